@@ -1,0 +1,37 @@
+"""Measure how fast contrastive divergence and other stochastic estimators converge.
+
+The names here are the public interface. They load on first use, so that the command line starts at once.
+"""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "running": ["run"],
+    "outputs": ["open", "report"],
+    "planning": ["plan", "theory"],
+    "inspecting": ["replay", "status"],
+    "study.study": ["Study"],
+    "models.custom": ["Family"],
+    "estimation.estimate": ["estimate"],
+    "analysis.rates": ["fit_rate", "rate_curve"],
+    "analysis.inference": ["compare_rates", "exceedance", "split_error"],
+    "analysis.slack": ["proof_slack"],
+    "reporting.plots": ["plot_compensated", "plot_exceedance", "plot_rate", "plot_trajectories"],
+    "errors": ["CdrateError", "CdrateWarning", "DamagedStoreError", "InputError", "RunError"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+# `open` is left out, so that a star import does not hide the built-in.
+__all__ = sorted(set(_HOMES) - {"open"})
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cdrate' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"cdrate.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "__version__"]

@@ -1,0 +1,1 @@
+"""A Dataset in, tables out. Nothing here simulates."""

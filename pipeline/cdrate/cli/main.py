@@ -1,0 +1,74 @@
+"""The `cdrate` command."""
+
+import os
+import signal
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+from cdrate import __version__
+from cdrate.cli import data, results, studies
+from cdrate.errors import CdrateError, CdrateWarning
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+for command in (
+    *(studies.init, studies.theory, studies.plan, studies.run),
+    *(results.status, results.fit, results.plot, results.report, results.export, results.replay),
+    data.estimate,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"cdrate {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Measure how fast contrastive divergence converges. Start with `cdrate init`.
+
+    Exit status: 0 done, 1 some runs failed or the work was cut short, 2 bad input.
+    """
+
+
+def _print_warnings_plainly() -> None:
+    usual, seen = warnings.showwarning, set()
+
+    def show(message: Any, category: type[Warning], *place: Any, **options: Any) -> None:
+        if not issubclass(category, CdrateWarning):
+            usual(message, category, *place, **options)
+        elif str(message) not in seen:
+            seen.add(str(message))
+            print(f"warning: {message}", file=sys.stderr, flush=True)
+
+    warnings.showwarning = show
+    warnings.simplefilter("always", CdrateWarning)
+
+
+def main() -> None:
+    _print_warnings_plainly()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="cdrate")
+    except CdrateError as error:
+        print(f"error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except SystemExit as exit_:
+        if exit_.code != 128 + signal.SIGINT:  # Typer's answer to an interrupt
+            raise
+        print("stopped: committed cells are safe, and the same command resumes", file=sys.stderr, flush=True)
+        os._exit(1)  # a thread that is still connecting must not hold the exit up

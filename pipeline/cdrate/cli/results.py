@@ -1,0 +1,179 @@
+"""Commands that take a store."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cdrate
+from cdrate.cli.shared import Json, Of, StatisticName, Store, print_json, print_summary, print_table
+from cdrate.errors import InputError
+
+
+def status(store: Store, json: Json = False) -> None:
+    """Count finished, failed and damaged cells. Works during a run."""
+    found = cdrate.status(store)
+    if json:
+        print_json(found)
+    else:
+        sizes = ", ".join(f"{name}: {size:,}" for name, size in found["dimensions"].items())
+        state = "partial" if found["pending"] else "complete"
+        print(f"{found['name']} ({sizes}) is {state}: {found['done']:,} of {found['total']:,} cells are done")
+        print(", ".join(f"{found[name]:,} {name}" for name in ("ok", "diverged", "failed", "pending")))
+        if found["driver"]:
+            print(f"Running: {found['driver']}")
+        for failure in found["failures"]:
+            print(f"Failed, {failure['cells']:,} such as {failure['example']}: {failure['reason']}")
+        for key in found["damaged"][:20]:
+            print(f"Damaged or missing: {key}; run the study again to recompute it")
+    if found["damaged"]:
+        raise typer.Exit(1)
+
+
+def fit(
+    store: Store,
+    of: Of = None,
+    statistic: StatisticName = None,
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Another table, such as curve, split or compare-m.")
+    ] = None,
+    format: Annotated[str | None, typer.Option(metavar="KIND", help="csv, markdown or latex.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write every table there, in each format.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Fit the rate in each group, and give a verdict."""
+    from cdrate.fields import choose, under, word
+    from cdrate.outputs import open_lazily
+    from cdrate.reporting.files import write_tables
+    from cdrate.reporting.tables import FORMATS
+    from cdrate.reporting.view import view_of
+
+    with under("--format"):
+        formats = [word(format, FORMATS)] if format else list(FORMATS)
+    view = view_of(open_lazily(store), of, statistic)
+    makers = view.table_makers()
+    with under("--table"):
+        make = choose(table or next(iter(makers)), makers)
+    if out:
+        print(*write_tables(view, out, formats), sep="\n")
+    elif json:
+        print_json(make().frame.to_dict("records"))
+    elif format:
+        print(getattr(make(), format)())
+    elif table:
+        print_table(make())
+    else:
+        print_summary(view)
+
+
+def plot(
+    store: Store,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: the store's path without .zarr.")
+    ] = None,
+    of: Of = None,
+    statistic: StatisticName = None,
+    format: Annotated[
+        list[str] | None, typer.Option(metavar="KIND", help="png, pdf or svg. Default: all three.")
+    ] = None,
+) -> None:
+    """Draw the figures, from the store alone."""
+    from cdrate.fields import under, word
+    from cdrate.outputs import open_lazily, output_folder
+    from cdrate.reporting.files import FIGURE_FORMATS, write_figures
+    from cdrate.reporting.view import view_of
+
+    with under("--format"):
+        formats = [word(kind, FIGURE_FORMATS) for kind in format or FIGURE_FORMATS]
+    print(
+        *write_figures(view_of(open_lazily(store), of, statistic), out or output_folder(store), formats),
+        sep="\n",
+    )
+
+
+def report(
+    store: Store,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: report.html beside the figures.")
+    ] = None,
+    statistic: StatisticName = None,
+) -> None:
+    """Write one self-contained HTML report."""
+    print(cdrate.report(store, out, statistic=statistic))
+
+
+def export(
+    store: Store,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Its ending picks the format: .csv, .parquet or .nc.")
+    ] = None,
+    format: Annotated[
+        str | None, typer.Option(metavar="KIND", help="csv (the default), parquet or netcdf.")
+    ] = None,
+    variable: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Export only this; may be repeated.")
+    ] = None,
+) -> None:
+    """Write the cells as tidy CSV or Parquet, or the whole store as NetCDF."""
+    from cdrate.fields import choose, under, word
+    from cdrate.outputs import open_lazily, output_folder
+    from cdrate.reporting.export import ENDINGS
+    from cdrate.reporting.export import export as write
+
+    with under("--format" if format else "--out"):
+        by_ending = {ending: kind for kind, ending in ENDINGS.items()}
+        kind = word(format, ENDINGS) if format else choose(out.suffix.lower() if out else ".csv", by_ending)
+    path = out or output_folder(store) / f"cells{ENDINGS[kind]}"
+    write(open_lazily(store), path, kind, variable or [])
+    print(path)
+
+
+def replay(
+    store: Store,
+    cell: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="NAME=LABEL...", help="As in n=1000 m=2 schedule=tuned seed=7."),
+    ] = None,
+    study: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Needed where the study has code of its own.")
+    ] = None,
+    trajectory: Annotated[Path | None, typer.Option(metavar="FILE", help="Save every step as CSV.")] = None,
+) -> None:
+    """Run one cell again in this process, and check it against the store."""
+    import numpy as np
+
+    from cdrate.reporting.files import replacing
+    from cdrate.reporting.tables import spreadsheet_safe
+
+    labels = dict(part.partition("=")[::2] for part in cell or [] if "=" in part)
+    if len(labels) != len(cell or []):
+        raise InputError("name each dimension once, as in n=1000 m=2 schedule=tuned seed=7")
+    found = cdrate.replay(store, labels, study, trajectory=trajectory is not None)
+    print(" ".join(f"{name}={label}" for name, label in found["cell"].items()) + f": {found['status']}")
+    for name, value in found["values"].items():
+        if np.ndim(value) == 0 and not name.endswith(("_status", "_source")):
+            print(f"  {name} = {value}")
+    if found["matches"] is None:
+        print("The store has no result for this cell yet.")
+    elif found["matches"]:
+        print(
+            "It matches the store bit for bit."
+            if found["status"] != "failed"
+            else "It failed in the store too."
+        )
+    else:
+        print(
+            f"It differs from the store, where it is {found['stored_status']}: {', '.join(found['different']) or 'status'}."
+        )
+    if found["environment_changes"]:
+        print(
+            f"The store was computed elsewhere ({', '.join(found['environment_changes'])} here), so last bits may differ."
+        )
+    if trajectory and found["trajectory"] is not None:
+        with replacing(trajectory) as scratch:
+            spreadsheet_safe(found["trajectory"]).to_csv(scratch, index=False)
+        print(f"Wrote {trajectory}")
+    if found["matches"] is False or found["status"] == "failed":
+        raise typer.Exit(1)

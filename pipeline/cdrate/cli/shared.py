@@ -1,0 +1,51 @@
+"""Arguments and printing that several commands share."""
+
+import json
+import shutil
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from cdrate.reporting.tables import Table
+    from cdrate.reporting.view import View
+
+StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file.", readable=False)]
+Store = Annotated[str, typer.Argument(metavar="STORE", help="A store: a folder, or s3://bucket/name.zarr.")]
+StoreOption = Annotated[
+    str | None, typer.Option(metavar="PATH", help="The store. Default: results/<name>.zarr.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Of = Annotated[
+    list[str] | None,
+    typer.Option(metavar="VARIABLE", help="What to fit; may be repeated. Default: delta and delta_limit."),
+]
+StatisticName = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="median (the default), mean, rms, or a quantile such as 0.9."),
+]
+
+
+def print_json(value: Any) -> None:
+    from cdrate.jsonsafe import json_safe
+
+    print(json.dumps(json_safe(value), indent=2, allow_nan=False))
+
+
+def print_wrapped(text: str, indent: str = "") -> None:
+    width = min(shutil.get_terminal_size((110, 24)).columns, 110)
+    print(textwrap.fill(text, width, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False))
+
+
+def print_table(table: "Table") -> None:
+    print_wrapped(f"{table.title}. {table.caption}")
+    print(f"\n{table.text()}\n")
+
+
+def print_summary(view: "View") -> None:
+    print_table(next(iter(view.table_makers().values()))())
+    for finding in view.findings():
+        print(f"{finding.subject}:")
+        print_wrapped(finding.sentence, "  ")

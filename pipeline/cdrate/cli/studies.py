@@ -1,0 +1,111 @@
+"""Commands that take a study."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cdrate
+from cdrate.cli.shared import (
+    Json,
+    StoreOption,
+    StudyFile,
+    print_json,
+    print_summary,
+    print_table,
+    print_wrapped,
+)
+from cdrate.errors import InputError
+from cdrate.wording import byte_size, duration
+
+STARTER = Path(__file__).with_name("starter.toml")
+
+
+def init(
+    path: Annotated[Path, typer.Argument(help="The file to write, or a folder for it.")] = Path("study.toml"),
+) -> None:
+    """Write a commented starter study."""
+    import shlex
+
+    target = path / "study.toml" if path.is_dir() else path
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("x", encoding="utf-8") as file:
+            file.write(STARTER.read_text(encoding="utf-8"))
+    except OSError as error:
+        raise InputError(f"{target}: not written ({error.strerror}); name a new file") from None
+    print(f"Wrote {target}. Next: cdrate run {shlex.quote(str(target))}")
+
+
+def theory(study: StudyFile, json: Json = False) -> None:
+    """Check the theorem's assumptions and predict the result, without running."""
+    from cdrate.reporting.theory_tables import theory_tables
+
+    parsed = cdrate.Study.from_file(study)
+    predicted = cdrate.theory(parsed)
+    if json:
+        return print_json(predicted)
+    for table in theory_tables(predicted, list(parsed._experiment.layout.dims[:-2])):
+        print_table(table)
+    for note in dict.fromkeys(note for group in predicted["groups"] for note in group["notes"]):
+        print_wrapped(f"Note: {note}")
+    for warning in predicted["warnings"]:
+        print_wrapped(f"Warning: {warning}")
+    return None
+
+
+def plan(study: StudyFile, store: StoreOption = None, json: Json = False) -> None:
+    """Count the cells to do, and forecast CPU time and store size."""
+    found = cdrate.plan(study, store)
+    if json:
+        return print_json(found)
+    print(f"Store:     {found['store']}, at most {byte_size(found['store_bytes'])} (before compression)")
+    print(f"Cells:     {found['total']:,} in all, {found['done']:,} done, {found['to_do']:,} to do")
+    print(f"CPU time:  about {duration(found['cpu_seconds'])}, from a short pilot on this machine")
+    if precision := found.get("precision"):
+        seeds = f"about {precision['seeds']:,} seeds" if precision["seeds"] else "an unknown number of seeds"
+        print(
+            f"Precision: {seeds} and {duration(precision['cpu_seconds'])} in all; "
+            f"{duration(precision['cpu_seconds_at_cap'])} at the cap of {precision['max_seeds']:,}"
+        )
+    for warning in found["warnings"]:
+        print_wrapped(f"Warning: {warning}")
+    return None
+
+
+def run(
+    study: StudyFile,
+    store: StoreOption = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Local worker processes. Default: one a core.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler's address or file.")
+    ] = None,
+    cluster: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Launch jobs on SLURM, PBS, SGE or LSF.")
+    ] = None,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed cells again.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Discard the store's results and start afresh.")
+    ] = False,
+    dashboard: Annotated[
+        bool, typer.Option(help="Serve Dask's dashboard on loopback, if bokeh is installed.")
+    ] = True,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
+) -> None:
+    """Compute the study's missing cells, and print its results."""
+    parsed = cdrate.Study.from_file(study)
+
+    from cdrate.analysis.completeness import cell_counts, warn_if_incomplete
+    from cdrate.engine.execute import Workers
+    from cdrate.engine.progress import Reporter
+    from cdrate.reporting.view import view_of
+    from cdrate.running import complete
+
+    where = Workers(None, workers, scheduler, cluster, dashboard)
+    dataset = complete(parsed, store, where, Reporter(not quiet), overwrite, retry_failed)
+    print_summary(view_of(dataset))
+    warn_if_incomplete(dataset)
+    if cell_counts(dataset)["failed"]:
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""Batches of cells on Dask. It knows experiments by their interface alone."""

@@ -1,0 +1,89 @@
+"""Sending an experiment to each worker once, and making sure that the worker runs our code.
+
+What travels is built inside functions, so that it pickles by value: a scheduler needs no cdrate, and a
+worker without it can still say so.
+"""
+
+import contextlib
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from distributed import Client, WorkerPlugin
+
+from cdrate import __version__
+from cdrate.errors import InputError
+from cdrate.experiments.base import Experiment
+from cdrate.provenance import source_digest
+from cdrate.usercode import pickle_with_code
+
+Task = Callable[..., dict[str, Any]]
+
+
+def _inspector() -> Callable[[], str]:
+    """Returns, on a worker, what is wrong with its code; empty if nothing."""
+    expected, version = source_digest(), __version__
+
+    def inspect() -> str:
+        try:
+            import cdrate.provenance
+
+            found = cdrate.provenance.source_digest()
+        except Exception as error:
+            return f"cannot import cdrate ({type(error).__name__}: {error})"
+        if found == expected:
+            return ""
+        return f"runs different cdrate code ({cdrate.__version__} {found}, against {version} {expected} here)"
+
+    return inspect
+
+
+def mismatch(worker: str, problem: str) -> str:
+    return (
+        f"worker {worker} {problem}; install the driver's cdrate on every worker, restart them, and run again"
+    )
+
+
+def check_workers(client: Client) -> None:
+    """For the workers that are there now. Each task checks again, for those that join late."""
+    for worker, problem in client.run(_inspector(), on_error="ignore").items():
+        if problem:
+            raise InputError(mismatch(worker, problem))
+
+
+@contextlib.contextmanager
+def shared(client: Client, experiment: Experiment) -> Iterator[Task]:
+    """Yields the function that computes a batch. The scheduler hands the experiment to workers as they join."""
+    name, inspect = f"cdrate-{uuid.uuid4().hex}", _inspector()
+
+    class Parcel(WorkerPlugin):
+        def __init__(self, payload: bytes) -> None:
+            self.payload, self.experiment = payload, None
+
+    def run_batch(cells: Any, earlier: Any) -> dict[str, Any]:
+        import pickle
+
+        import distributed
+
+        worker = distributed.get_worker()
+        parcel: Any = worker.plugins[name]
+        if parcel.experiment is None:
+            if problem := inspect():
+                return {"worker": worker.address, "problem": problem}
+            try:
+                parcel.experiment = pickle.loads(parcel.payload)
+            except Exception as error:
+                return {"worker": worker.address, "problem": f"cannot load the study ({error!r})"}
+        from cdrate.engine.batch import compute_batch, single_threaded
+        from cdrate.provenance import environment
+
+        single_threaded()
+        return {"finished": compute_batch(parcel.experiment, cells, earlier), "environment": environment()}
+
+    client.register_plugin(Parcel(pickle_with_code(experiment)), name=name)
+    try:
+        yield run_batch
+    finally:
+        with contextlib.suppress(Exception):  # the cluster may be gone
+            if client.status == "running":
+                client.sync(client._unregister_worker_plugin, name, callback_timeout=5)

@@ -1,0 +1,1 @@
+"""What can be known without simulating a run: estimators, limits, covariances and the theorem's constants."""

@@ -1,0 +1,58 @@
+"""A stable, fast schedule from the drift's slowest and fastest rates."""
+
+import numpy as np
+
+from cdrate.arrays import Floats, Rng, States
+from cdrate.errors import InputError
+from cdrate.exact.drift import drift_jacobian, has_exact_theory, population_drift
+from cdrate.exact.sandwich import Sandwich
+from cdrate.kernels import AnyKernel
+from cdrate.kernels.site import SiteKernel
+from cdrate.learning.per_datum import walker_for
+from cdrate.learning.sampling import Sampler
+from cdrate.learning.settings import MLE_METHODS
+from cdrate.models.base import Model
+from cdrate.schedules.power import Power
+from cdrate.streams import stream
+
+FORGETTING_POWER = 6  # the start is forgotten like t^-6
+MAX_SAMPLED_PARAMETERS = 1000
+
+
+def schedule_for_rates(slowest: float, fastest: float) -> Power:
+    """eta_1 = 1/fastest is stable, and eta0 = 6/slowest. Two digits make it the same on every machine."""
+    if not slowest > 1e-12 * fastest > 0:
+        raise InputError(
+            "the drift is flat in some direction, so no schedule can be chosen; give eta0 yourself"
+        )
+    eta0 = float(f"{FORGETTING_POWER / slowest:.2g}")
+    return Power(eta0=eta0, offset=float(f"{eta0 * fastest:.2g}"))
+
+
+def sampled_rates(
+    model: Model, kernel: SiteKernel, m: int, theta: Floats, states: States, rng: Rng
+) -> Floats:
+    """Eigenvalues of J's symmetric part, E[(phi(y) - phi(x)) (phi(y) - phi(x))^T] / 2, from one walk of a sample."""
+    walker = walker_for(model, kernel, rng)
+    moved = walker.arrange(states)
+    walker.walk(theta, moved, m)
+    change = model.statistics(moved) - model.statistics(states)
+    return np.linalg.eigvalsh(change.T @ change / (2 * len(change)))
+
+
+def auto_schedule(kernel: AnyKernel, m: int, method: str, sampler: Sampler, start: Floats) -> Power:
+    model, truth = sampler.model, sampler.theta
+    if has_exact_theory(model):
+        rates = Sandwich.at(model, kernel, m, method, truth).rates
+        drift = population_drift(model, kernel, m, method, truth)
+        at_start = np.abs(np.linalg.eigvals(drift_jacobian(drift, start, 1e-6)))
+        return schedule_for_rates(rates[0], max(rates[-1], at_start.max()))
+    assert isinstance(kernel, SiteKernel)
+    rng = stream("auto schedule")
+    states = sampler.draw(max(2000, 20 * model.dimension), rng).states
+    if method in MLE_METHODS:
+        rates = np.linalg.eigvalsh(np.atleast_2d(np.cov(model.statistics(states), rowvar=False)))
+        return schedule_for_rates(rates[0], 2 * rates[-1])
+    # Away from the truth the same formula only gives the scale of J, so leave a margin.
+    rates, at_start = (sampled_rates(model, kernel, m, theta, states, rng) for theta in (truth, start))
+    return schedule_for_rates(rates[0], 1.5 * max(rates[-1], min(at_start[-1], 4 * rates[-1])))

@@ -1,0 +1,1 @@
+"""What one cell computes, and the variables that it yields."""

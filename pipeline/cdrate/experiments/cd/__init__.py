@@ -1,0 +1,1 @@
+"""Rate studies of contrastive divergence."""

@@ -1,0 +1,228 @@
+"""One cell: draw a dataset, run CD on it, and compute the exact estimates beside it."""
+
+import itertools
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cdrate.arrays import Array, Floats
+from cdrate.exact.estimators import maximum_likelihood, maximum_pseudo_likelihood
+from cdrate.exact.limits import run_limit
+from cdrate.exact.outcome import NOT_COMPUTED, REASONS, Estimate
+from cdrate.exact.proof import Observer, Proof
+from cdrate.experiments.base import Experiment, Outcome, Values
+from cdrate.experiments.cd import variables
+from cdrate.experiments.cd.design import Design, horizon
+from cdrate.layout import DIVERGED, OK, Axis, Layout, Point
+from cdrate.learning.boundary import project
+from cdrate.learning.dataset import SOURCES, Dataset
+from cdrate.learning.paths import cheapest_path
+from cdrate.learning.run import Block, RunningAverage, ladder, simulate, summarise
+from cdrate.learning.settings import BATCHED_METHODS, RunSettings
+from cdrate.models.base import DiscreteModel
+from cdrate.streams import digest, stream
+
+NUMERICS = 1
+PILOT_SECONDS = 0.05
+REASON_CODES = {reason: code for code, reason in enumerate(REASONS)}
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """What the seeds of one setting share."""
+
+    settings: RunSettings
+    path: str
+    dataset_key: str
+    chain_key: str
+    proof: Proof | None
+
+
+class CdExperiment(Experiment):
+    def __init__(self, design: Design) -> None:
+        self.design, model = design, design.model
+        labels = {axis.name: axis.labels for axis in design.axes}
+        longest = max(
+            horizon(
+                method, labels["steps"][-1], labels["steps_power"][-1], labels["batch"][0], labels["n"][-1]
+            )
+            for method in labels["method"]
+        )
+        self.sampled = isinstance(model, DiscreteModel) and not model.enumerable
+        fixed = {"root_seed": design.root_seed, "model": model.identity(), "cd": {"limits": design.limits}}
+        if design.diagnose:
+            fixed["theory"] = {"diagnose": True, "gamma": design.gamma, "beta": design.beta}
+        self.layout = Layout(
+            experiment="cd",
+            numerics=NUMERICS,
+            fixed=fixed,
+            axes=design.axes,
+            inner=(
+                Axis("param", "parameter", model.param_names),
+                Axis("t", "step", ladder(longest).tolist()),
+            ),
+            variables=variables.RUN + variables.SAMPLED * self.sampled + variables.PROOF * design.diagnose,
+            spelled_out={"truth": variables.THETA_TRUE},
+        )
+        self.checkpoint_count = len(self.layout.axis("t"))
+        self._latest: tuple[Any, Any] = (None, None)
+
+    def _row(self, point: Point) -> Row:
+        key = [label for name, label in point.items() if name != "seed"]
+        known, row = self._latest
+        if known != key:
+            row = self._resolve(point)
+            self._latest = key, row
+        return row
+
+    def _resolve(self, point: Point) -> Row:
+        """Keys hold what shapes the iterates, by value. So a longer horizon continues the same trajectory."""
+        design, settings = self.design, self.design.settings(point)
+        truth, proof = design.truths[point["truth"]], None
+        dataset_key = digest(design.root_seed, self.layout.fixed["model"], truth.tolist(), point["n"])
+        chain = {
+            "m": settings.m,
+            "kernel": settings.kernel.identity(),
+            "method": settings.method,
+            "batch": settings.batch if settings.method in BATCHED_METHODS else None,
+            "schedule": settings.schedule.identity(),
+            "init": "mle" if point["init"] == "mle" else design.population_start(point).tolist(),
+            "boundary": None if point["boundary"] == "none" else [point["boundary"], point["radius"]],
+        }
+        if design.diagnose:
+            assert isinstance(design.model, DiscreteModel)
+            constants = design.constants(point)
+            proof = Proof(
+                design.model, settings, truth, point["radius"], constants, design.gamma, design.beta
+            )
+        return Row(
+            settings, cheapest_path(settings, point["n"])[0], dataset_key, digest(dataset_key, chain), proof
+        )
+
+    def cost(self, point: Point) -> float:
+        design, settings, n = self.design, self.design.settings(point), point["n"]
+        model, sampler = design.model, design.sampler(point["truth"])
+        nanoseconds = 3e5 + settings.steps * cheapest_path(settings, n)[1]
+        if isinstance(model, DiscreteModel) and model.enumerable:
+            entries = model.state_count * (model.site_count * (settings.m + 3) + model.dimension)
+            nanoseconds += design.limits * (7e5 + 8 * entries * (model.dimension + 4))
+        else:
+            nanoseconds += n * model.site_count * (30 * sampler.sweeps + 500 * design.limits + 20)
+        if design.diagnose:
+            design.constants(point)
+            nanoseconds += self.checkpoint_count * 1e6
+        return nanoseconds * 1e-9
+
+    def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
+        return self._compute(point, self._row(point))
+
+    def _compute(self, point: Point, row: Row, record: list[Block] | None = None) -> Outcome:
+        design, settings, seed = self.design, row.settings, point["seed"]
+        model, truth = design.model, design.truths[point["truth"]]
+        dataset = design.sampler(point["truth"]).draw(point["n"], stream("dataset", row.dataset_key, seed))
+        mle = mple = limit = NOT_COMPUTED
+        if design.limits or point["init"] == "mle":
+            mle = maximum_likelihood(model, dataset, truth)
+        start = self._start(point, settings, mle)
+        run: Iterable[Block] = simulate(
+            settings, dataset, start, stream("chain", row.chain_key, seed), row.path
+        )
+        observer = Observer(row.proof, dataset, mle.theta) if row.proof and mle.theta is not None else None
+        run = observer.watch(run) if observer else run
+        summary = summarise(settings, truth, run if record is None else _recorded(run, record))
+        if design.limits:
+            mple = maximum_pseudo_likelihood(model, dataset, truth if mle.theta is None else mle.theta)
+            limit = run_limit(settings, dataset, summary.theta_last, mle, mple)
+        values: Values = {
+            name: getattr(summary, name)
+            for name in ("delta", "theta_bar", "movement", "freezes", "last_freeze")
+        }
+        values["distance"] = self._on_ladder(summary.distance)
+        for name, estimate in (("limit", limit), ("mle", mle), ("mple", mple)):
+            values[f"delta_{name}"] = estimate.error(truth)
+            values[f"theta_{name}"] = estimate.vector(model.dimension)
+            values[f"{name}_status"] = REASON_CODES[estimate.reason]
+        values |= self._extras(row, dataset, values["delta_mle"], observer)
+        return Outcome(values, DIVERGED if summary.diverged else OK)
+
+    def _start(self, point: Point, settings: RunSettings, mle: Estimate) -> Floats:
+        if point["init"] != "mle":
+            return self.design.population_start(point)
+        start = np.zeros(self.design.model.dimension) if mle.theta is None else mle.theta.copy()
+        project(settings.boundary.weights, settings.boundary.radius, start)
+        return start
+
+    def _extras(self, row: Row, dataset: Dataset, mle_error: float, observer: Observer | None) -> Values:
+        values: Values = {}
+        if self.sampled:
+            values |= {"dataset_source": SOURCES.index(dataset.source), "mixing_z": dataset.mixing_z}
+        if row.proof:
+            values |= row.proof.constraints(dataset, mle_error)
+        if observer:
+            values |= {name: self._on_ladder(series) for name, series in observer.series.items()}
+        return values
+
+    def _on_ladder(self, series: Floats) -> Floats:
+        padded = np.full(self.checkpoint_count, np.nan)
+        padded[: len(series)] = series
+        return padded
+
+    def pilot(self, point: Point) -> float:
+        row = self._row(point)
+        affordable = int(PILOT_SECONDS * 1e9 / cheapest_path(row.settings, point["n"])[1])
+        steps = min(row.settings.steps, max(affordable, 2))
+
+        def seconds(horizon: int) -> float:
+            started = time.perf_counter()
+            self._compute(point, replace(row, settings=replace(row.settings, steps=horizon, burn_in=0)))
+            return time.perf_counter() - started
+
+        seconds(1)  # compiles
+        if steps == row.settings.steps:
+            return min(seconds(steps), seconds(steps))
+        dataset = self.design.sampler(point["truth"]).draw(point["n"], stream("pilot"))
+        short, started = replace(row.settings, steps=steps), time.perf_counter()
+        for _ in simulate(short, dataset, self.design.truths[point["truth"]], stream("pilot"), row.path):
+            pass
+        per_step = (time.perf_counter() - started) / steps
+        return seconds(steps) + per_step * (row.settings.steps - steps)
+
+    def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array]]:
+        row, truth, record = self._row(point), self.design.truths[point["truth"]], list[Block]()
+        outcome = self._compute(point, row, record)
+        columns = {
+            "t": np.concatenate([block.t for block in record]),
+            "eta": np.concatenate([b.etas for b in record]),
+        }
+        average, errors = (
+            RunningAverage(row.settings, truth),
+            np.full((len(columns["t"]), len(truth)), np.nan),
+        )
+        with np.errstate(all="ignore"):
+            for t, part in map(average.errors, record):
+                errors[t - 1] = part
+            columns["distance"] = np.linalg.norm(errors, axis=1)
+        columns["frozen"] = np.concatenate([block.frozen for block in record])
+        series = {"theta": np.concatenate([block.iterates for block in record]), "theta_bar": truth + errors}
+        for (name, values), (j, param) in itertools.product(
+            series.items(), enumerate(self.design.model.param_names)
+        ):
+            columns[f"{name}[{param}]"] = values[:, j]
+        return outcome, columns
+
+    def expectations(self) -> dict[str, Any]:
+        from cdrate.experiments.cd.predictions import predict
+
+        return predict(self.design)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_latest": (None, None)}
+
+
+def _recorded(run: Iterable[Block], record: list[Block]) -> Iterator[Block]:
+    for block in run:
+        record.append(block)
+        yield block

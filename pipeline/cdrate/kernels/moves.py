@@ -1,0 +1,109 @@
+"""A site kernel over an enumerated state space, as compiled sparse arithmetic.
+
+A transition is a sequence of stages: one for a random scan, one for each site in a sweep. In a stage each
+state moves to one of a few targets, or stays.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cdrate.arrays import Floats, Ints
+from cdrate.compiling import compiled, inlined, vectorised
+
+SMALLEST_SAFE_WEIGHT = 1e-280
+
+
+class MoveTable(NamedTuple):
+    phi: Floats  # (param, state)
+    log_carrier: Floats
+    targets: Ints  # (stage, state, slot)
+    site_width: int  # slots that belong to one site
+    metropolis: bool
+
+
+@inlined
+def fill_weights(phi: Floats, log_carrier: Floats, theta: Floats, energy: Floats, weight: Floats) -> None:
+    """Log-probabilities and probabilities of all states, unnormalised, the largest weight being 1."""
+    for state in range(len(energy)):
+        energy[state] = log_carrier[state]
+    for j in range(len(theta)):
+        value = theta[j]
+        for state in range(len(energy)):
+            energy[state] += value * phi[j, state]
+    top = -math.inf
+    for state in range(len(energy)):
+        top = max(top, energy[state])
+    for state in range(len(energy)):
+        weight[state] = math.exp(energy[state] - top)
+
+
+@compiled
+def fill_moves(
+    targets: Ints, width: int, metropolis: bool, energy: Floats, weight: Floats, moves: Floats
+) -> None:
+    """The probability of each slot in `targets`."""
+    stages, states, slots = targets.shape
+    share = width / slots  # the chance that a stage picks a given site
+    for stage in range(stages):
+        for state in range(states):
+            for first in range(0, slots, width):
+                own, top = weight[state], 0.0
+                # Far below the likeliest state the shared weights underflow: use local ones.
+                local = own < SMALLEST_SAFE_WEIGHT
+                if local:
+                    top = energy[state]
+                    for slot in range(first, first if metropolis else first + width):
+                        top = max(top, energy[targets[stage, state, slot]])
+                    own = math.exp(energy[state] - top)
+                total, choices = own, 0
+                for slot in range(first, first + width):
+                    target, other = targets[stage, state, slot], 0.0
+                    if target != state:
+                        other = math.exp(min(energy[target] - top, 0.0)) if local else weight[target]
+                        choices += 1
+                    moves[stage, state, slot] = min(other, own) if metropolis else other
+                    total += other
+                scale = share / (own * choices if metropolis else total)
+                for slot in range(first, first + width):
+                    moves[stage, state, slot] *= scale
+
+
+@inlined
+def push(targets: Ints, moves: Floats, mass: Floats, scratch: Floats) -> None:
+    """Replace a distribution by its image under one transition."""
+    for stage in range(targets.shape[0]):
+        for state in range(len(mass)):
+            scratch[state] = mass[state]
+        for state in range(len(mass)):
+            held = scratch[state]
+            if held != 0.0:
+                leaving = 0.0
+                for slot in range(targets.shape[2]):
+                    flow = held * moves[stage, state, slot]
+                    mass[targets[stage, state, slot]] += flow
+                    leaving += flow
+                mass[state] -= leaving
+
+
+@vectorised
+def drifts(table: MoveTable, frequencies: Floats, m: int, thetas: Floats) -> Floats:
+    """h(theta) = sum_x w(x) (phi - K_theta^m phi)(x), for each row of `thetas`."""
+    phi, log_carrier, targets, width, metropolis = table
+    states = len(frequencies)
+    energy, weight, mass, scratch = np.empty(states), np.empty(states), np.empty(states), np.empty(states)
+    moves, result = np.empty(targets.shape), np.empty(thetas.shape)
+    for row in range(len(thetas)):
+        fill_weights(phi, log_carrier, thetas[row], energy, weight)
+        fill_moves(targets, width, metropolis, energy, weight, moves)
+        for state in range(states):
+            mass[state] = frequencies[state]
+        for _ in range(m):
+            push(targets, moves, mass, scratch)
+        for j in range(len(phi)):
+            total = 0.0
+            for state in range(states):
+                total += (frequencies[state] - mass[state]) * phi[j, state]
+            result[row, j] = total
+    return result

@@ -1,0 +1,1 @@
+"""One run of contrastive divergence: arrays in, arrays out."""

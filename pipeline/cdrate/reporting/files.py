@@ -1,0 +1,61 @@
+"""Writing results where the user asks, whole or not at all."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cdrate.errors import InputError
+from cdrate.reporting.tables import FORMATS
+from cdrate.reporting.view import View
+
+FIGURE_FORMATS = ("png", "pdf", "svg")
+PANELS_A_FILE = 8
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a scratch path that takes the target's place only if the block succeeds."""
+    scratch = path.parent / f".{path.name}.{os.getpid()}.partial"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        scratch.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot write it ({error.strerror or error}); choose another place"
+        ) from None
+    finally:
+        with contextlib.suppress(OSError):
+            scratch.unlink()
+
+
+def write_text(path: Path, text: str) -> Path:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+    return path
+
+
+def write_tables(view: View, folder: Path, formats: Sequence[str] = tuple(FORMATS)) -> list[Path]:
+    return [
+        write_text(folder / f"{table.name}.{FORMATS[kind]}", getattr(table, kind)() + "\n")
+        for table in view.tables()
+        for kind in formats
+    ]
+
+
+def write_figures(view: View, folder: Path, formats: Sequence[str] = FIGURE_FORMATS) -> list[Path]:
+    from cdrate.reporting.style import draw, house_style, save
+
+    written = []
+    with house_style():
+        for sheet in view.sheets():
+            for page, first in enumerate(range(0, len(sheet.panels), PANELS_A_FILE)):
+                figure = draw(sheet.panels[first : first + PANELS_A_FILE])
+                if view.partial:
+                    figure.text(0.003, 0.003, "partial data", color="#D55E00", weight="bold", va="bottom")
+                for kind in formats:
+                    written.append(folder / f"{sheet.name}{f'-{page + 1}' if page else ''}.{kind}")
+                    with replacing(written[-1]) as scratch:
+                        save(figure, scratch, kind)
+    return written

@@ -1,0 +1,59 @@
+"""The report: one HTML file that needs nothing else."""
+
+import base64
+import io
+import json
+from collections import Counter
+from pathlib import Path
+
+import jinja2
+
+from cdrate.analysis.completeness import cell_counts, shortfalls
+from cdrate.reporting.style import Panel, draw, house_style, save
+from cdrate.reporting.tables import FORMATS
+from cdrate.reporting.view import View
+
+MOST_PANELS = 24
+MOST_ROWS = 500
+OPEN_TABLES = ("rates", "summary", "audit", "counts", "compare-m")
+
+
+def _data_address(content: bytes | str, kind: str = "text/plain;charset=utf-8") -> str:
+    return f"data:{kind};base64,{base64.b64encode(content.encode() if isinstance(content, str) else content).decode()}"
+
+
+def _image(panel: Panel) -> dict[str, str]:
+    """Each panel is an image of its own, so that a narrow screen stacks them instead of shrinking them."""
+    figure, buffer = draw([panel]), io.BytesIO()
+    save(figure, buffer, "svg")
+    title = figure.axes[0].get_title().replace("\n", " ").replace(r"\$", "$")
+    return {"source": _data_address(buffer.getvalue(), "image/svg+xml"), "title": title}
+
+
+def render(view: View) -> str:
+    dataset, findings = view.dataset, view.findings()
+    with house_style():
+        sheets = [(sheet, [_image(panel) for panel in sheet.panels[:MOST_PANELS]]) for sheet in view.sheets()]
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    pages.filters["download"] = _data_address
+    return pages.get_template("report.html").render(
+        name=dataset.attrs["name"],
+        cautions=shortfalls(dataset),
+        findings=findings,
+        tally=Counter(finding.verdict for finding in findings if finding.verdict),
+        warnings=json.loads(dataset.attrs["theory"]).get("warnings", []),
+        counts=cell_counts(dataset),
+        sheets=sheets,
+        tables=view.tables(),
+        formats=FORMATS,
+        open_tables=OPEN_TABLES,
+        most_rows=MOST_ROWS,
+        methods=view.methods(),
+        versions=json.loads(dataset.attrs["versions"]),
+        attributes=dataset.attrs,
+        study=json.dumps(view.study, ensure_ascii=False),
+    )

@@ -1,0 +1,118 @@
+"""The look that all figures share, and sheets of panels."""
+
+import contextlib
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colour-blind safe palette. Markers repeat the distinction for print in grey.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "osD^vPX"
+GUIDE = "#555555"
+PANEL_WIDTH, PLOT_HEIGHT, LEGEND_LINE = 4.6, 3.5, 0.165
+SETTINGS: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "legend.fontsize": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.color": "#e8e8e8",
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4.5,
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "cdrate",
+    "text.usetex": False,
+}
+UNDATED: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+Panel = Callable[[Axes], object]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    title: str
+    caption: str
+    panels: Sequence[Panel]
+
+
+def plain(text: object, width: int = 56) -> str:
+    """A user's text, wrapped, with nothing that Matplotlib would read as mathematics."""
+    return "\n".join(textwrap.wrap(str(text), width, max_lines=4, placeholder="...")).replace("$", r"\$")
+
+
+def series_style(index: int) -> dict[str, Any]:
+    return {
+        "color": COLOURS[index % len(COLOURS)],
+        "marker": MARKERS[(index + index // len(MARKERS)) % len(MARKERS)],
+    }
+
+
+def legend_below(ax: Axes, entries: list[tuple[Any, str]], columns: int = 1) -> None:
+    """Under the axis label, where it can cover no data."""
+    if entries:
+        below = mpl.transforms.ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)
+        handles, labels = zip(*entries, strict=True)
+        ax.legend(
+            handles, labels, loc="upper left", bbox_to_anchor=(0, 0), bbox_transform=ax.transAxes + below,
+            frameon=False, ncols=columns, borderaxespad=0, borderpad=0, labelspacing=0.35, columnspacing=1.2,
+        )  # fmt: skip
+
+
+def say_empty(ax: Axes, text: str = "no finite values") -> Axes:
+    ax.text(0.5, 0.5, text, ha="center", va="center", transform=ax.transAxes, color=GUIDE)
+    ax.set(xticks=[], yticks=[])
+    return ax
+
+
+def given_or_new(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(figsize=(5.5, 5), layout="constrained")[1]
+
+
+@contextlib.contextmanager
+def house_style() -> Iterator[None]:
+    with mpl.rc_context(SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def draw(panels: Sequence[Panel]) -> Figure:
+    """Each row is as tall as its longest legend needs, so every plot keeps its size. Call within house_style."""
+    columns = 3 if len(panels) % 3 == 0 and len(panels) % 2 else min(len(panels), 2)
+    rows = -(-len(panels) // columns)
+    figure = Figure(figsize=(PANEL_WIDTH * columns, PLOT_HEIGHT * rows))
+    axes = [figure.add_subplot(rows, columns, at + 1) for at in range(len(panels))]
+    for panel, ax in zip(panels, axes, strict=True):
+        panel(ax)
+    above = 0.15 + LEGEND_LINE * max(ax.get_title().count("\n") + 1 for ax in axes)
+    legends = [ax.get_legend() for ax in axes]
+    heights = [legend.get_window_extent().height / figure.dpi if legend else 0 for legend in legends]
+    below = [0.55 + max(heights[row * columns : (row + 1) * columns]) for row in range(rows)]
+    plot, left = PLOT_HEIGHT - 0.8, 0.85
+    width, height = PANEL_WIDTH * columns, rows * (above + plot) + sum(below)
+    figure.set_size_inches(width, height)
+    for at, ax in enumerate(axes):
+        row, column = divmod(at, columns)
+        bottom = height - (row + 1) * (above + plot) - sum(below[:row])
+        box = (
+            (column * PANEL_WIDTH + left) / width,
+            bottom / height,
+            (PANEL_WIDTH - left - 0.2) / width,
+            plot / height,
+        )
+        ax.set_position(box)
+    return figure
+
+
+def save(figure: Figure, target: Any, kind: str) -> None:
+    figure.savefig(target, format=kind, dpi=170, metadata=UNDATED[kind])

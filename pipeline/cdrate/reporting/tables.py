@@ -1,0 +1,124 @@
+"""One table as text, Markdown, LaTeX or CSV. Users' labels stay text in each."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+FORMATS = {"csv": "csv", "markdown": "md", "latex": "tex"}
+LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+}
+# What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+NOT_PLAIN_TEXT = re.compile(
+    rf"\s*([=+\-@'\t\r].*|[$(]?[\d.,][\d.,:/\se+\-%)]*|true|false|{_MONTH}[ \-/]?\d+|\d+[ \-/]?{_MONTH})",
+    re.I | re.S,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    title: str
+    caption: str
+    frame: pd.DataFrame  # every column, for programs
+    shown: pd.DataFrame | None = None  # fewer, for people
+
+    @property
+    def display(self) -> pd.DataFrame:
+        return self.frame if self.shown is None else self.shown
+
+    @property
+    def header(self) -> list[str]:
+        return [str(name) for name in self.display.columns]
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return [[cell_text(value) for value in row] for row in self.display.itertuples(index=False)]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [dtype.kind in "iuf" for dtype in self.display.dtypes]
+
+    def text(self) -> str:
+        lines = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join(
+            "  ".join(
+                cell.rjust(width) if right else cell.ljust(width)
+                for cell, width, right in zip(line, widths, self.numeric, strict=True)
+            ).rstrip()
+            for line in lines
+        )
+
+    def markdown(self) -> str:
+        def line(cells: list[str]) -> str:
+            special = r"[\\`*|<>&$~]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[]"
+            return "| " + " | ".join(re.sub(special, r"\\\g<0>", cell) for cell in cells) + " |"
+
+        rule = "|" + "|".join("---:" if right else "---" for right in self.numeric) + "|"
+        return "\n".join([line(self.header), rule, *map(line, self.rows)])
+
+    def latex(self) -> str:
+        def line(cells: list[str]) -> str:
+            return " & ".join("".join(LATEX_ESCAPES.get(c, c) for c in cell) for cell in cells) + r" \\"
+
+        columns = "".join("r" if right else "l" for right in self.numeric)
+        body = [r"\hline", line(self.header), r"\hline", *map(line, self.rows), r"\hline"]
+        return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}"])
+
+    def csv(self) -> str:
+        return (
+            spreadsheet_safe(self.frame)
+            .to_csv(index=False, lineterminator="\n", float_format="%.8g")
+            .rstrip("\n")
+        )
+
+
+def cell_text(value: Any) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer):
+        return f"{value:,}"
+    if isinstance(value, float | np.floating):
+        return (
+            ""
+            if math.isnan(value)
+            else f"{value:.4g}"
+            if abs(value) < 1e4 or abs(value) >= 1e7
+            else f"{value:,.0f}"
+        )
+    return "" if value is None else str(value)
+
+
+def with_interval(frame: pd.DataFrame, name: str, digits: int = 3) -> list[str]:
+    def text(value: float, low: float, high: float) -> str:
+        span = "" if math.isnan(low) else f" [{low:.{digits}f}, {high:.{digits}f}]"
+        return "" if math.isnan(value) else f"{value:.{digits}f}{span}"
+
+    return list(map(text, frame[name], frame[f"{name}_low"], frame[f"{name}_high"]))
+
+
+def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
+    """A leading apostrophe marks the text that a spreadsheet would otherwise interpret."""
+
+    def guard(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and NOT_PLAIN_TEXT.fullmatch(value) else value
+
+    safe = frame.copy()
+    for name, column in frame.items():
+        if column.dtype.kind not in "iufb":
+            safe[name] = column.map({value: guard(value) for value in column.unique()})
+    return safe.rename(columns=guard)

@@ -1,0 +1,53 @@
+"""A user's own schedule: a function from the step t to eta_t."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cdrate.arrays import Floats
+from cdrate.errors import InputError, describe
+from cdrate.schedules.base import Schedule
+from cdrate.usercode import behaviour_digest, code_digest
+
+PROBE_STEPS = np.unique(np.r_[1:4097, np.geomspace(4096, 1e10, 200).round()])
+
+
+class CustomSchedule(Schedule):
+    kind = "custom"
+    function: Callable[[int], Any]
+
+    def rates(self, t: Floats) -> Floats:
+        rates = np.array([self._call(int(step)) for step in t])
+        for at in np.flatnonzero(~(np.isfinite(rates) & (rates >= 0)))[:1]:
+            raise InputError(
+                f"the step at t = {int(t[at])} is {rates[at]}; return a finite step, zero or more"
+            )
+        return rates
+
+    def _call(self, step: int) -> float:
+        try:
+            return float(self.function(step))
+        except Exception as error:
+            raise InputError(f"the schedule raised {describe(error)} at t = {step}") from None
+
+    def formula(self) -> str:
+        return "a function of the user's"
+
+    @property
+    def robbins_monro(self) -> None:
+        return None
+
+    @cached_property
+    def _code(self) -> str:
+        probes = []
+        for step in PROBE_STEPS:
+            try:
+                probes.append(self._call(int(step)))
+            except InputError:
+                break  # it need not be defined past the study's horizon
+        return behaviour_digest(np.array(probes)) + code_digest(self.function)
+
+    def identity(self) -> dict[str, Any]:
+        return {"kind": self.kind, "code": self._code}

@@ -1,0 +1,1 @@
+"""Study files: reading and validating them, and building their experiments."""
