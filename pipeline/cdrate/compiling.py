@@ -48,11 +48,18 @@ def _compile(function: F, **options: Any) -> F:
 
 
 def compiled(function: F) -> F:
-    return _compile(function)
+    """For code that allocates no array. It needs no reference counts, so it compiles sooner."""
+    return _compile(function, _nrt=False)
+
+
+def helper(function: F) -> F:
+    """As `compiled`, for functions that only compiled code calls. They are cached inside their callers."""
+    options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast(F, numba.njit(error_model="numpy", **options)(function))
 
 
 def inlined(function: F) -> F:
-    """For small helpers of hot loops: a real call would count references to each array argument."""
+    """For the body of a loop that must vectorise, which a real call would prevent."""
     return cast(F, numba.njit(inline="always", error_model="numpy")(function))
 
 

@@ -74,7 +74,8 @@ def as_real(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         hint = " without quotes" if isinstance(value, str) else ""
         raise InputError(f"{show(value)} is not a number; write a number{hint}")
-    if not abs(value) <= sys.float_info.max:
+    size: Any = abs(value)
+    if not (size <= sys.float_info.max if isinstance(value, int) else math.isfinite(size)):
         raise InputError(f"{show(value)} is not finite; write a finite number")
     return float(value) + 0.0  # -0.0 and 0.0 are one setting
 

@@ -67,9 +67,7 @@ def _status(store: CellStore) -> dict[str, Any]:
     }
 
 
-def replay(
-    store: PathLike, cell: dict[str, Any], study: Any = None, *, trajectory: bool = False
-) -> dict[str, Any]:
+def replay(store: PathLike, cell: dict[str, Any], study: Any = None, *, trajectory: bool = False) -> dict[str, Any]:
     """Run one cell again in this process, and compare it with the store.
 
     `cell` gives a label for each dimension. `study` is needed only where the study has code of its own.
@@ -87,9 +85,7 @@ def replay(
         if own[axis.name] not in axis.labels or (
             cells.layout.axis(axis.name).shown and own[axis.name] != point[axis.name]
         ):
-            raise InputError(
-                f"the study has no {axis.name} = {show(point[axis.name])}; add it, or name another study"
-            )
+            raise InputError(f"the study has no {axis.name} = {show(point[axis.name])}; add it, or name another study")
     stored = _stored(cells, experiment.layout, point)
     columns = None
     try:
@@ -98,9 +94,7 @@ def replay(
         values, code = outcome
     except Exception as error:
         values, code = {REASON.name: describe(error)}, FAILED
-    compared = [
-        v for v in experiment.layout.variables if v.repeatable and FAILED not in (code, stored[STATUS.name])
-    ]
+    compared = [v for v in experiment.layout.variables if v.repeatable and FAILED not in (code, stored[STATUS.name])]
     different = [
         v.name
         for v in compared
@@ -116,9 +110,7 @@ def replay(
         "stored_status": STATUSES[stored[STATUS.name]] if stored[DONE.name] else "pending",
         "matches": (code == stored[STATUS.name] and not different) if stored[DONE.name] else None,
         "different": different if stored[DONE.name] else [],
-        "environment_changes": min(
-            (environment_changes(old, environment()) for old in cells.header.versions), key=len
-        ),
+        "environment_changes": min((environment_changes(old, environment()) for old in cells.header.versions), key=len),
         "values": values,
         "trajectory": None if columns is None else pd.DataFrame(columns),
     }
@@ -135,9 +127,7 @@ def _label(axis: Axis, cell: dict[str, Any]) -> Any:
     some = ", ".join(map(str, axis.labels[:8])) + (", ..." if len(axis) > 8 else "")
     if axis.name not in cell:
         if len(axis) > 1:
-            raise InputError(
-                f"name the cell's {axis.name}, as in {axis.name}={axis.labels[0]} (one of {some})"
-            )
+            raise InputError(f"name the cell's {axis.name}, as in {axis.name}={axis.labels[0]} (one of {some})")
         return axis.labels[0]
     given = cell[axis.name]
     try:
@@ -150,10 +140,7 @@ def _label(axis: Axis, cell: dict[str, Any]) -> Any:
 def _stored(store: CellStore, part: Layout, point: Point) -> dict[str, Any]:
     layout = store.layout
     block, within = zip(
-        *(
-            divmod(a.labels.index(point[a.name]), c)
-            for a, c in zip(layout.axes, store.header.chunks, strict=True)
-        ),
+        *(divmod(a.labels.index(point[a.name]), c) for a, c in zip(layout.axes, store.header.chunks, strict=True)),
         strict=True,
     )
     values: dict[str, Any] = {}
@@ -163,7 +150,5 @@ def _stored(store: CellStore, part: Layout, point: Point) -> dict[str, Any]:
             raise DamagedStoreError(
                 f"{store.folder}: chunk {key} is damaged or missing; run the study again to recompute it"
             )
-        values[variable.name] = np.asarray(store.read(variable, block)[within])[
-            inner_positions(layout, part, variable)
-        ]
+        values[variable.name] = np.asarray(store.read(variable, block)[within])[inner_positions(layout, part, variable)]
     return values

@@ -165,14 +165,14 @@ class Layout:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Layout":
-        def axis(entry: dict[str, Any]) -> Axis:
+        def axis(entry: Any) -> Axis:
             labels = entry["labels"]
             return Axis(**entry | {"labels": range(labels["count"]) if isinstance(labels, dict) else labels})
 
-        def variable(entry: dict[str, Any]) -> Variable:
+        def variable(entry: Any) -> Variable:
             return Variable(**entry | {"dims": tuple(entry["dims"]), "flags": tuple(entry["flags"])})
 
-        parts = {
+        parts: dict[str, Any] = {
             "axes": tuple(map(axis, data["axes"])),
             "inner": tuple(map(axis, data["inner"])),
             "variables": tuple(map(variable, data["variables"])),

@@ -39,18 +39,12 @@ def output_folder(store: PathLike) -> Path:
     return beside.relative_to(Path.cwd()) if beside.is_relative_to(Path.cwd()) else beside
 
 
-def report(
-    store: PathLike | xr.Dataset, out: PathLike | None = None, *, statistic: str | float | None = None
-) -> Path:
+def report(store: PathLike | xr.Dataset, out: PathLike | None = None, *, statistic: str | float | None = None) -> Path:
     """Write the self-contained HTML report of a store or of its Dataset, and return its path."""
     from cdrate.reporting.page import render
 
     view = view_of(store if isinstance(store, xr.Dataset) else open_lazily(store), statistic=statistic)
     if out is None:
-        named = (
-            Path("results") / f"{Path(view.study['name']).name}.zarr"
-            if isinstance(store, xr.Dataset)
-            else store
-        )
+        named = Path("results") / f"{Path(view.study['name']).name}.zarr" if isinstance(store, xr.Dataset) else store
         out = output_folder(named) / "report.html"
     return write_text(Path(out), render(view))

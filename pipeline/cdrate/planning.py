@@ -30,9 +30,7 @@ def theory(study: Study | PathLike) -> dict[str, Any]:
     """The assumption audit, the theorem's constants, the limit law and the horizon of each group, as JSON values."""
     study = as_study(study)
     if study._experiment.layout.experiment != "cd":
-        raise InputError(
-            f"{study._source}: experiment: theory is for CD studies; `cdrate plan` serves every kind"
-        )
+        raise InputError(f"{study._source}: experiment: theory is for CD studies; `cdrate plan` serves every kind")
     return expectations(study)
 
 
@@ -45,9 +43,7 @@ def plan(study: Study | PathLike, store: PathLike | None = None) -> dict[str, An
         check_ours(folder)
         root = folder.read(ROOT)
         todo, whole = (
-            _todo(CellStore(folder, root), experiment)
-            if root
-            else (np.ones(layout.shape, dtype=bool), layout)
+            _todo(CellStore(folder, root), experiment) if root else (np.ones(layout.shape, dtype=bool), layout)
         )
     predicted = expectations(study)
     warnings = list(predicted["warnings"])
@@ -96,8 +92,7 @@ def _pace(experiment: Experiment, costs: np.ndarray, warnings: list[str]) -> np.
     try:
         with threadpool_limits(1):
             measured = [
-                experiment.pilot(experiment.layout.point(int(row) * experiment.layout.shape[-1]))
-                for row in rows
+                experiment.pilot(experiment.layout.point(int(row) * experiment.layout.shape[-1])) for row in rows
             ]
     except Exception as error:
         warnings.append(f"a pilot cell raised {describe(error)}, so the CPU time is a guess")
@@ -113,6 +108,4 @@ def _seeds_for(half_width: float, predicted: dict[str, Any], layout: Layout) -> 
         return None
     sigma = max(math.log(law["q75"] / law["q25"]) for law in laws) / 1.349
     log_n = np.log(layout.axis("n").array().astype(float))
-    return math.ceil(
-        min((1.96 * sigma / max(half_width, 1e-9)) ** 2 * math.pi / 2 / (log_n.var() * len(log_n)), 1e18)
-    )
+    return math.ceil(min((1.96 * sigma / max(half_width, 1e-9)) ** 2 * math.pi / 2 / (log_n.var() * len(log_n)), 1e18))

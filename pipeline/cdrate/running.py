@@ -49,9 +49,7 @@ def run(
     The store defaults to results/<name>.zarr. Cells run on `client`, on a running `scheduler`, on the batch
     system of a `cluster` file, or else on `workers` local processes. Failed cells draw a warning.
     """
-    where = Workers(
-        client, workers, scheduler and os.fspath(scheduler), Path(cluster) if cluster else None, dashboard
-    )
+    where = Workers(client, workers, scheduler and os.fspath(scheduler), Path(cluster) if cluster else None, dashboard)
     dataset = complete(as_study(study), store, where, Reporter(progress), overwrite, retry_failed)
     warn_if_incomplete(dataset)
     return load_if_small(dataset)

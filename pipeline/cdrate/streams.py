@@ -15,4 +15,4 @@ def digest(*parts: object) -> str:
 
 
 def stream(*key: object) -> Rng:
-    return np.random.Generator(np.random.PCG64DXSM(int(digest(*key), 16)))
+    return np.random.Generator(np.random.SFC64(int(digest(*key), 16)))

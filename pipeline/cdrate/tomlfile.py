@@ -42,9 +42,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _explain(error: Exception, text: str) -> str:
-    message = (
-        "values are nested too deeply" if isinstance(error, RecursionError) else " ".join(str(error).split())
-    )
+    message = "values are nested too deeply" if isinstance(error, RecursionError) else " ".join(str(error).split())
     at = re.search(r"at line (\d+)", message)
     line = text.split("\n")[int(at[1]) - 1].strip() if at else ""
     if re.search("overwrite|twice|[Dd]uplicate", message):

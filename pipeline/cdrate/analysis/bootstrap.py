@@ -29,9 +29,7 @@ class Statistic:
         except (TypeError, ValueError):
             level = math.nan
         if not 0 < level < 1:
-            raise InputError(
-                f"statistic {given!r} is not known; use median, mean, rms, or a quantile such as 0.9"
-            )
+            raise InputError(f"statistic {given!r} is not known; use median, mean, rms, or a quantile such as 0.9")
         return cls("median" if level == 0.5 else f"q{100 * level:g}", level)
 
     def of(self, values: Floats) -> Floats:
@@ -43,9 +41,7 @@ class Statistic:
         totals = weights @ ~np.isnan(values).T
         with np.errstate(all="ignore"):
             if self.level is not None:
-                return np.column_stack(
-                    [self._quantile(*pair, weights) for pair in zip(values, totals.T, strict=True)]
-                )
+                return np.column_stack([self._quantile(*pair, weights) for pair in zip(values, totals.T, strict=True)])
             powers = values**2 if self.name == "rms" else values
             means = weights @ np.where(np.isfinite(powers), powers, 0).T / totals
             means[weights @ np.isinf(powers).T > 0] = np.inf
@@ -67,9 +63,7 @@ class Statistic:
             stretch[np.minimum((ranks <= edge[:, None]).sum(axis=1), len(stretch) - 1)]
             for edge in (np.floor(rank), np.ceil(rank))
         )
-        return np.where(
-            totals == 0, np.nan, np.where(under == over, under, under + rank % 1 * (over - under))
-        )
+        return np.where(totals == 0, np.nan, np.where(under == over, under, under + rank % 1 * (over - under)))
 
     def replicates(self, values: Floats) -> Floats:
         """(resample, row). The resamples depend on the number of seeds alone, so groups stay paired."""

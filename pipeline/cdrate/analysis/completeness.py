@@ -41,9 +41,7 @@ def shortfalls(dataset: xr.Dataset) -> list[str]:
         "mixing_z" in dataset
         and (unmixed := int(np.sum(dataset["mixing_z"].values > MIXING_LIMIT))) > 0.01 * counts["done"]
     ):
-        found.append(
-            f"{counted(unmixed, 'dataset')} failed the mixing check, so they may not follow the model"
-        )
+        found.append(f"{counted(unmixed, 'dataset')} failed the mixing check, so they may not follow the model")
     return found
 
 

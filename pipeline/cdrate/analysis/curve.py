@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import fdtrc
 
-from cdrate.arrays import Floats, Ints
 from cdrate.analysis.bootstrap import Statistic, interval
+from cdrate.arrays import Floats, Ints
 
 FEWEST_POINTS, FEWEST_SEEDS = 3, 5
 LACK_OF_FIT_LEVEL = 0.01
@@ -87,9 +87,7 @@ class Curve:
         points = self.usable
         windows = {(at, at + 1) for at in range(len(points) - 1)} if len(points) <= 12 else set()
         for parts in (2, 3):
-            windows |= set(
-                itertools.pairwise(np.linspace(0, len(points) - 1, parts + 1).round().astype(int).tolist())
-            )
+            windows |= set(itertools.pairwise(np.linspace(0, len(points) - 1, parts + 1).round().astype(int).tolist()))
         return [self.summary(self.line(points[a : b + 1])[0]) for a, b in sorted(windows) if a < b]
 
     def verdict(self, bound: float, level: float = 0.95) -> str:

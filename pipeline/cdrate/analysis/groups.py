@@ -110,14 +110,8 @@ def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str = "n") -> lis
         if name in dataset.coords and name not in dataset.dims:
             dataset = dataset.assign({key: v.expand_dims(name) for key, v in dataset.data_vars.items()})
         if name not in dataset[of].dims:
-            raise InputError(
-                f"{of!r} has no dimension {name!r}; it has {', '.join(map(str, dataset[of].dims))}"
-            )
-    if (
-        along not in dataset.coords
-        or dataset[along].dtype.kind not in "iuf"
-        or dataset[of].dtype.kind not in "iuf"
-    ):
+            raise InputError(f"{of!r} has no dimension {name!r}; it has {', '.join(map(str, dataset[of].dims))}")
+    if along not in dataset.coords or dataset[along].dtype.kind not in "iuf" or dataset[of].dtype.kind not in "iuf":
         raise InputError(f"{of!r} and the coordinate {along!r} must both hold numbers")
     if not dataset.indexes[along].is_monotonic_increasing:
         dataset = dataset.sortby(along)

@@ -30,9 +30,7 @@ def exceedance(
     return exceedance_table(groups_of(dataset, of), of, gamma, K)
 
 
-def exceedance_table(
-    groups: list[Group], of: str, gamma: float | None = None, K: float | None = None
-) -> pd.DataFrame:
+def exceedance_table(groups: list[Group], of: str, gamma: float | None = None, K: float | None = None) -> pd.DataFrame:
     rows = []
     for group in groups:
         exponent = group.source.theory.get("gamma", 0.25) if gamma is None else gamma
@@ -47,7 +45,11 @@ def exceedance_table(
                 rows.append(
                     {
                         **group.labels,
-                        **{"of": of, "n": n, "gamma": exponent, "K": constant, "runs": runs},
+                        "of": of,
+                        "n": n,
+                        "gamma": exponent,
+                        "K": constant,
+                        "runs": runs,
                         "probability": over / runs,
                         "low": betaincinv(over, runs - over + 1, 0.025) if over else 0.0,
                         "high": betaincinv(over + 1, runs - over, 0.975) if over < runs else 1.0,

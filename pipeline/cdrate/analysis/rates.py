@@ -41,21 +41,13 @@ class Fit:
 
     @cached_property
     def verdict(self) -> str:
-        return (
-            "not-converged"
-            if self.convergence.unconverged.any()
-            else self.curve.verdict(self.bound, self.level)
-        )
+        return "not-converged" if self.convergence.unconverged.any() else self.curve.verdict(self.bound, self.level)
 
     @property
     def predicted_constant(self) -> float:
         """Of the line that the sandwich covariance predicts, whose slope is -1/2."""
         scaled = self.group.theory.get("sandwich", {}).get("sqrt_n_delta", {})
-        return (
-            scaled.get(self.curve.statistic.name, math.nan)
-            if self.of in ("delta", "delta_limit")
-            else math.nan
-        )
+        return scaled.get(self.curve.statistic.name, math.nan) if self.of in ("delta", "delta_limit") else math.nan
 
     @cached_property
     def record(self) -> dict[str, Any]:
@@ -65,9 +57,7 @@ class Fit:
             estimates = {"slope": slopes, "constant": np.exp(intercepts)}
         record = {**self.group.labels, "of": self.of, "statistic": curve.statistic.name}
         for name, values in estimates.items():
-            record |= dict(
-                zip((name, f"{name}_low", f"{name}_high"), curve.summary(values, self.level), strict=True)
-            )
+            record |= dict(zip((name, f"{name}_low", f"{name}_high"), curve.summary(values, self.level), strict=True))
         a, b, c = curve.floor_model()
         return record | {
             "slope_se": standard_error(slopes[1:]) if curve.has_intervals else math.nan,
@@ -82,9 +72,7 @@ class Fit:
             "slope_without_smallest": float(curve.line(points[1:])[0][0]),
             "floor_a": float(a[0]),
             "floor_b": float(b[0]),
-            **dict(
-                zip(("floor_c", "floor_c_low", "floor_c_high"), curve.summary(c, self.level), strict=True)
-            ),
+            **dict(zip(("floor_c", "floor_c_low", "floor_c_high"), curve.summary(c, self.level), strict=True)),
             "note": "; ".join(self._notes()),
         }
 
@@ -97,8 +85,7 @@ class Fit:
             "envelope_all_runs": curve.values[positive] * scale,
         }
         return {
-            name: float(np.max(v[np.isfinite(v)])) if np.isfinite(v).any() else math.nan
-            for name, v in covered.items()
+            name: float(np.max(v[np.isfinite(v)])) if np.isfinite(v).any() else math.nan for name, v in covered.items()
         }
 
     def _counts(self) -> dict[str, int]:
@@ -117,13 +104,9 @@ class Fit:
         curve, group, along, notes = self.curve, self.group, self.group.source.along, []
         if len(left_out := np.setdiff1d(np.flatnonzero(curve.runs), curve.usable)):
             sizes = ", ".join(f"{x:g}" for x in curve.x[left_out])
-            notes.append(
-                f"{along} = {sizes} left out of the line: too few runs, or no finite, positive statistic"
-            )
+            notes.append(f"{along} = {sizes} left out of the line: too few runs, or no finite, positive statistic")
         if self.convergence.check == "movement":
-            notes.append(
-                "with no exact limit, convergence was judged from how far runs still move: a weaker check"
-            )
+            notes.append("with no exact limit, convergence was judged from how far runs still move: a weaker check")
         if self.of == "delta" and group.setting("method") == "online":
             notes.append("a single pass has no limit to converge to, so this is its error as it stands")
         if group.has(status := f"{self.of.removeprefix('delta_')}_status"):
@@ -148,9 +131,7 @@ def fits_of(
     if isinstance(data, xr.DataArray):
         names = [array_name(data)]
     elif of is None:
-        names = [name for name in ("delta", "delta_limit") if name in dataset] or [
-            str(name) for name in dataset
-        ][:1]
+        names = [name for name in ("delta", "delta_limit") if name in dataset] or [str(name) for name in dataset][:1]
     else:
         names = [of] if isinstance(of, str) else list(of)
     if not names:
@@ -181,9 +162,7 @@ def fit_rate(
     return rate_table(fits_of(data, of, statistic, along, bound, level))
 
 
-def rate_curve(
-    data: Data, of: Names = None, *, statistic: str | float = "median", along: str = "n"
-) -> pd.DataFrame:
+def rate_curve(data: Data, of: Names = None, *, statistic: str | float = "median", along: str = "n") -> pd.DataFrame:
     """The points behind each fit: the statistic at each n with its standard error, and the slopes from there."""
     warn_about(data)
     return curve_table(fits_of(data, of, statistic, along))
@@ -193,9 +172,7 @@ def warn_about(data: Data) -> None:
     if isinstance(data, xr.Dataset):
         warn_if_incomplete(data)
     elif getattr(data, "name", None) == "delta" and "long_name" in data.attrs:
-        warn(
-            "a bare array cannot show whether its runs converged; pass the whole Dataset, as in fit_rate(ds)"
-        )
+        warn("a bare array cannot show whether its runs converged; pass the whole Dataset, as in fit_rate(ds)")
 
 
 def rate_table(fits: list[Fit]) -> pd.DataFrame:
@@ -218,12 +195,8 @@ def curve_table(fits: list[Fit]) -> pd.DataFrame:
                     "runs": curve.runs[at],
                     "value": curve.estimates[0, at],
                     "se": standard_error(replicates) if enough else math.nan,
-                    **dict(
-                        zip(("low", "high"), interval(replicates) if enough else (math.nan,) * 2, strict=True)
-                    ),
-                    "predicted": fit.predicted_constant / math.sqrt(curve.x[at])
-                    if curve.x[at] > 0
-                    else math.nan,
+                    **dict(zip(("low", "high"), interval(replicates) if enough else (math.nan,) * 2, strict=True)),
+                    "predicted": fit.predicted_constant / math.sqrt(curve.x[at]) if curve.x[at] > 0 else math.nan,
                     **dict(zip(("local_slope", "local_slope_low", "local_slope_high"), local, strict=True)),
                     "slope_from_here": curve.line(onward)[0][0],
                 }

@@ -24,9 +24,7 @@ def proof_slack(dataset: xr.Dataset) -> pd.DataFrame:
     `observed`, `bound` and `slack` are medians over runs, each run at its tightest checkpoint.
     """
     if "gradient_bias" not in dataset:
-        raise InputError(
-            "this store has no proof diagnostics; run a study with diagnose = true under [theory]"
-        )
+        raise InputError("this store has no proof diagnostics; run a study with diagnose = true under [theory]")
     warn_about(dataset)
     return slack_table(groups_of(dataset, "delta"))
 
@@ -34,11 +32,7 @@ def proof_slack(dataset: xr.Dataset) -> pd.DataFrame:
 def slack_table(groups: list[Group]) -> pd.DataFrame:
     rows = []
     for group in groups:
-        names = [
-            str(name)
-            for name, variable in group.source.dataset.items()
-            if set(variable.dims) >= {"n", "seed"}
-        ]
+        names = [str(name) for name, variable in group.source.dataset.items() if set(variable.dims) >= {"n", "seed"}]
         values = {name: group.values(name) for name in names if not name.startswith(("theta", "reason"))}
         for at in np.flatnonzero((group.done & ~group.failed).any(axis=1)):
             runs = {name: table[at] for name, table in values.items()}
@@ -51,7 +45,9 @@ def slack_table(groups: list[Group]) -> pd.DataFrame:
                 rows.append(
                     {
                         **group.labels,
-                        **{"n": group.x[at], "check": check, "runs": int(known.sum())},
+                        "n": group.x[at],
+                        "check": check,
+                        "runs": int(known.sum()),
                         "holds": float(np.mean(slack[known] >= -1e-15)) if known.any() else math.nan,
                         **dict(zip(("observed", "bound", "slack"), medians, strict=True)),
                         "violations_under_12_13": int(np.sum(meets & (slack < -1e-15))),

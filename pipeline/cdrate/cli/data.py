@@ -20,24 +20,18 @@ def estimate(
     cols: Annotated[int | None, typer.Option(help="Of an ising or potts lattice.")] = None,
     periodic: Annotated[bool, typer.Option("--periodic", help="The lattice wraps around.")] = False,
     q: Annotated[int | None, typer.Option(help="Colours of a potts model.")] = None,
-    term: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Of an ergm; may be repeated.")
-    ] = None,
+    term: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Of an ergm; may be repeated.")] = None,
     rho: Annotated[float | None, typer.Option(help="Known correlation of the gaussian.")] = None,
     column: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Use only this column; may be repeated.")
     ] = None,
-    header: Annotated[
-        bool | None, typer.Option(help="Whether the first row holds names. Default: detect.")
-    ] = None,
+    header: Annotated[bool | None, typer.Option(help="Whether the first row holds names. Default: detect.")] = None,
     m: Annotated[int, typer.Option(help="Transitions a step.")] = 1,
     kernel: Annotated[
         str, typer.Option(metavar="NAME", help="gibbs-random, gibbs-sweep or metropolis.")
     ] = "gibbs-sweep",
     steps: Annotated[int | None, typer.Option(help="Default: what the drift's rates call for.")] = None,
-    errors: Annotated[
-        str, typer.Option(metavar="KIND", help="Standard errors: sandwich or bootstrap.")
-    ] = "sandwich",
+    errors: Annotated[str, typer.Option(metavar="KIND", help="Standard errors: sandwich or bootstrap.")] = "sandwich",
     resamples: Annotated[int, typer.Option(help="For the bootstrap.")] = 100,
     seed: Annotated[int, typer.Option(help="Of the chains and the bootstrap.")] = 0,
     json: Json = False,
@@ -69,7 +63,9 @@ def estimate(
     frame, about = fitted.reset_index(), fitted.attrs
     if json:
         return print_json(about | {"parameters": frame.to_dict("records")})
-    caption = f"{about['n']:,} observations, {about['steps']:,} steps of CD-{m} with {kernel}, {errors} standard errors."
+    caption = (
+        f"{about['n']:,} observations, {about['steps']:,} steps of CD-{m} with {kernel}, {errors} standard errors."
+    )
     print_table(Table("estimate", "Estimate", caption, frame.dropna(axis="columns", how="all")))
     for note in about["notes"]:
         print_wrapped(f"Note: {note}")

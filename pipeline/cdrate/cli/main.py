@@ -12,9 +12,7 @@ from cdrate import __version__
 from cdrate.cli import data, results, studies
 from cdrate.errors import CdrateError, CdrateWarning
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 for command in (
     *(studies.init, studies.theory, studies.plan, studies.run),
@@ -32,9 +30,7 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def overview(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Measure how fast contrastive divergence converges. Start with `cdrate init`.
 

@@ -38,9 +38,7 @@ def fit(
         str | None, typer.Option(metavar="NAME", help="Another table, such as curve, split or compare-m.")
     ] = None,
     format: Annotated[str | None, typer.Option(metavar="KIND", help="csv, markdown or latex.")] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write every table there, in each format.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write every table there, in each format.")] = None,
     json: Json = False,
 ) -> None:
     """Fit the rate in each group, and give a verdict."""
@@ -70,9 +68,7 @@ def fit(
 
 def plot(
     store: Store,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: the store's path without .zarr.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: the store's path without .zarr.")] = None,
     of: Of = None,
     statistic: StatisticName = None,
     format: Annotated[
@@ -95,9 +91,7 @@ def plot(
 
 def report(
     store: Store,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Default: report.html beside the figures.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: report.html beside the figures.")] = None,
     statistic: StatisticName = None,
 ) -> None:
     """Write one self-contained HTML report."""
@@ -109,9 +103,7 @@ def export(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Its ending picks the format: .csv, .parquet or .nc.")
     ] = None,
-    format: Annotated[
-        str | None, typer.Option(metavar="KIND", help="csv (the default), parquet or netcdf.")
-    ] = None,
+    format: Annotated[str | None, typer.Option(metavar="KIND", help="csv (the default), parquet or netcdf.")] = None,
     variable: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Export only this; may be repeated.")
     ] = None,
@@ -158,19 +150,13 @@ def replay(
     if found["matches"] is None:
         print("The store has no result for this cell yet.")
     elif found["matches"]:
-        print(
-            "It matches the store bit for bit."
-            if found["status"] != "failed"
-            else "It failed in the store too."
-        )
+        print("It matches the store bit for bit." if found["status"] != "failed" else "It failed in the store too.")
     else:
-        print(
-            f"It differs from the store, where it is {found['stored_status']}: {', '.join(found['different']) or 'status'}."
-        )
+        different = ", ".join(found["different"]) or "status"
+        print(f"It differs from the store, where it is {found['stored_status']}: {different}.")
     if found["environment_changes"]:
-        print(
-            f"The store was computed elsewhere ({', '.join(found['environment_changes'])} here), so last bits may differ."
-        )
+        changes = ", ".join(found["environment_changes"])
+        print(f"The platform or libraries differ ({changes} here), so results need not match bit for bit.")
     if trajectory and found["trajectory"] is not None:
         with replacing(trajectory) as scratch:
             spreadsheet_safe(found["trajectory"]).to_csv(scratch, index=False)

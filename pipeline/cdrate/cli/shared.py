@@ -14,9 +14,7 @@ if TYPE_CHECKING:
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file.", readable=False)]
 Store = Annotated[str, typer.Argument(metavar="STORE", help="A store: a folder, or s3://bucket/name.zarr.")]
-StoreOption = Annotated[
-    str | None, typer.Option(metavar="PATH", help="The store. Default: results/<name>.zarr.")
-]
+StoreOption = Annotated[str | None, typer.Option(metavar="PATH", help="The store. Default: results/<name>.zarr.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Of = Annotated[
     list[str] | None,

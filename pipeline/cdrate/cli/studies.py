@@ -1,5 +1,7 @@
 """Commands that take a study."""
 
+import logging
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -25,8 +27,6 @@ def init(
     path: Annotated[Path, typer.Argument(help="The file to write, or a folder for it.")] = Path("study.toml"),
 ) -> None:
     """Write a commented starter study."""
-    import shlex
-
     target = path / "study.toml" if path.is_dir() else path
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -82,20 +82,18 @@ def run(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler's address or file.")
     ] = None,
-    cluster: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Launch jobs on SLURM, PBS, SGE or LSF.")
-    ] = None,
+    cluster: Annotated[Path | None, typer.Option(metavar="FILE", help="Launch jobs on SLURM, PBS, SGE or LSF.")] = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed cells again.")] = False,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Discard the store's results and start afresh.")
     ] = False,
-    dashboard: Annotated[
-        bool, typer.Option(help="Serve Dask's dashboard on loopback, if bokeh is installed.")
-    ] = True,
+    dashboard: Annotated[bool, typer.Option(help="Serve Dask's dashboard on loopback, if bokeh is installed.")] = True,
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
 ) -> None:
     """Compute the study's missing cells, and print its results."""
     parsed = cdrate.Study.from_file(study)
+
+    import dask
 
     from cdrate.analysis.completeness import cell_counts, warn_if_incomplete
     from cdrate.engine.execute import Workers
@@ -103,6 +101,9 @@ def run(
     from cdrate.reporting.view import view_of
     from cdrate.running import complete
 
+    if not dask.config.get("logging", None):  # Dask logs tracebacks of faults that we handle, or explain in a line
+        for name in ("distributed", "tornado", "asyncio"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
     where = Workers(None, workers, scheduler, cluster, dashboard)
     dataset = complete(parsed, store, where, Reporter(not quiet), overwrite, retry_failed)
     print_summary(view_of(dataset))

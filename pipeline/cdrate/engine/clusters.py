@@ -21,9 +21,7 @@ from cdrate.errors import InputError, RunError, describe
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 10
 MAX_LOCAL_WORKERS = 1024
-ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
-)
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 OWN_CLUSTER_SETTINGS = {
     "distributed.scheduler.allowed-failures": 0,  # the driver retries, and narrows a death down to its cell
     "distributed.worker.profile.enabled": False,
@@ -90,9 +88,7 @@ def local_cluster(workers: int, dashboard: bool) -> Iterator[Connection]:
             host.wait(5)
         if hasattr(os, "killpg"):
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(
-                    host.pid, signal.SIGKILL
-                )  # the session made above: a worker that was just restarting
+                os.killpg(host.pid, signal.SIGKILL)  # the session made above: a worker that was just restarting
         host.kill()
         host.wait()
         host.stdout.close()

@@ -29,9 +29,7 @@ MAX_UNCOMMITTED_BYTES = 2**26
 TASKS_PER_THREAD = 3
 STRIKES_TO_ISOLATE = 2
 WAITING_NOTICE_SECONDS = 30.0
-KILLED = (
-    "the cell killed its worker, also when run alone (out of memory, a crash in its code, or a time limit)"
-)
+KILLED = "the cell killed its worker, also when run alone (out of memory, a crash in its code, or a time limit)"
 
 
 @dataclass
@@ -109,9 +107,7 @@ class Dispatcher:
             if self.threads:
                 self.notice_due = now + 10
             elif now > self.notice_due:
-                self.reporter.say(
-                    f"Waiting for workers to join {self.connection.description}. Ctrl-C stops safely."
-                )
+                self.reporter.say(f"Waiting for workers to join {self.connection.description}. Ctrl-C stops safely.")
                 self.notice_due = now + WAITING_NOTICE_SECONDS
 
     def _submit(self, task: Task) -> None:

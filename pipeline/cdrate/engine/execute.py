@@ -32,10 +32,7 @@ class Workers:
     dashboard: bool = True
 
     def __post_init__(self) -> None:
-        if (
-            sum(choice is not None for choice in (self.client, self.count, self.scheduler, self.cluster_file))
-            > 1
-        ):
+        if sum(choice is not None for choice in (self.client, self.count, self.scheduler, self.cluster_file)) > 1:
             raise InputError("give only one of workers, scheduler, cluster and client")
         if self.count is not None:
             with under("workers"):
@@ -86,9 +83,7 @@ class Engine:
         overwrite: bool = False,
     ) -> None:
         if overwrite or self.writer.existing() is None:
-            self.connect(
-                request.layout.size
-            )  # first: a wrong address must neither make a store nor discard one
+            self.connect(request.layout.size)  # first: a wrong address must neither make a store nor discard one
         todo = self.writer.prepare(request, theory, overwrite)
         count = int(todo.sum())
         self.reporter.say(

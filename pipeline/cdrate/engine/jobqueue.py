@@ -58,9 +58,7 @@ class ClusterFile(Section):
         days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
         total = ((days * 24 + hours) * 60 + minutes) * 60 + seconds
         if total < 60:
-            raise SettingError(
-                "walltime", "a worker cannot start and retire in that time; ask for a minute or more"
-            )
+            raise SettingError("walltime", "a worker cannot start and retire in that time; ask for a minute or more")
         return total
 
     def arguments(self, dashboard: bool) -> dict[str, Any]:
@@ -118,9 +116,7 @@ def read_cluster_file(path: Path) -> tuple[ClusterFile, Any]:
         cluster_class = getattr(dask_jobqueue, SYSTEMS[settings.kind])
         owners = (dask_jobqueue.JobQueueCluster, dask_jobqueue.core.Job, cluster_class.job_cls)
         with under("options"):
-            check_keys(
-                settings.options, {name for owner in owners for name in inspect.signature(owner).parameters}
-            )
+            check_keys(settings.options, {name for owner in owners for name in inspect.signature(owner).parameters})
             with under("scheduler_options"):
                 as_table(settings.options.get("scheduler_options", {}))
         settings.arguments(dashboard=False)
@@ -132,9 +128,7 @@ def batch_cluster(path: Path, dashboard: bool) -> Iterator[Connection]:
     settings, cluster_class = read_cluster_file(path)
     command = shlex.split(settings.options.get("submit_command", cluster_class.job_cls.submit_command))[0]
     if shutil.which(command) is None:
-        raise InputError(
-            f"{path}: kind: `{command}` is not on the PATH; run this on the cluster's submit host"
-        )
+        raise InputError(f"{path}: kind: `{command}` is not on the PATH; run this on the cluster's submit host")
     with dask.config.set(OWN_CLUSTER_SETTINGS), contextlib.ExitStack() as stack:
         try:
             cluster = stack.enter_context(cluster_class(**settings.arguments(dashboard)))
@@ -150,9 +144,7 @@ def batch_cluster(path: Path, dashboard: bool) -> Iterator[Connection]:
             target_duration="100ms",  # only a few tasks are ever in flight: each one is a call for a worker
             wait_count=math.ceil(min(60, settings.wall_seconds / 6)),
         )
-        hint = (
-            " (it listens on loopback only: for jobs on other nodes, set `interface`)" * settings.on_loopback
-        )
+        hint = " (it listens on loopback only: for jobs on other nodes, set `interface`)" * settings.on_loopback
         description = f"the {settings.kind.upper()} cluster at {cluster.scheduler_address}{hint}"
         yield Connection(
             client,

@@ -23,9 +23,7 @@ def host(workers: int, dashboard: bool) -> None:
 
         from cdrate.engine.clusters import LOOPBACK, OWN_CLUSTER_SETTINGS
 
-        dask.config.set(
-            {**OWN_CLUSTER_SETTINGS, "temporary-directory": scratch, "logging.distributed": "critical"}
-        )
+        dask.config.set({**OWN_CLUSTER_SETTINGS, "temporary-directory": scratch, "logging.distributed": "critical"})
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
         cluster = LocalCluster(
             n_workers=0,

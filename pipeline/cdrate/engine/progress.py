@@ -24,7 +24,7 @@ class Reporter:
     @contextlib.contextmanager
     def bar(self, cells: int) -> Iterator[Callable[[int, float], None]]:
         """Yields a function that takes the cells finished and the fraction of the work done."""
-        console, marks = Console(stderr=True), []
+        console, marks = Console(stderr=True), list[tuple[float, float]]()
         columns = (BarColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
         live = self.enabled and (console.is_terminal or (console.is_jupyter and _has_widgets()))
         logged = time.monotonic()
@@ -35,17 +35,13 @@ class Reporter:
             if fraction > 0 and not marks:
                 marks.append((now, fraction))  # the time before the first result is start-up
             if marks and fraction > marks[0][1] and finished < cells:
-                text += (
-                    f", {duration((now - marks[0][0]) * (1 - fraction) / (fraction - marks[0][1]))} remaining"
-                )
+                text += f", {duration((now - marks[0][0]) * (1 - fraction) / (fraction - marks[0][1]))} remaining"
             progress.update(task, completed=fraction, description=text)
             if not live and (now - logged > LOG_SECONDS or finished == cells):
                 self.say(f"{fraction:4.0%} {text}")
                 logged = now
 
-        progress = Progress(
-            *columns, console=console, disable=not live, refresh_per_second=4, redirect_stdout=False
-        )
+        progress = Progress(*columns, console=console, disable=not live, refresh_per_second=4, redirect_stdout=False)
         task = progress.add_task(f"0/{cells:,} cells", total=1.0)
         with progress if live else contextlib.nullcontext():
             yield update

@@ -39,9 +39,7 @@ def _inspector() -> Callable[[], str]:
 
 
 def mismatch(worker: str, problem: str) -> str:
-    return (
-        f"worker {worker} {problem}; install the driver's cdrate on every worker, restart them, and run again"
-    )
+    return f"worker {worker} {problem}; install the driver's cdrate on every worker, restart them, and run again"
 
 
 def check_workers(client: Client) -> None:

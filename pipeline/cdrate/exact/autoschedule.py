@@ -22,22 +22,26 @@ MAX_SAMPLED_PARAMETERS = 1000
 def schedule_for_rates(slowest: float, fastest: float) -> Power:
     """eta_1 = 1/fastest is stable, and eta0 = 6/slowest. Two digits make it the same on every machine."""
     if not slowest > 1e-12 * fastest > 0:
-        raise InputError(
-            "the drift is flat in some direction, so no schedule can be chosen; give eta0 yourself"
-        )
+        raise InputError("the drift is flat in some direction, so no schedule can be chosen; give eta0 yourself")
     eta0 = float(f"{FORGETTING_POWER / slowest:.2g}")
     return Power(eta0=eta0, offset=float(f"{eta0 * fastest:.2g}"))
 
 
-def sampled_rates(
-    model: Model, kernel: SiteKernel, m: int, theta: Floats, states: States, rng: Rng
-) -> Floats:
-    """Eigenvalues of J's symmetric part, E[(phi(y) - phi(x)) (phi(y) - phi(x))^T] / 2, from one walk of a sample."""
+def sampled_changes(model: Model, kernel: SiteKernel, m: int, theta: Floats, states: States, rng: Rng) -> Floats:
+    """phi(x) - phi(y) for each datum x, with y drawn by m transitions: psi(x) plus noise."""
     walker = walker_for(model, kernel, rng)
     moved = walker.arrange(states)
     walker.walk(theta, moved, m)
-    change = model.statistics(moved) - model.statistics(states)
-    return np.linalg.eigvalsh(change.T @ change / (2 * len(change)))
+    return model.statistics(states) - model.statistics(moved)
+
+
+def sampled_rates(model: Model, kernel: SiteKernel, m: int, theta: Floats, states: States, rng: Rng) -> Floats:
+    """Eigenvalues of J's symmetric part, which is half the second moment of those changes."""
+    moment = np.zeros((model.dimension,) * 2)
+    for part in np.array_split(states, 1 + len(states) // 2000):
+        changes = sampled_changes(model, kernel, m, theta, part, rng)
+        moment += changes.T @ changes
+    return np.linalg.eigvalsh(moment / (2 * len(states)))
 
 
 def auto_schedule(kernel: AnyKernel, m: int, method: str, sampler: Sampler, start: Floats) -> Power:

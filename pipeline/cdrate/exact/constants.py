@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import minimize
 from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.special import logsumexp
@@ -55,9 +54,7 @@ class Constants:
         return math.floor(math.log(self.curvature / self.mixing_term(0)) / math.log(self.alpha)) + 1
 
 
-def theorem_constants(
-    model: DiscreteModel, kernel: AnyKernel, truth: Floats, radius: float | None
-) -> Constants:
+def theorem_constants(model: DiscreteModel, kernel: AnyKernel, truth: Floats, radius: float | None) -> Constants:
     table = model.table
 
     def largest(function: Callable[[Floats], float]) -> float:
@@ -88,9 +85,7 @@ def ball_points(model: DiscreteModel, radius: float, count: int) -> Floats:
     return radius * points / np.sqrt(model.norm_weights)
 
 
-def search_ball(
-    function: Callable[[Floats], float], model: DiscreteModel, radius: float, truth: Floats
-) -> float:
+def search_ball(function: Callable[[Floats], float], model: DiscreteModel, radius: float, truth: Floats) -> float:
     """The best of a spread of points, polished by Nelder-Mead. Large models get fewer evaluations."""
     size = model.table.phi.size * model.site_count
     count, restarts, polish = (96, 3, 150) if size <= 2**11 else (48, 1, 60) if size <= 2**17 else (12, 1, 12)
@@ -114,9 +109,7 @@ def search_ball(
 def divergence_slope(table: StateTable, truth: Floats, theta: Floats) -> float:
     """The length of the gradient of function (9). At theta* that function has a cone's point."""
     mirror = 2 * truth - theta
-    exponent = (
-        logsumexp(table.energy(theta)) + logsumexp(table.energy(mirror)) - 2 * logsumexp(table.energy(truth))
-    )
+    exponent = logsumexp(table.energy(theta)) + logsumexp(table.energy(mirror)) - 2 * logsumexp(table.energy(truth))
     if exponent < 1e-9:
         return math.sqrt(np.linalg.eigvalsh(table.fisher(truth))[-1])
     gradient = (table.probabilities(theta) - table.probabilities(mirror)) @ table.phi
@@ -124,7 +117,7 @@ def divergence_slope(table: StateTable, truth: Floats, theta: Floats) -> float:
 
 
 def _dense(table: StateTable, kernel: AnyKernel, theta: Floats) -> Floats:
-    factors = [part.toarray() if sparse.issparse(part) else part for part in kernel.factors(table, theta)]
+    factors = [part if isinstance(part, np.ndarray) else part.toarray() for part in kernel.factors(table, theta)]
     return functools.reduce(np.matmul, factors)
 
 
@@ -133,9 +126,7 @@ def operator_norm(table: StateTable, kernel: AnyKernel, theta: Floats) -> float:
     root = np.sqrt(table.probabilities(theta))
     inverse = np.divide(1, root, out=np.zeros_like(root), where=root > 1e-140)
     if len(table) <= DENSE_STATES:
-        return float(
-            np.linalg.norm(root[:, None] * _dense(table, kernel, theta) * inverse - np.outer(root, root), 2)
-        )
+        return float(np.linalg.norm(root[:, None] * _dense(table, kernel, theta) * inverse - np.outer(root, root), 2))
     factors = kernel.factors(table, theta)
     transposed = [factor.T for factor in factors]
 
@@ -158,14 +149,9 @@ def operator_norm(table: StateTable, kernel: AnyKernel, theta: Floats) -> float:
 def kernel_slope(table: StateTable, kernel: AnyKernel, theta: Floats) -> float:
     """The local zeta: the largest sum_y |u . grad k(x, y)| over states x and unit directions u."""
     base, width = _dense(table, kernel, theta), 1e-6
-    slopes = (
-        np.stack([_dense(table, kernel, theta + width * e) - base for e in np.eye(len(theta))], axis=2)
-        / width
-    )
+    slopes = np.stack([_dense(table, kernel, theta + width * e) - base for e in np.eye(len(theta))], axis=2) / width
     directions = slopes / (np.linalg.norm(slopes, axis=2, keepdims=True) + 1e-300)
-    for _ in range(
-        6
-    ):  # from each entry's own gradient, alternate between the best signs and the best direction
+    for _ in range(6):  # from each entry's own gradient, alternate between the best signs and the best direction
         sums = np.sign(directions @ slopes.transpose(0, 2, 1)) @ slopes
         lengths = np.linalg.norm(sums, axis=2, keepdims=True)
         directions = sums / (lengths + 1e-300)

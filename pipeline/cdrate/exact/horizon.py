@@ -60,9 +60,7 @@ class Flow:
     unfinished: Floats  # the RMS distance still to go from start to theta_limit, over that of theta_limit
 
     @classmethod
-    def integrate(
-        cls, drift: Drift, sandwich: Sandwich, start: Floats, truth: Floats, from_mle: bool
-    ) -> "Flow":
+    def integrate(cls, drift: Drift, sandwich: Sandwich, start: Floats, truth: Floats, from_mle: bool) -> "Flow":
         slowest, fastest = sandwich.rates[0], sandwich.rates[-1]
         tau = np.r_[0, np.geomspace(0.01 / fastest, 200 / slowest, 1500)]
         errors = np.zeros((len(tau), len(truth)))
@@ -95,9 +93,7 @@ class Flow:
             return 0.0
         if (last := late[-1]) == len(left) - 1:
             return math.inf
-        return float(
-            np.interp(math.log(TOLERANCE), np.log(left[[last + 1, last]]), self.tau[[last + 1, last]])
-        )
+        return float(np.interp(math.log(TOLERANCE), np.log(left[[last + 1, last]]), self.tau[[last + 1, last]]))
 
     def at_horizon(self, settings: RunSettings, clock: Clock) -> tuple[float, float, float]:
         """For the average: `delta` at n = infinity, the final bias, and the final unfinished share."""
@@ -112,9 +108,7 @@ class Flow:
         return float(bias[t >= settings.tail_start].max()), float(bias[-1]), float(unfinished)
 
 
-def floor_by_recursion(
-    drift: Drift, settings: RunSettings, start: Floats, truth: Floats
-) -> tuple[float, float]:
+def floor_by_recursion(drift: Drift, settings: RunSettings, start: Floats, truth: Floats) -> tuple[float, float]:
     """`delta` and the final bias of the run at n = infinity, step by step. It sees instability and freezes."""
     path = GradientPath(lambda theta, rows: drift(theta[None])[0], settings.boundary)
     summary = summarise(settings, truth, blocks(settings, path, start, lambda steps: np.empty((steps, 0))))

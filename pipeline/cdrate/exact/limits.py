@@ -15,9 +15,7 @@ MAX_FLOW_STEPS = 200
 ESCAPE_STEPS = 10
 
 
-def run_limit(
-    settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate, mple: Estimate
-) -> Estimate:
+def run_limit(settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate, mple: Estimate) -> Estimate:
     """Each method's own limit, with its caveat where the run need not reach it."""
     if settings.method == "online":
         return Estimate(None, "method_has_none")

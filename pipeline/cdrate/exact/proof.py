@@ -60,7 +60,7 @@ class Observer:
         self.ball, self.pull = (beta * self.b / self.a, self.b**2 / self.a) if self.a > 0 else (math.nan,) * 2
         self.checkpoints = ladder(proof.settings.steps)
         self.sums = np.zeros(4)
-        names = "gradient_bias gradient_bias_bound drift drift_bound expected_y expected_z".split()
+        names = ["gradient_bias", "gradient_bias_bound", "drift", "drift_bound", "expected_y", "expected_z"]
         names += ["martingale_y", "martingale_z", "ball_time"]
         self.series = {name: np.full(len(self.checkpoints), np.nan) for name in names}
 
@@ -85,9 +85,7 @@ class Observer:
         self.sums = sums[-1]
         for at in range(*np.searchsorted(self.checkpoints, (block.t[0], block.t[-1] + 1))):
             step = self.checkpoints[at] - block.t[0]
-            values = self._one_step(
-                path[step], block.etas[step], bool(block.frozen[step]), bool(settled[step])
-            )
+            values = self._one_step(path[step], block.etas[step], bool(block.frozen[step]), bool(settled[step]))
             if self.a > 0:  # (18), (19) and (20) at a finite t
                 shares = sums[step, 1:] / sums[step, 0]
                 values |= dict(zip(("martingale_y", "martingale_z", "ball_time"), shares, strict=True))
@@ -104,9 +102,7 @@ class Observer:
         change = 0.0 if frozen else 2 * eta * gradient @ gap + eta**2 * (gradient @ gradient + spread)
         y, z = self._increments(np.array(change), np.array(eta))
         return {
-            "gradient_bias": float(
-                np.linalg.norm(proof.model.table.probabilities(theta) @ phi - weights @ means)
-            ),
+            "gradient_bias": float(np.linalg.norm(proof.model.table.probabilities(theta) @ phi - weights @ means)),
             "gradient_bias_bound": self.b + proof.constants.mixing_term(proof.settings.m) * h,
             "drift": change,
             "drift_bound": self.noise * eta**2 - (0.0 if frozen else 2 * eta * (self.a * h - self.b) * h),

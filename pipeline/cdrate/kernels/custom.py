@@ -29,10 +29,7 @@ class MatrixKernel:
 
     @classmethod
     def checked(cls, name: str, function: KernelFunction, model: Model) -> "MatrixKernel":
-        if (
-            not (isinstance(model, DiscreteModel) and model.enumerable)
-            or len(model.table) > MAX_MATRIX_STATES
-        ):
+        if not (isinstance(model, DiscreteModel) and model.enumerable) or len(model.table) > MAX_MATRIX_STATES:
             raise InputError(
                 f"a kernel of your own needs a discrete model of at most {MAX_MATRIX_STATES:,} states; "
                 "use a built-in kernel or a smaller model"
@@ -66,9 +63,7 @@ class MatrixKernel:
         if matrix.shape != (len(table),) * 2:
             raise InputError(f"the kernel returns shape {matrix.shape}; return {(len(table),) * 2}")
         if not (matrix >= -1e-12).all() or not np.allclose(matrix.sum(axis=1), 1, rtol=0, atol=1e-9):
-            raise InputError(
-                f"the kernel's rows are not probabilities {where}; make each finite, summing to 1"
-            )
+            raise InputError(f"the kernel's rows are not probabilities {where}; make each finite, summing to 1")
         law = table.probabilities(theta)
         if (change := np.abs(law @ matrix - law).sum()) > 1e-8:
             raise InputError(

@@ -48,9 +48,7 @@ def _add_moments(block: Array, used: int, edges: Ints, sign: float, moments: Flo
 
 
 @vectorised
-def _sweep(
-    levels: States, bias: Array, weights: Array, neighbours: Ints, edges: Ints, m: int, words: Array
-) -> Floats:
+def _sweep(levels: States, bias: Array, weights: Array, neighbours: Ints, edges: Ints, m: int, words: Array) -> Floats:
     """m Gibbs sweeps of `levels` (site, datum). Returns the change in the sums over sites and edges."""
     sites, count = levels.shape
     block, field = np.zeros((sites, LANES), dtype=f32), np.empty(LANES, dtype=f32)
@@ -73,10 +71,7 @@ def _sweep(
                     wc, wd = weights[site, k + 2], weights[site, k + 3]
                     for lane in range(LANES):
                         field[lane] += (
-                            wa * block[a, lane]
-                            + wb * block[b, lane]
-                            + wc * block[c, lane]
-                            + wd * block[d, lane]
+                            wa * block[a, lane] + wb * block[b, lane] + wc * block[c, lane] + wd * block[d, lane]
                         )
                 for lane in range(LANES):
                     on = next_uniform(words, lane) * (f32(1) + fast_exp(-field[lane])) < f32(1)
@@ -109,9 +104,7 @@ def _scan(
         used = min(LANES, count - start)
         for _ in range(m):
             for lane in range(LANES):
-                chosen[lane] = (np.uint64(next_bits(words, lane)) * np.uint64(np.uint32(sites))) >> np.uint64(
-                    32
-                )
+                chosen[lane] = (np.uint64(next_bits(words, lane)) * np.uint64(np.uint32(sites))) >> np.uint64(32)
             for lane in range(used):
                 row, site = np.uint64(start + lane), chosen[lane]
                 field = bias[site]
@@ -130,7 +123,7 @@ def _scan(
             for lane in range(used):  # gather the flips first: a branch on each would be mispredicted
                 flipped = flipping[lane]
                 flipping[np.uint64(flips)] = lane
-                flips += np.int64(flipped)
+                flips += int(np.int64(flipped))
             for flip in range(flips):
                 row, site = np.uint64(start + flipping[flip]), chosen[flipping[flip]]
                 change = 1.0 - 2.0 * levels[row, site]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cdrate.arrays import Floats, Ints
-from cdrate.compiling import compiled, inlined, vectorised
+from cdrate.compiling import helper, vectorised
 
 SMALLEST_SAFE_WEIGHT = 1e-280
 
@@ -23,7 +23,7 @@ class MoveTable(NamedTuple):
     metropolis: bool
 
 
-@inlined
+@helper
 def fill_weights(phi: Floats, log_carrier: Floats, theta: Floats, energy: Floats, weight: Floats) -> None:
     """Log-probabilities and probabilities of all states, unnormalised, the largest weight being 1."""
     for state in range(len(energy)):
@@ -39,10 +39,8 @@ def fill_weights(phi: Floats, log_carrier: Floats, theta: Floats, energy: Floats
         weight[state] = math.exp(energy[state] - top)
 
 
-@compiled
-def fill_moves(
-    targets: Ints, width: int, metropolis: bool, energy: Floats, weight: Floats, moves: Floats
-) -> None:
+@helper
+def fill_moves(targets: Ints, width: int, metropolis: bool, energy: Floats, weight: Floats, moves: Floats) -> None:
     """The probability of each slot in `targets`."""
     stages, states, slots = targets.shape
     share = width / slots  # the chance that a stage picks a given site
@@ -70,7 +68,7 @@ def fill_moves(
                     moves[stage, state, slot] *= scale
 
 
-@inlined
+@helper
 def push(targets: Ints, moves: Floats, mass: Floats, scratch: Floats) -> None:
     """Replace a distribution by its image under one transition."""
     for stage in range(targets.shape[0]):

@@ -51,9 +51,7 @@ class SiteKernel:
             entries = np.column_stack([chances, np.maximum(1 - chances.sum(axis=1), 0)])
             columns = np.column_stack([targets, rows])
             starts = np.arange(0, entries.size + 1, entries.shape[1])
-            visits.append(
-                sparse.csr_array((entries.ravel(), columns.ravel(), starts), shape=(len(rows),) * 2)
-            )
+            visits.append(sparse.csr_array((entries.ravel(), columns.ravel(), starts), shape=(len(rows),) * 2))
         return visits if self.sweep else [sum(visits[1:], visits[0]) / len(visits)]
 
     def move_table(self, table: StateTable) -> MoveTable:
@@ -65,9 +63,7 @@ def _propose(model: DiscreteModel, theta: Floats, states: States, sites: Ints, r
     current = states[rows, sites]
     proposed = (current + rng.integers(1, levels)) % levels
     energies = model.site_energies(theta, states, sites)
-    accepted = rng.random(len(rows)) < np.exp(
-        np.minimum(energies[rows, proposed] - energies[rows, current], 0)
-    )
+    accepted = rng.random(len(rows)) < np.exp(np.minimum(energies[rows, proposed] - energies[rows, current], 0))
     states[rows, sites] = np.where(accepted, proposed, current)
 
 

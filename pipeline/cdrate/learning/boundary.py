@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cdrate.arrays import Floats
-from cdrate.compiling import compiled, inlined
+from cdrate.compiling import compiled, helper
 from cdrate.models.base import Model
 
 RULES = ("none", "freeze", "project")
@@ -23,15 +23,13 @@ class Boundary(NamedTuple):
     @classmethod
     def of(cls, model: Model, rule: str, radius: float | None) -> "Boundary":
         reach = 2 * math.sqrt(model.dimension) * model.statistic_bound if rule == "freeze" else 0.0
-        return cls(
-            model.norm_weights, radius if radius and rule != "none" else math.inf, reach, rule == "project"
-        )
+        return cls(model.norm_weights, radius if radius and rule != "none" else math.inf, reach, rule == "project")
 
     def contains(self, theta: Floats) -> bool:
         return math.hypot(*(np.sqrt(self.weights) * theta)) <= self.radius
 
 
-@inlined
+@helper
 def _norm(weights: Floats, theta: Floats) -> float:
     total = 0.0
     for j in range(len(theta)):

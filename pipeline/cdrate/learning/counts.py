@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cdrate.arrays import Floats, Ints, Mask, Rng
-from cdrate.compiling import compiled, inlined
+from cdrate.compiling import compiled, helper
 from cdrate.kernels.moves import MoveTable, fill_moves, fill_weights, push
 from cdrate.kernels.site import SiteKernel
 from cdrate.learning.boundary import Boundary, freezes, project
@@ -26,13 +26,16 @@ class CountPath:
         self.table = settings.kernel.move_table(settings.model.table)
         self.data = dataset.counts.astype(float)
         self.chains = self.data.copy()
+        states = len(self.data)
+        side = states if mode == JUMP else 0
+        self.room = (*np.empty((3, states)), np.empty(self.table.targets.shape), *np.empty((3, side, side)))
 
     def advance(self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask) -> None:
         settings = self.settings
         persistent = settings.method == "persistent"
         _advance(
             self.rng, self.table, settings.boundary, self.mode, settings.m, persistent,
-            self.data, self.chains, theta, etas, picks, iterates, frozen,
+            self.data, self.chains, self.room, theta, etas, picks, iterates, frozen,
         )  # fmt: skip
 
 
@@ -46,6 +49,7 @@ def _advance(
     persistent: bool,
     data: Floats,
     chains: Floats,
+    room: tuple[Floats, ...],
     theta: Floats,
     etas: Floats,
     picks: Ints,
@@ -56,14 +60,7 @@ def _advance(
     phi, log_carrier, targets, width, metropolis = table
     weights, radius, reach, projects = boundary
     states, batch = len(data), picks.shape[1]
-    energy, weight, scratch, moves = (
-        np.empty(states),
-        np.empty(states),
-        np.empty(states),
-        np.empty(targets.shape),
-    )
-    side = states if mode == JUMP else 0
-    single, power, product = np.empty((side, side)), np.empty((side, side)), np.empty((side, side))
+    energy, weight, scratch, moves, single, power, product = room
     size = 0.0
     for state in range(states):
         size += data[state]
@@ -104,7 +101,7 @@ def _advance(
             return
 
 
-@inlined
+@helper
 def _expect(weight: Floats, size: float, chains: Floats) -> None:
     """Equation (1): the model's own law stands in for the chains."""
     total = 0.0
@@ -114,7 +111,7 @@ def _expect(weight: Floats, size: float, chains: Floats) -> None:
         chains[state] = size * weight[state] / total
 
 
-@inlined
+@helper
 def _multiply(result: Floats, factor: Floats, product: Floats) -> None:
     side = len(result)
     for i in range(side):
@@ -129,7 +126,7 @@ def _multiply(result: Floats, factor: Floats, product: Floats) -> None:
             result[i, j] = product[i, j]
 
 
-@inlined
+@helper
 def _fill_power(
     targets: Ints,
     moves: Floats,
@@ -158,7 +155,7 @@ def _fill_power(
             _multiply(power, single, product)
 
 
-@inlined
+@helper
 def _jump(rng: Rng, power: Floats, counts: Floats, left: Floats, tail: Floats) -> None:
     """One multinomial for each starting state, as conditional binomials.
 
@@ -181,7 +178,7 @@ def _jump(rng: Rng, power: Floats, counts: Floats, left: Floats, tail: Floats) -
         counts[0] += left[start]
 
 
-@compiled
+@helper
 def _move_stepwise(rng: Rng, targets: Ints, moves: Floats, m: int, counts: Floats, before: Floats) -> None:
     """m transitions, one stage at a time, of the occupied states alone."""
     stages, states, slots = targets.shape
@@ -195,9 +192,7 @@ def _move_stepwise(rng: Rng, targets: Ints, moves: Floats, m: int, counts: Float
                 unspent = 1.0
                 for slot in range(slots):
                     chance = moves[stage, state, slot]
-                    leaving = binomial(
-                        rng, staying, chance / unspent if chance < unspent else 1.0 * (chance > 0)
-                    )
+                    leaving = binomial(rng, staying, chance / unspent if chance < unspent else 1.0 * (chance > 0))
                     counts[targets[stage, state, slot]] += leaving
                     staying -= leaving
                     unspent -= chance

@@ -6,10 +6,10 @@ Numba's own sampler works with 1 - p, which loses p's digits just where large n 
 import math
 
 from cdrate.arrays import Rng
-from cdrate.compiling import compiled, inlined
+from cdrate.compiling import compiled, helper
 
 
-@compiled
+@helper
 def _stirling_error(k: float) -> float:
     """log k! less its Stirling approximation at k + 1."""
     x = k + 1.0
@@ -19,7 +19,7 @@ def _stirling_error(k: float) -> float:
     return (1 / 12 - (1 / 360 - (1 / 1260 - inverse / 1680) * inverse) * inverse) / x
 
 
-@compiled
+@helper
 def _log_ratio(n: float, p: float, k: float, mode: float) -> float:
     """log(P(k) / P(mode)), arranged so that no two terms of size n cancel."""
     gap = k - mode
@@ -31,7 +31,7 @@ def _log_ratio(n: float, p: float, k: float, mode: float) -> float:
     )
 
 
-@inlined
+@helper
 def _by_inversion(rng: Rng, n: float, p: float) -> float:
     odds, none = p / (1 - p), math.exp(n * math.log1p(-p))
     k, mass, left = 0.0, none, rng.random()
@@ -44,7 +44,7 @@ def _by_inversion(rng: Rng, n: float, p: float) -> float:
     return k
 
 
-@inlined
+@helper
 def _by_rejection(rng: Rng, n: float, p: float) -> float:
     """Transformed rejection with decomposition (Hormann, 1993), for n p >= 10 and p <= 1/2."""
     variance = n * p * (1 - p)

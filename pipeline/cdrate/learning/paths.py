@@ -35,7 +35,7 @@ class Path(Protocol):
 def step_costs(settings: RunSettings, n: int) -> dict[str, float]:
     """Every path that can run these settings, with its cost."""
     model, kernel, m, chains = settings.model, settings.kernel, settings.m, settings.chains(n)
-    sites, costs = model.site_count, {}
+    sites, costs = model.site_count, dict[str, float]()
     states = model.state_count if isinstance(model, DiscreteModel) and model.enumerable else 0
     if settings.method == "exact":
         return {"expectation": 30 + states * (6 + model.dimension) if states else 5000}
@@ -51,9 +51,7 @@ def step_costs(settings: RunSettings, n: int) -> dict[str, float]:
             2 * scans + slots * min(30 * states, 3 * chains * (1 + 3 * kernel.sweep))
         )
         if states <= 256:
-            power = 0.4 * states**3 * math.log2(m) + states * (
-                scans + slots * (states if kernel.sweep else 1)
-            )
+            power = 0.4 * states**3 * math.log2(m) + states * (scans + slots * (states if kernel.sweep else 1))
             costs["counts_jump"] = setup + power + states * (3 * states + 20 * min(states - 1, 3 * chains))
         if chains * sites > MAX_EXPANDED_VALUES:
             return costs
@@ -81,13 +79,9 @@ def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> P
     assert isinstance(kernel, SiteKernel)
     if name == "lanes":
         assert isinstance(model, PairwiseModel)
-        return GradientPath(
-            walking_gradient(settings, dataset, LaneWalker(model, kernel, rng)), settings.boundary
-        )
+        return GradientPath(walking_gradient(settings, dataset, LaneWalker(model, kernel, rng)), settings.boundary)
     if name == "numpy":
-        return GradientPath(
-            walking_gradient(settings, dataset, NumpyWalker(model, kernel, rng)), settings.boundary
-        )
+        return GradientPath(walking_gradient(settings, dataset, NumpyWalker(model, kernel, rng)), settings.boundary)
     mode = {"counts_jump": JUMP, "counts_stepwise": STEPWISE, "expectation": EXPECTATION}[name]
     return CountPath(settings, dataset, rng, mode)
 

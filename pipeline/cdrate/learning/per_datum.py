@@ -40,11 +40,7 @@ Walker = NumpyWalker | LaneWalker
 
 
 def walker_for(model: Model, kernel: SiteKernel, rng: Rng) -> Walker:
-    return (
-        LaneWalker(model, kernel, rng)
-        if isinstance(model, PairwiseModel)
-        else NumpyWalker(model, kernel, rng)
-    )
+    return LaneWalker(model, kernel, rng) if isinstance(model, PairwiseModel) else NumpyWalker(model, kernel, rng)
 
 
 def walking_gradient(settings: RunSettings, dataset: Dataset, walker: Walker) -> Gradient:

@@ -44,9 +44,7 @@ class Summary:
         return self.delta == math.inf
 
 
-def blocks(
-    settings: RunSettings, path: Path, start: Floats, batches: Callable[[int], Ints]
-) -> Iterator[Block]:
+def blocks(settings: RunSettings, path: Path, start: Floats, batches: Callable[[int], Ints]) -> Iterator[Block]:
     theta = np.array(start, dtype=float)
     widest = max(len(theta), settings.batch if settings.method in BATCHED_METHODS else 1)
     length = min(4096, max(1, 2**19 // widest))
@@ -102,9 +100,7 @@ def summarise(settings: RunSettings, truth: Floats, run: Iterable[Block]) -> Sum
                 low, high = np.searchsorted(checkpoints, (t[0], t[-1] + 1))
                 summary.distance[low:high] = distances[checkpoints[low:high] - t[0]]
             if not (np.isfinite(block.iterates[-1]).all() and np.isfinite(distances).all()):
-                summary.distance[(checkpoints >= settings.first_averaged) & np.isnan(summary.distance)] = (
-                    np.inf
-                )
+                summary.distance[(checkpoints >= settings.first_averaged) & np.isnan(summary.distance)] = np.inf
                 summary.delta = summary.movement = math.inf
                 return summary
             if block.t[-1] >= tail:

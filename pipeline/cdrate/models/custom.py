@@ -60,10 +60,7 @@ class CustomModel(DiscreteModel):
 
     @cached_property
     def param_names(self) -> list[str]:
-        if self.tabulated:
-            count = self.tabulated[0].shape[1]
-        else:
-            count = self._call("phi", self.probe_states()[:3]).shape[1]
+        count = (self.tabulated[0] if self.tabulated else self._call("phi", self.probe_states()[:3])).shape[1]
         if self.definition.names is None:
             return [f"phi{j + 1}" for j in range(count)]
         with under("names"):
@@ -135,14 +132,10 @@ class CustomModel(DiscreteModel):
             raise InputError(f"{name} returns vectors of different lengths; return the same number each time")
         result = outputs[0] if self.definition.vectorized else np.array(outputs)
         if result.ndim > 2 or len(result) != len(states) or result.size == 0:
-            raise InputError(
-                f"{name} returns shape {outputs[0].shape}; return one flat vector for each state"
-            )
+            raise InputError(f"{name} returns shape {outputs[0].shape}; return one flat vector for each state")
         result = np.ascontiguousarray(result.reshape(len(states), -1))
         for row in np.flatnonzero(~np.isfinite(result).all(axis=1))[:1]:
-            raise InputError(
-                f"{name} is not finite at x = {show(values[row].tolist())}; return finite numbers"
-            )
+            raise InputError(f"{name} is not finite at x = {show(values[row].tolist())}; return finite numbers")
         return result
 
 
@@ -164,9 +157,7 @@ def _site_values(definition: Family) -> list[tuple[float, ...]]:
 def _check_independent(phi: Floats, names: list[str]) -> None:
     """(A3): no combination of the statistics is constant."""
     if len(phi) <= len(names):
-        raise InputError(
-            f"{len(names)} statistics on {len(phi)} possible states are linearly dependent; use fewer"
-        )
+        raise InputError(f"{len(names)} statistics on {len(phi)} possible states are linearly dependent; use fewer")
     centred = phi - phi.mean(axis=0)
     scale = np.abs(phi).max(axis=0)
     _, singular, directions = np.linalg.svd(centred / np.where(scale > 0, scale, 1), full_matrices=False)

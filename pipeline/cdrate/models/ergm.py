@@ -42,9 +42,7 @@ class Ergm(BinaryModel):
         first, second = np.triu_indices(self.nodes, 1)
         site_of = np.zeros((self.nodes, self.nodes), dtype=int)
         site_of[first, second] = site_of[second, first] = np.arange(len(first))
-        thirds = np.array(
-            [np.delete(np.arange(self.nodes), pair) for pair in zip(first, second, strict=True)]
-        )
+        thirds = np.array([np.delete(np.arange(self.nodes), pair) for pair in zip(first, second, strict=True)])
         return np.stack([site_of[first[:, None], thirds], site_of[second[:, None], thirds]])
 
     def _select(self, *counts: Floats) -> Floats:

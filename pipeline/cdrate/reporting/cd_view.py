@@ -53,9 +53,7 @@ class CdView(View):
         return makers
 
     def _exceedance(self) -> Table:
-        caption = (
-            "Statement (8) with exact 95% intervals. K is exceeded by half of the runs at the smallest n."
-        )
+        caption = "Statement (8) with exact 95% intervals. K is exceeded by half of the runs at the smallest n."
         frame = exceedance_table(self.groups, self.fits[0].of)
         return Table("exceedance", "Exceedance", caption, frame, frame.dropna(axis="columns", how="all"))
 
@@ -70,11 +68,15 @@ class CdView(View):
             shown = shown.assign(
                 **{name: with_interval(frame, name) for name in ("slope_difference", "constant_ratio")}
             )
-        caption = f"Paired by seed, with 95% intervals. If {dim} changes only the constant, the slope difference is zero."
+        caption = (
+            f"Paired by seed, with 95% intervals. If {dim} changes only the constant, the slope difference is zero."
+        )
         return Table(f"compare-{dim}", f"The effect of {dim}", caption, frame, shown)
 
     def _proof(self) -> Table:
-        caption = "Medians over runs, each at its tightest checkpoint. `holds` is the share of runs that meet the bound."
+        caption = (
+            "Medians over runs, each at its tightest checkpoint. `holds` is the share of runs that meet the bound."
+        )
         return Table("proof", "The proof, observed", caption, slack_table(self.groups))
 
     def _bundles(self) -> list[list[Fit]]:
@@ -92,8 +94,7 @@ class CdView(View):
         columns = []
         for fits in by_variable.values():
             runs = [
-                list(run)
-                for _, run in itertools.groupby(fits, lambda fit: [fit.group.index[dim] for dim in outer])
+                list(run) for _, run in itertools.groupby(fits, lambda fit: [fit.group.index[dim] for dim in outer])
             ]
             columns.append(
                 [run[at : at + MOST_SERIES + 1] for run in runs for at in range(0, len(run), MOST_SERIES + 1)]
@@ -129,21 +130,14 @@ class CdView(View):
                 "exceedance",
                 "Exceedance",
                 "The theorem says that this probability tends to zero. Bands are exact 95% intervals.",
-                [
-                    partial(plots.draw_exceedance, [fit.group for fit in bundle], bundle[0].of)
-                    for bundle in bundles
-                ],
+                [partial(plots.draw_exceedance, [fit.group for fit in bundle], bundle[0].of) for bundle in bundles],
             ),
         ]
         if "gradient_bias" in self.dataset:
             panels = [
-                partial(plots.draw_proof, g, name)
-                for g in self.groups
-                for name in ("gradient_bias", "ball_time")
+                partial(plots.draw_proof, g, name) for g in self.groups for name in ("gradient_bias", "ball_time")
             ]
-            sheets.append(
-                Sheet("proof", "The proof, observed", "Medians over runs; bounds are dashed.", panels)
-            )
+            sheets.append(Sheet("proof", "The proof, observed", "Medians over runs; bounds are dashed.", panels))
         return sheets
 
     def methods(self) -> str:
@@ -156,9 +150,7 @@ class CdView(View):
             for group in self.groups
             if group.theory
         }
-        settings = [
-            f"{name} = {value}" for name, value in self.study["cd"].items() if value and name != "limits"
-        ]
+        settings = [f"{name} = {value}" for name, value in self.study["cd"].items() if value and name != "limits"]
         sweeps = [
             f"{dim} in {{{', '.join(map(str, dataset[dim].values))}}}"
             for dim in self.groups[0].index

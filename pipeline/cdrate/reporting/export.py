@@ -20,9 +20,7 @@ PIECE_ROWS = 2**18
 def export(dataset: xr.Dataset, path: Path, kind: str, variables: list[str]) -> None:
     for name in variables:
         if name not in dataset.data_vars:
-            raise InputError(
-                f"there is no variable {name!r}; {suggestion(name, map(str, dataset.data_vars))}"
-            )
+            raise InputError(f"there is no variable {name!r}; {suggestion(name, map(str, dataset.data_vars))}")
     with replacing(path) as scratch:
         if kind == "netcdf":
             chosen = dataset[[*dict.fromkeys([*variables, "status", "done"])]] if variables else dataset
@@ -30,9 +28,7 @@ def export(dataset: xr.Dataset, path: Path, kind: str, variables: list[str]) -> 
             chosen.assign(text).to_netcdf(scratch, engine="h5netcdf")
         elif kind == "csv":
             # With a BOM, spreadsheets read labels as UTF-8; pandas and R drop it.
-            with scratch.open(
-                "w", encoding="utf-8" if _is_ascii(dataset) else "utf-8-sig", newline=""
-            ) as file:
+            with scratch.open("w", encoding="utf-8" if _is_ascii(dataset) else "utf-8-sig", newline="") as file:
                 for at, piece in enumerate(tidy_pieces(dataset, variables)):
                     spreadsheet_safe(piece).to_csv(file, index=False, header=at == 0, lineterminator="\n")
         else:
@@ -40,12 +36,7 @@ def export(dataset: xr.Dataset, path: Path, kind: str, variables: list[str]) -> 
 
 
 def _is_ascii(dataset: xr.Dataset) -> bool:
-    return all(
-        str(label).isascii()
-        for c in dataset.coords.values()
-        if c.dtype.kind not in "iuf"
-        for label in c.values
-    )
+    return all(str(label).isascii() for c in dataset.coords.values() if c.dtype.kind not in "iuf" for label in c.values)
 
 
 def _write_parquet(pieces: Iterator[pd.DataFrame], path: Path) -> None:
@@ -65,9 +56,7 @@ def tidy_pieces(dataset: xr.Dataset, variables: list[str]) -> Iterator[pd.DataFr
     By default: every variable with one value a cell, or a cell and epoch.
     """
     cell = [str(dim) for dim in dataset["status"].dims]
-    names = variables or [
-        str(name) for name, v in dataset.items() if set(cell) <= set(v.dims) <= {*cell, "epoch"}
-    ]
+    names = variables or [str(name) for name, v in dataset.items() if set(cell) <= set(v.dims) <= {*cell, "epoch"}]
     inner = list(dict.fromkeys(str(dim) for name in names for dim in dataset[name].dims if dim not in cell))
     if len(inner) > 1:
         raise InputError(f"these variables run over {' and '.join(inner)}; export them to separate files")
@@ -85,6 +74,4 @@ def tidy_pieces(dataset: xr.Dataset, variables: list[str]) -> Iterator[pd.DataFr
         for name in chosen.data_vars:
             if meanings := chosen[name].attrs.get("flag_meanings"):
                 frame[name] = np.array(meanings.split(), dtype=object)[frame[name]]
-        yield frame.astype(
-            {name: "string" for name, dtype in frame.dtypes.items() if dtype.kind not in "iufb"}
-        )
+        yield frame.astype({name: "string" for name, dtype in frame.dtypes.items() if dtype.kind not in "iufb"})

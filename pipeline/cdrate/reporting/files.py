@@ -22,9 +22,7 @@ def replacing(path: Path) -> Iterator[Path]:
         yield scratch
         scratch.replace(path)
     except OSError as error:
-        raise InputError(
-            f"{path}: cannot write it ({error.strerror or error}); choose another place"
-        ) from None
+        raise InputError(f"{path}: cannot write it ({error.strerror or error}); choose another place") from None
     finally:
         with contextlib.suppress(OSError):
             scratch.unlink()

@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogFormatter, NullFormatter
+from matplotlib.ticker import NullFormatter
 
 from cdrate.analysis.bootstrap import Statistic, interval
 from cdrate.analysis.curve import FEWEST_SEEDS
@@ -68,9 +68,7 @@ def plot_exceedance(
     return draw_exceedance(groups_of(dataset, of), of, given_or_new(ax), gamma, K)
 
 
-def _first_variable(
-    data: Data, of: str | None, statistic: str | float, along: str, bound: float
-) -> list[Fit]:
+def _first_variable(data: Data, of: str | None, statistic: str | float, along: str, bound: float) -> list[Fit]:
     warn_about(data)
     fits = fits_of(data, of, statistic, along, bound)
     return [fit for fit in fits if fit.of == fits[0].of]
@@ -80,21 +78,16 @@ def split_labels(groups: list[Group]) -> tuple[str, list[str]]:
     """What all groups share, for a title, and what tells each apart, for a legend."""
     varying = [name for name in groups[0].labels if len({group.labels[name] for group in groups}) > 1]
     shared = {name: label for name, label in groups[0].labels.items() if name not in varying}
-    return label_text(shared), [
-        label_text({name: group.labels[name] for name in varying}) for group in groups
-    ]
+    return label_text(shared), [label_text({name: group.labels[name] for name in varying}) for group in groups]
 
 
-def log_axes(ax: Axes) -> None:
-    """Within a decade or so, plain numbers read better than powers of ten."""
+def log_axes(ax: Axes, may_be_linear: bool = True) -> None:
+    """Within a decade or so, a linear scale has better ticks."""
     ax.set(xscale="log", yscale="log")
     ax.xaxis.set_minor_formatter(NullFormatter())
     low, high = ax.get_ylim()
-    if high < 12 * low:
-        ax.yaxis.set_major_formatter("{x:g}")
-        minor = LogFormatter(minor_thresholds=(2, 0.5))
-        minor._num_to_string = lambda x, vmin, vmax: f"{x:g}"  # type: ignore[attr-defined]
-        ax.yaxis.set_minor_formatter(minor)
+    if high < 12 * low and may_be_linear:
+        ax.set_yscale("linear")
 
 
 def draw_rate(fits: list[Fit], ax: Axes, power: float = 0.0) -> Axes:
@@ -104,8 +97,9 @@ def draw_rate(fits: list[Fit], ax: Axes, power: float = 0.0) -> Axes:
     shared, names = split_labels([fit.group for fit in fits])
     first, along = fits[0], fits[0].group.source.along
     ax.set_title(plain(MEANINGS.get(first.of, first.of)) + (f"\n{plain(shared)}" if shared else ""))
+    sizes = np.linspace(7, 3.5, max(len(fits), 3))  # points that coincide nest, and all stay visible
     entries = [
-        _draw_fit(ax, fit, name, series_style(at), power)
+        _draw_fit(ax, fit, name, series_style(at) | {"ms": sizes[at]}, power)
         for at, (fit, name) in enumerate(zip(fits, names, strict=True))
     ]
     if not (drawn := [fit for fit in fits if len(fit.curve.usable)]):
@@ -125,7 +119,7 @@ def draw_rate(fits: list[Fit], ax: Axes, power: float = 0.0) -> Axes:
         entries.append((line[0], "predicted by the sandwich covariance"))
     if len(x) > 1:
         entries += _draw_guides(ax, drawn, x, power)
-    log_axes(ax)
+    log_axes(ax, may_be_linear=power > 0 or len(x) == 1)
     scale = r"$\sqrt{n}\,\times$ " if power else ""
     ax.set(
         xlabel=plain(AXIS_LABELS.get(along, along)),
@@ -147,9 +141,7 @@ def _draw_fit(ax: Axes, fit: Fit, name: str, style: dict[str, Any], power: float
             ax.plot([size, size], ends, color=style["color"], lw=1, marker="_", ms=6, zorder=3)
     dashes: Any = (0, (3, 2)) if stuck else "-"
     ax.plot(x, record["constant"] * x ** (record["slope"] + power), color=style["color"], ls=dashes, zorder=3)
-    slope = (
-        "no slope" if math.isnan(record["slope"]) else f"slope {record['slope']:.2f}".replace("-", "\u2212")
-    )
+    slope = "no slope" if math.isnan(record["slope"]) else f"slope {record['slope']:.2f}".replace("-", "\u2212")
     flag = f", {fit.verdict.replace('-', ' ')}" if fit.verdict.startswith("not-") else ""
     return Line2D([], [], ls=dashes, mfc=face, **style), plain(f"{name}: " * bool(name) + slope + flag)
 
@@ -202,9 +194,7 @@ def size_text(n: int) -> str:
     return f"$10^{{{power}}}$" if power >= 2 and n == 10**power else f"{n:,}"
 
 
-def draw_exceedance(
-    groups: list[Group], of: str, ax: Axes, gamma: float | None = None, K: float | None = None
-) -> Axes:
+def draw_exceedance(groups: list[Group], of: str, ax: Axes, gamma: float | None = None, K: float | None = None) -> Axes:
     shared, names = split_labels(groups)
     ax.set_title(plain(MEANINGS.get(of, of)) + (f"\n{plain(shared)}" if shared else ""))
     entries, exponent = [], math.nan
@@ -237,9 +227,7 @@ def draw_proof(group: Group, observed: str, ax: Axes) -> Axes:
     beta = group.source.theory["beta"]
     for order, at in enumerate(shown[np.unique(np.linspace(0, len(shown) - 1, 3).round().astype(int))]):
         style = series_style(order)
-        entries.append(
-            (ax.plot(t, median.of(values[at].T), markevery=12, **style)[0], f"n = {size_text(group.x[at])}")
-        )
+        entries.append((ax.plot(t, median.of(values[at].T), markevery=12, **style)[0], f"n = {size_text(group.x[at])}"))
         if observed == "gradient_bias":
             bounds = group.values("gradient_bias_bound", slice(TRAJECTORY_SEEDS))
             ax.plot(t, median.of(bounds[at].T), color=style["color"], ls="--")

@@ -23,6 +23,7 @@ SETTINGS: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
+    "axes.axisbelow": True,
     "grid.color": "#e8e8e8",
     "lines.linewidth": 1.3,
     "lines.markersize": 4.5,
@@ -57,7 +58,7 @@ def series_style(index: int) -> dict[str, Any]:
 def legend_below(ax: Axes, entries: list[tuple[Any, str]], columns: int = 1) -> None:
     """Under the axis label, where it can cover no data."""
     if entries:
-        below = mpl.transforms.ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)
+        below = mpl.transforms.ScaledTranslation(0, -0.52, ax.figure.dpi_scale_trans)
         handles, labels = zip(*entries, strict=True)
         ax.legend(
             handles, labels, loc="upper left", bbox_to_anchor=(0, 0), bbox_transform=ax.transAxes + below,
@@ -97,7 +98,7 @@ def draw(panels: Sequence[Panel]) -> Figure:
     above = 0.15 + LEGEND_LINE * max(ax.get_title().count("\n") + 1 for ax in axes)
     legends = [ax.get_legend() for ax in axes]
     heights = [legend.get_window_extent().height / figure.dpi if legend else 0 for legend in legends]
-    below = [0.55 + max(heights[row * columns : (row + 1) * columns]) for row in range(rows)]
+    below = [0.64 + max(heights[row * columns : (row + 1) * columns]) for row in range(rows)]
     plot, left = PLOT_HEIGHT - 0.8, 0.85
     width, height = PANEL_WIDTH * columns, rows * (above + plot) + sum(below)
     figure.set_size_inches(width, height)

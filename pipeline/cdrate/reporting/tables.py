@@ -80,11 +80,7 @@ class Table:
         return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}"])
 
     def csv(self) -> str:
-        return (
-            spreadsheet_safe(self.frame)
-            .to_csv(index=False, lineterminator="\n", float_format="%.8g")
-            .rstrip("\n")
-        )
+        return spreadsheet_safe(self.frame).to_csv(index=False, lineterminator="\n", float_format="%.8g").rstrip("\n")
 
 
 def cell_text(value: Any) -> str:
@@ -93,13 +89,7 @@ def cell_text(value: Any) -> str:
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     if isinstance(value, float | np.floating):
-        return (
-            ""
-            if math.isnan(value)
-            else f"{value:.4g}"
-            if abs(value) < 1e4 or abs(value) >= 1e7
-            else f"{value:,.0f}"
-        )
+        return "" if math.isnan(value) else f"{value:.4g}" if not 1e4 <= abs(float(value)) < 1e7 else f"{value:,.0f}"
     return "" if value is None else str(value)
 
 

@@ -16,17 +16,11 @@ def theory_tables(theory: dict[str, Any], dims: list[str]) -> list[Table]:
     groups = theory.get("groups", [])
 
     def frame(rows_of: Any) -> pd.DataFrame:
-        rows = [
-            {name: group["key"][name] for name in dims} | row for group in groups for row in rows_of(group)
-        ]
+        rows = [{name: group["key"][name] for name in dims} | row for group in groups for row in rows_of(group)]
         return pd.DataFrame(rows)
 
     def constants(group: dict[str, Any]) -> list[dict[str, Any]]:
-        return (
-            [_numbers(group["constants"]) | {"m_min": group["constants"]["m_min"]}]
-            if "constants" in group
-            else []
-        )
+        return [_numbers(group["constants"]) | {"m_min": group["constants"]["m_min"]}] if "constants" in group else []
 
     def sandwich(group: dict[str, Any]) -> list[dict[str, Any]]:
         if not (found := group.get("sandwich")):

@@ -18,24 +18,24 @@ def finding(fit: Fit) -> Finding:
     if fit.verdict == "not-converged":
         sizes = fit.curve.x[fit.convergence.unconverged]
         where = (
-            f"n = {sizes[0]:,}"
-            if len(sizes) == 1
-            else f"{len(sizes)} values of n, from {sizes[0]:,} to {sizes[-1]:,}"
+            f"n = {sizes[0]:,}" if len(sizes) == 1 else f"{len(sizes)} values of n, from {sizes[0]:,} to {sizes[-1]:,}"
         )
         last = fit.curve.estimates[0, fit.curve.runs > 0][-1]
         ending = "They diverged" if np.isinf(last) else f"The error ends at {last:.3g}"
         text = f"The runs had not converged at {where}. {ending}"
         text += f", and the slope, {slope}, is no rate." if slope else "."
     else:
+        falls = f"The error falls with slope {slope}"
         text = {
-            "faster-than-bound": f"The error falls with slope {slope}: faster than {bound}, which holds and is not tight.",
-            "slower-than-bound": f"The error falls with slope {slope}: more slowly than {bound} over this range.",
-            "matches-bound": f"The error falls with slope {slope}, which agrees with {bound}.",
+            "faster-than-bound": f"{falls}: faster than {bound}, which holds and is not tight.",
+            "slower-than-bound": f"{falls}: more slowly than {bound} over this range.",
+            "matches-bound": f"{falls}, which agrees with {bound}.",
             "not-a-power-law": f"The curve bends, so its average slope, {slope}, is no rate.",
             "inconclusive": _why_inconclusive(fit, slope),
         }[fit.verdict]
     if fit.verdict == "not-a-power-law" and record["floor_c_low"] > 0:
-        text += f" It fits {record['floor_a']:.3g} {along}^-{record['floor_b']:.2f} plus a floor of {record['floor_c']:.3g}."
+        a, b, c = (record[f"floor_{letter}"] for letter in "abc")
+        text += f" It fits {a:.3g} {along}^-{b:.2f} plus a floor of {c:.3g}."
     note = f" Note: {record['note']}." if record["note"] else ""
     return Finding(fit.verdict, f"{fit.of} at {label_text(fit.group.labels)}", text + note)
 
@@ -61,10 +61,7 @@ def rates(fits: list[Fit]) -> Table:
         slope=with_interval(frame, "slope"),
         constant=frame["constant"],
         K=frame["envelope"],
-        used=[
-            f"{used:,}/{attempted:,}"
-            for used, attempted in zip(frame["used"], frame["attempted"], strict=True)
-        ],
+        used=[f"{used:,}/{attempted:,}" for used, attempted in zip(frame["used"], frame["attempted"], strict=True)],
         verdict=frame["verdict"],
     )
     caption = (
@@ -76,9 +73,7 @@ def rates(fits: list[Fit]) -> Table:
 
 def counts(fits: list[Fit]) -> Table:
     columns = [*_labels(fits), "attempted", "used", "infinite", "undetermined", "failed", "pending"]
-    caption = (
-        "Used runs are finite. Infinite ones count in quantiles too; undetermined and failed ones cannot."
-    )
+    caption = "Used runs are finite. Infinite ones count in quantiles too; undetermined and failed ones cannot."
     return Table("counts", "Run counts", caption, rate_table(fits)[columns])
 
 

@@ -31,9 +31,7 @@ class Finding(NamedTuple):
 class View(ABC):
     default_statistic = "median"
 
-    def __init__(
-        self, dataset: xr.Dataset, of: list[str] | None = None, statistic: str | float | None = None
-    ) -> None:
+    def __init__(self, dataset: xr.Dataset, of: list[str] | None = None, statistic: str | float | None = None) -> None:
         self.dataset, self.of, self.statistic = dataset, of, statistic or self.default_statistic
         self.study: dict[str, Any] = json.loads(dataset.attrs["study"])
 

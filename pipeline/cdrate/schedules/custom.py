@@ -1,7 +1,6 @@
 """A user's own schedule: a function from the step t to eta_t."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,13 +16,12 @@ PROBE_STEPS = np.unique(np.r_[1:4097, np.geomspace(4096, 1e10, 200).round()])
 class CustomSchedule(Schedule):
     kind = "custom"
     function: Callable[[int], Any]
+    code: str = ""  # a field, because a worker has no source to hash
 
     def rates(self, t: Floats) -> Floats:
         rates = np.array([self._call(int(step)) for step in t])
         for at in np.flatnonzero(~(np.isfinite(rates) & (rates >= 0)))[:1]:
-            raise InputError(
-                f"the step at t = {int(t[at])} is {rates[at]}; return a finite step, zero or more"
-            )
+            raise InputError(f"the step at t = {int(t[at])} is {rates[at]}; return a finite step, zero or more")
         return rates
 
     def _call(self, step: int) -> float:
@@ -39,15 +37,15 @@ class CustomSchedule(Schedule):
     def robbins_monro(self) -> None:
         return None
 
-    @cached_property
-    def _code(self) -> str:
-        probes = []
+    @classmethod
+    def of(cls, function: Callable[[int], Any]) -> "CustomSchedule":
+        unsigned, probes = cls(function=function), []
         for step in PROBE_STEPS:
             try:
-                probes.append(self._call(int(step)))
+                probes.append(unsigned._call(int(step)))
             except InputError:
                 break  # it need not be defined past the study's horizon
-        return behaviour_digest(np.array(probes)) + code_digest(self.function)
+        return cls(function=function, code=behaviour_digest(np.array(probes)) + code_digest(function))
 
     def identity(self) -> dict[str, Any]:
-        return {"kind": self.kind, "code": self._code}
+        return {"kind": self.kind, "code": self.code}

@@ -38,9 +38,7 @@ class FolderStore(Store):
         data = self.folder.read(key)
         return self.inspect(key, data) if self.inspect else data
 
-    async def get(
-        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
-    ) -> Buffer | None:
+    async def get(self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None) -> Buffer | None:
         assert byte_range is None, "only sharded arrays read ranges"
         data = await asyncio.to_thread(self._read, key)
         return None if data is None else prototype.buffer.from_bytes(data)

@@ -31,12 +31,8 @@ class CellStore:
 
     def read(self, variable: Variable, block: Block) -> Array:
         region = self.header.region(block)
-        values = np.asarray(
-            self.arrays[variable.name][self.header.shown(region)], dtype=variable.memory_dtype
-        )
-        return values.reshape(
-            tuple(span.stop - span.start for span in region) + self.layout.inner_shape(variable)
-        )
+        values = np.asarray(self.arrays[variable.name][self.header.shown(region)], dtype=variable.memory_dtype)
+        return values.reshape(tuple(span.stop - span.start for span in region) + self.layout.inner_shape(variable))
 
     def write(self, variable: Variable, block: Block, values: Array) -> None:
         cells = len(self.layout.axes)

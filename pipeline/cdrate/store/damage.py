@@ -32,10 +32,10 @@ def find_damage(store: CellStore) -> Damage:
             damage.metadata[key] = content
     for block in header.blocks():
         # Flags first: a driver at work writes them last, so they never promise more than is there.
-        in_use = not store.is_sound(DONE, block) or store.read(DONE, block).any()
+        in_use = not store.is_sound(DONE, block) or bool(store.read(DONE, block).any())
         if layout.progress and not in_use:
             progress = layout.variable(layout.progress)
-            in_use = store.is_sound(progress, block) and store.read(progress, block).any()
+            in_use = store.is_sound(progress, block) and bool(store.read(progress, block).any())
         for variable in layout.stored:
             key = header.chunk_key(variable, block)
             chunk = store.folder.read(key)
@@ -52,9 +52,7 @@ def repair(store: CellStore, damage: Damage) -> None:
     for block, keys in damage.blocks.items():
         cells = tuple(span.stop - span.start for span in store.header.region(block))
         # A continued cell builds on all its variables, so none of them can stay. Its progress goes first.
-        doomed = (
-            [store.header.chunk_key(v, block) for v in reversed(layout.variables)] if layout.progress else []
-        )
+        doomed = [store.header.chunk_key(v, block) for v in reversed(layout.variables)] if layout.progress else []
         for flag in (DONE, STATUS):
             store.folder.delete(store.header.chunk_key(flag, block))
         for key in (*doomed, *keys):

@@ -70,16 +70,12 @@ class Header:
                 f"reads format {FORMAT_VERSION}: upgrade cdrate"
             )
         try:
-            nested = {
-                key: json.loads(attributes[key]) for key in ("study", "requested", "versions", "theory")
-            }
+            nested = {key: json.loads(attributes[key]) for key in ("study", "requested", "versions", "theory")}
             layout = json.loads(attributes["layout"])
             chunks = tuple(layout.pop("chunks"))
             return cls(Layout.from_json(layout), chunks, **nested)
         except (KeyError, TypeError, ValueError):
-            raise InputError(
-                f"{where}: the attributes in its {ROOT} are damaged; restore that file"
-            ) from None
+            raise InputError(f"{where}: the attributes in its {ROOT} are damaged; restore that file") from None
 
     def blocks(self) -> Iterator[Block]:
         counts = (-(-length // chunk) for length, chunk in zip(self.layout.shape, self.chunks, strict=True))
@@ -135,9 +131,7 @@ def metadata_files(header: Header) -> dict[str, bytes]:
     files: dict[str, Any] = {}
     layout, group = header.layout, zarr.create_group(files, attributes=header.attributes())
 
-    def create(
-        variable: Variable, dims: tuple[str, ...], shape: tuple[int, ...], chunks: tuple[int, ...]
-    ) -> Any:
+    def create(variable: Variable, dims: tuple[str, ...], shape: tuple[int, ...], chunks: tuple[int, ...]) -> Any:
         attributes: dict[str, Any] = {"long_name": variable.long_name}
         if variable.flags:
             attributes["flag_values"] = list(range(len(variable.flags)))

@@ -70,11 +70,7 @@ class LocalFolder:
 
     def keys(self) -> list[str]:
         walk = os.walk(self.path)
-        return [
-            Path(folder, name).relative_to(self.path).as_posix()
-            for folder, _, names in walk
-            for name in names
-        ]
+        return [Path(folder, name).relative_to(self.path).as_posix() for folder, _, names in walk for name in names]
 
     def clear(self) -> None:
         with contextlib.suppress(FileNotFoundError):

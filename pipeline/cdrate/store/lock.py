@@ -121,9 +121,7 @@ class StoreLock:
     def check(self) -> None:
         """Call before writing: a driver that was suspended for long may have been replaced."""
         if not self._is_held():
-            raise RunError(
-                f"{self.folder}: another driver took the store over; this one stops without writing"
-            )
+            raise RunError(f"{self.folder}: another driver took the store over; this one stops without writing")
 
     def _is_held(self) -> bool:
         records = _records(self.work)
@@ -158,9 +156,7 @@ class StoreLock:
         if running is None:
             patience = SILENCE_SECONDS if record else UNWRITTEN_SECONDS
             if record:
-                self.notify(
-                    f"The store was held by {_name(record)}. Waiting up to {patience:g} s for a sign of life."
-                )
+                self.notify(f"The store was held by {_name(record)}. Waiting up to {patience:g} s for a sign of life.")
             deadline = time.monotonic() + patience
             while not running and time.monotonic() < deadline:
                 time.sleep(0.2)

@@ -25,9 +25,7 @@ def open_cells(address: str | os.PathLike[str]) -> CellStore:
     with storage_errors(folder, InputError):
         while (root := folder.read(ROOT)) is None and is_swapping(folder):
             if time.monotonic() > deadline:
-                raise RunError(
-                    f"{folder}: its last run stopped while growing it; run the study again to finish"
-                )
+                raise RunError(f"{folder}: its last run stopped while growing it; run the study again to finish")
             time.sleep(0.05)
         root = root or folder.read(ROOT)
     if root is None:
@@ -65,9 +63,7 @@ def read_dataset(store: CellStore, load: bool) -> xr.Dataset:
     header = store.header
     guard = Guard(store.folder, store.root, header.generation.encode(), set())
     with storage_errors(store.folder, InputError):
-        dataset = xr.open_zarr(
-            FolderStore(store.folder, guard), chunks=None, consolidated=True, zarr_format=3
-        )
+        dataset = xr.open_zarr(FolderStore(store.folder, guard), chunks=None, consolidated=True, zarr_format=3)
         done, status = dataset[DONE.name].load(), dataset[STATUS.name].load()
         status.values[~done.values & (status.values != NOT_REQUESTED)] = PENDING
         committed = done.values.reshape(store.layout.shape)

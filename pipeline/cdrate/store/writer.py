@@ -38,9 +38,7 @@ def hold(folder: Folder, notify: Callable[[str], None]) -> Iterator["StoreWriter
         yield StoreWriter(folder, lock)
 
 
-def work_left(
-    store: CellStore, request: Request, skip: list[Block] | None = None
-) -> tuple[Mask, Array, Mask]:
+def work_left(store: CellStore, request: Request, skip: list[Block] | None = None) -> tuple[Mask, Array, Mask]:
     """Which cells of the store the request needs computed, and the `status` and `done` stored now."""
     status, done = store.whole(STATUS, skip or []), store.whole(DONE, skip or [])
     unfinished = ~done | ((status == FAILED) & request.retry_failed)
@@ -67,9 +65,7 @@ class StoreWriter:
         if old := self.existing():
             merge(old.layout, layout, str(self.folder))
 
-    def prepare(
-        self, request: Request, theory: Callable[[dict[str, Any]], dict[str, Any]], overwrite: bool
-    ) -> Mask:
+    def prepare(self, request: Request, theory: Callable[[dict[str, Any]], dict[str, Any]], overwrite: bool) -> Mask:
         """Create, repair or grow the store. Returns the cells to compute, in the study's own layout.
 
         `theory` takes the store's predictions so far to those that it should hold.
@@ -153,9 +149,7 @@ class StoreWriter:
     def commit(self, batches: list[Results]) -> None:
         """Values first and `done` last, each on the disk before the next: a kill never leaves a false `done`."""
         cells = np.concatenate([batch.cells for batch in batches])
-        values = {
-            name: np.concatenate([batch.values[name] for batch in batches]) for name in batches[0].values
-        }
+        values = {name: np.concatenate([batch.values[name] for batch in batches]) for name in batches[0].values}
         values[DONE.name] = values[STATUS.name] != PENDING
         layout = self.store.layout
         with storage_errors(self.folder):
@@ -166,9 +160,7 @@ class StoreWriter:
                     chunk = self.store.read(variable, block)
                     if not (keeps_checkpoint and variable in layout.variables):
                         held = chunk[within]
-                        held[(slice(None), *inner_positions(layout, self.part, variable))] = values[
-                            variable.name
-                        ][rows]
+                        held[(slice(None), *inner_positions(layout, self.part, variable))] = values[variable.name][rows]
                         chunk[within] = held
                     self.store.write(variable, block, chunk)
 
@@ -176,9 +168,7 @@ class StoreWriter:
 def _mend(store: CellStore) -> None:
     damage = find_damage(store)
     if damage.blocks:
-        warn(
-            f"{store.folder}: {damage.summary()}; the cells in those chunks are computed again when a study asks"
-        )
+        warn(f"{store.folder}: {damage.summary()}; the cells in those chunks are computed again when a study asks")
     elif damage.metadata:
         warn(f"{store.folder}: {damage.summary()}; restored from the store's attributes")
     repair(store, damage)

@@ -94,13 +94,9 @@ class Settings:
             elif isinstance(self.cd.get(name), list) and name != "init":
                 raise InputError("it takes one value here; move it to [grid] to sweep a list")
             else:
-                labels = [
-                    None if default is None and name not in self.cd else parse(self.cd.get(name, default))
-                ]
+                labels = [None if default is None and name not in self.cd else parse(self.cd.get(name, default))]
         definitions: dict[str, dict[str, Any]] = {
-            "kernel": {
-                label: kernel.identity() for label, kernel in self.kernels.items() if label not in KERNELS
-            },
+            "kernel": {label: kernel.identity() for label, kernel in self.kernels.items() if label not in KERNELS},
             "init": {label: vector.tolist() for label, vector in self.starts.items()},
         }
         ordered = labels if isinstance(labels[0], str) else sorted(labels)
@@ -199,11 +195,7 @@ def _resolved(design: Design, theory: TheorySection) -> dict[str, Any]:
         "grid": {axis.name: [*map(spelled, axis.labels)] for axis in settings if axis.shown}
         | {"seeds": seeds_json(seed)},
         "schedules": schedule.definitions,
-        "cd": {
-            axis.name: spelled(axis.labels[0])
-            for axis in settings
-            if not axis.shown and axis.labels != [None]
-        }
+        "cd": {axis.name: spelled(axis.labels[0]) for axis in settings if not axis.shown and axis.labels != [None]}
         | {"limits": design.limits},
         "theory": dict(theory),
     }
@@ -212,16 +204,11 @@ def _resolved(design: Design, theory: TheorySection) -> dict[str, Any]:
 def tables_of_cell(layout: Layout, resolved: dict[str, Any], point: Point) -> dict[str, Any]:
     meanings = {axis.name: axis.definitions.get(point[axis.name], point[axis.name]) for axis in layout.axes}
     if any(isinstance(part, dict) and "code" in part for part in (layout.fixed["model"], *meanings.values())):
-        raise InputError(
-            "this cell uses code of its own, which a store never holds; name the study with --study"
-        )
+        raise InputError("this cell uses code of its own, which a store never holds; name the study with --study")
     truth, schedule, seed = (meanings.pop(name) for name in ("truth", "schedule", "seed"))
-    if point["method"] not in BATCHED_METHODS and not layout.axis("batch").shown and point["batch"] == 1:
-        del meanings["batch"]
-    del meanings["burn_in" if point["burn_in_fraction"] else "burn_in_fraction"]
     given = {name: value for name, value in meanings.items() if value is not None}
     grid = {name: [value] for name, value in given.items() if name in layout.dims}
-    if "batch" in given and point["method"] not in BATCHED_METHODS:  # a batch needs a method that reads it
+    if point["batch"] > 1 and point["method"] not in BATCHED_METHODS:  # a batch needs a method that reads it
         grid["method"] = [point["method"], "minibatch"]
     named_truth = layout.axis("truth").shown
     return {

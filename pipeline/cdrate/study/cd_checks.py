@@ -30,7 +30,7 @@ def check_design(design: Design, key: Key, given: Callable[[str], bool]) -> None
     """`key` gives a setting's address in the file, and `given` whether the file sets it."""
     labels = {axis.name: axis.labels for axis in design.axes}
     _check_methods(design, labels, key, given)
-    _check_horizons(design, labels, key, given)
+    _check_horizons(design, labels, key)
     _check_boundary(design, labels, key)
     _check_model_size(design, labels, key)
     if design.diagnose:
@@ -39,36 +39,28 @@ def check_design(design: Design, key: Key, given: Callable[[str], bool]) -> None
 
 def _check_methods(design: Design, labels: Labels, key: Key, given: Callable[[str], bool]) -> None:
     methods = set(labels["method"])
-    if given("batch") and not methods & set(BATCHED_METHODS):
-        raise SettingError(
-            key("batch"), 'no method here reads batches; set method = "minibatch", or remove it'
-        )
+    if labels["batch"] != [1] and not methods & set(BATCHED_METHODS):
+        raise SettingError(key("batch"), 'no method here reads batches; set method = "minibatch", or remove it')
     if "minibatch" in methods and not given("batch"):
         raise SettingError("cd.batch", "missing; mini-batch CD needs a size, such as batch = 32")
     if "online" in methods and labels["batch"][-1] > labels["n"][0]:
-        raise SettingError(
-            key("batch"), f"one pass over n = {labels['n'][0]} cannot fill a batch; use a smaller one"
-        )
+        raise SettingError(key("batch"), f"one pass over n = {labels['n'][0]} cannot fill a batch; use a smaller one")
     if "online" in methods and labels["n"][-1] > MAX_ONLINE_N:
         raise SettingError("grid.n", f"past the limit of online CD; use {MAX_ONLINE_N:,} or less")
     if "exact" in methods and not has_exact_theory(design.model):
-        raise SettingError(
-            key("method"), "exact gradients need a model that can be enumerated; use a smaller one"
-        )
+        raise SettingError(key("method"), "exact gradients need a model that can be enumerated; use a smaller one")
     if methods != {"online"} and not given("steps"):
         raise SettingError("cd.steps", "missing; add steps = 2000")
 
 
-def _check_horizons(design: Design, labels: Labels, key: Key, given: Callable[[str], bool]) -> None:
-    if given("burn_in") and given("burn_in_fraction"):
+def _check_horizons(design: Design, labels: Labels, key: Key) -> None:
+    if any(labels["burn_in"]) and any(labels["burn_in_fraction"]):
         raise SettingError(key("burn_in_fraction"), "burn_in is set too; keep one of the two")
     steps, power, batch, n = (labels[name] for name in ("steps", "steps_power", "batch", "n"))
     shortest = min(horizon(method, steps[0], power[0], batch[-1], n[0]) for method in labels["method"])
     longest = max(horizon(method, steps[-1], power[-1], batch[0], n[-1]) for method in labels["method"])
     if longest > MAX_STEPS:
-        raise SettingError(
-            key("steps_power"), f"the longest run is past the limit of {MAX_STEPS:,} steps; lower it"
-        )
+        raise SettingError(key("steps_power"), f"the longest run is past the limit of {MAX_STEPS:,} steps; lower it")
     if (burn_in := labels["burn_in"][-1]) > shortest:
         fix = "lower it, or raise steps" if shortest == steps[0] else "lower it, or use burn_in_fraction"
         raise SettingError(key("burn_in"), f"{burn_in} is past the horizon of {shortest} steps; {fix}")
@@ -78,9 +70,7 @@ def _check_horizons(design: Design, labels: Labels, key: Key, given: Callable[[s
             if schedule:
                 check_steps(schedule, longest, latest)
             elif not has_exact_theory(design.model) and design.model.dimension > MAX_SAMPLED_PARAMETERS:
-                raise SettingError(
-                    "auto", f"it serves up to {MAX_SAMPLED_PARAMETERS} parameters; give eta0 yourself"
-                )
+                raise SettingError("auto", f"it serves up to {MAX_SAMPLED_PARAMETERS} parameters; give eta0 yourself")
 
 
 def _check_boundary(design: Design, labels: Labels, key: Key) -> None:
@@ -95,27 +85,21 @@ def _check_boundary(design: Design, labels: Labels, key: Key) -> None:
     ball = Boundary.of(design.model, "project", labels["radius"][0])
     for init, truth in itertools.product(set(labels["init"]) - {"mle"}, design.truths):
         if not ball.contains(design.population_start({"init": init, "truth": truth})):
-            raise SettingError(
-                key("init"), "the start lies outside the boundary; move it, or raise the radius"
-            )
+            raise SettingError(key("init"), "the start lies outside the boundary; move it, or raise the radius")
 
 
 def _check_model_size(design: Design, labels: Labels, key: Key) -> None:
     model = design.model
     if model.enumerable:
         return
-    most = MAX_DATASET_BYTES // (
-        model.site_count * (1 if isinstance(model, DiscreteModel) else np.float64().itemsize)
-    )
+    most = MAX_DATASET_BYTES // (model.site_count * (1 if isinstance(model, DiscreteModel) else np.float64().itemsize))
     for name, address in (("n", "grid.n"), ("batch", key("batch"))):
         if labels[name][-1] > most:
             raise SettingError(
                 address, f"past the limit for a model whose data are held one by one; use {most:,} or less"
             )
     if "mle" in labels["init"] and not has_exact_theory(model):
-        raise SettingError(
-            key("init"), 'the MLE needs a model that can be enumerated; use "zeros" or a vector'
-        )
+        raise SettingError(key("init"), 'the MLE needs a model that can be enumerated; use "zeros" or a vector')
 
 
 def _check_diagnosis(design: Design, labels: Labels) -> None:

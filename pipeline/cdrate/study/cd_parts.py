@@ -46,9 +46,7 @@ def parse_model(entries: dict[str, Any], folder: Path) -> Model:
     family = take(entries, "family", 'family = "fvbm"')
     with under("family"):
         if is_reference(family) and not isinstance(family := load_reference(family, folder), Family):
-            raise InputError(
-                "that object is not a cdrate.Family; define it as cdrate.Family(sites, values, phi)"
-            )
+            raise InputError("that object is not a cdrate.Family; define it as cdrate.Family(sites, values, phi)")
         kind = CustomModel if isinstance(family, Family) else choose(family, FAMILIES)
     check_keys(entries, ["theta", *(() if kind is CustomModel else kind.model_fields)])
     if kind is CustomModel:
@@ -65,9 +63,7 @@ def parse_vector(given: object, model: Model) -> Floats:
     vector = np.array([as_real(value) for value in as_list(given)])
     if len(vector) != model.dimension:
         names = ", ".join(model.param_names[:6]) + (", ..." if model.dimension > 6 else "")
-        raise InputError(
-            f"has {len(vector)} values, but this model has {model.dimension} parameters; give ({names})"
-        )
+        raise InputError(f"has {len(vector)} values, but this model has {model.dimension} parameters; give ({names})")
     if np.abs(vector).max() > MAX_THETA:
         raise InputError(f"a value is past the limit; keep each within {MAX_THETA:g} of zero")
     return vector
@@ -87,7 +83,7 @@ def parse_kernel(given: Any, model: Model, folder: Path) -> AnyKernel:
 def parse_schedule(given: Any, folder: Path) -> Schedule | None:
     """None stands for { auto = true }."""
     if is_reference(given) or callable(given):
-        return CustomSchedule(function=_function(given, folder))
+        return CustomSchedule.of(_function(given, folder))
     if not isinstance(given, dict):
         raise InputError(
             f'{show(given)} is not a schedule; write {{ eta0 = 1.0 }}, {{ auto = true }} or "file.py:name"'
@@ -112,9 +108,7 @@ def check_steps(schedule: Schedule, horizon: int, burn_in: int) -> None:
     for at in np.flatnonzero(~np.isfinite(rates))[:1]:
         raise SettingError("", f"the step at t = {t[at]:.0f} is infinite; lower eta0 or raise the offset")
     if not rates[t == max(burn_in, 1)][0] > 0:
-        raise SettingError(
-            "", "the step is zero at the burn-in, so nothing can be averaged; make it decay more slowly"
-        )
+        raise SettingError("", "the step is zero at the burn-in, so nothing can be averaged; make it decay more slowly")
 
 
 def _function(given: Any, folder: Path) -> Any:

@@ -48,9 +48,7 @@ def seed_axis(given: object) -> Axis:
 
 def check_size(axes: Iterable[Axis]) -> None:
     if (cells := math.prod(map(len, axes))) > MAX_CELLS:
-        raise SettingError(
-            "grid", f"{cells:,} cells are past the limit of {MAX_CELLS:,}; use fewer seeds or values"
-        )
+        raise SettingError("grid", f"{cells:,} cells are past the limit of {MAX_CELLS:,}; use fewer seeds or values")
 
 
 def seeds_json(axis: Axis) -> int | list[int]:

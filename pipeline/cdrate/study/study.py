@@ -83,9 +83,7 @@ class Study:
         layout = self._experiment.layout
         seeds = layout.axis("seed")
         if not isinstance(seeds.labels, range) or len(seeds) < 10:
-            raise InputError(
-                "it grows a count of seeds; set grid.seeds to a count of 10 or more for the first round"
-            )
+            raise InputError("it grows a count of seeds; set grid.seeds to a count of 10 or more for the first round")
         if precision.max_seeds < len(seeds):
             raise SettingError("max_seeds", f"it is below grid.seeds; use {len(seeds)} or more")
         if layout.size // len(seeds) * precision.max_seeds > MAX_CELLS:
@@ -129,7 +127,5 @@ def _file_name(value: object) -> str:
     """The name becomes part of paths under results/, on any system."""
     name = as_label(value)
     if name.startswith(".") or name != name.strip() or set(name) & set("/\\:") or len(name.encode()) > 200:
-        raise InputError(
-            f"{show(name)} cannot name a folder under results/; drop any /, \\, : and leading dot"
-        )
+        raise InputError(f"{show(name)} cannot name a folder under results/; drop any /, \\, : and leading dot")
     return name

@@ -19,9 +19,7 @@ Finding = tuple[bool | None, str]
 UNKNOWN = "the model has too many states to enumerate"
 
 
-def audit(
-    design: Design, point: Point, schedule: Schedule, constants: Constants | None
-) -> list[dict[str, Any]]:
+def audit(design: Design, point: Point, schedule: Schedule, constants: Constants | None) -> list[dict[str, Any]]:
     findings = {
         "A1": _bounded(design),
         "A2": _compact(design, point),
@@ -37,9 +35,7 @@ def audit(
         findings["algorithm"] = False, 'the theorem is about rule (11), which is boundary = "freeze"'
     else:
         findings["algorithm"] = True, "full-batch CD with rule (11) and the eta-weighted average"
-    return [
-        {"assumption": name, "holds": holds, "detail": detail} for name, (holds, detail) in findings.items()
-    ]
+    return [{"assumption": name, "holds": holds, "detail": detail} for name, (holds, detail) in findings.items()]
 
 
 def _bounded(design: Design) -> Finding:
@@ -87,11 +83,7 @@ def _gap(design: Design, point: Point, constants: Constants | None) -> Finding:
     if isinstance(design.model, GaussianMean):
         return True, "Gibbs sampling of a Gaussian has the same spectral gap at every theta"
     if point["kernel"] == "metropolis":
-        if (
-            point["radius"] is not None
-            and not isinstance(design.model, CustomModel)
-            and design.model.family != "potts"
-        ):
+        if point["radius"] is not None and not isinstance(design.model, CustomModel) and design.model.family != "potts":
             return False, "Theta holds theta = 0, where Metropolis on binary sites is periodic"
         return None, UNKNOWN
     return True, f"Gibbs sampling with positive conditionals has a gap, of unknown size: {UNKNOWN}"

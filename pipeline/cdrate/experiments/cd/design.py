@@ -67,9 +67,7 @@ class Design:
         key = ("auto", *(point[name] for name in ("truth", "kernel", "m", "method", "init")))
         if key not in self.known:
             kernel, sampler = self.kernels[point["kernel"]], self.sampler(point["truth"])
-            self.known[key] = auto_schedule(
-                kernel, point["m"], point["method"], sampler, self.population_start(point)
-            )
+            self.known[key] = auto_schedule(kernel, point["m"], point["method"], sampler, self.population_start(point))
         return self.known[key]
 
     def settings(self, point: Point) -> RunSettings:

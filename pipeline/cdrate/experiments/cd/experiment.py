@@ -46,9 +46,7 @@ class CdExperiment(Experiment):
         self.design, model = design, design.model
         labels = {axis.name: axis.labels for axis in design.axes}
         longest = max(
-            horizon(
-                method, labels["steps"][-1], labels["steps_power"][-1], labels["batch"][0], labels["n"][-1]
-            )
+            horizon(method, labels["steps"][-1], labels["steps_power"][-1], labels["batch"][0], labels["n"][-1])
             for method in labels["method"]
         )
         self.sampled = isinstance(model, DiscreteModel) and not model.enumerable
@@ -95,12 +93,8 @@ class CdExperiment(Experiment):
         if design.diagnose:
             assert isinstance(design.model, DiscreteModel)
             constants = design.constants(point)
-            proof = Proof(
-                design.model, settings, truth, point["radius"], constants, design.gamma, design.beta
-            )
-        return Row(
-            settings, cheapest_path(settings, point["n"])[0], dataset_key, digest(dataset_key, chain), proof
-        )
+            proof = Proof(design.model, settings, truth, point["radius"], constants, design.gamma, design.beta)
+        return Row(settings, cheapest_path(settings, point["n"])[0], dataset_key, digest(dataset_key, chain), proof)
 
     def cost(self, point: Point) -> float:
         design, settings, n = self.design, self.design.settings(point), point["n"]
@@ -127,9 +121,7 @@ class CdExperiment(Experiment):
         if design.limits or point["init"] == "mle":
             mle = maximum_likelihood(model, dataset, truth)
         start = self._start(point, settings, mle)
-        run: Iterable[Block] = simulate(
-            settings, dataset, start, stream("chain", row.chain_key, seed), row.path
-        )
+        run: Iterable[Block] = simulate(settings, dataset, start, stream("chain", row.chain_key, seed), row.path)
         observer = Observer(row.proof, dataset, mle.theta) if row.proof and mle.theta is not None else None
         run = observer.watch(run) if observer else run
         summary = summarise(settings, truth, run if record is None else _recorded(run, record))
@@ -137,8 +129,7 @@ class CdExperiment(Experiment):
             mple = maximum_pseudo_likelihood(model, dataset, truth if mle.theta is None else mle.theta)
             limit = run_limit(settings, dataset, summary.theta_last, mle, mple)
         values: Values = {
-            name: getattr(summary, name)
-            for name in ("delta", "theta_bar", "movement", "freezes", "last_freeze")
+            name: getattr(summary, name) for name in ("delta", "theta_bar", "movement", "freezes", "last_freeze")
         }
         values["distance"] = self._on_ladder(summary.distance)
         for name, estimate in (("limit", limit), ("mle", mle), ("mple", mple)):
@@ -207,9 +198,7 @@ class CdExperiment(Experiment):
             columns["distance"] = np.linalg.norm(errors, axis=1)
         columns["frozen"] = np.concatenate([block.frozen for block in record])
         series = {"theta": np.concatenate([block.iterates for block in record]), "theta_bar": truth + errors}
-        for (name, values), (j, param) in itertools.product(
-            series.items(), enumerate(self.design.model.param_names)
-        ):
+        for (name, values), (j, param) in itertools.product(series.items(), enumerate(self.design.model.param_names)):
             columns[f"{name}[{param}]"] = values[:, j]
         return outcome, columns
 

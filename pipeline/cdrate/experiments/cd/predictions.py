@@ -74,9 +74,7 @@ class Predictor:
         if design.schedules[point["schedule"]] is None:
             record["notes"].append(f"the automatic schedule is eta_t = {settings.schedule.formula()}")
         if not settings.boundary.contains(design.truths[point["truth"]]):
-            record["warnings"].append(
-                "theta* lies outside the boundary, so no run can reach it; raise the radius"
-            )
+            record["warnings"].append("theta* lies outside the boundary, so no run can reach it; raise the radius")
         if point["init"] == "truth":
             record["notes"].append("runs that start at the truth and stop early flatter the error")
         try:
@@ -123,9 +121,7 @@ class Predictor:
 
     def _add_limit_law(self, record: Record, point: Point) -> None:
         if not has_exact_theory(self.design.model):
-            record["notes"].append(
-                "the model has too many states to enumerate: no covariance or horizon is predicted"
-            )
+            record["notes"].append("the model has too many states to enumerate: no covariance or horizon is predicted")
             return
         if point["method"] == "online":
             record["notes"].append("online CD has no limit, so no covariance or horizon is predicted")
@@ -145,9 +141,7 @@ class Predictor:
             entry |= {name: value / math.sqrt(entry["n"]) for name, value in scaled.items()}
         self._add_horizon(record, point, sandwich, drift, self.flow(*key, point["init"]))
 
-    def _add_horizon(
-        self, record: Record, point: Point, sandwich: Sandwich, drift: Drift, flow: Flow
-    ) -> None:
+    def _add_horizon(self, record: Record, point: Point, sandwich: Sandwich, drift: Drift, flow: Flow) -> None:
         design, floors = self.design, {}
         suggested = design.chosen_schedule(point)
         for entry in record["by_n"]:
@@ -166,9 +160,7 @@ class Predictor:
         record["suggested_schedule"] = suggested.identity() | {"formula": suggested.formula()}
         record["warnings"] += _horizon_warnings(record["by_n"], settings, suggested, sandwich.rates[-1])
 
-    def _floor(
-        self, point: Point, settings: RunSettings, drift: Drift, flow: Flow
-    ) -> tuple[float, float, float]:
+    def _floor(self, point: Point, settings: RunSettings, drift: Drift, flow: Flow) -> tuple[float, float, float]:
         model = self.design.model
         floor, bias, unfinished = flow.at_horizon(settings, self.clock(settings.schedule))
         states = model.state_count if isinstance(model, DiscreteModel) else 1
@@ -179,19 +171,13 @@ class Predictor:
         return floor, bias, unfinished
 
 
-def _horizon_warnings(
-    by_n: list[Record], settings: RunSettings, suggested: Schedule, fastest: float
-) -> list[str]:
+def _horizon_warnings(by_n: list[Record], settings: RunSettings, suggested: Schedule, fastest: float) -> list[str]:
     warnings, late = [], [entry for entry in by_n if not entry["converges"]]
     if settings.schedule.rate(settings.first_averaged) * fastest > 2 and settings.burn_in:
         warnings.append(f"the step at the burn-in is above {2 / fastest:.2g}, the largest stable one")
     if late:
         worst, parameters = late[-1], suggested.model_dump()
-        floor = (
-            f" and `delta` will level off near {worst['floor']:.3g}"
-            if worst["floor"] > worst["median"]
-            else ""
-        )
+        floor = f" and `delta` will level off near {worst['floor']:.3g}" if worst["floor"] > worst["median"] else ""
         warnings.append(
             f"runs will not converge at {len(late)} of {len(by_n)} values of n{floor}: at n = {worst['n']:,} this "
             f"schedule needs a burn-in of {steps_text(worst['log10_steps_needed'])} steps, and "

@@ -1,0 +1,63 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+STUDIES := $(basename $(notdir $(wildcard studies/*.toml)))
+ONE_CORE := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+
+.PHONY: study results test lint verify test-cluster test-install bench
+
+## Run studies/rate.toml, print its verdict, and write its figures and report.
+study: $(VENV)/.installed
+	$(BIN)/cdrate run studies/rate.toml
+	$(BIN)/cdrate plot results/rate.zarr & plot=$$!; \
+	report=$$($(BIN)/cdrate report results/rate.zarr) && wait $$plot && echo "Report: $$report"
+
+## Regenerate what is committed under results/: all of it, or one study with `make results-kernels`.
+results: $(addprefix results-,$(STUDIES))
+
+results-%: $(VENV)/.installed
+	$(BIN)/cdrate run studies/$*.toml
+	$(BIN)/cdrate fit results/$*.zarr --out results/$*
+	$(BIN)/cdrate plot results/$*.zarr
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest -n 2 -q
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+## Slow statistical checks, each with a numeric verdict.
+verify: $(VENV)/.installed-dev
+	$(BIN)/pytest -q -s tests/verification
+
+## A real SLURM, a real S3 server and a really full disk, on loopback. Needs root, slurm-wlm and munge.
+test-cluster: $(VENV)/.installed-dev .venv-moto/.installed
+	MOTO_SERVER=$(abspath .venv-moto/bin/moto_server) $(BIN)/pytest -v tests/cluster
+
+## Install from a wheel and from a git URL, outside the checkout, and run a study there.
+test-install: $(VENV)/.installed-dev
+	$(BIN)/pytest -v tests/installation
+
+bench: $(VENV)/.installed-dev
+	for script in tests/benchmarks/bench_*.py; do $(ONE_CORE) PYTHONPATH=tests $(BIN)/python $$script || exit 1; done
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cdrate needs Python 3.11 or newer: set PYTHON=")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[dev]'
+	touch $@ $(VENV)/.installed
+
+# moto lives apart, so that its botocore need not suit s3fs.
+.venv-moto/.installed:
+	$(PYTHON) -m venv .venv-moto
+	.venv-moto/bin/python -m pip install --quiet 'moto[s3]' flask flask-cors
+	touch $@

@@ -1,0 +1,1 @@
+"""Fitting a family to the user's own observations."""

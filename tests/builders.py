@@ -1,0 +1,74 @@
+"""Small studies and runs for the tests."""
+
+import copy
+import json
+from pathlib import Path
+
+import numpy as np
+import tomli_w
+import xarray as xr
+
+import cdrate
+from cdrate.kernels import KERNELS
+from cdrate.learning.boundary import Boundary
+from cdrate.learning.settings import RunSettings
+from cdrate.schedules import Power
+
+REPOSITORY = Path(__file__).parents[1]
+# From an independent enumeration. States are in counting order, the first site most significant.
+EXACT = json.loads((REPOSITORY / "tests/fixtures/exact_values.json").read_text())
+PAPER_THETA = np.array([0.5, 1.0, 0.5])
+SMALL = {
+    "name": "small",
+    "model": {"family": "fvbm", "p": 2, "theta": [0.5, 1.0, 0.5]},
+    "grid": {"n": [100, 10_000], "m": [2], "seeds": 4},
+    "schedules": {"tuned": {"eta0": 200.0, "offset": 50}},
+    "cd": {"steps": 200, "burn_in": 100},
+}
+
+
+def settings(model, kernel="gibbs-random", m=1, steps=1, burn_in=0, schedule=None, rule="none", radius=None, **more):
+    kernel = KERNELS[kernel] if isinstance(kernel, str) else kernel
+    schedule = schedule or Power(eta0=1.0)
+    return RunSettings(model, kernel, m, schedule, steps, burn_in, Boundary.of(model, rule, radius), **more)
+
+
+def tables(**changes):
+    """SMALL with changes: `grid__n=[10]` sets one key, `model={...}` a whole table, and None removes."""
+    study = copy.deepcopy(SMALL)
+    for path, value in changes.items():
+        *outer, key = path.split("__")
+        table = study.setdefault(outer[0], {}) if outer else study
+        if value is None:
+            table.pop(key, None)
+        else:
+            table[key] = value
+    return study
+
+
+def study(**changes):
+    return cdrate.Study(**tables(**changes))
+
+
+def write_study(path, **changes):
+    path.write_text(tomli_w.dumps(tables(**changes)), encoding="utf-8")
+    return path
+
+
+def run(store, client, **changes):
+    return cdrate.run(study(**changes), store, client, progress=False)
+
+
+def same_cells(first, second):
+    """Bit for bit, by label."""
+    xr.testing.assert_equal(first, second.sel({name: first[name].values for name in first.indexes}))
+
+
+def within_errors(samples, expected, errors=4.5):
+    """The mean of the samples (one a row), in Monte Carlo standard errors."""
+    samples = np.asarray(samples)
+    error = samples.std(axis=0, ddof=1) / np.sqrt(len(samples))
+    assert np.all(np.abs(samples.mean(axis=0) - expected) <= errors * error + 1e-9), (
+        samples.mean(axis=0),
+        expected,
+    )

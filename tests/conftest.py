@@ -1,0 +1,57 @@
+import os
+import shutil
+import warnings
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "agg")
+
+import pytest
+from typer.testing import CliRunner
+
+from builders import run
+from cdrate.engine.clusters import local_cluster
+from processes import Processes
+
+
+@pytest.fixture(scope="session")
+def client():
+    """Two real worker processes, shared by the tests that do them no harm."""
+    with local_cluster(2, dashboard=False) as connection:
+        yield connection.client
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "cells.zarr"
+
+
+@pytest.fixture(scope="session")
+def _rate_store(client, tmp_path_factory):
+    path = tmp_path_factory.mktemp("rate") / "rate.zarr"
+    schedules = {"paper": {"eta0": 1.0}, "tuned": {"eta0": 200.0, "offset": 50}}
+    grid = {"n": [10**3, 10**5, 10**7, 10**9], "m": [2, 4], "seeds": 40}
+    with warnings.catch_warnings(action="ignore"):
+        run(path, client, name="rate", grid=grid, schedules=schedules, cd={"steps": 2000, "burn_in": 1000})
+    return path
+
+
+@pytest.fixture
+def rate_store(_rate_store, tmp_path):
+    """A copy of a small version of studies/rate.toml."""
+    return shutil.copytree(_rate_store, tmp_path / "rate.zarr")
+
+
+@pytest.fixture
+def processes(tmp_path):
+    started = Processes(tmp_path)
+    yield started
+    started.end_all()
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """The commands in this process, for speed. An error that `main` would print is raised."""
+    from cdrate.cli.main import app
+
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)

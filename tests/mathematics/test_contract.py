@@ -1,0 +1,100 @@
+"""Every family under every kernel: stationarity, and each simulation path against the exact law."""
+
+import functools
+
+import numpy as np
+import pytest
+
+from builders import settings, within_errors
+from cdrate.exact.drift import table_drift
+from cdrate.kernels import KERNELS
+from cdrate.kernels.custom import MatrixKernel
+from cdrate.learning.dataset import Dataset
+from cdrate.learning.paths import open_path, step_costs
+from cdrate.learning.sampling import Sampler
+from cdrate.models import GaussianMean
+from cdrate.streams import stream
+from families import DISCRETE
+
+EVERY_PAIR = [(family, kernel) for family in DISCRETE for kernel in KERNELS]
+
+
+def matrix(model, kernel, theta):
+    factors = kernel.factors(model.table, theta)
+    return functools.reduce(np.matmul, [f if isinstance(f, np.ndarray) else f.toarray() for f in factors])
+
+
+def gradients(run, dataset, theta, path, count):
+    """Steps so small that theta stands still, scaled back up."""
+    eta, iterates = 1e-10, np.empty((count, len(theta)))
+    opened = open_path(path, run, dataset, stream(path))
+    opened.advance(theta.copy(), np.full(count, eta), np.empty((count, 0), int), iterates, np.zeros(count, bool))
+    return np.diff(np.vstack([theta, iterates]), axis=0) / eta
+
+
+def assert_exact_step_law(model, kernel, theta, n, paths=None):
+    dataset = Sampler.choose(model, -theta).draw(n, stream("data"))
+    run, phi, weights = settings(model, kernel, m=3), model.table.phi, dataset.frequencies
+    power = np.linalg.matrix_power(matrix(model, kernel, theta), 3)
+    ends = power @ phi
+    mean = weights @ (phi - ends)
+    covariance = ((phi.T * (weights @ power)) @ phi - (ends.T * weights) @ ends) / n
+    for path in paths or {*step_costs(run, n), "numpy"}:
+        noise = gradients(run, dataset, theta, path, 400 if path == "numpy" else 3000) - mean
+        within_errors(noise, 0)
+        within_errors(noise[:, :, None] * noise[:, None, :] * n, covariance * n)
+
+
+@pytest.mark.parametrize(("family", "name"), EVERY_PAIR)
+def test_the_kernel_leaves_the_law_invariant(family, name):
+    model, theta = DISCRETE[family]
+    transition, law = matrix(model, KERNELS[name], theta), model.table.probabilities(theta)
+    assert transition.min() >= 0
+    np.testing.assert_allclose(transition.sum(axis=1), 1)
+    np.testing.assert_allclose(law @ transition, law, atol=1e-14)
+    flows = law[:, None] * transition
+    assert np.allclose(flows, flows.T) == (name != "gibbs-sweep")
+
+
+@pytest.mark.parametrize(("family", "name"), EVERY_PAIR)
+@pytest.mark.parametrize("scale", [1, 900])
+def test_the_compiled_drift_matches_the_matrix(family, name, scale):
+    model, theta = DISCRETE[family]
+    weights = model.table.probabilities(-theta)
+    moved = weights @ np.linalg.matrix_power(matrix(model, KERNELS[name], scale * theta), 2)
+    drift = table_drift(model.table, KERNELS[name], 2, weights)(scale * theta[None])[0]
+    np.testing.assert_allclose(drift, (weights - moved) @ model.table.phi, atol=1e-11)
+
+
+@pytest.mark.parametrize(("family", "name"), EVERY_PAIR)
+def test_every_path_has_the_exact_mean_and_covariance(family, name):
+    model, theta = DISCRETE[family]
+    assert_exact_step_law(model, KERNELS[name], theta, n=300)
+
+
+def test_a_users_kernel_has_the_exact_law():
+    model, theta = DISCRETE["custom"]
+    kernel = MatrixKernel.checked("lazy", lambda theta, states, law: (np.eye(len(law)) + law) / 2, model)
+    assert_exact_step_law(model, kernel, theta, n=300, paths=["counts_matrix"])
+
+
+@pytest.mark.parametrize("family", DISCRETE)
+def test_datasets_follow_the_model(family):
+    model, theta = DISCRETE[family]
+    sampler, rng = Sampler.choose(model, theta), stream(family)
+    draws = [sampler.draw(10**12, rng) for _ in range(300)]
+    assert {dataset.n for dataset in draws} == {10**12}
+    within_errors([1e6 * (dataset.frequencies - model.table.probabilities(theta)) for dataset in draws], 0)
+
+
+@pytest.mark.parametrize("name", ["gibbs-random", "gibbs-sweep"])
+def test_the_gaussian_is_stationary_and_has_its_closed_form_drift(name):
+    model, theta, rng = GaussianMean(rho=0.7), np.array([1.0, -2.0]), stream(name)
+    states = model.sample(theta, 50_000, rng)
+    KERNELS[name].transition(model, theta, states, rng)
+    within_errors(states, theta)
+    within_errors((states - theta)[:, :, None] * (states - theta)[:, None, :], model.covariance)
+    dataset = Dataset.of(model, model.sample(-theta, 100, rng))
+    shrink = np.eye(2) - np.linalg.matrix_power(model.contraction(name == "gibbs-sweep"), 2)
+    expected = model.precision @ shrink @ (dataset.states.mean(axis=0) - theta)
+    within_errors(gradients(settings(model, name, m=2), dataset, theta, "numpy", 500), expected)

@@ -1,0 +1,185 @@
+"""Real drivers and workers that die, and disks that fill. Each outcome must equal an uninterrupted run."""
+
+import errno
+import itertools
+import json
+import random
+import resource
+import shutil
+import signal
+import sys
+import threading
+
+import numpy as np
+import psutil
+import pytest
+import xarray as xr
+
+import cdrate
+from builders import run, same_cells, write_study
+from cdrate.engine.batch import compute_batch
+from cdrate.store.location import locate
+from cdrate.store.lock import StoreLock
+from cdrate.store.writer import Request, hold
+from processes import cells_done, is_alive, listening_hosts, wait_until
+from toy import Toy, before_each_change, cheap, run_experiment
+
+SLOW_STUDY = {"grid__seeds": 150, "cd": {"steps": 30_000}}
+
+
+def assert_uninterrupted(store, but=()):
+    ds = xr.open_zarr(store).compute()
+    expected = np.array([[cheap(n, seed) for seed in ds.seed.values] for n in ds.n.values])
+    expected[0, list(but)] = np.nan
+    np.testing.assert_array_equal(ds.value, expected)
+    assert ds.done.all() and cdrate.status(store)["damaged"] == []
+    assert not list(store.parent.glob(".*.work")) and not list(store.rglob("*.partial"))
+
+
+def committed(store):
+    try:
+        done = cdrate.open(store).done
+    except cdrate.CdrateError:
+        return set()
+    return {f"{n} {seed}" for n, seed in done.to_series().loc[lambda flags: flags].index}
+
+
+def without_dask(experiment, store):
+    with hold(locate(store), print) as writer:
+        todo = writer.prepare(Request(experiment.layout, {"name": "toy"}), dict, overwrite=False)
+        for cells in writer.chunk_order(todo):
+            if len(cells):
+                writer.commit([compute_batch(experiment, cells).results])
+    return int(todo.sum())
+
+
+@pytest.mark.parametrize("growing", [False, True])
+def test_the_disk_may_fill_at_every_single_change(tmp_path, monkeypatch, growing):
+    """From that change on nothing works, clean-ups included, so this stands for sudden death as well."""
+    monkeypatch.setattr("cdrate.store.format.CHUNK_CELLS", 8)
+    monkeypatch.setattr("cdrate.store.lock._is_running", lambda record: False)  # the "dead" driver is this process
+    without_dask(Toy(seeds=3), tmp_path / "start/cells.zarr")
+    grown, limit = Toy(n=(10, 100, 1000), seeds=4), [None, None]
+
+    def stop_from_the_limit_on():
+        if limit[0] is not None and next(limit[1]) >= limit[0]:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    before_each_change(stop_from_the_limit_on, monkeypatch.setattr)
+    for changes in itertools.count():
+        store = tmp_path / f"{changes}/cells.zarr"
+        if growing:
+            shutil.copytree(tmp_path / "start", store.parent)
+        limit[:] = changes, itertools.count()
+        try:
+            without_dask(grown, store)
+            break
+        except cdrate.RunError as error:
+            assert "No space left" in str(error)
+        limit[0] = None
+        assert without_dask(grown, store) <= (6 if growing else 12)
+        assert_uninterrupted(store)
+    assert changes > 25
+
+
+def test_seeded_kills_of_the_driver(store, client, processes, tmp_path):
+    log, rng, safe = tmp_path / "computed.log", random.Random(1), set()
+    log.touch()
+    for sizes, seeds in (([10, 1000], 30), ([10, 100, 1000], 40)):
+        options = {
+            "toy": {"n": sizes, "seeds": seeds, "log": str(log)},
+            "scheduler": client.scheduler.address,
+        }
+        # A build takes about 30 changes, and a commit 4 more: these points fall in builds, swaps and commits.
+        for point in (rng.randint(2, 14), rng.randint(18, 26), rng.randint(4, 12), rng.randint(4, 8)):
+            if processes.toy(store, **options, kill_at_change=point).wait() == 0:
+                break
+            assert not safe & set(log.read_text().splitlines())
+            log.write_text("")
+        assert processes.toy(store, **options).wait() == 0
+        assert not safe & set(log.read_text().splitlines())
+        assert_uninterrupted(store)
+        safe = committed(store)
+        log.write_text("")
+    assert sum(process.returncode == -signal.SIGKILL for process in processes.started) >= 6
+
+
+def test_signals_leave_no_process_and_lose_no_cell(store, client, processes, tmp_path):
+    path, done = write_study(tmp_path / "slow.toml", **SLOW_STUDY), 0
+    for number in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
+        driver = processes.cdrate("run", path, "--store", store, "--workers", 1)
+        wait_until(lambda done=done: cells_done(store) > done)
+        family = psutil.Process(driver.pid).children(recursive=True)
+        assert len(family) >= 2 and listening_hosts([*family, psutil.Process(driver.pid)]) == {"127.0.0.1"}
+        if number == signal.SIGKILL:
+            with pytest.raises(cdrate.InputError, match=f"in use by another driver, process {driver.pid} "):
+                run(store, client, **SLOW_STUDY)
+            with pytest.warns(cdrate.CdrateWarning, match="partial"):
+                assert cdrate.fit_rate(cdrate.open(store))["pending"].max() > 0
+            assert str(driver.pid) in cdrate.status(store)["driver"] and xr.open_zarr(store).done.any()
+        driver.send_signal(number)
+        assert driver.wait() == (-number if number == signal.SIGKILL else 1), driver.output()
+        assert f"{done:,} already done" in driver.output() and "Traceback" not in driver.output()
+        wait_until(lambda family=family: not any(map(is_alive, family)), 20)
+        done = cells_done(store)
+    same_cells(run(store, client, **SLOW_STUDY), run(tmp_path / "whole.zarr", client, **SLOW_STUDY))
+
+
+def test_failures_stay_local(store, tmp_path):
+    faults = {3: "raise", 8: "die", 15: "die once"}
+    run_experiment(Toy(faults=faults, log=str(tmp_path / "log")), store, count=2)
+    assert_uninterrupted(store, but=[3, 8])
+    reasons = {failure["example"]: failure["reason"] for failure in cdrate.status(store)["failures"]}
+    assert reasons["n=10 seed=3"] == "ZeroDivisionError: poisoned" and "killed its worker" in reasons["n=10 seed=8"]
+    assert run_experiment(Toy(), store, count=1).cells == 0
+    assert run_experiment(Toy(), store, count=1, retry_failed=True).cells == 2
+    assert_uninterrupted(store)
+    assert (cdrate.open(store).reason == "").all()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_a_real_write_failure_stops_the_run_cleanly(store, client, processes):
+    options = {"toy": {"seeds": 1500, "seconds": 0.004}, "scheduler": client.scheduler.address}
+    driver = processes.toy(store, **options)
+    wait_until(lambda: cells_done(store))
+    psutil.Process(driver.pid).rlimit(resource.RLIMIT_FSIZE, (6000, 6000))
+    assert driver.wait() == 1 and "storage failed" in driver.output()
+    kept = cells_done(store)
+    assert run_experiment(Toy(seeds=1500), store, client=client).cells == 3000 - kept < 3000
+    assert_uninterrupted(store)
+
+
+def test_a_driver_on_another_host_is_judged_by_its_heartbeat(store, monkeypatch):
+    monkeypatch.setattr("cdrate.store.lock.SILENCE_SECONDS", 1.5)
+    monkeypatch.setattr("cdrate.store.lock.HEARTBEAT_SECONDS", 0.1)
+    far = StoreLock(locate(store), print)
+    far.record |= {"machine": "elsewhere", "host": "node7"}
+    with far:
+        with pytest.raises(cdrate.InputError, match="on node7"):
+            StoreLock(locate(store), print).__enter__()
+        far.released.set()  # as if suspended
+        far.heart.join()
+        with StoreLock(locate(store), print), pytest.raises(cdrate.RunError, match="took the store over"):
+            far.check()
+
+
+def test_of_many_drivers_that_find_a_dead_lock_one_wins(store):
+    dead = StoreLock(locate(store), print)
+    dead.work.create("lock.1", json.dumps(dead.record | {"born": -1e6}).encode())
+    winners, losers, barrier = [], [], threading.Barrier(8)
+
+    def contend():
+        lock = StoreLock(locate(store), print)
+        barrier.wait()
+        try:
+            winners.append(lock.__enter__())
+        except cdrate.InputError:
+            losers.append(lock)
+
+    threads = [threading.Thread(target=contend) for _ in range(8)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert (len(winners), len(losers)) == (1, 7)
+    winners[0].__exit__()

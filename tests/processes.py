@@ -1,0 +1,114 @@
+"""Real processes for the fault tests. Only those started here are ever signalled."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+import cdrate
+
+TESTS = Path(__file__).parent
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return result
+
+
+def cells_done(store):
+    try:
+        return cdrate.status(store)["done"]
+    except cdrate.InputError:
+        return 0
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def listening_hosts(members):
+    connections = [connection for member in members if is_alive(member) for connection in member.net_connections()]
+    return {connection.laddr.ip for connection in connections if connection.status == psutil.CONN_LISTEN}
+
+
+class Processes:
+    def __init__(self, folder):
+        self.folder, self.started = folder, []
+
+    def start(self, *command, cwd=None, **environment):
+        log = self.folder / f"process-{len(self.started)}.log"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                list(map(str, command)),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd=cwd or self.folder,
+                env=os.environ | environment,
+            )
+        process.output = log.read_text
+        self.started.append(process)
+        return process
+
+    def cdrate(self, *arguments, **environment):
+        return self.start(sys.executable, "-m", "cdrate", *arguments, **environment)
+
+    def toy(self, store, **options):
+        return self.start(sys.executable, TESTS / "toy.py", store, json.dumps(options))
+
+    def scheduler(self, *options, **environment):
+        file = self.folder / "scheduler.json"
+        loopback = (
+            "--host",
+            "127.0.0.1",
+            "--port",
+            0,
+            "--no-dashboard",
+            "--dashboard-address",
+            "127.0.0.1:0",
+        )
+        process = self.start(
+            sys.executable,
+            "-m",
+            "dask",
+            "scheduler",
+            *loopback,
+            "--scheduler-file",
+            file,
+            *options,
+            **environment,
+        )
+        wait_until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
+        return process, file
+
+    def worker(self, file, **environment):
+        """In an empty folder of its own, so that it sees none of the study's files."""
+        home = self.folder / f"worker-{len(self.started)}"
+        home.mkdir()
+        loopback = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+        address = json.loads(file.read_text())["address"]
+        command = (sys.executable, "-m", "dask", "worker", address, "--nthreads", 1, "--no-nanny", *loopback)
+        return self.start(*command, cwd=home, **environment)
+
+    def end_all(self):
+        for process in reversed(self.started):
+            if process.poll() is None:
+                process.kill()
+            process.wait()

@@ -1,0 +1,128 @@
+"""The fit and its verdicts, on curves whose truth is known."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy import stats
+
+import cdrate
+from cdrate.analysis.bootstrap import Statistic
+from synthetic import SIZES, errors
+
+
+def fit(data, **options):
+    return cdrate.fit_rate(data, **options).iloc[0]
+
+
+@pytest.mark.parametrize(
+    ("curve", "seeds", "verdict"),
+    [
+        (SIZES**-0.5, 200, "faster-than-bound"),
+        (SIZES ** (-1 / 3), 200, "matches-bound"),
+        (SIZES**-0.2, 200, "slower-than-bound"),
+        (SIZES**-0.5 + 1e-3, 200, "not-a-power-law"),
+        (SIZES**-0.5 * (1 + 5 * SIZES**-0.5), 20_000, "faster-than-bound"),
+        (SIZES**-0.5 * (1 - 3 * SIZES**-0.5), 20_000, "faster-than-bound"),
+        (SIZES**-0.5, 3, "inconclusive"),
+    ],
+)
+def test_verdicts(curve, seeds, verdict):
+    found = fit(errors(curve, seeds))
+    assert found["verdict"] == verdict and not found["convergence_checked"]
+
+
+def test_a_short_noisy_range_is_inconclusive():
+    sizes = np.array([100, 120, 150])
+    assert fit(errors(sizes**-0.4, 20, sizes=sizes))["verdict"] == "inconclusive"
+
+
+def test_a_noiseless_line_and_its_envelope():
+    found = fit(errors(7 * SIZES**-0.5, 10, noise=0))
+    assert list(found[["slope", "constant", "envelope"]]) == pytest.approx([-0.5, 7, 7 * 100 ** (-1 / 6)])
+    assert fit(errors(SIZES ** (-1 / 3), 10, noise=0))["verdict"] == "matches-bound"
+    noisy = errors(SIZES**-0.5, 50)
+    assert fit(noisy)["envelope_all_runs"] == pytest.approx(float((noisy * noisy.n ** (1 / 3)).max()))
+
+
+def test_the_floor_model_and_local_slopes():
+    data = errors(2 * SIZES**-0.5 + 0.004, 2000)
+    found, curve = fit(data), cdrate.rate_curve(data)
+    assert list(found[["floor_a", "floor_b", "floor_c"]]) == pytest.approx([2, 0.5, 0.004], rel=0.12)
+    assert found["floor_c_low"] > 0 and found["lack_of_fit_p"] < 1e-6
+    assert curve["local_slope"][0] < -0.45 and curve["local_slope"][5] > -0.1
+    assert curve["slope_from_here"][1] == found["slope_without_smallest"] > found["slope"]
+
+
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [
+        ("median", np.nanmedian),
+        (0.9, lambda x: np.nanquantile(x, 0.9)),
+        ("mean", np.nanmean),
+        ("rms", lambda x: np.nanmean(x**2) ** 0.5),
+    ],
+)
+def test_weighted_statistics_equal_numpys_on_the_resample(name, reference):
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random(900) < 0.1, np.nan, rng.random(900))
+    weights = rng.multinomial(900, np.full(900, 1 / 900), size=20)
+    expected = [reference(np.repeat(values, row)) for row in weights]
+    np.testing.assert_allclose(Statistic.parse(name).weighted(values[None], weights.astype(float))[:, 0], expected)
+
+
+def test_the_standard_error_of_a_mean():
+    data = errors(SIZES**-0.5, 500)
+    np.testing.assert_allclose(cdrate.rate_curve(data, statistic="mean")["se"], data.std("seed") / 500**0.5, rtol=0.07)
+
+
+def test_infinite_and_missing_runs_are_counted():
+    data = errors(SIZES**-0.5, 100)
+    data[0, :60], data[1, :5], data[2, :7] = np.inf, np.inf, np.nan
+    found = fit(data)
+    assert list(found[["attempted", "used", "infinite", "undetermined", "points"]]) == [700, 628, 65, 7, 6]
+    assert found["slope"] == pytest.approx(-0.5, abs=0.02) and "n = 100 left out" in found["note"]
+    assert fit(data * np.nan)["verdict"] == "inconclusive"
+
+
+def test_another_axis_and_bound_in_any_order():
+    data = errors(1 / SIZES, 100).rename(n="M").expand_dims(kind=["a", "b"]).isel(M=slice(None, None, -1)).T
+    table = cdrate.fit_rate(data, along="M", bound=-1)
+    assert list(table["kind"]) == ["a", "b"] and set(table["verdict"]) == {"matches-bound"}
+    with pytest.raises(cdrate.InputError, match="no dimension 'n'"):
+        cdrate.fit_rate(data)
+
+
+def test_a_stores_bare_delta_draws_a_warning(rate_store):
+    ds = xr.open_zarr(rate_store).sel(schedule="paper", m=2)
+    with pytest.warns(cdrate.CdrateWarning, match=r"fit_rate\(ds\)"):
+        assert fit(ds.delta)["verdict"] != "not-converged"
+    assert list(fit(ds)[["schedule", "m", "verdict", "convergence_checked"]]) == [
+        "paper",
+        2,
+        "not-converged",
+        True,
+    ]
+
+
+def test_without_limits_movement_still_shows_who_converged(rate_store):
+    ds = cdrate.open(rate_store)
+    table = cdrate.fit_rate(ds.assign(delta_limit=ds.delta_limit * np.nan), "delta")
+    assert list(table["verdict"]) == ["not-converged"] * 2 + ["faster-than-bound"] * 2
+    assert table["note"].str.contains("weaker").all()
+
+
+def test_comparisons_are_paired():
+    base = errors(SIZES**-0.5, 30)
+    ds = xr.concat([base, 2 * base, base * base.n**0.01], xr.Variable("m", [1, 2, 3])).to_dataset(name="delta")
+    doubled, tilted = (row for _, row in cdrate.compare_rates(ds).iterrows())
+    assert list(doubled[["constant_ratio_low", "constant_ratio_high", "slope_difference"]]) == pytest.approx([2, 2, 0])
+    assert list(tilted[["slope_difference_low", "slope_difference_high"]]) == pytest.approx([0.01, 0.01])
+
+
+def test_exceedance(rate_store):
+    ds = cdrate.open(rate_store).sel(m=2)
+    table = cdrate.exceedance(ds, gamma=0.1, K=1.2).set_index(["schedule", "n"])
+    over = int((ds.delta.sel(schedule="tuned", n=1000) >= 1.2 * 1000 ** (-0.8 / 3)).sum())
+    expected = [over / 40, *stats.binomtest(over, 40).proportion_ci()]
+    assert 0 < over < 40 and list(table.loc[("tuned", 1000), ["probability", "low", "high"]]) == pytest.approx(expected)
+    assert list(table.xs(10**9, level="n")["probability"]) == [1, 0]

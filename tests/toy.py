@@ -1,0 +1,93 @@
+"""An experiment whose cells cost next to nothing, and that can be told to misbehave.
+
+Run as a script, it is a driver for the fault tests: `toy.py STORE OPTIONS_AS_JSON`.
+"""
+
+import contextlib
+import itertools
+import json
+import math
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+from cdrate.engine.execute import Engine, Workers
+from cdrate.engine.progress import Reporter
+from cdrate.experiments.base import Experiment, Outcome
+from cdrate.layout import Axis, Layout, Variable
+from cdrate.store.location import LocalFolder, locate
+from cdrate.store.writer import Request, hold
+
+
+def cheap(n, seed):
+    return math.sin(seed + 1) / math.sqrt(n)
+
+
+class Toy(Experiment):
+    """`faults` maps a seed to "raise", "die" or "die once". Each computed cell is logged, if `log` is set."""
+
+    def __init__(self, n=(10, 1000), seeds=20, seconds=0.0, faults=None, log=None, numerics=1):
+        self.seconds, self.faults, self.log = seconds, {int(k): v for k, v in (faults or {}).items()}, log
+        axes = (Axis("n", "size", sorted(n)), Axis("seed", "seed", range(seeds)))
+        self.layout = Layout("toy", numerics, {}, axes, (), (Variable("value", "a cheap function"),))
+
+    def cost(self, point):
+        return self.seconds + 5e-6
+
+    def compute(self, point, earlier=None):
+        if self.log:
+            with open(self.log, "a") as log:
+                log.write(f"{point['n']} {point['seed']}\n")
+        fault = self.faults.get(point["seed"]) if point["n"] == 10 else None
+        if fault == "raise":
+            raise ZeroDivisionError("poisoned")
+        if fault == "die once" and not (marker := Path(f"{self.log}.died")).exists():
+            marker.touch()
+            fault = "die"
+        if fault == "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self.seconds:
+            time.sleep(self.seconds)
+        return Outcome({"value": cheap(point["n"], point["seed"])})
+
+    def pilot(self, point):
+        return self.cost(point)
+
+    def trajectory(self, point):
+        return self.compute(point), {}
+
+
+def run_experiment(experiment, store, retry_failed=False, overwrite=False, progress=False, **workers):
+    """The engine alone, without a study file. Returns its tally."""
+    reporter = Reporter(progress)
+    with hold(locate(store), reporter.say) as writer, contextlib.ExitStack() as stack:
+        engine = Engine(writer, Workers(dashboard=False, **workers), reporter, stack)
+        request = Request(experiment.layout, {"name": "toy"}, experiment.goal, retry_failed)
+        engine.complete(experiment, request, overwrite=overwrite)
+        return engine.tally
+
+
+def before_each_change(act, patch=setattr):
+    """Call `act` before every change to a local store's files, the lock's heartbeat aside."""
+
+    def wrap(original):
+        def changed(*arguments):
+            if not threading.current_thread().name.endswith("(_beat)"):
+                act()
+            return original(*arguments)
+
+        return changed
+
+    for name in ("write", "create", "delete", "clear", "adopt"):
+        patch(LocalFolder, name, wrap(getattr(LocalFolder, name)))
+
+
+if __name__ == "__main__":
+    options = json.loads(sys.argv[2])
+    if fatal := options.pop("kill_at_change", None):
+        changes = itertools.count(1)
+        before_each_change(lambda: next(changes) == fatal and os.kill(os.getpid(), signal.SIGKILL))
+    run_experiment(Toy(**options.pop("toy", {})), sys.argv[1], progress=True, **options)
