@@ -20,6 +20,9 @@ _MODULES = {
     "analysis.inference": ["compare_rates", "exceedance", "split_error"],
     "analysis.slack": ["proof_slack"],
     "reporting.plots": ["plot_compensated", "plot_exceedance", "plot_rate", "plot_trajectories"],
+    "trained": ["load_machine"],
+    "optimisers.dc": ["spd"],
+    "optimisers.inner": ["adagrad_solver", "gradient_solver"],
     "errors": ["CdrateError", "CdrateWarning", "DamagedStoreError", "InputError", "RunError"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

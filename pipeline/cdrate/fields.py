@@ -17,6 +17,7 @@ from cdrate.errors import InputError
 T = TypeVar("T")
 MAX_LIST = 1_000_000
 MAX_LABEL = 100
+JOINERS = dict.fromkeys((0xA0, 0x200C, 0x200D))  # invisible, but part of ordinary text
 
 
 class SettingError(InputError):
@@ -134,7 +135,7 @@ def as_flag(value: object) -> bool:
 
 
 def as_text(value: object) -> str:
-    if not isinstance(value, str) or not value.strip() or not value.isprintable():
+    if not isinstance(value, str) or not value.strip() or not value.translate(JOINERS).isprintable():
         raise InputError(f"{show(value)} is not usable text; write printable characters in quotes")
     return value
 

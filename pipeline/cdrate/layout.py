@@ -74,7 +74,9 @@ class Axis:
         return np.array([index.get(label, -1) for label in other.labels])
 
     def union(self, other: "Axis") -> "Axis":
-        if self.numeric:
+        if (self.positions(other) >= 0).all():
+            labels = self.labels
+        elif self.numeric:
             labels = ascending(np.union1d(self.array(), other.array()))
         else:
             labels = list(dict.fromkeys([*self.labels, *other.labels]))

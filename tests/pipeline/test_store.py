@@ -85,6 +85,13 @@ def test_growing_computes_only_new_cells(store, client, computed, small_chunks):
     assert list(xr.open_zarr(store).n) == grid["n"] and (store / "notes.txt").read_text() == "mine"
 
 
+def test_a_plain_resume_writes_nothing(store, client):
+    run(store, client, cd__burn_in=0)
+    before = {path: path.stat().st_mtime_ns for path in store.rglob("*")}
+    assert len(cdrate.fit_rate(run(store, client, cd__burn_in=0))) == 2
+    assert before == {path: path.stat().st_mtime_ns for path in store.rglob("*")}
+
+
 def test_corners_that_nobody_asked_for_are_not_unfinished(store, client, recwarn):
     run(store, client)
     run(store, client, grid={"n": [1000], "m": [4], "seeds": [9]})

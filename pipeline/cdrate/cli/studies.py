@@ -104,6 +104,8 @@ def run(
     if not dask.config.get("logging", None):  # Dask logs tracebacks of faults that we handle, or explain in a line
         for name in ("distributed", "tornado", "asyncio"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
+            for handler in logging.getLogger(name).handlers:
+                handler.setLevel(logging.CRITICAL)
     where = Workers(None, workers, scheduler, cluster, dashboard)
     dataset = complete(parsed, store, where, Reporter(not quiet), overwrite, retry_failed)
     print_summary(view_of(dataset))

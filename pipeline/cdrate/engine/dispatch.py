@@ -26,6 +26,7 @@ from cdrate.store.writer import StoreWriter
 COMMIT_SECONDS = 2.0
 SLOWEST_COMMIT_SECONDS = 30.0
 MAX_UNCOMMITTED_BYTES = 2**26
+SLOWEST_BYTES_A_SECOND = 2e5
 TASKS_PER_THREAD = 3
 STRIKES_TO_ISOLATE = 2
 WAITING_NOTICE_SECONDS = 30.0
@@ -66,22 +67,19 @@ class Dispatcher:
     def run(self, todo: Mask) -> None:
         self.batcher = Batcher(self.experiment, todo, self.writer.chunk_order(todo))
         self.commit_due, self.notice_due = time.monotonic() + COMMIT_SECONDS, time.monotonic() + 3
-        with (
-            shared(self.client, self.experiment) as task,
-            self.reporter.bar(int(todo.sum())) as update,
-            interrupts.deferred() as signals,
-        ):
+        with self.reporter.bar(int(todo.sum())) as update, interrupts.deferred() as signals:
             try:
-                self._loop(task, update, signals)
+                with shared(self.client, self.experiment) as task:
+                    try:
+                        self._loop(task, update, signals)
+                    finally:
+                        for future in self.flying:
+                            future.release()
             except (RunError, OSError) as error:
                 with contextlib.suppress(RunError):
                     self._commit()
                 raise error if isinstance(error, RunError) else self._lost(error) from None
-            else:
-                self._commit()
-            finally:
-                for future in self.flying:
-                    future.release()
+            self._commit()
 
     def _loop(self, task: Task, update: Callable[[int, float], None], signals: list[int]) -> None:
         while not signals:
@@ -91,12 +89,15 @@ class Dispatcher:
                 return
             with contextlib.suppress(queue.Empty):
                 self._collect(self.landed.get(timeout=0.25))
-            held = sum(len(results.cells) for results in self.uncommitted) * self.experiment.layout.cell_bytes
+            held = self._bytes(sum(len(results.cells) for results in self.uncommitted))
             if time.monotonic() > self.commit_due or held > MAX_UNCOMMITTED_BYTES:
                 self._submit(task)
                 self._commit()
             done = self.finished_cost + sum(self.partly_done.values())
             update(self.finished_cells, min(done / self.batcher.total_cost, 1.0))
+
+    def _bytes(self, cells: int) -> int:
+        return cells * self.experiment.layout.cell_bytes
 
     def _count_threads(self) -> None:
         now = time.monotonic()
@@ -129,7 +130,7 @@ class Dispatcher:
         batch = self.flying[future]
         try:
             # Bounded: if the result's worker has just died, Dask computes it again, which may take for ever.
-            answer: dict[str, Any] = future.result(timeout=1)
+            answer: dict[str, Any] = future.result(timeout=10 + self._bytes(len(batch.cells)) / SLOWEST_BYTES_A_SECOND)
         except TimeoutError:
             future.add_done_callback(self.landed.put)
             return

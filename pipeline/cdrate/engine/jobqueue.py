@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import dask
+from distributed import Status
 from pydantic import BeforeValidator
 
 from cdrate.engine.clusters import LOOPBACK, ONE_THREAD, OWN_CLUSTER_SETTINGS, Connection, connected
@@ -131,10 +132,9 @@ def batch_cluster(path: Path, dashboard: bool) -> Iterator[Connection]:
         raise InputError(f"{path}: kind: `{command}` is not on the PATH; run this on the cluster's submit host")
     with dask.config.set(OWN_CLUSTER_SETTINGS), contextlib.ExitStack() as stack:
         try:
-            cluster = stack.enter_context(cluster_class(**settings.arguments(dashboard)))
-            # Submitting the first job here makes a refusal visible; the adaptive loop would only log it.
-            cluster.scale(jobs=max(settings.min_jobs, 1))
-            cluster.sync(cluster._correct_state)
+            cluster = cluster_class(**settings.arguments(dashboard))
+            stack.callback(_close, cluster)
+            cluster.sync(_submit_first, cluster, max(settings.min_jobs, 1))
         except Exception as error:
             raise InputError(f"{path}: the first job was not submitted ({describe(error, 1500)})") from None
         client = stack.enter_context(connected(cluster))
@@ -152,3 +152,16 @@ def batch_cluster(path: Path, dashboard: bool) -> Iterator[Connection]:
             settings.max_jobs * settings.cores,
             cluster.dashboard_link if dashboard else None,
         )
+
+
+async def _submit_first(cluster: Any, jobs: int) -> None:
+    """Awaited here, a refusal raises. The adaptive loop would only log it, and wait for ever."""
+    cluster.scale(jobs=jobs)
+    await cluster._correct_state()
+
+
+def _close(cluster: Any) -> None:
+    for job in list(cluster._created):
+        if job.job_id is None:  # Dask asserts that every job has closed, even one that was refused
+            job.status = Status.closed
+    cluster.close()

@@ -27,7 +27,8 @@ class Clock:
     def __init__(self, schedule: Schedule) -> None:
         self.log_t, self.tau = np.array([-1.0]), np.array([0.0])
         start = math.log(EXACT_STEPS)
-        stretches = np.linspace(start, 30, 2000), np.linspace(30, 690, 2000)
+        grid = np.r_[np.linspace(start, 30, 2000, endpoint=False), np.linspace(30, 690, 2001)]
+        stretches = [grid[at : at + 101] for at in range(0, len(grid) - 1, 100)]
         # A user's function may be undefined past its horizon.
         with contextlib.suppress(InputError), np.errstate(all="ignore"):
             t = np.arange(1.0, EXACT_STEPS + 1)
@@ -36,6 +37,8 @@ class Clock:
                 t = np.exp(log_t)
                 more = cumulative_trapezoid(schedule.rates(t + 0.5) * t, log_t)
                 self.log_t, self.tau = np.r_[self.log_t, log_t[1:]], np.r_[self.tau, self.tau[-1] + more]
+                if more[-1] == 0:
+                    break  # the steps have ended, and something like 1 / 2**t would never return
 
     def time(self, t: Floats) -> Floats:
         return np.interp(np.log(t), self.log_t, self.tau)

@@ -36,10 +36,7 @@ class CdView(View):
         return [verdicts.finding(fit) for fit in self.fits]
 
     def table_makers(self) -> dict[str, Callable[[], Table]]:
-        makers: dict[str, Callable[[], Table]] = {
-            table.__name__: partial(lambda make: make(self.fits), table)
-            for table in (verdicts.rates, verdicts.counts, verdicts.checks, verdicts.curve)
-        }
+        makers = verdicts.table_makers(lambda: self.fits)
         makers |= {"exceedance": self._exceedance, "split": self._split}
         for dim in self.groups[0].index:
             if self.dataset.sizes[dim] > 1:
@@ -150,7 +147,10 @@ class CdView(View):
             for group in self.groups
             if group.theory
         }
-        settings = [f"{name} = {value}" for name, value in self.study["cd"].items() if value and name != "limits"]
+        idle = {"limits": self.study["cd"]["limits"], "batch": 1, "boundary": "none"}
+        settings = [
+            f"{name} = {value}" for name, value in self.study["cd"].items() if value and value != idle.get(name)
+        ]
         sweeps = [
             f"{dim} in {{{', '.join(map(str, dataset[dim].values))}}}"
             for dim in self.groups[0].index

@@ -21,10 +21,11 @@ from cdrate.reporting.style import GUIDE, given_or_new, legend_below, plain, say
 TRAJECTORY_SEEDS = 256
 MOST_TRAJECTORIES = 9
 MEANINGS = {
+    "squared_gradient": "squared gradient at SPD's random iterate",
     "delta": "delta: the error at the run's horizon",
     "delta_limit": "delta_limit: the error after infinitely many steps",
 }
-AXIS_LABELS = {"n": "sample size n", "epoch": "outer steps M"}
+AXIS_LABELS = {"n": "sample size n", "M": "outer steps M"}
 
 
 def plot_rate(
@@ -117,8 +118,8 @@ def draw_rate(fits: list[Fit], ax: Axes, power: float = 0.0) -> Axes:
         )
     if any(fit.predicted_constant > 0 for fit in drawn):
         entries.append((line[0], "predicted by the sandwich covariance"))
-    if len(x) > 1:
-        entries += _draw_guides(ax, drawn, x, power)
+    if len(x) > 1 and not power:  # on a compensated plot they would flatten the differences of constants
+        entries += _draw_guides(ax, drawn, x)
     log_axes(ax, may_be_linear=power > 0 or len(x) == 1)
     scale = r"$\sqrt{n}\,\times$ " if power else ""
     ax.set(
@@ -146,7 +147,7 @@ def _draw_fit(ax: Axes, fit: Fit, name: str, style: dict[str, Any], power: float
     return Line2D([], [], ls=dashes, mfc=face, **style), plain(f"{name}: " * bool(name) + slope + flag)
 
 
-def _draw_guides(ax: Axes, fits: list[Fit], x: np.ndarray, power: float) -> list[tuple[Any, str]]:
+def _draw_guides(ax: Axes, fits: list[Fit], x: np.ndarray) -> list[tuple[Any, str]]:
     """From one point, a little above the data at the left, so that they fan out clear of it."""
     first = fits[0]
     top = 1.8 * max(fit.curve.estimates[0, fit.curve.usable[0]] for fit in fits)
@@ -155,7 +156,7 @@ def _draw_guides(ax: Axes, fits: list[Fit], x: np.ndarray, power: float) -> list
         guides = {f"slope {first.bound:g}, the bound": (first.bound, "-.")}
     return [
         (
-            ax.plot(x, top * (x / x[0]) ** slope * x**power, color=GUIDE, ls=dashes, lw=1, zorder=2)[0],
+            ax.plot(x, top * (x / x[0]) ** slope, color=GUIDE, ls=dashes, lw=1, zorder=2)[0],
             f"guide: {label}",
         )
         for label, (slope, dashes) in guides.items()

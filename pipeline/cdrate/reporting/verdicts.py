@@ -1,6 +1,8 @@
 """Fits in plain words, and as the tables that every rate study shares."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -99,3 +101,7 @@ def curve(fits: list[Fit]) -> Table:
         shown = shown.assign(local_slope=with_interval(frame, "local_slope", 2))
     caption = "The statistic with its Monte Carlo standard error, the slope to the next point, and the slope onward."
     return Table("curve", "Points and local slopes", caption, frame, shown)
+
+
+def table_makers(fits: Callable[[], list[Fit]]) -> dict[str, Callable[[], Table]]:
+    return {table.__name__: partial(lambda make: make(fits()), table) for table in (rates, counts, checks, curve)}

@@ -45,6 +45,8 @@ class CustomSchedule(Schedule):
                 probes.append(unsigned._call(int(step)))
             except InputError:
                 break  # it need not be defined past the study's horizon
+            if step > 4096 and probes[-1] == 0:
+                break  # past its end, something like 1 / 2**t would never return
         return cls(function=function, code=behaviour_digest(np.array(probes)) + code_digest(function))
 
     def identity(self) -> dict[str, Any]:

@@ -32,7 +32,6 @@ class Header:
     layout: Layout
     chunks: tuple[int, ...]
     study: dict[str, Any]
-    requested: dict[str, Any]  # the labels that the latest study asked for
     versions: list[dict[str, str]]  # every environment that has added cells
     theory: dict[str, Any]
 
@@ -47,7 +46,6 @@ class Header:
             "study": self.study,
             "versions": self.versions,
             "theory": self.theory,
-            "requested": self.requested,
             "layout": self.layout.to_json() | {"chunks": self.chunks},
         }
         return {
@@ -70,7 +68,7 @@ class Header:
                 f"reads format {FORMAT_VERSION}: upgrade cdrate"
             )
         try:
-            nested = {key: json.loads(attributes[key]) for key in ("study", "requested", "versions", "theory")}
+            nested = {key: json.loads(attributes[key]) for key in ("study", "versions", "theory")}
             layout = json.loads(attributes["layout"])
             chunks = tuple(layout.pop("chunks"))
             return cls(Layout.from_json(layout), chunks, **nested)

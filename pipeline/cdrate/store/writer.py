@@ -74,7 +74,6 @@ class StoreWriter:
         layout = merge(old.layout, request.layout, str(self.folder)) if old else request.layout
         described: dict[str, Any] = {
             "study": request.study,
-            "requested": {axis["name"]: axis["labels"] for axis in request.layout.to_json()["axes"]},
             "theory": theory(old.header.theory if old else {}),
         }
         with storage_errors(self.folder):

@@ -1,9 +1,7 @@
 """The tables of a CD study: [model], [truths], [grid], [schedules], [cd] and [theory]."""
 
 import json
-import numbers
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,7 +15,6 @@ from cdrate.fields import (
     Section,
     SettingError,
     as_flag,
-    as_list,
     as_whole,
     check_keys,
     in_range,
@@ -34,7 +31,7 @@ from cdrate.models.base import Model
 from cdrate.streams import digest
 from cdrate.study.cd_checks import MAX_M, MAX_N, MAX_STEPS, check_design
 from cdrate.study.cd_parts import parse_kernel, parse_model, parse_schedule, parse_vector
-from cdrate.study.common import check_size, named, section, seed_axis, seeds_json, values_of
+from cdrate.study.common import Declared, Sweepable, check_size, named, section, seed_axis, seeds_json, values_of
 
 TABLES = ("model", "truths", "grid", "schedules", "cd", "theory", "precision")
 
@@ -45,20 +42,14 @@ class TheorySection(Section):
     diagnose: Flag = False
 
 
-@dataclass
-class Settings:
-    """Reads the [cd] settings, wherever each stands, and collects the objects behind their labels."""
+class Settings(Sweepable):
+    """The [cd] settings, and the objects behind their labels."""
 
-    model: Model
-    folder: Path
-    cd: dict[str, Any]
-    grid: dict[str, Any]
-    kernels: dict[str, AnyKernel] = field(default_factory=dict)
-    starts: dict[str, Floats] = field(default_factory=dict)
-
-    def declared(self) -> dict[str, tuple[str, Any, Callable[[Any], Any]]]:
-        """Each setting's meaning, default and reader."""
-        return {
+    def __init__(self, model: Model, folder: Path, cd: dict[str, Any], grid: dict[str, Any]) -> None:
+        self.model, self.folder = model, folder
+        self.kernels: dict[str, AnyKernel] = {}
+        self.starts: dict[str, Floats] = {}
+        declared: Declared = {
             "method": ("learning method", "cd", partial(word, options=METHODS)),
             "kernel": ("transition kernel", "gibbs-random", self._kernel),
             "init": ("starting point", "zeros", self._start),
@@ -75,32 +66,15 @@ class Settings:
             "burn_in": ("first averaged step", 0, partial(as_whole, low=0, high=MAX_STEPS)),
             "burn_in_fraction": ("burn-in as a share of the steps", 0.0, partial(in_range, least=0, below=1)),
         }
+        super().__init__("cd", cd, grid, declared)
 
-    def key(self, name: str) -> str:
-        return f"{'grid' if name in self.grid else 'cd'}.{name}"
-
-    def given(self, name: str) -> bool:
-        return name in self.cd or name in self.grid
-
-    def axis(self, name: str) -> Axis:
-        meaning, default, parse = self.declared()[name]
-        with under(self.key(name)):
-            if name in self.grid and name in self.cd:
-                raise InputError("it is set under [cd] too; keep one of the two")
-            if name in self.grid:
-                if name == "init" and isinstance(as_list(self.grid[name])[0], numbers.Real):
-                    raise InputError("under [grid] each vector needs its own brackets, as in [[0.1, 0.2]]")
-                labels = values_of(self.grid[name], parse)
-            elif isinstance(self.cd.get(name), list) and name != "init":
-                raise InputError("it takes one value here; move it to [grid] to sweep a list")
-            else:
-                labels = [None if default is None and name not in self.cd else parse(self.cd.get(name, default))]
+    def defined_axis(self, name: str) -> Axis:
+        axis = self.axis(name, takes_vector=name == "init")
         definitions: dict[str, dict[str, Any]] = {
             "kernel": {label: kernel.identity() for label, kernel in self.kernels.items() if label not in KERNELS},
             "init": {label: vector.tolist() for label, vector in self.starts.items()},
         }
-        ordered = labels if isinstance(labels[0], str) else sorted(labels)
-        return Axis(name, meaning, ordered, name in self.grid, definitions.get(name, {}))
+        return replace(axis, definitions=definitions.get(name, {}))
 
     def _kernel(self, given: object) -> str:
         kernel = parse_kernel(given, self.model, self.folder)
@@ -129,11 +103,11 @@ def build(table: dict[str, Any], root_seed: int, folder: Path) -> tuple[CdExperi
     truths = _truths(table, entries, model)
     settings = Settings(model, folder, cd, grid)
     with under("cd"):
-        check_keys(cd, [*settings.declared(), "limits"])
+        check_keys(cd, [*settings.declared, "limits"])
         with under("limits"):
             limits = as_flag(cd.get("limits", True))
     with under("grid"):
-        check_keys(grid, ["n", "m", "seeds", *settings.declared()])
+        check_keys(grid, ["n", "m", "seeds", *settings.declared])
         sizes, transitions = (
             _counts(grid, "n", "n = [100, 1000, 10000]", MAX_N),
             _counts(grid, "m", "m = [1]", MAX_M),
@@ -151,7 +125,7 @@ def build(table: dict[str, Any], root_seed: int, folder: Path) -> tuple[CdExperi
             "truths" in table,
             {k: v.tolist() for k, v in truths.items()},
         ),
-        *map(settings.axis, settings.declared()),
+        *map(settings.defined_axis, settings.declared),
         Axis("schedule", "learning-rate schedule", list(schedules), definitions=definitions),
         Axis("m", "transitions a step", transitions),
         Axis("n", "sample size", sizes),

@@ -1,7 +1,9 @@
 """The parts that every kind of study shares."""
 
 import math
+import numbers
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from cdrate.errors import InputError
@@ -11,6 +13,8 @@ from cdrate.layout import MAX_CELLS, Axis, ascending
 T = TypeVar("T")
 MAX_SEEDS = 10**7
 MAX_VALUES = 10_000
+# Each setting's meaning, default and reader.
+Declared = dict[str, tuple[str, Any, Callable[[Any], Any]]]
 
 
 def section(table: dict[str, Any], name: str, required: bool = True) -> dict[str, Any]:
@@ -24,6 +28,37 @@ def values_of(given: object, parse: Callable[[Any], T]) -> list[T]:
     if len(values := as_list(given)) > MAX_VALUES:
         raise InputError(f"the list is past the limit; give {MAX_VALUES:,} values or fewer")
     return distinct([parse(value) for value in values])
+
+
+@dataclass
+class Sweepable:
+    """Settings that take one value in their own table, or a list under [grid], which makes them a dimension."""
+
+    table: str
+    fixed: dict[str, Any]
+    grid: dict[str, Any]
+    declared: Declared
+
+    def key(self, name: str) -> str:
+        return f"{'grid' if name in self.grid else self.table}.{name}"
+
+    def given(self, name: str) -> bool:
+        return name in self.fixed or name in self.grid
+
+    def axis(self, name: str, takes_vector: bool = False) -> Axis:
+        meaning, default, parse = self.declared[name]
+        with under(self.key(name)):
+            if name in self.grid and name in self.fixed:
+                raise InputError(f"it is set under [{self.table}] too; keep one of the two")
+            if name in self.grid:
+                if takes_vector and isinstance(as_list(self.grid[name])[0], numbers.Real):
+                    raise InputError("under [grid] each vector needs its own brackets, as in [[0.1, 0.2]]")
+                labels = values_of(self.grid[name], parse)
+            elif isinstance(self.fixed.get(name), list) and not takes_vector:
+                raise InputError("it takes one value here; move it to [grid] to sweep a list")
+            else:
+                labels = [parse(self.fixed[name]) if name in self.fixed else default and parse(default)]
+        return Axis(name, meaning, labels if isinstance(labels[0], str) else sorted(labels), name in self.grid)
 
 
 def named(table: dict[str, Any], name: str, parse: Callable[[Any], T]) -> dict[str, T]:

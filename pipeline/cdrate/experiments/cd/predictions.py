@@ -21,6 +21,7 @@ from cdrate.schedules.base import Schedule
 from cdrate.wording import steps_text
 
 MAX_GROUPS = 256
+MAX_SIZES = 64
 MAX_RECURSION_SECONDS = 0.5
 QUANTILES = {"q10": 0.1, "q25": 0.25, "median": 0.5, "q75": 0.75, "q90": 0.9}
 Record = dict[str, Any]
@@ -62,7 +63,8 @@ class Predictor:
         self.clock = functools.cache(Clock)
 
     def group(self, point: Point) -> Record:
-        design, sizes = self.design, self.design.axis("n").labels
+        design, every = self.design, self.design.axis("n").labels
+        sizes = [every[at] for at in np.unique(np.linspace(0, len(every) - 1, MAX_SIZES).round().astype(int))]
         settings = design.settings(point | {"n": sizes[-1]})
         record: Record = {
             "key": point,

@@ -1,0 +1,1 @@
+"""Binary training data: by name, from a file, or generated."""

@@ -1,0 +1,1 @@
+"""Training studies of RBMs and DBMs."""

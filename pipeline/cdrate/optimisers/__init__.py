@@ -1,0 +1,1 @@
+"""Optimisers over a flat vector. They know gradients, and no model."""

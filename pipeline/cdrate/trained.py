@@ -1,0 +1,74 @@
+"""A trained machine out of a store, for sampling and scoring."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from cdrate.arrays import Array, Floats
+from cdrate.boltzmann.likelihood import Evaluator
+from cdrate.boltzmann.network import Network, marginal_logits
+from cdrate.boltzmann.units import Coins
+from cdrate.errors import InputError
+from cdrate.fields import as_whole, under
+from cdrate.observations import read_observations
+from cdrate.outputs import PathLike, open_lazily
+from cdrate.streams import stream
+
+
+@dataclass(frozen=True, eq=False)
+class Machine:
+    _network: Network
+    epochs: int
+
+    @property
+    def weights(self) -> list[Array]:
+        """One (below, above) matrix for each pair of layers."""
+        return self._network.weights
+
+    @property
+    def biases(self) -> list[Array]:
+        """The visible layer's first."""
+        return self._network.biases
+
+    def sample(self, count: int, *, sweeps: int = 1000, seed: int = 0) -> Array:
+        """The visible bits of independent Gibbs chains, each after `sweeps` sweeps from a random state."""
+        with under("count and sweeps"):
+            count, sweeps = as_whole(count, 1, 10**8), as_whole(sweeps, 1, 10**9)
+        rng = stream("sample", seed)
+        chains = [rng.integers(2, size=(count, size)).astype(np.float32) for size in self._network.sizes]
+        return self._network.gibbs(chains, sweeps, Coins(rng))[0].astype(np.uint8)
+
+    def log_likelihood(
+        self, data: Any, *, particles: int | None = None, temperatures: int | None = None, seed: int = 0
+    ) -> Floats:
+        """Of each row: exact where the machine is small enough, else by AIS and, for a DBM, the variational bound."""
+        bits, sizes = read_observations(data).binary(), self._network.sizes
+        if bits.shape[1] != sizes[0]:
+            raise InputError(f"the data have {bits.shape[1]} columns, and the machine {sizes[0]} visible units")
+        evaluator = Evaluator(sizes, True, particles, temperatures)
+        base = marginal_logits(self.sample(200, sweeps=200, seed=seed)) if evaluator.anneals else np.zeros(0)
+        return (
+            evaluator.unnormalised(self._network, bits)
+            - evaluator.log_partition(self._network, base, stream("ais", seed))[0]
+        )
+
+
+def load_machine(store: PathLike | xr.Dataset, **cell: Any) -> Machine:
+    """One cell's machine from a training store or its Dataset, as in `load_machine(ds, method="sgd", seed=0)`."""
+    dataset = store if isinstance(store, xr.Dataset) else open_lazily(store)
+    if "parameters" not in dataset:
+        raise InputError("there are no trained weights here; name the store of a training study")
+    for name, label in cell.items():
+        if name not in dataset.indexes or label not in dataset.indexes[name]:
+            raise InputError(f"the store has no {name} = {label!r}")
+    chosen = dataset[["parameters", "epochs_done"]].sel(cell)
+    if several := [str(name) for name, size in chosen["epochs_done"].sizes.items() if size > 1]:
+        raise InputError(f"name the cell's {' and '.join(several)}")
+    if not (epochs := int(chosen["epochs_done"].item())):
+        raise InputError("this cell has not been trained yet; run the study")
+    fixed = json.loads(dataset.attrs["layout"])["fixed"]
+    sizes = (fixed["data"]["width"], *fixed["model"]["hidden"])
+    return Machine(Network(sizes, chosen["parameters"].values.ravel().copy()), epochs)

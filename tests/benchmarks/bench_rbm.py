@@ -1,0 +1,28 @@
+"""A 784x500 PCD-1 step at batch 128 in float32 on one core, beside scikit-learn's BernoulliRBM."""
+
+import numpy as np
+from sklearn.neural_network import BernoulliRBM
+from timing import best_seconds, report
+
+from cdrate.boltzmann.network import Network
+from cdrate.boltzmann.objective import Objective
+from cdrate.boltzmann.units import Coins
+from cdrate.experiments.training.methods import Sgd, State
+from cdrate.streams import stream
+
+SIZES, BATCH, STEPS = (784, 500), 128, 100
+
+if __name__ == "__main__":
+    rng = stream("benchmark")
+    bits = (rng.random((STEPS * BATCH, SIZES[0])) < 0.13).astype(np.uint8)
+    floats, vector = bits.astype(np.float32), Network.initial(SIZES, 0.0, rng).vector
+    objective = Objective(SIZES, bits, [np.zeros((BATCH, size), np.float32) for size in SIZES], Coins(rng))
+    theirs = BernoulliRBM(SIZES[1], learning_rate=0.01, batch_size=BATCH, n_iter=1, random_state=0)
+    seconds = best_seconds(
+        {
+            "ours": lambda: Sgd(eta=0.01).advance(State(1, vector, vector), objective, BATCH, rng),
+            "theirs": lambda: theirs.fit(floats),
+        }
+    )
+    ours, other = (1e3 * value / STEPS for value in seconds.values())
+    report(f"PCD-1 step: {ours:.1f} against {other:.1f} ms", other / ours, at_least=1.7, goal=3)

@@ -1,0 +1,80 @@
+"""Training data from files of every format, and from a server."""
+
+import functools
+import gzip
+import hashlib
+import http.server
+import threading
+
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from cdrate import InputError
+from cdrate.datasets.downloads import PUBLIC, Download
+from cdrate.datasets.source import DataSection
+
+BITS = np.random.default_rng(0).integers(2, size=(30, 9), dtype=np.uint8)
+IDX = b"\0\0\x08\x03" + np.array([30, 3, 3], ">u4").tobytes() + (255 * BITS).tobytes()
+WRITERS = {
+    "a.mat": lambda path: savemat(path, {"x": BITS.astype(float)}),
+    "a.npz": lambda path: np.savez(path, x=BITS.reshape(30, 3, 3)),
+    "a.npy": lambda path: np.save(path, 2 * BITS.astype(int) - 1),
+    "a.amat": lambda path: np.savetxt(path, BITS, "%d"),
+    "a.csv": lambda path: np.savetxt(path, BITS, "%d", ";", header=";".join("abcdefghi"), comments=""),
+    "a-idx3-ubyte": lambda path: path.write_bytes(IDX),
+    "a-idx3-ubyte.gz": lambda path: path.write_bytes(gzip.compress(IDX)),
+}
+
+
+def load(folder, **table):
+    return DataSection.parse(table).load(folder)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_the_same_bits(tmp_path, name):
+    WRITERS[name](tmp_path / name)
+    np.testing.assert_array_equal(load(tmp_path, path=name).train, BITS)
+    if not name.endswith((".csv", ".amat")):
+        (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-20])
+        with pytest.raises(InputError, match="damaged"):
+            load(tmp_path, path=name)
+
+
+def test_named_arrays(tmp_path):
+    savemat(tmp_path / "a.mat", {"train_data": BITS[:10], "val_data": BITS[10:20], "test_data": BITS[20:]})
+    data = load(tmp_path, path="a.mat", train=["train_data", "val_data"], test="test_data")
+    assert data.train.tolist() + data.test.tolist() == BITS.tolist() and len(data.test) == 10
+    with pytest.raises(InputError, match="did you mean 'train_data'"):
+        load(tmp_path, path="a.mat", train="train")
+
+
+def test_grey_levels_are_binarised_by_seed_and_labels_are_refused(tmp_path):
+    np.save(tmp_path / "grey.npy", np.tile(np.uint8([51, 204]), (5000, 1)))
+    first, again, other = (load(tmp_path, path="grey.npy", seed=seed) for seed in (0, 0, 1))
+    assert first.identity() == again.identity() != other.identity()
+    np.testing.assert_allclose(first.train.mean(axis=0), [0.2, 0.8], atol=0.025)
+    assert load(tmp_path, path="grey.npy", binarize="threshold").train.mean(axis=0).tolist() == [0, 1]
+    np.save(tmp_path / "labelled.npy", np.column_stack([BITS, np.full(30, 7)]))
+    with pytest.raises(InputError, match="row 1, column 10 holds 7"):
+        load(tmp_path, path="labelled.npy")
+
+
+def test_a_download_is_checked_kept_and_explained_offline(tmp_path, monkeypatch):
+    monkeypatch.setenv("CDRATE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (tmp_path / "images").write_bytes(IDX)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        good = Download(f"http://127.0.0.1:{server.server_port}/images", hashlib.sha256(IDX).hexdigest())
+        monkeypatch.setitem(PUBLIC, "mnist", (good._replace(sha256="0"), good))
+        with pytest.raises(InputError, match="fails its checksum"):
+            load(tmp_path, name="mnist")
+        monkeypatch.setitem(PUBLIC, "mnist", (good, good))
+        load(tmp_path, name="mnist")
+        server.shutdown()
+    np.testing.assert_array_equal(load(tmp_path, name="mnist").test, BITS)
+    (tmp_path / "cache/data/images").unlink()
+    with pytest.raises(InputError, match=f"put it at {tmp_path}/cache/data/images"):
+        load(tmp_path, name="mnist")

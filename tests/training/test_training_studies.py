@@ -1,0 +1,141 @@
+"""Training studies on the shared engine and store."""
+
+import json
+import signal
+
+import numpy as np
+import pytest
+import tomli_w
+import xarray as xr
+
+import cdrate
+from builders import same_cells
+from cdrate.boltzmann.partition import all_bits
+from cdrate.datasets.source import bars_and_stripes
+from processes import wait_until
+
+TIMINGS = ["seconds", "total_seconds"]
+METHODS = {
+    "hessian": {"optimizer": "adaspd", "metric": "hessian", "mu": 1e-4, "eta": 0.05},
+    "exact": {"optimizer": "adaspd", "metric": "hessian-exact", "mu": 1e-4, "eta": 0.05},
+    "looped": {"optimizer": "adaspd", "mu": 1e-3, "eta": 0.05, "iterate": "random", "restart_every": 30},
+    "spd": {"optimizer": "spd", "mu": 1e-3, "eta": 0.2},
+    "annealed": {"optimizer": "sgd", "eta": 3.0, "power": 0.5, "offset": 30, "sampler": "cd"},
+    "adagrad": {"optimizer": "adagrad", "eta": 0.5},
+}
+
+
+def tables(epochs=5, methods=("hessian", "looped", "adagrad"), **changes):
+    return {
+        "experiment": "training",
+        "data": {"name": "bars-and-stripes", "size": 3, "rows": 200},
+        "model": {"family": "rbm", "hidden": [8]},
+        "grid": {"seeds": 2},
+        "methods": {name: METHODS[name] for name in methods},
+        "training": {"epochs": epochs, "batch": 10} | changes.pop("training", {}),
+    } | changes
+
+
+def train(store, client, **changes):
+    return cdrate.run(cdrate.Study(**tables(**changes)), store, client, progress=False)
+
+
+@pytest.mark.parametrize("model", [{"family": "rbm", "hidden": [8]}, {"family": "dbm", "hidden": [8, 3]}])
+def test_every_optimiser_learns(store, client, model):
+    ds = train(store, client, epochs=200, methods=METHODS, model=model, grid={"seeds": 1}, training={"k": 5})
+    assert ds.train_log_likelihood.dims == ("method", "seed", "epoch") and (ds.evaluation == 1).all()
+    assert np.allclose(ds.test_log_likelihood.sel(epoch=0), 9 * np.log(0.5), atol=0.1)
+    assert (ds.test_log_likelihood.max("epoch") > -5.2).all() and (ds.seconds.diff("epoch") > 0).all()
+
+
+def test_more_epochs_continue_and_legs_change_nothing(store, client):
+    short = train(store, client)
+    longer = train(store, client, epochs=10, training={"checkpoint_seconds": 0})
+    assert (longer.seconds.sel(epoch=5) == short.seconds.sel(epoch=5)).all()  # so those epochs did not run again
+    same_cells(longer.drop_vars(TIMINGS), train(store.with_name("fresh.zarr"), client, epochs=10).drop_vars(TIMINGS))
+    assert cdrate.replay(store, {"method": "looped", "seed": 1})["matches"]
+    assert (train(store, client).epochs_done == 10).all()
+    swept = train(store, client, epochs=10, grid={"seeds": 2, "init": ["marginals", "zeros"]})
+    same_cells(longer, swept.sel(init="marginals", drop=True))
+    with pytest.raises(cdrate.InputError, match=r"data\.hash was"):
+        train(store, client, data=tables()["data"] | {"seed": 1})
+
+
+def test_a_killed_run_continues_from_its_checkpoint(store, client, processes, tmp_path):
+    changes = {"epochs": 2500, "methods": ["adagrad"], "grid": {"seeds": 1}}
+    (path := tmp_path / "long.toml").write_text(tomli_w.dumps(tables(**changes, training={"checkpoint_seconds": 0.3})))
+    driver = processes.cdrate("run", path, "--store", store, "--scheduler", client.scheduler.address)
+    wait_until(lambda: (store / "epochs_done/c/0/0").exists())
+    driver.send_signal(signal.SIGKILL)
+    driver.wait()
+    partial = cdrate.open(store)
+    assert 0 < partial.epochs_done.item() < 2500 and "partial" in cdrate.report(store).read_text()
+    resumed = train(store, client, **changes)
+    assert resumed.seconds.sel(epoch=1) == partial.seconds.sel(epoch=1)
+    same_cells(resumed.drop_vars(TIMINGS), train(tmp_path / "whole.zarr", client, **changes).drop_vars(TIMINGS))
+    (store / "seconds/c/0/0/0").unlink()
+    assert train(store, client, methods=["adagrad"], grid={"seeds": 1}).seconds.notnull().all()
+
+
+def test_a_loaded_machine_scores_and_samples(store, client, cli):
+    ds = train(store, client, epochs=100, methods=["adagrad"])
+    machine = cdrate.load_machine(store, method="adagrad", seed=1)
+    scores = machine.log_likelihood(bars_and_stripes(3, 200, "test", 0))
+    assert scores.mean() == pytest.approx(ds.test_log_likelihood.sel(seed=1, epoch=100).item())
+    law = np.exp(machine.log_likelihood(all_bits(9)))
+    assert law.sum() == pytest.approx(1) and machine.weights[0].shape == (9, 8)
+    np.testing.assert_allclose(machine.sample(4000).mean(axis=0), law @ all_bits(9), atol=0.08)
+    assert json.loads(cli("fit", store, "--json").stdout)[0]["epoch"] == 100
+    assert {"learning", "time", "filters", "samples"} == {
+        line.split("/")[-1][:-4] for line in cli("plot", store, "--format", "png").stdout.split()
+    }
+    assert cli("export", store).exit_code == 0 and xr.open_zarr(store).parameters.shape == (1, 2, 89)
+    assert cdrate.plan(cdrate.Study(**tables(epochs=200, methods=["adagrad"])), store)["to_do"] == 2
+
+
+def test_ais_is_recorded_and_divergence_is_a_status(store, client):
+    wild = {"wild": {"optimizer": "sgd", "eta": 1e38}, "tame": METHODS["adagrad"]}
+    ds = cdrate.run(
+        cdrate.Study(
+            **tables(evaluation={"exact": False, "temperatures": 200}, training={"l2": 1.0}) | {"methods": wild}
+        ),
+        store,
+        client,
+        progress=False,
+    )
+    assert ds.evaluation.flag_meanings.split()[ds.evaluation.values[1, 0]] == "ais"
+    assert ds.status.values.tolist() == [[2, 2], [1, 1]] and (ds.log_partition_error[1] > 0).all()
+    assert "diverged" in cdrate.report(store).read_text()
+
+
+def test_spds_rate_and_its_floor(store, client):
+    study = cdrate.Study(
+        experiment="spd-rate",
+        data={"name": "bars-and-stripes", "size": 2, "rows": 20},
+        model={"family": "rbm", "hidden": 2},
+        grid={"seeds": 5},
+        methods={"exact": {"mu": 1}, "noisy": {"mu": 1, "noise": 0.5}},
+        training={"M": [100, 200, 400], "l2": 0.2},
+    )
+    ds = cdrate.run(study, store, client, progress=False)
+    exact, noisy = cdrate.fit_rate(ds.squared_gradient, along="M", bound=-1, statistic="mean")["slope"]
+    assert exact == pytest.approx(-1, abs=0.02) and noisy > -0.8
+    assert (
+        cdrate.replay(store, {"method": "noisy", "seed": 2})["matches"]
+        and "Verdict" in cdrate.report(store).read_text()
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model": {"family": "rbm", "hidden": [4, 4]}}, "model.hidden"),
+        ({"data": {"name": "minst"}}, "did you mean 'mnist'"),
+        ({"data": {}}, "data: give either"),
+        ({"training": {"epoch": 3}}, "training.epoch: unknown key; did you mean 'epochs'"),
+        ({"evaluation": {"every": 0}}, "evaluation.every"),
+    ],
+)
+def test_bad_training_studies(changes, message):
+    with pytest.raises(cdrate.InputError, match=message):
+        cdrate.Study(**tables(**changes))
