@@ -9,10 +9,10 @@ from typing import Any
 __version__ = "0.1.0"
 
 _MODULES = {
-    "running": ["run"],
-    "outputs": ["open", "report"],
-    "planning": ["plan", "theory"],
-    "inspecting": ["replay", "status"],
+    "api.running": ["run"],
+    "api.outputs": ["open", "report"],
+    "api.planning": ["plan", "theory"],
+    "api.inspecting": ["replay", "status"],
     "study.study": ["Study"],
     "models.custom": ["Family"],
     "estimation.estimate": ["estimate"],
@@ -20,7 +20,7 @@ _MODULES = {
     "analysis.inference": ["compare_rates", "exceedance", "split_error"],
     "analysis.slack": ["proof_slack"],
     "reporting.plots": ["plot_compensated", "plot_exceedance", "plot_rate", "plot_trajectories"],
-    "trained": ["load_machine"],
+    "api.trained": ["load_machine"],
     "optimisers.dc": ["spd"],
     "optimisers.inner": ["adagrad_solver", "gradient_solver"],
     "errors": ["CdrateError", "CdrateWarning", "DamagedStoreError", "InputError", "RunError"],

@@ -1,4 +1,4 @@
-"""A study on a real one-host SLURM that loses a job midway."""
+"""A study on a real one-host SLURM that loses a job midway, and whose workers retire within a minute."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ import cdrate
 from builders import run, same_cells, write_study
 from processes import Processes, cells_done, free_port, listening_hosts, wait_until
 
-STUDY = {"grid__seeds": 700, "cd": {"steps": 50_000}}
+STUDY = {"grid__seeds": 700, "cd": {"steps": 70_000}}
 
 
 def slurm_settings(folder):
@@ -76,7 +76,7 @@ def slurm(monkeypatch):
 
 
 def test_a_lost_job_is_replaced(slurm, store, client, processes, tmp_path):
-    (tmp_path / "slurm.toml").write_text('kind = "slurm"\nmemory = "1GB"\nwalltime = "00:10:00"\nmax_jobs = 2\n')
+    (tmp_path / "slurm.toml").write_text('kind = "slurm"\nmemory = "1GB"\nwalltime = "00:01:00"\nmax_jobs = 2\n')
     path = write_study(tmp_path / "study.toml", **STUDY)
     driver = processes.cdrate("run", path, "--store", store, "--cluster", "slurm.toml")
     wait_until(lambda: driver.poll() is not None or (cells_done(store) and len(running_jobs()) == 2))

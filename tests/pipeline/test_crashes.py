@@ -116,7 +116,7 @@ def test_signals_leave_no_process_and_lose_no_cell(store, client, processes, tmp
                 run(store, client, **SLOW_STUDY)
             with pytest.warns(cdrate.CdrateWarning, match="partial"):
                 assert cdrate.fit_rate(cdrate.open(store))["pending"].max() > 0
-            assert str(driver.pid) in cdrate.status(store)["driver"] and xr.open_zarr(store).done.any()
+            assert str(driver.pid) in cdrate.status(store)["driver"] and xr.open_zarr(store).state == "partial"
         driver.send_signal(number)
         assert driver.wait() == (-number if number == signal.SIGKILL else 1), driver.output()
         assert f"{done:,} already done" in driver.output() and "Traceback" not in driver.output()

@@ -44,6 +44,7 @@ def test_bare_xarray_reads_the_documented_store(store, client):
     assert bare.status.flag_meanings == "pending ok diverged failed not_requested" and bare.done.dtype == bool
     assert np.isinf(ds.delta_mle.sel(n=3)).all() and np.isinf(ds.delta_limit.sel(n=3)).all()
     assert (ds.distance.notnull() == (ds.t >= 100)).all()
+    assert bare.state == "complete"
     assert json.loads(bare.versions)[0]["numba"] and json.loads(bare.study)["cd"]["init"] == "zeros"
     assert [path.name for path in store.parent.iterdir()] == [store.name]
 
@@ -118,6 +119,17 @@ def test_any_setting_can_become_a_dimension(store, client, computed):
     same_cells(swept, run(store.with_name("fresh.zarr"), client, **sweep))
     assert len(cdrate.fit_rate(swept)) == 16
     assert cdrate.replay(store, {"truth": "weak", "kernel": "metropolis", "steps": 400, "n": 100, "seed": 3})["matches"]
+
+
+def test_the_gaussian_and_a_machine_of_100_units(store, client):
+    gaussian = {"family": "gaussian", "theta": [1, -1]}
+    ds = run(store, client, model=gaussian, grid__n=[200], schedules={"auto": {"auto": True}}, cd__steps=600)
+    assert (ds.delta_limit == ds.delta_mle).all() and abs(ds.theta_bar - ds.theta_limit).max() < 0.05
+    large = {"family": "fvbm", "p": 100, "theta": {"seed": 0, "scale": 0.02}}
+    ds = run(store.with_name("large.zarr"), client, model=large, grid={"n": 1500, "m": 1, "seeds": 1})
+    assert ds.sizes["param"] == 5050 and np.isfinite([ds.delta, ds.delta_limit]).all() and ds.delta_mle.isnull().all()
+    assert ds.mle_status.flag_meanings.split()[ds.mle_status.item()] == "too_many_states"
+    assert ds.dataset_source.flag_meanings.split()[ds.dataset_source.item()] == "perfect_sampling"
 
 
 def test_methods_starts_and_growing_horizons(store, client):

@@ -8,9 +8,9 @@ import pytest
 
 import cdrate
 from builders import EXACT
+from cdrate.datasets.observations import read_observations
 from cdrate.learning.sampling import Sampler
 from cdrate.models import Fvbm, GaussianMean, Ising
-from cdrate.observations import read_observations
 from cdrate.streams import stream
 
 FOUR = EXACT["fvbm4_one_dataset"]

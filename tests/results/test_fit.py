@@ -111,6 +111,14 @@ def test_without_limits_movement_still_shows_who_converged(rate_store):
     assert table["note"].str.contains("weaker").all()
 
 
+def test_runs_with_no_limit_at_any_n_have_not_converged(rate_store):
+    ds = cdrate.open(rate_store).sel(schedule="tuned", m=2)
+    ds.delta_limit[0] = np.inf
+    assert fit(ds)["verdict"] == "faster-than-bound" and "no finite limit" in fit(ds)["note"]
+    ds.delta_limit[:] = np.inf
+    assert fit(ds)["verdict"] == "not-converged"
+
+
 def test_comparisons_are_paired():
     base = errors(SIZES**-0.5, 30)
     ds = xr.concat([base, 2 * base, base * base.n**0.01], xr.Variable("m", [1, 2, 3])).to_dataset(name="delta")

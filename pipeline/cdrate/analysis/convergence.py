@@ -35,7 +35,9 @@ def convergence(group: Group) -> Convergence:
         return unchecked
     with np.errstate(all="ignore"):
         if not np.isnan(limits := group.values("delta_limit")).all():
-            return Convergence("limit", MEDIAN.of(gap_to_limit(group)) / MEDIAN.of(limits))
+            ratios = MEDIAN.of(gap_to_limit(group)) / (scale := MEDIAN.of(limits))
+            # Where most datasets have no limit there is nothing to compare with; if so at every n, none converged.
+            return Convergence("limit", ratios if np.isfinite(scale).any() else scale)
         if not group.has("movement"):
             return unchecked
         # Stuck runs share their bias, so the yardstick is their scatter across seeds, not their error.

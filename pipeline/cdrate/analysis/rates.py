@@ -105,6 +105,8 @@ class Fit:
         if len(left_out := np.setdiff1d(np.flatnonzero(curve.runs), curve.usable)):
             sizes = ", ".join(f"{x:g}" for x in curve.x[left_out])
             notes.append(f"{along} = {sizes} left out of the line: too few runs, or no finite, positive statistic")
+        if self.convergence.check == "limit" and (np.isnan(self.convergence.ratios) & (curve.runs > 0)).any():
+            notes.append("at some n most datasets have no finite limit, so delta there only reflects the horizon")
         if self.convergence.check == "movement":
             notes.append("with no exact limit, convergence was judged from how far runs still move: a weaker check")
         if self.of == "delta" and group.setting("method") == "online":

@@ -42,8 +42,8 @@ def fit(
     json: Json = False,
 ) -> None:
     """Fit the rate in each group, and give a verdict."""
+    from cdrate.api.outputs import open_lazily
     from cdrate.fields import choose, under, word
-    from cdrate.outputs import open_lazily
     from cdrate.reporting.files import write_tables
     from cdrate.reporting.tables import FORMATS
     from cdrate.reporting.view import view_of
@@ -76,8 +76,8 @@ def plot(
     ] = None,
 ) -> None:
     """Draw the figures, from the store alone."""
+    from cdrate.api.outputs import open_lazily, output_folder
     from cdrate.fields import under, word
-    from cdrate.outputs import open_lazily, output_folder
     from cdrate.reporting.files import FIGURE_FORMATS, write_figures
     from cdrate.reporting.view import view_of
 
@@ -109,8 +109,8 @@ def export(
     ] = None,
 ) -> None:
     """Write the cells as tidy CSV or Parquet, or the whole store as NetCDF."""
+    from cdrate.api.outputs import open_lazily, output_folder
     from cdrate.fields import choose, under, word
-    from cdrate.outputs import open_lazily, output_folder
     from cdrate.reporting.export import ENDINGS
     from cdrate.reporting.export import export as write
 

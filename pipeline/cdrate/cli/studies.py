@@ -96,10 +96,10 @@ def run(
     import dask
 
     from cdrate.analysis.completeness import cell_counts, warn_if_incomplete
+    from cdrate.api.running import complete
     from cdrate.engine.execute import Workers
     from cdrate.engine.progress import Reporter
     from cdrate.reporting.view import view_of
-    from cdrate.running import complete
 
     if not dask.config.get("logging", None):  # Dask logs tracebacks of faults that we handle, or explain in a line
         for name in ("distributed", "tornado", "asyncio"):

@@ -1,1 +1,1 @@
-"""Binary training data: by name, from a file, or generated."""
+"""Data that cdrate does not simulate: users' files, and public data sets."""

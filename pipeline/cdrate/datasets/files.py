@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from cdrate.arrays import Array, Rng
+from cdrate.datasets.observations import read_observations
 from cdrate.errors import InputError, describe
 from cdrate.fields import suggestion
-from cdrate.observations import read_observations
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 BINARISATIONS = ("sample", "threshold")

@@ -91,3 +91,4 @@ class Engine:
         )
         if count:
             Dispatcher(self.connect(count), experiment, self.writer, self.reporter, self.tally).run(todo)
+        self.writer.finish()

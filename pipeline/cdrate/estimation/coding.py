@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from cdrate.arrays import States
+from cdrate.datasets.observations import Observations
 from cdrate.errors import InputError
 from cdrate.fields import from_source, under
 from cdrate.models.base import BinaryModel, DiscreteModel, Model
 from cdrate.models.fvbm import Fvbm
-from cdrate.observations import Observations
 from cdrate.study.cd_parts import parse_model
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cdrate.arrays import Floats, Rng
+from cdrate.datasets.observations import read_observations
 from cdrate.errors import InputError, warn
 from cdrate.estimation.coding import model_for, parameter_names, states_of
 from cdrate.estimation.uncertainty import data_jacobian, sandwich_covariance
@@ -24,7 +25,6 @@ from cdrate.learning.dataset import Dataset
 from cdrate.learning.run import Summary, simulate, summarise
 from cdrate.learning.settings import RunSettings
 from cdrate.models.base import DiscreteModel, Model
-from cdrate.observations import read_observations
 from cdrate.streams import stream
 from cdrate.study.cd_checks import MAX_M, MAX_STEPS
 from cdrate.study.cd_parts import parse_kernel

@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from cdrate.analysis.bootstrap import Statistic, interval
 from cdrate.analysis.curve import FEWEST_SEEDS
@@ -89,6 +89,10 @@ def log_axes(ax: Axes, may_be_linear: bool = True) -> None:
     low, high = ax.get_ylim()
     if high < 12 * low and may_be_linear:
         ax.set_yscale("linear")
+    elif high < 100 * low:
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if high > 4 * low else MaxNLocator(5))
+        ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter(NullFormatter())
 
 
 def draw_rate(fits: list[Fit], ax: Axes, power: float = 0.0) -> Axes:
@@ -185,6 +189,7 @@ def draw_trajectories(group: Group, ax: Axes) -> Axes:
     log_axes(ax)
     if ax.get_xlim()[1] < 12 * ax.get_xlim()[0]:
         ax.set_xscale("linear")
+        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
     ax.set(xlabel="step t", ylabel=r"error $\|\bar\theta_t - \theta^*\|$")
     legend_below(ax, entries, columns=3)
     return ax

@@ -8,11 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from cdrate.analysis.groups import Group, label_text
+from cdrate.api.trained import Machine, load_machine
 from cdrate.arrays import Array
 from cdrate.layout import DIVERGED
 from cdrate.reporting.plots import split_labels
 from cdrate.reporting.style import legend_below, plain, say_empty, series_style
-from cdrate.trained import Machine, load_machine
 
 PICTURES = 24
 

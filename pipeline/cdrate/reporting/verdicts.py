@@ -44,6 +44,8 @@ def finding(fit: Fit) -> Finding:
 
 def _why_inconclusive(fit: Fit, slope: str) -> str:
     record = fit.record
+    if not record["used"]:
+        return "No run has a finite value to fit."
     if record["points"] < 3 or math.isnan(record["slope_low"]):
         return "There is too little data for a rate: it needs three points or more, with five runs each."
     width, seeds = record["slope_high"] - record["slope_low"], int(fit.curve.runs.max())

@@ -34,6 +34,7 @@ class Header:
     study: dict[str, Any]
     versions: list[dict[str, str]]  # every environment that has added cells
     theory: dict[str, Any]
+    complete: bool = False
 
     @property
     def generation(self) -> str:
@@ -51,6 +52,7 @@ class Header:
         return {
             "cdrate_format": FORMAT_VERSION,
             "name": self.study["name"],
+            "state": "complete" if self.complete else "partial",  # for readers without cdrate
             "experiment": self.layout.experiment,
             "numerics": self.layout.numerics,
             "generation": self.generation,
@@ -71,7 +73,7 @@ class Header:
             nested = {key: json.loads(attributes[key]) for key in ("study", "versions", "theory")}
             layout = json.loads(attributes["layout"])
             chunks = tuple(layout.pop("chunks"))
-            return cls(Layout.from_json(layout), chunks, **nested)
+            return cls(Layout.from_json(layout), chunks, complete=attributes.get("state") == "complete", **nested)
         except (KeyError, TypeError, ValueError):
             raise InputError(f"{where}: the attributes in its {ROOT} are damaged; restore that file") from None
 

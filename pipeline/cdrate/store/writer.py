@@ -94,6 +94,7 @@ class StoreWriter:
         store, requested = self.store, requested_mask(self.store.layout, request.layout)
         unfinished, status, done = work_left(store, request)
         todo = unfinished & requested
+        store.update(complete=store.header.complete and not todo.any())
         new_done = done & ~todo
         new_status = settled_status(status, new_done, requested)
         for block in store.header.blocks():
@@ -102,6 +103,11 @@ class StoreWriter:
                 store.write_flags(block, new_status[region], new_done[region])
         self.note_environment(environment(), bool(todo.any()))
         return todo
+
+    def finish(self) -> None:
+        with storage_errors(self.folder):
+            self.lock.check()
+            self.store.update(complete=True)
 
     def note_environment(self, current: dict[str, str], adds_cells: bool = True) -> None:
         known = self.store.header.versions

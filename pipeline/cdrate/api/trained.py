@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from cdrate.api.outputs import PathLike, open_lazily
 from cdrate.arrays import Array, Floats
 from cdrate.boltzmann.likelihood import Evaluator
 from cdrate.boltzmann.network import Network, marginal_logits
 from cdrate.boltzmann.units import Coins
+from cdrate.datasets.observations import read_observations
 from cdrate.errors import InputError
 from cdrate.fields import as_whole, under
-from cdrate.observations import read_observations
-from cdrate.outputs import PathLike, open_lazily
 from cdrate.streams import stream
 
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from cdrate.api.outputs import PathLike
+from cdrate.api.running import default_store, expectations
 from cdrate.arrays import Mask
 from cdrate.engine.batching import row_costs
 from cdrate.errors import InputError, describe
 from cdrate.experiments.base import Experiment
 from cdrate.jsonsafe import json_safe
 from cdrate.layout import Layout
-from cdrate.outputs import PathLike
-from cdrate.running import default_store, expectations
 from cdrate.store.cells import CellStore
 from cdrate.store.compatibility import merge, origins
 from cdrate.store.damage import find_damage

@@ -9,10 +9,10 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from cdrate.analysis.completeness import count_cells
+from cdrate.api.outputs import PathLike
 from cdrate.errors import DamagedStoreError, InputError, describe
 from cdrate.fields import show, suggestion
 from cdrate.layout import DONE, FAILED, REASON, STATUS, STATUSES, Axis, Layout, Point
-from cdrate.outputs import PathLike
 from cdrate.provenance import environment, environment_changes
 from cdrate.store.cells import CellStore, inner_positions
 from cdrate.store.compatibility import merge

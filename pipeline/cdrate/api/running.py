@@ -11,12 +11,12 @@ from distributed import Client
 from threadpoolctl import threadpool_limits
 
 from cdrate.analysis.completeness import warn_if_incomplete
+from cdrate.api.precision import next_round
 from cdrate.engine.execute import Engine, Workers
 from cdrate.engine.progress import Reporter
 from cdrate.errors import warn
 from cdrate.fields import from_source, under
 from cdrate.layout import Layout
-from cdrate.precision import next_round
 from cdrate.store.cells import CellStore
 from cdrate.store.location import locate
 from cdrate.store.reader import load_if_small, read_dataset
