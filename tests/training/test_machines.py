@@ -10,6 +10,7 @@ from cdrate.boltzmann.likelihood import Evaluator, summed_out, variational_bound
 from cdrate.boltzmann.network import Network, parameter_count
 from cdrate.boltzmann.objective import Objective
 from cdrate.boltzmann.partition import all_bits, exact_log_partition
+from cdrate.boltzmann.products import Factor
 from cdrate.boltzmann.units import Coins
 from cdrate.streams import stream
 
@@ -49,6 +50,32 @@ def differences(function, x, width=1e-4):
 def test_exact_log_partition(sizes, scale):
     network = machine(sizes, scale)
     assert exact_log_partition(network) == pytest.approx(logsumexp(every_state(network)[1]), rel=1e-12)
+
+
+@pytest.mark.parametrize("scale", [0.1, 12])
+def test_exact_log_partition_over_many_blocks_and_segments(scale):
+    network, hidden = machine((101, 16), scale), all_bits(16)
+    free = np.logaddexp(0, hidden @ network.weights[0].T + network.biases[0]).sum(axis=1) + hidden @ network.biases[1]
+    assert exact_log_partition(network) == pytest.approx(logsumexp(free), rel=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (96, 128), (97, 65), (300, 191)])
+@pytest.mark.parametrize("density", [0, 0.3, 1])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_products_of_bits_equal_matrix_products(shape, density, order):
+    matrix = stream().integers(-999, 999, shape).astype(np.float32, order=order)  # whole numbers sum exactly
+    bits = (stream("bits").random((7, shape[0])) < density).astype(np.float32, order=order)
+    np.testing.assert_array_equal(Factor(matrix).times(bits), bits @ matrix)
+
+
+def test_a_wide_machine_agrees_with_double_precision():
+    sizes = (100, 70, 65)
+    single, double = (machine(sizes, 0.1, dtype) for dtype in (np.float32, float))
+    bits = [stream(size).integers(2, size=(80, size)).astype(np.float32) for size in sizes]
+    for at in range(3):
+        np.testing.assert_allclose(single.inputs(bits, at), double.inputs(bits, at), atol=1e-5)
+    gradients = [network.statistics(network.mean_field(bits[0], 5)) for network in (single, double)]
+    np.testing.assert_allclose(*gradients, atol=1e-5)
 
 
 def test_an_rbms_gradients_and_hessian_diagonal():

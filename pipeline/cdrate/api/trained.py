@@ -20,8 +20,13 @@ from cdrate.streams import stream
 
 @dataclass(frozen=True, eq=False)
 class Machine:
-    _network: Network
+    _sizes: tuple[int, ...]
+    _parameters: Array
     epochs: int
+
+    @property
+    def _network(self) -> Network:
+        return Network(self._sizes, self._parameters)
 
     @property
     def weights(self) -> list[Array]:
@@ -38,14 +43,14 @@ class Machine:
         with under("count and sweeps"):
             count, sweeps = as_whole(count, 1, 10**8), as_whole(sweeps, 1, 10**9)
         rng = stream("sample", seed)
-        chains = [rng.integers(2, size=(count, size)).astype(np.float32) for size in self._network.sizes]
+        chains = [rng.integers(2, size=(count, size)).astype(np.float32) for size in self._sizes]
         return self._network.gibbs(chains, sweeps, Coins(rng))[0].astype(np.uint8)
 
     def log_likelihood(
         self, data: Any, *, particles: int | None = None, temperatures: int | None = None, seed: int = 0
     ) -> Floats:
         """Of each row: exact where the machine is small enough, else by AIS and, for a DBM, the variational bound."""
-        bits, sizes = read_observations(data).binary(), self._network.sizes
+        bits, sizes = read_observations(data).binary(), self._sizes
         if bits.shape[1] != sizes[0]:
             raise InputError(f"the data have {bits.shape[1]} columns, and the machine {sizes[0]} visible units")
         evaluator = Evaluator(sizes, True, particles, temperatures)
@@ -71,4 +76,4 @@ def load_machine(store: PathLike | xr.Dataset, **cell: Any) -> Machine:
         raise InputError("this cell has not been trained yet; run the study")
     fixed = json.loads(dataset.attrs["layout"])["fixed"]
     sizes = (fixed["data"]["width"], *fixed["model"]["hidden"])
-    return Machine(Network(sizes, chosen["parameters"].values.ravel().copy()), epochs)
+    return Machine(sizes, chosen["parameters"].values.ravel().copy(), epochs)

@@ -2,10 +2,12 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from cdrate.arrays import Array, Floats, Rng
+from cdrate.boltzmann.products import Factor
 from cdrate.boltzmann.units import Coins, logistic
 
 Layers = list[Array]  # one (datum, unit) array for each layer, the visible one first
@@ -22,7 +24,10 @@ def marginal_logits(data: Array) -> Floats:
 
 
 class Network:
-    """-E = sum_l x_l . b_l + sum_l x_l W_l x_(l+1). The vector holds each W in row order, then each b."""
+    """-E = sum_l x_l . b_l + sum_l x_l W_l x_(l+1). The vector holds each W in row order, then each b.
+
+    The weights are laid out for products on first use, so changed parameters need a new Network.
+    """
 
     def __init__(self, sizes: Sequence[int], vector: Array) -> None:
         self.sizes, self.vector = tuple(sizes), vector
@@ -46,17 +51,22 @@ class Network:
     def depth(self) -> int:
         return len(self.weights)
 
-    def inputs(self, layers: Layers, at: int) -> Array:
-        """What a layer receives from its neighbours, without its bias."""
-        if at == 0:
-            return layers[1] @ self.weights[0].T
-        total = layers[at - 1] @ self.weights[at - 1]
-        if at < self.depth:
-            total += layers[at + 1] @ self.weights[at].T
-        return total
+    @cached_property
+    def _upward(self) -> list[Factor]:
+        return [Factor(weights) for weights in self.weights]
 
-    def chances(self, layers: Layers, at: int) -> Array:
-        return logistic(self.inputs(layers, at), self.biases[at])
+    @cached_property
+    def _downward(self) -> list[Factor]:
+        return [Factor(weights.T) for weights in self.weights]
+
+    def inputs(self, bits: Layers, at: int) -> Array:
+        """What a layer receives from its neighbours' bits, without its bias."""
+        if at == 0:
+            return self._downward[0].times(bits[1])
+        total = self._upward[at - 1].times(bits[at - 1])
+        if at < self.depth:
+            total += self._downward[at].times(bits[at + 1])
+        return total
 
     def negative_energy(self, layers: Layers) -> Floats:
         total = sum(layer @ bias for layer, bias in zip(layers, self.biases, strict=True))
@@ -69,7 +79,7 @@ class Network:
         means = list(chains)
         for _, first in itertools.product(range(sweeps), (0, 1)):
             for at in range(first, self.depth + 1, 2):
-                chances = self.chances(chains, at)
+                chances = logistic(self.inputs(chains, at), self.biases[at])
                 chains[at] = coins.toss(chances)
                 means[at] = chances if first else chains[at]
         return means
@@ -77,24 +87,29 @@ class Network:
     def mean_field(self, visible: Array, iterations: int) -> Layers:
         """The factorised posterior of the hidden layers. For an RBM one pass is exact."""
         means = [visible.astype(self.vector.dtype, copy=False)]
-        from_data = means[0] @ self.weights[0]
+        from_data = self._upward[0].times(means[0])
         for at in range(1, self.depth + 1):
             # Going up, doubled input stands in for the layer above (Salakhutdinov & Hinton, 2009).
             below = means[-1] @ self.weights[at - 1] if at > 1 else from_data if self.depth == 1 else from_data.copy()
             means.append(logistic(below, self.biases[at], 2.0 if at < self.depth else 1.0))
         for _ in range(iterations if self.depth > 1 else 0):
-            means[1] = logistic(from_data + means[2] @ self.weights[1].T, self.biases[1])
-            for at in range(2, self.depth + 1):
-                means[at] = self.chances(means, at)
+            for at in range(1, self.depth + 1):
+                below = means[at - 1] @ self.weights[at - 1] if at > 1 else from_data
+                above = means[at + 1] @ self.weights[at].T if at < self.depth else 0
+                means[at] = logistic(below + above, self.biases[at])
         return means
 
-    def statistics(self, layers: Layers, shares: Array | None = None) -> Array:
+    def statistics(self, layers: Layers, shares: Array | None = None, visible_bits: bool = True) -> Array:
         """The gradient of -E, summed over rows with these shares (by default, averaged)."""
         if shares is None:
             shares = np.full(len(layers[0]), 1 / len(layers[0]))
         shares, total = shares.astype(self.vector.dtype), Network(self.sizes, np.empty_like(self.vector))
-        for below, above, weights in zip(layers, layers[1:], total.weights, strict=False):
-            np.matmul(below.T, above * shares[:, None], out=weights)
+        for at, weights in enumerate(total.weights):
+            above = layers[at + 1] * shares[:, None]
+            if at == 0 and visible_bits:
+                Factor(above).times(layers[0].T, out=weights)
+            else:
+                np.matmul(layers[at].T, above, out=weights)
         for layer, bias in zip(layers, total.biases, strict=True):
             np.matmul(shares, layer, out=bias)
         return total.vector

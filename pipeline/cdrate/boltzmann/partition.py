@@ -6,19 +6,19 @@ import math
 import numpy as np
 from scipy.special import logsumexp
 
-from cdrate.arrays import Array, Floats, Mask, Rng
+from cdrate.arrays import Array, Floats, Ints, Rng
 from cdrate.boltzmann.network import Network
 from cdrate.boltzmann.units import Coins, logistic
 from cdrate.compiling import vectorised
 
 MAX_EXACT_UNITS = 25
-LANE_UNITS = 7
+LANE_UNITS = ROW_UNITS = 7
+SEGMENT_UNITS = 24  # their factors stay in the first-level cache
 SAFE_LOG = 690.0  # products stay below exp of this
 
 
-def all_bits(units: int, first: int = 0, count: int | None = None) -> Floats:
-    numbers = np.arange(first, min(2**units, first + (count or 2**units)))
-    return (numbers[:, None] >> np.arange(units) & 1).astype(float)
+def all_bits(units: int) -> Floats:
+    return (np.arange(2**units)[:, None] >> np.arange(units) & 1).astype(float)
 
 
 def bipartite(network: Network, lowest: int = 0) -> tuple[Floats, Floats, Floats]:
@@ -44,53 +44,61 @@ def exact_log_partition(network: Network) -> float:
     weights, small, large = bipartite(network)
     if len(small) > len(large):
         weights, small, large = weights.T, large, small
-    low = min(LANE_UNITS, len(small))
-    lanes = all_bits(low)
-    lane_inputs, reach = (
-        np.ascontiguousarray((lanes @ weights[:low]).T),
-        np.abs(weights).sum(axis=0) + np.abs(large) + 1,
+    # A state is a lane, a row and a block. Its exp(input) is the product of theirs, so few exps are taken.
+    cuts = [LANE_UNITS, LANE_UNITS + ROW_UNITS]
+    (lane_inputs, lane_energy), (row_inputs, row_energy), blocks = (
+        (all_bits(len(bias)) @ part, all_bits(len(bias)) @ bias)
+        for part, bias in zip(np.split(weights, cuts), np.split(small, cuts), strict=True)
     )
-    rescale, totals = _rescale_points(reach), []
-    for first in range(0, 2 ** (len(small) - low), 512):
-        rest = all_bits(len(small) - low, first, 512)
-        inputs = rest @ weights[low:] + large
-        if reach.max() < SAFE_LOG:
-            sums = _softplus_sums(np.exp(inputs), np.exp(lane_inputs), rescale)
+    overflows = (np.abs(weights).sum(axis=0) + np.abs(large)).max() + 1 >= SAFE_LOG
+    ends, totals = _segment_ends(np.logaddexp(0, weights.clip(min=0).sum(axis=0) + large)), []
+    row_factors, lane_factors = (np.exp(part.clip(max=SAFE_LOG), order="C") for part in (row_inputs, lane_inputs.T))
+    for inputs, energy in zip(blocks[0] + large, blocks[1], strict=True):
+        if overflows:
+            sums = np.array([np.logaddexp(0, row + lane_inputs).sum(axis=1) for row in row_inputs + inputs])
         else:
-            sums = np.array([np.logaddexp(0, row[:, None] + lane_inputs).sum(axis=0) for row in inputs])
-        totals.append(logsumexp(sums + (rest @ small[low:])[:, None] + lanes @ small[:low]))
+            sums = _softplus_sums(row_factors * np.exp(inputs), lane_factors, ends)
+        terms = sums + energy + row_energy[:, None] + lane_energy
+        totals.append(terms.max() + np.log(np.exp(terms - terms.max()).sum()))
     return float(logsumexp(totals))
 
 
-def _rescale_points(reach: Floats) -> Mask:
-    """The units before which a running product must shed its exponent, given a bound on each log-factor."""
-    points, used = np.zeros(len(reach), dtype=bool), 0.0
+def _segment_ends(reach: Floats) -> Ints:
+    """Splits the units into runs whose product cannot overflow, given a bound on each log-factor."""
+    starts, used = [0], 0.0
     for unit, most in enumerate(reach):
-        points[unit] = used + most > SAFE_LOG
-        used = most if points[unit] else used + most
-    return points
+        if used + most > SAFE_LOG or unit - starts[-1] == SEGMENT_UNITS:
+            starts.append(unit)
+            used = 0.0
+        used += most
+    return np.array([*starts[1:], len(reach)])
 
 
 @vectorised
-def _softplus_sums(row_factors: Floats, lane_factors: Floats, rescale: Mask) -> Floats:
+def _softplus_sums(row_factors: Floats, lane_factors: Floats, ends: Ints) -> Floats:
     """sum_i log(1 + a_i b_i) for each row a and lane b, as the log of a product: one log for each state."""
-    lanes = lane_factors.shape[1]
-    sums, product, exponent = np.empty((len(row_factors), lanes)), np.empty(lanes), np.empty(lanes, dtype=np.int64)
-    for row in range(len(row_factors)):
-        for lane in range(lanes):
-            product[lane], exponent[lane] = 1.0, 0
-        for unit in range(len(lane_factors)):
-            if rescale[unit]:
+    rows, lanes = len(row_factors), lane_factors.shape[1]
+    products, exponents, start = np.ones((rows, lanes)), np.zeros((rows, lanes), dtype=np.int64), 0
+    for end in ends:
+        fours = end - (end - start) % 4
+        for row in range(rows):
+            product, exponent, a, b = products[row], exponents[row], row_factors[row], lane_factors
+            for i in range(start, fours, 4):  # four at once, since loads and stores cost more than the arithmetic
+                a0, a1, a2, a3 = a[i], a[i + 1], a[i + 2], a[i + 3]
+                b0, b1, b2, b3 = b[i], b[i + 1], b[i + 2], b[i + 3]
                 for lane in range(lanes):
-                    bits = np.float64(product[lane]).view(np.int64)
-                    exponent[lane] += (bits >> 52) - 1023
-                    product[lane] = np.int64((bits & (2**52 - 1)) | (1023 << 52)).view(np.float64)
-            factor = row_factors[row, unit]
-            for lane in range(lanes):
-                product[lane] *= 1.0 + factor * lane_factors[unit, lane]
-        for lane in range(lanes):
-            sums[row, lane] = math.log(product[lane]) + exponent[lane] * math.log(2.0)
-    return sums
+                    product[lane] *= (
+                        (1 + a0 * b0[lane]) * (1 + a1 * b1[lane]) * (1 + a2 * b2[lane]) * (1 + a3 * b3[lane])
+                    )
+            for i in range(fours, end):
+                for lane in range(lanes):
+                    product[lane] *= 1 + a[i] * b[i, lane]
+            for lane in range(lanes):  # move the exponent out of the product
+                bits = np.float64(product[lane]).view(np.int64)
+                exponent[lane] += (bits >> 52) - 1023
+                product[lane] = np.int64((bits & (2**52 - 1)) | (1023 << 52)).view(np.float64)
+        start = end
+    return np.log(products) + exponents * math.log(2.0)
 
 
 def temperatures(count: int, deep: bool) -> Floats:
