@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from cdrate.analysis.groups import Group, label_text
+from cdrate.analysis.learning_curves import LearningCurve
 from cdrate.api.trained import Machine, load_machine
 from cdrate.arrays import Array
 from cdrate.layout import DIVERGED
@@ -17,13 +18,13 @@ from cdrate.reporting.style import legend_below, plain, say_empty, series_style
 PICTURES = 24
 
 
-def draw_curves(groups: list[Group], curves: list[list[dict[str, Any]]], split: str, x: str, ax: Axes) -> Axes:
-    shared, names = split_labels(groups)
+def draw_curves(curves: list[LearningCurve], split: str, x: str, ax: Axes) -> Axes:
+    shared, names = split_labels([curve.group for curve in curves])
     ax.set_title(plain(shared))
     entries, later = [], list[float]()
-    for at, (name, rows) in enumerate(zip(names, curves, strict=True)):
-        if rows:
-            table, style = pd.DataFrame(rows), series_style(at)
+    for at, (name, curve) in enumerate(zip(names, curves, strict=True)):
+        if curve.rows:
+            table, style = pd.DataFrame(curve.rows), series_style(at)
             ax.fill_between(
                 table[x], table[f"{split}_min"], table[f"{split}_max"], color=style["color"], alpha=0.15, lw=0
             )
@@ -33,10 +34,10 @@ def draw_curves(groups: list[Group], curves: list[list[dict[str, Any]]], split: 
     if not entries:
         return say_empty(ax, "nothing evaluated yet")
     # The first epochs lie far below the rest, and would flatten the differences that matter.
-    low, high = min(later), max(row[f"{split}_max"] for rows in curves for row in rows)
+    low, high = min(later), max(row[f"{split}_max"] for curve in curves for row in curve.rows)
     if high > low:
         ax.set_ylim(low - 0.15 * (high - low), high + 0.05 * (high - low))
-    ax.set(xlabel="epoch" if x == "epoch" else "seconds of training", ylabel=f"{split} log-likelihood (nats)")
+    ax.set(xlabel="epoch" if x == "epoch" else "CPU seconds of training", ylabel=f"{split} log-likelihood (nats)")
     legend_below(ax, entries)
     return ax
 

@@ -7,11 +7,10 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
-from cdrate.analysis.convergence import MEDIAN
-from cdrate.analysis.groups import Group, groups_of, label_text
+from cdrate.analysis.groups import label_text
+from cdrate.analysis.learning_curves import LearningCurve, best_tuned, gathered, learning_curves, tunings
 from cdrate.layout import DIVERGED
 from cdrate.reporting.tables import Table
 from cdrate.reporting.view import Finding, View
@@ -37,104 +36,82 @@ def methods_text(study: dict[str, Any]) -> str:
     return "; ".join(f"{label}: {label_text(entries)}" for label, entries in study["methods"].items())
 
 
-class TrainingView(View):
-    @cached_property
-    def groups(self) -> list[Group]:
-        return groups_of(self.dataset, "train_log_likelihood", "epoch")
+def _panels_of(bundles: list[list[LearningCurve]]) -> list[list[LearningCurve]]:
+    return [bundle[at : at + MOST_SERIES] for bundle in bundles for at in range(0, len(bundle), MOST_SERIES)]
 
+
+class TrainingView(View):
     @cached_property
     def fixed(self) -> dict[str, Any]:
         return json.loads(self.dataset.attrs["layout"])["fixed"]
 
     @cached_property
-    def curves(self) -> list[list[dict[str, Any]]]:
-        """For each group, a row for each evaluated epoch. Runs still in progress count as far as they have come."""
-        return [list(self._rows(group)) for group in self.groups]
+    def curves(self) -> list[LearningCurve]:
+        return learning_curves(self.dataset)
 
-    def _rows(self, group: Group) -> Any:
-        names = {"train": "train_log_likelihood", "test": "test_log_likelihood", "ais_error": "log_partition_error"}
-        reached = group.raw("epochs_done") >= np.maximum(group.x[:, None], 1)
-        values = {
-            short: np.where(reached, group.raw(name), np.nan)
-            for short, name in (names | {"seconds": "seconds"}).items()
-        }
-        for at in np.flatnonzero(np.isfinite(values["train"]).any(axis=1)):
-            row = {**group.labels, "epoch": group.x[at], "seeds": int(np.isfinite(values["train"][at]).sum())}
-            for name, table in values.items():
-                known = table[at][np.isfinite(table[at])]
-                row[name] = MEDIAN.of(table[at][None])[0]
-                if name in ("train", "test"):
-                    row[f"{name}_min"], row[f"{name}_max"] = (
-                        (known.min(), known.max()) if len(known) else (math.nan,) * 2
-                    )
-            yield row
+    @cached_property
+    def featured(self) -> list[LearningCurve]:
+        """Every curve while they fit one panel; past that, the best of each optimiser."""
+        return self.curves if len(self.curves) <= MOST_SERIES else best_tuned(self.curves)
 
     def findings(self) -> list[Finding]:
         found = []
-        for group, rows in zip(self.groups, self.curves, strict=True):
-            text = "No epoch has been evaluated yet."
-            if rows:
-                last = rows[-1]
-                test = "" if math.isnan(last["test"]) else f" and {last['test']:.2f} on the test data"
-                text = f"Median log-likelihood at epoch {last['epoch']:,}: {last['train']:.2f} in training{test}."
-            if diverged := int(group.with_status(DIVERGED)[0].sum()):
-                text += f" {diverged} of its runs diverged, and count only until then."
-            found.append(Finding("", label_text(group.labels), text))
+        for rivals in tunings(self.curves):
+            shown = [curve for curve in rivals if curve in self.featured]
+            for curve in rivals:
+                diverged = int(curve.group.with_status(DIVERGED)[0].sum())
+                if curve not in shown and not diverged:
+                    continue
+                text = "No epoch has been evaluated yet."
+                if curve.rows:
+                    last = curve.rows[-1]
+                    test = "" if math.isnan(last["test"]) else f" and {last['test']:.2f} on the test data"
+                    text = f"Median log-likelihood at epoch {last['epoch']:,}: {last['train']:.2f} in training{test}."
+                    if shown == [curve] and len(rivals) > 1:
+                        text += f" The best in training of this optimiser's {len(rivals)} settings."
+                if diverged:
+                    text += f" {diverged} of its runs diverged, and count only until then."
+                found.append(Finding("", label_text(curve.group.labels), text))
         return found
 
+    def _table(self, name: str, title: str, rows: list[dict[str, Any]]) -> Table:
+        means = self.fixed["evaluation"]["by"]
+        frame = pd.DataFrame(rows).drop(columns=[] if "ais" in means else ["ais_error"], errors="ignore")
+        return Table(name, title, f"Median and range over seeds, in nats a datum, computed {MEANS[means]}.", frame)
+
     def table_makers(self) -> dict[str, Callable[[], Table]]:
-        caption = (
-            f"Median and range over seeds, in nats for each datum, computed {MEANS[self.fixed['evaluation']['by']]}."
-        )
-        last, every = [rows[-1] for rows in self.curves if rows], [row for rows in self.curves for row in rows]
-        return {
-            "summary": lambda: Table("summary", "Log-likelihoods", caption, pd.DataFrame(last)),
-            "curves": lambda: Table("curves", "Learning curves", caption, pd.DataFrame(every)),
+        evaluated = [curve for curve in self.curves if curve.rows]
+        contents = {
+            "summary": ("Log-likelihoods", [curve.rows[-1] for curve in evaluated]),
+            "best": ("Each optimiser's best setting", [curve.rows[-1] for curve in best_tuned(evaluated)]),
+            "curves": ("Learning curves", [row for curve in evaluated for row in curve.rows]),
         }
+        return {name: partial(self._table, name, *content) for name, content in contents.items()}
 
     def sheets(self) -> "list[Sheet]":
         from cdrate.reporting import training_plots as plots
         from cdrate.reporting.style import Sheet
 
-        together = min(self.dataset.sizes.get("method", 1), MOST_SERIES)
-        together = len(self.groups) if len(self.groups) <= MOST_SERIES else together
-        bundles = [slice(at, at + together) for at in range(0, len(self.groups), together)]
+        fit_together = len(self.featured) <= MOST_SERIES
+        bundles = _panels_of(gathered(self.featured, lambda curve: fit_together or curve.setting))
         splits = ["train", "test"] if self.fixed["data"]["test_rows"] else ["train"]
-        caption = "Medians over seeds, with bands from the least to the greatest."
+        bands = "Medians over seeds, with bands from the least to the greatest."
+        abridged = len(self.featured) < len(self.curves)
+        caption = f"{bands} Each optimiser has its best setting." if abridged else bands
         sheets = [
-            Sheet(
-                name,
-                title,
-                caption,
-                [
-                    partial(plots.draw_curves, self.groups[b], self.curves[b], split, x)
-                    for b in bundles
-                    for split in splits
-                ],
-            )
-            for name, title, x in (
-                ("learning", "Learning curves", "epoch"),
-                ("time", "Against training time", "seconds"),
-            )
+            Sheet(name, title, caption, [partial(plots.draw_curves, b, split, x) for b in bundles for split in splits])
+            for name, title, x in (("learning", "Learning curves", "epoch"), ("time", "Against time", "seconds"))
         ]
-        ranked = sorted(
-            zip(self.groups, self.curves, strict=True), key=lambda pair: -pair[1][-1]["train"] if pair[1] else math.inf
-        )
-        best = [group for group, _ in ranked[:MOST_PICTURED]]
-        return [
-            *sheets,
-            Sheet(
-                "filters",
-                "Filters",
-                "The first layer's largest weight vectors.",
-                [partial(plots.draw_filters, g) for g in best],
-            ),
-            Sheet(
-                "samples",
-                "Samples",
-                "Independent Gibbs chains after 500 sweeps.",
-                [partial(plots.draw_samples, g) for g in best],
-            ),
+        if abridged:
+            every = [partial(plots.draw_curves, b, "train", "epoch") for b in _panels_of(tunings(self.curves))]
+            sheets.append(Sheet("tuning", "Every setting of each optimiser", bands, every))
+        pictured = sorted(self.featured, key=lambda curve: curve.merit, reverse=True)[:MOST_PICTURED]
+        return sheets + [
+            Sheet(name, name.title(), text, [partial(draw, curve.group) for curve in pictured])
+            for name, text, draw in (
+                ("filters", "The first layer's largest weight vectors.", plots.draw_filters),
+                ("samples", "Independent Gibbs chains after 500 sweeps.", plots.draw_samples),
+            )
         ]
 
     def methods(self) -> str:

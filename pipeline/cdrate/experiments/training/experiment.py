@@ -24,12 +24,12 @@ CURVES = (
     Variable("test_log_likelihood", "mean log-likelihood of the test data, in nats", ("epoch",)),
     Variable("log_partition", "log Z", ("epoch",)),
     Variable("log_partition_error", "standard error of log Z, and so of both log-likelihoods; 0 if exact", ("epoch",)),
-    Variable("seconds", "time spent training, without evaluation", ("epoch",), repeatable=False),
+    Variable("seconds", "CPU time spent training, without evaluation", ("epoch",), repeatable=False),
 )
 VARIABLES = (
     *CURVES,
     Variable("evaluation", "how the log-likelihoods were computed", dtype="int8", flags=EVALUATIONS),
-    Variable("total_seconds", "time spent training up to epochs_done", repeatable=False),
+    Variable("total_seconds", "CPU time spent training up to epochs_done", repeatable=False),
     Variable("parameters", "trained weights, then biases: see cdrate.load_machine", ("parameter",), "float32"),
     # One variable, so that it is replaced in one atomic write, after the curves that it vouches for.
     Variable("checkpoint", "the state from which training continues", ("checkpoint_byte",), "uint8"),
@@ -105,13 +105,13 @@ class TrainingExperiment(Experiment):
         return state, [np.ascontiguousarray(layer, dtype=np.float32) for layer in layers]
 
     def _epoch(self, point: Point, key: str, state: State, chains: Layers, train: Array) -> float:
-        """Each epoch has its own stream, so results do not depend on where the legs end. Returns its seconds."""
-        started, method = time.perf_counter(), self.methods[point["method"]]
+        """Each epoch has its own stream, so results do not depend on where the legs end. Returns its CPU time."""
+        started, method = time.thread_time(), self.methods[point["method"]]
         state.epoch += 1
         rng = stream("epoch", key, state.epoch)
         settings = point["k"], point["l2"], point["mean_field"], method.importance_samples
         method.advance(state, Objective(self.sizes, train, chains, Coins(rng), *settings), point["batch"], rng)
-        return time.perf_counter() - started
+        return time.thread_time() - started
 
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
         started, method, train = time.monotonic(), self.methods[point["method"]], self.data.train
