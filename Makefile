@@ -16,8 +16,9 @@ study: $(VENV)/.installed
 ## Regenerate what is committed under results/: all of it, or one study with `make results-kernels`.
 results: $(addprefix results-,$(STUDIES))
 
+## The studies in studies/training take hours and need downloads, so each runs only by name: `make results-mnist-rbm-15`.
 results-%: $(VENV)/.installed
-	$(BIN)/cdrate run studies/$*.toml
+	$(BIN)/cdrate run $(or $(wildcard studies/training/$*.toml),studies/$*.toml)
 	$(BIN)/cdrate fit results/$*.zarr --out results/$*
 	$(BIN)/cdrate plot results/$*.zarr
 

@@ -94,12 +94,12 @@ def test_a_loaded_machine_scores_and_samples(store, client, cli):
 
 
 def test_a_large_study_features_each_optimisers_best_setting(store, client, cli):
-    rates = {f"sgd {eta}": {"optimizer": "sgd", "eta": eta} for eta in (1e-6, 1.0, 1e-4)}
+    rates = {f"sgd {eta}": {"optimizer": "sgd", "eta": eta} for eta in (1e-6, 0.3, 1e-4)}
     methods = rates | {"cd": {"optimizer": "sgd", "eta": 1e-6, "sampler": "cd"}}
     changes = {"methods": methods, "grid": {"seeds": 1, "init": ["marginals", "zeros"]}}
     cdrate.run(cdrate.Study(**tables(epochs=60, training={"k": 5}) | changes), store, client, progress=False)
     best = json.loads(cli("fit", store, "--table", "best", "--json").stdout)
-    assert [row["method"] for row in best] == ["sgd 1.0", "cd"] * 2
+    assert [row["method"] for row in best] == ["sgd 0.3", "cd"] * 2
     assert cli("fit", store).stdout.count("best in training") == 2
     assert "tuning.png" in cli("plot", store, "--format", "png").stdout
 

@@ -1,10 +1,7 @@
 """What a worker does with a batch."""
 
-import functools
 import time
 from dataclasses import dataclass
-
-from threadpoolctl import threadpool_limits
 
 from cdrate.arrays import Ints
 from cdrate.errors import describe
@@ -43,11 +40,3 @@ def compute_batch(experiment: Experiment, cells: Ints, earlier: Values | None = 
             columns[name][row] = value
         columns[STATUS.name][row] = status
     return Finished(results, time.perf_counter() - started)
-
-
-@functools.cache
-def single_threaded() -> None:
-    """One BLAS thread for the rest of this process: a sum's last bit depends on how many share it."""
-    import scipy.linalg  # noqa: F401  (it brings a second BLAS, which must be loaded to be limited)
-
-    threadpool_limits(1)

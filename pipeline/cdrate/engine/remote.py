@@ -72,10 +72,11 @@ def shared(client: Client, experiment: Experiment) -> Iterator[Task]:
                 parcel.experiment = pickle.loads(parcel.payload)
             except Exception as error:
                 return {"worker": worker.address, "problem": f"cannot load the study ({error!r})"}
-        from cdrate.engine.batch import compute_batch, single_threaded
+        from cdrate.engine.batch import compute_batch
+        from cdrate.engine.worker_setup import prepare_process
         from cdrate.provenance import environment
 
-        single_threaded()
+        prepare_process()
         return {"finished": compute_batch(parcel.experiment, cells, earlier), "environment": environment()}
 
     client.register_plugin(Parcel(pickle_with_code(experiment)), name=name)
