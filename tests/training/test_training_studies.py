@@ -119,18 +119,19 @@ def test_ais_is_recorded_and_divergence_is_a_status(store, client):
     assert "diverged" in cdrate.report(store).read_text()
 
 
-def test_spds_rate_and_its_floor(store, client):
+def test_spds_rate_and_its_floor(store, client, cli):
     study = cdrate.Study(
         experiment="spd-rate",
         data={"name": "bars-and-stripes", "size": 2, "rows": 20},
         model={"family": "rbm", "hidden": 2},
-        grid={"seeds": 5},
+        grid={"seeds": 8},
         methods={"exact": {"mu": 1}, "noisy": {"mu": 1, "noise": 0.5}},
-        training={"M": [100, 200, 400], "l2": 0.2},
+        training={"M": [50, 100, 200, 400], "l2": 0.2},
     )
     ds = cdrate.run(study, store, client, progress=False)
     exact, noisy = cdrate.fit_rate(ds.squared_gradient, along="M", bound=-1, statistic="mean")["slope"]
     assert exact == pytest.approx(-1, abs=0.02) and noisy > -0.8
+    assert " ".join(cli("fit", store).stdout.split()).count("plus a floor of") == 1
     assert (
         cdrate.replay(store, {"method": "noisy", "seed": 2})["matches"]
         and "Verdict" in cdrate.report(store).read_text()

@@ -13,7 +13,7 @@ import xarray as xr
 from cdrate.analysis.bootstrap import Statistic, interval, standard_error
 from cdrate.analysis.completeness import warn_if_incomplete
 from cdrate.analysis.convergence import Convergence, convergence
-from cdrate.analysis.curve import FEWEST_SEEDS, Curve
+from cdrate.analysis.curve import FEWEST_SEEDS, LACK_OF_FIT_LEVEL, Curve
 from cdrate.analysis.groups import Group, array_name, as_dataset, groups_of
 from cdrate.errors import InputError, warn
 from cdrate.exact.outcome import REASONS
@@ -42,6 +42,15 @@ class Fit:
     @cached_property
     def verdict(self) -> str:
         return "not-converged" if self.convergence.unconverged.any() else self.curve.verdict(self.bound, self.level)
+
+    @property
+    def levels_off(self) -> bool:
+        """Whether the floor model describes the curve better than the line does."""
+        record = self.record
+        if self.verdict == "not-converged" or not record["floor_c_low"] > 0:
+            return False
+        reached = record["floor_c"] >= self.curve.estimates[0, self.curve.usable[-1]] / 2
+        return self.verdict == "not-a-power-law" or (reached and self.curve.lack_of_fit < LACK_OF_FIT_LEVEL)
 
     @property
     def predicted_constant(self) -> float:

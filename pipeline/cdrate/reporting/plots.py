@@ -145,8 +145,14 @@ def _draw_fit(ax: Axes, fit: Fit, name: str, style: dict[str, Any], power: float
             ends = np.array(interval(curve.estimates[1:, at])) * size**power
             ax.plot([size, size], ends, color=style["color"], lw=1, marker="_", ms=6, zorder=3)
     dashes: Any = (0, (3, 2)) if stuck else "-"
-    ax.plot(x, record["constant"] * x ** (record["slope"] + power), color=style["color"], ls=dashes, zorder=3)
-    slope = "no slope" if math.isnan(record["slope"]) else f"slope {record['slope']:.2f}".replace("-", "\u2212")
+    if fit.levels_off:
+        x = np.geomspace(x[0], x[-1])
+        model = record["floor_a"] * x ** -record["floor_b"] + record["floor_c"]
+        slope = f"slope \u2212{record['floor_b']:.2f}, floor {record['floor_c']:.2g}"
+    else:
+        model = record["constant"] * x ** record["slope"]
+        slope = "no slope" if math.isnan(record["slope"]) else f"slope {record['slope']:.2f}".replace("-", "\u2212")
+    ax.plot(x, model * x**power, color=style["color"], ls=dashes, zorder=3)
     flag = f", {fit.verdict.replace('-', ' ')}" if fit.verdict.startswith("not-") else ""
     return Line2D([], [], ls=dashes, mfc=face, **style), plain(f"{name}: " * bool(name) + slope + flag)
 

@@ -12,6 +12,8 @@ from cdrate.analysis.rates import BOUND, Fit, curve_table, rate_table
 from cdrate.reporting.tables import Table, with_interval
 from cdrate.reporting.view import Finding
 
+SLIGHT = 0.01
+
 
 def finding(fit: Fit) -> Finding:
     record, along = fit.record, fit.group.source.along
@@ -35,7 +37,9 @@ def finding(fit: Fit) -> Finding:
             "not-a-power-law": f"The curve bends, so its average slope, {slope}, is no rate.",
             "inconclusive": _why_inconclusive(fit, slope),
         }[fit.verdict]
-    if fit.verdict == "not-a-power-law" and record["floor_c_low"] > 0:
+    if fit.verdict.endswith("than-bound") and abs(record["slope"] - fit.bound) < SLIGHT:
+        text += f" The difference in slope is under {SLIGHT}."
+    if fit.levels_off:
         a, b, c = (record[f"floor_{letter}"] for letter in "abc")
         text += f" It fits {a:.3g} {along}^-{b:.2f} plus a floor of {c:.3g}."
     note = f" Note: {record['note']}." if record["note"] else ""
@@ -92,7 +96,8 @@ def checks(fits: list[Fit]) -> Table:
         "floor_c",
         "floor_c_low",
     ]
-    caption = "The floor model is a n^-b + c; floor_c_low is the lower end of c's 95% interval."
+    along = fits[0].group.source.along
+    caption = f"The floor model is a {along}^-b + c; floor_c_low is the lower end of c's 95% interval."
     return Table("checks", "Checks on the line", caption, rate_table(fits)[[*_labels(fits), *columns]])
 
 
