@@ -21,6 +21,7 @@ WRITERS = {
     "a.npz": lambda path: np.savez(path, x=BITS.reshape(30, 3, 3)),
     "a.npy": lambda path: np.save(path, 2 * BITS.astype(int) - 1),
     "a.amat": lambda path: np.savetxt(path, BITS, "%d"),
+    "old-mac.amat": lambda path: np.savetxt(path, BITS, "%d", newline="\r"),
     "a.csv": lambda path: np.savetxt(path, BITS, "%d", ";", header=";".join("abcdefghi"), comments=""),
     "a-idx3-ubyte": lambda path: path.write_bytes(IDX),
     "a-idx3-ubyte.gz": lambda path: path.write_bytes(gzip.compress(IDX)),
@@ -58,6 +59,9 @@ def test_grey_levels_are_binarised_by_seed_and_labels_are_refused(tmp_path):
     np.save(tmp_path / "labelled.npy", np.column_stack([BITS, np.full(30, 7)]))
     with pytest.raises(InputError, match="row 1, column 10 holds 7"):
         load(tmp_path, path="labelled.npy")
+    np.save(tmp_path / "images.npy", np.column_stack([np.arange(30) % 10, 255 * np.tile(BITS, 4)]))
+    with pytest.raises(InputError, match="column 1 looks like class labels"):
+        load(tmp_path, path="images.npy")
 
 
 def test_a_download_is_checked_kept_and_explained_offline(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import math
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,7 @@ def read_arrays(path: Path) -> dict[str, Array]:
             shape = np.frombuffer(content, ">u4", content[3], offset=4).tolist()
             return {"": np.frombuffer(content, IDX_TYPES[content[2]], offset=4 + 4 * content[3]).reshape(shape)}
         if path.suffix.lower() == ".amat":
-            return {"": np.loadtxt(io.StringIO(content.decode("utf-8-sig")), dtype=np.float32, ndmin=2)}
+            return {"": np.loadtxt(io.StringIO(content.decode("utf-8-sig"), newline=None), dtype=np.float32, ndmin=2)}
     except NotImplementedError:
         raise InputError(f"{path} is a MATLAB 7.3 file; save it with -v7, or as .npz") from None
     except Exception as error:  # each library has its own errors for a damaged file
@@ -75,7 +76,18 @@ def binarise(values: Array, rule: str, rng: Rng, grey: bool) -> Array:
             f"row {row + 1}, column {column + 1} holds {values[row, column]}; "
             "use bits, values from 0 to 1, or grey levels from 0 to 255"
         )
+    if grey:
+        _refuse_labels(values)
     if rule == "threshold":
         return (values > top / 2).astype(np.uint8)
     blocks = (values[at : at + 4096] for at in range(0, len(values), 4096))
     return np.concatenate([rng.random(block.shape) * top < block for block in blocks]).astype(np.uint8)
+
+
+def _refuse_labels(images: Array) -> None:
+    """Square images often come with their class at one end, which would pass for a faint pixel."""
+    width = images.shape[1]
+    if width > 16 and math.isqrt(width - 1) ** 2 == width - 1:
+        for column in (0, width - 1):
+            if 0 < images[:, column].max() <= 127:
+                raise InputError(f"column {column + 1} looks like class labels beside square images; remove it")

@@ -132,8 +132,10 @@ def batch_cluster(path: Path, dashboard: bool) -> Iterator[Connection]:
         raise InputError(f"{path}: kind: `{command}` is not on the PATH; run this on the cluster's submit host")
     with dask.config.set(OWN_CLUSTER_SETTINGS), contextlib.ExitStack() as stack:
         try:
-            cluster = cluster_class(**settings.arguments(dashboard))
-            stack.callback(_close, cluster)
+            cluster = cluster_class(
+                **settings.arguments(dashboard) | {"job_cls": _closing_properly(cluster_class.job_cls)}
+            )
+            stack.callback(cluster.close)
             cluster.sync(_submit_first, cluster, max(settings.min_jobs, 1))
         except Exception as error:
             raise InputError(f"{path}: the first job was not submitted ({describe(error, 1500)})") from None
@@ -160,8 +162,12 @@ async def _submit_first(cluster: Any, jobs: int) -> None:
     await cluster._correct_state()
 
 
-def _close(cluster: Any) -> None:
-    for job in list(cluster._created):
-        if job.job_id is None:  # Dask asserts that every job has closed, even one that was refused
-            job.status = Status.closed
-    cluster.close()
+def _closing_properly(job_class: Any) -> Any:
+    class Job(job_class):
+        """Dask asserts at the end that every job says it has closed, and dask-jobqueue's never do."""
+
+        async def close(self) -> None:
+            await super().close()
+            self.status = Status.closed
+
+    return Job
