@@ -7,6 +7,7 @@ from scipy import stats
 
 import cdrate
 from cdrate.analysis.bootstrap import Statistic
+from cdrate.analysis.rates import fits_of
 from synthetic import SIZES, errors
 
 
@@ -42,6 +43,12 @@ def test_a_noiseless_line_and_its_envelope():
     assert fit(errors(SIZES ** (-1 / 3), 10, noise=0))["verdict"] == "matches-bound"
     noisy = errors(SIZES**-0.5, 50)
     assert fit(noisy)["envelope_all_runs"] == pytest.approx(float((noisy * noisy.n ** (1 / 3)).max()))
+
+
+def test_a_zigzag_is_not_described_as_a_floor():
+    zigzag = SIZES**-0.5 * np.array([1.3, 1, 1.2, 0.6, 1.2, 1, 1.4])
+    assert fit(errors(zigzag, 2000))["floor_c_low"] > 0
+    assert [fits_of(errors(curve, 2000))[0].levels_off for curve in (zigzag, SIZES**-0.5 + 1e-3)] == [False, True]
 
 
 def test_the_floor_model_and_local_slopes():

@@ -45,12 +45,17 @@ class Fit:
 
     @property
     def levels_off(self) -> bool:
-        """Whether the floor model describes the curve better than the line does."""
-        record = self.record
-        if self.verdict == "not-converged" or not record["floor_c_low"] > 0:
+        """Whether the curve has reached a floor that explains nearly all of the line's lack of fit."""
+        record, curve = self.record, self.curve
+        if self.verdict == "not-converged" or not (record["floor_c_low"] > 0 and curve.lack_of_fit < LACK_OF_FIT_LEVEL):
             return False
-        reached = record["floor_c"] >= self.curve.estimates[0, self.curve.usable[-1]] / 2
-        return self.verdict == "not-a-power-law" or (reached and self.curve.lack_of_fit < LACK_OF_FIT_LEVEL)
+        x, y = curve.x[curve.usable].astype(float), curve.estimates[0, curve.usable]
+        models = (
+            record["constant"] * x ** record["slope"],
+            record["floor_a"] * x ** -record["floor_b"] + record["floor_c"],
+        )
+        line_misfit, floor_misfit = (np.sum(np.log(model / y) ** 2) for model in models)
+        return bool(record["floor_c"] >= y[-1] / 10 and floor_misfit < line_misfit / 5)
 
     @property
     def predicted_constant(self) -> float:
