@@ -36,7 +36,7 @@ def estimate(
     seed: Annotated[int, typer.Option(help="Of the chains and the bootstrap.")] = 0,
     json: Json = False,
 ) -> None:
-    """Fit a family to your own observations by CD, with standard errors."""
+    """Fit your own observations by CD, with standard errors."""
     from cdrate.reporting.tables import Table
 
     keys: dict[str, Any] = {

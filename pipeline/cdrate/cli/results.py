@@ -108,7 +108,7 @@ def export(
         list[str] | None, typer.Option(metavar="NAME", help="Export only this; may be repeated.")
     ] = None,
 ) -> None:
-    """Write the cells as tidy CSV or Parquet, or the whole store as NetCDF."""
+    """Write tidy CSV or Parquet, or the whole store as NetCDF."""
     from cdrate.api.outputs import open_lazily, output_folder
     from cdrate.fields import choose, under, word
     from cdrate.reporting.export import ENDINGS
@@ -133,7 +133,7 @@ def replay(
     ] = None,
     trajectory: Annotated[Path | None, typer.Option(metavar="FILE", help="Save every step as CSV.")] = None,
 ) -> None:
-    """Run one cell again in this process, and check it against the store."""
+    """Run one cell again here, and check it against the store."""
     import numpy as np
 
     from cdrate.reporting.files import replacing

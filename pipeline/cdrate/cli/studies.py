@@ -38,7 +38,7 @@ def init(
 
 
 def theory(study: StudyFile, json: Json = False) -> None:
-    """Check the theorem's assumptions and predict the result, without running."""
+    """Check the theorem's assumptions, and predict the result."""
     from cdrate.reporting.theory_tables import theory_tables
 
     parsed = cdrate.Study.from_file(study)
