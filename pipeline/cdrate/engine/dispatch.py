@@ -29,6 +29,7 @@ MAX_UNCOMMITTED_BYTES = 2**26
 SLOWEST_BYTES_A_SECOND = 2e5
 TASKS_PER_THREAD = 3
 STRIKES_TO_ISOLATE = 2
+STRIKES_TO_FAIL = STRIKES_TO_ISOLATE + 2  # twice alone: once may be a worker lost for another reason
 WAITING_NOTICE_SECONDS = 30.0
 KILLED = "the cell killed its worker, also when run alone (out of memory, a crash in its code, or a time limit)"
 
@@ -151,7 +152,7 @@ class Dispatcher:
         future.release()
 
     def _strike(self, batch: Batch) -> None:
-        if batch.strikes >= STRIKES_TO_ISOLATE:
+        if batch.strikes + 1 >= STRIKES_TO_FAIL:
             self._accept(failure(self.experiment.layout, batch.cells, KILLED))
             return
         for part in batch.split():
