@@ -24,6 +24,8 @@ def host(workers: int, dashboard: bool) -> None:
         from cdrate.engine.clusters import LOOPBACK, OWN_CLUSTER_SETTINGS
 
         dask.config.set({**OWN_CLUSTER_SETTINGS, "temporary-directory": scratch, "logging.distributed": "critical"})
+        # Otherwise a worker that is restarting 15 s after an earlier death is closed for good, with its next task.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "365d"})
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
         cluster = LocalCluster(
             n_workers=0,
