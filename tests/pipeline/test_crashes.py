@@ -125,7 +125,9 @@ def test_signals_leave_no_process_and_lose_no_cell(store, client, processes, tmp
     same_cells(run(store, client, **SLOW_STUDY), run(tmp_path / "whole.zarr", client, **SLOW_STUDY))
 
 
-def test_failures_stay_local(store, tmp_path):
+def test_failures_stay_local(store, tmp_path, monkeypatch):
+    # As on a busy machine, every restart outlasts the time after which Dask would give the worker up.
+    monkeypatch.setenv("DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT", "100ms")
     faults = {3: "raise", 8: "die", 15: "die once"}
     run_experiment(Toy(faults=faults, log=str(tmp_path / "log")), store, count=2)
     assert_uninterrupted(store, but=[3, 8])
