@@ -24,7 +24,6 @@ WRITERS = {
     "old-mac.amat": lambda path: np.savetxt(path, BITS, "%d", newline="\r"),
     "a.csv": lambda path: np.savetxt(path, BITS, "%d", ";", header=";".join("abcdefghi"), comments=""),
     "a-idx3-ubyte": lambda path: path.write_bytes(IDX),
-    "a-idx3-ubyte.gz": lambda path: path.write_bytes(gzip.compress(IDX)),
 }
 
 
@@ -40,6 +39,16 @@ def test_every_format_gives_the_same_bits(tmp_path, name):
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-20])
         with pytest.raises(InputError, match="damaged"):
             load(tmp_path, path=name)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_may_be_gzipped(tmp_path, name):
+    WRITERS[name](tmp_path / name)
+    (packed := tmp_path / f"{name}.gz").write_bytes(gzip.compress((tmp_path / name).read_bytes()))
+    np.testing.assert_array_equal(load(tmp_path, path=packed.name).train, BITS)
+    packed.write_bytes(packed.read_bytes()[:-20])
+    with pytest.raises(InputError, match="damaged"):
+        load(tmp_path, path=packed.name)
 
 
 def test_named_arrays(tmp_path):

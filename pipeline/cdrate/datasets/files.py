@@ -1,6 +1,5 @@
 """Arrays from .mat, .npz, .npy, IDX, .amat and CSV files, and their binarisation."""
 
-import gzip
 import io
 import math
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cdrate.arrays import Array, Rng
-from cdrate.datasets.observations import read_observations
+from cdrate.datasets.observations import read_observations, unzipped
 from cdrate.errors import InputError, describe
 from cdrate.fields import suggestion
 
@@ -22,20 +21,21 @@ def read_arrays(path: Path) -> dict[str, Array]:
         content = path.read_bytes()
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {path} ({describe(error)}); paths start at the study file") from None
+    name = path.name.lower().removesuffix(".gz")
     try:
-        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-        if path.suffix.lower() == ".mat":
+        content = unzipped(content)
+        if name.endswith(".mat"):
             from scipy.io import loadmat
 
-            return {name: array for name, array in loadmat(io.BytesIO(content)).items() if not name.startswith("__")}
-        if path.suffix.lower() == ".npz":
+            return {key: array for key, array in loadmat(io.BytesIO(content)).items() if not key.startswith("__")}
+        if name.endswith(".npz"):
             return dict(np.load(io.BytesIO(content), allow_pickle=False))
         if content.startswith(b"\x93NUMPY"):
             return {"": np.load(io.BytesIO(content), allow_pickle=False)}
         if content[:2] == b"\0\0" and content[2] in IDX_TYPES:
             shape = np.frombuffer(content, ">u4", content[3], offset=4).tolist()
             return {"": np.frombuffer(content, IDX_TYPES[content[2]], offset=4 + 4 * content[3]).reshape(shape)}
-        if path.suffix.lower() == ".amat":
+        if name.endswith(".amat"):
             return {"": np.loadtxt(io.StringIO(content.decode("utf-8-sig"), newline=None), dtype=np.float32, ndmin=2)}
     except NotImplementedError:
         raise InputError(f"{path} is a MATLAB 7.3 file; save it with -v7, or as .npz") from None

@@ -1,10 +1,12 @@
 """Tables of observations, as spreadsheets, R, pandas and NumPy save them."""
 
 import csv
+import gzip
 import io
 import math
 import os
 import re
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -61,14 +63,18 @@ class Observations:
         return (values > 0).astype(np.uint8)
 
 
+def unzipped(content: bytes) -> bytes:
+    return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+
+
 def read_observations(data: Any, columns: Sequence[str] | None = None, header: bool | None = None) -> Observations:
     """From a path, a DataFrame or an array. `header` is detected unless given."""
     source = "data"
     if isinstance(data, str | os.PathLike):
         source = os.fspath(data)
         try:
-            content = Path(data).expanduser().read_bytes()
-        except (OSError, ValueError) as error:
+            content = unzipped(Path(data).expanduser().read_bytes())
+        except (OSError, ValueError, EOFError, zlib.error) as error:
             raise InputError(f"{source}: cannot read it ({describe(error)})") from None
         if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             raise InputError(f"{source}: this is a workbook or an archive; save the sheet as CSV")
