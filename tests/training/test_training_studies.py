@@ -1,6 +1,7 @@
 """Training studies on the shared engine and store."""
 
 import json
+import shutil
 import signal
 
 import numpy as np
@@ -9,7 +10,7 @@ import tomli_w
 import xarray as xr
 
 import cdrate
-from builders import same_cells
+from builders import REPOSITORY, same_cells
 from cdrate.boltzmann.partition import all_bits
 from cdrate.datasets.source import bars_and_stripes
 from processes import wait_until
@@ -77,6 +78,17 @@ def test_a_killed_run_continues_from_its_checkpoint(store, client, processes, tm
     assert train(store, client, methods=["adagrad"], grid={"seeds": 1}).seconds.notnull().all()
 
 
+def test_a_training_store_of_format_1_opens_whole_and_continues(store, client):
+    shutil.copytree(REPOSITORY / "tests/fixtures/format-1-training.zarr", store)
+    old, changes = cdrate.open(store), {"methods": ["hessian", "adagrad"], "grid": {"seeds": 1}}
+    assert cdrate.status(store)["damaged"] == [] and cdrate.load_machine(old, method="hessian").epochs == 2
+    continued = train(store, client, epochs=3, **changes)
+    same_cells(old[["train_log_likelihood", "seconds"]], continued[["train_log_likelihood", "seconds"]])
+    # A misread checkpoint would not land where a fresh run does. The margin is for other processors' rounding.
+    fresh = train(store.with_name("fresh.zarr"), client, epochs=3, **changes)
+    np.testing.assert_allclose(continued.parameters, fresh.parameters, atol=1e-3)
+
+
 def test_a_loaded_machine_scores_and_samples(store, client, cli):
     ds = train(store, client, epochs=100, methods=["adagrad"])
     machine = cdrate.load_machine(store, method="adagrad", seed=1)
@@ -85,6 +97,11 @@ def test_a_loaded_machine_scores_and_samples(store, client, cli):
     law = np.exp(machine.log_likelihood(all_bits(9)))
     assert law.sum() == pytest.approx(1) and machine.weights[0].shape == (9, 8)
     np.testing.assert_allclose(machine.sample(4000).mean(axis=0), law @ all_bits(9), atol=0.08)
+    assert machine.log_partition() == (pytest.approx(ds.log_partition.sel(seed=1, epoch=100).item()), 0)
+    with pytest.raises(cdrate.InputError, match="particles: 1 is too small"):
+        machine.log_partition(particles=1)
+    with pytest.raises(cdrate.InputError, match="last epoch only"):
+        cdrate.load_machine(ds, seed=1, epoch=10)
     assert json.loads(cli("fit", store, "--json").stdout)[0]["epoch"] == 100
     assert {"learning", "time", "filters", "samples"} == {
         line.split("/")[-1][:-4] for line in cli("plot", store, "--format", "png").stdout.split()

@@ -16,6 +16,7 @@ from cdrate.datasets.observations import read_observations
 from cdrate.errors import InputError
 from cdrate.fields import as_whole, under
 from cdrate.streams import stream
+from cdrate.study.training import EvaluationSection
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,21 @@ class Machine:
         chains = [rng.integers(2, size=(count, size)).astype(np.float32) for size in self._sizes]
         return self._network.gibbs(chains, sweeps, Coins(rng))[0].astype(np.uint8)
 
+    def log_partition(
+        self, *, particles: int | None = None, temperatures: int | None = None, seed: int = 0
+    ) -> tuple[float, float]:
+        """log Z and its standard error: exact where the machine is small enough, else by AIS."""
+        effort = EvaluationSection.parse(
+            {
+                key: value
+                for key, value in (("particles", particles), ("temperatures", temperatures))
+                if value is not None
+            }
+        )
+        evaluator = Evaluator(self._sizes, True, effort.particles, effort.temperatures)
+        base = marginal_logits(self.sample(200, sweeps=200, seed=seed)) if evaluator.anneals else np.zeros(0)
+        return evaluator.log_partition(self._network, base, stream("ais", seed))
+
     def log_likelihood(
         self, data: Any, *, particles: int | None = None, temperatures: int | None = None, seed: int = 0
     ) -> Floats:
@@ -53,12 +69,8 @@ class Machine:
         bits, sizes = read_observations(data).binary(), self._sizes
         if bits.shape[1] != sizes[0]:
             raise InputError(f"the data have {bits.shape[1]} columns, and the machine {sizes[0]} visible units")
-        evaluator = Evaluator(sizes, True, particles, temperatures)
-        base = marginal_logits(self.sample(200, sweeps=200, seed=seed)) if evaluator.anneals else np.zeros(0)
-        return (
-            evaluator.unnormalised(self._network, bits)
-            - evaluator.log_partition(self._network, base, stream("ais", seed))[0]
-        )
+        log_z, _ = self.log_partition(particles=particles, temperatures=temperatures, seed=seed)
+        return Evaluator(sizes).unnormalised(self._network, bits) - log_z
 
 
 def load_machine(store: PathLike | xr.Dataset, **cell: Any) -> Machine:
@@ -67,6 +79,8 @@ def load_machine(store: PathLike | xr.Dataset, **cell: Any) -> Machine:
     if "parameters" not in dataset:
         raise InputError("there are no trained weights here; name the store of a training study")
     for name, label in cell.items():
+        if name == "epoch":
+            raise InputError("a store keeps the weights of the last epoch only; leave out epoch")
         if name not in dataset.indexes or label not in dataset.indexes[name]:
             raise InputError(f"the store has no {name} = {label!r}")
     chosen = dataset[["parameters", "epochs_done"]].sel(cell)
