@@ -3,6 +3,7 @@
 import errno
 import itertools
 import json
+import math
 import random
 import resource
 import shutil
@@ -80,6 +81,33 @@ def test_the_disk_may_fill_at_every_single_change(tmp_path, monkeypatch, growing
         assert without_dask(grown, store) <= (6 if growing else 12)
         assert_uninterrupted(store)
     assert changes > 25
+
+
+def test_a_checkpoint_cut_short_at_any_change_is_no_damage(tmp_path, monkeypatch):
+    experiment = cdrate.Study(
+        experiment="training",
+        data={"name": "bars-and-stripes", "size": 2, "rows": 10},
+        model={"family": "rbm", "hidden": 2},
+        grid={"seeds": 1},
+        methods={"sgd": {"optimizer": "sgd", "eta": 0.1}},
+        training={"epochs": 2, "checkpoint_seconds": 0},
+    )._experiment
+    leg, changes_left = compute_batch(experiment, np.array([0])).results, [math.inf]
+
+    def count_down():
+        changes_left[0] -= 1
+        if changes_left[0] < 0:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    before_each_change(count_down, monkeypatch.setattr)
+    for changes in range(len(experiment.layout.stored)):
+        with hold(locate(store := tmp_path / f"{changes}.zarr"), print) as writer:
+            writer.prepare(Request(experiment.layout, {"name": "toy"}, 2), dict, overwrite=False)
+            changes_left[0] = changes
+            with pytest.raises(cdrate.RunError, match="No space left"):
+                writer.commit([leg])
+            changes_left[0] = math.inf
+        assert cdrate.status(store)["damaged"] == []
 
 
 def test_seeded_kills_of_the_driver(store, client, processes, tmp_path):

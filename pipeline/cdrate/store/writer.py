@@ -9,7 +9,7 @@ import numpy as np
 
 from cdrate.arrays import Array, Ints, Mask
 from cdrate.errors import warn
-from cdrate.layout import DONE, FAILED, OK, PENDING, STATUS, Layout, Results
+from cdrate.layout import DONE, FAILED, OK, PENDING, REASON, STATUS, Layout, Results
 from cdrate.provenance import environment, environment_changes
 from cdrate.store import staging
 from cdrate.store.cells import CellStore, inner_positions, positions_in, requested_mask, settled_status
@@ -161,7 +161,8 @@ class StoreWriter:
             self.lock.check()
             for block, rows, within in self._placed(cells):
                 keeps_checkpoint = layout.progress and values[STATUS.name][rows[0]] == FAILED
-                for variable in layout.stored:
+                # A progress variable, the last of its layout, vouches for every other chunk as well.
+                for variable in (REASON, *layout.variables, STATUS, DONE):
                     chunk = self.store.read(variable, block)
                     if not (keeps_checkpoint and variable in layout.variables):
                         held = chunk[within]
