@@ -7,6 +7,7 @@ import http.server
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.io import savemat
 
@@ -23,6 +24,7 @@ WRITERS = {
     "a.amat": lambda path: np.savetxt(path, BITS, "%d"),
     "old-mac.amat": lambda path: np.savetxt(path, BITS, "%d", newline="\r"),
     "a.csv": lambda path: np.savetxt(path, BITS, "%d", ";", header=";".join("abcdefghi"), comments=""),
+    "pandas.csv": lambda path: pd.DataFrame(BITS).to_csv(path, index=False),
     "a-idx3-ubyte": lambda path: path.write_bytes(IDX),
 }
 
@@ -71,6 +73,36 @@ def test_grey_levels_are_binarised_by_seed_and_labels_are_refused(tmp_path):
     np.save(tmp_path / "images.npy", np.column_stack([np.arange(30) % 10, 255 * np.tile(BITS, 4)]))
     with pytest.raises(InputError, match="column 1 looks like class labels"):
         load(tmp_path, path="images.npy")
+
+
+def test_a_large_number_among_bits_is_no_grey_level(tmp_path):
+    bits = pd.DataFrame(np.tile(BITS, (8, 1)), columns=list("abcdefghi"))
+    bits.assign(id=range(1, 241)).to_csv(tmp_path / "id.csv", index=False)
+    with pytest.raises(InputError, match="path: column 10 counts the rows"):
+        load(tmp_path, path="id.csv")
+    for columns in (list("abcdefghi"), ["c", "a"]):
+        np.testing.assert_array_equal(load(tmp_path, path="id.csv", columns=columns).train, bits[columns])
+    bits.loc[4, "b"] = 200
+    bits.to_csv(tmp_path / "typo.csv", index=False)
+    with pytest.raises(InputError, match="row 5, column 2 holds 200"):
+        load(tmp_path, path="typo.csv")
+
+
+def test_test_data_may_have_another_scale_and_order_of_columns(tmp_path):
+    frame = pd.DataFrame(BITS, columns=list("abcdefghi"))
+    frame.to_csv(tmp_path / "train.csv", index=False)
+    (255 * frame.iloc[:, ::-1]).to_csv(tmp_path / "test.csv", index=False)
+    data = load(tmp_path, path="train.csv", test_path="test.csv")
+    np.testing.assert_array_equal([data.train, data.test], [BITS, BITS])
+    frame.rename(columns={"c": "z"}).to_csv(tmp_path / "test.csv", index=False)
+    with pytest.raises(InputError, match=r"test_path: .* no column 'c'"):
+        load(tmp_path, path="train.csv", test_path="test.csv")
+
+
+def test_images_along_the_last_axis_are_refused(tmp_path):
+    savemat(tmp_path / "stack.mat", {"x": BITS.T.reshape(3, 3, 30)})
+    with pytest.raises(InputError, match="along the last axis"):
+        load(tmp_path, path="stack.mat")
 
 
 def test_a_download_is_checked_kept_and_explained_offline(tmp_path, monkeypatch):

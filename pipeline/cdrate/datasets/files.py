@@ -1,22 +1,41 @@
-"""Arrays from .mat, .npz, .npy, IDX, .amat and CSV files, and their binarisation."""
+"""Arrays from .mat, .npz, .npy, IDX, .amat and CSV files."""
 
 import io
-import math
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.arrays import Array, Rng
+from cdrate.arrays import Array
 from cdrate.datasets.observations import read_observations, unzipped
 from cdrate.errors import InputError, describe
 from cdrate.fields import suggestion
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
-BINARISATIONS = ("sample", "threshold")
 
 
-def read_arrays(path: Path) -> dict[str, Array]:
-    """By name. A format that holds a single array gives it the name ""."""
+class DataFile(NamedTuple):
+    path: Path
+    arrays: dict[str, Array]  # a format that holds a single array gives it the name ""
+    columns: list[str] | None = None  # a table's names, if it has a header
+
+
+def read_file(path: Path, columns: Sequence[str] | None = None, header: bool | None = None) -> DataFile:
+    if (arrays := _plain_arrays(path)) is not None:
+        if columns or header:
+            raise InputError(f"{path} is not a CSV file, so it has no named columns; remove columns and header")
+        return DataFile(path, arrays)
+    table = read_observations(path, columns, header)
+    width = len(table.columns)
+    if header is None and not table.named and width > 2 and np.array_equal(table.values[0], np.arange(width)):
+        table = read_observations(path, header=True)  # pandas names its columns 0, 1, 2, ...
+    table.refuse(~np.isfinite(table.values), "is not a number")
+    return DataFile(path, {"": table.values}, table.columns if table.named else None)
+
+
+def _plain_arrays(path: Path) -> dict[str, Array] | None:
+    """None for a table of text."""
     try:
         content = path.read_bytes()
     except (OSError, ValueError) as error:
@@ -41,13 +60,12 @@ def read_arrays(path: Path) -> dict[str, Array]:
         raise InputError(f"{path} is a MATLAB 7.3 file; save it with -v7, or as .npz") from None
     except Exception as error:  # each library has its own errors for a damaged file
         raise InputError(f"{path} is damaged, or not in the format of its name ({describe(error)})") from None
-    table = read_observations(path)
-    table.refuse(~np.isfinite(table.values), "is not a number")
-    return {"": table.values}
+    return None
 
 
-def pick(arrays: dict[str, Array], names: tuple[str, ...] | None, path: Path) -> Array:
+def pick(file: DataFile, names: tuple[str, ...] | None) -> Array:
     """The named arrays, one row a datum, stacked."""
+    path, arrays, _ = file
     if names is None:
         if len(arrays) != 1:
             raise InputError(f"{path} holds several arrays; name the ones to use, from {', '.join(arrays)}")
@@ -60,34 +78,9 @@ def pick(arrays: dict[str, Array], names: tuple[str, ...] | None, path: Path) ->
         array = arrays[name].toarray() if hasattr(arrays[name], "toarray") else arrays[name]  # type: ignore[attr-defined]
         if array.ndim < 2 or array.size == 0 or array.dtype.kind not in "biuf":
             raise InputError(f"{path}: {name or 'the array'} is not a table of numbers; give one row for each datum")
+        if array.ndim == 3 and 1 < array.shape[0] == array.shape[1] < array.shape[2]:
+            raise InputError(f"{path}: shape {array.shape} looks like images along the last axis; move that axis first")
         parts.append(array.reshape(len(array), -1))
     if len({part.shape[1] for part in parts}) > 1:
         raise InputError(f"{path}: the arrays differ in width; name arrays of the same kind")
     return np.concatenate(parts)
-
-
-def binarise(values: Array, rule: str, rng: Rng, grey: bool) -> Array:
-    """Binary data pass unchanged. Values in [0, 1], or with `grey` in 0..255, are chances of a 1."""
-    if values.min() == -1 and np.isin(values, (-1, 1)).all():
-        return (values > 0).astype(np.uint8)
-    top = 255 if grey else 1
-    for row, column in np.argwhere(~((values >= 0) & (values <= top)))[:1]:
-        raise InputError(
-            f"row {row + 1}, column {column + 1} holds {values[row, column]}; "
-            "use bits, values from 0 to 1, or grey levels from 0 to 255"
-        )
-    if grey:
-        _refuse_labels(values)
-    if rule == "threshold":
-        return (values > top / 2).astype(np.uint8)
-    blocks = (values[at : at + 4096] for at in range(0, len(values), 4096))
-    return np.concatenate([rng.random(block.shape) * top < block for block in blocks]).astype(np.uint8)
-
-
-def _refuse_labels(images: Array) -> None:
-    """Square images often come with their class at one end, which would pass for a faint pixel."""
-    width = images.shape[1]
-    if width > 16 and math.isqrt(width - 1) ** 2 == width - 1:
-        for column in (0, width - 1):
-            if 0 < images[:, column].max() <= 127:
-                raise InputError(f"column {column + 1} looks like class labels beside square images; remove it")

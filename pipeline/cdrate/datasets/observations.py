@@ -78,6 +78,8 @@ def read_observations(data: Any, columns: Sequence[str] | None = None, header: b
             raise InputError(f"{source}: cannot read it ({describe(error)})") from None
         if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             raise InputError(f"{source}: this is a workbook or an archive; save the sheet as CSV")
+        if content.startswith((b"MATLAB 5.0 MAT", b"MATLAB 7.3 MAT")):
+            raise InputError(f"{source}: this is a MATLAB file; save the matrix as CSV, or load it with scipy.io")
         if not content.startswith(b"\x93NUMPY"):
             return _from_text(decode(content), source, columns, header)
         try:

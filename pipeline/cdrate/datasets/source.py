@@ -6,16 +6,19 @@ from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from cdrate.arrays import Array
+from cdrate.datasets.binarising import BINARISATIONS, binarise
 from cdrate.datasets.downloads import PUBLIC, fetch
-from cdrate.datasets.files import BINARISATIONS, binarise, pick, read_arrays
-from cdrate.fields import Listed, Section, Seed, SettingError, Text, one_of, under, whole
+from cdrate.datasets.files import pick, read_file
+from cdrate.fields import Flag, Listed, Section, Seed, SettingError, Text, one_of, under, whole
 from cdrate.streams import stream
 
 GENERATED = "bars-and-stripes"
 Names = Annotated[tuple[Text, ...], Listed]
+
+Columns = Annotated[tuple[Annotated[Text, BeforeValidator(lambda c: str(c) if type(c) is int else c)], ...], Listed]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,8 @@ class DataSection(Section):
     test_path: Text | None = None
     train: Names | None = None
     test: Names | None = None
+    columns: Columns | None = None
+    header: Flag | None = None
     binarize: Annotated[str, one_of(*BINARISATIONS)] = "sample"
     seed: Seed = 0
     size: Annotated[int, whole(2, 64)] = 4
@@ -59,7 +64,7 @@ class DataSection(Section):
         if (self.name is None) == (self.path is None):
             raise SettingError("", 'give either name = "mnist" or path = "file", and not both')
         for key in sorted(self.model_fields_set):
-            if self.name and key in ("test_path", "train", "test"):
+            if self.name and key in ("test_path", "train", "test", "columns", "header"):
                 raise SettingError(key, "it goes with path, not with name; remove it")
             if self.name != GENERATED and key in ("size", "rows"):
                 raise SettingError(key, f"it is for {GENERATED} only; remove it")
@@ -68,14 +73,14 @@ class DataSection(Section):
     def load(self, folder: Path) -> Bits:
         parts = self._raw(folder)
         if len({part.shape[1] for part in parts}) > 1:
-            raise SettingError("test", "its rows differ in width from the training data's; name matching data")
-        # A stray 2 among bits, such as a column of labels, must not turn the whole file into faint grey.
-        grey, bits = max(np.nanmax(part) for part in parts) > 127, []
+            raise SettingError(
+                self._key("test"), "its rows differ in width from the training data's; name matching data"
+            )
+        brightest, bits = max(np.nanmax(part) for part in parts), []
         for key, part in zip(("train", "test"), parts, strict=False):
-            with under(key):
-                bits.append(
-                    np.packbits(binarise(part, self.binarize, stream("binarise", key, self.seed), grey), axis=1)
-                )
+            with under(self._key(key)):
+                rng = stream("binarise", key, self.seed)
+                bits.append(np.packbits(binarise(part, self.binarize, rng, brightest), axis=1))
         return Bits((bits[0], bits[1] if len(bits) > 1 else bits[0][:0]), parts[0].shape[1])
 
     def _raw(self, folder: Path) -> list[Array]:
@@ -83,16 +88,24 @@ class DataSection(Section):
             return [bars_and_stripes(self.size, self.rows, key, self.seed) for key in ("train", "test")]
         if self.name:
             with under("name"):
-                return [pick(read_arrays(path := fetch(part)), part.arrays, path) for part in PUBLIC[self.name]]
+                return [pick(read_file(fetch(part)), part.arrays) for part in PUBLIC[self.name]]
         with under("path"):
-            arrays = read_arrays(path := folder / Path(self.path or "").expanduser())
-        with under("train"):
-            parts = [pick(arrays, self.train, path)]
+            file = read_file(folder / Path(self.path or "").expanduser(), self.columns, self.header)
+        with under("train" if len(file.arrays) > 1 else self._key("train")):
+            parts = [pick(file, self.train)]
         if self.test_path:
             with under("test_path"):
-                arrays = read_arrays(path := folder / Path(self.test_path).expanduser())
-        with under("test"):
-            return [*parts, pick(arrays, self.test, path)] if self.test or self.test_path else parts
+                names, path = file.columns, folder / Path(self.test_path).expanduser()
+                file = read_file(path, self.columns, self.header)
+                if names and file.columns and file.columns != names:
+                    file = read_file(path, names, header=True)  # by name, in the training data's order
+        with under("test" if len(file.arrays) > 1 else self._key("test")):
+            return [*parts, pick(file, self.test)] if self.test or self.test_path else parts
+
+    def _key(self, part: str) -> str:
+        """The key, as the user wrote it, that leads to the training or the test data."""
+        choices = ("train", "path", "name") if part == "train" else ("test", "test_path", "name")
+        return next((key for key in choices if getattr(self, key)), part)
 
 
 def bars_and_stripes(size: int, rows: int, *key: object) -> Array:
