@@ -92,6 +92,10 @@ def as_whole(value: Any, low: int, high: int) -> int:
     return int(value)
 
 
+def as_seed(value: Any) -> int:
+    return as_whole(value, 0, 2**63 - 1)
+
+
 def whole(low: int, high: int) -> BeforeValidator:
     return BeforeValidator(lambda value: as_whole(value, low, high))
 
@@ -194,7 +198,7 @@ NonNegative = Annotated[float, real(least=0)]
 Flag = Annotated[bool, BeforeValidator(as_flag)]
 Text = Annotated[str, BeforeValidator(as_text)]
 Listed = BeforeValidator(as_list)
-Seed = Annotated[int, whole(0, 2**63 - 1)]
+Seed = Annotated[int, BeforeValidator(as_seed)]
 
 
 class Section(BaseModel):

@@ -50,6 +50,25 @@ def test_inner_solvers_solve_the_subproblem(inner):
     np.testing.assert_allclose(inner(problem), exactly(problem), atol=1e-6)
 
 
+@pytest.mark.parametrize("start", [3.0, np.arange(1.0, 7).reshape(2, 3).T / 2])
+def test_any_shape_and_layout_of_start(start):
+    def last(x):
+        return cdrate.spd(grad_g, grad_h, x, mu=1, steps=3, inner=cdrate.adagrad_solver(0.5, 5e1)).last
+
+    np.testing.assert_array_equal(last(start), last(np.ravel(start)).reshape(np.shape(start)))
+
+
+def test_bad_problems_are_named():
+    given = {"grad_g": grad_g, "grad_h": grad_h, "start": [1, 2, 3], "mu": 1, "steps": 30, "inner": exactly}
+    for name, bad in [("grad_g", lambda x: x[:2]), ("grad_h", lambda x: None), ("inner", "adagrad"), ("seed", -1)]:
+        with pytest.raises(cdrate.InputError, match=f"^{name}"):
+            cdrate.spd(**given | {"inner": cdrate.gradient_solver(0.1, 2), name: bad})
+    with pytest.raises(cdrate.InputError, match=r"^eta"):
+        cdrate.adagrad_solver(-0.5, 50)
+    with np.errstate(all="ignore"), pytest.warns(cdrate.CdrateWarning, match="diverged"):
+        cdrate.spd(**given | {"inner": cdrate.gradient_solver(1.0, 50)})
+
+
 def test_without_a_proximal_term_spd_is_em():
     sizes, data = (4, 2), stream().integers(2, size=(30, 4)).astype(float)
     rbm, x = ExactRbm(sizes, data, l2=0.05), stream().normal(size=parameter_count(sizes))

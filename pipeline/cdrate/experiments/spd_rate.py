@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from cdrate.arrays import Array, Floats
 from cdrate.boltzmann.enumerated import ExactRbm
 from cdrate.boltzmann.network import parameter_count
 from cdrate.datasets.source import Bits
+from cdrate.errors import CdrateWarning
 from cdrate.experiments.base import Experiment, Outcome, Values
 from cdrate.fields import NonNegative, Positive, Section, whole
 from cdrate.layout import DIVERGED, OK, Axis, Layout, Point, Variable
@@ -75,7 +77,7 @@ class SpdRateExperiment(Experiment):
                 objective.append(problem.g(x) - problem.h(x))
 
         gradients = noisy(problem.grad_g, method.inner_noise), noisy(problem.grad_h, method.noise)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=CdrateWarning):
             inner = gradient_solver(method.eta, method.inner_steps)
             spd(*gradients, start, mu=method.mu, steps=self.horizons[-1], inner=inner, callback=observe)
         k = np.arange(1, len(squares) + 1)

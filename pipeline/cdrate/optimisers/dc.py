@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cdrate.arrays import Array, Rng
-from cdrate.fields import as_whole, in_range, under
+from cdrate.errors import InputError, warn
+from cdrate.fields import as_seed, as_whole, in_range, show, under
 from cdrate.streams import stream
 
 Gradient = Callable[[Array], Array]
@@ -83,14 +84,37 @@ def spd(
         steps = as_whole(steps, 1, 10**12)
     with under("loops"):
         loops = as_whole(loops, 1, 10**12)
+    with under("seed"):
+        rng = stream("spd", as_seed(seed))
+    try:
+        x = np.array(start, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"start: {show(start)} is not an array of numbers") from None
+    grad_g, grad_h = _checked("grad_g", grad_g, x.shape), _checked("grad_h", grad_h, x.shape)
+    inner, hessian = _checked("inner", inner, x.shape), hessian and _checked("hessian", hessian, x.shape)
 
     def following(x: Array) -> Array:
         if callback:
             callback(x)
         return proximal_step(x, grad_g, grad_h, mu, inner, hessian)
 
-    x, rng = np.array(start, dtype=float), stream("spd", seed)
     iterates = Iterates(x, x)
     for k in range(1, steps * loops + 1):
         iterates.step(k, steps, following, rng)
+    if not np.isfinite(iterates.last).all():
+        warn("SPD diverged: its last iterate is not finite; raise mu, or lower the inner solver's eta")
     return iterates
+
+
+def _checked(name: str, function: Callable[..., Any], shape: tuple[int, ...]) -> Callable[..., Array]:
+    """NumPy would broadcast a result of another shape, and turn None into NaN."""
+    if not callable(function):
+        raise InputError(f"{name}: {show(function)} is not a function")
+
+    def call(*arguments: Any) -> Array:
+        result = np.asarray(given := function(*arguments))
+        if result.shape != shape or result.dtype.kind not in "iuf":
+            raise InputError(f"{name} returned {show(given)}; it must return numbers in the shape of start, {shape}")
+        return result.astype(float, copy=False)
+
+    return call

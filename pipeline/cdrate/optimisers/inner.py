@@ -1,12 +1,12 @@
 """Solvers for SPD's subproblem. Both handle the proximal term exactly, and average their later iterates."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from cdrate.arrays import Array
 from cdrate.compiling import vectorised
+from cdrate.fields import as_whole, in_range, under
 from cdrate.optimisers.dc import Solver, Subproblem
 
 DAMPING = 1e-4
@@ -17,26 +17,39 @@ def adagrad_solver(eta: float, iterations: int, damping: float = DAMPING) -> Sol
 
     y <- (eta H x_k + D y - eta s) / (eta H + D). There are `iterations` iterates, the centre being the first.
     """
-    return lambda problem: _solve(problem, eta, iterations, damping, adaptive=True)
+    return _solver(eta, iterations, damping, adaptive=True)
 
 
 def gradient_solver(eta: float, iterations: int) -> Solver:
     """Proximal stochastic gradient descent: the same recurrence with D = 1."""
-    return lambda problem: _solve(problem, eta, iterations, 1.0, adaptive=False)
+    return _solver(eta, iterations, 1.0, adaptive=False)
+
+
+def _solver(eta: float, iterations: int, damping: float, adaptive: bool) -> Solver:
+    with under("eta"):
+        eta = in_range(eta, above=0)
+    with under("iterations"):
+        iterations = max(as_whole(iterations, 1, 10**12), 2)  # a single iterate would be the centre, and never move
+    with under("damping"):
+        damping = in_range(damping, above=0)
+    return lambda problem: _solve(problem, eta, iterations, damping, adaptive)
 
 
 def _solve(problem: Subproblem, eta: float, iterations: int, damping: float, adaptive: bool) -> Array:
-    centre, number = problem.centre, problem.centre.dtype.type
-    pull, v = (np.broadcast_to(part, centre.shape).astype(number) for part in (eta * problem.metric, problem.v))
-    iterations = max(iterations, 2)  # a single iterate would be the centre, and never move
-    averaged = math.ceil(iterations / 2)
+    shape, centre = np.shape(problem.centre), np.ravel(problem.centre)
+    number = centre.dtype.type
+
+    def flat(array: Array) -> Array:
+        """The compiled update checks no bounds, so all that it gets has the centre's size."""
+        return np.asarray(array if np.shape(array) == shape else np.broadcast_to(array, shape), dtype=number).ravel()
+
+    pull, v, averaged = flat(eta * problem.metric), flat(problem.v), math.ceil(iterations / 2)
     y, squares, moved = centre.copy(), np.full_like(centre, damping), np.zeros_like(centre)
     for iterate in range(2, iterations + 1):
         share = number((iterate > iterations - averaged) / averaged)
-        gradient = np.asarray(problem.grad_g(y), dtype=number)
-        flat: list[Any] = [array.reshape(-1) for array in (y, squares, moved, gradient, v, centre, pull)]
-        _update(*[*flat, number(eta), number(adaptive), share])
-    return centre + moved
+        gradient = flat(problem.grad_g(y.reshape(shape)))
+        _update(y, squares, moved, gradient, v, centre, pull, number(eta), number(adaptive), share)
+    return (centre + moved).reshape(shape)
 
 
 @vectorised
