@@ -20,7 +20,7 @@ _MODULES = {
     "analysis.inference": ["compare_rates", "exceedance", "split_error"],
     "analysis.slack": ["proof_slack"],
     "reporting.plots": ["plot_compensated", "plot_exceedance", "plot_rate", "plot_trajectories"],
-    "api.trained": ["load_machine"],
+    "api.trained": ["Machine", "load_machine"],
     "optimisers.dc": ["spd"],
     "optimisers.inner": ["adagrad_solver", "gradient_solver"],
     "errors": ["CdrateError", "CdrateWarning", "DamagedStoreError", "InputError", "RunError"],

@@ -5,6 +5,7 @@ import shutil
 import signal
 
 import numpy as np
+import pandas as pd
 import pytest
 import tomli_w
 import xarray as xr
@@ -55,7 +56,9 @@ def test_more_epochs_continue_and_legs_change_nothing(store, client):
     assert (longer.seconds.sel(epoch=5) == short.seconds.sel(epoch=5)).all()  # so those epochs did not run again
     same_cells(longer.drop_vars(TIMINGS), train(store.with_name("fresh.zarr"), client, epochs=10).drop_vars(TIMINGS))
     assert cdrate.replay(store, {"method": "looped", "seed": 1})["matches"]
-    assert (train(store, client).epochs_done == 10).all()
+    with pytest.warns(cdrate.CdrateWarning, match="trained to epoch 10, past this study's 4"):
+        assert (train(store, client, epochs=4, evaluation={"every": 1}).epochs_done == 10).all()
+    assert cdrate.replay(store, {"method": "looped", "seed": 1})["matches"]  # as it was run, not as last asked for
     swept = train(store, client, epochs=10, grid={"seeds": 2, "init": ["marginals", "zeros"]})
     same_cells(longer, swept.sel(init="marginals", drop=True))
     with pytest.raises(cdrate.InputError, match=r"data\.hash was"):
@@ -101,7 +104,10 @@ def test_a_loaded_machine_scores_and_samples(store, client, cli):
     with pytest.raises(cdrate.InputError, match="particles: 1 is too small"):
         machine.log_partition(particles=1)
     with pytest.raises(cdrate.InputError, match="last epoch only"):
-        cdrate.load_machine(ds, seed=1, epoch=10)
+        cdrate.load_machine(ds.sel(epoch=10), {"seed": 1})
+    assert machine.log_likelihood(np.ones(9)) == pytest.approx(np.log(law[-1]))
+    with pytest.raises(cdrate.InputError, match="leave out --of and --statistic"):
+        cli("fit", store, "--statistic", "mean")
     assert json.loads(cli("fit", store, "--json").stdout)[0]["epoch"] == 100
     assert {"learning", "time", "filters", "samples"} == {
         line.split("/")[-1][:-4] for line in cli("plot", store, "--format", "png").stdout.split()
@@ -134,6 +140,7 @@ def test_ais_is_recorded_and_divergence_is_a_status(store, client):
     assert ds.evaluation.flag_meanings.split()[ds.evaluation.values[1, 0]] == "ais"
     assert ds.status.values.tolist() == [[2, 2], [1, 1]] and (ds.log_partition_error[1] > 0).all()
     assert "diverged" in cdrate.report(store).read_text()
+    assert cdrate.replay(store, {"method": "wild", "seed": 0})["matches"]
 
 
 def test_spds_rate_and_its_floor(store, client, cli):
@@ -146,7 +153,10 @@ def test_spds_rate_and_its_floor(store, client, cli):
         training={"M": [50, 100, 200, 400], "l2": 0.2},
     )
     ds = cdrate.run(study, store, client, progress=False)
-    exact, noisy = cdrate.fit_rate(ds.squared_gradient, along="M", bound=-1, statistic="mean")["slope"]
+    exact, noisy = (fitted := cdrate.fit_rate(ds))["slope"]
+    assert fitted.equals(cdrate.fit_rate(ds, "squared_gradient", along="M", bound=-1, statistic="mean"))
+    exported = pd.read_csv(cli("export", store).stdout.strip())
+    np.testing.assert_allclose(exported.squared_gradient, ds.squared_gradient.values.ravel())
     assert exact == pytest.approx(-1, abs=0.02) and noisy > -0.8
     assert " ".join(cli("fit", store).stdout.split()).count("plus a floor of") == 1
     assert (

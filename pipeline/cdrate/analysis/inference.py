@@ -61,7 +61,7 @@ def exceedance_table(groups: list[Group], of: str, gamma: float | None = None, K
 
 
 def compare_rates(
-    dataset: xr.Dataset, of: Names = None, *, across: str = "m", statistic: str | float = "median"
+    dataset: xr.Dataset, of: Names = None, *, across: str = "m", statistic: str | float | None = None
 ) -> pd.DataFrame:
     """Each value of `across` against its first: the difference of slopes and the ratio of constants.
 
@@ -71,6 +71,8 @@ def compare_rates(
     warn_about(dataset)
     if across not in dataset.dims or across in ("n", "seed"):
         raise InputError(f"there is no dimension {across!r} to compare across")
+    if dataset.sizes[across] < 2:
+        raise InputError(f"{across} has only one value; add another to the study")
     return comparison_table(fits_of(dataset, of, statistic), across)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,19 @@ from cdrate.fields import as_real, in_range, under
 BOUND = -1 / 3
 Data = xr.Dataset | xr.DataArray
 Names = str | Sequence[str] | None
+
+
+class Claim(NamedTuple):
+    """What a theorem says, and so what a fit of its experiment tests unless told otherwise."""
+
+    variables: tuple[str, ...]
+    statistic: str
+    along: str
+    bound: float
+
+
+CD_CLAIM = Claim(("delta", "delta_limit"), "median", "n", BOUND)
+SPD_CLAIM = Claim(("squared_gradient",), "mean", "M", -1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,20 +147,24 @@ class Fit:
 def fits_of(
     data: Data,
     of: Names = None,
-    statistic: str | float = "median",
-    along: str = "n",
-    bound: float = BOUND,
+    statistic: str | float | None = None,
+    along: str | None = None,
+    bound: float | None = None,
     level: float = 0.95,
 ) -> list[Fit]:
-    dataset, summary = as_dataset(data), Statistic.parse(statistic)
+    dataset = as_dataset(data)
+    claim = SPD_CLAIM if "squared_gradient" in dataset and "M" in dataset.coords else CD_CLAIM
+    summary = Statistic.parse(claim.statistic if statistic is None else statistic)
     with under("level"):
         in_range(level, above=0, below=1)
     with under("bound"):
-        as_real(bound)
+        bound = claim.bound if bound is None else as_real(bound)
     if isinstance(data, xr.DataArray):
         names = [array_name(data)]
     elif of is None:
-        names = [name for name in ("delta", "delta_limit") if name in dataset] or [str(name) for name in dataset][:1]
+        if dataset.attrs.get("experiment") == "training":
+            raise InputError("a training study has no rate to fit; `cdrate fit STORE` prints its log-likelihoods")
+        names = [name for name in claim.variables if name in dataset] or [str(name) for name in dataset][:1]
     else:
         names = [of] if isinstance(of, str) else list(of)
     if not names:
@@ -155,7 +172,7 @@ def fits_of(
     return [
         Fit(group, name, Curve(group.x, group.values(name), summary), bound, level)
         for name in names
-        for group in groups_of(dataset, name, along)
+        for group in groups_of(dataset, name, along or claim.along)
     ]
 
 
@@ -163,22 +180,25 @@ def fit_rate(
     data: Data,
     of: Names = None,
     *,
-    statistic: str | float = "median",
-    along: str = "n",
-    bound: float = BOUND,
+    statistic: str | float | None = None,
+    along: str | None = None,
+    bound: float | None = None,
     level: float = 0.95,
 ) -> pd.DataFrame:
     """Regress the log of a statistic over seeds on log n, for each variable and group.
 
-    `data` is a store's Dataset, or any DataArray with the dimensions `along` and `seed`. `of` defaults to
-    `delta` and `delta_limit`. `statistic` is "median", "mean", "rms" or a quantile. The verdict compares the
-    slope's interval with `bound`.
+    `data` is a store's Dataset, or any DataArray with the dimensions `along` and `seed`. `statistic` is
+    "median", "mean", "rms" or a quantile. The verdict compares the slope's interval with `bound`. The defaults
+    are the median of `delta` and `delta_limit` along n, against -1/3; for a study of SPD's rate, the mean of
+    `squared_gradient` along M, against -1.
     """
     warn_about(data)
     return rate_table(fits_of(data, of, statistic, along, bound, level))
 
 
-def rate_curve(data: Data, of: Names = None, *, statistic: str | float = "median", along: str = "n") -> pd.DataFrame:
+def rate_curve(
+    data: Data, of: Names = None, *, statistic: str | float | None = None, along: str | None = None
+) -> pd.DataFrame:
     """The points behind each fit: the statistic at each n with its standard error, and the slopes from there."""
     warn_about(data)
     return curve_table(fits_of(data, of, statistic, along))

@@ -86,6 +86,9 @@ def replay(store: PathLike, cell: dict[str, Any], study: Any = None, *, trajecto
             cells.layout.axis(axis.name).shown and own[axis.name] != point[axis.name]
         ):
             raise InputError(f"the study has no {axis.name} = {show(point[axis.name])}; add it, or name another study")
+    stored = _stored(cells, cells.layout, point)
+    if stored[DONE.name] and stored[STATUS.name] != FAILED:
+        experiment = experiment.as_stored(cells.layout, stored)
     stored = _stored(cells, experiment.layout, point)
     columns = None
     try:

@@ -77,11 +77,20 @@ def complete(
         while True:
             engine.complete(study._experiment, request, lambda old: merged_theory(old, theory), overwrite)
             dataset = own_grid(writer.store, request.layout)
+            _warn_if_past_the_goal(dataset, request)
             seeds = study._precision and next_round(dataset, study._precision, reporter.say)
             if not seeds:
                 return dataset
             study, overwrite = study._with_seeds(seeds), False
             request = dataclasses.replace(request, layout=study._experiment.layout)
+
+
+def _warn_if_past_the_goal(dataset: xr.Dataset, request: Request) -> None:
+    if request.layout.progress and (reached := int(dataset[request.layout.progress].max())) > request.goal:
+        warn(
+            f"the store holds runs trained to epoch {reached:,}, past this study's {request.goal:,}: they keep their "
+            "later weights, and only the evaluations made on the way; to stop earlier, use another --store"
+        )
 
 
 def expectations(study: Study) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import typer
 
 import cdrate
 from cdrate.cli.shared import Json, print_json, print_table, print_wrapped
+from cdrate.errors import InputError
 
 
 def estimate(
@@ -48,6 +49,8 @@ def estimate(
         "rho": rho,
     }
     model = {"family": family} | {name: value for name, value in keys.items() if value is not None}
+    if family in ("ising", "potts") and None in (rows, cols):
+        raise InputError(f"--family {family} needs the lattice's size; add --rows and --cols")
     fitted = cdrate.estimate(
         data,
         model,

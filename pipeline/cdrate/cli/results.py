@@ -145,7 +145,9 @@ def replay(
     found = cdrate.replay(store, labels, study, trajectory=trajectory is not None)
     print(" ".join(f"{name}={label}" for name, label in found["cell"].items()) + f": {found['status']}")
     for name, value in found["values"].items():
-        if np.ndim(value) == 0 and not name.endswith(("_status", "_source")):
+        if name.endswith("_log_likelihood"):
+            print(f"  {name} = {value[-1]}")
+        elif np.ndim(value) == 0 and not name.endswith(("_status", "_source", "evaluation")):
             print(f"  {name} = {value}")
     if found["matches"] is None:
         print("The store has no result for this cell yet.")

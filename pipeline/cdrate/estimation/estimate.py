@@ -17,7 +17,7 @@ from cdrate.exact.autoschedule import sampled_rates, schedule_for_rates
 from cdrate.exact.estimators import maximum_likelihood, maximum_pseudo_likelihood
 from cdrate.exact.limits import run_limit
 from cdrate.exact.outcome import REASONS
-from cdrate.fields import as_whole, under, word
+from cdrate.fields import as_seed, as_whole, under, word
 from cdrate.kernels import AnyKernel
 from cdrate.kernels.site import SiteKernel
 from cdrate.learning.boundary import Boundary
@@ -56,7 +56,7 @@ def estimate(
     with under("errors"):
         word(errors, ("sandwich", "bootstrap"))
     with under("seed"):
-        rng = stream("estimate", as_whole(seed, 0, 2**63 - 1))
+        rng = stream("estimate", as_seed(seed))
     observations = read_observations(data, columns, header)
     family = model_for(model, observations)
     with under("kernel"):

@@ -1,7 +1,7 @@
 """All that the engine knows of an experiment."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from cdrate.arrays import Array
 from cdrate.layout import OK, PENDING, Layout, Point
@@ -41,6 +41,10 @@ class Experiment(ABC):
         while outcome.status == PENDING:
             outcome = self.compute(point, outcome.values)
         return outcome
+
+    def as_stored(self, layout: Layout, stored: Values) -> Self:
+        """The experiment that gives this finished cell of a store, which an earlier study may have asked for."""
+        return self
 
     @property
     def goal(self) -> int:

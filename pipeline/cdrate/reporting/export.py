@@ -53,10 +53,10 @@ def _write_parquet(pieces: Iterator[pd.DataFrame], path: Path) -> None:
 def tidy_pieces(dataset: xr.Dataset, variables: list[str]) -> Iterator[pd.DataFrame]:
     """One row for each requested cell, and for each step or parameter that the chosen variables have.
 
-    By default: every variable with one value a cell, or a cell and epoch.
+    By default: every variable with one value a cell, or a cell and epoch or M.
     """
     cell = [str(dim) for dim in dataset["status"].dims]
-    names = variables or [str(name) for name, v in dataset.items() if set(cell) <= set(v.dims) <= {*cell, "epoch"}]
+    names = variables or [str(name) for name, v in dataset.items() if set(cell) <= set(v.dims) <= {*cell, "epoch", "M"}]
     inner = list(dict.fromkeys(str(dim) for name in names for dim in dataset[name].dims if dim not in cell))
     if len(inner) > 1:
         raise InputError(f"these variables run over {' and '.join(inner)}; export them to separate files")

@@ -33,9 +33,9 @@ def plot_rate(
     of: str | None = None,
     *,
     ax: Axes | None = None,
-    statistic: str | float = "median",
-    along: str = "n",
-    bound: float = BOUND,
+    statistic: str | float | None = None,
+    along: str | None = None,
+    bound: float | None = None,
 ) -> Axes:
     """The statistic against n on log scales, with intervals, fitted and predicted lines, and guides."""
     return draw_rate(_first_variable(data, of, statistic, along, bound), given_or_new(ax))
@@ -69,7 +69,9 @@ def plot_exceedance(
     return draw_exceedance(groups_of(dataset, of), of, given_or_new(ax), gamma, K)
 
 
-def _first_variable(data: Data, of: str | None, statistic: str | float, along: str, bound: float) -> list[Fit]:
+def _first_variable(
+    data: Data, of: str | None, statistic: str | float | None, along: str | None, bound: float | None
+) -> list[Fit]:
     warn_about(data)
     fits = fits_of(data, of, statistic, along, bound)
     return [fit for fit in fits if fit.of == fits[0].of]

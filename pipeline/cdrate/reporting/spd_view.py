@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from cdrate.analysis.rates import Fit, fits_of
+from cdrate.analysis.rates import SPD_CLAIM, Fit, fits_of
 from cdrate.reporting import verdicts
 from cdrate.reporting.tables import Table
 from cdrate.reporting.training_view import MOST_SERIES, data_text, methods_text
@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
 
 class SpdView(View):
-    default_statistic = "mean"
+    default_statistic = SPD_CLAIM.statistic
 
     @cached_property
     def fits(self) -> list[Fit]:
-        return fits_of(self.dataset, self.of or "squared_gradient", self.statistic, along="M", bound=-1.0)
+        return fits_of(self.dataset, self.of, self.statistic)
 
     def findings(self) -> list[Finding]:
         return [verdicts.finding(fit) for fit in self.fits]

@@ -35,6 +35,7 @@ def draw_curves(curves: list[LearningCurve], split: str, x: str, ax: Axes) -> Ax
         return say_empty(ax, "nothing evaluated yet")
     # The first epochs lie far below the rest, and would flatten the differences that matter.
     low, high = min(later), max(row[f"{split}_max"] for curve in curves for row in curve.rows)
+    low = max(low, 4 * high) if high < 0 else low  # as would a run that has blown up
     if high > low:
         ax.set_ylim(low - 0.15 * (high - low), high + 0.05 * (high - low))
     ax.set(xlabel="epoch" if x == "epoch" else "CPU seconds of training", ylabel=f"{split} log-likelihood (nats)")

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+import xarray as xr
 
 from cdrate.analysis.groups import label_text
 from cdrate.analysis.learning_curves import LearningCurve, best_tuned, gathered, learning_curves, tunings
+from cdrate.errors import InputError
 from cdrate.layout import DIVERGED
 from cdrate.reporting.tables import Table
 from cdrate.reporting.view import Finding, View
@@ -41,6 +43,11 @@ def _panels_of(bundles: list[list[LearningCurve]]) -> list[list[LearningCurve]]:
 
 
 class TrainingView(View):
+    def __init__(self, dataset: xr.Dataset, of: list[str] | None = None, statistic: str | float | None = None) -> None:
+        if of or statistic not in (None, self.default_statistic):
+            raise InputError("a training study shows median log-likelihoods only; leave out --of and --statistic")
+        super().__init__(dataset)
+
     @cached_property
     def fixed(self) -> dict[str, Any]:
         return json.loads(self.dataset.attrs["layout"])["fixed"]

@@ -156,6 +156,8 @@ Folder = LocalFolder | RemoteFolder
 
 
 def locate(address: str | os.PathLike[str]) -> Folder:
+    if not isinstance(address, str | os.PathLike):
+        raise InputError(f"a {type(address).__name__} is not a store's path; give one such as results/rate.zarr")
     text = os.fspath(address).removeprefix("file://")
     if "://" not in text:
         if not text or "\0" in text:

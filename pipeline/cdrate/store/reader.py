@@ -30,6 +30,9 @@ def open_cells(address: str | os.PathLike[str]) -> CellStore:
         root = root or folder.read(ROOT)
     if root is None:
         hint = "; this looks like a study file, so name its store" if folder.name.endswith(".toml") else ""
+        with storage_errors(folder, InputError):
+            if folder.sibling(meant := f"{folder.name}.zarr").read(ROOT):
+                raise InputError(f"{os.fspath(address)}: no cdrate store here; did you mean {meant}, beside it?")
         raise InputError(f"{os.fspath(address)}: no cdrate store here{hint}; `cdrate run STUDY` writes one")
     return CellStore(folder, root)
 

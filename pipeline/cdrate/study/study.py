@@ -4,7 +4,7 @@ import copy
 import importlib
 import os
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Never, Self
 
 from cdrate.errors import InputError
 from cdrate.experiments.base import Experiment
@@ -13,7 +13,7 @@ from cdrate.fields import (
     Section,
     SettingError,
     as_label,
-    as_whole,
+    as_seed,
     check_keys,
     choose,
     from_source,
@@ -50,7 +50,9 @@ class Study:
 
     name: str
 
-    def __init__(self, **keys: Any) -> None:
+    def __init__(self, *misplaced: Never, **keys: Any) -> None:
+        if misplaced:
+            raise InputError("Study takes keywords only; write Study.from_file(path) or Study(**tables)")
         self._read(keys, "Study", "study", Path())
 
     @classmethod
@@ -69,7 +71,7 @@ class Study:
             with under("name"):
                 self.name = _file_name(table.get("name", default_name))
             with under("root_seed"):
-                root_seed = as_whole(table.get("root_seed", 0), 0, 2**63 - 1)
+                root_seed = as_seed(table.get("root_seed", 0))
             self._experiment: Experiment
             self._experiment, resolved = reader.build(table, root_seed, folder)
             self._resolved = {"name": self.name, "experiment": kind, "root_seed": root_seed, **resolved}

@@ -115,6 +115,9 @@ def build(table: dict[str, Any], root_seed: int, folder: Path) -> tuple[Training
     with under("evaluation"):
         evaluation = EvaluationSection.parse(table.get("evaluation", {}))
     sizes, data, resolved = machine_and_data(table, folder)
+    for label, method in methods.items():
+        if method.importance_samples and len(sizes) == 2:
+            raise SettingError(f"methods.{label}.importance_samples", "an RBM's posterior is exact; remove this key")
     with under(settings.key("batch")):
         if settings.axis("batch").labels[-1] * sum(sizes) > MAX_CHAIN_UNITS:
             raise InputError(f"the chains would pass the limit of {MAX_CHAIN_UNITS:,} units; use a smaller batch")

@@ -2,7 +2,8 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -113,6 +114,10 @@ class TrainingExperiment(Experiment):
         method.advance(state, Objective(self.sizes, train, chains, Coins(rng), *settings), point["batch"], rng)
         return time.thread_time() - started
 
+    def _trial(self, point: Point, sample: Array) -> float:
+        """The CPU time of an epoch that is thrown away."""
+        return self._epoch(point, "trial", *self._start(point, sample), sample)
+
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
         started, method, train = time.monotonic(), self.methods[point["method"]], self.data.train
         key = digest(self.root_seed, self.layout.fixed["data"], self.sizes, point | {"method": method.identity()})
@@ -120,6 +125,7 @@ class TrainingExperiment(Experiment):
         state, chains = self._unpacked(earlier["checkpoint"], point["batch"]) if earlier else self._start(point, train)
         seconds, status = float(earlier["total_seconds"]) if earlier else 0.0, PENDING
         with np.errstate(all="ignore"):
+            self._trial(point, train[: 2 * point["batch"]])  # so that `seconds` holds no compilation
             if not earlier:
                 self._evaluate(values, key, state, method, train, seconds)
             while status == PENDING:
@@ -153,10 +159,15 @@ class TrainingExperiment(Experiment):
 
     def pilot(self, point: Point) -> float:
         train = self.data.train
-        sample, (state, chains) = train[: 16 * point["batch"]], self._start(point, train)
+        sample = train[: 16 * point["batch"]]
         with np.errstate(all="ignore"):
-            epoch = min(self._epoch(point, "pilot", state, chains, sample) for _ in range(2))
+            epoch = min(self._trial(point, sample) for _ in range(2))
         return self.goal * epoch * len(train) / len(sample) + len(self.evaluated) * self._evaluation_cost()
+
+    def as_stored(self, layout: Layout, stored: Values) -> Self:
+        epochs = layout.axis("epoch").array()
+        last = epochs[np.searchsorted(epochs, stored["epochs_done"])]  # a diverged run stopped short of it
+        return replace(self, evaluated=sorted({*epochs[np.isfinite(stored["seconds"])].tolist(), int(last)}))
 
     def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array]]:
         outcome = self.whole_run(point)
