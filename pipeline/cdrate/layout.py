@@ -38,7 +38,7 @@ class Variable:
 REASON = Variable("reason", "why the cell failed; empty otherwise", dtype="str")
 STATUS = Variable("status", "outcome of the cell", dtype="int8", flags=STATUSES)
 DONE = Variable("done", "whether the cell's outcome is committed", dtype="bool")
-BOOKKEEPING = (REASON, STATUS, DONE)  # in the order of writing: `done` commits the rest
+BOOKKEEPING = (REASON, STATUS, DONE)  # `done` is written last, and commits the rest
 
 
 @dataclass(frozen=True)
