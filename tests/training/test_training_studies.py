@@ -143,6 +143,13 @@ def test_ais_is_recorded_and_divergence_is_a_status(store, client):
     assert cdrate.replay(store, {"method": "wild", "seed": 0})["matches"]
 
 
+def test_a_bound_is_called_a_bound(store, client, cli):
+    train(store, client, epochs=1, methods=["adagrad"], model={"family": "dbm", "hidden": [3, 9]}, grid={"seeds": 1})
+    assert "Median log-likelihood bound at epoch 1" in cli("fit", store).stdout
+    cli("plot", store, "--format", "svg")
+    assert "train log-likelihood bound (nats)" in (store.with_suffix("") / "learning.svg").read_text()
+
+
 def test_spds_rate_and_its_floor(store, client, cli):
     study = cdrate.Study(
         experiment="spd-rate",

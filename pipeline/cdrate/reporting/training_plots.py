@@ -18,7 +18,7 @@ from cdrate.reporting.style import legend_below, plain, say_empty, series_style
 PICTURES = 24
 
 
-def draw_curves(curves: list[LearningCurve], split: str, x: str, ax: Axes) -> Axes:
+def draw_curves(quantity: str, curves: list[LearningCurve], split: str, x: str, ax: Axes) -> Axes:
     shared, names = split_labels([curve.group for curve in curves])
     ax.set_title(plain(shared))
     entries, later = [], list[float]()
@@ -38,7 +38,7 @@ def draw_curves(curves: list[LearningCurve], split: str, x: str, ax: Axes) -> Ax
     low = max(low, 4 * high) if high < 0 else low  # as would a run that has blown up
     if high > low:
         ax.set_ylim(low - 0.15 * (high - low), high + 0.05 * (high - low))
-    ax.set(xlabel="epoch" if x == "epoch" else "CPU seconds of training", ylabel=f"{split} log-likelihood (nats)")
+    ax.set(xlabel="epoch" if x == "epoch" else "CPU seconds of training", ylabel=f"{split} {quantity} (nats)")
     legend_below(ax, entries)
     return ax
 

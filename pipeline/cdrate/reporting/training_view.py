@@ -52,6 +52,10 @@ class TrainingView(View):
     def fixed(self) -> dict[str, Any]:
         return json.loads(self.dataset.attrs["layout"])["fixed"]
 
+    @property
+    def quantity(self) -> str:
+        return "log-likelihood bound" if "bound" in self.fixed["evaluation"]["by"] else "log-likelihood"
+
     @cached_property
     def curves(self) -> list[LearningCurve]:
         return learning_curves(self.dataset)
@@ -73,7 +77,7 @@ class TrainingView(View):
                 if curve.rows:
                     last = curve.rows[-1]
                     test = "" if math.isnan(last["test"]) else f" and {last['test']:.2f} on the test data"
-                    text = f"Median log-likelihood at epoch {last['epoch']:,}: {last['train']:.2f} in training{test}."
+                    text = f"Median {self.quantity} at epoch {last['epoch']:,}: {last['train']:.2f} in training{test}."
                     if shown == [curve] and len(rivals) > 1:
                         text += f" The best in training of this optimiser's {len(rivals)} settings."
                 if diverged:
@@ -105,12 +109,13 @@ class TrainingView(View):
         bands = "Medians over seeds, with bands from the least to the greatest."
         abridged = len(self.featured) < len(self.curves)
         caption = f"{bands} Each optimiser has its best setting." if abridged else bands
+        draw_curves = partial(plots.draw_curves, self.quantity)
         sheets = [
-            Sheet(name, title, caption, [partial(plots.draw_curves, b, split, x) for b in bundles for split in splits])
+            Sheet(name, title, caption, [partial(draw_curves, b, split, x) for b in bundles for split in splits])
             for name, title, x in (("learning", "Learning curves", "epoch"), ("time", "Against time", "seconds"))
         ]
         if abridged:
-            every = [partial(plots.draw_curves, b, "train", "epoch") for b in _panels_of(tunings(self.curves))]
+            every = [partial(draw_curves, b, "train", "epoch") for b in _panels_of(tunings(self.curves))]
             sheets.append(Sheet("tuning", "Every setting of each optimiser", bands, every))
         pictured = sorted(self.featured, key=lambda curve: curve.merit, reverse=True)[:MOST_PICTURED]
         return sheets + [
