@@ -59,6 +59,10 @@ def run(store, client, **changes):
     return cdrate.run(study(**changes), store, client, progress=False)
 
 
+def experiment_of(study):
+    return study._experiment
+
+
 def same_cells(first, second):
     """Bit for bit, by label."""
     xr.testing.assert_equal(first, second.sel({name: first[name].values for name in first.indexes}))

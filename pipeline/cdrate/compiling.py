@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 
 from cdrate.folders import cache_folder
 from cdrate.provenance import source_digest
@@ -53,9 +54,11 @@ def compiled(function: F) -> F:
 
 
 def helper(function: F) -> F:
-    """As `compiled`, for functions that only compiled code calls. They are cached inside their callers."""
-    options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return cast(F, numba.njit(error_model="numpy", **options)(function))
+    """For functions that only compiled code calls. Each caller compiles its own copy, under its own options.
+
+    One shared copy would keep the floating-point options of whichever caller happened to compile first.
+    """
+    return cast(F, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function))
 
 
 def inlined(function: F) -> F:

@@ -1,0 +1,123 @@
+"""The released interface, written out. It may gain names and optional arguments, and may lose nothing."""
+
+import inspect
+import operator
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+import cdrate
+from cdrate.cli.main import app
+
+SIGNATURES = {
+    "Family": "sites, values, phi, *, carrier=None, names=None, vectorized=False",
+    "Machine.log_likelihood": "self, data, *, particles=None, temperatures=None, seed=0",
+    "Machine.log_partition": "self, *, particles=None, temperatures=None, seed=0",
+    "Machine.sample": "self, count, *, sweeps=1000, seed=0",
+    "Study": "*misplaced, **keys",
+    "Study.from_file": "path",
+    "Study.to_dict": "self",
+    "adagrad_solver": "eta, iterations, damping=0.0001",
+    "compare_rates": "dataset, of=None, *, across='m', statistic=None",
+    "estimate": (
+        "data, model='fvbm', *, m=1, kernel='gibbs-sweep', steps=None, errors='sandwich', "
+        "resamples=100, seed=0, columns=None, header=None"
+    ),
+    "exceedance": "dataset, of='delta', *, gamma=None, K=None",
+    "fit_rate": "data, of=None, *, statistic=None, along=None, bound=None, level=0.95",
+    "gradient_solver": "eta, iterations",
+    "load_machine": "store, cell=None, **labels",
+    "open": "store",
+    "plan": "study, store=None",
+    "plot_compensated": "data, of=None, *, ax=None, statistic='median'",
+    "plot_exceedance": "dataset, of='delta', *, ax=None, gamma=None, K=None",
+    "plot_rate": "data, of=None, *, ax=None, statistic=None, along=None, bound=None",
+    "plot_trajectories": "dataset, *, ax=None",
+    "proof_slack": "dataset",
+    "rate_curve": "data, of=None, *, statistic=None, along=None",
+    "replay": "store, cell, study=None, *, trajectory=False",
+    "report": "store, out=None, *, statistic=None",
+    "run": (
+        "study, store=None, client=None, *, workers=None, scheduler=None, cluster=None, "
+        "overwrite=False, retry_failed=False, progress=True, dashboard=True"
+    ),
+    "spd": "grad_g, grad_h, start, *, mu, steps, inner, loops=1, hessian=None, seed=0, callback=None",
+    "split_error": "dataset",
+    "status": "store",
+    "theory": "study",
+}
+BASES = {
+    "CdrateError": [Exception],
+    "CdrateWarning": [UserWarning],
+    "DamagedStoreError": [cdrate.CdrateError],
+    "InputError": [cdrate.CdrateError, ValueError],
+    "RunError": [cdrate.CdrateError],
+}
+# Each command's arguments in order, then its flags with their defaults.
+COMMANDS = {
+    "init": (["path"], {}),
+    "theory": (["study"], {"--json": False}),
+    "plan": (["study"], {"--store": None, "--json": False}),
+    "run": (["study"], {
+        "--store": None, "--workers": None, "--scheduler": None, "--cluster": None,
+        "--retry-failed": False, "--overwrite": False, "--dashboard": True, "--no-dashboard": True,
+        "--quiet": False,
+    }),
+    "status": (["store"], {"--json": False}),
+    "fit": (["store"], {
+        "--of": None, "--statistic": None, "--table": None, "--format": None, "--out": None,
+        "--json": False,
+    }),
+    "plot": (["store"], {"--out": None, "--of": None, "--statistic": None, "--format": None}),
+    "report": (["store"], {"--out": None, "--statistic": None}),
+    "export": (["store"], {"--out": None, "--format": None, "--variable": None}),
+    "replay": (["store", "cell"], {"--study": None, "--trajectory": None}),
+    "estimate": (["data"], {
+        "--family": "fvbm", "--rows": None, "--cols": None, "--periodic": False, "--q": None,
+        "--term": None, "--rho": None, "--column": None, "--header": None, "--no-header": None,
+        "--m": 1, "--kernel": "gibbs-sweep", "--steps": None, "--errors": "sandwich",
+        "--resamples": 100, "--seed": 0, "--json": False,
+    }),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_every_released_call_still_binds(name):
+    released = inspect.signature(eval(f"lambda {SIGNATURES[name]}: None")).parameters
+    current = inspect.signature(operator.attrgetter(name)(cdrate)).parameters
+    for position, (key, old) in enumerate(released.items()):
+        assert (current[key].kind, current[key].default) == (old.kind, old.default)
+        if old.kind == old.POSITIONAL_OR_KEYWORD:
+            assert list(current).index(key) == position
+    for key in current.keys() - released.keys():
+        assert current[key].default is not inspect.Parameter.empty
+
+
+def test_released_names_and_their_bases():
+    names = {name.partition(".")[0] for name in [*SIGNATURES, *BASES]}
+    assert names - {"open"} <= set(cdrate.__all__) and "open" not in cdrate.__all__
+    assert names | {"__version__"} <= set(dir(cdrate))
+    for name, bases in BASES.items():
+        assert all(issubclass(getattr(cdrate, name), base) for base in bases)
+    assert hasattr(cdrate.Machine, "weights") and hasattr(cdrate.Machine, "biases")
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_released_command_keeps_its_arguments_and_flags(name):
+    arguments, flags = COMMANDS[name]
+    parameters = typer.main.get_command(app).commands[name].params
+    options = [each for each in parameters if each.opts[0].startswith("-")]
+    defaults = {flag: each.default for each in options for flag in each.opts + each.secondary_opts}
+    assert [each.name for each in parameters if each not in options] == arguments
+    assert flags.items() <= defaults.items()
+    assert not any(each.required for each in options)
+
+
+def test_the_script_and_the_module_print_the_version():
+    script = Path(sys.executable).with_name("cdrate")
+    for command in ([script], [sys.executable, "-m", "cdrate"]):
+        printed = subprocess.check_output([*command, "--version"], text=True)
+        assert printed == f"cdrate {cdrate.__version__}\n"

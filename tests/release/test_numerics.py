@@ -1,0 +1,41 @@
+"""Version 1 of the numerics gives the numbers that release 3c417b1 stored."""
+
+import json
+
+import numpy as np
+import pytest
+
+import cdrate
+from builders import REPOSITORY, experiment_of
+from cdrate.engine.batch import compute_batch
+from cdrate.learning.paths import PATHS
+from cdrate.provenance import environment
+from pinned import STUDIES, spread
+
+PINNED = json.loads((REPOSITORY / "tests/fixtures/numerics-1.json").read_text())
+# Another processor or library rounds differently. Another stream or path moves the second digit.
+ELSEWHERE = {"rtol": 1e-4, "atol": 1e-5}
+SAME_PLATFORM = environment() | {"cdrate": ""} == PINNED["environment"] | {"cdrate": ""}
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_cells_have_their_released_values(name):
+    experiment = experiment_of(cdrate.Study(**STUDIES[name]))
+    computed = compute_batch(experiment, np.arange(experiment.layout.size)).results.values
+    assert set(computed["reason"]) == {""}
+    for variable, released in PINNED["studies"][name].items():
+        if SAME_PLATFORM:
+            np.testing.assert_array_equal(spread(computed[variable]), released, variable)
+        else:
+            np.testing.assert_allclose(spread(computed[variable]), released, err_msg=variable, **ELSEWHERE)
+
+
+def test_the_pinned_cells_take_every_path():
+    taken = set()
+    for name, tables in STUDIES.items():
+        if "cd" in tables:
+            experiment = experiment_of(cdrate.Study(**tables))
+            paths = {experiment._row(experiment.layout.point(cell)).path for cell in range(experiment.layout.size)}
+            assert paths == {name.split()[0]}
+            taken |= paths
+    assert taken == set(PATHS)
