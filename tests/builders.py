@@ -9,10 +9,10 @@ import tomli_w
 import xarray as xr
 
 import cdrate
+from cdrate.experiments.cd.run.boundary import Boundary
+from cdrate.experiments.cd.run.settings import RunSettings
+from cdrate.experiments.cd.schedules import Power
 from cdrate.kernels import KERNELS
-from cdrate.learning.boundary import Boundary
-from cdrate.learning.settings import RunSettings
-from cdrate.schedules import Power
 
 REPOSITORY = Path(__file__).parents[1]
 # From an independent enumeration. States are in counting order, the first site most significant.

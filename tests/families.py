@@ -3,8 +3,8 @@
 import numpy as np
 
 from cdrate import Family
-from cdrate.models import Ergm, Fvbm, Ising, Potts
-from cdrate.models.custom import CustomModel
+from cdrate.families import Ergm, Fvbm, Ising, Potts
+from cdrate.families.custom import CustomModel
 
 # Sites with different numbers of values, a carrier that is not flat, and an impossible state.
 RAGGED = Family(

@@ -15,9 +15,9 @@ import time
 from pathlib import Path
 
 from cdrate.engine.execute import Engine, Workers
+from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.engine.progress import Reporter
-from cdrate.experiments.base import Experiment, Outcome
-from cdrate.layout import Axis, Layout, Variable
+from cdrate.store.layout import Axis, Layout, Variable
 from cdrate.store.location import LocalFolder, locate
 from cdrate.store.writer import Request, hold
 

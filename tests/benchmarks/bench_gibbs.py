@@ -7,9 +7,9 @@ import numpy as np
 from dwave.samplers import SimulatedAnnealingSampler
 from timing import best_seconds, report
 
+from cdrate.families import Fvbm, Ising
+from cdrate.families.lanes import LaneWalker
 from cdrate.kernels import KERNELS
-from cdrate.kernels.lanes import LaneWalker
-from cdrate.models import Fvbm, Ising
 
 CHAINS = 256
 

@@ -4,11 +4,11 @@ import numpy as np
 from sklearn.neural_network import BernoulliRBM
 from timing import best_seconds, report
 
-from cdrate.boltzmann.network import Network, marginal_logits
-from cdrate.boltzmann.objective import Objective
-from cdrate.boltzmann.units import Coins
-from cdrate.experiments.training.methods import Sgd, State
-from cdrate.streams import stream
+from cdrate.experiments.boltzmann.machines.network import Network, marginal_logits
+from cdrate.experiments.boltzmann.machines.objective import Objective
+from cdrate.experiments.boltzmann.machines.units import Coins
+from cdrate.experiments.boltzmann.training.methods import Sgd, State
+from cdrate.foundation.streams import stream
 
 SIZES, BATCH, STEPS = (784, 500), 128, 100
 

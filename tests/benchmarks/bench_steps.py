@@ -5,10 +5,10 @@ from functools import partial
 from timing import best_seconds, report
 
 from builders import PAPER_THETA, settings
-from cdrate.learning.run import simulate
-from cdrate.learning.sampling import Sampler
-from cdrate.models import Fvbm
-from cdrate.streams import stream
+from cdrate.experiments.cd.run.simulation import simulate
+from cdrate.families import Fvbm
+from cdrate.families.sampling import Sampler
+from cdrate.foundation.streams import stream
 
 
 def take_steps(n, steps, path):

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from builders import settings, within_errors
-from cdrate.exact.drift import table_drift
+from cdrate.experiments.cd.run.paths import open_path, step_costs
+from cdrate.experiments.cd.theory.drift import table_drift
+from cdrate.families import GaussianMean
+from cdrate.families.dataset import Dataset
+from cdrate.families.sampling import Sampler
+from cdrate.foundation.streams import stream
 from cdrate.kernels import KERNELS
-from cdrate.kernels.custom import MatrixKernel
-from cdrate.learning.dataset import Dataset
-from cdrate.learning.paths import open_path, step_costs
-from cdrate.learning.sampling import Sampler
-from cdrate.models import GaussianMean
-from cdrate.streams import stream
+from cdrate.kernels.matrix import MatrixKernel
 from families import DISCRETE
 
 EVERY_PAIR = [(family, kernel) for family in DISCRETE for kernel in KERNELS]

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 from builders import within_errors
-from cdrate.kernels.float32 import LANES, fast_exp, lane_generators, next_uniform
-from cdrate.learning.draws import binomial
-from cdrate.streams import stream
+from cdrate.experiments.cd.run.draws import binomial
+from cdrate.foundation.float32 import LANES, fast_exp, lane_generators, next_uniform
+from cdrate.foundation.streams import stream
 
 
 @numba.njit

@@ -5,15 +5,15 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from builders import EXACT, settings
-from cdrate.exact.drift import table_drift
-from cdrate.exact.estimators import maximum_likelihood, maximum_pseudo_likelihood
-from cdrate.exact.limits import follow_flow, run_limit
+from cdrate.experiments.cd.schedules import Power
+from cdrate.experiments.cd.theory.drift import table_drift
+from cdrate.experiments.cd.theory.limits import follow_flow, run_limit
+from cdrate.families import Fvbm, Ising
+from cdrate.families.dataset import Dataset
+from cdrate.families.pseudo_likelihood import maximum_likelihood, maximum_pseudo_likelihood
+from cdrate.families.sampling import Sampler
+from cdrate.foundation.streams import stream
 from cdrate.kernels import KERNELS
-from cdrate.learning.dataset import Dataset
-from cdrate.learning.sampling import Sampler
-from cdrate.models import Fvbm, Ising
-from cdrate.schedules import Power
-from cdrate.streams import stream
 
 FOUR = EXACT["fvbm4_one_dataset"]
 

@@ -7,16 +7,16 @@ import pytest
 from scipy.optimize import minimize
 
 from builders import EXACT, PAPER_THETA, settings, within_errors
-from cdrate.exact.estimators import maximum_likelihood, maximum_pseudo_likelihood
-from cdrate.exact.limits import run_limit
-from cdrate.learning.boundary import project
-from cdrate.learning.dataset import Dataset
-from cdrate.learning.paths import cheapest_path
-from cdrate.learning.run import ladder, simulate, summarise
-from cdrate.learning.sampling import Sampler, _couple_from_the_past, _long_chains
-from cdrate.models import Ergm, Fvbm, Ising, Potts
-from cdrate.schedules import Logarithmic, Power, StepDecay
-from cdrate.streams import stream
+from cdrate.experiments.cd.run.boundary import project
+from cdrate.experiments.cd.run.paths import cheapest_path
+from cdrate.experiments.cd.run.simulation import ladder, simulate, summarise
+from cdrate.experiments.cd.schedules import Logarithmic, Power, StepDecay
+from cdrate.experiments.cd.theory.limits import run_limit
+from cdrate.families import Ergm, Fvbm, Ising, Potts
+from cdrate.families.dataset import Dataset
+from cdrate.families.pseudo_likelihood import maximum_likelihood, maximum_pseudo_likelihood
+from cdrate.families.sampling import Sampler, _couple_from_the_past, _long_chains
+from cdrate.foundation.streams import stream
 
 MODEL, ZEROS = Fvbm(p=2), np.zeros(3)
 

@@ -8,13 +8,13 @@ from scipy import special, stats
 
 import cdrate
 from builders import EXACT, PAPER_THETA, run, study
-from cdrate.exact.constants import kernel_slope, kernel_slope_bound, operator_norm
-from cdrate.exact.drift import drift_jacobian, population_drift
-from cdrate.exact.horizon import Clock
-from cdrate.exact.sandwich import GaussianNorm, Sandwich
+from cdrate.experiments.cd.schedules import Logarithmic, Power
+from cdrate.experiments.cd.theory.constants import kernel_slope, kernel_slope_bound, operator_norm
+from cdrate.experiments.cd.theory.drift import drift_jacobian, population_drift
+from cdrate.experiments.cd.theory.horizon import Clock
+from cdrate.experiments.cd.theory.sandwich import GaussianNorm, Sandwich
+from cdrate.families import Fvbm, Ising
 from cdrate.kernels import KERNELS
-from cdrate.models import Fvbm, Ising
-from cdrate.schedules import Logarithmic, Power
 from families import DISCRETE
 
 TWO = EXACT["fvbm2"]
@@ -80,7 +80,7 @@ def test_the_theorems_constants(radius):
 def test_sparse_alpha_and_the_bound_on_zeta(kernel, monkeypatch):
     table, theta = Ising(rows=2, cols=4).table, np.array([0.1, 0.3])
     sparse = operator_norm(table, KERNELS[kernel], theta)
-    monkeypatch.setattr("cdrate.exact.constants.DENSE_STATES", 256)
+    monkeypatch.setattr("cdrate.experiments.cd.theory.constants.DENSE_STATES", 256)
     assert sparse == pytest.approx(operator_norm(table, KERNELS[kernel], theta))
     model, theta = DISCRETE["fvbm"]
     assert 0 < kernel_slope(model.table, KERNELS[kernel], theta) <= kernel_slope_bound(model.table, KERNELS[kernel])
@@ -113,7 +113,7 @@ def test_the_clock():
 
 @pytest.mark.parametrize("recursion_seconds", [0.5, 0])
 def test_the_papers_floor_and_horizon(recursion_seconds, monkeypatch):
-    monkeypatch.setattr("cdrate.experiments.cd.predictions.MAX_RECURSION_SECONDS", recursion_seconds)
+    monkeypatch.setattr("cdrate.experiments.cd.theory.predictions.MAX_RECURSION_SECONDS", recursion_seconds)
     for group in groups(**PAPER, grid__m=[2, 4]):
         entry, exact = group["by_n"][-1], TWO["paper_run_at_infinite_n_by_m"][str(group["key"]["m"])]
         assert entry["floor"] == pytest.approx(exact["delta"], rel=1e-6 if recursion_seconds else 0.15)

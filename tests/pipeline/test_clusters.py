@@ -39,7 +39,7 @@ def test_workers_without_the_studys_files_join_late_and_leave(store, client, pro
 )
 def test_workers_with_other_code_are_named(store, processes, tmp_path, edit, message):
     other = shutil.copytree(REPOSITORY / "pipeline/cdrate", tmp_path / "other/cdrate")
-    with (other / "provenance.py").open("a") as source:
+    with (other / "foundation/provenance.py").open("a") as source:
         source.write(edit + "\n")
     _, file = processes.scheduler()
     processes.worker(file, PYTHONPATH=str(other.parent))

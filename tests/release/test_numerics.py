@@ -8,8 +8,8 @@ import pytest
 import cdrate
 from builders import REPOSITORY, experiment_of
 from cdrate.engine.batch import compute_batch
-from cdrate.learning.paths import PATHS
-from cdrate.provenance import environment
+from cdrate.experiments.cd.run.paths import PATHS
+from cdrate.foundation.provenance import environment
 from pinned import STUDIES, spread
 
 PINNED = json.loads((REPOSITORY / "tests/fixtures/numerics-1.json").read_text())

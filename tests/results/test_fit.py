@@ -6,8 +6,8 @@ import xarray as xr
 from scipy import stats
 
 import cdrate
-from cdrate.analysis.bootstrap import Statistic
-from cdrate.analysis.rates import fits_of
+from cdrate.rates.bootstrap import Statistic
+from cdrate.rates.fit import fits_of
 from synthetic import SIZES, errors
 
 

@@ -5,14 +5,14 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 from builders import within_errors
-from cdrate.boltzmann.enumerated import ExactRbm
-from cdrate.boltzmann.likelihood import Evaluator, summed_out, variational_bound
-from cdrate.boltzmann.network import Network, parameter_count
-from cdrate.boltzmann.objective import Objective
-from cdrate.boltzmann.partition import all_bits, exact_log_partition
-from cdrate.boltzmann.products import Factor
-from cdrate.boltzmann.units import Coins
-from cdrate.streams import stream
+from cdrate.experiments.boltzmann.machines.enumerated import ExactRbm
+from cdrate.experiments.boltzmann.machines.likelihood import Evaluator, summed_out, variational_bound
+from cdrate.experiments.boltzmann.machines.network import Network, parameter_count
+from cdrate.experiments.boltzmann.machines.objective import Objective
+from cdrate.experiments.boltzmann.machines.partition import all_bits, exact_log_partition
+from cdrate.experiments.boltzmann.machines.products import Factor
+from cdrate.experiments.boltzmann.machines.units import Coins
+from cdrate.foundation.streams import stream
 
 SHAPES = [(5, 3), (4, 3, 2), (3, 2, 3, 2)]
 

@@ -12,8 +12,8 @@ import xarray as xr
 
 import cdrate
 from builders import REPOSITORY, same_cells
-from cdrate.boltzmann.partition import all_bits
-from cdrate.datasets.source import bars_and_stripes
+from cdrate.experiments.boltzmann.machines.partition import all_bits
+from cdrate.inputs.bits import bars_and_stripes
 from processes import wait_until
 
 TIMINGS = ["seconds", "total_seconds"]

@@ -5,9 +5,9 @@ import pytest
 
 import cdrate
 from builders import EXACT, run
-from cdrate.learning.sampling import Sampler
-from cdrate.models import Ising
-from cdrate.streams import stream
+from cdrate.families import Ising
+from cdrate.families.sampling import Sampler
+from cdrate.foundation.streams import stream
 from synthetic import SIZES, errors
 
 STUDIES = 1000

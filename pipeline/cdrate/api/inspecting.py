@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from cdrate.analysis.completeness import count_cells
 from cdrate.api.outputs import PathLike
-from cdrate.errors import DamagedStoreError, InputError, describe
-from cdrate.fields import show, suggestion
-from cdrate.layout import DONE, FAILED, REASON, STATUS, STATUSES, Axis, Layout, Point
-from cdrate.provenance import environment, environment_changes
+from cdrate.foundation.errors import DamagedStoreError, InputError, describe
+from cdrate.foundation.provenance import environment, environment_changes
+from cdrate.inputs.settings import show, suggestion
+from cdrate.rates.completeness import count_cells
 from cdrate.store.cells import CellStore, inner_positions
 from cdrate.store.compatibility import merge
 from cdrate.store.damage import find_damage
+from cdrate.store.layout import DONE, FAILED, REASON, STATUS, STATUSES, Axis, Layout, Point
 from cdrate.store.location import storage_errors
 from cdrate.store.lock import holder
 from cdrate.store.reader import open_cells
@@ -72,7 +72,7 @@ def replay(store: PathLike, cell: dict[str, Any], study: Any = None, *, trajecto
 
     `cell` gives a label for each dimension. `study` is needed only where the study has code of its own.
     """
-    from cdrate.study.study import as_study, study_of_cell
+    from cdrate.experiments.study import as_study, study_of_cell
 
     cells = open_cells(store)
     point = _point(cells.layout, cell)

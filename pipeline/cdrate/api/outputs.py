@@ -5,7 +5,7 @@ from pathlib import Path
 
 import xarray as xr
 
-from cdrate.analysis.completeness import warn_if_incomplete
+from cdrate.rates.completeness import warn_if_incomplete
 from cdrate.reporting.files import write_text
 from cdrate.reporting.view import view_of
 from cdrate.store.location import LocalFolder, locate

@@ -8,20 +8,20 @@ from threadpoolctl import threadpool_limits
 
 from cdrate.api.outputs import PathLike
 from cdrate.api.running import default_store, expectations
-from cdrate.arrays import Mask
 from cdrate.engine.batching import row_costs
-from cdrate.errors import InputError, describe
-from cdrate.experiments.base import Experiment
-from cdrate.jsonsafe import json_safe
-from cdrate.layout import Layout
+from cdrate.engine.experiment import Experiment
+from cdrate.experiments.study import Study, as_study
+from cdrate.foundation.arrays import Mask
+from cdrate.foundation.errors import InputError, describe
+from cdrate.foundation.jsonsafe import json_safe
 from cdrate.store.cells import CellStore
 from cdrate.store.compatibility import merge, origins
 from cdrate.store.damage import find_damage
 from cdrate.store.format import ROOT
+from cdrate.store.layout import Layout
 from cdrate.store.location import locate, storage_errors
 from cdrate.store.staging import check_ours
 from cdrate.store.writer import Request, work_left
-from cdrate.study.study import Study, as_study
 
 PILOT_ROWS = 6
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import xarray as xr
 
-from cdrate.analysis.rates import fits_of
-from cdrate.errors import warn
-from cdrate.study.study import Precision
+from cdrate.experiments.study import Precision
+from cdrate.foundation.errors import warn
+from cdrate.rates.fit import fits_of
 
 
 def widest_half_width(dataset: xr.Dataset, of: str) -> float:

@@ -10,18 +10,18 @@ import xarray as xr
 from distributed import Client
 from threadpoolctl import threadpool_limits
 
-from cdrate.analysis.completeness import warn_if_incomplete
 from cdrate.api.precision import next_round
 from cdrate.engine.execute import Engine, Workers
 from cdrate.engine.progress import Reporter
-from cdrate.errors import warn
-from cdrate.fields import from_source, under
-from cdrate.layout import Layout
+from cdrate.experiments.study import Study, as_study
+from cdrate.foundation.errors import warn
+from cdrate.inputs.settings import from_source, under
+from cdrate.rates.completeness import warn_if_incomplete
 from cdrate.store.cells import CellStore
+from cdrate.store.layout import Layout
 from cdrate.store.location import locate
 from cdrate.store.reader import load_if_small, read_dataset
 from cdrate.store.writer import Request, hold
-from cdrate.study.study import Study, as_study
 
 PathLike = str | os.PathLike[str]
 MAX_WARNINGS = 8

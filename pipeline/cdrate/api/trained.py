@@ -9,15 +9,15 @@ import numpy as np
 import xarray as xr
 
 from cdrate.api.outputs import PathLike, open_lazily
-from cdrate.arrays import Array, Floats, Rng
-from cdrate.boltzmann.likelihood import Evaluator
-from cdrate.boltzmann.network import Network, marginal_logits
-from cdrate.boltzmann.units import Coins
-from cdrate.datasets.observations import read_observations
-from cdrate.errors import InputError
-from cdrate.fields import as_seed, as_whole, show, under
-from cdrate.streams import stream
-from cdrate.study.training import EvaluationSection
+from cdrate.experiments.boltzmann.machines.likelihood import Evaluator
+from cdrate.experiments.boltzmann.machines.network import Network, marginal_logits
+from cdrate.experiments.boltzmann.machines.units import Coins
+from cdrate.experiments.boltzmann.training.reader import EvaluationSection
+from cdrate.foundation.arrays import Array, Floats, Rng
+from cdrate.foundation.errors import InputError
+from cdrate.foundation.streams import stream
+from cdrate.inputs.observations import read_observations
+from cdrate.inputs.settings import as_seed, as_whole, show, under
 
 
 @dataclass(frozen=True, eq=False)

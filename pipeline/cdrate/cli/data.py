@@ -7,7 +7,7 @@ import typer
 
 import cdrate
 from cdrate.cli.shared import Json, print_json, print_table, print_wrapped
-from cdrate.errors import InputError
+from cdrate.foundation.errors import InputError
 
 
 def estimate(

@@ -10,7 +10,7 @@ import typer
 
 from cdrate import __version__
 from cdrate.cli import data, results, studies
-from cdrate.errors import CdrateError, CdrateWarning
+from cdrate.foundation.errors import CdrateError, CdrateWarning
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 

@@ -7,7 +7,7 @@ import typer
 
 import cdrate
 from cdrate.cli.shared import Json, Of, StatisticName, Store, print_json, print_summary, print_table
-from cdrate.errors import InputError
+from cdrate.foundation.errors import InputError
 
 
 def status(store: Store, json: Json = False) -> None:
@@ -43,7 +43,7 @@ def fit(
 ) -> None:
     """Fit the rate in each group, and give a verdict."""
     from cdrate.api.outputs import open_lazily
-    from cdrate.fields import choose, under, word
+    from cdrate.inputs.settings import choose, under, word
     from cdrate.reporting.files import write_tables
     from cdrate.reporting.tables import FORMATS
     from cdrate.reporting.view import view_of
@@ -77,7 +77,7 @@ def plot(
 ) -> None:
     """Draw the figures, from the store alone."""
     from cdrate.api.outputs import open_lazily, output_folder
-    from cdrate.fields import under, word
+    from cdrate.inputs.settings import under, word
     from cdrate.reporting.files import FIGURE_FORMATS, write_figures
     from cdrate.reporting.view import view_of
 
@@ -110,7 +110,7 @@ def export(
 ) -> None:
     """Write tidy CSV or Parquet, or the whole store as NetCDF."""
     from cdrate.api.outputs import open_lazily, output_folder
-    from cdrate.fields import choose, under, word
+    from cdrate.inputs.settings import choose, under, word
     from cdrate.reporting.export import ENDINGS
     from cdrate.reporting.export import export as write
 

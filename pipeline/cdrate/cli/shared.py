@@ -27,7 +27,7 @@ StatisticName = Annotated[
 
 
 def print_json(value: Any) -> None:
-    from cdrate.jsonsafe import json_safe
+    from cdrate.foundation.jsonsafe import json_safe
 
     print(json.dumps(json_safe(value), indent=2, allow_nan=False))
 

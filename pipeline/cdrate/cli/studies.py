@@ -17,8 +17,8 @@ from cdrate.cli.shared import (
     print_table,
     print_wrapped,
 )
-from cdrate.errors import InputError
-from cdrate.wording import byte_size, duration
+from cdrate.foundation.errors import InputError
+from cdrate.foundation.wording import byte_size, duration
 
 STARTER = Path(__file__).with_name("starter.toml")
 
@@ -39,7 +39,7 @@ def init(
 
 def theory(study: StudyFile, json: Json = False) -> None:
     """Check the theorem's assumptions, and predict the result."""
-    from cdrate.reporting.theory_tables import theory_tables
+    from cdrate.experiments.cd.results.theory_tables import theory_tables
 
     parsed = cdrate.Study.from_file(study)
     predicted = cdrate.theory(parsed)
@@ -95,10 +95,10 @@ def run(
 
     import dask
 
-    from cdrate.analysis.completeness import cell_counts, warn_if_incomplete
     from cdrate.api.running import complete
     from cdrate.engine.execute import Workers
     from cdrate.engine.progress import Reporter
+    from cdrate.rates.completeness import cell_counts, warn_if_incomplete
     from cdrate.reporting.view import view_of
 
     if not dask.config.get("logging", None):  # Dask logs tracebacks of faults that we handle, or explain in a line

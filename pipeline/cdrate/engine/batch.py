@@ -3,10 +3,10 @@
 import time
 from dataclasses import dataclass
 
-from cdrate.arrays import Ints
-from cdrate.errors import describe
-from cdrate.experiments.base import Experiment, Values
-from cdrate.layout import FAILED, REASON, STATUS, Layout, Results
+from cdrate.engine.experiment import Experiment, Values
+from cdrate.foundation.arrays import Ints
+from cdrate.foundation.errors import describe
+from cdrate.store.layout import FAILED, REASON, STATUS, Layout, Results
 
 
 @dataclass

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdrate.arrays import Floats, Ints, Mask
-from cdrate.experiments.base import Experiment
+from cdrate.engine.experiment import Experiment
+from cdrate.foundation.arrays import Floats, Ints, Mask
 
 TARGET_SECONDS = 1.0
 SHORTEST_SECONDS = 0.1

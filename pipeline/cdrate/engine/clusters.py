@@ -16,7 +16,7 @@ from typing import Any
 import dask
 from distributed import Client, Future
 
-from cdrate.errors import InputError, RunError, describe
+from cdrate.foundation.errors import InputError, RunError, describe
 
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 10

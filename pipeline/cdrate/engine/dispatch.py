@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 from distributed import Client, Future, KilledWorker
 
-from cdrate.arrays import Mask
 from cdrate.engine import interrupts
 from cdrate.engine.batch import failure
 from cdrate.engine.batching import Batch, Batcher
 from cdrate.engine.clusters import Connection
+from cdrate.engine.experiment import Experiment
 from cdrate.engine.progress import Reporter
 from cdrate.engine.remote import Task, mismatch, shared
-from cdrate.errors import RunError, describe
-from cdrate.experiments.base import Experiment
-from cdrate.layout import PENDING, STATUS, Results
+from cdrate.foundation.arrays import Mask
+from cdrate.foundation.errors import RunError, describe
+from cdrate.store.layout import PENDING, STATUS, Results
 from cdrate.store.writer import StoreWriter
 
 COMMIT_SECONDS = 2.0

@@ -12,13 +12,13 @@ from distributed import Client
 from cdrate.engine import clusters
 from cdrate.engine.clusters import Connection
 from cdrate.engine.dispatch import Dispatcher, Tally
+from cdrate.engine.experiment import Experiment
 from cdrate.engine.progress import Reporter
 from cdrate.engine.remote import check_workers
-from cdrate.errors import InputError
-from cdrate.experiments.base import Experiment
-from cdrate.fields import as_whole, under
+from cdrate.foundation.errors import InputError
+from cdrate.foundation.wording import counted
+from cdrate.inputs.settings import as_whole, under
 from cdrate.store.writer import Request, StoreWriter
-from cdrate.wording import counted
 
 
 @dataclass(frozen=True)

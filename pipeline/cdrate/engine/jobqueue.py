@@ -17,8 +17,8 @@ from distributed import Status
 from pydantic import BeforeValidator
 
 from cdrate.engine.clusters import LOOPBACK, ONE_THREAD, OWN_CLUSTER_SETTINGS, Connection, connected
-from cdrate.errors import InputError, describe
-from cdrate.fields import (
+from cdrate.foundation.errors import InputError, describe
+from cdrate.inputs.settings import (
     Listed,
     Section,
     SettingError,
@@ -30,7 +30,7 @@ from cdrate.fields import (
     under,
     whole,
 )
-from cdrate.tomlfile import read_toml
+from cdrate.inputs.tomlfile import read_toml
 
 SYSTEMS = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster", "lsf": "LSFCluster"}
 

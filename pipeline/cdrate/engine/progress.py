@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from cdrate.wording import duration
+from cdrate.foundation.wording import duration
 
 LOG_SECONDS = 10.0
 

@@ -12,10 +12,10 @@ from typing import Any
 from distributed import Client, WorkerPlugin
 
 from cdrate import __version__
-from cdrate.errors import InputError
-from cdrate.experiments.base import Experiment
-from cdrate.provenance import source_digest
-from cdrate.usercode import pickle_with_code
+from cdrate.engine.experiment import Experiment
+from cdrate.foundation.errors import InputError
+from cdrate.foundation.provenance import source_digest
+from cdrate.inputs.usercode import pickle_with_code
 
 Task = Callable[..., dict[str, Any]]
 
@@ -26,9 +26,9 @@ def _inspector() -> Callable[[], str]:
 
     def inspect() -> str:
         try:
-            import cdrate.provenance
+            import cdrate.foundation.provenance
 
-            found = cdrate.provenance.source_digest()
+            found = cdrate.foundation.provenance.source_digest()
         except Exception as error:
             return f"cannot import cdrate ({type(error).__name__}: {error})"
         if found == expected:
@@ -74,7 +74,7 @@ def shared(client: Client, experiment: Experiment) -> Iterator[Task]:
                 return {"worker": worker.address, "problem": f"cannot load the study ({error!r})"}
         from cdrate.engine.batch import compute_batch
         from cdrate.engine.worker_setup import prepare_process
-        from cdrate.provenance import environment
+        from cdrate.foundation.provenance import environment
 
         prepare_process()
         return {"finished": compute_batch(parcel.experiment, cells, earlier), "environment": environment()}

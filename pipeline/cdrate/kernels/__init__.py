@@ -1,7 +1,7 @@
 """Markov transition kernels that leave the model's law invariant."""
 
-from cdrate.kernels.custom import MatrixKernel
-from cdrate.kernels.site import SiteKernel
+from cdrate.kernels.matrix import MatrixKernel
+from cdrate.kernels.sites import SiteKernel
 
 AnyKernel = SiteKernel | MatrixKernel
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.arrays import Floats, Ints
-from cdrate.compiling import helper, vectorised
+from cdrate.foundation.arrays import Floats, Ints
+from cdrate.foundation.compiling import helper, vectorised
 
 SMALLEST_SAFE_WEIGHT = 1e-280
 

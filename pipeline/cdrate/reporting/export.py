@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cdrate.errors import InputError
-from cdrate.fields import suggestion
-from cdrate.layout import NOT_REQUESTED
+from cdrate.foundation.errors import InputError
+from cdrate.inputs.settings import suggestion
 from cdrate.reporting.files import replacing
 from cdrate.reporting.tables import spreadsheet_safe
+from cdrate.store.layout import NOT_REQUESTED
 
 ENDINGS = {"csv": ".csv", "parquet": ".parquet", "netcdf": ".nc"}
 PIECE_ROWS = 2**18

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cdrate.errors import InputError
+from cdrate.foundation.errors import InputError
 from cdrate.reporting.tables import FORMATS
 from cdrate.reporting.view import View
 

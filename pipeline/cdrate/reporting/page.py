@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jinja2
 
-from cdrate.analysis.completeness import cell_counts, shortfalls
+from cdrate.rates.completeness import cell_counts, shortfalls
 from cdrate.reporting.style import Panel, draw, house_style, save
 from cdrate.reporting.tables import FORMATS
 from cdrate.reporting.view import View

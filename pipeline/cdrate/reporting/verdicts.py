@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from cdrate.analysis.groups import label_text
-from cdrate.analysis.rates import BOUND, Fit, curve_table, rate_table
+from cdrate.rates.fit import BOUND, Fit, curve_table, rate_table
+from cdrate.rates.groups import label_text
 from cdrate.reporting.tables import Table, with_interval
 from cdrate.reporting.view import Finding
 

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import xarray as xr
 
-from cdrate.analysis.completeness import cell_counts
-from cdrate.errors import InputError
+from cdrate.foundation.errors import InputError
+from cdrate.rates.completeness import cell_counts
 from cdrate.reporting.tables import Table
 
 if TYPE_CHECKING:
     from cdrate.reporting.style import Sheet
 
 VIEWS = {
-    "cd": "cdrate.reporting.cd_view.CdView",
-    "training": "cdrate.reporting.training_view.TrainingView",
-    "spd-rate": "cdrate.reporting.spd_view.SpdView",
+    "cd": "cdrate.experiments.cd.results.view.CdView",
+    "training": "cdrate.experiments.boltzmann.training.view.TrainingView",
+    "spd-rate": "cdrate.experiments.boltzmann.spd_rate.view.SpdView",
 }
 
 

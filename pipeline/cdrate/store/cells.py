@@ -10,10 +10,10 @@ import zarr
 from zarr.core.array import AsyncArray
 from zarr.storage import StorePath
 
-from cdrate.arrays import Array, Ints, Mask
-from cdrate.layout import DONE, NOT_REQUESTED, PENDING, STATUS, Layout, Variable
+from cdrate.foundation.arrays import Array, Ints, Mask
 from cdrate.store.adapter import FolderStore, checksum_holds
 from cdrate.store.format import ROOT, Block, Header
+from cdrate.store.layout import DONE, NOT_REQUESTED, PENDING, STATUS, Layout, Variable
 from cdrate.store.location import Folder
 
 

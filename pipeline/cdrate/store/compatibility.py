@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from cdrate.errors import InputError
-from cdrate.layout import MAX_CELLS, Axis, Layout
+from cdrate.foundation.errors import InputError
+from cdrate.store.layout import MAX_CELLS, Axis, Layout
 
 ABSENT = object()
 

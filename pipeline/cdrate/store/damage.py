@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from cdrate.layout import DONE, PENDING, STATUS
 from cdrate.store.adapter import checksum_holds
 from cdrate.store.cells import CellStore
 from cdrate.store.format import ROOT, Block, metadata_files
+from cdrate.store.layout import DONE, PENDING, STATUS
 from cdrate.store.location import PARTIAL
 
 

@@ -12,11 +12,11 @@ import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
-from cdrate.arrays import Array
-from cdrate.errors import InputError
-from cdrate.layout import Layout, Variable
+from cdrate.foundation.arrays import Array
+from cdrate.foundation.errors import InputError
+from cdrate.foundation.streams import digest
+from cdrate.store.layout import Layout, Variable
 from cdrate.store.location import Folder
-from cdrate.streams import digest
 
 FORMAT_VERSION = 1
 ROOT = "zarr.json"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from cdrate.errors import CdrateError, InputError, RunError, describe
+from cdrate.foundation.errors import CdrateError, InputError, RunError, describe
 
 PARTIAL = ".partial"
 

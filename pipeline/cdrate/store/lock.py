@@ -19,7 +19,7 @@ from typing import Any, Self
 
 import psutil
 
-from cdrate.errors import InputError, RunError
+from cdrate.foundation.errors import InputError, RunError
 from cdrate.store.location import PARTIAL, Folder
 from cdrate.store.staging import work_folder
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from cdrate.errors import DamagedStoreError, InputError, RunError, warn
-from cdrate.layout import DONE, NOT_REQUESTED, PENDING, STATUS
+from cdrate.foundation.errors import DamagedStoreError, InputError, RunError, warn
 from cdrate.store.adapter import FolderStore, checksum_holds
 from cdrate.store.cells import CellStore
 from cdrate.store.format import ROOT
+from cdrate.store.layout import DONE, NOT_REQUESTED, PENDING, STATUS
 from cdrate.store.location import Folder, locate, storage_errors
 from cdrate.store.staging import is_swapping
 

@@ -8,12 +8,12 @@ import json
 
 import numpy as np
 
-from cdrate.arrays import Array, Ints
-from cdrate.errors import InputError
-from cdrate.layout import DONE, PENDING, STATUS, Layout, Variable
+from cdrate.foundation.arrays import Array, Ints
+from cdrate.foundation.errors import InputError
 from cdrate.store.cells import CellStore, inner_positions, requested_mask, settled_status
 from cdrate.store.compatibility import origins
 from cdrate.store.format import ROOT, Block, Header, metadata_files, our_attributes
+from cdrate.store.layout import DONE, PENDING, STATUS, Layout, Variable
 from cdrate.store.location import Folder
 
 MARKER = "complete.json"

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from cdrate.arrays import Array, Ints, Mask
-from cdrate.errors import warn
-from cdrate.layout import DONE, FAILED, OK, PENDING, REASON, STATUS, Layout, Results
-from cdrate.provenance import environment, environment_changes
+from cdrate.foundation.arrays import Array, Ints, Mask
+from cdrate.foundation.errors import warn
+from cdrate.foundation.provenance import environment, environment_changes
 from cdrate.store import staging
 from cdrate.store.cells import CellStore, inner_positions, positions_in, requested_mask, settled_status
 from cdrate.store.compatibility import merge
 from cdrate.store.damage import find_damage, repair
 from cdrate.store.format import ROOT, Block, Header, choose_chunks
+from cdrate.store.layout import DONE, FAILED, OK, PENDING, REASON, STATUS, Layout, Results
 from cdrate.store.location import Folder, storage_errors
 from cdrate.store.lock import StoreLock
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from cdrate.arrays import Floats
-from cdrate.exact.autoschedule import auto_schedule
-from cdrate.exact.constants import Constants, theorem_constants
+from cdrate.experiments.cd.run.boundary import Boundary
+from cdrate.experiments.cd.run.settings import RunSettings
+from cdrate.experiments.cd.schedules.contract import Schedule
+from cdrate.experiments.cd.theory.autoschedule import auto_schedule
+from cdrate.experiments.cd.theory.constants import Constants, theorem_constants
+from cdrate.families.contract import DiscreteModel, Model
+from cdrate.families.sampling import Sampler
+from cdrate.foundation.arrays import Floats
 from cdrate.kernels import AnyKernel
-from cdrate.layout import Axis, Point
-from cdrate.learning.boundary import Boundary
-from cdrate.learning.sampling import Sampler
-from cdrate.learning.settings import RunSettings
-from cdrate.models.base import DiscreteModel, Model
-from cdrate.schedules.base import Schedule
+from cdrate.store.layout import Axis, Point
 
 
 def horizon(method: str, steps: int | None, steps_power: float, batch: int, n: int) -> int:

@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from cdrate.arrays import Array, Floats
-from cdrate.exact.estimators import maximum_likelihood, maximum_pseudo_likelihood
-from cdrate.exact.limits import run_limit
-from cdrate.exact.outcome import NOT_COMPUTED, REASONS, Estimate
-from cdrate.exact.proof import Observer, Proof
-from cdrate.experiments.base import Experiment, Outcome, Values
+from cdrate.engine.experiment import Experiment, Outcome, Values
 from cdrate.experiments.cd import variables
 from cdrate.experiments.cd.design import Design, horizon
-from cdrate.layout import DIVERGED, OK, Axis, Layout, Point
-from cdrate.learning.boundary import project
-from cdrate.learning.dataset import SOURCES, Dataset
-from cdrate.learning.paths import cheapest_path
-from cdrate.learning.run import Block, RunningAverage, ladder, simulate, summarise
-from cdrate.learning.settings import BATCHED_METHODS, RunSettings
-from cdrate.models.base import DiscreteModel
-from cdrate.streams import digest, stream
+from cdrate.experiments.cd.run.boundary import project
+from cdrate.experiments.cd.run.paths import cheapest_path
+from cdrate.experiments.cd.run.settings import BATCHED_METHODS, RunSettings
+from cdrate.experiments.cd.run.simulation import Block, RunningAverage, ladder, simulate, summarise
+from cdrate.experiments.cd.theory.limits import run_limit
+from cdrate.experiments.cd.theory.proof import Observer, Proof
+from cdrate.families.contract import DiscreteModel
+from cdrate.families.dataset import SOURCES, Dataset
+from cdrate.families.estimates import NOT_COMPUTED, REASONS, Estimate
+from cdrate.families.pseudo_likelihood import maximum_likelihood, maximum_pseudo_likelihood
+from cdrate.foundation.arrays import Array, Floats
+from cdrate.foundation.streams import digest, stream
+from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point
 
 NUMERICS = 1
 PILOT_SECONDS = 0.05
@@ -203,7 +203,7 @@ class CdExperiment(Experiment):
         return outcome, columns
 
     def expectations(self) -> dict[str, Any]:
-        from cdrate.experiments.cd.predictions import predict
+        from cdrate.experiments.cd.theory.predictions import predict
 
         return predict(self.design)
 

@@ -1,8 +1,8 @@
 """The variables of a CD cell."""
 
-from cdrate.exact.outcome import REASONS
-from cdrate.layout import Variable
-from cdrate.learning.dataset import SOURCES
+from cdrate.families.dataset import SOURCES
+from cdrate.families.estimates import REASONS
+from cdrate.store.layout import Variable
 
 _REASONS = tuple(REASONS)
 

@@ -1,1 +1,0 @@
-"""Data that cdrate does not simulate: users' files, and public data sets."""

@@ -1,0 +1,1 @@
+"""Restricted and deep Boltzmann machines, their optimisers, and the two kinds of study of them."""

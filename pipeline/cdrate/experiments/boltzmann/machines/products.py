@@ -1,0 +1,93 @@
+"""Products of bits with a matrix. Adding only the rows that the 1s select beats BLAS unless nearly all are 1."""
+
+import math
+
+import numpy as np
+
+from cdrate.experiments.boltzmann.machines.registers import WIDTH, add_rows
+from cdrate.foundation.arrays import Array
+from cdrate.foundation.compiling import compiled
+
+HEIGHT = 96  # rows at once: HEIGHT x WIDTH floats stay in the first-level cache
+ALIGNMENT = 64  # bytes in a cache line
+
+
+class Factor:
+    """A matrix laid out once, to be multiplied by any number of arrays of bits. It must not change meanwhile."""
+
+    def __init__(self, matrix: Array) -> None:
+        self.matrix, self.strips = matrix, None
+        if matrix.dtype == np.float32 and min(matrix.shape) >= WIDTH:
+            self.strips = _aligned((-(-matrix.shape[1] // WIDTH), len(matrix), WIDTH))
+            if matrix.T.flags.c_contiguous:
+                _pack_transposed(matrix.T, self.strips)
+            else:
+                _pack(np.ascontiguousarray(matrix), self.strips)
+
+    def times(self, bits: Array, out: Array | None = None) -> Array:
+        """bits @ matrix, for an array of 0s and 1s."""
+        if self.strips is None:
+            return np.matmul(bits, self.matrix, out=out)
+        if out is None:
+            out = np.empty((len(bits), self.matrix.shape[1]), np.float32)
+        blocks = -(-len(self.matrix) // HEIGHT)
+        chosen, counts = np.empty((blocks, len(bits), HEIGHT), np.uint8), np.empty((blocks, len(bits)), np.int64)
+        _list_ones(bits, chosen, counts)
+        _multiply(self.strips, chosen, counts, _aligned((len(bits), WIDTH)), out)
+        return out
+
+
+def _aligned(shape: tuple[int, ...]) -> Array:
+    size = 4 * math.prod(shape)
+    raw = np.empty(size + ALIGNMENT, np.uint8)
+    skip = -raw.ctypes.data % ALIGNMENT
+    return raw[skip : skip + size].view(np.float32).reshape(shape)
+
+
+@compiled
+def _pack(matrix: Array, strips: Array) -> None:
+    for row in range(len(matrix)):
+        for strip in range(len(strips)):
+            source, target = matrix[row, strip * WIDTH : (strip + 1) * WIDTH], strips[strip, row]
+            for column in range(len(source)):
+                target[column] = source[column]
+            for column in range(len(source), WIDTH):
+                target[column] = 0
+
+
+@compiled
+def _pack_transposed(transposed: Array, strips: Array) -> None:
+    for strip in range(len(strips)):
+        source = transposed[strip * WIDTH : (strip + 1) * WIDTH]
+        for row in range(transposed.shape[1]):
+            for column in range(len(source)):
+                strips[strip, row, column] = source[column, row]
+            for column in range(len(source), WIDTH):
+                strips[strip, row, column] = 0
+
+
+@compiled
+def _list_ones(bits: Array, chosen: Array, counts: Array) -> None:
+    for row in range(len(bits)):
+        for block in range(len(chosen)):
+            part, places, count = bits[row, block * HEIGHT : (block + 1) * HEIGHT], chosen[block, row], np.uint64(0)
+            for at in range(len(part)):
+                places[count] = at  # always written, sometimes kept: a branch on random bits would be mispredicted
+                count += np.uint64(part[at] > 0)
+            counts[block, row] = count
+
+
+@compiled
+def _multiply(strips: Array, chosen: Array, counts: Array, sums: Array, out: Array) -> None:
+    for strip in range(len(strips)):
+        for row in range(len(out)):
+            for column in range(WIDTH):
+                sums[row, column] = 0
+        for block in range(len(chosen)):
+            rows = strips[strip, block * HEIGHT :]
+            for row in range(len(out)):
+                add_rows(sums[row], rows, chosen[block, row], counts[block, row])
+        for row in range(len(out)):
+            target = out[row, strip * WIDTH : (strip + 1) * WIDTH]
+            for column in range(len(target)):
+                target[column] = sums[row, column]

@@ -1,0 +1,120 @@
+"""SPD, the stochastic proximal DC algorithm of Nitanda & Suzuki (2017), for f = g - h with g and h convex."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cdrate.foundation.arrays import Array, Rng
+from cdrate.foundation.errors import InputError, warn
+from cdrate.foundation.streams import stream
+from cdrate.inputs.settings import as_seed, as_whole, in_range, show, under
+
+Gradient = Callable[[Array], Array]
+
+
+class Subproblem(NamedTuple):
+    """Minimise g(y) - v . y + |y - centre|_H^2 / 2, with H = diag(metric)."""
+
+    grad_g: Gradient
+    v: Array
+    centre: Array
+    metric: Any  # a number, or one for each coordinate
+
+    def gradient(self, y: Array) -> Array:
+        return self.grad_g(y) - self.v + self.metric * (y - self.centre)
+
+
+Solver = Callable[[Subproblem], Array]
+
+
+@dataclass
+class Iterates:
+    """The last iterate, and one drawn uniformly from those at which the current loop has taken a step."""
+
+    last: Array
+    random: Array
+
+    def step(self, k: int, loop: int | None, following: Callable[[Array], Array], rng: Rng) -> None:
+        """Outer step k = 1, 2, .... The double loop restarts from the random iterate after every `loop` steps."""
+        within = (k - 1) % loop + 1 if loop else k
+        if within == 1 and k > 1:
+            self.last = self.random
+        if rng.random() * within < 1:
+            self.random = self.last
+        self.last = following(self.last)
+
+
+def proximal_step(
+    x: Array,
+    grad_g: Gradient,
+    grad_h: Gradient,
+    mu: float,
+    inner: Solver,
+    hessian: Callable[[Array, Array], Array] | None,
+) -> Array:
+    """x_(k+1): h is replaced by its tangent at x_k. The metric is mu, plus |diag Hess h| if that is given."""
+    v = grad_h(x)
+    return inner(Subproblem(grad_g, v, x, mu if hessian is None else np.abs(hessian(x, v)) + mu))
+
+
+def spd(
+    grad_g: Gradient,
+    grad_h: Gradient,
+    start: Any,
+    *,
+    mu: float,
+    steps: int,
+    inner: Solver,
+    loops: int = 1,
+    hessian: Callable[[Array, Array], Array] | None = None,
+    seed: int = 0,
+    callback: Callable[[Array], object] | None = None,
+) -> Iterates:
+    """Minimise g - h from gradients that may be noisy. Returns the `last` and the `random` iterate.
+
+    `inner` takes a subproblem, with `gradient(y)`, `grad_g`, `v`, `centre` and `metric`, to its approximate
+    minimiser. `hessian(x, v)` gives the diagonal of h's Hessian for the metric. With `loops` above 1, each loop
+    of `steps` steps restarts from the last one's random iterate. `callback` sees each x_k as a step leaves it.
+    """
+    with under("mu"):
+        in_range(mu, least=0)
+    with under("steps"):
+        steps = as_whole(steps, 1, 10**12)
+    with under("loops"):
+        loops = as_whole(loops, 1, 10**12)
+    with under("seed"):
+        rng = stream("spd", as_seed(seed))
+    try:
+        x = np.array(start, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"start: {show(start)} is not an array of numbers") from None
+    grad_g, grad_h = _checked("grad_g", grad_g, x.shape), _checked("grad_h", grad_h, x.shape)
+    inner, hessian = _checked("inner", inner, x.shape), hessian and _checked("hessian", hessian, x.shape)
+
+    def following(x: Array) -> Array:
+        if callback:
+            callback(x)
+        return proximal_step(x, grad_g, grad_h, mu, inner, hessian)
+
+    iterates = Iterates(x, x)
+    for k in range(1, steps * loops + 1):
+        iterates.step(k, steps, following, rng)
+    if not np.isfinite(iterates.last).all():
+        warn("SPD diverged: its last iterate is not finite; raise mu, or lower the inner solver's eta")
+    return iterates
+
+
+def _checked(name: str, function: Callable[..., Any], shape: tuple[int, ...]) -> Callable[..., Array]:
+    """NumPy would broadcast a result of another shape, and turn None into NaN."""
+    if not callable(function):
+        raise InputError(f"{name}: {show(function)} is not a function")
+
+    def call(*arguments: Any) -> Array:
+        result = np.asarray(given := function(*arguments))
+        if result.shape != shape or result.dtype.kind not in "iuf":
+            raise InputError(f"{name} returned {show(given)}; it must return numbers in the shape of start, {shape}")
+        return result.astype(float, copy=False)
+
+    return call

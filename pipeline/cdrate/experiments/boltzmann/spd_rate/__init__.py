@@ -1,0 +1,1 @@
+"""Studies of SPD's own rate."""

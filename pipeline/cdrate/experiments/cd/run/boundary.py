@@ -1,0 +1,63 @@
+"""The parameter space Theta, and what an update does at its edge."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cdrate.families.contract import Model
+from cdrate.foundation.arrays import Floats
+from cdrate.foundation.compiling import compiled, helper
+
+RULES = ("none", "freeze", "project")
+
+
+class Boundary(NamedTuple):
+    """Theta is the ball sum(weights * theta**2) <= radius**2."""
+
+    weights: Floats
+    radius: float
+    reach: float  # 2 sqrt(d) C, the longest possible gradient, where the rule is freeze; otherwise 0
+    projects: bool
+
+    @classmethod
+    def of(cls, model: Model, rule: str, radius: float | None) -> "Boundary":
+        reach = 2 * math.sqrt(model.dimension) * model.statistic_bound if rule == "freeze" else 0.0
+        return cls(model.norm_weights, radius if radius and rule != "none" else math.inf, reach, rule == "project")
+
+    def contains(self, theta: Floats) -> bool:
+        return math.hypot(*(np.sqrt(self.weights) * theta)) <= self.radius
+
+
+@helper
+def _norm(weights: Floats, theta: Floats) -> float:
+    total = 0.0
+    for j in range(len(theta)):
+        total += weights[j] * theta[j] * theta[j]
+    return math.sqrt(total)
+
+
+@compiled
+def freezes(weights: Floats, radius: float, reach: float, theta: Floats, eta: float) -> bool:
+    """Rule (11). No weight exceeds 1, so radius - norm is a lower bound on the distance to the edge."""
+    return reach > 0 and radius - _norm(weights, theta) <= eta * reach
+
+
+@compiled
+def project(weights: Floats, radius: float, theta: Floats) -> None:
+    """Move theta to the nearest point of Theta, theta / (1 + pull * weights), solving for the pull."""
+    if not radius < _norm(weights, theta) < math.inf:
+        return
+    pull = 0.0
+    for _ in range(100):
+        square, slope = 0.0, 0.0
+        for j in range(len(theta)):
+            part = weights[j] * (theta[j] / (1 + pull * weights[j])) ** 2
+            square += part
+            slope += part * weights[j] / (1 + pull * weights[j])
+        excess = math.sqrt(square) / radius - 1
+        if excess < 1e-15:
+            break
+        pull += excess * square / slope  # Newton on 1 / norm, which is nearly linear in the pull
+    for j in range(len(theta)):
+        theta[j] /= 1 + pull * weights[j]

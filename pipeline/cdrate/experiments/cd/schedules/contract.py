@@ -1,0 +1,43 @@
+"""What every schedule provides."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cdrate.foundation.arrays import Floats
+from cdrate.inputs.settings import Section
+
+
+class Schedule(Section):
+    """Its fields are the keys of an entry under [schedules]. Answers are None where they cannot be known."""
+
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def rates(self, t: Floats) -> Floats:
+        """eta_t for steps t = 1, 2, ..., given as floats."""
+
+    @abstractmethod
+    def formula(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def robbins_monro(self) -> bool | None:
+        """Whether the steps sum to infinity and their squares do not."""
+
+    @property
+    def meets_a6(self) -> bool | None:
+        """(A6): the squares are summable, and the sum outgrows sqrt(log t)."""
+        return self.robbins_monro
+
+    def rate(self, t: float) -> float:
+        with np.errstate(all="ignore"):
+            return float(self.rates(np.array([t], dtype=float))[0])
+
+    def identity(self) -> dict[str, Any]:
+        return {"kind": self.kind, **self.model_dump()}
+
+
+def shifted(offset: float) -> str:
+    return f"(t{offset:+g})" if offset else "t"

@@ -1,0 +1,30 @@
+"""eta_t = eta0 / ((t + offset)^power log(t + offset))."""
+
+import numpy as np
+
+from cdrate.experiments.cd.schedules.contract import Schedule, shifted
+from cdrate.foundation.arrays import Floats
+from cdrate.inputs.settings import NonNegative, Positive
+
+
+class Logarithmic(Schedule):
+    kind = "log"
+    eta0: Positive
+    offset: Positive = 1.0
+    power: NonNegative = 1.0
+
+    def rates(self, t: Floats) -> Floats:
+        return self.eta0 / ((t + self.offset) ** self.power * np.log(t + self.offset))
+
+    def formula(self) -> str:
+        t = shifted(self.offset)
+        return f"{self.eta0:g}/({t}{'' if self.power == 1 else f'^{self.power:g}'} log{t})"
+
+    @property
+    def robbins_monro(self) -> bool:
+        return 0.5 <= self.power <= 1
+
+    @property
+    def meets_a6(self) -> bool:
+        """At power 1 the sum grows like log log t, which diverges but loses to sqrt(log t)."""
+        return 0.5 <= self.power < 1

@@ -1,0 +1,110 @@
+"""The steps of the proof of Theorem 2.1, evaluated on a real trajectory."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cdrate.experiments.cd.run.settings import RunSettings
+from cdrate.experiments.cd.run.simulation import Block, ladder
+from cdrate.experiments.cd.theory.constants import Constants, ball_points
+from cdrate.experiments.cd.theory.drift import apply_kernel
+from cdrate.families.contract import DiscreteModel
+from cdrate.families.dataset import Dataset
+from cdrate.foundation.arrays import Floats
+
+MAX_TABLE_ENTRIES = 2**14
+SUPREMUM_POINTS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Proof:
+    """What all seeds of one setting share."""
+
+    model: DiscreteModel
+    settings: RunSettings
+    truth: Floats
+    radius: float
+    constants: Constants
+    gamma: float
+    beta: float
+
+    def transitions(self, theta: Floats, functions: Floats) -> Floats:
+        return apply_kernel(self.model.table, self.settings.kernel, self.settings.m, theta, functions)
+
+    @cached_property
+    def expected_phi(self) -> Floats:
+        """K^m phi (point, state, param) at the points of Theta that stand in for the supremum in (13)."""
+        points = ball_points(self.model, self.radius, SUPREMUM_POINTS)
+        return np.array([self.transitions(theta, self.model.table.phi) for theta in points])
+
+    def constraints(self, dataset: Dataset, mle_error: float) -> dict[str, float]:
+        """The left sides of (12) and (13) over their right side."""
+        scale = dataset.n ** (0.5 - self.gamma)
+        excess = dataset.frequencies - self.model.table.probabilities(self.truth)
+        deviation = float(np.linalg.norm(excess @ self.expected_phi, axis=1).max())
+        return {"mle_deviation": scale * mle_error, "kernel_deviation": scale * deviation}
+
+
+class Observer:
+    """Watches the blocks of one run go by. h is the distance to the MLE."""
+
+    def __init__(self, proof: Proof, dataset: Dataset, mle: Floats) -> None:
+        self.proof, self.dataset, self.mle = proof, dataset, mle
+        constants, m, beta = proof.constants, proof.settings.m, proof.beta
+        self.a, self.b = constants.a(m), constants.b(dataset.n, m, proof.gamma)
+        self.noise = 4 * constants.d * constants.C**2
+        # Without a_m > 0 there is no ball, and Lemma 5.2 says nothing.
+        self.ball, self.pull = (beta * self.b / self.a, self.b**2 / self.a) if self.a > 0 else (math.nan,) * 2
+        self.checkpoints = ladder(proof.settings.steps)
+        self.sums = np.zeros(4)
+        names = ["gradient_bias", "gradient_bias_bound", "drift", "drift_bound", "expected_y", "expected_z"]
+        names += ["martingale_y", "martingale_z", "ball_time"]
+        self.series = {name: np.full(len(self.checkpoints), np.nan) for name in names}
+
+    def watch(self, run: Iterable[Block]) -> Iterator[Block]:
+        for block in run:
+            if np.isfinite(block.iterates).all():
+                self._observe(block)
+            yield block
+
+    def _increments(self, change: Floats, eta: Floats) -> tuple[Floats, Floats]:
+        """Y of (16) and Z of (17), from the change in h^2."""
+        beta, common = self.proof.beta, change - self.noise * eta**2
+        return common + 2 * eta * beta * (beta - 1) * self.pull, common - eta * self.pull / 2
+
+    def _observe(self, block: Block) -> None:
+        path = np.vstack([block.before, block.iterates])
+        squares = ((path - self.mle) ** 2).sum(axis=1)
+        settled = block.frozen | (squares[:-1] <= self.ball**2)
+        y, z = self._increments(np.diff(squares), block.etas)
+        terms = np.column_stack([block.etas, y * ~settled, z * settled, block.etas * settled])
+        sums = self.sums + np.cumsum(terms, axis=0)
+        self.sums = sums[-1]
+        for at in range(*np.searchsorted(self.checkpoints, (block.t[0], block.t[-1] + 1))):
+            step = self.checkpoints[at] - block.t[0]
+            values = self._one_step(path[step], block.etas[step], bool(block.frozen[step]), bool(settled[step]))
+            if self.a > 0:  # (18), (19) and (20) at a finite t
+                shares = sums[step, 1:] / sums[step, 0]
+                values |= dict(zip(("martingale_y", "martingale_z", "ball_time"), shares, strict=True))
+            for name, value in values.items():
+                self.series[name][at] = value
+
+    def _one_step(self, theta: Floats, eta: float, frozen: bool, settled: bool) -> dict[str, float]:
+        """Both sides of (14) and (15), and the conditional means in (22) and (23). All are exact."""
+        proof, weights, phi = self.proof, self.dataset.frequencies, self.proof.model.table.phi
+        moved = proof.transitions(theta, np.column_stack([phi, (phi**2).sum(axis=1)]))
+        means, gap = moved[:, :-1], theta - self.mle
+        gradient, h = weights @ (phi - means), float(np.linalg.norm(gap))
+        spread = weights @ (moved[:, -1] - (means**2).sum(axis=1)) / self.dataset.n
+        change = 0.0 if frozen else 2 * eta * gradient @ gap + eta**2 * (gradient @ gradient + spread)
+        y, z = self._increments(np.array(change), np.array(eta))
+        return {
+            "gradient_bias": float(np.linalg.norm(proof.model.table.probabilities(theta) @ phi - weights @ means)),
+            "gradient_bias_bound": self.b + proof.constants.mixing_term(proof.settings.m) * h,
+            "drift": change,
+            "drift_bound": self.noise * eta**2 - (0.0 if frozen else 2 * eta * (self.a * h - self.b) * h),
+            **({"expected_z": float(z)} if settled else {"expected_y": float(y)}),
+        }

@@ -1,0 +1,10 @@
+"""Exponential families, p(x) proportional to c(x) exp(theta . phi(x))."""
+
+from cdrate.families.contract import Model
+from cdrate.families.ergm import Ergm
+from cdrate.families.fvbm import Fvbm
+from cdrate.families.gaussian import GaussianMean
+from cdrate.families.ising import Ising
+from cdrate.families.potts import Potts
+
+FAMILIES: dict[str, type[Model]] = {model.family: model for model in (Fvbm, Ising, Potts, Ergm, GaussianMean)}

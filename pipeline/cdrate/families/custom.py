@@ -1,0 +1,169 @@
+"""A user's own exponential family, from a plain Python function."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cdrate.families.contract import DiscreteModel, StateTable
+from cdrate.foundation.arrays import Floats, States
+from cdrate.foundation.errors import InputError, describe
+from cdrate.foundation.streams import stream
+from cdrate.inputs.settings import as_label, as_list, as_real, as_whole, distinct, show, under
+from cdrate.inputs.usercode import behaviour_digest, code_digest
+
+PROBES = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """The family p(x) proportional to carrier(x) exp(theta . phi(x)) on finitely many sites.
+
+    `values` lists what a site can hold: one list for all sites, or one list for each. `phi` takes the
+    sites' values as a 1-D array and returns the sufficient statistics, which `names` labels. With
+    `vectorized=True`, `phi` and `carrier` take one row for each state and return one row for each.
+    """
+
+    sites: int
+    values: Sequence[Any]
+    phi: Callable[[Any], Any]
+    _: KW_ONLY
+    carrier: Callable[[Any], Any] | None = None
+    names: Sequence[str] | None = None
+    vectorized: bool = False
+
+
+class CustomModel(DiscreteModel):
+    family = "custom"
+    definition: Any
+    # Fields, so that workers receive them and never run the user's functions over the table again.
+    checked_values: Any = None
+    tabulated: Any = None
+
+    @classmethod
+    def checked(cls, definition: Family) -> "CustomModel":
+        """Raises an InputError that names whatever is wrong with the definition."""
+        model = cls(definition=definition, checked_values=_site_values(definition))
+        probes = model.all_states() if model.enumerable else model.probe_states()
+        phi, log_carrier = model.tabulate(probes)
+        if not model.enumerable and np.isinf(log_carrier).any():
+            raise InputError("the carrier is zero at some states; past enumeration it must be positive")
+        _check_independent(phi[np.isfinite(log_carrier)], model.param_names)
+        return cls(definition=definition, checked_values=model.checked_values, tabulated=(phi, log_carrier))
+
+    @property
+    def site_values(self) -> list[tuple[float, ...]]:
+        return self.checked_values
+
+    @cached_property
+    def param_names(self) -> list[str]:
+        count = (self.tabulated[0] if self.tabulated else self._call("phi", self.probe_states()[:3])).shape[1]
+        if self.definition.names is None:
+            return [f"phi{j + 1}" for j in range(count)]
+        with under("names"):
+            names = distinct([as_label(name) for name in as_list(self.definition.names)])
+            if len(names) != count:
+                raise InputError(f"{len(names)} names for {count} statistics; give one for each")
+        return names
+
+    @property
+    def statistic_bound(self) -> float:
+        if not self.enumerable:
+            return math.nan
+        return float(np.abs(self.table.phi[np.isfinite(self.table.log_carrier)]).max())
+
+    def probe_states(self) -> States:
+        """A fixed spread of states, from nearly all low to nearly all high."""
+        rng = stream("probe states")
+        return rng.binomial(self.levels - 1, np.linspace(0, 1, PROBES)[:, None]).astype(np.uint8)
+
+    def tabulate(self, states: States) -> tuple[Floats, Floats]:
+        return self.tabulated or (self._phi(states), self._log_carrier(states))
+
+    @property
+    def _lookup(self) -> StateTable | None:
+        return self.table if self.tabulated and self.enumerable else None
+
+    def statistics(self, states: States) -> Floats:
+        table = self._lookup
+        return table.phi[table.index(states)] if table else self._phi(states)
+
+    def log_carrier(self, states: States) -> Floats:
+        table = self._lookup
+        return table.log_carrier[table.index(states)] if table else self._log_carrier(states)
+
+    def identity(self) -> dict[str, Any]:
+        """A full table says all that there is to say. Probes do not, so the source counts too."""
+        code = behaviour_digest(*self.tabulated)
+        if not self.enumerable:
+            code += code_digest(self.definition.phi) + code_digest(self.definition.carrier)
+        values = [[float(value) for value in site] for site in self.site_values]
+        return {"family": "custom", "sites": self.site_count, "values": values, "code": code}
+
+    def _phi(self, states: States) -> Floats:
+        phi = self._call("phi", states)
+        if phi.shape[1] != self.dimension:
+            raise InputError("phi returns vectors of different lengths; return the same number each time")
+        return phi
+
+    def _log_carrier(self, states: States) -> Floats:
+        if self.definition.carrier is None:
+            return np.zeros(len(states))
+        carrier = self._call("carrier", states)
+        if carrier.shape[1] != 1 or (carrier < 0).any():
+            raise InputError("carrier must return one number, zero or more, for each state (not its log)")
+        with np.errstate(divide="ignore"):
+            return np.log(carrier[:, 0])
+
+    def _call(self, name: str, states: States) -> Floats:
+        """One of the user's functions over states, as a finite (state, output) array."""
+        function, values = getattr(self.definition, name), self.values(states)
+        outputs = []
+        for x in [values] if self.definition.vectorized else values:
+            try:
+                with np.errstate(all="ignore"):
+                    outputs.append(np.atleast_1d(np.asarray(function(x.copy()), dtype=float)))
+            except Exception as error:
+                raise InputError(f"{name} raised {describe(error)} at x = {show(x.tolist())}") from None
+        if len({output.shape for output in outputs}) > 1:
+            raise InputError(f"{name} returns vectors of different lengths; return the same number each time")
+        result = outputs[0] if self.definition.vectorized else np.array(outputs)
+        if result.ndim > 2 or len(result) != len(states) or result.size == 0:
+            raise InputError(f"{name} returns shape {outputs[0].shape}; return one flat vector for each state")
+        result = np.ascontiguousarray(result.reshape(len(states), -1))
+        for row in np.flatnonzero(~np.isfinite(result).all(axis=1))[:1]:
+            raise InputError(f"{name} is not finite at x = {show(values[row].tolist())}; return finite numbers")
+        return result
+
+
+def _site_values(definition: Family) -> list[tuple[float, ...]]:
+    with under("sites"):
+        sites = as_whole(definition.sites, 1, 10_000)
+    with under("values"):
+        values = as_list(definition.values)
+        per_site = values if isinstance(values[0], list | tuple | range | np.ndarray) else [values] * sites
+        if len(per_site) != sites:
+            raise InputError(f"{len(per_site)} lists for {sites} sites; give one list, or one for each site")
+        checked = [distinct([as_real(value) for value in as_list(site)]) for site in per_site]
+        if not all(2 <= len(site) <= 256 for site in checked):
+            raise InputError("a site has too few or too many values; give each from 2 to 256")
+    # Whole numbers stay integers, so that phi may index with them.
+    return [tuple(int(v) if v.is_integer() and abs(v) < 2**31 else v for v in site) for site in checked]
+
+
+def _check_independent(phi: Floats, names: list[str]) -> None:
+    """(A3): no combination of the statistics is constant."""
+    if len(phi) <= len(names):
+        raise InputError(f"{len(names)} statistics on {len(phi)} possible states are linearly dependent; use fewer")
+    centred = phi - phi.mean(axis=0)
+    scale = np.abs(phi).max(axis=0)
+    _, singular, directions = np.linalg.svd(centred / np.where(scale > 0, scale, 1), full_matrices=False)
+    if singular[-1] < 1e-9 * math.sqrt(len(phi)):
+        involved = [name for name, part in zip(names, directions[-1], strict=True) if abs(part) > 1e-6]
+        raise InputError(
+            f"the statistics are linearly dependent: a combination of {', '.join(involved)} is constant, "
+            "so theta cannot be identified; drop one of them"
+        )

@@ -1,0 +1,78 @@
+"""Exponential random graph models on undirected graphs."""
+
+import math
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+from pydantic import AfterValidator
+
+from cdrate.families.contract import BinaryModel, Bounds
+from cdrate.foundation.arrays import Floats, Ints, States
+from cdrate.inputs.settings import Listed, distinct, one_of, whole
+
+TERMS = ("edges", "two-stars", "triangles")
+
+
+class Ergm(BinaryModel):
+    """phi = the counts named in `terms`. A site is a pair of nodes j < k, in row order."""
+
+    family = "ergm"
+    nodes: Annotated[int, whole(3, 100)]
+    terms: Annotated[tuple[Annotated[str, one_of(*TERMS)], ...], Listed, AfterValidator(distinct)] = (
+        "edges",
+        "triangles",
+    )
+
+    @property
+    def site_values(self) -> list[tuple[float, ...]]:
+        return [(0, 1)] * math.comb(self.nodes, 2)
+
+    @property
+    def param_names(self) -> list[str]:
+        return list(self.terms)
+
+    @property
+    def statistic_bound(self) -> float:
+        return float(self.statistics(np.ones((1, self.site_count), dtype=np.uint8)).max())
+
+    @cached_property
+    def _wings(self) -> Ints:
+        """(end, site, third node): the site that joins that end of a pair to each other node."""
+        first, second = np.triu_indices(self.nodes, 1)
+        site_of = np.zeros((self.nodes, self.nodes), dtype=int)
+        site_of[first, second] = site_of[second, first] = np.arange(len(first))
+        thirds = np.array([np.delete(np.arange(self.nodes), pair) for pair in zip(first, second, strict=True)])
+        return np.stack([site_of[first[:, None], thirds], site_of[second[:, None], thirds]])
+
+    def _select(self, *counts: Floats) -> Floats:
+        return np.column_stack([counts[TERMS.index(term)] for term in self.terms]).astype(float)
+
+    def statistics(self, states: States) -> Floats:
+        adjacency = np.zeros((len(states), self.nodes, self.nodes))
+        first, second = np.triu_indices(self.nodes, 1)
+        adjacency[:, first, second] = adjacency[:, second, first] = states
+        degrees = adjacency.sum(axis=2)
+        triangles = ((adjacency @ adjacency) * adjacency).sum(axis=(1, 2)) / 6
+        return self._select(states.sum(axis=1), (degrees * (degrees - 1)).sum(axis=1) / 2, triangles)
+
+    def _change(self, states: States, sites: Ints) -> Floats:
+        """What adding each datum's chosen edge adds to phi."""
+        left, right = (np.take_along_axis(states, wing[sites], axis=1) for wing in self._wings)
+        return self._select(np.ones(len(states)), (left + right).sum(axis=1), (left & right).sum(axis=1))
+
+    def alternatives(self, states: States, sites: Ints) -> tuple[Floats, Floats]:
+        change = self._change(states, sites)
+        return np.stack([np.zeros_like(change), change], axis=1), np.zeros((len(states), 2))
+
+    def log_odds(self, theta: Floats, states: States, sites: Ints) -> Floats:
+        return self._change(states, sites) @ theta
+
+    def log_odds_bounds(self, theta: Floats) -> Bounds:
+        def bounds(low: States, high: States, site: int) -> tuple[Floats, Floats]:
+            # Every change statistic grows with the graph, so each term's extremes are at the two ends.
+            sites = np.full(len(low), site)
+            ends = self._change(low, sites) * theta, self._change(high, sites) * theta
+            return np.minimum(*ends).sum(axis=1), np.maximum(*ends).sum(axis=1)
+
+        return bounds

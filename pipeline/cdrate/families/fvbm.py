@@ -1,0 +1,61 @@
+"""The fully visible Boltzmann machine (Jiang, Wu & Wong, section 8)."""
+
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+from scipy import sparse
+
+from cdrate.families.pairwise import Graph, PairwiseModel
+from cdrate.foundation.arrays import Floats, Ints, States
+from cdrate.inputs.settings import whole
+
+MAX_UNITS = 512
+
+
+class Fvbm(PairwiseModel):
+    """phi = x_j x_k for j <= k in row order, x in {0, 1}^p."""
+
+    family = "fvbm"
+    p: Annotated[int, whole(1, MAX_UNITS)]
+
+    @cached_property
+    def pairs(self) -> tuple[Ints, ...]:
+        return np.triu_indices(self.p)
+
+    @property
+    def site_values(self) -> list[tuple[float, ...]]:
+        return [(0, 1)] * self.p
+
+    @property
+    def param_names(self) -> list[str]:
+        return [f"x{j + 1}" if j == k else f"x{j + 1}x{k + 1}" for j, k in zip(*self.pairs, strict=True)]
+
+    @property
+    def statistic_bound(self) -> float:
+        return 1.0
+
+    @cached_property
+    def norm_weights(self) -> Floats:
+        """The Frobenius norm of W, where an interaction theta_jk = 2 W_jk stands in W twice."""
+        return np.where(np.equal(*self.pairs), 1.0, 0.5)
+
+    def statistics(self, states: States) -> Floats:
+        first, second = self.pairs
+        return (states[:, first] * states[:, second]).astype(float)
+
+    def total_statistics(self, states: States) -> Floats:
+        products, rows = np.zeros((self.p, self.p)), 2**20 // self.p
+        for at in range(0, len(states), rows):
+            block = states[at : at + rows].astype(float)
+            products += block.T @ block
+        return products[self.pairs]
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph.of(self.p, np.column_stack(np.triu_indices(self.p, 1)))
+
+    @cached_property
+    def moment_map(self) -> sparse.csr_array:
+        singles_first = np.argsort(np.not_equal(*self.pairs), kind="stable")
+        return sparse.csr_array((np.ones(self.dimension), (singles_first, np.arange(self.dimension))))

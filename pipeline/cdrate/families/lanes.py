@@ -1,0 +1,138 @@
+"""Per-datum transitions of pairwise binary models, with a block of data in the lanes of the vector unit."""
+
+import numpy as np
+
+from cdrate.families.pairwise import PairwiseModel
+from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States
+from cdrate.foundation.compiling import inlined, vectorised
+from cdrate.foundation.float32 import LANES, f32, fast_exp, lane_generators, next_bits, next_uniform
+from cdrate.kernels.sites import SiteKernel
+
+
+class LaneWalker:
+    def __init__(self, model: PairwiseModel, kernel: SiteKernel, rng: Rng) -> None:
+        self.model, self.kernel, self.words = model, kernel, lane_generators(rng)
+
+    def arrange(self, states: States) -> States:
+        """A copy in the memory order that `walk` needs."""
+        return np.array(states, dtype=np.uint8, order="F" if self.kernel.sweep else "C")
+
+    def walk(self, theta: Floats, states: States, m: int) -> Floats:
+        """Move every datum m times in place, and return the change in the sum of phi."""
+        graph = self.model.graph
+        bias, weights = (part.astype(f32) for part in self.model.fields(theta))
+        if self.kernel.sweep:
+            moments = _sweep(states.T, bias, weights, graph.neighbours, graph.edges, m, self.words)
+        else:
+            singles, slots = _scan(
+                states, bias, weights, graph.neighbours, graph.complete, self.kernel.metropolis, m, self.words
+            )
+            pairs = np.bincount(graph.edge_of.ravel(), slots.ravel(), minlength=len(graph.edges) + 1)
+            moments = np.concatenate([singles, pairs[:-1]])
+        return self.model.moment_map @ moments
+
+
+@inlined
+def _add_moments(block: Array, used: int, edges: Ints, sign: float, moments: Floats) -> None:
+    sites = len(block)
+    for site in range(sites):
+        total = f32(0)
+        for lane in range(used):
+            total += block[site, lane]
+        moments[site] += sign * total
+    for edge in range(len(edges)):
+        first, second, total = edges[edge, 0], edges[edge, 1], f32(0)
+        for lane in range(used):
+            total += block[first, lane] * block[second, lane]
+        moments[sites + edge] += sign * total
+
+
+@vectorised
+def _sweep(levels: States, bias: Array, weights: Array, neighbours: Ints, edges: Ints, m: int, words: Array) -> Floats:
+    """m Gibbs sweeps of `levels` (site, datum). Returns the change in the sums over sites and edges."""
+    sites, count = levels.shape
+    block, field = np.zeros((sites, LANES), dtype=f32), np.empty(LANES, dtype=f32)
+    moments = np.zeros(sites + len(edges))
+    for start in range(0, count, LANES):
+        used = min(LANES, count - start)
+        for site in range(sites):
+            for lane in range(used):
+                block[site, lane] = levels[site, np.uint64(start + lane)]
+        _add_moments(block, used, edges, -1.0, moments)
+        for _ in range(m):
+            for site in range(sites):
+                base = bias[site]
+                for lane in range(LANES):
+                    field[lane] = base
+                for k in range(0, weights.shape[1], 4):
+                    a, b = neighbours[site, k], neighbours[site, k + 1]
+                    c, d = neighbours[site, k + 2], neighbours[site, k + 3]
+                    wa, wb = weights[site, k], weights[site, k + 1]
+                    wc, wd = weights[site, k + 2], weights[site, k + 3]
+                    for lane in range(LANES):
+                        field[lane] += (
+                            wa * block[a, lane] + wb * block[b, lane] + wc * block[c, lane] + wd * block[d, lane]
+                        )
+                for lane in range(LANES):
+                    on = next_uniform(words, lane) * (f32(1) + fast_exp(-field[lane])) < f32(1)
+                    block[site, lane] = f32(1) if on else f32(0)
+        _add_moments(block, used, edges, 1.0, moments)
+        for site in range(sites):
+            for lane in range(used):
+                levels[site, np.uint64(start + lane)] = block[site, lane] > 0
+    return moments
+
+
+@vectorised
+def _scan(
+    levels: States,
+    bias: Array,
+    weights: Array,
+    neighbours: Ints,
+    complete: bool,
+    metropolis: bool,
+    m: int,
+    words: Array,
+) -> tuple[Floats, Floats]:
+    """m random-scan visits to `levels` (datum, site). Returns the changes in the sums over sites and slots."""
+    count, sites = levels.shape
+    singles, slots = np.zeros(sites), np.zeros(weights.shape)
+    chosen, flipping = np.empty(LANES, dtype=np.uint32), np.empty(LANES, dtype=np.uint32)
+    gain = np.zeros(LANES, dtype=f32)  # the change in log-probability if the chosen site flips
+    floor = f32(0) if metropolis else f32(1)
+    for start in range(0, count, LANES):
+        used = min(LANES, count - start)
+        for _ in range(m):
+            for lane in range(LANES):
+                chosen[lane] = (np.uint64(next_bits(words, lane)) * np.uint64(np.uint32(sites))) >> np.uint64(32)
+            for lane in range(used):
+                row, site = np.uint64(start + lane), chosen[lane]
+                field = bias[site]
+                if complete:
+                    for k in range(sites):
+                        field += weights[site, k] * f32(levels[row, k])
+                else:
+                    for k in range(4):
+                        field += weights[site, k] * f32(levels[row, neighbours[site, k]])
+                    for k in range(4, weights.shape[1]):
+                        field += weights[site, k] * f32(levels[row, neighbours[site, k]])
+                gain[lane] = field * (f32(1) - f32(2) * f32(levels[row, site]))
+            for lane in range(LANES):
+                flipping[lane] = next_uniform(words, lane) * (floor + fast_exp(-gain[lane])) < f32(1)
+            flips = 0
+            for lane in range(used):  # gather the flips first: a branch on each would be mispredicted
+                flipped = flipping[lane]
+                flipping[np.uint64(flips)] = lane
+                flips += int(np.int64(flipped))
+            for flip in range(flips):
+                row, site = np.uint64(start + flipping[flip]), chosen[flipping[flip]]
+                change = 1.0 - 2.0 * levels[row, site]
+                singles[site] += change
+                if complete:
+                    for k in range(sites):
+                        slots[site, k] += change * levels[row, k]
+                else:
+                    for k in range(weights.shape[1]):
+                        slots[site, k] += change * levels[row, neighbours[site, k]]
+                levels[row, site] ^= 1
+    return singles, slots

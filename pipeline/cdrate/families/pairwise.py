@@ -1,0 +1,81 @@
+"""Binary models whose statistics are linear in single sites and in pairs of sites."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from cdrate.families.contract import BinaryModel, Bounds
+from cdrate.foundation.arrays import Floats, Ints, States
+from cdrate.foundation.compiling import vectorised
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Neighbour lists of one width. Padding points at the site itself, and at edge number len(edges)."""
+
+    edges: Ints
+    neighbours: Ints
+    edge_of: Ints
+    complete: bool
+
+    @classmethod
+    def of(cls, site_count: int, edges: Ints) -> "Graph":
+        """In a complete graph, slot k of every site is site k, so that a row can be read without lookups."""
+        complete = len(edges) == site_count * (site_count - 1) // 2
+        degree = site_count if complete else int(np.bincount(edges.ravel()).max())
+        width = -(-degree // 4) * 4  # the compiled sweep takes four neighbours at a time
+        neighbours = np.repeat(np.arange(site_count, dtype=np.uint32)[:, None], width, axis=1)
+        edge_of = np.full((site_count, width), len(edges))
+        filled = np.zeros(site_count, dtype=int)
+        for edge, pair in enumerate(edges.tolist()):
+            for site, other in (pair, pair[::-1]):
+                slot = other if complete else filled[site]
+                neighbours[site, slot], edge_of[site, slot] = other, edge
+                filled[site] += 1
+        return cls(edges.astype(np.uint32), neighbours, edge_of, complete)
+
+
+class PairwiseModel(BinaryModel):
+    @property
+    @abstractmethod
+    def graph(self) -> Graph: ...
+
+    @property
+    @abstractmethod
+    def moment_map(self) -> sparse.csr_array:
+        """Takes the moments of the 0/1 levels (each site, then each edge's product) to phi, less a constant."""
+
+    @cached_property
+    def _transposed_map(self) -> sparse.csr_array:
+        return self.moment_map.T.tocsr()
+
+    def fields(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Bias (site) and weights (site, slot): log-odds = bias + weights . the neighbours' levels."""
+        natural = np.append(self._transposed_map @ theta, 0.0)
+        return natural[: self.site_count], natural[self.site_count :][self.graph.edge_of]
+
+    def log_odds(self, theta: Floats, states: States, sites: Ints) -> Floats:
+        bias, weights = self.fields(theta)
+        if self.graph.complete:
+            weights, around = weights[:, : self.site_count], states
+        else:
+            around = np.take_along_axis(states, self.graph.neighbours[sites], axis=1)
+        return bias[sites] + np.einsum("ik,ik->i", weights[sites], around)
+
+    def log_odds_bounds(self, theta: Floats) -> Bounds:
+        (bias, weights), neighbours = self.fields(theta), self.graph.neighbours
+        return lambda low, high, site: _bounds(low.T, high.T, bias[site], weights[site], neighbours[site])
+
+
+@vectorised
+def _bounds(low: States, high: States, bias: float, weights: Floats, around: Ints) -> tuple[Floats, Floats]:
+    least, greatest = np.full(low.shape[1], bias), np.full(low.shape[1], bias)
+    for slot in range(len(weights)):
+        weight, down, up = weights[slot], low[around[slot]], high[around[slot]]
+        for datum in range(len(least)):
+            least[datum] += min(weight * down[datum], weight * up[datum])
+            greatest[datum] += max(weight * down[datum], weight * up[datum])
+    return least, greatest

@@ -1,0 +1,1 @@
+"""Errors, array types, random streams, compiling and provenance: what every layer needs."""

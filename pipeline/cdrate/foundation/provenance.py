@@ -1,0 +1,40 @@
+"""Which code and which machine produced a result."""
+
+import functools
+import hashlib
+import importlib.metadata
+import platform
+from pathlib import Path
+
+from cdrate import __version__
+
+PACKAGE = Path(__file__).parents[1]
+NUMERICAL_LIBRARIES = ("numpy", "scipy", "numba", "llvmlite")
+
+
+@functools.cache
+def source_digest(containing: str = "") -> str:
+    """A hash of the package's source files, or of those that hold some text."""
+    total = hashlib.sha256()
+    for path in sorted(PACKAGE.rglob("*.py"), key=Path.as_posix):
+        text = path.read_text(encoding="utf-8")
+        if containing in text:
+            total.update(text.encode())
+    return total.hexdigest()[:12]
+
+
+@functools.cache
+def environment() -> dict[str, str]:
+    """Everything outside the study on which the last bit of a result may depend."""
+    from llvmlite.binding import get_host_cpu_name
+
+    return {
+        "cdrate": __version__,
+        "python": platform.python_version(),
+        **{name: importlib.metadata.version(name) for name in NUMERICAL_LIBRARIES},
+        "platform": f"{platform.system()} {platform.machine()} {get_host_cpu_name()}",
+    }
+
+
+def environment_changes(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    return [f"{key} {old.get(key)} against {value}" for key, value in new.items() if old.get(key) != value]

@@ -1,0 +1,56 @@
+"""Reading a file as editors really save it."""
+
+import codecs
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from cdrate.foundation.errors import InputError
+
+MAX_FILE_BYTES = 4 * 2**20
+
+
+def decode(data: bytes) -> str:
+    """UTF-8 or UTF-16, with or without a BOM, or else Windows-1252; with any kind of line end."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", errors="replace")
+    else:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(
+            f"{path}: cannot read it ({cause}); name a TOML file, or write one with `cdrate init`"
+        ) from None
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{path}: the file is past the limit of {MAX_FILE_BYTES // 2**20} MiB; shorten it")
+    text = decode(data)
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {_explain(error, text)}") from None
+
+
+def _explain(error: Exception, text: str) -> str:
+    message = "values are nested too deeply" if isinstance(error, RecursionError) else " ".join(str(error).split())
+    at = re.search(r"at line (\d+)", message)
+    line = text.split("\n")[int(at[1]) - 1].strip() if at else ""
+    if re.search("overwrite|twice|[Dd]uplicate", message):
+        fix = "this key is a duplicate: give it once"
+    elif re.search("[\u201c\u201d\u2018\u2019]", line):
+        fix = 'use straight quotes (")'
+    elif re.search("[\u00a0\u2212\u2013]", line):
+        fix = "retype its spaces and minus signs as plain ones"
+    else:
+        fix = "write key = value, with text in quotes and numbers like 0.5 or 1e3"
+    return f"not valid TOML: {message[:200]}{f' in {line[:80]!r}' if line else ''}; {fix}"

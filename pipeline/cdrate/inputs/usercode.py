@@ -1,0 +1,125 @@
+"""Users' own functions: loading them from a file, telling when they changed, and sending them to workers."""
+
+import ast
+import contextlib
+import hashlib
+import inspect
+import site
+import sys
+import sysconfig
+import textwrap
+import threading
+import types
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from cdrate.foundation.arrays import Floats
+from cdrate.foundation.errors import InputError, describe
+from cdrate.foundation.provenance import PACKAGE
+
+_imports = threading.RLock()
+_helper_modules: set[str] = set()
+
+
+def is_reference(value: object) -> bool:
+    return isinstance(value, str) and (".py:" in value or value.endswith(".py"))
+
+
+def load_reference(reference: str, folder: Path) -> Any:
+    """The object that "file.py:name" names. The file runs afresh, so an edit is always seen."""
+    file, separator, name = reference.rpartition(".py:")
+    if not separator:
+        raise InputError(f'{reference!r} names no object; write it as "file.py:name"')
+    path = folder / f"{file}.py"
+    module = types.ModuleType(f"cdrate_user_{path.stem}")
+    module.__file__ = str(path.absolute())
+    try:
+        source = path.read_bytes()
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path} ({describe(error)}); paths start at the study file") from None
+    with _importing_beside(path, module):
+        try:
+            exec(compile(source, module.__file__, "exec"), module.__dict__)
+        except (Exception, SystemExit) as error:
+            raise InputError(f"{path} raised {describe(error)}; mend that file") from None
+    if not hasattr(module, name):
+        raise InputError(f"{path} defines no {name!r}; name one of its top-level objects")
+    return getattr(module, name)
+
+
+@contextlib.contextmanager
+def _importing_beside(path: Path, module: types.ModuleType) -> Iterator[None]:
+    """Let a file import its neighbours, then forget them all, so that they pickle by value."""
+    folder = path.absolute().parent
+    with _imports:
+        for name in _helper_modules:
+            sys.modules.pop(name, None)
+        _helper_modules.clear()
+        before = set(sys.modules)
+        sys.path.insert(0, str(folder))
+        sys.modules[module.__name__] = module
+        try:
+            yield
+        finally:
+            sys.path.remove(str(folder))
+            del sys.modules[module.__name__]
+            _helper_modules.update(name for name in set(sys.modules) - before if _is_users(sys.modules[name]))
+
+
+def _is_users(module: object) -> bool:
+    file = getattr(module, "__dict__", {}).get("__file__")
+    if not isinstance(file, str) or not file.endswith(".py"):
+        return False
+    installed = (sysconfig.get_path("stdlib"), site.getusersitepackages(), str(PACKAGE))
+    return not file.startswith(installed) and "site-packages" not in file and "dist-packages" not in file
+
+
+def pickle_with_code(value: object) -> bytes:
+    """A pickle that loads on a worker which has none of the user's files."""
+    with _imports:
+        registered = cloudpickle.list_registry_pickle_by_value()
+        modules = [
+            module
+            for name, module in list(sys.modules.items())
+            if _is_users(module) and module.__name__ == name and name not in registered
+        ]
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            return cloudpickle.dumps(value)
+        except Exception as error:
+            raise InputError(
+                f"the study's own code cannot be sent to workers ({describe(error)}); "
+                "keep open files, locks and connections out of its functions"
+            ) from None
+        finally:
+            for module in modules:
+                cloudpickle.unregister_pickle_by_value(module)
+
+
+def behaviour_digest(*outputs: Floats) -> str:
+    """A hash of what a function returned, blind to last-bit differences between machines."""
+    total = hashlib.sha256()
+    for output in outputs:
+        mantissa, exponent = np.frexp(np.asarray(output, dtype=float) + 0.0)
+        rounded = np.ldexp(np.round(np.ldexp(mantissa, 36)), exponent - 36)
+        total.update(rounded.astype("<f8").tobytes())
+    return total.hexdigest()[:16]
+
+
+def code_digest(function: Callable[..., Any] | None) -> str:
+    """A hash of a function's source without comments and layout; empty where there is no source."""
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))  # type: ignore[arg-type]
+    except (OSError, TypeError, SyntaxError):
+        return ""
+    definition = tree.body[0]
+    if not isinstance(definition, ast.FunctionDef):
+        return ""  # a lambda's source is the whole statement around it
+    body = definition.body[1:] if ast.get_docstring(definition) else definition.body
+    text = "\n".join(ast.unparse(node) for node in (definition.args, *body))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

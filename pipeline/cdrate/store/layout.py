@@ -1,0 +1,191 @@
+"""The shape of a study's results, declared once. Experiments fill it in; the engine and the store read it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from cdrate.foundation.arrays import Array, Ints
+
+Label = str | int | float
+Point = dict[str, Any]  # one label for each axis
+
+MAX_CELLS = 10**8
+STATUSES = ("pending", "ok", "diverged", "failed", "not_requested")
+PENDING, OK, DIVERGED, FAILED, NOT_REQUESTED = range(5)
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    long_name: str
+    dims: tuple[str, ...] = ()  # after the cell's own
+    dtype: str = "float64"
+    flags: tuple[str, ...] = ()
+    repeatable: bool = True  # false for timings
+
+    @property
+    def fill(self) -> Any:
+        return "" if self.dtype == "str" else math.nan if self.dtype.startswith("float") else 0
+
+    @property
+    def memory_dtype(self) -> np.dtype[Any]:
+        return np.dtype(object if self.dtype == "str" else self.dtype)
+
+
+REASON = Variable("reason", "why the cell failed; empty otherwise", dtype="str")
+STATUS = Variable("status", "outcome of the cell", dtype="int8", flags=STATUSES)
+DONE = Variable("done", "whether the cell's outcome is committed", dtype="bool")
+BOOKKEEPING = (REASON, STATUS, DONE)  # `done` is written last, and commits the rest
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A setting and its values. One that is not `shown` has a single value and no dimension in the store."""
+
+    name: str
+    long_name: str
+    labels: Sequence[Any]
+    shown: bool = True
+    definitions: dict[str, Any] = field(default_factory=dict)  # what each named label stands for
+    indexed: bool = True  # whether the store has a coordinate for it
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def numeric(self) -> bool:
+        return isinstance(self.labels[0], int | float)
+
+    def array(self) -> Array:
+        if isinstance(self.labels, range):
+            return np.arange(len(self.labels))
+        return np.array(self.labels, dtype=None if self.numeric else object)
+
+    def positions(self, other: "Axis") -> Ints:
+        """Where the other axis's labels stand in this one; -1 for those that do not."""
+        if self.numeric and other.numeric:
+            mine, theirs = self.array(), other.array()
+            found = np.minimum(np.searchsorted(mine, theirs), len(mine) - 1)
+            return np.where(mine[found] == theirs, found, -1)
+        index = {label: at for at, label in enumerate(self.labels)}
+        return np.array([index.get(label, -1) for label in other.labels])
+
+    def union(self, other: "Axis") -> "Axis":
+        if (self.positions(other) >= 0).all():
+            labels = self.labels
+        elif self.numeric:
+            labels = ascending(np.union1d(self.array(), other.array()))
+        else:
+            labels = list(dict.fromkeys([*self.labels, *other.labels]))
+        definitions = other.definitions | self.definitions
+        return replace(self, labels=labels, shown=self.shown or other.shown, definitions=definitions)
+
+
+def ascending(values: Sequence[Any] | Array) -> Sequence[Any]:
+    """Sorted, and as a range when they are 0, 1, 2, ...: ten million seeds then cost nothing."""
+    if isinstance(values, range) and values == range(len(values)):
+        return values
+    ordered = np.sort(values)
+    counting = ordered.dtype.kind == "i" and ordered[0] == 0 and ordered[-1] == len(ordered) - 1
+    return range(len(ordered)) if counting else ordered.tolist()
+
+
+@dataclass(frozen=True)
+class Layout:
+    experiment: str
+    numerics: int  # raised by any change that alters a stored number
+    fixed: dict[str, Any]  # what determines every cell, beside the axes
+    axes: tuple[Axis, ...]  # of cells; the seed comes last
+    inner: tuple[Axis, ...]  # of the values within a cell
+    variables: tuple[Variable, ...]  # in the order of writing
+    # Variables that spell out an axis's definitions, such as each truth's theta.
+    spelled_out: dict[str, Variable] = field(default_factory=dict)
+    # For cells that can be continued: the variable that says how far each has come. It is written last.
+    progress: str | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis) for axis in self.axes)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        return tuple(axis.name for axis in self.axes if axis.shown)
+
+    @property
+    def stored(self) -> tuple[Variable, ...]:
+        return (*self.variables, *BOOKKEEPING)
+
+    def axis(self, name: str) -> Axis:
+        return next(axis for axis in (*self.axes, *self.inner) if axis.name == name)
+
+    def variable(self, name: str) -> Variable:
+        return next(variable for variable in self.stored if variable.name == name)
+
+    def inner_shape(self, variable: Variable) -> tuple[int, ...]:
+        return tuple(len(self.axis(dim)) for dim in variable.dims)
+
+    def blank(self, variable: Variable, cells: tuple[int, ...]) -> Array:
+        return np.full(cells + self.inner_shape(variable), variable.fill, dtype=variable.memory_dtype)
+
+    @property
+    def cell_bytes(self) -> int:
+        return sum(math.prod(self.inner_shape(v)) * v.memory_dtype.itemsize for v in self.stored)
+
+    def point(self, cell: int) -> Point:
+        point = {}
+        for axis in reversed(self.axes):
+            cell, at = divmod(cell, len(axis.labels))
+            point[axis.name] = axis.labels[at]
+        return point
+
+    def describe(self, cell: int) -> str:
+        point = self.point(cell)
+        return " ".join(f"{name}={point[name]}" for name in self.dims)
+
+    def with_labels(self, name: str, labels: Sequence[Any]) -> "Layout":
+        axes = tuple(replace(axis, labels=labels) if axis.name == name else axis for axis in self.axes)
+        return replace(self, axes=axes)
+
+    def to_json(self) -> dict[str, Any]:
+        def axis_json(axis: Axis) -> dict[str, Any]:
+            labels = {"count": len(axis)} if isinstance(axis.labels, range) else list(axis.labels)
+            return vars(axis) | {"labels": labels}
+
+        return vars(self) | {
+            "axes": [axis_json(axis) for axis in self.axes],
+            "inner": [axis_json(axis) for axis in self.inner],
+            "variables": [vars(variable) for variable in self.variables],
+            "spelled_out": {name: vars(variable) for name, variable in self.spelled_out.items()},
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Layout":
+        def axis(entry: Any) -> Axis:
+            labels = entry["labels"]
+            return Axis(**entry | {"labels": range(labels["count"]) if isinstance(labels, dict) else labels})
+
+        def variable(entry: Any) -> Variable:
+            return Variable(**entry | {"dims": tuple(entry["dims"]), "flags": tuple(entry["flags"])})
+
+        parts: dict[str, Any] = {
+            "axes": tuple(map(axis, data["axes"])),
+            "inner": tuple(map(axis, data["inner"])),
+            "variables": tuple(map(variable, data["variables"])),
+            "spelled_out": {name: variable(entry) for name, entry in data["spelled_out"].items()},
+        }
+        return cls(**data | parts)
+
+
+@dataclass
+class Results:
+    """Outcomes of some cells, numbered in the study's own layout. Each array has one row a cell."""
+
+    cells: Ints
+    values: dict[str, Array]  # the layout's variables, `reason` and `status`

@@ -1,1 +1,0 @@
-"""Study files: reading and validating them, and building their experiments."""
