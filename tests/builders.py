@@ -12,6 +12,7 @@ import cdrate
 from cdrate.experiments.cd.run.boundary import Boundary
 from cdrate.experiments.cd.run.settings import RunSettings
 from cdrate.experiments.cd.schedules import Power
+from cdrate.experiments.study import parsed
 from cdrate.kernels import KERNELS
 
 REPOSITORY = Path(__file__).parents[1]
@@ -28,7 +29,7 @@ SMALL = {
 
 
 def settings(model, kernel="gibbs-random", m=1, steps=1, burn_in=0, schedule=None, rule="none", radius=None, **more):
-    kernel = KERNELS[kernel] if isinstance(kernel, str) else kernel
+    kernel = KERNELS[kernel]() if isinstance(kernel, str) else kernel
     schedule = schedule or Power(eta0=1.0)
     return RunSettings(model, kernel, m, schedule, steps, burn_in, Boundary.of(model, rule, radius), **more)
 
@@ -60,7 +61,7 @@ def run(store, client, **changes):
 
 
 def experiment_of(study):
-    return study._experiment
+    return parsed(study).experiment()
 
 
 def same_cells(first, second):

@@ -19,7 +19,8 @@ from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.engine.progress import Reporter
 from cdrate.store.layout import Axis, Layout, Variable
 from cdrate.store.location import LocalFolder, locate
-from cdrate.store.writer import Request, hold
+from cdrate.store.request import Request
+from cdrate.store.writer import hold
 
 
 def cheap(n, seed):
@@ -53,19 +54,13 @@ class Toy(Experiment):
             time.sleep(self.seconds)
         return Outcome({"value": cheap(point["n"], point["seed"])})
 
-    def pilot(self, point):
-        return self.cost(point)
-
-    def trajectory(self, point):
-        return self.compute(point), {}
-
 
 def run_experiment(experiment, store, retry_failed=False, overwrite=False, progress=False, **workers):
     """The engine alone, without a study file. Returns its tally."""
     reporter = Reporter(progress)
     with hold(locate(store), reporter.say) as writer, contextlib.ExitStack() as stack:
         engine = Engine(writer, Workers(dashboard=False, **workers), reporter, stack)
-        request = Request(experiment.layout, {"name": "toy"}, experiment.goal, retry_failed)
+        request = Request(experiment.layout, {"name": "toy"}, experiment.goal, retry_failed=retry_failed)
         engine.complete(experiment, request, overwrite=overwrite)
         return engine.tally
 

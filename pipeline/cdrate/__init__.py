@@ -4,36 +4,85 @@ The names here are the public interface. They load on first use, so that the com
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
+# `open` is left out, so that a star import does not hide the built-in.
+__all__ = [
+    "CdrateError",
+    "CdrateWarning",
+    "DamagedStoreError",
+    "Family",
+    "InputError",
+    "Machine",
+    "RunError",
+    "Study",
+    "adagrad_solver",
+    "compare_rates",
+    "estimate",
+    "exceedance",
+    "fit_rate",
+    "gradient_solver",
+    "load_machine",
+    "plan",
+    "plot_compensated",
+    "plot_exceedance",
+    "plot_rate",
+    "plot_trajectories",
+    "proof_slack",
+    "rate_curve",
+    "replay",
+    "report",
+    "run",
+    "spd",
+    "split_error",
+    "status",
+    "theory",
+]
+
 _MODULES = {
-    "api.running": ["run"],
+    "api.analysis": ["compare_rates", "exceedance", "fit_rate", "proof_slack", "rate_curve", "split_error"],
+    "api.inspecting": ["status"],
     "api.outputs": ["open", "report"],
     "api.planning": ["plan", "theory"],
-    "api.inspecting": ["replay", "status"],
-    "experiments.study": ["Study"],
-    "families.custom": ["Family"],
-    "experiments.cd.estimation.estimate": ["estimate"],
-    "rates.fit": ["fit_rate", "rate_curve"],
-    "experiments.cd.results.inference": ["compare_rates", "exceedance", "split_error"],
-    "experiments.cd.results.slack": ["proof_slack"],
-    "reporting.rate_plots": ["plot_compensated", "plot_exceedance", "plot_rate", "plot_trajectories"],
-    "api.trained": ["Machine", "load_machine"],
+    "api.plotting": ["plot_compensated", "plot_exceedance", "plot_rate", "plot_trajectories"],
+    "api.replaying": ["replay"],
+    "api.running": ["run"],
+    "api.trained": ["load_machine"],
     "experiments.boltzmann.optimisers.dc": ["spd"],
     "experiments.boltzmann.optimisers.inner": ["adagrad_solver", "gradient_solver"],
+    "experiments.boltzmann.trained": ["Machine"],
+    "experiments.cd.estimation.estimate": ["estimate"],
+    "experiments.study": ["Study"],
+    "families.custom": ["Family"],
     "foundation.errors": ["CdrateError", "CdrateWarning", "DamagedStoreError", "InputError", "RunError"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
-# `open` is left out, so that a star import does not hide the built-in.
-__all__ = sorted(set(_HOMES) - {"open"})
 
+if TYPE_CHECKING:
+    from cdrate.api.analysis import compare_rates, exceedance, fit_rate, proof_slack, rate_curve, split_error
+    from cdrate.api.inspecting import status
+    from cdrate.api.outputs import open as open
+    from cdrate.api.outputs import report
+    from cdrate.api.planning import plan, theory
+    from cdrate.api.plotting import plot_compensated, plot_exceedance, plot_rate, plot_trajectories
+    from cdrate.api.replaying import replay
+    from cdrate.api.running import run
+    from cdrate.api.trained import load_machine
+    from cdrate.experiments.boltzmann.optimisers.dc import spd
+    from cdrate.experiments.boltzmann.optimisers.inner import adagrad_solver, gradient_solver
+    from cdrate.experiments.boltzmann.trained import Machine
+    from cdrate.experiments.cd.estimation.estimate import estimate
+    from cdrate.experiments.study import Study
+    from cdrate.families.custom import Family
+    from cdrate.foundation.errors import CdrateError, CdrateWarning, DamagedStoreError, InputError, RunError
+else:
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'cdrate' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"cdrate.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'cdrate' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"cdrate.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -12,8 +12,7 @@ import dask
 import xyzpy
 from timing import report
 
-import cdrate
-from builders import tables
+from builders import experiment_of, study
 from cdrate.engine.clusters import local_cluster
 from toy import Toy, cheap, run_experiment
 
@@ -33,7 +32,7 @@ def one_grid(kind, cells):
         experiment = Toy(SIZES, cells // len(SIZES))
     else:
         short = {"steps": 10, "limits": False}
-        experiment = cdrate.Study(**tables(grid__n=SIZES, grid__seeds=cells // len(SIZES), cd=short))._experiment
+        experiment = experiment_of(study(grid__n=SIZES, grid__seeds=cells // len(SIZES), cd=short))
     with tempfile.TemporaryDirectory() as folder:
         seconds, tally = timed(run_experiment, experiment, f"{folder}/grid.zarr", count=WORKERS)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -73,9 +72,9 @@ def overhead(folder):
 def utilisation(folder):
     """From before the cluster starts until it has stopped."""
     grid = {"n": [10**power for power in range(2, 9)], "m": [2, 4], "seeds": 4000}
-    study = cdrate.Study(**tables(grid=grid, cd={"steps": 2000, "burn_in": 1000}))
-    study._experiment.compute(study._experiment.layout.point(0))  # fills the compiler's cache
-    seconds, tally = timed(run_experiment, study._experiment, folder / "busy.zarr", count=WORKERS)
+    experiment = experiment_of(study(grid=grid, cd={"steps": 2000, "burn_in": 1000}))
+    experiment.compute(experiment.layout.point(0))  # fills the compiler's cache
+    seconds, tally = timed(run_experiment, experiment, folder / "busy.zarr", count=WORKERS)
     share = 100 * tally.worker_seconds / (WORKERS * seconds)
     report(f"% of {seconds:.0f} s that workers spend computing cells", share, at_least=85, goal=95)
 

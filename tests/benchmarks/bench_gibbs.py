@@ -8,7 +8,6 @@ from dwave.samplers import SimulatedAnnealingSampler
 from timing import best_seconds, report
 
 from cdrate.families import Fvbm, Ising
-from cdrate.families.lanes import LaneWalker
 from cdrate.kernels import KERNELS
 
 CHAINS = 256
@@ -23,7 +22,7 @@ def as_quadratic_model(model, theta):
 def compare(name, model, theta, sweeps):
     rng, quadratic, contestants = np.random.default_rng(0), as_quadratic_model(model, theta), {}
     for kernel, randomize in (("gibbs-sweep", False), ("gibbs-random", True)):
-        walker = LaneWalker(model, KERNELS[kernel], rng)
+        walker = KERNELS[kernel]().walker(model, rng)
         states = walker.arrange(rng.integers(2, size=(CHAINS, model.site_count)))
         contestants[kernel, "ours"] = partial(
             walker.walk, theta, states, sweeps * (model.site_count if randomize else 1)

@@ -9,7 +9,6 @@ from builders import settings, within_errors
 from cdrate.experiments.cd.run.paths import open_path, step_costs
 from cdrate.experiments.cd.theory.drift import table_drift
 from cdrate.families import GaussianMean
-from cdrate.families.dataset import Dataset
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
 from cdrate.kernels import KERNELS
@@ -48,7 +47,7 @@ def assert_exact_step_law(model, kernel, theta, n, paths=None):
 @pytest.mark.parametrize(("family", "name"), EVERY_PAIR)
 def test_the_kernel_leaves_the_law_invariant(family, name):
     model, theta = DISCRETE[family]
-    transition, law = matrix(model, KERNELS[name], theta), model.table.probabilities(theta)
+    transition, law = matrix(model, KERNELS[name](), theta), model.table.probabilities(theta)
     assert transition.min() >= 0
     np.testing.assert_allclose(transition.sum(axis=1), 1)
     np.testing.assert_allclose(law @ transition, law, atol=1e-14)
@@ -61,15 +60,15 @@ def test_the_kernel_leaves_the_law_invariant(family, name):
 def test_the_compiled_drift_matches_the_matrix(family, name, scale):
     model, theta = DISCRETE[family]
     weights = model.table.probabilities(-theta)
-    moved = weights @ np.linalg.matrix_power(matrix(model, KERNELS[name], scale * theta), 2)
-    drift = table_drift(model.table, KERNELS[name], 2, weights)(scale * theta[None])[0]
+    moved = weights @ np.linalg.matrix_power(matrix(model, KERNELS[name](), scale * theta), 2)
+    drift = table_drift(model.table, KERNELS[name](), 2, weights)(scale * theta[None])[0]
     np.testing.assert_allclose(drift, (weights - moved) @ model.table.phi, atol=1e-11)
 
 
 @pytest.mark.parametrize(("family", "name"), EVERY_PAIR)
 def test_every_path_has_the_exact_mean_and_covariance(family, name):
     model, theta = DISCRETE[family]
-    assert_exact_step_law(model, KERNELS[name], theta, n=300)
+    assert_exact_step_law(model, KERNELS[name](), theta, n=300)
 
 
 def test_a_users_kernel_has_the_exact_law():
@@ -91,10 +90,10 @@ def test_datasets_follow_the_model(family):
 def test_the_gaussian_is_stationary_and_has_its_closed_form_drift(name):
     model, theta, rng = GaussianMean(rho=0.7), np.array([1.0, -2.0]), stream(name)
     states = model.sample(theta, 50_000, rng)
-    KERNELS[name].transition(model, theta, states, rng)
+    KERNELS[name]().transition(model, theta, states, rng)
     within_errors(states, theta)
     within_errors((states - theta)[:, :, None] * (states - theta)[:, None, :], model.covariance)
-    dataset = Dataset.of(model, model.sample(-theta, 100, rng))
-    shrink = np.eye(2) - np.linalg.matrix_power(model.contraction(name == "gibbs-sweep"), 2)
+    dataset = model.dataset(model.sample(-theta, 100, rng))
+    shrink = np.eye(2) - np.linalg.matrix_power(KERNELS[name]().contraction(model.linear), 2)
     expected = model.precision @ shrink @ (dataset.states.mean(axis=0) - theta)
     within_errors(gradients(settings(model, name, m=2), dataset, theta, "numpy", 500), expected)

@@ -10,7 +10,6 @@ from cdrate.experiments.cd.theory.drift import table_drift
 from cdrate.experiments.cd.theory.limits import follow_flow, run_limit
 from cdrate.families import Fvbm, Ising
 from cdrate.families.dataset import Dataset
-from cdrate.families.pseudo_likelihood import maximum_likelihood, maximum_pseudo_likelihood
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
 from cdrate.kernels import KERNELS
@@ -20,7 +19,7 @@ FOUR = EXACT["fvbm4_one_dataset"]
 
 def estimates(model, dataset, **options):
     zeros = np.zeros(model.dimension)
-    mle, mple = maximum_likelihood(model, dataset, zeros), maximum_pseudo_likelihood(model, dataset, zeros)
+    mle, mple = model.maximum_likelihood(dataset, zeros), model.maximum_pseudo_likelihood(dataset, zeros)
     return mle, mple, run_limit(settings(model, **options), dataset, zeros, mle, mple)
 
 
@@ -51,7 +50,9 @@ def test_reference_limits(kernel, m):
 def test_the_root_of_cd1_is_scikit_learns_pseudo_likelihood_fit():
     model = Fvbm(p=4)
     dataset = counted(model, FOUR["counts"])
-    root = follow_flow(table_drift(model.table, KERNELS["gibbs-random"], 1, dataset.frequencies), np.zeros(10), 1, 350)
+    root = follow_flow(
+        table_drift(model.table, KERNELS["gibbs-random"](), 1, dataset.frequencies), np.zeros(10), 1, 350
+    )
     np.testing.assert_allclose(root.theta, logistic_regression(model, dataset.expanded()), atol=1e-7)
 
 
@@ -70,7 +71,7 @@ def test_the_limit_on_65536_states_is_a_root_and_tends_to_the_mle():
     mle, _, near = estimates(model, dataset, kernel="gibbs-sweep", m=25)
     far = estimates(model, dataset, m=2)[2]
     mass = dataset.frequencies
-    for factor in 2 * KERNELS["gibbs-random"].factors(model.table, far.theta):
+    for factor in 2 * KERNELS["gibbs-random"]().factors(model.table, far.theta):
         mass = mass @ factor
     np.testing.assert_allclose((dataset.frequencies - mass) @ model.table.phi, 0, atol=1e-8)
     assert near.error(mle.theta) < 1e-4 < far.error(mle.theta)
@@ -90,7 +91,7 @@ def test_empty_states_need_not_prevent_an_mle():
 
 def test_the_mle_can_exist_where_cd1_has_no_root():
     model = Ising(rows=1, cols=4)
-    dataset = Dataset.of(model, np.array([[0, 0, 1, 1], [1, 1, 1, 1], [0, 0, 0, 0]], dtype=np.uint8))
+    dataset = model.dataset(np.array([[0, 0, 1, 1], [1, 1, 1, 1], [0, 0, 0, 0]], dtype=np.uint8))
     mle, mple, limit = estimates(model, dataset)
     assert (mle.reason, mple.reason, limit.reason) == ("found", "does_not_exist", "does_not_exist")
     assert estimates(model, dataset, m=30)[2].reason == "found"

@@ -7,6 +7,7 @@ import pytest
 from scipy.optimize import minimize
 
 from builders import EXACT, PAPER_THETA, settings, within_errors
+from cdrate.experiments.cd.run.batches import batches_of
 from cdrate.experiments.cd.run.boundary import project
 from cdrate.experiments.cd.run.paths import cheapest_path
 from cdrate.experiments.cd.run.simulation import ladder, simulate, summarise
@@ -14,7 +15,6 @@ from cdrate.experiments.cd.schedules import Logarithmic, Power, StepDecay
 from cdrate.experiments.cd.theory.limits import run_limit
 from cdrate.families import Ergm, Fvbm, Ising, Potts
 from cdrate.families.dataset import Dataset
-from cdrate.families.pseudo_likelihood import maximum_likelihood, maximum_pseudo_likelihood
 from cdrate.families.sampling import Sampler, _couple_from_the_past, _long_chains
 from cdrate.foundation.streams import stream
 
@@ -106,7 +106,7 @@ def test_overflow_is_divergence():
 def test_each_method_reaches_its_own_limit(method, path):
     model, start = Ising(rows=2, cols=2), np.zeros(2)
     dataset = Dataset(model.table.states, np.array([9, 0, 0, 5, 1, 0, 6, 0, 0, 4, 0, 0, 2, 0, 3, 10]))
-    mle, mple = (fit(model, dataset, start) for fit in (maximum_likelihood, maximum_pseudo_likelihood))
+    mle, mple = (fit(dataset, start) for fit in (model.maximum_likelihood, model.maximum_pseudo_likelihood))
     schedule = Power(eta0=6, offset=200)
     run = settings(model, m=2, steps=12_000, burn_in=2000, schedule=schedule, method=method, batch=30)
     end = summarise(run, start, simulate(run, dataset, start, stream(method), path)).theta_bar
@@ -118,9 +118,9 @@ def test_each_method_reaches_its_own_limit(method, path):
 
 def test_online_cd_reads_each_datum_once_and_minibatches_resample():
     dataset = data(1000)
-    batches = dataset.batches("online", 10, stream())
+    batches = batches_of(dataset, "online", 10, stream())
     np.testing.assert_array_equal(np.bincount(np.vstack([batches(30), batches(70)]).ravel()), dataset.counts)
-    within_errors(np.eye(4)[dataset.batches("minibatch", 10, stream())(3000).ravel()], dataset.frequencies)
+    within_errors(np.eye(4)[batches_of(dataset, "minibatch", 10, stream())(3000).ravel()], dataset.frequencies)
 
 
 def test_schedules():

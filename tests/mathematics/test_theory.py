@@ -59,7 +59,7 @@ def test_sandwich_traces(name, model):
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_the_jacobian_is_the_drifts_derivative(kernel):
     model, theta = DISCRETE["ergm"]
-    arguments = model, KERNELS[kernel], 2, "cd", theta
+    arguments = model, KERNELS[kernel](), 2, "cd", theta
     numerical = drift_jacobian(population_drift(*arguments), theta, 1e-6)
     np.testing.assert_allclose(Sandwich.at(*arguments).jacobian, numerical, atol=1e-6)
 
@@ -79,15 +79,19 @@ def test_the_theorems_constants(radius):
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_sparse_alpha_and_the_bound_on_zeta(kernel, monkeypatch):
     table, theta = Ising(rows=2, cols=4).table, np.array([0.1, 0.3])
-    sparse = operator_norm(table, KERNELS[kernel], theta)
+    sparse = operator_norm(table, KERNELS[kernel](), theta)
     monkeypatch.setattr("cdrate.experiments.cd.theory.constants.DENSE_STATES", 256)
-    assert sparse == pytest.approx(operator_norm(table, KERNELS[kernel], theta))
+    assert sparse == pytest.approx(operator_norm(table, KERNELS[kernel](), theta))
     model, theta = DISCRETE["fvbm"]
-    assert 0 < kernel_slope(model.table, KERNELS[kernel], theta) <= kernel_slope_bound(model.table, KERNELS[kernel])
+    assert (
+        0
+        < kernel_slope(model.table, KERNELS[kernel](), theta)
+        <= kernel_slope_bound(model.table, KERNELS[kernel]().scan)
+    )
 
 
 def test_zeta_of_one_unit_is_twice_the_logistic_slope():
-    assert kernel_slope(Fvbm(p=1).table, KERNELS["gibbs-random"], np.zeros(1)) == pytest.approx(0.5)
+    assert kernel_slope(Fvbm(p=1).table, KERNELS["gibbs-random"](), np.zeros(1)) == pytest.approx(0.5)
 
 
 def test_failing_assumptions_are_named():

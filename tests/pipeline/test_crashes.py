@@ -17,11 +17,12 @@ import pytest
 import xarray as xr
 
 import cdrate
-from builders import run, same_cells, write_study
+from builders import experiment_of, run, same_cells, write_study
 from cdrate.engine.batch import compute_batch
 from cdrate.store.location import locate
 from cdrate.store.lock import StoreLock
-from cdrate.store.writer import Request, hold
+from cdrate.store.request import Request
+from cdrate.store.writer import hold
 from processes import cells_done, is_alive, listening_hosts, wait_until
 from toy import Toy, before_each_change, cheap, run_experiment
 
@@ -84,14 +85,15 @@ def test_the_disk_may_fill_at_every_single_change(tmp_path, monkeypatch, growing
 
 
 def test_a_checkpoint_cut_short_at_any_change_is_no_damage(tmp_path, monkeypatch):
-    experiment = cdrate.Study(
+    study = cdrate.Study(
         experiment="training",
         data={"name": "bars-and-stripes", "size": 2, "rows": 10},
         model={"family": "rbm", "hidden": 2},
         grid={"seeds": 1},
         methods={"sgd": {"optimizer": "sgd", "eta": 0.1}},
         training={"epochs": 2, "checkpoint_seconds": 0},
-    )._experiment
+    )
+    experiment = experiment_of(study)
     leg, changes_left = compute_batch(experiment, np.array([0])).results, [math.inf]
 
     def count_down():

@@ -20,7 +20,7 @@ SAME_PLATFORM = environment() | {"cdrate": ""} == PINNED["environment"] | {"cdra
 
 @pytest.mark.parametrize("name", STUDIES)
 def test_cells_have_their_released_values(name):
-    experiment = experiment_of(cdrate.Study(**STUDIES[name]))
+    experiment = experiment_of(cdrate.Study(**STUDIES[name], numerics=1))
     computed = compute_batch(experiment, np.arange(experiment.layout.size)).results.values
     assert set(computed["reason"]) == {""}
     for variable, released in PINNED["studies"][name].items():
@@ -34,8 +34,8 @@ def test_the_pinned_cells_take_every_path():
     taken = set()
     for name, tables in STUDIES.items():
         if "cd" in tables:
-            experiment = experiment_of(cdrate.Study(**tables))
-            paths = {experiment._row(experiment.layout.point(cell)).path for cell in range(experiment.layout.size)}
+            experiment = experiment_of(cdrate.Study(**tables, numerics=1))
+            paths = {experiment.row(experiment.layout.point(cell)).path for cell in range(experiment.layout.size)}
             assert paths == {name.split()[0]}
             taken |= paths
     assert taken == set(PATHS)

@@ -88,7 +88,7 @@ def test_simulated_errors_past_enumeration_agree_with_exact_ones(monkeypatch):
     states = Sampler.choose(Ising(rows=3, cols=3), np.array([0.1, 0.3])).draw(3000, stream()).expanded()
     lattice = {"family": "ising", "rows": 3, "cols": 3}
     exact = cdrate.estimate(states, lattice)
-    monkeypatch.setattr("cdrate.families.contract.MAX_STATES", 4)
+    monkeypatch.setattr("cdrate.families.discrete.MAX_STATES", 4)
     simulated = cdrate.estimate(states, lattice)
     np.testing.assert_allclose(simulated[["estimate", "se"]], exact[["estimate", "se"]], rtol=0.08)
     assert simulated["mle"].isna().all() and "too many states" in simulated.attrs["notes"][0]

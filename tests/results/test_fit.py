@@ -6,8 +6,8 @@ import xarray as xr
 from scipy import stats
 
 import cdrate
+from cdrate.api.analysis import fitted
 from cdrate.rates.bootstrap import Statistic
-from cdrate.rates.fit import fits_of
 from synthetic import SIZES, errors
 
 
@@ -48,7 +48,7 @@ def test_a_noiseless_line_and_its_envelope():
 def test_a_zigzag_is_not_described_as_a_floor():
     zigzag = SIZES**-0.5 * np.array([1.3, 1, 1.2, 0.6, 1.2, 1, 1.4])
     assert fit(errors(zigzag, 2000))["floor_c_low"] > 0
-    assert [fits_of(errors(curve, 2000))[0].levels_off for curve in (zigzag, SIZES**-0.5 + 1e-3)] == [False, True]
+    assert [fitted(errors(curve, 2000))[0].levels_off for curve in (zigzag, SIZES**-0.5 + 1e-3)] == [False, True]
 
 
 def test_the_floor_model_and_local_slopes():

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 import cdrate
 from builders import run
+from cdrate.api.outputs import view_of
 from cdrate.reporting.style import draw, house_style
 from cdrate.reporting.tables import Table
-from cdrate.reporting.view import view_of
 
 HOSTILE = "_<script>$\\frac$ 50% & a|b"
 

@@ -1,30 +1,37 @@
 """From a store to what people read: `open` and `report`."""
 
-import os
 from pathlib import Path
 
 import xarray as xr
 
-from cdrate.rates.completeness import warn_if_incomplete
+from cdrate.api.cautions import cautions, checked, flagged
+from cdrate.experiments.registry import stored_kind
+from cdrate.foundation.folders import PathLike
+from cdrate.rates.fit import Names
 from cdrate.reporting.files import write_text
-from cdrate.reporting.view import view_of
+from cdrate.reporting.view import View
 from cdrate.store.location import LocalFolder, locate
 from cdrate.store.reader import open_cells, read_dataset
 
-PathLike = str | os.PathLike[str]
-
 
 def open(store: PathLike) -> xr.Dataset:
-    """The whole store. Up to 256 MB it is read at once; a larger one is read as it is used."""
-    dataset = read_dataset(open_cells(store), load=True)
-    warn_if_incomplete(dataset)
-    return dataset
+    """Open a whole store, checking it for damage, and warn if it is partial.
+
+    Args:
+        store: A folder that `run` wrote, or an s3:// address.
+
+    Returns:
+        Its Dataset. Up to 256 MB is read at once; a larger one is read as it is used.
+    """
+    return checked(read_dataset(open_cells(store), load=True))
 
 
 def open_lazily(store: PathLike) -> xr.Dataset:
-    dataset = read_dataset(open_cells(store), load=False)
-    warn_if_incomplete(dataset)
-    return dataset
+    return checked(read_dataset(open_cells(store), load=False))
+
+
+def view_of(dataset: xr.Dataset, of: Names = None, statistic: str | float | None = None) -> View:
+    return stored_kind(dataset.attrs.get("experiment")).view(flagged(dataset), of, statistic)
 
 
 def output_folder(store: PathLike) -> Path:
@@ -40,11 +47,21 @@ def output_folder(store: PathLike) -> Path:
 
 
 def report(store: PathLike | xr.Dataset, out: PathLike | None = None, *, statistic: str | float | None = None) -> Path:
-    """Write the self-contained HTML report of a store or of its Dataset, and return its path."""
+    """Write one HTML file that holds a study's verdicts, figures, tables and methods, and opens offline.
+
+    Args:
+        store: A store, or its Dataset.
+        out: The file. By default report.html, in a folder named after the store.
+        statistic: Over seeds, as in `fit_rate`.
+
+    Returns:
+        The report's path.
+    """
     from cdrate.reporting.page import render
 
     view = view_of(store if isinstance(store, xr.Dataset) else open_lazily(store), statistic=statistic)
     if out is None:
-        named = Path("results") / f"{Path(view.study['name']).name}.zarr" if isinstance(store, xr.Dataset) else store
-        out = output_folder(named) / "report.html"
-    return write_text(Path(out), render(view))
+        if isinstance(store, xr.Dataset):
+            store = Path("results") / f"{Path(view.about.study['name']).name}.zarr"
+        out = output_folder(store) / "report.html"
+    return write_text(Path(out), render(view, cautions(view.dataset)))

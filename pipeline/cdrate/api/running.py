@@ -1,34 +1,37 @@
 """`run`: a study in, a Dataset out."""
 
 import contextlib
-import dataclasses
 import os
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import xarray as xr
 from distributed import Client
-from threadpoolctl import threadpool_limits
 
-from cdrate.api.precision import next_round
+from cdrate.api.cautions import checked
 from cdrate.engine.execute import Engine, Workers
 from cdrate.engine.progress import Reporter
-from cdrate.experiments.study import Study, as_study
+from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.foundation.errors import warn
-from cdrate.inputs.settings import from_source, under
-from cdrate.rates.completeness import warn_if_incomplete
+from cdrate.foundation.folders import PathLike
 from cdrate.store.cells import CellStore
+from cdrate.store.compatibility import merge
 from cdrate.store.layout import Layout
 from cdrate.store.location import locate
 from cdrate.store.reader import load_if_small, read_dataset
-from cdrate.store.writer import Request, hold
+from cdrate.store.request import Request
+from cdrate.store.writer import hold
 
-PathLike = str | os.PathLike[str]
 MAX_WARNINGS = 8
 
 
-def default_store(study: Study) -> Path:
-    return Path("results") / f"{study.name}.zarr"
+class Redo(NamedTuple):
+    """Which finished cells a run computes again."""
+
+    everything: bool = False
+    failed: bool = False
+    flagged: bool = False
 
 
 def run(
@@ -41,73 +44,67 @@ def run(
     cluster: PathLike | None = None,
     overwrite: bool = False,
     retry_failed: bool = False,
+    recompute_flagged: bool = False,
     progress: bool = True,
     dashboard: bool = True,
 ) -> xr.Dataset:
-    """Compute the study's missing cells, and return its own grid from the store.
+    """Compute a study's missing cells into its store. Failed cells draw a warning, not an error.
 
-    The store defaults to results/<name>.zarr. Cells run on `client`, on a running `scheduler`, on the batch
-    system of a `cluster` file, or else on `workers` local processes. Failed cells draw a warning.
+    Args:
+        study: A `Study`, or a study file.
+        store: A folder or an s3:// address. By default results/<name>.zarr.
+        client: A Dask client to compute on. Give at most one of this and the next three.
+        workers: Local worker processes. By default one for each core.
+        scheduler: A running Dask scheduler's address or file.
+        cluster: A file that describes jobs on SLURM, PBS, SGE or LSF.
+        overwrite: Discard the store's results, and start afresh.
+        retry_failed: Run failed cells again.
+        recompute_flagged: Run again the cells that a fault touched before it was corrected.
+        progress: Show progress on standard error.
+        dashboard: Serve Dask's dashboard on loopback, if bokeh is installed.
+
+    Returns:
+        The study's own grid, out of the store.
     """
     where = Workers(client, workers, scheduler and os.fspath(scheduler), Path(cluster) if cluster else None, dashboard)
-    dataset = complete(as_study(study), store, where, Reporter(progress), overwrite, retry_failed)
-    warn_if_incomplete(dataset)
-    return load_if_small(dataset)
+    redo = Redo(overwrite, retry_failed, recompute_flagged)
+    return load_if_small(checked(complete(parsed(study), store, where, Reporter(progress), redo)))
 
 
 def complete(
-    study: Study,
-    store: PathLike | None,
-    workers: Workers,
-    reporter: Reporter,
-    overwrite: bool,
-    retry_failed: bool,
+    study: ParsedStudy, store: PathLike | None, workers: Workers, reporter: Reporter, redo: Redo
 ) -> xr.Dataset:
-    folder = locate(default_store(study) if store is None else store)
+    folder = locate(study.default_store if store is None else store)
+    kind = study.kind
     with hold(folder, reporter.say) as writer, contextlib.ExitStack() as stack:
-        if not overwrite:
-            writer.check(study._experiment.layout)
-        theory = expectations(study)
-        for text in theory["warnings"][:MAX_WARNINGS]:
-            warn(text)
-        if len(theory["warnings"]) > MAX_WARNINGS:
-            warn(f"{len(theory['warnings']) - MAX_WARNINGS} more warnings: `cdrate plan` lists them all")
+        existing = None if redo.everything else writer.existing()
+        experiment = study.experiment(existing.layout if existing else None)
+        if existing:
+            merge(existing.layout, experiment.layout, str(folder))  # refuse before theory takes its time
+        theory = study.theory()
+        _warn_of_the_design(theory["warnings"])
         engine = Engine(writer, workers, reporter, stack)
-        request = Request(study._experiment.layout, study._resolved, study._experiment.goal, retry_failed)
+        overwrite = redo.everything
         while True:
-            engine.complete(study._experiment, request, lambda old: merged_theory(old, theory), overwrite)
-            dataset = own_grid(writer.store, request.layout)
-            _warn_if_past_the_goal(dataset, request)
-            seeds = study._precision and next_round(dataset, study._precision, reporter.say)
-            if not seeds:
+            layout = experiment.layout
+            request = Request(layout, study.resolved, experiment.goal, kind.corrections, redo.failed, redo.flagged)
+            engine.complete(experiment, request, partial(kind.merged_theory, new=theory, layout=layout), overwrite)
+            dataset = own_grid(writer.store, layout)
+            reached = int(dataset[layout.progress].max()) if layout.progress else 0
+            if reached > experiment.goal:
+                warn(kind.past_the_goal(reached, experiment.goal))
+            seeds = study.precision.next_round(dataset, study.claim, reporter.say) if study.precision else None
+            if seeds is None:
                 return dataset
-            study, overwrite = study._with_seeds(seeds), False
-            request = dataclasses.replace(request, layout=study._experiment.layout)
+            experiment = experiment.with_seeds(seeds)
+            overwrite = False
 
 
-def _warn_if_past_the_goal(dataset: xr.Dataset, request: Request) -> None:
-    if request.layout.progress and (reached := int(dataset[request.layout.progress].max())) > request.goal:
-        warn(
-            f"the store holds runs trained to epoch {reached:,}, past this study's {request.goal:,}: they keep their "
-            "later weights, and only the evaluations made on the way; to stop earlier, use another --store"
-        )
-
-
-def expectations(study: Study) -> dict[str, Any]:
-    with from_source(study._source), under("schedules"), threadpool_limits(1):
-        return study._experiment.expectations()
-
-
-def merged_theory(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """Groups and values of n that the study no longer names keep their predictions, as they keep their cells."""
-    if "groups" not in new or old.get("gamma") != new.get("gamma"):
-        return new
-    groups = {str(sorted(group["key"].items())): group for group in old["groups"]}
-    for group in new["groups"]:
-        key = str(sorted(group["key"].items()))
-        by_n = {entry["n"]: entry for entry in [*groups.get(key, group)["by_n"], *group["by_n"]]}
-        groups[key] = group | {"by_n": [by_n[n] for n in sorted(by_n)]}
-    return new | {"groups": list(groups.values())}
+def _warn_of_the_design(warnings: list[str]) -> None:
+    for text in warnings[:MAX_WARNINGS]:
+        warn(text)
+    if len(warnings) > MAX_WARNINGS:
+        warn(f"{len(warnings) - MAX_WARNINGS} more warnings: `cdrate plan` lists them all")
 
 
 def own_grid(store: CellStore, layout: Layout) -> xr.Dataset:

@@ -19,11 +19,19 @@ def status(store: Store, json: Json = False) -> None:
         sizes = ", ".join(f"{name}: {size:,}" for name, size in found["dimensions"].items())
         state = "partial" if found["pending"] else "complete"
         print(f"{found['name']} ({sizes}) is {state}: {found['done']:,} of {found['total']:,} cells are done")
-        print(", ".join(f"{found[name]:,} {name}" for name in ("ok", "diverged", "failed", "pending")))
+        counts = {
+            "ok": found["ok"],
+            "diverged": found["diverged"],
+            "failed": found["failed"],
+            "pending": found["pending"],
+        }
+        print(", ".join(f"{count:,} {name}" for name, count in counts.items()))
         if found["driver"]:
             print(f"Running: {found['driver']}")
         for failure in found["failures"]:
             print(f"Failed, {failure['cells']:,} such as {failure['example']}: {failure['reason']}")
+        for flag in found["flagged"]:
+            print(f"Flagged, {flag['cells']:,}: {flag['fault']}; --recompute-flagged computes them again")
         for key in found["damaged"][:20]:
             print(f"Damaged or missing: {key}; run the study again to recompute it")
     if found["damaged"]:
@@ -42,11 +50,11 @@ def fit(
     json: Json = False,
 ) -> None:
     """Fit the rate in each group, and give a verdict."""
-    from cdrate.api.outputs import open_lazily
-    from cdrate.inputs.settings import choose, under, word
+    from cdrate.api.outputs import open_lazily, view_of
+    from cdrate.inputs.settings import under
+    from cdrate.inputs.values import choose, word
     from cdrate.reporting.files import write_tables
     from cdrate.reporting.tables import FORMATS
-    from cdrate.reporting.view import view_of
 
     with under("--format"):
         formats = [word(format, FORMATS)] if format else list(FORMATS)
@@ -76,10 +84,10 @@ def plot(
     ] = None,
 ) -> None:
     """Draw the figures, from the store alone."""
-    from cdrate.api.outputs import open_lazily, output_folder
-    from cdrate.inputs.settings import under, word
+    from cdrate.api.outputs import open_lazily, output_folder, view_of
+    from cdrate.inputs.settings import under
+    from cdrate.inputs.values import word
     from cdrate.reporting.files import FIGURE_FORMATS, write_figures
-    from cdrate.reporting.view import view_of
 
     with under("--format"):
         formats = [word(kind, FIGURE_FORMATS) for kind in format or FIGURE_FORMATS]
@@ -110,7 +118,9 @@ def export(
 ) -> None:
     """Write tidy CSV or Parquet, or the whole store as NetCDF."""
     from cdrate.api.outputs import open_lazily, output_folder
-    from cdrate.inputs.settings import choose, under, word
+    from cdrate.experiments.registry import kind_of
+    from cdrate.inputs.settings import under
+    from cdrate.inputs.values import choose, word
     from cdrate.reporting.export import ENDINGS
     from cdrate.reporting.export import export as write
 
@@ -118,7 +128,8 @@ def export(
         by_ending = {ending: kind for kind, ending in ENDINGS.items()}
         kind = word(format, ENDINGS) if format else choose(out.suffix.lower() if out else ".csv", by_ending)
     path = out or output_folder(store) / f"cells{ENDINGS[kind]}"
-    write(open_lazily(store), path, kind, variable or [])
+    dataset = open_lazily(store)
+    write(dataset, path, kind, variable or [], kind_of(dataset).series)
     print(path)
 
 
@@ -134,8 +145,7 @@ def replay(
     trajectory: Annotated[Path | None, typer.Option(metavar="FILE", help="Save every step as CSV.")] = None,
 ) -> None:
     """Run one cell again here, and check it against the store."""
-    import numpy as np
-
+    from cdrate.api.replaying import headline
     from cdrate.reporting.files import replacing
     from cdrate.reporting.tables import spreadsheet_safe
 
@@ -144,11 +154,8 @@ def replay(
         raise InputError("name each dimension once, as in n=1000 m=2 schedule=tuned seed=7")
     found = cdrate.replay(store, labels, study, trajectory=trajectory is not None)
     print(" ".join(f"{name}={label}" for name, label in found["cell"].items()) + f": {found['status']}")
-    for name, value in found["values"].items():
-        if name.endswith("_log_likelihood"):
-            print(f"  {name} = {value[-1]}")
-        elif np.ndim(value) == 0 and not name.endswith(("_status", "_source", "evaluation")):
-            print(f"  {name} = {value}")
+    for name, value in headline(store, found["values"]).items():
+        print(f"  {name} = {value}")
     if found["matches"] is None:
         print("The store has no result for this cell yet.")
     elif found["matches"]:

@@ -39,15 +39,16 @@ def init(
 
 def theory(study: StudyFile, json: Json = False) -> None:
     """Check the theorem's assumptions, and predict the result."""
-    from cdrate.experiments.cd.results.theory_tables import theory_tables
+    from cdrate.api.planning import theory_of
+    from cdrate.experiments.study import parsed
 
-    parsed = cdrate.Study.from_file(study)
-    predicted = cdrate.theory(parsed)
+    read = parsed(study)
+    predicted = theory_of(read)
     if json:
         return print_json(predicted)
-    for table in theory_tables(predicted, list(parsed._experiment.layout.dims[:-2])):
+    for table in read.kind.theory_tables(predicted, read.experiment().layout):
         print_table(table)
-    for note in dict.fromkeys(note for group in predicted["groups"] for note in group["notes"]):
+    for note in dict.fromkeys(note for group in predicted.get("groups", []) for note in group.get("notes", [])):
         print_wrapped(f"Note: {note}")
     for warning in predicted["warnings"]:
         print_wrapped(f"Warning: {warning}")
@@ -84,6 +85,9 @@ def run(
     ] = None,
     cluster: Annotated[Path | None, typer.Option(metavar="FILE", help="Launch jobs on SLURM, PBS, SGE or LSF.")] = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed cells again.")] = False,
+    recompute_flagged: Annotated[
+        bool, typer.Option("--recompute-flagged", help="Run again the cells that a corrected fault touched.")
+    ] = False,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Discard the store's results and start afresh.")
     ] = False,
@@ -91,15 +95,18 @@ def run(
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
 ) -> None:
     """Compute the study's missing cells, and print its results."""
-    parsed = cdrate.Study.from_file(study)
+    from cdrate.experiments.study import parsed
+
+    read = parsed(study)  # first, so that a mistake is reported before Dask loads
 
     import dask
 
-    from cdrate.api.running import complete
+    from cdrate.api.cautions import checked
+    from cdrate.api.outputs import view_of
+    from cdrate.api.running import Redo, complete
     from cdrate.engine.execute import Workers
     from cdrate.engine.progress import Reporter
-    from cdrate.rates.completeness import cell_counts, warn_if_incomplete
-    from cdrate.reporting.view import view_of
+    from cdrate.rates.completeness import cell_counts
 
     if not dask.config.get("logging", None):  # Dask logs tracebacks of faults that we handle, or explain in a line
         for name in ("distributed", "tornado", "asyncio"):
@@ -107,8 +114,7 @@ def run(
             for handler in logging.getLogger(name).handlers:
                 handler.setLevel(logging.CRITICAL)
     where = Workers(None, workers, scheduler, cluster, dashboard)
-    dataset = complete(parsed, store, where, Reporter(not quiet), overwrite, retry_failed)
+    dataset = complete(read, store, where, Reporter(not quiet), Redo(overwrite, retry_failed, recompute_flagged))
     print_summary(view_of(dataset))
-    warn_if_incomplete(dataset)
-    if cell_counts(dataset)["failed"]:
+    if cell_counts(checked(dataset)).failed:
         raise typer.Exit(1)

@@ -17,6 +17,7 @@ import dask
 from distributed import Client, Future
 
 from cdrate.foundation.errors import InputError, RunError, describe
+from cdrate.inputs.text import decode
 
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 10
@@ -112,7 +113,7 @@ def running_scheduler(scheduler: str) -> Iterator[Connection]:
     address = scheduler
     if "://" not in scheduler and not scheduler.rpartition(":")[2].isdigit():
         try:
-            address = json.loads(Path(scheduler).read_text(encoding="utf-8-sig"))["address"]
+            address = json.loads(decode(Path(scheduler).read_bytes()))["address"]
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"--scheduler {scheduler}: neither an address like tcp://host:8786 nor a readable scheduler "

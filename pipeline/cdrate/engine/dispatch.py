@@ -6,13 +6,12 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from distributed import Client, Future, KilledWorker
 
 from cdrate.engine import interrupts
-from cdrate.engine.batch import failure
+from cdrate.engine.batch import Finished, failure
 from cdrate.engine.batching import Batch, Batcher
 from cdrate.engine.clusters import Connection
 from cdrate.engine.experiment import Experiment
@@ -131,7 +130,7 @@ class Dispatcher:
         batch = self.flying[future]
         try:
             # Bounded: if the result's worker has just died, Dask computes it again, which may take for ever.
-            answer: dict[str, Any] = future.result(timeout=10 + self._bytes(len(batch.cells)) / SLOWEST_BYTES_A_SECOND)
+            answer: Finished | str = future.result(timeout=10 + self._bytes(len(batch.cells)) / SLOWEST_BYTES_A_SECOND)
         except TimeoutError:
             future.add_done_callback(self.landed.put)
             return
@@ -142,12 +141,12 @@ class Dispatcher:
                 raise
             raise self._lost(error) from None
         else:
-            if "problem" in answer:
-                raise RunError(mismatch(answer["worker"], answer["problem"]))
-            self.writer.note_environment(answer["environment"])
-            self.tally.worker_seconds += answer["finished"].seconds
-            self.batcher.observe(batch.cells, answer["finished"].seconds)
-            self._accept(answer["finished"].results)
+            if isinstance(answer, str):
+                raise RunError(mismatch(answer))
+            self.writer.note_environment(answer.environment)
+            self.tally.worker_seconds += answer.seconds
+            self.batcher.observe(batch.cells, answer.seconds)
+            self._accept(answer.results)
         del self.flying[future]
         future.release()
 

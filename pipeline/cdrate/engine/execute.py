@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from distributed import Client
 
@@ -17,8 +16,11 @@ from cdrate.engine.progress import Reporter
 from cdrate.engine.remote import check_workers
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
-from cdrate.inputs.settings import as_whole, under
-from cdrate.store.writer import Request, StoreWriter
+from cdrate.inputs.settings import under
+from cdrate.inputs.values import as_whole
+from cdrate.store.attributes import Json
+from cdrate.store.request import Request
+from cdrate.store.writer import StoreWriter
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Engine:
         self,
         experiment: Experiment,
         request: Request,
-        theory: Callable[[dict[str, Any]], dict[str, Any]] = dict,
+        theory: Callable[[Json], Json] = dict,
         overwrite: bool = False,
     ) -> None:
         if overwrite or self.writer.existing() is None:

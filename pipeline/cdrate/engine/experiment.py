@@ -1,12 +1,14 @@
-"""All that the engine knows of an experiment."""
+"""The contract of an experiment: all that the engine knows of one."""
 
+import copy
+import time
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 from cdrate.foundation.arrays import Array
-from cdrate.store.layout import OK, PENDING, Layout, Point
-
-Values = dict[str, Any]
+from cdrate.foundation.errors import describe
+from cdrate.store.layout import FAILED, OK, PENDING, REASON, Layout, Point, Values
 
 
 class Outcome(NamedTuple):
@@ -15,8 +17,14 @@ class Outcome(NamedTuple):
     values: Values
     status: int = OK
 
+    @classmethod
+    def failure(cls, reason: str) -> "Outcome":
+        return cls({REASON.name: reason}, FAILED)
+
 
 class Experiment(ABC):
+    """It is pickled and sent to each worker. A cell's result depends on its labels and `layout.numerics` alone."""
+
     layout: Layout
 
     @abstractmethod
@@ -27,18 +35,32 @@ class Experiment(ABC):
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
         """Run one cell. `earlier` holds its stored values, where the layout has a progress variable."""
 
-    @abstractmethod
-    def pilot(self, point: Point) -> float:
-        """Seconds for one cell, scaled up from a short trial."""
+    def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Sequence[Outcome]:
+        """Run the cells that differ only in their seed. An override must give each what `compute` gives it."""
+        return [self.attempt(row | {"seed": seed}) for seed in seeds]
 
-    @abstractmethod
-    def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array]]:
-        """Run one cell, and also return every step of it as named columns."""
+    def attempt(self, point: Point, earlier: Values | None = None) -> Outcome:
+        """`compute`, with an exception as the cell's failure."""
+        try:
+            return self.compute(point, earlier)
+        except (Exception, SystemExit) as error:
+            return Outcome.failure(describe(error))
+
+    def pilot(self, point: Point) -> float:
+        """Measured seconds for one cell. Long cells should scale up a short trial instead."""
+        self.whole_run(point)  # it may compile
+        started = time.perf_counter()
+        self.whole_run(point)
+        return time.perf_counter() - started
+
+    def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array] | None]:
+        """Run one cell, and also return its steps as named columns, if it has any."""
+        return self.whole_run(point), None
 
     def whole_run(self, point: Point) -> Outcome:
         """One cell from its start to its end, however many legs that takes."""
         outcome = self.compute(point)
-        while outcome.status == PENDING:
+        while self.layout.progress and outcome.status == PENDING:
             outcome = self.compute(point, outcome.values)
         return outcome
 
@@ -46,11 +68,12 @@ class Experiment(ABC):
         """The experiment that gives this finished cell of a store, which an earlier study may have asked for."""
         return self
 
+    def with_seeds(self, count: int) -> Self:
+        grown = copy.copy(self)
+        grown.layout = self.layout.with_labels("seed", range(count))
+        return grown
+
     @property
     def goal(self) -> int:
         """The progress at which a continuable cell is finished."""
         return 0
-
-    def expectations(self) -> dict[str, Any]:
-        """What is known before any run, for the store's `theory` attribute; with its "warnings"."""
-        return {"warnings": []}

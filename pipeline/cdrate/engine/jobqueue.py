@@ -18,19 +18,9 @@ from pydantic import BeforeValidator
 
 from cdrate.engine.clusters import LOOPBACK, ONE_THREAD, OWN_CLUSTER_SETTINGS, Connection, connected
 from cdrate.foundation.errors import InputError, describe
-from cdrate.inputs.settings import (
-    Listed,
-    Section,
-    SettingError,
-    Text,
-    as_table,
-    check_keys,
-    from_source,
-    one_of,
-    under,
-    whole,
-)
+from cdrate.inputs.settings import Section, SettingError, check_keys, from_source, under
 from cdrate.inputs.tomlfile import read_toml
+from cdrate.inputs.values import Listed, Text, as_table, one_of, whole
 
 SYSTEMS = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster", "lsf": "LSFCluster"}
 
@@ -159,7 +149,7 @@ def batch_cluster(path: Path, dashboard: bool) -> Iterator[Connection]:
 async def _submit_first(cluster: Any, jobs: int) -> None:
     """Awaited here, a refusal raises. The adaptive loop would only log it, and wait for ever."""
     cluster.scale(jobs=jobs)
-    await cluster._correct_state()
+    await cluster._correct_state()  # noqa: SLF001
 
 
 def _closing_properly(job_class: Any) -> Any:

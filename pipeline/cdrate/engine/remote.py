@@ -12,12 +12,16 @@ from typing import Any
 from distributed import Client, WorkerPlugin
 
 from cdrate import __version__
+from cdrate.engine.batch import Finished
 from cdrate.engine.experiment import Experiment
+from cdrate.foundation.arrays import Ints
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.provenance import source_digest
 from cdrate.inputs.usercode import pickle_with_code
+from cdrate.store.layout import Values
 
-Task = Callable[..., dict[str, Any]]
+# From cells and their stored values to their results, or to what is wrong with the worker.
+Task = Callable[[Ints, Values | None], Finished | str]
 
 
 def _inspector() -> Callable[[], str]:
@@ -38,15 +42,15 @@ def _inspector() -> Callable[[], str]:
     return inspect
 
 
-def mismatch(worker: str, problem: str) -> str:
-    return f"worker {worker} {problem}; install the driver's cdrate on every worker, restart them, and run again"
+def mismatch(worker_and_problem: str) -> str:
+    return f"worker {worker_and_problem}; install the driver's cdrate on every worker, restart them, and run again"
 
 
 def check_workers(client: Client) -> None:
     """For the workers that are there now. Each task checks again, for those that join late."""
     for worker, problem in client.run(_inspector(), on_error="ignore").items():
         if problem:
-            raise InputError(mismatch(worker, problem))
+            raise InputError(mismatch(f"{worker} {problem}"))
 
 
 @contextlib.contextmanager
@@ -58,7 +62,7 @@ def shared(client: Client, experiment: Experiment) -> Iterator[Task]:
         def __init__(self, payload: bytes) -> None:
             self.payload, self.experiment = payload, None
 
-    def run_batch(cells: Any, earlier: Any) -> dict[str, Any]:
+    def run_batch(cells: Any, earlier: Any) -> Any:
         import pickle
 
         import distributed
@@ -67,17 +71,16 @@ def shared(client: Client, experiment: Experiment) -> Iterator[Task]:
         parcel: Any = worker.plugins[name]
         if parcel.experiment is None:
             if problem := inspect():
-                return {"worker": worker.address, "problem": problem}
+                return f"{worker.address} {problem}"
             try:
                 parcel.experiment = pickle.loads(parcel.payload)
             except Exception as error:
-                return {"worker": worker.address, "problem": f"cannot load the study ({error!r})"}
+                return f"{worker.address} cannot load the study ({error!r})"
         from cdrate.engine.batch import compute_batch
         from cdrate.engine.worker_setup import prepare_process
-        from cdrate.foundation.provenance import environment
 
         prepare_process()
-        return {"finished": compute_batch(parcel.experiment, cells, earlier), "environment": environment()}
+        return compute_batch(parcel.experiment, cells, earlier)
 
     client.register_plugin(Parcel(pickle_with_code(experiment)), name=name)
     try:
@@ -85,4 +88,4 @@ def shared(client: Client, experiment: Experiment) -> Iterator[Task]:
     finally:
         with contextlib.suppress(Exception):  # the cluster may be gone
             if client.status == "running":
-                client.sync(client._unregister_worker_plugin, name, callback_timeout=5)
+                client.sync(client._unregister_worker_plugin, name, callback_timeout=5)  # noqa: SLF001

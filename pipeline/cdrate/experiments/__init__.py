@@ -1,1 +1,1 @@
-"""What one cell computes, and the variables that it yields."""
+"""The kinds of experiment. Only this layer knows what CD, an epoch or a schedule is."""

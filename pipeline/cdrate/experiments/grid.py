@@ -1,43 +1,77 @@
-"""The parts that every kind of study shares."""
+"""The parts of a study that every kind shares: named entries, swept settings and seeds."""
 
 import math
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator
 
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings import SettingError, as_label, as_list, as_table, as_whole, distinct, show_key, under
+from cdrate.inputs.settings import Section, SettingError, Tables, check_keys, table_in, under
+from cdrate.inputs.values import as_label, as_list, as_seed, as_whole, distinct, is_list, show_key
 from cdrate.store.layout import MAX_CELLS, Axis, ascending
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Section)
 MAX_SEEDS = 10**7
 MAX_VALUES = 10_000
-# Each setting's meaning, default and reader.
-Declared = dict[str, tuple[str, Any, Callable[[Any], Any]]]
-
-
-def section(table: dict[str, Any], name: str, required: bool = True) -> dict[str, Any]:
-    if required and name not in table:
-        raise SettingError(name, f"missing; add a [{name}] table")
-    with under(name):
-        return as_table(table.get(name, {}))
 
 
 def values_of(given: object, parse: Callable[[Any], T]) -> list[T]:
-    if len(values := as_list(given)) > MAX_VALUES:
+    values = as_list(given)
+    if len(values) > MAX_VALUES:
         raise InputError(f"the list is past the limit; give {MAX_VALUES:,} values or fewer")
     return distinct([parse(value) for value in values])
 
 
-@dataclass
-class Sweepable:
-    """Settings that take one value in their own table, or a list under [grid], which makes them a dimension."""
+def counts_up_to(most: int) -> BeforeValidator:
+    """For a list of distinct whole numbers, which is sorted."""
+    return BeforeValidator(lambda given: sorted(values_of(given, partial(as_whole, low=1, high=most))))
 
+
+def _as_seeds(given: object) -> Sequence[int]:
+    """A count stands for the seeds 0, 1, ..., and a list for itself."""
+    if is_list(given):
+        return ascending(distinct([as_seed(seed) for seed in as_list(given)]))
+    return range(as_whole(given, 1, MAX_SEEDS))
+
+
+Seeds = Annotated[Any, BeforeValidator(_as_seeds)]
+
+
+def seed_axis(seeds: Sequence[int]) -> Axis:
+    return Axis("seed", "seed", seeds)
+
+
+def seeds_json(seeds: Sequence[int]) -> int | list[int]:
+    return len(seeds) if isinstance(seeds, range) else list(seeds)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Settings that take one value in their own table, or a list under [grid], which makes them a dimension.
+
+    `settings` declares them: each field's description names its axis, and its default also serves stores that
+    predate it.
+    """
+
+    settings: type[Section]
     table: str
-    fixed: dict[str, Any]
-    grid: dict[str, Any]
-    declared: Declared
+    fixed: Tables
+    grid: Tables
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.settings.model_fields)
+
+    def others(self, entries: Tables, section: type[S], name: str) -> S:
+        """The keys of the table `name` that are not swept settings."""
+        with under(name):
+            check_keys(entries, [*section.model_fields, *self.names])
+            return section.parse({key: value for key, value in entries.items() if key not in self.names})
 
     def key(self, name: str) -> str:
         return f"{'grid' if name in self.grid else self.table}.{name}"
@@ -45,25 +79,34 @@ class Sweepable:
     def given(self, name: str) -> bool:
         return name in self.fixed or name in self.grid
 
-    def axis(self, name: str, takes_vector: bool = False) -> Axis:
-        meaning, default, parse = self.declared[name]
+    def axis(self, name: str, label_of: Callable[[Any], Any] | None = None, takes_vector: bool = False) -> Axis:
+        """`label_of` reads a value whose meaning depends on the rest of the study."""
+        declared = self.settings.model_fields[name]
+        parse = label_of or partial(self.settings.parse_value, name)
         with under(self.key(name)):
-            if name in self.grid and name in self.fixed:
-                raise InputError(f"it is set under [{self.table}] too; keep one of the two")
             if name in self.grid:
-                if takes_vector and isinstance(as_list(self.grid[name])[0], numbers.Real):
-                    raise InputError("under [grid] each vector needs its own brackets, as in [[0.1, 0.2]]")
-                labels = values_of(self.grid[name], parse)
-            elif isinstance(self.fixed.get(name), list) and not takes_vector:
+                labels = values_of(self._swept(name, takes_vector), parse)
+            elif name not in self.fixed:
+                labels = [label_of(declared.default) if label_of else declared.default]
+            elif isinstance(self.fixed[name], list) and not takes_vector:
                 raise InputError("it takes one value here; move it to [grid] to sweep a list")
             else:
-                labels = [parse(self.fixed[name]) if name in self.fixed else default and parse(default)]
-        return Axis(name, meaning, labels if isinstance(labels[0], str) else sorted(labels), name in self.grid)
+                labels = [parse(self.fixed[name])]
+        ordered = labels if isinstance(labels[0], str) else sorted(labels)
+        return Axis(name, declared.description or name, ordered, name in self.grid, default=declared.default)
+
+    def _swept(self, name: str, takes_vector: bool) -> object:
+        if name in self.fixed:
+            raise InputError(f"it is set under [{self.table}] too; keep one of the two")
+        if takes_vector and isinstance(as_list(self.grid[name])[0], numbers.Real):
+            raise InputError("under [grid] each vector needs its own brackets, as in [[0.1, 0.2]]")
+        return self.grid[name]
 
 
-def named(table: dict[str, Any], name: str, parse: Callable[[Any], T]) -> dict[str, T]:
+def named(tables: Tables, name: str, parse: Callable[[Any], T]) -> dict[str, T]:
     """A table whose keys are the labels of a dimension."""
-    entries, parsed = section(table, name), {}
+    entries = table_in(tables, name)
+    parsed = {}
     with under(name):
         if not 0 < len(entries) <= MAX_VALUES:
             raise InputError(f"the table has {len(entries):,} entries; give from 1 to {MAX_VALUES:,}")
@@ -73,18 +116,7 @@ def named(table: dict[str, Any], name: str, parse: Callable[[Any], T]) -> dict[s
     return parsed
 
 
-def seed_axis(given: object) -> Axis:
-    """A count stands for the seeds 0, 1, ..., and a list for itself."""
-    with under("grid.seeds"):
-        if (seeds := as_list(given))[0] is given:
-            return Axis("seed", "seed", range(as_whole(given, 1, MAX_SEEDS)))
-        return Axis("seed", "seed", ascending(distinct([as_whole(seed, 0, 2**63 - 1) for seed in seeds])))
-
-
 def check_size(axes: Iterable[Axis]) -> None:
-    if (cells := math.prod(map(len, axes))) > MAX_CELLS:
+    cells = math.prod(map(len, axes))
+    if cells > MAX_CELLS:
         raise SettingError("grid", f"{cells:,} cells are past the limit of {MAX_CELLS:,}; use fewer seeds or values")
-
-
-def seeds_json(axis: Axis) -> int | list[int]:
-    return len(axis) if isinstance(axis.labels, range) else list(axis.labels)

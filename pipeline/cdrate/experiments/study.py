@@ -1,51 +1,129 @@
 """A study: one question, validated."""
 
 import copy
-import importlib
 import os
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Never, Self
 
+from pydantic import BeforeValidator
+from threadpoolctl import threadpool_limits
+
 from cdrate.engine.experiment import Experiment
-from cdrate.experiments.grid import MAX_SEEDS
+from cdrate.experiments.kind import Kind, Reading
+from cdrate.experiments.precision import Precision
+from cdrate.experiments.registry import DEFAULT_KIND, KINDS, stored_kind
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings import (
-    Positive,
-    Section,
-    SettingError,
-    as_label,
-    as_seed,
-    check_keys,
-    choose,
-    from_source,
-    one_of,
-    show,
-    under,
-    whole,
-)
+from cdrate.foundation.folders import PathLike
+from cdrate.inputs.settings import Section, SettingError, Tables, check_keys, from_source, under
 from cdrate.inputs.tomlfile import read_toml
-from cdrate.store.layout import MAX_CELLS, Layout, Point
+from cdrate.inputs.values import Seed, as_label, choose, show, whole
+from cdrate.rates.claim import Claim
+from cdrate.store.attributes import Description, Header, Json
+from cdrate.store.layout import Layout, Point
 
-# Each module has TABLES, build() and tables_of_cell(). They load on demand, as each brings its own compiled code.
-EXPERIMENTS = {
-    "cd": "cdrate.experiments.cd.reader",
-    "training": "cdrate.experiments.boltzmann.training.reader",
-    "spd-rate": "cdrate.experiments.boltzmann.spd_rate.reader",
-}
+MAX_NAME_BYTES = 200
 
 
-class Precision(Section):
-    """Add seeds until every slope's interval is this narrow."""
+def _file_name(value: object) -> str:
+    """The name becomes part of paths under results/, on any system."""
+    name = as_label(value)
+    is_hidden_or_padded = name.startswith(".") or name != name.strip()
+    if is_hidden_or_padded or set(name) & set("/\\:") or len(name.encode()) > MAX_NAME_BYTES:
+        raise InputError(f"{show(name)} cannot name a folder under results/; drop any /, \\, : and leading dot")
+    return name
 
-    half_width: Positive
-    max_seeds: Annotated[int, whole(2, MAX_SEEDS)]
-    of: Annotated[str, one_of("delta", "delta_limit", "delta_mle", "delta_mple")] = "delta"
+
+class TopLevel(Section):
+    name: Annotated[str, BeforeValidator(_file_name)]
+    root_seed: Seed = 0
+    experiment: Any = None
+    numerics: Annotated[int, whole(1, 10**6)] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class ParsedStudy:
+    """All that the package knows of a study. Users hold a `Study`."""
+
+    source: str  # for messages
+    name: str
+    kind: Kind
+    reading: Reading
+    numerics: int | None  # as the study asks
+    precision: Precision | None
+    resolved: Tables
+
+    @classmethod
+    def read(cls, tables: Tables, source: str, default_name: str, folder: Path) -> Self:
+        with from_source(source):
+            with under("experiment"):
+                kind = choose(tables.get("experiment", DEFAULT_KIND.name), KINDS)
+            check_keys(tables, [*TopLevel.model_fields, *kind.tables, *(["precision"] if kind.precision_of else [])])
+            own = {key: tables[key] for key in TopLevel.model_fields if key in tables}
+            top = TopLevel.parse({"name": default_name} | own)
+            if top.numerics is not None and top.numerics > kind.numerics:
+                raise SettingError("numerics", f"this cdrate has versions up to {kind.numerics}; use one, or upgrade")
+            reading = kind.read(tables, top.root_seed, folder)
+            resolved = {"name": top.name, "experiment": kind.name, "root_seed": top.root_seed}
+            if top.numerics is not None:
+                resolved["numerics"] = top.numerics
+            study = cls(source, top.name, kind, reading, top.numerics, None, resolved | reading.resolved)
+            if "precision" not in tables:
+                return study
+            with under("precision"):
+                layout = study.experiment().layout
+                precision = Precision.checked(tables["precision"], kind.precision_of, layout, study.claim.along)
+            return replace(study, precision=precision, resolved=study.resolved | {"precision": dict(precision)})
+
+    @classmethod
+    def of_cell(cls, header: Header, point: Point) -> Self:
+        """The study of one stored cell, from the store's attributes. They hold no code, so none runs."""
+        layout = header.layout
+        tables = stored_kind(layout.experiment).tables_of_cell(layout, header.study, point)
+        top = {"experiment": layout.experiment, "root_seed": header.study["root_seed"]}
+        return cls.read(top | tables, "Study", "study", Path())
+
+    @property
+    def claim(self) -> Claim:
+        return self.kind.claim(Description(study=self.resolved))
+
+    @property
+    def default_store(self) -> Path:
+        return Path("results") / f"{self.name}.zarr"
+
+    def experiment(self, stored: Layout | None = None) -> Experiment:
+        """Under the numerics that the study asks for; or else those of its store; or else the latest."""
+        if self.numerics is not None:
+            return self.reading.build(self.numerics)
+        if stored is None or stored.experiment != self.kind.name:
+            return self.reading.build(self.kind.numerics)
+        if stored.numerics > self.kind.numerics:
+            raise InputError(
+                f"the store has version {stored.numerics} of the numerics, from a newer cdrate; this one computes "
+                f"up to version {self.kind.numerics}: upgrade cdrate"
+            )
+        return self.reading.build(stored.numerics)
+
+    def theory(self) -> Json:
+        if self.reading.predict is None:
+            return {"warnings": []}
+        with from_source(self.source), threadpool_limits(1):
+            return {"warnings": []} | self.reading.predict()
 
 
 class Study:
-    """A study from a file, `Study.from_file(path)`, or from the same keys and tables as keyword arguments.
+    """A validated study, from a file or from the same keys and tables as keyword arguments.
 
-    Where a file names code as "file.py:name", Python may pass the object itself. Raises InputError.
+    Where a file names code as "file.py:name", Python may pass the object itself.
+
+    Args:
+        **keys: The top-level keys and the tables of a study file, as in `Study(model={...}, grid={...})`.
+
+    Attributes:
+        name: The study's name, which its default store takes.
+
+    Raises:
+        InputError: Naming the key that is wrong, and the fix.
     """
 
     name: str
@@ -53,81 +131,42 @@ class Study:
     def __init__(self, *misplaced: Never, **keys: Any) -> None:
         if misplaced:
             raise InputError("Study takes keywords only; write Study.from_file(path) or Study(**tables)")
-        self._read(keys, "Study", "study", Path())
+        self._parsed = ParsedStudy.read(keys, "Study", "study", Path())
+        self.name = self._parsed.name
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str]) -> Self:
-        file, study = Path(path).expanduser(), cls.__new__(cls)
-        study._read(read_toml(file), str(file), file.stem, file.parent)
+    def from_file(cls, path: PathLike) -> Self:
+        """Read a study file.
+
+        Args:
+            path: A TOML file. Paths within it start at its folder.
+
+        Returns:
+            The study, named after the file unless it gives a name.
+        """
+        study = cls.__new__(cls)
+        study._parsed = parsed(Path(path))
+        study.name = study._parsed.name
         return study
 
-    def _read(self, table: dict[str, Any], source: str, default_name: str, folder: Path) -> None:
-        self._source = source
-        with from_source(source):
-            with under("experiment"):
-                kind = table.get("experiment", "cd")
-                reader = importlib.import_module(choose(kind, EXPERIMENTS))
-            check_keys(table, ["name", "root_seed", "experiment", *reader.TABLES])
-            with under("name"):
-                self.name = _file_name(table.get("name", default_name))
-            with under("root_seed"):
-                root_seed = as_seed(table.get("root_seed", 0))
-            self._experiment: Experiment
-            self._experiment, resolved = reader.build(table, root_seed, folder)
-            self._resolved = {"name": self.name, "experiment": kind, "root_seed": root_seed, **resolved}
-            self._precision = None
-            if "precision" in table:
-                with under("precision"):
-                    self._precision = self._checked_precision(Precision.parse(table["precision"]))
-                self._resolved["precision"] = dict(self._precision)
+    def to_dict(self) -> Tables:
+        """The study with every default filled in.
 
-    def _checked_precision(self, precision: Precision) -> Precision:
-        layout = self._experiment.layout
-        seeds = layout.axis("seed")
-        if not isinstance(seeds.labels, range) or len(seeds) < 10:
-            raise InputError("it grows a count of seeds; set grid.seeds to a count of 10 or more for the first round")
-        if precision.max_seeds < len(seeds):
-            raise SettingError("max_seeds", f"it is below grid.seeds; use {len(seeds)} or more")
-        if layout.size // len(seeds) * precision.max_seeds > MAX_CELLS:
-            raise SettingError("max_seeds", f"the grid would pass the limit of {MAX_CELLS:,} cells; lower it")
-        if len(layout.axis("n")) < 3:
-            raise InputError("a slope needs three values of n or more; add some to grid.n")
-        return precision
-
-    def _with_seeds(self, count: int) -> Self:
-        grown = copy.copy(self)
-        grown._experiment = copy.copy(self._experiment)
-        grown._experiment.layout = self._experiment.layout.with_labels("seed", range(count))
-        return grown
-
-    def to_dict(self) -> dict[str, Any]:
-        """The study with every default filled in. Users' code stands as a hash."""
-        return copy.deepcopy(self._resolved)
+        Returns:
+            Its keys and tables, as `Study(**tables)` takes them. Users' code stands as a hash.
+        """
+        return copy.deepcopy(self._parsed.resolved)
 
     def __repr__(self) -> str:
-        layout = self._experiment.layout
+        layout = self._parsed.experiment().layout
         sizes = ", ".join(f"{name}: {len(layout.axis(name))}" for name in layout.dims)
         return f"<cdrate.Study {self.name!r} ({sizes})>"
 
 
-def as_study(study: "Study | str | os.PathLike[str]") -> Study:
+def parsed(study: Study | PathLike) -> ParsedStudy:
     if isinstance(study, Study):
-        return study
+        return replace(study._parsed, name=study.name)
     if not isinstance(study, str | os.PathLike):
         raise InputError(f"{show(study)} is not a study; pass a file's path, or cdrate.Study(**tables)")
-    return Study.from_file(study)
-
-
-def study_of_cell(layout: Layout, resolved: dict[str, Any], point: Point) -> Study:
-    """The study of one stored cell, from the store's attributes. They hold no code, so none runs."""
-    reader = importlib.import_module(EXPERIMENTS[layout.experiment])
-    tables = reader.tables_of_cell(layout, resolved, point)
-    return Study(experiment=layout.experiment, root_seed=layout.fixed["root_seed"], **tables)
-
-
-def _file_name(value: object) -> str:
-    """The name becomes part of paths under results/, on any system."""
-    name = as_label(value)
-    if name.startswith(".") or name != name.strip() or set(name) & set("/\\:") or len(name.encode()) > 200:
-        raise InputError(f"{show(name)} cannot name a folder under results/; drop any /, \\, : and leading dot")
-    return name
+    file = Path(study).expanduser()
+    return ParsedStudy.read(read_toml(file), str(file), file.stem, file.parent)

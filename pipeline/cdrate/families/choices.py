@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from cdrate.families.estimates import NONEXISTENT, UNDETERMINED, Estimate
+from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats
 
 MAX_NEWTON_STEPS = 80
@@ -15,6 +16,10 @@ class Choices(NamedTuple):
     phi: Floats  # (group, option, param)
     log_carrier: Floats  # (group, option); -inf where an option is impossible
     counts: Floats  # (group, option)
+
+    @classmethod
+    def among_states(cls, table: StateTable, counts: Floats) -> "Choices":
+        return cls(table.phi[None], table.log_carrier[None], counts[None])
 
 
 def maximise(choices: Choices, start: Floats) -> Estimate:

@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from cdrate.families.contract import DiscreteModel, StateTable
+from cdrate.families.contract import INDEPENDENT
+from cdrate.families.discrete import DiscreteModel
+from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, States
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.streams import stream
-from cdrate.inputs.settings import as_label, as_list, as_real, as_whole, distinct, show, under
+from cdrate.inputs.settings import under
 from cdrate.inputs.usercode import behaviour_digest, code_digest
+from cdrate.inputs.values import as_label, as_list, as_real, as_whole, distinct, show
 
 PROBES = 2048
 
@@ -22,9 +25,13 @@ PROBES = 2048
 class Family:
     """The family p(x) proportional to carrier(x) exp(theta . phi(x)) on finitely many sites.
 
-    `values` lists what a site can hold: one list for all sites, or one list for each. `phi` takes the
-    sites' values as a 1-D array and returns the sufficient statistics, which `names` labels. With
-    `vectorized=True`, `phi` and `carrier` take one row for each state and return one row for each.
+    Args:
+        sites: How many sites there are.
+        values: What a site can hold: one list for all sites, or one list for each.
+        phi: From the sites' values, a 1-D array, to the sufficient statistics.
+        carrier: From the same array to c(x), not its log. By default 1.
+        names: Labels of the statistics.
+        vectorized: Whether `phi` and `carrier` take and return one row for each state.
     """
 
     sites: int
@@ -38,6 +45,7 @@ class Family:
 
 class CustomModel(DiscreteModel):
     family = "custom"
+    independence = f"{INDEPENDENT} on the states probed"
     definition: Any
     # Fields, so that workers receive them and never run the user's functions over the table again.
     checked_values: Any = None

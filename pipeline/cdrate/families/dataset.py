@@ -1,13 +1,13 @@
-"""A sample, and the order in which the batched methods read it."""
+"""A sample of n data."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from cdrate.families.contract import DiscreteModel, Model
-from cdrate.foundation.arrays import Floats, Ints, Rng, States
+from cdrate.foundation.arrays import Floats, Ints, States
 
+# The position of a source is its flag value in a store: add new ones at the end.
 SOURCES = ("exact", "perfect_sampling", "long_chains")
 
 
@@ -18,14 +18,7 @@ class Dataset:
     states: States
     counts: Ints
     source: str = "exact"
-    mixing_z: float = float("nan")
-
-    @classmethod
-    def of(cls, model: Model, states: States) -> "Dataset":
-        if isinstance(model, DiscreteModel) and model.enumerable:
-            table = model.table
-            return cls(table.states, np.bincount(table.index(states), minlength=len(table)))
-        return cls(states, np.ones(len(states), dtype=np.int64))
+    mixing_z: float = math.nan
 
     @property
     def n(self) -> int:
@@ -36,21 +29,5 @@ class Dataset:
         return self.counts / self.n
 
     def expanded(self) -> States:
+        """One row for each datum."""
         return np.repeat(self.states, self.counts, axis=0)
-
-    def batches(self, method: str, size: int, rng: Rng) -> Callable[[int], Ints]:
-        """A function from a number of steps to their row numbers (step, datum); empty for full-batch methods."""
-        remaining = self.counts.copy()
-
-        def with_replacement(steps: int) -> Ints:
-            return np.searchsorted(np.cumsum(self.counts), rng.integers(self.n, size=(steps, size)), "right")
-
-        def one_pass(steps: int) -> Ints:
-            taken = rng.multivariate_hypergeometric(remaining, steps * size)
-            remaining[:] -= taken
-            return rng.permutation(np.repeat(np.arange(len(taken)), taken)).reshape(steps, size)
-
-        def whole(steps: int) -> Ints:
-            return np.empty((steps, 0), dtype=np.int64)
-
-        return {"minibatch": with_replacement, "online": one_pass}.get(method, whole)

@@ -7,9 +7,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator
 
-from cdrate.families.contract import BinaryModel, Bounds
+from cdrate.families.contract import INDEPENDENT
+from cdrate.families.discrete import BinaryModel, Bounds
 from cdrate.foundation.arrays import Floats, Ints, States
-from cdrate.inputs.settings import Listed, distinct, one_of, whole
+from cdrate.inputs.settings import Tables
+from cdrate.inputs.values import Listed, distinct, one_of, whole
 
 TERMS = ("edges", "two-stars", "triangles")
 
@@ -18,6 +20,8 @@ class Ergm(BinaryModel):
     """phi = the counts named in `terms`. A site is a pair of nodes j < k, in row order."""
 
     family = "ergm"
+    always_stated = ("terms",)
+    independence = INDEPENDENT
     nodes: Annotated[int, whole(3, 100)]
     terms: Annotated[tuple[Annotated[str, one_of(*TERMS)], ...], Listed, AfterValidator(distinct)] = (
         "edges",
@@ -35,6 +39,10 @@ class Ergm(BinaryModel):
     @property
     def statistic_bound(self) -> float:
         return float(self.statistics(np.ones((1, self.site_count), dtype=np.uint8)).max())
+
+    @classmethod
+    def sizes_for(cls, columns: int) -> Tables:
+        return {"nodes": max(3, math.isqrt(2 * columns) + 1)}
 
     @cached_property
     def _wings(self) -> Ints:

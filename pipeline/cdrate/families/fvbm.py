@@ -1,22 +1,34 @@
 """The fully visible Boltzmann machine (Jiang, Wu & Wong, section 8)."""
 
 from functools import cached_property
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from scipy import sparse
 
-from cdrate.families.pairwise import Graph, PairwiseModel
+from cdrate.families.contract import INDEPENDENT
+from cdrate.families.dataset import Dataset
+from cdrate.families.estimates import Estimate
+from cdrate.families.fvbm_pseudo_likelihood import machine_pseudo_likelihood
+from cdrate.families.graph import Graph
+from cdrate.families.pairwise import PairwiseModel
 from cdrate.foundation.arrays import Floats, Ints, States
-from cdrate.inputs.settings import whole
+from cdrate.foundation.errors import InputError
+from cdrate.inputs.settings import Tables
+from cdrate.inputs.values import whole
+
+if TYPE_CHECKING:
+    from cdrate.inputs.observations import Observations
 
 MAX_UNITS = 512
+MOST_UNITS_WITH_A_DESIGN = 12  # past this, the pseudo-likelihood's design matrix is too large
 
 
 class Fvbm(PairwiseModel):
     """phi = x_j x_k for j <= k in row order, x in {0, 1}^p."""
 
     family = "fvbm"
+    independence = INDEPENDENT
     p: Annotated[int, whole(1, MAX_UNITS)]
 
     @cached_property
@@ -59,3 +71,41 @@ class Fvbm(PairwiseModel):
     def moment_map(self) -> sparse.csr_array:
         singles_first = np.argsort(np.not_equal(*self.pairs), kind="stable")
         return sparse.csr_array((np.ones(self.dimension), (singles_first, np.arange(self.dimension))))
+
+    def maximum_pseudo_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
+        if self.p <= MOST_UNITS_WITH_A_DESIGN:
+            return super().maximum_pseudo_likelihood(dataset, start)
+        occupied = np.flatnonzero(dataset.counts)
+        return machine_pseudo_likelihood(dataset.states[occupied], dataset.counts[occupied], start)
+
+    @classmethod
+    def sizes_for(cls, columns: int) -> Tables:
+        return {"p": columns}
+
+    def names_for(self, columns: list[str]) -> list[str]:
+        pairs = zip(*self.pairs, strict=True)
+        return [columns[j] if j == k else f"{columns[j]}:{columns[k]}" for j, k in pairs]
+
+    def states_of(self, observations: "Observations") -> States:
+        states = observations.binary()
+        _check_variation(states, observations)
+        return states
+
+
+def _check_variation(states: States, observations: "Observations") -> None:
+    """Each unit and each pair has a parameter of its own, which an unseen value sends to infinity."""
+    constant = states.min(axis=0) == states.max(axis=0)
+    if constant.any():
+        raise InputError(
+            f"{observations.source}: {observations.column_name(int(constant.argmax()))} is constant, "
+            "so no finite estimate exists; leave it out"
+        )
+    has_level = (1.0 - states, states.astype(float))
+    for first, second in np.ndindex(2, 2):
+        unseen = np.argwhere(np.triu(has_level[first].T @ has_level[second] == 0, 1))
+        if len(unseen):
+            one, other = map(observations.column_name, unseen[0])
+            raise InputError(
+                f"{observations.source}: no row has {first} in {one} with {second} in {other}, "
+                "so no finite estimate exists; leave one out, or add data"
+            )

@@ -6,15 +6,20 @@ from typing import Annotated
 
 import numpy as np
 
-from cdrate.families.contract import Model
+from cdrate.families.abilities import LinearLaw
+from cdrate.families.contract import INDEPENDENT, ContinuousModel
+from cdrate.families.dataset import Dataset
+from cdrate.families.estimates import Estimate
 from cdrate.foundation.arrays import Floats, Ints, Rng, States
-from cdrate.inputs.settings import real
+from cdrate.inputs.values import real
 
 
-class GaussianMean(Model):
+class GaussianMean(ContinuousModel):
     """x ~ N(theta, Sigma), with unit variances and correlation rho: phi = Sigma^-1 x."""
 
     family = "gaussian"
+    always_stated = ("rho",)
+    independence = INDEPENDENT
     rho: Annotated[float, real(above=-1, below=1)] = 0.5
 
     @property
@@ -48,10 +53,20 @@ class GaussianMean(Model):
     def sample(self, theta: Floats, n: int, rng: Rng) -> States:
         return rng.multivariate_normal(theta, self.covariance, size=n, method="cholesky")
 
-    def contraction(self, sweep: bool) -> Floats:
-        """A, where one Gibbs transition takes E[x] - theta to A (E[x] - theta).
+    def gradient_in_x(self, theta: Floats, states: States) -> Floats:
+        return (theta - states) @ self.precision
 
-        So the drift is Sigma^-1 (I - A^m) (sample mean - theta), and its root is the sample mean for every m.
-        """
-        first, second = np.array([[0, self.rho], [0, 1]]), np.array([[1, 0], [self.rho, 0]])
-        return second @ first if sweep else (first + second) / 2
+    @cached_property
+    def linear(self) -> LinearLaw:
+        first = np.array([[0, self.rho], [0, 1]])
+        second = np.array([[1, 0], [self.rho, 0]])
+        return LinearLaw(self.precision, self.covariance, (first + second) / 2, second @ first)
+
+    def fisher(self, theta: Floats) -> Floats:
+        return self.precision
+
+    def maximum_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
+        return Estimate(np.average(dataset.states, axis=0, weights=dataset.counts))
+
+    def maximum_pseudo_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
+        return self.maximum_likelihood(dataset, start)

@@ -1,31 +1,55 @@
 """Per-datum transitions of pairwise binary models, with a block of data in the lanes of the vector unit."""
 
-import numpy as np
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from cdrate.families.pairwise import PairwiseModel
+import numpy as np
+from scipy import sparse
+
+from cdrate.families.abilities import Scan
+from cdrate.families.graph import Graph
 from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States
 from cdrate.foundation.compiling import inlined, vectorised
 from cdrate.foundation.float32 import LANES, f32, fast_exp, lane_generators, next_bits, next_uniform
-from cdrate.kernels.sites import SiteKernel
 
 
+@dataclass(frozen=True, eq=False)
+class Lanes:
+    """A pairwise model's compiled site updates."""
+
+    graph: Graph
+    fields: Callable[[Floats], tuple[Floats, Floats]]
+    moment_map: sparse.csr_array
+
+    def walker(self, scan: Scan, rng: Rng) -> "LaneWalker":
+        return LaneWalker(self, scan, lane_generators(rng))
+
+    def nanoseconds(self, scan: Scan, m: int, chains: int) -> float:
+        sites, width = self.graph.neighbours.shape
+        if scan.sweep:
+            datum = m * sites * (0.7 + 0.04 * width) + sites * (0.5 + 0.05 * width)
+        else:
+            datum = m * (7 + 0.1 * width) + 0.05 * sites
+        return 25_000 + 8 * sites * width + max(chains, LANES) * datum
+
+
+@dataclass(frozen=True, eq=False)
 class LaneWalker:
-    def __init__(self, model: PairwiseModel, kernel: SiteKernel, rng: Rng) -> None:
-        self.model, self.kernel, self.words = model, kernel, lane_generators(rng)
+    model: Lanes
+    scan: Scan
+    words: Array  # the lanes' generators
 
     def arrange(self, states: States) -> States:
-        """A copy in the memory order that `walk` needs."""
-        return np.array(states, dtype=np.uint8, order="F" if self.kernel.sweep else "C")
+        return np.array(states, dtype=np.uint8, order="F" if self.scan.sweep else "C")
 
     def walk(self, theta: Floats, states: States, m: int) -> Floats:
-        """Move every datum m times in place, and return the change in the sum of phi."""
         graph = self.model.graph
         bias, weights = (part.astype(f32) for part in self.model.fields(theta))
-        if self.kernel.sweep:
+        if self.scan.sweep:
             moments = _sweep(states.T, bias, weights, graph.neighbours, graph.edges, m, self.words)
         else:
             singles, slots = _scan(
-                states, bias, weights, graph.neighbours, graph.complete, self.kernel.metropolis, m, self.words
+                states, bias, weights, graph.neighbours, graph.complete, self.scan.metropolis, m, self.words
             )
             pairs = np.bincount(graph.edge_of.ravel(), slots.ravel(), minlength=len(graph.edges) + 1)
             moments = np.concatenate([singles, pairs[:-1]])

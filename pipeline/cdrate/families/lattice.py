@@ -1,19 +1,23 @@
 """The square lattice under the Ising and Potts models."""
 
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from cdrate.families.contract import DiscreteModel
-from cdrate.families.pairwise import Graph
-from cdrate.inputs.settings import Flag, SettingError, whole
+from cdrate.families.contract import INDEPENDENT
+from cdrate.families.discrete import DiscreteModel
+from cdrate.families.graph import Graph
+from cdrate.inputs.settings import SettingError
+from cdrate.inputs.values import Flag, whole
 
 
 class Lattice(DiscreteModel):
     """Sites in row order. A periodic side of one or two sites gains no edge: it has none to add."""
 
+    always_stated: ClassVar[tuple[str, ...]] = ("periodic",)
+    independence = INDEPENDENT
     rows: Annotated[int, whole(1, 256)]
     cols: Annotated[int, whole(1, 256)]
     periodic: Flag = False

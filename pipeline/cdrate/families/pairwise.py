@@ -1,41 +1,16 @@
 """Binary models whose statistics are linear in single sites and in pairs of sites."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from cdrate.families.contract import BinaryModel, Bounds
+from cdrate.families.discrete import BinaryModel, Bounds
+from cdrate.families.graph import Graph
+from cdrate.families.lanes import Lanes
 from cdrate.foundation.arrays import Floats, Ints, States
 from cdrate.foundation.compiling import vectorised
-
-
-@dataclass(frozen=True, eq=False)
-class Graph:
-    """Neighbour lists of one width. Padding points at the site itself, and at edge number len(edges)."""
-
-    edges: Ints
-    neighbours: Ints
-    edge_of: Ints
-    complete: bool
-
-    @classmethod
-    def of(cls, site_count: int, edges: Ints) -> "Graph":
-        """In a complete graph, slot k of every site is site k, so that a row can be read without lookups."""
-        complete = len(edges) == site_count * (site_count - 1) // 2
-        degree = site_count if complete else int(np.bincount(edges.ravel()).max())
-        width = -(-degree // 4) * 4  # the compiled sweep takes four neighbours at a time
-        neighbours = np.repeat(np.arange(site_count, dtype=np.uint32)[:, None], width, axis=1)
-        edge_of = np.full((site_count, width), len(edges))
-        filled = np.zeros(site_count, dtype=int)
-        for edge, pair in enumerate(edges.tolist()):
-            for site, other in (pair, pair[::-1]):
-                slot = other if complete else filled[site]
-                neighbours[site, slot], edge_of[site, slot] = other, edge
-                filled[site] += 1
-        return cls(edges.astype(np.uint32), neighbours, edge_of, complete)
 
 
 class PairwiseModel(BinaryModel):
@@ -47,6 +22,10 @@ class PairwiseModel(BinaryModel):
     @abstractmethod
     def moment_map(self) -> sparse.csr_array:
         """Takes the moments of the 0/1 levels (each site, then each edge's product) to phi, less a constant."""
+
+    @property
+    def compiled(self) -> Lanes:
+        return Lanes(self.graph, self.fields, self.moment_map)
 
     @cached_property
     def _transposed_map(self) -> sparse.csr_array:

@@ -6,13 +6,14 @@ import numpy as np
 
 from cdrate.families.lattice import Lattice
 from cdrate.foundation.arrays import Floats, Ints, States
-from cdrate.inputs.settings import whole
+from cdrate.inputs.values import whole
 
 
 class Potts(Lattice):
     """phi = (sites of colour 0, edges whose ends agree), with colours 0..q-1."""
 
     family = "potts"
+    always_stated = (*Lattice.always_stated, "q")
     q: Annotated[int, whole(2, 64)] = 3
 
     @property

@@ -1,42 +1,22 @@
-"""The maximum likelihood and maximum pseudo-likelihood estimates of one dataset."""
+"""The pseudo-likelihood of a discrete family, as one choice for each site of each datum."""
 
 import functools
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, cg
-from scipy.special import expit
 
-from cdrate.families.choices import Choices, maximise
-from cdrate.families.contract import DiscreteModel, Model, StateTable
+from cdrate.families.choices import Choices
 from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import NONEXISTENT, TOO_LARGE, UNDETERMINED, Estimate
-from cdrate.families.fvbm import Fvbm
-from cdrate.foundation.arrays import Floats, Ints, States
+from cdrate.families.table import StateTable
+from cdrate.foundation.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from cdrate.families.discrete import DiscreteModel
 
 MAX_DESIGN_ENTRIES = 2**25
 
 
-def maximum_likelihood(model: Model, dataset: Dataset, start: Floats) -> Estimate:
-    """`start` only speeds the search."""
-    if not isinstance(model, DiscreteModel):
-        return Estimate(dataset.states.mean(axis=0))
-    if not model.enumerable:
-        return TOO_LARGE
-    table = model.table
-    return maximise(Choices(table.phi[None], table.log_carrier[None], dataset.counts[None]), start)
-
-
-def maximum_pseudo_likelihood(model: Model, dataset: Dataset, start: Floats) -> Estimate:
-    if not isinstance(model, DiscreteModel):
-        return Estimate(dataset.states.mean(axis=0))
-    occupied = np.flatnonzero(dataset.counts)
-    if isinstance(model, Fvbm) and model.p > 12:
-        return _machine_pseudo_likelihood(model, dataset.states[occupied], dataset.counts[occupied], start)
-    choices = site_choices(model, dataset)
-    return TOO_LARGE if choices is None else maximise(choices, start)
-
-
-def site_choices(model: DiscreteModel, dataset: Dataset) -> Choices | None:
+def site_choices(model: "DiscreteModel", dataset: Dataset) -> Choices | None:
     """One group for each distinct conditional that the data meet; None if they do not fit in memory."""
     if model.enumerable and model.table.phi.size * model.site_count <= MAX_DESIGN_ENTRIES // 8:
         table = model.table
@@ -73,49 +53,3 @@ def _fibres(table: StateTable) -> tuple[Ints, Ints]:
         fibres.append(bases[:, None] + stride * np.where(levels < count, levels, 0))
         exists.append(np.broadcast_to(levels < count, fibres[-1].shape))
     return np.concatenate(fibres), np.concatenate(exists)
-
-
-def _machine_pseudo_likelihood(model: Fvbm, states: States, counts: Ints, start: Floats) -> Estimate:
-    """Newton-CG that never forms the design, whose size is n p d.
-
-    The linear programme is out of reach too, so only two proofs of separation are tried: an empty cell in
-    the table of two units, and a theta that predicts every unit of every datum.
-    """
-    x, weight = states.astype(float), (counts / counts.sum())[:, None]
-    off_diagonal = ~np.eye(model.p, dtype=bool)
-    if any(((a.T @ b) == 0)[off_diagonal].any() for a, b in ((x, x), (x, 1 - x), (1 - x, 1 - x))):
-        return NONEXISTENT
-    sign = 2 * x - 1
-
-    def log_odds(theta: Floats) -> Floats:
-        matrix = np.zeros((model.p, model.p))
-        matrix[model.pairs] = matrix.T[model.pairs] = theta
-        return x @ (matrix * off_diagonal) + matrix.diagonal()
-
-    def pull_back(residual: Floats) -> Floats:
-        products = x.T @ residual
-        return np.where(off_diagonal, products + products.T, residual.sum(axis=0))[model.pairs]
-
-    def loss(odds: Floats) -> float:
-        return float((weight * np.logaddexp(0, -sign * odds)).sum())
-
-    def newton_step(odds: Floats) -> Floats:
-        chance, shape = expit(odds), (model.dimension,) * 2
-        curvature = weight * chance * (1 - chance)
-        hessian = LinearOperator(shape, lambda v: pull_back(curvature * log_odds(v)), dtype=float)
-        return cg(hessian, pull_back(weight * (x - chance)), rtol=1e-4, maxiter=1000)[0]
-
-    theta = np.array(start, dtype=float)
-    for _ in range(25):
-        odds = log_odds(theta)
-        if (sign * odds > 0).all():
-            return NONEXISTENT
-        step = newton_step(odds)
-        change = log_odds(step)
-        if np.abs(change).max() < 1e-6:  # under separation the steps never shrink
-            return Estimate(theta + step)
-        scale, current = 1.0, loss(odds)
-        while scale > 1e-6 and not loss(odds + scale * change) <= current * (1 + 1e-13):
-            scale /= 2
-        theta += scale * step
-    return UNDETERMINED

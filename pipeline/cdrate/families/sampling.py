@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdrate.experiments.cd.run.per_datum import walker_for
-from cdrate.families.contract import BinaryModel, DiscreteModel, Model
+from cdrate.families.contract import ContinuousModel, Model
 from cdrate.families.dataset import Dataset
-from cdrate.families.gaussian import GaussianMean
-from cdrate.foundation.arrays import Floats, Rng, States
+from cdrate.families.discrete import BinaryModel, DiscreteModel
+from cdrate.families.walking import GIBBS_SWEEP, fastest_walker, gibbs_sweep
+from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
+from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
-from cdrate.kernels import KERNELS
 
 PILOT_COALESCENCE_SWEEPS = 64
 PILOT_CHAINS = 512
@@ -44,8 +44,11 @@ class Sampler:
 
     def draw(self, n: int, rng: Rng) -> Dataset:
         model, mixing_z = self.model, math.nan
-        if isinstance(model, GaussianMean):
-            return Dataset.of(model, model.sample(self.theta, n, rng))
+        if isinstance(model, ContinuousModel):
+            states = np.array(model.sample(self.theta, n, rng), dtype=float)
+            if states.shape != (n, model.site_count):
+                raise InputError(f"the family's sample has shape {states.shape}, not {(n, model.site_count)}")
+            return model.dataset(states)
         assert isinstance(model, DiscreteModel)
         if self.source == "exact":
             return Dataset(model.table.states, multinomial(n, model.table.probabilities(self.theta), rng))
@@ -92,14 +95,13 @@ def _long_chains(model: DiscreteModel, theta: Floats, n: int, sweeps: int, rng: 
     """Independent chains, half from the lowest state and half from the highest, and a z-score between halves."""
     states = np.zeros((n, model.site_count), dtype=np.uint8)
     states[1::2] = model.levels - 1
-    walker = walker_for(model, KERNELS["gibbs-sweep"], rng)
+    walker = fastest_walker(model, gibbs_sweep, GIBBS_SWEEP, rng)
     states = walker.arrange(states)
     walker.walk(theta, states, sweeps)
     states = np.ascontiguousarray(states)
     if n < 4:
         return states, math.nan
-    rows = max(1, 2**21 // model.dimension)
-    energy = np.concatenate([model.statistics(states[at : at + rows]) @ theta for at in range(0, n, rows)])
+    energy = np.concatenate([model.statistics(states[rows]) @ theta for rows in row_blocks(n, model.dimension)])
     summaries = np.column_stack([energy, states.mean(axis=1)])
     first, second = summaries[::2], summaries[1::2]
     error = np.sqrt(first.var(axis=0, ddof=1) / len(first) + second.var(axis=0, ddof=1) / len(second))

@@ -1,5 +1,6 @@
 """Names for the kinds of array that cross module boundaries."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,3 +13,11 @@ Mask: TypeAlias = NDArray[Any]
 # One row a datum, one column a site. Discrete sites hold the index of their value, as uint8.
 States: TypeAlias = NDArray[Any]
 Rng: TypeAlias = np.random.Generator
+
+BLOCK_ENTRIES = 2**21  # work on many data goes in blocks of about this many numbers
+
+
+def row_blocks(rows: int, width: int) -> Iterator[slice]:
+    """Cuts rows of this width into blocks that bound the memory."""
+    size = max(1, BLOCK_ENTRIES // width)
+    return (slice(first, first + size) for first in range(0, rows, size))

@@ -1,56 +1,26 @@
-"""Numba's options, in one place, with a disk cache that can never be stale or fatal."""
+"""Numba's options, in one place."""
 
-import contextlib
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
-from cdrate.foundation.folders import cache_folder
-from cdrate.foundation.provenance import source_digest
+from cdrate.foundation.compile_cache import CodeCache
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class ForgivingCache(FunctionCache):
-    """Recompiles when its files are truncated or its disk is full."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            return super().load_overload(sig, target_context)
-        except Exception:
-            with contextlib.suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(Exception):
-            super().save_overload(sig, data)
 
 
 def _compile(function: F, **options: Any) -> F:
     # nogil: a kernel that holds the GIL misses Dask's heartbeats and outlives a killed driver.
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    config: Any = numba.config
-    users_folder = config.CACHE_DIR
-    # Numba watches only a function's own file, so the folder's name covers the helpers that it calls.
-    version = source_digest(containing="cdrate.foundation.compiling")
-    config.CACHE_DIR = os.path.join(users_folder or cache_folder(), "compiled", version)
-    try:
-        dispatcher._cache = ForgivingCache(function)
-    except (RuntimeError, OSError):
-        pass  # nowhere to write: compile in every process
-    finally:
-        config.CACHE_DIR = users_folder
+    dispatcher._cache = CodeCache(function)  # noqa: SLF001
     return cast(F, dispatcher)
 
 
 def compiled(function: F) -> F:
     """For code that allocates no array. It needs no reference counts, so it compiles sooner."""
-    return _compile(function, _nrt=False)
+    return _compile(function, _nrt=False, fastmath=False)
 
 
 def helper(function: F) -> F:
@@ -58,7 +28,7 @@ def helper(function: F) -> F:
 
     One shared copy would keep the floating-point options of whichever caller happened to compile first.
     """
-    return cast(F, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function))
+    return register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function)
 
 
 def inlined(function: F) -> F:

@@ -13,13 +13,11 @@ NUMERICAL_LIBRARIES = ("numpy", "scipy", "numba", "llvmlite")
 
 
 @functools.cache
-def source_digest(containing: str = "") -> str:
-    """A hash of the package's source files, or of those that hold some text."""
+def source_digest() -> str:
+    """A hash of the package's source files, whatever their line ends."""
     total = hashlib.sha256()
     for path in sorted(PACKAGE.rglob("*.py"), key=Path.as_posix):
-        text = path.read_text(encoding="utf-8")
-        if containing in text:
-            total.update(text.encode())
+        total.update(path.read_text(encoding="utf-8").encode())
     return total.hexdigest()[:12]
 
 

@@ -26,3 +26,11 @@ def steps_text(log10_steps: float | None) -> str:
     if log10_steps is None or math.isinf(log10_steps):
         return "over 10^300"
     return f"{float(f'{10**log10_steps:.2g}'):,.0f}" if log10_steps < 7 else f"10^{log10_steps:,.0f}"
+
+
+def exponent_text(exponent: float) -> str:
+    """Thirds as fractions, which no decimal gives exactly."""
+    thirds = 3 * exponent
+    if thirds == round(thirds) and round(thirds) % 3:
+        return f"{round(thirds)}/3"
+    return f"{exponent:g}"

@@ -13,7 +13,8 @@ from cdrate.foundation.streams import stream
 from cdrate.inputs.binarising import BINARISATIONS, binarise
 from cdrate.inputs.downloads import PUBLIC, fetch
 from cdrate.inputs.files import pick, read_file
-from cdrate.inputs.settings import Flag, Listed, Section, Seed, SettingError, Text, one_of, under, whole
+from cdrate.inputs.settings import Section, SettingError, under
+from cdrate.inputs.values import Flag, Listed, Seed, Text, one_of, whole
 
 GENERATED = "bars-and-stripes"
 Names = Annotated[tuple[Text, ...], Listed]

@@ -1,17 +1,12 @@
 """Public data sets, fetched once from their official addresses."""
 
-import hashlib
-import http.client
-import os
-import urllib.request
 from pathlib import Path
 from typing import NamedTuple
 
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
-
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.folders import cache_folder
+
+TIMEOUT_SECONDS = 30
 
 
 class Download(NamedTuple):
@@ -40,33 +35,17 @@ PUBLIC = {
 
 
 def fetch(download: Download) -> Path:
+    """The file in the cache, downloaded if it is absent or fails its checksum."""
+    import pooch
+
     path = cache_folder() / "data" / download.address.rpartition("/")[2]
-    if path.exists():
-        if hashlib.sha256(path.read_bytes()).hexdigest() != download.sha256:
-            raise InputError(f"{path} fails its checksum; delete it, and it is downloaded again")
-        return path
-    scratch = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    downloader = pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_SECONDS)
     try:
-        content = _receive(download.address, path.name)
-        if hashlib.sha256(content).hexdigest() != download.sha256:
-            raise ValueError("what arrived fails its checksum")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        scratch.write_bytes(content)
-        return scratch.replace(path)
-    except (OSError, ValueError, http.client.HTTPException) as error:
+        pooch.retrieve(download.address, download.sha256, path.name, path.parent, downloader=downloader)
+    except (OSError, ValueError) as error:  # pooch reports a wrong checksum as a ValueError
+        cause = describe(error) if isinstance(error, OSError) else "what arrived fails its checksum"
+        unsound = f"{path} fails its checksum, and " if path.exists() else ""
         raise InputError(
-            f"cannot download {download.address} ({describe(error)}); fetch it elsewhere and put it at {path}"
+            f"{unsound}cannot download {download.address} ({cause}); fetch it elsewhere and put it at {path}"
         ) from None
-
-
-def _receive(address: str, name: str) -> bytes:
-    columns = TextColumn("{task.description}"), BarColumn(), DownloadColumn()
-    with (
-        urllib.request.urlopen(address, timeout=30) as response,
-        Progress(*columns, console=Console(stderr=True)) as bar,
-    ):
-        task, parts = bar.add_task(name, total=int(response.headers.get("Content-Length", 0)) or None), []
-        while part := response.read(2**16):
-            parts.append(part)
-            bar.advance(task, len(part))
-    return b"".join(parts)
+    return path

@@ -10,7 +10,8 @@ import numpy as np
 from cdrate.foundation.arrays import Array
 from cdrate.foundation.errors import InputError, describe
 from cdrate.inputs.observations import read_observations, unzipped
-from cdrate.inputs.settings import suggestion
+from cdrate.inputs.text import decode
+from cdrate.inputs.values import suggestion
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
@@ -55,7 +56,7 @@ def _plain_arrays(path: Path) -> dict[str, Array] | None:
             shape = np.frombuffer(content, ">u4", content[3], offset=4).tolist()
             return {"": np.frombuffer(content, IDX_TYPES[content[2]], offset=4 + 4 * content[3]).reshape(shape)}
         if name.endswith(".amat"):
-            return {"": np.loadtxt(io.StringIO(content.decode("utf-8-sig"), newline=None), dtype=np.float32, ndmin=2)}
+            return {"": np.loadtxt(io.StringIO(decode(content)), dtype=np.float32, ndmin=2)}
     except NotImplementedError:
         raise InputError(f"{path} is a MATLAB 7.3 file; save it with -v7, or as .npz") from None
     except Exception as error:  # each library has its own errors for a damaged file

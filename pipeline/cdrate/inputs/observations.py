@@ -18,8 +18,8 @@ import pandas as pd
 
 from cdrate.foundation.arrays import Array, Floats, Mask
 from cdrate.foundation.errors import InputError, describe
-from cdrate.inputs.settings import show, suggestion
-from cdrate.inputs.tomlfile import decode
+from cdrate.inputs.text import decode
+from cdrate.inputs.values import show, suggestion
 
 SEPARATORS = "\t;,| "
 WORDS = dict.fromkeys(("true", "yes"), 1.0) | dict.fromkeys(("false", "no"), 0.0)

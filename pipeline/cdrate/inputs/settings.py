@@ -1,23 +1,20 @@
-"""Validated settings: the base of every table in a study file, and the types of its values."""
+"""The one way to validate settings: a Section declares a table's keys, their types and their defaults."""
 
 import contextlib
 import difflib
-import math
-import numbers
-import reprlib
-import sys
+import functools
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
-import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from cdrate.foundation.errors import InputError
+from cdrate.inputs.values import as_table, choose, show_key, suggestion
 
-T = TypeVar("T")
-MAX_LIST = 1_000_000
-MAX_LABEL = 100
-JOINERS = dict.fromkeys((0xA0, 0x200C, 0x200D))  # invisible, but part of ordinary text
+MISSPELLING_SIMILARITY = 0.75
+S = TypeVar("S", bound="Section")
+# A user's table of keys and values, before it is validated.
+Tables = dict[str, Any]
 
 
 class SettingError(InputError):
@@ -50,132 +47,6 @@ def from_source(source: str) -> Iterator[None]:
         raise InputError(f"{source}: {error}") from None
 
 
-def show(value: object) -> str:
-    """A user's value, short and on one line."""
-    return str(value).lower() if isinstance(value, bool) else " ".join(reprlib.repr(value).split())
-
-
-def show_key(key: object) -> str:
-    return key if isinstance(key, str) and key.isprintable() and 0 < len(key) <= MAX_LABEL else show(key)
-
-
-def suggestion(given: object, options: Iterable[str]) -> str:
-    options = list(options)
-    near = difflib.get_close_matches(str(given).lower()[:MAX_LABEL], options, n=1)
-    return f"did you mean '{near[0]}'?" if near else f"use one of: {', '.join(options)}"
-
-
-def choose(given: object, options: Mapping[str, T]) -> T:
-    if not isinstance(given, str) or given not in options:
-        raise InputError(f"{show(given)} is not known; {suggestion(given, options)}")
-    return options[given]
-
-
-def as_real(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        hint = " without quotes" if isinstance(value, str) else ""
-        raise InputError(f"{show(value)} is not a number; write a number{hint}")
-    size: Any = abs(value)
-    if not (size <= sys.float_info.max if isinstance(value, int) else math.isfinite(size)):
-        raise InputError(f"{show(value)} is not finite; write a finite number")
-    return float(value) + 0.0  # -0.0 and 0.0 are one setting
-
-
-def as_whole(value: Any, low: int, high: int) -> int:
-    """An integer in a range. 1e3 counts as one."""
-    if not as_real(value).is_integer():
-        raise InputError(f"{show(value)} is not a whole number; write one such as {max(low, 1)}")
-    if value < low:
-        raise InputError(f"{show(value)} is too small; use {low} or more")
-    if value > high:
-        raise InputError(f"{show(value)} is past the limit; use {high:,} or less")
-    return int(value)
-
-
-def as_seed(value: Any) -> int:
-    return as_whole(value, 0, 2**63 - 1)
-
-
-def whole(low: int, high: int) -> BeforeValidator:
-    return BeforeValidator(lambda value: as_whole(value, low, high))
-
-
-def in_range(
-    value: object,
-    *,
-    above: float = -math.inf,
-    least: float = -math.inf,
-    below: float = math.inf,
-    most: float = math.inf,
-) -> float:
-    number = as_real(value)
-    for fails, need in (
-        (number <= above, f"above {above:g}"),
-        (number < least, f"of {least:g} or more"),
-        (number >= below, f"below {below:g}"),
-        (number > most, f"of {most:g} or less"),
-    ):
-        if fails:
-            raise InputError(f"{show(value)} is out of range; use a number {need}")
-    return number
-
-
-def real(**limits: float) -> BeforeValidator:
-    return BeforeValidator(lambda value: in_range(value, **limits))
-
-
-def word(value: object, options: Iterable[str]) -> str:
-    return choose(value, {option: option for option in options})
-
-
-def one_of(*options: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: word(value, options))
-
-
-def as_flag(value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{show(value)} is not a switch; write true or false, without quotes")
-    return bool(value)
-
-
-def as_text(value: object) -> str:
-    if not isinstance(value, str) or not value.strip() or not value.translate(JOINERS).isprintable():
-        raise InputError(f"{show(value)} is not usable text; write printable characters in quotes")
-    return value
-
-
-def as_label(value: object) -> str:
-    if len(text := as_text(value)) > MAX_LABEL:
-        raise InputError(f"the name is too long; use {MAX_LABEL} characters or fewer")
-    return text
-
-
-def as_list(value: Any) -> list[Any]:
-    """A non-empty list. A scalar stands for a list of one."""
-    if not (isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim)):
-        return [value]
-    if len(value) == 0:
-        raise InputError("the list is empty; give at least one value")
-    if len(value) > MAX_LIST:
-        raise InputError(f"the list is past the limit; give {MAX_LIST:,} values or fewer")
-    return list(value)
-
-
-def as_table(value: object) -> dict[str, Any]:
-    if not isinstance(value, Mapping):
-        raise InputError(f"{show(value)} is not a table; write keys and values, as in {{ key = value }}")
-    return dict(value)
-
-
-def distinct(values: list[T]) -> list[T]:
-    seen: set[T] = set()
-    for value in values:
-        if value in seen:
-            raise InputError(f"{show(value)} is a duplicate; list each value once")
-        seen.add(value)
-    return values
-
-
 def check_keys(table: Mapping[Any, Any], allowed: Iterable[str]) -> None:
     allowed = list(allowed)
     for key in table:
@@ -183,45 +54,94 @@ def check_keys(table: Mapping[Any, Any], allowed: Iterable[str]) -> None:
             raise SettingError(show_key(key), f"unknown key; {suggestion(key, allowed)}")
 
 
-def take(table: dict[str, Any], key: str, example: str) -> Any:
-    """Remove and return a required key."""
-    if key not in table:
-        for near in difflib.get_close_matches(key, [str(other) for other in table], n=1, cutoff=0.75):
-            raise SettingError(show_key(near), f"unknown key; did you mean '{key}'?")
-        raise SettingError(key, f"missing; add {example}")
-    return table.pop(key)
-
-
-Real = Annotated[float, real()]
-Positive = Annotated[float, real(above=0)]
-NonNegative = Annotated[float, real(least=0)]
-Flag = Annotated[bool, BeforeValidator(as_flag)]
-Text = Annotated[str, BeforeValidator(as_text)]
-Listed = BeforeValidator(as_list)
-Seed = Annotated[int, BeforeValidator(as_seed)]
+def take(table: Tables, key: str, example: str) -> Any:
+    """Remove and return a required key, from a table whose other keys depend on it."""
+    if key in table:
+        return table.pop(key)
+    near = difflib.get_close_matches(key, [str(other) for other in table], n=1, cutoff=MISSPELLING_SIMILARITY)
+    if near:
+        raise SettingError(show_key(near[0]), f"unknown key; did you mean '{key}'?")
+    raise SettingError(key, f"missing; add {example}")
 
 
 class Section(BaseModel):
-    """An immutable table of settings."""
+    """An immutable table of settings. A required field's first example is shown when it is missing."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True, defer_build=True)
+    # Keys that released stores spell out even at their defaults. Never add one: see `significant`.
+    always_stated: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def parse(cls, table: object) -> Self:
         """Build from a user's table, raising one SettingError for the first problem."""
         values = as_table(table)
         check_keys(values, cls.model_fields)
-        try:
+        with cls._first_problem():
             return cls.model_validate(values)
+
+    @classmethod
+    def of_arguments(cls, **arguments: object) -> Self:
+        """The same for the arguments of a public function."""
+        return cls.parse(arguments)
+
+    @classmethod
+    def parse_value(cls, key: str, value: object) -> Any:
+        """One value of one field."""
+        with cls._first_problem():
+            return _validator(cls, key).validate_python(value)
+
+    @classmethod
+    @contextlib.contextmanager
+    def _first_problem(cls) -> Iterator[None]:
+        try:
+            yield
         except ValidationError as errors:
             first = errors.errors()[0]
-            with under(".".join(part for part in first["loc"] if isinstance(part, str))):
-                if isinstance(cause := first.get("ctx", {}).get("error"), InputError):
-                    raise cause from None
-                missing = first["type"] == "missing"
-                raise InputError("missing; add this key" if missing else first["msg"].lower()) from None
+            key = ".".join(part for part in first["loc"] if isinstance(part, str))
+            if first["type"] == "missing":
+                examples = cls.model_fields[key].examples or ["this key"]
+                raise SettingError(key, f"missing; add {examples[0]}") from None
+            cause = first.get("ctx", {}).get("error")
+            with under(key):
+                raise cause if isinstance(cause, InputError) else InputError(first["msg"].lower()) from None
+
+    def significant(self) -> Tables:
+        """The settings as stores and random streams know them.
+
+        A key at its default is left out, so that a release which adds one changes no older study.
+        """
+        stated = self.model_dump(mode="json", include=set(self.always_stated))
+        values = self.model_dump(mode="json", exclude_defaults=True) | stated
+        return {key: values[key] for key in type(self).model_fields if key in values}
 
     def __getstate__(self) -> dict[Any, Any]:
         # Cached tables can be large, and are cheaper to rebuild than to send.
         fields = {name: getattr(self, name) for name in type(self).model_fields}
         return {**super().__getstate__(), "__dict__": fields}
+
+
+@functools.cache
+def _validator(section: type[Section], key: str) -> TypeAdapter[Any]:
+    return TypeAdapter(section.model_fields[key].rebuild_annotation())
+
+
+def parse_tagged(given: object, tag: str, classes: Mapping[str, type[S]], example: str) -> S:
+    """A table whose key `tag` names the Section that reads its other keys."""
+    entries = as_table(given)
+    name = take(entries, tag, example)
+    with under(tag):
+        chosen = choose(name, classes)
+    return chosen.parse(entries)
+
+
+def table_in(tables: Tables, name: str, required: bool = True) -> Tables:
+    if required and name not in tables:
+        raise SettingError(name, f"missing; add a [{name}] table")
+    with under(name):
+        return as_table(tables.get(name, {}))
+
+
+def section_in(tables: Tables, name: str, section: type[S], required: bool = True) -> S:
+    entries = table_in(tables, name, required)
+    with under(name):
+        return section.parse(entries)

@@ -1,26 +1,14 @@
-"""Reading a file as editors really save it."""
+"""Reading TOML as editors really save it."""
 
-import codecs
 import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from cdrate.foundation.errors import InputError
+from cdrate.inputs.text import decode
 
 MAX_FILE_BYTES = 4 * 2**20
-
-
-def decode(data: bytes) -> str:
-    """UTF-8 or UTF-16, with or without a BOM, or else Windows-1252; with any kind of line end."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

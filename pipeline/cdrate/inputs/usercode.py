@@ -20,6 +20,7 @@ import numpy as np
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.provenance import PACKAGE
+from cdrate.inputs.values import show
 
 _imports = threading.RLock()
 _helper_modules: set[str] = set()
@@ -27,6 +28,11 @@ _helper_modules: set[str] = set()
 
 def is_reference(value: object) -> bool:
     return isinstance(value, str) and (".py:" in value or value.endswith(".py"))
+
+
+def is_own_code(definition: object) -> bool:
+    """Whether a stored definition is the hash of a user's code."""
+    return isinstance(definition, dict) and "code" in definition
 
 
 def load_reference(reference: str, folder: Path) -> Any:
@@ -49,6 +55,14 @@ def load_reference(reference: str, folder: Path) -> Any:
     if not hasattr(module, name):
         raise InputError(f"{path} defines no {name!r}; name one of its top-level objects")
     return getattr(module, name)
+
+
+def load_function(given: object, folder: Path) -> Callable[..., Any]:
+    """From "file.py:name", or from the function itself."""
+    function = load_reference(given, folder) if isinstance(given, str) else given
+    if not callable(function):
+        raise InputError(f"{show(given)} is not a function; name one")
+    return function
 
 
 @contextlib.contextmanager

@@ -1,15 +1,7 @@
 """Markov transition kernels that leave the model's law invariant."""
 
-from cdrate.kernels.matrix import MatrixKernel
-from cdrate.kernels.sites import SiteKernel
+from cdrate.kernels.contract import Kernel
+from cdrate.kernels.gibbs import GibbsRandom, GibbsSweep
+from cdrate.kernels.metropolis import Metropolis
 
-AnyKernel = SiteKernel | MatrixKernel
-
-KERNELS = {
-    kernel.name: kernel
-    for kernel in (
-        SiteKernel("gibbs-random", metropolis=False, sweep=False),
-        SiteKernel("gibbs-sweep", metropolis=False, sweep=True),
-        SiteKernel("metropolis", metropolis=True, sweep=False),
-    )
-}
+KERNELS: dict[str, type[Kernel]] = {kernel.kind: kernel for kernel in (GibbsRandom, GibbsSweep, Metropolis)}

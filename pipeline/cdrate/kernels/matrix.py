@@ -1,27 +1,29 @@
 """A user's own transition kernel, given as a function that builds its matrix."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from cdrate.families.contract import DiscreteModel, Model, StateTable
-from cdrate.foundation.arrays import Floats
+from cdrate.families.contract import Model
+from cdrate.families.table import StateTable
+from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError, describe, warn
 from cdrate.foundation.streams import stream
+from cdrate.inputs.settings import Tables
 from cdrate.inputs.usercode import behaviour_digest, code_digest
+from cdrate.kernels.contract import Kernel
 
 MAX_MATRIX_STATES = 4096
 KernelFunction = Callable[[Floats, Floats, Floats], Any]
 
 
-@dataclass(frozen=True, eq=False)
-class MatrixKernel:
+class MatrixKernel(Kernel):
     """`function(theta, states, probabilities)` returns the transition matrix, dense or sparse."""
 
+    kind = "custom"
     name: str
     function: KernelFunction
     state_values: Floats
@@ -29,22 +31,36 @@ class MatrixKernel:
 
     @classmethod
     def checked(cls, name: str, function: KernelFunction, model: Model) -> "MatrixKernel":
-        if not (isinstance(model, DiscreteModel) and model.enumerable) or len(model.table) > MAX_MATRIX_STATES:
+        if model.finite is None or not model.enumerable or len(model.table) > MAX_MATRIX_STATES:
             raise InputError(
                 f"a kernel of your own needs a discrete model of at most {MAX_MATRIX_STATES:,} states; "
                 "use a built-in kernel or a smaller model"
             )
         table = model.table
-        kernel = cls(name, function, model.values(table.states))
+        kernel = cls(name=name, function=function, state_values=model.finite.values(table.states))
         thetas = stream("probe parameters").normal(size=(3, model.dimension)) / model.statistic_bound
         matrices = [kernel.checked_matrix(table, theta) for theta in thetas]
         possible = np.isfinite(table.log_carrier)
-        if connected_components(matrices[0][np.ix_(possible, possible)] > 0, connection="strong")[0] > 1:
+        classes, _ = connected_components(matrices[0][np.ix_(possible, possible)] > 0, connection="strong")
+        if classes > 1:
             warn(f"kernel {name!r} cannot reach every state, so CD may not identify theta")
-        return cls(name, function, kernel.state_values, behaviour_digest(*matrices) + code_digest(function))
+        return kernel.model_copy(update={"code": behaviour_digest(*matrices) + code_digest(function)})
 
-    def identity(self) -> dict[str, str]:
+    def identity(self) -> Tables:
         return {"code": self.code}
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    def transition(self, model: Model, theta: Floats, states: States, rng: Rng) -> None:
+        table = model.table
+        cumulative = np.cumsum(np.maximum(self.matrix(table, theta), 0), axis=1)
+        starts = table.index(states)
+        for start in np.unique(starts):
+            here = starts == start
+            draws = rng.random(here.sum()) * cumulative[start, -1]
+            states[here] = table.states[np.searchsorted(cumulative[start], draws, "right")]
 
     def matrix(self, table: StateTable, theta: Floats) -> Floats:
         result = self.function(theta.copy(), self.state_values.copy(), table.probabilities(theta))
@@ -65,7 +81,8 @@ class MatrixKernel:
         if not (matrix >= -1e-12).all() or not np.allclose(matrix.sum(axis=1), 1, rtol=0, atol=1e-9):
             raise InputError(f"the kernel's rows are not probabilities {where}; make each finite, summing to 1")
         law = table.probabilities(theta)
-        if (change := np.abs(law @ matrix - law).sum()) > 1e-8:
+        change = np.abs(law @ matrix - law).sum()
+        if change > 1e-8:
             raise InputError(
                 f"the kernel does not leave the model's law invariant {where} (it moves {change / 2:.2g} of "
                 "the mass), so CD would estimate something else; check its acceptance rule"

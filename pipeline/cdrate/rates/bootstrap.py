@@ -91,3 +91,6 @@ def interval(replicates: Floats, level: float = 0.95) -> tuple[float, float]:
 def standard_error(replicates: Floats) -> float:
     finite = replicates[np.isfinite(replicates)]
     return float(finite.std(ddof=1)) if len(finite) >= 0.99 * len(replicates) else math.nan
+
+
+MEDIAN = Statistic.parse("median")

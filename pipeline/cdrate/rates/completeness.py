@@ -1,50 +1,44 @@
 """How much of a store is there."""
 
-import numpy as np
+from typing import NamedTuple
+
 import xarray as xr
 
 from cdrate.foundation.arrays import Array, Mask
-from cdrate.foundation.errors import warn
 from cdrate.foundation.wording import counted
-from cdrate.store.layout import DIVERGED, FAILED, NOT_REQUESTED, OK
-
-MIXING_LIMIT = 4.0
+from cdrate.store.layout import DIVERGED, DONE, FAILED, NOT_REQUESTED, OK, STATUS
 
 
-def cell_counts(dataset: xr.Dataset) -> dict[str, int]:
-    return count_cells(dataset["status"].values, dataset["done"].values)
+class CellCounts(NamedTuple):
+    total: int  # those that a study asked for
+    done: int
+    pending: int
+    ok: int
+    diverged: int
+    failed: int
+    not_requested: int
 
 
-def count_cells(status: Array, done: Mask) -> dict[str, int]:
-    total, finished = int((done | (status != NOT_REQUESTED)).sum()), int(done.sum())
-    outcomes = {"ok": OK, "diverged": DIVERGED, "failed": FAILED}
-    return {
-        "total": total,
-        "done": finished,
-        "pending": total - finished,
-        **{name: int((done & (status == code)).sum()) for name, code in outcomes.items()},
-        "not_requested": status.size - total,
-    }
+def cell_counts(dataset: xr.Dataset) -> CellCounts:
+    return count_cells(dataset[STATUS.name].values, dataset[DONE.name].values)
+
+
+def count_cells(status: Array, done: Mask) -> CellCounts:
+    total = int((done | (status != NOT_REQUESTED)).sum())
+    finished = int(done.sum())
+    ok, diverged, failed = (int((done & (status == code)).sum()) for code in (OK, DIVERGED, FAILED))
+    return CellCounts(total, finished, total - finished, ok, diverged, failed, status.size - total)
 
 
 def shortfalls(dataset: xr.Dataset) -> list[str]:
-    if "done" not in dataset or "status" not in dataset:
+    if DONE.name not in dataset or STATUS.name not in dataset:
         return []
-    counts, found = cell_counts(dataset), []
-    if counts["pending"]:
-        found.append(f"the data is partial: {counts['done']:,} of {counts['total']:,} cells are done")
-    if counts["failed"]:
+    counts = cell_counts(dataset)
+    found = []
+    if counts.pending:
+        found.append(f"the data is partial: {counts.done:,} of {counts.total:,} cells are done")
+    if counts.failed:
         found.append(
-            f"{counted(counts['failed'], 'cell')} failed: `cdrate status` says why, and --retry-failed reruns them"
+            f"{counted(counts.failed, 'cell')} failed: `cdrate status` says why, and --retry-failed reruns them"
         )
-    if (
-        "mixing_z" in dataset
-        and (unmixed := int(np.sum(dataset["mixing_z"].values > MIXING_LIMIT))) > 0.01 * counts["done"]
-    ):
-        found.append(f"{counted(unmixed, 'dataset')} failed the mixing check, so they may not follow the model")
     return found
-
-
-def warn_if_incomplete(dataset: xr.Dataset) -> None:
-    for text in shortfalls(dataset):
-        warn(text)

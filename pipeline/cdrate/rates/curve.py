@@ -4,6 +4,7 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc
@@ -16,6 +17,23 @@ LACK_OF_FIT_LEVEL = 0.01
 MILD_CURVATURE = 0.1  # local slopes that differ by less are one slope, however many seeds tell them apart
 ROUNDING = 1e-9
 FLOOR_EXPONENTS = np.arange(0.02, 2.001, 0.005)
+
+
+class Interval(NamedTuple):
+    """An estimate with its confidence interval, whose ends are NaN where there is none."""
+
+    value: float
+    low: float
+    high: float
+
+    def columns(self, name: str) -> dict[str, float]:
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
+    def text(self, digits: int = 3) -> str:
+        if math.isnan(self.value):
+            return ""
+        span = "" if math.isnan(self.low) else f" [{self.low:.{digits}f}, {self.high:.{digits}f}]"
+        return f"{self.value:.{digits}f}{span}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +77,11 @@ class Curve:
             slopes = self.logs[:, points] @ centred / (centred @ centred)
             return slopes, self.logs[:, points].mean(axis=1) - slopes * log_x.mean()
 
-    def summary(self, estimates: Floats, level: float = 0.95) -> tuple[float, float, float]:
-        """The estimate and its interval."""
-        known = self.has_intervals and not np.isnan(estimates[0])
-        return float(estimates[0]), *(interval(estimates[1:], level) if known else (math.nan, math.nan))
+    def summary(self, estimates: Floats, level: float = 0.95) -> Interval:
+        """From the estimate followed by its replicates."""
+        if not self.has_intervals or np.isnan(estimates[0]):
+            return Interval(float(estimates[0]), math.nan, math.nan)
+        return Interval(float(estimates[0]), *interval(estimates[1:], level))
 
     @cached_property
     def lack_of_fit(self) -> float:
@@ -82,7 +101,7 @@ class Curve:
         wald = residuals[0] @ np.linalg.solve(covariance, residuals[0])
         return float(fdtrc(degrees, seeds - degrees, wald * (seeds - degrees) / (degrees * (seeds - 1))))
 
-    def local_slopes(self) -> list[tuple[float, float, float]]:
+    def local_slopes(self) -> list[Interval]:
         """Between neighbours, and over each third and half of the range, where neighbours are too noisy."""
         points = self.usable
         windows = {(at, at + 1) for at in range(len(points) - 1)} if len(points) <= 12 else set()

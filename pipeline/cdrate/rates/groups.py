@@ -1,6 +1,5 @@
 """A Dataset cut into groups: one (n, seed) table for each combination of the other dimensions."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,9 @@ import xarray as xr
 
 from cdrate.foundation.arrays import Array, Floats, Mask
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings import suggestion
+from cdrate.inputs.values import suggestion
+from cdrate.store.attributes import Description, Json
+from cdrate.store.corrections import FAULT
 from cdrate.store.layout import FAILED, NOT_REQUESTED
 
 WHOLE_READ_BYTES = 2**26
@@ -29,14 +30,8 @@ class Source:
         return self._loaded[name]
 
     @cached_property
-    def theory(self) -> dict[str, Any]:
-        return json.loads(self.dataset.attrs.get("theory", "{}"))
-
-    @cached_property
-    def settings(self) -> dict[str, Any]:
-        """The settings that have no dimension."""
-        axes = json.loads(self.dataset.attrs.get("layout", "{}")).get("axes", [])
-        return {axis["name"]: axis["labels"][0] for axis in axes if not axis["shown"]}
+    def about(self) -> Description:
+        return Description.of(self.dataset.attrs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,18 +74,24 @@ class Group:
     def pending(self) -> Mask:
         return ~self.done & ~self.with_status(NOT_REQUESTED)
 
+    @cached_property
+    def flagged(self) -> Mask:
+        """Cells that a fault touched before it was corrected."""
+        return self.done & (self.raw(FAULT) > 0) if self.has(FAULT) else np.zeros(self._shape, dtype=bool)
+
     def values(self, name: str, seeds: slice = slice(None)) -> Floats:
-        """NaN wherever the cell has no committed result."""
+        """NaN wherever the cell has no committed, sound result."""
         values = self.raw(name, seeds).astype(float)
-        values[(~self.done | self.failed)[:, seeds]] = np.nan
+        values[(~self.done | self.failed | self.flagged)[:, seeds]] = np.nan
         return values
 
     def setting(self, name: str) -> Any:
-        return self.labels.get(name, self.source.settings.get(name))
+        return self.labels.get(name, self.source.about.setting(name))
 
     @cached_property
-    def theory(self) -> dict[str, Any]:
-        for record in reversed(self.source.theory.get("groups", [])):
+    def theory(self) -> Json:
+        """The stored theory's record for this group: the one under "groups" whose "key" has its labels."""
+        for record in reversed(self.source.about.theory.get("groups", [])):
             if all(record["key"].get(name, label) == label for name, label in self.labels.items()):
                 return record
         return {}
@@ -101,7 +102,7 @@ class Group:
         return {meaning: int(count) for meaning, count in zip(meanings, counts, strict=False) if count}
 
 
-def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str = "n") -> list[Group]:
+def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str) -> list[Group]:
     """Groups that no study asked for are left out."""
     dataset = as_dataset(data)
     if of not in dataset.data_vars:

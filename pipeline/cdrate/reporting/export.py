@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings import suggestion
+from cdrate.inputs.values import suggestion
 from cdrate.reporting.files import replacing
 from cdrate.reporting.tables import spreadsheet_safe
 from cdrate.store.layout import NOT_REQUESTED
@@ -17,7 +17,8 @@ ENDINGS = {"csv": ".csv", "parquet": ".parquet", "netcdf": ".nc"}
 PIECE_ROWS = 2**18
 
 
-def export(dataset: xr.Dataset, path: Path, kind: str, variables: list[str]) -> None:
+def export(dataset: xr.Dataset, path: Path, kind: str, variables: list[str], series: str | None) -> None:
+    """`series` is a dimension within a cell that gets a row for each of its values, even unasked."""
     for name in variables:
         if name not in dataset.data_vars:
             raise InputError(f"there is no variable {name!r}; {suggestion(name, map(str, dataset.data_vars))}")
@@ -29,10 +30,10 @@ def export(dataset: xr.Dataset, path: Path, kind: str, variables: list[str]) -> 
         elif kind == "csv":
             # With a BOM, spreadsheets read labels as UTF-8; pandas and R drop it.
             with scratch.open("w", encoding="utf-8" if _is_ascii(dataset) else "utf-8-sig", newline="") as file:
-                for at, piece in enumerate(tidy_pieces(dataset, variables)):
+                for at, piece in enumerate(tidy_pieces(dataset, variables, series)):
                     spreadsheet_safe(piece).to_csv(file, index=False, header=at == 0, lineterminator="\n")
         else:
-            _write_parquet(tidy_pieces(dataset, variables), scratch)
+            _write_parquet(tidy_pieces(dataset, variables, series), scratch)
 
 
 def _is_ascii(dataset: xr.Dataset) -> bool:
@@ -50,13 +51,13 @@ def _write_parquet(pieces: Iterator[pd.DataFrame], path: Path) -> None:
             writer.write_table(pa.Table.from_pandas(piece, first.schema, preserve_index=False))
 
 
-def tidy_pieces(dataset: xr.Dataset, variables: list[str]) -> Iterator[pd.DataFrame]:
+def tidy_pieces(dataset: xr.Dataset, variables: list[str], series: str | None) -> Iterator[pd.DataFrame]:
     """One row for each requested cell, and for each step or parameter that the chosen variables have.
 
-    By default: every variable with one value a cell, or a cell and epoch or M.
+    By default: every variable with one value a cell, or a cell and a value of the series.
     """
     cell = [str(dim) for dim in dataset["status"].dims]
-    names = variables or [str(name) for name, v in dataset.items() if set(cell) <= set(v.dims) <= {*cell, "epoch", "M"}]
+    names = variables or [str(name) for name, v in dataset.items() if set(cell) <= set(v.dims) <= {*cell, series}]
     inner = list(dict.fromkeys(str(dim) for name in names for dim in dataset[name].dims if dim not in cell))
     if len(inner) > 1:
         raise InputError(f"these variables run over {' and '.join(inner)}; export them to separate files")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jinja2
 
-from cdrate.rates.completeness import cell_counts, shortfalls
+from cdrate.rates.completeness import cell_counts
 from cdrate.reporting.style import Panel, draw, house_style, save
 from cdrate.reporting.tables import FORMATS
 from cdrate.reporting.view import View
@@ -30,8 +30,9 @@ def _image(panel: Panel) -> dict[str, str]:
     return {"source": _data_address(buffer.getvalue(), "image/svg+xml"), "title": title}
 
 
-def render(view: View) -> str:
-    dataset, findings = view.dataset, view.findings()
+def render(view: View, cautions: list[str]) -> str:
+    about = view.about
+    findings = view.findings()
     with house_style():
         sheets = [(sheet, [_image(panel) for panel in sheet.panels[:MOST_PANELS]]) for sheet in view.sheets()]
     pages = jinja2.Environment(
@@ -41,19 +42,18 @@ def render(view: View) -> str:
     )
     pages.filters["download"] = _data_address
     return pages.get_template("report.html").render(
-        name=dataset.attrs["name"],
-        cautions=shortfalls(dataset),
+        name=about.name,
+        cautions=cautions,
         findings=findings,
         tally=Counter(finding.verdict for finding in findings if finding.verdict),
-        warnings=json.loads(dataset.attrs["theory"]).get("warnings", []),
-        counts=cell_counts(dataset),
+        warnings=about.theory.get("warnings", []),
+        counts=cell_counts(view.dataset),
         sheets=sheets,
         tables=view.tables(),
         formats=FORMATS,
         open_tables=OPEN_TABLES,
         most_rows=MOST_ROWS,
         methods=view.methods(),
-        versions=json.loads(dataset.attrs["versions"]),
-        attributes=dataset.attrs,
-        study=json.dumps(view.study, ensure_ascii=False),
+        about=about,
+        study=json.dumps(about.study, ensure_ascii=False),
     )

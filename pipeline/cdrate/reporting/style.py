@@ -33,6 +33,7 @@ SETTINGS: Any = {
 }
 UNDATED: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 Panel = Callable[[Axes], object]
+LegendEntry = tuple[Any, str]  # an artist and its label
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def series_style(index: int) -> dict[str, Any]:
     }
 
 
-def legend_below(ax: Axes, entries: list[tuple[Any, str]], columns: int = 1) -> None:
+def legend_below(ax: Axes, entries: list[LegendEntry], columns: int = 1) -> None:
     """Under the axis label, where it can cover no data."""
     if entries:
         below = mpl.transforms.ScaledTranslation(0, -0.52, ax.figure.dpi_scale_trans)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cdrate.rates.curve import Interval
+
 FORMATS = {"csv": "csv", "markdown": "md", "latex": "tex"}
 LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -94,11 +96,8 @@ def cell_text(value: Any) -> str:
 
 
 def with_interval(frame: pd.DataFrame, name: str, digits: int = 3) -> list[str]:
-    def text(value: float, low: float, high: float) -> str:
-        span = "" if math.isnan(low) else f" [{low:.{digits}f}, {high:.{digits}f}]"
-        return "" if math.isnan(value) else f"{value:.{digits}f}{span}"
-
-    return list(map(text, frame[name], frame[f"{name}_low"], frame[f"{name}_high"]))
+    rows = zip(frame[name], frame[f"{name}_low"], frame[f"{name}_high"], strict=True)
+    return [Interval(*row).text(digits) for row in rows]
 
 
 def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:

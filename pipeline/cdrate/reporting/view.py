@@ -1,25 +1,19 @@
 """What there is to say about a store. Each kind of experiment has its own view."""
 
-import importlib
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import xarray as xr
 
-from cdrate.foundation.errors import InputError
 from cdrate.rates.completeness import cell_counts
 from cdrate.reporting.tables import Table
+from cdrate.store.attributes import Description
 
 if TYPE_CHECKING:
     from cdrate.reporting.style import Sheet
 
-VIEWS = {
-    "cd": "cdrate.experiments.cd.results.view.CdView",
-    "training": "cdrate.experiments.boltzmann.training.view.TrainingView",
-    "spd-rate": "cdrate.experiments.boltzmann.spd_rate.view.SpdView",
-}
+TableMakers = dict[str, Callable[[], Table]]
 
 
 class Finding(NamedTuple):
@@ -29,21 +23,20 @@ class Finding(NamedTuple):
 
 
 class View(ABC):
-    default_statistic = "median"
-
-    def __init__(self, dataset: xr.Dataset, of: list[str] | None = None, statistic: str | float | None = None) -> None:
-        self.dataset, self.of, self.statistic = dataset, of, statistic or self.default_statistic
-        self.study: dict[str, Any] = json.loads(dataset.attrs["study"])
+    def __init__(self, dataset: xr.Dataset) -> None:
+        self.dataset = dataset
+        self.about = Description.of(dataset.attrs)
 
     @abstractmethod
     def findings(self) -> list[Finding]: ...
 
     @abstractmethod
-    def table_makers(self) -> dict[str, Callable[[], Table]]:
+    def table_makers(self) -> TableMakers:
         """By name, the main one first. Each is computed only when asked for."""
 
     @abstractmethod
-    def sheets(self) -> "list[Sheet]": ...
+    def sheets(self) -> "list[Sheet]":
+        """The figures. Import Matplotlib here, so that tables need not wait for it."""
 
     @abstractmethod
     def methods(self) -> str:
@@ -51,15 +44,8 @@ class View(ABC):
 
     @property
     def partial(self) -> bool:
-        return cell_counts(self.dataset)["pending"] > 0
+        return cell_counts(self.dataset).pending > 0
 
     def tables(self) -> list[Table]:
-        return [table for make in self.table_makers().values() if len((table := make()).frame)]
-
-
-def view_of(dataset: xr.Dataset, of: list[str] | None = None, statistic: str | float | None = None) -> View:
-    if dataset.attrs.get("experiment") not in VIEWS:
-        raise InputError("this Dataset does not come from a cdrate store; get one from cdrate.open(store)")
-    module, _, name = VIEWS[dataset.attrs["experiment"]].rpartition(".")
-    view: View = getattr(importlib.import_module(module), name)(dataset, of, statistic)
-    return view
+        made = [make() for make in self.table_makers().values()]
+        return [table for table in made if len(table.frame)]

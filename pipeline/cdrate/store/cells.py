@@ -12,15 +12,19 @@ from zarr.storage import StorePath
 
 from cdrate.foundation.arrays import Array, Ints, Mask
 from cdrate.store.adapter import FolderStore, checksum_holds
-from cdrate.store.format import ROOT, Block, Header
+from cdrate.store.attributes import ROOT, Header
+from cdrate.store.format import Block, ChunkGrid
 from cdrate.store.layout import DONE, NOT_REQUESTED, PENDING, STATUS, Layout, Variable
 from cdrate.store.location import Folder
 
 
 class CellStore:
     def __init__(self, folder: Folder, root: bytes) -> None:
-        self.folder, self.root, self.header = folder, root, Header.from_root(root, folder)
+        self.folder = folder
+        self.root = root
+        self.header = Header.from_root(root, folder)
         self.layout = self.header.layout
+        self.grid = ChunkGrid(self.layout, self.header.chunks)
         members, store = json.loads(root)["consolidated_metadata"]["metadata"], FolderStore(folder)
         # Chunks of fill values are written too, so that a missing chunk always means something.
         config: Any = {"write_empty_chunks": True}
@@ -30,30 +34,30 @@ class CellStore:
         }
 
     def read(self, variable: Variable, block: Block) -> Array:
-        region = self.header.region(block)
-        values = np.asarray(self.arrays[variable.name][self.header.shown(region)], dtype=variable.memory_dtype)
-        return values.reshape(tuple(span.stop - span.start for span in region) + self.layout.inner_shape(variable))
+        region = self.grid.region(block)
+        values = np.asarray(self.arrays[variable.name][self.grid.shown(region)], dtype=variable.memory_dtype)
+        return values.reshape(self.grid.shape(block) + self.layout.inner_shape(variable))
 
     def write(self, variable: Variable, block: Block, values: Array) -> None:
         cells = len(self.layout.axes)
-        shape = self.header.shown(values.shape[:cells]) + values.shape[cells:]
-        self.arrays[variable.name][self.header.shown(self.header.region(block))] = values.reshape(shape)
+        shape = self.grid.shown(values.shape[:cells]) + values.shape[cells:]
+        self.arrays[variable.name][self.grid.shown(self.grid.region(block))] = values.reshape(shape)
 
-    def gather(self, variable: Variable, positions: list[Ints]) -> Array:
-        """The values at every combination of these positions, one list for each axis."""
-        values = self.arrays[variable.name].oindex[self.header.shown(tuple(positions))]
-        shape = tuple(map(len, positions)) + self.layout.inner_shape(variable)
+    def gather(self, variable: Variable, positions: dict[str, Ints]) -> Array:
+        """The values at every combination of these positions, by axis. An axis that the store lacks has one."""
+        values = self.arrays[variable.name].oindex[tuple(positions[dim] for dim in self.layout.dims)]
+        shape = tuple(map(len, positions.values())) + self.layout.inner_shape(variable)
         return np.asarray(values, dtype=variable.memory_dtype).reshape(shape)
 
     def is_sound(self, variable: Variable, block: Block) -> bool:
-        return checksum_holds(self.folder.read(self.header.chunk_key(variable, block)) or b"")
+        return checksum_holds(self.folder.read(self.grid.chunk_key(variable, block)) or b"")
 
     def whole(self, variable: Variable, skip: Iterable[Block] = ()) -> Array:
         """A one-value-a-cell variable, with its fill value in the blocks to skip."""
         values, skip = self.layout.blank(variable, self.layout.shape), set(skip)
-        for block in self.header.blocks():
+        for block in self.grid.blocks():
             if block not in skip:
-                values[self.header.region(block)] = self.read(variable, block)
+                values[self.grid.region(block)] = self.read(variable, block)
         return values
 
     def write_flags(self, block: Block, status: Array, done: Mask) -> None:

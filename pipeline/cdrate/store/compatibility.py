@@ -1,87 +1,154 @@
-"""Whether a study may add to a store, and the layout that then holds both."""
+"""Whether a study may add to a store, and the layout that then holds both.
+
+The store may come from an older release. A setting that it lacks had its default there, and a variable that it
+lacks is missing for its cells.
+"""
 
 import json
-import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from cdrate.foundation.arrays import Ints
 from cdrate.foundation.errors import InputError
-from cdrate.store.layout import MAX_CELLS, Axis, Layout
+from cdrate.store.attributes import Json
+from cdrate.store.layout import MAX_CELLS, Axis, Layout, NoDefault, Variable
 
 ABSENT = object()
+MOST_CHANGES = 5
+LONGEST_VALUE = 80
+SHORT_LIST = 8  # longer ones are compared entry by entry
+
+
+class Change(NamedTuple):
+    text: str
+    renamable: bool = False  # it is the definition of a label, which a new name would keep apart
 
 
 def merge(stored: Layout, wanted: Layout, where: str) -> Layout:
     """Raises an InputError that shows the difference if any stored cell would change its meaning."""
-    if changes := differences(stored, wanted):
-        named = all(change.startswith(("schedule ", "method ", "truth ", "kernel ")) for change in changes)
-        more = f"; and {len(changes) - 5} more" if len(changes) > 5 else ""
-        raise InputError(
-            f"{where} holds results of other settings: {'; '.join(changes[:5])}{more}. "
-            + ("Give the changed one a new name, " if named else "Restore the old values, ")
-            + "choose another store with --store, or discard these results with --overwrite"
-        )
-    merged = replace(
-        stored,
-        axes=tuple(_renamed(stored.axis(new.name), new).union(new) for new in wanted.axes),
-        inner=tuple(stored.axis(new.name).union(new) for new in wanted.inner),
-    )
-    if math.prod(merged.shape) > MAX_CELLS:
+    changes = differences(stored, wanted)
+    if changes:
+        raise InputError(_refusal(changes, where))
+    axes = tuple(replace(_aligned(stored, new).union(new), default=new.default) for new in wanted.axes)
+    inner = [axis.union(wanted.axis(axis.name)) if wanted.has_axis(axis.name) else axis for axis in stored.inner]
+    inner += [axis for axis in wanted.inner if not stored.has_axis(axis.name)]
+    merged = replace(stored, axes=axes, inner=tuple(inner), spelled_out=wanted.spelled_out | stored.spelled_out)
+    for variable in wanted.variables:
+        merged = with_variable(merged, variable if stored.has_variable(variable.name) else _missable(variable))
+    if merged.size > MAX_CELLS:
         raise InputError(f"{where} would grow past {MAX_CELLS:,} cells; choose another store with --store")
     return merged
 
 
-def differences(stored: Layout, wanted: Layout) -> list[str]:
-    if stored.experiment != wanted.experiment:
-        return list(_compare("experiment", stored.experiment, wanted.experiment))
-    changes = list(_compare("the version of the numerics", stored.numerics, wanted.numerics))
+def with_variable(layout: Layout, new: Variable) -> Layout:
+    """The layout with one more variable, or with the further flags of one that it has."""
+    if not layout.has_variable(new.name):
+        return replace(layout, variables=(new, *layout.variables))  # in front: progress stays last
+    old = layout.variable(new.name)
+    extended = replace(old, flags=max(old.flags, new.flags, key=len))
+    return replace(layout, variables=tuple(extended if each is old else each for each in layout.variables))
+
+
+def _missable(variable: Variable) -> Variable:
+    """Old cells must read as missing, and a whole number has no such value."""
+    return replace(variable, dtype="float64") if variable.memory_dtype.kind in "biu" else variable
+
+
+def differences(stored: Layout, wanted: Layout) -> list[Change]:
+    for what, old, new in (
+        ("experiment", stored.experiment, wanted.experiment),
+        ("the version of the numerics", stored.numerics, wanted.numerics),
+    ):
+        if old != new:
+            return list(_compare(what, old, new))
+    fixed = [_with_defaults(layout.fixed, wanted.fixed_defaults) for layout in (stored, wanted)]
+    changes = list(_compare("", *fixed))
+    shared = [axis.name for axis in wanted.axes if stored.has_axis(axis.name)]
+    changes += _compare("the list of settings", [axis.name for axis in stored.axes], shared)
+    for axis in wanted.axes:
+        changes += _axis_changes(stored, axis)
     if changes:
         return changes
-    changes += _compare("", stored.fixed, wanted.fixed)
-    for new in wanted.axes:
-        old = stored.axis(new.name)
-        both_fixed = not (old.shown or new.shown)
-        if both_fixed or None in (old.labels[0], new.labels[0]):
-            key = "model.theta" if new.name == "truth" else new.name
-            changes += _compare(key, _meaning(old), _meaning(new))
-        else:
-            for label in old.definitions.keys() & new.definitions.keys():
-                changes += _compare(f"{new.name} {label}", old.definitions[label], new.definitions[label])
-    for new in wanted.inner:
-        if not new.numeric and not changes:
-            changes += _compare(f"the labels of {new.name}", stored.axis(new.name).labels, new.labels)
+    for axis in wanted.inner:
+        if stored.has_axis(axis.name) and not axis.numeric:
+            changes += _compare(f"the labels of {axis.name}", stored.axis(axis.name).labels, axis.labels)
+    for variable in wanted.variables:
+        if stored.has_variable(variable.name):
+            old_dims = stored.variable(variable.name).dims
+            changes += _compare(f"the dimensions of {variable.name}", old_dims, variable.dims)
     return changes
 
 
-def _renamed(old: Axis, new: Axis) -> Axis:
-    """A fixed setting that becomes a dimension takes the name which the study now gives its value."""
-    if not old.shown and new.shown:
-        for label, definition in new.definitions.items():
-            if definition == _meaning(old):
-                return replace(old, labels=[label], definitions={label: definition})
+def origins(merged: Layout, stored: Layout) -> dict[str, Ints]:
+    """For each axis of the merged layout, where its labels stand in the stored one; -1 for new labels."""
+    return {axis.name: _aligned(stored, axis).positions(axis) for axis in merged.axes}
+
+
+def _as_stored(stored: Layout, new: Axis) -> Axis:
+    if stored.has_axis(new.name):
+        return stored.axis(new.name)
+    return replace(new, labels=[new.default], shown=False, definitions={})
+
+
+def _aligned(stored: Layout, new: Axis) -> Axis:
+    """The stored axis. A fixed setting takes the name which the study now gives its value."""
+    old = _as_stored(stored, new)
+    if not old.shown:
+        value = old.meaning(old.labels[0])
+        for label in new.labels:
+            if new.meaning(label) == value:
+                definitions = {label: value} if label in new.definitions else {}
+                return replace(old, labels=[label], definitions=definitions)
     return old
 
 
-def origins(merged: Layout, stored: Layout) -> list[Any]:
-    """For each axis of the merged layout, where its labels stand in the stored one; -1 for new labels."""
-    return [_renamed(stored.axis(axis.name), axis).positions(axis) for axis in merged.axes]
+def _axis_changes(stored: Layout, new: Axis) -> Iterator[Change]:
+    key = new.key or new.name
+    if not stored.has_axis(new.name) and new.default is NoDefault.REQUIRED:
+        yield from _compare(key, ABSENT, new.meaning(new.labels[0]))
+        return
+    old = _as_stored(stored, new)
+    both_fixed = not (old.shown or new.shown)
+    if both_fixed or None in (old.labels[0], new.labels[0]):
+        yield from _compare(key, old.meaning(old.labels[0]), new.meaning(new.labels[0]))
+        return
+    for label in old.definitions:
+        if label in new.definitions:
+            for change in _compare(f"{new.name} {label}", old.definitions[label], new.definitions[label]):
+                yield change._replace(renamable=True)
 
 
-def _meaning(axis: Axis) -> Any:
-    return axis.definitions.get(axis.labels[0], axis.labels[0])
+def _with_defaults(values: Json, defaults: Json) -> Json:
+    filled = defaults | values
+    for key, default in defaults.items():
+        if isinstance(default, dict):
+            filled[key] = _with_defaults(filled[key], default)
+    return filled
 
 
-def _compare(key: str, old: Any, new: Any) -> Iterator[str]:
+def _compare(key: str, old: Any, new: Any) -> Iterator[Change]:
     if isinstance(old, dict) and isinstance(new, dict):
-        for name in {**old, **new}:
+        for name in old | new:
             yield from _compare(f"{key}.{name}".lstrip("."), old.get(name, ABSENT), new.get(name, ABSENT))
-    elif isinstance(old, list) and isinstance(new, list | tuple) and len(old) == len(new) > 8:
+    elif isinstance(old, list) and isinstance(new, list | tuple) and len(old) == len(new) > SHORT_LIST:
         for at, pair in enumerate(zip(old, new, strict=True)):
             yield from _compare(f"{key}[{at}]", *pair)
     elif _text(old) != _text(new):
-        yield f"{key} was {_text(old)[:80]} and is now {_text(new)[:80]}"
+        yield Change(f"{key} was {_text(old)[:LONGEST_VALUE]} and is now {_text(new)[:LONGEST_VALUE]}")
 
 
 def _text(value: Any) -> str:
     return "not set" if value is ABSENT or value is None else json.dumps(value, sort_keys=True)
+
+
+def _refusal(changes: list[Change], where: str) -> str:
+    listed = "; ".join(change.text for change in changes[:MOST_CHANGES])
+    if len(changes) > MOST_CHANGES:
+        listed += f"; and {len(changes) - MOST_CHANGES} more"
+    renamable = all(change.renamable for change in changes)
+    fix = "Give the changed one a new name" if renamable else "Restore the old values"
+    return (
+        f"{where} holds results of other settings: {listed}. "
+        f"{fix}, choose another store with --store, or discard these results with --overwrite"
+    )

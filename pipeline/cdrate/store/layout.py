@@ -1,5 +1,6 @@
 """The shape of a study's results, declared once. Experiments fill it in; the engine and the store read it."""
 
+import enum
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ from cdrate.foundation.arrays import Array, Ints
 
 Label = str | int | float
 Point = dict[str, Any]  # one label for each axis
+Values = dict[str, Any]  # of one cell, by variable
 
 MAX_CELLS = 10**8
 STATUSES = ("pending", "ok", "diverged", "failed", "not_requested")
@@ -28,7 +30,9 @@ class Variable:
 
     @property
     def fill(self) -> Any:
-        return "" if self.dtype == "str" else math.nan if self.dtype.startswith("float") else 0
+        if self.dtype == "str":
+            return ""
+        return math.nan if self.dtype.startswith("float") else 0
 
     @property
     def memory_dtype(self) -> np.dtype[Any]:
@@ -41,6 +45,10 @@ DONE = Variable("done", "whether the cell's outcome is committed", dtype="bool")
 BOOKKEEPING = (REASON, STATUS, DONE)  # `done` is written last, and commits the rest
 
 
+class NoDefault(enum.Enum):
+    REQUIRED = enum.auto()
+
+
 @dataclass(frozen=True)
 class Axis:
     """A setting and its values. One that is not `shown` has a single value and no dimension in the store."""
@@ -51,6 +59,9 @@ class Axis:
     shown: bool = True
     definitions: dict[str, Any] = field(default_factory=dict)  # what each named label stands for
     indexed: bool = True  # whether the store has a coordinate for it
+    # These two come from the code, and are not stored.
+    default: Any = field(default=NoDefault.REQUIRED, compare=False)  # its label in stores that predate it
+    key: str = field(default="", compare=False)  # its place in a study file, if that is not its name
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -72,6 +83,9 @@ class Axis:
             return np.where(mine[found] == theirs, found, -1)
         index = {label: at for at, label in enumerate(self.labels)}
         return np.array([index.get(label, -1) for label in other.labels])
+
+    def meaning(self, label: Any) -> Any:
+        return self.definitions.get(label, label)
 
     def union(self, other: "Axis") -> "Axis":
         if (self.positions(other) >= 0).all():
@@ -96,7 +110,7 @@ def ascending(values: Sequence[Any] | Array) -> Sequence[Any]:
 @dataclass(frozen=True)
 class Layout:
     experiment: str
-    numerics: int  # raised by any change that alters a stored number
+    numerics: int  # the version of the random streams and simulation paths
     fixed: dict[str, Any]  # what determines every cell, beside the axes
     axes: tuple[Axis, ...]  # of cells; the seed comes last
     inner: tuple[Axis, ...]  # of the values within a cell
@@ -105,6 +119,8 @@ class Layout:
     spelled_out: dict[str, Variable] = field(default_factory=dict)
     # For cells that can be continued: the variable that says how far each has come. It is written last.
     progress: str | None = None
+    # Not stored: the values of `fixed` in stores that predate them, nested in the same way.
+    fixed_defaults: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -127,6 +143,12 @@ class Layout:
 
     def variable(self, name: str) -> Variable:
         return next(variable for variable in self.stored if variable.name == name)
+
+    def has_axis(self, name: str) -> bool:
+        return any(axis.name == name for axis in (*self.axes, *self.inner))
+
+    def has_variable(self, name: str) -> bool:
+        return any(variable.name == name for variable in self.stored)
 
     def inner_shape(self, variable: Variable) -> tuple[int, ...]:
         return tuple(len(self.axis(dim)) for dim in variable.dims)
@@ -152,35 +174,6 @@ class Layout:
     def with_labels(self, name: str, labels: Sequence[Any]) -> "Layout":
         axes = tuple(replace(axis, labels=labels) if axis.name == name else axis for axis in self.axes)
         return replace(self, axes=axes)
-
-    def to_json(self) -> dict[str, Any]:
-        def axis_json(axis: Axis) -> dict[str, Any]:
-            labels = {"count": len(axis)} if isinstance(axis.labels, range) else list(axis.labels)
-            return vars(axis) | {"labels": labels}
-
-        return vars(self) | {
-            "axes": [axis_json(axis) for axis in self.axes],
-            "inner": [axis_json(axis) for axis in self.inner],
-            "variables": [vars(variable) for variable in self.variables],
-            "spelled_out": {name: vars(variable) for name, variable in self.spelled_out.items()},
-        }
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Layout":
-        def axis(entry: Any) -> Axis:
-            labels = entry["labels"]
-            return Axis(**entry | {"labels": range(labels["count"]) if isinstance(labels, dict) else labels})
-
-        def variable(entry: Any) -> Variable:
-            return Variable(**entry | {"dims": tuple(entry["dims"]), "flags": tuple(entry["flags"])})
-
-        parts: dict[str, Any] = {
-            "axes": tuple(map(axis, data["axes"])),
-            "inner": tuple(map(axis, data["inner"])),
-            "variables": tuple(map(variable, data["variables"])),
-            "spelled_out": {name: variable(entry) for name, entry in data["spelled_out"].items()},
-        }
-        return cls(**data | parts)
 
 
 @dataclass

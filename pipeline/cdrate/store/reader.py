@@ -9,8 +9,8 @@ import xarray as xr
 
 from cdrate.foundation.errors import DamagedStoreError, InputError, RunError, warn
 from cdrate.store.adapter import FolderStore, checksum_holds
+from cdrate.store.attributes import ROOT
 from cdrate.store.cells import CellStore
-from cdrate.store.format import ROOT
 from cdrate.store.layout import DONE, NOT_REQUESTED, PENDING, STATUS
 from cdrate.store.location import Folder, locate, storage_errors
 from cdrate.store.staging import is_swapping
@@ -63,16 +63,16 @@ class Guard:
 
 def read_dataset(store: CellStore, load: bool) -> xr.Dataset:
     """`done` is read first and kept: values read later are never older than it says."""
-    header = store.header
+    header, grid = store.header, store.grid
     guard = Guard(store.folder, store.root, header.generation.encode(), set())
     with storage_errors(store.folder, InputError):
         dataset = xr.open_zarr(FolderStore(store.folder, guard), chunks=None, consolidated=True, zarr_format=3)
         done, status = dataset[DONE.name].load(), dataset[STATUS.name].load()
         status.values[~done.values & (status.values != NOT_REQUESTED)] = PENDING
         committed = done.values.reshape(store.layout.shape)
-        for block in header.blocks():
-            if not np.any(committed[header.region(block)]):
-                guard.optional.update(header.chunk_key(variable, block) for variable in store.layout.stored)
+        for block in grid.blocks():
+            if not np.any(committed[grid.region(block)]):
+                guard.optional.update(grid.chunk_key(variable, block) for variable in store.layout.stored)
     dataset = dataset.drop_encoding()
     return load_if_small(dataset) if load else dataset
 

@@ -5,14 +5,16 @@ From that moment it is the store: whoever finds the marker finishes moving it in
 """
 
 import json
+from collections.abc import Mapping
 
 import numpy as np
 
 from cdrate.foundation.arrays import Array, Ints
 from cdrate.foundation.errors import InputError
+from cdrate.store.attributes import ROOT, Header, our_attributes
 from cdrate.store.cells import CellStore, inner_positions, requested_mask, settled_status
 from cdrate.store.compatibility import origins
-from cdrate.store.format import ROOT, Block, Header, metadata_files, our_attributes
+from cdrate.store.format import Block, metadata_files
 from cdrate.store.layout import DONE, PENDING, STATUS, Layout, Variable
 from cdrate.store.location import Folder
 
@@ -40,8 +42,13 @@ def check_ours(folder: Folder) -> None:
         )
 
 
-def build(folder: Folder, header: Header, requested: Layout, old: CellStore | None) -> CellStore:
-    """Replace the store by one with this header, carrying over the cells of `old`."""
+def build(
+    folder: Folder, header: Header, requested: Layout, old: CellStore | None, revised: Mapping[str, Array] = {}
+) -> CellStore:
+    """Replace the store by one with this header, carrying over the cells of `old`.
+
+    `revised` holds one-value-a-cell variables, in the old layout, that take the place of the stored ones.
+    """
     work = work_folder(folder)
     staged, files = work.child("next"), metadata_files(header)
     try:
@@ -49,10 +56,10 @@ def build(folder: Folder, header: Header, requested: Layout, old: CellStore | No
             staged.write(key, content)
         new = CellStore(staged, files[ROOT])
         wanted = requested_mask(new.layout, requested)
-        sources = origins(new.layout, old.layout) if old else []
-        for block in header.blocks():
-            flags = _carry_over(new, block, old, sources) if old else {}
-            asked = wanted[header.region(block)]
+        sources = origins(new.layout, old.layout) if old else {}
+        for block in new.grid.blocks():
+            flags = _carry_over(new, block, old, sources, revised) if old else {}
+            asked = wanted[new.grid.region(block)]
             done = flags.get(DONE, np.zeros_like(asked))
             new.write_flags(block, settled_status(flags.get(STATUS, PENDING), done, asked), done)
     except OSError:
@@ -66,18 +73,27 @@ def build(folder: Folder, header: Header, requested: Layout, old: CellStore | No
     return CellStore(folder, files[ROOT])
 
 
-def _carry_over(new: CellStore, block: Block, old: CellStore, sources: list[Ints]) -> dict[Variable, Array]:
+def _carry_over(
+    new: CellStore, block: Block, old: CellStore, sources: dict[str, Ints], revised: Mapping[str, Array]
+) -> dict[Variable, Array]:
     """Copy the old cells that fall in a block, by label. Returns their flags, for the caller to write."""
-    within = [source[span] for source, span in zip(sources, new.header.region(block), strict=True)]
-    taken, placed = [at[at >= 0] for at in within], np.ix_(*(np.flatnonzero(at >= 0) for at in within))
+    spans = zip(sources.items(), new.grid.region(block), strict=True)
+    within = {name: source[span] for (name, source), span in spans}
+    taken = {name: at[at >= 0] for name, at in within.items()}
+    placed = np.ix_(*(np.flatnonzero(at >= 0) for at in within.values()))
     signs_of_life = [DONE, *([old.layout.variable(old.layout.progress)] if old.layout.progress else [])]
-    if not all(map(len, taken)) or not any(old.gather(sign, taken).any() for sign in signs_of_life):
+    if not all(map(len, taken.values())) or not any(old.gather(sign, taken).any() for sign in signs_of_life):
         return {}
     flags = {}
     for variable in new.layout.stored:
-        values, widened = (new.layout.blank(variable, tuple(map(len, at))) for at in (within, taken))
-        widened[(..., *inner_positions(new.layout, old.layout, variable))] = old.gather(variable, taken)
-        values[placed] = widened
+        values = new.layout.blank(variable, new.grid.shape(block))
+        if variable.name in revised:
+            known = np.ix_(*(taken[axis.name] for axis in old.layout.axes))
+            values[placed] = revised[variable.name][known].reshape([len(at) for at in taken.values()])
+        elif old.layout.has_variable(variable.name):
+            widened = values[placed]
+            widened[(..., *inner_positions(new.layout, old.layout, variable))] = old.gather(variable, taken)
+            values[placed] = widened
         if variable in (DONE, STATUS):
             flags[variable] = values
         else:

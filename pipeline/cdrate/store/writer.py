@@ -2,30 +2,25 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from cdrate.foundation.arrays import Array, Ints, Mask
+from cdrate.foundation.arrays import Ints, Mask
 from cdrate.foundation.errors import warn
 from cdrate.foundation.provenance import environment, environment_changes
 from cdrate.store import staging
+from cdrate.store.attributes import ROOT, Header, Json
 from cdrate.store.cells import CellStore, inner_positions, positions_in, requested_mask, settled_status
-from cdrate.store.compatibility import merge
-from cdrate.store.damage import find_damage, repair
-from cdrate.store.format import ROOT, Block, Header, choose_chunks
-from cdrate.store.layout import DONE, FAILED, OK, PENDING, REASON, STATUS, Layout, Results
+from cdrate.store.compatibility import merge, with_variable
+from cdrate.store.corrections import FAULT, fault_variable, faults_in
+from cdrate.store.damage import find_damage, repair, withdraw
+from cdrate.store.format import Block, choose_chunks
+from cdrate.store.layout import DONE, FAILED, PENDING, REASON, STATUS, Layout, Results
 from cdrate.store.location import Folder, storage_errors
 from cdrate.store.lock import StoreLock
-
-
-@dataclass(frozen=True)
-class Request:
-    layout: Layout
-    study: dict[str, Any]
-    goal: int = 0
-    retry_failed: bool = False
+from cdrate.store.request import Request, standing
 
 
 @contextlib.contextmanager
@@ -36,16 +31,6 @@ def hold(folder: Folder, notify: Callable[[str], None]) -> Iterator["StoreWriter
             lock = stack.enter_context(StoreLock(folder, notify))
             staging.finish_swap(folder)
         yield StoreWriter(folder, lock)
-
-
-def work_left(store: CellStore, request: Request, skip: list[Block] | None = None) -> tuple[Mask, Array, Mask]:
-    """Which cells of the store the request needs computed, and the `status` and `done` stored now."""
-    status, done = store.whole(STATUS, skip or []), store.whole(DONE, skip or [])
-    unfinished = ~done | ((status == FAILED) & request.retry_failed)
-    if store.layout.progress:
-        progress = store.whole(store.layout.variable(store.layout.progress), skip or [])
-        unfinished |= (status == OK) & (progress < request.goal)
-    return unfinished, status, done
 
 
 class StoreWriter:
@@ -60,46 +45,58 @@ class StoreWriter:
             root = self.folder.read(ROOT)
         return CellStore(self.folder, root) if root else None
 
-    def check(self, layout: Layout) -> None:
-        """Refuse a study that does not belong in the store, without touching it."""
-        if old := self.existing():
-            merge(old.layout, layout, str(self.folder))
-
-    def prepare(self, request: Request, theory: Callable[[dict[str, Any]], dict[str, Any]], overwrite: bool) -> Mask:
+    def prepare(self, request: Request, theory: Callable[[Json], Json], overwrite: bool) -> Mask:
         """Create, repair or grow the store. Returns the cells to compute, in the study's own layout.
 
         `theory` takes the store's predictions so far to those that it should hold.
         """
         old = None if overwrite else self.existing()
-        layout = merge(old.layout, request.layout, str(self.folder)) if old else request.layout
-        described: dict[str, Any] = {
-            "study": request.study,
-            "theory": theory(old.header.theory if old else {}),
-        }
         with storage_errors(self.folder):
             self.lock.check()
-            if old:
-                _mend(old)
-            if old and layout.to_json() == old.layout.to_json():
-                old.update(**described)
-                self.store = old
+            if old is None:
+                self._create(request, theory({}))
             else:
-                versions = old.header.versions if old else [environment()]
-                header = Header(layout, choose_chunks(layout), versions=versions, **described)
-                self.store = staging.build(self.folder, header, request.layout, old)
-            self.part, self.positions = request.layout, positions_in(layout, request.layout)
+                self._adapt(old, request, theory(old.header.theory))
+            self.part = request.layout
+            self.positions = positions_in(self.store.layout, request.layout)
             return self._mark(request)[np.ix_(*self.positions)]
 
+    def _create(self, request: Request, theory: Json) -> None:
+        layout = request.layout
+        checked = tuple(correction.name for correction in request.corrections)
+        header = Header(layout, choose_chunks(layout), request.study, [environment()], theory, corrections=checked)
+        self.store = staging.build(self.folder, header, layout, None)
+
+    def _adapt(self, old: CellStore, request: Request, theory: Json) -> None:
+        layout = merge(old.layout, request.layout, str(self.folder))
+        _mend(old)
+        names = [correction.name for correction in request.corrections]
+        checked = tuple(dict.fromkeys([*old.header.corrections, *names]))
+        faults = faults_in(old, request.corrections)
+        if faults is not None:
+            layout = with_variable(layout, fault_variable(request.corrections))
+        new_names = [each.name for each in layout.variables if not old.layout.has_variable(each.name)]
+        header = replace(old.header, layout=layout, study=request.study, theory=theory, corrections=checked)
+        if header.generation == old.header.generation and (faults is None or checked == old.header.corrections):
+            old.update(study=request.study, theory=theory, corrections=checked)
+            self.store = old
+            return
+        header = replace(header, chunks=choose_chunks(layout), complete=False, added=(*header.added, *new_names))
+        self.store = staging.build(self.folder, header, request.layout, old, {} if faults is None else {FAULT: faults})
+
     def _mark(self, request: Request) -> Mask:
-        store, requested = self.store, requested_mask(self.store.layout, request.layout)
-        unfinished, status, done = work_left(store, request)
+        store = self.store
+        requested = requested_mask(store.layout, request.layout)
+        unfinished, flagged, status, done = standing(store, request)
         todo = unfinished & requested
         store.update(complete=store.header.complete and not todo.any())
         new_done = done & ~todo
         new_status = settled_status(status, new_done, requested)
-        for block in store.header.blocks():
-            region = store.header.region(block)
-            if (new_status[region] != status[region]).any() or (new_done[region] != done[region]).any():
+        for block in store.grid.blocks():
+            region = store.grid.region(block)
+            if store.layout.progress and (flagged & todo)[region].any():
+                withdraw(store, block)  # its checkpoint is touched too
+            elif (new_status[region] != status[region]).any() or (new_done[region] != done[region]).any():
                 store.write_flags(block, new_status[region], new_done[region])
         self.note_environment(environment(), bool(todo.any()))
         return todo
@@ -122,8 +119,8 @@ class StoreWriter:
 
     def chunk_order(self, todo: Mask) -> Iterator[Ints]:
         """The cells to do, a chunk of the store at a time, so that few chunks are ever half written."""
-        for block in self.store.header.blocks():
-            spans = zip(self.positions, self.store.header.region(block), strict=True)
+        for block in self.store.grid.blocks():
+            spans = zip(self.positions, self.store.grid.region(block), strict=True)
             own = [np.flatnonzero((at >= span.start) & (at < span.stop)) for at, span in spans]
             if all(map(len, own)):
                 grid = np.ix_(*own)
@@ -148,7 +145,7 @@ class StoreWriter:
                 return None
             return {
                 v.name: self.store.read(v, block)[within][0][inner_positions(layout, self.part, v)]
-                for v in layout.variables
+                for v in self.part.variables
             }
 
     def commit(self, batches: list[Results]) -> None:
@@ -164,7 +161,10 @@ class StoreWriter:
                 # A progress variable, the last of its layout, vouches for every other chunk as well.
                 for variable in (REASON, *layout.variables, STATUS, DONE):
                     chunk = self.store.read(variable, block)
-                    if not (keeps_checkpoint and variable in layout.variables):
+                    if variable.name not in values:
+                        if not layout.progress:  # a continued cell keeps its flag until it starts afresh
+                            chunk[within] = variable.fill
+                    elif not (keeps_checkpoint and variable in layout.variables):
                         held = chunk[within]
                         held[(slice(None), *inner_positions(layout, self.part, variable))] = values[variable.name][rows]
                         chunk[within] = held

@@ -2,30 +2,28 @@
 
 import itertools
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from cdrate.engine.experiment import Experiment, Outcome, Values
+from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.cd import variables
-from cdrate.experiments.cd.design import Design, horizon
+from cdrate.experiments.cd.design import Design
+from cdrate.experiments.cd.reasons import REASONS
 from cdrate.experiments.cd.run.boundary import project
 from cdrate.experiments.cd.run.paths import cheapest_path
 from cdrate.experiments.cd.run.settings import BATCHED_METHODS, RunSettings
 from cdrate.experiments.cd.run.simulation import Block, RunningAverage, ladder, simulate, summarise
 from cdrate.experiments.cd.theory.limits import run_limit
 from cdrate.experiments.cd.theory.proof import Observer, Proof
-from cdrate.families.contract import DiscreteModel
-from cdrate.families.dataset import SOURCES, Dataset
-from cdrate.families.estimates import NOT_COMPUTED, REASONS, Estimate
-from cdrate.families.pseudo_likelihood import maximum_likelihood, maximum_pseudo_likelihood
+from cdrate.experiments.datasets import THETA_TRUE
+from cdrate.families.dataset import Dataset
+from cdrate.families.estimates import NOT_COMPUTED, Estimate
 from cdrate.foundation.arrays import Array, Floats
 from cdrate.foundation.streams import digest, stream
-from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point
+from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
 
-NUMERICS = 1
 PILOT_SECONDS = 0.05
 REASON_CODES = {reason: code for code, reason in enumerate(REASONS)}
 
@@ -36,51 +34,33 @@ class Row:
 
     settings: RunSettings
     path: str
-    dataset_key: str
     chain_key: str
     proof: Proof | None
 
 
 class CdExperiment(Experiment):
-    def __init__(self, design: Design) -> None:
-        self.design, model = design, design.model
-        labels = {axis.name: axis.labels for axis in design.axes}
-        longest = max(
-            horizon(method, labels["steps"][-1], labels["steps_power"][-1], labels["batch"][0], labels["n"][-1])
-            for method in labels["method"]
-        )
-        self.sampled = isinstance(model, DiscreteModel) and not model.enumerable
-        fixed = {"root_seed": design.root_seed, "model": model.identity(), "cd": {"limits": design.limits}}
-        if design.diagnose:
-            fixed["theory"] = {"diagnose": True, "gamma": design.gamma, "beta": design.beta}
+    def __init__(self, design: Design, numerics: int) -> None:
+        self.design = design
+        population = design.population
+        fixed = population.fixed | {"cd": design.cd.significant()}
+        cell_variables = variables.RUN + population.variables
+        if design.theory.diagnose:
+            fixed["theory"] = {"diagnose": True, "gamma": design.theory.gamma, "beta": design.theory.beta}
+            cell_variables += variables.PROOF
         self.layout = Layout(
             experiment="cd",
-            numerics=NUMERICS,
+            numerics=numerics,
             fixed=fixed,
             axes=design.axes,
-            inner=(
-                Axis("param", "parameter", model.param_names),
-                Axis("t", "step", ladder(longest).tolist()),
-            ),
-            variables=variables.RUN + variables.SAMPLED * self.sampled + variables.PROOF * design.diagnose,
-            spelled_out={"truth": variables.THETA_TRUE},
+            inner=(population.parameter_axis, Axis("t", "step", ladder(design.horizons()[1]).tolist())),
+            variables=cell_variables,
+            spelled_out={"truth": THETA_TRUE},
         )
         self.checkpoint_count = len(self.layout.axis("t"))
-        self._latest: tuple[Any, Any] = (None, None)
 
-    def _row(self, point: Point) -> Row:
-        key = [label for name, label in point.items() if name != "seed"]
-        known, row = self._latest
-        if known != key:
-            row = self._resolve(point)
-            self._latest = key, row
-        return row
-
-    def _resolve(self, point: Point) -> Row:
+    def row(self, point: Point) -> Row:
         """Keys hold what shapes the iterates, by value. So a longer horizon continues the same trajectory."""
         design, settings = self.design, self.design.settings(point)
-        truth, proof = design.truths[point["truth"]], None
-        dataset_key = digest(design.root_seed, self.layout.fixed["model"], truth.tolist(), point["n"])
         chain = {
             "m": settings.m,
             "kernel": settings.kernel.identity(),
@@ -90,43 +70,51 @@ class CdExperiment(Experiment):
             "init": "mle" if point["init"] == "mle" else design.population_start(point).tolist(),
             "boundary": None if point["boundary"] == "none" else [point["boundary"], point["radius"]],
         }
-        if design.diagnose:
-            assert isinstance(design.model, DiscreteModel)
+        chain_key = digest(design.population.key(point["truth"], point["n"]), chain)
+        proof = None
+        if design.theory.diagnose:
+            truth = design.truths[point["truth"]]
             constants = design.constants(point)
-            proof = Proof(design.model, settings, truth, point["radius"], constants, design.gamma, design.beta)
-        return Row(settings, cheapest_path(settings, point["n"])[0], dataset_key, digest(dataset_key, chain), proof)
+            proof = Proof(
+                design.model, settings, truth, point["radius"], constants, design.theory.gamma, design.theory.beta
+            )
+        return Row(settings, cheapest_path(settings, point["n"])[0], chain_key, proof)
 
     def cost(self, point: Point) -> float:
         design, settings, n = self.design, self.design.settings(point), point["n"]
-        model, sampler = design.model, design.sampler(point["truth"])
+        model, sampler = design.model, design.population.sampler(point["truth"])
         nanoseconds = 3e5 + settings.steps * cheapest_path(settings, n)[1]
-        if isinstance(model, DiscreteModel) and model.enumerable:
+        if model.state_count is not None:
             entries = model.state_count * (model.site_count * (settings.m + 3) + model.dimension)
-            nanoseconds += design.limits * (7e5 + 8 * entries * (model.dimension + 4))
+            nanoseconds += design.cd.limits * (7e5 + 8 * entries * (model.dimension + 4))
         else:
-            nanoseconds += n * model.site_count * (30 * sampler.sweeps + 500 * design.limits + 20)
-        if design.diagnose:
+            nanoseconds += n * model.site_count * (30 * sampler.sweeps + 500 * design.cd.limits + 20)
+        if design.theory.diagnose:
             design.constants(point)
             nanoseconds += self.checkpoint_count * 1e6
         return nanoseconds * 1e-9
 
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
-        return self._compute(point, self._row(point))
+        return self._compute(point, self.row(point))
+
+    def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Sequence[Outcome]:
+        shared = self.row(row)
+        return [self._compute(row | {"seed": seed}, shared) for seed in seeds]
 
     def _compute(self, point: Point, row: Row, record: list[Block] | None = None) -> Outcome:
         design, settings, seed = self.design, row.settings, point["seed"]
         model, truth = design.model, design.truths[point["truth"]]
-        dataset = design.sampler(point["truth"]).draw(point["n"], stream("dataset", row.dataset_key, seed))
+        dataset = design.population.draw(point["truth"], point["n"], seed)
         mle = mple = limit = NOT_COMPUTED
-        if design.limits or point["init"] == "mle":
-            mle = maximum_likelihood(model, dataset, truth)
+        if design.cd.limits or point["init"] == "mle":
+            mle = model.maximum_likelihood(dataset, truth)
         start = self._start(point, settings, mle)
         run: Iterable[Block] = simulate(settings, dataset, start, stream("chain", row.chain_key, seed), row.path)
         observer = Observer(row.proof, dataset, mle.theta) if row.proof and mle.theta is not None else None
         run = observer.watch(run) if observer else run
         summary = summarise(settings, truth, run if record is None else _recorded(run, record))
-        if design.limits:
-            mple = maximum_pseudo_likelihood(model, dataset, truth if mle.theta is None else mle.theta)
+        if design.cd.limits:
+            mple = model.maximum_pseudo_likelihood(dataset, truth if mle.theta is None else mle.theta)
             limit = run_limit(settings, dataset, summary.theta_last, mle, mple)
         values: Values = {
             name: getattr(summary, name) for name in ("delta", "theta_bar", "movement", "freezes", "last_freeze")
@@ -147,9 +135,7 @@ class CdExperiment(Experiment):
         return start
 
     def _extras(self, row: Row, dataset: Dataset, mle_error: float, observer: Observer | None) -> Values:
-        values: Values = {}
-        if self.sampled:
-            values |= {"dataset_source": SOURCES.index(dataset.source), "mixing_z": dataset.mixing_z}
+        values = self.design.population.values(dataset)
         if row.proof:
             values |= row.proof.constraints(dataset, mle_error)
         if observer:
@@ -162,7 +148,7 @@ class CdExperiment(Experiment):
         return padded
 
     def pilot(self, point: Point) -> float:
-        row = self._row(point)
+        row = self.row(point)
         affordable = int(PILOT_SECONDS * 1e9 / cheapest_path(row.settings, point["n"])[1])
         steps = min(row.settings.steps, max(affordable, 2))
 
@@ -174,7 +160,7 @@ class CdExperiment(Experiment):
         seconds(1)  # compiles
         if steps == row.settings.steps:
             return min(seconds(steps), seconds(steps))
-        dataset = self.design.sampler(point["truth"]).draw(point["n"], stream("pilot"))
+        dataset = self.design.population.sampler(point["truth"]).draw(point["n"], stream("pilot"))
         short, started = replace(row.settings, steps=steps), time.perf_counter()
         for _ in simulate(short, dataset, self.design.truths[point["truth"]], stream("pilot"), row.path):
             pass
@@ -182,7 +168,7 @@ class CdExperiment(Experiment):
         return seconds(steps) + per_step * (row.settings.steps - steps)
 
     def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array]]:
-        row, truth, record = self._row(point), self.design.truths[point["truth"]], list[Block]()
+        row, truth, record = self.row(point), self.design.truths[point["truth"]], list[Block]()
         outcome = self._compute(point, row, record)
         columns = {
             "t": np.concatenate([block.t for block in record]),
@@ -201,14 +187,6 @@ class CdExperiment(Experiment):
         for (name, values), (j, param) in itertools.product(series.items(), enumerate(self.design.model.param_names)):
             columns[f"{name}[{param}]"] = values[:, j]
         return outcome, columns
-
-    def expectations(self) -> dict[str, Any]:
-        from cdrate.experiments.cd.theory.predictions import predict
-
-        return predict(self.design)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_latest": (None, None)}
 
 
 def _recorded(run: Iterable[Block], record: list[Block]) -> Iterator[Block]:

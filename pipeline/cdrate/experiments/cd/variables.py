@@ -1,12 +1,9 @@
 """The variables of a CD cell."""
 
-from cdrate.families.dataset import SOURCES
-from cdrate.families.estimates import REASONS
+from cdrate.experiments.cd.reasons import REASONS
 from cdrate.store.layout import Variable
 
 _REASONS = tuple(REASONS)
-
-THETA_TRUE = Variable("theta_true", "true parameter", ("param",))
 
 RUN = (
     Variable("delta", "largest error of the average over the second half of the averaging period"),
@@ -24,11 +21,6 @@ RUN = (
     Variable("limit_status", "how to read delta_limit", dtype="int8", flags=_REASONS),
     Variable("mle_status", "how to read delta_mle", dtype="int8", flags=_REASONS),
     Variable("mple_status", "how to read delta_mple", dtype="int8", flags=_REASONS),
-)
-
-SAMPLED = (
-    Variable("dataset_source", "how the dataset was drawn", dtype="int8", flags=SOURCES),
-    Variable("mixing_z", "z-score between long chains from opposite starts; NaN for exact datasets"),
 )
 
 PROOF = (

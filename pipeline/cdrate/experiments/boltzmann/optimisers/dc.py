@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from cdrate.foundation.arrays import Array, Rng
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.streams import stream
-from cdrate.inputs.settings import as_seed, as_whole, in_range, show, under
+from cdrate.inputs.settings import Section
+from cdrate.inputs.values import NonNegative, Seed, show, whole
 
 Gradient = Callable[[Array], Array]
 
@@ -59,6 +60,13 @@ def proximal_step(
     return inner(Subproblem(grad_g, v, x, mu if hessian is None else np.abs(hessian(x, v)) + mu))
 
 
+class SpdArguments(Section):
+    mu: NonNegative
+    steps: Annotated[int, whole(1, 10**12)]
+    loops: Annotated[int, whole(1, 10**12)]
+    seed: Seed
+
+
 def spd(
     grad_g: Gradient,
     grad_h: Gradient,
@@ -72,20 +80,26 @@ def spd(
     seed: int = 0,
     callback: Callable[[Array], object] | None = None,
 ) -> Iterates:
-    """Minimise g - h from gradients that may be noisy. Returns the `last` and the `random` iterate.
+    """Minimise g - h, for convex g and h, by the stochastic proximal DC algorithm of Nitanda & Suzuki (2017).
 
-    `inner` takes a subproblem, with `gradient(y)`, `grad_g`, `v`, `centre` and `metric`, to its approximate
-    minimiser. `hessian(x, v)` gives the diagonal of h's Hessian for the metric. With `loops` above 1, each loop
-    of `steps` steps restarts from the last one's random iterate. `callback` sees each x_k as a step leaves it.
+    Args:
+        grad_g: From x to the gradient of g, which may be noisy. Every function returns the shape of `start`.
+        grad_h: The same for h.
+        start: The first iterate.
+        mu: The weight of the proximal term; 0 gives EM.
+        steps: Outer steps in each loop.
+        inner: From a subproblem, with `gradient(y)`, `grad_g`, `v`, `centre` and `metric`, to its approximate
+            minimiser. See `adagrad_solver` and `gradient_solver`.
+        loops: Above 1, each loop restarts from the last one's random iterate.
+        hessian: From x and the estimate v of h's gradient to the diagonal of h's Hessian, for the metric.
+        seed: Draws the random iterate.
+        callback: Sees each x_k as a step leaves it.
+
+    Returns:
+        The `last` iterate, and the `random` one that the theory is about.
     """
-    with under("mu"):
-        in_range(mu, least=0)
-    with under("steps"):
-        steps = as_whole(steps, 1, 10**12)
-    with under("loops"):
-        loops = as_whole(loops, 1, 10**12)
-    with under("seed"):
-        rng = stream("spd", as_seed(seed))
+    given = SpdArguments.of_arguments(mu=mu, steps=steps, loops=loops, seed=seed)
+    rng = stream("spd", given.seed)
     try:
         x = np.array(start, dtype=float)
     except (TypeError, ValueError):
@@ -99,8 +113,8 @@ def spd(
         return proximal_step(x, grad_g, grad_h, mu, inner, hessian)
 
     iterates = Iterates(x, x)
-    for k in range(1, steps * loops + 1):
-        iterates.step(k, steps, following, rng)
+    for k in range(1, given.steps * given.loops + 1):
+        iterates.step(k, given.steps, following, rng)
     if not np.isfinite(iterates.last).all():
         warn("SPD diverged: its last iterate is not finite; raise mu, or lower the inner solver's eta")
     return iterates

@@ -1,38 +1,58 @@
 """Solvers for SPD's subproblem. Both handle the proximal term exactly, and average their later iterates."""
 
 import math
+from typing import Annotated
 
 import numpy as np
 
 from cdrate.experiments.boltzmann.optimisers.dc import Solver, Subproblem
 from cdrate.foundation.arrays import Array
 from cdrate.foundation.compiling import vectorised
-from cdrate.inputs.settings import as_whole, in_range, under
+from cdrate.inputs.settings import Section
+from cdrate.inputs.values import Positive, whole
 
 DAMPING = 1e-4
 
 
-def adagrad_solver(eta: float, iterations: int, damping: float = DAMPING) -> Solver:
-    """AdaSPD's. With s = grad g(y) - v and D = sqrt(damping + sum of s^2), elementwise:
+class SolverArguments(Section):
+    eta: Positive
+    iterations: Annotated[int, whole(1, 10**12)]
+    damping: Positive
 
-    y <- (eta H x_k + D y - eta s) / (eta H + D). There are `iterations` iterates, the centre being the first.
+
+def adagrad_solver(eta: float, iterations: int, damping: float = DAMPING) -> Solver:
+    """AdaSPD's inner solver. With s = grad g(y) - v and D = sqrt(damping + sum of s^2), elementwise:
+
+    y <- (eta H x_k + D y - eta s) / (eta H + D).
+
+    Args:
+        eta: The step.
+        iterations: The number of iterates, the centre x_k being the first. The later half is averaged.
+        damping: Keeps D away from zero.
+
+    Returns:
+        A solver for the argument `inner` of `spd`.
     """
     return _solver(eta, iterations, damping, adaptive=True)
 
 
 def gradient_solver(eta: float, iterations: int) -> Solver:
-    """Proximal stochastic gradient descent: the same recurrence with D = 1."""
+    """Proximal stochastic gradient descent: the recurrence of `adagrad_solver` with D = 1.
+
+    Args:
+        eta: The step.
+        iterations: The number of iterates, the centre being the first. The later half is averaged.
+
+    Returns:
+        A solver for the argument `inner` of `spd`.
+    """
     return _solver(eta, iterations, 1.0, adaptive=False)
 
 
 def _solver(eta: float, iterations: int, damping: float, adaptive: bool) -> Solver:
-    with under("eta"):
-        eta = in_range(eta, above=0)
-    with under("iterations"):
-        iterations = max(as_whole(iterations, 1, 10**12), 2)  # a single iterate would be the centre, and never move
-    with under("damping"):
-        damping = in_range(damping, above=0)
-    return lambda problem: _solve(problem, eta, iterations, damping, adaptive)
+    given = SolverArguments.of_arguments(eta=eta, iterations=iterations, damping=damping)
+    iterates = max(given.iterations, 2)  # a single iterate would be the centre, and never move
+    return lambda problem: _solve(problem, given.eta, iterates, given.damping, adaptive)
 
 
 def _solve(problem: Subproblem, eta: float, iterations: int, damping: float, adaptive: bool) -> Array:

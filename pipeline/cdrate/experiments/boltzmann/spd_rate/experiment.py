@@ -8,7 +8,7 @@ from typing import Annotated
 
 import numpy as np
 
-from cdrate.engine.experiment import Experiment, Outcome, Values
+from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.boltzmann.machines.enumerated import ExactRbm
 from cdrate.experiments.boltzmann.machines.network import parameter_count
 from cdrate.experiments.boltzmann.optimisers.dc import Gradient, spd
@@ -17,10 +17,10 @@ from cdrate.foundation.arrays import Array, Floats
 from cdrate.foundation.errors import CdrateWarning
 from cdrate.foundation.streams import stream
 from cdrate.inputs.bits import Bits
-from cdrate.inputs.settings import NonNegative, Positive, Section, whole
-from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Variable
+from cdrate.inputs.settings import Section
+from cdrate.inputs.values import NonNegative, Positive, whole
+from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values, Variable
 
-NUMERICS = 1
 VARIABLES = (
     Variable("squared_gradient", "E|grad f(x_R)|^2 with R uniform on 1..M, given the run", ("M",)),
     Variable("objective", "f(x_M)", ("M",)),
@@ -30,6 +30,7 @@ VARIABLES = (
 class NoisySpd(Section):
     """`noise` is sigma_h. `inner_noise`, the same for g's gradient, limits the inner accuracy delta."""
 
+    always_stated = ("eta", "inner_steps", "noise", "inner_noise")
     mu: NonNegative
     eta: Positive = 0.5
     inner_steps: Annotated[int, whole(2, 10**6)] = 4
@@ -46,12 +47,13 @@ class SpdRateExperiment(Experiment):
     methods: dict[str, NoisySpd]
     axes: tuple[Axis, ...]
     horizons: list[int]
+    numerics: int
 
     def __post_init__(self) -> None:
         fixed = {"root_seed": self.root_seed, "data": self.data.identity(), "model": {"hidden": list(self.sizes[1:])}}
         fixed |= {"training": {"l2": self.l2, "M": self.horizons}}
         self.layout = Layout(
-            "spd-rate", NUMERICS, fixed, self.axes, (Axis("M", "outer steps", self.horizons),), VARIABLES
+            "spd-rate", self.numerics, fixed, self.axes, (Axis("M", "outer steps", self.horizons),), VARIABLES
         )
 
     def cost(self, point: Point) -> float:
@@ -65,7 +67,10 @@ class SpdRateExperiment(Experiment):
         method, problem = self.methods[point["method"]], ExactRbm(self.sizes, self.data.train.astype(float), self.l2)
         key = self.root_seed, self.layout.fixed["data"], self.sizes, point["seed"]
         # A wide start: near zero the weights sit on a saddle, where the gradient is small for the wrong reason.
-        start, rng = stream("start", *key).normal(size=parameter_count(self.sizes)), stream("noise", *key, dict(method))
+        start, rng = (
+            stream("start", *key).normal(size=parameter_count(self.sizes)),
+            stream("noise", *key, method.significant()),
+        )
         squares, objective = list[float](), list[float]()
 
         def noisy(gradient: Gradient, sigma: float) -> Gradient:

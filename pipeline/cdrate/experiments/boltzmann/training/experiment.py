@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from cdrate.engine.experiment import Experiment, Outcome, Values
+from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.boltzmann.machines.likelihood import EVALUATIONS, Evaluator
 from cdrate.experiments.boltzmann.machines.network import Layers, Network, marginal_logits, parameter_count
 from cdrate.experiments.boltzmann.machines.objective import Objective
@@ -17,9 +17,9 @@ from cdrate.experiments.boltzmann.training.methods import Method, State
 from cdrate.foundation.arrays import Array
 from cdrate.foundation.streams import digest, stream
 from cdrate.inputs.bits import Bits
-from cdrate.store.layout import DIVERGED, OK, PENDING, Axis, Layout, Point, Variable, ascending
+from cdrate.store.layout import DIVERGED, OK, PENDING, Axis, Layout, Point, Values, Variable, ascending
 
-NUMERICS = 1
+ALWAYS_IN_KEY = ("init", "batch", "k", "l2", "mean_field")
 CURVES = (
     Variable("train_log_likelihood", "mean log-likelihood of the training data, in nats", ("epoch",)),
     Variable("test_log_likelihood", "mean log-likelihood of the test data, in nats", ("epoch",)),
@@ -47,6 +47,7 @@ class TrainingExperiment(Experiment):
     axes: tuple[Axis, ...]
     evaluated: list[int]  # epochs, ascending; the last is the goal
     leg_seconds: float
+    numerics: int
 
     def __post_init__(self) -> None:
         self.sizes = self.evaluator.sizes
@@ -55,7 +56,7 @@ class TrainingExperiment(Experiment):
         effort = dict(zip(("particles", "temperatures"), self.evaluator.effort, strict=True))
         self.layout = Layout(
             experiment="training",
-            numerics=NUMERICS,
+            numerics=self.numerics,
             fixed={
                 "root_seed": self.root_seed,
                 "data": self.data.identity(),
@@ -118,9 +119,19 @@ class TrainingExperiment(Experiment):
         """The CPU time of an epoch that is thrown away."""
         return self._epoch(point, "trial", *self._start(point, sample), sample)
 
+    def _key(self, point: Point) -> str:
+        """A setting that a later release adds stays out at its default, so that older runs keep their streams."""
+        settings = {
+            axis.name: point[axis.name]
+            for axis in self.axes
+            if axis.name in ALWAYS_IN_KEY or point[axis.name] != axis.default
+        }
+        method = self.methods[point["method"]].identity()
+        return digest(self.root_seed, self.layout.fixed["data"], self.sizes, settings | {"method": method})
+
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
         started, method, train = time.monotonic(), self.methods[point["method"]], self.data.train
-        key = digest(self.root_seed, self.layout.fixed["data"], self.sizes, point | {"method": method.identity()})
+        key = self._key(point)
         values: Values = {v.name: np.array(earlier[v.name]) if earlier else self.layout.blank(v, ()) for v in CURVES}
         state, chains = self._unpacked(earlier["checkpoint"], point["batch"]) if earlier else self._start(point, train)
         seconds, status = float(earlier["total_seconds"]) if earlier else 0.0, PENDING

@@ -1,6 +1,5 @@
 """The learning curves of a training study, and the best-tuned one of each optimiser."""
 
-import json
 import math
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
@@ -9,8 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from cdrate.experiments.cd.results.convergence import MEDIAN
+from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.groups import Group, groups_of
+from cdrate.store.attributes import Description
 
 COLUMNS = {
     "train": "train_log_likelihood",
@@ -38,12 +38,11 @@ class LearningCurve:
 
 
 def learning_curves(dataset: xr.Dataset) -> list[LearningCurve]:
-    axis = next(axis for axis in json.loads(dataset.attrs["layout"])["axes"] if axis["name"] == "method")
-    names = {
-        label: f"{method['optimizer']} {method.get('sampler', '')}" for label, method in axis["definitions"].items()
-    }
+    layout = Description.of(dataset.attrs).layout
+    methods = layout.axis("method").definitions if layout else {}
+    names = {label: f"{method['optimizer']} {method.get('sampler', '')}" for label, method in methods.items()}
     return [
-        LearningCurve(group, names.get(group.labels.get("method"), ""), list(_rows(group)))
+        LearningCurve(group, names.get(group.labels.get("method", ""), ""), list(_rows(group)))
         for group in groups_of(dataset, COLUMNS["train"], "epoch")
     ]
 

@@ -13,9 +13,9 @@ from cdrate.experiments.boltzmann.machines.objective import Objective
 from cdrate.experiments.boltzmann.optimisers.dc import Iterates, Solver, proximal_step
 from cdrate.experiments.boltzmann.optimisers.descent import adagrad_update, sgd_update
 from cdrate.experiments.boltzmann.optimisers.inner import adagrad_solver, gradient_solver
-from cdrate.experiments.cd.schedules.power import Power
 from cdrate.foundation.arrays import Array, Rng
-from cdrate.inputs.settings import NonNegative, Positive, Section, SettingError, one_of, real, whole
+from cdrate.inputs.settings import Section, SettingError, Tables
+from cdrate.inputs.values import NonNegative, Positive, one_of, real, whole
 
 
 @dataclass
@@ -38,14 +38,15 @@ class Method(Section):
         """The parameters to evaluate and to hand to the user."""
         return state.parameters
 
-    def identity(self) -> dict[str, Any]:
-        return {"optimizer": self.optimizer, **self.model_dump(exclude_none=True)}
+    def identity(self) -> Tables:
+        return {"optimizer": self.optimizer, **self.significant()}
 
 
 class Sgd(Method):
     """The rate of update t is eta / (t + offset)^power."""
 
     optimizer = "sgd"
+    always_stated = ("importance_samples", "sampler", "power", "offset")
     sampler: Annotated[str, one_of("pcd", "cd")] = "pcd"
     power: NonNegative = 0.0
     offset: Annotated[float, real(above=-1)] = 0.0
@@ -57,7 +58,7 @@ class Sgd(Method):
         order = rng.permutation(len(objective.data))
         starts = range(0, len(order), batch)
         t = (state.epoch - 1) * len(starts) + np.arange(1.0, len(starts) + 1)
-        rates = Power(eta0=self.eta, offset=self.offset, power=self.power).rates(t).astype(state.parameters.dtype)
+        rates = (self.eta / (t + self.offset) ** self.power).astype(state.parameters.dtype)
         for at, eta in zip(starts, rates, strict=True):
             self.update(
                 state, objective.batch_gradient(state.parameters, order[at : at + batch], self.sampler == "pcd"), eta
@@ -75,6 +76,7 @@ class Spd(Method):
     """One outer step an epoch, with ceil(N / batch) inner iterates."""
 
     optimizer = "spd"
+    always_stated = ("importance_samples", "metric", "iterate")
     mu: NonNegative
     metric: Annotated[str, one_of("scalar", "hessian", "hessian-exact")] = "scalar"
     iterate: Annotated[str, one_of("last", "random")] = "last"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cdrate.api.trained import Machine, load_machine
+from cdrate.experiments.boltzmann.trained import Machine, stored_machine
 from cdrate.experiments.boltzmann.training.learning_curves import LearningCurve
 from cdrate.foundation.arrays import Array
 from cdrate.rates.groups import Group, label_text
@@ -50,7 +50,7 @@ def _first_machine(group: Group, ax: Axes) -> Machine | None:
         return None
     cell = group.source.dataset.isel({**group.index, "seed": trained[0]})
     ax.set_title(plain(label_text(group.labels | {"seed": cell["seed"].item()})))
-    return load_machine(cell)
+    return stored_machine(cell, {})
 
 
 def _mosaic(ax: Axes, rows: Array, **style: Any) -> None:

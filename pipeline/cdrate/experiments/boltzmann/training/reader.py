@@ -2,46 +2,51 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from cdrate.experiments.boltzmann.machines.likelihood import Evaluator
 from cdrate.experiments.boltzmann.machines.network import parameter_count
 from cdrate.experiments.boltzmann.training.experiment import TrainingExperiment
 from cdrate.experiments.boltzmann.training.methods import OPTIMIZERS, Method
-from cdrate.experiments.grid import Declared, Sweepable, check_size, named, section, seed_axis, seeds_json
-from cdrate.foundation.errors import InputError
+from cdrate.experiments.grid import Seeds, Sweep, check_size, named, seed_axis, seeds_json
+from cdrate.experiments.kind import Reading
 from cdrate.inputs.bits import Bits, DataSection
 from cdrate.inputs.settings import (
-    Flag,
-    Listed,
     Section,
     SettingError,
-    as_table,
-    as_whole,
-    check_keys,
-    choose,
-    in_range,
-    one_of,
-    take,
+    Tables,
+    parse_tagged,
+    section_in,
+    table_in,
     under,
-    whole,
-    word,
 )
+from cdrate.inputs.values import Flag, Listed, NonNegative, one_of, whole
 from cdrate.store.layout import Axis, Layout, Point
 
-TABLES = ("data", "model", "grid", "methods", "training", "evaluation")
 MAX_EPOCHS = 10**6
 MAX_PARAMETERS = 5 * 10**7
 MAX_CHAIN_UNITS = 10**8
-SETTINGS: Declared = {
-    "init": ("start of the visible biases", "marginals", partial(word, options=("marginals", "zeros"))),
-    "batch": ("data in a batch, and persistent chains", 32, partial(as_whole, low=1, high=10**5)),
-    "k": ("Gibbs sweeps an update", 1, partial(as_whole, low=1, high=10**5)),
-    "l2": ("weight penalty", 0.0, partial(in_range, least=0)),
-    "mean_field": ("mean-field iterations", 10, partial(as_whole, low=1, high=10**4)),
-}
+
+
+class SweptSettings(Section):
+    """Keys of [training] that may move to [grid]. Their order is that of a store's dimensions."""
+
+    init: Annotated[str, one_of("marginals", "zeros")] = Field("marginals", description="start of the visible biases")
+    batch: Annotated[int, whole(1, 10**5)] = Field(32, description="data in a batch, and persistent chains")
+    k: Annotated[int, whole(1, 10**5)] = Field(1, description="Gibbs sweeps an update")
+    l2: NonNegative = Field(0.0, description="weight penalty")
+    mean_field: Annotated[int, whole(1, 10**4)] = Field(10, description="mean-field iterations")
+
+
+class TrainingSection(Section):
+    epochs: Annotated[int, whole(1, MAX_EPOCHS)] = Field(examples=["epochs = 50"])
+    checkpoint_seconds: NonNegative = 60.0
+
+
+class GridSection(Section):
+    seeds: Seeds = Field(examples=["seeds = 3"])
 
 
 class MachineSection(Section):
@@ -71,20 +76,14 @@ class EvaluationSection(Section):
 
 
 def parse_method(given: object) -> Method:
-    entries = as_table(given)
-    name = take(entries, "optimizer", 'optimizer = "adaspd"')
-    with under("optimizer"):
-        kind = choose(name, OPTIMIZERS)
-    return kind.parse(entries)
+    return parse_tagged(given, "optimizer", OPTIMIZERS, 'optimizer = "adaspd"')
 
 
-def machine_and_data(table: dict[str, Any], folder: Path) -> tuple[tuple[int, ...], Bits, dict[str, Any]]:
+def machine_and_data(tables: Tables, folder: Path) -> tuple[tuple[int, ...], Bits, Tables]:
     """The layers' sizes, the data, and both tables resolved. Call it last: it may have to download."""
-    model_entries, data_entries = section(table, "model"), section(table, "data")
-    with under("model"):
-        machine = MachineSection.parse(model_entries)
+    machine = section_in(tables, "model", MachineSection)
+    source = section_in(tables, "data", DataSection)
     with under("data"):
-        source = DataSection.parse(data_entries)
         data = source.load(folder)
     sizes = (data.width, *machine.hidden)
     if parameter_count(sizes) > MAX_PARAMETERS:
@@ -95,47 +94,44 @@ def machine_and_data(table: dict[str, Any], folder: Path) -> tuple[tuple[int, ..
     return sizes, data, {"data": resolved, "model": machine.model_dump(mode="json")}
 
 
-def build(table: dict[str, Any], root_seed: int, folder: Path) -> tuple[TrainingExperiment, dict[str, Any]]:
-    grid, training = section(table, "grid"), section(table, "training")
-    with under("training"):
-        check_keys(training, [*SETTINGS, "epochs", "checkpoint_seconds"])
-        given = take(training, "epochs", "epochs = 50")
-        with under("epochs"):
-            epochs = as_whole(given, 1, MAX_EPOCHS)
-        with under("checkpoint_seconds"):
-            leg_seconds = in_range(training.get("checkpoint_seconds", 60), least=0)
-    with under("grid"):
-        check_keys(grid, [*SETTINGS, "seeds"])
-        seeds = take(grid, "seeds", "seeds = 3")
-    methods, settings = named(table, "methods", parse_method), Sweepable("training", training, grid, SETTINGS)
+def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
+    sweep = Sweep(SweptSettings, "training", grid=table_in(tables, "grid"), fixed=table_in(tables, "training"))
+    training = sweep.others(sweep.fixed, TrainingSection, "training")
+    grid = sweep.others(sweep.grid, GridSection, "grid")
+    methods = named(tables, "methods", parse_method)
     definitions = {label: method.identity() for label, method in methods.items()}
-    swept = [settings.axis(name) for name in SETTINGS]
-    axes = (*swept, Axis("method", "training method", list(methods), definitions=definitions), seed_axis(seeds))
+    swept = [sweep.axis(name) for name in sweep.names]
+    axes = (*swept, Axis("method", "training method", list(methods), definitions=definitions), seed_axis(grid.seeds))
     check_size(axes)
-    with under("evaluation"):
-        evaluation = EvaluationSection.parse(table.get("evaluation", {}))
-    sizes, data, resolved = machine_and_data(table, folder)
+    evaluation = section_in(tables, "evaluation", EvaluationSection, required=False)
+    sizes, data, resolved = machine_and_data(tables, folder)
     for label, method in methods.items():
         if method.importance_samples and len(sizes) == 2:
             raise SettingError(f"methods.{label}.importance_samples", "an RBM's posterior is exact; remove this key")
-    with under(settings.key("batch")):
-        if settings.axis("batch").labels[-1] * sum(sizes) > MAX_CHAIN_UNITS:
-            raise InputError(f"the chains would pass the limit of {MAX_CHAIN_UNITS:,} units; use a smaller batch")
-    evaluator = Evaluator(sizes, evaluation.exact, evaluation.particles, evaluation.temperatures)
-    return TrainingExperiment(
-        root_seed, data, evaluator, methods, axes, evaluation.chosen(epochs), leg_seconds
-    ), resolved | {
-        "grid": {axis.name: list(axis.labels) for axis in swept if axis.shown} | {"seeds": seeds_json(axes[-1])},
+    if sweep.axis("batch").labels[-1] * sum(sizes) > MAX_CHAIN_UNITS:
+        raise SettingError(
+            sweep.key("batch"), f"the chains would pass the limit of {MAX_CHAIN_UNITS:,} units; use a smaller batch"
+        )
+    resolved |= {
+        "grid": {axis.name: list(axis.labels) for axis in swept if axis.shown} | {"seeds": seeds_json(grid.seeds)},
         "methods": definitions,
-        "training": {"epochs": epochs} | {axis.name: axis.labels[0] for axis in swept if not axis.shown},
+        "training": {"epochs": training.epochs} | {axis.name: axis.labels[0] for axis in swept if not axis.shown},
         "evaluation": evaluation.model_dump(mode="json", exclude_none=True),
     }
+    evaluator = Evaluator(sizes, evaluation.exact, evaluation.particles, evaluation.temperatures)
+    evaluated = evaluation.chosen(training.epochs)
+    build = partial(
+        TrainingExperiment, root_seed, data, evaluator, methods, axes, evaluated, training.checkpoint_seconds
+    )
+    return Reading(build, resolved)
 
 
-def tables_of_cell(layout: Layout, resolved: dict[str, Any], point: Point) -> dict[str, Any]:
-    return {name: resolved[name] for name in ("data", "model", "evaluation")} | {
-        "grid": {name: [point[name]] for name in SETTINGS if name in layout.dims} | {"seeds": [point["seed"]]},
-        "methods": {point["method"]: layout.axis("method").definitions[point["method"]]},
-        "training": {name: point[name] for name in SETTINGS if name not in layout.dims}
-        | {"epochs": resolved["training"]["epochs"]},
+def tables_of_cell(layout: Layout, study: Tables, point: Point) -> Tables:
+    settings = {name: label for name, label in point.items() if name not in ("method", "seed")}
+    grid = {name: [label] for name, label in settings.items() if name in layout.dims}
+    training = {name: label for name, label in settings.items() if name not in grid}
+    return {name: study[name] for name in ("data", "model", "evaluation")} | {
+        "grid": grid | {"seeds": [point["seed"]]},
+        "methods": {point["method"]: layout.axis("method").meaning(point["method"])},
+        "training": training | {"epochs": study["training"]["epochs"]},
     }

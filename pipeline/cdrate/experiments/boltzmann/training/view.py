@@ -1,14 +1,11 @@
 """The findings, tables and figures of a training study."""
 
-import json
 import math
-from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-import xarray as xr
 
 from cdrate.experiments.boltzmann.training.learning_curves import (
     LearningCurve,
@@ -17,10 +14,11 @@ from cdrate.experiments.boltzmann.training.learning_curves import (
     learning_curves,
     tunings,
 )
-from cdrate.foundation.errors import InputError
 from cdrate.rates.groups import label_text
+from cdrate.reporting.rate_view import MOST_SERIES, in_panels
 from cdrate.reporting.tables import Table
-from cdrate.reporting.view import Finding, View
+from cdrate.reporting.view import Finding, TableMakers, View
+from cdrate.store.attributes import Description
 from cdrate.store.layout import DIVERGED
 
 if TYPE_CHECKING:
@@ -32,35 +30,28 @@ MEANS = {
     "variational_bound": "as the mean-field lower bound, with exact log Z",
     "variational_bound_ais": "as the mean-field lower bound, with log Z from annealed importance sampling",
 }
-MOST_SERIES, MOST_PICTURED = 7, 8
+MOST_PICTURED = 8
 
 
-def data_text(study: dict[str, Any], fixed: dict[str, Any]) -> str:
-    source = study["data"].get("name") or Path(study["data"]["path"]).name
-    return f"{source} ({fixed['data']['train_rows']:,} training rows of {fixed['data']['width']} bits)"
+def data_text(about: Description) -> str:
+    given = about.study["data"]
+    found = about.fixed["data"]
+    source = given.get("name") or Path(given["path"]).name
+    return f"{source} ({found['train_rows']:,} training rows of {found['width']} bits)"
 
 
-def methods_text(study: dict[str, Any]) -> str:
-    return "; ".join(f"{label}: {label_text(entries)}" for label, entries in study["methods"].items())
+def methods_text(about: Description) -> str:
+    return "; ".join(f"{label}: {label_text(entries)}" for label, entries in about.study["methods"].items())
 
 
 def _panels_of(bundles: list[list[LearningCurve]]) -> list[list[LearningCurve]]:
-    return [bundle[at : at + MOST_SERIES] for bundle in bundles for at in range(0, len(bundle), MOST_SERIES)]
+    return [panel for bundle in bundles for panel in in_panels(bundle)]
 
 
 class TrainingView(View):
-    def __init__(self, dataset: xr.Dataset, of: list[str] | None = None, statistic: str | float | None = None) -> None:
-        if of or statistic not in (None, self.default_statistic):
-            raise InputError("a training study shows median log-likelihoods only; leave out --of and --statistic")
-        super().__init__(dataset)
-
-    @cached_property
-    def fixed(self) -> dict[str, Any]:
-        return json.loads(self.dataset.attrs["layout"])["fixed"]
-
     @property
     def quantity(self) -> str:
-        return "log-likelihood bound" if "bound" in self.fixed["evaluation"]["by"] else "log-likelihood"
+        return "log-likelihood bound" if "bound" in self.about.fixed["evaluation"]["by"] else "log-likelihood"
 
     @cached_property
     def curves(self) -> list[LearningCurve]:
@@ -92,11 +83,11 @@ class TrainingView(View):
         return found
 
     def _table(self, name: str, title: str, rows: list[dict[str, Any]]) -> Table:
-        means = self.fixed["evaluation"]["by"]
+        means = self.about.fixed["evaluation"]["by"]
         frame = pd.DataFrame(rows).drop(columns=[] if "ais" in means else ["ais_error"], errors="ignore")
         return Table(name, title, f"Median and range over seeds, in nats a datum, computed {MEANS[means]}.", frame)
 
-    def table_makers(self) -> dict[str, Callable[[], Table]]:
+    def table_makers(self) -> TableMakers:
         evaluated = [curve for curve in self.curves if curve.rows]
         contents = {
             "summary": ("Log-likelihoods", [curve.rows[-1] for curve in evaluated]),
@@ -111,7 +102,7 @@ class TrainingView(View):
 
         fit_together = len(self.featured) <= MOST_SERIES
         bundles = _panels_of(gathered(self.featured, lambda curve: fit_together or curve.setting))
-        splits = ["train", "test"] if self.fixed["data"]["test_rows"] else ["train"]
+        splits = ["train", "test"] if self.about.fixed["data"]["test_rows"] else ["train"]
         bands = "Medians over seeds, with bands from the least to the greatest."
         abridged = len(self.featured) < len(self.curves)
         caption = f"{bands} Each optimiser has its best setting." if abridged else bands
@@ -133,10 +124,10 @@ class TrainingView(View):
         ]
 
     def methods(self) -> str:
-        model, means = self.study["model"], MEANS[self.fixed["evaluation"]["by"]]
+        model, means = self.about.study["model"], MEANS[self.about.fixed["evaluation"]["by"]]
         return (
             f"We trained {'an RBM' if model['family'] == 'rbm' else 'a DBM'} with hidden layers of {model['hidden']} "
-            f"units on {data_text(self.study, self.fixed)}, with {self.dataset['seed'].size} seeds and "
-            f"{label_text(self.study['training'])}. SPD and AdaSPD are by Nitanda & Suzuki (2017). The methods "
-            f"were {methods_text(self.study)}. Log-likelihoods were computed {means}."
+            f"units on {data_text(self.about)}, with {self.dataset['seed'].size} seeds and "
+            f"{label_text(self.about.study['training'])}. SPD and AdaSPD are by Nitanda & Suzuki (2017). The methods "
+            f"were {methods_text(self.about)}. Log-likelihoods were computed {means}."
         )

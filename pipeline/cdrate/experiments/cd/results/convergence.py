@@ -1,24 +1,11 @@
 """Whether the runs behind `delta` had converged."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from cdrate.foundation.arrays import Floats
-from cdrate.rates.bootstrap import Statistic
+from cdrate.rates.bootstrap import MEDIAN
+from cdrate.rates.claim import Convergence
 from cdrate.rates.groups import Group
-
-TOLERANCE = 0.25
-MEDIAN = Statistic.parse("median")
-
-
-class Convergence(NamedTuple):
-    check: str  # "limit", "movement" (weaker) or "none"
-    ratios: Floats  # at each n: what is left to do, over the sampling error
-
-    @property
-    def unconverged(self) -> np.ndarray:
-        return self.ratios > TOLERANCE
 
 
 def gap_to_limit(group: Group) -> Floats:
@@ -30,7 +17,8 @@ def gap_to_limit(group: Group) -> Floats:
 
 
 def convergence(group: Group) -> Convergence:
-    unchecked = Convergence("none", np.full(len(group.x), np.nan))
+    """Against the exact limit; without one, more weakly, by the runs' own movement."""
+    unchecked = Convergence.unchecked(group)
     if not all(map(group.has, ("theta_bar", "theta_limit", "delta_limit"))) or group.setting("method") == "online":
         return unchecked
     with np.errstate(all="ignore"):

@@ -4,36 +4,18 @@ import math
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy.special import betaincinv
 
-from cdrate.experiments.cd.results.convergence import MEDIAN, gap_to_limit
-from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings import in_range, under
-from cdrate.rates.fit import Fit, Names, fits_of, warn_about
-from cdrate.rates.groups import Group, groups_of
-
-
-def exceedance(
-    dataset: xr.Dataset, of: str = "delta", *, gamma: float | None = None, K: float | None = None
-) -> pd.DataFrame:
-    """P(delta_n >= K n^(-(1 - 2 gamma)/3)) at each n, with exact 95% intervals: statement (8).
-
-    `gamma` defaults to the study's. The proof's K_m is far too large ever to be exceeded, so K defaults to the
-    value that half of a group's runs exceed at its smallest n. `probability_K_m` uses K_m, where it exists.
-    """
-    warn_about(dataset)
-    for name, value, limits in (("gamma", gamma, {"least": 0, "below": 0.5}), ("K", K, {"above": 0})):
-        if value is not None:
-            with under(name):
-                in_range(value, **limits)
-    return exceedance_table(groups_of(dataset, of), of, gamma, K)
+from cdrate.experiments.cd.results.convergence import gap_to_limit
+from cdrate.rates.bootstrap import MEDIAN
+from cdrate.rates.fit import Fit
+from cdrate.rates.groups import Group
 
 
 def exceedance_table(groups: list[Group], of: str, gamma: float | None = None, K: float | None = None) -> pd.DataFrame:
     rows = []
     for group in groups:
-        exponent = group.source.theory.get("gamma", 0.25) if gamma is None else gamma
+        exponent = group.source.about.theory.get("gamma", 0.25) if gamma is None else gamma
         scaled = group.values(of) * group.x[:, None] ** ((1 - 2 * exponent) / 3)
         medians = MEDIAN.of(scaled)
         constant = K or next(iter(medians[np.isfinite(medians)]), math.nan)
@@ -60,22 +42,6 @@ def exceedance_table(groups: list[Group], of: str, gamma: float | None = None, K
     return pd.DataFrame(rows)
 
 
-def compare_rates(
-    dataset: xr.Dataset, of: Names = None, *, across: str = "m", statistic: str | float | None = None
-) -> pd.DataFrame:
-    """Each value of `across` against its first: the difference of slopes and the ratio of constants.
-
-    Both are paired, as the same resample of seeds serves both groups. The ratio is the geometric mean over n
-    of the ratio of the statistics, which is the ratio of the constants if the slopes are equal.
-    """
-    warn_about(dataset)
-    if across not in dataset.dims or across in ("n", "seed"):
-        raise InputError(f"there is no dimension {across!r} to compare across")
-    if dataset.sizes[across] < 2:
-        raise InputError(f"{across} has only one value; add another to the study")
-    return comparison_table(fits_of(dataset, of, statistic), across)
-
-
 def comparison_table(fits: list[Fit], across: str) -> pd.DataFrame:
     rows, references = [], dict[tuple[object, ...], Fit]()
     for fit in fits:
@@ -91,17 +57,10 @@ def comparison_table(fits: list[Fit], across: str) -> pd.DataFrame:
             }
         row = {**fit.group.labels, "of": fit.of, "against": first.group.labels[across]}
         for name, values in estimates.items():
-            row |= dict(zip((name, f"{name}_low", f"{name}_high"), fit.curve.summary(values), strict=True))
+            row |= fit.curve.summary(values).columns(name)
         row["predicted_ratio"] = fit.predicted_constant / first.predicted_constant
         rows.append(row | {"converged": "not-converged" not in (fit.verdict, first.verdict)})
     return pd.DataFrame(rows)
-
-
-def split_error(dataset: xr.Dataset) -> pd.DataFrame:
-    """Median lengths of the three terms of theta_bar - theta*: sampling (MLE less truth), CD against the MLE
-    (limit less MLE) and unfinished optimisation (average less limit). Lengths need not add up."""
-    warn_about(dataset)
-    return split_table(groups_of(dataset, "delta"))
 
 
 def split_table(groups: list[Group]) -> pd.DataFrame:

@@ -6,27 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from cdrate.experiments.cd.results.convergence import MEDIAN
 from cdrate.foundation.arrays import Floats
-from cdrate.foundation.errors import InputError
-from cdrate.rates.fit import warn_about
-from cdrate.rates.groups import Group, groups_of
+from cdrate.rates.bootstrap import MEDIAN
+from cdrate.rates.groups import Group
 
 # The name of a check; for each run, the observed side and the bound; and why the bound says nothing, if so.
 Check = tuple[str, Floats, Floats | float, str]
-
-
-def proof_slack(dataset: xr.Dataset) -> pd.DataFrame:
-    """One row for each group, n and step of the proof, from a study with `diagnose = true` under [theory].
-
-    `observed`, `bound` and `slack` are medians over runs, each run at its tightest checkpoint.
-    """
-    if "gradient_bias" not in dataset:
-        raise InputError("this store has no proof diagnostics; run a study with diagnose = true under [theory]")
-    warn_about(dataset)
-    return slack_table(groups_of(dataset, "delta"))
 
 
 def slack_table(groups: list[Group]) -> pd.DataFrame:
@@ -68,7 +54,7 @@ def _last(series: Floats) -> Floats:
 
 
 def _checks(group: Group, n: int, runs: dict[str, Floats]) -> Iterator[Check]:
-    theory: dict[str, Any] = group.source.theory
+    theory = group.source.about.theory
     constants, beta = group.theory.get("constants", {}), theory["beta"]
     entry: dict[str, Any] = next((entry for entry in group.theory.get("by_n", []) if entry["n"] == n), {})
     a, b = constants.get("a_m") or math.nan, entry.get("b_nm") or math.nan

@@ -1,17 +1,19 @@
 """The predictions of a study, as tables."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
+from cdrate.experiments.cd.records import GroupTheory, Theory
 from cdrate.foundation.wording import steps_text
 from cdrate.reporting.tables import Table
 
 HOLDS = {True: "holds", False: "fails", None: "unknown"}
 
 
-def theory_tables(theory: dict[str, Any], dims: list[str]) -> list[Table]:
+def theory_tables(theory: Theory, dims: list[str]) -> list[Table]:
     """`dims` are the settings that tell the groups apart. Each table drops those that it does not depend on."""
     groups = theory.get("groups", [])
 
@@ -19,24 +21,24 @@ def theory_tables(theory: dict[str, Any], dims: list[str]) -> list[Table]:
         rows = [{name: group["key"][name] for name in dims} | row for group in groups for row in rows_of(group)]
         return pd.DataFrame(rows)
 
-    def constants(group: dict[str, Any]) -> list[dict[str, Any]]:
+    def constants(group: GroupTheory) -> list[dict[str, Any]]:
         return [_numbers(group["constants"]) | {"m_min": group["constants"]["m_min"]}] if "constants" in group else []
 
-    def sandwich(group: dict[str, Any]) -> list[dict[str, Any]]:
+    def sandwich(group: GroupTheory) -> list[dict[str, Any]]:
         if not (found := group.get("sandwich")):
             return []
         scaled = {f"sqrt(n) {name}": found["sqrt_n_delta"][name] for name in ("median", "mean", "q90")}
-        traces = {name: found[name] for name in ("trace", "trace_inverse_fisher", "efficiency")}
+        traces = {name: found.get(name) for name in ("trace", "trace_inverse_fisher", "efficiency")}
         return [traces | {"slowest_rate": found["drift_rates"][0]} | scaled]
 
-    def quantiles(group: dict[str, Any]) -> list[dict[str, Any]]:
+    def quantiles(group: GroupTheory) -> list[dict[str, Any]]:
         names = ("n", "b_nm", "q10", "q25", "median", "q75", "q90")
         return [{name: entry.get(name) for name in names} for entry in group["by_n"] if "median" in entry]
 
-    def horizons(group: dict[str, Any]) -> list[dict[str, Any]]:
+    def horizons(group: GroupTheory) -> list[dict[str, Any]]:
         return [
             {
-                **{name: entry[name] for name in ("n", "steps", "converges")},
+                **{name: entry.get(name) for name in ("n", "steps", "converges")},
                 "floor": math.inf if entry["floor"] is None else entry["floor"],
                 "burn_in_needed": steps_text(entry["log10_steps_needed"]),
                 "would_do": group["suggested_schedule"]["formula"],
@@ -82,7 +84,7 @@ def theory_tables(theory: dict[str, Any], dims: list[str]) -> list[Table]:
     return [table for table in tables if len(table.frame)]
 
 
-def _numbers(record: dict[str, Any]) -> dict[str, Any]:
+def _numbers(record: Mapping[str, Any]) -> dict[str, Any]:
     return {name: math.nan if value is None else value for name, value in record.items()}
 
 
@@ -96,7 +98,7 @@ def _lean(frame: pd.DataFrame, dims: list[str]) -> pd.DataFrame:
     return frame
 
 
-def _audit(groups: list[dict[str, Any]], dims: list[str]) -> pd.DataFrame:
+def _audit(groups: list[GroupTheory], dims: list[str]) -> pd.DataFrame:
     """One row for each distinct finding, with the groups that it is about."""
     findings: dict[tuple[str, Any, str], list[dict[str, Any]]] = {}
     for group in groups:

@@ -2,41 +2,34 @@
 
 import itertools
 import json
-from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from cdrate.experiments.cd.records import Theory
 from cdrate.experiments.cd.results.inference import comparison_table, exceedance_table, split_table
 from cdrate.experiments.cd.results.slack import slack_table
 from cdrate.experiments.cd.results.theory_tables import theory_tables
-from cdrate.rates.fit import Fit, fits_of
+from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group, groups_of
-from cdrate.reporting import verdicts
+from cdrate.reporting.rate_view import RateView, in_panels
 from cdrate.reporting.tables import Table, with_interval
-from cdrate.reporting.view import Finding, View
+from cdrate.reporting.view import TableMakers
 
 if TYPE_CHECKING:
     from cdrate.reporting.style import Sheet
 
-MOST_SERIES = 6
+MOST_TOGETHER = 6  # groups that share a panel though they differ in several settings
 
 
-class CdView(View):
-    @cached_property
-    def fits(self) -> list[Fit]:
-        return fits_of(self.dataset, self.of, self.statistic)
-
+class CdView(RateView):
     @cached_property
     def groups(self) -> list[Group]:
-        return groups_of(self.dataset, "delta")
+        return groups_of(self.dataset, "delta", "n")
 
-    def findings(self) -> list[Finding]:
-        return [verdicts.finding(fit) for fit in self.fits]
-
-    def table_makers(self) -> dict[str, Callable[[], Table]]:
-        makers = verdicts.table_makers(lambda: self.fits)
+    def table_makers(self) -> TableMakers:
+        makers = super().table_makers()
         makers |= {"exceedance": self._exceedance, "split": self._split}
         for dim in self.groups[0].index:
             if self.dataset.sizes[dim] > 1:
@@ -45,7 +38,7 @@ class CdView(View):
             makers["proof"] = self._proof
         shown = {"groups": [group.theory for group in self.groups if group.theory]}
         dims = [name for name in self.groups[0].labels if name in self.groups[0].theory.get("key", {})]
-        for table in theory_tables(self.groups[0].source.theory | shown, dims):
+        for table in theory_tables(cast(Theory, self.about.theory | shown), dims):
             makers[table.name] = partial(lambda same: same, table)
         return makers
 
@@ -76,7 +69,7 @@ class CdView(View):
         )
         return Table("proof", "The proof, observed", caption, slack_table(self.groups))
 
-    def _bundles(self) -> list[list[Fit]]:
+    def bundles(self) -> list[list[Fit]]:
         """Few enough series for a panel, each setting's variables side by side. Empty panels are left out."""
         by_variable: dict[str, list[Fit]] = {}
         for fit in self.fits:
@@ -85,7 +78,7 @@ class CdView(View):
         outer = next(
             dims[:count]
             for count in range(len(dims) + 1)
-            if np.prod([self.dataset.sizes[dim] for dim in dims[count:]]) <= MOST_SERIES
+            if np.prod([self.dataset.sizes[dim] for dim in dims[count:]]) <= MOST_TOGETHER
             or sum(self.dataset.sizes[dim] > 1 for dim in dims[count:]) <= 1
         )
         columns = []
@@ -93,29 +86,23 @@ class CdView(View):
             runs = [
                 list(run) for _, run in itertools.groupby(fits, lambda fit: [fit.group.index[dim] for dim in outer])
             ]
-            columns.append(
-                [run[at : at + MOST_SERIES + 1] for run in runs for at in range(0, len(run), MOST_SERIES + 1)]
-            )
+            columns.append([bundle for run in runs for bundle in in_panels(run)])
         bundles = [bundle for row in zip(*columns, strict=False) for bundle in row]
         return [bundle for bundle in bundles if any(len(fit.curve.usable) for fit in bundle)] or bundles[:1]
 
     def sheets(self) -> "list[Sheet]":
-        from cdrate.reporting import rate_plots as plots
+        from cdrate.experiments.cd.results import plots
+        from cdrate.reporting.rate_plots import draw_rate
         from cdrate.reporting.style import Sheet
 
-        bundles = self._bundles()
+        bundles = self.bundles()
         sheets = [
-            Sheet(
-                "rate",
-                "Rate",
-                "Points with 95% intervals, and fitted lines. Hollow points on dashed lines had not converged.",
-                [partial(plots.draw_rate, bundle) for bundle in bundles],
-            ),
+            *super().sheets(),
             Sheet(
                 "compensated",
                 "Compensated error",
                 "The same points times sqrt(n): a level line means the rate n^(-1/2), and its height is the constant.",
-                [partial(plots.draw_rate, bundle, power=0.5) for bundle in bundles],
+                [partial(draw_rate, bundle, power=0.5) for bundle in bundles],
             ),
             Sheet(
                 "trajectories",
@@ -138,7 +125,7 @@ class CdView(View):
         return sheets
 
     def methods(self) -> str:
-        dataset, model = self.dataset, dict(self.study["model"])
+        dataset, model = self.dataset, dict(self.about.study["model"])
         family, theta = model.pop("family"), model.pop("theta", [])
         details = [f"{key} = {value}" for key, value in model.items() if key != "values"]
         details += [f"theta* = {json.dumps(theta)}"] if 0 < len(theta) <= 10 else []
@@ -147,9 +134,9 @@ class CdView(View):
             for group in self.groups
             if group.theory
         }
-        idle = {"limits": self.study["cd"]["limits"], "batch": 1, "boundary": "none"}
+        idle = {"limits": self.about.study["cd"]["limits"], "batch": 1, "boundary": "none"}
         settings = [
-            f"{name} = {value}" for name, value in self.study["cd"].items() if value and value != idle.get(name)
+            f"{name} = {value}" for name, value in self.about.study["cd"].items() if value and value != idle.get(name)
         ]
         sweeps = [
             f"{dim} in {{{', '.join(map(str, dataset[dim].values))}}}"

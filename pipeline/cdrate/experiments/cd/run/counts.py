@@ -1,41 +1,64 @@
 """The fast path: a whole block of steps on state counts, exact in distribution, at a cost free of n."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from cdrate.experiments.cd.run.boundary import Boundary, freezes, project
 from cdrate.experiments.cd.run.draws import binomial
 from cdrate.experiments.cd.run.settings import RunSettings
-from cdrate.families.contract import DiscreteModel
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
 from cdrate.foundation.compiling import compiled, helper
+from cdrate.kernels.gibbs import RANDOM_SCAN
 from cdrate.kernels.moves import MoveTable, fill_moves, fill_weights, push
-from cdrate.kernels.sites import SiteKernel
+from cdrate.kernels.sites import move_table
 
 # How a step finds the counts after m transitions.
 JUMP, STEPWISE, EXPECTATION = range(3)
 FEW = 6  # up to this many data, one uniform each beats a binomial for each target
 
 
+class Workspace(NamedTuple):
+    """Scratch arrays, as compiled code allocates none."""
+
+    energy: Floats  # (state,)
+    weight: Floats
+    scratch: Floats
+    moves: Floats  # the chance of each of the table's moves
+    single: Floats  # K, K^m and a product on the way there; empty unless the mode is JUMP
+    power: Floats
+    product: Floats
+
+    @classmethod
+    def of(cls, table: MoveTable, mode: int) -> "Workspace":
+        states = len(table.log_carrier)
+        side = states if mode == JUMP else 0
+        energy, weight, scratch = np.empty((3, states))
+        single, power, product = np.empty((3, side, side))
+        return cls(energy, weight, scratch, np.empty(table.targets.shape), single, power, product)
+
+
 class CountPath:
     def __init__(self, settings: RunSettings, dataset: Dataset, rng: Rng, mode: int) -> None:
-        assert isinstance(settings.model, DiscreteModel) and isinstance(settings.kernel, SiteKernel)
-        self.settings, self.rng, self.mode = settings, rng, mode
-        self.table = settings.kernel.move_table(settings.model.table)
+        # Exact gradients read only the table's phi and carrier, so they serve every kernel.
+        scan = RANDOM_SCAN if mode == EXPECTATION else settings.kernel.scan
+        assert scan is not None
+        self.settings = settings
+        self.rng = rng
+        self.mode = mode
+        self.table = move_table(scan, settings.model.table)
         self.data = dataset.counts.astype(float)
         self.chains = self.data.copy()
-        states = len(self.data)
-        side = states if mode == JUMP else 0
-        self.room = (*np.empty((3, states)), np.empty(self.table.targets.shape), *np.empty((3, side, side)))
+        self.workspace = Workspace.of(self.table, mode)
 
     def advance(self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask) -> None:
         settings = self.settings
         persistent = settings.method == "persistent"
         _advance(
             self.rng, self.table, settings.boundary, self.mode, settings.m, persistent,
-            self.data, self.chains, self.room, theta, etas, picks, iterates, frozen,
+            self.data, self.chains, self.workspace, theta, etas, picks, iterates, frozen,
         )  # fmt: skip
 
 
@@ -49,7 +72,7 @@ def _advance(
     persistent: bool,
     data: Floats,
     chains: Floats,
-    room: tuple[Floats, ...],
+    workspace: Workspace,
     theta: Floats,
     etas: Floats,
     picks: Ints,
@@ -60,7 +83,7 @@ def _advance(
     phi, log_carrier, targets, width, metropolis = table
     weights, radius, reach, projects = boundary
     states, batch = len(data), picks.shape[1]
-    energy, weight, scratch, moves, single, power, product = room
+    energy, weight, scratch, moves, single, power, product = workspace
     size = 0.0
     for state in range(states):
         size += data[state]

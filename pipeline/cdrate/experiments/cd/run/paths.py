@@ -9,22 +9,22 @@ from typing import Protocol
 
 import numpy as np
 
+from cdrate.experiments.cd.run.by_matrices import matrix_gradient
 from cdrate.experiments.cd.run.counts import EXPECTATION, JUMP, STEPWISE, CountPath
-from cdrate.experiments.cd.run.per_datum import NumpyWalker, walking_gradient
+from cdrate.experiments.cd.run.per_datum import walking_gradient
 from cdrate.experiments.cd.run.settings import RunSettings
 from cdrate.experiments.cd.run.stepping import Gradient, GradientPath
-from cdrate.families.contract import DiscreteModel
+from cdrate.families.abilities import Scan
+from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
-from cdrate.families.gaussian import GaussianMean
-from cdrate.families.lanes import LaneWalker
-from cdrate.families.pairwise import PairwiseModel
+from cdrate.families.walking import PlainWalker
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
-from cdrate.kernels.matrix import MatrixKernel
-from cdrate.kernels.sites import SiteKernel
 
 PATHS = ("counts_jump", "counts_stepwise", "counts_matrix", "lanes", "numpy", "expectation")
 # Where counts are possible, a run never holds more site values than this, so memory stays bounded in n.
 MAX_EXPANDED_VALUES = 2**24
+MAX_JUMPING_STATES = 256
+COUNTING_MODES = {"counts_jump": JUMP, "counts_stepwise": STEPWISE, "expectation": EXPECTATION}
 
 
 class Path(Protocol):
@@ -34,35 +34,42 @@ class Path(Protocol):
 
 def step_costs(settings: RunSettings, n: int) -> dict[str, float]:
     """Every path that can run these settings, with its cost."""
-    model, kernel, m, chains = settings.model, settings.kernel, settings.m, settings.chains(n)
-    sites, costs = model.site_count, dict[str, float]()
-    states = model.state_count if isinstance(model, DiscreteModel) and model.enumerable else 0
+    model = settings.model
+    scan = settings.kernel.scan
+    states = model.state_count
+    chains = settings.chains(n)
     if settings.method == "exact":
         return {"expectation": 30 + states * (6 + model.dimension) if states else 5000}
-    if isinstance(kernel, MatrixKernel):
-        return {"counts_matrix": 50_000 + m * (10_000 + 30 * states * min(states, chains))}
-    visits = m * (sites if kernel.sweep else 1)
-    if states:
-        assert isinstance(model, DiscreteModel)
-        slots = sites * (int(model.levels.max()) - 1)
-        setup = states * (6 + model.dimension + 3 * slots)
-        scans = states * (sites if kernel.sweep else 1)
-        costs["counts_stepwise"] = setup + m * (
-            2 * scans + slots * min(30 * states, 3 * chains * (1 + 3 * kernel.sweep))
-        )
-        if states <= 256:
-            power = 0.4 * states**3 * math.log2(m) + states * (scans + slots * (states if kernel.sweep else 1))
-            costs["counts_jump"] = setup + power + states * (3 * states + 20 * min(states - 1, 3 * chains))
-        if chains * sites > MAX_EXPANDED_VALUES:
-            return costs
-    if isinstance(model, PairwiseModel):
-        width = model.graph.neighbours.shape[1]
-        visit = 0.7 + 0.04 * width if kernel.sweep else 7 + 0.1 * width
-        tally = sites * (0.5 + 0.05 * width) if kernel.sweep else 0.05 * sites
-        costs["lanes"] = 25_000 + 8 * sites * width + max(chains, 128) * (visits * visit + tally)
-    else:
-        costs["numpy"] = 40_000 * (visits + 1) + chains * (150 * visits + 15 * sites)
+    if not states or settings.kernel.factors is None:
+        return _walking_costs(model, scan, settings.m, chains)
+    if scan is None:
+        return {"counts_matrix": 50_000 + settings.m * (10_000 + 30 * states * min(states, chains))}
+    costs = _counting_costs(model, scan, settings.m, chains)
+    if chains * model.site_count <= MAX_EXPANDED_VALUES:
+        costs |= _walking_costs(model, scan, settings.m, chains)
     return costs
+
+
+def _counting_costs(model: Model, scan: Scan, m: int, chains: int) -> dict[str, float]:
+    assert model.finite is not None and model.state_count is not None
+    states = model.state_count
+    slots = model.site_count * (int(model.finite.levels.max()) - 1)
+    setup = states * (6 + model.dimension + 3 * slots)
+    scans = states * (model.site_count if scan.sweep else 1)
+    draws = min(30 * states, chains * (12 if scan.sweep else 3))
+    costs: dict[str, float] = {"counts_stepwise": setup + m * (2 * scans + slots * draws)}
+    if states <= MAX_JUMPING_STATES:
+        matrix = states * (scans + slots * (states if scan.sweep else 1))
+        power = 0.4 * states**3 * math.log2(m) + matrix
+        costs["counts_jump"] = setup + power + states * (3 * states + 20 * min(states - 1, 3 * chains))
+    return costs
+
+
+def _walking_costs(model: Model, scan: Scan | None, m: int, chains: int) -> dict[str, float]:
+    if scan is not None and model.compiled is not None:
+        return {"lanes": model.compiled.nanoseconds(scan, m, chains)}
+    visits = m * (model.site_count if scan is not None and scan.sweep else 1)
+    return {"numpy": 40_000 * (visits + 1) + chains * (150 * visits + 15 * model.site_count)}
 
 
 def cheapest_path(settings: RunSettings, n: int) -> tuple[str, float]:
@@ -70,37 +77,22 @@ def cheapest_path(settings: RunSettings, n: int) -> tuple[str, float]:
 
 
 def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> Path:
-    model, kernel = settings.model, settings.kernel
-    if name == "expectation" and isinstance(model, GaussianMean):
-        mean = dataset.states.mean(axis=0)
-        return GradientPath(lambda theta, rows: model.precision @ (mean - theta), settings.boundary)
-    if isinstance(kernel, MatrixKernel):
-        return GradientPath(_matrix_gradient(settings, dataset, rng), settings.boundary)
-    assert isinstance(kernel, SiteKernel)
-    if name == "lanes":
-        assert isinstance(model, PairwiseModel)
-        return GradientPath(walking_gradient(settings, dataset, LaneWalker(model, kernel, rng)), settings.boundary)
-    if name == "numpy":
-        return GradientPath(walking_gradient(settings, dataset, NumpyWalker(model, kernel, rng)), settings.boundary)
-    mode = {"counts_jump": JUMP, "counts_stepwise": STEPWISE, "expectation": EXPECTATION}[name]
-    return CountPath(settings, dataset, rng, mode)
+    model = settings.model
+    if name == "expectation" and not model.enumerable:
+        gradient = _linear_gradient(model, dataset)
+    elif name == "counts_matrix":
+        gradient = matrix_gradient(settings, dataset, rng)
+    elif name == "lanes":
+        gradient = walking_gradient(settings, dataset, settings.kernel.walker(model, rng))
+    elif name == "numpy":
+        gradient = walking_gradient(settings, dataset, PlainWalker(model, settings.kernel.transition, rng))
+    else:
+        return CountPath(settings, dataset, rng, COUNTING_MODES[name])
+    return GradientPath(gradient, settings.boundary)
 
 
-def _matrix_gradient(settings: RunSettings, dataset: Dataset, rng: Rng) -> Gradient:
-    """State counts under a user's kernel, whose matrix only Python can build."""
-    model, kernel = settings.model, settings.kernel
-    assert isinstance(model, DiscreteModel) and isinstance(kernel, MatrixKernel)
-    table, chains = model.table, dataset.counts.copy()
-
-    def gradient(theta: Floats, rows: Ints) -> Floats:
-        data = np.bincount(rows, minlength=len(table)) if len(rows) else dataset.counts
-        if settings.method != "persistent":
-            chains[:] = data
-        matrix = np.maximum(kernel.matrix(table, theta), 0)
-        matrix /= matrix.sum(axis=1, keepdims=True)
-        for _ in range(settings.m):
-            occupied = np.flatnonzero(chains)
-            chains[:] = rng.multinomial(chains[occupied], matrix[occupied]).sum(axis=0)
-        return (data - chains) @ table.phi / data.sum()
-
-    return gradient
+def _linear_gradient(model: Model, dataset: Dataset) -> Gradient:
+    assert model.linear is not None
+    fisher = model.linear.fisher
+    mle = model.maximum_likelihood(dataset, np.zeros(model.dimension)).vector(model.dimension)
+    return lambda theta, rows: fisher @ (mle - theta)

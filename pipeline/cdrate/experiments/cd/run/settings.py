@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cdrate.experiments.cd.run.boundary import Boundary
 from cdrate.experiments.cd.schedules.contract import Schedule
 from cdrate.families.contract import Model
-from cdrate.kernels import AnyKernel
+from cdrate.kernels import Kernel
 
 METHODS = ("cd", "persistent", "minibatch", "online", "exact")
 BATCHED_METHODS = ("minibatch", "online")
@@ -15,7 +15,7 @@ MLE_METHODS = ("persistent", "exact")
 @dataclass(frozen=True)
 class RunSettings:
     model: Model
-    kernel: AnyKernel
+    kernel: Kernel
     m: int
     schedule: Schedule
     steps: int

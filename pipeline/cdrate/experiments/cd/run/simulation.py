@@ -1,12 +1,13 @@
 """A whole run: iterates in blocks, so that memory never grows with the horizon, and their running average."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from cdrate.experiments.cd.run.batches import Batches, batches_of
 from cdrate.experiments.cd.run.paths import Path, cheapest_path, open_path
 from cdrate.experiments.cd.run.settings import BATCHED_METHODS, RunSettings
 from cdrate.families.dataset import Dataset
@@ -44,7 +45,7 @@ class Summary:
         return self.delta == math.inf
 
 
-def blocks(settings: RunSettings, path: Path, start: Floats, batches: Callable[[int], Ints]) -> Iterator[Block]:
+def blocks(settings: RunSettings, path: Path, start: Floats, batches: Batches) -> Iterator[Block]:
     theta = np.array(start, dtype=float)
     widest = max(len(theta), settings.batch if settings.method in BATCHED_METHODS else 1)
     length = min(4096, max(1, 2**19 // widest))
@@ -60,7 +61,7 @@ def simulate(
     settings: RunSettings, dataset: Dataset, start: Floats, rng: Rng, path: str | None = None
 ) -> Iterator[Block]:
     opened = open_path(path or cheapest_path(settings, dataset.n)[0], settings, dataset, rng)
-    return blocks(settings, opened, start, dataset.batches(settings.method, settings.batch, rng))
+    return blocks(settings, opened, start, batches_of(dataset, settings.method, settings.batch, rng))
 
 
 class RunningAverage:

@@ -1,12 +1,12 @@
 """What every schedule provides."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from cdrate.foundation.arrays import Floats
-from cdrate.inputs.settings import Section
+from cdrate.inputs.settings import Section, Tables
 
 
 class Schedule(Section):
@@ -35,8 +35,8 @@ class Schedule(Section):
         with np.errstate(all="ignore"):
             return float(self.rates(np.array([t], dtype=float))[0])
 
-    def identity(self) -> dict[str, Any]:
-        return {"kind": self.kind, **self.model_dump()}
+    def identity(self) -> Tables:
+        return {"kind": self.kind, **self.significant()}
 
 
 def shifted(offset: float) -> str:

@@ -4,11 +4,12 @@ from typing import Annotated
 
 from cdrate.experiments.cd.schedules.contract import Schedule, shifted
 from cdrate.foundation.arrays import Floats
-from cdrate.inputs.settings import NonNegative, Positive, real
+from cdrate.inputs.values import NonNegative, Positive, real
 
 
 class Power(Schedule):
     kind = "power"
+    always_stated = ("offset", "power")
     eta0: Positive
     offset: Annotated[float, real(above=-1)] = 0.0
     power: NonNegative = 1.0

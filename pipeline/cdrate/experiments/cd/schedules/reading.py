@@ -1,4 +1,4 @@
-"""From a study's entries to models, parameters, kernels and schedules: built in, or the user's own."""
+"""From a study's entries to schedules: built in, or the user's own."""
 
 from pathlib import Path
 from typing import Any
@@ -8,82 +8,16 @@ import numpy as np
 from cdrate.experiments.cd.schedules import SCHEDULES
 from cdrate.experiments.cd.schedules.contract import Schedule
 from cdrate.experiments.cd.schedules.custom import CustomSchedule
-from cdrate.families import FAMILIES
-from cdrate.families.contract import DiscreteModel, Model
-from cdrate.families.custom import CustomModel, Family
-from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
-from cdrate.foundation.streams import stream
-from cdrate.inputs.settings import (
-    Positive,
-    Section,
-    Seed,
-    SettingError,
-    as_flag,
-    as_list,
-    as_real,
-    as_table,
-    check_keys,
-    choose,
-    show,
-    take,
-    under,
-)
-from cdrate.inputs.usercode import is_reference, load_reference
-from cdrate.kernels import KERNELS, AnyKernel
-from cdrate.kernels.matrix import MatrixKernel
-
-MAX_THETA = 1e6
-
-
-class RandomTheta(Section):
-    seed: Seed
-    scale: Positive
-
-
-def parse_model(entries: dict[str, Any], folder: Path) -> Model:
-    """`entries` is the [model] table; its theta is left for `parse_vector`."""
-    family = take(entries, "family", 'family = "fvbm"')
-    with under("family"):
-        if is_reference(family) and not isinstance(family := load_reference(family, folder), Family):
-            raise InputError("that object is not a cdrate.Family; define it as cdrate.Family(sites, values, phi)")
-        kind = CustomModel if isinstance(family, Family) else choose(family, FAMILIES)
-    check_keys(entries, ["theta", *(() if kind is CustomModel else kind.model_fields)])
-    if kind is CustomModel:
-        with under("family"):
-            return CustomModel.checked(family)
-    return kind.parse({key: value for key, value in entries.items() if key != "theta"})
-
-
-def parse_vector(given: object, model: Model) -> Floats:
-    if isinstance(given, dict):
-        drawn = RandomTheta.parse(given)
-        # Rounded, so that the stored study is short, and the same on every machine.
-        given = stream("theta", drawn.seed).normal(0, drawn.scale, model.dimension).round(6)
-    vector = np.array([as_real(value) for value in as_list(given)])
-    if len(vector) != model.dimension:
-        names = ", ".join(model.param_names[:6]) + (", ..." if model.dimension > 6 else "")
-        raise InputError(f"has {len(vector)} values, but this model has {model.dimension} parameters; give ({names})")
-    if np.abs(vector).max() > MAX_THETA:
-        raise InputError(f"a value is past the limit; keep each within {MAX_THETA:g} of zero")
-    return vector
-
-
-def parse_kernel(given: Any, model: Model, folder: Path) -> AnyKernel:
-    if is_reference(given):
-        return MatrixKernel.checked(given.rpartition(":")[2], _function(given, folder), model)
-    if callable(given):
-        return MatrixKernel.checked(getattr(given, "__name__", "custom"), given, model)
-    kernel = choose(given, KERNELS)
-    if kernel.metropolis and not isinstance(model, DiscreteModel):
-        raise InputError('metropolis needs discrete sites; use "gibbs-random" or "gibbs-sweep"')
-    return kernel
+from cdrate.inputs.settings import SettingError, check_keys, under
+from cdrate.inputs.usercode import is_reference, load_function
+from cdrate.inputs.values import as_flag, as_table, choose, show
 
 
 def parse_schedule(given: Any, folder: Path) -> Schedule | None:
     """None stands for { auto = true }."""
     if is_reference(given) or callable(given):
-        return CustomSchedule.of(_function(given, folder))
+        return CustomSchedule.of(load_function(given, folder))
     if not isinstance(given, dict):
         raise InputError(
             f'{show(given)} is not a schedule; write {{ eta0 = 1.0 }}, {{ auto = true }} or "file.py:name"'
@@ -109,10 +43,3 @@ def check_steps(schedule: Schedule, horizon: int, burn_in: int) -> None:
         raise SettingError("", f"the step at t = {t[at]:.0f} is infinite; lower eta0 or raise the offset")
     if not rates[t == max(burn_in, 1)][0] > 0:
         raise SettingError("", "the step is zero at the burn-in, so nothing can be averaged; make it decay more slowly")
-
-
-def _function(given: Any, folder: Path) -> Any:
-    function = load_reference(given, folder) if isinstance(given, str) else given
-    if not callable(function):
-        raise InputError(f"{show(given)} is not a function; name one")
-    return function

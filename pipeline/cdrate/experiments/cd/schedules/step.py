@@ -6,11 +6,12 @@ import numpy as np
 
 from cdrate.experiments.cd.schedules.contract import Schedule
 from cdrate.foundation.arrays import Floats
-from cdrate.inputs.settings import Positive, real, whole
+from cdrate.inputs.values import Positive, real, whole
 
 
 class StepDecay(Schedule):
     kind = "step"
+    always_stated = ("factor",)
     eta0: Positive
     every: Annotated[int, whole(1, 10**12)]
     factor: Annotated[float, real(above=0, below=1)] = 0.5

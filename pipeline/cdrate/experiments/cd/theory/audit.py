@@ -1,25 +1,21 @@
 """Assumptions (A1) to (A6) and the condition on m, checked one by one. `holds` is None where it is unknown."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from cdrate.experiments.cd.design import Design
+from cdrate.experiments.cd.records import Assumption
 from cdrate.experiments.cd.run.boundary import Boundary
 from cdrate.experiments.cd.schedules.contract import Schedule
 from cdrate.experiments.cd.theory.constants import Constants
-from cdrate.families.custom import CustomModel
-from cdrate.families.gaussian import GaussianMean
+from cdrate.families.contract import INDEPENDENT
 from cdrate.foundation.errors import InputError
-from cdrate.kernels.sites import SiteKernel
+from cdrate.kernels.contract import Judgement
 from cdrate.store.layout import Point
 
-Finding = tuple[bool | None, str]
-UNKNOWN = "the model has too many states to enumerate"
 
-
-def audit(design: Design, point: Point, schedule: Schedule, constants: Constants | None) -> list[dict[str, Any]]:
+def audit(design: Design, point: Point, schedule: Schedule, constants: Constants | None) -> list[Assumption]:
     findings = {
         "A1": _bounded(design),
         "A2": _compact(design, point),
@@ -27,7 +23,7 @@ def audit(design: Design, point: Point, schedule: Schedule, constants: Constants
         "A4": _lipschitz(design, point, constants),
         "A5": _gap(design, point, constants),
         "A6": _annealed(schedule),
-        "m": _enough_transitions(point, constants),
+        "m": _enough_transitions(design, point, constants),
     }
     if point["method"] != "cd" or point["averaging"] != "weighted":
         findings["algorithm"] = False, "the theorem is about full-batch CD with the eta-weighted average"
@@ -38,14 +34,18 @@ def audit(design: Design, point: Point, schedule: Schedule, constants: Constants
     return [{"assumption": name, "holds": holds, "detail": detail} for name, (holds, detail) in findings.items()]
 
 
-def _bounded(design: Design) -> Finding:
+def _bounded(design: Design) -> Judgement:
     bound = design.model.statistic_bound
     if math.isinf(bound):
         return False, "phi is unbounded, so the theorem does not cover this family"
-    return True, "there are finitely many states" if math.isnan(bound) else f"|phi_j| <= C = {bound:g}"
+    if math.isfinite(bound):
+        return True, f"|phi_j| <= C = {bound:g}"
+    if design.model.finite:
+        return True, "there are finitely many states"
+    return None, "the family gives no bound on phi"
 
 
-def _compact(design: Design, point: Point) -> Finding:
+def _compact(design: Design, point: Point) -> Judgement:
     if point["radius"] is None:
         return False, "no radius is set, so Theta is not compact; the constants are local values at theta*"
     ball = Boundary.of(design.model, "project", point["radius"])
@@ -57,39 +57,39 @@ def _compact(design: Design, point: Point) -> Finding:
     )
 
 
-def _independent(design: Design, constants: Constants | None) -> Finding:
+def _independent(design: Design, constants: Constants | None) -> Judgement:
+    model = design.model
+    if model.independence is None:
+        fisher = model.fisher(next(iter(design.truths.values())))
+        if fisher is None:
+            return None, "the family does not say whether its statistics are linearly independent"
+        if np.linalg.matrix_rank(fisher) < model.dimension:
+            return False, "the covariance of phi is singular at theta*"
     if constants:
-        return True, f"the statistics are linearly independent; lambda = {constants.curvature:.4g}"
-    probed = " on the states probed" if isinstance(design.model, CustomModel) else ""
-    return True, f"the statistics are linearly independent{probed}"
+        return True, f"{INDEPENDENT}; lambda = {constants.curvature:.4g}"
+    return True, model.independence or INDEPENDENT
 
 
-def _lipschitz(design: Design, point: Point, constants: Constants | None) -> Finding:
+def _lipschitz(design: Design, point: Point, constants: Constants | None) -> Judgement:
+    model = design.model
     if constants and math.isfinite(constants.zeta):
         return True, f"zeta = {constants.zeta:.4g} serves"
-    if isinstance(design.kernels[point["kernel"]], SiteKernel):
+    if design.kernels[point["kernel"]].scan is not None and (model.finite or model.linear):
         return True, "the kernel's probabilities are Lipschitz in theta"
-    return None, "the kernel's matrix is too large to differentiate"
-
-
-def _gap(design: Design, point: Point, constants: Constants | None) -> Finding:
     if constants:
-        if constants.alpha < 1:
-            return True, f"alpha = {constants.alpha:.5g}"
-        return (
-            False,
-            "alpha = 1: the kernel is periodic or does not mix (as Metropolis on binary sites at theta = 0)",
-        )
-    if isinstance(design.model, GaussianMean):
-        return True, "Gibbs sampling of a Gaussian has the same spectral gap at every theta"
-    if point["kernel"] == "metropolis":
-        if point["radius"] is not None and not isinstance(design.model, CustomModel) and design.model.family != "potts":
-            return False, "Theta holds theta = 0, where Metropolis on binary sites is periodic"
-        return None, UNKNOWN
-    return True, f"Gibbs sampling with positive conditionals has a gap, of unknown size: {UNKNOWN}"
+        return None, "the kernel's matrix is too large to differentiate"
+    return None, "there is no matrix of the kernel to differentiate"
 
 
-def _annealed(schedule: Schedule) -> Finding:
+def _gap(design: Design, point: Point, constants: Constants | None) -> Judgement:
+    if constants is None:
+        return design.kernels[point["kernel"]].gap(design.model, point["radius"] is not None)
+    if constants.alpha < 1:
+        return True, f"alpha = {constants.alpha:.5g}"
+    return False, "alpha = 1: the kernel is periodic or does not mix (as Metropolis on binary sites at theta = 0)"
+
+
+def _annealed(schedule: Schedule) -> Judgement:
     formula = f"eta_t = {schedule.formula()}"
     if schedule.meets_a6 is None:
         try:
@@ -110,9 +110,9 @@ def _annealed(schedule: Schedule) -> Finding:
     return False, f"{formula} has {'a finite sum' if summable else 'an infinite sum of squares'}"
 
 
-def _enough_transitions(point: Point, constants: Constants | None) -> Finding:
+def _enough_transitions(design: Design, point: Point, constants: Constants | None) -> Judgement:
     if constants is None:
-        return None, "a_m needs an enumerable model"
+        return None, "a_m needs the kernel's matrix" if design.model.enumerable else "a_m needs an enumerable model"
     least = constants.least_m
     needed = "no m is covered" if least is None else f"the theorem covers m >= {least}"
     return constants.a(point["m"]) > 0, f"a_m = {constants.a(point['m']):.4g} must be positive: {needed}"

@@ -2,18 +2,16 @@
 
 import numpy as np
 
-from cdrate.experiments.cd.run.per_datum import walker_for
 from cdrate.experiments.cd.run.settings import MLE_METHODS
 from cdrate.experiments.cd.schedules.power import Power
-from cdrate.experiments.cd.theory.drift import drift_jacobian, has_exact_theory, population_drift
+from cdrate.experiments.cd.theory.drift import drift_jacobian, has_exact_drift, population_drift
 from cdrate.experiments.cd.theory.sandwich import Sandwich
 from cdrate.families.contract import Model
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
-from cdrate.kernels import AnyKernel
-from cdrate.kernels.sites import SiteKernel
+from cdrate.kernels.contract import Kernel
 
 FORGETTING_POWER = 6  # the start is forgotten like t^-6
 MAX_SAMPLED_PARAMETERS = 1000
@@ -27,15 +25,15 @@ def schedule_for_rates(slowest: float, fastest: float) -> Power:
     return Power(eta0=eta0, offset=float(f"{eta0 * fastest:.2g}"))
 
 
-def sampled_changes(model: Model, kernel: SiteKernel, m: int, theta: Floats, states: States, rng: Rng) -> Floats:
+def sampled_changes(model: Model, kernel: Kernel, m: int, theta: Floats, states: States, rng: Rng) -> Floats:
     """phi(x) - phi(y) for each datum x, with y drawn by m transitions: psi(x) plus noise."""
-    walker = walker_for(model, kernel, rng)
+    walker = kernel.walker(model, rng)
     moved = walker.arrange(states)
     walker.walk(theta, moved, m)
     return model.statistics(states) - model.statistics(moved)
 
 
-def sampled_rates(model: Model, kernel: SiteKernel, m: int, theta: Floats, states: States, rng: Rng) -> Floats:
+def sampled_rates(model: Model, kernel: Kernel, m: int, theta: Floats, states: States, rng: Rng) -> Floats:
     """Eigenvalues of J's symmetric part, which is half the second moment of those changes."""
     moment = np.zeros((model.dimension,) * 2)
     for part in np.array_split(states, 1 + len(states) // 2000):
@@ -44,16 +42,15 @@ def sampled_rates(model: Model, kernel: SiteKernel, m: int, theta: Floats, state
     return np.linalg.eigvalsh(moment / (2 * len(states)))
 
 
-def auto_schedule(kernel: AnyKernel, m: int, method: str, sampler: Sampler, start: Floats) -> Power:
+def auto_schedule(kernel: Kernel, m: int, method: str, sampler: Sampler, start: Floats) -> Power:
     model, truth = sampler.model, sampler.theta
-    if has_exact_theory(model):
+    if has_exact_drift(model, kernel, method):
         rates = Sandwich.at(model, kernel, m, method, truth).rates
         drift = population_drift(model, kernel, m, method, truth)
         at_start = np.abs(np.linalg.eigvals(drift_jacobian(drift, start, 1e-6)))
         return schedule_for_rates(rates[0], max(rates[-1], at_start.max()))
-    assert isinstance(kernel, SiteKernel)
     rng = stream("auto schedule")
-    states = sampler.draw(max(2000, 20 * model.dimension), rng).states
+    states = sampler.draw(max(2000, 20 * model.dimension), rng).expanded()
     if method in MLE_METHODS:
         rates = np.linalg.eigvalsh(np.atleast_2d(np.cov(model.statistics(states), rowvar=False)))
         return schedule_for_rates(rates[0], 2 * rates[-1])

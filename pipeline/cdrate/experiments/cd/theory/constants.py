@@ -10,11 +10,14 @@ from scipy.optimize import minimize
 from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.special import logsumexp
 
-from cdrate.families.contract import DiscreteModel, StateTable
+from cdrate.experiments.cd.theory.drift import factors_of
+from cdrate.families.abilities import Scan
+from cdrate.families.contract import Model
+from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import stream
-from cdrate.kernels import AnyKernel
-from cdrate.kernels.sites import SiteKernel
+from cdrate.kernels.contract import Kernel
+from cdrate.kernels.sites import move_table
 
 DENSE_STATES = 64
 MAX_DERIVATIVE_ENTRIES = 2**16
@@ -54,7 +57,7 @@ class Constants:
         return math.floor(math.log(self.curvature / self.mixing_term(0)) / math.log(self.alpha)) + 1
 
 
-def theorem_constants(model: DiscreteModel, kernel: AnyKernel, truth: Floats, radius: float | None) -> Constants:
+def theorem_constants(model: Model, kernel: Kernel, truth: Floats, radius: float | None) -> Constants:
     table = model.table
 
     def largest(function: Callable[[Floats], float]) -> float:
@@ -64,7 +67,7 @@ def theorem_constants(model: DiscreteModel, kernel: AnyKernel, truth: Floats, ra
     if len(table) ** 2 * model.dimension <= MAX_DERIVATIVE_ENTRIES:
         zeta = largest(functools.partial(kernel_slope, table, kernel))
     else:
-        zeta = kernel_slope_bound(table, kernel) if isinstance(kernel, SiteKernel) else math.nan
+        zeta = math.nan if kernel.scan is None else kernel_slope_bound(table, kernel.scan)
     return Constants(
         d=model.dimension,
         C=model.statistic_bound,
@@ -76,7 +79,7 @@ def theorem_constants(model: DiscreteModel, kernel: AnyKernel, truth: Floats, ra
     )
 
 
-def ball_points(model: DiscreteModel, radius: float, count: int) -> Floats:
+def ball_points(model: Model, radius: float, count: int) -> Floats:
     """A fixed spread over Theta: its centre, then three in four on its surface."""
     rng = stream("points of Theta")
     points = rng.normal(size=(count, model.dimension))
@@ -85,7 +88,7 @@ def ball_points(model: DiscreteModel, radius: float, count: int) -> Floats:
     return radius * points / np.sqrt(model.norm_weights)
 
 
-def search_ball(function: Callable[[Floats], float], model: DiscreteModel, radius: float, truth: Floats) -> float:
+def search_ball(function: Callable[[Floats], float], model: Model, radius: float, truth: Floats) -> float:
     """The best of a spread of points, polished by Nelder-Mead. Large models get fewer evaluations."""
     size = model.table.phi.size * model.site_count
     count, restarts, polish = (96, 3, 150) if size <= 2**11 else (48, 1, 60) if size <= 2**17 else (12, 1, 12)
@@ -116,18 +119,18 @@ def divergence_slope(table: StateTable, truth: Floats, theta: Floats) -> float:
     return float(np.exp(exponent / 2) * np.linalg.norm(gradient) / (2 * math.sqrt(-math.expm1(-exponent))))
 
 
-def _dense(table: StateTable, kernel: AnyKernel, theta: Floats) -> Floats:
-    factors = [part if isinstance(part, np.ndarray) else part.toarray() for part in kernel.factors(table, theta)]
+def _dense(table: StateTable, kernel: Kernel, theta: Floats) -> Floats:
+    factors = [part if isinstance(part, np.ndarray) else part.toarray() for part in factors_of(table, kernel, theta)]
     return functools.reduce(np.matmul, factors)
 
 
-def operator_norm(table: StateTable, kernel: AnyKernel, theta: Floats) -> float:
+def operator_norm(table: StateTable, kernel: Kernel, theta: Floats) -> float:
     """alpha(theta): K's norm on mean-zero functions in L2(p). A singular value, as a sweep is not reversible."""
     root = np.sqrt(table.probabilities(theta))
     inverse = np.divide(1, root, out=np.zeros_like(root), where=root > 1e-140)
     if len(table) <= DENSE_STATES:
         return float(np.linalg.norm(root[:, None] * _dense(table, kernel, theta) * inverse - np.outer(root, root), 2))
-    factors = kernel.factors(table, theta)
+    factors = factors_of(table, kernel, theta)
     transposed = [factor.T for factor in factors]
 
     def squared(vector: Floats) -> Floats:
@@ -146,7 +149,7 @@ def operator_norm(table: StateTable, kernel: AnyKernel, theta: Floats) -> float:
     return math.sqrt(max(eigsh(operator, k=1, v0=start, tol=1e-9, return_eigenvectors=False)[0], 0))
 
 
-def kernel_slope(table: StateTable, kernel: AnyKernel, theta: Floats) -> float:
+def kernel_slope(table: StateTable, kernel: Kernel, theta: Floats) -> float:
     """The local zeta: the largest sum_y |u . grad k(x, y)| over states x and unit directions u."""
     base, width = _dense(table, kernel, theta), 1e-6
     slopes = np.stack([_dense(table, kernel, theta + width * e) - base for e in np.eye(len(theta))], axis=2) / width
@@ -158,13 +161,13 @@ def kernel_slope(table: StateTable, kernel: AnyKernel, theta: Floats) -> float:
     return float(lengths.max())
 
 
-def kernel_slope_bound(table: StateTable, kernel: SiteKernel) -> float:
+def kernel_slope_bound(table: StateTable, scan: Scan) -> float:
     """A zeta for every theta, from how far one site can move phi."""
-    moves = kernel.move_table(table)
+    moves = move_table(scan, table)
     stages, states, slots = moves.targets.shape
     jumps = np.empty((stages, states, slots))
     for stage, slot in np.ndindex(stages, slots):
         jumps[stage, :, slot] = np.linalg.norm(table.phi[moves.targets[stage, :, slot]] - table.phi, axis=1)
     # A binary site's jump is its diameter; otherwise twice the longest jump bounds it.
     diameters = jumps.reshape(stages, states, -1, moves.site_width).max(axis=3) * min(moves.site_width, 2)
-    return float(diameters.mean(axis=2).max(axis=1).sum() * (2 if kernel.metropolis else 0.5))
+    return float(diameters.mean(axis=2).max(axis=1).sum() * (2 if scan.metropolis else 0.5))

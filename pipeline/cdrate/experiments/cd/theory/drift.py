@@ -1,45 +1,62 @@
 """The mean drift h(theta) = sum_x w(x) psi_theta(x), with psi_theta = phi - K_theta^m phi."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from cdrate.experiments.cd.run.settings import MLE_METHODS
-from cdrate.families.contract import DiscreteModel, Model, StateTable
-from cdrate.families.gaussian import GaussianMean
+from cdrate.families.abilities import LinearLaw
+from cdrate.families.contract import Model
+from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats
-from cdrate.kernels import AnyKernel
+from cdrate.kernels.contract import NOT_ENUMERATED, Kernel
 from cdrate.kernels.moves import drifts
-from cdrate.kernels.sites import SiteKernel
+from cdrate.kernels.sites import move_table
 
 # From one theta a row to one drift a row.
 Drift = Callable[[Floats], Floats]
 
 
-def has_exact_theory(model: Model) -> bool:
-    return model.enumerable or isinstance(model, GaussianMean)
+def why_no_exact_drift(model: Model, kernel: Kernel, method: str) -> str | None:
+    """None where the drift can be computed, and with it the limit law and the horizon."""
+    if model.enumerable:
+        known = kernel.factors is not None
+    elif model.linear is not None:
+        known = kernel.contraction(model.linear) is not None
+    else:
+        return NOT_ENUMERATED if model.finite else "the family has no closed form of its drift"
+    return None if known or method in MLE_METHODS else "the kernel offers no matrix or closed form"
 
 
-def table_drift(table: StateTable, kernel: AnyKernel, m: int, frequencies: Floats) -> Drift:
-    if isinstance(kernel, SiteKernel):
-        moves = kernel.move_table(table)
+def has_exact_drift(model: Model, kernel: Kernel, method: str) -> bool:
+    return why_no_exact_drift(model, kernel, method) is None
+
+
+def factors_of(table: StateTable, kernel: Kernel, theta: Floats) -> list[Any]:
+    assert kernel.factors is not None
+    return kernel.factors(table, theta)
+
+
+def table_drift(table: StateTable, kernel: Kernel, m: int, frequencies: Floats) -> Drift:
+    if kernel.scan is not None:
+        moves = move_table(kernel.scan, table)
         return lambda thetas: drifts(moves, frequencies, m, thetas)
 
-    def by_matrix(theta: Floats) -> Floats:
-        matrix, mass = kernel.matrix(table, theta), frequencies
-        for _ in range(m):
-            mass = mass @ matrix
+    def by_factors(theta: Floats) -> Floats:
+        mass = frequencies
+        for factor in m * factors_of(table, kernel, theta):
+            mass = mass @ factor
         return (frequencies - mass) @ table.phi
 
-    return lambda thetas: np.array([by_matrix(theta) for theta in thetas])
+    return lambda thetas: np.array([by_factors(theta) for theta in thetas])
 
 
-def population_drift(model: Model, kernel: AnyKernel, m: int, method: str, truth: Floats) -> Drift:
+def population_drift(model: Model, kernel: Kernel, m: int, method: str, truth: Floats) -> Drift:
     """The drift at n = infinity. Persistent chains are taken to have caught up with theta."""
-    if isinstance(model, GaussianMean):
-        slope = gaussian_jacobian(model, kernel, m, method)
+    if model.linear is not None:
+        slope = linear_jacobian(model.linear, kernel, m, method)
         return lambda thetas: (truth - thetas) @ slope.T
-    assert isinstance(model, DiscreteModel)
     table = model.table
     law = table.probabilities(truth)
     if method in MLE_METHODS:
@@ -47,11 +64,12 @@ def population_drift(model: Model, kernel: AnyKernel, m: int, method: str, truth
     return table_drift(table, kernel, m, law)
 
 
-def gaussian_jacobian(model: GaussianMean, kernel: AnyKernel, m: int, method: str) -> Floats:
+def linear_jacobian(law: LinearLaw, kernel: Kernel, m: int, method: str) -> Floats:
     if method in MLE_METHODS:
-        return model.precision
-    assert isinstance(kernel, SiteKernel)
-    return model.precision @ (np.eye(2) - np.linalg.matrix_power(model.contraction(kernel.sweep), m))
+        return law.fisher
+    contraction = kernel.contraction(law)
+    assert contraction is not None
+    return law.fisher @ (np.eye(len(contraction)) - np.linalg.matrix_power(contraction, m))
 
 
 def drift_jacobian(drift: Drift, theta: Floats, width: float) -> Floats:
@@ -61,9 +79,9 @@ def drift_jacobian(drift: Drift, theta: Floats, width: float) -> Floats:
     return (backward - forward).T / (2 * width)
 
 
-def apply_kernel(table: StateTable, kernel: AnyKernel, m: int, theta: Floats, functions: Floats) -> Floats:
+def apply_kernel(table: StateTable, kernel: Kernel, m: int, theta: Floats, functions: Floats) -> Floats:
     """K_theta^m applied to functions of the state, one a column."""
-    factors = kernel.factors(table, theta)
+    factors = factors_of(table, kernel, theta)
     for _ in range(m):
         for factor in reversed(factors):
             functions = factor @ functions

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid, solve_ivp
 from scipy.linalg import expm
 
+from cdrate.experiments.cd.run.batches import whole_dataset
 from cdrate.experiments.cd.run.settings import RunSettings
 from cdrate.experiments.cd.run.simulation import blocks, summarise
 from cdrate.experiments.cd.run.stepping import GradientPath
@@ -16,8 +17,8 @@ from cdrate.experiments.cd.theory.drift import Drift
 from cdrate.experiments.cd.theory.sandwich import Sandwich
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
+from cdrate.rates.claim import CONVERGED_WITHIN
 
-TOLERANCE = 0.25  # the share of the sampling error that the start may still leave, as in the verdict
 EXACT_STEPS = 4096
 
 
@@ -91,12 +92,12 @@ class Flow:
     def time_needed(self, sampling_error: float) -> float:
         """The tau after which the start leaves less than a quarter of the sampling error."""
         left = np.hypot(np.linalg.norm(self.errors, axis=1) / sampling_error, self.unfinished)
-        late = np.flatnonzero(left > TOLERANCE)
+        late = np.flatnonzero(left > CONVERGED_WITHIN)
         if not len(late):
             return 0.0
         if (last := late[-1]) == len(left) - 1:
             return math.inf
-        return float(np.interp(math.log(TOLERANCE), np.log(left[[last + 1, last]]), self.tau[[last + 1, last]]))
+        return float(np.interp(math.log(CONVERGED_WITHIN), np.log(left[[last + 1, last]]), self.tau[[last + 1, last]]))
 
     def at_horizon(self, settings: RunSettings, clock: Clock) -> tuple[float, float, float]:
         """For the average: `delta` at n = infinity, the final bias, and the final unfinished share."""
@@ -114,5 +115,5 @@ class Flow:
 def floor_by_recursion(drift: Drift, settings: RunSettings, start: Floats, truth: Floats) -> tuple[float, float]:
     """`delta` and the final bias of the run at n = infinity, step by step. It sees instability and freezes."""
     path = GradientPath(lambda theta, rows: drift(theta[None])[0], settings.boundary)
-    summary = summarise(settings, truth, blocks(settings, path, start, lambda steps: np.empty((steps, 0))))
+    summary = summarise(settings, truth, blocks(settings, path, start, whole_dataset))
     return summary.delta, math.inf if summary.diverged else float(np.linalg.norm(summary.theta_bar - truth))

@@ -3,13 +3,13 @@
 import numpy as np
 
 from cdrate.experiments.cd.run.settings import MLE_METHODS, RunSettings
-from cdrate.experiments.cd.theory.drift import Drift, drift_jacobian, table_drift
+from cdrate.experiments.cd.theory.drift import Drift, drift_jacobian, factors_of, table_drift
 from cdrate.families.choices import Choices, is_separated
-from cdrate.families.contract import DiscreteModel
+from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import NONEXISTENT, TOO_LARGE, UNDETERMINED, Estimate
+from cdrate.families.estimates import NO_FORMULA, NONEXISTENT, TOO_LARGE, UNDETERMINED, Estimate
 from cdrate.foundation.arrays import Floats
-from cdrate.kernels import KERNELS
+from cdrate.kernels.gibbs import RANDOM_SCAN
 
 MAX_FLOW_STEPS = 200
 ESCAPE_STEPS = 10
@@ -29,10 +29,15 @@ def run_limit(settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimat
 
 def _root(settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate, mple: Estimate) -> Estimate:
     model = settings.model
-    if settings.method in MLE_METHODS or not isinstance(model, DiscreteModel):
-        return mle  # the Gaussian's root is the sample mean: see GaussianMean.contraction
-    if settings.m == 1 and settings.kernel == KERNELS["gibbs-random"]:
+    kernel = settings.kernel
+    if settings.method in MLE_METHODS:
+        return mle
+    if model.linear is not None and kernel.contraction(model.linear) is not None:
+        return mle
+    if settings.m == 1 and kernel.scan == RANDOM_SCAN:
         return mple  # Hyvarinen (2006)
+    if model.finite is None or kernel.factors is None:
+        return NO_FORMULA
     if not model.enumerable:
         return TOO_LARGE
     drift = table_drift(model.table, settings.kernel, settings.m, dataset.frequencies)
@@ -49,17 +54,17 @@ def _root(settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate, m
     return found
 
 
-def _leaves_its_face(model: DiscreteModel, settings: RunSettings, dataset: Dataset) -> bool:
+def _leaves_its_face(model: Model, settings: RunSettings, dataset: Dataset) -> bool:
     """Without an MLE, the data lie on a face of the hull, with outward normal u. Then u . h >= 0, and a root is
     impossible if m transitions can leave the face: which they can when they reach data that do have an MLE."""
 
     table, reached = model.table, (dataset.counts > 0).astype(float)
-    factors = settings.kernel.factors(table, np.zeros(model.dimension))
+    factors = factors_of(table, settings.kernel, np.zeros(model.dimension))
     for _ in range(min(settings.m, 4 * model.site_count)):
         for factor in factors:
             reached = (reached @ factor > 0).astype(float)
     reached += dataset.counts > 0
-    return not is_separated(Choices(table.phi[None], table.log_carrier[None], reached[None]))
+    return not is_separated(Choices.among_states(table, reached))
 
 
 def follow_flow(drift: Drift, start: Floats, scale: float, n: int) -> Estimate:

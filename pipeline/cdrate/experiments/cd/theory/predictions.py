@@ -3,31 +3,33 @@
 import functools
 import itertools
 import math
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from cdrate.experiments.cd.design import Design
+from cdrate.experiments.cd.records import AtSize, GroupTheory, Theory
 from cdrate.experiments.cd.run.settings import RunSettings
 from cdrate.experiments.cd.schedules.contract import Schedule
 from cdrate.experiments.cd.theory.audit import audit
-from cdrate.experiments.cd.theory.drift import Drift, has_exact_theory, population_drift
-from cdrate.experiments.cd.theory.horizon import TOLERANCE, Clock, Flow, floor_by_recursion
+from cdrate.experiments.cd.theory.drift import Drift, population_drift, why_no_exact_drift
+from cdrate.experiments.cd.theory.horizon import Clock, Flow, floor_by_recursion
 from cdrate.experiments.cd.theory.sandwich import GaussianNorm, Sandwich
-from cdrate.families.contract import DiscreteModel
 from cdrate.foundation.errors import describe
 from cdrate.foundation.jsonsafe import json_safe
 from cdrate.foundation.wording import steps_text
+from cdrate.rates.claim import CONVERGED_WITHIN
 from cdrate.store.layout import Point
 
 MAX_GROUPS = 256
 MAX_SIZES = 64
 MAX_RECURSION_SECONDS = 0.5
 QUANTILES = {"q10": 0.1, "q25": 0.25, "median": 0.5, "q75": 0.75, "q90": 0.9}
-Record = dict[str, Any]
+MAX_NAMES = 1000
+MAX_COVARIANCE_SIDE = 30
 
 
-def predict(design: Design) -> Record:
+def predict(design: Design) -> Theory:
     """One record for each combination of settings other than n and the seed."""
     axes = [axis for axis in design.axes if axis.name not in ("n", "seed")]
     points = itertools.product(*([(axis.name, label) for label in axis.labels] for axis in axes))
@@ -38,7 +40,11 @@ def predict(design: Design) -> Record:
     for group in groups:
         label = " ".join(f"{name}={group['key'][name]}" for name in names)
         warnings += [f"{label}: {text}" for text in group["warnings"]]
-    shared = {"gamma": design.gamma, "beta": design.beta, "parameters": design.model.param_names[:1000]}
+    shared = {
+        "gamma": design.theory.gamma,
+        "beta": design.theory.beta,
+        "parameters": design.model.param_names[:MAX_NAMES],
+    }
     return json_safe(shared | {"groups": groups, "warnings": warnings})
 
 
@@ -62,11 +68,11 @@ class Predictor:
         self.flow = functools.cache(self._flow)
         self.clock = functools.cache(Clock)
 
-    def group(self, point: Point) -> Record:
+    def group(self, point: Point) -> GroupTheory:
         design, every = self.design, self.design.axis("n").labels
         sizes = [every[at] for at in np.unique(np.linspace(0, len(every) - 1, MAX_SIZES).round().astype(int))]
         settings = design.settings(point | {"n": sizes[-1]})
-        record: Record = {
+        record: GroupTheory = {
             "key": point,
             "schedule": settings.schedule.identity() | {"formula": settings.schedule.formula()},
             "by_n": [{"n": n} for n in sizes],
@@ -87,9 +93,9 @@ class Predictor:
             record["notes"].append(f"some predictions are missing ({describe(error)})")
         return record
 
-    def _add_constants(self, record: Record, point: Point, settings: RunSettings) -> None:
+    def _add_constants(self, record: GroupTheory, point: Point, settings: RunSettings) -> None:
         design, m = self.design, point["m"]
-        constants = design.constants(point) if design.model.enumerable else None
+        constants = design.constants(point) if design.has_matrices(point["kernel"]) else None
         record["assumptions"] = audit(design, point, settings.schedule, constants)
         if constants is None:
             return
@@ -106,9 +112,9 @@ class Predictor:
             "diameter": constants.diameter,
         }
         for entry in record["by_n"]:
-            entry["b_nm"] = constants.b(entry["n"], m, design.gamma)
+            entry["b_nm"] = constants.b(entry["n"], m, design.theory.gamma)
 
-    def _limit_law(self, truth: str, kernel: str, m: int, method: str) -> tuple[Sandwich, Drift, Record]:
+    def _limit_law(self, truth: str, kernel: str, m: int, method: str) -> tuple[Sandwich, Drift, dict[str, float]]:
         design = self.design
         arguments = design.model, design.kernels[kernel], m, method, design.truths[truth]
         sandwich = Sandwich.at(*arguments)
@@ -121,9 +127,10 @@ class Predictor:
         start = self.design.population_start({"truth": truth, "init": init})
         return Flow.integrate(drift, sandwich, start, self.design.truths[truth], init == "mle")
 
-    def _add_limit_law(self, record: Record, point: Point) -> None:
-        if not has_exact_theory(self.design.model):
-            record["notes"].append("the model has too many states to enumerate: no covariance or horizon is predicted")
+    def _add_limit_law(self, record: GroupTheory, point: Point) -> None:
+        obstacle = why_no_exact_drift(self.design.model, self.design.kernels[point["kernel"]], point["method"])
+        if obstacle:
+            record["notes"].append(f"{obstacle}: no covariance or horizon is predicted")
             return
         if point["method"] == "online":
             record["notes"].append("online CD has no limit, so no covariance or horizon is predicted")
@@ -134,16 +141,16 @@ class Predictor:
             "trace": np.trace(sandwich.covariance),
             "trace_inverse_fisher": np.trace(sandwich.mle_covariance),
             "efficiency": np.trace(sandwich.mle_covariance) / np.trace(sandwich.covariance),
-            "covariance": sandwich.covariance if len(sandwich.rates) <= 30 else None,
-            "variances": sandwich.covariance.diagonal(),
-            "drift_rates": sandwich.rates,
+            "covariance": sandwich.covariance.tolist() if len(sandwich.rates) <= MAX_COVARIANCE_SIDE else None,
+            "variances": sandwich.covariance.diagonal().tolist(),
+            "drift_rates": sandwich.rates.tolist(),
             "sqrt_n_delta": scaled,
         }
         for entry in record["by_n"]:
-            entry |= {name: value / math.sqrt(entry["n"]) for name, value in scaled.items()}
+            entry.update(cast(AtSize, {name: value / math.sqrt(entry["n"]) for name, value in scaled.items()}))
         self._add_horizon(record, point, sandwich, drift, self.flow(*key, point["init"]))
 
-    def _add_horizon(self, record: Record, point: Point, sandwich: Sandwich, drift: Drift, flow: Flow) -> None:
+    def _add_horizon(self, record: GroupTheory, point: Point, sandwich: Sandwich, drift: Drift, flow: Flow) -> None:
         design, floors = self.design, {}
         suggested = design.chosen_schedule(point)
         for entry in record["by_n"]:
@@ -155,7 +162,7 @@ class Predictor:
             entry |= {
                 "steps": settings.steps,
                 "floor": floor,
-                "converges": math.hypot(bias / entry["median"], unfinished) <= TOLERANCE,
+                "converges": math.hypot(bias / entry["median"], unfinished) <= CONVERGED_WITHIN,
                 "log10_steps_needed": self.clock(settings.schedule).log10_steps(tau),
                 "log10_steps_suggested": self.clock(suggested).log10_steps(tau),
             }
@@ -165,7 +172,7 @@ class Predictor:
     def _floor(self, point: Point, settings: RunSettings, drift: Drift, flow: Flow) -> tuple[float, float, float]:
         model = self.design.model
         floor, bias, unfinished = flow.at_horizon(settings, self.clock(settings.schedule))
-        states = model.state_count if isinstance(model, DiscreteModel) else 1
+        states = model.state_count or 1
         seconds = 1e-5 + 2e-9 * states * (model.site_count * (settings.m + 3) + model.dimension)
         if settings.steps * seconds <= MAX_RECURSION_SECONDS and point["steps_power"] == 0:
             start, truth = self.design.population_start(point), self.design.truths[point["truth"]]
@@ -173,7 +180,7 @@ class Predictor:
         return floor, bias, unfinished
 
 
-def _horizon_warnings(by_n: list[Record], settings: RunSettings, suggested: Schedule, fastest: float) -> list[str]:
+def _horizon_warnings(by_n: list[AtSize], settings: RunSettings, suggested: Schedule, fastest: float) -> list[str]:
     warnings, late = [], [entry for entry in by_n if not entry["converges"]]
     if settings.schedule.rate(settings.first_averaged) * fastest > 2 and settings.burn_in:
         warnings.append(f"the step at the burn-in is above {2 / fastest:.2g}, the largest stable one")

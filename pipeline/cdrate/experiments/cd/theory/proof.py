@@ -11,7 +11,7 @@ from cdrate.experiments.cd.run.settings import RunSettings
 from cdrate.experiments.cd.run.simulation import Block, ladder
 from cdrate.experiments.cd.theory.constants import Constants, ball_points
 from cdrate.experiments.cd.theory.drift import apply_kernel
-from cdrate.families.contract import DiscreteModel
+from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats
 
@@ -23,7 +23,7 @@ SUPREMUM_POINTS = 256
 class Proof:
     """What all seeds of one setting share."""
 
-    model: DiscreteModel
+    model: Model
     settings: RunSettings
     truth: Floats
     radius: float

@@ -10,11 +10,10 @@ from scipy.optimize import brentq
 from scipy.special import comb
 
 from cdrate.experiments.cd.run.settings import MLE_METHODS
-from cdrate.experiments.cd.theory.drift import apply_kernel, gaussian_jacobian
-from cdrate.families.contract import DiscreteModel, Model
-from cdrate.families.gaussian import GaussianMean
+from cdrate.experiments.cd.theory.drift import apply_kernel, linear_jacobian
+from cdrate.families.contract import Model
 from cdrate.foundation.arrays import Floats
-from cdrate.kernels import AnyKernel
+from cdrate.kernels.contract import Kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +23,11 @@ class Sandwich:
     fisher: Floats
 
     @classmethod
-    def at(cls, model: Model, kernel: AnyKernel, m: int, method: str, theta: Floats) -> "Sandwich":
+    def at(cls, model: Model, kernel: Kernel, m: int, method: str, theta: Floats) -> "Sandwich":
         """Differentiating E_theta[psi_theta] = 0 gives J = Cov(psi, phi), so no derivative is needed."""
-        if isinstance(model, GaussianMean):
-            jacobian = gaussian_jacobian(model, kernel, m, method)
-            return cls(jacobian, jacobian @ model.covariance @ jacobian.T, model.precision)
-        assert isinstance(model, DiscreteModel)
+        if model.linear is not None:
+            jacobian = linear_jacobian(model.linear, kernel, m, method)
+            return cls(jacobian, jacobian @ model.linear.inverse_fisher @ jacobian.T, model.linear.fisher)
         table = model.table
         law = table.probabilities(theta)
         centred = table.phi - law @ table.phi

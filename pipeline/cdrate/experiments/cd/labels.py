@@ -1,0 +1,83 @@
+"""The labels of the two settings whose values are objects: kernels and starting points."""
+
+import json
+from functools import partial
+from pathlib import Path
+
+from cdrate.experiments.grid import named
+from cdrate.families.contract import Model
+from cdrate.families.reading import parse_vector
+from cdrate.foundation.arrays import Floats
+from cdrate.foundation.streams import digest
+from cdrate.inputs.settings import SettingError, Tables
+from cdrate.inputs.usercode import is_own_code, is_reference
+from cdrate.inputs.values import word
+from cdrate.kernels import KERNELS
+from cdrate.kernels.contract import Kernel
+from cdrate.kernels.reading import parse_kernel
+
+LONGEST_VECTOR_LABEL = 60
+
+
+class KernelLabels:
+    """Reads the setting `kernel`, and keeps the kernel behind each label."""
+
+    def __init__(self, tables: Tables, model: Model, folder: Path, swept: bool) -> None:
+        self.parse = partial(parse_kernel, model=model, folder=folder)
+        self.swept = swept
+        self.used: dict[str, Kernel] = {}
+        self.named = named(tables, "kernels", self.parse) if "kernels" in tables else {}
+        for label, kernel in self.named.items():
+            if label in KERNELS and kernel.identity() != label:
+                raise SettingError(f"kernels.{label}", "that is another kernel's name; choose a new one")
+
+    def label(self, given: object) -> str:
+        if isinstance(given, str) and given in self.named:
+            self.used[given] = self.named[given]
+            return given
+        if isinstance(given, str) and not is_reference(given):
+            word(given, [*self.named, *KERNELS])
+        kernel = self.parse(given)
+        label = kernel.label
+        if is_own_code(kernel.identity()):
+            label = label if self.swept else "custom"
+            label += " (custom)" if label in KERNELS else ""
+        self.used[label] = kernel
+        return label
+
+    @property
+    def definitions(self) -> Tables:
+        """Of the labels that are not a built-in kernel's own name."""
+        return {label: kernel.identity() for label, kernel in self.used.items() if kernel.identity() != label}
+
+    @property
+    def resolved(self) -> Tables:
+        """The [kernels] table that spells those out. Code that the study gave no name has no place in it."""
+        spelled = {
+            label: definition
+            for label, definition in self.definitions.items()
+            if label in self.named or not is_own_code(definition)
+        }
+        return {"kernels": spelled} if spelled else {}
+
+
+class StartLabels:
+    """Reads the setting `init`, and keeps the vector behind each label that has one."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.vectors: dict[str, Floats] = {}
+
+    def label(self, given: object) -> str:
+        if isinstance(given, str):
+            return word(given, ("zeros", "truth", "mle"))
+        vector = parse_vector(given, self.model)
+        label = json.dumps(vector.tolist())
+        if len(label) > LONGEST_VECTOR_LABEL:
+            label = f"{label[:40]}... {digest(label)[:12]}"
+        self.vectors[label] = vector
+        return label
+
+    @property
+    def definitions(self) -> Tables:
+        return {label: vector.tolist() for label, vector in self.vectors.items()}

@@ -1,0 +1,14 @@
+"""Why an exact estimate has the value that it has, as a store's flags say it."""
+
+# The position of a reason is its flag value in a store: add new ones at the end.
+REASONS = {
+    "not_computed": "not computed",
+    "found": "found",
+    "does_not_exist": "no finite value exists for the dataset",
+    "undetermined": "the solver gave up without evidence either way",
+    "too_many_states": "the model has too many states to enumerate",
+    "method_has_none": "one-pass online CD has no t -> infinity limit",
+    "outside_boundary": "the root lies outside Theta, where the run cannot follow it",
+    "reference_only": "the schedule's steps need not converge, so the root is only a reference",
+    "no_formula": "the family or the kernel offers no way to compute it",
+}

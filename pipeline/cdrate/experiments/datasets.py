@@ -1,0 +1,106 @@
+"""A cell's dataset. Every kind that draws from a family reads [model] and [truths] here, and gets the same data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Self
+
+from cdrate.experiments.grid import named
+from cdrate.experiments.mixing import MIXING_Z
+from cdrate.families.contract import Model
+from cdrate.families.dataset import SOURCES, Dataset
+from cdrate.families.reading import parse_model, parse_vector
+from cdrate.families.sampling import Sampler
+from cdrate.foundation.arrays import Floats
+from cdrate.foundation.streams import digest, stream
+from cdrate.inputs.settings import SettingError, Tables, table_in, take, under
+from cdrate.store.layout import Axis, Values, Variable
+
+MAX_N = 10**12
+MAX_DATASET_BYTES = 2**29
+THETA_TRUE = Variable("theta_true", "true parameter", ("param",))
+SAMPLED = (
+    Variable("dataset_source", "how the dataset was drawn", dtype="int8", flags=SOURCES),
+    MIXING_Z,
+)
+
+
+@dataclass(eq=False)
+class Population:
+    """The laws that a study's data come from. A dataset depends on the root seed, its law, n and its seed alone."""
+
+    model: Model
+    truths: dict[str, Floats]
+    swept: bool  # whether the study names its truths
+    root_seed: int
+    # Filled on the driver, so that workers do not repeat the pilots.
+    samplers: dict[str, Sampler] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, tables: Tables, root_seed: int, folder: Path) -> Self:
+        entries = table_in(tables, "model")
+        with under("model"):
+            model = parse_model(entries, folder)
+        if "truths" in tables:
+            if "theta" in entries:
+                raise SettingError("model.theta", "[truths] is given too; keep one of the two")
+            return cls(model, named(tables, "truths", partial(parse_vector, model=model)), True, root_seed)
+        with under("model"):
+            theta = take(entries, "theta", f"theta = [...] with {model.dimension} values")
+            with under("theta"):
+                return cls(model, {"theta": parse_vector(theta, model)}, False, root_seed)
+
+    @cached_property
+    def fixed(self) -> Tables:
+        """Its part of a layout's fixed values."""
+        return {"root_seed": self.root_seed, "model": self.model.identity()}
+
+    @property
+    def axis(self) -> Axis:
+        definitions = {label: theta.tolist() for label, theta in self.truths.items()}
+        return Axis("truth", "true parameter", list(self.truths), self.swept, definitions, key="model.theta")
+
+    @property
+    def parameter_axis(self) -> Axis:
+        return Axis("param", "parameter", self.model.param_names)
+
+    @property
+    def resolved(self) -> Tables:
+        return model_tables(self.model.identity(), self.axis.definitions, self.swept)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """What a cell records of its dataset, where that may not be exact."""
+        return SAMPLED if self.model.finite and not self.model.enumerable else ()
+
+    def values(self, dataset: Dataset) -> Values:
+        if not self.variables:
+            return {}
+        return {"dataset_source": SOURCES.index(dataset.source), MIXING_Z.name: dataset.mixing_z}
+
+    def check_held(self, count: int, key: str) -> None:
+        """Refuse more data than memory holds one by one."""
+        most = MAX_DATASET_BYTES // self.model.datum_bytes
+        if count > most:
+            raise SettingError(key, f"past the limit for a model whose data are held one by one; use {most:,} or less")
+
+    def sampler(self, truth: str) -> Sampler:
+        if truth not in self.samplers:
+            self.samplers[truth] = Sampler.choose(self.model, self.truths[truth])
+        return self.samplers[truth]
+
+    def key(self, truth: str, n: int) -> str:
+        """What all seeds of one law and size share. Keys of further streams can build on it."""
+        return digest(self.root_seed, self.fixed["model"], self.truths[truth].tolist(), n)
+
+    def draw(self, truth: str, n: int, seed: int) -> Dataset:
+        return self.sampler(truth).draw(n, stream("dataset", self.key(truth, n), seed))
+
+
+def model_tables(model: Tables, truths: Mapping[str, list[float]], swept: bool) -> Tables:
+    """[model] with its theta, or with [truths] beside it."""
+    if swept:
+        return {"model": model, "truths": dict(truths)}
+    (theta,) = truths.values()
+    return {"model": model | {"theta": theta}}

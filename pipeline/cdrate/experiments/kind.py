@@ -1,0 +1,83 @@
+"""The contract of a kind of experiment: how its study is read, what it claims, and what is shown of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+import xarray as xr
+
+from cdrate.engine.experiment import Experiment
+from cdrate.inputs.settings import Tables
+from cdrate.rates.claim import Claim
+from cdrate.rates.fit import Names
+from cdrate.reporting.rate_view import RateView
+from cdrate.reporting.tables import Table
+from cdrate.reporting.view import View
+from cdrate.store.attributes import Description, Json
+from cdrate.store.corrections import Correction
+from cdrate.store.layout import Layout, Point
+
+
+class Reading(NamedTuple):
+    """A study's own tables, validated."""
+
+    # From a version of the numerics to the experiment that computes its cells.
+    build: Callable[[int], Experiment]
+    resolved: Tables  # with every default filled in
+    # What theory says before any run, as JSON values. A run prints its "warnings" first.
+    predict: Callable[[], Json] | None = None
+
+
+class Kind(ABC):
+    """Every command loads every kind, so import simulation code within `read`, not beside the class."""
+
+    name: ClassVar[str]
+    tables: ClassVar[tuple[str, ...]]  # those that its study may have
+    # The latest version. Raise it when a stored number would change, and keep the old ones computing.
+    numerics: ClassVar[int] = 1
+    corrections: ClassVar[tuple[Correction, ...]] = ()
+    precision_of: ClassVar[tuple[str, ...]] = ()  # the variables that a [precision] table may name
+    series: ClassVar[str | None] = None  # a dimension within a cell that an export spreads over rows
+    headline: ClassVar[tuple[str, ...]] = ()  # variables along it whose last values `replay` prints
+
+    @abstractmethod
+    def read(self, tables: Tables, root_seed: int, folder: Path) -> Reading:
+        """Raises a SettingError about the first thing that is wrong. Paths start at `folder`."""
+
+    @abstractmethod
+    def tables_of_cell(self, layout: Layout, study: Tables, point: Point) -> Tables:
+        """The study of one stored cell, from the store's layout and its latest study."""
+
+    @abstractmethod
+    def claim(self, about: Description) -> Claim: ...
+
+    def view(self, dataset: xr.Dataset, of: Names, statistic: str | float | None) -> View:
+        return RateView(dataset, self.claim(Description.of(dataset.attrs)), of, statistic)
+
+    def recognises(self, dataset: xr.Dataset) -> bool:
+        """Whether results whose attributes xarray has dropped are this kind's."""
+        return False
+
+    def cautions(self, dataset: xr.Dataset) -> list[str]:
+        """What every reader of these results is warned of."""
+        return []
+
+    def array_cautions(self, array: xr.DataArray) -> list[str]:
+        """The same for one variable that is fitted apart from the rest."""
+        return []
+
+    def merged_theory(self, stored: Json, new: Json, layout: Layout) -> Json:
+        """What a store holds after a further study."""
+        return new
+
+    def theory_tables(self, theory: Json, layout: Layout) -> list[Table]:
+        return []
+
+    def seeds_for(self, half_width: float, theory: Json, layout: Layout) -> int | None:
+        """The seeds that theory expects a slope of this precision to need."""
+        return None
+
+    def past_the_goal(self, reached: int, goal: int) -> str:
+        """The warning for cells that an earlier study continued further than this one asks."""
+        return f"the store holds runs continued to {reached:,}, past this study's {goal:,}"

@@ -1,0 +1,28 @@
+"""The kinds of experiment, and which of them some results come from."""
+
+import xarray as xr
+
+from cdrate.experiments.boltzmann.kinds import SpdRateKind, TrainingKind
+from cdrate.experiments.cd.kind import CdKind
+from cdrate.experiments.kind import Kind
+from cdrate.foundation.errors import InputError
+from cdrate.inputs.values import show
+
+DEFAULT_KIND = CdKind()
+KINDS: dict[str, Kind] = {kind.name: kind for kind in (DEFAULT_KIND, TrainingKind(), SpdRateKind())}
+
+
+def kind_of(dataset: xr.Dataset) -> Kind:
+    """Results from elsewhere are held to the default kind's claim."""
+    name = dataset.attrs.get("experiment")
+    if isinstance(name, str) and name in KINDS:
+        return KINDS[name]
+    return next((kind for kind in KINDS.values() if kind.recognises(dataset)), DEFAULT_KIND)
+
+
+def stored_kind(name: str | None) -> Kind:
+    if name is None:
+        raise InputError("this Dataset does not come from a cdrate store; get one from cdrate.open(store)")
+    if name not in KINDS:
+        raise InputError(f"these results are of the kind {show(name)}, which this cdrate lacks; upgrade cdrate")
+    return KINDS[name]

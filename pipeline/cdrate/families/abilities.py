@@ -1,0 +1,66 @@
+"""The forms that a family's optional abilities take."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from cdrate.foundation.arrays import Floats, Ints, Rng, States
+
+# Replaces site `sites[i]` of datum i by a draw from its conditional: (theta, states, sites, rng).
+Redraw = Callable[[Floats, States, Ints, Rng], None]
+# The gradient of log p in x, one row a datum: (theta, states).
+GradientInX = Callable[[Floats, States], Floats]
+
+
+class Scan(NamedTuple):
+    """A transition made of visits to single sites, which compiled code knows how to make."""
+
+    sweep: bool  # all sites in order, or else one site of each datum's own choosing
+    metropolis: bool  # a visit proposes another value, or else redraws from the conditional
+
+
+class Walker(Protocol):
+    """Moves many data at once."""
+
+    def arrange(self, states: States) -> States:
+        """A copy in the memory order that `walk` needs."""
+
+    def walk(self, theta: Floats, states: States, m: int) -> Floats:
+        """Move every datum m times in place, and return the change in the sum of phi."""
+
+
+class CompiledUpdates(Protocol):
+    def walker(self, scan: Scan, rng: Rng) -> Walker: ...
+
+    def nanoseconds(self, scan: Scan, m: int, chains: int) -> float:
+        """The rough cost of one walk. It decides a run's path, so it is part of the numerics."""
+
+
+class FiniteSites(Protocol):
+    """Each site holds one of a few levels."""
+
+    @property
+    def levels(self) -> Ints:
+        """How many, for each site."""
+
+    @property
+    def uniform_at_zero(self) -> bool:
+        """Whether all states are known to be equally likely at theta = 0."""
+
+    def site_energies(self, theta: Floats, states: States, sites: Ints) -> Floats:
+        """Unnormalised conditional log-probabilities (datum, level) of each datum's chosen site."""
+
+    def values(self, states: States) -> Floats:
+        """What the levels stand for."""
+
+
+class LinearLaw(NamedTuple):
+    """Closed forms of a Gaussian location family, in which every mean is linear in theta.
+
+    The likelihood's gradient is fisher (MLE - theta). One Gibbs transition takes E[x] - theta to
+    A (E[x] - theta), so CD's drift is fisher (I - A^m) (MLE - theta), whose root is the MLE for every m.
+    """
+
+    fisher: Floats
+    inverse_fisher: Floats
+    random_scan: Floats  # A, for each of the two orders of visits
+    sweep: Floats

@@ -1,0 +1,82 @@
+"""The contract of a kernel: its parameters, one plain transition, and the abilities that it may add."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+from cdrate.families.abilities import LinearLaw, Scan, Walker
+from cdrate.families.contract import Model
+from cdrate.families.table import StateTable
+from cdrate.families.walking import fastest_walker
+from cdrate.foundation.arrays import Floats, Rng, States
+from cdrate.inputs.settings import Section, Tables
+from cdrate.kernels.sites import site_factors
+
+# Dense or sparse matrices whose product, in order, is the transition matrix at theta.
+Factors = Callable[[StateTable, Floats], list[Any]]
+# Whether an assumption holds (None where that is unknown), and why.
+Judgement = tuple[bool | None, str]
+NOT_ENUMERATED = "the model has too many states to enumerate"
+ABILITIES = ("scan", "factors", "contraction", "gap")
+
+
+class Kernel(Section):
+    """Its fields are the keys of its table in a study. With `transition` alone it runs correctly, slowly."""
+
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A variation on a finished kernel keeps none of its shortcuts, which would run the parent's law."""
+        super().__init_subclass__(**options)
+        if not any("kind" in vars(base) for base in cls.__mro__[1:]):
+            return
+        if "kind" not in vars(cls):
+            raise TypeError(f"{cls.__name__} needs a `kind` of its own, or stores would take it for {cls.kind}")
+        for name in ABILITIES:
+            if name not in vars(cls):
+                setattr(cls, name, vars(Kernel)[name])
+
+    @abstractmethod
+    def transition(self, model: Model, theta: Floats, states: States, rng: Rng) -> None:
+        """Move every datum once, in place."""
+
+    def check(self, model: Model) -> None:
+        """Raise an InputError if the family lacks an ability that the transition needs."""
+
+    # Optional abilities.
+
+    @property
+    def scan(self) -> Scan | None:
+        """The compiled form, where the transition is one of those that compiled code makes."""
+        return None
+
+    @property
+    def factors(self) -> Factors | None:
+        """With a state table, these give exact limits and theory, and steps at a cost free of n."""
+        return None if self.scan is None else partial(site_factors, self.scan)
+
+    def contraction(self, law: LinearLaw) -> Floats | None:
+        """A, where one transition takes E[x] - theta to A (E[x] - theta)."""
+        return None
+
+    def gap(self, model: Model, includes_zero: bool) -> Judgement:
+        """(A5), where alpha cannot be computed. `includes_zero` says whether Theta holds theta = 0."""
+        return None, "nothing is known of this kernel's spectral gap"
+
+    # What follows from the above.
+
+    def walker(self, model: Model, rng: Rng) -> Walker:
+        return fastest_walker(model, self.transition, self.scan, rng)
+
+    def identity(self) -> str | Tables:
+        """The kernel as stores and random streams know it."""
+        parameters = self.significant()
+        return {"kind": self.kind, **parameters} if parameters else self.kind
+
+    @property
+    def label(self) -> str:
+        """For a kernel that the study gives no name."""
+        parameters = ", ".join(f"{key}={json.dumps(value)}" for key, value in self.significant().items())
+        return f"{self.kind}({parameters})" if parameters else self.kind

@@ -1,0 +1,58 @@
+"""Gibbs sampling: a visit redraws a site from its conditional."""
+
+from cdrate.families.abilities import LinearLaw, Scan
+from cdrate.families.contract import Model
+from cdrate.families.walking import GIBBS_SWEEP, gibbs_sweep
+from cdrate.foundation.arrays import Floats, Rng, States
+from cdrate.foundation.errors import InputError
+from cdrate.kernels.contract import NOT_ENUMERATED, Judgement, Kernel
+
+RANDOM_SCAN = Scan(sweep=False, metropolis=False)
+
+
+class Gibbs(Kernel):
+    """What the two orders of visits share."""
+
+    def check(self, model: Model) -> None:
+        if model.redraw is None:
+            raise InputError(f"{self.kind} needs conditionals, which this family lacks; name another kernel")
+
+    def gap(self, model: Model, includes_zero: bool) -> Judgement:
+        if model.linear is not None:
+            return True, "Gibbs sampling of a Gaussian has the same spectral gap at every theta"
+        if model.finite is None:
+            return None, "on continuous sites, Gibbs sampling need not have a spectral gap"
+        return True, f"Gibbs sampling with positive conditionals has a gap, of unknown size: {NOT_ENUMERATED}"
+
+
+class GibbsRandom(Gibbs):
+    """Each datum visits one site of its own choosing."""
+
+    kind = "gibbs-random"
+
+    def transition(self, model: Model, theta: Floats, states: States, rng: Rng) -> None:
+        assert model.redraw is not None
+        model.redraw(theta, states, rng.integers(model.site_count, size=len(states)), rng)
+
+    @property
+    def scan(self) -> Scan:
+        return RANDOM_SCAN
+
+    def contraction(self, law: LinearLaw) -> Floats:
+        return law.random_scan
+
+
+class GibbsSweep(Gibbs):
+    """Each datum visits all sites in order."""
+
+    kind = "gibbs-sweep"
+
+    def transition(self, model: Model, theta: Floats, states: States, rng: Rng) -> None:
+        gibbs_sweep(model, theta, states, rng)
+
+    @property
+    def scan(self) -> Scan:
+        return GIBBS_SWEEP
+
+    def contraction(self, law: LinearLaw) -> Floats:
+        return law.sweep

@@ -1,0 +1,41 @@
+"""Metropolis on discrete sites."""
+
+import numpy as np
+
+from cdrate.families.abilities import Scan
+from cdrate.families.contract import Model
+from cdrate.foundation.arrays import Floats, Rng, States
+from cdrate.foundation.errors import InputError
+from cdrate.kernels.contract import NOT_ENUMERATED, Judgement, Kernel
+
+
+class Metropolis(Kernel):
+    """Each datum picks a site, and proposes one of its other values uniformly."""
+
+    kind = "metropolis"
+
+    def check(self, model: Model) -> None:
+        if model.finite is None:
+            raise InputError('metropolis needs discrete sites; use "gibbs-random" or "gibbs-sweep"')
+
+    def transition(self, model: Model, theta: Floats, states: States, rng: Rng) -> None:
+        assert model.finite is not None
+        rows = np.arange(len(states))
+        sites = rng.integers(model.site_count, size=len(states))
+        levels = model.finite.levels[sites]
+        current = states[rows, sites]
+        proposed = (current + rng.integers(1, levels)) % levels
+        energies = model.finite.site_energies(theta, states, sites)
+        gain = energies[rows, proposed] - energies[rows, current]
+        accepted = rng.random(len(rows)) < np.exp(np.minimum(gain, 0))
+        states[rows, sites] = np.where(accepted, proposed, current)
+
+    @property
+    def scan(self) -> Scan:
+        return Scan(sweep=False, metropolis=True)
+
+    def gap(self, model: Model, includes_zero: bool) -> Judgement:
+        assert model.finite is not None
+        if includes_zero and model.finite.uniform_at_zero and model.finite.levels.max() == 2:
+            return False, "Theta holds theta = 0, where Metropolis on binary sites is periodic"
+        return None, NOT_ENUMERATED

@@ -1,0 +1,206 @@
+"""The root's attributes: the only code that writes or reads the store's JSON.
+
+Every key is spelled out, so that renaming a field in Python cannot change the format.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from cdrate.foundation.errors import InputError
+from cdrate.foundation.streams import digest
+from cdrate.store.layout import Axis, Layout, Variable
+
+FORMAT_VERSION = 1
+ROOT = "zarr.json"
+Json = dict[str, Any]
+Environment = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Header:
+    """The store's truth. Coordinates and the arrays' metadata can be written again from it."""
+
+    layout: Layout
+    chunks: tuple[int, ...]
+    study: Json  # the latest study's tables
+    versions: list[Environment]  # every environment that has added cells
+    theory: Json  # in a form that the kind of experiment defines
+    complete: bool = False
+    corrections: tuple[str, ...] = ()  # the faults for which its cells have been checked
+    added: tuple[str, ...] = ()  # the variables that its oldest cells lack
+
+    @cached_property
+    def generation(self) -> str:
+        """Changes whenever a chunk's name could come to mean other cells."""
+        return digest(_layout_json(self.layout), self.chunks)
+
+    def attributes(self) -> Json:
+        """Nested values are JSON text, which xarray can carry into any other format."""
+        nested = {
+            "study": self.study,
+            "versions": self.versions,
+            "theory": self.theory,
+            "layout": _layout_json(self.layout) | {"chunks": self.chunks},
+            "history": {"corrections": self.corrections, "added": self.added},
+        }
+        return {
+            "cdrate_format": FORMAT_VERSION,
+            "name": self.study["name"],
+            "state": "complete" if self.complete else "partial",  # for readers without cdrate
+            "experiment": self.layout.experiment,
+            "numerics": self.layout.numerics,
+            "generation": self.generation,
+            **{key: json.dumps(value, sort_keys=True) for key, value in nested.items()},
+        }
+
+    @classmethod
+    def from_root(cls, root: bytes, where: object) -> "Header":
+        attributes = our_attributes(root)
+        if attributes is None:
+            raise InputError(f"{where}: not a cdrate store; name a folder that `cdrate run` wrote")
+        if attributes["cdrate_format"] != FORMAT_VERSION:
+            raise InputError(
+                f"{where}: the store has format {attributes['cdrate_format']}, from a newer cdrate; this one "
+                f"reads format {FORMAT_VERSION}: upgrade cdrate"
+            )
+        try:
+            layout = json.loads(attributes["layout"])
+            history = json.loads(attributes.get("history", "{}"))
+            return cls(
+                layout=_read_layout(layout),
+                chunks=tuple(layout["chunks"]),
+                study=json.loads(attributes["study"]),
+                versions=json.loads(attributes["versions"]),
+                theory=json.loads(attributes["theory"]),
+                complete=attributes.get("state") == "complete",
+                corrections=tuple(history.get("corrections", ())),
+                added=tuple(history.get("added", ())),
+            )
+        except (KeyError, TypeError, ValueError):
+            raise InputError(f"{where}: the attributes in its {ROOT} are damaged; restore that file") from None
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a Dataset's attributes say of its origin. xarray may have dropped any of them."""
+
+    name: str | None = None
+    experiment: str | None = None
+    format: int | None = None
+    numerics: int | None = None
+    layout: Layout | None = None
+    study: Json = field(default_factory=dict)
+    versions: list[Environment] = field(default_factory=list)
+    theory: Json = field(default_factory=dict)
+    corrections: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, attributes: Mapping[Any, Any]) -> "Description":
+        def nested(key: str, absent: Any) -> Any:
+            ours = "cdrate_format" in attributes  # a user's own Dataset may have a "study" of another form
+            return json.loads(attributes[key]) if ours and key in attributes else absent
+
+        layout = nested("layout", None)
+        return cls(
+            name=attributes.get("name"),
+            experiment=attributes.get("experiment"),
+            format=attributes.get("cdrate_format"),
+            numerics=attributes.get("numerics"),
+            layout=_read_layout(layout) if layout else None,
+            study=nested("study", {}),
+            versions=nested("versions", []),
+            theory=nested("theory", {}),
+            corrections=tuple(nested("history", {}).get("corrections", ())),
+        )
+
+    @property
+    def fixed(self) -> Json:
+        return self.layout.fixed if self.layout else {}
+
+    def setting(self, name: str) -> Any:
+        """The label of a setting that has no dimension; None for any other name."""
+        axes = self.layout.axes if self.layout else ()
+        return next((axis.labels[0] for axis in axes if axis.name == name and not axis.shown), None)
+
+
+def our_attributes(root: bytes | None) -> Json | None:
+    """None unless this is the root of a store that cdrate wrote."""
+    try:
+        attributes = json.loads(root or b"")["attributes"]
+        return attributes if "cdrate_format" in attributes else None
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def _layout_json(layout: Layout) -> Json:
+    return {
+        "experiment": layout.experiment,
+        "numerics": layout.numerics,
+        "fixed": layout.fixed,
+        "axes": [_axis_json(axis) for axis in layout.axes],
+        "inner": [_axis_json(axis) for axis in layout.inner],
+        "variables": [_variable_json(variable) for variable in layout.variables],
+        "spelled_out": {name: _variable_json(each) for name, each in layout.spelled_out.items()},
+        "progress": layout.progress,
+    }
+
+
+def _read_layout(data: Json) -> Layout:
+    return Layout(
+        experiment=data["experiment"],
+        numerics=data["numerics"],
+        fixed=data["fixed"],
+        axes=tuple(_read_axis(entry) for entry in data["axes"]),
+        inner=tuple(_read_axis(entry) for entry in data["inner"]),
+        variables=tuple(_read_variable(entry) for entry in data["variables"]),
+        spelled_out={name: _read_variable(entry) for name, entry in data["spelled_out"].items()},
+        progress=data["progress"],
+    )
+
+
+def _axis_json(axis: Axis) -> Json:
+    return {
+        "name": axis.name,
+        "long_name": axis.long_name,
+        "labels": {"count": len(axis)} if isinstance(axis.labels, range) else list(axis.labels),
+        "shown": axis.shown,
+        "definitions": axis.definitions,
+        "indexed": axis.indexed,
+    }
+
+
+def _read_axis(data: Json) -> Axis:
+    labels = data["labels"]
+    return Axis(
+        name=data["name"],
+        long_name=data["long_name"],
+        labels=range(labels["count"]) if isinstance(labels, dict) else labels,
+        shown=data["shown"],
+        definitions=data["definitions"],
+        indexed=data["indexed"],
+    )
+
+
+def _variable_json(variable: Variable) -> Json:
+    return {
+        "name": variable.name,
+        "long_name": variable.long_name,
+        "dims": variable.dims,
+        "dtype": variable.dtype,
+        "flags": variable.flags,
+        "repeatable": variable.repeatable,
+    }
+
+
+def _read_variable(data: Json) -> Variable:
+    return Variable(
+        name=data["name"],
+        long_name=data["long_name"],
+        dims=tuple(data["dims"]),
+        dtype=data["dtype"],
+        flags=tuple(data["flags"]),
+        repeatable=data["repeatable"],
+    )
