@@ -28,10 +28,22 @@ SMALL = {
 }
 
 
-def settings(model, kernel="gibbs-random", m=1, steps=1, burn_in=0, schedule=None, rule="none", radius=None, **more):
+def settings(
+    model,
+    kernel="gibbs-random",
+    m=1,
+    steps=1,
+    burn_in=0,
+    schedule=None,
+    rule="none",
+    radius=None,
+    **more,
+):
     kernel = KERNELS[kernel]() if isinstance(kernel, str) else kernel
     schedule = schedule or Power(eta0=1.0)
-    return RunSettings(model, kernel, m, schedule, steps, burn_in, Boundary.of(model, rule, radius), **more)
+    return RunSettings(
+        model, kernel, m, schedule, steps, burn_in, Boundary.of(model, rule, radius), **more
+    )
 
 
 def tables(**changes):

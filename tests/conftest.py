@@ -31,7 +31,14 @@ def _rate_store(client, tmp_path_factory):
     schedules = {"paper": {"eta0": 1.0}, "tuned": {"eta0": 200.0, "offset": 50}}
     grid = {"n": [10**3, 10**5, 10**7, 10**9], "m": [2, 4], "seeds": 40}
     with warnings.catch_warnings(action="ignore"):
-        run(path, client, name="rate", grid=grid, schedules=schedules, cd={"steps": 2000, "burn_in": 1000})
+        run(
+            path,
+            client,
+            name="rate",
+            grid=grid,
+            schedules=schedules,
+            cd={"steps": 2000, "burn_in": 1000},
+        )
     return path
 
 
@@ -54,4 +61,6 @@ def cli(tmp_path, monkeypatch):
     from cdrate.cli.main import app
 
     monkeypatch.chdir(tmp_path)
-    return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return lambda *arguments: CliRunner().invoke(
+        app, list(map(str, arguments)), catch_exceptions=False
+    )

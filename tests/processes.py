@@ -44,8 +44,15 @@ def free_port():
 
 
 def listening_hosts(members):
-    connections = [connection for member in members if is_alive(member) for connection in member.net_connections()]
-    return {connection.laddr.ip for connection in connections if connection.status == psutil.CONN_LISTEN}
+    connections = [
+        connection
+        for member in members
+        if is_alive(member)
+        for connection in member.net_connections()
+    ]
+    return {
+        connection.laddr.ip for connection in connections if connection.status == psutil.CONN_LISTEN
+    }
 
 
 class Processes:
@@ -104,7 +111,17 @@ class Processes:
         home.mkdir()
         loopback = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
         address = json.loads(file.read_text())["address"]
-        command = (sys.executable, "-m", "dask", "worker", address, "--nthreads", 1, "--no-nanny", *loopback)
+        command = (
+            sys.executable,
+            "-m",
+            "dask",
+            "worker",
+            address,
+            "--nthreads",
+            1,
+            "--no-nanny",
+            *loopback,
+        )
         return self.start(*command, cwd=home, **environment)
 
     def end_all(self):

@@ -26,7 +26,9 @@ def shared_workers(client, monkeypatch):
     monkeypatch.setattr("cdrate.engine.clusters.local_cluster", lambda *arguments: connection)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
 def test_examples(page, cli, shared_workers, rate_store, tmp_path):
     """A block with a file's name is saved; other TOML is part of a study; Python and `cdrate` lines run."""
     shutil.copytree(rate_store, tmp_path / "results/rate.zarr")
@@ -37,7 +39,9 @@ def test_examples(page, cli, shared_workers, rate_store, tmp_path):
             assert file != "cluster" or read_cluster_file(tmp_path / file)
         elif language == "toml":
             part = tomllib.loads(code)
-            assert cdrate.Study(**tables(**({"model__theta": None} if "truths" in part else {})) | part)
+            assert cdrate.Study(
+                **tables(**({"model__theta": None} if "truths" in part else {})) | part
+            )
         elif language == "python":
             exec(code, names)
         elif language == "sh":
@@ -52,7 +56,9 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings
+        ]
 
 
 @pytest.mark.parametrize("path", STUDIES, ids=lambda path: path.stem)

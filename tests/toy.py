@@ -31,9 +31,15 @@ class Toy(Experiment):
     """`faults` maps a seed to "raise", "die" or "die once". Each computed cell is logged, if `log` is set."""
 
     def __init__(self, n=(10, 1000), seeds=20, seconds=0.0, faults=None, log=None, numerics=1):
-        self.seconds, self.faults, self.log = seconds, {int(k): v for k, v in (faults or {}).items()}, log
+        self.seconds, self.faults, self.log = (
+            seconds,
+            {int(k): v for k, v in (faults or {}).items()},
+            log,
+        )
         axes = (Axis("n", "size", sorted(n)), Axis("seed", "seed", range(seeds)))
-        self.layout = Layout("toy", numerics, {}, axes, (), (Variable("value", "a cheap function"),))
+        self.layout = Layout(
+            "toy", numerics, {}, axes, (), (Variable("value", "a cheap function"),)
+        )
 
     def cost(self, point):
         return self.seconds + 5e-6
@@ -55,12 +61,16 @@ class Toy(Experiment):
         return Outcome({"value": cheap(point["n"], point["seed"])})
 
 
-def run_experiment(experiment, store, retry_failed=False, overwrite=False, progress=False, **workers):
+def run_experiment(
+    experiment, store, retry_failed=False, overwrite=False, progress=False, **workers
+):
     """The engine alone, without a study file. Returns its tally."""
     reporter = Reporter(progress)
     with hold(locate(store), reporter.say) as writer, contextlib.ExitStack() as stack:
         engine = Engine(writer, Workers(dashboard=False, **workers), reporter, stack)
-        request = Request(experiment.layout, {"name": "toy"}, experiment.goal, retry_failed=retry_failed)
+        request = Request(
+            experiment.layout, {"name": "toy"}, experiment.goal, retry_failed=retry_failed
+        )
         engine.complete(experiment, request, overwrite=overwrite)
         return engine.tally
 

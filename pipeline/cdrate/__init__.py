@@ -42,7 +42,14 @@ __all__ = [
 ]
 
 _MODULES = {
-    "api.analysis": ["compare_rates", "exceedance", "fit_rate", "proof_slack", "rate_curve", "split_error"],
+    "api.analysis": [
+        "compare_rates",
+        "exceedance",
+        "fit_rate",
+        "proof_slack",
+        "rate_curve",
+        "split_error",
+    ],
     "api.inspecting": ["status"],
     "api.outputs": ["open", "report"],
     "api.planning": ["plan", "theory"],
@@ -56,12 +63,25 @@ _MODULES = {
     "experiments.cd.estimation.estimate": ["estimate"],
     "experiments.study": ["Study"],
     "families.custom": ["Family"],
-    "foundation.errors": ["CdrateError", "CdrateWarning", "DamagedStoreError", "InputError", "RunError"],
+    "foundation.errors": [
+        "CdrateError",
+        "CdrateWarning",
+        "DamagedStoreError",
+        "InputError",
+        "RunError",
+    ],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
-    from cdrate.api.analysis import compare_rates, exceedance, fit_rate, proof_slack, rate_curve, split_error
+    from cdrate.api.analysis import (
+        compare_rates,
+        exceedance,
+        fit_rate,
+        proof_slack,
+        rate_curve,
+        split_error,
+    )
     from cdrate.api.inspecting import status
     from cdrate.api.outputs import open as open
     from cdrate.api.outputs import report
@@ -76,7 +96,13 @@ if TYPE_CHECKING:
     from cdrate.experiments.cd.estimation.estimate import estimate
     from cdrate.experiments.study import Study
     from cdrate.families.custom import Family
-    from cdrate.foundation.errors import CdrateError, CdrateWarning, DamagedStoreError, InputError, RunError
+    from cdrate.foundation.errors import (
+        CdrateError,
+        CdrateWarning,
+        DamagedStoreError,
+        InputError,
+        RunError,
+    )
 else:
 
     def __getattr__(name: str) -> object:

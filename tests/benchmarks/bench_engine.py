@@ -35,7 +35,9 @@ def one_grid(kind, cells):
         experiment = experiment_of(study(grid__n=SIZES, grid__seeds=cells // len(SIZES), cd=short))
     with tempfile.TemporaryDirectory() as folder:
         seconds, tally = timed(run_experiment, experiment, f"{folder}/grid.zarr", count=WORKERS)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
     print(json.dumps([seconds, peak / 1e9, tally.most_in_flight]))
 
 
@@ -44,7 +46,9 @@ def scaling(kind):
     for cells in (10**5, 10**6):
         output = subprocess.check_output([sys.executable, __file__, kind, str(cells)])
         seconds[cells], peak, flying = json.loads(output)
-        print(f"       {cells:,} {kind} cells: {seconds[cells]:.1f} s, driver {peak:.2f} GB, {flying} tasks in flight")
+        print(
+            f"       {cells:,} {kind} cells: {seconds[cells]:.1f} s, driver {peak:.2f} GB, {flying} tasks in flight"
+        )
     report(f"{kind} cells, the tenfold grid's time", seconds[10**6] / seconds[10**5], at_most=12)
     report(f"{kind} cells, the driver's peak GB", peak, at_most=2)
 
@@ -54,7 +58,10 @@ def overhead(folder):
     with local_cluster(WORKERS, dashboard=False) as connection:
         client = connection.client
         run_experiment(Toy(), folder / "warm.zarr", client=client)
-        ours = timed(run_experiment, Toy(SIZES, 10**4), folder / "cheap.zarr", client=client)[0] / 10**5
+        ours = (
+            timed(run_experiment, Toy(SIZES, 10**4), folder / "cheap.zarr", client=client)[0]
+            / 10**5
+        )
         tasks = [dask.delayed(cheap)(n, seed) for n in SIZES for seed in range(500)]
         others = {"dask.delayed": timed(dask.compute, *tasks, scheduler=client)[0] / len(tasks)}
         for name, seeds, options in (
@@ -63,7 +70,9 @@ def overhead(folder):
         ):
             harvester = xyzpy.Harvester(xyzpy.Runner(cheap, ["value"]), str(folder / f"{seeds}.h5"))
             grid = {"n": SIZES, "seed": range(seeds)}
-            others[name] = timed(harvester.harvest_combos, grid, verbosity=0, **options)[0] / (seeds * len(SIZES))
+            others[name] = timed(harvester.harvest_combos, grid, verbosity=0, **options)[0] / (
+                seeds * len(SIZES)
+            )
     for name, seconds in others.items():
         print(f"       {name}: {seconds * 1e3:.4f} ms a cell, {seconds / ours:.3g} times ours")
     report("overhead in ms a cell", ours * 1e3, at_most=0.1)

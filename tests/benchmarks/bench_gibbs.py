@@ -15,8 +15,12 @@ CHAINS = 256
 
 def as_quadratic_model(model, theta):
     natural = model.moment_map.T @ theta
-    pairs = dict(zip(map(tuple, model.graph.edges.tolist()), -natural[model.site_count :], strict=True))
-    return dimod.BinaryQuadraticModel(dict(enumerate(-natural[: model.site_count])), pairs, 0, "BINARY")
+    pairs = dict(
+        zip(map(tuple, model.graph.edges.tolist()), -natural[model.site_count :], strict=True)
+    )
+    return dimod.BinaryQuadraticModel(
+        dict(enumerate(-natural[: model.site_count])), pairs, 0, "BINARY"
+    )
 
 
 def compare(name, model, theta, sweeps):
@@ -38,7 +42,9 @@ def compare(name, model, theta, sweeps):
             seed=1,
         )
     updates = CHAINS * sweeps * model.site_count
-    speed = {key: updates / seconds / 1e6 for key, seconds in best_seconds(contestants, rounds=3).items()}
+    speed = {
+        key: updates / seconds / 1e6 for key, seconds in best_seconds(contestants, rounds=3).items()
+    }
     for kernel, target in (("gibbs-sweep", 5), ("gibbs-random", 2)):
         ours, theirs = speed[kernel, "ours"], speed[kernel, "dwave"]
         report(
@@ -50,5 +56,9 @@ def compare(name, model, theta, sweeps):
 
 
 if __name__ == "__main__":
-    compare("64 dense units", Fvbm(p=64), np.random.default_rng(1).normal(0, 0.1, 2080), sweeps=1000)
-    compare("32x32 lattice", Ising(rows=32, cols=32, periodic=True), np.array([0.0, 0.3]), sweeps=100)
+    compare(
+        "64 dense units", Fvbm(p=64), np.random.default_rng(1).normal(0, 0.1, 2080), sweeps=1000
+    )
+    compare(
+        "32x32 lattice", Ising(rows=32, cols=32, periodic=True), np.array([0.0, 0.3]), sweeps=100
+    )

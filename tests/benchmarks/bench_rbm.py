@@ -17,8 +17,13 @@ def compare(density):
     """Our products cost less where fewer bits are on, so both sparse and dense data are timed."""
     rng = stream("benchmark")
     bits = (rng.random((STEPS * BATCH, SIZES[0])) < density).astype(np.uint8)
-    floats, vector = bits.astype(np.float32), Network.initial(SIZES, marginal_logits(bits), rng).vector
-    objective = Objective(SIZES, bits, [np.zeros((BATCH, size), np.float32) for size in SIZES], Coins(rng))
+    floats, vector = (
+        bits.astype(np.float32),
+        Network.initial(SIZES, marginal_logits(bits), rng).vector,
+    )
+    objective = Objective(
+        SIZES, bits, [np.zeros((BATCH, size), np.float32) for size in SIZES], Coins(rng)
+    )
     theirs = BernoulliRBM(SIZES[1], learning_rate=0.01, batch_size=BATCH, n_iter=1, random_state=0)
     seconds = best_seconds(
         {
@@ -28,7 +33,10 @@ def compare(density):
     )
     ours, other = (1e3 * value / STEPS for value in seconds.values())
     report(
-        f"PCD-1 step, {density:.0%} of pixels on: {ours:.1f} against {other:.1f} ms", other / ours, at_least=1.7, goal=3
+        f"PCD-1 step, {density:.0%} of pixels on: {ours:.1f} against {other:.1f} ms",
+        other / ours,
+        at_least=1.7,
+        goal=3,
     )
 
 

@@ -18,4 +18,6 @@ def report(what, value, *, at_least=None, at_most=None, goal=None):
     met = value >= at_least if at_least is not None else value <= at_most
     target = f">= {at_least:g}" if at_least is not None else f"<= {at_most:g}"
     wish = f", goal {goal:g} {'met' if value >= goal else 'missed'}" if goal else ""
-    print(f"{'met   ' if met else 'MISSED'} {what}: {value:.4g} (target {target}{wish})", flush=True)
+    print(
+        f"{'met   ' if met else 'MISSED'} {what}: {value:.4g} (target {target}{wish})", flush=True
+    )

@@ -50,22 +50,30 @@ def running_jobs():
 
 @pytest.fixture
 def slurm(monkeypatch):
-    assert os.geteuid() == 0 and shutil.which("slurmctld"), "this needs root, and the packages slurm-wlm and munge"
+    assert os.geteuid() == 0 and shutil.which("slurmctld"), (
+        "this needs root, and the packages slurm-wlm and munge"
+    )
     with tempfile.TemporaryDirectory() as name:  # short, as a socket's path must be
         folder, services = Path(name), Processes(Path(name))
         folder.chmod(0o755)
         (key := folder / "munge.key").write_bytes(os.urandom(128))
         key.chmod(0o600)
-        (folder / "slurm.conf").write_text("".join(f"{k}={v}\n" for k, v in slurm_settings(folder).items()))
+        (folder / "slurm.conf").write_text(
+            "".join(f"{k}={v}\n" for k, v in slurm_settings(folder).items())
+        )
         monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
         files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "log", "seed")]
         try:
-            services.start("munged", "--foreground", "--force", f"--socket={folder}/munge.sock", *files)
+            services.start(
+                "munged", "--foreground", "--force", f"--socket={folder}/munge.sock", *files
+            )
             wait_until((folder / "munge.sock").exists)
             services.start("slurmctld", "-D")
             services.start("slurmd", "-D", "-N", "localhost")
             wait_until(lambda: ask("sinfo", "--noheader", "--format=%T") == ["idle"], 60)
-            assert listening_hosts([psutil.Process(each.pid) for each in services.started]) == {"127.0.0.1"}
+            assert listening_hosts([psutil.Process(each.pid) for each in services.started]) == {
+                "127.0.0.1"
+            }
             yield
             ask("scancel", "--partition=debug")
             wait_until(lambda: not ask("squeue", "--noheader"))
@@ -76,10 +84,14 @@ def slurm(monkeypatch):
 
 
 def test_a_lost_job_is_replaced(slurm, store, client, processes, tmp_path):
-    (tmp_path / "slurm.toml").write_text('kind = "slurm"\nmemory = "1GB"\nwalltime = "00:01:00"\nmax_jobs = 2\n')
+    (tmp_path / "slurm.toml").write_text(
+        'kind = "slurm"\nmemory = "1GB"\nwalltime = "00:01:00"\nmax_jobs = 2\n'
+    )
     path = write_study(tmp_path / "study.toml", **STUDY)
     driver = processes.cdrate("run", path, "--store", store, "--cluster", "slurm.toml")
-    wait_until(lambda: driver.poll() is not None or (cells_done(store) and len(running_jobs()) == 2))
+    wait_until(
+        lambda: driver.poll() is not None or (cells_done(store) and len(running_jobs()) == 2)
+    )
     assert driver.poll() is None, driver.output()
     assert listening_hosts([psutil.Process(driver.pid)]) == {"127.0.0.1"}
     first = running_jobs()
@@ -92,8 +104,14 @@ def test_a_lost_job_is_replaced(slurm, store, client, processes, tmp_path):
 
 
 def test_a_refused_job_is_explained(slurm, store, processes, tmp_path):
-    settings = 'kind = "slurm"\nmemory = "1GB"\nwalltime = "00:10:00"\nmax_jobs = 1\nqueue = "absent"\n'
+    settings = (
+        'kind = "slurm"\nmemory = "1GB"\nwalltime = "00:10:00"\nmax_jobs = 1\nqueue = "absent"\n'
+    )
     (tmp_path / "slurm.toml").write_text(settings)
-    driver = processes.cdrate("run", write_study(tmp_path / "s.toml"), "--store", store, "--cluster", "slurm.toml")
-    assert driver.wait() == 2 and "invalid partition" in driver.output().lower() and not store.exists()
+    driver = processes.cdrate(
+        "run", write_study(tmp_path / "s.toml"), "--store", store, "--cluster", "slurm.toml"
+    )
+    assert (
+        driver.wait() == 2 and "invalid partition" in driver.output().lower() and not store.exists()
+    )
     assert "Traceback" not in driver.output()

@@ -65,7 +65,11 @@ def test_a_full_disk(client, processes, tmp_path):
         wait_until(lambda: cells_done(store))
         with pytest.raises(OSError, match="No space"):
             (disk / "filler").write_bytes(bytes(2**22))
-        assert driver.wait() == 1 and "No space left" in driver.output() and "Traceback" not in driver.output()
+        assert (
+            driver.wait() == 1
+            and "No space left" in driver.output()
+            and "Traceback" not in driver.output()
+        )
         (disk / "filler").unlink()
         same_cells(run(store, client, **STUDY), run(tmp_path / "whole.zarr", client, **STUDY))
     finally:

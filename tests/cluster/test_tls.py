@@ -8,12 +8,27 @@ from builders import run, same_cells, write_study
 
 def test_tls(store, client, processes, tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    options = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "1", "-subj", "/CN=localhost"]
-    subprocess.run(["openssl", *options, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    options = [
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-days",
+        "1",
+        "-subj",
+        "/CN=localhost",
+    ]
+    subprocess.run(
+        ["openssl", *options, "-keyout", key, "-out", certificate], check=True, capture_output=True
+    )
     prefix = "DASK_DISTRIBUTED__COMM__"
     settings = {f"{prefix}TLS__CA_FILE": str(certificate), f"{prefix}REQUIRE_ENCRYPTION": "True"}
     for role in ("SCHEDULER", "WORKER", "CLIENT"):
-        settings |= {f"{prefix}TLS__{role}__CERT": str(certificate), f"{prefix}TLS__{role}__KEY": str(key)}
+        settings |= {
+            f"{prefix}TLS__{role}__CERT": str(certificate),
+            f"{prefix}TLS__{role}__KEY": str(key),
+        }
     _, file = processes.scheduler("--protocol", "tls", **settings)
     processes.worker(file, **settings)
     command = ("run", write_study(tmp_path / "study.toml"), "--store", store, "--scheduler", file)

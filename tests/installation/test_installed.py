@@ -18,7 +18,12 @@ def test_a_new_user_runs_a_study(tmp_path, source):
         call(sys.executable, "-m", "build", "--outdir", tmp_path, REPOSITORY)
         (package,) = tmp_path.glob("*.whl")
     call(sys.executable, "-m", "venv", "env")
-    call("env/bin/pip", "install", "--quiet", "--constraint", REPOSITORY / "constraints.txt", package)
+    call(
+        "env/bin/pip", "install", "--quiet", "--constraint", REPOSITORY / "constraints.txt", package
+    )
     call("env/bin/cdrate", "init")
     assert "faster-than-bound" in call("env/bin/cdrate", "run", "study.toml")
-    assert "Verdict" in (tmp_path / call("env/bin/cdrate", "report", "results/study.zarr").strip()).read_text()
+    assert (
+        "Verdict"
+        in (tmp_path / call("env/bin/cdrate", "report", "results/study.zarr").strip()).read_text()
+    )

@@ -20,14 +20,22 @@ EVERY_PAIR = [(family, kernel) for family in DISCRETE for kernel in KERNELS]
 
 def matrix(model, kernel, theta):
     factors = kernel.factors(model.table, theta)
-    return functools.reduce(np.matmul, [f if isinstance(f, np.ndarray) else f.toarray() for f in factors])
+    return functools.reduce(
+        np.matmul, [f if isinstance(f, np.ndarray) else f.toarray() for f in factors]
+    )
 
 
 def gradients(run, dataset, theta, path, count):
     """Steps so small that theta stands still, scaled back up."""
     eta, iterates = 1e-10, np.empty((count, len(theta)))
     opened = open_path(path, run, dataset, stream(path))
-    opened.advance(theta.copy(), np.full(count, eta), np.empty((count, 0), int), iterates, np.zeros(count, bool))
+    opened.advance(
+        theta.copy(),
+        np.full(count, eta),
+        np.empty((count, 0), int),
+        iterates,
+        np.zeros(count, bool),
+    )
     return np.diff(np.vstack([theta, iterates]), axis=0) / eta
 
 
@@ -73,7 +81,9 @@ def test_every_path_has_the_exact_mean_and_covariance(family, name):
 
 def test_a_users_kernel_has_the_exact_law():
     model, theta = DISCRETE["custom"]
-    kernel = MatrixKernel.checked("lazy", lambda theta, states, law: (np.eye(len(law)) + law) / 2, model)
+    kernel = MatrixKernel.checked(
+        "lazy", lambda theta, states, law: (np.eye(len(law)) + law) / 2, model
+    )
     assert_exact_step_law(model, kernel, theta, n=300, paths=["counts_matrix"])
 
 
@@ -83,7 +93,9 @@ def test_datasets_follow_the_model(family):
     sampler, rng = Sampler.choose(model, theta), stream(family)
     draws = [sampler.draw(10**12, rng) for _ in range(300)]
     assert {dataset.n for dataset in draws} == {10**12}
-    within_errors([1e6 * (dataset.frequencies - model.table.probabilities(theta)) for dataset in draws], 0)
+    within_errors(
+        [1e6 * (dataset.frequencies - model.table.probabilities(theta)) for dataset in draws], 0
+    )
 
 
 @pytest.mark.parametrize("name", ["gibbs-random", "gibbs-sweep"])

@@ -27,7 +27,9 @@ def test_binomial_draws_follow_the_exact_law(n, p):
     edges = np.unique(np.floor(law.mean() + law.std() * np.linspace(-3.5, 3.5, 57)))
     edges = edges[(law.cdf(edges) > 1e-4) & (law.sf(edges) > 1e-4)]
     observed = np.bincount(np.searchsorted(edges, draws), minlength=len(edges) + 1)
-    assert stats.chisquare(observed, np.diff(np.r_[0, law.cdf(edges), 1]) * len(draws)).pvalue > 1e-4
+    assert (
+        stats.chisquare(observed, np.diff(np.r_[0, law.cdf(edges), 1]) * len(draws)).pvalue > 1e-4
+    )
 
 
 def test_binomial_draws_at_the_edges():
@@ -39,11 +41,15 @@ def test_the_approximated_exp_is_within_its_stated_error():
     approximate = numba.njit(lambda xs: np.array([fast_exp(x) for x in xs]))
     x = np.linspace(-20, 20, 400_001, dtype=np.float32)
     assert np.abs(approximate(x) / np.exp(x.astype(float)) - 1).max() < 2e-6
-    np.testing.assert_allclose(approximate(np.float32([-np.inf, -1e9, 1e9])), np.exp([-60, -60, 60]), rtol=1e-5)
+    np.testing.assert_allclose(
+        approximate(np.float32([-np.inf, -1e9, 1e9])), np.exp([-60, -60, 60]), rtol=1e-5
+    )
 
 
 def test_lanes_are_uniform_and_independent():
-    draw = numba.njit(lambda words, count: np.array([next_uniform(words, at % LANES) for at in range(count)]))
+    draw = numba.njit(
+        lambda words, count: np.array([next_uniform(words, at % LANES) for at in range(count)])
+    )
     uniforms = draw(lane_generators(stream()), 2000 * LANES).astype(float)
     assert stats.kstest(uniforms, "uniform").pvalue > 1e-3
     for lag in (1, LANES):

@@ -19,7 +19,10 @@ FOUR = EXACT["fvbm4_one_dataset"]
 
 def estimates(model, dataset, **options):
     zeros = np.zeros(model.dimension)
-    mle, mple = model.maximum_likelihood(dataset, zeros), model.maximum_pseudo_likelihood(dataset, zeros)
+    mle, mple = (
+        model.maximum_likelihood(dataset, zeros),
+        model.maximum_pseudo_likelihood(dataset, zeros),
+    )
     return mle, mple, run_limit(settings(model, **options), dataset, zeros, mle, mple)
 
 
@@ -44,16 +47,23 @@ def test_reference_limits(kernel, m):
     model = Fvbm(p=4)
     mle, _, limit = estimates(model, counted(model, FOUR["counts"]), kernel=kernel, m=m)
     np.testing.assert_allclose(mle.theta, FOUR["mle"], atol=1e-7)
-    np.testing.assert_allclose(limit.theta, FOUR["limit_by_kernel_and_m"][kernel][str(m)], atol=1e-7)
+    np.testing.assert_allclose(
+        limit.theta, FOUR["limit_by_kernel_and_m"][kernel][str(m)], atol=1e-7
+    )
 
 
 def test_the_root_of_cd1_is_scikit_learns_pseudo_likelihood_fit():
     model = Fvbm(p=4)
     dataset = counted(model, FOUR["counts"])
     root = follow_flow(
-        table_drift(model.table, KERNELS["gibbs-random"](), 1, dataset.frequencies), np.zeros(10), 1, 350
+        table_drift(model.table, KERNELS["gibbs-random"](), 1, dataset.frequencies),
+        np.zeros(10),
+        1,
+        350,
     )
-    np.testing.assert_allclose(root.theta, logistic_regression(model, dataset.expanded()), atol=1e-7)
+    np.testing.assert_allclose(
+        root.theta, logistic_regression(model, dataset.expanded()), atol=1e-7
+    )
 
 
 @pytest.mark.parametrize("model", [Fvbm(p=18), Ising(rows=5, cols=5)])
@@ -80,7 +90,9 @@ def test_the_limit_on_65536_states_is_a_root_and_tends_to_the_mle():
 @pytest.mark.parametrize("m", [1, 2])
 def test_an_empty_state_of_a_saturated_model_sends_everything_to_infinity(m):
     model = Fvbm(p=2)
-    assert [found.error(0) for found in estimates(model, counted(model, [0, 3, 2, 5]), m=m)] == [np.inf] * 3
+    assert [found.error(0) for found in estimates(model, counted(model, [0, 3, 2, 5]), m=m)] == [
+        np.inf
+    ] * 3
 
 
 def test_empty_states_need_not_prevent_an_mle():
@@ -101,15 +113,22 @@ def test_infinity_needs_evidence_of_escape():
     def reason(drift):
         return follow_flow(drift, np.array([0.1, 0.0]), 1.0, 100).reason
 
-    assert reason(lambda thetas: np.column_stack([np.exp(-thetas[:, 0]), -thetas[:, 1]])) == "does_not_exist"
+    assert (
+        reason(lambda thetas: np.column_stack([np.exp(-thetas[:, 0]), -thetas[:, 1]]))
+        == "does_not_exist"
+    )
     assert reason(lambda thetas: 0 * thetas) == "undetermined"
     # The root at zero is unstable; the flow must pass it by for the one at 1.
-    np.testing.assert_allclose(follow_flow(lambda x: x - x**3, np.array([1e-3]), 1.0, 100).theta, [1])
+    np.testing.assert_allclose(
+        follow_flow(lambda x: x - x**3, np.array([1e-3]), 1.0, 100).theta, [1]
+    )
 
 
 def test_caveats():
     model = Fvbm(p=2)
     dataset = counted(model, [9, 14, 14, 63])
     assert estimates(model, dataset, rule="project", radius=0.2)[2].reason == "outside_boundary"
-    assert estimates(model, dataset, schedule=Power(eta0=0.1, power=0))[2].reason == "reference_only"
+    assert (
+        estimates(model, dataset, schedule=Power(eta0=0.1, power=0))[2].reason == "reference_only"
+    )
     assert estimates(model, dataset, method="online")[2] == (None, "method_has_none")

@@ -27,7 +27,11 @@ def data(n):
 
 def iterates(run, dataset, path=None):
     blocks = list(simulate(run, dataset, ZEROS, stream("chain"), path))
-    return np.concatenate([b.iterates for b in blocks]), np.concatenate([b.frozen for b in blocks]), blocks
+    return (
+        np.concatenate([b.iterates for b in blocks]),
+        np.concatenate([b.frozen for b in blocks]),
+        blocks,
+    )
 
 
 @pytest.mark.parametrize("m", [2, 4])
@@ -39,9 +43,13 @@ def test_the_papers_run_at_huge_n_is_the_deterministic_one(m):
     assert summary.delta == pytest.approx(exact["delta"], abs=1e-5)
 
 
-@pytest.mark.parametrize(("burn_in", "weighted"), [(0, True), (4097, True), (9000, True), (50, False)])
+@pytest.mark.parametrize(
+    ("burn_in", "weighted"), [(0, True), (4097, True), (9000, True), (50, False)]
+)
 def test_the_average_and_the_limsup_follow_their_definitions(burn_in, weighted):
-    run = settings(MODEL, steps=9000, burn_in=burn_in, schedule=Power(eta0=3, power=0.6), weighted=weighted)
+    run = settings(
+        MODEL, steps=9000, burn_in=burn_in, schedule=Power(eta0=3, power=0.6), weighted=weighted
+    )
     path, _, blocks = iterates(run, data(200))
     t = np.arange(max(burn_in, 1), 9001)
     weights = 3 / t**0.6 if weighted else np.ones(len(t))
@@ -49,8 +57,12 @@ def test_the_average_and_the_limsup_follow_their_definitions(burn_in, weighted):
     errors = dict(zip(t, np.linalg.norm(averages - PAPER_THETA, axis=1), strict=True))
     summary = summarise(run, PAPER_THETA, blocks)
     np.testing.assert_allclose(summary.theta_bar, averages[-1])
-    assert summary.delta == pytest.approx(max(error for step, error in errors.items() if step >= (t[0] + 9000) / 2))
-    np.testing.assert_allclose(summary.distance, [errors.get(step, np.nan) for step in ladder(9000)])
+    assert summary.delta == pytest.approx(
+        max(error for step, error in errors.items() if step >= (t[0] + 9000) / 2)
+    )
+    np.testing.assert_allclose(
+        summary.distance, [errors.get(step, np.nan) for step in ladder(9000)]
+    )
 
 
 def test_memory_grows_with_neither_n_nor_steps():
@@ -72,7 +84,9 @@ def test_freezing_follows_rule_11(path):
     thetas, frozen, blocks = iterates(run, data(500), path)
     before = np.vstack([ZEROS, thetas[:-1]])
     norms = np.sqrt(before**2 @ [1, 0.5, 1])
-    np.testing.assert_array_equal(frozen, 0.9 - norms <= 2 * np.sqrt(3) * 2 / np.arange(1, 301) ** 0.6)
+    np.testing.assert_array_equal(
+        frozen, 0.9 - norms <= 2 * np.sqrt(3) * 2 / np.arange(1, 301) ** 0.6
+    )
     assert 0 < frozen.sum() < 300 and (thetas[frozen] == before[frozen]).all()
     summary = summarise(run, PAPER_THETA, blocks)
     assert (summary.freezes, summary.last_freeze) == (frozen.sum(), np.flatnonzero(frozen)[-1] + 1)
@@ -101,14 +115,24 @@ def test_overflow_is_divergence():
 @pytest.mark.parametrize(
     ("method", "path"),
     [("exact", "expectation")]
-    + [(method, path) for method in ("cd", "persistent", "minibatch") for path in ("counts_stepwise", "lanes")],
+    + [
+        (method, path)
+        for method in ("cd", "persistent", "minibatch")
+        for path in ("counts_stepwise", "lanes")
+    ],
 )
 def test_each_method_reaches_its_own_limit(method, path):
     model, start = Ising(rows=2, cols=2), np.zeros(2)
-    dataset = Dataset(model.table.states, np.array([9, 0, 0, 5, 1, 0, 6, 0, 0, 4, 0, 0, 2, 0, 3, 10]))
-    mle, mple = (fit(dataset, start) for fit in (model.maximum_likelihood, model.maximum_pseudo_likelihood))
+    dataset = Dataset(
+        model.table.states, np.array([9, 0, 0, 5, 1, 0, 6, 0, 0, 4, 0, 0, 2, 0, 3, 10])
+    )
+    mle, mple = (
+        fit(dataset, start) for fit in (model.maximum_likelihood, model.maximum_pseudo_likelihood)
+    )
     schedule = Power(eta0=6, offset=200)
-    run = settings(model, m=2, steps=12_000, burn_in=2000, schedule=schedule, method=method, batch=30)
+    run = settings(
+        model, m=2, steps=12_000, burn_in=2000, schedule=schedule, method=method, batch=30
+    )
     end = summarise(run, start, simulate(run, dataset, start, stream(method), path)).theta_bar
     limit = run_limit(run, dataset, end, mle, mple).theta
     gap = np.linalg.norm(run_limit(settings(model, m=2), dataset, end, mle, mple).theta - mle.theta)
@@ -119,8 +143,12 @@ def test_each_method_reaches_its_own_limit(method, path):
 def test_online_cd_reads_each_datum_once_and_minibatches_resample():
     dataset = data(1000)
     batches = batches_of(dataset, "online", 10, stream())
-    np.testing.assert_array_equal(np.bincount(np.vstack([batches(30), batches(70)]).ravel()), dataset.counts)
-    within_errors(np.eye(4)[batches_of(dataset, "minibatch", 10, stream())(3000).ravel()], dataset.frequencies)
+    np.testing.assert_array_equal(
+        np.bincount(np.vstack([batches(30), batches(70)]).ravel()), dataset.counts
+    )
+    within_errors(
+        np.eye(4)[batches_of(dataset, "minibatch", 10, stream())(3000).ravel()], dataset.frequencies
+    )
 
 
 def test_schedules():
@@ -162,7 +190,9 @@ def test_samplers_for_large_models_are_right_on_small_ones(model, theta):
     within_errors(model.statistics(states), expected)
     assert mixing_z < 4
     if not isinstance(model, Potts):
-        within_errors(model.statistics(_couple_from_the_past(model, theta, 20_000, stream(), 1)[0]), expected)
+        within_errors(
+            model.statistics(_couple_from_the_past(model, theta, 20_000, stream(), 1)[0]), expected
+        )
 
 
 def test_a_cold_lattice_gets_long_chains_that_fail_their_check():

@@ -33,7 +33,9 @@ def test_the_papers_model():
     table = Fvbm(p=2).table
     np.testing.assert_allclose(table.probabilities(PAPER_THETA), TWO["probabilities"], atol=1e-7)
     assert special.logsumexp(table.energy(PAPER_THETA)) == pytest.approx(TWO["log_partition"])
-    np.testing.assert_allclose(np.linalg.eigvalsh(table.fisher(PAPER_THETA)), TWO["fisher_eigenvalues"], atol=1e-7)
+    np.testing.assert_allclose(
+        np.linalg.eigvalsh(table.fisher(PAPER_THETA)), TWO["fisher_eigenvalues"], atol=1e-7
+    )
     for group in groups(grid__m=[1, 2, 4]):
         rates = TWO["drift_eigenvalues_by_m"][str(group["key"]["m"])]
         np.testing.assert_allclose(group["sandwich"]["drift_rates"], rates, atol=1e-7)
@@ -53,7 +55,9 @@ def test_sandwich_traces(name, model):
     traces = {int(m): trace for m, trace in exact["trace_sandwich_by_m"].items()}
     for group in groups(model=model | {"theta": exact["theta"]}, grid__m=list(traces)):
         assert group["sandwich"]["trace"] == pytest.approx(traces[group["key"]["m"]], abs=1e-5)
-        assert group["sandwich"]["trace_inverse_fisher"] == pytest.approx(exact["trace_inverse_fisher"], abs=1e-5)
+        assert group["sandwich"]["trace_inverse_fisher"] == pytest.approx(
+            exact["trace_inverse_fisher"], abs=1e-5
+        )
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -67,12 +71,20 @@ def test_the_jacobian_is_the_drifts_derivative(kernel):
 @pytest.mark.parametrize("radius", ["1.5", "2.0"])
 def test_the_theorems_constants(radius):
     exact = TWO["theorem_constants_by_radius"][radius]
-    below, least = groups(cd__radius=float(radius), cd__boundary="freeze", grid__m=[exact["m_min"] - 1, exact["m_min"]])
+    below, least = groups(
+        cd__radius=float(radius),
+        cd__boundary="freeze",
+        grid__m=[exact["m_min"] - 1, exact["m_min"]],
+    )
     constants = least["constants"]
     assert {name: constants[name] for name in exact} == pytest.approx(exact, rel=1e-3)
-    assert all(holds(least).values()) and not holds(below)["m"] and below["constants"]["K_m"] is None
+    assert (
+        all(holds(least).values()) and not holds(below)["m"] and below["constants"]["K_m"] is None
+    )
     mixing = np.sqrt(3) * constants["L"] * constants["alpha"] ** exact["m_min"]
-    assert constants["K_m"] == pytest.approx((1 + mixing) / (constants["lambda"] - mixing) + float(radius) / 2**0.5)
+    assert constants["K_m"] == pytest.approx(
+        (1 + mixing) / (constants["lambda"] - mixing) + float(radius) / 2**0.5
+    )
     assert least["by_n"][0]["b_nm"] == pytest.approx((1 + mixing) * 100**-0.25)
 
 
@@ -91,37 +103,60 @@ def test_sparse_alpha_and_the_bound_on_zeta(kernel, monkeypatch):
 
 
 def test_zeta_of_one_unit_is_twice_the_logistic_slope():
-    assert kernel_slope(Fvbm(p=1).table, KERNELS["gibbs-random"](), np.zeros(1)) == pytest.approx(0.5)
+    assert kernel_slope(Fvbm(p=1).table, KERNELS["gibbs-random"](), np.zeros(1)) == pytest.approx(
+        0.5
+    )
 
 
 def test_failing_assumptions_are_named():
     assert not holds(groups(cd__kernel="metropolis", cd__radius=2.0)[0])["A5"]
     assert not holds(groups(cd__radius=0.5)[0])["A2"]
     assert not holds(groups(schedules={"log": {"kind": "log", "eta0": 1.0}})[0])["A6"]
-    gaussian = groups(model={"family": "gaussian", "theta": [0, 1]}, schedules={"auto": {"auto": True}})[0]
+    gaussian = groups(
+        model={"family": "gaussian", "theta": [0, 1]}, schedules={"auto": {"auto": True}}
+    )[0]
     assert not holds(gaussian)["A1"] and gaussian["sandwich"]["trace"] == pytest.approx(2)
 
 
 @pytest.mark.parametrize("d", [1, 3, 150])
 def test_quantiles_of_a_norm(d):
     norm = GaussianNorm(4 * np.eye(d))
-    assert [norm.quantile(0.1), norm.quantile(0.9)] == pytest.approx(2 * stats.chi(d).ppf([0.1, 0.9]), rel=1e-5)
+    assert [norm.quantile(0.1), norm.quantile(0.9)] == pytest.approx(
+        2 * stats.chi(d).ppf([0.1, 0.9]), rel=1e-5
+    )
     assert norm.mean() == pytest.approx(2 * stats.chi(d).mean())
 
 
 def test_the_clock():
-    assert Clock(Power(eta0=1)).log10_steps(5000) == pytest.approx((5000 - np.euler_gamma) / np.log(10), rel=1e-5)
+    assert Clock(Power(eta0=1)).log10_steps(5000) == pytest.approx(
+        (5000 - np.euler_gamma) / np.log(10), rel=1e-5
+    )
     assert Clock(Power(eta0=0.1, power=0)).log10_steps(1e5) == pytest.approx(6, abs=1e-3)
-    assert Clock(Power(eta0=1, power=2)).log10_steps(2) == Clock(Logarithmic(eta0=1)).log10_steps(50) == np.inf
+    assert (
+        Clock(Power(eta0=1, power=2)).log10_steps(2)
+        == Clock(Logarithmic(eta0=1)).log10_steps(50)
+        == np.inf
+    )
 
 
 @pytest.mark.parametrize("recursion_seconds", [0.5, 0])
 def test_the_papers_floor_and_horizon(recursion_seconds, monkeypatch):
-    monkeypatch.setattr("cdrate.experiments.cd.theory.predictions.MAX_RECURSION_SECONDS", recursion_seconds)
+    monkeypatch.setattr(
+        "cdrate.experiments.cd.theory.predictions.MAX_RECURSION_SECONDS", recursion_seconds
+    )
     for group in groups(**PAPER, grid__m=[2, 4]):
-        entry, exact = group["by_n"][-1], TWO["paper_run_at_infinite_n_by_m"][str(group["key"]["m"])]
-        assert entry["floor"] == pytest.approx(exact["delta"], rel=1e-6 if recursion_seconds else 0.15)
-        assert not entry["converges"] and entry["log10_steps_needed"] > 50 and entry["log10_steps_suggested"] < 3
+        entry, exact = (
+            group["by_n"][-1],
+            TWO["paper_run_at_infinite_n_by_m"][str(group["key"]["m"])],
+        )
+        assert entry["floor"] == pytest.approx(
+            exact["delta"], rel=1e-6 if recursion_seconds else 0.15
+        )
+        assert (
+            not entry["converges"]
+            and entry["log10_steps_needed"] > 50
+            and entry["log10_steps_suggested"] < 3
+        )
 
 
 def test_run_warns_first_and_measures_the_predicted_floor(store, client):
@@ -150,7 +185,9 @@ def test_the_automatic_schedule_converges_and_is_recorded(store, client, model):
         schedules={"auto": {"auto": True}},
         cd={"steps": 3000, "burn_in": 1000},
     )
-    assert np.linalg.norm(ds.theta_bar - ds.theta_limit, axis=-1).mean() < 0.25 * ds.delta_limit.mean()
+    assert (
+        np.linalg.norm(ds.theta_bar - ds.theta_limit, axis=-1).mean() < 0.25 * ds.delta_limit.mean()
+    )
     recorded = json.loads(ds.attrs["theory"])["groups"][0]["schedule"]
     explicit = {"auto": {"eta0": recorded["eta0"], "offset": recorded["offset"]}}
     again = run(
@@ -173,12 +210,21 @@ def test_the_proofs_inequalities_hold_where_the_theorem_applies(store, client):
         cd={"steps": 3000, "boundary": "freeze", "radius": 1.5},
         theory={"diagnose": True},
     )
-    slack = cdrate.proof_slack(ds).assign(check=lambda table: table["check"].str[:4]).set_index(["m", "n", "check"])
+    slack = (
+        cdrate.proof_slack(ds)
+        .assign(check=lambda table: table["check"].str[:4])
+        .set_index(["m", "n", "check"])
+    )
     covered = slack.loc[40, 10**12]
-    assert (covered.loc[["(12)", "(13)", "(14)", "(15)", "(22)", "(23)", "(18)", "(19)"], "holds"] == 1).all()
+    assert (
+        covered.loc[["(12)", "(13)", "(14)", "(15)", "(22)", "(23)", "(18)", "(19)"], "holds"] == 1
+    ).all()
     assert covered.loc["(14)", "vacuous"] == "" and 0 < covered.loc["(20)", "observed"] < 1
     assert slack.loc[(40, 100, "(12)"), "holds"] < 1
-    assert "covers all" in slack.loc[(40, 100, "(20)"), "vacuous"] and "a_m" in slack.loc[(2, 100, "(20)"), "vacuous"]
+    assert (
+        "covers all" in slack.loc[(40, 100, "(20)"), "vacuous"]
+        and "a_m" in slack.loc[(2, 100, "(20)"), "vacuous"]
+    )
     # At this n a step has no noise, so the exact drift must be the change that the trajectory shows.
     cell = {"m": 40, "n": 10**12, "seed": 0}
     path, stored = cdrate.replay(store, cell, trajectory=True)["trajectory"], ds.sel(cell).squeeze()

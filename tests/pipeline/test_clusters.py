@@ -30,12 +30,17 @@ def test_workers_without_the_studys_files_join_late_and_leave(store, client, pro
     assert cells_done(store) < 300
     processes.worker(file)
     assert driver.wait() == 0, driver.output()
-    same_cells(cdrate.open(store), cdrate.run(path, tmp_path / "local.zarr", client, progress=False))
+    same_cells(
+        cdrate.open(store), cdrate.run(path, tmp_path / "local.zarr", client, progress=False)
+    )
 
 
 @pytest.mark.parametrize(
     ("edit", "message"),
-    [("raise ImportError('absent')", "cannot import cdrate"), ("# edited", "runs different cdrate code")],
+    [
+        ("raise ImportError('absent')", "cannot import cdrate"),
+        ("# edited", "runs different cdrate code"),
+    ],
 )
 def test_workers_with_other_code_are_named(store, processes, tmp_path, edit, message):
     other = shutil.copytree(REPOSITORY / "pipeline/cdrate", tmp_path / "other/cdrate")
@@ -56,7 +61,9 @@ def test_a_scheduler_that_is_absent_or_dies(store, processes, tmp_path, monkeypa
     assert not store.exists()
     scheduler, file = processes.scheduler()
     path = write_study(tmp_path / "study.toml")
-    driver = processes.cdrate("run", path, "--scheduler", file, DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT="3s")
+    driver = processes.cdrate(
+        "run", path, "--scheduler", file, DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT="3s"
+    )
     wait_until(lambda: "Waiting for workers" in driver.output())
     scheduler.kill()
     assert driver.wait(90) == 1

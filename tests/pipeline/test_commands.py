@@ -37,12 +37,16 @@ def test_the_starter_study_from_init_to_status(cli, client, tmp_path):
         cli("init")
     plan = json.loads(cli("plan", "study.toml", "--json").stdout)
     assert (
-        (plan["to_do"], plan["done"]) == (1000, 0) and plan["cpu_seconds"] > 0 and not (tmp_path / "results").exists()
+        (plan["to_do"], plan["done"]) == (1000, 0)
+        and plan["cpu_seconds"] > 0
+        and not (tmp_path / "results").exists()
     )
     assert "local" in cli("theory", "study.toml").stdout
     assert len(json.loads(cli("theory", "study.toml", "--json").stdout)["groups"]) == 2
     result = cli("run", "study.toml", "--scheduler", client.scheduler.address)
-    assert result.exit_code == 0 and "which holds and is not tight" in " ".join(result.stdout.split())
+    assert result.exit_code == 0 and "which holds and is not tight" in " ".join(
+        result.stdout.split()
+    )
     assert "1,000/1,000 cells" in result.stderr
     assert "1,000 done, 0 to do" in cli("plan", "study.toml").stdout
     status = json.loads(cli("status", "results/study.zarr", "--json").stdout)
@@ -57,7 +61,10 @@ def test_a_failed_cell_gives_status_1_and_can_be_retried(cli, client, tmp_path):
     write_study(tmp_path / "study.toml", schedules__own="own.py:rate", cd__steps=5000)
     command = ("run", "study.toml", "--scheduler", client.scheduler.address)
     assert cli(*command).exit_code == 1
-    assert "Failed, 8 such as schedule=own" in (text := cli("status", "results/small.zarr").stdout) and "boom" in text
+    assert (
+        "Failed, 8 such as schedule=own" in (text := cli("status", "results/small.zarr").stdout)
+        and "boom" in text
+    )
     (tmp_path / "mended").touch()
     assert cli(*command).exit_code == 1
     assert cli(*command, "--retry-failed").exit_code == 0
@@ -71,14 +78,19 @@ def test_fit_json(cli, rate_store):
         assert record["verdict"] == ("not-converged" if stuck else "faster-than-bound")
         assert record["slope_low"] < record["slope"] < record["slope_high"]
         assert record["slope"] == pytest.approx(0 if stuck else -0.5, abs=0.03)
-    assert {r["of"] for r in json.loads(cli("fit", rate_store, "--of", "delta_mle", "--json").stdout)} == {"delta_mle"}
+    assert {
+        r["of"] for r in json.loads(cli("fit", rate_store, "--of", "delta_mle", "--json").stdout)
+    } == {"delta_mle"}
     with pytest.raises(cdrate.InputError, match="did you mean 'delta'"):
         cli("fit", rate_store, "--of", "detla")
 
 
 def test_replay(cli, rate_store, tmp_path, monkeypatch):
     cell = ("n=1e5", "m=4", "schedule=tuned", "seed=7")
-    assert "matches the store bit for bit" in cli("replay", rate_store, *cell, "--trajectory", "path.csv").stdout
+    assert (
+        "matches the store bit for bit"
+        in cli("replay", rate_store, *cell, "--trajectory", "path.csv").stdout
+    )
     path, stored = (
         pd.read_csv(tmp_path / "path.csv"),
         cdrate.open(rate_store).sel(n=1e5, m=4, schedule="tuned", seed=7),
@@ -86,7 +98,9 @@ def test_replay(cli, rate_store, tmp_path, monkeypatch):
     assert len(path) == 2000 and path["distance"][1499:].max() == pytest.approx(float(stored.delta))
     with pytest.raises(cdrate.InputError, match="no n = 5"):
         cli("replay", rate_store, "n=5", *cell[1:])
-    monkeypatch.setattr("cdrate.experiments.cd.experiment.stream", lambda *key: np.random.default_rng(0))
+    monkeypatch.setattr(
+        "cdrate.experiments.cd.experiment.stream", lambda *key: np.random.default_rng(0)
+    )
     monkeypatch.setattr("cdrate.api.replaying.environment", lambda: {"numpy": "9.9"})
     result = cli("replay", rate_store, *cell)
     assert result.exit_code == 1 and "differs" in result.stdout and "against 9.9" in result.stdout
@@ -106,7 +120,9 @@ def test_exports_keep_values_and_labels(cli, store, client, tmp_path):
     assert list(text["schedule"].unique()) == ["'=1+1", "'007", AWKWARD[2]]
     for table in (text, pd.read_parquet(tmp_path / "cells.parquet")):
         assert len(table) == 28 and set(table["status"]) == {"ok"}
-        np.testing.assert_allclose(table.query("m == 2")["delta_mle"], ds.delta_mle.values.ravel(), rtol=1e-13)
+        np.testing.assert_allclose(
+            table.query("m == 2")["delta_mle"], ds.delta_mle.values.ravel(), rtol=1e-13
+        )
     assert list(table["schedule"].unique()) == AWKWARD
     xr.testing.assert_equal(xr.load_dataset(tmp_path / "cells.nc"), cdrate.open(store))
     cli("export", store, "--variable", "theta_bar")

@@ -59,7 +59,9 @@ def without_dask(experiment, store):
 def test_the_disk_may_fill_at_every_single_change(tmp_path, monkeypatch, growing):
     """From that change on nothing works, clean-ups included, so this stands for sudden death as well."""
     monkeypatch.setattr("cdrate.store.format.CHUNK_CELLS", 8)
-    monkeypatch.setattr("cdrate.store.lock._is_running", lambda record: False)  # the "dead" driver is this process
+    monkeypatch.setattr(
+        "cdrate.store.lock._is_running", lambda record: False
+    )  # the "dead" driver is this process
     without_dask(Toy(seeds=3), tmp_path / "start/cells.zarr")
     grown, limit = Toy(n=(10, 100, 1000), seeds=4), [None, None]
 
@@ -121,7 +123,12 @@ def test_seeded_kills_of_the_driver(store, client, processes, tmp_path):
             "scheduler": client.scheduler.address,
         }
         # A build takes about 30 changes, and a commit 4 more: these points fall in builds, swaps and commits.
-        for point in (rng.randint(2, 14), rng.randint(18, 26), rng.randint(4, 12), rng.randint(4, 8)):
+        for point in (
+            rng.randint(2, 14),
+            rng.randint(18, 26),
+            rng.randint(4, 12),
+            rng.randint(4, 8),
+        ):
             if processes.toy(store, **options, kill_at_change=point).wait() == 0:
                 break
             assert not safe & set(log.read_text().splitlines())
@@ -140,13 +147,20 @@ def test_signals_leave_no_process_and_lose_no_cell(store, client, processes, tmp
         driver = processes.cdrate("run", path, "--store", store, "--workers", 1)
         wait_until(lambda done=done: cells_done(store) > done)
         family = psutil.Process(driver.pid).children(recursive=True)
-        assert len(family) >= 2 and listening_hosts([*family, psutil.Process(driver.pid)]) == {"127.0.0.1"}
+        assert len(family) >= 2 and listening_hosts([*family, psutil.Process(driver.pid)]) == {
+            "127.0.0.1"
+        }
         if number == signal.SIGKILL:
-            with pytest.raises(cdrate.InputError, match=f"in use by another driver, process {driver.pid} "):
+            with pytest.raises(
+                cdrate.InputError, match=f"in use by another driver, process {driver.pid} "
+            ):
                 run(store, client, **SLOW_STUDY)
             with pytest.warns(cdrate.CdrateWarning, match="partial"):
                 assert cdrate.fit_rate(cdrate.open(store))["pending"].max() > 0
-            assert str(driver.pid) in cdrate.status(store)["driver"] and xr.open_zarr(store).state == "partial"
+            assert (
+                str(driver.pid) in cdrate.status(store)["driver"]
+                and xr.open_zarr(store).state == "partial"
+            )
         driver.send_signal(number)
         assert driver.wait() == (-number if number == signal.SIGKILL else 1), driver.output()
         assert f"{done:,} already done" in driver.output() and "Traceback" not in driver.output()
@@ -161,8 +175,13 @@ def test_failures_stay_local(store, tmp_path, monkeypatch):
     faults = {3: "raise", 8: "die", 15: "die once"}
     run_experiment(Toy(faults=faults, log=str(tmp_path / "log")), store, count=2)
     assert_uninterrupted(store, but=[3, 8])
-    reasons = {failure["example"]: failure["reason"] for failure in cdrate.status(store)["failures"]}
-    assert reasons["n=10 seed=3"] == "ZeroDivisionError: poisoned" and "killed its worker" in reasons["n=10 seed=8"]
+    reasons = {
+        failure["example"]: failure["reason"] for failure in cdrate.status(store)["failures"]
+    }
+    assert (
+        reasons["n=10 seed=3"] == "ZeroDivisionError: poisoned"
+        and "killed its worker" in reasons["n=10 seed=8"]
+    )
     assert run_experiment(Toy(), store, count=1).cells == 0
     assert run_experiment(Toy(), store, count=1, retry_failed=True).cells == 2
     assert_uninterrupted(store)
@@ -191,7 +210,10 @@ def test_a_driver_on_another_host_is_judged_by_its_heartbeat(store, monkeypatch)
             StoreLock(locate(store), print).__enter__()
         far.released.set()  # as if suspended
         far.heart.join()
-        with StoreLock(locate(store), print), pytest.raises(cdrate.RunError, match="took the store over"):
+        with (
+            StoreLock(locate(store), print),
+            pytest.raises(cdrate.RunError, match="took the store over"),
+        ):
             far.check()
 
 

@@ -39,9 +39,16 @@ def test_bare_xarray_reads_the_documented_store(store, client):
     bare = xr.open_zarr(store)
     same_cells(ds, bare.compute())
     assert bare.delta.dims == ("schedule", "m", "n", "seed") and list(bare.n) == [3, 100, 10_000]
-    assert list(bare.param.values) == ["x1", "x1x2", "x2"] and list(bare.theta_true) == [0.5, 1, 0.5]
+    assert list(bare.param.values) == ["x1", "x1x2", "x2"] and list(bare.theta_true) == [
+        0.5,
+        1,
+        0.5,
+    ]
     assert all("long_name" in variable.attrs for variable in bare.variables.values())
-    assert bare.status.flag_meanings == "pending ok diverged failed not_requested" and bare.done.dtype == bool
+    assert (
+        bare.status.flag_meanings == "pending ok diverged failed not_requested"
+        and bare.done.dtype == bool
+    )
     assert np.isinf(ds.delta_mle.sel(n=3)).all() and np.isinf(ds.delta_limit.sel(n=3)).all()
     assert (ds.distance.notnull() == (ds.t >= 100)).all()
     assert bare.state == "complete"
@@ -57,13 +64,20 @@ def test_cells_do_not_depend_on_workers_names_or_neighbours(store, client):
         schedules={"a": PAPER, "b": TUNED},
     )
     alone = cdrate.run(
-        study(grid__seeds=[7, 2]), store.with_name("alone.zarr"), workers=1, progress=False, dashboard=False
+        study(grid__seeds=[7, 2]),
+        store.with_name("alone.zarr"),
+        workers=1,
+        progress=False,
+        dashboard=False,
     )
     same_cells(alone.assign_coords(schedule=["b"]), wide)
-    assert (wide.delta_mle == wide.delta_mle.isel(schedule=0, m=0)).all()  # one dataset for each n and seed
+    assert (
+        wide.delta_mle == wide.delta_mle.isel(schedule=0, m=0)
+    ).all()  # one dataset for each n and seed
     assert len(np.unique(wide.delta)) == wide.delta.size
     assert (
-        run(store.with_name("other.zarr"), client, root_seed=1).delta != wide.delta.sel(schedule="b", drop=True)
+        run(store.with_name("other.zarr"), client, root_seed=1).delta
+        != wide.delta.sel(schedule="b", drop=True)
     ).all()
 
 
@@ -118,16 +132,33 @@ def test_any_setting_can_become_a_dimension(store, client, computed):
     same_cells(plain, swept.sel(truth="paper", kernel="gibbs-random", steps=200, drop=True))
     same_cells(swept, run(store.with_name("fresh.zarr"), client, **sweep))
     assert len(cdrate.fit_rate(swept)) == 16
-    assert cdrate.replay(store, {"truth": "weak", "kernel": "metropolis", "steps": 400, "n": 100, "seed": 3})["matches"]
+    assert cdrate.replay(
+        store, {"truth": "weak", "kernel": "metropolis", "steps": 400, "n": 100, "seed": 3}
+    )["matches"]
 
 
 def test_the_gaussian_and_a_machine_of_100_units(store, client):
     gaussian = {"family": "gaussian", "theta": [1, -1]}
-    ds = run(store, client, model=gaussian, grid__n=[200], schedules={"auto": {"auto": True}}, cd__steps=600)
-    assert (ds.delta_limit == ds.delta_mle).all() and abs(ds.theta_bar - ds.theta_limit).max() < 0.05
+    ds = run(
+        store,
+        client,
+        model=gaussian,
+        grid__n=[200],
+        schedules={"auto": {"auto": True}},
+        cd__steps=600,
+    )
+    assert (ds.delta_limit == ds.delta_mle).all() and abs(
+        ds.theta_bar - ds.theta_limit
+    ).max() < 0.05
     large = {"family": "fvbm", "p": 100, "theta": {"seed": 0, "scale": 0.02}}
-    ds = run(store.with_name("large.zarr"), client, model=large, grid={"n": 1500, "m": 1, "seeds": 1})
-    assert ds.sizes["param"] == 5050 and np.isfinite([ds.delta, ds.delta_limit]).all() and ds.delta_mle.isnull().all()
+    ds = run(
+        store.with_name("large.zarr"), client, model=large, grid={"n": 1500, "m": 1, "seeds": 1}
+    )
+    assert (
+        ds.sizes["param"] == 5050
+        and np.isfinite([ds.delta, ds.delta_limit]).all()
+        and ds.delta_mle.isnull().all()
+    )
     assert ds.mle_status.flag_meanings.split()[ds.mle_status.item()] == "too_many_states"
     assert ds.dataset_source.flag_meanings.split()[ds.dataset_source.item()] == "perfect_sampling"
 
@@ -140,23 +171,40 @@ def test_methods_starts_and_growing_horizons(store, client):
         "method": ["online", "minibatch", "exact"],
         "init": ["mle", [1, 1, 1]],
     }
-    ds = run(store, client, grid=grid, cd={"steps": 10, "steps_power": 0.5, "burn_in_fraction": 0.5, "batch": 4})
+    ds = run(
+        store,
+        client,
+        grid=grid,
+        cd={"steps": 10, "steps_power": 0.5, "burn_in_fraction": 0.5, "batch": 4},
+    )
     averaged = ds.t.where(ds.distance.isel(init=0, seed=0).squeeze().notnull())
-    assert averaged.max("t").transpose("method", "n").values.tolist() == [[25, 100], [100, 200], [100, 200]]
+    assert averaged.max("t").transpose("method", "n").values.tolist() == [
+        [25, 100],
+        [100, 200],
+        [100, 200],
+    ]
     assert float(averaged.sel({"method": "exact", "n": 400}).min()) == 100
     assert ds.delta_limit.sel({"method": "online"}).isnull().all()
     from_mle = ds.sel({"method": "exact", "init": "mle"})
     np.testing.assert_allclose(from_mle.theta_bar, from_mle.theta_mle, atol=1e-9)
     for method in grid["method"]:
-        assert cdrate.replay(store, {"method": method, "init": "[1.0, 1.0, 1.0]", "n": 400, "seed": 1})["matches"]
+        assert cdrate.replay(
+            store, {"method": method, "init": "[1.0, 1.0, 1.0]", "n": 400, "seed": 1}
+        )["matches"]
 
 
 @pytest.mark.parametrize(
     ("changes", "shown"),
     [
-        ({"model__theta": [0.5, 1.1, 0.5]}, "model.theta was [0.5, 1.0, 0.5] and is now [0.5, 1.1, 0.5]"),
+        (
+            {"model__theta": [0.5, 1.1, 0.5]},
+            "model.theta was [0.5, 1.0, 0.5] and is now [0.5, 1.1, 0.5]",
+        ),
         ({"cd__steps": 300}, "steps was 200 and is now 300"),
-        ({"schedules__tuned": {"eta0": 100, "offset": 50}}, "schedule tuned.eta0 was 200.0 and is now 100.0"),
+        (
+            {"schedules__tuned": {"eta0": 100, "offset": 50}},
+            "schedule tuned.eta0 was 200.0 and is now 100.0",
+        ),
         ({"root_seed": 5}, "root_seed was 0 and is now 5"),
         ({"cd__radius": 2}, "radius was not set"),
         ({"model": {"family": "fvbm", "p": 1, "theta": [0]}}, "model.p was 2 and is now 1"),
@@ -202,19 +250,25 @@ def test_upgrades(store, client, computed, monkeypatch):
 def test_a_store_of_format_1_opens_whole_and_grows(store, client, computed):
     shutil.copytree(REPOSITORY / "tests/fixtures/format-1.zarr", store)
     old = cdrate.open(store)
-    assert cdrate.status(store)["damaged"] == [] and old.done.all() and cdrate.report(store).exists()
+    assert (
+        cdrate.status(store)["damaged"] == [] and old.done.all() and cdrate.report(store).exists()
+    )
     grown = run(store, client, grid__seeds=5)
     assert computed() == 2
     same_cells(old, grown)
     # The datasets are the same wherever NumPy's multinomial is: a change here needs a new NUMERICS.
-    np.testing.assert_allclose(old.delta_mle, run(store.with_name("now.zarr"), client).delta_mle, rtol=1e-9)
+    np.testing.assert_allclose(
+        old.delta_mle, run(store.with_name("now.zarr"), client).delta_mle, rtol=1e-9
+    )
 
 
 def test_a_users_code_runs_on_workers_and_is_watched_for_changes(store, client, tmp_path, computed):
     path = write_study(tmp_path / "own.toml", **write_user_files(tmp_path))
     ds = cdrate.run(path, store, client, progress=False)
     assert (ds.status == 1).all() and list(ds.param.values) == ["ones", "pairs"]
-    np.testing.assert_allclose(ds.theta_limit, ds.theta_mle, atol=1e-7)  # exact resampling has the MLE's root
+    np.testing.assert_allclose(
+        ds.theta_limit, ds.theta_mle, atol=1e-7
+    )  # exact resampling has the MLE's root
     code = tmp_path / "own.py"
     code.write_text(code.read_text().replace("def phi(x):", "def phi(x):\n    # a comment"))
     cdrate.run(path, store, client, progress=False)
@@ -236,8 +290,12 @@ def flip_a_bit(path):
 
 
 @pytest.mark.parametrize("key", ["delta/c/0/0/1/0", "done/c/0/0/1/0", "status/c/0/0/1/0", "n/c/0"])
-@pytest.mark.parametrize("harm", [flip_a_bit, lambda path: path.unlink()], ids=["flipped", "missing"])
-def test_damage_is_reported_never_fitted_and_mended(store, client, computed, small_chunks, key, harm):
+@pytest.mark.parametrize(
+    "harm", [flip_a_bit, lambda path: path.unlink()], ids=["flipped", "missing"]
+)
+def test_damage_is_reported_never_fitted_and_mended(
+    store, client, computed, small_chunks, key, harm
+):
     whole = run(store, client)
     harm(store / key)
     assert cdrate.status(store)["damaged"] == [key]
@@ -268,13 +326,22 @@ def test_running_to_a_precision_is_reproducible_and_resumable(store, client, com
     changes = {"grid": {"n": [10**3, 10**5, 10**7], "m": 2, "seeds": 10}, "cd": {"steps": 2}}
     target = {"half_width": 0.03, "max_seeds": 2000, "of": "delta_mle"}
     forecast = cdrate.plan(study(**changes, precision=target), store)["precision"]["seeds"]
-    with pytest.warns(cdrate.CdrateWarning, match="was not met|will not converge|fewer than") as caught:
-        assert run(store, client, **changes, precision=target | {"max_seeds": 12}).sizes["seed"] == 12
+    with pytest.warns(
+        cdrate.CdrateWarning, match="was not met|will not converge|fewer than"
+    ) as caught:
+        assert (
+            run(store, client, **changes, precision=target | {"max_seeds": 12}).sizes["seed"] == 12
+        )
     assert any("was not met" in str(warning.message) for warning in caught)
     ds = run(store, client, **changes, precision=target)
     fit = cdrate.fit_rate(ds, "delta_mle").iloc[0]
-    assert fit["slope_high"] - fit["slope_low"] <= 0.06 and forecast / 3 < ds.sizes["seed"] < 3 * forecast
+    assert (
+        fit["slope_high"] - fit["slope_low"] <= 0.06
+        and forecast / 3 < ds.sizes["seed"] < 3 * forecast
+    )
     assert computed() == 3 * ds.sizes["seed"]
     xr.testing.assert_equal(ds, run(store, client, **changes, precision=target))
     assert computed() == 0
-    xr.testing.assert_equal(ds, run(store.with_name("fresh.zarr"), client, **changes, precision=target))
+    xr.testing.assert_equal(
+        ds, run(store.with_name("fresh.zarr"), client, **changes, precision=target)
+    )

@@ -33,14 +33,26 @@ BAD = [
     ({"cd__steps": 10**11}, "cd.steps: 100000000000 is past the limit"),
     ({"cd__steps_power": 2}, "cd.steps_power: the longest run is past the limit"),
     ({"grid__seeds": 10**15}, "grid.seeds: 1000000000000000 is past the limit"),
-    ({"grid__seeds": 10**7, "grid__m": list(range(1, 99))}, "grid: 1,960,000,000 cells are past the limit"),
+    (
+        {"grid__seeds": 10**7, "grid__m": list(range(1, 99))},
+        "grid: 1,960,000,000 cells are past the limit",
+    ),
     ({"schedules": {}}, "schedules: the table has 0 entries"),
     ({"schedules__tuned": {"eta0": -1}}, "schedules.tuned.eta0: -1 is out of range"),
     ({"schedules__tuned": {"eta0": 1, "offset": -1}}, "schedules.tuned.offset: -1 is out of range"),
-    ({"schedules__tuned": {"eta0": 1e308, "offset": -0.9}}, "schedules.tuned: the step at t = 1 is infinite"),
-    ({"schedules__tuned": {"eta0": 1, "power": 500}}, "schedules.tuned: the step is zero at the burn-in"),
+    (
+        {"schedules__tuned": {"eta0": 1e308, "offset": -0.9}},
+        "schedules.tuned: the step at t = 1 is infinite",
+    ),
+    (
+        {"schedules__tuned": {"eta0": 1, "power": 500}},
+        "schedules.tuned: the step is zero at the burn-in",
+    ),
     ({"cd__boundary": "freeze"}, "cd.radius: missing"),
-    ({"cd__boundary": "freeze", "cd__radius": 0.1, "cd__init": "truth"}, "cd.init: the start lies outside"),
+    (
+        {"cd__boundary": "freeze", "cd__radius": 0.1, "cd__init": "truth"},
+        "cd.init: the start lies outside",
+    ),
     ({"cd__kernel": ["metropolis"]}, "move it to [grid]"),
     ({"grid__steps": [300]}, "grid.steps: it is set under [cd] too"),
     ({"cd__method": "minibatch"}, "cd.batch: missing"),
@@ -63,7 +75,11 @@ def test_bad_studies(tmp_path, changes, message):
     path = write_study(tmp_path / "bad.toml", **changes)
     with pytest.raises(InputError) as caught:
         Study.from_file(path)
-    assert str(caught.value).startswith(f"{path}: ") and message in str(caught.value) and "\n" not in str(caught.value)
+    assert (
+        str(caught.value).startswith(f"{path}: ")
+        and message in str(caught.value)
+        and "\n" not in str(caught.value)
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,7 +96,9 @@ def test_bad_files(tmp_path, content, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_files_as_people_save_them(tmp_path, encoding):
-    text = "# \u00e9tude\n" + tomli_w.dumps(tables(grid={"seeds": 4.0, "m": 2, "n": [1e4, 1e2]}, cd__steps=2e2))
+    text = "# \u00e9tude\n" + tomli_w.dumps(
+        tables(grid={"seeds": 4.0, "m": 2, "n": [1e4, 1e2]}, cd__steps=2e2)
+    )
     (path := tmp_path / "saved.toml").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert Study.from_file(path).to_dict() == study().to_dict()
 
@@ -135,7 +153,9 @@ VALUES = st.recursive(
         st.sampled_from(WORDS),
         st.dates(),
     ),
-    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=4) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3)
+    ),
     max_leaves=6,
 )
 SETTINGS = [
@@ -171,7 +191,11 @@ PLACES = [
     *(f"cd__{key}" for key in (*SETTINGS, "limits")),
 ]
 MANY = settings(
-    max_examples=600, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
+    max_examples=600,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 
 
@@ -209,7 +233,10 @@ def own(phi, **options):
         (own(lambda x: x[: 1 + x[0]]), "different lengths"),
         (own(lambda x: np.outer(x, x)), "shape (3, 3)"),
         (own(lambda x: x[7]), "phi raised IndexError"),
-        (own(lambda x: x[:2], carrier=lambda x: -1), "carrier must return one number, zero or more"),
+        (
+            own(lambda x: x[:2], carrier=lambda x: -1),
+            "carrier must return one number, zero or more",
+        ),
         (own(lambda x: x[:2], names=["a"]), "1 names for 2 statistics"),
         (
             {"cd__kernel": lambda theta, states, law: np.full((4, 4), 0.25)},

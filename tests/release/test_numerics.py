@@ -27,7 +27,9 @@ def test_cells_have_their_released_values(name):
         if SAME_PLATFORM:
             np.testing.assert_array_equal(spread(computed[variable]), released, variable)
         else:
-            np.testing.assert_allclose(spread(computed[variable]), released, err_msg=variable, **ELSEWHERE)
+            np.testing.assert_allclose(
+                spread(computed[variable]), released, err_msg=variable, **ELSEWHERE
+            )
 
 
 def test_the_pinned_cells_take_every_path():
@@ -35,7 +37,10 @@ def test_the_pinned_cells_take_every_path():
     for name, tables in STUDIES.items():
         if "cd" in tables:
             experiment = experiment_of(cdrate.Study(**tables, numerics=1))
-            paths = {experiment.row(experiment.layout.point(cell)).path for cell in range(experiment.layout.size)}
+            paths = {
+                experiment.row(experiment.layout.point(cell)).path
+                for cell in range(experiment.layout.size)
+            }
             assert paths == {name.split()[0]}
             taken |= paths
     assert taken == set(PATHS)

@@ -22,7 +22,11 @@ def with_another_seed(dataset):
 
 
 def test_there_is_a_store_of_every_released_kind():
-    assert {xr.open_zarr(path).attrs["experiment"] for path in FIXTURES} >= {"cd", "training", "spd-rate"}
+    assert {xr.open_zarr(path).attrs["experiment"] for path in FIXTURES} >= {
+        "cd",
+        "training",
+        "spd-rate",
+    }
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)

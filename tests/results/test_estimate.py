@@ -71,21 +71,29 @@ def test_bad_data(tmp_path, text, message):
 def test_the_estimate_reaches_the_reference_limit_beside_the_mle(cli, tmp_path):
     pd.DataFrame(STATES, columns=list("abcd")).to_csv(tmp_path / "data.csv", index=False)
     table = pd.DataFrame(
-        json.loads(cli("estimate", "data.csv", "--kernel", "metropolis", "--json").stdout)["parameters"]
+        json.loads(cli("estimate", "data.csv", "--kernel", "metropolis", "--json").stdout)[
+            "parameters"
+        ]
     )
     assert list(table["parameter"][:2]) == ["a", "a:b"]
     np.testing.assert_allclose(table["mle"], FOUR["mle"], atol=1e-6)
-    np.testing.assert_allclose(table["estimate"], FOUR["limit_by_kernel_and_m"]["metropolis"]["1"], atol=0.03)
+    np.testing.assert_allclose(
+        table["estimate"], FOUR["limit_by_kernel_and_m"]["metropolis"]["1"], atol=0.03
+    )
     assert "350 observations" in cli("estimate", "data.csv").stdout
 
 
 def test_sandwich_and_bootstrap_errors_agree():
-    sandwich, bootstrap = (cdrate.estimate(STATES, errors=errors) for errors in ("sandwich", "bootstrap"))
+    sandwich, bootstrap = (
+        cdrate.estimate(STATES, errors=errors) for errors in ("sandwich", "bootstrap")
+    )
     np.testing.assert_allclose(bootstrap["se"], sandwich["se"], rtol=0.3)
 
 
 def test_simulated_errors_past_enumeration_agree_with_exact_ones(monkeypatch):
-    states = Sampler.choose(Ising(rows=3, cols=3), np.array([0.1, 0.3])).draw(3000, stream()).expanded()
+    states = (
+        Sampler.choose(Ising(rows=3, cols=3), np.array([0.1, 0.3])).draw(3000, stream()).expanded()
+    )
     lattice = {"family": "ising", "rows": 3, "cols": 3}
     exact = cdrate.estimate(states, lattice)
     monkeypatch.setattr("cdrate.families.discrete.MAX_STATES", 4)
@@ -96,4 +104,6 @@ def test_simulated_errors_past_enumeration_agree_with_exact_ones(monkeypatch):
 
 def test_the_gaussian_estimate_is_the_sample_mean():
     states = GaussianMean().sample(np.array([3.0, -1.0]), 400, stream())
-    np.testing.assert_allclose(cdrate.estimate(states, "gaussian")["estimate"], states.mean(axis=0), atol=0.01)
+    np.testing.assert_allclose(
+        cdrate.estimate(states, "gaussian")["estimate"], states.mean(axis=0), atol=0.01
+    )

@@ -39,22 +39,30 @@ def test_a_short_noisy_range_is_inconclusive():
 
 def test_a_noiseless_line_and_its_envelope():
     found = fit(errors(7 * SIZES**-0.5, 10, noise=0))
-    assert list(found[["slope", "constant", "envelope"]]) == pytest.approx([-0.5, 7, 7 * 100 ** (-1 / 6)])
+    assert list(found[["slope", "constant", "envelope"]]) == pytest.approx(
+        [-0.5, 7, 7 * 100 ** (-1 / 6)]
+    )
     assert fit(errors(SIZES ** (-1 / 3), 10, noise=0))["verdict"] == "matches-bound"
     noisy = errors(SIZES**-0.5, 50)
-    assert fit(noisy)["envelope_all_runs"] == pytest.approx(float((noisy * noisy.n ** (1 / 3)).max()))
+    assert fit(noisy)["envelope_all_runs"] == pytest.approx(
+        float((noisy * noisy.n ** (1 / 3)).max())
+    )
 
 
 def test_a_zigzag_is_not_described_as_a_floor():
     zigzag = SIZES**-0.5 * np.array([1.3, 1, 1.2, 0.6, 1.2, 1, 1.4])
     assert fit(errors(zigzag, 2000))["floor_c_low"] > 0
-    assert [fitted(errors(curve, 2000))[0].levels_off for curve in (zigzag, SIZES**-0.5 + 1e-3)] == [False, True]
+    assert [
+        fitted(errors(curve, 2000))[0].levels_off for curve in (zigzag, SIZES**-0.5 + 1e-3)
+    ] == [False, True]
 
 
 def test_the_floor_model_and_local_slopes():
     data = errors(2 * SIZES**-0.5 + 0.004, 2000)
     found, curve = fit(data), cdrate.rate_curve(data)
-    assert list(found[["floor_a", "floor_b", "floor_c"]]) == pytest.approx([2, 0.5, 0.004], rel=0.12)
+    assert list(found[["floor_a", "floor_b", "floor_c"]]) == pytest.approx(
+        [2, 0.5, 0.004], rel=0.12
+    )
     assert found["floor_c_low"] > 0 and found["lack_of_fit_p"] < 1e-6
     assert curve["local_slope"][0] < -0.45 and curve["local_slope"][5] > -0.1
     assert curve["slope_from_here"][1] == found["slope_without_smallest"] > found["slope"]
@@ -74,25 +82,41 @@ def test_weighted_statistics_equal_numpys_on_the_resample(name, reference):
     values = np.where(rng.random(900) < 0.1, np.nan, rng.random(900))
     weights = rng.multinomial(900, np.full(900, 1 / 900), size=20)
     expected = [reference(np.repeat(values, row)) for row in weights]
-    np.testing.assert_allclose(Statistic.parse(name).weighted(values[None], weights.astype(float))[:, 0], expected)
+    np.testing.assert_allclose(
+        Statistic.parse(name).weighted(values[None], weights.astype(float))[:, 0], expected
+    )
 
 
 def test_the_standard_error_of_a_mean():
     data = errors(SIZES**-0.5, 500)
-    np.testing.assert_allclose(cdrate.rate_curve(data, statistic="mean")["se"], data.std("seed") / 500**0.5, rtol=0.07)
+    np.testing.assert_allclose(
+        cdrate.rate_curve(data, statistic="mean")["se"], data.std("seed") / 500**0.5, rtol=0.07
+    )
 
 
 def test_infinite_and_missing_runs_are_counted():
     data = errors(SIZES**-0.5, 100)
     data[0, :60], data[1, :5], data[2, :7] = np.inf, np.inf, np.nan
     found = fit(data)
-    assert list(found[["attempted", "used", "infinite", "undetermined", "points"]]) == [700, 628, 65, 7, 6]
+    assert list(found[["attempted", "used", "infinite", "undetermined", "points"]]) == [
+        700,
+        628,
+        65,
+        7,
+        6,
+    ]
     assert found["slope"] == pytest.approx(-0.5, abs=0.02) and "n = 100 left out" in found["note"]
     assert fit(data * np.nan)["verdict"] == "inconclusive"
 
 
 def test_another_axis_and_bound_in_any_order():
-    data = errors(1 / SIZES, 100).rename(n="M").expand_dims(kind=["a", "b"]).isel(M=slice(None, None, -1)).T
+    data = (
+        errors(1 / SIZES, 100)
+        .rename(n="M")
+        .expand_dims(kind=["a", "b"])
+        .isel(M=slice(None, None, -1))
+        .T
+    )
     table = cdrate.fit_rate(data, along="M", bound=-1)
     assert list(table["kind"]) == ["a", "b"] and set(table["verdict"]) == {"matches-bound"}
     with pytest.raises(cdrate.InputError, match="no dimension 'n'"):
@@ -128,10 +152,16 @@ def test_runs_with_no_limit_at_any_n_have_not_converged(rate_store):
 
 def test_comparisons_are_paired():
     base = errors(SIZES**-0.5, 30)
-    ds = xr.concat([base, 2 * base, base * base.n**0.01], xr.Variable("m", [1, 2, 3])).to_dataset(name="delta")
+    ds = xr.concat([base, 2 * base, base * base.n**0.01], xr.Variable("m", [1, 2, 3])).to_dataset(
+        name="delta"
+    )
     doubled, tilted = (row for _, row in cdrate.compare_rates(ds).iterrows())
-    assert list(doubled[["constant_ratio_low", "constant_ratio_high", "slope_difference"]]) == pytest.approx([2, 2, 0])
-    assert list(tilted[["slope_difference_low", "slope_difference_high"]]) == pytest.approx([0.01, 0.01])
+    assert list(
+        doubled[["constant_ratio_low", "constant_ratio_high", "slope_difference"]]
+    ) == pytest.approx([2, 2, 0])
+    assert list(tilted[["slope_difference_low", "slope_difference_high"]]) == pytest.approx(
+        [0.01, 0.01]
+    )
 
 
 def test_exceedance(rate_store):
@@ -139,5 +169,7 @@ def test_exceedance(rate_store):
     table = cdrate.exceedance(ds, gamma=0.1, K=1.2).set_index(["schedule", "n"])
     over = int((ds.delta.sel(schedule="tuned", n=1000) >= 1.2 * 1000 ** (-0.8 / 3)).sum())
     expected = [over / 40, *stats.binomtest(over, 40).proportion_ci()]
-    assert 0 < over < 40 and list(table.loc[("tuned", 1000), ["probability", "low", "high"]]) == pytest.approx(expected)
+    assert 0 < over < 40 and list(
+        table.loc[("tuned", 1000), ["probability", "low", "high"]]
+    ) == pytest.approx(expected)
     assert list(table.xs(10**9, level="n")["probability"]) == [1, 0]

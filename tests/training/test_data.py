@@ -23,7 +23,9 @@ WRITERS = {
     "a.npy": lambda path: np.save(path, 2 * BITS.astype(int) - 1),
     "a.amat": lambda path: np.savetxt(path, BITS, "%d"),
     "old-mac.amat": lambda path: np.savetxt(path, BITS, "%d", newline="\r"),
-    "a.csv": lambda path: np.savetxt(path, BITS, "%d", ";", header=";".join("abcdefghi"), comments=""),
+    "a.csv": lambda path: np.savetxt(
+        path, BITS, "%d", ";", header=";".join("abcdefghi"), comments=""
+    ),
     "pandas.csv": lambda path: pd.DataFrame(BITS).to_csv(path, index=False),
     "a-idx3-ubyte": lambda path: path.write_bytes(IDX),
 }
@@ -54,7 +56,10 @@ def test_every_format_may_be_gzipped(tmp_path, name):
 
 
 def test_named_arrays(tmp_path):
-    savemat(tmp_path / "a.mat", {"train_data": BITS[:10], "val_data": BITS[10:20], "test_data": BITS[20:]})
+    savemat(
+        tmp_path / "a.mat",
+        {"train_data": BITS[:10], "val_data": BITS[10:20], "test_data": BITS[20:]},
+    )
     data = load(tmp_path, path="a.mat", train=["train_data", "val_data"], test="test_data")
     assert data.train.tolist() + data.test.tolist() == BITS.tolist() and len(data.test) == 10
     with pytest.raises(InputError, match="did you mean 'train_data'"):
@@ -66,7 +71,10 @@ def test_grey_levels_are_binarised_by_seed_and_labels_are_refused(tmp_path):
     first, again, other = (load(tmp_path, path="grey.npy", seed=seed) for seed in (0, 0, 1))
     assert first.identity() == again.identity() != other.identity()
     np.testing.assert_allclose(first.train.mean(axis=0), [0.2, 0.8], atol=0.025)
-    assert load(tmp_path, path="grey.npy", binarize="threshold").train.mean(axis=0).tolist() == [0, 1]
+    assert load(tmp_path, path="grey.npy", binarize="threshold").train.mean(axis=0).tolist() == [
+        0,
+        1,
+    ]
     np.save(tmp_path / "labelled.npy", np.column_stack([BITS, np.full(30, 7)]))
     with pytest.raises(InputError, match="row 1, column 10 holds 7"):
         load(tmp_path, path="labelled.npy")
@@ -81,7 +89,9 @@ def test_a_large_number_among_bits_is_no_grey_level(tmp_path):
     with pytest.raises(InputError, match="path: column 10 counts the rows"):
         load(tmp_path, path="id.csv")
     for columns in (list("abcdefghi"), ["c", "a"]):
-        np.testing.assert_array_equal(load(tmp_path, path="id.csv", columns=columns).train, bits[columns])
+        np.testing.assert_array_equal(
+            load(tmp_path, path="id.csv", columns=columns).train, bits[columns]
+        )
     bits.loc[4, "b"] = 200
     bits.to_csv(tmp_path / "typo.csv", index=False)
     with pytest.raises(InputError, match="row 5, column 2 holds 200"):
@@ -112,7 +122,9 @@ def test_a_download_is_checked_kept_and_explained_offline(tmp_path, monkeypatch)
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        good = Download(f"http://127.0.0.1:{server.server_port}/images", hashlib.sha256(IDX).hexdigest())
+        good = Download(
+            f"http://127.0.0.1:{server.server_port}/images", hashlib.sha256(IDX).hexdigest()
+        )
         monkeypatch.setitem(PUBLIC, "mnist", (good._replace(sha256="0"), good))
         with pytest.raises(InputError, match="fails its checksum"):
             load(tmp_path, name="mnist")

@@ -6,7 +6,11 @@ from scipy.special import logsumexp, softmax
 
 from builders import within_errors
 from cdrate.experiments.boltzmann.machines.enumerated import ExactRbm
-from cdrate.experiments.boltzmann.machines.likelihood import Evaluator, summed_out, variational_bound
+from cdrate.experiments.boltzmann.machines.likelihood import (
+    Evaluator,
+    summed_out,
+    variational_bound,
+)
 from cdrate.experiments.boltzmann.machines.network import Network, parameter_count
 from cdrate.experiments.boltzmann.machines.objective import Objective
 from cdrate.experiments.boltzmann.machines.partition import all_bits, exact_log_partition
@@ -37,11 +41,15 @@ def every_state(network):
 
 def h_by_enumeration(sizes, x):
     layers, energy = every_state(Network(sizes, x))
-    return np.mean([logsumexp(energy[(layers[0] == row).all(axis=1)]) for row in observations(sizes)])
+    return np.mean(
+        [logsumexp(energy[(layers[0] == row).all(axis=1)]) for row in observations(sizes)]
+    )
 
 
 def differences(function, x, width=1e-4):
-    up, down = (np.array([function(x + sign * width * e) for e in np.eye(len(x))]) for sign in (1, -1))
+    up, down = (
+        np.array([function(x + sign * width * e) for e in np.eye(len(x))]) for sign in (1, -1)
+    )
     return (up - down) / (2 * width), (up + down - 2 * function(x)) / width**2
 
 
@@ -49,13 +57,18 @@ def differences(function, x, width=1e-4):
 @pytest.mark.parametrize("scale", [1, 30, 400])
 def test_exact_log_partition(sizes, scale):
     network = machine(sizes, scale)
-    assert exact_log_partition(network) == pytest.approx(logsumexp(every_state(network)[1]), rel=1e-12)
+    assert exact_log_partition(network) == pytest.approx(
+        logsumexp(every_state(network)[1]), rel=1e-12
+    )
 
 
 @pytest.mark.parametrize("scale", [0.1, 12])
 def test_exact_log_partition_over_many_blocks_and_segments(scale):
     network, hidden = machine((101, 16), scale), all_bits(16)
-    free = np.logaddexp(0, hidden @ network.weights[0].T + network.biases[0]).sum(axis=1) + hidden @ network.biases[1]
+    free = (
+        np.logaddexp(0, hidden @ network.weights[0].T + network.biases[0]).sum(axis=1)
+        + hidden @ network.biases[1]
+    )
     assert exact_log_partition(network) == pytest.approx(logsumexp(free), rel=1e-12)
 
 
@@ -63,7 +76,9 @@ def test_exact_log_partition_over_many_blocks_and_segments(scale):
 @pytest.mark.parametrize("density", [0, 0.3, 1])
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_products_of_bits_equal_matrix_products(shape, density, order):
-    matrix = stream().integers(-999, 999, shape).astype(np.float32, order=order)  # whole numbers sum exactly
+    matrix = (
+        stream().integers(-999, 999, shape).astype(np.float32, order=order)
+    )  # whole numbers sum exactly
     bits = (stream("bits").random((7, shape[0])) < density).astype(np.float32, order=order)
     np.testing.assert_array_equal(Factor(matrix).times(bits), bits @ matrix)
 
@@ -80,7 +95,11 @@ def test_a_wide_machine_agrees_with_double_precision():
 
 def test_an_rbms_gradients_and_hessian_diagonal():
     sizes = SHAPES[0]
-    x, problem, exact = machine(sizes).vector, objective(sizes), ExactRbm(sizes, observations(sizes) * 1.0, l2=0.3)
+    x, problem, exact = (
+        machine(sizes).vector,
+        objective(sizes),
+        ExactRbm(sizes, observations(sizes) * 1.0, l2=0.3),
+    )
     slope, curvature = differences(lambda x: h_by_enumeration(sizes, x), x)
     np.testing.assert_allclose([problem.grad_h(x), exact.grad_h(x)], [slope, slope], atol=1e-7)
     np.testing.assert_allclose(exact.grad_g(x), differences(exact.g, x)[0], atol=1e-7)
@@ -90,18 +109,27 @@ def test_an_rbms_gradients_and_hessian_diagonal():
 
 @pytest.mark.parametrize("sizes", SHAPES)
 def test_persistent_chains_estimate_the_gradient(sizes):
-    network, problem = machine(sizes, dtype=np.float32), objective(sizes, 500, np.float32, k=30, l2=0.2)
+    network, problem = (
+        machine(sizes, dtype=np.float32),
+        objective(sizes, 500, np.float32, k=30, l2=0.2),
+    )
     layers, energy = every_state(network)
     expected = network.statistics(layers, softmax(energy))
     expected[: network.weight_count] += 0.2 * network.vector[: network.weight_count]
     within_errors([problem.grad_g(network.vector) for _ in range(100)], expected)
-    batches = [problem.batch_gradient(network.vector, np.arange(12), persistent=True) for _ in range(100)]
+    batches = [
+        problem.batch_gradient(network.vector, np.arange(12), persistent=True) for _ in range(100)
+    ]
     within_errors(batches, expected - problem.grad_h(network.vector))
 
 
 def test_cd_k_tends_to_the_gradient():
     sizes = SHAPES[0]
-    x, exact, rows = machine(sizes).vector, ExactRbm(sizes, observations(sizes) * 1.0), np.tile(np.arange(12), 40)
+    x, exact, rows = (
+        machine(sizes).vector,
+        ExactRbm(sizes, observations(sizes) * 1.0),
+        np.tile(np.arange(12), 40),
+    )
     long, short = (
         [objective_.batch_gradient(x, rows, False) for _ in range(60)]
         for objective_ in (objective(sizes, k=40), objective(sizes))
@@ -116,7 +144,9 @@ def test_mean_field_is_the_bounds_gradient_and_importance_sampling_corrects_it(s
     x, data = machine(sizes).vector, observations(sizes)
     plain = objective(sizes, mean_field=60).grad_h(x)
     np.testing.assert_allclose(
-        plain, differences(lambda x: variational_bound(Network(sizes, x), data).mean(), x)[0], atol=1e-6
+        plain,
+        differences(lambda x: variational_bound(Network(sizes, x), data).mean(), x)[0],
+        atol=1e-6,
     )
     truth, corrected = (
         differences(lambda x: h_by_enumeration(sizes, x), x)[0],
@@ -131,15 +161,25 @@ def test_mean_field_is_the_bounds_gradient_and_importance_sampling_corrects_it(s
 @pytest.mark.parametrize("sizes", SHAPES[1:])
 def test_the_bound_lies_below_the_exact_value(sizes):
     network, data = machine(sizes), observations(sizes)
-    assert summed_out(network, data).mean() == pytest.approx(h_by_enumeration(sizes, network.vector))
+    assert summed_out(network, data).mean() == pytest.approx(
+        h_by_enumeration(sizes, network.vector)
+    )
     gap = summed_out(network, data) - variational_bound(network, data)
     assert gap.min() > 0 and gap.max() < 0.5
 
 
 @pytest.mark.parametrize("sizes", [(30, 12), (14, 8, 6), (8, 6, 6, 5)])
 def test_ais_agrees_with_the_exact_value_within_its_own_error(sizes):
-    network, evaluator = machine(sizes, 0.7, np.float32), Evaluator(sizes, exact=False, temperatures=500, particles=100)
-    runs = np.array([evaluator.log_partition(network, np.full(sizes[0], -0.5), stream(seed)) for seed in range(16)])
+    network, evaluator = (
+        machine(sizes, 0.7, np.float32),
+        Evaluator(sizes, exact=False, temperatures=500, particles=100),
+    )
+    runs = np.array(
+        [
+            evaluator.log_partition(network, np.full(sizes[0], -0.5), stream(seed))
+            for seed in range(16)
+        ]
+    )
     within_errors(runs[:, 0], exact_log_partition(network))
     assert 0.5 < runs[:, 0].std(ddof=1) / runs[:, 1].mean() < 2 and runs[:, 1].max() < 0.2
 

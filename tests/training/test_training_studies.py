@@ -20,7 +20,13 @@ TIMINGS = ["seconds", "total_seconds"]
 METHODS = {
     "hessian": {"optimizer": "adaspd", "metric": "hessian", "mu": 1e-4, "eta": 0.05},
     "exact": {"optimizer": "adaspd", "metric": "hessian-exact", "mu": 1e-4, "eta": 0.05},
-    "looped": {"optimizer": "adaspd", "mu": 1e-3, "eta": 0.05, "iterate": "random", "restart_every": 30},
+    "looped": {
+        "optimizer": "adaspd",
+        "mu": 1e-3,
+        "eta": 0.05,
+        "iterate": "random",
+        "restart_every": 30,
+    },
     "spd": {"optimizer": "spd", "mu": 1e-3, "eta": 0.2},
     "annealed": {"optimizer": "sgd", "eta": 3.0, "power": 0.5, "offset": 30, "sampler": "cd"},
     "adagrad": {"optimizer": "adagrad", "eta": 0.5},
@@ -42,23 +48,44 @@ def train(store, client, **changes):
     return cdrate.run(cdrate.Study(**tables(**changes)), store, client, progress=False)
 
 
-@pytest.mark.parametrize("model", [{"family": "rbm", "hidden": [8]}, {"family": "dbm", "hidden": [8, 3]}])
+@pytest.mark.parametrize(
+    "model", [{"family": "rbm", "hidden": [8]}, {"family": "dbm", "hidden": [8, 3]}]
+)
 def test_every_optimiser_learns(store, client, model):
-    ds = train(store, client, epochs=200, methods=METHODS, model=model, grid={"seeds": 1}, training={"k": 5})
-    assert ds.train_log_likelihood.dims == ("method", "seed", "epoch") and (ds.evaluation == 1).all()
+    ds = train(
+        store,
+        client,
+        epochs=200,
+        methods=METHODS,
+        model=model,
+        grid={"seeds": 1},
+        training={"k": 5},
+    )
+    assert (
+        ds.train_log_likelihood.dims == ("method", "seed", "epoch") and (ds.evaluation == 1).all()
+    )
     assert np.allclose(ds.test_log_likelihood.sel(epoch=0), 9 * np.log(0.5), atol=0.1)
-    assert (ds.test_log_likelihood.max("epoch") > -5.2).all() and (ds.seconds.diff("epoch") > 0).all()
+    assert (ds.test_log_likelihood.max("epoch") > -5.2).all() and (
+        ds.seconds.diff("epoch") > 0
+    ).all()
 
 
 def test_more_epochs_continue_and_legs_change_nothing(store, client):
     short = train(store, client)
     longer = train(store, client, epochs=10, training={"checkpoint_seconds": 0})
-    assert (longer.seconds.sel(epoch=5) == short.seconds.sel(epoch=5)).all()  # so those epochs did not run again
-    same_cells(longer.drop_vars(TIMINGS), train(store.with_name("fresh.zarr"), client, epochs=10).drop_vars(TIMINGS))
+    assert (
+        longer.seconds.sel(epoch=5) == short.seconds.sel(epoch=5)
+    ).all()  # so those epochs did not run again
+    same_cells(
+        longer.drop_vars(TIMINGS),
+        train(store.with_name("fresh.zarr"), client, epochs=10).drop_vars(TIMINGS),
+    )
     assert cdrate.replay(store, {"method": "looped", "seed": 1})["matches"]
     with pytest.warns(cdrate.CdrateWarning, match="trained to epoch 10, past this study's 4"):
         assert (train(store, client, epochs=4, evaluation={"every": 1}).epochs_done == 10).all()
-    assert cdrate.replay(store, {"method": "looped", "seed": 1})["matches"]  # as it was run, not as last asked for
+    assert cdrate.replay(store, {"method": "looped", "seed": 1})[
+        "matches"
+    ]  # as it was run, not as last asked for
     swept = train(store, client, epochs=10, grid={"seeds": 2, "init": ["marginals", "zeros"]})
     same_cells(longer, swept.sel(init="marginals", drop=True))
     with pytest.raises(cdrate.InputError, match=r"data\.hash was"):
@@ -67,8 +94,12 @@ def test_more_epochs_continue_and_legs_change_nothing(store, client):
 
 def test_a_killed_run_continues_from_its_checkpoint(store, client, processes, tmp_path):
     changes = {"epochs": 2500, "methods": ["adagrad"], "grid": {"seeds": 1}}
-    (path := tmp_path / "long.toml").write_text(tomli_w.dumps(tables(**changes, training={"checkpoint_seconds": 0.3})))
-    driver = processes.cdrate("run", path, "--store", store, "--scheduler", client.scheduler.address)
+    (path := tmp_path / "long.toml").write_text(
+        tomli_w.dumps(tables(**changes, training={"checkpoint_seconds": 0.3}))
+    )
+    driver = processes.cdrate(
+        "run", path, "--store", store, "--scheduler", client.scheduler.address
+    )
     wait_until(lambda: (store / "epochs_done/c/0/0").exists())
     driver.send_signal(signal.SIGKILL)
     driver.wait()
@@ -76,7 +107,10 @@ def test_a_killed_run_continues_from_its_checkpoint(store, client, processes, tm
     assert 0 < partial.epochs_done.item() < 2500 and "partial" in cdrate.report(store).read_text()
     resumed = train(store, client, **changes)
     assert resumed.seconds.sel(epoch=1) == partial.seconds.sel(epoch=1)
-    same_cells(resumed.drop_vars(TIMINGS), train(tmp_path / "whole.zarr", client, **changes).drop_vars(TIMINGS))
+    same_cells(
+        resumed.drop_vars(TIMINGS),
+        train(tmp_path / "whole.zarr", client, **changes).drop_vars(TIMINGS),
+    )
     (store / "seconds/c/0/0/0").unlink()
     assert train(store, client, methods=["adagrad"], grid={"seeds": 1}).seconds.notnull().all()
 
@@ -84,9 +118,14 @@ def test_a_killed_run_continues_from_its_checkpoint(store, client, processes, tm
 def test_a_training_store_of_format_1_opens_whole_and_continues(store, client):
     shutil.copytree(REPOSITORY / "tests/fixtures/format-1-training.zarr", store)
     old, changes = cdrate.open(store), {"methods": ["hessian", "adagrad"], "grid": {"seeds": 1}}
-    assert cdrate.status(store)["damaged"] == [] and cdrate.load_machine(old, method="hessian").epochs == 2
+    assert (
+        cdrate.status(store)["damaged"] == []
+        and cdrate.load_machine(old, method="hessian").epochs == 2
+    )
     continued = train(store, client, epochs=3, **changes)
-    same_cells(old[["train_log_likelihood", "seconds"]], continued[["train_log_likelihood", "seconds"]])
+    same_cells(
+        old[["train_log_likelihood", "seconds"]], continued[["train_log_likelihood", "seconds"]]
+    )
     # A misread checkpoint would not land where a fresh run does. The margin is for other processors' rounding.
     fresh = train(store.with_name("fresh.zarr"), client, epochs=3, **changes)
     np.testing.assert_allclose(continued.parameters, fresh.parameters, atol=1e-3)
@@ -100,7 +139,10 @@ def test_a_loaded_machine_scores_and_samples(store, client, cli):
     law = np.exp(machine.log_likelihood(all_bits(9)))
     assert law.sum() == pytest.approx(1) and machine.weights[0].shape == (9, 8)
     np.testing.assert_allclose(machine.sample(4000).mean(axis=0), law @ all_bits(9), atol=0.08)
-    assert machine.log_partition() == (pytest.approx(ds.log_partition.sel(seed=1, epoch=100).item()), 0)
+    assert machine.log_partition() == (
+        pytest.approx(ds.log_partition.sel(seed=1, epoch=100).item()),
+        0,
+    )
     with pytest.raises(cdrate.InputError, match="particles: 1 is too small"):
         machine.log_partition(particles=1)
     with pytest.raises(cdrate.InputError, match="last epoch only"):
@@ -112,7 +154,11 @@ def test_a_loaded_machine_scores_and_samples(store, client, cli):
     assert {"learning", "time", "filters", "samples"} == {
         line.split("/")[-1][:-4] for line in cli("plot", store, "--format", "png").stdout.split()
     }
-    assert cli("export", store).exit_code == 0 and xr.open_zarr(store).parameters.shape == (1, 2, 89)
+    assert cli("export", store).exit_code == 0 and xr.open_zarr(store).parameters.shape == (
+        1,
+        2,
+        89,
+    )
     assert cdrate.plan(cdrate.Study(**tables(epochs=200, methods=["adagrad"])), store)["to_do"] == 2
 
 
@@ -120,7 +166,12 @@ def test_a_large_study_features_each_optimisers_best_setting(store, client, cli)
     rates = {f"sgd {eta}": {"optimizer": "sgd", "eta": eta} for eta in (1e-6, 0.3, 1e-4)}
     methods = rates | {"cd": {"optimizer": "sgd", "eta": 1e-6, "sampler": "cd"}}
     changes = {"methods": methods, "grid": {"seeds": 1, "init": ["marginals", "zeros"]}}
-    cdrate.run(cdrate.Study(**tables(epochs=60, training={"k": 5}) | changes), store, client, progress=False)
+    cdrate.run(
+        cdrate.Study(**tables(epochs=60, training={"k": 5}) | changes),
+        store,
+        client,
+        progress=False,
+    )
     best = json.loads(cli("fit", store, "--table", "best", "--json").stdout)
     assert [row["method"] for row in best] == ["sgd 0.3", "cd"] * 2
     assert cli("fit", store).stdout.count("best in training") == 2
@@ -131,7 +182,8 @@ def test_ais_is_recorded_and_divergence_is_a_status(store, client):
     wild = {"wild": {"optimizer": "sgd", "eta": 1e38}, "tame": METHODS["adagrad"]}
     ds = cdrate.run(
         cdrate.Study(
-            **tables(evaluation={"exact": False, "temperatures": 200}, training={"l2": 1.0}) | {"methods": wild}
+            **tables(evaluation={"exact": False, "temperatures": 200}, training={"l2": 1.0})
+            | {"methods": wild}
         ),
         store,
         client,
@@ -144,10 +196,19 @@ def test_ais_is_recorded_and_divergence_is_a_status(store, client):
 
 
 def test_a_bound_is_called_a_bound(store, client, cli):
-    train(store, client, epochs=1, methods=["adagrad"], model={"family": "dbm", "hidden": [3, 9]}, grid={"seeds": 1})
+    train(
+        store,
+        client,
+        epochs=1,
+        methods=["adagrad"],
+        model={"family": "dbm", "hidden": [3, 9]},
+        grid={"seeds": 1},
+    )
     assert "Median log-likelihood bound at epoch 1" in cli("fit", store).stdout
     cli("plot", store, "--format", "svg")
-    assert "train log-likelihood bound (nats)" in (store.with_suffix("") / "learning.svg").read_text()
+    assert (
+        "train log-likelihood bound (nats)" in (store.with_suffix("") / "learning.svg").read_text()
+    )
 
 
 def test_spds_rate_and_its_floor(store, client, cli):
@@ -161,7 +222,9 @@ def test_spds_rate_and_its_floor(store, client, cli):
     )
     ds = cdrate.run(study, store, client, progress=False)
     exact, noisy = (fitted := cdrate.fit_rate(ds))["slope"]
-    assert fitted.equals(cdrate.fit_rate(ds, "squared_gradient", along="M", bound=-1, statistic="mean"))
+    assert fitted.equals(
+        cdrate.fit_rate(ds, "squared_gradient", along="M", bound=-1, statistic="mean")
+    )
     exported = pd.read_csv(cli("export", store).stdout.strip())
     np.testing.assert_allclose(exported.squared_gradient, ds.squared_gradient.values.ravel())
     assert exact == pytest.approx(-1, abs=0.02) and noisy > -0.8

@@ -110,7 +110,11 @@ def exceedance(
 
 
 def compare_rates(
-    dataset: xr.Dataset, of: Names = None, *, across: str = "m", statistic: str | float | None = None
+    dataset: xr.Dataset,
+    of: Names = None,
+    *,
+    across: str = "m",
+    statistic: str | float | None = None,
 ) -> pd.DataFrame:
     """Compare each value of a setting with its first. The same resamples of seeds serve both, so they are paired.
 
@@ -155,5 +159,7 @@ def proof_slack(dataset: xr.Dataset) -> pd.DataFrame:
         run at its tightest checkpoint; `holds` is the share of runs that meet the bound.
     """
     if "gradient_bias" not in dataset:
-        raise InputError("this store has no proof diagnostics; run a study with diagnose = true under [theory]")
+        raise InputError(
+            "this store has no proof diagnostics; run a study with diagnose = true under [theory]"
+        )
     return slack_table(groups_along_n(dataset, "delta"))

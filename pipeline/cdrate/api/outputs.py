@@ -37,7 +37,11 @@ def view_of(dataset: xr.Dataset, of: Names = None, statistic: str | float | None
 def output_folder(store: PathLike) -> Path:
     """Beside a local store, under its name without .zarr; for a remote one, under results/."""
     folder = locate(store)
-    stem = folder.name.removesuffix(".zarr") if folder.name.endswith(".zarr") else f"{folder.name}-output"
+    stem = (
+        folder.name.removesuffix(".zarr")
+        if folder.name.endswith(".zarr")
+        else f"{folder.name}-output"
+    )
     if not stem.strip("."):
         stem = "output"
     if not isinstance(folder, LocalFolder):
@@ -46,7 +50,12 @@ def output_folder(store: PathLike) -> Path:
     return beside.relative_to(Path.cwd()) if beside.is_relative_to(Path.cwd()) else beside
 
 
-def report(store: PathLike | xr.Dataset, out: PathLike | None = None, *, statistic: str | float | None = None) -> Path:
+def report(
+    store: PathLike | xr.Dataset,
+    out: PathLike | None = None,
+    *,
+    statistic: str | float | None = None,
+) -> Path:
     """Write one HTML file that holds a study's verdicts, figures, tables and methods, and opens offline.
 
     Args:
@@ -59,7 +68,9 @@ def report(store: PathLike | xr.Dataset, out: PathLike | None = None, *, statist
     """
     from cdrate.reporting.page import render
 
-    view = view_of(store if isinstance(store, xr.Dataset) else open_lazily(store), statistic=statistic)
+    view = view_of(
+        store if isinstance(store, xr.Dataset) else open_lazily(store), statistic=statistic
+    )
     if out is None:
         if isinstance(store, xr.Dataset):
             store = Path("results") / f"{Path(view.about.study['name']).name}.zarr"

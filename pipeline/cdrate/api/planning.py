@@ -55,7 +55,9 @@ def theory(study: Study | PathLike) -> Theory:
 
 def theory_of(study: ParsedStudy) -> Json:
     if study.reading.predict is None:
-        raise InputError(f"{study.source}: experiment: theory is for CD studies; `cdrate plan` serves every kind")
+        raise InputError(
+            f"{study.source}: experiment: theory is for CD studies; `cdrate plan` serves every kind"
+        )
     return study.theory()
 
 
@@ -119,10 +121,13 @@ def _pace(experiment: Experiment, costs: np.ndarray, warnings: list[str]) -> np.
     try:
         with threadpool_limits(1):
             measured = [
-                experiment.pilot(experiment.layout.point(int(row) * experiment.layout.shape[-1])) for row in rows
+                experiment.pilot(experiment.layout.point(int(row) * experiment.layout.shape[-1]))
+                for row in rows
             ]
     except Exception as error:
         warnings.append(f"a pilot cell raised {describe(error)}, so the CPU time is a guess")
         return np.ones(len(costs))
     levels, level_of = np.unique(costs[rows], return_inverse=True)
-    return np.interp(costs, levels, np.bincount(level_of, measured / costs[rows]) / np.bincount(level_of))
+    return np.interp(
+        costs, levels, np.bincount(level_of, measured / costs[rows]) / np.bincount(level_of)
+    )

@@ -69,7 +69,9 @@ def plot_trajectories(dataset: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """
     groups = groups_along_n(dataset, "delta")
     if len(groups) != 1:
-        raise InputError(f"there are {len(groups)} groups; select one, as in ds.isel(schedule=0, m=0)")
+        raise InputError(
+            f"there are {len(groups)} groups; select one, as in ds.isel(schedule=0, m=0)"
+        )
     return draw_trajectories(groups[0], given_or_new(ax))
 
 

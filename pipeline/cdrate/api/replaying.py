@@ -37,7 +37,11 @@ class Replay(TypedDict):
 
 
 def replay(
-    store: PathLike, cell: Mapping[str, Any], study: Study | PathLike | None = None, *, trajectory: bool = False
+    store: PathLike,
+    cell: Mapping[str, Any],
+    study: Study | PathLike | None = None,
+    *,
+    trajectory: bool = False,
 ) -> Replay:
     """Run one cell again in this process, under the store's version of the numerics, and compare it with the store.
 
@@ -92,10 +96,14 @@ def headline(store: PathLike, values: Values) -> Values:
     return shown
 
 
-def _attempt(experiment: Experiment, point: Point, trajectory: bool) -> tuple[Outcome, dict[str, Array] | None]:
+def _attempt(
+    experiment: Experiment, point: Point, trajectory: bool
+) -> tuple[Outcome, dict[str, Array] | None]:
     try:
         with threadpool_limits(1):
-            outcome, columns = experiment.trajectory(point) if trajectory else (experiment.whole_run(point), None)
+            outcome, columns = (
+                experiment.trajectory(point) if trajectory else (experiment.whole_run(point), None)
+            )
     except Exception as error:
         return Outcome.failure(describe(error)), None
     return OutcomeCheck(experiment.layout)(outcome), columns
@@ -124,33 +132,45 @@ def _same(first: Array, second: Array) -> bool:
 def _point(layout: Layout, cell: Mapping[str, Any]) -> Point:
     for name in cell:
         if name not in layout.dims:
-            raise InputError(f"the store has no dimension {show(name)}; {suggestion(name, layout.dims)}")
+            raise InputError(
+                f"the store has no dimension {show(name)}; {suggestion(name, layout.dims)}"
+            )
     return {axis.name: _label(axis, cell) for axis in layout.axes}
 
 
 def _label(axis: Axis, cell: Mapping[str, Any]) -> Any:
-    some = ", ".join(map(str, axis.labels[:MOST_LABELS_SHOWN])) + (", ..." if len(axis) > MOST_LABELS_SHOWN else "")
+    some = ", ".join(map(str, axis.labels[:MOST_LABELS_SHOWN])) + (
+        ", ..." if len(axis) > MOST_LABELS_SHOWN else ""
+    )
     if axis.name not in cell:
         if len(axis) > 1:
-            raise InputError(f"name the cell's {axis.name}, as in {axis.name}={axis.labels[0]} (one of {some})")
+            raise InputError(
+                f"name the cell's {axis.name}, as in {axis.name}={axis.labels[0]} (one of {some})"
+            )
         return axis.labels[0]
     given = cell[axis.name]
     try:
         given = json.loads(given) if axis.numeric and isinstance(given, str) else given
         return axis.labels[axis.labels.index(given)]
     except ValueError:
-        raise InputError(f"the store has no {axis.name} = {show(given)}; use one of {some}") from None
+        raise InputError(
+            f"the store has no {axis.name} = {show(given)}; use one of {some}"
+        ) from None
 
 
 def _own_point(own: Layout, stored: Layout, point: Point) -> Point:
     """The cell in the study's labels, which may name a fixed setting otherwise, or have one that the store lacks."""
     result = {}
     for axis in own.axes[:-1]:
-        meaning = stored.axis(axis.name).meaning(point[axis.name]) if axis.name in point else axis.default
+        meaning = (
+            stored.axis(axis.name).meaning(point[axis.name]) if axis.name in point else axis.default
+        )
         labels = [label for label in axis.labels if axis.meaning(label) == meaning]
         if not labels:
             label = point.get(axis.name, meaning)
-            raise InputError(f"the study has no {axis.name} = {show(label)}; add it, or name another study")
+            raise InputError(
+                f"the study has no {axis.name} = {show(label)}; add it, or name another study"
+            )
         result[axis.name] = labels[0]
     return result | {"seed": point["seed"]}
 

@@ -66,7 +66,13 @@ def run(
     Returns:
         The study's own grid, out of the store.
     """
-    where = Workers(client, workers, scheduler and os.fspath(scheduler), Path(cluster) if cluster else None, dashboard)
+    where = Workers(
+        client,
+        workers,
+        scheduler and os.fspath(scheduler),
+        Path(cluster) if cluster else None,
+        dashboard,
+    )
     redo = Redo(overwrite, retry_failed, recompute_flagged)
     return load_if_small(checked(complete(parsed(study), store, where, Reporter(progress), redo)))
 
@@ -80,20 +86,33 @@ def complete(
         existing = None if redo.everything else writer.existing()
         experiment = study.experiment(existing.layout if existing else None)
         if existing:
-            merge(existing.layout, experiment.layout, str(folder))  # refuse before theory takes its time
+            merge(
+                existing.layout, experiment.layout, str(folder)
+            )  # refuse before theory takes its time
         theory = study.theory()
         _warn_of_the_design(theory["warnings"])
         engine = Engine(writer, workers, reporter, stack)
         overwrite = redo.everything
         while True:
             layout = experiment.layout
-            request = Request(layout, study.resolved, experiment.goal, kind.corrections, redo.failed, redo.flagged)
-            engine.complete(experiment, request, partial(kind.merged_theory, new=theory, layout=layout), overwrite)
+            request = Request(
+                layout, study.resolved, experiment.goal, kind.corrections, redo.failed, redo.flagged
+            )
+            engine.complete(
+                experiment,
+                request,
+                partial(kind.merged_theory, new=theory, layout=layout),
+                overwrite,
+            )
             dataset = own_grid(writer.store, layout)
             reached = int(dataset[layout.progress].max()) if layout.progress else 0
             if reached > experiment.goal:
                 warn(kind.past_the_goal(reached, experiment.goal))
-            seeds = study.precision.next_round(dataset, study.claim, reporter.say) if study.precision else None
+            seeds = (
+                study.precision.next_round(dataset, study.claim, reporter.say)
+                if study.precision
+                else None
+            )
             if seeds is None:
                 return dataset
             experiment = experiment.with_seeds(seeds)

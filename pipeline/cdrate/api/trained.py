@@ -12,7 +12,9 @@ from cdrate.foundation.folders import PathLike
 from cdrate.inputs.values import show
 
 
-def load_machine(store: PathLike | xr.Dataset, cell: Mapping[str, Any] | None = None, **labels: Any) -> Machine:
+def load_machine(
+    store: PathLike | xr.Dataset, cell: Mapping[str, Any] | None = None, **labels: Any
+) -> Machine:
     """Load one cell's machine, as in `load_machine(ds, method="sgd", seed=0)`.
 
     Args:
@@ -25,5 +27,7 @@ def load_machine(store: PathLike | xr.Dataset, cell: Mapping[str, Any] | None = 
     """
     dataset = store if isinstance(store, xr.Dataset) else open_lazily(store)
     if not isinstance(cell, Mapping | None):
-        raise InputError(f'{show(cell)} does not name a cell; write labels as in method="sgd", seed=0')
+        raise InputError(
+            f'{show(cell)} does not name a cell; write labels as in method="sgd", seed=0'
+        )
     return stored_machine(dataset, {**(cell or {}), **labels})

@@ -12,7 +12,12 @@ from cdrate import __version__
 from cdrate.cli import data, results, studies
 from cdrate.foundation.errors import CdrateError, CdrateWarning
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 for command in (
     *(studies.init, studies.theory, studies.plan, studies.run),
@@ -30,7 +35,9 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def overview(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
 ) -> None:
     """Measure how fast contrastive divergence converges. Start with `cdrate init`.
 
@@ -66,5 +73,9 @@ def main() -> None:
     except SystemExit as exit_:
         if exit_.code != 128 + signal.SIGINT:  # Typer's answer to an interrupt
             raise
-        print("stopped: committed cells are safe, and the same command resumes", file=sys.stderr, flush=True)
+        print(
+            "stopped: committed cells are safe, and the same command resumes",
+            file=sys.stderr,
+            flush=True,
+        )
         os._exit(1)  # a thread that is still connecting must not hold the exit up

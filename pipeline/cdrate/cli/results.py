@@ -18,7 +18,9 @@ def status(store: Store, json: Json = False) -> None:
     else:
         sizes = ", ".join(f"{name}: {size:,}" for name, size in found["dimensions"].items())
         state = "partial" if found["pending"] else "complete"
-        print(f"{found['name']} ({sizes}) is {state}: {found['done']:,} of {found['total']:,} cells are done")
+        print(
+            f"{found['name']} ({sizes}) is {state}: {found['done']:,} of {found['total']:,} cells are done"
+        )
         counts = {
             "ok": found["ok"],
             "diverged": found["diverged"],
@@ -31,7 +33,9 @@ def status(store: Store, json: Json = False) -> None:
         for failure in found["failures"]:
             print(f"Failed, {failure['cells']:,} such as {failure['example']}: {failure['reason']}")
         for flag in found["flagged"]:
-            print(f"Flagged, {flag['cells']:,}: {flag['fault']}; --recompute-flagged computes them again")
+            print(
+                f"Flagged, {flag['cells']:,}: {flag['fault']}; --recompute-flagged computes them again"
+            )
         for key in found["damaged"][:20]:
             print(f"Damaged or missing: {key}; run the study again to recompute it")
     if found["damaged"]:
@@ -43,10 +47,15 @@ def fit(
     of: Of = None,
     statistic: StatisticName = None,
     table: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Another table, such as curve, split or compare-m.")
+        str | None,
+        typer.Option(metavar="NAME", help="Another table, such as curve, split or compare-m."),
     ] = None,
-    format: Annotated[str | None, typer.Option(metavar="KIND", help="csv, markdown or latex.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write every table there, in each format.")] = None,
+    format: Annotated[
+        str | None, typer.Option(metavar="KIND", help="csv, markdown or latex.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write every table there, in each format.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Fit the rate in each group, and give a verdict."""
@@ -76,7 +85,9 @@ def fit(
 
 def plot(
     store: Store,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: the store's path without .zarr.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: the store's path without .zarr.")
+    ] = None,
     of: Of = None,
     statistic: StatisticName = None,
     format: Annotated[
@@ -92,14 +103,18 @@ def plot(
     with under("--format"):
         formats = [word(kind, FIGURE_FORMATS) for kind in format or FIGURE_FORMATS]
     print(
-        *write_figures(view_of(open_lazily(store), of, statistic), out or output_folder(store), formats),
+        *write_figures(
+            view_of(open_lazily(store), of, statistic), out or output_folder(store), formats
+        ),
         sep="\n",
     )
 
 
 def report(
     store: Store,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: report.html beside the figures.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: report.html beside the figures.")
+    ] = None,
     statistic: StatisticName = None,
 ) -> None:
     """Write one self-contained HTML report."""
@@ -109,9 +124,12 @@ def report(
 def export(
     store: Store,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Its ending picks the format: .csv, .parquet or .nc.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Its ending picks the format: .csv, .parquet or .nc."),
     ] = None,
-    format: Annotated[str | None, typer.Option(metavar="KIND", help="csv (the default), parquet or netcdf.")] = None,
+    format: Annotated[
+        str | None, typer.Option(metavar="KIND", help="csv (the default), parquet or netcdf.")
+    ] = None,
     variable: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Export only this; may be repeated.")
     ] = None,
@@ -126,7 +144,11 @@ def export(
 
     with under("--format" if format else "--out"):
         by_ending = {ending: kind for kind, ending in ENDINGS.items()}
-        kind = word(format, ENDINGS) if format else choose(out.suffix.lower() if out else ".csv", by_ending)
+        kind = (
+            word(format, ENDINGS)
+            if format
+            else choose(out.suffix.lower() if out else ".csv", by_ending)
+        )
     path = out or output_folder(store) / f"cells{ENDINGS[kind]}"
     dataset = open_lazily(store)
     write(dataset, path, kind, variable or [], kind_of(dataset).series)
@@ -140,9 +162,12 @@ def replay(
         typer.Argument(metavar="NAME=LABEL...", help="As in n=1000 m=2 schedule=tuned seed=7."),
     ] = None,
     study: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Needed where the study has code of its own.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Needed where the study has code of its own."),
     ] = None,
-    trajectory: Annotated[Path | None, typer.Option(metavar="FILE", help="Save every step as CSV.")] = None,
+    trajectory: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save every step as CSV.")
+    ] = None,
 ) -> None:
     """Run one cell again here, and check it against the store."""
     from cdrate.api.replaying import headline
@@ -153,19 +178,28 @@ def replay(
     if len(labels) != len(cell or []):
         raise InputError("name each dimension once, as in n=1000 m=2 schedule=tuned seed=7")
     found = cdrate.replay(store, labels, study, trajectory=trajectory is not None)
-    print(" ".join(f"{name}={label}" for name, label in found["cell"].items()) + f": {found['status']}")
+    print(
+        " ".join(f"{name}={label}" for name, label in found["cell"].items())
+        + f": {found['status']}"
+    )
     for name, value in headline(store, found["values"]).items():
         print(f"  {name} = {value}")
     if found["matches"] is None:
         print("The store has no result for this cell yet.")
     elif found["matches"]:
-        print("It matches the store bit for bit." if found["status"] != "failed" else "It failed in the store too.")
+        print(
+            "It matches the store bit for bit."
+            if found["status"] != "failed"
+            else "It failed in the store too."
+        )
     else:
         different = ", ".join(found["different"]) or "status"
         print(f"It differs from the store, where it is {found['stored_status']}: {different}.")
     if found["environment_changes"]:
         changes = ", ".join(found["environment_changes"])
-        print(f"The platform or libraries differ ({changes} here), so results need not match bit for bit.")
+        print(
+            f"The platform or libraries differ ({changes} here), so results need not match bit for bit."
+        )
     if trajectory and found["trajectory"] is not None:
         with replacing(trajectory) as scratch:
             spreadsheet_safe(found["trajectory"]).to_csv(scratch, index=False)

@@ -13,16 +13,24 @@ if TYPE_CHECKING:
     from cdrate.reporting.view import View
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file.", readable=False)]
-Store = Annotated[str, typer.Argument(metavar="STORE", help="A store: a folder, or s3://bucket/name.zarr.")]
-StoreOption = Annotated[str | None, typer.Option(metavar="PATH", help="The store. Default: results/<name>.zarr.")]
+Store = Annotated[
+    str, typer.Argument(metavar="STORE", help="A store: a folder, or s3://bucket/name.zarr.")
+]
+StoreOption = Annotated[
+    str | None, typer.Option(metavar="PATH", help="The store. Default: results/<name>.zarr.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Of = Annotated[
     list[str] | None,
-    typer.Option(metavar="VARIABLE", help="What to fit; may be repeated. Default: delta and delta_limit."),
+    typer.Option(
+        metavar="VARIABLE", help="What to fit; may be repeated. Default: delta and delta_limit."
+    ),
 ]
 StatisticName = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="median (the default), mean, rms, or a quantile such as 0.9."),
+    typer.Option(
+        metavar="NAME", help="median (the default), mean, rms, or a quantile such as 0.9."
+    ),
 ]
 
 
@@ -34,7 +42,11 @@ def print_json(value: Any) -> None:
 
 def print_wrapped(text: str, indent: str = "") -> None:
     width = min(shutil.get_terminal_size((110, 24)).columns, 110)
-    print(textwrap.fill(text, width, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False))
+    print(
+        textwrap.fill(
+            text, width, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+        )
+    )
 
 
 def print_table(table: "Table") -> None:

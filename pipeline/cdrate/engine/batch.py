@@ -13,7 +13,17 @@ from cdrate.foundation.arrays import Array, Ints
 from cdrate.foundation.provenance import environment
 from cdrate.inputs.values import show
 from cdrate.store.attributes import Environment
-from cdrate.store.layout import DIVERGED, FAILED, OK, PENDING, REASON, STATUS, Layout, Results, Values
+from cdrate.store.layout import (
+    DIVERGED,
+    FAILED,
+    OK,
+    PENDING,
+    REASON,
+    STATUS,
+    Layout,
+    Results,
+    Values,
+)
 
 
 @dataclass
@@ -25,7 +35,9 @@ class Finished:
 
 def blank_results(layout: Layout, cells: Ints) -> Results:
     variables = (*layout.variables, REASON, STATUS)
-    return Results(cells, {variable.name: layout.blank(variable, (len(cells),)) for variable in variables})
+    return Results(
+        cells, {variable.name: layout.blank(variable, (len(cells),)) for variable in variables}
+    )
 
 
 def failure(layout: Layout, cells: Ints, reason: str) -> Results:
@@ -73,12 +85,19 @@ class OutcomeCheck:
     """Turns an outcome that does not fit into a failure. NumPy would broadcast it, round it, or raise."""
 
     def __init__(self, layout: Layout) -> None:
-        self.slots = {each.name: (layout.inner_shape(each), each.memory_dtype) for each in (*layout.variables, REASON)}
-        self.statuses = (OK, DIVERGED, FAILED, PENDING) if layout.progress else (OK, DIVERGED, FAILED)
+        self.slots = {
+            each.name: (layout.inner_shape(each), each.memory_dtype)
+            for each in (*layout.variables, REASON)
+        }
+        self.statuses = (
+            (OK, DIVERGED, FAILED, PENDING) if layout.progress else (OK, DIVERGED, FAILED)
+        )
 
     def __call__(self, outcome: object) -> Outcome:
         if not (isinstance(outcome, Outcome) and isinstance(outcome.values, dict)):
-            return Outcome.failure(f"the cell returned {show(outcome)}, not an Outcome of named values")
+            return Outcome.failure(
+                f"the cell returned {show(outcome)}, not an Outcome of named values"
+            )
         if outcome.status not in self.statuses:
             return Outcome.failure(f"the cell returned the status {show(outcome.status)}")
         for name, value in outcome.values.items():

@@ -24,7 +24,10 @@ class Batch:
 
     def split(self) -> list["Batch"]:
         parts = np.array_split(self.cells, min(len(self.cells), SPLIT_WAYS))
-        return [Batch(part, max(self.strikes, 1) if len(self.cells) > 1 else self.strikes + 1) for part in parts]
+        return [
+            Batch(part, max(self.strikes, 1) if len(self.cells) > 1 else self.strikes + 1)
+            for part in parts
+        ]
 
 
 def row_costs(experiment: Experiment, todo: Mask) -> Floats:
@@ -44,7 +47,11 @@ class Batcher:
         self.order, self.seeds, self.costs = order, todo.shape[-1], row_costs(experiment, todo)
         self.total_cost = float(self.costs @ todo.reshape(-1, self.seeds).sum(axis=1))
         self.unsent_cost = self.total_cost
-        self.most_cells = 1 if layout.progress else max(1, min(MAX_BATCH_CELLS, MAX_BATCH_BYTES // layout.cell_bytes))
+        self.most_cells = (
+            1
+            if layout.progress
+            else max(1, min(MAX_BATCH_CELLS, MAX_BATCH_BYTES // layout.cell_bytes))
+        )
         self.held: Ints = np.empty(0, dtype=np.int64)
         self.again: deque[Batch] = deque()
         self.paces: deque[float] = deque(maxlen=7)
@@ -65,7 +72,11 @@ class Batcher:
         # The median ignores batches that also compiled. Batches start short, and end short to finish together.
         pace = float(np.median(self.paces)) if len(self.paces) >= 3 else math.nan
         share = self.unsent_cost * pace / (4 * threads)
-        budget = SHORTEST_SECONDS if math.isnan(pace) else np.clip(share, SHORTEST_SECONDS, TARGET_SECONDS) / pace
+        budget = (
+            SHORTEST_SECONDS
+            if math.isnan(pace)
+            else np.clip(share, SHORTEST_SECONDS, TARGET_SECONDS) / pace
+        )
         running = np.cumsum(self.costs[self.held[: self.most_cells] // self.seeds])
         count = max(1, int(np.searchsorted(running, budget, "right")))
         cells, self.held = self.held[:count], self.held[count:]

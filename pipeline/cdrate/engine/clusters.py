@@ -22,7 +22,9 @@ from cdrate.inputs.text import decode
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 10
 MAX_LOCAL_WORKERS = 1024
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
+)
 OWN_CLUSTER_SETTINGS = {
     "distributed.scheduler.allowed-failures": 0,  # the driver retries, and narrows a death down to its cell
     "distributed.worker.profile.enabled": False,
@@ -36,13 +38,19 @@ OWN_CLUSTER_SETTINGS = {
 class Connection:
     client: Client
     description: str
-    expected_threads: int = 0  # where workers are still to come, enough tasks must wait to call for them
+    expected_threads: int = (
+        0  # where workers are still to come, enough tasks must wait to call for them
+    )
     dashboard: str | None = None
 
     def submit(self, function: Callable[..., Any], *arguments: Any, key: str) -> Future:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")  # a checkpoint has to travel somehow
-            return self.client.submit(lambda packed: function(*packed()), lambda: arguments, key=key)
+            warnings.filterwarnings(
+                "ignore", "Sending large graph"
+            )  # a checkpoint has to travel somehow
+            return self.client.submit(
+                lambda packed: function(*packed()), lambda: arguments, key=key
+            )
 
 
 def has_dashboard() -> bool:
@@ -89,7 +97,9 @@ def local_cluster(workers: int, dashboard: bool) -> Iterator[Connection]:
             host.wait(5)
         if hasattr(os, "killpg"):
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(host.pid, signal.SIGKILL)  # the session made above: a worker that was just restarting
+                os.killpg(
+                    host.pid, signal.SIGKILL
+                )  # the session made above: a worker that was just restarting
         host.kill()
         host.wait()
         host.stdout.close()

@@ -28,7 +28,9 @@ MAX_UNCOMMITTED_BYTES = 2**26
 SLOWEST_BYTES_A_SECOND = 2e5
 TASKS_PER_THREAD = 3
 STRIKES_TO_ISOLATE = 2
-STRIKES_TO_FAIL = STRIKES_TO_ISOLATE + 2  # twice alone: once may be a worker lost for another reason
+STRIKES_TO_FAIL = (
+    STRIKES_TO_ISOLATE + 2
+)  # twice alone: once may be a worker lost for another reason
 WAITING_NOTICE_SECONDS = 30.0
 KILLED = "the cell killed its worker, also when run alone (out of memory, a crash in its code, or a time limit)"
 
@@ -108,7 +110,9 @@ class Dispatcher:
             if self.threads:
                 self.notice_due = now + 10
             elif now > self.notice_due:
-                self.reporter.say(f"Waiting for workers to join {self.connection.description}. Ctrl-C stops safely.")
+                self.reporter.say(
+                    f"Waiting for workers to join {self.connection.description}. Ctrl-C stops safely."
+                )
                 self.notice_due = now + WAITING_NOTICE_SECONDS
 
     def _submit(self, task: Task) -> None:
@@ -120,8 +124,14 @@ class Dispatcher:
                 batch = self.suspects.pop()
             if batch is None:
                 break
-            earlier = self.writer.earlier(int(batch.cells[0])) if self.experiment.layout.progress else None
-            future = self.connection.submit(task, batch.cells, earlier, key=f"cdrate-{uuid.uuid4().hex}")
+            earlier = (
+                self.writer.earlier(int(batch.cells[0]))
+                if self.experiment.layout.progress
+                else None
+            )
+            future = self.connection.submit(
+                task, batch.cells, earlier, key=f"cdrate-{uuid.uuid4().hex}"
+            )
             self.flying[future] = batch
             future.add_done_callback(self.landed.put)
         self.tally.most_in_flight = max(self.tally.most_in_flight, len(self.flying))
@@ -130,7 +140,9 @@ class Dispatcher:
         batch = self.flying[future]
         try:
             # Bounded: if the result's worker has just died, Dask computes it again, which may take for ever.
-            answer: Finished | str = future.result(timeout=10 + self._bytes(len(batch.cells)) / SLOWEST_BYTES_A_SECOND)
+            answer: Finished | str = future.result(
+                timeout=10 + self._bytes(len(batch.cells)) / SLOWEST_BYTES_A_SECOND
+            )
         except TimeoutError:
             future.add_done_callback(self.landed.put)
             return
@@ -155,7 +167,9 @@ class Dispatcher:
             self._accept(failure(self.experiment.layout, batch.cells, KILLED))
             return
         for part in batch.split():
-            (self.suspects if part.strikes >= STRIKES_TO_ISOLATE else self.batcher.again).append(part)
+            (self.suspects if part.strikes >= STRIKES_TO_ISOLATE else self.batcher.again).append(
+                part
+            )
 
     def _accept(self, results: Results) -> None:
         self.uncommitted.append(results)
@@ -181,7 +195,9 @@ class Dispatcher:
             results, self.uncommitted = self.uncommitted, []
             self.writer.commit(results)
             # On slow storage, commit less often, so that writing stays a small part of the driver's time.
-            pause = np.clip(30 * (time.monotonic() - started), COMMIT_SECONDS, SLOWEST_COMMIT_SECONDS)
+            pause = np.clip(
+                30 * (time.monotonic() - started), COMMIT_SECONDS, SLOWEST_COMMIT_SECONDS
+            )
             self.commit_due = time.monotonic() + pause
 
     def _lost(self, error: BaseException | None) -> RunError:

@@ -34,7 +34,13 @@ class Workers:
     dashboard: bool = True
 
     def __post_init__(self) -> None:
-        if sum(choice is not None for choice in (self.client, self.count, self.scheduler, self.cluster_file)) > 1:
+        if (
+            sum(
+                choice is not None
+                for choice in (self.client, self.count, self.scheduler, self.cluster_file)
+            )
+            > 1
+        ):
             raise InputError("give only one of workers, scheduler, cluster and client")
         if self.count is not None:
             with under("workers"):
@@ -54,7 +60,9 @@ class Workers:
             from cdrate.engine.jobqueue import batch_cluster
 
             return batch_cluster(self.cluster_file, dashboard)
-        return clusters.local_cluster(min(int(self.count or clusters.usable_cores()), cells), dashboard)
+        return clusters.local_cluster(
+            min(int(self.count or clusters.usable_cores()), cells), dashboard
+        )
 
 
 @dataclass
@@ -85,12 +93,16 @@ class Engine:
         overwrite: bool = False,
     ) -> None:
         if overwrite or self.writer.existing() is None:
-            self.connect(request.layout.size)  # first: a wrong address must neither make a store nor discard one
+            self.connect(
+                request.layout.size
+            )  # first: a wrong address must neither make a store nor discard one
         todo = self.writer.prepare(request, theory, overwrite)
         count = int(todo.sum())
         self.reporter.say(
             f"{self.writer.folder}: {counted(count, 'cell')} to compute, {todo.size - count:,} already done"
         )
         if count:
-            Dispatcher(self.connect(count), experiment, self.writer, self.reporter, self.tally).run(todo)
+            Dispatcher(self.connect(count), experiment, self.writer, self.reporter, self.tally).run(
+                todo
+            )
         self.writer.finish()

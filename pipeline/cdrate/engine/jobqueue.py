@@ -49,7 +49,10 @@ class ClusterFile(Section):
         days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
         total = ((days * 24 + hours) * 60 + minutes) * 60 + seconds
         if total < 60:
-            raise SettingError("walltime", "a worker cannot start and retire in that time; ask for a minute or more")
+            raise SettingError(
+                "walltime",
+                "a worker cannot start and retire in that time; ask for a minute or more",
+            )
         return total
 
     def arguments(self, dashboard: bool) -> dict[str, Any]:
@@ -64,21 +67,29 @@ class ClusterFile(Section):
         try:
             dask.utils.parse_bytes(self.memory)
         except ValueError:
-            raise SettingError("memory", f'{self.memory!r} is not a size; write one like "4GB"') from None
+            raise SettingError(
+                "memory", f'{self.memory!r} is not a size; write one like "4GB"'
+            ) from None
         extra = ["--lifetime", f"{lifetime:.0f}s", "--lifetime-stagger", f"{stagger:.0f}s"]
         extra += ["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
         if self.on_loopback:
             extra += ["--host", LOOPBACK]
-        network = {"interface": self.interface} if self.interface else {"host": self.host or LOOPBACK}
+        network = (
+            {"interface": self.interface} if self.interface else {"host": self.host or LOOPBACK}
+        )
         scheduler = {"dashboard": dashboard, "dashboard_address": f"{LOOPBACK}:0", **network}
         given = options.pop("worker_extra_args", [])
         hours, minutes, seconds = wall // 3600, wall // 60 % 60, wall % 60
-        named = {"queue": self.queue, "project" if self.kind in ("sge", "lsf") else "account": self.account}
+        named = {
+            "queue": self.queue,
+            "project" if self.kind in ("sge", "lsf") else "account": self.account,
+        }
         return {
             "cores": self.cores,
             "processes": self.cores,
             "memory": self.memory,
-            "walltime": f"{hours:02}:{minutes:02}" + ("" if self.kind == "lsf" else f":{seconds:02}"),
+            "walltime": f"{hours:02}:{minutes:02}"
+            + ("" if self.kind == "lsf" else f":{seconds:02}"),
             "python": shlex.quote(self.python),
             "job_name": "cdrate",
             "job_script_prologue": [*(f"export {name}=1" for name in ONE_THREAD), *self.prologue],
@@ -103,11 +114,16 @@ def read_cluster_file(path: Path) -> tuple[ClusterFile, Any]:
         try:
             import dask_jobqueue
         except ImportError:
-            raise InputError("--cluster needs dask-jobqueue; install cdrate with its hpc extra") from None
+            raise InputError(
+                "--cluster needs dask-jobqueue; install cdrate with its hpc extra"
+            ) from None
         cluster_class = getattr(dask_jobqueue, SYSTEMS[settings.kind])
         owners = (dask_jobqueue.JobQueueCluster, dask_jobqueue.core.Job, cluster_class.job_cls)
         with under("options"):
-            check_keys(settings.options, {name for owner in owners for name in inspect.signature(owner).parameters})
+            check_keys(
+                settings.options,
+                {name for owner in owners for name in inspect.signature(owner).parameters},
+            )
             with under("scheduler_options"):
                 as_table(settings.options.get("scheduler_options", {}))
         settings.arguments(dashboard=False)
@@ -117,18 +133,25 @@ def read_cluster_file(path: Path) -> tuple[ClusterFile, Any]:
 @contextlib.contextmanager
 def batch_cluster(path: Path, dashboard: bool) -> Iterator[Connection]:
     settings, cluster_class = read_cluster_file(path)
-    command = shlex.split(settings.options.get("submit_command", cluster_class.job_cls.submit_command))[0]
+    command = shlex.split(
+        settings.options.get("submit_command", cluster_class.job_cls.submit_command)
+    )[0]
     if shutil.which(command) is None:
-        raise InputError(f"{path}: kind: `{command}` is not on the PATH; run this on the cluster's submit host")
+        raise InputError(
+            f"{path}: kind: `{command}` is not on the PATH; run this on the cluster's submit host"
+        )
     with dask.config.set(OWN_CLUSTER_SETTINGS), contextlib.ExitStack() as stack:
         try:
             cluster = cluster_class(
-                **settings.arguments(dashboard) | {"job_cls": _closing_properly(cluster_class.job_cls)}
+                **settings.arguments(dashboard)
+                | {"job_cls": _closing_properly(cluster_class.job_cls)}
             )
             stack.callback(cluster.close)
             cluster.sync(_submit_first, cluster, max(settings.min_jobs, 1))
         except Exception as error:
-            raise InputError(f"{path}: the first job was not submitted ({describe(error, 1500)})") from None
+            raise InputError(
+                f"{path}: the first job was not submitted ({describe(error, 1500)})"
+            ) from None
         client = stack.enter_context(connected(cluster))
         cluster.adapt(
             minimum_jobs=settings.min_jobs,
@@ -136,7 +159,10 @@ def batch_cluster(path: Path, dashboard: bool) -> Iterator[Connection]:
             target_duration="100ms",  # only a few tasks are ever in flight: each one is a call for a worker
             wait_count=math.ceil(min(60, settings.wall_seconds / 6)),
         )
-        hint = " (it listens on loopback only: for jobs on other nodes, set `interface`)" * settings.on_loopback
+        hint = (
+            " (it listens on loopback only: for jobs on other nodes, set `interface`)"
+            * settings.on_loopback
+        )
         description = f"the {settings.kind.upper()} cluster at {cluster.scheduler_address}{hint}"
         yield Connection(
             client,

@@ -23,7 +23,13 @@ def host(workers: int, dashboard: bool) -> None:
 
         from cdrate.engine.clusters import LOOPBACK, OWN_CLUSTER_SETTINGS
 
-        dask.config.set({**OWN_CLUSTER_SETTINGS, "temporary-directory": scratch, "logging.distributed": "critical"})
+        dask.config.set(
+            {
+                **OWN_CLUSTER_SETTINGS,
+                "temporary-directory": scratch,
+                "logging.distributed": "critical",
+            }
+        )
         # Otherwise a worker that is restarting 15 s after an earlier death is closed for good, with its next task.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "365d"})
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
@@ -40,7 +46,9 @@ def host(workers: int, dashboard: bool) -> None:
             preload=["cdrate.engine.batch"],
         )
         cluster.scale(workers)
-        print(json.dumps([cluster.scheduler_address, cluster.dashboard_link]), file=answer, flush=True)
+        print(
+            json.dumps([cluster.scheduler_address, cluster.dashboard_link]), file=answer, flush=True
+        )
         sys.stdin.buffer.read()
     except BrokenPipeError:
         pass

@@ -41,7 +41,9 @@ class Reporter:
                 self.say(f"{fraction:4.0%} {text}")
                 logged = now
 
-        progress = Progress(*columns, console=console, disable=not live, refresh_per_second=4, redirect_stdout=False)
+        progress = Progress(
+            *columns, console=console, disable=not live, refresh_per_second=4, redirect_stdout=False
+        )
         task = progress.add_task(f"0/{cells:,} cells", total=1.0)
         with progress if live else contextlib.nullcontext():
             yield update

@@ -45,7 +45,9 @@ class Population:
         if "truths" in tables:
             if "theta" in entries:
                 raise SettingError("model.theta", "[truths] is given too; keep one of the two")
-            return cls(model, named(tables, "truths", partial(parse_vector, model=model)), True, root_seed)
+            return cls(
+                model, named(tables, "truths", partial(parse_vector, model=model)), True, root_seed
+            )
         with under("model"):
             theta = take(entries, "theta", f"theta = [...] with {model.dimension} values")
             with under("theta"):
@@ -59,7 +61,9 @@ class Population:
     @property
     def axis(self) -> Axis:
         definitions = {label: theta.tolist() for label, theta in self.truths.items()}
-        return Axis("truth", "true parameter", list(self.truths), self.swept, definitions, key="model.theta")
+        return Axis(
+            "truth", "true parameter", list(self.truths), self.swept, definitions, key="model.theta"
+        )
 
     @property
     def parameter_axis(self) -> Axis:
@@ -83,7 +87,10 @@ class Population:
         """Refuse more data than memory holds one by one."""
         most = MAX_DATASET_BYTES // self.model.datum_bytes
         if count > most:
-            raise SettingError(key, f"past the limit for a model whose data are held one by one; use {most:,} or less")
+            raise SettingError(
+                key,
+                f"past the limit for a model whose data are held one by one; use {most:,} or less",
+            )
 
     def sampler(self, truth: str) -> Sampler:
         if truth not in self.samplers:

@@ -29,7 +29,9 @@ def values_of(given: object, parse: Callable[[Any], T]) -> list[T]:
 
 def counts_up_to(most: int) -> BeforeValidator:
     """For a list of distinct whole numbers, which is sorted."""
-    return BeforeValidator(lambda given: sorted(values_of(given, partial(as_whole, low=1, high=most))))
+    return BeforeValidator(
+        lambda given: sorted(values_of(given, partial(as_whole, low=1, high=most)))
+    )
 
 
 def _as_seeds(given: object) -> Sequence[int]:
@@ -71,7 +73,9 @@ class Sweep:
         """The keys of the table `name` that are not swept settings."""
         with under(name):
             check_keys(entries, [*section.model_fields, *self.names])
-            return section.parse({key: value for key, value in entries.items() if key not in self.names})
+            return section.parse(
+                {key: value for key, value in entries.items() if key not in self.names}
+            )
 
     def key(self, name: str) -> str:
         return f"{'grid' if name in self.grid else self.table}.{name}"
@@ -79,7 +83,9 @@ class Sweep:
     def given(self, name: str) -> bool:
         return name in self.fixed or name in self.grid
 
-    def axis(self, name: str, label_of: Callable[[Any], Any] | None = None, takes_vector: bool = False) -> Axis:
+    def axis(
+        self, name: str, label_of: Callable[[Any], Any] | None = None, takes_vector: bool = False
+    ) -> Axis:
         """`label_of` reads a value whose meaning depends on the rest of the study."""
         declared = self.settings.model_fields[name]
         parse = label_of or partial(self.settings.parse_value, name)
@@ -93,7 +99,9 @@ class Sweep:
             else:
                 labels = [parse(self.fixed[name])]
         ordered = labels if isinstance(labels[0], str) else sorted(labels)
-        return Axis(name, declared.description or name, ordered, name in self.grid, default=declared.default)
+        return Axis(
+            name, declared.description or name, ordered, name in self.grid, default=declared.default
+        )
 
     def _swept(self, name: str, takes_vector: bool) -> object:
         if name in self.fixed:
@@ -109,7 +117,9 @@ def named(tables: Tables, name: str, parse: Callable[[Any], T]) -> dict[str, T]:
     parsed = {}
     with under(name):
         if not 0 < len(entries) <= MAX_VALUES:
-            raise InputError(f"the table has {len(entries):,} entries; give from 1 to {MAX_VALUES:,}")
+            raise InputError(
+                f"the table has {len(entries):,} entries; give from 1 to {MAX_VALUES:,}"
+            )
         for label, entry in entries.items():
             with under(show_key(label)):
                 parsed[as_label(label)] = parse(entry)
@@ -119,4 +129,7 @@ def named(tables: Tables, name: str, parse: Callable[[Any], T]) -> dict[str, T]:
 def check_size(axes: Iterable[Axis]) -> None:
     cells = math.prod(map(len, axes))
     if cells > MAX_CELLS:
-        raise SettingError("grid", f"{cells:,} cells are past the limit of {MAX_CELLS:,}; use fewer seeds or values")
+        raise SettingError(
+            "grid",
+            f"{cells:,} cells are past the limit of {MAX_CELLS:,}; use fewer seeds or values",
+        )

@@ -38,7 +38,9 @@ class Kind(ABC):
     numerics: ClassVar[int] = 1
     corrections: ClassVar[tuple[Correction, ...]] = ()
     precision_of: ClassVar[tuple[str, ...]] = ()  # the variables that a [precision] table may name
-    series: ClassVar[str | None] = None  # a dimension within a cell that an export spreads over rows
+    series: ClassVar[str | None] = (
+        None  # a dimension within a cell that an export spreads over rows
+    )
     headline: ClassVar[tuple[str, ...]] = ()  # variables along it whose last values `replay` prints
 
     @abstractmethod

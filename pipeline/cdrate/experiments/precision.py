@@ -42,12 +42,18 @@ class Precision(Section):
         if precision.max_seeds < len(seeds):
             raise SettingError("max_seeds", f"it is below grid.seeds; use {len(seeds)} or more")
         if layout.size // len(seeds) * precision.max_seeds > MAX_CELLS:
-            raise SettingError("max_seeds", f"the grid would pass the limit of {MAX_CELLS:,} cells; lower it")
+            raise SettingError(
+                "max_seeds", f"the grid would pass the limit of {MAX_CELLS:,} cells; lower it"
+            )
         if len(layout.axis(along)) < FEWEST_POINTS:
-            raise InputError(f"a slope needs three values of {along} or more; add some to grid.{along}")
+            raise InputError(
+                f"a slope needs three values of {along} or more; add some to grid.{along}"
+            )
         return precision
 
-    def next_round(self, dataset: xr.Dataset, claim: Claim, say: Callable[[str], None]) -> int | None:
+    def next_round(
+        self, dataset: xr.Dataset, claim: Claim, say: Callable[[str], None]
+    ) -> int | None:
         """The seeds to run; None when the study is over.
 
         The rounds follow from the results alone, so a resumed study repeats them.
@@ -55,15 +61,21 @@ class Precision(Section):
         seeds = dataset.sizes["seed"]
         widths = [(fit.slope.high - fit.slope.low) / 2 for fit in fits_of(dataset, claim, self.of)]
         width = max((width for width in widths if not math.isnan(width)), default=math.nan)
-        report = f"with {seeds:,} seeds the widest half-width on the slope of {self.of} is {width:.4f}"
+        report = (
+            f"with {seeds:,} seeds the widest half-width on the slope of {self.of} is {width:.4f}"
+        )
         if math.isnan(width):
             warn(f"no slope of {self.of} can be fitted, so no seeds are added")
         elif width <= self.half_width:
             say(f"Precision met: {report}")
         elif seeds >= self.max_seeds:
-            warn(f"the precision of {self.half_width:g} was not met: {report}; raise max_seeds to go on")
+            warn(
+                f"the precision of {self.half_width:g} was not met: {report}; raise max_seeds to go on"
+            )
         else:
             say(f"Adding seeds: {report}, against a target of {self.half_width:g}")
             wanted = MARGIN * min(width / self.half_width, MOST_GROWTH) ** 2
-            return min(math.ceil(seeds * np.clip(wanted, LEAST_GROWTH, MOST_GROWTH)), self.max_seeds)
+            return min(
+                math.ceil(seeds * np.clip(wanted, LEAST_GROWTH, MOST_GROWTH)), self.max_seeds
+            )
         return None

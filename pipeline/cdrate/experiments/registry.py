@@ -22,7 +22,11 @@ def kind_of(dataset: xr.Dataset) -> Kind:
 
 def stored_kind(name: str | None) -> Kind:
     if name is None:
-        raise InputError("this Dataset does not come from a cdrate store; get one from cdrate.open(store)")
+        raise InputError(
+            "this Dataset does not come from a cdrate store; get one from cdrate.open(store)"
+        )
     if name not in KINDS:
-        raise InputError(f"these results are of the kind {show(name)}, which this cdrate lacks; upgrade cdrate")
+        raise InputError(
+            f"these results are of the kind {show(name)}, which this cdrate lacks; upgrade cdrate"
+        )
     return KINDS[name]

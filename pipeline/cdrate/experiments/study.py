@@ -30,7 +30,9 @@ def _file_name(value: object) -> str:
     name = as_label(value)
     is_hidden_or_padded = name.startswith(".") or name != name.strip()
     if is_hidden_or_padded or set(name) & set("/\\:") or len(name.encode()) > MAX_NAME_BYTES:
-        raise InputError(f"{show(name)} cannot name a folder under results/; drop any /, \\, : and leading dot")
+        raise InputError(
+            f"{show(name)} cannot name a folder under results/; drop any /, \\, : and leading dot"
+        )
     return name
 
 
@@ -58,22 +60,38 @@ class ParsedStudy:
         with from_source(source):
             with under("experiment"):
                 kind = choose(tables.get("experiment", DEFAULT_KIND.name), KINDS)
-            check_keys(tables, [*TopLevel.model_fields, *kind.tables, *(["precision"] if kind.precision_of else [])])
+            check_keys(
+                tables,
+                [
+                    *TopLevel.model_fields,
+                    *kind.tables,
+                    *(["precision"] if kind.precision_of else []),
+                ],
+            )
             own = {key: tables[key] for key in TopLevel.model_fields if key in tables}
             top = TopLevel.parse({"name": default_name} | own)
             if top.numerics is not None and top.numerics > kind.numerics:
-                raise SettingError("numerics", f"this cdrate has versions up to {kind.numerics}; use one, or upgrade")
+                raise SettingError(
+                    "numerics",
+                    f"this cdrate has versions up to {kind.numerics}; use one, or upgrade",
+                )
             reading = kind.read(tables, top.root_seed, folder)
             resolved = {"name": top.name, "experiment": kind.name, "root_seed": top.root_seed}
             if top.numerics is not None:
                 resolved["numerics"] = top.numerics
-            study = cls(source, top.name, kind, reading, top.numerics, None, resolved | reading.resolved)
+            study = cls(
+                source, top.name, kind, reading, top.numerics, None, resolved | reading.resolved
+            )
             if "precision" not in tables:
                 return study
             with under("precision"):
                 layout = study.experiment().layout
-                precision = Precision.checked(tables["precision"], kind.precision_of, layout, study.claim.along)
-            return replace(study, precision=precision, resolved=study.resolved | {"precision": dict(precision)})
+                precision = Precision.checked(
+                    tables["precision"], kind.precision_of, layout, study.claim.along
+                )
+            return replace(
+                study, precision=precision, resolved=study.resolved | {"precision": dict(precision)}
+            )
 
     @classmethod
     def of_cell(cls, header: Header, point: Point) -> Self:
@@ -130,7 +148,9 @@ class Study:
 
     def __init__(self, *misplaced: Never, **keys: Any) -> None:
         if misplaced:
-            raise InputError("Study takes keywords only; write Study.from_file(path) or Study(**tables)")
+            raise InputError(
+                "Study takes keywords only; write Study.from_file(path) or Study(**tables)"
+            )
         self._parsed = ParsedStudy.read(keys, "Study", "study", Path())
         self.name = self._parsed.name
 
@@ -167,6 +187,8 @@ def parsed(study: Study | PathLike) -> ParsedStudy:
     if isinstance(study, Study):
         return replace(study._parsed, name=study.name)
     if not isinstance(study, str | os.PathLike):
-        raise InputError(f"{show(study)} is not a study; pass a file's path, or cdrate.Study(**tables)")
+        raise InputError(
+            f"{show(study)} is not a study; pass a file's path, or cdrate.Study(**tables)"
+        )
     file = Path(study).expanduser()
     return ParsedStudy.read(read_toml(file), str(file), file.stem, file.parent)

@@ -7,4 +7,6 @@ from cdrate.families.gaussian import GaussianMean
 from cdrate.families.ising import Ising
 from cdrate.families.potts import Potts
 
-FAMILIES: dict[str, type[Model]] = {model.family: model for model in (Fvbm, Ising, Potts, Ergm, GaussianMean)}
+FAMILIES: dict[str, type[Model]] = {
+    model.family: model for model in (Fvbm, Ising, Potts, Ergm, GaussianMean)
+}

@@ -86,5 +86,7 @@ def is_separated(choices: Choices) -> bool:
     from scipy.optimize import linprog
 
     gains /= np.abs(gains).max()
-    best = linprog(gains.sum(axis=0), A_ub=sparse.csr_array(gains), b_ub=np.zeros(len(gains)), bounds=(-1, 1))
+    best = linprog(
+        gains.sum(axis=0), A_ub=sparse.csr_array(gains), b_ub=np.zeros(len(gains)), bounds=(-1, 1)
+    )
     return bool(best.status == 0 and best.fun < -1e-6)

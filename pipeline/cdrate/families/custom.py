@@ -58,9 +58,13 @@ class CustomModel(DiscreteModel):
         probes = model.all_states() if model.enumerable else model.probe_states()
         phi, log_carrier = model.tabulate(probes)
         if not model.enumerable and np.isinf(log_carrier).any():
-            raise InputError("the carrier is zero at some states; past enumeration it must be positive")
+            raise InputError(
+                "the carrier is zero at some states; past enumeration it must be positive"
+            )
         _check_independent(phi[np.isfinite(log_carrier)], model.param_names)
-        return cls(definition=definition, checked_values=model.checked_values, tabulated=(phi, log_carrier))
+        return cls(
+            definition=definition, checked_values=model.checked_values, tabulated=(phi, log_carrier)
+        )
 
     @property
     def site_values(self) -> list[tuple[float, ...]]:
@@ -68,7 +72,9 @@ class CustomModel(DiscreteModel):
 
     @cached_property
     def param_names(self) -> list[str]:
-        count = (self.tabulated[0] if self.tabulated else self._call("phi", self.probe_states()[:3])).shape[1]
+        count = (
+            self.tabulated[0] if self.tabulated else self._call("phi", self.probe_states()[:3])
+        ).shape[1]
         if self.definition.names is None:
             return [f"phi{j + 1}" for j in range(count)]
         with under("names"):
@@ -114,7 +120,9 @@ class CustomModel(DiscreteModel):
     def _phi(self, states: States) -> Floats:
         phi = self._call("phi", states)
         if phi.shape[1] != self.dimension:
-            raise InputError("phi returns vectors of different lengths; return the same number each time")
+            raise InputError(
+                "phi returns vectors of different lengths; return the same number each time"
+            )
         return phi
 
     def _log_carrier(self, states: States) -> Floats:
@@ -122,7 +130,9 @@ class CustomModel(DiscreteModel):
             return np.zeros(len(states))
         carrier = self._call("carrier", states)
         if carrier.shape[1] != 1 or (carrier < 0).any():
-            raise InputError("carrier must return one number, zero or more, for each state (not its log)")
+            raise InputError(
+                "carrier must return one number, zero or more, for each state (not its log)"
+            )
         with np.errstate(divide="ignore"):
             return np.log(carrier[:, 0])
 
@@ -135,15 +145,23 @@ class CustomModel(DiscreteModel):
                 with np.errstate(all="ignore"):
                     outputs.append(np.atleast_1d(np.asarray(function(x.copy()), dtype=float)))
             except Exception as error:
-                raise InputError(f"{name} raised {describe(error)} at x = {show(x.tolist())}") from None
+                raise InputError(
+                    f"{name} raised {describe(error)} at x = {show(x.tolist())}"
+                ) from None
         if len({output.shape for output in outputs}) > 1:
-            raise InputError(f"{name} returns vectors of different lengths; return the same number each time")
+            raise InputError(
+                f"{name} returns vectors of different lengths; return the same number each time"
+            )
         result = outputs[0] if self.definition.vectorized else np.array(outputs)
         if result.ndim > 2 or len(result) != len(states) or result.size == 0:
-            raise InputError(f"{name} returns shape {outputs[0].shape}; return one flat vector for each state")
+            raise InputError(
+                f"{name} returns shape {outputs[0].shape}; return one flat vector for each state"
+            )
         result = np.ascontiguousarray(result.reshape(len(states), -1))
         for row in np.flatnonzero(~np.isfinite(result).all(axis=1))[:1]:
-            raise InputError(f"{name} is not finite at x = {show(values[row].tolist())}; return finite numbers")
+            raise InputError(
+                f"{name} is not finite at x = {show(values[row].tolist())}; return finite numbers"
+            )
         return result
 
 
@@ -152,25 +170,37 @@ def _site_values(definition: Family) -> list[tuple[float, ...]]:
         sites = as_whole(definition.sites, 1, 10_000)
     with under("values"):
         values = as_list(definition.values)
-        per_site = values if isinstance(values[0], list | tuple | range | np.ndarray) else [values] * sites
+        per_site = (
+            values if isinstance(values[0], list | tuple | range | np.ndarray) else [values] * sites
+        )
         if len(per_site) != sites:
-            raise InputError(f"{len(per_site)} lists for {sites} sites; give one list, or one for each site")
+            raise InputError(
+                f"{len(per_site)} lists for {sites} sites; give one list, or one for each site"
+            )
         checked = [distinct([as_real(value) for value in as_list(site)]) for site in per_site]
         if not all(2 <= len(site) <= 256 for site in checked):
             raise InputError("a site has too few or too many values; give each from 2 to 256")
     # Whole numbers stay integers, so that phi may index with them.
-    return [tuple(int(v) if v.is_integer() and abs(v) < 2**31 else v for v in site) for site in checked]
+    return [
+        tuple(int(v) if v.is_integer() and abs(v) < 2**31 else v for v in site) for site in checked
+    ]
 
 
 def _check_independent(phi: Floats, names: list[str]) -> None:
     """(A3): no combination of the statistics is constant."""
     if len(phi) <= len(names):
-        raise InputError(f"{len(names)} statistics on {len(phi)} possible states are linearly dependent; use fewer")
+        raise InputError(
+            f"{len(names)} statistics on {len(phi)} possible states are linearly dependent; use fewer"
+        )
     centred = phi - phi.mean(axis=0)
     scale = np.abs(phi).max(axis=0)
-    _, singular, directions = np.linalg.svd(centred / np.where(scale > 0, scale, 1), full_matrices=False)
+    _, singular, directions = np.linalg.svd(
+        centred / np.where(scale > 0, scale, 1), full_matrices=False
+    )
     if singular[-1] < 1e-9 * math.sqrt(len(phi)):
-        involved = [name for name, part in zip(names, directions[-1], strict=True) if abs(part) > 1e-6]
+        involved = [
+            name for name, part in zip(names, directions[-1], strict=True) if abs(part) > 1e-6
+        ]
         raise InputError(
             f"the statistics are linearly dependent: a combination of {', '.join(involved)} is constant, "
             "so theta cannot be identified; drop one of them"

@@ -23,7 +23,9 @@ class Ergm(BinaryModel):
     always_stated = ("terms",)
     independence = INDEPENDENT
     nodes: Annotated[int, whole(3, 100)]
-    terms: Annotated[tuple[Annotated[str, one_of(*TERMS)], ...], Listed, AfterValidator(distinct)] = (
+    terms: Annotated[
+        tuple[Annotated[str, one_of(*TERMS)], ...], Listed, AfterValidator(distinct)
+    ] = (
         "edges",
         "triangles",
     )
@@ -50,7 +52,9 @@ class Ergm(BinaryModel):
         first, second = np.triu_indices(self.nodes, 1)
         site_of = np.zeros((self.nodes, self.nodes), dtype=int)
         site_of[first, second] = site_of[second, first] = np.arange(len(first))
-        thirds = np.array([np.delete(np.arange(self.nodes), pair) for pair in zip(first, second, strict=True)])
+        thirds = np.array(
+            [np.delete(np.arange(self.nodes), pair) for pair in zip(first, second, strict=True)]
+        )
         return np.stack([site_of[first[:, None], thirds], site_of[second[:, None], thirds]])
 
     def _select(self, *counts: Floats) -> Floats:
@@ -62,12 +66,16 @@ class Ergm(BinaryModel):
         adjacency[:, first, second] = adjacency[:, second, first] = states
         degrees = adjacency.sum(axis=2)
         triangles = ((adjacency @ adjacency) * adjacency).sum(axis=(1, 2)) / 6
-        return self._select(states.sum(axis=1), (degrees * (degrees - 1)).sum(axis=1) / 2, triangles)
+        return self._select(
+            states.sum(axis=1), (degrees * (degrees - 1)).sum(axis=1) / 2, triangles
+        )
 
     def _change(self, states: States, sites: Ints) -> Floats:
         """What adding each datum's chosen edge adds to phi."""
         left, right = (np.take_along_axis(states, wing[sites], axis=1) for wing in self._wings)
-        return self._select(np.ones(len(states)), (left + right).sum(axis=1), (left & right).sum(axis=1))
+        return self._select(
+            np.ones(len(states)), (left + right).sum(axis=1), (left & right).sum(axis=1)
+        )
 
     def alternatives(self, states: States, sites: Ints) -> tuple[Floats, Floats]:
         change = self._change(states, sites)

@@ -41,7 +41,9 @@ class Fvbm(PairwiseModel):
 
     @property
     def param_names(self) -> list[str]:
-        return [f"x{j + 1}" if j == k else f"x{j + 1}x{k + 1}" for j, k in zip(*self.pairs, strict=True)]
+        return [
+            f"x{j + 1}" if j == k else f"x{j + 1}x{k + 1}" for j, k in zip(*self.pairs, strict=True)
+        ]
 
     @property
     def statistic_bound(self) -> float:
@@ -70,7 +72,9 @@ class Fvbm(PairwiseModel):
     @cached_property
     def moment_map(self) -> sparse.csr_array:
         singles_first = np.argsort(np.not_equal(*self.pairs), kind="stable")
-        return sparse.csr_array((np.ones(self.dimension), (singles_first, np.arange(self.dimension))))
+        return sparse.csr_array(
+            (np.ones(self.dimension), (singles_first, np.arange(self.dimension)))
+        )
 
     def maximum_pseudo_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
         if self.p <= MOST_UNITS_WITH_A_DESIGN:

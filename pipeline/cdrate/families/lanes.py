@@ -49,9 +49,18 @@ class LaneWalker:
             moments = _sweep(states.T, bias, weights, graph.neighbours, graph.edges, m, self.words)
         else:
             singles, slots = _scan(
-                states, bias, weights, graph.neighbours, graph.complete, self.scan.metropolis, m, self.words
+                states,
+                bias,
+                weights,
+                graph.neighbours,
+                graph.complete,
+                self.scan.metropolis,
+                m,
+                self.words,
             )
-            pairs = np.bincount(graph.edge_of.ravel(), slots.ravel(), minlength=len(graph.edges) + 1)
+            pairs = np.bincount(
+                graph.edge_of.ravel(), slots.ravel(), minlength=len(graph.edges) + 1
+            )
             moments = np.concatenate([singles, pairs[:-1]])
         return self.model.moment_map @ moments
 
@@ -72,7 +81,9 @@ def _add_moments(block: Array, used: int, edges: Ints, sign: float, moments: Flo
 
 
 @vectorised
-def _sweep(levels: States, bias: Array, weights: Array, neighbours: Ints, edges: Ints, m: int, words: Array) -> Floats:
+def _sweep(
+    levels: States, bias: Array, weights: Array, neighbours: Ints, edges: Ints, m: int, words: Array
+) -> Floats:
     """m Gibbs sweeps of `levels` (site, datum). Returns the change in the sums over sites and edges."""
     sites, count = levels.shape
     block, field = np.zeros((sites, LANES), dtype=f32), np.empty(LANES, dtype=f32)
@@ -95,7 +106,10 @@ def _sweep(levels: States, bias: Array, weights: Array, neighbours: Ints, edges:
                     wc, wd = weights[site, k + 2], weights[site, k + 3]
                     for lane in range(LANES):
                         field[lane] += (
-                            wa * block[a, lane] + wb * block[b, lane] + wc * block[c, lane] + wd * block[d, lane]
+                            wa * block[a, lane]
+                            + wb * block[b, lane]
+                            + wc * block[c, lane]
+                            + wd * block[d, lane]
                         )
                 for lane in range(LANES):
                     on = next_uniform(words, lane) * (f32(1) + fast_exp(-field[lane])) < f32(1)
@@ -128,7 +142,9 @@ def _scan(
         used = min(LANES, count - start)
         for _ in range(m):
             for lane in range(LANES):
-                chosen[lane] = (np.uint64(next_bits(words, lane)) * np.uint64(np.uint32(sites))) >> np.uint64(32)
+                chosen[lane] = (
+                    np.uint64(next_bits(words, lane)) * np.uint64(np.uint32(sites))
+                ) >> np.uint64(32)
             for lane in range(used):
                 row, site = np.uint64(start + lane), chosen[lane]
                 field = bias[site]
@@ -142,9 +158,13 @@ def _scan(
                         field += weights[site, k] * f32(levels[row, neighbours[site, k]])
                 gain[lane] = field * (f32(1) - f32(2) * f32(levels[row, site]))
             for lane in range(LANES):
-                flipping[lane] = next_uniform(words, lane) * (floor + fast_exp(-gain[lane])) < f32(1)
+                flipping[lane] = next_uniform(words, lane) * (floor + fast_exp(-gain[lane])) < f32(
+                    1
+                )
             flips = 0
-            for lane in range(used):  # gather the flips first: a branch on each would be mispredicted
+            for lane in range(
+                used
+            ):  # gather the flips first: a branch on each would be mispredicted
                 flipped = flipping[lane]
                 flipping[np.uint64(flips)] = lane
                 flips += int(np.int64(flipped))

@@ -46,11 +46,15 @@ class PairwiseModel(BinaryModel):
 
     def log_odds_bounds(self, theta: Floats) -> Bounds:
         (bias, weights), neighbours = self.fields(theta), self.graph.neighbours
-        return lambda low, high, site: _bounds(low.T, high.T, bias[site], weights[site], neighbours[site])
+        return lambda low, high, site: _bounds(
+            low.T, high.T, bias[site], weights[site], neighbours[site]
+        )
 
 
 @vectorised
-def _bounds(low: States, high: States, bias: float, weights: Floats, around: Ints) -> tuple[Floats, Floats]:
+def _bounds(
+    low: States, high: States, bias: float, weights: Floats, around: Ints
+) -> tuple[Floats, Floats]:
     least, greatest = np.full(low.shape[1], bias), np.full(low.shape[1], bias)
     for slot in range(len(weights)):
         weight, down, up = weights[slot], low[around[slot]], high[around[slot]]

@@ -30,18 +30,25 @@ def site_choices(model: "DiscreteModel", dataset: Dataset) -> Choices | None:
     rows = max(1, 2**21 // max(options * width, model.site_count))
     groups: dict[bytes, Floats] = {}
     for at in range(0, len(occupied), rows):
-        states, weights = dataset.states[occupied[at : at + rows]], dataset.counts[occupied[at : at + rows]]
+        states, weights = (
+            dataset.states[occupied[at : at + rows]],
+            dataset.counts[occupied[at : at + rows]],
+        )
         for site in range(model.site_count):
             phi, log_carrier = model.alternatives(states, np.full(len(states), site))
             described = np.dstack([phi - phi[:, :1], log_carrier]).reshape(len(states), -1) + 0.0
-            keys, group = np.unique(described.view(f"V{described[0].nbytes}").ravel(), return_inverse=True)
+            keys, group = np.unique(
+                described.view(f"V{described[0].nbytes}").ravel(), return_inverse=True
+            )
             counts = np.bincount(group * options + states[:, site], weights, len(keys) * options)
             for key, row in zip(keys.tolist(), counts.reshape(-1, options), strict=True):
                 groups[key] = groups.get(key, 0) + row
             if len(groups) * options * width > MAX_DESIGN_ENTRIES:
                 return None
     design = np.frombuffer(b"".join(groups)).reshape(-1, options, width)
-    return Choices(np.ascontiguousarray(design[..., :-1]), design[..., -1], np.array(list(groups.values())))
+    return Choices(
+        np.ascontiguousarray(design[..., :-1]), design[..., -1], np.array(list(groups.values()))
+    )
 
 
 @functools.lru_cache(maxsize=4)

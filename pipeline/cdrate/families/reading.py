@@ -35,7 +35,9 @@ def parse_model(table: Tables, folder: Path) -> Model:
         if is_reference(family):
             family = load_reference(family, folder)
             if not isinstance(family, Family):
-                raise InputError("that object is not a cdrate.Family; define it as cdrate.Family(sites, values, phi)")
+                raise InputError(
+                    "that object is not a cdrate.Family; define it as cdrate.Family(sites, values, phi)"
+                )
     if isinstance(family, Family):
         check_keys(entries, ["theta"])
         with under("family"):
@@ -72,7 +74,9 @@ def parse_vector(given: object, model: Model) -> Floats:
     vector = np.array([as_real(value) for value in as_list(given)])
     if len(vector) != model.dimension:
         names = ", ".join(model.param_names[:6]) + (", ..." if model.dimension > 6 else "")
-        raise InputError(f"has {len(vector)} values, but this model has {model.dimension} parameters; give ({names})")
+        raise InputError(
+            f"has {len(vector)} values, but this model has {model.dimension} parameters; give ({names})"
+        )
     if np.abs(vector).max() > MAX_THETA:
         raise InputError(f"a value is past the limit; keep each within {MAX_THETA:g} of zero")
     return vector

@@ -38,7 +38,10 @@ class Sampler:
             if pilot is not None:
                 return cls(model, theta, "perfect_sampling", pilot[1])
         sweeps = 2
-        while sweeps < MAX_PILOT_SWEEPS and _long_chains(model, theta, PILOT_CHAINS, sweeps, rng)[1] > 2:
+        while (
+            sweeps < MAX_PILOT_SWEEPS
+            and _long_chains(model, theta, PILOT_CHAINS, sweeps, rng)[1] > 2
+        ):
             sweeps *= 2
         return cls(model, theta, "long_chains", SAFETY_FACTOR * sweeps)
 
@@ -47,15 +50,21 @@ class Sampler:
         if isinstance(model, ContinuousModel):
             states = np.array(model.sample(self.theta, n, rng), dtype=float)
             if states.shape != (n, model.site_count):
-                raise InputError(f"the family's sample has shape {states.shape}, not {(n, model.site_count)}")
+                raise InputError(
+                    f"the family's sample has shape {states.shape}, not {(n, model.site_count)}"
+                )
             return model.dataset(states)
         assert isinstance(model, DiscreteModel)
         if self.source == "exact":
-            return Dataset(model.table.states, multinomial(n, model.table.probabilities(self.theta), rng))
+            return Dataset(
+                model.table.states, multinomial(n, model.table.probabilities(self.theta), rng)
+            )
         if self.source == "perfect_sampling":
             assert isinstance(model, BinaryModel)
             sizes = [min(PERFECT_BLOCK, n - at) for at in range(0, n, PERFECT_BLOCK)]
-            blocks = [_couple_from_the_past(model, self.theta, size, rng, self.sweeps) for size in sizes]
+            blocks = [
+                _couple_from_the_past(model, self.theta, size, rng, self.sweeps) for size in sizes
+            ]
             states = np.concatenate([block[0] for block in blocks if block])
         else:
             states, mixing_z = _long_chains(model, self.theta, n, self.sweeps, rng)
@@ -91,7 +100,9 @@ def _couple_from_the_past(
     return None
 
 
-def _long_chains(model: DiscreteModel, theta: Floats, n: int, sweeps: int, rng: Rng) -> tuple[States, float]:
+def _long_chains(
+    model: DiscreteModel, theta: Floats, n: int, sweeps: int, rng: Rng
+) -> tuple[States, float]:
     """Independent chains, half from the lowest state and half from the highest, and a z-score between halves."""
     states = np.zeros((n, model.site_count), dtype=np.uint8)
     states[1::2] = model.levels - 1
@@ -101,8 +112,12 @@ def _long_chains(model: DiscreteModel, theta: Floats, n: int, sweeps: int, rng: 
     states = np.ascontiguousarray(states)
     if n < 4:
         return states, math.nan
-    energy = np.concatenate([model.statistics(states[rows]) @ theta for rows in row_blocks(n, model.dimension)])
+    energy = np.concatenate(
+        [model.statistics(states[rows]) @ theta for rows in row_blocks(n, model.dimension)]
+    )
     summaries = np.column_stack([energy, states.mean(axis=1)])
     first, second = summaries[::2], summaries[1::2]
-    error = np.sqrt(first.var(axis=0, ddof=1) / len(first) + second.var(axis=0, ddof=1) / len(second))
+    error = np.sqrt(
+        first.var(axis=0, ddof=1) / len(first) + second.var(axis=0, ddof=1) / len(second)
+    )
     return states, float(np.max(np.abs(first.mean(axis=0) - second.mean(axis=0)) / (error + 1e-12)))

@@ -36,8 +36,12 @@ def _imported_files(source: Path) -> list[Path]:
             modules += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:
             modules += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-    stems = [PACKAGE.parent.joinpath(*name.split(".")) for name in modules if name.startswith("cdrate.")]
-    candidates = [file for stem in stems for file in (stem.with_suffix(".py"), stem / "__init__.py")]
+    stems = [
+        PACKAGE.parent.joinpath(*name.split(".")) for name in modules if name.startswith("cdrate.")
+    ]
+    candidates = [
+        file for stem in stems for file in (stem.with_suffix(".py"), stem / "__init__.py")
+    ]
     return [file for file in candidates if file.is_file()]
 
 

@@ -35,4 +35,8 @@ def environment() -> dict[str, str]:
 
 
 def environment_changes(old: dict[str, str], new: dict[str, str]) -> list[str]:
-    return [f"{key} {old.get(key)} against {value}" for key, value in new.items() if old.get(key) != value]
+    return [
+        f"{key} {old.get(key)} against {value}"
+        for key, value in new.items()
+        if old.get(key) != value
+    ]

@@ -25,7 +25,9 @@ def steps_text(log10_steps: float | None) -> str:
     """Horizons can pass the range of a float, so they travel as logarithms."""
     if log10_steps is None or math.isinf(log10_steps):
         return "over 10^300"
-    return f"{float(f'{10**log10_steps:.2g}'):,.0f}" if log10_steps < 7 else f"10^{log10_steps:,.0f}"
+    return (
+        f"{float(f'{10**log10_steps:.2g}'):,.0f}" if log10_steps < 7 else f"10^{log10_steps:,.0f}"
+    )
 
 
 def exponent_text(exponent: float) -> str:

@@ -31,7 +31,9 @@ def binarise(values: Array, rule: str, rng: Rng, brightest: float) -> Array:
     if rule == "threshold":
         return (values > top / 2).astype(np.uint8)
     blocks = (values[at : at + 4096] for at in range(0, len(values), 4096))
-    return np.concatenate([rng.random(block.shape) * top < block for block in blocks]).astype(np.uint8)
+    return np.concatenate([rng.random(block.shape) * top < block for block in blocks]).astype(
+        np.uint8
+    )
 
 
 def _looks_grey(values: Array) -> bool:
@@ -41,7 +43,9 @@ def _looks_grey(values: Array) -> bool:
 
 def _refuse_row_numbers(values: Array) -> None:
     if len(values) > 8:
-        for column in np.flatnonzero((np.diff(values[:200].astype(float), axis=0) == 1).all(axis=0))[:1]:
+        for column in np.flatnonzero(
+            (np.diff(values[:200].astype(float), axis=0) == 1).all(axis=0)
+        )[:1]:
             raise InputError(f"column {column + 1} counts the rows; {LEAVE_OUT}")
 
 
@@ -51,4 +55,6 @@ def _refuse_labels(images: Array) -> None:
     if width > 16 and math.isqrt(width - 1) ** 2 == width - 1:
         for column in (0, width - 1):
             if 0 < images[:, column].max() <= MID_GREY:
-                raise InputError(f"column {column + 1} looks like class labels beside square images; {LEAVE_OUT}")
+                raise InputError(
+                    f"column {column + 1} looks like class labels beside square images; {LEAVE_OUT}"
+                )

@@ -19,7 +19,9 @@ from cdrate.inputs.values import Flag, Listed, Seed, Text, one_of, whole
 GENERATED = "bars-and-stripes"
 Names = Annotated[tuple[Text, ...], Listed]
 
-Columns = Annotated[tuple[Annotated[Text, BeforeValidator(lambda c: str(c) if type(c) is int else c)], ...], Listed]
+Columns = Annotated[
+    tuple[Annotated[Text, BeforeValidator(lambda c: str(c) if type(c) is int else c)], ...], Listed
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,8 @@ class DataSection(Section):
         parts = self._raw(folder)
         if len({part.shape[1] for part in parts}) > 1:
             raise SettingError(
-                self._key("test"), "its rows differ in width from the training data's; name matching data"
+                self._key("test"),
+                "its rows differ in width from the training data's; name matching data",
             )
         brightest, bits = max(np.nanmax(part) for part in parts), []
         for key, part in zip(("train", "test"), parts, strict=False):
@@ -86,7 +89,9 @@ class DataSection(Section):
 
     def _raw(self, folder: Path) -> list[Array]:
         if self.name == GENERATED:
-            return [bars_and_stripes(self.size, self.rows, key, self.seed) for key in ("train", "test")]
+            return [
+                bars_and_stripes(self.size, self.rows, key, self.seed) for key in ("train", "test")
+            ]
         if self.name:
             with under("name"):
                 return [pick(read_file(fetch(part)), part.arrays) for part in PUBLIC[self.name]]
@@ -99,7 +104,9 @@ class DataSection(Section):
                 names, path = file.columns, folder / Path(self.test_path).expanduser()
                 file = read_file(path, self.columns, self.header)
                 if names and file.columns and file.columns != names:
-                    file = read_file(path, names, header=True)  # by name, in the training data's order
+                    file = read_file(
+                        path, names, header=True
+                    )  # by name, in the training data's order
         with under("test" if len(file.arrays) > 1 else self._key("test")):
             return [*parts, pick(file, self.test)] if self.test or self.test_path else parts
 
@@ -113,4 +120,6 @@ def bars_and_stripes(size: int, rows: int, *key: object) -> Array:
     """Square images whose rows, or else whose columns, are each all on or all off."""
     rng = stream(GENERATED, *key)
     images = np.repeat(rng.integers(2, size=(rows, size, 1), dtype=np.uint8), size, axis=2)
-    return np.where(rng.random((rows, 1, 1)) < 0.5, images, images.transpose(0, 2, 1)).reshape(rows, -1)
+    return np.where(rng.random((rows, 1, 1)) < 0.5, images, images.transpose(0, 2, 1)).reshape(
+        rows, -1
+    )

@@ -24,13 +24,18 @@ _CALTECH = Download(
 PUBLIC = {
     "mnist": (
         Download(
-            f"{_MNIST}/train-images-idx3-ubyte.gz", "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609"
+            f"{_MNIST}/train-images-idx3-ubyte.gz",
+            "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
         ),
         Download(
-            f"{_MNIST}/t10k-images-idx3-ubyte.gz", "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6"
+            f"{_MNIST}/t10k-images-idx3-ubyte.gz",
+            "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
         ),
     ),
-    "caltech101": (_CALTECH._replace(arrays=("train_data", "val_data")), _CALTECH._replace(arrays=("test_data",))),
+    "caltech101": (
+        _CALTECH._replace(arrays=("train_data", "val_data")),
+        _CALTECH._replace(arrays=("test_data",)),
+    ),
 }
 
 
@@ -41,7 +46,9 @@ def fetch(download: Download) -> Path:
     path = cache_folder() / "data" / download.address.rpartition("/")[2]
     downloader = pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_SECONDS)
     try:
-        pooch.retrieve(download.address, download.sha256, path.name, path.parent, downloader=downloader)
+        pooch.retrieve(
+            download.address, download.sha256, path.name, path.parent, downloader=downloader
+        )
     except (OSError, ValueError) as error:  # pooch reports a wrong checksum as a ValueError
         cause = describe(error) if isinstance(error, OSError) else "what arrived fails its checksum"
         unsound = f"{path} fails its checksum, and " if path.exists() else ""

@@ -58,7 +58,9 @@ def take(table: Tables, key: str, example: str) -> Any:
     """Remove and return a required key, from a table whose other keys depend on it."""
     if key in table:
         return table.pop(key)
-    near = difflib.get_close_matches(key, [str(other) for other in table], n=1, cutoff=MISSPELLING_SIMILARITY)
+    near = difflib.get_close_matches(
+        key, [str(other) for other in table], n=1, cutoff=MISSPELLING_SIMILARITY
+    )
     if near:
         raise SettingError(show_key(near[0]), f"unknown key; did you mean '{key}'?")
     raise SettingError(key, f"missing; add {example}")
@@ -67,7 +69,9 @@ def take(table: Tables, key: str, example: str) -> Any:
 class Section(BaseModel):
     """An immutable table of settings. A required field's first example is shown when it is missing."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", arbitrary_types_allowed=True, defer_build=True
+    )
     # Keys that released stores spell out even at their defaults. Never add one: see `significant`.
     always_stated: ClassVar[tuple[str, ...]] = ()
 
@@ -103,7 +107,9 @@ class Section(BaseModel):
                 raise SettingError(key, f"missing; add {examples[0]}") from None
             cause = first.get("ctx", {}).get("error")
             with under(key):
-                raise cause if isinstance(cause, InputError) else InputError(first["msg"].lower()) from None
+                raise (
+                    cause if isinstance(cause, InputError) else InputError(first["msg"].lower())
+                ) from None
 
     def significant(self) -> Tables:
         """The settings as stores and random streams know them.

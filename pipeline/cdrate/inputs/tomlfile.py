@@ -21,7 +21,9 @@ def read_toml(path: Path) -> dict[str, Any]:
             f"{path}: cannot read it ({cause}); name a TOML file, or write one with `cdrate init`"
         ) from None
     if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"{path}: the file is past the limit of {MAX_FILE_BYTES // 2**20} MiB; shorten it")
+        raise InputError(
+            f"{path}: the file is past the limit of {MAX_FILE_BYTES // 2**20} MiB; shorten it"
+        )
     text = decode(data)
     try:
         return tomllib.loads(text)
@@ -30,7 +32,11 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _explain(error: Exception, text: str) -> str:
-    message = "values are nested too deeply" if isinstance(error, RecursionError) else " ".join(str(error).split())
+    message = (
+        "values are nested too deeply"
+        if isinstance(error, RecursionError)
+        else " ".join(str(error).split())
+    )
     at = re.search(r"at line (\d+)", message)
     line = text.split("\n")[int(at[1]) - 1].strip() if at else ""
     if re.search("overwrite|twice|[Dd]uplicate", message):

@@ -46,7 +46,9 @@ def load_reference(reference: str, folder: Path) -> Any:
     try:
         source = path.read_bytes()
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path} ({describe(error)}); paths start at the study file") from None
+        raise InputError(
+            f"cannot read {path} ({describe(error)}); paths start at the study file"
+        ) from None
     with _importing_beside(path, module):
         try:
             exec(compile(source, module.__file__, "exec"), module.__dict__)
@@ -81,7 +83,9 @@ def _importing_beside(path: Path, module: types.ModuleType) -> Iterator[None]:
         finally:
             sys.path.remove(str(folder))
             del sys.modules[module.__name__]
-            _helper_modules.update(name for name in set(sys.modules) - before if _is_users(sys.modules[name]))
+            _helper_modules.update(
+                name for name in set(sys.modules) - before if _is_users(sys.modules[name])
+            )
 
 
 def _is_users(module: object) -> bool:
@@ -89,7 +93,11 @@ def _is_users(module: object) -> bool:
     if not isinstance(file, str) or not file.endswith(".py"):
         return False
     installed = (sysconfig.get_path("stdlib"), site.getusersitepackages(), str(PACKAGE))
-    return not file.startswith(installed) and "site-packages" not in file and "dist-packages" not in file
+    return (
+        not file.startswith(installed)
+        and "site-packages" not in file
+        and "dist-packages" not in file
+    )
 
 
 def pickle_with_code(value: object) -> bytes:

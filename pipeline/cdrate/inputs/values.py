@@ -25,7 +25,11 @@ def show(value: object) -> str:
 
 
 def show_key(key: object) -> str:
-    return key if isinstance(key, str) and key.isprintable() and 0 < len(key) <= MAX_LABEL else show(key)
+    return (
+        key
+        if isinstance(key, str) and key.isprintable() and 0 < len(key) <= MAX_LABEL
+        else show(key)
+    )
 
 
 def suggestion(given: object, options: Iterable[str]) -> str:
@@ -108,7 +112,11 @@ def as_flag(value: object) -> bool:
 
 
 def as_text(value: object) -> str:
-    if not isinstance(value, str) or not value.strip() or not value.translate(JOINERS).isprintable():
+    if (
+        not isinstance(value, str)
+        or not value.strip()
+        or not value.translate(JOINERS).isprintable()
+    ):
         raise InputError(f"{show(value)} is not usable text; write printable characters in quotes")
     return value
 
@@ -121,7 +129,9 @@ def as_label(value: object) -> str:
 
 
 def is_list(value: object) -> bool:
-    return isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim > 0)
+    return isinstance(value, list | tuple | range) or (
+        isinstance(value, np.ndarray) and value.ndim > 0
+    )
 
 
 def as_list(value: Any) -> list[Any]:
@@ -137,7 +147,9 @@ def as_list(value: Any) -> list[Any]:
 
 def as_table(value: object) -> dict[str, Any]:
     if not isinstance(value, Mapping):
-        raise InputError(f"{show(value)} is not a table; write keys and values, as in {{ key = value }}")
+        raise InputError(
+            f"{show(value)} is not a table; write keys and values, as in {{ key = value }}"
+        )
     return dict(value)
 
 

@@ -4,4 +4,6 @@ from cdrate.kernels.contract import Kernel
 from cdrate.kernels.gibbs import GibbsRandom, GibbsSweep
 from cdrate.kernels.metropolis import Metropolis
 
-KERNELS: dict[str, type[Kernel]] = {kernel.kind: kernel for kernel in (GibbsRandom, GibbsSweep, Metropolis)}
+KERNELS: dict[str, type[Kernel]] = {
+    kernel.kind: kernel for kernel in (GibbsRandom, GibbsSweep, Metropolis)
+}

@@ -33,7 +33,9 @@ class Kernel(Section):
         if not any("kind" in vars(base) for base in cls.__mro__[1:]):
             return
         if "kind" not in vars(cls):
-            raise TypeError(f"{cls.__name__} needs a `kind` of its own, or stores would take it for {cls.kind}")
+            raise TypeError(
+                f"{cls.__name__} needs a `kind` of its own, or stores would take it for {cls.kind}"
+            )
         for name in ABILITIES:
             if name not in vars(cls):
                 setattr(cls, name, vars(Kernel)[name])
@@ -78,5 +80,7 @@ class Kernel(Section):
     @property
     def label(self) -> str:
         """For a kernel that the study gives no name."""
-        parameters = ", ".join(f"{key}={json.dumps(value)}" for key, value in self.significant().items())
+        parameters = ", ".join(
+            f"{key}={json.dumps(value)}" for key, value in self.significant().items()
+        )
         return f"{self.kind}({parameters})" if parameters else self.kind

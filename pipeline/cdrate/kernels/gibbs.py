@@ -15,14 +15,19 @@ class Gibbs(Kernel):
 
     def check(self, model: Model) -> None:
         if model.redraw is None:
-            raise InputError(f"{self.kind} needs conditionals, which this family lacks; name another kernel")
+            raise InputError(
+                f"{self.kind} needs conditionals, which this family lacks; name another kernel"
+            )
 
     def gap(self, model: Model, includes_zero: bool) -> Judgement:
         if model.linear is not None:
             return True, "Gibbs sampling of a Gaussian has the same spectral gap at every theta"
         if model.finite is None:
             return None, "on continuous sites, Gibbs sampling need not have a spectral gap"
-        return True, f"Gibbs sampling with positive conditionals has a gap, of unknown size: {NOT_ENUMERATED}"
+        return (
+            True,
+            f"Gibbs sampling with positive conditionals has a gap, of unknown size: {NOT_ENUMERATED}",
+        )
 
 
 class GibbsRandom(Gibbs):

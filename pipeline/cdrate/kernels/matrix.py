@@ -38,13 +38,19 @@ class MatrixKernel(Kernel):
             )
         table = model.table
         kernel = cls(name=name, function=function, state_values=model.finite.values(table.states))
-        thetas = stream("probe parameters").normal(size=(3, model.dimension)) / model.statistic_bound
+        thetas = (
+            stream("probe parameters").normal(size=(3, model.dimension)) / model.statistic_bound
+        )
         matrices = [kernel.checked_matrix(table, theta) for theta in thetas]
         possible = np.isfinite(table.log_carrier)
-        classes, _ = connected_components(matrices[0][np.ix_(possible, possible)] > 0, connection="strong")
+        classes, _ = connected_components(
+            matrices[0][np.ix_(possible, possible)] > 0, connection="strong"
+        )
         if classes > 1:
             warn(f"kernel {name!r} cannot reach every state, so CD may not identify theta")
-        return kernel.model_copy(update={"code": behaviour_digest(*matrices) + code_digest(function)})
+        return kernel.model_copy(
+            update={"code": behaviour_digest(*matrices) + code_digest(function)}
+        )
 
     def identity(self) -> Tables:
         return {"code": self.code}
@@ -78,8 +84,12 @@ class MatrixKernel(Kernel):
             raise InputError(f"the kernel raised {describe(error)} {where}") from None
         if matrix.shape != (len(table),) * 2:
             raise InputError(f"the kernel returns shape {matrix.shape}; return {(len(table),) * 2}")
-        if not (matrix >= -1e-12).all() or not np.allclose(matrix.sum(axis=1), 1, rtol=0, atol=1e-9):
-            raise InputError(f"the kernel's rows are not probabilities {where}; make each finite, summing to 1")
+        if not (matrix >= -1e-12).all() or not np.allclose(
+            matrix.sum(axis=1), 1, rtol=0, atol=1e-9
+        ):
+            raise InputError(
+                f"the kernel's rows are not probabilities {where}; make each finite, summing to 1"
+            )
         law = table.probabilities(theta)
         change = np.abs(law @ matrix - law).sum()
         if change > 1e-8:

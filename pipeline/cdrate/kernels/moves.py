@@ -24,7 +24,9 @@ class MoveTable(NamedTuple):
 
 
 @helper
-def fill_weights(phi: Floats, log_carrier: Floats, theta: Floats, energy: Floats, weight: Floats) -> None:
+def fill_weights(
+    phi: Floats, log_carrier: Floats, theta: Floats, energy: Floats, weight: Floats
+) -> None:
     """Log-probabilities and probabilities of all states, unnormalised, the largest weight being 1."""
     for state in range(len(energy)):
         energy[state] = log_carrier[state]
@@ -40,7 +42,9 @@ def fill_weights(phi: Floats, log_carrier: Floats, theta: Floats, energy: Floats
 
 
 @helper
-def fill_moves(targets: Ints, width: int, metropolis: bool, energy: Floats, weight: Floats, moves: Floats) -> None:
+def fill_moves(
+    targets: Ints, width: int, metropolis: bool, energy: Floats, weight: Floats, moves: Floats
+) -> None:
     """The probability of each slot in `targets`."""
     stages, states, slots = targets.shape
     share = width / slots  # the chance that a stage picks a given site
@@ -59,7 +63,9 @@ def fill_moves(targets: Ints, width: int, metropolis: bool, energy: Floats, weig
                 for slot in range(first, first + width):
                     target, other = targets[stage, state, slot], 0.0
                     if target != state:
-                        other = math.exp(min(energy[target] - top, 0.0)) if local else weight[target]
+                        other = (
+                            math.exp(min(energy[target] - top, 0.0)) if local else weight[target]
+                        )
                         choices += 1
                     moves[stage, state, slot] = min(other, own) if metropolis else other
                     total += other
@@ -90,7 +96,12 @@ def drifts(table: MoveTable, frequencies: Floats, m: int, thetas: Floats) -> Flo
     """h(theta) = sum_x w(x) (phi - K_theta^m phi)(x), for each row of `thetas`."""
     phi, log_carrier, targets, width, metropolis = table
     states = len(frequencies)
-    energy, weight, mass, scratch = np.empty(states), np.empty(states), np.empty(states), np.empty(states)
+    energy, weight, mass, scratch = (
+        np.empty(states),
+        np.empty(states),
+        np.empty(states),
+        np.empty(states),
+    )
     moves, result = np.empty(targets.shape), np.empty(thetas.shape)
     for row in range(len(thetas)):
         fill_weights(phi, log_carrier, thetas[row], energy, weight)

@@ -23,13 +23,19 @@ def site_factors(scan: Scan, table: StateTable, theta: Floats) -> list[sparse.cs
         real = targets != rows[:, None]
         others = np.where(real, energy[targets], -np.inf)
         if scan.metropolis:
-            chances = np.exp(np.minimum(others - energy[:, None], 0)) / real.sum(axis=1, keepdims=True)
+            chances = np.exp(np.minimum(others - energy[:, None], 0)) / real.sum(
+                axis=1, keepdims=True
+            )
         else:
             chances = softmax(np.column_stack([others, energy]), axis=1)[:, :-1]
         entries = np.column_stack([chances, np.maximum(1 - chances.sum(axis=1), 0)])
         columns = np.column_stack([targets, rows])
         starts = np.arange(0, entries.size + 1, entries.shape[1])
-        visits.append(sparse.csr_array((entries.ravel(), columns.ravel(), starts), shape=(len(rows), len(rows))))
+        visits.append(
+            sparse.csr_array(
+                (entries.ravel(), columns.ravel(), starts), shape=(len(rows), len(rows))
+            )
+        )
     return visits if scan.sweep else [sum(visits[1:], visits[0]) / len(visits)]
 
 

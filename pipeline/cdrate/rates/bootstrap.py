@@ -29,7 +29,9 @@ class Statistic:
         except (TypeError, ValueError):
             level = math.nan
         if not 0 < level < 1:
-            raise InputError(f"statistic {given!r} is not known; use median, mean, rms, or a quantile such as 0.9")
+            raise InputError(
+                f"statistic {given!r} is not known; use median, mean, rms, or a quantile such as 0.9"
+            )
         return cls("median" if level == 0.5 else f"q{100 * level:g}", level)
 
     def of(self, values: Floats) -> Floats:
@@ -41,7 +43,9 @@ class Statistic:
         totals = weights @ ~np.isnan(values).T
         with np.errstate(all="ignore"):
             if self.level is not None:
-                return np.column_stack([self._quantile(*pair, weights) for pair in zip(values, totals.T, strict=True)])
+                return np.column_stack(
+                    [self._quantile(*pair, weights) for pair in zip(values, totals.T, strict=True)]
+                )
             powers = values**2 if self.name == "rms" else values
             means = weights @ np.where(np.isfinite(powers), powers, 0).T / totals
             means[weights @ np.isinf(powers).T > 0] = np.inf
@@ -54,7 +58,10 @@ class Statistic:
             return np.full(len(weights), np.nan)
         # A resample's quantile lies within a few standard errors of the sample's: only that stretch is searched.
         reach = 5 * math.sqrt(len(order)) + 10
-        low, high = max(0, int(self.level * len(order) - reach)), int(self.level * len(order) + reach)
+        low, high = (
+            max(0, int(self.level * len(order) - reach)),
+            int(self.level * len(order) + reach),
+        )
         below = np.zeros(len(row))
         below[order[:low]] = 1
         ranks = (weights @ below)[:, None] + np.cumsum(weights[:, order[low:high]], axis=1)
@@ -63,14 +70,18 @@ class Statistic:
             stretch[np.minimum((ranks <= edge[:, None]).sum(axis=1), len(stretch) - 1)]
             for edge in (np.floor(rank), np.ceil(rank))
         )
-        return np.where(totals == 0, np.nan, np.where(under == over, under, under + rank % 1 * (over - under)))
+        return np.where(
+            totals == 0, np.nan, np.where(under == over, under, under + rank % 1 * (over - under))
+        )
 
     def replicates(self, values: Floats) -> Floats:
         """(resample, row). The resamples depend on the number of seeds alone, so groups stay paired."""
         seeds = values.shape[1]
         resamples = RESAMPLES if seeds <= MANY_SEEDS else RESAMPLES_FOR_MANY
         size = max(1, min(resamples, BATCH_WEIGHTS // seeds))
-        batches = (_weights(seeds, at, min(size, resamples - at)) for at in range(0, resamples, size))
+        batches = (
+            _weights(seeds, at, min(size, resamples - at)) for at in range(0, resamples, size)
+        )
         return np.concatenate([self.weighted(values, batch.astype(float)) for batch in batches])
 
 
@@ -85,7 +96,9 @@ def interval(replicates: Floats, level: float = 0.95) -> tuple[float, float]:
     """The percentile interval. An undefined replicate counts against both ends."""
     low, high = (np.where(np.isnan(replicates), end, replicates) for end in (-np.inf, np.inf))
     tail = (1 - level) / 2
-    return float(np.quantile(low, tail, method="lower")), float(np.quantile(high, 1 - tail, method="higher"))
+    return float(np.quantile(low, tail, method="lower")), float(
+        np.quantile(high, 1 - tail, method="higher")
+    )
 
 
 def standard_error(replicates: Floats) -> float:

@@ -45,7 +45,9 @@ class Claim:
     statistic: str
     bound: float
     captions: Mapping[str, str] = field(default_factory=dict)  # for figures, by variable or axis
-    refusal: str = "this kind of study claims no rate; name the variable to fit"  # where it has no variables
+    refusal: str = (
+        "this kind of study claims no rate; name the variable to fit"  # where it has no variables
+    )
 
     def caption(self, name: str) -> str:
         return self.captions.get(name, name)

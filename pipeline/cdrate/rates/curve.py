@@ -14,7 +14,9 @@ from cdrate.rates.bootstrap import Statistic, interval
 
 FEWEST_POINTS, FEWEST_SEEDS = 3, 5
 LACK_OF_FIT_LEVEL = 0.01
-MILD_CURVATURE = 0.1  # local slopes that differ by less are one slope, however many seeds tell them apart
+MILD_CURVATURE = (
+    0.1  # local slopes that differ by less are one slope, however many seeds tell them apart
+)
 ROUNDING = 1e-9
 FLOOR_EXPONENTS = np.arange(0.02, 2.001, 0.005)
 
@@ -97,16 +99,24 @@ class Curve:
         degrees, seeds = len(points) - 2, int(self.runs[points].min())
         if seeds <= degrees:
             return math.nan
-        covariance = np.atleast_2d(np.cov(residuals[1:], rowvar=False)) + ROUNDING**2 * np.eye(degrees)
+        covariance = np.atleast_2d(np.cov(residuals[1:], rowvar=False)) + ROUNDING**2 * np.eye(
+            degrees
+        )
         wald = residuals[0] @ np.linalg.solve(covariance, residuals[0])
-        return float(fdtrc(degrees, seeds - degrees, wald * (seeds - degrees) / (degrees * (seeds - 1))))
+        return float(
+            fdtrc(degrees, seeds - degrees, wald * (seeds - degrees) / (degrees * (seeds - 1)))
+        )
 
     def local_slopes(self) -> list[Interval]:
         """Between neighbours, and over each third and half of the range, where neighbours are too noisy."""
         points = self.usable
         windows = {(at, at + 1) for at in range(len(points) - 1)} if len(points) <= 12 else set()
         for parts in (2, 3):
-            windows |= set(itertools.pairwise(np.linspace(0, len(points) - 1, parts + 1).round().astype(int).tolist()))
+            windows |= set(
+                itertools.pairwise(
+                    np.linspace(0, len(points) - 1, parts + 1).round().astype(int).tolist()
+                )
+            )
         return [self.summary(self.line(points[a : b + 1])[0]) for a, b in sorted(windows) if a < b]
 
     def verdict(self, bound: float, level: float = 0.95) -> str:
@@ -132,7 +142,11 @@ class Curve:
         with np.errstate(all="ignore"):
             first = float(self.x[self.usable[0]])
             powers, inverse = (self.x[self.usable, None] / first) ** -FLOOR_EXPONENTS, 1 / y
-            pp, pc, cc = inverse**2 @ powers**2, inverse**2 @ powers, (inverse**2).sum(axis=1, keepdims=True)
+            pp, pc, cc = (
+                inverse**2 @ powers**2,
+                inverse**2 @ powers,
+                (inverse**2).sum(axis=1, keepdims=True),
+            )
             p1, c1 = inverse @ powers, inverse.sum(axis=1, keepdims=True)
             c = np.clip((pp * c1 - pc * p1) / (pp * cc - pc**2), 0, c1 / cc)
             a = (p1 - c * pc) / pp

@@ -97,13 +97,17 @@ class Fit:
     def levels_off(self) -> bool:
         """Whether the curve has reached a floor that explains nearly all of the line's lack of fit."""
         curve = self.curve
-        if self.verdict == "not-converged" or not (self.floor.c.low > 0 and curve.lack_of_fit < LACK_OF_FIT_LEVEL):
+        if self.verdict == "not-converged" or not (
+            self.floor.c.low > 0 and curve.lack_of_fit < LACK_OF_FIT_LEVEL
+        ):
             return False
         x = curve.x[curve.usable].astype(float)
         y = curve.estimates[0, curve.usable]
         line_misfit = np.sum(np.log(self.line_at(x) / y) ** 2)
         floor_misfit = np.sum(np.log(self.floor.at(x) / y) ** 2)
-        return bool(self.floor.c.value >= FLOOR_SHARE * y[-1] and floor_misfit < line_misfit / FLOOR_GAIN)
+        return bool(
+            self.floor.c.value >= FLOOR_SHARE * y[-1] and floor_misfit < line_misfit / FLOOR_GAIN
+        )
 
     @cached_property
     def prediction(self) -> Prediction | None:
@@ -137,11 +141,15 @@ class Fit:
     def note(self) -> str:
         notes = []
         if self.group.flagged.any():
-            notes.append(f"{counted(int(self.group.flagged.sum()), 'run')} left out, as a corrected fault touched them")
+            notes.append(
+                f"{counted(int(self.group.flagged.sum()), 'run')} left out, as a corrected fault touched them"
+            )
         left_out = np.setdiff1d(np.flatnonzero(self.curve.runs), self.curve.usable)
         if len(left_out):
             sizes = ", ".join(f"{x:g}" for x in self.curve.x[left_out])
-            notes.append(f"{self.along} = {sizes} left out of the line: too few runs, or no finite, positive statistic")
+            notes.append(
+                f"{self.along} = {sizes} left out of the line: too few runs, or no finite, positive statistic"
+            )
         return "; ".join(notes + self.claim.notes(self.group, self.of, self.convergence))
 
 
@@ -164,7 +172,14 @@ def fits_of(
     summary = Statistic.parse(claim.statistic if statistic is None else statistic)
     given = FitArguments.of_arguments(level=level, bound=claim.bound if bound is None else bound)
     return [
-        Fit(group, name, Curve(group.x, group.values(name), summary), claim, given.bound, given.level)
+        Fit(
+            group,
+            name,
+            Curve(group.x, group.values(name), summary),
+            claim,
+            given.bound,
+            given.level,
+        )
         for name in _variables(data, claim, of)
         for group in groups_of(dataset, name, along or claim.along)
     ]
@@ -176,7 +191,9 @@ def _variables(data: Data, claim: Claim, of: Names) -> list[str]:
     if of is None:
         if not claim.variables:
             raise InputError(claim.refusal)
-        names = [name for name in claim.variables if name in data] or [str(name) for name in data][:1]
+        names = [name for name in claim.variables if name in data] or [str(name) for name in data][
+            :1
+        ]
     else:
         names = [of] if isinstance(of, str) else list(of)
     if not names:

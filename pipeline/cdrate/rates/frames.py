@@ -42,7 +42,9 @@ def _rate_row(fit: Fit) -> dict[str, Any]:
 
 
 def curve_table(fits: list[Fit]) -> pd.DataFrame:
-    return pd.DataFrame([_point_row(fit, at) for fit in fits for at in np.flatnonzero(fit.curve.runs).tolist()])
+    return pd.DataFrame(
+        [_point_row(fit, at) for fit in fits for at in np.flatnonzero(fit.curve.runs).tolist()]
+    )
 
 
 def _point_row(fit: Fit, at: int) -> dict[str, Any]:

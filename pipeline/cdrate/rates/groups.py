@@ -26,7 +26,9 @@ class Source:
     def variable(self, name: str) -> xr.Variable:
         if name not in self._loaded:
             variable = self.dataset[name].variable
-            self._loaded[name] = variable.compute() if variable.nbytes <= WHOLE_READ_BYTES else variable
+            self._loaded[name] = (
+                variable.compute() if variable.nbytes <= WHOLE_READ_BYTES else variable
+            )
         return self._loaded[name]
 
     @cached_property
@@ -64,7 +66,9 @@ class Group:
         return self.raw("done") if self.has("done") else np.ones(self._shape, dtype=bool)
 
     def with_status(self, code: int) -> Mask:
-        return self.raw("status") == code if self.has("status") else np.zeros(self._shape, dtype=bool)
+        return (
+            self.raw("status") == code if self.has("status") else np.zeros(self._shape, dtype=bool)
+        )
 
     @cached_property
     def failed(self) -> Mask:
@@ -77,7 +81,11 @@ class Group:
     @cached_property
     def flagged(self) -> Mask:
         """Cells that a fault touched before it was corrected."""
-        return self.done & (self.raw(FAULT) > 0) if self.has(FAULT) else np.zeros(self._shape, dtype=bool)
+        return (
+            self.done & (self.raw(FAULT) > 0)
+            if self.has(FAULT)
+            else np.zeros(self._shape, dtype=bool)
+        )
 
     def values(self, name: str, seeds: slice = slice(None)) -> Floats:
         """NaN wherever the cell has no committed, sound result."""
@@ -99,27 +107,41 @@ class Group:
     def flag_counts(self, name: str) -> dict[str, int]:
         meanings = self.source.dataset[name].attrs.get("flag_meanings", "").split()
         counts = np.bincount(self.raw(name)[self.done & ~self.failed], minlength=len(meanings))
-        return {meaning: int(count) for meaning, count in zip(meanings, counts, strict=False) if count}
+        return {
+            meaning: int(count) for meaning, count in zip(meanings, counts, strict=False) if count
+        }
 
 
 def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str) -> list[Group]:
     """Groups that no study asked for are left out."""
     dataset = as_dataset(data)
     if of not in dataset.data_vars:
-        raise InputError(f"there is no variable {of!r}; {suggestion(of, map(str, dataset.data_vars))}")
+        raise InputError(
+            f"there is no variable {of!r}; {suggestion(of, map(str, dataset.data_vars))}"
+        )
     for name in (along, "seed"):
         if name in dataset.coords and name not in dataset.dims:
-            dataset = dataset.assign({key: v.expand_dims(name) for key, v in dataset.data_vars.items()})
+            dataset = dataset.assign(
+                {key: v.expand_dims(name) for key, v in dataset.data_vars.items()}
+            )
         if name not in dataset[of].dims:
-            raise InputError(f"{of!r} has no dimension {name!r}; it has {', '.join(map(str, dataset[of].dims))}")
-    if along not in dataset.coords or dataset[along].dtype.kind not in "iuf" or dataset[of].dtype.kind not in "iuf":
+            raise InputError(
+                f"{of!r} has no dimension {name!r}; it has {', '.join(map(str, dataset[of].dims))}"
+            )
+    if (
+        along not in dataset.coords
+        or dataset[along].dtype.kind not in "iuf"
+        or dataset[of].dtype.kind not in "iuf"
+    ):
         raise InputError(f"{of!r} and the coordinate {along!r} must both hold numbers")
     if not dataset.indexes[along].is_monotonic_increasing:
         dataset = dataset.sortby(along)
     if not dataset.indexes[along].is_unique:
         raise InputError(f"the coordinate {along!r} has duplicates; give each value once")
     dims = [str(dim) for dim in dataset[of].dims if dim not in (along, "seed")]
-    fixed = {str(name): coord.item() for name, coord in dataset[of].coords.items() if coord.ndim == 0}
+    fixed = {
+        str(name): coord.item() for name, coord in dataset[of].coords.items() if coord.ndim == 0
+    }
     source, coords = Source(dataset, along), {dim: dataset[dim].values.tolist() for dim in dims}
     found = []
     for position in np.ndindex(*(dataset.sizes[dim] for dim in dims)):

@@ -22,7 +22,9 @@ def replacing(path: Path) -> Iterator[Path]:
         yield scratch
         scratch.replace(path)
     except OSError as error:
-        raise InputError(f"{path}: cannot write it ({error.strerror or error}); choose another place") from None
+        raise InputError(
+            f"{path}: cannot write it ({error.strerror or error}); choose another place"
+        ) from None
     finally:
         with contextlib.suppress(OSError):
             scratch.unlink()
@@ -51,7 +53,9 @@ def write_figures(view: View, folder: Path, formats: Sequence[str] = FIGURE_FORM
             for page, first in enumerate(range(0, len(sheet.panels), PANELS_A_FILE)):
                 figure = draw(sheet.panels[first : first + PANELS_A_FILE])
                 if view.partial:
-                    figure.text(0.003, 0.003, "partial data", color="#D55E00", weight="bold", va="bottom")
+                    figure.text(
+                        0.003, 0.003, "partial data", color="#D55E00", weight="bold", va="bottom"
+                    )
                 for kind in formats:
                     written.append(folder / f"{sheet.name}{f'-{page + 1}' if page else ''}.{kind}")
                     with replacing(written[-1]) as scratch:

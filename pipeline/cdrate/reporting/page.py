@@ -34,7 +34,10 @@ def render(view: View, cautions: list[str]) -> str:
     about = view.about
     findings = view.findings()
     with house_style():
-        sheets = [(sheet, [_image(panel) for panel in sheet.panels[:MOST_PANELS]]) for sheet in view.sheets()]
+        sheets = [
+            (sheet, [_image(panel) for panel in sheet.panels[:MOST_PANELS]])
+            for sheet in view.sheets()
+        ]
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,

@@ -22,9 +22,13 @@ GUIDE_HEIGHT = 1.8  # over the highest first point
 
 def split_labels(groups: list[Group]) -> tuple[str, list[str]]:
     """What all groups share, for a title, and what tells each apart, for a legend."""
-    varying = [name for name in groups[0].labels if len({group.labels[name] for group in groups}) > 1]
+    varying = [
+        name for name in groups[0].labels if len({group.labels[name] for group in groups}) > 1
+    ]
     shared = {name: label for name, label in groups[0].labels.items() if name not in varying}
-    return label_text(shared), [label_text({name: group.labels[name] for name in varying}) for group in groups]
+    return label_text(shared), [
+        label_text({name: group.labels[name] for name in varying}) for group in groups
+    ]
 
 
 def log_axes(ax: Axes, may_be_linear: bool = True) -> None:
@@ -47,7 +51,9 @@ def draw_rate(fits: list[Fit], ax: Axes, power: float = 0.0) -> Axes:
     shared, names = split_labels([fit.group for fit in fits])
     first = fits[0]
     ax.set_title(plain(first.claim.caption(first.of)) + (f"\n{plain(shared)}" if shared else ""))
-    sizes = np.linspace(7, 3.5, max(len(fits), 3))  # points that coincide nest, and all stay visible
+    sizes = np.linspace(
+        7, 3.5, max(len(fits), 3)
+    )  # points that coincide nest, and all stay visible
     entries = [
         _draw_fit(ax, fit, name, series_style(at) | {"ms": sizes[at]}, power)
         for at, (fit, name) in enumerate(zip(fits, names, strict=True))
@@ -57,7 +63,9 @@ def draw_rate(fits: list[Fit], ax: Axes, power: float = 0.0) -> Axes:
         return say_empty(ax, plain(first.note or "no finite values", 45))
     x = np.unique(np.concatenate([fit.curve.x[fit.curve.usable] for fit in drawn])).astype(float)
     entries += _draw_predictions(ax, drawn, x, power)
-    if len(x) > 1 and not power:  # on a compensated plot they would flatten the differences of constants
+    if (
+        len(x) > 1 and not power
+    ):  # on a compensated plot they would flatten the differences of constants
         entries += _draw_guides(ax, drawn, x)
     log_axes(ax, may_be_linear=power > 0 or len(x) == 1)
     scale = r"$\sqrt{n}\,\times$ " if power else ""
@@ -85,11 +93,17 @@ def _draw_fit(ax: Axes, fit: Fit, name: str, style: dict[str, Any], power: float
         label = f"slope \u2212{fit.floor.b:.2f}, floor {fit.floor.c.value:.2g}"
     else:
         model = fit.line_at(x)
-        label = "no slope" if math.isnan(fit.slope.value) else f"slope {fit.slope.value:.2f}".replace("-", "\u2212")
+        label = (
+            "no slope"
+            if math.isnan(fit.slope.value)
+            else f"slope {fit.slope.value:.2f}".replace("-", "\u2212")
+        )
     ax.plot(x, model * x**power, color=style["color"], ls=dashes, zorder=3)
     if fit.verdict.startswith("not-"):
         label += f", {fit.verdict.replace('-', ' ')}"
-    return Line2D([], [], ls=dashes, mfc=face, **style), plain(f"{name}: {label}" if name else label)
+    return Line2D([], [], ls=dashes, mfc=face, **style), plain(
+        f"{name}: {label}" if name else label
+    )
 
 
 def _draw_predictions(ax: Axes, fits: list[Fit], x: Floats, power: float) -> list[LegendEntry]:
@@ -99,7 +113,9 @@ def _draw_predictions(ax: Axes, fits: list[Fit], x: Floats, power: float) -> lis
     entries = {}
     for line in sorted(distinct):
         y = line.constant * x ** (power + line.slope)
-        entries[line.basis] = ax.plot(x, y, color="#999999", lw=5, alpha=0.4, zorder=1, marker=marker)[0]
+        entries[line.basis] = ax.plot(
+            x, y, color="#999999", lw=5, alpha=0.4, zorder=1, marker=marker
+        )[0]
     return [(drawn, f"predicted by {basis}") for basis, drawn in entries.items()]
 
 

@@ -22,7 +22,11 @@ class RateView(View):
     rate_caption = "Points with 95% intervals, and fitted lines. Hollow points on dashed lines had not converged."
 
     def __init__(
-        self, dataset: xr.Dataset, claim: Claim, of: Names = None, statistic: str | float | None = None
+        self,
+        dataset: xr.Dataset,
+        claim: Claim,
+        of: Names = None,
+        statistic: str | float | None = None,
     ) -> None:
         super().__init__(dataset)
         self.claim = claim
@@ -53,7 +57,14 @@ class RateView(View):
         from cdrate.reporting.rate_plots import draw_rate
         from cdrate.reporting.style import Sheet
 
-        return [Sheet("rate", "Rate", self.rate_caption, [partial(draw_rate, bundle) for bundle in self.bundles()])]
+        return [
+            Sheet(
+                "rate",
+                "Rate",
+                self.rate_caption,
+                [partial(draw_rate, bundle) for bundle in self.bundles()],
+            )
+        ]
 
     def methods(self) -> str:
         first = self.fits[0]

@@ -46,7 +46,9 @@ class Sheet:
 
 def plain(text: object, width: int = 56) -> str:
     """A user's text, wrapped, with nothing that Matplotlib would read as mathematics."""
-    return "\n".join(textwrap.wrap(str(text), width, max_lines=4, placeholder="...")).replace("$", r"\$")
+    return "\n".join(textwrap.wrap(str(text), width, max_lines=4, placeholder="...")).replace(
+        "$", r"\$"
+    )
 
 
 def series_style(index: int) -> dict[str, Any]:
@@ -98,7 +100,9 @@ def draw(panels: Sequence[Panel]) -> Figure:
         panel(ax)
     above = 0.15 + LEGEND_LINE * max(ax.get_title().count("\n") + 1 for ax in axes)
     legends = [ax.get_legend() for ax in axes]
-    heights = [legend.get_window_extent().height / figure.dpi if legend else 0 for legend in legends]
+    heights = [
+        legend.get_window_extent().height / figure.dpi if legend else 0 for legend in legends
+    ]
     below = [0.64 + max(heights[row * columns : (row + 1) * columns]) for row in range(rows)]
     plot, left = PLOT_HEIGHT - 0.8, 0.85
     width, height = PANEL_WIDTH * columns, rows * (above + plot) + sum(below)

@@ -75,14 +75,21 @@ class Table:
 
     def latex(self) -> str:
         def line(cells: list[str]) -> str:
-            return " & ".join("".join(LATEX_ESCAPES.get(c, c) for c in cell) for cell in cells) + r" \\"
+            return (
+                " & ".join("".join(LATEX_ESCAPES.get(c, c) for c in cell) for cell in cells)
+                + r" \\"
+            )
 
         columns = "".join("r" if right else "l" for right in self.numeric)
         body = [r"\hline", line(self.header), r"\hline", *map(line, self.rows), r"\hline"]
         return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}"])
 
     def csv(self) -> str:
-        return spreadsheet_safe(self.frame).to_csv(index=False, lineterminator="\n", float_format="%.8g").rstrip("\n")
+        return (
+            spreadsheet_safe(self.frame)
+            .to_csv(index=False, lineterminator="\n", float_format="%.8g")
+            .rstrip("\n")
+        )
 
 
 def cell_text(value: Any) -> str:
@@ -91,7 +98,13 @@ def cell_text(value: Any) -> str:
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     if isinstance(value, float | np.floating):
-        return "" if math.isnan(value) else f"{value:.4g}" if not 1e4 <= abs(float(value)) < 1e7 else f"{value:,.0f}"
+        return (
+            ""
+            if math.isnan(value)
+            else f"{value:.4g}"
+            if not 1e4 <= abs(float(value)) < 1e7
+            else f"{value:,.0f}"
+        )
     return "" if value is None else str(value)
 
 

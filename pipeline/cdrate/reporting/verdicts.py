@@ -78,7 +78,10 @@ def rates(fits: list[Fit]) -> Table:
         slope=with_interval(frame, "slope"),
         constant=frame["constant"],
         K=frame["envelope"],
-        used=[f"{used:,}/{attempted:,}" for used, attempted in zip(frame["used"], frame["attempted"], strict=True)],
+        used=[
+            f"{used:,}/{attempted:,}"
+            for used, attempted in zip(frame["used"], frame["attempted"], strict=True)
+        ],
         verdict=frame["verdict"],
     )
     caption = (
@@ -106,8 +109,12 @@ def checks(fits: list[Fit]) -> Table:
         "floor_c_low",
     ]
     along = fits[0].along
-    caption = f"The floor model is a {along}^-b + c; floor_c_low is the lower end of c's 95% interval."
-    return Table("checks", "Checks on the line", caption, rate_table(fits)[[*_labels(fits), *columns]])
+    caption = (
+        f"The floor model is a {along}^-b + c; floor_c_low is the lower end of c's 95% interval."
+    )
+    return Table(
+        "checks", "Checks on the line", caption, rate_table(fits)[[*_labels(fits), *columns]]
+    )
 
 
 def curve(fits: list[Fit]) -> Table:

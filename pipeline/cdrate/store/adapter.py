@@ -38,12 +38,16 @@ class FolderStore(Store):
         data = self.folder.read(key)
         return self.inspect(key, data) if self.inspect else data
 
-    async def get(self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None) -> Buffer | None:
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
         assert byte_range is None, "only sharded arrays read ranges"
         data = await asyncio.to_thread(self._read, key)
         return None if data is None else prototype.buffer.from_bytes(data)
 
-    async def get_partial_values(self, prototype: BufferPrototype, key_ranges: Iterable[Any]) -> list[Any]:
+    async def get_partial_values(
+        self, prototype: BufferPrototype, key_ranges: Iterable[Any]
+    ) -> list[Any]:
         return [await self.get(key, prototype, byte_range) for key, byte_range in key_ranges]
 
     async def exists(self, key: str) -> bool:
@@ -63,7 +67,9 @@ class FolderStore(Store):
                 yield key
 
     async def list_dir(self, prefix: str) -> AsyncIterator[str]:
-        for name in await asyncio.to_thread((self.folder.child(prefix) if prefix else self.folder).entries):
+        for name in await asyncio.to_thread(
+            (self.folder.child(prefix) if prefix else self.folder).entries
+        ):
             yield name
 
     def list(self) -> AsyncIterator[str]:

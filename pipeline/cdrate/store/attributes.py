@@ -80,7 +80,9 @@ class Header:
                 added=tuple(history.get("added", ())),
             )
         except (KeyError, TypeError, ValueError):
-            raise InputError(f"{where}: the attributes in its {ROOT} are damaged; restore that file") from None
+            raise InputError(
+                f"{where}: the attributes in its {ROOT} are damaged; restore that file"
+            ) from None
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,9 @@ class Description:
     @classmethod
     def of(cls, attributes: Mapping[Any, Any]) -> "Description":
         def nested(key: str, absent: Any) -> Any:
-            ours = "cdrate_format" in attributes  # a user's own Dataset may have a "study" of another form
+            ours = (
+                "cdrate_format" in attributes
+            )  # a user's own Dataset may have a "study" of another form
             return json.loads(attributes[key]) if ours and key in attributes else absent
 
         layout = nested("layout", None)

@@ -35,7 +35,9 @@ class CellStore:
 
     def read(self, variable: Variable, block: Block) -> Array:
         region = self.grid.region(block)
-        values = np.asarray(self.arrays[variable.name][self.grid.shown(region)], dtype=variable.memory_dtype)
+        values = np.asarray(
+            self.arrays[variable.name][self.grid.shown(region)], dtype=variable.memory_dtype
+        )
         return values.reshape(self.grid.shape(block) + self.layout.inner_shape(variable))
 
     def write(self, variable: Variable, block: Block, values: Array) -> None:
@@ -45,7 +47,9 @@ class CellStore:
 
     def gather(self, variable: Variable, positions: dict[str, Ints]) -> Array:
         """The values at every combination of these positions, by axis. An axis that the store lacks has one."""
-        values = self.arrays[variable.name].oindex[tuple(positions[dim] for dim in self.layout.dims)]
+        values = self.arrays[variable.name].oindex[
+            tuple(positions[dim] for dim in self.layout.dims)
+        ]
         shape = tuple(map(len, positions.values())) + self.layout.inner_shape(variable)
         return np.asarray(values, dtype=variable.memory_dtype).reshape(shape)
 
@@ -69,7 +73,9 @@ class CellStore:
         """Change attributes that leave the layout alone."""
         header = replace(self.header, **changes)
         if header.attributes() != self.header.attributes():
-            root = json.dumps(json.loads(self.root) | {"attributes": header.attributes()}, indent=2).encode()
+            root = json.dumps(
+                json.loads(self.root) | {"attributes": header.attributes()}, indent=2
+            ).encode()
             self.folder.write(ROOT, root)
             self.root, self.header = root, header
 

@@ -30,14 +30,25 @@ def merge(stored: Layout, wanted: Layout, where: str) -> Layout:
     changes = differences(stored, wanted)
     if changes:
         raise InputError(_refusal(changes, where))
-    axes = tuple(replace(_aligned(stored, new).union(new), default=new.default) for new in wanted.axes)
-    inner = [axis.union(wanted.axis(axis.name)) if wanted.has_axis(axis.name) else axis for axis in stored.inner]
+    axes = tuple(
+        replace(_aligned(stored, new).union(new), default=new.default) for new in wanted.axes
+    )
+    inner = [
+        axis.union(wanted.axis(axis.name)) if wanted.has_axis(axis.name) else axis
+        for axis in stored.inner
+    ]
     inner += [axis for axis in wanted.inner if not stored.has_axis(axis.name)]
-    merged = replace(stored, axes=axes, inner=tuple(inner), spelled_out=wanted.spelled_out | stored.spelled_out)
+    merged = replace(
+        stored, axes=axes, inner=tuple(inner), spelled_out=wanted.spelled_out | stored.spelled_out
+    )
     for variable in wanted.variables:
-        merged = with_variable(merged, variable if stored.has_variable(variable.name) else _missable(variable))
+        merged = with_variable(
+            merged, variable if stored.has_variable(variable.name) else _missable(variable)
+        )
     if merged.size > MAX_CELLS:
-        raise InputError(f"{where} would grow past {MAX_CELLS:,} cells; choose another store with --store")
+        raise InputError(
+            f"{where} would grow past {MAX_CELLS:,} cells; choose another store with --store"
+        )
     return merged
 
 
@@ -47,7 +58,9 @@ def with_variable(layout: Layout, new: Variable) -> Layout:
         return replace(layout, variables=(new, *layout.variables))  # in front: progress stays last
     old = layout.variable(new.name)
     extended = replace(old, flags=max(old.flags, new.flags, key=len))
-    return replace(layout, variables=tuple(extended if each is old else each for each in layout.variables))
+    return replace(
+        layout, variables=tuple(extended if each is old else each for each in layout.variables)
+    )
 
 
 def _missable(variable: Variable) -> Variable:
@@ -72,7 +85,9 @@ def differences(stored: Layout, wanted: Layout) -> list[Change]:
         return changes
     for axis in wanted.inner:
         if stored.has_axis(axis.name) and not axis.numeric:
-            changes += _compare(f"the labels of {axis.name}", stored.axis(axis.name).labels, axis.labels)
+            changes += _compare(
+                f"the labels of {axis.name}", stored.axis(axis.name).labels, axis.labels
+            )
     for variable in wanted.variables:
         if stored.has_variable(variable.name):
             old_dims = stored.variable(variable.name).dims
@@ -115,7 +130,9 @@ def _axis_changes(stored: Layout, new: Axis) -> Iterator[Change]:
         return
     for label in old.definitions:
         if label in new.definitions:
-            for change in _compare(f"{new.name} {label}", old.definitions[label], new.definitions[label]):
+            for change in _compare(
+                f"{new.name} {label}", old.definitions[label], new.definitions[label]
+            ):
                 yield change._replace(renamable=True)
 
 
@@ -130,12 +147,20 @@ def _with_defaults(values: Json, defaults: Json) -> Json:
 def _compare(key: str, old: Any, new: Any) -> Iterator[Change]:
     if isinstance(old, dict) and isinstance(new, dict):
         for name in old | new:
-            yield from _compare(f"{key}.{name}".lstrip("."), old.get(name, ABSENT), new.get(name, ABSENT))
-    elif isinstance(old, list) and isinstance(new, list | tuple) and len(old) == len(new) > SHORT_LIST:
+            yield from _compare(
+                f"{key}.{name}".lstrip("."), old.get(name, ABSENT), new.get(name, ABSENT)
+            )
+    elif (
+        isinstance(old, list)
+        and isinstance(new, list | tuple)
+        and len(old) == len(new) > SHORT_LIST
+    ):
         for at, pair in enumerate(zip(old, new, strict=True)):
             yield from _compare(f"{key}[{at}]", *pair)
     elif _text(old) != _text(new):
-        yield Change(f"{key} was {_text(old)[:LONGEST_VALUE]} and is now {_text(new)[:LONGEST_VALUE]}")
+        yield Change(
+            f"{key} was {_text(old)[:LONGEST_VALUE]} and is now {_text(new)[:LONGEST_VALUE]}"
+        )
 
 
 def _text(value: Any) -> str:

@@ -30,10 +30,14 @@ class Correction:
 def fault_variable(corrections: Sequence[Correction]) -> Variable:
     """Only stores that hold such cells have it."""
     meanings = ("none", *(correction.name for correction in corrections))
-    return Variable(FAULT, "the fault, since corrected, that touched the cell", dtype="int8", flags=meanings)
+    return Variable(
+        FAULT, "the fault, since corrected, that touched the cell", dtype="int8", flags=meanings
+    )
 
 
-def where_setting(dataset: xr.Dataset, layout: Layout, name: str, test: Callable[[Any], bool]) -> xr.DataArray:
+def where_setting(
+    dataset: xr.Dataset, layout: Layout, name: str, test: Callable[[Any], bool]
+) -> xr.DataArray:
     """Which cells have a setting whose meaning passes a test."""
     axis = layout.axis(name)
     if not axis.shown:
@@ -81,4 +85,7 @@ def flagged_cells(faults: Array, corrections: Sequence[Correction]) -> dict[str,
     """How many cells each fault touched, by its description. A newer release may know faults that this one lacks."""
     known = {code: correction.description for code, correction in enumerate(corrections, start=1)}
     codes, counts = np.unique(faults[faults > 0], return_counts=True)
-    return {known.get(int(code), f"fault number {code}"): int(count) for code, count in zip(codes, counts, strict=True)}
+    return {
+        known.get(int(code), f"fault number {code}"): int(count)
+        for code, count in zip(codes, counts, strict=True)
+    }

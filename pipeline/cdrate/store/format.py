@@ -33,14 +33,18 @@ class ChunkGrid:
 
     def region(self, block: Block) -> tuple[slice, ...]:
         spans = zip(block, self.chunks, self.layout.shape, strict=True)
-        return tuple(slice(at * chunk, min((at + 1) * chunk, length)) for at, chunk, length in spans)
+        return tuple(
+            slice(at * chunk, min((at + 1) * chunk, length)) for at, chunk, length in spans
+        )
 
     def shape(self, block: Block) -> tuple[int, ...]:
         return tuple(span.stop - span.start for span in self.region(block))
 
     def shown(self, per_axis: tuple[Any, ...]) -> tuple[Any, ...]:
         """Drop the entries of axes that have no dimension."""
-        return tuple(entry for entry, axis in zip(per_axis, self.layout.axes, strict=True) if axis.shown)
+        return tuple(
+            entry for entry, axis in zip(per_axis, self.layout.axes, strict=True) if axis.shown
+        )
 
     def chunk_key(self, variable: Variable, block: Block) -> str:
         position = self.shown(block) + (0,) * len(variable.dims)
@@ -89,7 +93,9 @@ def metadata_files(header: Header) -> dict[str, bytes]:
     grid = ChunkGrid(layout, header.chunks)
     group = zarr.create_group(files, attributes=header.attributes())
 
-    def create(variable: Variable, dims: tuple[str, ...], shape: tuple[int, ...], chunks: tuple[int, ...]) -> Any:
+    def create(
+        variable: Variable, dims: tuple[str, ...], shape: tuple[int, ...], chunks: tuple[int, ...]
+    ) -> Any:
         return group.create_array(
             variable.name,
             shape=shape,
@@ -109,6 +115,8 @@ def metadata_files(header: Header) -> dict[str, bytes]:
     for variable, values in constants(layout):
         create(variable, variable.dims, values.shape, values.shape)[...] = values
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Consolidated metadata")  # without it, xarray warns instead
+        warnings.filterwarnings(
+            "ignore", "Consolidated metadata"
+        )  # without it, xarray warns instead
         zarr.consolidate_metadata(files)
     return {key: buffer.to_bytes() for key, buffer in files.items()}

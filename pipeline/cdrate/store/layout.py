@@ -60,8 +60,12 @@ class Axis:
     definitions: dict[str, Any] = field(default_factory=dict)  # what each named label stands for
     indexed: bool = True  # whether the store has a coordinate for it
     # These two come from the code, and are not stored.
-    default: Any = field(default=NoDefault.REQUIRED, compare=False)  # its label in stores that predate it
-    key: str = field(default="", compare=False)  # its place in a study file, if that is not its name
+    default: Any = field(
+        default=NoDefault.REQUIRED, compare=False
+    )  # its label in stores that predate it
+    key: str = field(
+        default="", compare=False
+    )  # its place in a study file, if that is not its name
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -95,7 +99,9 @@ class Axis:
         else:
             labels = list(dict.fromkeys([*self.labels, *other.labels]))
         definitions = other.definitions | self.definitions
-        return replace(self, labels=labels, shown=self.shown or other.shown, definitions=definitions)
+        return replace(
+            self, labels=labels, shown=self.shown or other.shown, definitions=definitions
+        )
 
 
 def ascending(values: Sequence[Any] | Array) -> Sequence[Any]:
@@ -154,7 +160,9 @@ class Layout:
         return tuple(len(self.axis(dim)) for dim in variable.dims)
 
     def blank(self, variable: Variable, cells: tuple[int, ...]) -> Array:
-        return np.full(cells + self.inner_shape(variable), variable.fill, dtype=variable.memory_dtype)
+        return np.full(
+            cells + self.inner_shape(variable), variable.fill, dtype=variable.memory_dtype
+        )
 
     @property
     def cell_bytes(self) -> int:
@@ -172,7 +180,9 @@ class Layout:
         return " ".join(f"{name}={point[name]}" for name in self.dims)
 
     def with_labels(self, name: str, labels: Sequence[Any]) -> "Layout":
-        axes = tuple(replace(axis, labels=labels) if axis.name == name else axis for axis in self.axes)
+        axes = tuple(
+            replace(axis, labels=labels) if axis.name == name else axis for axis in self.axes
+        )
         return replace(self, axes=axes)
 
 

@@ -70,7 +70,11 @@ class LocalFolder:
 
     def keys(self) -> list[str]:
         walk = os.walk(self.path)
-        return [Path(folder, name).relative_to(self.path).as_posix() for folder, _, names in walk for name in names]
+        return [
+            Path(folder, name).relative_to(self.path).as_posix()
+            for folder, _, names in walk
+            for name in names
+        ]
 
     def clear(self) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -99,7 +103,11 @@ class RemoteFolder:
     """Through fsspec. An object's put is atomic and durable by itself."""
 
     def __init__(self, files: Any, path: str) -> None:
-        self.files, self.path, self.name = files, path.rstrip("/"), path.rstrip("/").rpartition("/")[2]
+        self.files, self.path, self.name = (
+            files,
+            path.rstrip("/"),
+            path.rstrip("/").rpartition("/")[2],
+        )
 
     def __str__(self) -> str:
         return f"s3://{self.path}"
@@ -136,7 +144,9 @@ class RemoteFolder:
         return [path[len(self.path) + 1 :] for path in found]
 
     def clear(self) -> None:
-        for key in self.keys():  # not fsspec's recursive rm, which reads * and [ in a name as a pattern
+        for (
+            key
+        ) in self.keys():  # not fsspec's recursive rm, which reads * and [ in a name as a pattern
             self.delete(key)
 
     def remove_if_empty(self) -> None:
@@ -157,7 +167,9 @@ Folder = LocalFolder | RemoteFolder
 
 def locate(address: str | os.PathLike[str]) -> Folder:
     if not isinstance(address, str | os.PathLike):
-        raise InputError(f"a {type(address).__name__} is not a store's path; give one such as results/rate.zarr")
+        raise InputError(
+            f"a {type(address).__name__} is not a store's path; give one such as results/rate.zarr"
+        )
     text = os.fspath(address).removeprefix("file://")
     if "://" not in text:
         if not text or "\0" in text:
@@ -165,7 +177,9 @@ def locate(address: str | os.PathLike[str]) -> Folder:
         return LocalFolder(Path(text).expanduser().resolve())
     protocol, _, path = text.partition("://")
     if protocol != "s3" or "/" not in path.strip("/"):
-        raise InputError(f"{text}: not a place for a store; use a local path or s3://bucket/name.zarr")
+        raise InputError(
+            f"{text}: not a place for a store; use a local path or s3://bucket/name.zarr"
+        )
     try:
         import fsspec
 

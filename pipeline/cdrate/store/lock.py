@@ -50,7 +50,10 @@ def _is_running(record: Record) -> bool | None:
         return None
     try:
         process = psutil.Process(record["pid"])
-        return process.status() != psutil.STATUS_ZOMBIE and abs(_age_at_boot(process) - record["born"]) < 5
+        return (
+            process.status() != psutil.STATUS_ZOMBIE
+            and abs(_age_at_boot(process) - record["born"]) < 5
+        )
     except psutil.NoSuchProcess:
         return False
     except psutil.AccessDenied:
@@ -70,7 +73,9 @@ def _records(work: Folder) -> dict[int, Record]:
 
 
 def _name(record: Record) -> str:
-    return f"process {record['pid']} of {record['user']} on {record['host']}, since {record['since']}"
+    return (
+        f"process {record['pid']} of {record['user']} on {record['host']}, since {record['since']}"
+    )
 
 
 def holder(folder: Folder) -> str | None:
@@ -121,7 +126,9 @@ class StoreLock:
     def check(self) -> None:
         """Call before writing: a driver that was suspended for long may have been replaced."""
         if not self._is_held():
-            raise RunError(f"{self.folder}: another driver took the store over; this one stops without writing")
+            raise RunError(
+                f"{self.folder}: another driver took the store over; this one stops without writing"
+            )
 
     def _is_held(self) -> bool:
         records = _records(self.work)
@@ -137,12 +144,19 @@ class StoreLock:
         self.number = max(before, default=0) + 1
         try:
             self.work.create(f"lock.{self.number}", self._text())
-        except (FileExistsError, FileNotFoundError):  # another driver came, or removed the folder as it left
+        except (
+            FileExistsError,
+            FileNotFoundError,
+        ):  # another driver came, or removed the folder as it left
             self.attempts += 1
             if self.attempts > 20:
                 raise
             return False
-        others = {number: record for number, record in _records(self.work).items() if number != self.number}
+        others = {
+            number: record
+            for number, record in _records(self.work).items()
+            if number != self.number
+        }
         if any(before.get(number) != record for number, record in others.items()):
             self.work.delete(f"lock.{self.number}")  # someone else came in between
             return False
@@ -156,7 +170,9 @@ class StoreLock:
         if running is None:
             patience = SILENCE_SECONDS if record else UNWRITTEN_SECONDS
             if record:
-                self.notify(f"The store was held by {_name(record)}. Waiting up to {patience:g} s for a sign of life.")
+                self.notify(
+                    f"The store was held by {_name(record)}. Waiting up to {patience:g} s for a sign of life."
+                )
             deadline = time.monotonic() + patience
             while not running and time.monotonic() < deadline:
                 time.sleep(0.2)

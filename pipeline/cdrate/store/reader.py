@@ -25,15 +25,25 @@ def open_cells(address: str | os.PathLike[str]) -> CellStore:
     with storage_errors(folder, InputError):
         while (root := folder.read(ROOT)) is None and is_swapping(folder):
             if time.monotonic() > deadline:
-                raise RunError(f"{folder}: its last run stopped while growing it; run the study again to finish")
+                raise RunError(
+                    f"{folder}: its last run stopped while growing it; run the study again to finish"
+                )
             time.sleep(0.05)
         root = root or folder.read(ROOT)
     if root is None:
-        hint = "; this looks like a study file, so name its store" if folder.name.endswith(".toml") else ""
+        hint = (
+            "; this looks like a study file, so name its store"
+            if folder.name.endswith(".toml")
+            else ""
+        )
         with storage_errors(folder, InputError):
             if folder.sibling(meant := f"{folder.name}.zarr").read(ROOT):
-                raise InputError(f"{os.fspath(address)}: no cdrate store here; did you mean {meant}, beside it?")
-        raise InputError(f"{os.fspath(address)}: no cdrate store here{hint}; `cdrate run STUDY` writes one")
+                raise InputError(
+                    f"{os.fspath(address)}: no cdrate store here; did you mean {meant}, beside it?"
+                )
+        raise InputError(
+            f"{os.fspath(address)}: no cdrate store here{hint}; `cdrate run STUDY` writes one"
+        )
     return CellStore(folder, root)
 
 
@@ -52,7 +62,9 @@ class Guard:
         if "/c/" not in key:
             return data
         if self.generation not in (self.folder.read(ROOT) or b""):
-            raise RunError(f"{self.folder} has grown or been replaced since it was opened; open it again")
+            raise RunError(
+                f"{self.folder} has grown or been replaced since it was opened; open it again"
+            )
         if (key not in self.optional) if data is None else not checksum_holds(data):
             raise DamagedStoreError(
                 f"{self.folder}: chunk {key} is {'missing' if data is None else 'damaged'}; "
@@ -66,13 +78,17 @@ def read_dataset(store: CellStore, load: bool) -> xr.Dataset:
     header, grid = store.header, store.grid
     guard = Guard(store.folder, store.root, header.generation.encode(), set())
     with storage_errors(store.folder, InputError):
-        dataset = xr.open_zarr(FolderStore(store.folder, guard), chunks=None, consolidated=True, zarr_format=3)
+        dataset = xr.open_zarr(
+            FolderStore(store.folder, guard), chunks=None, consolidated=True, zarr_format=3
+        )
         done, status = dataset[DONE.name].load(), dataset[STATUS.name].load()
         status.values[~done.values & (status.values != NOT_REQUESTED)] = PENDING
         committed = done.values.reshape(store.layout.shape)
         for block in grid.blocks():
             if not np.any(committed[grid.region(block)]):
-                guard.optional.update(grid.chunk_key(variable, block) for variable in store.layout.stored)
+                guard.optional.update(
+                    grid.chunk_key(variable, block) for variable in store.layout.stored
+                )
     dataset = dataset.drop_encoding()
     return load_if_small(dataset) if load else dataset
 

@@ -53,8 +53,12 @@ def cells_to_do(store: CellStore, merged: Layout, request: Request) -> Mask:
     """In the study's own layout, for a store that has yet to be repaired and grown into `merged`."""
     unfinished = standing(store, request, find_damage(store).blocks).unfinished
     in_store = origins(merged, store.layout)
-    sources = [in_store[axis.name][merged.axis(axis.name).positions(axis)] for axis in request.layout.axes]
-    sizes = [len(store.layout.axis(name)) if store.layout.has_axis(name) else 1 for name in in_store]
+    sources = [
+        in_store[axis.name][merged.axis(axis.name).positions(axis)] for axis in request.layout.axes
+    ]
+    sizes = [
+        len(store.layout.axis(name)) if store.layout.has_axis(name) else 1 for name in in_store
+    ]
     todo = unfinished.reshape(sizes)[np.ix_(*sources)]
     for source in np.ix_(*sources):
         todo |= source < 0  # a label that the store lacks

@@ -43,7 +43,11 @@ def check_ours(folder: Folder) -> None:
 
 
 def build(
-    folder: Folder, header: Header, requested: Layout, old: CellStore | None, revised: Mapping[str, Array] = {}
+    folder: Folder,
+    header: Header,
+    requested: Layout,
+    old: CellStore | None,
+    revised: Mapping[str, Array] = {},
 ) -> CellStore:
     """Replace the store by one with this header, carrying over the cells of `old`.
 
@@ -67,32 +71,47 @@ def build(
         raise
     members = sorted({key.partition("/")[0] for key in files} - {ROOT})
     previous = json.loads(folder.read(ROOT) or "{}").get("consolidated_metadata") or {}
-    stale = [name for name in previous.get("metadata", {}) if name not in members and name.isidentifier()]
+    stale = [
+        name for name in previous.get("metadata", {}) if name not in members and name.isidentifier()
+    ]
     work.write(MARKER, json.dumps({"members": members, "stale": stale}).encode())
     finish_swap(folder)
     return CellStore(folder, files[ROOT])
 
 
 def _carry_over(
-    new: CellStore, block: Block, old: CellStore, sources: dict[str, Ints], revised: Mapping[str, Array]
+    new: CellStore,
+    block: Block,
+    old: CellStore,
+    sources: dict[str, Ints],
+    revised: Mapping[str, Array],
 ) -> dict[Variable, Array]:
     """Copy the old cells that fall in a block, by label. Returns their flags, for the caller to write."""
     spans = zip(sources.items(), new.grid.region(block), strict=True)
     within = {name: source[span] for (name, source), span in spans}
     taken = {name: at[at >= 0] for name, at in within.items()}
     placed = np.ix_(*(np.flatnonzero(at >= 0) for at in within.values()))
-    signs_of_life = [DONE, *([old.layout.variable(old.layout.progress)] if old.layout.progress else [])]
-    if not all(map(len, taken.values())) or not any(old.gather(sign, taken).any() for sign in signs_of_life):
+    signs_of_life = [
+        DONE,
+        *([old.layout.variable(old.layout.progress)] if old.layout.progress else []),
+    ]
+    if not all(map(len, taken.values())) or not any(
+        old.gather(sign, taken).any() for sign in signs_of_life
+    ):
         return {}
     flags = {}
     for variable in new.layout.stored:
         values = new.layout.blank(variable, new.grid.shape(block))
         if variable.name in revised:
             known = np.ix_(*(taken[axis.name] for axis in old.layout.axes))
-            values[placed] = revised[variable.name][known].reshape([len(at) for at in taken.values()])
+            values[placed] = revised[variable.name][known].reshape(
+                [len(at) for at in taken.values()]
+            )
         elif old.layout.has_variable(variable.name):
             widened = values[placed]
-            widened[(..., *inner_positions(new.layout, old.layout, variable))] = old.gather(variable, taken)
+            widened[(..., *inner_positions(new.layout, old.layout, variable))] = old.gather(
+                variable, taken
+            )
             values[placed] = widened
         if variable in (DONE, STATUS):
             flags[variable] = values

@@ -12,7 +12,13 @@ from cdrate.foundation.errors import warn
 from cdrate.foundation.provenance import environment, environment_changes
 from cdrate.store import staging
 from cdrate.store.attributes import ROOT, Header, Json
-from cdrate.store.cells import CellStore, inner_positions, positions_in, requested_mask, settled_status
+from cdrate.store.cells import (
+    CellStore,
+    inner_positions,
+    positions_in,
+    requested_mask,
+    settled_status,
+)
 from cdrate.store.compatibility import merge, with_variable
 from cdrate.store.corrections import FAULT, fault_variable, faults_in
 from cdrate.store.damage import find_damage, repair, withdraw
@@ -64,7 +70,14 @@ class StoreWriter:
     def _create(self, request: Request, theory: Json) -> None:
         layout = request.layout
         checked = tuple(correction.name for correction in request.corrections)
-        header = Header(layout, choose_chunks(layout), request.study, [environment()], theory, corrections=checked)
+        header = Header(
+            layout,
+            choose_chunks(layout),
+            request.study,
+            [environment()],
+            theory,
+            corrections=checked,
+        )
         self.store = staging.build(self.folder, header, layout, None)
 
     def _adapt(self, old: CellStore, request: Request, theory: Json) -> None:
@@ -75,14 +88,24 @@ class StoreWriter:
         faults = faults_in(old, request.corrections)
         if faults is not None:
             layout = with_variable(layout, fault_variable(request.corrections))
-        new_names = [each.name for each in layout.variables if not old.layout.has_variable(each.name)]
-        header = replace(old.header, layout=layout, study=request.study, theory=theory, corrections=checked)
-        if header.generation == old.header.generation and (faults is None or checked == old.header.corrections):
+        new_names = [
+            each.name for each in layout.variables if not old.layout.has_variable(each.name)
+        ]
+        header = replace(
+            old.header, layout=layout, study=request.study, theory=theory, corrections=checked
+        )
+        if header.generation == old.header.generation and (
+            faults is None or checked == old.header.corrections
+        ):
             old.update(study=request.study, theory=theory, corrections=checked)
             self.store = old
             return
-        header = replace(header, chunks=choose_chunks(layout), complete=False, added=(*header.added, *new_names))
-        self.store = staging.build(self.folder, header, request.layout, old, {} if faults is None else {FAULT: faults})
+        header = replace(
+            header, chunks=choose_chunks(layout), complete=False, added=(*header.added, *new_names)
+        )
+        self.store = staging.build(
+            self.folder, header, request.layout, old, {} if faults is None else {FAULT: faults}
+        )
 
     def _mark(self, request: Request) -> Mask:
         store = self.store
@@ -96,7 +119,9 @@ class StoreWriter:
             region = store.grid.region(block)
             if store.layout.progress and (flagged & todo)[region].any():
                 withdraw(store, block)  # its checkpoint is touched too
-            elif (new_status[region] != status[region]).any() or (new_done[region] != done[region]).any():
+            elif (new_status[region] != status[region]).any() or (
+                new_done[region] != done[region]
+            ).any():
                 store.write_flags(block, new_status[region], new_done[region])
         self.note_environment(environment(), bool(todo.any()))
         return todo
@@ -109,7 +134,9 @@ class StoreWriter:
     def note_environment(self, current: dict[str, str], adds_cells: bool = True) -> None:
         known = self.store.header.versions
         if adds_cells and current not in known:
-            if changes := [c for c in environment_changes(known[-1], current) if not c.startswith("cdrate")]:
+            if changes := [
+                c for c in environment_changes(known[-1], current) if not c.startswith("cdrate")
+            ]:
                 warn(
                     f"the store's cells come from more than one environment ({', '.join(changes)}); "
                     "they have the same law, but need not repeat bit for bit"
@@ -129,7 +156,9 @@ class StoreWriter:
     def _placed(self, cells: Ints) -> Iterator[tuple[Block, Ints, tuple[Ints, ...]]]:
         """For each block that holds some of the cells: which ones, and where within it."""
         own = np.unravel_index(cells, self.part.shape)
-        at = np.column_stack([positions[index] for positions, index in zip(self.positions, own, strict=True)])
+        at = np.column_stack(
+            [positions[index] for positions, index in zip(self.positions, own, strict=True)]
+        )
         blocks, within = np.divmod(at, self.store.header.chunks)
         numbers = np.ravel_multi_index(tuple(blocks.T), self.store.layout.shape)
         for number in np.unique(numbers):
@@ -141,7 +170,10 @@ class StoreWriter:
         layout = self.store.layout
         ((block, _, within),) = self._placed(np.array([cell]))
         with storage_errors(self.folder):
-            if not layout.progress or not self.store.read(layout.variable(layout.progress), block).any():
+            if (
+                not layout.progress
+                or not self.store.read(layout.variable(layout.progress), block).any()
+            ):
                 return None
             return {
                 v.name: self.store.read(v, block)[within][0][inner_positions(layout, self.part, v)]
@@ -151,7 +183,10 @@ class StoreWriter:
     def commit(self, batches: list[Results]) -> None:
         """Values first and `done` last, each on the disk before the next: a kill never leaves a false `done`."""
         cells = np.concatenate([batch.cells for batch in batches])
-        values = {name: np.concatenate([batch.values[name] for batch in batches]) for name in batches[0].values}
+        values = {
+            name: np.concatenate([batch.values[name] for batch in batches])
+            for name in batches[0].values
+        }
         values[DONE.name] = values[STATUS.name] != PENDING
         layout = self.store.layout
         with storage_errors(self.folder):
@@ -162,11 +197,15 @@ class StoreWriter:
                 for variable in (REASON, *layout.variables, STATUS, DONE):
                     chunk = self.store.read(variable, block)
                     if variable.name not in values:
-                        if not layout.progress:  # a continued cell keeps its flag until it starts afresh
+                        if (
+                            not layout.progress
+                        ):  # a continued cell keeps its flag until it starts afresh
                             chunk[within] = variable.fill
                     elif not (keeps_checkpoint and variable in layout.variables):
                         held = chunk[within]
-                        held[(slice(None), *inner_positions(layout, self.part, variable))] = values[variable.name][rows]
+                        held[(slice(None), *inner_positions(layout, self.part, variable))] = values[
+                            variable.name
+                        ][rows]
                         chunk[within] = held
                     self.store.write(variable, block, chunk)
 
@@ -174,7 +213,9 @@ class StoreWriter:
 def _mend(store: CellStore) -> None:
     damage = find_damage(store)
     if damage.blocks:
-        warn(f"{store.folder}: {damage.summary()}; the cells in those chunks are computed again when a study asks")
+        warn(
+            f"{store.folder}: {damage.summary()}; the cells in those chunks are computed again when a study asks"
+        )
     elif damage.metadata:
         warn(f"{store.folder}: {damage.summary()}; restored from the store's attributes")
     repair(store, damage)

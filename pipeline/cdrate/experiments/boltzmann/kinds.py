@@ -53,7 +53,9 @@ class TrainingKind(Kind):
 
     def view(self, dataset: xr.Dataset, of: Names, statistic: str | float | None) -> View:
         if of or statistic not in (None, "median"):
-            raise InputError("a training study shows median log-likelihoods only; leave out --of and --statistic")
+            raise InputError(
+                "a training study shows median log-likelihoods only; leave out --of and --statistic"
+            )
         return TrainingView(dataset)
 
     def past_the_goal(self, reached: int, goal: int) -> str:

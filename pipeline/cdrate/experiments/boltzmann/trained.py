@@ -71,7 +71,9 @@ class Machine:
         """
         given = SampleArguments.of_arguments(count=count, sweeps=sweeps, seed=seed)
         rng = stream("sample", given.seed)
-        chains = [rng.integers(2, size=(given.count, size)).astype(np.float32) for size in self._sizes]
+        chains = [
+            rng.integers(2, size=(given.count, size)).astype(np.float32) for size in self._sizes
+        ]
         return self._network.gibbs(chains, given.sweeps, Coins(rng))[0].astype(np.uint8)
 
     def log_partition(
@@ -97,7 +99,12 @@ class Machine:
         return evaluator.log_partition(self._network, base, rng)
 
     def log_likelihood(
-        self, data: Any, *, particles: int | None = None, temperatures: int | None = None, seed: int = 0
+        self,
+        data: Any,
+        *,
+        particles: int | None = None,
+        temperatures: int | None = None,
+        seed: int = 0,
     ) -> Floats:
         """Score data: exactly where the machine is small enough, else by AIS and, for a DBM, the variational bound.
 
@@ -115,7 +122,9 @@ class Machine:
         if bits.shape == (width, 1):  # one datum, as a vector
             bits = bits.T
         if bits.shape[1] != width:
-            raise InputError(f"the data have {bits.shape[1]} columns, and the machine {width} visible units")
+            raise InputError(
+                f"the data have {bits.shape[1]} columns, and the machine {width} visible units"
+            )
         log_z, _ = self.log_partition(particles=particles, temperatures=temperatures, seed=seed)
         return Evaluator(self._sizes).unnormalised(self._network, bits) - log_z
 
@@ -138,7 +147,9 @@ def stored_machine(dataset: xr.Dataset, labels: Mapping[str, Any]) -> Machine:
     if not epochs:
         raise InputError("this cell has not been trained yet; run the study")
     if wanted_epoch not in (None, epochs):
-        raise InputError(f"a store keeps the weights of the last epoch only, here {epochs:,}; leave out epoch")
+        raise InputError(
+            f"a store keeps the weights of the last epoch only, here {epochs:,}; leave out epoch"
+        )
     fixed = Description.of(dataset.attrs).fixed
     sizes = (fixed["data"]["width"], *fixed["model"]["hidden"])
     return Machine(sizes, chosen["parameters"].values.ravel().copy(), epochs)

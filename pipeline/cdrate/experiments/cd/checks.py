@@ -31,18 +31,24 @@ def _check_methods(design: Design, sweep: Sweep) -> None:
     labels = design.labels
     methods = set(labels["method"])
     if labels["batch"] != [1] and not methods & set(BATCHED_METHODS):
-        raise SettingError(sweep.key("batch"), 'no method here reads batches; set method = "minibatch", or remove it')
+        raise SettingError(
+            sweep.key("batch"),
+            'no method here reads batches; set method = "minibatch", or remove it',
+        )
     if "minibatch" in methods and not sweep.given("batch"):
         raise SettingError("cd.batch", "missing; mini-batch CD needs a size, such as batch = 32")
     if "online" in methods and labels["batch"][-1] > labels["n"][0]:
         raise SettingError(
-            sweep.key("batch"), f"one pass over n = {labels['n'][0]} cannot fill a batch; use a smaller one"
+            sweep.key("batch"),
+            f"one pass over n = {labels['n'][0]} cannot fill a batch; use a smaller one",
         )
     if "online" in methods and labels["n"][-1] > MAX_ONLINE_N:
         raise SettingError("grid.n", f"past the limit of online CD; use {MAX_ONLINE_N:,} or less")
     if "exact" in methods and not design.model.enumerable and design.model.linear is None:
         fix = "use a smaller one" if design.model.finite else "use another method"
-        raise SettingError(sweep.key("method"), f"exact gradients need a model that can be enumerated; {fix}")
+        raise SettingError(
+            sweep.key("method"), f"exact gradients need a model that can be enumerated; {fix}"
+        )
     if methods != {"online"} and not sweep.given("steps"):
         raise SettingError("cd.steps", "missing; add steps = 2000")
 
@@ -54,19 +60,29 @@ def _check_horizons(design: Design, sweep: Sweep) -> None:
     shortest, longest = design.horizons()
     if longest > MAX_STEPS:
         raise SettingError(
-            sweep.key("steps_power"), f"the longest run is past the limit of {MAX_STEPS:,} steps; lower it"
+            sweep.key("steps_power"),
+            f"the longest run is past the limit of {MAX_STEPS:,} steps; lower it",
         )
     burn_in = labels["burn_in"][-1]
     if burn_in > shortest:
-        fix = "lower it, or raise steps" if shortest == labels["steps"][0] else "lower it, or use burn_in_fraction"
-        raise SettingError(sweep.key("burn_in"), f"{burn_in} is past the horizon of {shortest} steps; {fix}")
+        fix = (
+            "lower it, or raise steps"
+            if shortest == labels["steps"][0]
+            else "lower it, or use burn_in_fraction"
+        )
+        raise SettingError(
+            sweep.key("burn_in"), f"{burn_in} is past the horizon of {shortest} steps; {fix}"
+        )
     latest = max(burn_in, math.floor(labels["burn_in_fraction"][-1] * longest))
     for label, schedule in design.schedules.items():
         with under(f"schedules.{show_key(label)}"):
             if schedule:
                 check_steps(schedule, longest, latest)
             elif not _has_exact_drifts(design) and design.model.dimension > MAX_SAMPLED_PARAMETERS:
-                raise SettingError("auto", f"it serves up to {MAX_SAMPLED_PARAMETERS} parameters; give eta0 yourself")
+                raise SettingError(
+                    "auto",
+                    f"it serves up to {MAX_SAMPLED_PARAMETERS} parameters; give eta0 yourself",
+                )
 
 
 def _has_exact_drifts(design: Design) -> bool:
@@ -82,12 +98,16 @@ def _check_boundary(design: Design, sweep: Sweep) -> None:
         raise SettingError("cd.radius", "missing; a boundary needs one, such as radius = 2.0")
     if "freeze" in labels["boundary"] and not math.isfinite(design.model.statistic_bound):
         raise SettingError(
-            sweep.key("boundary"), 'freezing needs a known bound on phi, which this model lacks; use "project"'
+            sweep.key("boundary"),
+            'freezing needs a known bound on phi, which this model lacks; use "project"',
         )
     ball = Boundary.of(design.model, "project", labels["radius"][0])
     for init, truth in itertools.product(set(labels["init"]) - {"mle"}, design.truths):
         if not ball.contains(design.population_start({"init": init, "truth": truth})):
-            raise SettingError(sweep.key("init"), "the start lies outside the boundary; move it, or raise the radius")
+            raise SettingError(
+                sweep.key("init"),
+                "the start lies outside the boundary; move it, or raise the radius",
+            )
 
 
 def _check_model_size(design: Design, sweep: Sweep) -> None:
@@ -104,7 +124,9 @@ def _check_model_size(design: Design, sweep: Sweep) -> None:
 def _check_diagnosis(design: Design) -> None:
     labels = design.labels
     model = design.model
-    small = model.state_count is not None and model.state_count * model.dimension <= MAX_TABLE_ENTRIES
+    small = (
+        model.state_count is not None and model.state_count * model.dimension <= MAX_TABLE_ENTRIES
+    )
     for met, need in (
         (small, f"a discrete model with states times parameters of at most {MAX_TABLE_ENTRIES:,}"),
         (all(map(design.has_matrices, design.kernels)), "kernels that offer their matrices"),
@@ -113,4 +135,6 @@ def _check_diagnosis(design: Design) -> None:
         (design.cd.limits, "limits = true"),
     ):
         if not met:
-            raise SettingError("theory.diagnose", f"it needs {need}; provide that, or remove diagnose")
+            raise SettingError(
+                "theory.diagnose", f"it needs {need}; provide that, or remove diagnose"
+            )

@@ -61,8 +61,12 @@ class Design:
         """The steps of the shortest and the longest run."""
         labels = self.labels
         steps, power, batch, n = (labels[name] for name in ("steps", "steps_power", "batch", "n"))
-        shortest = min(horizon(method, steps[0], power[0], batch[-1], n[0]) for method in labels["method"])
-        longest = max(horizon(method, steps[-1], power[-1], batch[0], n[-1]) for method in labels["method"])
+        shortest = min(
+            horizon(method, steps[0], power[0], batch[-1], n[0]) for method in labels["method"]
+        )
+        longest = max(
+            horizon(method, steps[-1], power[-1], batch[0], n[-1]) for method in labels["method"]
+        )
         return shortest, longest
 
     def has_matrices(self, kernel: str) -> bool:
@@ -96,7 +100,9 @@ class Design:
         return self.chosen_schedules[key]
 
     def settings(self, point: Point) -> RunSettings:
-        steps = horizon(point["method"], point["steps"], point["steps_power"], point["batch"], point["n"])
+        steps = horizon(
+            point["method"], point["steps"], point["steps_power"], point["batch"], point["n"]
+        )
         return RunSettings(
             model=self.model,
             kernel=self.kernels[point["kernel"]],

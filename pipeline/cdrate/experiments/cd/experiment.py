@@ -45,14 +45,21 @@ class CdExperiment(Experiment):
         fixed = population.fixed | {"cd": design.cd.significant()}
         cell_variables = variables.RUN + population.variables
         if design.theory.diagnose:
-            fixed["theory"] = {"diagnose": True, "gamma": design.theory.gamma, "beta": design.theory.beta}
+            fixed["theory"] = {
+                "diagnose": True,
+                "gamma": design.theory.gamma,
+                "beta": design.theory.beta,
+            }
             cell_variables += variables.PROOF
         self.layout = Layout(
             experiment="cd",
             numerics=numerics,
             fixed=fixed,
             axes=design.axes,
-            inner=(population.parameter_axis, Axis("t", "step", ladder(design.horizons()[1]).tolist())),
+            inner=(
+                population.parameter_axis,
+                Axis("t", "step", ladder(design.horizons()[1]).tolist()),
+            ),
             variables=cell_variables,
             spelled_out={"truth": THETA_TRUE},
         )
@@ -68,7 +75,9 @@ class CdExperiment(Experiment):
             "batch": settings.batch if settings.method in BATCHED_METHODS else None,
             "schedule": settings.schedule.identity(),
             "init": "mle" if point["init"] == "mle" else design.population_start(point).tolist(),
-            "boundary": None if point["boundary"] == "none" else [point["boundary"], point["radius"]],
+            "boundary": None
+            if point["boundary"] == "none"
+            else [point["boundary"], point["radius"]],
         }
         chain_key = digest(design.population.key(point["truth"], point["n"]), chain)
         proof = None
@@ -76,7 +85,13 @@ class CdExperiment(Experiment):
             truth = design.truths[point["truth"]]
             constants = design.constants(point)
             proof = Proof(
-                design.model, settings, truth, point["radius"], constants, design.theory.gamma, design.theory.beta
+                design.model,
+                settings,
+                truth,
+                point["radius"],
+                constants,
+                design.theory.gamma,
+                design.theory.beta,
             )
         return Row(settings, cheapest_path(settings, point["n"])[0], chain_key, proof)
 
@@ -88,7 +103,9 @@ class CdExperiment(Experiment):
             entries = model.state_count * (model.site_count * (settings.m + 3) + model.dimension)
             nanoseconds += design.cd.limits * (7e5 + 8 * entries * (model.dimension + 4))
         else:
-            nanoseconds += n * model.site_count * (30 * sampler.sweeps + 500 * design.cd.limits + 20)
+            nanoseconds += (
+                n * model.site_count * (30 * sampler.sweeps + 500 * design.cd.limits + 20)
+            )
         if design.theory.diagnose:
             design.constants(point)
             nanoseconds += self.checkpoint_count * 1e6
@@ -109,15 +126,22 @@ class CdExperiment(Experiment):
         if design.cd.limits or point["init"] == "mle":
             mle = model.maximum_likelihood(dataset, truth)
         start = self._start(point, settings, mle)
-        run: Iterable[Block] = simulate(settings, dataset, start, stream("chain", row.chain_key, seed), row.path)
-        observer = Observer(row.proof, dataset, mle.theta) if row.proof and mle.theta is not None else None
+        run: Iterable[Block] = simulate(
+            settings, dataset, start, stream("chain", row.chain_key, seed), row.path
+        )
+        observer = (
+            Observer(row.proof, dataset, mle.theta) if row.proof and mle.theta is not None else None
+        )
         run = observer.watch(run) if observer else run
         summary = summarise(settings, truth, run if record is None else _recorded(run, record))
         if design.cd.limits:
-            mple = model.maximum_pseudo_likelihood(dataset, truth if mle.theta is None else mle.theta)
+            mple = model.maximum_pseudo_likelihood(
+                dataset, truth if mle.theta is None else mle.theta
+            )
             limit = run_limit(settings, dataset, summary.theta_last, mle, mple)
         values: Values = {
-            name: getattr(summary, name) for name in ("delta", "theta_bar", "movement", "freezes", "last_freeze")
+            name: getattr(summary, name)
+            for name in ("delta", "theta_bar", "movement", "freezes", "last_freeze")
         }
         values["distance"] = self._on_ladder(summary.distance)
         for name, estimate in (("limit", limit), ("mle", mle), ("mple", mple)):
@@ -134,7 +158,9 @@ class CdExperiment(Experiment):
         project(settings.boundary.weights, settings.boundary.radius, start)
         return start
 
-    def _extras(self, row: Row, dataset: Dataset, mle_error: float, observer: Observer | None) -> Values:
+    def _extras(
+        self, row: Row, dataset: Dataset, mle_error: float, observer: Observer | None
+    ) -> Values:
         values = self.design.population.values(dataset)
         if row.proof:
             values |= row.proof.constraints(dataset, mle_error)
@@ -154,7 +180,9 @@ class CdExperiment(Experiment):
 
         def seconds(horizon: int) -> float:
             started = time.perf_counter()
-            self._compute(point, replace(row, settings=replace(row.settings, steps=horizon, burn_in=0)))
+            self._compute(
+                point, replace(row, settings=replace(row.settings, steps=horizon, burn_in=0))
+            )
             return time.perf_counter() - started
 
         seconds(1)  # compiles
@@ -162,7 +190,9 @@ class CdExperiment(Experiment):
             return min(seconds(steps), seconds(steps))
         dataset = self.design.population.sampler(point["truth"]).draw(point["n"], stream("pilot"))
         short, started = replace(row.settings, steps=steps), time.perf_counter()
-        for _ in simulate(short, dataset, self.design.truths[point["truth"]], stream("pilot"), row.path):
+        for _ in simulate(
+            short, dataset, self.design.truths[point["truth"]], stream("pilot"), row.path
+        ):
             pass
         per_step = (time.perf_counter() - started) / steps
         return seconds(steps) + per_step * (row.settings.steps - steps)
@@ -183,8 +213,13 @@ class CdExperiment(Experiment):
                 errors[t - 1] = part
             columns["distance"] = np.linalg.norm(errors, axis=1)
         columns["frozen"] = np.concatenate([block.frozen for block in record])
-        series = {"theta": np.concatenate([block.iterates for block in record]), "theta_bar": truth + errors}
-        for (name, values), (j, param) in itertools.product(series.items(), enumerate(self.design.model.param_names)):
+        series = {
+            "theta": np.concatenate([block.iterates for block in record]),
+            "theta_bar": truth + errors,
+        }
+        for (name, values), (j, param) in itertools.product(
+            series.items(), enumerate(self.design.model.param_names)
+        ):
             columns[f"{name}[{param}]"] = values[:, j]
         return outcome, columns
 

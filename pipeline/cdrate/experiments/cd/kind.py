@@ -37,7 +37,11 @@ class CdKind(Kind):
     name = "cd"
     tables = ("model", "truths", "grid", "schedules", "kernels", "cd", "theory")
     corrections = (
-        Correction("exact_ran_cd", 'method = "exact" with a kernel of your own ran CD instead', _exact_with_own_kernel),
+        Correction(
+            "exact_ran_cd",
+            'method = "exact" with a kernel of your own ran CD instead',
+            _exact_with_own_kernel,
+        ),
     )
     precision_of = ("delta", *EXACT_ERRORS)
 
@@ -62,18 +66,24 @@ class CdKind(Kind):
 
     def array_cautions(self, array: xr.DataArray) -> list[str]:
         if array.name == "delta" and "long_name" in array.attrs:
-            return ["a bare array cannot show whether its runs converged; pass the whole Dataset, as in fit_rate(ds)"]
+            return [
+                "a bare array cannot show whether its runs converged; pass the whole Dataset, as in fit_rate(ds)"
+            ]
         return []
 
     def merged_theory(self, stored: Json, new: Json, layout: Layout) -> Json:
         return dict(merged_theory(cast(Theory, stored), cast(Theory, new), layout))
 
     def theory_tables(self, theory: Json, layout: Layout) -> list[Table]:
-        return theory_tables(cast(Theory, theory), [dim for dim in layout.dims if dim not in ("n", "seed")])
+        return theory_tables(
+            cast(Theory, theory), [dim for dim in layout.dims if dim not in ("n", "seed")]
+        )
 
     def seeds_for(self, half_width: float, theory: Json, layout: Layout) -> int | None:
         """From the predicted quartiles: the log of a median of S runs has variance (pi/2) sigma^2 / S."""
-        laws = [group["sandwich"]["sqrt_n_delta"] for group in theory["groups"] if "sandwich" in group]
+        laws = [
+            group["sandwich"]["sqrt_n_delta"] for group in theory["groups"] if "sandwich" in group
+        ]
         if not laws:
             return None
         sigma = max(math.log(law["q75"] / law["q25"]) for law in laws) / NORMAL_QUARTILE_RANGE

@@ -29,7 +29,9 @@ class KernelLabels:
         self.named = named(tables, "kernels", self.parse) if "kernels" in tables else {}
         for label, kernel in self.named.items():
             if label in KERNELS and kernel.identity() != label:
-                raise SettingError(f"kernels.{label}", "that is another kernel's name; choose a new one")
+                raise SettingError(
+                    f"kernels.{label}", "that is another kernel's name; choose a new one"
+                )
 
     def label(self, given: object) -> str:
         if isinstance(given, str) and given in self.named:
@@ -48,7 +50,11 @@ class KernelLabels:
     @property
     def definitions(self) -> Tables:
         """Of the labels that are not a built-in kernel's own name."""
-        return {label: kernel.identity() for label, kernel in self.used.items() if kernel.identity() != label}
+        return {
+            label: kernel.identity()
+            for label, kernel in self.used.items()
+            if kernel.identity() != label
+        }
 
     @property
     def resolved(self) -> Tables:

@@ -23,7 +23,12 @@ from cdrate.store.layout import Axis, Layout, Point
 
 def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     table_in(tables, "model")
-    sweep = Sweep(SweptSettings, "cd", grid=table_in(tables, "grid"), fixed=table_in(tables, "cd", required=False))
+    sweep = Sweep(
+        SweptSettings,
+        "cd",
+        grid=table_in(tables, "grid"),
+        fixed=table_in(tables, "cd", required=False),
+    )
     population = Population.read(tables, root_seed, folder)
     cd = sweep.others(sweep.fixed, CdSection, "cd")
     grid = sweep.others(sweep.grid, GridSection, "grid")
@@ -33,7 +38,9 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
         sweep = replace(sweep, grid=sweep.grid | {"kernel": list(table_in(tables, "kernels"))})
     kernels = KernelLabels(tables, population.model, folder, swept="kernel" in sweep.grid)
     starts = StartLabels(population.model)
-    definitions = {label: each.identity() if each else {"auto": True} for label, each in schedules.items()}
+    definitions = {
+        label: each.identity() if each else {"auto": True} for label, each in schedules.items()
+    }
     axes = (
         population.axis,
         *(_swept_axis(sweep, name, kernels, starts) for name in sweep.names),
@@ -45,7 +52,11 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     check_size(axes)
     design = Design(population, axes, kernels.used, schedules, starts.vectors, cd, theory)
     check_design(design, sweep)
-    return Reading(partial(CdExperiment, design), _resolved(design) | kernels.resolved, partial(_predict, design))
+    return Reading(
+        partial(CdExperiment, design),
+        _resolved(design) | kernels.resolved,
+        partial(_predict, design),
+    )
 
 
 def _swept_axis(sweep: Sweep, name: str, kernels: KernelLabels, starts: StartLabels) -> Axis:
@@ -87,19 +98,26 @@ def _resolved(design: Design) -> Tables:
 def tables_of_cell(layout: Layout, point: Point) -> Tables:
     meanings = {axis.name: axis.meaning(point[axis.name]) for axis in layout.axes}
     if any(map(is_own_code, (layout.fixed["model"], *meanings.values()))):
-        raise InputError("this cell uses code of its own, which a store never holds; name the study with --study")
+        raise InputError(
+            "this cell uses code of its own, which a store never holds; name the study with --study"
+        )
     truths = {point["truth"]: meanings.pop("truth")}
     schedules = {point["schedule"]: meanings.pop("schedule")}
     kernels = {point["kernel"]: meanings["kernel"]}
     seeds = [meanings.pop("seed")]
-    given = {name: value for name, value in meanings.items() if value is not None} | {"kernel": point["kernel"]}
+    given = {name: value for name, value in meanings.items() if value is not None} | {
+        "kernel": point["kernel"]
+    }
     grid = {name: [value] for name, value in given.items() if name in layout.dims}
-    if point["batch"] > 1 and point["method"] not in BATCHED_METHODS:  # a batch needs a method that reads it
+    if (
+        point["batch"] > 1 and point["method"] not in BATCHED_METHODS
+    ):  # a batch needs a method that reads it
         grid["method"] = [point["method"], "minibatch"]
     return model_tables(layout.fixed["model"], truths, layout.axis("truth").shown) | {
         "grid": grid | {"seeds": seeds},
         "schedules": schedules,
         "kernels": kernels,
-        "cd": layout.fixed["cd"] | {name: value for name, value in given.items() if name not in grid},
+        "cd": layout.fixed["cd"]
+        | {name: value for name, value in given.items() if name not in grid},
         "theory": layout.fixed.get("theory", {}),
     }

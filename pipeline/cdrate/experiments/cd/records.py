@@ -83,7 +83,9 @@ def merged_theory(old: Theory, new: Theory, layout: Layout) -> Theory:
     """Groups and values of n that the study no longer names keep their predictions, as they keep their cells."""
     if old.get("gamma") != new["gamma"]:
         return new
-    defaults = {axis.name: axis.default for axis in layout.axes if axis.default is not NoDefault.REQUIRED}
+    defaults = {
+        axis.name: axis.default for axis in layout.axes if axis.default is not NoDefault.REQUIRED
+    }
     groups: dict[str, GroupTheory] = {}
     for group in (*old["groups"], *new["groups"]):
         key = defaults | group["key"]

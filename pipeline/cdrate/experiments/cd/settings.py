@@ -22,8 +22,12 @@ class SweptSettings(Section):
     kernel: Any = Field("gibbs-random", description="transition kernel")
     init: Any = Field("zeros", description="starting point")
     boundary: Annotated[str, one_of(*RULES)] = Field("none", description="rule at the boundary")
-    radius: Annotated[float | None, real(above=0, most=1e6)] = Field(None, description="radius of Theta")
-    averaging: Annotated[str, one_of("weighted", "uniform")] = Field("weighted", description="weights of the average")
+    radius: Annotated[float | None, real(above=0, most=1e6)] = Field(
+        None, description="radius of Theta"
+    )
+    averaging: Annotated[str, one_of("weighted", "uniform")] = Field(
+        "weighted", description="weights of the average"
+    )
     batch: Annotated[int, whole(1, 10**6)] = Field(1, description="data in a batch")
     steps: Annotated[int | None, whole(1, MAX_STEPS)] = Field(None, description="number of steps")
     steps_power: Annotated[float, real(least=0, most=2)] = Field(

@@ -15,7 +15,9 @@ RUN = (
     Variable("theta_mle", "maximum likelihood estimate", ("param",)),
     Variable("theta_mple", "maximum pseudo-likelihood estimate", ("param",)),
     Variable("distance", "error of the average at step t", ("t",)),
-    Variable("movement", "distance that the average moved over the second half of the averaging period"),
+    Variable(
+        "movement", "distance that the average moved over the second half of the averaging period"
+    ),
     Variable("freezes", "number of updates skipped near the boundary", dtype="int64"),
     Variable("last_freeze", "last step skipped near the boundary; 0 if none", dtype="int64"),
     Variable("limit_status", "how to read delta_limit", dtype="int8", flags=_REASONS),
@@ -30,9 +32,21 @@ PROOF = (
     Variable("gradient_bias_bound", "right side of (14)", ("t",)),
     Variable("drift", "exact expected change of the squared distance to the MLE in step t", ("t",)),
     Variable("drift_bound", "bound (15) on that change", ("t",)),
-    Variable("expected_y", "conditional mean of Y (16) where theta is free and outside the ball", ("t",)),
-    Variable("expected_z", "conditional mean of Z (17) where theta is frozen or inside the ball", ("t",)),
-    Variable("martingale_y", "first supermartingale of Lemma 5.2 over the sum of eta, as in (18)", ("t",)),
-    Variable("martingale_z", "second supermartingale of Lemma 5.2 over the sum of eta, as in (19)", ("t",)),
-    Variable("ball_time", "eta-weighted share of steps frozen or inside the ball, as in (20)", ("t",)),
+    Variable(
+        "expected_y", "conditional mean of Y (16) where theta is free and outside the ball", ("t",)
+    ),
+    Variable(
+        "expected_z", "conditional mean of Z (17) where theta is frozen or inside the ball", ("t",)
+    ),
+    Variable(
+        "martingale_y", "first supermartingale of Lemma 5.2 over the sum of eta, as in (18)", ("t",)
+    ),
+    Variable(
+        "martingale_z",
+        "second supermartingale of Lemma 5.2 over the sum of eta, as in (19)",
+        ("t",),
+    ),
+    Variable(
+        "ball_time", "eta-weighted share of steps frozen or inside the ball, as in (20)", ("t",)
+    ),
 )

@@ -36,7 +36,9 @@ class ExactRbm:
         inputs = self.hidden @ network.weights[0].T + network.biases[0]
         energy = np.logaddexp(0, inputs).sum(axis=1) + self.hidden @ network.biases[1]
         law = np.exp(energy - energy.max())
-        gradient = network.statistics([expit(inputs), self.hidden], law / law.sum(), visible_bits=False)
+        gradient = network.statistics(
+            [expit(inputs), self.hidden], law / law.sum(), visible_bits=False
+        )
         gradient[: network.weight_count] += self.l2 * x[: network.weight_count]
         return gradient
 

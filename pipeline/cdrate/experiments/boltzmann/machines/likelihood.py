@@ -50,7 +50,9 @@ class Evaluator:
 
     @property
     def effort(self) -> tuple[int, int]:
-        return self.particles or (1000 if self.deep else 100), self.temperatures or (20_000 if self.deep else 14_500)
+        return self.particles or (1000 if self.deep else 100), self.temperatures or (
+            20_000 if self.deep else 14_500
+        )
 
     def log_partition(self, network: Network, base: Floats, rng: Rng) -> tuple[float, float]:
         """log Z and its standard error."""
@@ -62,18 +64,24 @@ class Evaluator:
     def unnormalised(self, network: Network, data: Array) -> Floats:
         """log sum_hidden exp(-E) for each datum, or its mean-field lower bound."""
         score = variational_bound if self.bounds else summed_out
-        return np.concatenate([score(network, data[at : at + 1024]) for at in range(0, len(data), 1024)])
+        return np.concatenate(
+            [score(network, data[at : at + 1024]) for at in range(0, len(data), 1024)]
+        )
 
 
 def summed_out(network: Network, data: Array) -> Floats:
     visible = data.astype(network.vector.dtype)
-    first, own = (visible @ network.weights[0]).astype(float), (visible @ network.biases[0]).astype(float)
+    first, own = (
+        (visible @ network.weights[0]).astype(float),
+        (visible @ network.biases[0]).astype(float),
+    )
     if network.depth == 1:
         return own + np.logaddexp(0, first + network.biases[1]).sum(axis=1)
     weights, odd_bias, even_bias = bipartite(network, lowest=1)
     inputs = np.pad(first, ((0, 0), (0, len(odd_bias) - first.shape[1]))) + odd_bias
     terms = [
-        np.logaddexp(0, inputs + weights @ even).sum(axis=1) + even @ even_bias for even in all_bits(len(even_bias))
+        np.logaddexp(0, inputs + weights @ even).sum(axis=1) + even @ even_bias
+        for even in all_bits(len(even_bias))
     ]
     return own + logsumexp(terms, axis=0)
 

@@ -90,7 +90,13 @@ class Network:
         from_data = self._upward[0].times(means[0])
         for at in range(1, self.depth + 1):
             # Going up, doubled input stands in for the layer above (Salakhutdinov & Hinton, 2009).
-            below = means[-1] @ self.weights[at - 1] if at > 1 else from_data if self.depth == 1 else from_data.copy()
+            below = (
+                means[-1] @ self.weights[at - 1]
+                if at > 1
+                else from_data
+                if self.depth == 1
+                else from_data.copy()
+            )
             means.append(logistic(below, self.biases[at], 2.0 if at < self.depth else 1.0))
         for _ in range(iterations if self.depth > 1 else 0):
             for at in range(1, self.depth + 1):
@@ -99,11 +105,16 @@ class Network:
                 means[at] = logistic(below + above, self.biases[at])
         return means
 
-    def statistics(self, layers: Layers, shares: Array | None = None, visible_bits: bool = True) -> Array:
+    def statistics(
+        self, layers: Layers, shares: Array | None = None, visible_bits: bool = True
+    ) -> Array:
         """The gradient of -E, summed over rows with these shares (by default, averaged)."""
         if shares is None:
             shares = np.full(len(layers[0]), 1 / len(layers[0]))
-        shares, total = shares.astype(self.vector.dtype), Network(self.sizes, np.empty_like(self.vector))
+        shares, total = (
+            shares.astype(self.vector.dtype),
+            Network(self.sizes, np.empty_like(self.vector)),
+        )
         for at, weights in enumerate(total.weights):
             above = layers[at + 1] * shares[:, None]
             if at == 0 and visible_bits:

@@ -52,7 +52,9 @@ class Objective:
     def grad_g(self, x: Array) -> Array:
         """From the persistent chains, after k more sweeps."""
         network = Network(self.sizes, x)
-        return self._penalised(network, network.statistics(network.gibbs(self.chains, self.k, self.coins)))
+        return self._penalised(
+            network, network.statistics(network.gibbs(self.chains, self.k, self.coins))
+        )
 
     def grad_h(self, x: Array) -> Array:
         """Over all the data: exact for an RBM."""

@@ -31,7 +31,9 @@ def bipartite(network: Network, lowest: int = 0) -> tuple[Floats, Floats, Floats
         return network.weights[row] if row < column else network.weights[column].T
 
     weights = np.block([[block(row, column) for column in sides[1]] for row in sides[0]])
-    first, second = (np.concatenate([network.biases[at] for at in side]).astype(float) for side in sides)
+    first, second = (
+        np.concatenate([network.biases[at] for at in side]).astype(float) for side in sides
+    )
     return weights.astype(float), first, second
 
 
@@ -52,10 +54,14 @@ def exact_log_partition(network: Network) -> float:
     )
     overflows = (np.abs(weights).sum(axis=0) + np.abs(large)).max() + 1 >= SAFE_LOG
     ends, totals = _segment_ends(np.logaddexp(0, weights.clip(min=0).sum(axis=0) + large)), []
-    row_factors, lane_factors = (np.exp(part.clip(max=SAFE_LOG), order="C") for part in (row_inputs, lane_inputs.T))
+    row_factors, lane_factors = (
+        np.exp(part.clip(max=SAFE_LOG), order="C") for part in (row_inputs, lane_inputs.T)
+    )
     for inputs, energy in zip(blocks[0] + large, blocks[1], strict=True):
         if overflows:
-            sums = np.array([np.logaddexp(0, row + lane_inputs).sum(axis=1) for row in row_inputs + inputs])
+            sums = np.array(
+                [np.logaddexp(0, row + lane_inputs).sum(axis=1) for row in row_inputs + inputs]
+            )
         else:
             sums = _softplus_sums(row_factors * np.exp(inputs), lane_factors, ends)
         terms = sums + energy + row_energy[:, None] + lane_energy
@@ -83,12 +89,17 @@ def _softplus_sums(row_factors: Floats, lane_factors: Floats, ends: Ints) -> Flo
         fours = end - (end - start) % 4
         for row in range(rows):
             product, exponent, a, b = products[row], exponents[row], row_factors[row], lane_factors
-            for i in range(start, fours, 4):  # four at once, since loads and stores cost more than the arithmetic
+            for i in range(
+                start, fours, 4
+            ):  # four at once, since loads and stores cost more than the arithmetic
                 a0, a1, a2, a3 = a[i], a[i + 1], a[i + 2], a[i + 3]
                 b0, b1, b2, b3 = b[i], b[i + 1], b[i + 2], b[i + 3]
                 for lane in range(lanes):
                     product[lane] *= (
-                        (1 + a0 * b0[lane]) * (1 + a1 * b1[lane]) * (1 + a2 * b2[lane]) * (1 + a3 * b3[lane])
+                        (1 + a0 * b0[lane])
+                        * (1 + a1 * b1[lane])
+                        * (1 + a2 * b2[lane])
+                        * (1 + a3 * b3[lane])
                     )
             for i in range(fours, end):
                 for lane in range(lanes):
@@ -116,9 +127,13 @@ def annealed_log_partition(
     """
     coins, dtype = Coins(rng), network.vector.dtype
     start = [base.astype(dtype), *(np.zeros(size, dtype=dtype) for size in network.sizes[1:])]
-    layers = [coins.toss(logistic(np.zeros((particles, len(bias)), dtype=dtype), bias)) for bias in start]
+    layers = [
+        coins.toss(logistic(np.zeros((particles, len(bias)), dtype=dtype), bias)) for bias in start
+    ]
     even, odd = (range(first, network.depth + 1, 2) for first in (0, 1))
-    log_weights = np.full(particles, sum(np.logaddexp(0, bias.astype(float)).sum() for bias in start))
+    log_weights = np.full(
+        particles, sum(np.logaddexp(0, bias.astype(float)).sum() for bias in start)
+    )
     for before, beta in itertools.pairwise(betas.tolist()):
         for at in even:
             log_weights += (beta - before) * (layers[at] @ (network.biases[at] - start[at]))

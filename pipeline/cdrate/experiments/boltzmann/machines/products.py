@@ -31,7 +31,10 @@ class Factor:
         if out is None:
             out = np.empty((len(bits), self.matrix.shape[1]), np.float32)
         blocks = -(-len(self.matrix) // HEIGHT)
-        chosen, counts = np.empty((blocks, len(bits), HEIGHT), np.uint8), np.empty((blocks, len(bits)), np.int64)
+        chosen, counts = (
+            np.empty((blocks, len(bits), HEIGHT), np.uint8),
+            np.empty((blocks, len(bits)), np.int64),
+        )
         _list_ones(bits, chosen, counts)
         _multiply(self.strips, chosen, counts, _aligned((len(bits), WIDTH)), out)
         return out
@@ -70,9 +73,15 @@ def _pack_transposed(transposed: Array, strips: Array) -> None:
 def _list_ones(bits: Array, chosen: Array, counts: Array) -> None:
     for row in range(len(bits)):
         for block in range(len(chosen)):
-            part, places, count = bits[row, block * HEIGHT : (block + 1) * HEIGHT], chosen[block, row], np.uint64(0)
+            part, places, count = (
+                bits[row, block * HEIGHT : (block + 1) * HEIGHT],
+                chosen[block, row],
+                np.uint64(0),
+            )
             for at in range(len(part)):
-                places[count] = at  # always written, sometimes kept: a branch on random bits would be mispredicted
+                places[count] = (
+                    at  # always written, sometimes kept: a branch on random bits would be mispredicted
+                )
                 count += np.uint64(part[at] > 0)
             counts[block, row] = count
 

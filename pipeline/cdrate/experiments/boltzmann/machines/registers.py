@@ -11,7 +11,9 @@ from numba.extending import intrinsic
 WIDTH = 64  # floats summed at once: eight AVX2 registers
 
 
-def _add_rows(typing_context: Any, total: Any, rows: Any, chosen: Any, count: Any) -> tuple[Any, Any]:
+def _add_rows(
+    typing_context: Any, total: Any, rows: Any, chosen: Any, count: Any
+) -> tuple[Any, Any]:
     """total += rows[chosen[:count]].sum(axis=0), for contiguous float32 rows of WIDTH and uint8 choices."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -20,7 +22,9 @@ def _add_rows(typing_context: Any, total: Any, rows: Any, chosen: Any, count: An
             context.make_array(kind)(context, builder, value).data
             for kind, value in zip(signature.args[:3], arguments, strict=False)
         )
-        target, source = (builder.bitcast(pointer, vector.as_pointer()) for pointer in (target, source))
+        target, source = (
+            builder.bitcast(pointer, vector.as_pointer()) for pointer in (target, source)
+        )
         running = cgutils.alloca_once_value(builder, builder.load(target, align=4))
         with cgutils.for_range(builder, arguments[3]) as loop:
             place = builder.zext(builder.load(builder.gep(places, [loop.index])), loop.index.type)

@@ -11,7 +11,9 @@ from cdrate.foundation.float32 import LANES, f32, fast_exp, lane_generators, nex
 def _logistic(values: Array, bias: Array, scale: np.float32) -> None:
     for row in range(values.shape[0]):
         for unit in range(values.shape[1]):
-            values[row, unit] = f32(1) / (f32(1) + fast_exp(-(scale * values[row, unit] + bias[unit])))
+            values[row, unit] = f32(1) / (
+                f32(1) + fast_exp(-(scale * values[row, unit] + bias[unit]))
+            )
 
 
 @vectorised

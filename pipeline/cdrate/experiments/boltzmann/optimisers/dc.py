@@ -105,7 +105,10 @@ def spd(
     except (TypeError, ValueError):
         raise InputError(f"start: {show(start)} is not an array of numbers") from None
     grad_g, grad_h = _checked("grad_g", grad_g, x.shape), _checked("grad_h", grad_h, x.shape)
-    inner, hessian = _checked("inner", inner, x.shape), hessian and _checked("hessian", hessian, x.shape)
+    inner, hessian = (
+        _checked("inner", inner, x.shape),
+        hessian and _checked("hessian", hessian, x.shape),
+    )
 
     def following(x: Array) -> Array:
         if callback:
@@ -116,11 +119,15 @@ def spd(
     for k in range(1, given.steps * given.loops + 1):
         iterates.step(k, given.steps, following, rng)
     if not np.isfinite(iterates.last).all():
-        warn("SPD diverged: its last iterate is not finite; raise mu, or lower the inner solver's eta")
+        warn(
+            "SPD diverged: its last iterate is not finite; raise mu, or lower the inner solver's eta"
+        )
     return iterates
 
 
-def _checked(name: str, function: Callable[..., Any], shape: tuple[int, ...]) -> Callable[..., Array]:
+def _checked(
+    name: str, function: Callable[..., Any], shape: tuple[int, ...]
+) -> Callable[..., Array]:
     """NumPy would broadcast a result of another shape, and turn None into NaN."""
     if not callable(function):
         raise InputError(f"{name}: {show(function)} is not a function")
@@ -128,7 +135,9 @@ def _checked(name: str, function: Callable[..., Any], shape: tuple[int, ...]) ->
     def call(*arguments: Any) -> Array:
         result = np.asarray(given := function(*arguments))
         if result.shape != shape or result.dtype.kind not in "iuf":
-            raise InputError(f"{name} returned {show(given)}; it must return numbers in the shape of start, {shape}")
+            raise InputError(
+                f"{name} returned {show(given)}; it must return numbers in the shape of start, {shape}"
+            )
         return result.astype(float, copy=False)
 
     return call

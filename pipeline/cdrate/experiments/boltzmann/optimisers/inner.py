@@ -55,13 +55,17 @@ def _solver(eta: float, iterations: int, damping: float, adaptive: bool) -> Solv
     return lambda problem: _solve(problem, given.eta, iterates, given.damping, adaptive)
 
 
-def _solve(problem: Subproblem, eta: float, iterations: int, damping: float, adaptive: bool) -> Array:
+def _solve(
+    problem: Subproblem, eta: float, iterations: int, damping: float, adaptive: bool
+) -> Array:
     shape, centre = np.shape(problem.centre), np.ravel(problem.centre)
     number = centre.dtype.type
 
     def flat(array: Array) -> Array:
         """The compiled update checks no bounds, so all that it gets has the centre's size."""
-        return np.asarray(array if np.shape(array) == shape else np.broadcast_to(array, shape), dtype=number).ravel()
+        return np.asarray(
+            array if np.shape(array) == shape else np.broadcast_to(array, shape), dtype=number
+        ).ravel()
 
     pull, v, averaged = flat(eta * problem.metric), flat(problem.v), math.ceil(iterations / 2)
     y, squares, moved = centre.copy(), np.full_like(centre, damping), np.zeros_like(centre)

@@ -50,21 +50,37 @@ class SpdRateExperiment(Experiment):
     numerics: int
 
     def __post_init__(self) -> None:
-        fixed = {"root_seed": self.root_seed, "data": self.data.identity(), "model": {"hidden": list(self.sizes[1:])}}
+        fixed = {
+            "root_seed": self.root_seed,
+            "data": self.data.identity(),
+            "model": {"hidden": list(self.sizes[1:])},
+        }
         fixed |= {"training": {"l2": self.l2, "M": self.horizons}}
         self.layout = Layout(
-            "spd-rate", self.numerics, fixed, self.axes, (Axis("M", "outer steps", self.horizons),), VARIABLES
+            "spd-rate",
+            self.numerics,
+            fixed,
+            self.axes,
+            (Axis("M", "outer steps", self.horizons),),
+            VARIABLES,
         )
 
     def cost(self, point: Point) -> float:
         size = (2 ** self.sizes[1] + len(self.data.packed[0])) * self.sizes[0]
-        return self.horizons[-1] * (self.methods[point["method"]].inner_steps + 3) * (4e-5 + 3e-9 * size)
+        return (
+            self.horizons[-1]
+            * (self.methods[point["method"]].inner_steps + 3)
+            * (4e-5 + 3e-9 * size)
+        )
 
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
         return self.trajectory(point)[0]
 
     def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array]]:
-        method, problem = self.methods[point["method"]], ExactRbm(self.sizes, self.data.train.astype(float), self.l2)
+        method, problem = (
+            self.methods[point["method"]],
+            ExactRbm(self.sizes, self.data.train.astype(float), self.l2),
+        )
         key = self.root_seed, self.layout.fixed["data"], self.sizes, point["seed"]
         # A wide start: near zero the weights sit on a saddle, where the gradient is small for the wrong reason.
         start, rng = (
@@ -82,13 +98,26 @@ class SpdRateExperiment(Experiment):
                 objective.append(problem.g(x) - problem.h(x))
 
         gradients = noisy(problem.grad_g, method.inner_noise), noisy(problem.grad_h, method.noise)
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=CdrateWarning):
+        with (
+            np.errstate(all="ignore"),
+            warnings.catch_warnings(action="ignore", category=CdrateWarning),
+        ):
             inner = gradient_solver(method.eta, method.inner_steps)
-            spd(*gradients, start, mu=method.mu, steps=self.horizons[-1], inner=inner, callback=observe)
+            spd(
+                *gradients,
+                start,
+                mu=method.mu,
+                steps=self.horizons[-1],
+                inner=inner,
+                callback=observe,
+            )
         k = np.arange(1, len(squares) + 1)
-        means = np.nan_to_num(np.cumsum(squares) / k, nan=np.inf, posinf=np.inf)[np.array(self.horizons) - 1]
+        means = np.nan_to_num(np.cumsum(squares) / k, nan=np.inf, posinf=np.inf)[
+            np.array(self.horizons) - 1
+        ]
         outcome = Outcome(
-            {"squared_gradient": means, "objective": objective}, OK if np.isfinite(means[-1]) else DIVERGED
+            {"squared_gradient": means, "objective": objective},
+            OK if np.isfinite(means[-1]) else DIVERGED,
         )
         return outcome, {"k": k, "squared_gradient_at_k": np.array(squares)}
 

@@ -30,10 +30,23 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     training = section_in(tables, "training", TrainingSection)
     methods = named(tables, "methods", NoisySpd.parse)
     definitions = {label: method.significant() for label, method in methods.items()}
-    axes = (Axis("method", "setting of SPD", list(methods), definitions=definitions), seed_axis(grid.seeds))
+    axes = (
+        Axis("method", "setting of SPD", list(methods), definitions=definitions),
+        seed_axis(grid.seeds),
+    )
     check_size(axes)
     sizes, data, resolved = machine_and_data(tables, folder)
     if len(sizes) > 2 or sizes[1] > MAX_HIDDEN_UNITS:
-        raise SettingError("model.hidden", f"exact gradients need an RBM; use one of up to {MAX_HIDDEN_UNITS} units")
-    resolved |= {"grid": {"seeds": seeds_json(grid.seeds)}, "methods": definitions, "training": dict(training)}
-    return Reading(partial(SpdRateExperiment, root_seed, data, sizes, training.l2, methods, axes, training.M), resolved)
+        raise SettingError(
+            "model.hidden",
+            f"exact gradients need an RBM; use one of up to {MAX_HIDDEN_UNITS} units",
+        )
+    resolved |= {
+        "grid": {"seeds": seeds_json(grid.seeds)},
+        "methods": definitions,
+        "training": dict(training),
+    }
+    return Reading(
+        partial(SpdRateExperiment, root_seed, data, sizes, training.l2, methods, axes, training.M),
+        resolved,
+    )

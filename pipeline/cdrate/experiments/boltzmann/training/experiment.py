@@ -9,7 +9,12 @@ import numpy as np
 
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.boltzmann.machines.likelihood import EVALUATIONS, Evaluator
-from cdrate.experiments.boltzmann.machines.network import Layers, Network, marginal_logits, parameter_count
+from cdrate.experiments.boltzmann.machines.network import (
+    Layers,
+    Network,
+    marginal_logits,
+    parameter_count,
+)
 from cdrate.experiments.boltzmann.machines.objective import Objective
 from cdrate.experiments.boltzmann.machines.partition import smaller_side
 from cdrate.experiments.boltzmann.machines.units import Coins
@@ -17,23 +22,50 @@ from cdrate.experiments.boltzmann.training.methods import Method, State
 from cdrate.foundation.arrays import Array
 from cdrate.foundation.streams import digest, stream
 from cdrate.inputs.bits import Bits
-from cdrate.store.layout import DIVERGED, OK, PENDING, Axis, Layout, Point, Values, Variable, ascending
+from cdrate.store.layout import (
+    DIVERGED,
+    OK,
+    PENDING,
+    Axis,
+    Layout,
+    Point,
+    Values,
+    Variable,
+    ascending,
+)
 
 ALWAYS_IN_KEY = ("init", "batch", "k", "l2", "mean_field")
 CURVES = (
-    Variable("train_log_likelihood", "mean log-likelihood of the training data, in nats", ("epoch",)),
+    Variable(
+        "train_log_likelihood", "mean log-likelihood of the training data, in nats", ("epoch",)
+    ),
     Variable("test_log_likelihood", "mean log-likelihood of the test data, in nats", ("epoch",)),
     Variable("log_partition", "log Z", ("epoch",)),
-    Variable("log_partition_error", "standard error of log Z, and so of both log-likelihoods; 0 if exact", ("epoch",)),
-    Variable("seconds", "CPU time spent training, without evaluation", ("epoch",), repeatable=False),
+    Variable(
+        "log_partition_error",
+        "standard error of log Z, and so of both log-likelihoods; 0 if exact",
+        ("epoch",),
+    ),
+    Variable(
+        "seconds", "CPU time spent training, without evaluation", ("epoch",), repeatable=False
+    ),
 )
 VARIABLES = (
     *CURVES,
-    Variable("evaluation", "how the log-likelihoods were computed", dtype="int8", flags=EVALUATIONS),
+    Variable(
+        "evaluation", "how the log-likelihoods were computed", dtype="int8", flags=EVALUATIONS
+    ),
     Variable("total_seconds", "CPU time spent training up to epochs_done", repeatable=False),
-    Variable("parameters", "trained weights, then biases: see cdrate.load_machine", ("parameter",), "float32"),
+    Variable(
+        "parameters",
+        "trained weights, then biases: see cdrate.load_machine",
+        ("parameter",),
+        "float32",
+    ),
     # One variable, so that it is replaced in one atomic write, after the curves that it vouches for.
-    Variable("checkpoint", "the state from which training continues", ("checkpoint_byte",), "uint8"),
+    Variable(
+        "checkpoint", "the state from which training continues", ("checkpoint_byte",), "uint8"
+    ),
     Variable("epochs_done", "epochs trained", dtype="int64"),
 )
 
@@ -61,13 +93,21 @@ class TrainingExperiment(Experiment):
                 "root_seed": self.root_seed,
                 "data": self.data.identity(),
                 "model": {"hidden": list(self.sizes[1:])},
-                "evaluation": {"by": self.evaluator.name, **(effort if self.evaluator.anneals else {})},
+                "evaluation": {
+                    "by": self.evaluator.name,
+                    **(effort if self.evaluator.anneals else {}),
+                },
             },
             axes=self.axes,
             inner=(
                 Axis("epoch", "epoch", ascending(self.evaluated)),
                 Axis("parameter", "", range(self.count), indexed=False),
-                Axis("checkpoint_byte", "", range(8 + 8 * self.count + most_chains * sum(self.sizes)), indexed=False),
+                Axis(
+                    "checkpoint_byte",
+                    "",
+                    range(8 + 8 * self.count + most_chains * sum(self.sizes)),
+                    indexed=False,
+                ),
             ),
             variables=VARIABLES,
             progress="epochs_done",
@@ -91,18 +131,32 @@ class TrainingExperiment(Experiment):
     def _start(self, point: Point, train: Array) -> tuple[State, Layers]:
         """Methods of one seed start from the same weights."""
         rng = stream("weights", self.root_seed, self.sizes, point["seed"])
-        network = Network.initial(self.sizes, marginal_logits(train) if point["init"] == "marginals" else 0.0, rng)
-        chains = [rng.integers(2, size=(point["batch"], size)).astype(np.float32) for size in self.sizes]
+        network = Network.initial(
+            self.sizes, marginal_logits(train) if point["init"] == "marginals" else 0.0, rng
+        )
+        chains = [
+            rng.integers(2, size=(point["batch"], size)).astype(np.float32) for size in self.sizes
+        ]
         return State(0, network.vector, np.zeros_like(network.vector)), chains
 
     def _packed(self, state: State, chains: Layers) -> Array:
-        parts = np.array([state.epoch], "<i8"), state.parameters.astype("<f4"), state.memory.astype("<f4")
-        content = np.concatenate([*(part.view(np.uint8) for part in parts), np.hstack(chains).astype(np.uint8).ravel()])
+        parts = (
+            np.array([state.epoch], "<i8"),
+            state.parameters.astype("<f4"),
+            state.memory.astype("<f4"),
+        )
+        content = np.concatenate(
+            [*(part.view(np.uint8) for part in parts), np.hstack(chains).astype(np.uint8).ravel()]
+        )
         return np.pad(content, (0, len(self.layout.axis("checkpoint_byte")) - len(content)))
 
     def _unpacked(self, content: Array, batch: int) -> tuple[State, Layers]:
-        epoch, parameters, memory, bits = np.split(np.array(content), [8, 8 + 4 * self.count, 8 + 8 * self.count])
-        layers = np.split(bits[: batch * sum(self.sizes)].reshape(batch, -1), np.cumsum(self.sizes)[:-1], axis=1)
+        epoch, parameters, memory, bits = np.split(
+            np.array(content), [8, 8 + 4 * self.count, 8 + 8 * self.count]
+        )
+        layers = np.split(
+            bits[: batch * sum(self.sizes)].reshape(batch, -1), np.cumsum(self.sizes)[:-1], axis=1
+        )
         state = State(int(epoch.view("<i8")[0]), parameters.view("<f4"), memory.view("<f4"))
         return state, [np.ascontiguousarray(layer, dtype=np.float32) for layer in layers]
 
@@ -112,7 +166,9 @@ class TrainingExperiment(Experiment):
         state.epoch += 1
         rng = stream("epoch", key, state.epoch)
         settings = point["k"], point["l2"], point["mean_field"], method.importance_samples
-        method.advance(state, Objective(self.sizes, train, chains, Coins(rng), *settings), point["batch"], rng)
+        method.advance(
+            state, Objective(self.sizes, train, chains, Coins(rng), *settings), point["batch"], rng
+        )
         return time.thread_time() - started
 
     def _trial(self, point: Point, sample: Array) -> float:
@@ -127,16 +183,27 @@ class TrainingExperiment(Experiment):
             if axis.name in ALWAYS_IN_KEY or point[axis.name] != axis.default
         }
         method = self.methods[point["method"]].identity()
-        return digest(self.root_seed, self.layout.fixed["data"], self.sizes, settings | {"method": method})
+        return digest(
+            self.root_seed, self.layout.fixed["data"], self.sizes, settings | {"method": method}
+        )
 
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
         started, method, train = time.monotonic(), self.methods[point["method"]], self.data.train
         key = self._key(point)
-        values: Values = {v.name: np.array(earlier[v.name]) if earlier else self.layout.blank(v, ()) for v in CURVES}
-        state, chains = self._unpacked(earlier["checkpoint"], point["batch"]) if earlier else self._start(point, train)
+        values: Values = {
+            v.name: np.array(earlier[v.name]) if earlier else self.layout.blank(v, ())
+            for v in CURVES
+        }
+        state, chains = (
+            self._unpacked(earlier["checkpoint"], point["batch"])
+            if earlier
+            else self._start(point, train)
+        )
         seconds, status = float(earlier["total_seconds"]) if earlier else 0.0, PENDING
         with np.errstate(all="ignore"):
-            self._trial(point, train[: 2 * point["batch"]])  # so that `seconds` holds no compilation
+            self._trial(
+                point, train[: 2 * point["batch"]]
+            )  # so that `seconds` holds no compilation
             if not earlier:
                 self._evaluate(values, key, state, method, train, seconds)
             while status == PENDING:
@@ -158,28 +225,47 @@ class TrainingExperiment(Experiment):
         }
         return Outcome(values, status)
 
-    def _evaluate(self, values: Values, key: str, state: State, method: Method, train: Array, seconds: float) -> None:
+    def _evaluate(
+        self, values: Values, key: str, state: State, method: Method, train: Array, seconds: float
+    ) -> None:
         if state.epoch not in self.evaluated:
             return
         network, at = Network(self.sizes, method.model(state)), self.evaluated.index(state.epoch)
-        log_z, error = self.evaluator.log_partition(network, marginal_logits(train), stream("ais", key, state.epoch))
-        values["log_partition"][at], values["log_partition_error"][at], values["seconds"][at] = log_z, error, seconds
+        log_z, error = self.evaluator.log_partition(
+            network, marginal_logits(train), stream("ais", key, state.epoch)
+        )
+        values["log_partition"][at], values["log_partition_error"][at], values["seconds"][at] = (
+            log_z,
+            error,
+            seconds,
+        )
         for name, data in (("train", train), ("test", self.data.test)):
             if len(data):
-                values[f"{name}_log_likelihood"][at] = self.evaluator.unnormalised(network, data).mean() - log_z
+                values[f"{name}_log_likelihood"][at] = (
+                    self.evaluator.unnormalised(network, data).mean() - log_z
+                )
 
     def pilot(self, point: Point) -> float:
         train = self.data.train
         sample = train[: 16 * point["batch"]]
         with np.errstate(all="ignore"):
             epoch = min(self._trial(point, sample) for _ in range(2))
-        return self.goal * epoch * len(train) / len(sample) + len(self.evaluated) * self._evaluation_cost()
+        return (
+            self.goal * epoch * len(train) / len(sample)
+            + len(self.evaluated) * self._evaluation_cost()
+        )
 
     def as_stored(self, layout: Layout, stored: Values) -> Self:
         epochs = layout.axis("epoch").array()
-        last = epochs[np.searchsorted(epochs, stored["epochs_done"])]  # a diverged run stopped short of it
-        return replace(self, evaluated=sorted({*epochs[np.isfinite(stored["seconds"])].tolist(), int(last)}))
+        last = epochs[
+            np.searchsorted(epochs, stored["epochs_done"])
+        ]  # a diverged run stopped short of it
+        return replace(
+            self, evaluated=sorted({*epochs[np.isfinite(stored["seconds"])].tolist(), int(last)})
+        )
 
     def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array]]:
         outcome = self.whole_run(point)
-        return outcome, {"epoch": np.array(self.evaluated)} | {v.name: outcome.values[v.name] for v in CURVES}
+        return outcome, {"epoch": np.array(self.evaluated)} | {
+            v.name: outcome.values[v.name] for v in CURVES
+        }

@@ -24,7 +24,9 @@ COLUMNS = {
 class LearningCurve:
     group: Group
     optimiser: str  # with its sampler: methods that share it differ only in tuning
-    rows: list[dict[str, Any]]  # one for each evaluated epoch; runs in progress count as far as they have come
+    rows: list[
+        dict[str, Any]
+    ]  # one for each evaluated epoch; runs in progress count as far as they have come
 
     @property
     def setting(self) -> tuple[Any, ...]:
@@ -40,7 +42,10 @@ class LearningCurve:
 def learning_curves(dataset: xr.Dataset) -> list[LearningCurve]:
     layout = Description.of(dataset.attrs).layout
     methods = layout.axis("method").definitions if layout else {}
-    names = {label: f"{method['optimizer']} {method.get('sampler', '')}" for label, method in methods.items()}
+    names = {
+        label: f"{method['optimizer']} {method.get('sampler', '')}"
+        for label, method in methods.items()
+    }
     return [
         LearningCurve(group, names.get(group.labels.get("method", ""), ""), list(_rows(group)))
         for group in groups_of(dataset, COLUMNS["train"], "epoch")
@@ -49,17 +54,28 @@ def learning_curves(dataset: xr.Dataset) -> list[LearningCurve]:
 
 def _rows(group: Group) -> Iterator[dict[str, Any]]:
     reached = group.raw("epochs_done") >= np.maximum(group.x[:, None], 1)
-    values = {column: np.where(reached, group.raw(name), np.nan) for column, name in COLUMNS.items()}
+    values = {
+        column: np.where(reached, group.raw(name), np.nan) for column, name in COLUMNS.items()
+    }
     for at in np.flatnonzero(np.isfinite(values["train"]).any(axis=1)):
-        row = {**group.labels, "epoch": group.x[at], "seeds": int(np.isfinite(values["train"][at]).sum())}
+        row = {
+            **group.labels,
+            "epoch": group.x[at],
+            "seeds": int(np.isfinite(values["train"][at]).sum()),
+        }
         for column, table in values.items():
             row[column] = MEDIAN.of(table[at][None])[0]
             if column in ("train", "test"):
-                row[f"{column}_min"], row[f"{column}_max"] = np.fmin.reduce(table[at]), np.fmax.reduce(table[at])
+                row[f"{column}_min"], row[f"{column}_max"] = (
+                    np.fmin.reduce(table[at]),
+                    np.fmax.reduce(table[at]),
+                )
         yield row
 
 
-def gathered(curves: list[LearningCurve], key: Callable[[LearningCurve], Hashable]) -> list[list[LearningCurve]]:
+def gathered(
+    curves: list[LearningCurve], key: Callable[[LearningCurve], Hashable]
+) -> list[list[LearningCurve]]:
     alike: dict[Hashable, list[LearningCurve]] = {}
     for curve in curves:
         alike.setdefault(key(curve), []).append(curve)

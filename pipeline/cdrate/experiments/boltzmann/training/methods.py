@@ -61,7 +61,11 @@ class Sgd(Method):
         rates = (self.eta / (t + self.offset) ** self.power).astype(state.parameters.dtype)
         for at, eta in zip(starts, rates, strict=True):
             self.update(
-                state, objective.batch_gradient(state.parameters, order[at : at + batch], self.sampler == "pcd"), eta
+                state,
+                objective.batch_gradient(
+                    state.parameters, order[at : at + batch], self.sampler == "pcd"
+                ),
+                eta,
             )
 
 
@@ -85,7 +89,9 @@ class Spd(Method):
     @model_validator(mode="after")
     def _exact_metric_is_for_mean_field(self) -> Self:
         if self.metric == "hessian-exact" and self.importance_samples:
-            raise SettingError("metric", 'importance sampling gives only the averaged form; use "hessian"')
+            raise SettingError(
+                "metric", 'importance sampling gives only the averaged form; use "hessian"'
+            )
         return self
 
     def solver(self, iterations: int) -> Solver:
@@ -117,4 +123,6 @@ class AdaSpd(Spd):
         return adagrad_solver(self.eta, iterations)
 
 
-OPTIMIZERS: dict[str, type[Method]] = {method.optimizer: method for method in (AdaSpd, Spd, Sgd, AdaGrad)}
+OPTIMIZERS: dict[str, type[Method]] = {
+    method.optimizer: method for method in (AdaSpd, Spd, Sgd, AdaGrad)
+}

@@ -26,7 +26,12 @@ def draw_curves(quantity: str, curves: list[LearningCurve], split: str, x: str, 
         if curve.rows:
             table, style = pd.DataFrame(curve.rows), series_style(at)
             ax.fill_between(
-                table[x], table[f"{split}_min"], table[f"{split}_max"], color=style["color"], alpha=0.15, lw=0
+                table[x],
+                table[f"{split}_min"],
+                table[f"{split}_max"],
+                color=style["color"],
+                alpha=0.15,
+                lw=0,
             )
             line = ax.plot(table[x], table[split], markevery=max(1, len(table) // 10), **style)[0]
             entries.append((line, plain(name or "median")))
@@ -38,7 +43,10 @@ def draw_curves(quantity: str, curves: list[LearningCurve], split: str, x: str, 
     low = max(low, 4 * high) if high < 0 else low  # as would a run that has blown up
     if high > low:
         ax.set_ylim(low - 0.15 * (high - low), high + 0.05 * (high - low))
-    ax.set(xlabel="epoch" if x == "epoch" else "CPU seconds of training", ylabel=f"{split} {quantity} (nats)")
+    ax.set(
+        xlabel="epoch" if x == "epoch" else "CPU seconds of training",
+        ylabel=f"{split} {quantity} (nats)",
+    )
     legend_below(ax, entries)
     return ax
 
@@ -60,10 +68,21 @@ def _mosaic(ax: Axes, rows: Array, **style: Any) -> None:
         across = math.ceil(math.sqrt(1.4 * len(rows)))
         down = math.ceil(len(rows) / across)
         tiles = np.pad(
-            rows.reshape(-1, side, side), ((0, down * across - len(rows)), (0, 1), (0, 1)), constant_values=np.nan
+            rows.reshape(-1, side, side),
+            ((0, down * across - len(rows)), (0, 1), (0, 1)),
+            constant_values=np.nan,
         )
-        rows = tiles.reshape(down, across, side + 1, side + 1).swapaxes(1, 2).reshape(down * (side + 1), -1)[:-1, :-1]
-    ax.imshow(rows, interpolation="nearest", aspect="equal" if rows.shape[1] < 4 * len(rows) else "auto", **style)
+        rows = (
+            tiles.reshape(down, across, side + 1, side + 1)
+            .swapaxes(1, 2)
+            .reshape(down * (side + 1), -1)[:-1, :-1]
+        )
+    ax.imshow(
+        rows,
+        interpolation="nearest",
+        aspect="equal" if rows.shape[1] < 4 * len(rows) else "auto",
+        **style,
+    )
     ax.set_axis_off()
 
 
@@ -71,11 +90,19 @@ def draw_filters(group: Group, ax: Axes) -> Axes:
     if machine := _first_machine(group, ax):
         filters = machine.weights[0].T
         filters = filters[np.argsort(-np.linalg.norm(filters, axis=1))[:PICTURES]]
-        _mosaic(ax, filters / (np.abs(filters).max(axis=1, keepdims=True) + 1e-30), cmap="RdBu_r", vmin=-1, vmax=1)
+        _mosaic(
+            ax,
+            filters / (np.abs(filters).max(axis=1, keepdims=True) + 1e-30),
+            cmap="RdBu_r",
+            vmin=-1,
+            vmax=1,
+        )
     return ax
 
 
 def draw_samples(group: Group, ax: Axes) -> Axes:
     if machine := _first_machine(group, ax):
-        _mosaic(ax, machine.sample(PICTURES, sweeps=500).astype(float), cmap="Greys", vmin=-0.25, vmax=1)
+        _mosaic(
+            ax, machine.sample(PICTURES, sweeps=500).astype(float), cmap="Greys", vmin=-0.25, vmax=1
+        )
     return ax

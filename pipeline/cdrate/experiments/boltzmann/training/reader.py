@@ -33,8 +33,12 @@ MAX_CHAIN_UNITS = 10**8
 class SweptSettings(Section):
     """Keys of [training] that may move to [grid]. Their order is that of a store's dimensions."""
 
-    init: Annotated[str, one_of("marginals", "zeros")] = Field("marginals", description="start of the visible biases")
-    batch: Annotated[int, whole(1, 10**5)] = Field(32, description="data in a batch, and persistent chains")
+    init: Annotated[str, one_of("marginals", "zeros")] = Field(
+        "marginals", description="start of the visible biases"
+    )
+    batch: Annotated[int, whole(1, 10**5)] = Field(
+        32, description="data in a batch, and persistent chains"
+    )
     k: Annotated[int, whole(1, 10**5)] = Field(1, description="Gibbs sweeps an update")
     l2: NonNegative = Field(0.0, description="weight penalty")
     mean_field: Annotated[int, whole(1, 10**4)] = Field(10, description="mean-field iterations")
@@ -56,7 +60,10 @@ class MachineSection(Section):
     @model_validator(mode="after")
     def _depth_fits_the_family(self) -> Self:
         if (len(self.hidden) == 1) != (self.family == "rbm") or len(self.hidden) > 100:
-            raise SettingError("hidden", 'an "rbm" has one hidden layer, and a "dbm" from 2 to 100; change either key')
+            raise SettingError(
+                "hidden",
+                'an "rbm" has one hidden layer, and a "dbm" from 2 to 100; change either key',
+            )
         return self
 
 
@@ -87,7 +94,9 @@ def machine_and_data(tables: Tables, folder: Path) -> tuple[tuple[int, ...], Bit
         data = source.load(folder)
     sizes = (data.width, *machine.hidden)
     if parameter_count(sizes) > MAX_PARAMETERS:
-        raise SettingError("model.hidden", f"past the limit of {MAX_PARAMETERS:,} parameters; use smaller layers")
+        raise SettingError(
+            "model.hidden", f"past the limit of {MAX_PARAMETERS:,} parameters; use smaller layers"
+        )
     resolved = source.model_dump(mode="json", exclude_unset=True)
     for key in {"path", "test_path"} & set(resolved):
         resolved[key] = str((folder / Path(resolved[key]).expanduser()).absolute())
@@ -95,33 +104,52 @@ def machine_and_data(tables: Tables, folder: Path) -> tuple[tuple[int, ...], Bit
 
 
 def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
-    sweep = Sweep(SweptSettings, "training", grid=table_in(tables, "grid"), fixed=table_in(tables, "training"))
+    sweep = Sweep(
+        SweptSettings, "training", grid=table_in(tables, "grid"), fixed=table_in(tables, "training")
+    )
     training = sweep.others(sweep.fixed, TrainingSection, "training")
     grid = sweep.others(sweep.grid, GridSection, "grid")
     methods = named(tables, "methods", parse_method)
     definitions = {label: method.identity() for label, method in methods.items()}
     swept = [sweep.axis(name) for name in sweep.names]
-    axes = (*swept, Axis("method", "training method", list(methods), definitions=definitions), seed_axis(grid.seeds))
+    axes = (
+        *swept,
+        Axis("method", "training method", list(methods), definitions=definitions),
+        seed_axis(grid.seeds),
+    )
     check_size(axes)
     evaluation = section_in(tables, "evaluation", EvaluationSection, required=False)
     sizes, data, resolved = machine_and_data(tables, folder)
     for label, method in methods.items():
         if method.importance_samples and len(sizes) == 2:
-            raise SettingError(f"methods.{label}.importance_samples", "an RBM's posterior is exact; remove this key")
+            raise SettingError(
+                f"methods.{label}.importance_samples",
+                "an RBM's posterior is exact; remove this key",
+            )
     if sweep.axis("batch").labels[-1] * sum(sizes) > MAX_CHAIN_UNITS:
         raise SettingError(
-            sweep.key("batch"), f"the chains would pass the limit of {MAX_CHAIN_UNITS:,} units; use a smaller batch"
+            sweep.key("batch"),
+            f"the chains would pass the limit of {MAX_CHAIN_UNITS:,} units; use a smaller batch",
         )
     resolved |= {
-        "grid": {axis.name: list(axis.labels) for axis in swept if axis.shown} | {"seeds": seeds_json(grid.seeds)},
+        "grid": {axis.name: list(axis.labels) for axis in swept if axis.shown}
+        | {"seeds": seeds_json(grid.seeds)},
         "methods": definitions,
-        "training": {"epochs": training.epochs} | {axis.name: axis.labels[0] for axis in swept if not axis.shown},
+        "training": {"epochs": training.epochs}
+        | {axis.name: axis.labels[0] for axis in swept if not axis.shown},
         "evaluation": evaluation.model_dump(mode="json", exclude_none=True),
     }
     evaluator = Evaluator(sizes, evaluation.exact, evaluation.particles, evaluation.temperatures)
     evaluated = evaluation.chosen(training.epochs)
     build = partial(
-        TrainingExperiment, root_seed, data, evaluator, methods, axes, evaluated, training.checkpoint_seconds
+        TrainingExperiment,
+        root_seed,
+        data,
+        evaluator,
+        methods,
+        axes,
+        evaluated,
+        training.checkpoint_seconds,
     )
     return Reading(build, resolved)
 

@@ -41,7 +41,9 @@ def data_text(about: Description) -> str:
 
 
 def methods_text(about: Description) -> str:
-    return "; ".join(f"{label}: {label_text(entries)}" for label, entries in about.study["methods"].items())
+    return "; ".join(
+        f"{label}: {label_text(entries)}" for label, entries in about.study["methods"].items()
+    )
 
 
 def _panels_of(bundles: list[list[LearningCurve]]) -> list[list[LearningCurve]]:
@@ -51,7 +53,11 @@ def _panels_of(bundles: list[list[LearningCurve]]) -> list[list[LearningCurve]]:
 class TrainingView(View):
     @property
     def quantity(self) -> str:
-        return "log-likelihood bound" if "bound" in self.about.fixed["evaluation"]["by"] else "log-likelihood"
+        return (
+            "log-likelihood bound"
+            if "bound" in self.about.fixed["evaluation"]["by"]
+            else "log-likelihood"
+        )
 
     @cached_property
     def curves(self) -> list[LearningCurve]:
@@ -73,7 +79,11 @@ class TrainingView(View):
                 text = "No epoch has been evaluated yet."
                 if curve.rows:
                     last = curve.rows[-1]
-                    test = "" if math.isnan(last["test"]) else f" and {last['test']:.2f} on the test data"
+                    test = (
+                        ""
+                        if math.isnan(last["test"])
+                        else f" and {last['test']:.2f} on the test data"
+                    )
                     text = f"Median {self.quantity} at epoch {last['epoch']:,}: {last['train']:.2f} in training{test}."
                     if shown == [curve] and len(rivals) > 1:
                         text += f" The best in training of this optimiser's {len(rivals)} settings."
@@ -84,14 +94,24 @@ class TrainingView(View):
 
     def _table(self, name: str, title: str, rows: list[dict[str, Any]]) -> Table:
         means = self.about.fixed["evaluation"]["by"]
-        frame = pd.DataFrame(rows).drop(columns=[] if "ais" in means else ["ais_error"], errors="ignore")
-        return Table(name, title, f"Median and range over seeds, in nats a datum, computed {MEANS[means]}.", frame)
+        frame = pd.DataFrame(rows).drop(
+            columns=[] if "ais" in means else ["ais_error"], errors="ignore"
+        )
+        return Table(
+            name,
+            title,
+            f"Median and range over seeds, in nats a datum, computed {MEANS[means]}.",
+            frame,
+        )
 
     def table_makers(self) -> TableMakers:
         evaluated = [curve for curve in self.curves if curve.rows]
         contents = {
             "summary": ("Log-likelihoods", [curve.rows[-1] for curve in evaluated]),
-            "best": ("Each optimiser's best setting", [curve.rows[-1] for curve in best_tuned(evaluated)]),
+            "best": (
+                "Each optimiser's best setting",
+                [curve.rows[-1] for curve in best_tuned(evaluated)],
+            ),
             "curves": ("Learning curves", [row for curve in evaluated for row in curve.rows]),
         }
         return {name: partial(self._table, name, *content) for name, content in contents.items()}
@@ -108,13 +128,25 @@ class TrainingView(View):
         caption = f"{bands} Each optimiser has its best setting." if abridged else bands
         draw_curves = partial(plots.draw_curves, self.quantity)
         sheets = [
-            Sheet(name, title, caption, [partial(draw_curves, b, split, x) for b in bundles for split in splits])
-            for name, title, x in (("learning", "Learning curves", "epoch"), ("time", "Against time", "seconds"))
+            Sheet(
+                name,
+                title,
+                caption,
+                [partial(draw_curves, b, split, x) for b in bundles for split in splits],
+            )
+            for name, title, x in (
+                ("learning", "Learning curves", "epoch"),
+                ("time", "Against time", "seconds"),
+            )
         ]
         if abridged:
-            every = [partial(draw_curves, b, "train", "epoch") for b in _panels_of(tunings(self.curves))]
+            every = [
+                partial(draw_curves, b, "train", "epoch") for b in _panels_of(tunings(self.curves))
+            ]
             sheets.append(Sheet("tuning", "Every setting of each optimiser", bands, every))
-        pictured = sorted(self.featured, key=lambda curve: curve.merit, reverse=True)[:MOST_PICTURED]
+        pictured = sorted(self.featured, key=lambda curve: curve.merit, reverse=True)[
+            :MOST_PICTURED
+        ]
         return sheets + [
             Sheet(name, name.title(), text, [partial(draw, curve.group) for curve in pictured])
             for name, text, draw in (

@@ -87,20 +87,31 @@ def estimate(
     mple = family.maximum_pseudo_likelihood(dataset, zeros)
     start = next((found.theta for found in (mle, mple) if found.theta is not None), zeros)
     if dataset.n < 2 or (mle if family.has_mle else mple).reason == "does_not_exist":
-        raise InputError(f"{observations.source}: the data are too few or too extreme, so no finite estimate exists")
+        raise InputError(
+            f"{observations.source}: the data are too few or too extreme, so no finite estimate exists"
+        )
     settings = _settings(family, transition, given.m, given.steps, dataset, start, rng)
     summary = _run(settings, dataset, start, rng)
-    if summary.diverged or run_limit(settings, dataset, summary.theta_bar, mle, mple).reason == "does_not_exist":
-        raise InputError(f"{observations.source}: CD runs off to infinity here, so no finite estimate exists; raise m")
+    if (
+        summary.diverged
+        or run_limit(settings, dataset, summary.theta_bar, mle, mple).reason == "does_not_exist"
+    ):
+        raise InputError(
+            f"{observations.source}: CD runs off to infinity here, so no finite estimate exists; raise m"
+        )
     notes = [f"no MLE: {REASONS[mle.reason]}"] if mle.theta is None else []
     if given.errors == "sandwich":
-        variances = sandwich_covariance(family, transition, settings.m, dataset, summary.theta_bar, rng).diagonal()
+        variances = sandwich_covariance(
+            family, transition, settings.m, dataset, summary.theta_bar, rng
+        ).diagonal()
     else:
         variances = _bootstrap(settings, dataset, summary.theta_bar, given.resamples, rng, notes)
     names = family.names_for(observations.columns) if observations.named else family.param_names
     se = np.sqrt(np.where(variances > 0, variances, np.nan))
     if not summary.movement <= SETTLED * np.linalg.norm(se):
-        warn("the estimate was still moving by more than a quarter of its standard error; raise steps")
+        warn(
+            "the estimate was still moving by more than a quarter of its standard error; raise steps"
+        )
     result = pd.DataFrame(
         {
             "estimate": summary.theta_bar,
@@ -121,7 +132,13 @@ def estimate(
 
 
 def _settings(
-    model: Model, kernel: Kernel, m: int, steps: int | None, dataset: Dataset, start: Floats, rng: Rng
+    model: Model,
+    kernel: Kernel,
+    m: int,
+    steps: int | None,
+    dataset: Dataset,
+    start: Floats,
+    rng: Rng,
 ) -> RunSettings:
     if model.enumerable and kernel.factors is not None:
         rates = np.sort(np.abs(np.linalg.eigvals(data_jacobian(model, kernel, m, dataset, start))))
@@ -130,7 +147,9 @@ def _settings(
         rates = sampled_rates(model, kernel, m, start, sample, rng)
     schedule = schedule_for_rates(rates[0], 2 * rates[-1])
     steps = int(steps or np.clip(STEPS_PER_OFFSET * schedule.offset, FEWEST_STEPS, MOST_STEPS))
-    return RunSettings(model, kernel, m, schedule, steps, steps // 2, Boundary.of(model, "none", None))
+    return RunSettings(
+        model, kernel, m, schedule, steps, steps // 2, Boundary.of(model, "none", None)
+    )
 
 
 def _run(settings: RunSettings, dataset: Dataset, start: Floats, rng: Rng) -> Summary:
@@ -138,7 +157,12 @@ def _run(settings: RunSettings, dataset: Dataset, start: Floats, rng: Rng) -> Su
 
 
 def _bootstrap(
-    settings: RunSettings, dataset: Dataset, theta: Floats, resamples: int, rng: Rng, notes: list[str]
+    settings: RunSettings,
+    dataset: Dataset,
+    theta: Floats,
+    resamples: int,
+    rng: Rng,
+    notes: list[str],
 ) -> Floats:
     model, estimates = settings.model, []
     shorter = replace(settings, steps=max(settings.steps // 2, 1), burn_in=settings.steps // 4)

@@ -5,7 +5,12 @@ import math
 import numpy as np
 
 from cdrate.experiments.cd.theory.autoschedule import sampled_changes
-from cdrate.experiments.cd.theory.drift import apply_kernel, drift_jacobian, has_exact_drift, table_drift
+from cdrate.experiments.cd.theory.drift import (
+    apply_kernel,
+    drift_jacobian,
+    has_exact_drift,
+    table_drift,
+)
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats, Rng
@@ -20,7 +25,9 @@ def data_jacobian(model: Model, kernel: Kernel, m: int, dataset: Dataset, theta:
     return drift_jacobian(drift, theta, 1e-5 / model.statistic_bound)
 
 
-def sandwich_covariance(model: Model, kernel: Kernel, m: int, dataset: Dataset, theta: Floats, rng: Rng) -> Floats:
+def sandwich_covariance(
+    model: Model, kernel: Kernel, m: int, dataset: Dataset, theta: Floats, rng: Rng
+) -> Floats:
     """J^-1 V J^-T / n."""
     if not has_exact_drift(model, kernel, "cd"):
         jacobian, variance = _simulated(model, kernel, m, dataset, theta, rng)
@@ -45,7 +52,9 @@ def _simulated(
     walks = VISITS if sweeps else VISITS * math.ceil(model.site_count / m)
 
     def simulated_psi() -> Floats:
-        return np.divide(sum(sampled_changes(model, kernel, m, theta, states, rng) for _ in range(walks)), walks)
+        return np.divide(
+            sum(sampled_changes(model, kernel, m, theta, states, rng) for _ in range(walks)), walks
+        )
 
     # The product of two independent estimates is free of their noise.
     first = simulated_psi()

@@ -31,15 +31,25 @@ class CdClaim(Claim):
         if convergence.check == "limit":
             has_runs = ~np.isnan(group.values(of)).all(axis=1)
             if (np.isnan(convergence.ratios) & has_runs).any():
-                notes.append("at some n most datasets have no finite limit, so delta there only reflects the horizon")
+                notes.append(
+                    "at some n most datasets have no finite limit, so delta there only reflects the horizon"
+                )
         if convergence.check == "movement":
-            notes.append("with no exact limit, convergence was judged from how far runs still move: a weaker check")
+            notes.append(
+                "with no exact limit, convergence was judged from how far runs still move: a weaker check"
+            )
         if of == "delta" and group.setting("method") == "online":
-            notes.append("a single pass has no limit to converge to, so this is its error as it stands")
+            notes.append(
+                "a single pass has no limit to converge to, so this is its error as it stands"
+            )
         status = f"{of.removeprefix('delta_')}_status"
         if group.has(status):
             counts = group.flag_counts(status)
-            notes += [f"{REASONS.get(key, key)} ({count:,} runs)" for key, count in counts.items() if key != "found"]
+            notes += [
+                f"{REASONS.get(key, key)} ({count:,} runs)"
+                for key, count in counts.items()
+                if key != "found"
+            ]
         return notes
 
     def guides(self, bound: float) -> dict[str, float]:

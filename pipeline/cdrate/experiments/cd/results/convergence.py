@@ -19,7 +19,10 @@ def gap_to_limit(group: Group) -> Floats:
 def convergence(group: Group) -> Convergence:
     """Against the exact limit; without one, more weakly, by the runs' own movement."""
     unchecked = Convergence.unchecked(group)
-    if not all(map(group.has, ("theta_bar", "theta_limit", "delta_limit"))) or group.setting("method") == "online":
+    if (
+        not all(map(group.has, ("theta_bar", "theta_limit", "delta_limit")))
+        or group.setting("method") == "online"
+    ):
         return unchecked
     with np.errstate(all="ignore"):
         if not np.isnan(limits := group.values("delta_limit")).all():
@@ -33,5 +36,9 @@ def convergence(group: Group) -> Convergence:
         centres = np.array([MEDIAN.of(rows.T) for rows in averages])
         scatter = MEDIAN.of(np.linalg.norm(averages - centres[:, None], axis=2))
         movement = MEDIAN.of(group.values("movement"))
-        scale = np.where(np.isfinite(averages[..., 0]).sum(axis=1) >= 5, scatter, MEDIAN.of(group.values("delta")))
+        scale = np.where(
+            np.isfinite(averages[..., 0]).sum(axis=1) >= 5,
+            scatter,
+            MEDIAN.of(group.values("delta")),
+        )
         return Convergence("movement", np.where(np.isinf(movement), np.inf, movement / scale))

@@ -12,7 +12,9 @@ from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group
 
 
-def exceedance_table(groups: list[Group], of: str, gamma: float | None = None, K: float | None = None) -> pd.DataFrame:
+def exceedance_table(
+    groups: list[Group], of: str, gamma: float | None = None, K: float | None = None
+) -> pd.DataFrame:
     rows = []
     for group in groups:
         exponent = group.source.about.theory.get("gamma", 0.25) if gamma is None else gamma
@@ -53,7 +55,9 @@ def comparison_table(fits: list[Fit], across: str) -> pd.DataFrame:
         with np.errstate(all="ignore"):
             estimates = {
                 "slope_difference": fit.curve.line(points)[0] - first.curve.line(points)[0],
-                "constant_ratio": np.exp((fit.curve.logs - first.curve.logs)[:, points].mean(axis=1)),
+                "constant_ratio": np.exp(
+                    (fit.curve.logs - first.curve.logs)[:, points].mean(axis=1)
+                ),
             }
         row = {**fit.group.labels, "of": fit.of, "against": first.group.labels[across]}
         for name, values in estimates.items():
@@ -69,13 +73,19 @@ def split_table(groups: list[Group]) -> pd.DataFrame:
         parts = {
             "delta": group.values("delta"),
             "sampling": group.values("delta_mle"),
-            "cd_against_mle": np.linalg.norm(group.values("theta_limit") - group.values("theta_mle"), axis=2),
+            "cd_against_mle": np.linalg.norm(
+                group.values("theta_limit") - group.values("theta_mle"), axis=2
+            ),
             "optimisation": gap_to_limit(group),
         }
         medians = {name: MEDIAN.of(values) for name, values in parts.items()}
         floors = {entry["n"]: entry.get("floor") for entry in group.theory.get("by_n", [])}
         for at in np.flatnonzero(group.done.any(axis=1)):
             floor = floors.get(group.x[at])
-            row = {**group.labels, "n": group.x[at], **{name: values[at] for name, values in medians.items()}}
+            row = {
+                **group.labels,
+                "n": group.x[at],
+                **{name: values[at] for name, values in medians.items()},
+            }
             rows.append(row | {"predicted_floor": math.nan if floor is None else floor})
     return pd.DataFrame(rows)

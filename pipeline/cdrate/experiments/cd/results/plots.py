@@ -20,7 +20,10 @@ MOST_TRAJECTORIES = 9
 
 
 def draw_trajectories(group: Group, ax: Axes) -> Axes:
-    distance, t = group.values("distance", slice(TRAJECTORY_SEEDS)), group.source.dataset["t"].values
+    distance, t = (
+        group.values("distance", slice(TRAJECTORY_SEEDS)),
+        group.source.dataset["t"].values,
+    )
     ax.set_title(plain(label_text(group.labels)))
     shown = np.flatnonzero((np.isfinite(distance) & (distance > 0)).any(axis=(1, 2)))
     if not len(shown):
@@ -28,8 +31,13 @@ def draw_trajectories(group: Group, ax: Axes) -> Axes:
     shown = shown[np.unique(np.linspace(0, len(shown) - 1, MOST_TRAJECTORIES).round().astype(int))]
     entries = []
     for order, at in enumerate(shown):
-        low, middle, high = (Statistic.parse(level).of(distance[at].T) for level in (0.25, 0.5, 0.75))
-        colour, known = colormaps["viridis"](0.88 * order / max(len(shown) - 1, 1)), np.isfinite(middle)
+        low, middle, high = (
+            Statistic.parse(level).of(distance[at].T) for level in (0.25, 0.5, 0.75)
+        )
+        colour, known = (
+            colormaps["viridis"](0.88 * order / max(len(shown) - 1, 1)),
+            np.isfinite(middle),
+        )
         marks = {
             "marker": series_style(order)["marker"],
             "markevery": max(1, int(known.sum()) // 6),
@@ -52,14 +60,18 @@ def size_text(n: int) -> str:
     return f"$10^{{{power}}}$" if power >= 2 and n == 10**power else f"{n:,}"
 
 
-def draw_exceedance(groups: list[Group], of: str, ax: Axes, gamma: float | None = None, K: float | None = None) -> Axes:
+def draw_exceedance(
+    groups: list[Group], of: str, ax: Axes, gamma: float | None = None, K: float | None = None
+) -> Axes:
     shared, names = split_labels(groups)
     ax.set_title(plain(CD_CLAIM.caption(of)) + (f"\n{plain(shared)}" if shared else ""))
     entries, exponent = [], math.nan
     for at, (group, name) in enumerate(zip(groups, names, strict=True)):
         if len(table := exceedance_table([group], of, gamma, K)):
             style, exponent = series_style(at), (1 - 2 * table["gamma"][0]) / 3
-            ax.fill_between(table["n"], table["low"], table["high"], color=style["color"], alpha=0.15, lw=0)
+            ax.fill_between(
+                table["n"], table["low"], table["high"], color=style["color"], alpha=0.15, lw=0
+            )
             line = ax.plot(table["n"], table["probability"], **style)[0]
             entries.append((line, plain(f"{name}: " * bool(name) + f"K = {table['K'][0]:.3g}")))
     if not entries:
@@ -83,9 +95,16 @@ def draw_proof(group: Group, observed: str, ax: Axes) -> Axes:
     if not len(shown := np.flatnonzero(np.isfinite(values).any(axis=(1, 2)))):
         return say_empty(ax, "vacuous: a_m is not positive, or there is no MLE")
     beta = group.source.about.theory["beta"]
-    for order, at in enumerate(shown[np.unique(np.linspace(0, len(shown) - 1, 3).round().astype(int))]):
+    for order, at in enumerate(
+        shown[np.unique(np.linspace(0, len(shown) - 1, 3).round().astype(int))]
+    ):
         style = series_style(order)
-        entries.append((ax.plot(t, median.of(values[at].T), markevery=12, **style)[0], f"n = {size_text(group.x[at])}"))
+        entries.append(
+            (
+                ax.plot(t, median.of(values[at].T), markevery=12, **style)[0],
+                f"n = {size_text(group.x[at])}",
+            )
+        )
         if observed == "gradient_bias":
             bounds = group.values("gradient_bias_bound", slice(TRAJECTORY_SEEDS))
             ax.plot(t, median.of(bounds[at].T), color=style["color"], ls="--")

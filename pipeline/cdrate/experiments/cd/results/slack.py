@@ -18,8 +18,14 @@ Check = tuple[str, Floats, Floats | float, str]
 def slack_table(groups: list[Group]) -> pd.DataFrame:
     rows = []
     for group in groups:
-        names = [str(name) for name, variable in group.source.dataset.items() if set(variable.dims) >= {"n", "seed"}]
-        values = {name: group.values(name) for name in names if not name.startswith(("theta", "reason"))}
+        names = [
+            str(name)
+            for name, variable in group.source.dataset.items()
+            if set(variable.dims) >= {"n", "seed"}
+        ]
+        values = {
+            name: group.values(name) for name in names if not name.startswith(("theta", "reason"))
+        }
         for at in np.flatnonzero((group.done & ~group.failed).any(axis=1)):
             runs = {name: table[at] for name, table in values.items()}
             meets = (runs["mle_deviation"] < 1) & (runs["kernel_deviation"] < 1)
@@ -34,7 +40,9 @@ def slack_table(groups: list[Group]) -> pd.DataFrame:
                         "n": group.x[at],
                         "check": check,
                         "runs": int(known.sum()),
-                        "holds": float(np.mean(slack[known] >= -1e-15)) if known.any() else math.nan,
+                        "holds": float(np.mean(slack[known] >= -1e-15))
+                        if known.any()
+                        else math.nan,
                         **dict(zip(("observed", "bound", "slack"), medians, strict=True)),
                         "violations_under_12_13": int(np.sum(meets & (slack < -1e-15))),
                         "vacuous": vacuous,
@@ -56,10 +64,14 @@ def _last(series: Floats) -> Floats:
 def _checks(group: Group, n: int, runs: dict[str, Floats]) -> Iterator[Check]:
     theory = group.source.about.theory
     constants, beta = group.theory.get("constants", {}), theory["beta"]
-    entry: dict[str, Any] = next((entry for entry in group.theory.get("by_n", []) if entry["n"] == n), {})
+    entry: dict[str, Any] = next(
+        (entry for entry in group.theory.get("by_n", []) if entry["n"] == n), {}
+    )
     a, b = constants.get("a_m") or math.nan, entry.get("b_nm") or math.nan
     no_ball = "" if a > 0 else "a_m <= 0: the theorem does not cover this m"
-    no_ball = no_ball or ("the ball covers all of Theta" if beta * b / a >= constants["diameter"] else "")
+    no_ball = no_ball or (
+        "the ball covers all of Theta" if beta * b / a >= constants["diameter"] else ""
+    )
     yield "(12) MLE near the truth", runs["mle_deviation"], 1.0, ""
     yield "(13) kernel means near theirs", runs["kernel_deviation"], 1.0, ""
     bias, most = _pick(
@@ -76,10 +88,20 @@ def _checks(group: Group, n: int, runs: dict[str, Floats]) -> Iterator[Check]:
     )
     drift, allowed = _pick(runs["drift"] - runs["drift_bound"], runs["drift"], runs["drift_bound"])
     promises = (runs["drift_bound"] < 0).any()
-    yield "(15) one-step drift", drift, allowed, "" if promises else "it promises a decrease at no checkpoint"
+    yield (
+        "(15) one-step drift",
+        drift,
+        allowed,
+        "" if promises else "it promises a decrease at no checkpoint",
+    )
     for equation, name in (("(22) Y", "expected_y"), ("(23) Z", "expected_z")):
         never = "no run was in this region at a checkpoint" if np.isnan(runs[name]).all() else ""
-        yield f"{equation} falls on average", _pick(runs[name], runs[name])[0], 0.0, no_ball or never
+        yield (
+            f"{equation} falls on average",
+            _pick(runs[name], runs[name])[0],
+            0.0,
+            no_ball or never,
+        )
     for equation, name in (("(18) sum of Y", "martingale_y"), ("(19) sum of Z", "martingale_z")):
         yield f"{equation} over sum of eta", _last(runs[name]), 0.0, no_ball
     least = 4 * beta * (beta - 1) / (4 * beta * (beta - 1) + 1)

@@ -18,22 +18,36 @@ def theory_tables(theory: Theory, dims: list[str]) -> list[Table]:
     groups = theory.get("groups", [])
 
     def frame(rows_of: Any) -> pd.DataFrame:
-        rows = [{name: group["key"][name] for name in dims} | row for group in groups for row in rows_of(group)]
+        rows = [
+            {name: group["key"][name] for name in dims} | row
+            for group in groups
+            for row in rows_of(group)
+        ]
         return pd.DataFrame(rows)
 
     def constants(group: GroupTheory) -> list[dict[str, Any]]:
-        return [_numbers(group["constants"]) | {"m_min": group["constants"]["m_min"]}] if "constants" in group else []
+        return (
+            [_numbers(group["constants"]) | {"m_min": group["constants"]["m_min"]}]
+            if "constants" in group
+            else []
+        )
 
     def sandwich(group: GroupTheory) -> list[dict[str, Any]]:
         if not (found := group.get("sandwich")):
             return []
-        scaled = {f"sqrt(n) {name}": found["sqrt_n_delta"][name] for name in ("median", "mean", "q90")}
+        scaled = {
+            f"sqrt(n) {name}": found["sqrt_n_delta"][name] for name in ("median", "mean", "q90")
+        }
         traces = {name: found.get(name) for name in ("trace", "trace_inverse_fisher", "efficiency")}
         return [traces | {"slowest_rate": found["drift_rates"][0]} | scaled]
 
     def quantiles(group: GroupTheory) -> list[dict[str, Any]]:
         names = ("n", "b_nm", "q10", "q25", "median", "q75", "q90")
-        return [{name: entry.get(name) for name in names} for entry in group["by_n"] if "median" in entry]
+        return [
+            {name: entry.get(name) for name in names}
+            for entry in group["by_n"]
+            if "median" in entry
+        ]
 
     def horizons(group: GroupTheory) -> list[dict[str, Any]]:
         return [
@@ -103,11 +117,19 @@ def _audit(groups: list[GroupTheory], dims: list[str]) -> pd.DataFrame:
     findings: dict[tuple[str, Any, str], list[dict[str, Any]]] = {}
     for group in groups:
         for item in group.get("assumptions", []):
-            findings.setdefault((item["assumption"], item["holds"], item["detail"]), []).append(group["key"])
+            findings.setdefault((item["assumption"], item["holds"], item["detail"]), []).append(
+                group["key"]
+            )
     rows = []
     for (assumption, holds, detail), keys in sorted(findings.items(), key=lambda item: item[0][0]):
         values = {name: list(dict.fromkeys(str(key[name]) for key in keys)) for name in dims}
-        some = [name for name in dims if len(values[name]) < len({group["key"][name] for group in groups})]
+        some = [
+            name
+            for name in dims
+            if len(values[name]) < len({group["key"][name] for group in groups})
+        ]
         where = "; ".join(f"{name} = {', '.join(values[name])}" for name in some) or "all"
-        rows.append({"condition": assumption, "result": HOLDS[holds], "groups": where, "detail": detail})
+        rows.append(
+            {"condition": assumption, "result": HOLDS[holds], "groups": where, "detail": detail}
+        )
     return pd.DataFrame(rows)

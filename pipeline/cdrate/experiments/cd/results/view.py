@@ -37,7 +37,9 @@ class CdView(RateView):
         if "gradient_bias" in self.dataset:
             makers["proof"] = self._proof
         shown = {"groups": [group.theory for group in self.groups if group.theory]}
-        dims = [name for name in self.groups[0].labels if name in self.groups[0].theory.get("key", {})]
+        dims = [
+            name for name in self.groups[0].labels if name in self.groups[0].theory.get("key", {})
+        ]
         for table in theory_tables(cast(Theory, self.about.theory | shown), dims):
             makers[table.name] = partial(lambda same: same, table)
         return makers
@@ -45,7 +47,9 @@ class CdView(RateView):
     def _exceedance(self) -> Table:
         caption = "Statement (8) with exact 95% intervals. K is exceeded by half of the runs at the smallest n."
         frame = exceedance_table(self.groups, self.fits[0].of)
-        return Table("exceedance", "Exceedance", caption, frame, frame.dropna(axis="columns", how="all"))
+        return Table(
+            "exceedance", "Exceedance", caption, frame, frame.dropna(axis="columns", how="all")
+        )
 
     def _split(self) -> Table:
         caption = "Median distances: MLE to truth, limit to MLE, and average to limit."
@@ -56,16 +60,21 @@ class CdView(RateView):
         if len(frame):
             shown = frame[[name for name in frame if not str(name).endswith(("_low", "_high"))]]
             shown = shown.assign(
-                **{name: with_interval(frame, name) for name in ("slope_difference", "constant_ratio")}
+                **{
+                    name: with_interval(frame, name)
+                    for name in ("slope_difference", "constant_ratio")
+                }
             )
         caption = (
-            f"Paired by seed, with 95% intervals. If {dim} changes only the constant, the slope difference is zero."
+            "Paired by seed, with 95% intervals. "
+            f"If {dim} changes only the constant, the slope difference is zero."
         )
         return Table(f"compare-{dim}", f"The effect of {dim}", caption, frame, shown)
 
     def _proof(self) -> Table:
         caption = (
-            "Medians over runs, each at its tightest checkpoint. `holds` is the share of runs that meet the bound."
+            "Medians over runs, each at its tightest checkpoint. "
+            "`holds` is the share of runs that meet the bound."
         )
         return Table("proof", "The proof, observed", caption, slack_table(self.groups))
 
@@ -84,11 +93,16 @@ class CdView(RateView):
         columns = []
         for fits in by_variable.values():
             runs = [
-                list(run) for _, run in itertools.groupby(fits, lambda fit: [fit.group.index[dim] for dim in outer])
+                list(run)
+                for _, run in itertools.groupby(
+                    fits, lambda fit: [fit.group.index[dim] for dim in outer]
+                )
             ]
             columns.append([bundle for run in runs for bundle in in_panels(run)])
         bundles = [bundle for row in zip(*columns, strict=False) for bundle in row]
-        return [bundle for bundle in bundles if any(len(fit.curve.usable) for fit in bundle)] or bundles[:1]
+        return [
+            bundle for bundle in bundles if any(len(fit.curve.usable) for fit in bundle)
+        ] or bundles[:1]
 
     def sheets(self) -> "list[Sheet]":
         from cdrate.experiments.cd.results import plots
@@ -114,14 +128,23 @@ class CdView(RateView):
                 "exceedance",
                 "Exceedance",
                 "The theorem says that this probability tends to zero. Bands are exact 95% intervals.",
-                [partial(plots.draw_exceedance, [fit.group for fit in bundle], bundle[0].of) for bundle in bundles],
+                [
+                    partial(plots.draw_exceedance, [fit.group for fit in bundle], bundle[0].of)
+                    for bundle in bundles
+                ],
             ),
         ]
         if "gradient_bias" in self.dataset:
             panels = [
-                partial(plots.draw_proof, g, name) for g in self.groups for name in ("gradient_bias", "ball_time")
+                partial(plots.draw_proof, g, name)
+                for g in self.groups
+                for name in ("gradient_bias", "ball_time")
             ]
-            sheets.append(Sheet("proof", "The proof, observed", "Medians over runs; bounds are dashed.", panels))
+            sheets.append(
+                Sheet(
+                    "proof", "The proof, observed", "Medians over runs; bounds are dashed.", panels
+                )
+            )
         return sheets
 
     def methods(self) -> str:
@@ -136,7 +159,9 @@ class CdView(RateView):
         }
         idle = {"limits": self.about.study["cd"]["limits"], "batch": 1, "boundary": "none"}
         settings = [
-            f"{name} = {value}" for name, value in self.about.study["cd"].items() if value and value != idle.get(name)
+            f"{name} = {value}"
+            for name, value in self.about.study["cd"].items()
+            if value and value != idle.get(name)
         ]
         sweeps = [
             f"{dim} in {{{', '.join(map(str, dataset[dim].values))}}}"

@@ -17,13 +17,20 @@ class Boundary(NamedTuple):
 
     weights: Floats
     radius: float
-    reach: float  # 2 sqrt(d) C, the longest possible gradient, where the rule is freeze; otherwise 0
+    reach: (
+        float  # 2 sqrt(d) C, the longest possible gradient, where the rule is freeze; otherwise 0
+    )
     projects: bool
 
     @classmethod
     def of(cls, model: Model, rule: str, radius: float | None) -> "Boundary":
         reach = 2 * math.sqrt(model.dimension) * model.statistic_bound if rule == "freeze" else 0.0
-        return cls(model.norm_weights, radius if radius and rule != "none" else math.inf, reach, rule == "project")
+        return cls(
+            model.norm_weights,
+            radius if radius and rule != "none" else math.inf,
+            reach,
+            rule == "project",
+        )
 
     def contains(self, theta: Floats) -> bool:
         return math.hypot(*(np.sqrt(self.weights) * theta)) <= self.radius

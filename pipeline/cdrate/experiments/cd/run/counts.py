@@ -53,7 +53,9 @@ class CountPath:
         self.chains = self.data.copy()
         self.workspace = Workspace.of(self.table, mode)
 
-    def advance(self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask) -> None:
+    def advance(
+        self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask
+    ) -> None:
         settings = self.settings
         persistent = settings.method == "persistent"
         _advance(
@@ -202,7 +204,9 @@ def _jump(rng: Rng, power: Floats, counts: Floats, left: Floats, tail: Floats) -
 
 
 @helper
-def _move_stepwise(rng: Rng, targets: Ints, moves: Floats, m: int, counts: Floats, before: Floats) -> None:
+def _move_stepwise(
+    rng: Rng, targets: Ints, moves: Floats, m: int, counts: Floats, before: Floats
+) -> None:
     """m transitions, one stage at a time, of the occupied states alone."""
     stages, states, slots = targets.shape
     for turn in range(m * stages):
@@ -215,7 +219,9 @@ def _move_stepwise(rng: Rng, targets: Ints, moves: Floats, m: int, counts: Float
                 unspent = 1.0
                 for slot in range(slots):
                     chance = moves[stage, state, slot]
-                    leaving = binomial(rng, staying, chance / unspent if chance < unspent else 1.0 * (chance > 0))
+                    leaving = binomial(
+                        rng, staying, chance / unspent if chance < unspent else 1.0 * (chance > 0)
+                    )
                     counts[targets[stage, state, slot]] += leaving
                     staying -= leaving
                     unspent -= chance

@@ -27,7 +27,12 @@ def _log_ratio(n: float, p: float, k: float, mode: float) -> float:
         gap * math.log(p * (n - k + 1) / ((1 - p) * (k + 1)))
         - (mode + 0.5) * math.log1p(gap / (mode + 1))
         - (n - mode + 0.5) * math.log1p(-gap / (n - mode + 1))
-        + (_stirling_error(mode) + _stirling_error(n - mode) - _stirling_error(k) - _stirling_error(n - k))
+        + (
+            _stirling_error(mode)
+            + _stirling_error(n - mode)
+            - _stirling_error(k)
+            - _stirling_error(n - k)
+        )
     )
 
 

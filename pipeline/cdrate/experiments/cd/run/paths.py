@@ -28,7 +28,9 @@ COUNTING_MODES = {"counts_jump": JUMP, "counts_stepwise": STEPWISE, "expectation
 
 
 class Path(Protocol):
-    def advance(self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask) -> None:
+    def advance(
+        self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask
+    ) -> None:
         """Take one step for each eta, updating theta and filling `iterates` and `frozen`."""
 
 
@@ -61,7 +63,9 @@ def _counting_costs(model: Model, scan: Scan, m: int, chains: int) -> dict[str, 
     if states <= MAX_JUMPING_STATES:
         matrix = states * (scans + slots * (states if scan.sweep else 1))
         power = 0.4 * states**3 * math.log2(m) + matrix
-        costs["counts_jump"] = setup + power + states * (3 * states + 20 * min(states - 1, 3 * chains))
+        costs["counts_jump"] = (
+            setup + power + states * (3 * states + 20 * min(states - 1, 3 * chains))
+        )
     return costs
 
 
@@ -85,7 +89,9 @@ def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> P
     elif name == "lanes":
         gradient = walking_gradient(settings, dataset, settings.kernel.walker(model, rng))
     elif name == "numpy":
-        gradient = walking_gradient(settings, dataset, PlainWalker(model, settings.kernel.transition, rng))
+        gradient = walking_gradient(
+            settings, dataset, PlainWalker(model, settings.kernel.transition, rng)
+        )
     else:
         return CountPath(settings, dataset, rng, COUNTING_MODES[name])
     return GradientPath(gradient, settings.boundary)

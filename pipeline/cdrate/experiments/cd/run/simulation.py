@@ -14,7 +14,28 @@ from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
 
 # Renard's R20 series: twenty steps a decade, evenly spaced in log t, that include the round numbers.
-DECADE = (100, 112, 125, 140, 160, 180, 200, 224, 250, 280, 315, 355, 400, 450, 500, 560, 630, 710, 800, 900)
+DECADE = (
+    100,
+    112,
+    125,
+    140,
+    160,
+    180,
+    200,
+    224,
+    250,
+    280,
+    315,
+    355,
+    400,
+    450,
+    500,
+    560,
+    630,
+    710,
+    800,
+    900,
+)
 LADDER = np.unique([step * 10**power // 100 for power in range(11) for step in DECADE])
 
 
@@ -61,7 +82,9 @@ def simulate(
     settings: RunSettings, dataset: Dataset, start: Floats, rng: Rng, path: str | None = None
 ) -> Iterator[Block]:
     opened = open_path(path or cheapest_path(settings, dataset.n)[0], settings, dataset, rng)
-    return blocks(settings, opened, start, batches_of(dataset, settings.method, settings.batch, rng))
+    return blocks(
+        settings, opened, start, batches_of(dataset, settings.method, settings.batch, rng)
+    )
 
 
 class RunningAverage:
@@ -78,7 +101,9 @@ class RunningAverage:
         if not len(t):
             return t, block.iterates[:0]
         weights = block.etas[skip:] if self.settings.weighted else np.ones(len(t))
-        totals = self.total + np.cumsum(weights[:, None] * (block.iterates[skip:] - self.truth), axis=0)
+        totals = self.total + np.cumsum(
+            weights[:, None] * (block.iterates[skip:] - self.truth), axis=0
+        )
         sums = self.weight + np.cumsum(weights)
         self.total, self.weight = totals[-1], sums[-1]
         return t, totals / sums[:, None]
@@ -101,7 +126,9 @@ def summarise(settings: RunSettings, truth: Floats, run: Iterable[Block]) -> Sum
                 low, high = np.searchsorted(checkpoints, (t[0], t[-1] + 1))
                 summary.distance[low:high] = distances[checkpoints[low:high] - t[0]]
             if not (np.isfinite(block.iterates[-1]).all() and np.isfinite(distances).all()):
-                summary.distance[(checkpoints >= settings.first_averaged) & np.isnan(summary.distance)] = np.inf
+                summary.distance[
+                    (checkpoints >= settings.first_averaged) & np.isnan(summary.distance)
+                ] = np.inf
                 summary.delta = summary.movement = math.inf
                 return summary
             if block.t[-1] >= tail:

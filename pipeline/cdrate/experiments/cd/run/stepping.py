@@ -17,7 +17,9 @@ class GradientPath:
     gradient: Gradient
     boundary: Boundary
 
-    def advance(self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask) -> None:
+    def advance(
+        self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask
+    ) -> None:
         """Equations (2) and (11), stopping at the first iterate that is not finite."""
         weights, radius, reach, projects = self.boundary
         for step, eta in enumerate(etas):

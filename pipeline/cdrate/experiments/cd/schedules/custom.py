@@ -21,7 +21,9 @@ class CustomSchedule(Schedule):
     def rates(self, t: Floats) -> Floats:
         rates = np.array([self._call(int(step)) for step in t])
         for at in np.flatnonzero(~(np.isfinite(rates) & (rates >= 0)))[:1]:
-            raise InputError(f"the step at t = {int(t[at])} is {rates[at]}; return a finite step, zero or more")
+            raise InputError(
+                f"the step at t = {int(t[at])} is {rates[at]}; return a finite step, zero or more"
+            )
         return rates
 
     def _call(self, step: int) -> float:
@@ -47,7 +49,9 @@ class CustomSchedule(Schedule):
                 break  # it need not be defined past the study's horizon
             if step > 4096 and probes[-1] == 0:
                 break  # past its end, something like 1 / 2**t would never return
-        return cls(function=function, code=behaviour_digest(np.array(probes)) + code_digest(function))
+        return cls(
+            function=function, code=behaviour_digest(np.array(probes)) + code_digest(function)
+        )
 
     def identity(self) -> dict[str, Any]:
         return {"kind": self.kind, "code": self.code}

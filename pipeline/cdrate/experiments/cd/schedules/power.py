@@ -20,7 +20,9 @@ class Power(Schedule):
     def formula(self) -> str:
         if self.power == 0:
             return f"{self.eta0:g}"
-        return f"{self.eta0:g}/{shifted(self.offset)}" + ("" if self.power == 1 else f"^{self.power:g}")
+        return f"{self.eta0:g}/{shifted(self.offset)}" + (
+            "" if self.power == 1 else f"^{self.power:g}"
+        )
 
     @property
     def robbins_monro(self) -> bool:

@@ -26,7 +26,9 @@ def parse_schedule(given: Any, folder: Path) -> Schedule | None:
     with under("auto"):
         if as_flag(entries.pop("auto", False)):
             if entries:
-                raise InputError("an automatic schedule takes no other keys; remove them, or remove auto")
+                raise InputError(
+                    "an automatic schedule takes no other keys; remove them, or remove auto"
+                )
             return None
     with under("kind"):
         kind = choose(entries.pop("kind", "power"), SCHEDULES)
@@ -36,10 +38,17 @@ def parse_schedule(given: Any, folder: Path) -> Schedule | None:
 
 def check_steps(schedule: Schedule, horizon: int, burn_in: int) -> None:
     """The first steps and a spread of later ones. A user's function is checked again at every step of a run."""
-    t = np.unique(np.r_[1 : min(horizon, 4096) + 1, np.geomspace(1, horizon, 200).round(), max(burn_in, 1)])
+    t = np.unique(
+        np.r_[1 : min(horizon, 4096) + 1, np.geomspace(1, horizon, 200).round(), max(burn_in, 1)]
+    )
     with np.errstate(all="ignore"):
         rates = schedule.rates(t.astype(float))
     for at in np.flatnonzero(~np.isfinite(rates))[:1]:
-        raise SettingError("", f"the step at t = {t[at]:.0f} is infinite; lower eta0 or raise the offset")
+        raise SettingError(
+            "", f"the step at t = {t[at]:.0f} is infinite; lower eta0 or raise the offset"
+        )
     if not rates[t == max(burn_in, 1)][0] > 0:
-        raise SettingError("", "the step is zero at the burn-in, so nothing can be averaged; make it decay more slowly")
+        raise SettingError(
+            "",
+            "the step is zero at the burn-in, so nothing can be averaged; make it decay more slowly",
+        )

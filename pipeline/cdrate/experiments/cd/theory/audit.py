@@ -15,7 +15,9 @@ from cdrate.kernels.contract import Judgement
 from cdrate.store.layout import Point
 
 
-def audit(design: Design, point: Point, schedule: Schedule, constants: Constants | None) -> list[Assumption]:
+def audit(
+    design: Design, point: Point, schedule: Schedule, constants: Constants | None
+) -> list[Assumption]:
     findings = {
         "A1": _bounded(design),
         "A2": _compact(design, point),
@@ -26,12 +28,21 @@ def audit(design: Design, point: Point, schedule: Schedule, constants: Constants
         "m": _enough_transitions(design, point, constants),
     }
     if point["method"] != "cd" or point["averaging"] != "weighted":
-        findings["algorithm"] = False, "the theorem is about full-batch CD with the eta-weighted average"
+        findings["algorithm"] = (
+            False,
+            "the theorem is about full-batch CD with the eta-weighted average",
+        )
     elif point["boundary"] != "freeze":
-        findings["algorithm"] = False, 'the theorem is about rule (11), which is boundary = "freeze"'
+        findings["algorithm"] = (
+            False,
+            'the theorem is about rule (11), which is boundary = "freeze"',
+        )
     else:
         findings["algorithm"] = True, "full-batch CD with rule (11) and the eta-weighted average"
-    return [{"assumption": name, "holds": holds, "detail": detail} for name, (holds, detail) in findings.items()]
+    return [
+        {"assumption": name, "holds": holds, "detail": detail}
+        for name, (holds, detail) in findings.items()
+    ]
 
 
 def _bounded(design: Design) -> Judgement:
@@ -47,7 +58,10 @@ def _bounded(design: Design) -> Judgement:
 
 def _compact(design: Design, point: Point) -> Judgement:
     if point["radius"] is None:
-        return False, "no radius is set, so Theta is not compact; the constants are local values at theta*"
+        return (
+            False,
+            "no radius is set, so Theta is not compact; the constants are local values at theta*",
+        )
     ball = Boundary.of(design.model, "project", point["radius"])
     norm = math.sqrt(ball.weights @ design.truths[point["truth"]] ** 2)
     inside = norm < ball.radius
@@ -86,7 +100,10 @@ def _gap(design: Design, point: Point, constants: Constants | None) -> Judgement
         return design.kernels[point["kernel"]].gap(design.model, point["radius"] is not None)
     if constants.alpha < 1:
         return True, f"alpha = {constants.alpha:.5g}"
-    return False, "alpha = 1: the kernel is periodic or does not mix (as Metropolis on binary sites at theta = 0)"
+    return (
+        False,
+        "alpha = 1: the kernel is periodic or does not mix (as Metropolis on binary sites at theta = 0)",
+    )
 
 
 def _annealed(schedule: Schedule) -> Judgement:
@@ -106,13 +123,22 @@ def _annealed(schedule: Schedule) -> Judgement:
     if schedule.robbins_monro:
         return False, f"{formula} has an infinite sum, but one that grows slower than sqrt(log t)"
     with np.errstate(all="ignore"):
-        summable = schedule.rate(1e100) * 1e100 < schedule.rate(1e50) * 1e50 or schedule.rate(1e50) == 0
+        summable = (
+            schedule.rate(1e100) * 1e100 < schedule.rate(1e50) * 1e50 or schedule.rate(1e50) == 0
+        )
     return False, f"{formula} has {'a finite sum' if summable else 'an infinite sum of squares'}"
 
 
 def _enough_transitions(design: Design, point: Point, constants: Constants | None) -> Judgement:
     if constants is None:
-        return None, "a_m needs the kernel's matrix" if design.model.enumerable else "a_m needs an enumerable model"
+        return (
+            None,
+            "a_m needs the kernel's matrix"
+            if design.model.enumerable
+            else "a_m needs an enumerable model",
+        )
     least = constants.least_m
     needed = "no m is covered" if least is None else f"the theorem covers m >= {least}"
-    return constants.a(point["m"]) > 0, f"a_m = {constants.a(point['m']):.4g} must be positive: {needed}"
+    return constants.a(
+        point["m"]
+    ) > 0, f"a_m = {constants.a(point['m']):.4g} must be positive: {needed}"

@@ -20,12 +20,16 @@ MAX_SAMPLED_PARAMETERS = 1000
 def schedule_for_rates(slowest: float, fastest: float) -> Power:
     """eta_1 = 1/fastest is stable, and eta0 = 6/slowest. Two digits make it the same on every machine."""
     if not slowest > 1e-12 * fastest > 0:
-        raise InputError("the drift is flat in some direction, so no schedule can be chosen; give eta0 yourself")
+        raise InputError(
+            "the drift is flat in some direction, so no schedule can be chosen; give eta0 yourself"
+        )
     eta0 = float(f"{FORGETTING_POWER / slowest:.2g}")
     return Power(eta0=eta0, offset=float(f"{eta0 * fastest:.2g}"))
 
 
-def sampled_changes(model: Model, kernel: Kernel, m: int, theta: Floats, states: States, rng: Rng) -> Floats:
+def sampled_changes(
+    model: Model, kernel: Kernel, m: int, theta: Floats, states: States, rng: Rng
+) -> Floats:
     """phi(x) - phi(y) for each datum x, with y drawn by m transitions: psi(x) plus noise."""
     walker = kernel.walker(model, rng)
     moved = walker.arrange(states)
@@ -33,7 +37,9 @@ def sampled_changes(model: Model, kernel: Kernel, m: int, theta: Floats, states:
     return model.statistics(states) - model.statistics(moved)
 
 
-def sampled_rates(model: Model, kernel: Kernel, m: int, theta: Floats, states: States, rng: Rng) -> Floats:
+def sampled_rates(
+    model: Model, kernel: Kernel, m: int, theta: Floats, states: States, rng: Rng
+) -> Floats:
     """Eigenvalues of J's symmetric part, which is half the second moment of those changes."""
     moment = np.zeros((model.dimension,) * 2)
     for part in np.array_split(states, 1 + len(states) // 2000):
@@ -55,5 +61,7 @@ def auto_schedule(kernel: Kernel, m: int, method: str, sampler: Sampler, start: 
         rates = np.linalg.eigvalsh(np.atleast_2d(np.cov(model.statistics(states), rowvar=False)))
         return schedule_for_rates(rates[0], 2 * rates[-1])
     # Away from the truth the same formula only gives the scale of J, so leave a margin.
-    rates, at_start = (sampled_rates(model, kernel, m, theta, states, rng) for theta in (truth, start))
+    rates, at_start = (
+        sampled_rates(model, kernel, m, theta, states, rng) for theta in (truth, start)
+    )
     return schedule_for_rates(rates[0], 1.5 * max(rates[-1], min(at_start[-1], 4 * rates[-1])))

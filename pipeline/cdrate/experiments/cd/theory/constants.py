@@ -46,7 +46,9 @@ class Constants:
 
     def K(self, m: int) -> float:
         """K_m from the proof of Lemma 7.1; infinite where the theorem does not cover m."""
-        return (1 + self.mixing_term(m)) / self.a(m) + self.diameter / 4 if self.a(m) > 0 else math.inf
+        return (
+            (1 + self.mixing_term(m)) / self.a(m) + self.diameter / 4 if self.a(m) > 0 else math.inf
+        )
 
     @property
     def least_m(self) -> int | None:
@@ -57,7 +59,9 @@ class Constants:
         return math.floor(math.log(self.curvature / self.mixing_term(0)) / math.log(self.alpha)) + 1
 
 
-def theorem_constants(model: Model, kernel: Kernel, truth: Floats, radius: float | None) -> Constants:
+def theorem_constants(
+    model: Model, kernel: Kernel, truth: Floats, radius: float | None
+) -> Constants:
     table = model.table
 
     def largest(function: Callable[[Floats], float]) -> float:
@@ -88,10 +92,14 @@ def ball_points(model: Model, radius: float, count: int) -> Floats:
     return radius * points / np.sqrt(model.norm_weights)
 
 
-def search_ball(function: Callable[[Floats], float], model: Model, radius: float, truth: Floats) -> float:
+def search_ball(
+    function: Callable[[Floats], float], model: Model, radius: float, truth: Floats
+) -> float:
     """The best of a spread of points, polished by Nelder-Mead. Large models get fewer evaluations."""
     size = model.table.phi.size * model.site_count
-    count, restarts, polish = (96, 3, 150) if size <= 2**11 else (48, 1, 60) if size <= 2**17 else (12, 1, 12)
+    count, restarts, polish = (
+        (96, 3, 150) if size <= 2**11 else (48, 1, 60) if size <= 2**17 else (12, 1, 12)
+    )
     scale = radius / np.sqrt(model.norm_weights)
 
     def objective(point: Floats) -> float:
@@ -112,15 +120,24 @@ def search_ball(function: Callable[[Floats], float], model: Model, radius: float
 def divergence_slope(table: StateTable, truth: Floats, theta: Floats) -> float:
     """The length of the gradient of function (9). At theta* that function has a cone's point."""
     mirror = 2 * truth - theta
-    exponent = logsumexp(table.energy(theta)) + logsumexp(table.energy(mirror)) - 2 * logsumexp(table.energy(truth))
+    exponent = (
+        logsumexp(table.energy(theta))
+        + logsumexp(table.energy(mirror))
+        - 2 * logsumexp(table.energy(truth))
+    )
     if exponent < 1e-9:
         return math.sqrt(np.linalg.eigvalsh(table.fisher(truth))[-1])
     gradient = (table.probabilities(theta) - table.probabilities(mirror)) @ table.phi
-    return float(np.exp(exponent / 2) * np.linalg.norm(gradient) / (2 * math.sqrt(-math.expm1(-exponent))))
+    return float(
+        np.exp(exponent / 2) * np.linalg.norm(gradient) / (2 * math.sqrt(-math.expm1(-exponent)))
+    )
 
 
 def _dense(table: StateTable, kernel: Kernel, theta: Floats) -> Floats:
-    factors = [part if isinstance(part, np.ndarray) else part.toarray() for part in factors_of(table, kernel, theta)]
+    factors = [
+        part if isinstance(part, np.ndarray) else part.toarray()
+        for part in factors_of(table, kernel, theta)
+    ]
     return functools.reduce(np.matmul, factors)
 
 
@@ -129,7 +146,11 @@ def operator_norm(table: StateTable, kernel: Kernel, theta: Floats) -> float:
     root = np.sqrt(table.probabilities(theta))
     inverse = np.divide(1, root, out=np.zeros_like(root), where=root > 1e-140)
     if len(table) <= DENSE_STATES:
-        return float(np.linalg.norm(root[:, None] * _dense(table, kernel, theta) * inverse - np.outer(root, root), 2))
+        return float(
+            np.linalg.norm(
+                root[:, None] * _dense(table, kernel, theta) * inverse - np.outer(root, root), 2
+            )
+        )
     factors = factors_of(table, kernel, theta)
     transposed = [factor.T for factor in factors]
 
@@ -152,9 +173,16 @@ def operator_norm(table: StateTable, kernel: Kernel, theta: Floats) -> float:
 def kernel_slope(table: StateTable, kernel: Kernel, theta: Floats) -> float:
     """The local zeta: the largest sum_y |u . grad k(x, y)| over states x and unit directions u."""
     base, width = _dense(table, kernel, theta), 1e-6
-    slopes = np.stack([_dense(table, kernel, theta + width * e) - base for e in np.eye(len(theta))], axis=2) / width
+    slopes = (
+        np.stack(
+            [_dense(table, kernel, theta + width * e) - base for e in np.eye(len(theta))], axis=2
+        )
+        / width
+    )
     directions = slopes / (np.linalg.norm(slopes, axis=2, keepdims=True) + 1e-300)
-    for _ in range(6):  # from each entry's own gradient, alternate between the best signs and the best direction
+    for _ in range(
+        6
+    ):  # from each entry's own gradient, alternate between the best signs and the best direction
         sums = np.sign(directions @ slopes.transpose(0, 2, 1)) @ slopes
         lengths = np.linalg.norm(sums, axis=2, keepdims=True)
         directions = sums / (lengths + 1e-300)
@@ -167,7 +195,11 @@ def kernel_slope_bound(table: StateTable, scan: Scan) -> float:
     stages, states, slots = moves.targets.shape
     jumps = np.empty((stages, states, slots))
     for stage, slot in np.ndindex(stages, slots):
-        jumps[stage, :, slot] = np.linalg.norm(table.phi[moves.targets[stage, :, slot]] - table.phi, axis=1)
+        jumps[stage, :, slot] = np.linalg.norm(
+            table.phi[moves.targets[stage, :, slot]] - table.phi, axis=1
+        )
     # A binary site's jump is its diameter; otherwise twice the longest jump bounds it.
-    diameters = jumps.reshape(stages, states, -1, moves.site_width).max(axis=3) * min(moves.site_width, 2)
+    diameters = jumps.reshape(stages, states, -1, moves.site_width).max(axis=3) * min(
+        moves.site_width, 2
+    )
     return float(diameters.mean(axis=2).max(axis=1).sum() * (2 if scan.metropolis else 0.5))

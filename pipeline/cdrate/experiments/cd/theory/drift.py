@@ -60,7 +60,9 @@ def population_drift(model: Model, kernel: Kernel, m: int, method: str, truth: F
     table = model.table
     law = table.probabilities(truth)
     if method in MLE_METHODS:
-        return lambda thetas: np.array([(law - table.probabilities(theta)) @ table.phi for theta in thetas])
+        return lambda thetas: np.array(
+            [(law - table.probabilities(theta)) @ table.phi for theta in thetas]
+        )
     return table_drift(table, kernel, m, law)
 
 
@@ -75,11 +77,15 @@ def linear_jacobian(law: LinearLaw, kernel: Kernel, m: int, method: str) -> Floa
 def drift_jacobian(drift: Drift, theta: Floats, width: float) -> Floats:
     """J = -dh/dtheta, by central differences."""
     shifts = width * np.eye(len(theta))
-    forward, backward = drift(np.concatenate([theta + shifts, theta - shifts])).reshape(2, len(theta), -1)
+    forward, backward = drift(np.concatenate([theta + shifts, theta - shifts])).reshape(
+        2, len(theta), -1
+    )
     return (backward - forward).T / (2 * width)
 
 
-def apply_kernel(table: StateTable, kernel: Kernel, m: int, theta: Floats, functions: Floats) -> Floats:
+def apply_kernel(
+    table: StateTable, kernel: Kernel, m: int, theta: Floats, functions: Floats
+) -> Floats:
     """K_theta^m applied to functions of the state, one a column."""
     factors = factors_of(table, kernel, theta)
     for _ in range(m):

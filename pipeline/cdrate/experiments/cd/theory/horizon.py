@@ -33,11 +33,17 @@ class Clock:
         # A user's function may be undefined past its horizon.
         with contextlib.suppress(InputError), np.errstate(all="ignore"):
             t = np.arange(1.0, EXACT_STEPS + 1)
-            self.log_t, self.tau = np.r_[self.log_t, np.log(t)], np.r_[0, np.cumsum(schedule.rates(t))]
+            self.log_t, self.tau = (
+                np.r_[self.log_t, np.log(t)],
+                np.r_[0, np.cumsum(schedule.rates(t))],
+            )
             for log_t in stretches:
                 t = np.exp(log_t)
                 more = cumulative_trapezoid(schedule.rates(t + 0.5) * t, log_t)
-                self.log_t, self.tau = np.r_[self.log_t, log_t[1:]], np.r_[self.tau, self.tau[-1] + more]
+                self.log_t, self.tau = (
+                    np.r_[self.log_t, log_t[1:]],
+                    np.r_[self.tau, self.tau[-1] + more],
+                )
                 if more[-1] == 0:
                     break  # the steps have ended, and something like 1 / 2**t would never return
 
@@ -61,10 +67,14 @@ class Flow:
 
     tau: Floats
     errors: Floats  # theta(tau) - theta* at n = infinity
-    unfinished: Floats  # the RMS distance still to go from start to theta_limit, over that of theta_limit
+    unfinished: (
+        Floats  # the RMS distance still to go from start to theta_limit, over that of theta_limit
+    )
 
     @classmethod
-    def integrate(cls, drift: Drift, sandwich: Sandwich, start: Floats, truth: Floats, from_mle: bool) -> "Flow":
+    def integrate(
+        cls, drift: Drift, sandwich: Sandwich, start: Floats, truth: Floats, from_mle: bool
+    ) -> "Flow":
         slowest, fastest = sandwich.rates[0], sandwich.rates[-1]
         tau = np.r_[0, np.geomspace(0.01 / fastest, 200 / slowest, 1500)]
         errors = np.zeros((len(tau), len(truth)))
@@ -97,7 +107,13 @@ class Flow:
             return 0.0
         if (last := late[-1]) == len(left) - 1:
             return math.inf
-        return float(np.interp(math.log(CONVERGED_WITHIN), np.log(left[[last + 1, last]]), self.tau[[last + 1, last]]))
+        return float(
+            np.interp(
+                math.log(CONVERGED_WITHIN),
+                np.log(left[[last + 1, last]]),
+                self.tau[[last + 1, last]],
+            )
+        )
 
     def at_horizon(self, settings: RunSettings, clock: Clock) -> tuple[float, float, float]:
         """For the average: `delta` at n = infinity, the final bias, and the final unfinished share."""
@@ -107,13 +123,19 @@ class Flow:
         weights = np.gradient(t) if len(t) > 1 else np.ones(1)
         weights = weights * settings.schedule.rates(t) if settings.weighted else weights
         errors = np.column_stack([np.interp(tau, self.tau, column) for column in self.errors.T])
-        bias = np.linalg.norm(np.cumsum(weights[:, None] * errors, axis=0), axis=1) / np.cumsum(weights)
+        bias = np.linalg.norm(np.cumsum(weights[:, None] * errors, axis=0), axis=1) / np.cumsum(
+            weights
+        )
         unfinished = np.average(np.interp(tau, self.tau, self.unfinished), weights=weights)
         return float(bias[t >= settings.tail_start].max()), float(bias[-1]), float(unfinished)
 
 
-def floor_by_recursion(drift: Drift, settings: RunSettings, start: Floats, truth: Floats) -> tuple[float, float]:
+def floor_by_recursion(
+    drift: Drift, settings: RunSettings, start: Floats, truth: Floats
+) -> tuple[float, float]:
     """`delta` and the final bias of the run at n = infinity, step by step. It sees instability and freezes."""
     path = GradientPath(lambda theta, rows: drift(theta[None])[0], settings.boundary)
     summary = summarise(settings, truth, blocks(settings, path, start, whole_dataset))
-    return summary.delta, math.inf if summary.diverged else float(np.linalg.norm(summary.theta_bar - truth))
+    return summary.delta, math.inf if summary.diverged else float(
+        np.linalg.norm(summary.theta_bar - truth)
+    )

@@ -15,7 +15,9 @@ MAX_FLOW_STEPS = 200
 ESCAPE_STEPS = 10
 
 
-def run_limit(settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate, mple: Estimate) -> Estimate:
+def run_limit(
+    settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate, mple: Estimate
+) -> Estimate:
     """Each method's own limit, with its caveat where the run need not reach it."""
     if settings.method == "online":
         return Estimate(None, "method_has_none")
@@ -27,7 +29,9 @@ def run_limit(settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimat
     return limit
 
 
-def _root(settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate, mple: Estimate) -> Estimate:
+def _root(
+    settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate, mple: Estimate
+) -> Estimate:
     model = settings.model
     kernel = settings.kernel
     if settings.method in MLE_METHODS:

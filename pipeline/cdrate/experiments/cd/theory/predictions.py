@@ -55,7 +55,9 @@ def _study_warnings(design: Design, groups: int) -> list[str]:
     if len(design.axis("seed")) < 20:
         warnings.append("fewer than 20 seeds give rough intervals")
     if math.isinf(design.model.statistic_bound):
-        warnings.append("this family's phi is unbounded, which breaks (A1): the theorem does not cover it")
+        warnings.append(
+            "this family's phi is unbounded, which breaks (A1): the theorem does not cover it"
+        )
     if groups > MAX_GROUPS:
         warnings.append(f"theory is computed for the first {MAX_GROUPS} of {groups:,} groups only")
     return warnings
@@ -70,7 +72,10 @@ class Predictor:
 
     def group(self, point: Point) -> GroupTheory:
         design, every = self.design, self.design.axis("n").labels
-        sizes = [every[at] for at in np.unique(np.linspace(0, len(every) - 1, MAX_SIZES).round().astype(int))]
+        sizes = [
+            every[at]
+            for at in np.unique(np.linspace(0, len(every) - 1, MAX_SIZES).round().astype(int))
+        ]
         settings = design.settings(point | {"n": sizes[-1]})
         record: GroupTheory = {
             "key": point,
@@ -80,9 +85,13 @@ class Predictor:
             "notes": [],
         }
         if design.schedules[point["schedule"]] is None:
-            record["notes"].append(f"the automatic schedule is eta_t = {settings.schedule.formula()}")
+            record["notes"].append(
+                f"the automatic schedule is eta_t = {settings.schedule.formula()}"
+            )
         if not settings.boundary.contains(design.truths[point["truth"]]):
-            record["warnings"].append("theta* lies outside the boundary, so no run can reach it; raise the radius")
+            record["warnings"].append(
+                "theta* lies outside the boundary, so no run can reach it; raise the radius"
+            )
         if point["init"] == "truth":
             record["notes"].append("runs that start at the truth and stop early flatter the error")
         try:
@@ -114,13 +123,19 @@ class Predictor:
         for entry in record["by_n"]:
             entry["b_nm"] = constants.b(entry["n"], m, design.theory.gamma)
 
-    def _limit_law(self, truth: str, kernel: str, m: int, method: str) -> tuple[Sandwich, Drift, dict[str, float]]:
+    def _limit_law(
+        self, truth: str, kernel: str, m: int, method: str
+    ) -> tuple[Sandwich, Drift, dict[str, float]]:
         design = self.design
         arguments = design.model, design.kernels[kernel], m, method, design.truths[truth]
         sandwich = Sandwich.at(*arguments)
         norm = GaussianNorm(sandwich.covariance)
         scaled = {name: norm.quantile(level) for name, level in QUANTILES.items()}
-        return sandwich, population_drift(*arguments), scaled | {"mean": norm.mean(), "rms": norm.rms}
+        return (
+            sandwich,
+            population_drift(*arguments),
+            scaled | {"mean": norm.mean(), "rms": norm.rms},
+        )
 
     def _flow(self, truth: str, kernel: str, m: int, method: str, init: str) -> Flow:
         sandwich, drift, _ = self.limit_law(truth, kernel, m, method)
@@ -128,12 +143,16 @@ class Predictor:
         return Flow.integrate(drift, sandwich, start, self.design.truths[truth], init == "mle")
 
     def _add_limit_law(self, record: GroupTheory, point: Point) -> None:
-        obstacle = why_no_exact_drift(self.design.model, self.design.kernels[point["kernel"]], point["method"])
+        obstacle = why_no_exact_drift(
+            self.design.model, self.design.kernels[point["kernel"]], point["method"]
+        )
         if obstacle:
             record["notes"].append(f"{obstacle}: no covariance or horizon is predicted")
             return
         if point["method"] == "online":
-            record["notes"].append("online CD has no limit, so no covariance or horizon is predicted")
+            record["notes"].append(
+                "online CD has no limit, so no covariance or horizon is predicted"
+            )
             return
         key = [point[name] for name in ("truth", "kernel", "m", "method")]
         sandwich, drift, scaled = self.limit_law(*key)
@@ -141,16 +160,24 @@ class Predictor:
             "trace": np.trace(sandwich.covariance),
             "trace_inverse_fisher": np.trace(sandwich.mle_covariance),
             "efficiency": np.trace(sandwich.mle_covariance) / np.trace(sandwich.covariance),
-            "covariance": sandwich.covariance.tolist() if len(sandwich.rates) <= MAX_COVARIANCE_SIDE else None,
+            "covariance": sandwich.covariance.tolist()
+            if len(sandwich.rates) <= MAX_COVARIANCE_SIDE
+            else None,
             "variances": sandwich.covariance.diagonal().tolist(),
             "drift_rates": sandwich.rates.tolist(),
             "sqrt_n_delta": scaled,
         }
         for entry in record["by_n"]:
-            entry.update(cast(AtSize, {name: value / math.sqrt(entry["n"]) for name, value in scaled.items()}))
+            entry.update(
+                cast(
+                    AtSize, {name: value / math.sqrt(entry["n"]) for name, value in scaled.items()}
+                )
+            )
         self._add_horizon(record, point, sandwich, drift, self.flow(*key, point["init"]))
 
-    def _add_horizon(self, record: GroupTheory, point: Point, sandwich: Sandwich, drift: Drift, flow: Flow) -> None:
+    def _add_horizon(
+        self, record: GroupTheory, point: Point, sandwich: Sandwich, drift: Drift, flow: Flow
+    ) -> None:
         design, floors = self.design, {}
         suggested = design.chosen_schedule(point)
         for entry in record["by_n"]:
@@ -167,9 +194,13 @@ class Predictor:
                 "log10_steps_suggested": self.clock(suggested).log10_steps(tau),
             }
         record["suggested_schedule"] = suggested.identity() | {"formula": suggested.formula()}
-        record["warnings"] += _horizon_warnings(record["by_n"], settings, suggested, sandwich.rates[-1])
+        record["warnings"] += _horizon_warnings(
+            record["by_n"], settings, suggested, sandwich.rates[-1]
+        )
 
-    def _floor(self, point: Point, settings: RunSettings, drift: Drift, flow: Flow) -> tuple[float, float, float]:
+    def _floor(
+        self, point: Point, settings: RunSettings, drift: Drift, flow: Flow
+    ) -> tuple[float, float, float]:
         model = self.design.model
         floor, bias, unfinished = flow.at_horizon(settings, self.clock(settings.schedule))
         states = model.state_count or 1
@@ -180,13 +211,21 @@ class Predictor:
         return floor, bias, unfinished
 
 
-def _horizon_warnings(by_n: list[AtSize], settings: RunSettings, suggested: Schedule, fastest: float) -> list[str]:
+def _horizon_warnings(
+    by_n: list[AtSize], settings: RunSettings, suggested: Schedule, fastest: float
+) -> list[str]:
     warnings, late = [], [entry for entry in by_n if not entry["converges"]]
     if settings.schedule.rate(settings.first_averaged) * fastest > 2 and settings.burn_in:
-        warnings.append(f"the step at the burn-in is above {2 / fastest:.2g}, the largest stable one")
+        warnings.append(
+            f"the step at the burn-in is above {2 / fastest:.2g}, the largest stable one"
+        )
     if late:
         worst, parameters = late[-1], suggested.model_dump()
-        floor = f" and `delta` will level off near {worst['floor']:.3g}" if worst["floor"] > worst["median"] else ""
+        floor = (
+            f" and `delta` will level off near {worst['floor']:.3g}"
+            if worst["floor"] > worst["median"]
+            else ""
+        )
         warnings.append(
             f"runs will not converge at {len(late)} of {len(by_n)} values of n{floor}: at n = {worst['n']:,} this "
             f"schedule needs a burn-in of {steps_text(worst['log10_steps_needed'])} steps, and "

@@ -32,7 +32,9 @@ class Proof:
     beta: float
 
     def transitions(self, theta: Floats, functions: Floats) -> Floats:
-        return apply_kernel(self.model.table, self.settings.kernel, self.settings.m, theta, functions)
+        return apply_kernel(
+            self.model.table, self.settings.kernel, self.settings.m, theta, functions
+        )
 
     @cached_property
     def expected_phi(self) -> Floats:
@@ -57,10 +59,19 @@ class Observer:
         self.a, self.b = constants.a(m), constants.b(dataset.n, m, proof.gamma)
         self.noise = 4 * constants.d * constants.C**2
         # Without a_m > 0 there is no ball, and Lemma 5.2 says nothing.
-        self.ball, self.pull = (beta * self.b / self.a, self.b**2 / self.a) if self.a > 0 else (math.nan,) * 2
+        self.ball, self.pull = (
+            (beta * self.b / self.a, self.b**2 / self.a) if self.a > 0 else (math.nan,) * 2
+        )
         self.checkpoints = ladder(proof.settings.steps)
         self.sums = np.zeros(4)
-        names = ["gradient_bias", "gradient_bias_bound", "drift", "drift_bound", "expected_y", "expected_z"]
+        names = [
+            "gradient_bias",
+            "gradient_bias_bound",
+            "drift",
+            "drift_bound",
+            "expected_y",
+            "expected_z",
+        ]
         names += ["martingale_y", "martingale_z", "ball_time"]
         self.series = {name: np.full(len(self.checkpoints), np.nan) for name in names}
 
@@ -85,10 +96,14 @@ class Observer:
         self.sums = sums[-1]
         for at in range(*np.searchsorted(self.checkpoints, (block.t[0], block.t[-1] + 1))):
             step = self.checkpoints[at] - block.t[0]
-            values = self._one_step(path[step], block.etas[step], bool(block.frozen[step]), bool(settled[step]))
+            values = self._one_step(
+                path[step], block.etas[step], bool(block.frozen[step]), bool(settled[step])
+            )
             if self.a > 0:  # (18), (19) and (20) at a finite t
                 shares = sums[step, 1:] / sums[step, 0]
-                values |= dict(zip(("martingale_y", "martingale_z", "ball_time"), shares, strict=True))
+                values |= dict(
+                    zip(("martingale_y", "martingale_z", "ball_time"), shares, strict=True)
+                )
             for name, value in values.items():
                 self.series[name][at] = value
 
@@ -99,12 +114,17 @@ class Observer:
         means, gap = moved[:, :-1], theta - self.mle
         gradient, h = weights @ (phi - means), float(np.linalg.norm(gap))
         spread = weights @ (moved[:, -1] - (means**2).sum(axis=1)) / self.dataset.n
-        change = 0.0 if frozen else 2 * eta * gradient @ gap + eta**2 * (gradient @ gradient + spread)
+        change = (
+            0.0 if frozen else 2 * eta * gradient @ gap + eta**2 * (gradient @ gradient + spread)
+        )
         y, z = self._increments(np.array(change), np.array(eta))
         return {
-            "gradient_bias": float(np.linalg.norm(proof.model.table.probabilities(theta) @ phi - weights @ means)),
+            "gradient_bias": float(
+                np.linalg.norm(proof.model.table.probabilities(theta) @ phi - weights @ means)
+            ),
             "gradient_bias_bound": self.b + proof.constants.mixing_term(proof.settings.m) * h,
             "drift": change,
-            "drift_bound": self.noise * eta**2 - (0.0 if frozen else 2 * eta * (self.a * h - self.b) * h),
+            "drift_bound": self.noise * eta**2
+            - (0.0 if frozen else 2 * eta * (self.a * h - self.b) * h),
             **({"expected_z": float(z)} if settled else {"expected_y": float(y)}),
         }

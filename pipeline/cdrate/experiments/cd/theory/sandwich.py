@@ -27,11 +27,17 @@ class Sandwich:
         """Differentiating E_theta[psi_theta] = 0 gives J = Cov(psi, phi), so no derivative is needed."""
         if model.linear is not None:
             jacobian = linear_jacobian(model.linear, kernel, m, method)
-            return cls(jacobian, jacobian @ model.linear.inverse_fisher @ jacobian.T, model.linear.fisher)
+            return cls(
+                jacobian, jacobian @ model.linear.inverse_fisher @ jacobian.T, model.linear.fisher
+            )
         table = model.table
         law = table.probabilities(theta)
         centred = table.phi - law @ table.phi
-        psi = centred if method in MLE_METHODS else centred - apply_kernel(table, kernel, m, theta, centred)
+        psi = (
+            centred
+            if method in MLE_METHODS
+            else centred - apply_kernel(table, kernel, m, theta, centred)
+        )
         weighted = psi.T * law
         return cls(weighted @ centred, weighted @ psi, table.fisher(theta))
 
