@@ -14,13 +14,14 @@ import threading
 import time
 from pathlib import Path
 
+from cdrate.engine import dispatch
 from cdrate.engine.execute import Engine, Workers
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.engine.progress import Reporter
 from cdrate.store.layout import Axis, Layout, Variable
 from cdrate.store.location import LocalFolder, locate
 from cdrate.store.request import Request
-from cdrate.store.writer import hold
+from cdrate.store.writer import StoreWriter, hold
 
 
 def cheap(n, seed):
@@ -76,12 +77,12 @@ def run_experiment(
 
 
 def before_each_change(act, patch=setattr):
-    """Call `act` before every change to a local store's files, the lock's heartbeat aside."""
+    """Call `act(method, folder, *arguments)` before every change to a local store, heartbeats aside."""
 
     def wrap(original):
         def changed(*arguments):
             if not threading.current_thread().name.endswith("(_beat)"):
-                act()
+                act(original.__name__, *arguments)
             return original(*arguments)
 
         return changed
@@ -90,9 +91,32 @@ def before_each_change(act, patch=setattr):
         patch(LocalFolder, name, wrap(getattr(LocalFolder, name)))
 
 
+def die_at_change(fatal, counting_from):
+    """Counting from the start, from the swap ("adopt"), or from the first commit's "done"."""
+    changes = itertools.count(1)
+    counting = counting_from is None
+    committing = False
+    commit = StoreWriter.commit
+
+    def noting_commit(writer, batches):
+        nonlocal committing
+        committing = True
+        commit(writer, batches)
+
+    def act(method, folder, key="", *rest):
+        nonlocal counting
+        if counting and next(changes) == fatal:
+            os.kill(os.getpid(), signal.SIGKILL)
+        is_done = committing and str(key).startswith("done/")
+        counting = counting or counting_from == ("done" if is_done else method)
+
+    StoreWriter.commit = noting_commit
+    dispatch.COMMIT_SECONDS = dispatch.SLOWEST_COMMIT_SECONDS = 0
+    before_each_change(act)
+
+
 if __name__ == "__main__":
     options = json.loads(sys.argv[2])
-    if fatal := options.pop("kill_at_change", None):
-        changes = itertools.count(1)
-        before_each_change(lambda: next(changes) == fatal and os.kill(os.getpid(), signal.SIGKILL))
+    if "kill_at_change" in options:
+        die_at_change(options.pop("kill_at_change"), options.pop("counting_from", None))
     run_experiment(Toy(**options.pop("toy", {})), sys.argv[1], progress=True, **options)

@@ -39,10 +39,10 @@ def assert_uninterrupted(store, but=()):
 
 
 def committed(store):
-    try:
-        done = cdrate.open(store).done
-    except cdrate.CdrateError:
+    """Nothing is known of a store whose swap was cut short."""
+    if not (store / "zarr.json").exists():
         return set()
+    done = cdrate.open(store).done
     return {f"{n} {seed}" for n, seed in done.to_series().loc[lambda flags: flags].index}
 
 
@@ -65,7 +65,7 @@ def test_the_disk_may_fill_at_every_single_change(tmp_path, monkeypatch, growing
     without_dask(Toy(seeds=3), tmp_path / "start/cells.zarr")
     grown, limit = Toy(n=(10, 100, 1000), seeds=4), [None, None]
 
-    def stop_from_the_limit_on():
+    def stop_from_the_limit_on(*change):
         if limit[0] is not None and next(limit[1]) >= limit[0]:
             raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -98,7 +98,7 @@ def test_a_checkpoint_cut_short_at_any_change_is_no_damage(tmp_path, monkeypatch
     experiment = experiment_of(study)
     leg, changes_left = compute_batch(experiment, np.array([0])).results, [math.inf]
 
-    def count_down():
+    def count_down(*change):
         changes_left[0] -= 1
         if changes_left[0] < 0:
             raise OSError(errno.ENOSPC, "No space left on device")
@@ -115,30 +115,32 @@ def test_a_checkpoint_cut_short_at_any_change_is_no_damage(tmp_path, monkeypatch
 
 
 def test_seeded_kills_of_the_driver(store, client, processes, tmp_path):
-    log, rng, safe = tmp_path / "computed.log", random.Random(1), set()
-    log.touch()
-    for sizes, seeds in (([10, 1000], 30), ([10, 100, 1000], 40)):
-        options = {
-            "toy": {"n": sizes, "seeds": seeds, "log": str(log)},
-            "scheduler": client.scheduler.address,
-        }
-        # A build takes about 30 changes, and a commit 4 more: these points fall in builds, swaps and commits.
-        for point in (
-            rng.randint(2, 14),
-            rng.randint(18, 26),
-            rng.randint(4, 12),
-            rng.randint(4, 8),
-        ):
-            if processes.toy(store, **options, kill_at_change=point).wait() == 0:
-                break
+    """Whatever any driver committed, killed or not, no later one computes."""
+    rng = random.Random(1)
+    safe = set()
+    saved_by_killed_drivers = set()
+    for sizes, seeds in (([10, 1000], 30), ([10, 100, 1000], 60)):
+        toy = {"n": sizes, "seeds": seeds, "seconds": 0.02}
+        # In the build, in the swap, and among the commits that follow a first one.
+        kills = [
+            {"kill_at_change": rng.randint(2, 14)},
+            {"kill_at_change": rng.randint(2, 5), "counting_from": "adopt"},
+            {"kill_at_change": rng.randint(2, 7), "counting_from": "done"},
+            {},
+        ]
+        for kill in kills:
+            log = tmp_path / f"computed-{len(processes.started)}.log"
+            log.touch()
+            driver = processes.toy(
+                store, toy=toy | {"log": str(log)}, scheduler=client.scheduler.address, **kill
+            )
+            assert driver.wait() == (-signal.SIGKILL if kill else 0), driver.output()
             assert not safe & set(log.read_text().splitlines())
-            log.write_text("")
-        assert processes.toy(store, **options).wait() == 0
-        assert not safe & set(log.read_text().splitlines())
+            if kill:
+                saved_by_killed_drivers |= committed(store) - safe
+            safe |= committed(store)
         assert_uninterrupted(store)
-        safe = committed(store)
-        log.write_text("")
-    assert sum(process.returncode == -signal.SIGKILL for process in processes.started) >= 6
+    assert len(saved_by_killed_drivers) >= 2
 
 
 def test_signals_leave_no_process_and_lose_no_cell(store, client, processes, tmp_path):

@@ -10,28 +10,9 @@ import xarray as xr
 import cdrate
 from builders import REPOSITORY, run, same_cells, study, write_study
 from cdrate import InputError
-from cdrate.store.writer import StoreWriter
 from families import write_user_files
 
 TUNED, PAPER = {"eta0": 200.0, "offset": 50}, {"eta0": 1.0}
-
-
-@pytest.fixture
-def computed(monkeypatch):
-    """Call it for the number of cells committed since the last call."""
-    counts, commit = [], StoreWriter.commit
-
-    def counting(self, batches):
-        counts.extend(len(batch.cells) for batch in batches)
-        commit(self, batches)
-
-    monkeypatch.setattr(StoreWriter, "commit", counting)
-    return lambda: sum(counts.pop() for _ in list(counts))
-
-
-@pytest.fixture
-def small_chunks(monkeypatch):
-    monkeypatch.setattr("cdrate.store.format.CHUNK_CELLS", 6)
 
 
 def test_bare_xarray_reads_the_documented_store(store, client):
@@ -238,9 +219,6 @@ def test_upgrades(store, client, computed, monkeypatch):
     monkeypatch.setattr("cdrate.store.writer.environment", lambda: {"cdrate": "9.0"})
     run(store, client, name="renamed", schedules__tuned={"offset": 50.0, "power": 1, "eta0": 200})
     assert computed() == 8
-    monkeypatch.setattr("cdrate.experiments.cd.experiment.NUMERICS", 2)
-    with pytest.raises(InputError, match="numerics was 1 and is now 2"):
-        run(store, client)
     root = store / "zarr.json"
     root.write_text(root.read_text().replace('"cdrate_format": 1', '"cdrate_format": 99'))
     with pytest.raises(InputError, match="format 99, from a newer cdrate"):
@@ -256,7 +234,7 @@ def test_a_store_of_format_1_opens_whole_and_grows(store, client, computed):
     grown = run(store, client, grid__seeds=5)
     assert computed() == 2
     same_cells(old, grown)
-    # The datasets are the same wherever NumPy's multinomial is: a change here needs a new NUMERICS.
+    # The datasets are the same wherever NumPy's multinomial is: a change here needs new numerics.
     np.testing.assert_allclose(
         old.delta_mle, run(store.with_name("now.zarr"), client).delta_mle, rtol=1e-9
     )

@@ -98,7 +98,7 @@ class OutcomeCheck:
             return Outcome.failure(
                 f"the cell returned {show(outcome)}, not an Outcome of named values"
             )
-        if outcome.status not in self.statuses:
+        if not isinstance(outcome.status, int | np.integer) or outcome.status not in self.statuses:
             return Outcome.failure(f"the cell returned the status {show(outcome.status)}")
         for name, value in outcome.values.items():
             problem = self._problem(name, value)

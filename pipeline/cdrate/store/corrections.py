@@ -39,6 +39,8 @@ def where_setting(
     dataset: xr.Dataset, layout: Layout, name: str, test: Callable[[Any], bool]
 ) -> xr.DataArray:
     """Which cells have a setting whose meaning passes a test."""
+    if not layout.has_axis(name):
+        return xr.DataArray(False)
     axis = layout.axis(name)
     if not axis.shown:
         return xr.DataArray(test(axis.meaning(axis.labels[0])))

@@ -60,7 +60,7 @@ def build(
             staged.write(key, content)
         new = CellStore(staged, files[ROOT])
         wanted = requested_mask(new.layout, requested)
-        sources = origins(new.layout, old.layout) if old else {}
+        sources = origins(header.layout, old.layout) if old else {}
         for block in new.grid.blocks():
             flags = _carry_over(new, block, old, sources, revised) if old else {}
             asked = wanted[new.grid.region(block)]
