@@ -16,7 +16,10 @@ AnyData = TypeVar("AnyData", xr.Dataset, xr.DataArray)
 
 def flagged(dataset: xr.Dataset) -> xr.Dataset:
     """With the variable `fault`, if a fault that has since been corrected touched any cell."""
-    return with_faults(dataset, kind_of(dataset).corrections)
+    kind = kind_of(dataset)
+    if dataset.attrs.get("experiment") != kind.name:
+        return dataset
+    return with_faults(dataset, kind.corrections)
 
 
 def cautions(dataset: xr.Dataset) -> list[str]:
