@@ -14,6 +14,7 @@ from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
 from cdrate.inputs.settings import Section, Tables
 
 if TYPE_CHECKING:
+    from cdrate.families.fvbm_couplings import Couplings
     from cdrate.inputs.observations import Observations
 
 INDEPENDENT = "the statistics are linearly independent"
@@ -29,6 +30,8 @@ class Model(Section):
     family: ClassVar[str]
     # What is known of (A3), for the audit.
     independence: ClassVar[str | None] = None
+    # How users may lay out their data: one row an observation, or also as graphs or grids.
+    layouts: ClassVar[tuple[str, ...]] = ("rows",)
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -82,6 +85,16 @@ class Model(Section):
 
     @property
     def compiled(self) -> CompiledUpdates | None:
+        return None
+
+    @property
+    def single_chains(self) -> CompiledUpdates | None:
+        """Compiled updates for fits to users' data. Studies never take them."""
+        return None
+
+    @property
+    def couplings(self) -> "Couplings | None":
+        """Of a family that has a parameter for each unit and for each pair."""
         return None
 
     @property

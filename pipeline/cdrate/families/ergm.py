@@ -9,6 +9,7 @@ from pydantic import AfterValidator
 
 from cdrate.families.contract import INDEPENDENT
 from cdrate.families.discrete import BinaryModel, Bounds
+from cdrate.families.single_chains import SingleChains
 from cdrate.foundation.arrays import Floats, Ints, States
 from cdrate.inputs.settings import Tables
 from cdrate.inputs.values import Listed, distinct, one_of, whole
@@ -22,7 +23,8 @@ class Ergm(BinaryModel):
     family = "ergm"
     always_stated = ("terms",)
     independence = INDEPENDENT
-    nodes: Annotated[int, whole(3, 100)]
+    layouts = ("rows", "adjacency", "edges")
+    nodes: Annotated[int, whole(3, 256)]
     terms: Annotated[
         tuple[Annotated[str, one_of(*TERMS)], ...], Listed, AfterValidator(distinct)
     ] = (
@@ -45,6 +47,10 @@ class Ergm(BinaryModel):
     @classmethod
     def sizes_for(cls, columns: int) -> Tables:
         return {"nodes": max(3, math.isqrt(2 * columns) + 1)}
+
+    @cached_property
+    def single_chains(self) -> SingleChains:
+        return SingleChains.of_graphs(self.nodes, [TERMS.index(term) for term in self.terms])
 
     @cached_property
     def _wings(self) -> Ints:

@@ -1,7 +1,7 @@
 """The fully visible Boltzmann machine (Jiang, Wu & Wong, section 8)."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 from scipy import sparse
@@ -9,16 +9,13 @@ from scipy import sparse
 from cdrate.families.contract import INDEPENDENT
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import Estimate
+from cdrate.families.fvbm_couplings import Couplings
 from cdrate.families.fvbm_pseudo_likelihood import machine_pseudo_likelihood
 from cdrate.families.graph import Graph
 from cdrate.families.pairwise import PairwiseModel
 from cdrate.foundation.arrays import Floats, Ints, States
-from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import Tables
 from cdrate.inputs.values import whole
-
-if TYPE_CHECKING:
-    from cdrate.inputs.observations import Observations
 
 MAX_UNITS = 512
 MOST_UNITS_WITH_A_DESIGN = 12  # past this, the pseudo-likelihood's design matrix is too large
@@ -66,6 +63,10 @@ class Fvbm(PairwiseModel):
         return products[self.pairs]
 
     @cached_property
+    def couplings(self) -> Couplings:
+        return Couplings(self.p)
+
+    @cached_property
     def graph(self) -> Graph:
         return Graph.of(self.p, np.column_stack(np.triu_indices(self.p, 1)))
 
@@ -89,27 +90,3 @@ class Fvbm(PairwiseModel):
     def names_for(self, columns: list[str]) -> list[str]:
         pairs = zip(*self.pairs, strict=True)
         return [columns[j] if j == k else f"{columns[j]}:{columns[k]}" for j, k in pairs]
-
-    def states_of(self, observations: "Observations") -> States:
-        states = observations.binary()
-        _check_variation(states, observations)
-        return states
-
-
-def _check_variation(states: States, observations: "Observations") -> None:
-    """Each unit and each pair has a parameter of its own, which an unseen value sends to infinity."""
-    constant = states.min(axis=0) == states.max(axis=0)
-    if constant.any():
-        raise InputError(
-            f"{observations.source}: {observations.column_name(int(constant.argmax()))} is constant, "
-            "so no finite estimate exists; leave it out"
-        )
-    has_level = (1.0 - states, states.astype(float))
-    for first, second in np.ndindex(2, 2):
-        unseen = np.argwhere(np.triu(has_level[first].T @ has_level[second] == 0, 1))
-        if len(unseen):
-            one, other = map(observations.column_name, unseen[0])
-            raise InputError(
-                f"{observations.source}: no row has {first} in {one} with {second} in {other}, "
-                "so no finite estimate exists; leave one out, or add data"
-            )

@@ -18,6 +18,7 @@ class Lattice(DiscreteModel):
 
     always_stated: ClassVar[tuple[str, ...]] = ("periodic",)
     independence = INDEPENDENT
+    layouts = ("rows", "grid")
     rows: Annotated[int, whole(1, 256)]
     cols: Annotated[int, whole(1, 256)]
     periodic: Flag = False

@@ -5,6 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from cdrate.families.lattice import Lattice
+from cdrate.families.single_chains import SingleChains
 from cdrate.foundation.arrays import Floats, Ints, States
 from cdrate.inputs.values import whole
 
@@ -19,6 +20,10 @@ class Potts(Lattice):
     @property
     def site_values(self) -> list[tuple[float, ...]]:
         return [tuple(range(self.q))] * (self.rows * self.cols)
+
+    @property
+    def single_chains(self) -> SingleChains:
+        return SingleChains.of_colours(self.graph, self.q)
 
     def statistics(self, states: States) -> Floats:
         return np.column_stack([(states == 0).sum(axis=1), self.agreements(states)]).astype(float)
