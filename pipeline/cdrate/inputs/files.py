@@ -1,118 +1,92 @@
-"""Arrays from .mat, .npz, .npy, IDX, .amat and CSV files."""
+"""Training data: the arrays of a file, or its table as one array."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from cdrate.foundation.arrays import Array
-from cdrate.foundation.errors import InputError, describe
-from cdrate.inputs.observations import read_observations, unzipped
-from cdrate.inputs.text import decode
+from cdrate.foundation.errors import InputError
+from cdrate.inputs.formats import load
+from cdrate.inputs.observations import choose_columns, read_observations
 from cdrate.inputs.values import suggestion
-
-IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
 class DataFile(NamedTuple):
     path: Path
-    arrays: dict[str, Array]  # a format that holds a single array gives it the name ""
+    arrays: dict[str, Any]  # a format that holds a single array gives it the name ""
     columns: list[str] | None = None  # a table's names, if it has a header
+    # Columns that `pick` has yet to choose and to leave out, by number from 1.
+    wanted: Sequence[str] | None = None
+    excluded: Sequence[str] | None = None
 
 
 def read_file(
-    path: Path, columns: Sequence[str] | None = None, header: bool | None = None
+    path: Path,
+    columns: Sequence[str] | None = None,
+    header: bool | None = None,
+    exclude: Sequence[str] | None = None,
 ) -> DataFile:
-    if (arrays := _plain_arrays(path)) is not None:
-        if columns or header:
-            raise InputError(
-                f"{path} is not a CSV file, so it has no named columns; remove columns and header"
-            )
-        return DataFile(path, arrays)
-    table = read_observations(path, columns, header)
-    width = len(table.columns)
+    try:
+        contents = load(path)
+    except InputError as error:
+        hint = "" if path.exists() else "; paths start at the study file"
+        raise InputError(f"{path}: {error}{hint}") from None
+    if not any(isinstance(content, pd.DataFrame) for content in contents.values()):
+        if header:
+            raise InputError(f"{path} is not a table of text, so it has no header; remove header")
+        return DataFile(path, contents, None, columns, exclude)
+    table = read_observations(path, columns, header, exclude, loaded=contents)
+    numbered = len(table.columns) > 2 and (table.values[0] == range(len(table.columns))).all()
     if (
-        header is None
-        and not table.named
-        and width > 2
-        and np.array_equal(table.values[0], np.arange(width))
-    ):
-        table = read_observations(path, header=True)  # pandas names its columns 0, 1, 2, ...
+        header is None and not table.named and numbered
+    ):  # as pandas names columns that have no names
+        table = read_observations(path, columns, True, exclude, loaded=contents)
     table.refuse(~np.isfinite(table.values), "is not a number")
     return DataFile(path, {"": table.values}, table.columns if table.named else None)
 
 
-def _plain_arrays(path: Path) -> dict[str, Array] | None:
-    """None for a table of text."""
-    try:
-        content = path.read_bytes()
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"cannot read {path} ({describe(error)}); paths start at the study file"
-        ) from None
-    name = path.name.lower().removesuffix(".gz")
-    try:
-        content = unzipped(content)
-        if name.endswith(".mat"):
-            from scipy.io import loadmat
-
-            return {
-                key: array
-                for key, array in loadmat(io.BytesIO(content)).items()
-                if not key.startswith("__")
-            }
-        if name.endswith(".npz"):
-            return dict(np.load(io.BytesIO(content), allow_pickle=False))
-        if content.startswith(b"\x93NUMPY"):
-            return {"": np.load(io.BytesIO(content), allow_pickle=False)}
-        if content[:2] == b"\0\0" and content[2] in IDX_TYPES:
-            shape = np.frombuffer(content, ">u4", content[3], offset=4).tolist()
-            return {
-                "": np.frombuffer(
-                    content, IDX_TYPES[content[2]], offset=4 + 4 * content[3]
-                ).reshape(shape)
-            }
-        if name.endswith(".amat"):
-            return {"": np.loadtxt(io.StringIO(decode(content)), dtype=np.float32, ndmin=2)}
-    except NotImplementedError:
-        raise InputError(f"{path} is a MATLAB 7.3 file; save it with -v7, or as .npz") from None
-    except Exception as error:  # each library has its own errors for a damaged file
-        raise InputError(
-            f"{path} is damaged, or not in the format of its name ({describe(error)})"
-        ) from None
-    return None
-
-
 def pick(file: DataFile, names: tuple[str, ...] | None) -> Array:
     """The named arrays, one row a datum, stacked."""
-    path, arrays, _ = file
-    if names is None:
-        if len(arrays) != 1:
-            raise InputError(
-                f"{path} holds several arrays; name the ones to use, from {', '.join(arrays)}"
-            )
-        names = tuple(arrays)
-    parts = []
-    for name in names:
-        if name not in arrays:
-            fix = (
-                "remove this key, as the file holds one array"
-                if "" in arrays
-                else suggestion(name, arrays)
-            )
-            raise InputError(f"{path} holds no array {name!r}; {fix}")
-        array = arrays[name].toarray() if hasattr(arrays[name], "toarray") else arrays[name]  # type: ignore[attr-defined]
-        if array.ndim < 2 or array.size == 0 or array.dtype.kind not in "biuf":
-            raise InputError(
-                f"{path}: {name or 'the array'} is not a table of numbers; give one row for each datum"
-            )
-        if array.ndim == 3 and 1 < array.shape[0] == array.shape[1] < array.shape[2]:
-            raise InputError(
-                f"{path}: shape {array.shape} looks like images along the last axis; move that axis first"
-            )
-        parts.append(array.reshape(len(array), -1))
+    if names is None and len(file.arrays) != 1:
+        raise InputError(
+            f"{file.path} holds several arrays; name the ones to use, from {', '.join(file.arrays)}"
+        )
+    parts = [_rows_of(file, name) for name in names or file.arrays]
     if len({part.shape[1] for part in parts}) > 1:
-        raise InputError(f"{path}: the arrays differ in width; name arrays of the same kind")
-    return np.concatenate(parts)
+        raise InputError(f"{file.path}: the arrays differ in width; name arrays of the same kind")
+    rows = np.concatenate(parts)
+    if file.wanted is None and file.excluded is None:
+        return rows
+    numbers = [str(at + 1) for at in range(rows.shape[1])]
+    chosen = choose_columns(numbers, file.wanted, file.excluded)
+    if not chosen:
+        raise InputError(f"{file.path}: every column is excluded; keep at least one")
+    return rows[:, chosen]
+
+
+def _rows_of(file: DataFile, name: str) -> Array:
+    if name not in file.arrays:
+        single = "" in file.arrays
+        fix = (
+            "remove this key, as the file holds one array"
+            if single
+            else suggestion(name, file.arrays)
+        )
+        raise InputError(f"{file.path} holds no array {name!r}; {fix}")
+    array = file.arrays[name]
+    if hasattr(array, "toarray"):
+        array = array.toarray()
+    if array.ndim < 2 or array.size == 0 or array.dtype.kind not in "biuf":
+        raise InputError(
+            f"{file.path}: {name or 'the array'} is not a table of numbers; "
+            "give one row for each datum"
+        )
+    if array.ndim == 3 and 1 < array.shape[0] == array.shape[1] < array.shape[2]:
+        raise InputError(
+            f"{file.path}: shape {array.shape} looks like images along the last axis; "
+            "move that axis first"
+        )
+    return array.reshape(len(array), -1)

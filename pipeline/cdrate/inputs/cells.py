@@ -1,0 +1,34 @@
+"""What one cell of a user's table stands for."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cdrate.foundation.arrays import Array
+
+WORDS = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
+MISSING = {"", "na", "n/a", "nan", "nat", "null", "none", "?", ".", "-", "#n/a", "<na>"}
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+
+
+def clean(cell: Any) -> str:
+    return re.sub("[\u2212\u2013]", "-", str(cell).strip().strip("'\"").strip().lower())
+
+
+def number(cell: Any) -> float:
+    text = clean(cell)
+    return float(text.replace(",", ".")) if NUMBER.fullmatch(text) else WORDS.get(text, math.nan)
+
+
+def is_missing(cell: Any) -> bool:
+    return clean(cell) in MISSING
+
+
+def each(function: Callable[[Any], Any], cells: Array) -> Array:
+    """The function of every cell, called once for each distinct one."""
+    codes, distinct = pd.factorize(cells.astype(object).ravel(), use_na_sentinel=False)
+    return np.array([function(cell) for cell in distinct])[codes].reshape(cells.shape)
