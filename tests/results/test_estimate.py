@@ -56,7 +56,7 @@ def test_arrays_frames_and_chosen_columns(tmp_path):
         ("x,1,1\n1,0,1\n", "row 1, column 1: 'x' is not binary"),
         ("a,b\n0,1\n1,2\n", "row 3, column 'b': '2' is not binary"),
         ("0,1\n1,0\n-1,1\n", "row 3, column 1: '-1' mixes two codings"),
-        ("0,1\n1,0\n1,1,1\n", "row 3 has 3 values"),
+        ("0,1\n1,0\n1,1,1\n", "row 3 has more values"),
         ("a,b\n0,1\n1,1\n", "column 'b' is constant, so no finite estimate exists"),
         ("a,b\n0,0\n1,1\n0,1\n", "no row has 1 in column 'a' with 0 in column 'b'"),
         ("", "no observations"),

@@ -1,7 +1,8 @@
 """The command that takes the user's own observations."""
 
+import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,18 +10,33 @@ import cdrate
 from cdrate.cli.shared import Json, print_json, print_table, print_wrapped
 from cdrate.foundation.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_ROWS_ON_A_TERMINAL = 250
+SHORT_TABLE = 30
+ROUNDING = 1e-9  # of a standard error: anything smaller prints as 0
+CODINGS = {
+    "01": " The parameters are biases and couplings of 0/1 units.",
+    "spin": " The parameters are fields and couplings of -1/1 spins.",
+}
+
 
 def estimate(
     data: Annotated[
         Path,
         typer.Argument(
-            metavar="DATA", help="CSV, TSV or .npy: one row an observation.", readable=False
+            metavar="DATA", help="A CSV, TSV, .xlsx, .npy or .mat file.", readable=False
         ),
     ],
     family: Annotated[
         str,
         typer.Option(metavar="NAME", help='fvbm, ising, potts, ergm, gaussian or "file.py:name".'),
     ] = "fvbm",
+    layout: Annotated[
+        str | None,
+        typer.Option(metavar="KIND", help="rows, adjacency, edges or grid. Default: detect."),
+    ] = None,
     rows: Annotated[int | None, typer.Option(help="Of an ising or potts lattice.")] = None,
     cols: Annotated[int | None, typer.Option(help="Of an ising or potts lattice.")] = None,
     periodic: Annotated[bool, typer.Option("--periodic", help="The lattice wraps around.")] = False,
@@ -28,62 +44,116 @@ def estimate(
     term: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Of an ergm; may be repeated.")
     ] = None,
+    nodes: Annotated[
+        int | None, typer.Option(help="Of an ergm, where an edge list leaves some out.")
+    ] = None,
     rho: Annotated[float | None, typer.Option(help="Known correlation of the gaussian.")] = None,
     column: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Use only this column; may be repeated."),
     ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Leave this column out; may be repeated."),
+    ] = None,
+    weights: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column that counts each row.")
+    ] = None,
+    missing: Annotated[
+        str, typer.Option(metavar="RULE", help="refuse a missing value, or drop its row.")
+    ] = "refuse",
+    sheet: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of a workbook. Default: the first.")
+    ] = None,
     header: Annotated[
         bool | None, typer.Option(help="Whether the first row holds names. Default: detect.")
     ] = None,
+    coding: Annotated[
+        str | None,
+        typer.Option(metavar="KIND", help="The parameters of fvbm: for 01 units, or spin."),
+    ] = None,
+    l2: Annotated[
+        float, typer.Option("--l2", help="A penalty, against the mean log-likelihood.")
+    ] = 0.0,
     m: Annotated[int, typer.Option(help="Transitions a step.")] = 1,
     kernel: Annotated[
         str, typer.Option(metavar="NAME", help="gibbs-random, gibbs-sweep or metropolis.")
     ] = "gibbs-sweep",
-    steps: Annotated[
-        int | None, typer.Option(help="Default: what the drift's rates call for.")
-    ] = None,
+    steps: Annotated[int | None, typer.Option(help="Default: until the run has settled.")] = None,
     errors: Annotated[
         str, typer.Option(metavar="KIND", help="Standard errors: sandwich or bootstrap.")
     ] = "sandwich",
     resamples: Annotated[int, typer.Option(help="For the bootstrap.")] = 100,
     seed: Annotated[int, typer.Option(help="Of the chains and the bootstrap.")] = 0,
+    level: Annotated[float, typer.Option(help="Of the intervals.")] = 0.95,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw the couplings to a .png, .pdf or .svg file."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the whole table as CSV.")
+    ] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
     json: Json = False,
 ) -> None:
     """Fit your own observations by CD, with standard errors."""
-    from cdrate.reporting.tables import Table
+    for target in (plot, out):
+        if target is not None and target.resolve() == data.resolve():
+            raise InputError(f"{target}: this is the data file; write to another")
+    if plot is not None:
+        from cdrate.experiments.cd.estimation.picture import picture_format, write_picture
 
+        picture_format(plot)  # a wrong name is refused before the work
     keys: dict[str, Any] = {
         "rows": rows,
         "cols": cols,
         "periodic": periodic or None,
         "q": q,
         "terms": term or None,
+        "nodes": nodes,
         "rho": rho,
     }
     model = {"family": family} | {name: value for name, value in keys.items() if value is not None}
-    if family in ("ising", "potts") and None in (rows, cols):
-        raise InputError(f"--family {family} needs the lattice's size; add --rows and --cols")
     fitted = cdrate.estimate(
-        data,
-        model,
-        columns=column or None,
-        header=header,
-        m=m,
-        kernel=kernel,
-        steps=steps,
-        errors=errors,
-        resamples=resamples,
-        seed=seed,
-    )
-    frame, about = fitted.reset_index(), fitted.attrs
+        data, model, layout=layout, columns=column or None, exclude=exclude, weights=weights,
+        missing=missing, sheet=sheet, header=header, coding=coding, l2=l2, m=m, kernel=kernel,
+        steps=steps, errors=errors, resamples=resamples, seed=seed, level=level, progress=not quiet,
+    )  # fmt: skip
     if json:
-        return print_json(about | {"parameters": frame.to_dict("records")})
+        print_json(fitted.attrs | {"parameters": fitted.reset_index().to_dict("records")})
+    else:
+        _print_fit(fitted, f"CD-{m} with {kernel}")
+    if out is not None:
+        from cdrate.reporting.files import write_text
+        from cdrate.reporting.tables import Table
+
+        write_text(out, Table("estimate", "", "", fitted.reset_index()).csv() + "\n")
+    if plot is not None:
+        write_picture(fitted, plot)
+
+
+def _print_fit(fitted: "pd.DataFrame", method: str) -> None:
+    from cdrate.foundation.wording import counted
+    from cdrate.reporting.tables import Table
+
+    about = fitted.attrs
+    print_wrapped(about["read"])
+    coding = CODINGS.get(about["coding"], "") if about["family"] == "fvbm" else ""
+    steps = f"{about['steps']:,} steps" if about["simulated"] else "the exact limit"
     caption = (
-        f"{about['n']:,} observations, {about['steps']:,} steps of CD-{m} with {kernel}, "
-        f"{errors} standard errors."
+        f"{counted(about['n'], 'observation')}, {steps} of {method}, {about['errors']} standard "
+        f"errors, {100 * about['level']:g}% intervals.{coding}"
     )
-    print_table(Table("estimate", "Estimate", caption, frame.dropna(axis="columns", how="all")))
+    frame = fitted.reset_index().dropna(axis="columns", how="all")
+    for name in frame.columns.intersection(["estimate", "mle", "mple", "z"]):
+        scale = 1.0 if name == "z" else fitted["se"].to_numpy()
+        frame[name] = frame[name].mask(frame[name].abs() < ROUNDING * scale, 0.0)
+    if len(frame) > MOST_ROWS_ON_A_TERMINAL and sys.stdout.isatty():
+        caption += (
+            f" These are the {SHORT_TABLE} of {len(frame):,} parameters with the largest |z|; "
+            "--out FILE writes all."
+        )
+        frame = frame.loc[fitted["z"].abs().reset_index(drop=True).nlargest(SHORT_TABLE).index]
+    print_table(Table("estimate", "Estimate", caption, frame))
     for note in about["notes"]:
         print_wrapped(f"Note: {note}")
-    return None

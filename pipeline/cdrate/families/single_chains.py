@@ -143,7 +143,7 @@ def _walk_colours(
             for colour in range(q):
                 weight[colour] = for_agreeing[agreeing[colour]]
             weight[0] *= for_first_colour
-            old = np.int64(state[site])
+            old = int(np.int64(state[site]))
             if metropolis:
                 new = (old + 1 + _pick(q - 1, rng)) % q
                 if rng.random() * weight[old] >= weight[new]:

@@ -58,8 +58,8 @@ class Observations:
             values = values - 1
         self.refuse(
             ~np.isin(values, (-1, 0, 1)),
-            "is not binary; use 0/1, -1/1 or true/false, exclude its column, "
-            "or pass --header if the row holds names",
+            "is not binary; use 0/1, -1/1 or true/false, exclude its column (or give it as "
+            "weights, if it holds counts), or pass --header if the row holds names",
         )
         rarer = min(values == 0, values == -1, key=np.count_nonzero)
         self.refuse(rarer, "mixes two codings, as the data hold both 0 and -1; use one throughout")
@@ -129,7 +129,7 @@ def as_frame(data: Any) -> pd.DataFrame:
         raise InputError(
             f"a {type(data).__name__} is no table; give a file, a DataFrame or an array"
         )
-    cells = np.where(array.mask, None, array) if array.mask.any() else np.asarray(array.data)
+    cells = np.array(array.tolist(), object) if array.mask.any() else np.asarray(array.data)
     frame = pd.DataFrame(cells.reshape(len(cells), -1), index=range(1, len(cells) + 1))
     return frame.set_axis(pd.RangeIndex(1, frame.shape[1] + 1), axis="columns")
 

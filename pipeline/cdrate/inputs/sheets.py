@@ -27,7 +27,7 @@ def text_cells(text: str) -> pd.DataFrame:
             cells = _parse(sample, separator).to_numpy()
             several = (cells[:, 1:] != "").any(axis=1)
             numeric = np.isfinite(each(number, cells)).any(axis=1)
-            scores[separator] = (several & numeric).sum() + several.mean() / SAMPLE_ROWS
+            scores[separator] = (several & numeric).sum() + several.sum() / SAMPLE_ROWS**2
     best = max(scores.values())
     good = [separator for separator in SEPARATORS if 2 * scores[separator] >= best > 0]
     return _parse(text, good[0] if good else ",")
@@ -60,7 +60,7 @@ def find_table(
     stray = (names == "") & (used > 0) & (2 * used < len(body))
     if stray.any():
         line = body.index[cells[first:, stray.argmax()] != ""][0]
-        raise InputError(f"row {line} has a value where the others have none; make them agree")
+        raise InputError(f"row {line} has more values than the others; make them agree")
     kept = (names != "") | (used > 0)
     body = body.loc[:, kept].set_axis(range(1, kept.sum() + 1), axis="columns")
     if named_at is not None:

@@ -1,39 +1,38 @@
 """`estimate`: CD on real data, with standard errors and the exact estimates beside it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.special import ndtr, ndtri
 
-from cdrate.experiments.cd.estimation.uncertainty import data_jacobian, sandwich_covariance
+from cdrate.experiments.cd.estimation.fitting import SETTLED, Fit, NoEstimateError, fit, run_on
+from cdrate.experiments.cd.estimation.intake import Intake, take_in
+from cdrate.experiments.cd.estimation.problem import Problem
+from cdrate.experiments.cd.estimation.references import likelihood_variances
+from cdrate.experiments.cd.estimation.uncertainty import (
+    Uncertainty,
+    bootstrap_errors,
+    sandwich_errors,
+)
 from cdrate.experiments.cd.reasons import REASONS
-from cdrate.experiments.cd.run.boundary import Boundary
-from cdrate.experiments.cd.run.settings import RunSettings
-from cdrate.experiments.cd.run.simulation import Summary, simulate, summarise
 from cdrate.experiments.cd.settings import MAX_M, MAX_STEPS
-from cdrate.experiments.cd.theory.autoschedule import sampled_rates, schedule_for_rates
-from cdrate.experiments.cd.theory.limits import run_limit
 from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import Estimate
-from cdrate.families.reading import model_for
-from cdrate.foundation.arrays import Floats, Rng
+from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError, warn
-from cdrate.foundation.streams import stream
-from cdrate.inputs.observations import read_observations
+from cdrate.foundation.streams import digest, stream
+from cdrate.inputs.layouts import LAYOUTS, Request
 from cdrate.inputs.settings import Section, under
-from cdrate.inputs.values import Seed, one_of, whole
-from cdrate.kernels.contract import Kernel
+from cdrate.inputs.values import Flag, Seed, Text, one_of, real, whole
 from cdrate.kernels.reading import parse_kernel
 
-FEWEST_STEPS = 2000
-MOST_STEPS = 50_000
-STEPS_PER_OFFSET = 20
-FEWEST_FOR_RATES = 4000  # data behind simulated rates of the drift
-SETTLED = 0.25  # of the standard error: how far a finished estimate may still move
+SPIN_COUPLING = 0.25  # of the same coupling between 0/1 units
+CODINGS = {(0, 1): "01", (-1, 1): "spin"}
+MOVED_FAR = 1.0  # standard errors, past which those errors are worked out again
 
 
 class Arguments(Section):
@@ -42,6 +41,13 @@ class Arguments(Section):
     resamples: Annotated[int, whole(2, 10**6)]
     errors: Annotated[str, one_of("sandwich", "bootstrap")]
     seed: Seed
+    layout: Annotated[str, one_of(*LAYOUTS)] | None
+    coding: Annotated[str, one_of(*CODINGS.values())] | None
+    l2: Annotated[float, real(least=0, most=1e12)]
+    missing: Annotated[str, one_of("refuse", "drop")]
+    sheet: Text | None
+    level: Annotated[float, real(above=0, below=1)]
+    progress: Flag
 
 
 def estimate(
@@ -54,131 +60,194 @@ def estimate(
     errors: str = "sandwich",
     resamples: int = 100,
     seed: int = 0,
-    columns: Sequence[str] | None = None,
+    columns: Sequence[Any] | None = None,
     header: bool | None = None,
+    exclude: Sequence[Any] | None = None,
+    layout: str | None = None,
+    coding: str | None = None,
+    l2: float = 0.0,
+    missing: str = "refuse",
+    weights: Any = None,
+    sheet: str | None = None,
+    level: float = 0.95,
+    progress: bool = True,
 ) -> pd.DataFrame:
     """Fit a family to observations by contrastive divergence, with standard errors.
 
     Args:
-        data: A CSV, TSV or .npy file, a DataFrame or an array, with one row for each observation.
+        data: A file, a DataFrame, an array or a networkx graph, or a list of networks or grids.
         model: A family's name, a `Family`, or a [model] table without theta.
         m: Markov transitions in one step.
         kernel: A kernel's name or table, or a function that returns its matrix.
-        steps: Steps of CD, of which the first half is burn-in. By default, what the drift's rates call for.
-        errors: "sandwich" or "bootstrap".
+        steps: Steps of CD, of which the first half is burn-in. By default, until it has settled.
+        errors: "sandwich" or "bootstrap". With few observations, both draw on the fitted model.
         resamples: Of the bootstrap.
         seed: Of the chains and the resamples.
-        columns: The columns to use: by name, or by number from 1 where there is no header.
+        columns: The columns to use: by label in any letter case, or by number from 1 in an array
+            or a file with no header.
         header: Whether a file's first row holds names. By default it is detected.
+        exclude: The columns to leave out, named in the same way.
+        layout: "rows", "adjacency", "edges" or "grid". By default it is detected.
+        coding: For fvbm, "01" (the default) or "spin": the units that the parameters are for.
+        l2: The mean log-likelihood loses l2 |theta|^2 / 2. The biases of fvbm are not penalised.
+        missing: "refuse" a missing value, or "drop" its row.
+        weights: How often each row was seen: the name of a column, or the counts themselves.
+        sheet: The sheet of a workbook, by default the first, or the array of a .mat or .npz file.
+        level: Of the intervals.
+        progress: Whether slow stages show a bar on standard error.
 
     Returns:
-        A row for each parameter, with `estimate`, `se`, `mle`, `mle_se` and `mple`. Its `attrs` hold `n`,
-        `steps`, `schedule` and `notes`.
+        A row for each parameter, with `estimate`, `se`, `mle`, `mle_se`, `mple`, `z`, `p_value`, and
+        the interval from `low` to `high`. Its `attrs` say how the input was read and the fit made.
     """
-    given = Arguments.of_arguments(m=m, steps=steps, resamples=resamples, errors=errors, seed=seed)
-    rng = stream("estimate", given.seed)
-    observations = read_observations(data, columns, header)
-    family = model_for(model, observations)
-    with under("kernel"):
-        transition = parse_kernel(kernel, family, Path())
-    dataset = family.dataset(family.states_of(observations))
-    zeros = np.zeros(family.dimension)
-    mle = family.maximum_likelihood(dataset, zeros)
-    mple = family.maximum_pseudo_likelihood(dataset, zeros)
-    start = next((found.theta for found in (mle, mple) if found.theta is not None), zeros)
-    if dataset.n < 2 or (mle if family.has_mle else mple).reason == "does_not_exist":
-        raise InputError(
-            f"{observations.source}: the data are too few or too extreme, so no finite estimate exists"
+    given = Arguments.of_arguments(
+        m=m, steps=steps, resamples=resamples, errors=errors, seed=seed, layout=layout,
+        coding=coding, l2=l2, missing=missing, sheet=sheet, level=level, progress=progress,
+    )  # fmt: skip
+    request = Request(given.layout, columns, exclude, header, given.sheet, weights, given.missing)
+    intake = take_in(data, model, request, penalised=given.l2 > 0)
+    problem = _problem(intake.model, kernel, given)
+    try:
+        fitted, found = _fit_with_errors(problem, intake, given, stream("estimate", given.seed))
+    except NoEstimateError as error:
+        raise InputError(f"{intake.source}: {error}") from None
+    converged = found.own_error(problem, fitted.solution) <= SETTLED
+    if given.errors == "bootstrap":
+        rng = stream("bootstrap", given.seed)
+        found = bootstrap_errors(
+            found, problem, intake.dataset, fitted.solution, given.resamples, rng
         )
-    settings = _settings(family, transition, given.m, given.steps, dataset, start, rng)
-    summary = _run(settings, dataset, start, rng)
-    if (
-        summary.diverged
-        or run_limit(settings, dataset, summary.theta_bar, mle, mple).reason == "does_not_exist"
-    ):
-        raise InputError(
-            f"{observations.source}: CD runs off to infinity here, so no finite estimate exists; raise m"
-        )
-    notes = [f"no MLE: {REASONS[mle.reason]}"] if mle.theta is None else []
-    if given.errors == "sandwich":
-        variances = sandwich_covariance(
-            family, transition, settings.m, dataset, summary.theta_bar, rng
-        ).diagonal()
-    else:
-        variances = _bootstrap(settings, dataset, summary.theta_bar, given.resamples, rng, notes)
-    names = family.names_for(observations.columns) if observations.named else family.param_names
-    se = np.sqrt(np.where(variances > 0, variances, np.nan))
-    if not summary.movement <= SETTLED * np.linalg.norm(se):
-        warn(
-            "the estimate was still moving by more than a quarter of its standard error; raise steps"
-        )
-    result = pd.DataFrame(
-        {
-            "estimate": summary.theta_bar,
-            "se": se,
-            "mle": mle.vector(family.dimension),
-            "mle_se": _mle_errors(family, mle, dataset.n),
-            "mple": mple.vector(family.dimension),
-        },
-        index=pd.Index(names, name="parameter"),
-    )
+    cautions = _cautions(found, converged)
+    for caution in cautions:
+        warn(caution)
+    result = _table(problem, intake, fitted, found, given.level)
+    reading = intake.reading
     result.attrs = {
-        "n": dataset.n,
-        "steps": settings.steps,
-        "schedule": settings.schedule.formula(),
-        "notes": notes,
+        "n": intake.dataset.n,
+        "steps": fitted.solution.steps,
+        "schedule": fitted.solution.schedule,
+        "notes": [*_notes(problem, intake, fitted, given), *found.notes],
+        "warnings": cautions,
+        "simulated": fitted.run is not None,
+        "converged": converged,
+        "degenerate": found.degeneracy is not None,
+        "errors": found.method,
+        "family": intake.model.family,
+        "coding": given.coding or _own_coding(intake.model),
+        "l2": given.l2,
+        "level": given.level,
+        "read": reading.sentence(intake.dataset.n),
+        "layout": reading.layout,
+        "rows": reading.rows,
+        "columns": reading.columns,
+        "values": reading.coding,
+        "left_out": reading.left_out,
+        "order": digest(intake.names),  # lets a picture notice that the rows were sorted
     }
     return result
 
 
-def _settings(
-    model: Model,
-    kernel: Kernel,
-    m: int,
-    steps: int | None,
-    dataset: Dataset,
-    start: Floats,
-    rng: Rng,
-) -> RunSettings:
-    if model.enumerable and kernel.factors is not None:
-        rates = np.sort(np.abs(np.linalg.eigvals(data_jacobian(model, kernel, m, dataset, start))))
-    else:
-        sample = rng.choice(dataset.expanded(), max(FEWEST_FOR_RATES, 5 * model.dimension))
-        rates = sampled_rates(model, kernel, m, start, sample, rng)
-    schedule = schedule_for_rates(rates[0], 2 * rates[-1])
-    steps = int(steps or np.clip(STEPS_PER_OFFSET * schedule.offset, FEWEST_STEPS, MOST_STEPS))
-    return RunSettings(
-        model, kernel, m, schedule, steps, steps // 2, Boundary.of(model, "none", None)
-    )
+def _own_coding(model: Model) -> str | None:
+    if model.finite is None or set(model.finite.levels) != {2}:
+        return None
+    extremes = np.repeat(np.array([[0], [1]], dtype=np.uint8), model.site_count, axis=1)
+    values = np.unique(model.finite.values(extremes), axis=1)
+    return CODINGS.get(tuple(values.ravel()))
 
 
-def _run(settings: RunSettings, dataset: Dataset, start: Floats, rng: Rng) -> Summary:
-    return summarise(settings, start, simulate(settings, dataset, start, rng))
-
-
-def _bootstrap(
-    settings: RunSettings,
-    dataset: Dataset,
-    theta: Floats,
-    resamples: int,
-    rng: Rng,
-    notes: list[str],
-) -> Floats:
-    model, estimates = settings.model, []
-    shorter = replace(settings, steps=max(settings.steps // 2, 1), burn_in=settings.steps // 4)
-    for _ in range(resamples):
-        resample = Dataset(dataset.states, rng.multinomial(dataset.n, dataset.frequencies))
-        if not model.enumerable or model.maximum_likelihood(resample, theta).theta is not None:
-            estimates.append(_run(shorter, resample, theta, rng).theta_bar)
-    if len(estimates) < resamples:
-        notes.append(
-            f"{resamples - len(estimates)} of {resamples} resamples have no finite estimate: errors are too small"
+def _problem(model: Model, kernel: Any, given: Arguments) -> Problem:
+    with under("kernel"):
+        transition = parse_kernel(kernel, model, Path())
+    report = sparse.eye_array(model.dimension, format="csr")
+    penalty = np.full(model.dimension, given.l2)
+    if model.couplings is not None:
+        penalty *= model.couplings.is_coupling
+        if given.coding == "spin":
+            report = model.couplings.to_spins
+            penalty *= SPIN_COUPLING**2
+    elif given.coding is not None and given.coding != _own_coding(model):
+        raise InputError(
+            "coding: it chooses the parameters of fvbm, and this family's are fixed; remove it, as "
+            "the data's own coding is detected"
         )
-    return np.var(estimates, axis=0, ddof=1) if len(estimates) > 1 else np.full(len(theta), np.nan)
+    return Problem(model, transition, given.m, penalty, report, given.progress)
 
 
-def _mle_errors(model: Model, mle: Estimate, n: int) -> Floats:
-    fisher = None if mle.theta is None else model.fisher(mle.theta)
-    if fisher is None:
-        return np.full(model.dimension, np.nan)
-    return np.sqrt(np.linalg.inv(fisher).diagonal() / n)
+def _fit_with_errors(
+    problem: Problem, intake: Intake, given: Arguments, rng: Rng
+) -> tuple[Fit, Uncertainty]:
+    dataset = intake.dataset
+    fitted = fit(problem, dataset, np.zeros(problem.model.dimension), given.steps, rng)
+    first = fitted.solution
+    found = sandwich_errors(problem, dataset, first.theta, rng)
+    if fitted.run is None or given.steps is not None:
+        return fitted, found
+    final = run_on(fitted.run, first, partial(found.own_error, problem))
+    if (np.abs(problem.report @ (final.theta - first.theta)) > MOVED_FAR * found.errors).any():
+        found = sandwich_errors(problem, dataset, final.theta, rng)
+    return fitted._replace(solution=final), found
+
+
+def _cautions(found: Uncertainty, converged: bool) -> list[str]:
+    cautions = []
+    if found.degeneracy is not None:
+        cautions.append(
+            f"the fitted model is degenerate: {found.degeneracy}. Neither the estimates nor their "
+            "errors describe the data well; try other terms, or raise m"
+        )
+    if np.isnan(found.errors).any():
+        cautions.append(
+            "some standard errors could not be found, so the data may not identify these "
+            "parameters; add a penalty (l2), or use fewer statistics"
+        )
+    if not converged:
+        cautions.append(
+            "the estimate was still moving, or may be off by more than a quarter of its standard "
+            "error; raise steps"
+        )
+    return [*cautions, *found.warnings]
+
+
+def _notes(problem: Problem, intake: Intake, fitted: Fit, given: Arguments) -> list[str]:
+    notes = []
+    if fitted.mle.theta is None:
+        notes.append(f"no MLE: {REASONS[fitted.mle.reason]}")
+    if fitted.mple.theta is None:
+        notes.append(f"no pseudo-likelihood estimate: {REASONS[fitted.mple.reason]}")
+    has_couplings = problem.model.couplings is not None
+    if has_couplings and given.coding is None and "-1" in intake.reading.coding:
+        notes.append(
+            'the data are -1/1, but the parameters are for units of 0 and 1; coding="spin" '
+            "(--coding spin) gives fields and couplings"
+        )
+    if intake.reading.coding == "1/2" and _own_coding(problem.model) is not None:
+        notes.append("the data are 1/2, and 2 was taken to mean on; if 1 means yes, recode them")
+    if problem.penalised:
+        what = "couplings" if has_couplings else "parameters"
+        notes.append(
+            f"l2 = {given.l2:g} pulls the {what} toward zero in every column of estimates, and the "
+            "standard errors allow for that bias only on average"
+        )
+    return notes
+
+
+def _table(
+    problem: Problem, intake: Intake, fitted: Fit, found: Uncertainty, level: float
+) -> pd.DataFrame:
+    report = problem.report
+    dimension = problem.model.dimension
+    theta = report @ fitted.solution.theta
+    errors = found.errors
+    reach = ndtri((1 + level) / 2) * errors
+    columns = {
+        "estimate": theta,
+        "se": errors,
+        "mle": report @ fitted.mle.vector(dimension),
+        "mle_se": np.sqrt(likelihood_variances(problem, fitted.mle, intake.dataset.n)),
+        "mple": report @ fitted.mple.vector(dimension),
+        "z": theta / errors,
+        "p_value": 2 * ndtr(-np.abs(theta / errors)),
+        "low": theta - reach,
+        "high": theta + reach,
+    }
+    return pd.DataFrame(columns, index=pd.Index(intake.names, name="parameter"))

@@ -1,0 +1,151 @@
+"""Draws from the fitted model, and whether it is degenerate: whether its draws are unlike the data."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from scipy.special import entr
+
+from cdrate.experiments.cd.estimation.moments import statistics_of
+from cdrate.experiments.cd.estimation.problem import Problem, occupied
+from cdrate.experiments.cd.estimation.progress import tracked
+from cdrate.experiments.cd.estimation.scales import conditionals
+from cdrate.families.dataset import Dataset
+from cdrate.foundation.arrays import Floats, Mask, Rng, States
+from cdrate.kernels.gibbs import GibbsSweep
+
+FEWEST_SWEEPS = 32
+MOST_SWEEPS = 1024
+SWEEP_SECONDS = 10  # by the cost model, past which the chains stop after the fewest sweeps
+FORGOTTEN = 0.2  # the correlation of a statistic between the middle of a chain and its end
+FAR_ODDS = math.log(5)  # in the share of sites at some level, between a draw and every observation
+DEGENERATE_SHARE = 0.25  # of the law that lies far from the data
+FAR_STATISTIC = 5  # standard deviations of the draws
+RIVAL_CHAINS = 4
+
+
+class Draws(NamedTuple):
+    states: States
+    degeneracy: str | None = None
+    caveat: str | None = None
+
+
+def draw_from_fit(problem: Problem, dataset: Dataset, theta: Floats, count: int, rng: Rng) -> Draws:
+    model = problem.model
+    if model.finite is None:
+        return Draws(cast(Any, model).sample(theta, count, rng))
+    data = occupied(dataset)
+    if not model.enumerable:
+        return _by_chains(replace(problem, kernel=GibbsSweep(), m=1), data, theta, count, rng)
+    states = rng.choice(problem.table.states, count, p=problem.table.probabilities(theta))
+    return Draws(states, _unlike_the_data(problem, data, states))
+
+
+def _by_chains(problem: Problem, data: Dataset, theta: Floats, count: int, rng: Rng) -> Draws:
+    """Independent chains from the data, doubled in length until they forget their first half."""
+    walker = problem.walker(rng)
+    chains = walker.arrange(rng.choice(data.states, count, p=data.frequencies))
+    most = np.clip(SWEEP_SECONDS / problem.seconds(count), FEWEST_SWEEPS, MOST_SWEEPS)
+    lengths = [2**power for power in range(int(math.log2(most)) + 1)]
+    earlier = statistics_of(problem, chains)
+    nearby = None  # the last states at which most chains were still like the data
+    sweeps = 0
+    mixed = False
+    for length in tracked(lengths, "draws from the fitted model", problem.progress):
+        walker.walk(theta, chains, length - sweeps)
+        sweeps = length
+        far = _far(problem, data, chains)
+        if nearby is None or far.mean() < DEGENERATE_SHARE:
+            nearby = chains.copy()
+        statistics = statistics_of(problem, chains)
+        mixed = _has_forgotten(earlier, statistics)
+        if mixed and sweeps >= FEWEST_SWEEPS:
+            break
+        earlier = statistics
+    assert nearby is not None
+    degeneracy = _unlike_the_data(problem, data, chains)
+    if far.mean() >= DEGENERATE_SHARE:
+        rough = "the standard errors come from short chains near the data, and are only rough"
+        return Draws(np.ascontiguousarray(nearby), degeneracy, rough)
+    degeneracy = degeneracy or _rival_mode(problem, data, theta, chains[~far], sweeps, rng)
+    caveat = None if mixed else f"chains of the fitted model had not mixed after {sweeps} sweeps"
+    return Draws(np.ascontiguousarray(chains), degeneracy, caveat)
+
+
+def _has_forgotten(earlier: Floats, later: Floats) -> bool:
+    """On average over the statistics, of which a machine has thousands."""
+    noise = 1 / math.sqrt(len(later))
+    varies = (earlier.std(axis=0) > 0) & (later.std(axis=0) > 0)
+    earlier, later = earlier[:, varies], later[:, varies]
+    trend = (later - earlier).mean(axis=0) / later.std(axis=0)
+    products = (earlier - earlier.mean(axis=0)) * (later - later.mean(axis=0))
+    correlation = products.mean(axis=0) / (earlier.std(axis=0) * later.std(axis=0))
+    worst = np.maximum(np.abs(trend), correlation)
+    return not varies.any() or bool(np.quantile(worst, 0.9) < FORGOTTEN + 2 * noise)
+
+
+def _level_odds(problem: Problem, states: States) -> Floats:
+    """(row, level): the log-odds that a site of the row is at the level."""
+    assert problem.model.finite is not None
+    levels = range(problem.model.finite.levels.max())
+    counts = np.column_stack([(states == level).sum(axis=1) for level in levels])
+    return np.log((counts + 0.5) / (states.shape[1] - counts + 0.5))
+
+
+def _far(problem: Problem, data: Dataset, states: States) -> Mask:
+    seen = _level_odds(problem, data.states)
+    drawn = _level_odds(problem, states)
+    outside = (drawn < seen.min(axis=0) - FAR_ODDS) | (drawn > seen.max(axis=0) + FAR_ODDS)
+    return outside.any(axis=1)
+
+
+def _far_ones(problem: Problem) -> str:
+    if "adjacency" in problem.model.layouts:
+        return "networks far denser or far sparser than the data"
+    return "states whose share of some value is far from the data's"
+
+
+def _unlike_the_data(problem: Problem, data: Dataset, states: States) -> str | None:
+    share = _far(problem, data, states).mean()
+    if share >= DEGENERATE_SHARE:
+        return f"{share:.0%} of its draws are {_far_ones(problem)}"
+    if problem.penalised:  # which moves the model's statistics on purpose
+        return None
+    observed = data.frequencies @ statistics_of(problem, data.states)
+    drawn = statistics_of(problem, states)
+    gaps = np.abs(drawn.mean(axis=0) - observed) > FAR_STATISTIC * drawn.std(axis=0)
+    if not gaps.any():
+        return None
+    at = int(gaps.argmax())
+    return (
+        f"the statistic of {problem.model.param_names[at]} is {observed[at]:.6g} in the data, and "
+        f"{drawn[:, at].mean():.6g} in its draws, give or take {drawn[:, at].std():.2g}"
+    )
+
+
+def _rival_mode(
+    problem: Problem, data: Dataset, theta: Floats, chains: States, sweeps: int, rng: Rng
+) -> str | None:
+    """Chains from the data can stay in a shallow mode for ever. Others start at the two extremes."""
+    assert problem.model.finite is not None
+    walker = problem.walker(rng)
+    highest = problem.model.finite.levels - 1
+    for extreme in (0 * highest, highest):
+        rivals = walker.arrange(np.tile(extreme.astype(np.uint8), (RIVAL_CHAINS, 1)))
+        walker.walk(theta, rivals, sweeps)
+        if _far(problem, data, rivals).all():
+            own = _log_mass(problem, theta, chains[: 4 * RIVAL_CHAINS])
+            if _log_mass(problem, theta, rivals) > own + math.log(DEGENERATE_SHARE):
+                return (
+                    f"much of its mass lies on {_far_ones(problem)}, though chains rarely go there"
+                )
+    return None
+
+
+def _log_mass(problem: Problem, theta: Floats, states: States) -> float:
+    """Of the mode that holds these draws: their energy, plus the entropy of their conditionals."""
+    model = cast(Any, problem.model)
+    energy = statistics_of(problem, states) @ theta + model.log_carrier(states)
+    entropy = sum(entr(part.law).sum() for part in conditionals(model, theta, states))
+    return float(energy.mean() + entropy / len(states))

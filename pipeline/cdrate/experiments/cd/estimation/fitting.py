@@ -1,0 +1,126 @@
+"""One fit: the exact estimates, the evidence that one exists, and CD's root from there."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cdrate.experiments.cd.estimation.intake import ADD_A_PENALTY
+from cdrate.experiments.cd.estimation.problem import Problem
+from cdrate.experiments.cd.estimation.references import (
+    likelihood_estimate,
+    pseudo_likelihood_estimate,
+)
+from cdrate.experiments.cd.estimation.solving import NEWTON, Run, Solution, exact_root, linear_root
+from cdrate.families.dataset import Dataset
+from cdrate.families.estimates import Estimate
+from cdrate.foundation.arrays import Floats, Rng
+from cdrate.foundation.errors import InputError
+
+FIRST_STEPS = 100
+MOST_STEPS = 50_000
+# A run's own error, as a share of the standard error. It goes on until the first is met, or for
+# longer until the second is; the seconds are the cost model's, so timing never changes a result.
+PRECISE = 0.03
+PRECISE_SECONDS = 2
+SETTLED = 0.25
+SETTLED_SECONDS = 120
+
+
+class NoEstimateError(InputError):
+    """The message says what is known: that none exists, or only that none was found."""
+
+
+class Fit(NamedTuple):
+    mle: Estimate
+    mple: Estimate
+    solution: Solution
+    run: Run | None = None  # where the drift is simulated
+
+
+def fit(problem: Problem, dataset: Dataset, guess: Floats, steps: int | None, rng: Rng) -> Fit:
+    """`guess` only speeds the search. `steps` is how many to take, if the user said."""
+    model = problem.model
+    mple = pseudo_likelihood_estimate(problem, dataset, guess)
+    mle = likelihood_estimate(problem, dataset, guess)
+    _require_a_start(problem, dataset, mle, mple)
+    start = next(theta for theta in (mle.theta, mple.theta, guess) if theta is not None)
+    if problem.is_pseudo_likelihood and mple.theta is not None:
+        return Fit(mle, mple, Solution.at_root(mple.theta, steps or 1, NEWTON))
+    if problem.has_exact_drift and model.linear is not None:
+        return Fit(mle, mple, Solution.at_root(linear_root(problem, dataset), steps or 1, NEWTON))
+    if problem.has_exact_drift:
+        solution = exact_root(problem, dataset, start, steps, rng)
+        if solution is None and mle.theta is not None and mple.theta is not None:
+            solution = exact_root(problem, dataset, mple.theta, steps, rng)
+        if solution is None:
+            raise _no_root(problem, mle)
+        return Fit(mle, mple, solution)
+    run = Run(problem, dataset, start, rng)
+    total = steps or FIRST_STEPS
+    run.advance(total // 2)
+    solution = run.advance(total - total // 2)
+    if not np.isfinite(solution.theta).all():
+        raise _no_root(problem, mle)
+    return Fit(mle, mple, solution, run)
+
+
+def run_on(run: Run, solution: Solution, own_error: Callable[[Solution], float]) -> Solution:
+    """Double the run until its own error is small beside the standard errors, or time is up."""
+    while 2 * solution.steps <= MOST_STEPS:
+        error = own_error(solution)
+        seconds = SETTLED_SECONDS if error > SETTLED else PRECISE_SECONDS
+        if not error > PRECISE or 2 * solution.steps * run.step_seconds > seconds:
+            break
+        solution = run.advance(solution.steps)
+    return solution
+
+
+def _require_a_start(problem: Problem, dataset: Dataset, mle: Estimate, mple: Estimate) -> None:
+    stronger = "raise l2" if problem.penalised else ADD_A_PENALTY
+    if mle.reason == "does_not_exist":
+        raise NoEstimateError(
+            f"{_extremity(problem, dataset)}, so no finite estimate exists; {stronger}"
+        )
+    leans_on_mple = problem.is_pseudo_likelihood or (
+        mle.theta is None and not problem.has_exact_drift
+    )
+    if leans_on_mple and mple.reason == "does_not_exist":
+        what = (
+            "which is what random-scan CD-1 converges to"
+            if problem.is_pseudo_likelihood
+            else "from which CD starts"
+        )
+        known = "The MLE exists" if mle.theta is not None else "The MLE may or may not exist"
+        other = "raise m, or " if mle.theta is not None else ""
+        raise NoEstimateError(
+            f"the pseudo-likelihood, {what}, has no finite maximum: the statistics predict some "
+            f"sites perfectly, as when one never occurs in the data. {known}; {other}{stronger}"
+        )
+    if leans_on_mple and mple.reason == "undetermined":
+        raise NoEstimateError(
+            "the search for the pseudo-likelihood's maximum, from which CD starts, did not settle. "
+            f"Some columns may predict another perfectly; {stronger}"
+        )
+
+
+def _extremity(problem: Problem, dataset: Dataset) -> str:
+    model = problem.model
+    if model.enumerable:
+        possible = model.table.phi[np.isfinite(model.table.log_carrier)]
+        seen = model.table.phi[dataset.counts > 0]
+        for word, edge in (("least", possible.min(axis=0)), ("greatest", possible.max(axis=0))):
+            always = (seen == edge).all(axis=0)
+            if always.any():
+                name = model.param_names[int(always.argmax())]
+                return f"the statistic of {name} has its {word} possible value in every observation"
+    return "the data's statistics lie on the edge of those that the family can produce"
+
+
+def _no_root(problem: Problem, mle: Estimate) -> NoEstimateError:
+    known = ", although the MLE exists" if mle.theta is not None else ""
+    stronger = "raise l2" if problem.penalised else ADD_A_PENALTY
+    return NoEstimateError(
+        f"CD-{problem.m} with {problem.kernel.label} found no point at which to settle{known}; "
+        f"raise m, or {stronger}"
+    )
