@@ -1,11 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 STUDIES := $(basename $(notdir $(wildcard studies/*.toml)))
 ONE_CORE := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
-.PHONY: study results test lint verify test-cluster test-install bench
+# Into the environment $(1): the pinned versions, or else the newest that have wheels on this machine.
+install = $(1)/bin/python -m pip install --quiet --only-binary :all: --constraint constraints.txt $(2) || { \
+	echo "The pinned versions did not install here, so trying unpinned ones. Results may differ in their last bits."; \
+	$(1)/bin/python -m pip install --quiet --prefer-binary $(2); }
+
+.PHONY: study results test lint verify test-cluster test-torch test-install bench
 
 ## Run studies/rate.toml, print its verdict, and write its figures and report.
 study: $(VENV)/.installed
@@ -39,6 +43,10 @@ verify: $(VENV)/.installed-dev
 test-cluster: $(VENV)/.installed-dev .venv-moto/.installed
 	MOTO_SERVER=$(abspath .venv-moto/bin/moto_server) $(BIN)/pytest -v tests/cluster
 
+## The PyTorch back end against the NumPy one: on CPU tensors, and on a GPU where there is one.
+test-torch: .venv-torch/.installed
+	.venv-torch/bin/pytest -q tests/torch_backend
+
 ## Install from a wheel and from a git URL, outside the checkout, and run a study there.
 test-install: $(VENV)/.installed-dev
 	$(BIN)/pytest -v tests/installation
@@ -51,12 +59,18 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable .
+	$(call install,$(VENV),--editable .)
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[dev]'
+	$(call install,$(VENV),--editable '.[dev]')
 	touch $@ $(VENV)/.installed
+
+# PyTorch lives apart, so that every other tier shows that cdrate works without it.
+.venv-torch/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-torch
+	$(call install,.venv-torch,--editable '.[torch]' pytest)
+	touch $@
 
 # moto lives apart, so that its botocore need not suit s3fs.
 .venv-moto/.installed:

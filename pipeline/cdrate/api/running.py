@@ -89,6 +89,8 @@ def complete(
             merge(
                 existing.layout, experiment.layout, str(folder)
             )  # refuse before theory takes its time
+        if experiment.note:
+            reporter.say(experiment.note)
         theory = study.theory()
         _warn_of_the_design(theory["warnings"])
         engine = Engine(writer, workers, reporter, stack)

@@ -26,6 +26,8 @@ class Experiment(ABC):
     """It is pickled and sent to each worker. A cell's result depends on its labels and `layout.numerics` alone."""
 
     layout: Layout
+    threads: int = 1  # cores that one cell may use; it changes the time, never a result
+    note: str = ""  # one line that a run says before it starts, such as how its data were read
 
     @abstractmethod
     def cost(self, point: Point) -> float:

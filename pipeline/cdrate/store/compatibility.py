@@ -65,6 +65,8 @@ def with_variable(layout: Layout, new: Variable) -> Layout:
 
 def _missable(variable: Variable) -> Variable:
     """Old cells must read as missing, and a whole number has no such value."""
+    if variable.flags[:1] == ("none",):  # its fill value already says so
+        return variable
     return replace(variable, dtype="float64") if variable.memory_dtype.kind in "biu" else variable
 
 

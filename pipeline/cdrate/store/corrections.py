@@ -25,6 +25,7 @@ class Correction:
     name: str  # one word: a meaning of the flag `fault`
     description: str  # what was wrong
     touches: Callable[[xr.Dataset, Layout], xr.DataArray]  # which cells, had the fault been there
+    variables: tuple[str, ...] = ()  # those that it spoiled; none named means all
 
 
 def fault_variable(corrections: Sequence[Correction]) -> Variable:

@@ -176,7 +176,9 @@ class StoreWriter:
             ):
                 return None
             return {
-                v.name: self.store.read(v, block)[within][0][inner_positions(layout, self.part, v)]
+                v.name: self.store.read(layout.variable(v.name), block)[within][0][
+                    inner_positions(layout, self.part, v)
+                ]
                 for v in self.part.variables
             }
 
