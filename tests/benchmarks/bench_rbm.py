@@ -1,45 +1,62 @@
-"""A 784x500 PCD-1 step at batch 128 in float32 on one core, beside scikit-learn's BernoulliRBM."""
+"""Training on one core: a PCD-1 step beside scikit-learn's, and a DBM's epoch beside the release's."""
+
+from functools import partial
 
 import numpy as np
 from sklearn.neural_network import BernoulliRBM
 from timing import best_seconds, report
 
+from cdrate.experiments.boltzmann.backends.cpu import CPU, FirstCpu
 from cdrate.experiments.boltzmann.machines.network import Network, marginal_logits
-from cdrate.experiments.boltzmann.machines.objective import Objective
-from cdrate.experiments.boltzmann.machines.units import Coins
-from cdrate.experiments.boltzmann.training.methods import Sgd, State
+from cdrate.experiments.boltzmann.training.methods import AdaSpd, Sgd
+from cdrate.experiments.boltzmann.training.run import Run, fresh_start
 from cdrate.foundation.streams import stream
 
-SIZES, BATCH, STEPS = (784, 500), 128, 100
+BATCH = 128
 
 
-def compare(density):
-    """Our products cost less where fewer bits are on, so both sparse and dense data are timed."""
-    rng = stream("benchmark")
-    bits = (rng.random((STEPS * BATCH, SIZES[0])) < density).astype(np.uint8)
-    floats, vector = (
-        bits.astype(np.float32),
-        Network.initial(SIZES, marginal_logits(bits), rng).vector,
-    )
-    objective = Objective(
-        SIZES, bits, [np.zeros((BATCH, size), np.float32) for size in SIZES], Coins(rng)
-    )
-    theirs = BernoulliRBM(SIZES[1], learning_rate=0.01, batch_size=BATCH, n_iter=1, random_state=0)
+def pixels(batches, density):
+    return (stream("pixels").random((batches * BATCH, 784)) < density).astype(np.uint8)
+
+
+def rbm_step(density, steps=100):
+    sizes, bits, rng = (784, 500), pixels(steps, density), stream("benchmark")
+    start = fresh_start(sizes, marginal_logits(bits), BATCH, rng)
+    run = Run(sizes, Sgd(eta=0.01), *start, k=1, l2=0, mean_field=0)
+    theirs = BernoulliRBM(sizes[1], learning_rate=0.01, batch_size=BATCH, n_iter=1, random_state=0)
     seconds = best_seconds(
         {
-            "ours": lambda: Sgd(eta=0.01).advance(State(1, vector, vector), objective, BATCH, rng),
-            "theirs": lambda: theirs.fit(floats),
+            "ours": partial(run.epoch, bits, CPU, rng),
+            "theirs": partial(theirs.fit, bits.astype(np.float32)),
         }
     )
-    ours, other = (1e3 * value / STEPS for value in seconds.values())
-    report(
-        f"PCD-1 step, {density:.0%} of pixels on: {ours:.1f} against {other:.1f} ms",
-        other / ours,
-        at_least=1.7,
-        goal=3,
+    ours, other = (1e3 * value / steps for value in seconds.values())
+    what = f"784x500 PCD-1 step, {density:.0%} of pixels on: {ours:.1f} against {other:.1f} ms"
+    report(what, other / ours, at_least=2, goal=3)
+
+
+def dbm_epoch(spread, at_least):
+    """With Nitanda & Suzuki's settings, on 16 batches. Version 1 of the numerics is the release's."""
+    sizes, bits = (784, 500, 500, 1000), pixels(16, 0.13)
+
+    def epoch(backend):
+        rng = stream("benchmark")
+        state, chains = fresh_start(sizes, marginal_logits(bits), BATCH, rng)
+        for weights in Network(sizes, state.parameters).weights:
+            weights *= spread / weights.std()
+        method = AdaSpd(eta=0.01, mu=1e-4, metric="hessian")
+        Run(sizes, method, state, chains, k=10, l2=3e-4, mean_field=10).epoch(bits, backend, rng)
+
+    contestants = {"ours": partial(epoch, CPU), "release": partial(epoch, FirstCpu())}
+    ours, release = best_seconds(contestants, rounds=3).values()
+    what = (
+        f"DBM epoch, weights of spread {spread}: {ours:.2f} against the release's {release:.2f} s"
     )
+    report(what, release / ours, at_least=at_least)
 
 
 if __name__ == "__main__":
-    compare(0.13)  # as MNIST
-    compare(0.55)  # as CalTech101 Silhouettes
+    rbm_step(0.13)  # as MNIST
+    rbm_step(0.55)  # as CalTech101 Silhouettes
+    dbm_epoch(0.01, at_least=1.5)  # as in the paper's runs, where the mean field settles early
+    dbm_epoch(0.2, at_least=1)  # it never settles, so only the chains are quicker

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 
-from cdrate import InputError
+from cdrate import CdrateWarning, InputError
 from cdrate.inputs.bits import DataSection
 from cdrate.inputs.downloads import PUBLIC, Download
 
@@ -48,7 +48,8 @@ def test_every_format_gives_the_same_bits(tmp_path, name):
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_may_be_gzipped(tmp_path, name):
     WRITERS[name](tmp_path / name)
-    (packed := tmp_path / f"{name}.gz").write_bytes(gzip.compress((tmp_path / name).read_bytes()))
+    packed = tmp_path / f"{name}.gz"
+    packed.write_bytes(gzip.compress((tmp_path / name).read_bytes()))
     np.testing.assert_array_equal(load(tmp_path, path=packed.name).train, BITS)
     packed.write_bytes(packed.read_bytes()[:-20])
     with pytest.raises(InputError, match="damaged"):
@@ -135,3 +136,72 @@ def test_a_download_is_checked_kept_and_explained_offline(tmp_path, monkeypatch)
     (tmp_path / "cache/data/images").unlink()
     with pytest.raises(InputError, match=f"put it at {tmp_path}/cache/data/images"):
         load(tmp_path, name="mnist")
+
+
+def test_validation_rows_are_held_out_at_random(tmp_path):
+    distinct = np.unpackbits(np.arange(200, dtype=np.uint8)[:, None], axis=1)
+    np.save(tmp_path / "a.npy", distinct)
+    for validation in (50, 0.25):
+        data = load(tmp_path, path="a.npy", validation=validation)
+        train, held = (np.packbits(rows) for rows in (data.train, data.validation))
+        assert sorted([*train, *held]) == list(range(200)) and len(held) == 50
+        assert 70 < held.mean() < 130
+    assert data.identity() != load(tmp_path, path="a.npy", validation=50, seed=1).identity()
+    assert data.summary == "a.npy: took 8 columns; rows: 150 train, 50 validation"
+    np.save(tmp_path / "b.npy", distinct[:3])
+    own = load(tmp_path, path="a.npy", validation_path="b.npy")
+    assert (len(own.train), own.validation.tolist()) == (200, distinct[:3].tolist())
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"validation": 30}, "would leave none of the 30"),
+        ({"validation": 0}, "out of range"),
+        ({"validation": 1.5}, "not a whole number"),
+        ({"validation": True}, "not a number"),
+        ({"validation": "x"}, "train names the same array"),
+        ({"validation": "z"}, "validation: .* no array 'z'"),
+        ({"validation": 3, "validation_path": "a.npz"}, "validation_path gives these data"),
+        ({"columns": [1], "exclude": [2]}, "either columns or exclude"),
+    ],
+)
+def test_bad_choices_of_data(tmp_path, table, message):
+    np.savez(tmp_path / "a.npz", x=BITS, y=BITS)
+    with pytest.raises(InputError, match=message):
+        load(tmp_path, path="a.npz", train="x", **table)
+
+
+@pytest.mark.parametrize("name", ["a.amat", "a.csv", "a.npy"])
+def test_a_label_beside_the_pixels_can_be_dropped(tmp_path, name):
+    pixels = np.tile(BITS, 3)[:, :25]
+
+    def write(labels):
+        table = np.column_stack([labels, pixels])
+        if name == "a.npy":
+            return np.save(tmp_path / name, table)
+        return np.savetxt(tmp_path / name, table, "%g", "," if name == "a.csv" else " ")
+
+    write(np.arange(30) % 10)
+    with pytest.raises(InputError, match=r"row 3, column 1 holds 2.* under `exclude`"):
+        load(tmp_path, path=name)
+    for choice in ({"exclude": 1}, {"columns": list(range(2, 27))}):
+        data = load(tmp_path, path=name, test_path=name, **choice)
+        np.testing.assert_array_equal([data.train, data.test], [pixels, pixels])
+    write(np.arange(30) % 2)
+    with pytest.warns(CdrateWarning, match="all 26 columns are trained on"):
+        load(tmp_path, path=name)
+    with pytest.raises(InputError, match="27"):
+        load(tmp_path, path=name, exclude=27)
+    pixels[4, 6] = 9
+    write(np.arange(30) % 10)
+    with pytest.raises(InputError, match="row 5, column 8 holds 9"):  # its place in the file
+        load(tmp_path, path=name, exclude=1)
+
+
+def test_a_column_of_text_can_be_dropped_by_name(tmp_path):
+    frame = pd.DataFrame(BITS, columns=list("abcdefghi")).assign(Class="cat")
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.iloc[:, ::-1].to_csv(tmp_path / "b.csv", index=False)
+    data = load(tmp_path, path="a.csv", validation_path="b.csv", exclude="class")
+    np.testing.assert_array_equal([data.train, data.validation], [BITS, BITS])

@@ -5,7 +5,10 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 from builders import within_errors
+from cdrate.experiments.boltzmann.backends.cpu import CPU, FirstCpu
+from cdrate.experiments.boltzmann.machines.centring import Centred
 from cdrate.experiments.boltzmann.machines.enumerated import ExactRbm
+from cdrate.experiments.boltzmann.machines.layer_use import layer_use
 from cdrate.experiments.boltzmann.machines.likelihood import (
     Evaluator,
     summed_out,
@@ -14,15 +17,14 @@ from cdrate.experiments.boltzmann.machines.likelihood import (
 from cdrate.experiments.boltzmann.machines.network import Network, parameter_count
 from cdrate.experiments.boltzmann.machines.objective import Objective
 from cdrate.experiments.boltzmann.machines.partition import all_bits, exact_log_partition
-from cdrate.experiments.boltzmann.machines.products import Factor
-from cdrate.experiments.boltzmann.machines.units import Coins
 from cdrate.foundation.streams import stream
 
 SHAPES = [(5, 3), (4, 3, 2), (3, 2, 3, 2)]
 
 
-def machine(sizes, scale=1.0, dtype=float):
-    return Network(sizes, (scale * stream(sizes).normal(size=parameter_count(sizes))).astype(dtype))
+def machine(sizes, scale=1.0, dtype=float, backend=CPU):
+    vector = scale * stream(sizes).normal(size=parameter_count(sizes))
+    return Network(sizes, vector.astype(dtype), backend)
 
 
 def observations(sizes):
@@ -31,7 +33,7 @@ def observations(sizes):
 
 def objective(sizes, chains=1, dtype=float, **options):
     start = [np.zeros((chains, size), dtype=dtype) for size in sizes]
-    return Objective(sizes, observations(sizes), start, Coins(stream()), **options)
+    return Objective(sizes, observations(sizes), start, CPU.coins(stream()), **options)
 
 
 def every_state(network):
@@ -70,17 +72,6 @@ def test_exact_log_partition_over_many_blocks_and_segments(scale):
         + hidden @ network.biases[1]
     )
     assert exact_log_partition(network) == pytest.approx(logsumexp(free), rel=1e-12)
-
-
-@pytest.mark.parametrize("shape", [(64, 64), (96, 128), (97, 65), (300, 191)])
-@pytest.mark.parametrize("density", [0, 0.3, 1])
-@pytest.mark.parametrize("order", ["C", "F"])
-def test_products_of_bits_equal_matrix_products(shape, density, order):
-    matrix = (
-        stream().integers(-999, 999, shape).astype(np.float32, order=order)
-    )  # whole numbers sum exactly
-    bits = (stream("bits").random((7, shape[0])) < density).astype(np.float32, order=order)
-    np.testing.assert_array_equal(Factor(matrix).times(bits), bits @ matrix)
 
 
 def test_a_wide_machine_agrees_with_double_precision():
@@ -128,7 +119,7 @@ def test_cd_k_tends_to_the_gradient():
     x, exact, rows = (
         machine(sizes).vector,
         ExactRbm(sizes, observations(sizes) * 1.0),
-        np.tile(np.arange(12), 40),
+        np.tile(np.arange(12), 160),
     )
     long, short = (
         [objective_.batch_gradient(x, rows, False) for _ in range(60)]
@@ -142,12 +133,13 @@ def test_cd_k_tends_to_the_gradient():
 @pytest.mark.parametrize("sizes", SHAPES[1:])
 def test_mean_field_is_the_bounds_gradient_and_importance_sampling_corrects_it(sizes):
     x, data = machine(sizes).vector, observations(sizes)
-    plain = objective(sizes, mean_field=60).grad_h(x)
+    plain = objective(sizes, mean_field=60, backend=FirstCpu()).grad_h(x)
     np.testing.assert_allclose(
         plain,
-        differences(lambda x: variational_bound(Network(sizes, x), data).mean(), x)[0],
+        differences(lambda x: variational_bound(Network(sizes, x, FirstCpu()), data).mean(), x)[0],
         atol=1e-6,
     )
+    np.testing.assert_allclose(objective(sizes, mean_field=60).grad_h(x), plain, atol=CPU.settled)
     truth, corrected = (
         differences(lambda x: h_by_enumeration(sizes, x), x)[0],
         objective(sizes, importance_samples=2000),
@@ -188,3 +180,46 @@ def test_the_means_of_evaluation_follow_the_size():
     shapes = [(784, 25), (784, 26), (16, 500), (16, 6, 4), (100, 20, 20), (784, 500, 500)]
     names = ["exact", "ais", "exact", "exact", "variational_bound", "variational_bound_ais"]
     assert [Evaluator(sizes).name for sizes in shapes] == names
+
+
+def centred(sizes, **options):
+    offsets = [stream("offsets", at).random(size) for at, size in enumerate(sizes)]
+    return Centred(objective(sizes, **options), offsets)
+
+
+@pytest.mark.parametrize("sizes", SHAPES)
+def test_centred_coordinates_describe_the_same_machine(sizes):
+    network, problem = machine(sizes), centred(sizes)
+    z = problem.of(network.vector)
+    np.testing.assert_allclose(problem.back(z), network.vector, atol=1e-12)
+    layers, energy = every_state(network)
+    shifted = [layer - offset for layer, offset in zip(layers, problem.offsets, strict=True)]
+    assert np.ptp(Network(sizes, z).negative_energy(shifted) - energy) < 1e-12
+
+
+def test_centred_gradients_and_hessian_diagonals():
+    sizes = SHAPES[0]
+    problem = centred(sizes)
+    z = problem.of(machine(sizes).vector)
+    slope, curvature = differences(lambda z: h_by_enumeration(sizes, problem.back(z)), z)
+    np.testing.assert_allclose(problem.grad_h(z), slope, atol=1e-7)
+    np.testing.assert_allclose(problem.hessian_diagonal(z, slope, exact=True), curvature, atol=1e-5)
+    # The averaged form is each centred statistic's variance over data and posterior together.
+    data, hidden = observations(sizes), all_bits(sizes[1])
+    joint = [np.repeat(data, len(hidden), axis=0), np.tile(hidden, (len(data), 1))]
+    energy = Network(sizes, problem.back(z)).negative_energy(joint)
+    shares = softmax(energy.reshape(len(data), -1), axis=1).ravel() / len(data)
+    a, b = (layer - offset for layer, offset in zip(joint, problem.offsets, strict=True))
+    statistics = np.hstack([np.einsum("ri,rj->rij", a, b).reshape(len(a), -1), a, b])
+    variance = shares @ statistics**2 - (shares @ statistics) ** 2
+    np.testing.assert_allclose(problem.hessian_diagonal(z, slope, exact=False), variance, atol=1e-6)
+
+
+def test_a_layer_that_copies_bits_holds_their_entropy_and_an_unjoined_one_nothing():
+    sizes = (4, 3, 2)
+    network = Network(sizes, np.zeros(parameter_count(sizes)))
+    network.weights[0][[0, 1], [0, 1]] = 60
+    network.biases[1][:2] = -30
+    use = layer_use(network, all_bits(4))
+    np.testing.assert_allclose(use.information, [2 * np.log(2), 0], atol=1e-9)
+    assert use.active_units.tolist() == [2, 0]

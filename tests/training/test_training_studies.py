@@ -12,8 +12,11 @@ import xarray as xr
 
 import cdrate
 from builders import REPOSITORY, same_cells
+from cdrate.api.trained import training_tables
 from cdrate.experiments.boltzmann.machines.partition import all_bits
+from cdrate.experiments.boltzmann.training.blowups import CALLED_OK
 from cdrate.inputs.bits import bars_and_stripes
+from cdrate.store.attributes import Description
 from processes import wait_until
 
 TIMINGS = ["seconds", "total_seconds"]
@@ -30,7 +33,16 @@ METHODS = {
     "spd": {"optimizer": "spd", "mu": 1e-3, "eta": 0.2},
     "annealed": {"optimizer": "sgd", "eta": 3.0, "power": 0.5, "offset": 30, "sampler": "cd"},
     "adagrad": {"optimizer": "adagrad", "eta": 0.5},
+    "centred": {
+        "optimizer": "adaspd",
+        "metric": "hessian",
+        "mu": 1e-4,
+        "eta": 0.05,
+        "centred": True,
+    },
+    "centred sgd": {"optimizer": "sgd", "eta": 0.3, "centred": True},
 }
+STACKED = {"optimizer": "adaspd", "mu": 1e-3, "eta": 0.01, "pretrain": 15, "pretrain_eta": 0.05}
 
 
 def tables(epochs=5, methods=("hessian", "looped", "adagrad"), **changes):
@@ -39,7 +51,7 @@ def tables(epochs=5, methods=("hessian", "looped", "adagrad"), **changes):
         "data": {"name": "bars-and-stripes", "size": 3, "rows": 200},
         "model": {"family": "rbm", "hidden": [8]},
         "grid": {"seeds": 2},
-        "methods": {name: METHODS[name] for name in methods},
+        "methods": {name: METHODS.get(name, STACKED) for name in methods},
         "training": {"epochs": epochs, "batch": 10} | changes.pop("training", {}),
     } | changes
 
@@ -55,7 +67,7 @@ def test_every_optimiser_learns(store, client, model):
     ds = train(
         store,
         client,
-        epochs=200,
+        epochs=120,
         methods=METHODS,
         model=model,
         grid={"seeds": 1},
@@ -93,10 +105,9 @@ def test_more_epochs_continue_and_legs_change_nothing(store, client):
 
 
 def test_a_killed_run_continues_from_its_checkpoint(store, client, processes, tmp_path):
-    changes = {"epochs": 2500, "methods": ["adagrad"], "grid": {"seeds": 1}}
-    (path := tmp_path / "long.toml").write_text(
-        tomli_w.dumps(tables(**changes, training={"checkpoint_seconds": 0.3}))
-    )
+    changes = {"epochs": 1200, "methods": ["adagrad"], "grid": {"seeds": 1}}
+    path = tmp_path / "long.toml"
+    path.write_text(tomli_w.dumps(tables(**changes, training={"checkpoint_seconds": 0.1})))
     driver = processes.cdrate(
         "run", path, "--store", store, "--scheduler", client.scheduler.address
     )
@@ -104,7 +115,7 @@ def test_a_killed_run_continues_from_its_checkpoint(store, client, processes, tm
     driver.send_signal(signal.SIGKILL)
     driver.wait()
     partial = cdrate.open(store)
-    assert 0 < partial.epochs_done.item() < 2500 and "partial" in cdrate.report(store).read_text()
+    assert 0 < partial.epochs_done.item() < 1200 and "partial" in cdrate.report(store).read_text()
     resumed = train(store, client, **changes)
     assert resumed.seconds.sel(epoch=1) == partial.seconds.sel(epoch=1)
     same_cells(
@@ -127,8 +138,13 @@ def test_a_training_store_of_format_1_opens_whole_and_continues(store, client):
         old[["train_log_likelihood", "seconds"]], continued[["train_log_likelihood", "seconds"]]
     )
     # A misread checkpoint would not land where a fresh run does. The margin is for other processors' rounding.
-    fresh = train(store.with_name("fresh.zarr"), client, epochs=3, **changes)
+    fresh = train(store.with_name("fresh.zarr"), client, epochs=3, numerics=1, **changes)
     np.testing.assert_allclose(continued.parameters, fresh.parameters, atol=1e-3)
+    information = continued.layer_information
+    assert information.sel(epoch=2).isnull().all() and information.sel(epoch=3).notnull().all()
+    assert (continued.device == 1).all()
+    replayed = cdrate.replay(store, {"method": "hessian"})["values"]["layer_information"]
+    np.testing.assert_allclose(replayed, information[0, 0], atol=1e-3)  # with the same gaps
 
 
 def test_a_loaded_machine_scores_and_samples(store, client, cli):
@@ -195,6 +211,73 @@ def test_ais_is_recorded_and_divergence_is_a_status(store, client):
     assert cdrate.replay(store, {"method": "wild", "seed": 0})["matches"]
 
 
+def run_methods(store, client, methods, **changes):
+    study = cdrate.Study(**tables(**changes) | {"methods": methods})
+    return cdrate.run(study, store, client, progress=False)
+
+
+def test_a_run_that_blows_up_with_finite_weights_is_not_ok(store, client):
+    methods = {"wild": {"optimizer": "sgd", "eta": 300}, "still": {"optimizer": "sgd", "eta": 1e-9}}
+    ds = run_methods(store, client, methods)
+    assert np.isfinite(ds.parameters).all() and ds.status.values.tolist() == [[2, 2], [1, 1]]
+    assert cdrate.replay(store, {"method": "wild", "seed": 0})["matches"]
+    with pytest.warns(cdrate.CdrateWarning, match="had diverged by epoch 5"):
+        cdrate.load_machine(store, method="wild", seed=0)
+    # The release called such runs ok.
+    layout = Description.of(ds.attrs).layout
+    as_released = ds.assign(status=xr.ones_like(ds.status))
+    for old in (as_released, as_released.drop_sel(epoch=0)):
+        assert CALLED_OK.touches(old, layout).values.tolist() == [[True, True], [False, False]]
+
+
+def test_best_is_judged_on_validation_data(store, client, tmp_path):
+    """The validation rows are coin flips, so the method that learns nothing does best on them."""
+    stripes = bars_and_stripes(3, 200)
+    np.savez(tmp_path / "a.npz", stripes=stripes, flips=all_bits(9))
+    data = {"path": str(tmp_path / "a.npz"), "train": "stripes", "test": "stripes"}
+    methods = {"fast": METHODS["adagrad"], "still": {"optimizer": "adagrad", "eta": 1e-6}}
+    for extra, best in [({}, "fast"), ({"validation": "flips"}, "still")]:
+        run_methods(store.with_stem(best), client, methods, epochs=50, data=data | extra)
+        found = training_tables(store.with_stem(best))
+        assert found["best"].method.tolist() == [best]
+    assert found["best"].validation.item() == pytest.approx(9 * np.log(0.5), abs=0.1)
+
+
+def test_pretraining_wakes_the_upper_layer_and_survives_checkpoints(store, client, cli):
+    changes = {
+        "methods": ["hessian", "stacked"],
+        "model": {"family": "dbm", "hidden": [12, 6]},
+        "grid": {"seeds": 1},
+        "training": {"k": 3},
+        "evaluation": {"epochs": [15, 20], "published": [[32, -3.0], [500, -2.7]]},
+    }
+    train(store, client, epochs=20, **changes)  # part of the way through the second pair
+    ds = train(store, client, epochs=32, **changes)
+    top = ds.layer_information.sel(layer=2, seed=0)
+    assert top.sel({"method": "stacked", "epoch": 32}) > 0.3
+    assert top.sel({"method": "stacked", "epoch": 15}) < 0.01  # its turn has yet to come
+    assert top.sel({"method": "hessian"}).max() < 0.15
+    assert ds.test_log_likelihood.sel({"method": "stacked", "epoch": 32}) > 9 * np.log(0.5) + 0.25
+    assert cdrate.replay(store, {"method": "stacked"})["matches"]  # in one leg
+    found = training_tables(ds)
+    machine = cdrate.load_machine(ds, method="stacked")
+    use = machine.layer_use(bars_and_stripes(3, 200, "train", 0))
+    np.testing.assert_allclose(found["layers"].information[2:], use.information, rtol=1e-5)
+    assert found["summary"].published_test.tolist() == [-3.0, -3.0]
+    printed = json.loads(cli("fit", store, "--json").stdout)
+    assert found["summary"].to_dict("records") == printed
+
+
+def test_a_run_says_which_columns_it_took(cli, client, tmp_path):
+    np.savetxt("a.amat", np.column_stack([bars_and_stripes(5, 20), np.arange(20) % 2]))
+    study = tables(epochs=1, methods=["adagrad"], data={"path": "a.amat", "exclude": [26]})
+    (tmp_path / "a.toml").write_text(tomli_w.dumps(study))
+    ran = cli("run", "a.toml", "--scheduler", client.scheduler.address)
+    assert "a.amat without column 26: took 25 columns; rows: 20 train" in ran.stderr
+    assert "25 bits; column 26 left out" in cdrate.report("results/a.zarr").read_text()
+    assert cdrate.replay("results/a.zarr", {"seed": 1})["matches"]
+
+
 def test_a_bound_is_called_a_bound(store, client, cli):
     train(
         store,
@@ -243,6 +326,9 @@ def test_spds_rate_and_its_floor(store, client, cli):
         ({"data": {}}, "data: give either"),
         ({"training": {"epoch": 3}}, "training.epoch: unknown key; did you mean 'epochs'"),
         ({"evaluation": {"every": 0}}, "evaluation.every"),
+        ({"evaluation": {"published": [40, -92]}}, "evaluation.published: give pairs"),
+        ({"training": {"device": "gpu"}}, "training.device: .*cuda"),
+        ({"methods": ["stacked"]}, "methods.stacked.pretrain: an RBM has no stack"),
     ],
 )
 def test_bad_training_studies(changes, message):

@@ -8,32 +8,48 @@ from cdrate.foundation.arrays import Array, Rng
 from cdrate.foundation.errors import InputError
 
 BINARISATIONS = ("sample", "threshold")
+WHITE = 255
 MID_GREY = 127
-LEAVE_OUT = "remove the column, or list the others under `columns`"
+SMALLEST_IMAGE = 16  # pixels
+FEWEST_COUNTED_ROWS = 9  # a shorter run of rising numbers may be chance
+MOST_COUNTED_ROWS = 200
+DRAWN_ROWS = 4096  # at once
+LEAVE_OUT = "name it under `exclude`, or list the others under `columns`"
 
 
-def binarise(values: Array, rule: str, rng: Rng, brightest: float) -> Array:
+def binarise(
+    values: Array, rule: str, rng: Rng, brightest: float, columns: list[str] | None = None
+) -> Array:
     """Binary data pass unchanged. Values in [0, 1], or grey levels in 0..255, are chances of a 1.
 
-    `brightest` is over the training and the test data, as a small set of images may be all dark.
+    `brightest` is over all the splits, as a small set of images may be all dark. Messages name the
+    columns by `columns`, or else by position.
     """
     if values.min() == -1 and np.isin(values, (-1, 1)).all():
         return (values > 0).astype(np.uint8)
-    _refuse_row_numbers(values)
-    top = 255 if brightest > MID_GREY and _looks_grey(values) else 1
-    for row, column in np.argwhere(~((values >= 0) & (values <= top)))[:1]:
+    columns = columns or [str(at + 1) for at in range(values.shape[1])]
+    _refuse_row_numbers(values, columns)
+    top = WHITE if brightest > MID_GREY and _looks_grey(values) else 1
+    outside = np.argwhere(~((values >= 0) & (values <= top)))
+    if len(outside):
+        row, at = outside[0]
         raise InputError(
-            f"row {row + 1}, column {column + 1} holds {values[row, column]:g}; use bits, values from 0 to 1, or "
-            f"grey levels that span 0 to 255; if that is no pixel, {LEAVE_OUT}"
+            f"row {row + 1}, column {columns[at]} holds {values[row, at]:g}; use bits, values from "
+            f"0 to 1, or grey levels that span 0 to {WHITE}; if that is no pixel, {LEAVE_OUT}"
         )
-    if top == 255:
-        _refuse_labels(values)
+    if top == WHITE:
+        _refuse_labels(values, columns)
     if rule == "threshold":
         return (values > top / 2).astype(np.uint8)
-    blocks = (values[at : at + 4096] for at in range(0, len(values), 4096))
-    return np.concatenate([rng.random(block.shape) * top < block for block in blocks]).astype(
-        np.uint8
-    )
+    blocks = (values[at : at + DRAWN_ROWS] for at in range(0, len(values), DRAWN_ROWS))
+    drawn = [rng.random(block.shape) * top < block for block in blocks]
+    return np.concatenate(drawn).astype(np.uint8)
+
+
+def one_past_a_square(width: int) -> bool:
+    """Square images often come with their class at one end."""
+    pixels = width - 1
+    return pixels >= SMALLEST_IMAGE and math.isqrt(pixels) ** 2 == pixels
 
 
 def _looks_grey(values: Array) -> bool:
@@ -41,20 +57,17 @@ def _looks_grey(values: Array) -> bool:
     return bool(np.count_nonzero(values > 1) > np.count_nonzero(values) / 2)
 
 
-def _refuse_row_numbers(values: Array) -> None:
-    if len(values) > 8:
-        for column in np.flatnonzero(
-            (np.diff(values[:200].astype(float), axis=0) == 1).all(axis=0)
-        )[:1]:
-            raise InputError(f"column {column + 1} counts the rows; {LEAVE_OUT}")
+def _refuse_row_numbers(values: Array, columns: list[str]) -> None:
+    rising = (np.diff(values[:MOST_COUNTED_ROWS].astype(float), axis=0) == 1).all(axis=0)
+    if len(values) >= FEWEST_COUNTED_ROWS and rising.any():
+        raise InputError(f"column {columns[rising.argmax()]} counts the rows; {LEAVE_OUT}")
 
 
-def _refuse_labels(images: Array) -> None:
-    """Square images often come with their class at one end, which would pass for a faint pixel."""
-    width = images.shape[1]
-    if width > 16 and math.isqrt(width - 1) ** 2 == width - 1:
-        for column in (0, width - 1):
-            if 0 < images[:, column].max() <= MID_GREY:
+def _refuse_labels(images: Array, columns: list[str]) -> None:
+    """Among grey levels, a class would pass for a faint pixel."""
+    if one_past_a_square(images.shape[1]):
+        for at in (0, -1):
+            if 0 < images[:, at].max() <= MID_GREY:
                 raise InputError(
-                    f"column {column + 1} looks like class labels beside square images; {LEAVE_OUT}"
+                    f"column {columns[at]} looks like class labels beside square images; {LEAVE_OUT}"
                 )

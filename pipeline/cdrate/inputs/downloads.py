@@ -53,6 +53,7 @@ def fetch(download: Download) -> Path:
         cause = describe(error) if isinstance(error, OSError) else "what arrived fails its checksum"
         unsound = f"{path} fails its checksum, and " if path.exists() else ""
         raise InputError(
-            f"{unsound}cannot download {download.address} ({cause}); fetch it elsewhere and put it at {path}"
+            f"{unsound}cannot download {download.address} ({cause}); "
+            f"fetch it elsewhere and put it at {path}"
         ) from None
     return path

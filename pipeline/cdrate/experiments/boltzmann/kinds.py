@@ -5,6 +5,7 @@ from pathlib import Path
 import xarray as xr
 
 from cdrate.experiments.boltzmann.spd_rate.view import SpdView
+from cdrate.experiments.boltzmann.training.blowups import CALLED_OK
 from cdrate.experiments.boltzmann.training.view import TrainingView
 from cdrate.experiments.kind import Kind, Reading
 from cdrate.foundation.errors import InputError
@@ -28,13 +29,18 @@ NO_CLAIM = Claim(
     along="n",
     statistic="median",
     bound=-1 / 3,
-    refusal="a training study has no rate to fit; `cdrate fit STORE` prints its log-likelihoods",
+    refusal=(
+        "a training study has no rate to fit; `cdrate fit STORE` prints its log-likelihoods, "
+        "and `training_tables` returns them"
+    ),
 )
 
 
 class TrainingKind(Kind):
     name = "training"
     tables = ("data", "model", "grid", "methods", "training", "evaluation")
+    numerics = 2
+    corrections = (CALLED_OK,)
     series = "epoch"
     headline = ("train_log_likelihood", "test_log_likelihood")
 
@@ -60,8 +66,9 @@ class TrainingKind(Kind):
 
     def past_the_goal(self, reached: int, goal: int) -> str:
         return (
-            f"the store holds runs trained to epoch {reached:,}, past this study's {goal:,}: they keep their later "
-            "weights, and only the evaluations made on the way; to stop earlier, use another --store"
+            f"the store holds runs trained to epoch {reached:,}, past this study's {goal:,}: they "
+            "keep their later weights, and only the evaluations made on the way; to stop earlier, "
+            "use another --store"
         )
 
 

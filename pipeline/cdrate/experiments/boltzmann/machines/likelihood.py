@@ -1,19 +1,19 @@
 """Log-likelihoods, by the most exact means that the machine's size allows."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import entr, logsumexp
 
+from cdrate.experiments.boltzmann.machines.annealing import annealed_log_partition, temperatures
 from cdrate.experiments.boltzmann.machines.network import Network
 from cdrate.experiments.boltzmann.machines.partition import (
     MAX_EXACT_UNITS,
     all_bits,
-    annealed_log_partition,
     bipartite,
     exact_log_partition,
     smaller_side,
-    temperatures,
 )
 from cdrate.foundation.arrays import Array, Floats, Rng
 
@@ -21,6 +21,9 @@ from cdrate.foundation.arrays import Array, Floats, Rng
 EVALUATIONS = ("none", "exact", "ais", "variational_bound", "variational_bound_ais")
 MAX_SUMMED_UNITS = 8  # a DBM's hidden layers are summed exactly, datum by datum, up to this many
 BOUND_ITERATIONS = 30
+SCORED_ROWS = 1024  # at once
+RBM_EFFORT = (100, 14_500)  # particles and temperatures
+DBM_EFFORT = (1000, 20_000)
 
 
 @dataclass(frozen=True)
@@ -46,35 +49,35 @@ class Evaluator:
 
     @property
     def name(self) -> str:
-        return EVALUATIONS[1 + self.anneals + 2 * self.bounds]
+        if self.bounds:
+            return "variational_bound_ais" if self.anneals else "variational_bound"
+        return "ais" if self.anneals else "exact"
 
     @property
     def effort(self) -> tuple[int, int]:
-        return self.particles or (1000 if self.deep else 100), self.temperatures or (
-            20_000 if self.deep else 14_500
-        )
+        particles, count = DBM_EFFORT if self.deep else RBM_EFFORT
+        return self.particles or particles, self.temperatures or count
 
     def log_partition(self, network: Network, base: Floats, rng: Rng) -> tuple[float, float]:
         """log Z and its standard error."""
         if not self.anneals:
-            return exact_log_partition(network), 0.0
+            return exact_log_partition(network.on_cpu()), 0.0
         particles, count = self.effort
         return annealed_log_partition(network, base, particles, temperatures(count, self.deep), rng)
 
     def unnormalised(self, network: Network, data: Array) -> Floats:
         """log sum_hidden exp(-E) for each datum, or its mean-field lower bound."""
-        score = variational_bound if self.bounds else summed_out
-        return np.concatenate(
-            [score(network, data[at : at + 1024]) for at in range(0, len(data), 1024)]
-        )
+        score = partial(variational_bound, network)
+        if not self.bounds:
+            score = partial(summed_out, network.on_cpu())
+        blocks = [data[at : at + SCORED_ROWS] for at in range(0, len(data), SCORED_ROWS)]
+        return np.concatenate(list(network.backend.map(score, blocks)))
 
 
 def summed_out(network: Network, data: Array) -> Floats:
     visible = data.astype(network.vector.dtype)
-    first, own = (
-        (visible @ network.weights[0]).astype(float),
-        (visible @ network.biases[0]).astype(float),
-    )
+    first = (visible @ network.weights[0]).astype(float)
+    own = (visible @ network.biases[0]).astype(float)
     if network.depth == 1:
         return own + np.logaddexp(0, first + network.biases[1]).sum(axis=1)
     weights, odd_bias, even_bias = bipartite(network, lowest=1)
@@ -88,5 +91,11 @@ def summed_out(network: Network, data: Array) -> Floats:
 
 def variational_bound(network: Network, data: Array) -> Floats:
     means = network.mean_field(data, BOUND_ITERATIONS)
-    entropy = sum((entr(layer) + entr(1 - layer)).sum(axis=1, dtype=float) for layer in means[1:])
-    return network.negative_energy(means) + entropy
+    numpy = network.backend.numpy
+    spread = sum(entropy(numpy(layer)).sum(axis=1, dtype=float) for layer in means[1:])
+    return numpy(network.negative_energy(means)) + spread
+
+
+def entropy(chances: Array) -> Array:
+    """Of a bit, in nats."""
+    return entr(chances) + entr(1 - chances)

@@ -1,14 +1,13 @@
-"""log Z, exactly where one side of the machine is small, and otherwise by annealed importance sampling."""
+"""log Z exactly, where one side of the machine is small."""
 
-import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
 from cdrate.experiments.boltzmann.machines.network import Network
-from cdrate.experiments.boltzmann.machines.units import Coins, logistic
-from cdrate.foundation.arrays import Array, Floats, Ints, Rng
+from cdrate.foundation.arrays import Array, Floats, Ints
 from cdrate.foundation.compiling import vectorised
 
 MAX_EXACT_UNITS = 25
@@ -41,6 +40,18 @@ def smaller_side(sizes: tuple[int, ...]) -> int:
     return min(sum(sizes[::2]), sum(sizes[1::2]))
 
 
+class _States(NamedTuple):
+    """For each state of some units: their input to the other side, and their biases' share of -E."""
+
+    inputs: Floats
+    energy: Floats
+
+
+def _every_state(weights: Floats, bias: Floats) -> _States:
+    bits = all_bits(len(bias))
+    return _States(bits @ weights, bits @ bias)
+
+
 def exact_log_partition(network: Network) -> float:
     """Enumerates the smaller side in blocks, and sums the other out."""
     weights, small, large = bipartite(network)
@@ -48,30 +59,28 @@ def exact_log_partition(network: Network) -> float:
         weights, small, large = weights.T, large, small
     # A state is a lane, a row and a block. Its exp(input) is the product of theirs, so few exps are taken.
     cuts = [LANE_UNITS, LANE_UNITS + ROW_UNITS]
-    (lane_inputs, lane_energy), (row_inputs, row_energy), blocks = (
-        (all_bits(len(bias)) @ part, all_bits(len(bias)) @ bias)
-        for part, bias in zip(np.split(weights, cuts), np.split(small, cuts), strict=True)
-    )
+    lanes, rows, blocks = map(_every_state, np.split(weights, cuts), np.split(small, cuts))
     overflows = (np.abs(weights).sum(axis=0) + np.abs(large)).max() + 1 >= SAFE_LOG
-    ends, totals = _segment_ends(np.logaddexp(0, weights.clip(min=0).sum(axis=0) + large)), []
-    row_factors, lane_factors = (
-        np.exp(part.clip(max=SAFE_LOG), order="C") for part in (row_inputs, lane_inputs.T)
-    )
-    for inputs, energy in zip(blocks[0] + large, blocks[1], strict=True):
+    ends = _segment_ends(np.logaddexp(0, weights.clip(min=0).sum(axis=0) + large))
+    row_factors = np.exp(rows.inputs.clip(max=SAFE_LOG), order="C")
+    lane_factors = np.exp(lanes.inputs.T.clip(max=SAFE_LOG), order="C")
+    totals = []
+    for inputs, energy in zip(blocks.inputs + large, blocks.energy, strict=True):
         if overflows:
             sums = np.array(
-                [np.logaddexp(0, row + lane_inputs).sum(axis=1) for row in row_inputs + inputs]
+                [np.logaddexp(0, row + lanes.inputs).sum(axis=1) for row in rows.inputs + inputs]
             )
         else:
             sums = _softplus_sums(row_factors * np.exp(inputs), lane_factors, ends)
-        terms = sums + energy + row_energy[:, None] + lane_energy
+        terms = sums + energy + rows.energy[:, None] + lanes.energy
         totals.append(terms.max() + np.log(np.exp(terms - terms.max()).sum()))
     return float(logsumexp(totals))
 
 
 def _segment_ends(reach: Floats) -> Ints:
     """Splits the units into runs whose product cannot overflow, given a bound on each log-factor."""
-    starts, used = [0], 0.0
+    starts = [0]
+    used = 0.0
     for unit, most in enumerate(reach):
         if used + most > SAFE_LOG or unit - starts[-1] == SEGMENT_UNITS:
             starts.append(unit)
@@ -84,14 +93,16 @@ def _segment_ends(reach: Floats) -> Ints:
 def _softplus_sums(row_factors: Floats, lane_factors: Floats, ends: Ints) -> Floats:
     """sum_i log(1 + a_i b_i) for each row a and lane b, as the log of a product: one log for each state."""
     rows, lanes = len(row_factors), lane_factors.shape[1]
-    products, exponents, start = np.ones((rows, lanes)), np.zeros((rows, lanes), dtype=np.int64), 0
+    products = np.ones((rows, lanes))
+    exponents = np.zeros((rows, lanes), dtype=np.int64)
+    start = 0
     for end in ends:
         fours = end - (end - start) % 4
         for row in range(rows):
-            product, exponent, a, b = products[row], exponents[row], row_factors[row], lane_factors
-            for i in range(
-                start, fours, 4
-            ):  # four at once, since loads and stores cost more than the arithmetic
+            product, exponent = products[row], exponents[row]
+            a, b = row_factors[row], lane_factors
+            # Four at once, since loads and stores cost more than the arithmetic.
+            for i in range(start, fours, 4):
                 a0, a1, a2, a3 = a[i], a[i + 1], a[i + 2], a[i + 3]
                 b0, b1, b2, b3 = b[i], b[i + 1], b[i + 2], b[i + 3]
                 for lane in range(lanes):
@@ -110,43 +121,3 @@ def _softplus_sums(row_factors: Floats, lane_factors: Floats, ends: Ints) -> Flo
                 product[lane] = np.int64((bits & (2**52 - 1)) | (1023 << 52)).view(np.float64)
         start = end
     return np.log(products) + exponents * math.log(2.0)
-
-
-def temperatures(count: int, deep: bool) -> Floats:
-    """Nitanda & Suzuki's: even for a DBM; for an RBM 1, 8 and 20 parts in 29 on [0, 0.5], [0.5, 0.9], [0.9, 1]."""
-    even = np.linspace(0, 1, count + 1)
-    return even if deep else np.interp(even, [0, 1 / 29, 9 / 29, 1], [0, 0.5, 0.9, 1])
-
-
-def annealed_log_partition(
-    network: Network, base: Floats, particles: int, betas: Floats, rng: Rng
-) -> tuple[float, float]:
-    """AIS (Neal, 2001) from independent visible units with logits `base`: log Z and its standard error.
-
-    The odd layers are summed out. The error is the weights' own, so it misses modes that no particle found.
-    """
-    coins, dtype = Coins(rng), network.vector.dtype
-    start = [base.astype(dtype), *(np.zeros(size, dtype=dtype) for size in network.sizes[1:])]
-    layers = [
-        coins.toss(logistic(np.zeros((particles, len(bias)), dtype=dtype), bias)) for bias in start
-    ]
-    even, odd = (range(first, network.depth + 1, 2) for first in (0, 1))
-    log_weights = np.full(
-        particles, sum(np.logaddexp(0, bias.astype(float)).sum() for bias in start)
-    )
-    for before, beta in itertools.pairwise(betas.tolist()):
-        for at in even:
-            log_weights += (beta - before) * (layers[at] @ (network.biases[at] - start[at]))
-        for at in odd:
-            inputs = network.inputs(layers, at) + network.biases[at]
-            back = np.expm1((before - beta) * inputs)
-            chances = logistic(inputs, start[at], beta)
-            # softplus(beta a) - softplus(before a), without subtracting near-equal numbers
-            log_weights -= np.log1p(chances * back).sum(axis=1, dtype=float)
-            layers[at] = coins.toss(chances)
-        for at in even:
-            bias = beta * network.biases[at] + (1 - beta) * start[at]
-            layers[at] = coins.toss(logistic(network.inputs(layers, at), bias, beta))
-    weights = np.exp(log_weights - log_weights.max())
-    error = weights.std(ddof=1) / weights.mean() / math.sqrt(particles)
-    return float(log_weights.max() + math.log(weights.mean())), float(error)

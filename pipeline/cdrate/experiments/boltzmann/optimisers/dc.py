@@ -57,7 +57,8 @@ def proximal_step(
 ) -> Array:
     """x_(k+1): h is replaced by its tangent at x_k. The metric is mu, plus |diag Hess h| if that is given."""
     v = grad_h(x)
-    return inner(Subproblem(grad_g, v, x, mu if hessian is None else np.abs(hessian(x, v)) + mu))
+    metric = mu if hessian is None else abs(hessian(x, v)) + mu
+    return inner(Subproblem(grad_g, v, x, metric))
 
 
 class SpdArguments(Section):
@@ -104,11 +105,11 @@ def spd(
         x = np.array(start, dtype=float)
     except (TypeError, ValueError):
         raise InputError(f"start: {show(start)} is not an array of numbers") from None
-    grad_g, grad_h = _checked("grad_g", grad_g, x.shape), _checked("grad_h", grad_h, x.shape)
-    inner, hessian = (
-        _checked("inner", inner, x.shape),
-        hessian and _checked("hessian", hessian, x.shape),
-    )
+    grad_g = _checked("grad_g", grad_g, x.shape)
+    grad_h = _checked("grad_h", grad_h, x.shape)
+    inner = _checked("inner", inner, x.shape)
+    if hessian:
+        hessian = _checked("hessian", hessian, x.shape)
 
     def following(x: Array) -> Array:
         if callback:
@@ -120,7 +121,8 @@ def spd(
         iterates.step(k, given.steps, following, rng)
     if not np.isfinite(iterates.last).all():
         warn(
-            "SPD diverged: its last iterate is not finite; raise mu, or lower the inner solver's eta"
+            "SPD diverged: its last iterate is not finite; "
+            "raise mu, or lower the inner solver's eta"
         )
     return iterates
 
@@ -133,10 +135,12 @@ def _checked(
         raise InputError(f"{name}: {show(function)} is not a function")
 
     def call(*arguments: Any) -> Array:
-        result = np.asarray(given := function(*arguments))
+        given = function(*arguments)
+        result = np.asarray(given)
         if result.shape != shape or result.dtype.kind not in "iuf":
             raise InputError(
-                f"{name} returned {show(given)}; it must return numbers in the shape of start, {shape}"
+                f"{name} returned {show(given)}; "
+                f"it must return numbers in the shape of start, {shape}"
             )
         return result.astype(float, copy=False)
 

@@ -21,6 +21,9 @@ from cdrate.inputs.settings import Section
 from cdrate.inputs.values import NonNegative, Positive, whole
 from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values, Variable
 
+SECONDS_A_GRADIENT = 4e-5
+SECONDS_AN_ENTRY = 3e-9
+PILOT_STEPS = 200
 VARIABLES = (
     Variable("squared_gradient", "E|grad f(x_R)|^2 with R uniform on 1..M, given the run", ("M",)),
     Variable("objective", "f(x_M)", ("M",)),
@@ -54,8 +57,9 @@ class SpdRateExperiment(Experiment):
             "root_seed": self.root_seed,
             "data": self.data.identity(),
             "model": {"hidden": list(self.sizes[1:])},
+            "training": {"l2": self.l2, "M": self.horizons},
         }
-        fixed |= {"training": {"l2": self.l2, "M": self.horizons}}
+        self.note = self.data.summary
         self.layout = Layout(
             "spd-rate",
             self.numerics,
@@ -66,28 +70,22 @@ class SpdRateExperiment(Experiment):
         )
 
     def cost(self, point: Point) -> float:
-        size = (2 ** self.sizes[1] + len(self.data.packed[0])) * self.sizes[0]
-        return (
-            self.horizons[-1]
-            * (self.methods[point["method"]].inner_steps + 3)
-            * (4e-5 + 3e-9 * size)
-        )
+        size = (2 ** self.sizes[1] + self.data.rows("train")) * self.sizes[0]
+        gradients = self.methods[point["method"]].inner_steps + 3  # a step, with its observation
+        return self.horizons[-1] * gradients * (SECONDS_A_GRADIENT + SECONDS_AN_ENTRY * size)
 
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
         return self.trajectory(point)[0]
 
     def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array]]:
-        method, problem = (
-            self.methods[point["method"]],
-            ExactRbm(self.sizes, self.data.train.astype(float), self.l2),
-        )
+        method = self.methods[point["method"]]
+        problem = ExactRbm(self.sizes, self.data.train.astype(float), self.l2)
         key = self.root_seed, self.layout.fixed["data"], self.sizes, point["seed"]
         # A wide start: near zero the weights sit on a saddle, where the gradient is small for the wrong reason.
-        start, rng = (
-            stream("start", *key).normal(size=parameter_count(self.sizes)),
-            stream("noise", *key, method.significant()),
-        )
-        squares, objective = list[float](), list[float]()
+        start = stream("start", *key).normal(size=parameter_count(self.sizes))
+        rng = stream("noise", *key, method.significant())
+        squares: list[float] = []
+        objective: list[float] = []
 
         def noisy(gradient: Gradient, sigma: float) -> Gradient:
             return lambda x: gradient(x) + rng.normal(0, sigma / math.sqrt(len(x)), len(x))
@@ -112,9 +110,8 @@ class SpdRateExperiment(Experiment):
                 callback=observe,
             )
         k = np.arange(1, len(squares) + 1)
-        means = np.nan_to_num(np.cumsum(squares) / k, nan=np.inf, posinf=np.inf)[
-            np.array(self.horizons) - 1
-        ]
+        running = np.nan_to_num(np.cumsum(squares) / k, nan=np.inf, posinf=np.inf)
+        means = running[np.array(self.horizons) - 1]
         outcome = Outcome(
             {"squared_gradient": means, "objective": objective},
             OK if np.isfinite(means[-1]) else DIVERGED,
@@ -122,7 +119,7 @@ class SpdRateExperiment(Experiment):
         return outcome, {"k": k, "squared_gradient_at_k": np.array(squares)}
 
     def pilot(self, point: Point) -> float:
-        steps = min(self.horizons[-1], 200)
+        steps = min(self.horizons[-1], PILOT_STEPS)
         replace(self, horizons=[1]).compute(point)  # compiles
         started = time.perf_counter()
         replace(self, horizons=[steps]).compute(point)

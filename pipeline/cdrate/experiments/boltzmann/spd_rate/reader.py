@@ -36,6 +36,8 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     )
     check_size(axes)
     sizes, data, resolved = machine_and_data(tables, folder)
+    if data.rows("validation"):
+        raise SettingError("data.validation", "this study tunes nothing; remove the key")
     if len(sizes) > 2 or sizes[1] > MAX_HIDDEN_UNITS:
         raise SettingError(
             "model.hidden",

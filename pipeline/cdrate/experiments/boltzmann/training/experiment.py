@@ -2,76 +2,45 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from cdrate.engine.experiment import Experiment, Outcome
+from cdrate.experiments.boltzmann.backends.contract import Backend
+from cdrate.experiments.boltzmann.backends.devices import DEVICES, backend_for
+from cdrate.experiments.boltzmann.machines.layer_use import layer_use
 from cdrate.experiments.boltzmann.machines.likelihood import EVALUATIONS, Evaluator
-from cdrate.experiments.boltzmann.machines.network import (
-    Layers,
-    Network,
-    marginal_logits,
-    parameter_count,
-)
-from cdrate.experiments.boltzmann.machines.objective import Objective
+from cdrate.experiments.boltzmann.machines.network import Network, marginal_logits, parameter_count
 from cdrate.experiments.boltzmann.machines.partition import smaller_side
-from cdrate.experiments.boltzmann.machines.units import Coins
-from cdrate.experiments.boltzmann.training.methods import Method, State
-from cdrate.foundation.arrays import Array
+from cdrate.experiments.boltzmann.training import checkpoints, variables
+from cdrate.experiments.boltzmann.training.blowups import blown_up, starting_value
+from cdrate.experiments.boltzmann.training.methods import Method
+from cdrate.experiments.boltzmann.training.run import Run, fresh_start
+from cdrate.experiments.boltzmann.training.variables import DEVICE_FLAGS
+from cdrate.foundation.arrays import Array, Floats
 from cdrate.foundation.streams import digest, stream
 from cdrate.inputs.bits import Bits
-from cdrate.store.layout import (
-    DIVERGED,
-    OK,
-    PENDING,
-    Axis,
-    Layout,
-    Point,
-    Values,
-    Variable,
-    ascending,
-)
+from cdrate.store.layout import DIVERGED, OK, PENDING, Axis, Layout, Point, Values, ascending
 
 ALWAYS_IN_KEY = ("init", "batch", "k", "l2", "mean_field")
-CURVES = (
-    Variable(
-        "train_log_likelihood", "mean log-likelihood of the training data, in nats", ("epoch",)
-    ),
-    Variable("test_log_likelihood", "mean log-likelihood of the test data, in nats", ("epoch",)),
-    Variable("log_partition", "log Z", ("epoch",)),
-    Variable(
-        "log_partition_error",
-        "standard error of log Z, and so of both log-likelihoods; 0 if exact",
-        ("epoch",),
-    ),
-    Variable(
-        "seconds", "CPU time spent training, without evaluation", ("epoch",), repeatable=False
-    ),
-)
-VARIABLES = (
-    *CURVES,
-    Variable(
-        "evaluation", "how the log-likelihoods were computed", dtype="int8", flags=EVALUATIONS
-    ),
-    Variable("total_seconds", "CPU time spent training up to epochs_done", repeatable=False),
-    Variable(
-        "parameters",
-        "trained weights, then biases: see cdrate.load_machine",
-        ("parameter",),
-        "float32",
-    ),
-    # One variable, so that it is replaced in one atomic write, after the curves that it vouches for.
-    Variable(
-        "checkpoint", "the state from which training continues", ("checkpoint_byte",), "uint8"
-    ),
-    Variable("epochs_done", "epochs trained", dtype="int64"),
-)
+WARM_UP_BATCHES = 2
+PILOT_BATCHES = 16
+# Rough seconds, for forecasts.
+PER_PRODUCT = 2e-11  # for one weight and one datum
+PER_UPDATE = 8e-5
+PER_UPDATED_PARAMETER = 2e-9
+PER_ANNEALED_UNIT = 5e-9
+PER_ENUMERATED_UNIT = 2e-10
+PER_EVALUATION = 1e-3
 
 
 @dataclass(eq=False)
 class TrainingExperiment(Experiment):
+    numerics: int
+    _: KW_ONLY
     root_seed: int
     data: Bits
     evaluator: Evaluator
@@ -79,37 +48,42 @@ class TrainingExperiment(Experiment):
     axes: tuple[Axis, ...]
     evaluated: list[int]  # epochs, ascending; the last is the goal
     leg_seconds: float
-    numerics: int
+    device: str
+    # In a replay: the epochs that a release evaluated before it measured the layers.
+    unmeasured: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         self.sizes = self.evaluator.sizes
         self.count = parameter_count(self.sizes)
+        self.note = self.data.summary
+        self.curves = variables.CURVES
+        if self.data.rows("validation"):
+            self.curves += (variables.VALIDATION,)
+        self.layout = self._layout()
+
+    def _layout(self) -> Layout:
+        evaluation: dict[str, object] = {"by": self.evaluator.name}
+        if self.evaluator.anneals:
+            evaluation["particles"], evaluation["temperatures"] = self.evaluator.effort
         most_chains = next(axis for axis in self.axes if axis.name == "batch").labels[-1]
-        effort = dict(zip(("particles", "temperatures"), self.evaluator.effort, strict=True))
-        self.layout = Layout(
+        length = checkpoints.checkpoint_bytes(self.sizes, most_chains)
+        return Layout(
             experiment="training",
             numerics=self.numerics,
             fixed={
                 "root_seed": self.root_seed,
                 "data": self.data.identity(),
                 "model": {"hidden": list(self.sizes[1:])},
-                "evaluation": {
-                    "by": self.evaluator.name,
-                    **(effort if self.evaluator.anneals else {}),
-                },
+                "evaluation": evaluation,
             },
             axes=self.axes,
             inner=(
                 Axis("epoch", "epoch", ascending(self.evaluated)),
                 Axis("parameter", "", range(self.count), indexed=False),
-                Axis(
-                    "checkpoint_byte",
-                    "",
-                    range(8 + 8 * self.count + most_chains * sum(self.sizes)),
-                    indexed=False,
-                ),
+                Axis("checkpoint_byte", "", range(length), indexed=False),
+                Axis("layer", "hidden layer, from the data up", list(range(1, len(self.sizes)))),
             ),
-            variables=VARIABLES,
+            variables=(*self.curves, *variables.LAYER_CURVES, *variables.OF_THE_RUN),
             progress="epochs_done",
         )
 
@@ -118,154 +92,159 @@ class TrainingExperiment(Experiment):
         return self.evaluated[-1]
 
     def cost(self, point: Point) -> float:
-        rows, deep = len(self.data.packed[0]), self.evaluator.deep
-        products = 2 * point["k"] + 3 + deep * point["mean_field"]
-        epoch = rows * (products * 4e-11 * self.count + (8e-5 + 2e-9 * self.count) / point["batch"])
-        return self.goal * epoch + len(self.evaluated) * self._evaluation_cost()
+        products = 2 * point["k"] + 3 + (point["mean_field"] if self.evaluator.deep else 0)
+        update = PER_UPDATE + PER_UPDATED_PARAMETER * self.count
+        datum = products * PER_PRODUCT * self.count + update / point["batch"]
+        return self.goal * self.data.rows("train") * datum + self._cost_of_evaluations()
 
-    def _evaluation_cost(self) -> float:
+    def _cost_of_evaluations(self) -> float:
+        units = sum(self.sizes)
         if self.evaluator.anneals:
-            return math.prod(self.evaluator.effort) * (8e-11 * self.count + 5e-9 * sum(self.sizes))
-        return 1e-3 + 2 ** smaller_side(self.sizes) * sum(self.sizes) * 2e-10
+            sweep = 2 * PER_PRODUCT * self.count + PER_ANNEALED_UNIT * units
+            each = math.prod(self.evaluator.effort) * sweep
+        else:
+            each = 2 ** smaller_side(self.sizes) * units * PER_ENUMERATED_UNIT
+        return len(self.evaluated) * (PER_EVALUATION + each)
 
-    def _start(self, point: Point, train: Array) -> tuple[State, Layers]:
+    def pilot(self, point: Point) -> float:
+        """On this machine's CPU, which is where `plan` runs."""
+        backend = backend_for("cpu", self.numerics)
+        sample = self.data.train[: PILOT_BATCHES * point["batch"]]
+        with np.errstate(all="ignore"):
+            epoch = min(self._trial(point, sample, backend) for _ in range(2))
+        training = self.goal * epoch * self.data.rows("train") / len(sample)
+        return training + self._cost_of_evaluations()
+
+    def _visible_bias(self, point: Point, train: Array) -> Floats:
+        return marginal_logits(train) if point["init"] == "marginals" else np.zeros(self.sizes[0])
+
+    def _run(self, point: Point, train: Array, earlier: Values | None = None) -> Run:
         """Methods of one seed start from the same weights."""
-        rng = stream("weights", self.root_seed, self.sizes, point["seed"])
-        network = Network.initial(
-            self.sizes, marginal_logits(train) if point["init"] == "marginals" else 0.0, rng
-        )
-        chains = [
-            rng.integers(2, size=(point["batch"], size)).astype(np.float32) for size in self.sizes
-        ]
-        return State(0, network.vector, np.zeros_like(network.vector)), chains
+        if earlier:
+            start = checkpoints.unpacked(earlier["checkpoint"], self.sizes, point["batch"])
+        else:
+            rng = stream("weights", self.root_seed, self.sizes, point["seed"])
+            start = fresh_start(self.sizes, self._visible_bias(point, train), point["batch"], rng)
+        method = self.methods[point["method"]]
+        return Run(self.sizes, method, *start, point["k"], point["l2"], point["mean_field"])
 
-    def _packed(self, state: State, chains: Layers) -> Array:
-        parts = (
-            np.array([state.epoch], "<i8"),
-            state.parameters.astype("<f4"),
-            state.memory.astype("<f4"),
-        )
-        content = np.concatenate(
-            [*(part.view(np.uint8) for part in parts), np.hstack(chains).astype(np.uint8).ravel()]
-        )
-        return np.pad(content, (0, len(self.layout.axis("checkpoint_byte")) - len(content)))
-
-    def _unpacked(self, content: Array, batch: int) -> tuple[State, Layers]:
-        epoch, parameters, memory, bits = np.split(
-            np.array(content), [8, 8 + 4 * self.count, 8 + 8 * self.count]
-        )
-        layers = np.split(
-            bits[: batch * sum(self.sizes)].reshape(batch, -1), np.cumsum(self.sizes)[:-1], axis=1
-        )
-        state = State(int(epoch.view("<i8")[0]), parameters.view("<f4"), memory.view("<f4"))
-        return state, [np.ascontiguousarray(layer, dtype=np.float32) for layer in layers]
-
-    def _epoch(self, point: Point, key: str, state: State, chains: Layers, train: Array) -> float:
-        """Each epoch has its own stream, so results do not depend on where the legs end. Returns its CPU time."""
-        started, method = time.thread_time(), self.methods[point["method"]]
-        state.epoch += 1
-        rng = stream("epoch", key, state.epoch)
-        settings = point["k"], point["l2"], point["mean_field"], method.importance_samples
-        method.advance(
-            state, Objective(self.sizes, train, chains, Coins(rng), *settings), point["batch"], rng
-        )
-        return time.thread_time() - started
-
-    def _trial(self, point: Point, sample: Array) -> float:
-        """The CPU time of an epoch that is thrown away."""
-        return self._epoch(point, "trial", *self._start(point, sample), sample)
+    def _trial(self, point: Point, sample: Array, backend: Backend) -> float:
+        """The time of an epoch of the optimiser's own, which is thrown away."""
+        run = self._run(point, sample)
+        run.state.epoch = run.method.pretrain * (len(self.sizes) - 1)
+        return run.epoch(sample, backend, stream("trial"))
 
     def _key(self, point: Point) -> str:
-        """A setting that a later release adds stays out at its default, so that older runs keep their streams."""
+        """A setting that a later release adds stays out at its default, so older runs keep their streams."""
         settings = {
             axis.name: point[axis.name]
             for axis in self.axes
             if axis.name in ALWAYS_IN_KEY or point[axis.name] != axis.default
         }
-        method = self.methods[point["method"]].identity()
-        return digest(
-            self.root_seed, self.layout.fixed["data"], self.sizes, settings | {"method": method}
-        )
+        settings["method"] = self.methods[point["method"]].identity()
+        return digest(self.root_seed, self.layout.fixed["data"], self.sizes, settings)
 
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
-        started, method, train = time.monotonic(), self.methods[point["method"]], self.data.train
-        key = self._key(point)
+        deadline = time.monotonic() + self.leg_seconds
+        backend = backend_for(self.device, self.numerics, self.threads)
+        train = self.data.train
+        run = self._run(point, train, earlier)
         values: Values = {
-            v.name: np.array(earlier[v.name]) if earlier else self.layout.blank(v, ())
-            for v in CURVES
+            each.name: np.array(earlier[each.name]) if earlier else self.layout.blank(each, ())
+            for each in (*self.curves, *variables.LAYER_CURVES)
         }
-        state, chains = (
-            self._unpacked(earlier["checkpoint"], point["batch"])
-            if earlier
-            else self._start(point, train)
-        )
-        seconds, status = float(earlier["total_seconds"]) if earlier else 0.0, PENDING
+        values["total_seconds"] = float(earlier["total_seconds"]) if earlier else 0.0
         with np.errstate(all="ignore"):
-            self._trial(
-                point, train[: 2 * point["batch"]]
-            )  # so that `seconds` holds no compilation
-            if not earlier:
-                self._evaluate(values, key, state, method, train, seconds)
-            while status == PENDING:
-                if state.epoch < self.goal:
-                    seconds += self._epoch(point, key, state, chains, train)
-                    if not np.isfinite(state.parameters).all():
-                        status = DIVERGED
-                        break
-                    self._evaluate(values, key, state, method, train, seconds)
-                status = OK if state.epoch >= self.goal else PENDING
-                if time.monotonic() - started >= self.leg_seconds:
-                    break
+            # A trial first, so that `seconds` holds no compilation.
+            self._trial(point, train[: WARM_UP_BATCHES * point["batch"]], backend)
+            status = self._leg(point, run, train, backend, values, deadline)
+        length = len(self.layout.axis("checkpoint_byte"))
         values |= {
             "evaluation": EVALUATIONS.index(self.evaluator.name),
-            "total_seconds": seconds,
-            "parameters": method.model(state),
-            "checkpoint": self._packed(state, chains),
-            "epochs_done": state.epoch,
+            "device": DEVICE_FLAGS.index(self._devices_so_far(earlier)),
+            "parameters": run.parameters,
+            "checkpoint": checkpoints.packed(run.state, run.chains, length),
+            "epochs_done": run.state.epoch,
         }
         return Outcome(values, status)
 
-    def _evaluate(
-        self, values: Values, key: str, state: State, method: Method, train: Array, seconds: float
-    ) -> None:
-        if state.epoch not in self.evaluated:
-            return
-        network, at = Network(self.sizes, method.model(state)), self.evaluated.index(state.epoch)
-        log_z, error = self.evaluator.log_partition(
-            network, marginal_logits(train), stream("ais", key, state.epoch)
-        )
-        values["log_partition"][at], values["log_partition_error"][at], values["seconds"][at] = (
-            log_z,
-            error,
-            seconds,
-        )
-        for name, data in (("train", train), ("test", self.data.test)):
-            if len(data):
-                values[f"{name}_log_likelihood"][at] = (
-                    self.evaluator.unnormalised(network, data).mean() - log_z
-                )
+    def _leg(
+        self,
+        point: Point,
+        run: Run,
+        train: Array,
+        backend: Backend,
+        values: Values,
+        deadline: float,
+    ) -> int:
+        """Trains to the goal, or to the end of the epoch that passes the deadline. Returns the status."""
+        key = self._key(point)
+        if run.state.epoch == 0:
+            self._evaluate(values, key, run, train, backend)
+        while run.state.epoch < self.goal:
+            # Each epoch has its own stream, so results do not depend on where the legs end.
+            rng = stream("epoch", key, run.state.epoch + 1)
+            values["total_seconds"] += run.epoch(train, backend, rng)
+            if not run.finite:
+                return DIVERGED
+            self._evaluate(values, key, run, train, backend)
+            if run.state.epoch == self.goal:
+                # Only the end counts, since a run may recover from an early plunge.
+                start = starting_value(train, self._visible_bias(point, train))
+                return DIVERGED if blown_up(values["train_log_likelihood"][-1], start) else OK
+            if time.monotonic() >= deadline:
+                return PENDING
+        return OK
 
-    def pilot(self, point: Point) -> float:
-        train = self.data.train
-        sample = train[: 16 * point["batch"]]
-        with np.errstate(all="ignore"):
-            epoch = min(self._trial(point, sample) for _ in range(2))
-        return (
-            self.goal * epoch * len(train) / len(sample)
-            + len(self.evaluated) * self._evaluation_cost()
-        )
+    def _evaluate(self, values: Values, key: str, run: Run, train: Array, backend: Backend) -> None:
+        epoch = run.state.epoch
+        if epoch not in self.evaluated:
+            return
+        network = Network(self.sizes, backend.array(run.parameters), backend)
+        rng = stream("ais", key, epoch)
+        log_z, error = self.evaluator.log_partition(network, marginal_logits(train), rng)
+        found = {
+            "log_partition": log_z,
+            "log_partition_error": error,
+            "seconds": values["total_seconds"],
+        }
+        if epoch not in self.unmeasured:
+            found["layer_information"], found["active_units"] = layer_use(network, train)
+        splits = {"train": train, "test": self.data.test, "validation": self.data.validation}
+        for name, data in splits.items():
+            if len(data):
+                unnormalised = self.evaluator.unnormalised(network, data).mean()
+                found[f"{name}_log_likelihood"] = unnormalised - log_z
+        for name, value in found.items():
+            values[name][self.evaluated.index(epoch)] = value
+
+    def _devices_so_far(self, earlier: Values | None) -> str:
+        device = self.device.partition(":")[0]
+        return "several" if earlier and _recorded_device(earlier) != device else device
 
     def as_stored(self, layout: Layout, stored: Values) -> Self:
         epochs = layout.axis("epoch").array()
-        last = epochs[
-            np.searchsorted(epochs, stored["epochs_done"])
-        ]  # a diverged run stopped short of it
+        evaluated = set(epochs[np.isfinite(stored["seconds"])].tolist())
+        # A run that diverged stopped short of its next evaluation.
+        evaluated.add(int(epochs[np.searchsorted(epochs, stored["epochs_done"])]))
+        device = _recorded_device(stored)
+        unmeasured = []
+        if "layer_information" in stored:
+            unmeasured = epochs[np.isnan(stored["layer_information"][:, 0])].tolist()
         return replace(
-            self, evaluated=sorted({*epochs[np.isfinite(stored["seconds"])].tolist(), int(last)})
+            self,
+            evaluated=sorted(evaluated),
+            device=device if device in DEVICES else self.device,
+            unmeasured=unmeasured,
         )
 
     def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array]]:
         outcome = self.whole_run(point)
-        return outcome, {"epoch": np.array(self.evaluated)} | {
-            v.name: outcome.values[v.name] for v in CURVES
-        }
+        columns = {each.name: outcome.values[each.name] for each in self.curves}
+        return outcome, {"epoch": np.array(self.evaluated)} | columns
+
+
+def _recorded_device(stored: Values) -> str:
+    """Runs that predate the record were all trained on the CPU."""
+    flag = stored.get("device", 0)
+    return DEVICE_FLAGS[int(flag)] if flag > 0 else "cpu"

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from cdrate.foundation.arrays import Floats
 from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.groups import Group, groups_of
 from cdrate.store.attributes import Description
 
-COLUMNS = {
-    "train": "train_log_likelihood",
-    "test": "test_log_likelihood",
+Row = dict[str, Any]  # of a table
+SPLITS = ("train", "validation", "test")
+COLUMNS = {split: f"{split}_log_likelihood" for split in SPLITS} | {
     "ais_error": "log_partition_error",
     "seconds": "seconds",
 }
@@ -24,9 +25,7 @@ COLUMNS = {
 class LearningCurve:
     group: Group
     optimiser: str  # with its sampler: methods that share it differ only in tuning
-    rows: list[
-        dict[str, Any]
-    ]  # one for each evaluated epoch; runs in progress count as far as they have come
+    rows: list[Row]  # one for each evaluated epoch; runs in progress count as far as they have come
 
     @property
     def setting(self) -> tuple[Any, ...]:
@@ -34,9 +33,35 @@ class LearningCurve:
         return tuple(label for name, label in self.group.labels.items() if name != "method")
 
     @property
+    def judged_by(self) -> str:
+        """Never the test data, so that test values stay unbiased."""
+        return "validation" if self.group.has(COLUMNS["validation"]) else "train"
+
+    @property
     def merit(self) -> tuple[float, float]:
-        """By the training data alone, so that test values stay unbiased. A curve that stops short ranks lower."""
-        return (self.rows[-1]["epoch"], self.rows[-1]["train"]) if self.rows else (-1, -math.inf)
+        """A curve that stops short ranks lower."""
+        if not self.rows:
+            return -1, -math.inf
+        return self.rows[-1]["epoch"], self.rows[-1][self.judged_by]
+
+    def layer_rows(self, units: list[int]) -> list[Row]:
+        """At the last epoch evaluated. Runs that predate these variables have none."""
+        if not self.rows or not self.group.has("layer_information"):
+            return []
+        epoch = self.rows[-1]["epoch"]
+        at = self.group.x.tolist().index(epoch)
+        layers = np.atleast_1d(self.group.source.dataset["layer"].values).tolist()
+        active, information = (
+            MEDIAN.of(self.group.raw(name)[at].reshape(-1, len(layers)).T)
+            for name in ("active_units", "layer_information")
+        )
+        return [
+            self.group.labels
+            | {"epoch": epoch, "layer": layer, "units": units[layer - 1]}
+            | {"active_units": count, "information": nats}
+            for layer, count, nats in zip(layers, active, information, strict=True)
+            if math.isfinite(nats)
+        ]
 
 
 def learning_curves(dataset: xr.Dataset) -> list[LearningCurve]:
@@ -52,24 +77,23 @@ def learning_curves(dataset: xr.Dataset) -> list[LearningCurve]:
     ]
 
 
-def _rows(group: Group) -> Iterator[dict[str, Any]]:
+def _rows(group: Group) -> Iterator[Row]:
     reached = group.raw("epochs_done") >= np.maximum(group.x[:, None], 1)
-    values = {
-        column: np.where(reached, group.raw(name), np.nan) for column, name in COLUMNS.items()
+    values: dict[str, Floats] = {
+        column: np.where(reached, group.raw(name), np.nan)
+        for column, name in COLUMNS.items()
+        if group.has(name)
     }
-    for at in np.flatnonzero(np.isfinite(values["train"]).any(axis=1)):
-        row = {
-            **group.labels,
-            "epoch": group.x[at],
-            "seeds": int(np.isfinite(values["train"][at]).sum()),
-        }
+    for at, epoch in enumerate(group.x):
+        seeds = int(np.isfinite(values["train"][at]).sum())
+        if not seeds:
+            continue
+        row = group.labels | {"epoch": epoch, "seeds": seeds}
         for column, table in values.items():
             row[column] = MEDIAN.of(table[at][None])[0]
-            if column in ("train", "test"):
-                row[f"{column}_min"], row[f"{column}_max"] = (
-                    np.fmin.reduce(table[at]),
-                    np.fmax.reduce(table[at]),
-                )
+            if column in SPLITS:
+                row[f"{column}_min"] = np.fmin.reduce(table[at])
+                row[f"{column}_max"] = np.fmax.reduce(table[at])
         yield row
 
 

@@ -4,37 +4,70 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import model_validator
 
+from cdrate.experiments.boltzmann.machines.centring import Centred, Uncentred
 from cdrate.experiments.boltzmann.machines.objective import Objective
+from cdrate.experiments.boltzmann.machines.pretraining import Stack
 from cdrate.experiments.boltzmann.optimisers.dc import Iterates, Solver, proximal_step
 from cdrate.experiments.boltzmann.optimisers.descent import adagrad_update, sgd_update
 from cdrate.experiments.boltzmann.optimisers.inner import adagrad_solver, gradient_solver
 from cdrate.foundation.arrays import Array, Rng
 from cdrate.inputs.settings import Section, SettingError, Tables
-from cdrate.inputs.values import NonNegative, Positive, one_of, real, whole
+from cdrate.inputs.values import Flag, NonNegative, Positive, one_of, real, whole
+
+RECENTRE_EVERY = 100  # updates of SGD or AdaGrad
 
 
 @dataclass
 class State:
     epoch: int
     parameters: Array
-    memory: Array  # the method's own: AdaGrad's sums of squares, or SPD's random iterate
+    # The method's own: AdaGrad's sums of squares, SPD's random iterate, or pre-training's biases.
+    memory: Array
 
 
 class Method(Section):
     optimizer: ClassVar[str]
     eta: Positive
     importance_samples: Annotated[int, whole(0, 2048)] = 0
+    centred: Flag = False
+    pretrain: Annotated[int, whole(0, 10**5)] = 0  # epochs for each pair of layers
+    pretrain_eta: Positive = 0.01
+
+    @model_validator(mode="after")
+    def _a_rate_needs_its_epochs(self) -> Self:
+        if "pretrain_eta" in self.model_fields_set and not self.pretrain:
+            raise SettingError("pretrain_eta", "it goes with pretrain; add that, or remove it")
+        return self
+
+    def advance(self, state: State, objective: Objective, batch: int, rng: Rng) -> None:
+        """Run epoch number `state.epoch`. Pre-training takes the first ones."""
+        depth = len(objective.sizes) - 1
+        if state.epoch > self.pretrain * depth:
+            self.optimise(state, state.epoch - self.pretrain * depth, objective, batch, rng)
+            return
+        pair, done = divmod(state.epoch - 1, self.pretrain)
+        stack = Stack(objective, state.parameters, state.memory)
+        if not done:
+            stack.begin(pair, rng)
+        stack.train(pair, self.pretrain_eta, batch, rng)
+        if state.epoch == self.pretrain * depth:
+            stack.assemble(rng)
 
     @abstractmethod
-    def advance(self, state: State, objective: Objective, batch: int, rng: Rng) -> None:
-        """Run epoch number `state.epoch`."""
+    def optimise(
+        self, state: State, epoch: int, objective: Objective, batch: int, rng: Rng
+    ) -> None:
+        """Run the optimiser's own epoch 1, 2, ...."""
 
-    def model(self, state: State) -> Array:
+    def coordinates(self, objective: Objective, x: Array, rng: Rng) -> Uncentred:
+        return Centred.at(objective, x, rng) if self.centred else Uncentred(objective)
+
+    def model(self, state: State, depth: int) -> Array:
         """The parameters to evaluate and to hand to the user."""
         return state.parameters
 
@@ -51,29 +84,31 @@ class Sgd(Method):
     power: NonNegative = 0.0
     offset: Annotated[float, real(above=-1)] = 0.0
 
-    def update(self, state: State, gradient: Array, eta: Any) -> None:
-        sgd_update(state.parameters, gradient, eta)
+    def update(self, x: Array, memory: Array, gradient: Array, eta: float) -> None:
+        sgd_update(x, gradient, eta)
 
-    def advance(self, state: State, objective: Objective, batch: int, rng: Rng) -> None:
+    def optimise(
+        self, state: State, epoch: int, objective: Objective, batch: int, rng: Rng
+    ) -> None:
         order = rng.permutation(len(objective.data))
-        starts = range(0, len(order), batch)
-        t = (state.epoch - 1) * len(starts) + np.arange(1.0, len(starts) + 1)
-        rates = (self.eta / (t + self.offset) ** self.power).astype(state.parameters.dtype)
-        for at, eta in zip(starts, rates, strict=True):
-            self.update(
-                state,
-                objective.batch_gradient(
-                    state.parameters, order[at : at + batch], self.sampler == "pcd"
-                ),
-                eta,
-            )
+        batches = [order[first : first + batch] for first in range(0, len(order), batch)]
+        t = (epoch - 1) * len(batches) + np.arange(1.0, len(batches) + 1)
+        rates = (self.eta / (t + self.offset) ** self.power).astype(np.float32)
+        updates = list(zip(batches, rates, strict=True))
+        for first in range(0, len(updates), RECENTRE_EVERY):
+            problem = self.coordinates(objective, state.parameters, rng)
+            z = problem.of(state.parameters)
+            for rows, eta in updates[first : first + RECENTRE_EVERY]:
+                gradient = problem.batch_gradient(z, rows, persistent=self.sampler == "pcd")
+                self.update(z, state.memory, gradient, eta)
+            state.parameters = problem.back(z)
 
 
 class AdaGrad(Sgd):
     optimizer = "adagrad"
 
-    def update(self, state: State, gradient: Array, eta: Any) -> None:
-        adagrad_update(state.parameters, state.memory, gradient, eta)
+    def update(self, x: Array, memory: Array, gradient: Array, eta: float) -> None:
+        adagrad_update(x, memory, gradient, eta)
 
 
 class Spd(Method):
@@ -97,23 +132,27 @@ class Spd(Method):
     def solver(self, iterations: int) -> Solver:
         return gradient_solver(self.eta, iterations)
 
-    def advance(self, state: State, objective: Objective, batch: int, rng: Rng) -> None:
-        step = partial(
-            proximal_step,
-            grad_g=objective.grad_g,
-            grad_h=objective.grad_h,
-            mu=self.mu,
-            inner=self.solver(math.ceil(len(objective.data) / batch)),
-            hessian=None
-            if self.metric == "scalar"
-            else partial(objective.hessian_diagonal, exact=self.metric != "hessian"),
-        )
+    def optimise(
+        self, state: State, epoch: int, objective: Objective, batch: int, rng: Rng
+    ) -> None:
+        inner = self.solver(math.ceil(len(objective.data) / batch))
+
+        def step(x: Array) -> Array:
+            problem = self.coordinates(objective, x, rng)
+            hessian = None
+            if self.metric != "scalar":
+                hessian = partial(problem.hessian_diagonal, exact=self.metric == "hessian-exact")
+            z = problem.of(x)
+            z = proximal_step(z, problem.grad_g, problem.grad_h, self.mu, inner, hessian)
+            return problem.back(z)
+
         iterates = Iterates(state.parameters, state.memory)
-        iterates.step(state.epoch, self.restart_every, step, rng)
+        iterates.step(epoch, self.restart_every, step, rng)
         state.parameters, state.memory = iterates.last, iterates.random
 
-    def model(self, state: State) -> Array:
-        return state.memory if self.iterate == "random" and state.epoch else state.parameters
+    def model(self, state: State, depth: int) -> Array:
+        has_stepped = state.epoch > self.pretrain * depth
+        return state.memory if self.iterate == "random" and has_stepped else state.parameters
 
 
 class AdaSpd(Spd):

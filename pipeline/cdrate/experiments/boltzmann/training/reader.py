@@ -4,14 +4,16 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from cdrate.experiments.boltzmann.backends.devices import Device
 from cdrate.experiments.boltzmann.machines.likelihood import Evaluator
 from cdrate.experiments.boltzmann.machines.network import parameter_count
 from cdrate.experiments.boltzmann.training.experiment import TrainingExperiment
 from cdrate.experiments.boltzmann.training.methods import OPTIMIZERS, Method
 from cdrate.experiments.grid import Seeds, Sweep, check_size, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
+from cdrate.foundation.errors import InputError
 from cdrate.inputs.bits import Bits, DataSection
 from cdrate.inputs.settings import (
     Section,
@@ -22,10 +24,21 @@ from cdrate.inputs.settings import (
     table_in,
     under,
 )
-from cdrate.inputs.values import Flag, Listed, NonNegative, one_of, whole
+from cdrate.inputs.values import (
+    Flag,
+    Listed,
+    NonNegative,
+    as_list,
+    as_real,
+    as_whole,
+    is_list,
+    one_of,
+    whole,
+)
 from cdrate.store.layout import Axis, Layout, Point
 
 MAX_EPOCHS = 10**6
+MAX_LAYERS = 100
 MAX_PARAMETERS = 5 * 10**7
 MAX_CHAIN_UNITS = 10**8
 
@@ -47,6 +60,7 @@ class SweptSettings(Section):
 class TrainingSection(Section):
     epochs: Annotated[int, whole(1, MAX_EPOCHS)] = Field(examples=["epochs = 50"])
     checkpoint_seconds: NonNegative = 60.0
+    device: Device = "cpu"
 
 
 class GridSection(Section):
@@ -59,12 +73,24 @@ class MachineSection(Section):
 
     @model_validator(mode="after")
     def _depth_fits_the_family(self) -> Self:
-        if (len(self.hidden) == 1) != (self.family == "rbm") or len(self.hidden) > 100:
+        family = "rbm" if len(self.hidden) == 1 else "dbm"
+        if family != self.family or len(self.hidden) > MAX_LAYERS:
             raise SettingError(
                 "hidden",
-                'an "rbm" has one hidden layer, and a "dbm" from 2 to 100; change either key',
+                f'an "rbm" has one hidden layer, and a "dbm" from 2 to {MAX_LAYERS}; '
+                "change either key",
             )
         return self
+
+
+def _as_point(given: object) -> tuple[int, float]:
+    pair = as_list(given) if is_list(given) else []
+    if len(pair) != 2:
+        raise InputError("give pairs of an epoch and a test value, as in [[40, -92], [80, -89]]")
+    return as_whole(pair[0], 0, MAX_EPOCHS), as_real(pair[1])
+
+
+PublishedPoint = Annotated[tuple[int, float], BeforeValidator(_as_point)]
 
 
 class EvaluationSection(Section):
@@ -73,10 +99,13 @@ class EvaluationSection(Section):
     exact: Flag = True
     particles: Annotated[int, whole(2, 10**5)] | None = None
     temperatures: Annotated[int, whole(100, 10**7)] | None = None
+    published: Annotated[tuple[PublishedPoint, ...], Listed] | None = None
 
     def chosen(self, last: int) -> list[int]:
         """By default 0, 1, 2, 5, 10, 20, 50, .... The last epoch is always among them."""
-        epochs = {*(self.epochs or ()), *(range(0, last, self.every) if self.every else ())}
+        epochs = set(self.epochs or ())
+        if self.every:
+            epochs |= set(range(0, last, self.every))
         if self.epochs is None and self.every is None:
             epochs = {0, *(step * 10**power for step in (1, 2, 5) for power in range(6))}
         return sorted({epoch for epoch in epochs if epoch < last} | {last})
@@ -98,7 +127,7 @@ def machine_and_data(tables: Tables, folder: Path) -> tuple[tuple[int, ...], Bit
             "model.hidden", f"past the limit of {MAX_PARAMETERS:,} parameters; use smaller layers"
         )
     resolved = source.model_dump(mode="json", exclude_unset=True)
-    for key in {"path", "test_path"} & set(resolved):
+    for key in {"path", "test_path", "validation_path"} & set(resolved):
         resolved[key] = str((folder / Path(resolved[key]).expanduser()).absolute())
     return sizes, data, {"data": resolved, "model": machine.model_dump(mode="json")}
 
@@ -121,37 +150,42 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     evaluation = section_in(tables, "evaluation", EvaluationSection, required=False)
     sizes, data, resolved = machine_and_data(tables, folder)
     for label, method in methods.items():
-        if method.importance_samples and len(sizes) == 2:
-            raise SettingError(
-                f"methods.{label}.importance_samples",
-                "an RBM's posterior is exact; remove this key",
-            )
+        with under(f"methods.{label}"):
+            _check_depth(method, len(sizes) - 1)
     if sweep.axis("batch").labels[-1] * sum(sizes) > MAX_CHAIN_UNITS:
         raise SettingError(
             sweep.key("batch"),
             f"the chains would pass the limit of {MAX_CHAIN_UNITS:,} units; use a smaller batch",
         )
+    in_grid = {axis.name: list(axis.labels) for axis in swept if axis.shown}
+    fixed = {axis.name: axis.labels[0] for axis in swept if not axis.shown}
+    if training.device != "cpu":
+        fixed["device"] = training.device
     resolved |= {
-        "grid": {axis.name: list(axis.labels) for axis in swept if axis.shown}
-        | {"seeds": seeds_json(grid.seeds)},
+        "grid": in_grid | {"seeds": seeds_json(grid.seeds)},
         "methods": definitions,
-        "training": {"epochs": training.epochs}
-        | {axis.name: axis.labels[0] for axis in swept if not axis.shown},
+        "training": {"epochs": training.epochs} | fixed,
         "evaluation": evaluation.model_dump(mode="json", exclude_none=True),
     }
-    evaluator = Evaluator(sizes, evaluation.exact, evaluation.particles, evaluation.temperatures)
-    evaluated = evaluation.chosen(training.epochs)
     build = partial(
         TrainingExperiment,
-        root_seed,
-        data,
-        evaluator,
-        methods,
-        axes,
-        evaluated,
-        training.checkpoint_seconds,
+        root_seed=root_seed,
+        data=data,
+        evaluator=Evaluator(sizes, evaluation.exact, evaluation.particles, evaluation.temperatures),
+        methods=methods,
+        axes=axes,
+        evaluated=evaluation.chosen(training.epochs),
+        leg_seconds=training.checkpoint_seconds,
+        device=training.device,
     )
     return Reading(build, resolved)
+
+
+def _check_depth(method: Method, depth: int) -> None:
+    if depth == 1 and method.importance_samples:
+        raise SettingError("importance_samples", "an RBM's posterior is exact; remove this key")
+    if depth == 1 and method.pretrain:
+        raise SettingError("pretrain", "an RBM has no stack of layers; remove this key")
 
 
 def tables_of_cell(layout: Layout, study: Tables, point: Point) -> Tables:

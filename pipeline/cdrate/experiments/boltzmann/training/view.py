@@ -3,12 +3,14 @@
 import math
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from cdrate.experiments.boltzmann.training.learning_curves import (
+    SPLITS,
     LearningCurve,
+    Row,
     best_tuned,
     gathered,
     learning_curves,
@@ -22,14 +24,18 @@ from cdrate.store.attributes import Description
 from cdrate.store.layout import DIVERGED
 
 if TYPE_CHECKING:
-    from cdrate.reporting.style import Sheet
+    from cdrate.reporting.style import Panel, Sheet
 
 MEANS = {
     "exact": "exactly",
     "ais": "with log Z from annealed importance sampling",
     "variational_bound": "as the mean-field lower bound, with exact log Z",
-    "variational_bound_ais": "as the mean-field lower bound, with log Z from annealed importance sampling",
+    "variational_bound_ais": (
+        "as the mean-field lower bound, with log Z from annealed importance sampling"
+    ),
 }
+ON_SPLIT = {"train": "in training", "validation": "in validation", "test": "on the test data"}
+BANDS = "Medians over seeds, with bands from the least to the greatest."
 MOST_PICTURED = 8
 
 
@@ -37,7 +43,12 @@ def data_text(about: Description) -> str:
     given = about.study["data"]
     found = about.fixed["data"]
     source = given.get("name") or Path(given["path"]).name
-    return f"{source} ({found['train_rows']:,} training rows of {found['width']} bits)"
+    details = f"{found['train_rows']:,} training rows of {found['width']} bits"
+    if "validation_rows" in found:
+        details += f", and {found['validation_rows']:,} for validation"
+    if given.get("exclude"):
+        details += f"; column {', '.join(given['exclude'])} left out"
+    return f"{source} ({details})"
 
 
 def methods_text(about: Description) -> str:
@@ -52,12 +63,17 @@ def _panels_of(bundles: list[list[LearningCurve]]) -> list[list[LearningCurve]]:
 
 class TrainingView(View):
     @property
+    def means(self) -> str:
+        return self.about.fixed["evaluation"]["by"]
+
+    @property
     def quantity(self) -> str:
-        return (
-            "log-likelihood bound"
-            if "bound" in self.about.fixed["evaluation"]["by"]
-            else "log-likelihood"
-        )
+        return "log-likelihood bound" if "bound" in self.means else "log-likelihood"
+
+    @property
+    def published(self) -> dict[int, float]:
+        """Test values from elsewhere, by epoch."""
+        return dict(self.about.study.get("evaluation", {}).get("published", ()))
 
     @cached_property
     def curves(self) -> list[LearningCurve]:
@@ -76,90 +92,107 @@ class TrainingView(View):
                 diverged = int(curve.group.with_status(DIVERGED)[0].sum())
                 if curve not in shown and not diverged:
                     continue
-                text = "No epoch has been evaluated yet."
-                if curve.rows:
-                    last = curve.rows[-1]
-                    test = (
-                        ""
-                        if math.isnan(last["test"])
-                        else f" and {last['test']:.2f} on the test data"
-                    )
-                    text = f"Median {self.quantity} at epoch {last['epoch']:,}: {last['train']:.2f} in training{test}."
-                    if shown == [curve] and len(rivals) > 1:
-                        text += f" The best in training of this optimiser's {len(rivals)} settings."
+                text = self._last_values(curve)
+                if curve.rows and shown == [curve] and len(rivals) > 1:
+                    where = ON_SPLIT[curve.judged_by]
+                    text += f" The best {where} of this optimiser's {len(rivals)} settings."
                 if diverged:
                     text += f" {diverged} of its runs diverged, and count only until then."
                 found.append(Finding("", label_text(curve.group.labels), text))
         return found
 
-    def _table(self, name: str, title: str, rows: list[dict[str, Any]]) -> Table:
-        means = self.about.fixed["evaluation"]["by"]
-        frame = pd.DataFrame(rows).drop(
-            columns=[] if "ais" in means else ["ais_error"], errors="ignore"
+    def _last_values(self, curve: LearningCurve) -> str:
+        if not curve.rows:
+            return "No epoch has been evaluated yet."
+        last = curve.rows[-1]
+        values = [
+            f"{last[split]:.2f} {ON_SPLIT[split]}"
+            for split in SPLITS
+            if not math.isnan(last.get(split, math.nan))
+        ]
+        listed = " and ".join(filter(None, [", ".join(values[:-1]), values[-1]]))
+        return f"Median {self.quantity} at epoch {last['epoch']:,}: {listed}."
+
+    def _table(self, name: str, title: str, rows: list[Row]) -> Table:
+        frame = pd.DataFrame(rows)
+        if "ais" not in self.means:
+            frame = frame.drop(columns="ais_error", errors="ignore")
+        if rows and self.published:
+            frame["published_test"] = frame["epoch"].map(self.published)
+        caption = f"Median and range over seeds, in nats a datum, computed {MEANS[self.means]}."
+        return Table(name, title, caption, frame)
+
+    def _layer_table(self) -> Table:
+        units = self.about.fixed["model"]["hidden"]
+        rows = [row for curve in self.curves for row in curve.layer_rows(units)]
+        caption = (
+            "Medians over seeds. Information is each unit's mutual information with the datum, "
+            "summed over the layer, in nats. An active unit holds over 0.01."
         )
-        return Table(
-            name,
-            title,
-            f"Median and range over seeds, in nats a datum, computed {MEANS[means]}.",
-            frame,
-        )
+        return Table("layers", "Use of each hidden layer", caption, pd.DataFrame(rows))
 
     def table_makers(self) -> TableMakers:
         evaluated = [curve for curve in self.curves if curve.rows]
-        contents = {
-            "summary": ("Log-likelihoods", [curve.rows[-1] for curve in evaluated]),
-            "best": (
-                "Each optimiser's best setting",
-                [curve.rows[-1] for curve in best_tuned(evaluated)],
-            ),
-            "curves": ("Learning curves", [row for curve in evaluated for row in curve.rows]),
+        last = [curve.rows[-1] for curve in evaluated]
+        best = [curve.rows[-1] for curve in best_tuned(evaluated)]
+        every = [row for curve in evaluated for row in curve.rows]
+        return {
+            "summary": partial(self._table, "summary", "Log-likelihoods", last),
+            "best": partial(self._table, "best", "Each optimiser's best setting", best),
+            "curves": partial(self._table, "curves", "Learning curves", every),
+            "layers": self._layer_table,
         }
-        return {name: partial(self._table, name, *content) for name, content in contents.items()}
 
     def sheets(self) -> "list[Sheet]":
+        return self._curve_sheets() + self._picture_sheets()
+
+    def _curve_sheets(self) -> "list[Sheet]":
         from cdrate.experiments.boltzmann.training import plots
         from cdrate.reporting.style import Sheet
 
-        fit_together = len(self.featured) <= MOST_SERIES
-        bundles = _panels_of(gathered(self.featured, lambda curve: fit_together or curve.setting))
-        splits = ["train", "test"] if self.about.fixed["data"]["test_rows"] else ["train"]
-        bands = "Medians over seeds, with bands from the least to the greatest."
+        draw = partial(plots.draw_curves, self.quantity, self.published)
+        if len(self.featured) <= MOST_SERIES:
+            bundles = _panels_of([self.featured])
+        else:
+            bundles = _panels_of(gathered(self.featured, lambda curve: curve.setting))
+        splits = [split for split in SPLITS if self.about.fixed["data"].get(f"{split}_rows")]
         abridged = len(self.featured) < len(self.curves)
-        caption = f"{bands} Each optimiser has its best setting." if abridged else bands
-        draw_curves = partial(plots.draw_curves, self.quantity)
+        caption = f"{BANDS} Each optimiser has its best setting." if abridged else BANDS
+
+        def against(x: str) -> "list[Panel]":
+            return [partial(draw, bundle, split, x) for bundle in bundles for split in splits]
+
         sheets = [
-            Sheet(
-                name,
-                title,
-                caption,
-                [partial(draw_curves, b, split, x) for b in bundles for split in splits],
-            )
-            for name, title, x in (
-                ("learning", "Learning curves", "epoch"),
-                ("time", "Against time", "seconds"),
-            )
+            Sheet("learning", "Learning curves", caption, against("epoch")),
+            Sheet("time", "Against time", caption, against("seconds")),
         ]
         if abridged:
-            every = [
-                partial(draw_curves, b, "train", "epoch") for b in _panels_of(tunings(self.curves))
-            ]
-            sheets.append(Sheet("tuning", "Every setting of each optimiser", bands, every))
-        pictured = sorted(self.featured, key=lambda curve: curve.merit, reverse=True)[
-            :MOST_PICTURED
-        ]
-        return sheets + [
-            Sheet(name, name.title(), text, [partial(draw, curve.group) for curve in pictured])
-            for name, text, draw in (
-                ("filters", "The first layer's largest weight vectors.", plots.draw_filters),
-                ("samples", "Independent Gibbs chains after 500 sweeps.", plots.draw_samples),
-            )
+            panels = _panels_of(tunings(self.curves))
+            every = [partial(draw, panel, panel[0].judged_by, "epoch") for panel in panels]
+            sheets.append(Sheet("tuning", "Every setting of each optimiser", BANDS, every))
+        return sheets
+
+    def _picture_sheets(self) -> "list[Sheet]":
+        from cdrate.experiments.boltzmann.training import plots
+        from cdrate.reporting.style import Sheet
+
+        ranked = sorted(self.featured, key=lambda curve: curve.merit, reverse=True)
+        groups = [curve.group for curve in ranked[:MOST_PICTURED]]
+        filters = [partial(plots.draw_filters, group) for group in groups]
+        samples = [partial(plots.draw_samples, group) for group in groups]
+        chains = f"Independent Gibbs chains after {plots.SAMPLE_SWEEPS} sweeps."
+        return [
+            Sheet("filters", "Filters", "The first layer's largest weight vectors.", filters),
+            Sheet("samples", "Samples", chains, samples),
         ]
 
     def methods(self) -> str:
-        model, means = self.about.study["model"], MEANS[self.about.fixed["evaluation"]["by"]]
+        model = self.about.study["model"]
+        machine = "an RBM" if model["family"] == "rbm" else "a DBM"
         return (
-            f"We trained {'an RBM' if model['family'] == 'rbm' else 'a DBM'} with hidden layers of {model['hidden']} "
-            f"units on {data_text(self.about)}, with {self.dataset['seed'].size} seeds and "
-            f"{label_text(self.about.study['training'])}. SPD and AdaSPD are by Nitanda & Suzuki (2017). The methods "
-            f"were {methods_text(self.about)}. Log-likelihoods were computed {means}."
+            f"We trained {machine} with hidden layers of {model['hidden']} units on "
+            f"{data_text(self.about)}, with {self.dataset['seed'].size} seeds and "
+            f"{label_text(self.about.study['training'])}. SPD and AdaSPD are by Nitanda & Suzuki "
+            f"(2017). The methods were {methods_text(self.about)}. Log-likelihoods were computed "
+            f"{MEANS[self.means]}."
         )

@@ -1,10 +1,11 @@
-"""Products of bits with a matrix. Adding only the rows that the 1s select beats BLAS unless nearly all are 1."""
+"""Version 1's products of bits with a matrix: it adds the rows that the 1s select."""
 
 import math
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from cdrate.experiments.boltzmann.machines.registers import WIDTH, add_rows
+from cdrate.experiments.boltzmann.backends.registers import WIDTH, add_rows
 from cdrate.foundation.arrays import Array
 from cdrate.foundation.compiling import compiled
 
@@ -12,13 +13,12 @@ HEIGHT = 96  # rows at once: HEIGHT x WIDTH floats stay in the first-level cache
 ALIGNMENT = 64  # bytes in a cache line
 
 
-class Factor:
-    """A matrix laid out once, to be multiplied by any number of arrays of bits. It must not change meanwhile."""
-
+class RowFactor:
     def __init__(self, matrix: Array) -> None:
-        self.matrix, self.strips = matrix, None
+        self.matrix = matrix
+        self.strips = None
         if matrix.dtype == np.float32 and min(matrix.shape) >= WIDTH:
-            self.strips = _aligned((-(-matrix.shape[1] // WIDTH), len(matrix), WIDTH))
+            self.strips = aligned((-(-matrix.shape[1] // WIDTH), len(matrix), WIDTH))
             if matrix.T.flags.c_contiguous:
                 _pack_transposed(matrix.T, self.strips)
             else:
@@ -31,27 +31,27 @@ class Factor:
         if out is None:
             out = np.empty((len(bits), self.matrix.shape[1]), np.float32)
         blocks = -(-len(self.matrix) // HEIGHT)
-        chosen, counts = (
-            np.empty((blocks, len(bits), HEIGHT), np.uint8),
-            np.empty((blocks, len(bits)), np.int64),
-        )
+        chosen = np.empty((blocks, len(bits), HEIGHT), np.uint8)
+        counts = np.empty((blocks, len(bits)), np.int64)
         _list_ones(bits, chosen, counts)
-        _multiply(self.strips, chosen, counts, _aligned((len(bits), WIDTH)), out)
+        _multiply(self.strips, chosen, counts, aligned((len(bits), WIDTH)), out)
         return out
 
 
-def _aligned(shape: tuple[int, ...]) -> Array:
-    size = 4 * math.prod(shape)
+def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
+    """An empty array that starts on a cache line."""
+    size = np.dtype(dtype).itemsize * math.prod(shape)
     raw = np.empty(size + ALIGNMENT, np.uint8)
     skip = -raw.ctypes.data % ALIGNMENT
-    return raw[skip : skip + size].view(np.float32).reshape(shape)
+    return raw[skip : skip + size].view(dtype).reshape(shape)
 
 
 @compiled
 def _pack(matrix: Array, strips: Array) -> None:
     for row in range(len(matrix)):
         for strip in range(len(strips)):
-            source, target = matrix[row, strip * WIDTH : (strip + 1) * WIDTH], strips[strip, row]
+            source = matrix[row, strip * WIDTH : (strip + 1) * WIDTH]
+            target = strips[strip, row]
             for column in range(len(source)):
                 target[column] = source[column]
             for column in range(len(source), WIDTH):
@@ -73,15 +73,12 @@ def _pack_transposed(transposed: Array, strips: Array) -> None:
 def _list_ones(bits: Array, chosen: Array, counts: Array) -> None:
     for row in range(len(bits)):
         for block in range(len(chosen)):
-            part, places, count = (
-                bits[row, block * HEIGHT : (block + 1) * HEIGHT],
-                chosen[block, row],
-                np.uint64(0),
-            )
+            part = bits[row, block * HEIGHT : (block + 1) * HEIGHT]
+            places = chosen[block, row]
+            count = np.uint64(0)
             for at in range(len(part)):
-                places[count] = (
-                    at  # always written, sometimes kept: a branch on random bits would be mispredicted
-                )
+                # Always written, sometimes kept: a branch on random bits would be mispredicted.
+                places[count] = at
                 count += np.uint64(part[at] > 0)
             counts[block, row] = count
 

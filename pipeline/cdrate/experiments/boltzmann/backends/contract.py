@@ -1,0 +1,62 @@
+"""What the algorithms ask of a back end. They are written once, over `xp` and these few operations."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, TypeVar
+
+from cdrate.foundation.arrays import Array, Rng
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Factor(Protocol):
+    """A matrix laid out once, for any number of products. It must not change meanwhile."""
+
+    def times(self, bits: Array, out: Array | None = None) -> Array:
+        """bits @ matrix, for an array of 0s and 1s."""
+
+
+class Coins(Protocol):
+    def toss(self, chances: Array) -> Array:
+        """A Bernoulli draw for each entry, in the same type."""
+
+    def shared_out(self, rows: int) -> "list[tuple[slice, Coins]]":
+        """Runs of rows that can be sampled side by side, each with its own coins."""
+
+
+class Backend(ABC):
+    xp: Any  # the module of array functions: NumPy or PyTorch, as far as they agree
+    block_rows: int  # data whose posterior is held at once
+    # The mean field has settled once a sweep moves no mean further than this. 0 never stops early.
+    settled = 0.0
+    most_particles: int | None = None  # that AIS anneals together
+
+    @abstractmethod
+    def array(self, values: Any, dtype: Any = None) -> Array:
+        """The values on the device, as float32 or the given type of `xp`; copied only if need be."""
+
+    @abstractmethod
+    def numpy(self, values: Array) -> Array: ...
+
+    @abstractmethod
+    def factor(self, matrix: Array) -> Factor: ...
+
+    def chain_factors(self, matrix: Array, rows: int) -> tuple[Factor, Factor] | None:
+        """Quicker, rounded factors of a matrix and its transpose, if so many rows will repay them."""
+        return None
+
+    @abstractmethod
+    def logistic(self, inputs: Array, bias: Array, scale: float = 1.0) -> Array:
+        """1 / (1 + exp(-(scale inputs + bias))). It may be written over `inputs`."""
+
+    @abstractmethod
+    def coins(self, rng: Rng) -> Coins: ...
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterable[Result]:
+        """The results in order, perhaps computed side by side."""
+        return map(work, items)
+
+    @abstractmethod
+    def clock(self) -> float:
+        """Seconds of work so far, from any origin."""
