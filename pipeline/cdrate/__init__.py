@@ -19,6 +19,7 @@ __all__ = [
     "RunError",
     "Study",
     "adagrad_solver",
+    "bias",
     "compare_rates",
     "estimate",
     "exceedance",
@@ -27,6 +28,7 @@ __all__ = [
     "load_machine",
     "plan",
     "plot_compensated",
+    "plot_couplings",
     "plot_exceedance",
     "plot_rate",
     "plot_trajectories",
@@ -43,6 +45,7 @@ __all__ = [
 
 _MODULES = {
     "api.analysis": [
+        "bias",
         "compare_rates",
         "exceedance",
         "fit_rate",
@@ -61,6 +64,7 @@ _MODULES = {
     "experiments.boltzmann.optimisers.inner": ["adagrad_solver", "gradient_solver"],
     "experiments.boltzmann.trained": ["Machine"],
     "experiments.cd.estimation.estimate": ["estimate"],
+    "experiments.cd.estimation.picture": ["plot_couplings"],
     "experiments.study": ["Study"],
     "families.custom": ["Family"],
     "foundation.errors": [
@@ -75,6 +79,7 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
     from cdrate.api.analysis import (
+        bias,
         compare_rates,
         exceedance,
         fit_rate,
@@ -94,6 +99,7 @@ if TYPE_CHECKING:
     from cdrate.experiments.boltzmann.optimisers.inner import adagrad_solver, gradient_solver
     from cdrate.experiments.boltzmann.trained import Machine
     from cdrate.experiments.cd.estimation.estimate import estimate
+    from cdrate.experiments.cd.estimation.picture import plot_couplings
     from cdrate.experiments.study import Study
     from cdrate.families.custom import Family
     from cdrate.foundation.errors import (

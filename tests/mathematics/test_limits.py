@@ -7,7 +7,8 @@ from sklearn.linear_model import LogisticRegression
 from builders import EXACT, settings
 from cdrate.experiments.cd.schedules import Power
 from cdrate.experiments.cd.theory.drift import table_drift
-from cdrate.experiments.cd.theory.limits import follow_flow, run_limit
+from cdrate.experiments.cd.theory.flow import follow_flow
+from cdrate.experiments.cd.theory.limits import run_limit
 from cdrate.families import Fvbm, Ising
 from cdrate.families.dataset import Dataset
 from cdrate.families.sampling import Sampler
@@ -127,7 +128,7 @@ def test_infinity_needs_evidence_of_escape():
 def test_caveats():
     model = Fvbm(p=2)
     dataset = counted(model, [9, 14, 14, 63])
-    assert estimates(model, dataset, rule="project", radius=0.2)[2].reason == "outside_boundary"
+    assert estimates(model, dataset, rule="freeze", radius=0.2)[2].reason == "outside_boundary"
     assert (
         estimates(model, dataset, schedule=Power(eta0=0.1, power=0))[2].reason == "reference_only"
     )

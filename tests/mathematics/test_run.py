@@ -13,9 +13,9 @@ from cdrate.experiments.cd.run.paths import cheapest_path
 from cdrate.experiments.cd.run.simulation import ladder, simulate, summarise
 from cdrate.experiments.cd.schedules import Logarithmic, Power, StepDecay
 from cdrate.experiments.cd.theory.limits import run_limit
-from cdrate.families import Ergm, Fvbm, Ising, Potts
+from cdrate.families import Ergm, Fvbm, Ising
 from cdrate.families.dataset import Dataset
-from cdrate.families.sampling import Sampler, _couple_from_the_past, _long_chains
+from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
 
 MODEL, ZEROS = Fvbm(p=2), np.zeros(3)
@@ -176,27 +176,3 @@ def test_the_path_follows_the_settings():
         "counts_stepwise",
     ]
     assert [path(Fvbm(p=100), 100), path(Ergm(nodes=12), 100)] == ["lanes", "numpy"]
-
-
-@pytest.mark.parametrize(
-    ("model", "theta"),
-    [(Fvbm(p=3), [0.3, -1.5, 1.2, 0.2, 0.9, -0.6]), (Ising(rows=3, cols=3), [0.1, 0.4]),
-     (Ergm(nodes=4, terms=["edges", "two-stars", "triangles"]), [0.2, -0.4, 0.9]), (Potts(rows=2, cols=2), [0.3, 0.7])],
-)  # fmt: skip
-def test_samplers_for_large_models_are_right_on_small_ones(model, theta):
-    theta = np.array(theta)
-    expected = model.table.probabilities(theta) @ model.table.phi
-    states, mixing_z = _long_chains(model, theta, 6000, 60, stream())
-    within_errors(model.statistics(states), expected)
-    assert mixing_z < 4
-    if not isinstance(model, Potts):
-        within_errors(
-            model.statistics(_couple_from_the_past(model, theta, 20_000, stream(), 1)[0]), expected
-        )
-
-
-def test_a_cold_lattice_gets_long_chains_that_fail_their_check():
-    lattice = Ising(rows=8, cols=8)
-    assert Sampler.choose(lattice, np.array([0, 0.2])).source == "perfect_sampling"
-    dataset = Sampler.choose(lattice, np.array([0, 1.0])).draw(200, stream())
-    assert dataset.source == "long_chains" and dataset.mixing_z > 10

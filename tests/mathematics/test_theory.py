@@ -12,9 +12,10 @@ from cdrate.experiments.cd.schedules import Logarithmic, Power
 from cdrate.experiments.cd.theory.constants import kernel_slope, kernel_slope_bound, operator_norm
 from cdrate.experiments.cd.theory.drift import drift_jacobian, population_drift
 from cdrate.experiments.cd.theory.horizon import Clock
-from cdrate.experiments.cd.theory.sandwich import GaussianNorm, Sandwich
+from cdrate.experiments.cd.theory.sandwich import Sandwich
 from cdrate.families import Fvbm, Ising
 from cdrate.kernels import KERNELS
+from cdrate.rates.normal import GaussianNorm
 from families import DISCRETE
 
 TWO = EXACT["fvbm2"]
@@ -142,7 +143,7 @@ def test_the_clock():
 @pytest.mark.parametrize("recursion_seconds", [0.5, 0])
 def test_the_papers_floor_and_horizon(recursion_seconds, monkeypatch):
     monkeypatch.setattr(
-        "cdrate.experiments.cd.theory.predictions.MAX_RECURSION_SECONDS", recursion_seconds
+        "cdrate.experiments.cd.theory.outlook.MAX_RECURSION_SECONDS", recursion_seconds
     )
     for group in groups(**PAPER, grid__m=[2, 4]):
         entry, exact = (

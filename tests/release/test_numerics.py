@@ -8,6 +8,7 @@ import pytest
 import cdrate
 from builders import REPOSITORY, experiment_of
 from cdrate.engine.batch import compute_batch
+from cdrate.experiments.cd.reasons import REASONS
 from cdrate.experiments.cd.run.paths import PATHS
 from cdrate.foundation.provenance import environment
 from pinned import STUDIES, spread
@@ -24,6 +25,11 @@ def test_cells_have_their_released_values(name):
     computed = compute_batch(experiment, np.arange(experiment.layout.size)).results.values
     assert set(computed["reason"]) == {""}
     for variable, released in PINNED["studies"][name].items():
+        if variable == "delta_limit":
+            # The release gave projected runs the drift's own root, which was a fault.
+            corrected = computed["limit_status"] == list(REASONS).index("on_boundary")
+            assert corrected.any() == ("boundaries" in name)
+            computed[variable][corrected] = np.array(released)[np.flatnonzero(corrected)]
         if SAME_PLATFORM:
             np.testing.assert_array_equal(spread(computed[variable]), released, variable)
         else:

@@ -37,7 +37,9 @@ def test_the_rate_plot_marks_unconverged_groups(rate_store):
         ds.delta.sel(schedule="tuned").median("seed").values
     )
     legend = " ".join(text.get_text() for text in ax.get_legend().get_texts())
-    assert all(part in legend for part in ("not converged", "-1/3", "-1/2", "predicted"))
+    assert all(
+        part in legend for part in ("not converged", "-1/3", "-1/2", "predicted", "any height")
+    )
     for plot in (cdrate.plot_compensated, cdrate.plot_exceedance, cdrate.plot_trajectories):
         assert plot(ds.sel(schedule="tuned"), ax=Figure().subplots()).lines
 

@@ -6,12 +6,17 @@ import pandas as pd
 import xarray as xr
 
 from cdrate.api.cautions import checked
-from cdrate.experiments.cd.results.inference import comparison_table, exceedance_table, split_table
+from cdrate.experiments.bias import bias_table
+from cdrate.experiments.cd.results.claim import ESTIMATES
+from cdrate.experiments.cd.results.inference import exceedance_table, split_table
 from cdrate.experiments.cd.results.slack import slack_table
+from cdrate.experiments.losses import TRUTH
 from cdrate.experiments.registry import kind_of
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings import Section
-from cdrate.inputs.values import Positive, real
+from cdrate.inputs.settings import Section, under
+from cdrate.inputs.values import Positive, choose, real
+from cdrate.rates.claim import LossArgument
+from cdrate.rates.comparison import comparison_table
 from cdrate.rates.fit import Data, Fit, Names, fits_of
 from cdrate.rates.frames import curve_table, rate_table
 from cdrate.rates.groups import Group, as_dataset, groups_of
@@ -25,12 +30,13 @@ def fitted(
     along: str | None = None,
     bound: float | None = None,
     level: float = 0.95,
+    loss: LossArgument = None,
 ) -> list[Fit]:
     """Under the claim of the kind of experiment that the data come from."""
     dataset = as_dataset(data)
     claim = kind_of(dataset).claim(Description.of(dataset.attrs))
     data = checked(data) if isinstance(data, xr.DataArray) else checked(dataset)
-    return fits_of(data, claim, of, statistic, along, bound, level)
+    return fits_of(data, claim, of, statistic, along, bound, level, loss)
 
 
 def groups_along_n(dataset: xr.Dataset, of: str) -> list[Group]:
@@ -45,6 +51,7 @@ def fit_rate(
     along: str | None = None,
     bound: float | None = None,
     level: float = 0.95,
+    loss: LossArgument = None,
 ) -> pd.DataFrame:
     """Regress the log of a statistic over seeds on log n, for each variable and group.
 
@@ -56,18 +63,26 @@ def fit_rate(
         of: The variable, or several. For CD, by default `delta` and `delta_limit`.
         statistic: "median", "mean", "rms", or a quantile such as 0.9.
         along: The dimension that the error falls along.
-        bound: The slope that the verdict compares with.
+        bound: The slope that the verdict compares with. Along another axis than the claim's there
+            is none, unless you give it.
         level: Of the intervals.
+        loss: "euclidean", "sup", "squared", "kl", "tv" or `function(estimate, truth)`, applied to the
+            estimate behind `of`. The bound follows it: -2/3 for "squared" and "kl".
 
     Returns:
         A row for each variable and group: its labels, `slope` and `constant` with their `_low` and `_high` ends,
         the `verdict`, counts of runs, checks on the line, and a `note`.
     """
-    return rate_table(fitted(data, of, statistic, along, bound, level))
+    return rate_table(fitted(data, of, statistic, along, bound, level, loss))
 
 
 def rate_curve(
-    data: Data, of: Names = None, *, statistic: str | float | None = None, along: str | None = None
+    data: Data,
+    of: Names = None,
+    *,
+    statistic: str | float | None = None,
+    along: str | None = None,
+    loss: LossArgument = None,
 ) -> pd.DataFrame:
     """List the points behind each fit.
 
@@ -76,12 +91,33 @@ def rate_curve(
         of: As in `fit_rate`.
         statistic: As in `fit_rate`.
         along: As in `fit_rate`.
+        loss: As in `fit_rate`.
 
     Returns:
         A row for each variable, group and n: the statistic's `value` with its `se` and interval, the `predicted`
         value, the `local_slope` to the next n, and the `slope_from_here` on.
     """
-    return curve_table(fitted(data, of, statistic, along))
+    return curve_table(fitted(data, of, statistic, along, loss=loss))
+
+
+def bias(dataset: xr.Dataset, of: str = "delta") -> pd.DataFrame:
+    """Measure the signed bias of each parameter.
+
+    Args:
+        dataset: Of a CD study.
+        of: The error whose estimate is meant. For `delta` that is the final `theta_bar`.
+
+    Returns:
+        A row for each group, n and parameter: the mean of the estimate less the truth as `bias`, its
+        Monte Carlo `se`, its 95% interval from `low` to `high`, and `z`. It is taken over the `runs`
+        that have an estimate, and `missing` counts the others.
+    """
+    with under("of"):
+        estimate = choose(of, ESTIMATES)
+    groups = groups_along_n(dataset, of)
+    if estimate not in dataset or TRUTH not in dataset:
+        raise InputError(f"the bias needs {estimate} and {TRUTH}; pass a store's whole Dataset")
+    return bias_table(groups, of, estimate)
 
 
 class ExceedanceArguments(Section):
@@ -115,6 +151,7 @@ def compare_rates(
     *,
     across: str = "m",
     statistic: str | float | None = None,
+    loss: LossArgument = None,
 ) -> pd.DataFrame:
     """Compare each value of a setting with its first. The same resamples of seeds serve both, so they are paired.
 
@@ -123,6 +160,7 @@ def compare_rates(
         of: As in `fit_rate`.
         across: The dimension to compare across.
         statistic: As in `fit_rate`.
+        loss: As in `fit_rate`.
 
     Returns:
         A row for each variable and group but the first, with intervals: the `slope_difference`, and the
@@ -132,7 +170,7 @@ def compare_rates(
         raise InputError(f"there is no dimension {across!r} to compare across")
     if dataset.sizes[across] < 2:
         raise InputError(f"{across} has only one value; add another to the study")
-    return comparison_table(fitted(dataset, of, statistic), across)
+    return comparison_table(fitted(dataset, of, statistic, loss=loss), across)
 
 
 def split_error(dataset: xr.Dataset) -> pd.DataFrame:

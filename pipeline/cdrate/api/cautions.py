@@ -19,7 +19,15 @@ def flagged(dataset: xr.Dataset) -> xr.Dataset:
     kind = kind_of(dataset)
     if dataset.attrs.get("experiment") != kind.name:
         return dataset
-    return with_faults(dataset, kind.corrections)
+    dataset = with_faults(dataset, kind.corrections)
+    if FAULT not in dataset:
+        return dataset
+    spoils = {
+        f"spoils_{code}": " ".join(correction.variables)
+        for code, correction in enumerate(kind.corrections, start=1)
+        if correction.variables
+    }
+    return dataset.assign({FAULT: dataset[FAULT].assign_attrs(spoils)})
 
 
 def cautions(dataset: xr.Dataset) -> list[str]:
@@ -31,8 +39,8 @@ def cautions(dataset: xr.Dataset) -> list[str]:
 
 def fault_text(description: str, cells: int) -> str:
     return (
-        f"a fault that is now corrected touched {counted(cells, 'cell')} ({description}): fits leave them out, "
-        "and `cdrate run --recompute-flagged` computes them again"
+        f"a fault that is now corrected touched {counted(cells, 'cell')} ({description}): fits leave out "
+        "what it spoiled, and `cdrate run --recompute-flagged` computes them again"
     )
 
 

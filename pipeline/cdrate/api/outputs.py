@@ -7,6 +7,7 @@ import xarray as xr
 from cdrate.api.cautions import cautions, checked, flagged
 from cdrate.experiments.registry import stored_kind
 from cdrate.foundation.folders import PathLike
+from cdrate.rates.claim import LossArgument
 from cdrate.rates.fit import Names
 from cdrate.reporting.files import write_text
 from cdrate.reporting.view import View
@@ -30,18 +31,22 @@ def open_lazily(store: PathLike) -> xr.Dataset:
     return checked(read_dataset(open_cells(store), load=False))
 
 
-def view_of(dataset: xr.Dataset, of: Names = None, statistic: str | float | None = None) -> View:
-    return stored_kind(dataset.attrs.get("experiment")).view(flagged(dataset), of, statistic)
+def view_of(
+    dataset: xr.Dataset,
+    of: Names = None,
+    statistic: str | float | None = None,
+    loss: LossArgument = None,
+) -> View:
+    kind = stored_kind(dataset.attrs.get("experiment"))
+    return kind.view(flagged(dataset), of, statistic).with_loss(loss)
 
 
 def output_folder(store: PathLike) -> Path:
     """Beside a local store, under its name without .zarr; for a remote one, under results/."""
     folder = locate(store)
-    stem = (
-        folder.name.removesuffix(".zarr")
-        if folder.name.endswith(".zarr")
-        else f"{folder.name}-output"
-    )
+    stem = f"{folder.name}-output"
+    if folder.name.endswith(".zarr"):
+        stem = folder.name.removesuffix(".zarr")
     if not stem.strip("."):
         stem = "output"
     if not isinstance(folder, LocalFolder):
@@ -55,6 +60,8 @@ def report(
     out: PathLike | None = None,
     *,
     statistic: str | float | None = None,
+    of: Names = None,
+    loss: LossArgument = None,
 ) -> Path:
     """Write one HTML file that holds a study's verdicts, figures, tables and methods, and opens offline.
 
@@ -62,15 +69,16 @@ def report(
         store: A store, or its Dataset.
         out: The file. By default report.html, in a folder named after the store.
         statistic: Over seeds, as in `fit_rate`.
+        of: As in `fit_rate`.
+        loss: As in `fit_rate`.
 
     Returns:
         The report's path.
     """
     from cdrate.reporting.page import render
 
-    view = view_of(
-        store if isinstance(store, xr.Dataset) else open_lazily(store), statistic=statistic
-    )
+    dataset = store if isinstance(store, xr.Dataset) else open_lazily(store)
+    view = view_of(dataset, of, statistic, loss)
     if out is None:
         if isinstance(store, xr.Dataset):
             store = Path("results") / f"{Path(view.about.study['name']).name}.zarr"

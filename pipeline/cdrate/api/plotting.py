@@ -1,11 +1,14 @@
 """From results to plots. Each function draws on the Axes given, or on new ones, and returns them."""
 
+import math
+
 import xarray as xr
 from matplotlib.axes import Axes
 
 from cdrate.api.analysis import fitted, groups_along_n
 from cdrate.experiments.cd.results.plots import draw_exceedance, draw_trajectories
 from cdrate.foundation.errors import InputError
+from cdrate.rates.claim import LossArgument
 from cdrate.rates.fit import Data, Fit
 from cdrate.reporting.rate_plots import draw_rate
 from cdrate.reporting.style import given_or_new
@@ -23,6 +26,7 @@ def plot_rate(
     statistic: str | float | None = None,
     along: str | None = None,
     bound: float | None = None,
+    loss: LossArgument = None,
 ) -> Axes:
     """Plot the statistic against n on log scales, with intervals, fitted and predicted lines, and guides.
 
@@ -33,15 +37,22 @@ def plot_rate(
         statistic: As in `fit_rate`.
         along: As in `fit_rate`.
         bound: As in `fit_rate`.
+        loss: As in `fit_rate`.
 
     Returns:
         The Axes.
     """
-    return draw_rate(_first_variable(fitted(data, of, statistic, along, bound)), given_or_new(ax))
+    fits = fitted(data, of, statistic, along, bound, loss=loss)
+    return draw_rate(_first_variable(fits), given_or_new(ax))
 
 
 def plot_compensated(
-    data: Data, of: str | None = None, *, ax: Axes | None = None, statistic: str | float = "median"
+    data: Data,
+    of: str | None = None,
+    *,
+    ax: Axes | None = None,
+    statistic: str | float = "median",
+    loss: LossArgument = None,
 ) -> Axes:
     """Plot sqrt(n) times the statistic, which is level when the rate is n^(-1/2).
 
@@ -50,15 +61,22 @@ def plot_compensated(
         of: The variable. For CD, by default `delta`.
         ax: Where to draw. By default a new figure.
         statistic: As in `fit_rate`.
+        loss: As in `fit_rate`. A squared one is multiplied by n.
 
     Returns:
         The Axes.
     """
-    return draw_rate(_first_variable(fitted(data, of, statistic, "n")), given_or_new(ax), power=0.5)
+    fits = _first_variable(fitted(data, of, statistic, "n", loss=loss))
+    order = fits[0].loss.order if fits and fits[0].loss else 1
+    if math.isnan(order):
+        raise InputError(
+            "loss: it does not vanish like a power at the truth, so no power of n levels it"
+        )
+    return draw_rate(fits, given_or_new(ax), power=order / 2)
 
 
 def plot_trajectories(dataset: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """Plot the error of the running average against the step t, for each n.
+    """Plot the errors of the iterate and of its running average against the step t, for each n.
 
     Args:
         dataset: One group of a CD study, selected with `dataset.sel`.

@@ -9,6 +9,13 @@ import cdrate
 from cdrate.cli.shared import Json, Of, StatisticName, Store, print_json, print_summary, print_table
 from cdrate.foundation.errors import InputError
 
+LossName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="euclidean, sup, squared, kl or tv, of the estimate behind --of."
+    ),
+]
+
 
 def status(store: Store, json: Json = False) -> None:
     """Count finished, failed and damaged cells. Works during a run."""
@@ -57,6 +64,7 @@ def fit(
         Path | None, typer.Option(metavar="DIR", help="Write every table there, in each format.")
     ] = None,
     json: Json = False,
+    loss: LossName = None,
 ) -> None:
     """Fit the rate in each group, and give a verdict."""
     from cdrate.api.outputs import open_lazily, view_of
@@ -67,7 +75,7 @@ def fit(
 
     with under("--format"):
         formats = [word(format, FORMATS)] if format else list(FORMATS)
-    view = view_of(open_lazily(store), of, statistic)
+    view = view_of(open_lazily(store), of, statistic, loss)
     makers = view.table_makers()
     with under("--table"):
         make = choose(table or next(iter(makers)), makers)
@@ -93,6 +101,7 @@ def plot(
     format: Annotated[
         list[str] | None, typer.Option(metavar="KIND", help="png, pdf or svg. Default: all three.")
     ] = None,
+    loss: LossName = None,
 ) -> None:
     """Draw the figures, from the store alone."""
     from cdrate.api.outputs import open_lazily, output_folder, view_of
@@ -102,12 +111,8 @@ def plot(
 
     with under("--format"):
         formats = [word(kind, FIGURE_FORMATS) for kind in format or FIGURE_FORMATS]
-    print(
-        *write_figures(
-            view_of(open_lazily(store), of, statistic), out or output_folder(store), formats
-        ),
-        sep="\n",
-    )
+    view = view_of(open_lazily(store), of, statistic, loss)
+    print(*write_figures(view, out or output_folder(store), formats), sep="\n")
 
 
 def report(
@@ -116,9 +121,11 @@ def report(
         Path | None, typer.Option(metavar="FILE", help="Default: report.html beside the figures.")
     ] = None,
     statistic: StatisticName = None,
+    of: Of = None,
+    loss: LossName = None,
 ) -> None:
     """Write one self-contained HTML report."""
-    print(cdrate.report(store, out, statistic=statistic))
+    print(cdrate.report(store, out, statistic=statistic, of=of, loss=loss))
 
 
 def export(

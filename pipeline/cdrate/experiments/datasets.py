@@ -1,27 +1,30 @@
 """A cell's dataset. Every kind that draws from a family reads [model] and [truths] here, and gets the same data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
 from cdrate.experiments.grid import named
-from cdrate.experiments.mixing import MIXING_Z
+from cdrate.experiments.mixing import DATASET_SOURCE, MIXING_Z
 from cdrate.families.contract import Model
 from cdrate.families.dataset import SOURCES, Dataset
+from cdrate.families.divergences import Classes
 from cdrate.families.reading import parse_model, parse_vector
-from cdrate.families.sampling import Sampler
+from cdrate.families.sampling import LATEST_SAMPLERS, Sampler
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import digest, stream
 from cdrate.inputs.settings import SettingError, Tables, table_in, take, under
+from cdrate.inputs.usercode import is_own_code
 from cdrate.store.layout import Axis, Values, Variable
 
 MAX_N = 10**12
+MOST_STORED_STATISTICS = 2**14
 MAX_DATASET_BYTES = 2**29
 THETA_TRUE = Variable("theta_true", "true parameter", ("param",))
 SAMPLED = (
-    Variable("dataset_source", "how the dataset was drawn", dtype="int8", flags=SOURCES),
+    Variable(DATASET_SOURCE, "how the dataset was drawn", dtype="int8", flags=SOURCES),
     MIXING_Z,
 )
 
@@ -34,6 +37,7 @@ class Population:
     truths: dict[str, Floats]
     swept: bool  # whether the study names its truths
     root_seed: int
+    sampler_version: int = LATEST_SAMPLERS
     # Filled on the driver, so that workers do not repeat the pilots.
     samplers: dict[str, Sampler] = field(default_factory=dict)
 
@@ -45,13 +49,16 @@ class Population:
         if "truths" in tables:
             if "theta" in entries:
                 raise SettingError("model.theta", "[truths] is given too; keep one of the two")
-            return cls(
-                model, named(tables, "truths", partial(parse_vector, model=model)), True, root_seed
-            )
+            truths = named(tables, "truths", partial(parse_vector, model=model))
+            return cls(model, truths, swept=True, root_seed=root_seed)
         with under("model"):
             theta = take(entries, "theta", f"theta = [...] with {model.dimension} values")
             with under("theta"):
-                return cls(model, {"theta": parse_vector(theta, model)}, False, root_seed)
+                truths = {"theta": parse_vector(theta, model)}
+        return cls(model, truths, swept=False, root_seed=root_seed)
+
+    def with_samplers(self, version: int) -> Self:
+        return replace(self, sampler_version=version, samplers={})
 
     @cached_property
     def fixed(self) -> Tables:
@@ -81,7 +88,7 @@ class Population:
     def values(self, dataset: Dataset) -> Values:
         if not self.variables:
             return {}
-        return {"dataset_source": SOURCES.index(dataset.source), MIXING_Z.name: dataset.mixing_z}
+        return {DATASET_SOURCE: SOURCES.index(dataset.source), MIXING_Z.name: dataset.mixing_z}
 
     def check_held(self, count: int, key: str) -> None:
         """Refuse more data than memory holds one by one."""
@@ -94,8 +101,28 @@ class Population:
 
     def sampler(self, truth: str) -> Sampler:
         if truth not in self.samplers:
-            self.samplers[truth] = Sampler.choose(self.model, self.truths[truth])
+            self.samplers[truth] = Sampler.choose(
+                self.model, self.truths[truth], self.sampler_version
+            )
         return self.samplers[truth]
+
+    def warnings(self) -> list[str]:
+        """Of the laws that no sampler is known to follow."""
+        return [
+            f"{f'truth={truth}: ' if self.swept else ''}chains do not mix on this model, and tempering "
+            "could not weigh its modes, so datasets may not follow it; use a smaller or weaker model"
+            for truth in self.truths
+            if self.sampler(truth).in_doubt
+        ]
+
+    def for_losses(self) -> Tables:
+        """A store holds no code, so for losses between laws it keeps the classes of a user's family."""
+        if not is_own_code(self.fixed["model"]) or not self.model.enumerable:
+            return {}
+        classes = Classes.of(self.model.table)
+        if classes.phi.size > MOST_STORED_STATISTICS:
+            return {}
+        return {"classes": {"phi": classes.phi, "log_carrier": classes.log_carrier}}
 
     def key(self, truth: str, n: int) -> str:
         """What all seeds of one law and size share. Keys of further streams can build on it."""

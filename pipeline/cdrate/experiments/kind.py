@@ -25,8 +25,8 @@ class Reading(NamedTuple):
     # From a version of the numerics to the experiment that computes its cells.
     build: Callable[[int], Experiment]
     resolved: Tables  # with every default filled in
-    # What theory says before any run, as JSON values. A run prints its "warnings" first.
-    predict: Callable[[], Json] | None = None
+    # From that version to what theory says, as JSON values. A run prints its "warnings" first.
+    predict: Callable[..., Json] | None = None
 
 
 class Kind(ABC):
@@ -38,10 +38,10 @@ class Kind(ABC):
     numerics: ClassVar[int] = 1
     corrections: ClassVar[tuple[Correction, ...]] = ()
     precision_of: ClassVar[tuple[str, ...]] = ()  # the variables that a [precision] table may name
-    series: ClassVar[str | None] = (
-        None  # a dimension within a cell that an export spreads over rows
-    )
-    headline: ClassVar[tuple[str, ...]] = ()  # variables along it whose last values `replay` prints
+    # A dimension within a cell that an export spreads over rows.
+    series: ClassVar[str | None] = None
+    # The variables along it whose last values `replay` prints.
+    headline: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def read(self, tables: Tables, root_seed: int, folder: Path) -> Reading:

@@ -53,6 +53,14 @@ class FiniteSites(Protocol):
         """What the levels stand for."""
 
 
+class PairEnergies(NamedTuple):
+    """An unnormalised log-probability that is a sum over sites and over pairs of sites."""
+
+    singles: Floats  # (site, level)
+    edges: Ints  # (edge, end)
+    pairs: Floats  # (edge, the first end's level, the second's)
+
+
 class LinearLaw(NamedTuple):
     """Closed forms of a Gaussian location family, in which every mean is linear in theta.
 

@@ -1,15 +1,26 @@
-"""Conditional logit. The likelihood is one choice among all states; the pseudo-likelihood is one for each site."""
+"""Conditional logit: the likelihood is one choice among all states, the pseudo-likelihood one a site."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 
 from cdrate.families.estimates import NONEXISTENT, UNDETERMINED, Estimate
 from cdrate.families.table import StateTable
-from cdrate.foundation.arrays import Floats
+from cdrate.families.units import standard_units
+from cdrate.foundation.arrays import LOWEST_ENERGY, Floats
 
 MAX_NEWTON_STEPS = 80
+MAX_HALVINGS = 40
+# Of the largest change that a step makes in any log-probability.
+FINAL_REACH = 1e-7
+LONGEST_REACH = 20
+VALUE_ROUNDING = 1e-13
+# For separation, each relative to the largest of its kind.
+NULL_EIGENVALUE = 1e-12
+NULL_GAIN = 1e-9
+LEAST_SEPARATION = 1e-6
 
 
 class Choices(NamedTuple):
@@ -21,19 +32,46 @@ class Choices(NamedTuple):
     def among_states(cls, table: StateTable, counts: Floats) -> "Choices":
         return cls(table.phi[None], table.log_carrier[None], counts[None])
 
+    def standard(self) -> tuple["Choices", Floats]:
+        """The same choices with phi in standard units, where theta is theta * units."""
+        possible = np.isfinite(self.log_carrier)
+        if standard_units(self.phi[possible]) is None:
+            return self, np.ones(self.phi.shape[2])
+        first = self.phi[np.arange(len(self.phi)), possible.argmax(axis=1)]
+        relative = (self.phi - first[:, None, :]) * possible[:, :, None]
+        units = standard_units(relative[possible])
+        if units is None:
+            units = np.ones(self.phi.shape[2])
+        return self._replace(phi=relative / units), units
+
+    def gradient(self, theta: Floats) -> Floats:
+        """Of the mean log-probability of the choices made."""
+        law = softmax(self.phi @ theta + self.log_carrier, axis=1)
+        excess = self.counts - law * self.counts.sum(axis=1, keepdims=True)
+        return np.tensordot(excess, self.phi, 2) / self.counts.sum()
+
 
 def maximise(choices: Choices, start: Floats) -> Estimate:
-    """Newton's method, after a linear programme has shown that a finite maximum exists."""
-    if is_separated(choices):
+    """Newton's method, unless a linear programme shows that no finite maximum exists."""
+    standard, units = choices.standard()
+    if _separation(standard):
         return NONEXISTENT
+    theta = _newton(standard, start * units)
+    if theta is None and np.any(start):
+        theta = _newton(standard, np.zeros(len(start)))
+    return UNDETERMINED if theta is None else Estimate(theta / units)
+
+
+def _newton(choices: Choices, theta: Floats) -> Floats | None:
+    """None if it gives up."""
     phi, log_carrier, counts = choices
     flat = phi.reshape(-1, phi.shape[2])
     observed = counts / counts.sum()
-    group_weight, theta = observed.sum(axis=1, keepdims=True), np.array(start, dtype=float)
+    group_weight = observed.sum(axis=1, keepdims=True)
 
     def evaluate(point: Floats) -> tuple[float, Floats]:
         energy = (flat @ point).reshape(counts.shape) + log_carrier
-        energy = np.maximum(energy - energy.max(axis=1, keepdims=True), -1e300)
+        energy = np.maximum(energy - energy.max(axis=1, keepdims=True), LOWEST_ENERGY)
         weight = np.exp(energy)
         total = weight.sum(axis=1, keepdims=True)
         return float(np.vdot(observed, energy - np.log(total))), weight / total
@@ -47,39 +85,47 @@ def maximise(choices: Choices, start: Floats) -> Estimate:
         try:
             step = np.linalg.solve(hessian, gradient)
         except np.linalg.LinAlgError:
-            break
-        reach = float(np.abs(centred @ step).max())  # the largest change in any log-probability
-        if reach < 1e-7:
-            return Estimate(theta + step)
-        step *= min(1.0, 20 / reach)
-        for _ in range(40):
+            return None
+        reach = float(np.abs(centred @ step).max())
+        if not np.isfinite(reach):
+            return None
+        if reach < FINAL_REACH:
+            return theta + step
+        step *= min(1.0, LONGEST_REACH / reach)
+        for _ in range(MAX_HALVINGS):
             trial, law = evaluate(theta + step)
-            if trial >= value - 1e-13 * max(1.0, abs(value)):
+            if trial >= value - VALUE_ROUNDING * max(1.0, abs(value)):
                 break
             step /= 2
-        theta, value = theta + step, trial
-    return maximise(choices, 0 * start) if np.any(start) else UNDETERMINED
+        theta = theta + step
+        value = trial
+    return None
 
 
-def is_separated(choices: Choices) -> bool:
-    """Whether some direction u never makes an observed option less likely, so that no unique maximum exists.
+def is_separated(choices: Choices) -> bool | None:
+    """Whether some direction never makes an observed option less likely: then no maximum is unique.
 
-    For the likelihood this says that the data's mean of phi is not interior to the convex hull of phi.
+    For the likelihood this says that the data's mean of phi is not interior to the convex hull of
+    phi. None if the linear programme fails.
     """
+    return _separation(choices.standard()[0])
+
+
+def _separation(choices: Choices) -> bool | None:
     phi, log_carrier, counts = choices
     seen = counts > 0
     unseen = ~seen & np.isfinite(log_carrier)
     if len(phi) == 1 and not unseen.any():
         return False
     relative = phi - phi[np.arange(len(phi)), seen.argmax(axis=1)][:, None, :]
-    # Options seen in one group must tie along u. Usually that alone leaves no direction.
+    # Options seen in one group must tie along the direction. Usually that alone leaves none.
     ties = relative[seen]
     values, vectors = np.linalg.eigh(ties.T @ ties)
-    free = vectors[:, values <= 1e-12 * values[-1]]
+    free = vectors[:, values <= NULL_EIGENVALUE * values[-1]]
     if free.shape[1] == 0:
         return False
     gains = relative[unseen] @ free
-    gains[np.abs(gains) < 1e-9 * np.abs(relative).max()] = 0
+    gains[np.abs(gains) < NULL_GAIN * np.abs(relative[seen | unseen]).max()] = 0
     gains = np.unique(gains.round(11), axis=0)
     if len(gains) == 0 or np.linalg.matrix_rank(gains) < free.shape[1]:
         return True
@@ -89,4 +135,4 @@ def is_separated(choices: Choices) -> bool:
     best = linprog(
         gains.sum(axis=0), A_ub=sparse.csr_array(gains), b_ub=np.zeros(len(gains)), bounds=(-1, 1)
     )
-    return bool(best.status == 0 and best.fun < -1e-6)
+    return bool(best.fun < -LEAST_SEPARATION) if best.success else None

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from cdrate.families.abilities import CompiledUpdates, FiniteSites, GradientInX, LinearLaw, Redraw
+from cdrate.families.choices import Choices
 from cdrate.families.dataset import Dataset
+from cdrate.families.divergences import Classes, Divergences, GaussianShift
 from cdrate.families.estimates import NO_FORMULA, Estimate
 from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
@@ -105,6 +107,12 @@ class Model(Section):
     def linear(self) -> LinearLaw | None:
         return None
 
+    @property
+    def divergences(self) -> Divergences | None:
+        if self.enumerable:
+            return Classes.of(self.table)
+        return None if self.linear is None else GaussianShift(self.linear.fisher)
+
     def fisher(self, theta: Floats) -> Floats | None:
         """The covariance of phi."""
         return None
@@ -115,6 +123,10 @@ class Model(Section):
 
     def maximum_pseudo_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
         return NO_FORMULA
+
+    def site_choices(self, dataset: Dataset) -> Choices | None:
+        """The terms of the pseudo-likelihood, where they fit in memory."""
+        return None
 
     # What follows from the above.
 
@@ -148,7 +160,7 @@ class Model(Section):
         if self.enumerable:
             counts = np.bincount(self.table.index(states), minlength=len(self.table))
             return Dataset(self.table.states, counts)
-        return Dataset(states, np.ones(len(states), dtype=np.int64))
+        return Dataset.of_rows(states)
 
     def identity(self) -> Tables:
         """The family as stores and random streams know it."""

@@ -8,7 +8,7 @@ import numpy as np
 from cdrate.foundation.arrays import Floats, Ints, States
 
 # The position of a source is its flag value in a store: add new ones at the end.
-SOURCES = ("exact", "perfect_sampling", "long_chains")
+SOURCES = ("exact", "perfect_sampling", "long_chains", "mixed_chains", "tempering")
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +19,12 @@ class Dataset:
     counts: Ints
     source: str = "exact"
     mixing_z: float = math.nan
+
+    @classmethod
+    def of_rows(
+        cls, states: States, source: str = "exact", mixing_z: float = math.nan
+    ) -> "Dataset":
+        return cls(states, np.ones(len(states), dtype=np.int64), source, mixing_z)
 
     @property
     def n(self) -> int:

@@ -10,14 +10,15 @@ import numpy as np
 from scipy.special import softmax
 
 from cdrate.families import pseudo_likelihood
-from cdrate.families.abilities import FiniteSites
+from cdrate.families.abilities import FiniteSites, PairEnergies
 from cdrate.families.choices import Choices, maximise
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import TOO_LARGE, Estimate
 from cdrate.families.table import StateTable
-from cdrate.foundation.arrays import Floats, Ints, Rng, States
+from cdrate.foundation.arrays import Floats, Ints, Rng, States, row_blocks
 from cdrate.foundation.errors import InputError
+from cdrate.foundation.streams import draw_rows
 
 if TYPE_CHECKING:
     from cdrate.inputs.observations import Observations
@@ -102,10 +103,22 @@ class DiscreteModel(Model):
         phi, log_carrier = self.alternatives(states, sites)
         return phi @ theta + log_carrier
 
+    def energy(self, theta: Floats, states: States) -> Floats:
+        """Unnormalised log-probabilities, in bounded memory."""
+        blocks = [
+            states[rows] for rows in row_blocks(len(states), self.dimension + self.site_count)
+        ]
+        return np.concatenate(
+            [self.statistics(block) @ theta + self.log_carrier(block) for block in blocks]
+        )
+
+    def pair_energies(self, theta: Floats) -> PairEnergies | None:
+        """Where the law has that form, a narrow model is sampled exactly whatever its size."""
+        return None
+
     def redraw(self, theta: Floats, states: States, sites: Ints, rng: Rng) -> None:
         conditionals = softmax(self.site_energies(theta, states, sites), axis=1)
-        below = np.cumsum(conditionals[:, :-1], axis=1)
-        drawn = (rng.random((len(states), 1)) >= below).sum(axis=1)
+        drawn = draw_rows(conditionals, rng)
         states[np.arange(len(states)), sites] = np.minimum(drawn, self.levels[sites] - 1)
 
     def fisher(self, theta: Floats) -> Floats | None:
@@ -120,8 +133,11 @@ class DiscreteModel(Model):
             return TOO_LARGE
         return maximise(Choices.among_states(self.table, dataset.counts), start)
 
+    def site_choices(self, dataset: Dataset) -> Choices | None:
+        return pseudo_likelihood.site_choices(self, dataset)
+
     def maximum_pseudo_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
-        choices = pseudo_likelihood.site_choices(self, dataset)
+        choices = self.site_choices(dataset)
         return TOO_LARGE if choices is None else maximise(choices, start)
 
     def states_of(self, observations: "Observations") -> States:

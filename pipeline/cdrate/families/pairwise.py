@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from cdrate.families.abilities import PairEnergies
 from cdrate.families.discrete import BinaryModel, Bounds
 from cdrate.families.graph import Graph
 from cdrate.families.lanes import Lanes
@@ -36,28 +37,40 @@ class PairwiseModel(BinaryModel):
         natural = np.append(self._transposed_map @ theta, 0.0)
         return natural[: self.site_count], natural[self.site_count :][self.graph.edge_of]
 
+    def pair_energies(self, theta: Floats) -> PairEnergies:
+        natural = self._transposed_map @ theta
+        singles = np.outer(natural[: self.site_count], [0, 1])
+        pairs = np.multiply.outer(natural[self.site_count :], [[0, 0], [0, 1]])
+        return PairEnergies(singles, self.graph.edges, pairs)
+
     def log_odds(self, theta: Floats, states: States, sites: Ints) -> Floats:
         bias, weights = self.fields(theta)
         if self.graph.complete:
-            weights, around = weights[:, : self.site_count], states
+            weights = weights[:, : self.site_count]
+            around = states
         else:
             around = np.take_along_axis(states, self.graph.neighbours[sites], axis=1)
         return bias[sites] + np.einsum("ik,ik->i", weights[sites], around)
 
     def log_odds_bounds(self, theta: Floats) -> Bounds:
-        (bias, weights), neighbours = self.fields(theta), self.graph.neighbours
-        return lambda low, high, site: _bounds(
-            low.T, high.T, bias[site], weights[site], neighbours[site]
-        )
+        bias, weights = self.fields(theta)
+
+        def bounds(low: States, high: States, site: int) -> tuple[Floats, Floats]:
+            return _bounds(low.T, high.T, bias[site], weights[site], self.graph.neighbours[site])
+
+        return bounds
 
 
 @vectorised
 def _bounds(
     low: States, high: States, bias: float, weights: Floats, around: Ints
 ) -> tuple[Floats, Floats]:
-    least, greatest = np.full(low.shape[1], bias), np.full(low.shape[1], bias)
+    least = np.full(low.shape[1], bias)
+    greatest = np.full(low.shape[1], bias)
     for slot in range(len(weights)):
-        weight, down, up = weights[slot], low[around[slot]], high[around[slot]]
+        weight = weights[slot]
+        down = low[around[slot]]
+        up = high[around[slot]]
         for datum in range(len(least)):
             least[datum] += min(weight * down[datum], weight * up[datum])
             greatest[datum] += max(weight * down[datum], weight * up[datum])

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
+from cdrate.families.abilities import PairEnergies
 from cdrate.families.lattice import Lattice
 from cdrate.families.single_chains import SingleChains
 from cdrate.foundation.arrays import Floats, Ints, States
@@ -37,3 +38,11 @@ class Potts(Lattice):
         for slot in range(around.shape[1]):
             phi[rows, around[:, slot], 1] += is_edge[:, slot]
         return phi, np.zeros((len(states), self.q))
+
+    def pair_energies(self, theta: Floats) -> PairEnergies:
+        field, coupling = theta
+        singles = np.zeros((self.site_count, self.q))
+        singles[:, 0] = field
+        edges = self.graph.edges
+        pairs = np.broadcast_to(coupling * np.eye(self.q), (len(edges), self.q, self.q))
+        return PairEnergies(singles, edges, pairs)

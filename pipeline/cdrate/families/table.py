@@ -1,10 +1,21 @@
 """A law over few enough states to list them all."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
+import numpy as np
 from scipy.special import softmax
 
+from cdrate.families.units import standard_units
 from cdrate.foundation.arrays import Floats, Ints, States
+
+
+class StandardTable(NamedTuple):
+    """The same laws with phi in standard units: theta there is theta * units."""
+
+    table: "StateTable"
+    units: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,3 +46,15 @@ class StateTable:
         law = self.probabilities(theta)
         centred = self.phi - law @ self.phi
         return centred.T @ (centred * law[:, None])
+
+    @cached_property
+    def possible_phi(self) -> Floats:
+        possible = np.isfinite(self.log_carrier)
+        return self.phi if possible.all() else self.phi[possible]
+
+    @cached_property
+    def standard(self) -> StandardTable:
+        units = standard_units(self.possible_phi)
+        if units is None:
+            return StandardTable(self, np.ones(self.phi.shape[1]))
+        return StandardTable(replace(self, phi=(self.phi - self.possible_phi[0]) / units), units)

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 
-from cdrate.foundation.arrays import Rng
+from cdrate.foundation.arrays import Floats, Ints, Rng
 
 
 def digest(*parts: object) -> str:
@@ -16,3 +16,9 @@ def digest(*parts: object) -> str:
 
 def stream(*key: object) -> Rng:
     return np.random.Generator(np.random.SFC64(int(digest(*key), 16)))
+
+
+def draw_rows(chances: Floats, rng: Rng) -> Ints:
+    """One column for each row, which holds that row's probabilities."""
+    below = np.cumsum(chances[:, :-1], axis=1)
+    return (rng.random((len(chances), 1)) >= below).sum(axis=1)

@@ -8,10 +8,8 @@ from scipy.special import softmax
 
 from cdrate.families.abilities import Scan
 from cdrate.families.table import StateTable
-from cdrate.foundation.arrays import Floats, Ints
+from cdrate.foundation.arrays import LOWEST_ENERGY, Floats, Ints
 from cdrate.kernels.moves import MoveTable
-
-LOWEST_ENERGY = -1e300  # stands for an impossible state, as -inf would give NaN in differences
 
 
 def site_factors(scan: Scan, table: StateTable, theta: Floats) -> list[sparse.csr_array]:

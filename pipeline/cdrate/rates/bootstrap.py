@@ -1,18 +1,40 @@
-"""A statistic over seeds, and its replicates when whole seeds are resampled."""
+"""A statistic over seeds, and replicates of it that show its sampling error.
+
+Replicates perturb whole seeds, in a way that depends on the number of seeds alone. So they keep the
+pairing between values of n, and between groups.
+"""
 
 import functools
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri, stdtrit
 
-from cdrate.foundation.arrays import Floats
+from cdrate.foundation.arrays import Array, Floats, Ints
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
 
 RESAMPLES = 2000
-MANY_SEEDS, RESAMPLES_FOR_MANY = 5000, 500
+MANY_SEEDS = 5000
+RESAMPLES_FOR_MANY = 500
 BATCH_WEIGHTS = 2**22
+FEWEST_SEEDS = 5
+# The chance that all runs fall on one side of a quantile, where no interval from them can hold it.
+MOST_ONE_SIDED = 0.065
+# Errors are skewed, and a small sample misses their tail. So a mean's interval reaches as much
+# higher as a further run of this many times the largest would take it.
+UNSEEN_RUN = 2.5
+DEFINED_SHARE = 0.99
+
+
+class Replicates(NamedTuple):
+    """Each (replicate, row)."""
+
+    plain: Floats  # for standard errors and tests
+    for_intervals: Floats
 
 
 @dataclass(frozen=True)
@@ -34,6 +56,23 @@ class Statistic:
             )
         return cls("median" if level == 0.5 else f"q{100 * level:g}", level)
 
+    @property
+    def in_words(self) -> str:
+        if self.level in (None, 0.5):
+            return "RMS" if self.name == "rms" else self.name
+        return f"{self.level:g} quantile"
+
+    @property
+    def fewest_seeds(self) -> int:
+        """For an interval."""
+        if self.level is None:
+            return FEWEST_SEEDS
+        larger = max(self.level, 1 - self.level)
+        seeds = max(FEWEST_SEEDS, math.floor(math.log(MOST_ONE_SIDED) / math.log(larger)))
+        while larger**seeds + (1 - larger) ** seeds > MOST_ONE_SIDED:
+            seeds += 1
+        return seeds
+
     def of(self, values: Floats) -> Floats:
         """One value for each row. NaN stands for a missing run; +inf takes part."""
         return self.weighted(values, np.ones((1, values.shape[1])))[0]
@@ -43,9 +82,8 @@ class Statistic:
         totals = weights @ ~np.isnan(values).T
         with np.errstate(all="ignore"):
             if self.level is not None:
-                return np.column_stack(
-                    [self._quantile(*pair, weights) for pair in zip(values, totals.T, strict=True)]
-                )
+                rows = zip(values, totals.T, strict=True)
+                return np.column_stack([self._quantile(row, total, weights) for row, total in rows])
             powers = values**2 if self.name == "rms" else values
             means = weights @ np.where(np.isfinite(powers), powers, 0).T / totals
             means[weights @ np.isinf(powers).T > 0] = np.inf
@@ -56,54 +94,107 @@ class Statistic:
         order = np.argsort(row)[: np.count_nonzero(~np.isnan(row))]
         if not len(order):
             return np.full(len(weights), np.nan)
-        # A resample's quantile lies within a few standard errors of the sample's: only that stretch is searched.
+        # A resample's quantile lies within a few standard errors of the sample's: search only there.
         reach = 5 * math.sqrt(len(order)) + 10
-        low, high = (
-            max(0, int(self.level * len(order) - reach)),
-            int(self.level * len(order) + reach),
-        )
+        low = max(0, int(self.level * len(order) - reach))
+        high = int(self.level * len(order) + reach)
         below = np.zeros(len(row))
         below[order[:low]] = 1
         ranks = (weights @ below)[:, None] + np.cumsum(weights[:, order[low:high]], axis=1)
-        rank, stretch = (totals - 1) * self.level, row[order[low:high]]
-        under, over = (
-            stretch[np.minimum((ranks <= edge[:, None]).sum(axis=1), len(stretch) - 1)]
-            for edge in (np.floor(rank), np.ceil(rank))
-        )
-        return np.where(
-            totals == 0, np.nan, np.where(under == over, under, under + rank % 1 * (over - under))
-        )
+        stretch = row[order[low:high]]
 
-    def replicates(self, values: Floats) -> Floats:
-        """(resample, row). The resamples depend on the number of seeds alone, so groups stay paired."""
-        seeds = values.shape[1]
-        resamples = RESAMPLES if seeds <= MANY_SEEDS else RESAMPLES_FOR_MANY
-        size = max(1, min(resamples, BATCH_WEIGHTS // seeds))
-        batches = (
-            _weights(seeds, at, min(size, resamples - at)) for at in range(0, resamples, size)
-        )
-        return np.concatenate([self.weighted(values, batch.astype(float)) for batch in batches])
+        def at_rank(rank: Floats) -> Floats:
+            return stretch[np.minimum((ranks <= rank[:, None]).sum(axis=1), len(stretch) - 1)]
+
+        rank = (totals - 1) * self.level
+        under = at_rank(np.floor(rank))
+        over = at_rank(np.ceil(rank))
+        between = np.where(under == over, under, under + rank % 1 * (over - under))
+        return np.where(totals == 0, np.nan, between)
+
+    def replicates(self, values: Floats) -> Replicates:
+        """Of a quantile by the bootstrap, and of a mean by the jackknife."""
+        if self.level is not None:
+            batches = _batches(_resamples, values.shape[1])
+            resampled = np.concatenate([self.weighted(values, batch) for batch in batches])
+            return Replicates(resampled, resampled)
+        with np.errstate(all="ignore"):
+            if self.name == "mean":
+                return _replicates_of_means(values)
+            squares = _replicates_of_means(values**2)
+            return Replicates(*(np.sqrt(np.maximum(part, 0)) for part in squares))
+
+
+def _replicates_of_means(values: Floats) -> Replicates:
+    """Normal, with the jackknife's covariance; for intervals, Student's t and skewed upward.
+
+    The bootstrap's own spread is far too small at a few seeds. Where it can, this works on the log.
+    """
+    known = ~np.isnan(values)
+    runs = known.sum(axis=1)
+    filled = np.where(np.isfinite(values), values, 0)
+    totals = filled.sum(axis=1)
+    means = np.where(np.isinf(values).any(axis=1), np.inf, totals / runs)
+    without_one = (totals[:, None] - filled) / (runs[:, None] - 1)
+    on_log = (filled >= 0).all(axis=1) & (without_one > 0).all(axis=1)
+    left_out = np.where(on_log[:, None], np.log(without_one), without_one)
+    left_out = np.where(known & (runs[:, None] > 1), left_out, 0)
+    centres = left_out.sum(axis=1, keepdims=True) / runs[:, None]
+    influences = np.nan_to_num((centres - left_out) * known * np.sqrt(1 - 1 / runs[:, None]))
+    changes = np.concatenate([batch @ influences.T for batch in _batches(_normals, len(known.T))])
+
+    degrees = max(runs[runs >= min(FEWEST_SEEDS, runs.max())].min(), 2) - 1
+    widened = changes * _student_scales(degrees, len(changes))[:, None]
+    usual_reach = stdtrit(degrees, 0.975) * np.linalg.norm(influences, axis=1)
+    further = np.log1p(UNSEEN_RUN * filled.max(axis=1) / totals)
+    # The allowance is the sample's own spread at most, so runs that agree keep a narrow interval.
+    upward = np.where(on_log & (usual_reach > 0), 1 + np.minimum(further / usual_reach, 1), 1)
+    widened = np.where(widened > 0, widened * upward, widened)
+
+    def around_means(change: Floats) -> Floats:
+        return np.where(on_log, means * np.exp(change), means + change)
+
+    return Replicates(around_means(changes), around_means(widened))
+
+
+def _batches(make: Callable[[int, int, int], Array], seeds: int) -> Iterator[Floats]:
+    """Weights (replicate, seed), in pieces that bound the memory."""
+    count = RESAMPLES if seeds <= MANY_SEEDS else RESAMPLES_FOR_MANY
+    size = max(1, min(count, BATCH_WEIGHTS // seeds))
+    for first in range(0, count, size):
+        yield make(seeds, first, min(size, count - first)).astype(float)
 
 
 @functools.lru_cache(maxsize=16)
-def _weights(seeds: int, first: int, count: int) -> Floats:
+def _resamples(seeds: int, first: int, count: int) -> Ints:
     picks = stream("bootstrap", seeds, first).integers(seeds, size=(count, seeds))
     flat = (picks + seeds * np.arange(count)[:, None]).ravel()
     return np.bincount(flat, minlength=picks.size).reshape(picks.shape).astype(np.uint8)
 
 
+@functools.lru_cache(maxsize=4)
+def _normals(seeds: int, first: int, count: int) -> Floats:
+    return stream("multipliers", seeds, first).standard_normal((count, seeds), dtype=np.float32)
+
+
+@functools.lru_cache(maxsize=16)
+def _student_scales(degrees: int, count: int) -> Floats:
+    """What turns normal replicates into Student's: an even spread over the law of 1 / chi."""
+    return np.sqrt(degrees / chdtri(degrees, (np.arange(count) + 0.5) / count))
+
+
 def interval(replicates: Floats, level: float = 0.95) -> tuple[float, float]:
     """The percentile interval. An undefined replicate counts against both ends."""
-    low, high = (np.where(np.isnan(replicates), end, replicates) for end in (-np.inf, np.inf))
+    undefined = np.isnan(replicates)
     tail = (1 - level) / 2
-    return float(np.quantile(low, tail, method="lower")), float(
-        np.quantile(high, 1 - tail, method="higher")
-    )
+    low = np.quantile(np.where(undefined, -np.inf, replicates), tail, method="lower")
+    high = np.quantile(np.where(undefined, np.inf, replicates), 1 - tail, method="higher")
+    return float(low), float(high)
 
 
 def standard_error(replicates: Floats) -> float:
     finite = replicates[np.isfinite(replicates)]
-    return float(finite.std(ddof=1)) if len(finite) >= 0.99 * len(replicates) else math.nan
+    return float(finite.std(ddof=1)) if len(finite) >= DEFINED_SHARE * len(replicates) else math.nan
 
 
 MEDIAN = Statistic.parse("median")

@@ -1,24 +1,36 @@
 """What a kind of experiment says of its own rate, and so what a fit tests unless it is told otherwise."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from cdrate.foundation.arrays import Floats, Mask
+from cdrate.foundation.errors import InputError
+from cdrate.foundation.numbers_in_words import slope_text
 from cdrate.rates.groups import Group
+from cdrate.rates.loss import Loss
+
+if TYPE_CHECKING:
+    from cdrate.rates.fit import Fit
 
 CONVERGED_WITHIN = 0.25  # what a run has left to do, as a share of the sampling error
+LossArgument = str | Callable[[Floats, Floats], float] | None
 
 
 class Convergence(NamedTuple):
     check: str  # how it was judged; "none" if it was not
     ratios: Floats  # at each point: what is left to do, over the sampling error
+    endless: Mask  # points at which too many runs have nothing to converge to
+    cause: str = ""  # a word or two, where they had not converged
+    remedy: str = ""  # that cause in full, and what to change
 
     @classmethod
     def unchecked(cls, group: Group, check: str = "none") -> "Convergence":
-        return cls(check, np.full(len(group.x), np.nan))
+        return cls(check, np.full(len(group.x), np.nan), np.zeros(len(group.x), dtype=bool))
 
     @property
     def unconverged(self) -> Mask:
@@ -43,26 +55,42 @@ class Claim:
     variables: tuple[str, ...]
     along: str
     statistic: str
-    bound: float
+    bound: float  # NaN for none
     captions: Mapping[str, str] = field(default_factory=dict)  # for figures, by variable or axis
-    refusal: str = (
-        "this kind of study claims no rate; name the variable to fit"  # where it has no variables
-    )
+    # Where it has no variables.
+    refusal: str = "this kind of study claims no rate; name the variable to fit"
 
     def caption(self, name: str) -> str:
         return self.captions.get(name, name)
 
-    def convergence(self, group: Group, of: str) -> Convergence:
-        """Whether the runs behind a variable had converged."""
-        return Convergence.unchecked(group)
+    def loss(self, given: LossArgument, dataset: xr.Dataset) -> Loss:
+        raise InputError("loss: this kind of study has no estimate to apply a loss to")
 
-    def prediction(self, group: Group, of: str, statistic: str) -> Prediction | None:
+    def losses(self, group: Group, of: str, loss: Loss) -> Floats:
+        """(along, seed)."""
+        raise NotImplementedError
+
+    def convergence(self, fit: "Fit") -> Convergence:
+        """Whether the runs behind a variable had converged."""
+        return Convergence.unchecked(fit.group)
+
+    def prediction(self, fit: "Fit") -> Prediction | None:
         return None
 
-    def notes(self, group: Group, of: str, convergence: Convergence) -> list[str]:
+    def objection(self, fit: "Fit", verdict: str) -> str:
+        """Why the verdict that the slope points to cannot be given, if it cannot."""
+        return ""
+
+    def alerts(self, fit: "Fit") -> list[str]:
+        """What must be said wherever this fit is quoted. Fits with the same alert word it alike."""
+        return []
+
+    def notes(self, fit: "Fit") -> list[str]:
         """What else a reader of this fit should know."""
         return []
 
-    def guides(self, bound: float) -> dict[str, float]:
+    def guides(self, fit: "Fit") -> dict[str, float]:
         """The slopes that a figure draws for comparison, by their labels. The bound comes first."""
-        return {f"slope {bound:g}, the bound": bound}
+        if math.isnan(fit.bound):
+            return {}
+        return {f"{slope_text(fit.bound)}, the bound": fit.bound}

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,16 +10,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from cdrate.foundation.arrays import Floats, Ints
-from cdrate.rates.bootstrap import Statistic, interval
-
-FEWEST_POINTS, FEWEST_SEEDS = 3, 5
-LACK_OF_FIT_LEVEL = 0.01
-MILD_CURVATURE = (
-    0.1  # local slopes that differ by less are one slope, however many seeds tell them apart
+from cdrate.foundation.arrays import Floats, Ints, Mask
+from cdrate.rates.bootstrap import (
+    DEFINED_SHARE,
+    FEWEST_SEEDS,
+    Replicates,
+    Statistic,
+    interval,
+    standard_error,
 )
+
+FEWEST_POINTS = 3
+MOST_TESTED_POINTS = 12  # a covariance of more is beyond the seeds to estimate
 ROUNDING = 1e-9
-FLOOR_EXPONENTS = np.arange(0.02, 2.001, 0.005)
 
 
 class Interval(NamedTuple):
@@ -30,6 +34,10 @@ class Interval(NamedTuple):
 
     def columns(self, name: str) -> dict[str, float]:
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
+    def side(self, value: float) -> int:
+        """-1 if the interval lies below the value, 1 if above, and otherwise 0."""
+        return int(self.low > value + ROUNDING) - int(self.high < value - ROUNDING)
 
     def text(self, digits: int = 3) -> str:
         if math.isnan(self.value):
@@ -43,11 +51,20 @@ class Curve:
     x: Floats
     values: Floats  # (x, seed)
     statistic: Statistic
+    excluded: Mask  # points that the line must not use, whatever their values
+
+    @cached_property
+    def _replicates(self) -> Replicates:
+        return self.statistic.replicates(self.values)
+
+    @cached_property
+    def points(self) -> Floats:
+        return self.statistic.of(self.values)
 
     @cached_property
     def estimates(self) -> Floats:
-        """(1 + resample, x): the statistic, then its replicates."""
-        return np.vstack([self.statistic.of(self.values), self.statistic.replicates(self.values)])
+        """(1 + replicate, x): the statistic, then the replicates that give intervals."""
+        return np.vstack([self.points, self._replicates.for_intervals])
 
     @cached_property
     def runs(self) -> Ints:
@@ -55,29 +72,57 @@ class Curve:
 
     @cached_property
     def usable(self) -> Ints:
-        """Points with a logarithm, in all but a trace of the resamples, and not far behind the rest in runs."""
+        """Points with a logarithm in all but a trace of the replicates, and not far behind in runs."""
         has_log = np.isfinite(self.estimates) & (self.estimates > 0)
-        enough = self.runs >= min(FEWEST_SEEDS, self.runs.max())
-        return np.flatnonzero((self.x > 0) & has_log[0] & (has_log.mean(axis=0) >= 0.99) & enough)
+        defined = has_log[0] & (has_log.mean(axis=0) >= DEFINED_SHARE)
+        fewest = self.statistic.fewest_seeds
+        if self.runs.max() < fewest:
+            fewest = min(FEWEST_SEEDS, self.runs.max())
+        return np.flatnonzero((self.x > 0) & defined & (self.runs >= fewest) & ~self.excluded)
 
     @property
     def has_intervals(self) -> bool:
-        return len(self.usable) >= 2 and self.runs[self.usable].min() >= FEWEST_SEEDS
+        return len(self.usable) >= 2 and self.runs[self.usable].min() >= self.statistic.fewest_seeds
 
     @cached_property
     def logs(self) -> Floats:
         with np.errstate(all="ignore"):
             return np.log(self.estimates)
 
+    @cached_property
+    def _plain_logs(self) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.log(np.vstack([self.points, self._replicates.plain]))
+
+    def point(self, at: int) -> Interval:
+        if self.runs[at] < self.statistic.fewest_seeds:
+            return Interval(float(self.points[at]), math.nan, math.nan)
+        return Interval(float(self.points[at]), *interval(self.estimates[1:, at]))
+
+    def point_error(self, at: int) -> float:
+        if self.runs[at] < self.statistic.fewest_seeds:
+            return math.nan
+        return standard_error(self._replicates.plain[:, at])
+
     def line(self, points: Ints) -> tuple[Floats, Floats]:
-        """Least-squares slopes and intercepts through some points: the estimate's first, then the replicates'."""
+        """Least-squares slopes and intercepts: the estimate's first, then the replicates'."""
+        return self._line(self.logs, points)
+
+    def _line(self, logs: Floats, points: Ints) -> tuple[Floats, Floats]:
         if len(points) < 2:
-            return (np.full(len(self.logs), np.nan),) * 2
+            unknown = np.full(len(logs), np.nan)
+            return unknown, unknown
         log_x = np.log(self.x[points].astype(float))
         centred = log_x - log_x.mean()
         with np.errstate(invalid="ignore"):
-            slopes = self.logs[:, points] @ centred / (centred @ centred)
-            return slopes, self.logs[:, points].mean(axis=1) - slopes * log_x.mean()
+            slopes = logs[:, points] @ centred / (centred @ centred)
+            return slopes, logs[:, points].mean(axis=1) - slopes * log_x.mean()
+
+    @property
+    def slope_error(self) -> float:
+        if not self.has_intervals:
+            return math.nan
+        return standard_error(self._line(self._plain_logs, self.usable)[0][1:])
 
     def summary(self, estimates: Floats, level: float = 0.95) -> Interval:
         """From the estimate followed by its replicates."""
@@ -87,74 +132,42 @@ class Curve:
 
     @cached_property
     def lack_of_fit(self) -> float:
-        """The p-value of a Wald test that the logarithms lie on a line, with the bootstrap's covariance."""
+        """The p-value of a test that the logarithms lie on a line."""
+        return self.test_of_fit(lambda x: np.vander(np.log(x), 2))
+
+    def test_of_fit(self, design_at: Callable[[Floats], Floats]) -> float:
+        """The p-value of a Wald test that the logarithms are linear in the columns of a design."""
         points = self.usable
-        if len(points) < FEWEST_POINTS or not self.has_intervals:
+        if not self.has_intervals:
             return math.nan
-        if len(points) > 12:  # a covariance of many points is beyond the seeds to estimate
-            points = points[np.linspace(0, len(points) - 1, 12).round().astype(int)]
-        design = np.vander(np.log(self.x[points].astype(float)), 2)
-        logs = self.logs[:, points]
-        residuals = logs[np.isfinite(logs).all(axis=1)] @ np.linalg.svd(design)[0][:, 2:]
-        degrees, seeds = len(points) - 2, int(self.runs[points].min())
-        if seeds <= degrees:
+        if len(points) > MOST_TESTED_POINTS:
+            points = points[np.linspace(0, len(points) - 1, MOST_TESTED_POINTS).round().astype(int)]
+        design = design_at(self.x[points].astype(float))
+        degrees = len(points) - design.shape[1]
+        seeds = int(self.runs[points].min())
+        if not 0 < degrees < seeds:
             return math.nan
-        covariance = np.atleast_2d(np.cov(residuals[1:], rowvar=False)) + ROUNDING**2 * np.eye(
-            degrees
-        )
+        logs = self._plain_logs[:, points]
+        contrasts = np.linalg.svd(design)[0][:, -degrees:]
+        residuals = logs[np.isfinite(logs).all(axis=1)] @ contrasts
+        covariance = np.atleast_2d(np.cov(residuals[1:], rowvar=False))
+        covariance += ROUNDING**2 * np.eye(degrees)
         wald = residuals[0] @ np.linalg.solve(covariance, residuals[0])
-        return float(
-            fdtrc(degrees, seeds - degrees, wald * (seeds - degrees) / (degrees * (seeds - 1)))
-        )
+        hotelling = wald * (seeds - degrees) / (degrees * (seeds - 1))
+        return float(fdtrc(degrees, seeds - degrees, hotelling))
 
+    @cached_property
     def local_slopes(self) -> list[Interval]:
-        """Between neighbours, and over each third and half of the range, where neighbours are too noisy."""
+        """Between neighbours, and, as those can be too noisy, over each half and third of the range."""
         points = self.usable
-        windows = {(at, at + 1) for at in range(len(points) - 1)} if len(points) <= 12 else set()
+        windows = set()
+        if len(points) <= MOST_TESTED_POINTS:
+            windows = set(itertools.pairwise(range(len(points))))
         for parts in (2, 3):
-            windows |= set(
-                itertools.pairwise(
-                    np.linspace(0, len(points) - 1, parts + 1).round().astype(int).tolist()
-                )
-            )
-        return [self.summary(self.line(points[a : b + 1])[0]) for a, b in sorted(windows) if a < b]
-
-    def verdict(self, bound: float, level: float = 0.95) -> str:
-        if len(self.usable) < FEWEST_POINTS or not self.has_intervals:
-            return "inconclusive"
-        _, low, high = self.summary(self.line(self.usable)[0], level)
-        side = _side(low, high, bound)
-        if self.lack_of_fit < LACK_OF_FIT_LEVEL:
-            local = self.local_slopes()
-            spread = max(slope for slope, _, _ in local) - min(slope for slope, _, _ in local)
-            if spread > MILD_CURVATURE and {_side(a, b, bound) for _, a, b in local} - {0, side}:
-                return "not-a-power-law"
-        if side:
-            return "faster-than-bound" if side < 0 else "slower-than-bound"
-        # For the bound -1/3 the rival is -1/2; another bound keeps that ratio.
-        return "matches-bound" if _side(low, high, 1.5 * bound) else "inconclusive"
-
-    def floor_model(self) -> tuple[Floats, Floats, Floats]:
-        """a, b and c >= 0 of a x^-b + c by least relative squares, for the estimate and 200 replicates."""
-        y = self.estimates[:201, self.usable]
-        if len(self.usable) < 4:
-            return (np.full(len(y), np.nan),) * 3
-        with np.errstate(all="ignore"):
-            first = float(self.x[self.usable[0]])
-            powers, inverse = (self.x[self.usable, None] / first) ** -FLOOR_EXPONENTS, 1 / y
-            pp, pc, cc = (
-                inverse**2 @ powers**2,
-                inverse**2 @ powers,
-                (inverse**2).sum(axis=1, keepdims=True),
-            )
-            p1, c1 = inverse @ powers, inverse.sum(axis=1, keepdims=True)
-            c = np.clip((pp * c1 - pc * p1) / (pp * cc - pc**2), 0, c1 / cc)
-            a = (p1 - c * pc) / pp
-            best = np.arange(len(y)), np.nan_to_num(a * p1 + c * c1).argmax(axis=1)
-            b = FLOOR_EXPONENTS[best[1]]
-            return a[best] * first**b, b, c[best]
-
-
-def _side(low: float, high: float, value: float) -> int:
-    """-1 if the interval lies below the value, 1 if above, 0 if it holds it."""
-    return int(low > value + ROUNDING) - int(high < value - ROUNDING)
+            cuts = np.linspace(0, len(points) - 1, parts + 1).round().astype(int)
+            windows |= set(itertools.pairwise(cuts.tolist()))
+        return [
+            self.summary(self.line(points[first : last + 1])[0])
+            for first, last in sorted(windows)
+            if first < last
+        ]

@@ -1,7 +1,7 @@
 """One fit: a variable of one group, against a claim."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, NamedTuple
@@ -9,31 +9,33 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import xarray as xr
 
-from cdrate.foundation.arrays import Floats
+from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
 from cdrate.inputs.settings import Section
 from cdrate.inputs.values import Real, real
-from cdrate.rates.bootstrap import Statistic, standard_error
-from cdrate.rates.claim import Claim, Convergence, Prediction
-from cdrate.rates.curve import LACK_OF_FIT_LEVEL, Curve, Interval
+from cdrate.rates.bends import Floor, LogFactor
+from cdrate.rates.bootstrap import FEWEST_SEEDS, Statistic
+from cdrate.rates.claim import Claim, Convergence, LossArgument, Prediction
+from cdrate.rates.curve import Curve, Interval
 from cdrate.rates.groups import Group, array_name, as_dataset, groups_of
+from cdrate.rates.loss import Loss
+from cdrate.rates.verdict import (
+    BAD_FIT_LEVEL,
+    INCONCLUSIVE,
+    LACK_OF_FIT_LEVEL,
+    NOT_A_POWER_LAW,
+    NOT_CONVERGED,
+    verdict_of,
+)
+from cdrate.store.layout import DONE
 
 Data = xr.Dataset | xr.DataArray
 Names = str | Sequence[str] | None
 FLOOR_SHARE = 0.1  # of the last point: a smaller floor is not worth naming
 FLOOR_GAIN = 5  # how many times better than the line the floor model must fit
-
-
-class Floor(NamedTuple):
-    """The model a x^-b + c."""
-
-    a: float
-    b: float
-    c: Interval
-
-    def at(self, x: Floats) -> Floats:
-        return self.a * x**-self.b + self.c.value
+# Runs without a value may be the worst ones, so too many of them spoil a point.
+MOST_UNDETERMINED = 0.25
 
 
 class RunCounts(NamedTuple):
@@ -49,14 +51,46 @@ class RunCounts(NamedTuple):
 class Fit:
     group: Group
     of: str
-    curve: Curve
+    statistic: Statistic
     claim: Claim
-    bound: float
-    level: float
+    bound: float  # NaN for none
+    level: float = 0.95
+    loss: Loss | None = None
 
     @property
     def along(self) -> str:
         return self.group.source.along
+
+    @property
+    def name(self) -> str:
+        """Of what is fitted."""
+        return f"the {self.loss.name} loss of {self.of}" if self.loss else self.of
+
+    @cached_property
+    def values(self) -> Floats:
+        if self.loss is None:
+            return self.group.values(self.of)
+        return self.claim.losses(self.group, self.of, self.loss)
+
+    @cached_property
+    def _undetermined(self) -> Mask:
+        return np.isnan(self.values) & self.group.done & ~self.group.failed
+
+    @cached_property
+    def _too_undetermined(self) -> Mask:
+        # In a bare array, NaN may just be a run that was never asked for.
+        if not self.group.has(DONE.name):
+            return np.zeros(len(self.values), dtype=bool)
+        return self._undetermined.sum(axis=1) > MOST_UNDETERMINED * self.group.done.sum(axis=1)
+
+    @cached_property
+    def curve(self) -> Curve:
+        excluded = self._too_undetermined | self.convergence.endless
+        return Curve(self.group.x, self.values, self.statistic, excluded)
+
+    @property
+    def is_empty(self) -> bool:
+        return bool(np.isnan(self.values).all())
 
     @cached_property
     def _line(self) -> tuple[Floats, Floats]:
@@ -65,10 +99,6 @@ class Fit:
     @cached_property
     def slope(self) -> Interval:
         return self.curve.summary(self._line[0], self.level)
-
-    @property
-    def slope_error(self) -> float:
-        return standard_error(self._line[0][1:]) if self.curve.has_intervals else math.nan
 
     @cached_property
     def constant(self) -> Interval:
@@ -80,38 +110,63 @@ class Fit:
 
     @cached_property
     def floor(self) -> Floor:
-        a, b, c = self.curve.floor_model()
-        return Floor(float(a[0]), float(b[0]), self.curve.summary(c, self.level))
+        return Floor.of(self.curve, self.level)
+
+    @cached_property
+    def log_factor(self) -> LogFactor:
+        return LogFactor.of(self.curve, self.level)
 
     @cached_property
     def convergence(self) -> Convergence:
-        return self.claim.convergence(self.group, self.of)
+        return self.claim.convergence(self)
 
     @cached_property
-    def verdict(self) -> str:
+    def _by_the_slope(self) -> str:
         if self.convergence.unconverged.any():
-            return "not-converged"
-        return self.curve.verdict(self.bound, self.level)
+            return NOT_CONVERGED
+        return verdict_of(self.curve, self.slope, self.log_factor, self.bound)
+
+    @cached_property
+    def objection(self) -> str:
+        """Why the verdict is withheld, if it is."""
+        if self._by_the_slope in (NOT_CONVERGED, INCONCLUSIVE):
+            return ""
+        return self.claim.objection(self, self._by_the_slope)
 
     @property
+    def verdict(self) -> str:
+        return INCONCLUSIVE if self.objection else self._by_the_slope
+
+    @property
+    def fits_badly(self) -> bool:
+        return self.verdict != NOT_CONVERGED and self.curve.lack_of_fit < BAD_FIT_LEVEL
+
+    @property
+    def _line_fails(self) -> bool:
+        return self.verdict != NOT_CONVERGED and self.curve.lack_of_fit < LACK_OF_FIT_LEVEL
+
+    def _misfit(self, model: Callable[[Floats], Floats]) -> float:
+        usable = self.curve.usable
+        fitted = model(self.curve.x[usable].astype(float))
+        return float(np.sum(np.log(fitted / self.curve.points[usable]) ** 2))
+
+    @cached_property
     def levels_off(self) -> bool:
         """Whether the curve has reached a floor that explains nearly all of the line's lack of fit."""
-        curve = self.curve
-        if self.verdict == "not-converged" or not (
-            self.floor.c.low > 0 and curve.lack_of_fit < LACK_OF_FIT_LEVEL
-        ):
+        if not (self._line_fails and self.floor.c.low > 0):
             return False
-        x = curve.x[curve.usable].astype(float)
-        y = curve.estimates[0, curve.usable]
-        line_misfit = np.sum(np.log(self.line_at(x) / y) ** 2)
-        floor_misfit = np.sum(np.log(self.floor.at(x) / y) ** 2)
-        return bool(
-            self.floor.c.value >= FLOOR_SHARE * y[-1] and floor_misfit < line_misfit / FLOOR_GAIN
-        )
+        is_reached = self.floor.c.value >= FLOOR_SHARE * self.curve.points[self.curve.usable[-1]]
+        return is_reached and self._misfit(self.floor.at) < self._misfit(self.line_at) / FLOOR_GAIN
+
+    @property
+    def has_log_factor(self) -> bool:
+        """Whether a power of the logarithm explains the line's lack of fit, and no floor does."""
+        explains = self.log_factor.lack_of_fit >= LACK_OF_FIT_LEVEL and self.log_factor.b.low > 0
+        return self._line_fails and explains and not self.levels_off
 
     @cached_property
     def prediction(self) -> Prediction | None:
-        return self.claim.prediction(self.group, self.of, self.curve.statistic.name)
+        return self.claim.prediction(self) if self.along == self.claim.along else None
 
     @property
     def predicted_constant(self) -> float:
@@ -120,42 +175,82 @@ class Fit:
     def envelope(self, values: Floats) -> float:
         """The least K for which K x^bound covers all the finite values, given as (x, any)."""
         positive = self.curve.x > 0
+        if math.isnan(self.bound):
+            return math.nan
         scaled = values[positive] * self.curve.x[positive, None].astype(float) ** -self.bound
         finite = scaled[np.isfinite(scaled)]
         return float(finite.max()) if len(finite) else math.nan
 
     @cached_property
     def counts(self) -> RunCounts:
-        group = self.group
-        values = self.curve.values
         return RunCounts(
-            attempted=int(group.done.sum()),
-            used=int(np.isfinite(values).sum()),
-            infinite=int(np.isinf(values).sum()),
-            undetermined=int((np.isnan(values) & group.done & ~group.failed).sum()),
-            failed=int(group.failed.sum()),
-            pending=int(group.pending.sum()),
+            attempted=int(self.group.done.sum()),
+            used=int(np.isfinite(self.values).sum()),
+            infinite=int(np.isinf(self.values).sum()),
+            undetermined=int(self._undetermined.sum()),
+            failed=int(self.group.failed.sum()),
+            pending=int(self.group.pending.sum()),
         )
 
     @cached_property
+    def alerts(self) -> list[str]:
+        """What must be said wherever the fit is quoted."""
+        withheld = [self.objection] if self.objection else []
+        return list(dict.fromkeys(withheld + self.claim.alerts(self)))
+
+    @cached_property
+    def remarks(self) -> list[str]:
+        remarks = []
+        flagged = int(self.group.spoiled(self.of).sum())
+        if flagged:
+            remarks.append(f"{counted(flagged, 'run')} left out, as a corrected fault touched them")
+        left_out = self.curve.runs > 0
+        left_out[self.curve.usable] = False
+        for points, why in (
+            (
+                self.convergence.endless,
+                "runs there have no finite limit, so their error only reflects the horizon",
+            ),
+            (self._too_undetermined, "over a quarter of the runs are undetermined"),
+            (left_out, "too few runs, or no finite, positive statistic"),
+        ):
+            if (points & left_out).any():
+                sizes = ", ".join(f"{x:g}" for x in self.curve.x[points & left_out])
+                remarks.append(f"{self.along} = {sizes} left out of the line: {why}")
+                left_out = left_out & ~points
+        return remarks + self.claim.notes(self)
+
+    @property
+    def bend(self) -> str:
+        """How the line fails its test of fit, and what does better."""
+        if not (self.fits_badly or self.levels_off or self.verdict == NOT_A_POWER_LAW):
+            return ""
+        along = self.along
+        local = [slope.value for slope in self.curve.local_slopes]
+        chance = self.curve.lack_of_fit
+        text = (
+            f"the line fails its test of fit (p {'< 1e-9' if chance < 1e-9 else f'= {chance:.1g}'}), "
+            f"with local slopes from {min(local):.2f} to {max(local):.2f}"
+        )
+        floor = self.floor
+        if self.levels_off and floor.has_rate:
+            return f"{text}; it fits {floor.a:.3g} {along}^-{floor.b:.2f} plus a floor of {floor.c.value:.3g}"
+        if self.levels_off:
+            return f"{text}; it is level, at {floor.c.value:.3g}, too soon to show a rate"
+        if self.has_log_factor:
+            factor = self.log_factor
+            return f"{text}; it fits {along}^-b (log {along})^c with b = {factor.b.text(2)} and c = {factor.c.text(1)}"
+        return text
+
+    @property
     def note(self) -> str:
-        notes = []
-        if self.group.flagged.any():
-            notes.append(
-                f"{counted(int(self.group.flagged.sum()), 'run')} left out, as a corrected fault touched them"
-            )
-        left_out = np.setdiff1d(np.flatnonzero(self.curve.runs), self.curve.usable)
-        if len(left_out):
-            sizes = ", ".join(f"{x:g}" for x in self.curve.x[left_out])
-            notes.append(
-                f"{self.along} = {sizes} left out of the line: too few runs, or no finite, positive statistic"
-            )
-        return "; ".join(notes + self.claim.notes(self.group, self.of, self.convergence))
+        remedy = self.convergence.remedy if self.verdict == NOT_CONVERGED else ""
+        return "; ".join(filter(None, [*self.alerts, remedy, self.bend, *self.remarks]))
 
 
 class FitArguments(Section):
     level: Annotated[float, real(above=0, below=1)]
-    bound: Real
+    bound: Real | None
 
 
 def fits_of(
@@ -166,36 +261,55 @@ def fits_of(
     along: str | None = None,
     bound: float | None = None,
     level: float = 0.95,
+    loss: LossArgument = None,
 ) -> list[Fit]:
     """One for each variable and group. Whatever is not given comes from the claim."""
     dataset = as_dataset(data)
     summary = Statistic.parse(claim.statistic if statistic is None else statistic)
-    given = FitArguments.of_arguments(level=level, bound=claim.bound if bound is None else bound)
-    return [
-        Fit(
-            group,
-            name,
-            Curve(group.x, group.values(name), summary),
-            claim,
-            given.bound,
-            given.level,
-        )
+    given = FitArguments.of_arguments(level=level, bound=bound)
+    along = along or claim.along
+    measure = None if loss is None else claim.loss(loss, dataset)
+    if given.bound is not None:
+        bound = given.bound
+    elif along != claim.along:
+        bound = math.nan
+    else:
+        bound = claim.bound * (measure.order if measure else 1)
+    fits = [
+        Fit(group, name, summary, claim, bound, given.level, measure)
         for name in _variables(data, claim, of)
-        for group in groups_of(dataset, name, along or claim.along)
+        for group in groups_of(dataset, name, along)
     ]
+    for fit in fits:
+        _refuse_copies(fit.values)
+    return fits
+
+
+def _refuse_copies(values: Floats) -> None:
+    """Relabelling does not make copies of a seed independent. Coarse values can tie, but not all of them."""
+    known = values[:, np.isfinite(values).any(axis=0)]
+    rows = [row[np.isfinite(row)] for row in known]
+    if not any(2 * len(np.unique(row)) <= len(row) for row in rows if len(row)):
+        return
+    distinct, copies = np.unique(np.nan_to_num(known), axis=1, return_counts=True)
+    is_fine_grained = sum(len(np.unique(row)) == len(row) for row in distinct) >= 2
+    if len(copies) >= FEWEST_SEEDS and copies.min() >= 2 and is_fine_grained:
+        raise InputError(
+            f"these {known.shape[1]:,} seeds are copies of {len(copies):,}, so they are not independent; "
+            "keep one copy, and give each job its own seeds"
+        )
 
 
 def _variables(data: Data, claim: Claim, of: Names) -> list[str]:
     if isinstance(data, xr.DataArray):
         return [array_name(data)]
-    if of is None:
-        if not claim.variables:
-            raise InputError(claim.refusal)
-        names = [name for name in claim.variables if name in data] or [str(name) for name in data][
-            :1
-        ]
-    else:
+    if of is not None:
         names = [of] if isinstance(of, str) else list(of)
+    elif not claim.variables:
+        raise InputError(claim.refusal)
+    else:
+        claimed = [name for name in claim.variables if name in data]
+        names = claimed or [str(name) for name in data][:1]
     if not names:
         raise InputError("there is no variable to fit")
     return names

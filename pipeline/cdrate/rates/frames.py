@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cdrate.rates.bootstrap import interval, standard_error
-from cdrate.rates.curve import FEWEST_SEEDS
 from cdrate.rates.fit import Fit
 
 
@@ -15,29 +13,41 @@ def rate_table(fits: list[Fit]) -> pd.DataFrame:
     return pd.DataFrame([_rate_row(fit) for fit in fits])
 
 
+def fit_labels(fit: Fit) -> dict[str, Any]:
+    loss = {"loss": fit.loss.name} if fit.loss else {}
+    return {**fit.group.labels, "of": fit.of, **loss}
+
+
 def _rate_row(fit: Fit) -> dict[str, Any]:
     curve = fit.curve
+    floor = fit.floor
     return {
-        **fit.group.labels,
-        "of": fit.of,
-        "statistic": curve.statistic.name,
+        **fit_labels(fit),
+        "statistic": fit.statistic.name,
         **fit.slope.columns("slope"),
         **fit.constant.columns("constant"),
-        "slope_se": fit.slope_error,
+        "slope_se": curve.slope_error,
         "verdict": fit.verdict,
         "convergence_checked": fit.convergence.check != "none",
         "convergence_check": fit.convergence.check,
         "predicted_constant": fit.predicted_constant,
-        "envelope": fit.envelope(curve.estimates[0, :, None]),
+        "envelope": fit.envelope(curve.points[:, None]),
         "envelope_all_runs": fit.envelope(curve.values),
         **fit.counts._asdict(),
         "points": len(curve.usable),
         "lack_of_fit_p": curve.lack_of_fit,
         "slope_without_smallest": float(curve.line(curve.usable[1:])[0][0]),
-        "floor_a": fit.floor.a,
-        "floor_b": fit.floor.b,
-        **fit.floor.c.columns("floor_c"),
+        "floor_a": floor.a if floor.has_rate else math.nan,
+        "floor_b": floor.b if floor.has_rate else math.nan,
+        **floor.c.columns("floor_c"),
         "note": fit.note,
+        "bound": fit.bound,
+        "cause": fit.convergence.cause,
+        "predicted_slope": fit.prediction.slope if fit.prediction else math.nan,
+        "log_a": fit.log_factor.a,
+        **fit.log_factor.b.columns("log_b"),
+        **fit.log_factor.c.columns("log_c"),
+        "log_lack_of_fit_p": fit.log_factor.lack_of_fit,
     }
 
 
@@ -50,20 +60,17 @@ def curve_table(fits: list[Fit]) -> pd.DataFrame:
 def _point_row(fit: Fit, at: int) -> dict[str, Any]:
     curve = fit.curve
     x = curve.x[at]
-    replicates = curve.estimates[1:, at]
-    enough = curve.runs[at] >= FEWEST_SEEDS
-    low, high = interval(replicates) if enough else (math.nan, math.nan)
+    point = curve.point(at)
     onward = curve.usable[curve.usable >= at] if at in curve.usable else curve.usable[:0]
     line = fit.prediction
     return {
-        **fit.group.labels,
-        "of": fit.of,
+        **fit_labels(fit),
         fit.along: x,
         "runs": curve.runs[at],
-        "value": curve.estimates[0, at],
-        "se": standard_error(replicates) if enough else math.nan,
-        "low": low,
-        "high": high,
+        "value": point.value,
+        "se": curve.point_error(at),
+        "low": point.low,
+        "high": point.high,
         "predicted": line.constant * float(x) ** line.slope if line and x > 0 else math.nan,
         **curve.summary(curve.line(onward[:2])[0]).columns("local_slope"),
         "slope_from_here": curve.line(onward)[0][0],

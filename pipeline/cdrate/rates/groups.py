@@ -1,5 +1,6 @@
 """A Dataset cut into groups: one (n, seed) table for each combination of the other dimensions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.inputs.values import suggestion
 from cdrate.store.attributes import Description, Json
 from cdrate.store.corrections import FAULT
-from cdrate.store.layout import FAILED, NOT_REQUESTED
+from cdrate.store.layout import DONE, FAILED, NOT_REQUESTED, STATUS
 
 WHOLE_READ_BYTES = 2**26
 
@@ -21,19 +22,35 @@ class Source:
     """Reads a small variable once and whole, and a large one a group at a time."""
 
     def __init__(self, dataset: xr.Dataset, along: str) -> None:
-        self.dataset, self.along, self._loaded = dataset, along, dict[str, xr.Variable]()
+        self.dataset = dataset
+        self.along = along
+        self._loaded: dict[str, xr.Variable] = {}
+        self._records: dict[tuple[str, ...], dict[tuple[Any, ...], list[Json]]] = {}
 
     def variable(self, name: str) -> xr.Variable:
         if name not in self._loaded:
             variable = self.dataset[name].variable
-            self._loaded[name] = (
-                variable.compute() if variable.nbytes <= WHOLE_READ_BYTES else variable
-            )
+            is_small = variable.nbytes <= WHOLE_READ_BYTES
+            self._loaded[name] = variable.compute() if is_small else variable
         return self._loaded[name]
 
     @cached_property
     def about(self) -> Description:
         return Description.of(self.dataset.attrs)
+
+    def theory(self, labels: dict[str, Any]) -> Json:
+        """The stored theory's record under "groups" whose "key" has these labels, if just one has."""
+        records = self.about.theory.get("groups", [])
+        if not records:
+            return {}
+        names = tuple(name for name in records[0]["key"] if name in labels)
+        if names not in self._records:
+            self._records[names] = {}
+            for record in records:
+                key = tuple(record["key"].get(name) for name in names)
+                self._records[names].setdefault(key, []).append(record)
+        found = self._records[names].get(tuple(labels[name] for name in names), [])
+        return found[0] if len(found) == 1 else {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +66,30 @@ class Group:
     def has(self, name: str) -> bool:
         return name in self.source.dataset
 
+    @cached_property
+    def cell(self) -> "Group":
+        """The runs behind it: the group without any dimension within a cell, such as a parameter."""
+        if not self.has(STATUS.name):
+            layout = self.source.about.layout
+            within = {axis.name for axis in layout.inner} if layout else set()
+        else:
+            within = set(self.index) - set(self.source.dataset[STATUS.name].dims)
+        if not within & set(self.index):
+            return self
+        return Group(
+            self.source,
+            {name: label for name, label in self.labels.items() if name not in within},
+            {name: at for name, at in self.index.items() if name not in within},
+        )
+
     def raw(self, name: str, seeds: slice = slice(None)) -> Array:
-        """(along, seed, ...). A variable that lacks `along`, such as a training run's status, is repeated."""
-        variable, along = self.source.variable(name), self.source.along
+        """(along, seed, ...). A variable that lacks either, such as the true parameter, is repeated."""
+        along = self.source.along
+        variable = self.source.variable(name)
         variable = variable.isel({**self.index, "seed": seeds}, missing_dims="ignore")
-        if along not in variable.dims:
-            variable = variable.compute().set_dims({along: len(self.x), **variable.sizes})
+        if not {along, "seed"} <= set(variable.dims):
+            sizes = {along: len(self.x), "seed": len(range(self._shape[1])[seeds])}
+            variable = variable.compute().set_dims(sizes | dict(variable.sizes))
         return variable.transpose(along, "seed", ...).values
 
     @cached_property
@@ -63,12 +98,14 @@ class Group:
 
     @cached_property
     def done(self) -> Mask:
-        return self.raw("done") if self.has("done") else np.ones(self._shape, dtype=bool)
+        if not self.has(DONE.name):
+            return np.ones(self._shape, dtype=bool)
+        return self.raw(DONE.name) == 1
 
     def with_status(self, code: int) -> Mask:
-        return (
-            self.raw("status") == code if self.has("status") else np.zeros(self._shape, dtype=bool)
-        )
+        if not self.has(STATUS.name):
+            return np.zeros(self._shape, dtype=bool)
+        return self.raw(STATUS.name) == code
 
     @cached_property
     def failed(self) -> Mask:
@@ -78,19 +115,23 @@ class Group:
     def pending(self) -> Mask:
         return ~self.done & ~self.with_status(NOT_REQUESTED)
 
-    @cached_property
-    def flagged(self) -> Mask:
-        """Cells that a fault touched before it was corrected."""
-        return (
-            self.done & (self.raw(FAULT) > 0)
-            if self.has(FAULT)
-            else np.zeros(self._shape, dtype=bool)
-        )
+    def spoiled(self, name: str) -> Mask:
+        """Cells whose value of a variable a fault touched before it was corrected."""
+        if not self.has(FAULT):
+            return np.zeros(self._shape, dtype=bool)
+        faults = self.raw(FAULT)
+        spoils = self.source.dataset[FAULT].attrs
+        harmless = [
+            code
+            for code in np.unique(faults[faults > 0]).astype(int)
+            if name not in spoils.get(f"spoils_{code}", name).split()
+        ]
+        return self.done & (faults > 0) & ~np.isin(faults, harmless)
 
     def values(self, name: str, seeds: slice = slice(None)) -> Floats:
         """NaN wherever the cell has no committed, sound result."""
         values = self.raw(name, seeds).astype(float)
-        values[(~self.done | self.failed | self.flagged)[:, seeds]] = np.nan
+        values[(~self.done | self.failed | self.spoiled(name))[:, seeds]] = np.nan
         return values
 
     def setting(self, name: str) -> Any:
@@ -98,58 +139,73 @@ class Group:
 
     @cached_property
     def theory(self) -> Json:
-        """The stored theory's record for this group: the one under "groups" whose "key" has its labels."""
-        for record in reversed(self.source.about.theory.get("groups", [])):
-            if all(record["key"].get(name, label) == label for name, label in self.labels.items()):
-                return record
-        return {}
+        """The stored theory's record of these runs."""
+        return self._theory(self.cell.labels)
 
-    def flag_counts(self, name: str) -> dict[str, int]:
-        meanings = self.source.dataset[name].attrs.get("flag_meanings", "").split()
-        counts = np.bincount(self.raw(name)[self.done & ~self.failed], minlength=len(meanings))
-        return {
-            meaning: int(count) for meaning, count in zip(meanings, counts, strict=False) if count
-        }
+    def theory_at(self, point: int) -> Json:
+        """The same for one point, where `along` is a setting that theory tells apart."""
+        return self._theory(self.cell.labels | {self.source.along: self.x[point].item()})
+
+    def _theory(self, labels: dict[str, Any]) -> Json:
+        # Stores that were joined along a dimension of the user's own have only the first one's theory.
+        layout = self.source.about.layout
+        if layout is None or not all(map(layout.has_axis, self.cell.index)):
+            return {}
+        return self.source.theory(labels)
+
+    def flag_counts(self, name: str, meanings: Sequence[str]) -> dict[str, int]:
+        flags = self.values(name)
+        counts = np.bincount(flags[~np.isnan(flags)].astype(int), minlength=len(meanings))
+        pairs = zip(meanings, counts.tolist(), strict=False)
+        return {meaning: count for meaning, count in pairs if count}
 
 
 def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str) -> list[Group]:
     """Groups that no study asked for are left out."""
-    dataset = as_dataset(data)
+    dataset = _arranged(as_dataset(data), of, along)
+    dims = [str(dim) for dim in dataset[of].dims if dim not in (along, "seed")]
+    selected = {
+        str(name): coord.item() for name, coord in dataset[of].coords.items() if coord.ndim == 0
+    }
+    if "method" in selected:
+        selected.pop("algorithm", None)  # it only repeats that label
+    labels = {dim: dataset[dim].values.tolist() for dim in dims}
+    source = Source(dataset, along)
+    found = []
+    for position in np.ndindex(*(dataset.sizes[dim] for dim in dims)):
+        index = dict(zip(dims, position, strict=True))
+        group = Group(source, selected | {dim: labels[dim][at] for dim, at in index.items()}, index)
+        if (group.done | group.pending).any():
+            found.append(group)
+    return found
+
+
+def _arranged(dataset: xr.Dataset, of: str, along: str) -> xr.Dataset:
+    """With `along` ascending, after checking that the variable can be fitted along it."""
     if of not in dataset.data_vars:
         raise InputError(
             f"there is no variable {of!r}; {suggestion(of, map(str, dataset.data_vars))}"
         )
+    if along == "seed":
+        raise InputError("the statistic is taken over seeds; fit along another dimension")
     for name in (along, "seed"):
-        if name in dataset.coords and name not in dataset.dims:
-            dataset = dataset.assign(
-                {key: v.expand_dims(name) for key, v in dataset.data_vars.items()}
-            )
+        if name in dataset.coords and dataset[name].ndim == 0:
+            expanded = {key: each.expand_dims(name) for key, each in dataset.data_vars.items()}
+            dataset = dataset.assign(expanded)
         if name not in dataset[of].dims:
-            raise InputError(
-                f"{of!r} has no dimension {name!r}; it has {', '.join(map(str, dataset[of].dims))}"
-            )
-    if (
-        along not in dataset.coords
-        or dataset[along].dtype.kind not in "iuf"
-        or dataset[of].dtype.kind not in "iuf"
-    ):
+            dims = ", ".join(map(str, dataset[of].dims))
+            raise InputError(f"{of!r} has no dimension {name!r}; it has {dims}")
+    holds_numbers = dataset[along].dtype.kind in "iuf" and dataset[of].dtype.kind in "iuf"
+    if along not in dataset.coords or not holds_numbers:
         raise InputError(f"{of!r} and the coordinate {along!r} must both hold numbers")
-    if not dataset.indexes[along].is_monotonic_increasing:
-        dataset = dataset.sortby(along)
     if not dataset.indexes[along].is_unique:
         raise InputError(f"the coordinate {along!r} has duplicates; give each value once")
-    dims = [str(dim) for dim in dataset[of].dims if dim not in (along, "seed")]
-    fixed = {
-        str(name): coord.item() for name, coord in dataset[of].coords.items() if coord.ndim == 0
-    }
-    source, coords = Source(dataset, along), {dim: dataset[dim].values.tolist() for dim in dims}
-    found = []
-    for position in np.ndindex(*(dataset.sizes[dim] for dim in dims)):
-        index = dict(zip(dims, position, strict=True))
-        group = Group(source, fixed | {dim: coords[dim][at] for dim, at in index.items()}, index)
-        if (group.done | group.pending).any():
-            found.append(group)
-    return found
+    if "seed" in dataset.indexes and not dataset.indexes["seed"].is_unique:
+        raise InputError(
+            "the coordinate 'seed' has duplicates, and runs of one seed are not independent; "
+            'keep each once with drop_duplicates("seed"), and give each job its own seeds'
+        )
+    return dataset if dataset.indexes[along].is_monotonic_increasing else dataset.sortby(along)
 
 
 def as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:

@@ -45,7 +45,7 @@ def write_tables(view: View, folder: Path, formats: Sequence[str] = tuple(FORMAT
 
 
 def write_figures(view: View, folder: Path, formats: Sequence[str] = FIGURE_FORMATS) -> list[Path]:
-    from cdrate.reporting.style import draw, house_style, save
+    from cdrate.reporting.style import draw, house_style, save, stamp
 
     written = []
     with house_style():
@@ -53,11 +53,10 @@ def write_figures(view: View, folder: Path, formats: Sequence[str] = FIGURE_FORM
             for page, first in enumerate(range(0, len(sheet.panels), PANELS_A_FILE)):
                 figure = draw(sheet.panels[first : first + PANELS_A_FILE])
                 if view.partial:
-                    figure.text(
-                        0.003, 0.003, "partial data", color="#D55E00", weight="bold", va="bottom"
-                    )
+                    stamp(figure, "partial data")
+                stem = f"{sheet.name}-{page + 1}" if page else sheet.name
                 for kind in formats:
-                    written.append(folder / f"{sheet.name}{f'-{page + 1}' if page else ''}.{kind}")
+                    written.append(folder / f"{stem}.{kind}")
                     with replacing(written[-1]) as scratch:
                         save(figure, scratch, kind)
     return written

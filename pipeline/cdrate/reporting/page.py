@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-from collections import Counter
 from pathlib import Path
 
 import jinja2
@@ -15,16 +14,19 @@ from cdrate.reporting.view import View
 
 MOST_PANELS = 24
 MOST_ROWS = 500
+MOST_SAVED_ROWS = 10_000
 OPEN_TABLES = ("rates", "summary", "audit", "counts", "compare-m")
 
 
 def _data_address(content: bytes | str, kind: str = "text/plain;charset=utf-8") -> str:
-    return f"data:{kind};base64,{base64.b64encode(content.encode() if isinstance(content, str) else content).decode()}"
+    data = content.encode() if isinstance(content, str) else content
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
 
 def _image(panel: Panel) -> dict[str, str]:
     """Each panel is an image of its own, so that a narrow screen stacks them instead of shrinking them."""
-    figure, buffer = draw([panel]), io.BytesIO()
+    figure = draw([panel])
+    buffer = io.BytesIO()
     save(figure, buffer, "svg")
     title = figure.axes[0].get_title().replace("\n", " ").replace(r"\$", "$")
     return {"source": _data_address(buffer.getvalue(), "image/svg+xml"), "title": title}
@@ -32,11 +34,11 @@ def _image(panel: Panel) -> dict[str, str]:
 
 def render(view: View, cautions: list[str]) -> str:
     about = view.about
-    findings = view.findings()
     with house_style():
         sheets = [
             (sheet, [_image(panel) for panel in sheet.panels[:MOST_PANELS]])
             for sheet in view.sheets()
+            if sheet.panels
         ]
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -47,8 +49,8 @@ def render(view: View, cautions: list[str]) -> str:
     return pages.get_template("report.html").render(
         name=about.name,
         cautions=cautions,
-        findings=findings,
-        tally=Counter(finding.verdict for finding in findings if finding.verdict),
+        headline=view.headline(),
+        findings=view.findings(),
         warnings=about.theory.get("warnings", []),
         counts=cell_counts(view.dataset),
         sheets=sheets,
@@ -56,6 +58,7 @@ def render(view: View, cautions: list[str]) -> str:
         formats=FORMATS,
         open_tables=OPEN_TABLES,
         most_rows=MOST_ROWS,
+        most_saved_rows=MOST_SAVED_ROWS,
         methods=view.methods(),
         about=about,
         study=json.dumps(about.study, ensure_ascii=False),

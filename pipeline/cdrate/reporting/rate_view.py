@@ -1,20 +1,27 @@
 """The view of any study that claims a rate."""
 
 import itertools
+import math
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
 import xarray as xr
 
-from cdrate.rates.claim import Claim
+from cdrate.foundation.errors import InputError
+from cdrate.foundation.numbers_in_words import slope_text
+from cdrate.rates.claim import Claim, LossArgument
 from cdrate.rates.fit import Fit, Names, fits_of
-from cdrate.reporting import verdicts
+from cdrate.reporting.agreement import Agreement, agreements
+from cdrate.reporting.findings import finding, headline
+from cdrate.reporting.rate_tables import RateTables, joined_table
+from cdrate.reporting.tables import Table
 from cdrate.reporting.view import Finding, TableMakers, View
 
 if TYPE_CHECKING:
     from cdrate.reporting.style import Sheet
 
 T = TypeVar("T")
+MOST_LISTED = 16  # fits in a terminal
 MOST_SERIES = 7  # in a panel: one for each colour
 
 
@@ -27,52 +34,87 @@ class RateView(View):
         claim: Claim,
         of: Names = None,
         statistic: str | float | None = None,
+        loss: LossArgument = None,
     ) -> None:
         super().__init__(dataset)
         self.claim = claim
         self.of = of
         self.statistic = statistic
+        self.loss = loss
+
+    def with_loss(self, loss: LossArgument) -> View:
+        return type(self)(self.dataset, self.claim, self.of, self.statistic, loss)
 
     @cached_property
     def fits(self) -> list[Fit]:
-        return fits_of(self.dataset, self.claim, self.of, self.statistic)
+        fits = fits_of(self.dataset, self.claim, self.of, self.statistic, loss=self.loss)
+        if not fits:
+            raise InputError("there is no run to fit: the selection is empty")
+        return fits
+
+    @cached_property
+    def filled(self) -> list[Fit]:
+        """Without those that have no value at all, unless none has."""
+        return [fit for fit in self.fits if not fit.is_empty] or self.fits
+
+    @cached_property
+    def agreed(self) -> list[Agreement]:
+        return agreements(self.filled)
+
+    @cached_property
+    def rate_tables(self) -> RateTables:
+        return RateTables(self.fits)
+
+    def headline(self) -> str:
+        return headline(self.agreed)
 
     def findings(self) -> list[Finding]:
-        return [verdicts.finding(fit) for fit in self.fits]
+        return [finding(agreement) for agreement in self.agreed]
+
+    def overview(self) -> Table:
+        if len(self.filled) > MOST_LISTED:
+            return joined_table(self.agreed)
+        return self.rate_tables.rates()
 
     def table_makers(self) -> TableMakers:
+        tables = self.rate_tables
         return {
-            "rates": lambda: verdicts.rates(self.fits),
-            "counts": lambda: verdicts.counts(self.fits),
-            "checks": lambda: verdicts.checks(self.fits),
-            "curve": lambda: verdicts.curve(self.fits),
+            "rates": tables.rates,
+            "counts": tables.counts,
+            "checks": tables.checks,
+            "notes": tables.notes,
+            "curve": tables.curve,
         }
 
     def bundles(self) -> list[list[Fit]]:
         """The fits of each panel."""
-        by_variable = [list(fits) for _, fits in itertools.groupby(self.fits, lambda fit: fit.of)]
+        by_variable = [list(fits) for _, fits in itertools.groupby(self.filled, lambda fit: fit.of)]
         return [bundle for fits in by_variable for bundle in in_panels(fits)]
 
     def sheets(self) -> "list[Sheet]":
         from cdrate.reporting.rate_plots import draw_rate
         from cdrate.reporting.style import Sheet
 
-        return [
-            Sheet(
-                "rate",
-                "Rate",
-                self.rate_caption,
-                [partial(draw_rate, bundle) for bundle in self.bundles()],
-            )
-        ]
+        panels = [partial(draw_rate, bundle) for bundle in self.bundles()]
+        return [Sheet("rate", "Rate", self.rate_caption, panels)]
 
     def methods(self) -> str:
         first = self.fits[0]
-        return (
-            f"We regressed the log of the {first.curve.statistic.name} of {first.of} over "
-            f"{self.dataset['seed'].size:,} seeds on log {first.along}, with percentile intervals from resampling "
-            f"whole seeds, and compared the slope with {first.bound:.3g}."
+        against = (
+            ""
+            if math.isnan(first.bound)
+            else f", and compared the slope with {slope_text(first.bound)}"
         )
+        return (
+            f"We regressed the log of the {first.statistic.in_words} of {first.name} over "
+            f"{self.dataset['seed'].size:,} seeds on log {first.along}, with {self.interval_method}{against}."
+        )
+
+    @property
+    def interval_method(self) -> str:
+        if self.fits[0].statistic.level is None:
+            return "Student intervals from the jackknife over whole seeds"
+        return "percentile intervals from resampling whole seeds"
 
 
 def in_panels(series: list[T]) -> list[list[T]]:

@@ -1,6 +1,7 @@
 """The look that all figures share, and sheets of panels."""
 
 import contextlib
+import math
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +16,14 @@ from matplotlib.figure import Figure
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "osD^vPX"
 GUIDE = "#555555"
-PANEL_WIDTH, PLOT_HEIGHT, LEGEND_LINE = 4.6, 3.5, 0.165
+# In inches.
+PANEL_WIDTH = 4.6
+PLOT_HEIGHT = 2.7
+LEFT_MARGIN = 0.85
+RIGHT_MARGIN = 0.2
+TITLE_MARGIN = 0.15
+TITLE_LINE = 0.165
+AXIS_MARGIN = 0.64
 SETTINGS: Any = {
     "font.size": 9,
     "axes.titlesize": 9.5,
@@ -46,9 +54,8 @@ class Sheet:
 
 def plain(text: object, width: int = 56) -> str:
     """A user's text, wrapped, with nothing that Matplotlib would read as mathematics."""
-    return "\n".join(textwrap.wrap(str(text), width, max_lines=4, placeholder="...")).replace(
-        "$", r"\$"
-    )
+    lines = textwrap.wrap(str(text), width, max_lines=4, placeholder="...")
+    return "\n".join(lines).replace("$", r"\$")
 
 
 def series_style(index: int) -> dict[str, Any]:
@@ -91,33 +98,32 @@ def house_style() -> Iterator[None]:
 
 
 def draw(panels: Sequence[Panel]) -> Figure:
-    """Each row is as tall as its longest legend needs, so every plot keeps its size. Call within house_style."""
-    columns = 3 if len(panels) % 3 == 0 and len(panels) % 2 else min(len(panels), 2)
-    rows = -(-len(panels) // columns)
-    figure = Figure(figsize=(PANEL_WIDTH * columns, PLOT_HEIGHT * rows))
+    """Each row is as tall as its longest legend needs, so plots keep their size. Call within house_style."""
+    fills_rows_of_three = len(panels) % 3 == 0 and len(panels) % 2 == 1
+    columns = 3 if fills_rows_of_three else min(len(panels), 2)
+    rows = math.ceil(len(panels) / columns)
+    width = PANEL_WIDTH * columns
+    figure = Figure(figsize=(width, (PLOT_HEIGHT + AXIS_MARGIN) * rows))
     axes = [figure.add_subplot(rows, columns, at + 1) for at in range(len(panels))]
     for panel, ax in zip(panels, axes, strict=True):
         panel(ax)
-    above = 0.15 + LEGEND_LINE * max(ax.get_title().count("\n") + 1 for ax in axes)
+    above = TITLE_MARGIN + TITLE_LINE * max(ax.get_title().count("\n") + 1 for ax in axes)
     legends = [ax.get_legend() for ax in axes]
-    heights = [
-        legend.get_window_extent().height / figure.dpi if legend else 0 for legend in legends
-    ]
-    below = [0.64 + max(heights[row * columns : (row + 1) * columns]) for row in range(rows)]
-    plot, left = PLOT_HEIGHT - 0.8, 0.85
-    width, height = PANEL_WIDTH * columns, rows * (above + plot) + sum(below)
+    heights = [each.get_window_extent().height / figure.dpi if each else 0 for each in legends]
+    below = [AXIS_MARGIN + max(heights[row * columns : (row + 1) * columns]) for row in range(rows)]
+    height = rows * (above + PLOT_HEIGHT) + sum(below)
     figure.set_size_inches(width, height)
+    plot_width = PANEL_WIDTH - LEFT_MARGIN - RIGHT_MARGIN
     for at, ax in enumerate(axes):
         row, column = divmod(at, columns)
-        bottom = height - (row + 1) * (above + plot) - sum(below[:row])
-        box = (
-            (column * PANEL_WIDTH + left) / width,
-            bottom / height,
-            (PANEL_WIDTH - left - 0.2) / width,
-            plot / height,
-        )
-        ax.set_position(box)
+        left = column * PANEL_WIDTH + LEFT_MARGIN
+        bottom = height - (row + 1) * (above + PLOT_HEIGHT) - sum(below[:row])
+        ax.set_position((left / width, bottom / height, plot_width / width, PLOT_HEIGHT / height))
     return figure
+
+
+def stamp(figure: Figure, text: str) -> None:
+    figure.text(0.003, 0.003, text, color=COLOURS[1], weight="bold", va="bottom")
 
 
 def save(figure: Figure, target: Any, kind: str) -> None:

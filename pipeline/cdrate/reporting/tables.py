@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,13 +58,15 @@ class Table:
     def text(self) -> str:
         lines = [self.header, *self.rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return "\n".join(
-            "  ".join(
-                cell.rjust(width) if right else cell.ljust(width)
-                for cell, width, right in zip(line, widths, self.numeric, strict=True)
-            ).rstrip()
-            for line in lines
-        )
+
+        def aligned(cells: list[str]) -> str:
+            columns = zip(cells, widths, self.numeric, strict=True)
+            padded = [
+                cell.rjust(width) if right else cell.ljust(width) for cell, width, right in columns
+            ]
+            return "  ".join(padded).rstrip()
+
+        return "\n".join(map(aligned, lines))
 
     def markdown(self) -> str:
         def line(cells: list[str]) -> str:
@@ -75,21 +78,16 @@ class Table:
 
     def latex(self) -> str:
         def line(cells: list[str]) -> str:
-            return (
-                " & ".join("".join(LATEX_ESCAPES.get(c, c) for c in cell) for cell in cells)
-                + r" \\"
-            )
+            escaped = [cell.translate(str.maketrans(LATEX_ESCAPES)) for cell in cells]
+            return " & ".join(escaped) + r" \\"
 
         columns = "".join("r" if right else "l" for right in self.numeric)
         body = [r"\hline", line(self.header), r"\hline", *map(line, self.rows), r"\hline"]
         return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}"])
 
     def csv(self) -> str:
-        return (
-            spreadsheet_safe(self.frame)
-            .to_csv(index=False, lineterminator="\n", float_format="%.8g")
-            .rstrip("\n")
-        )
+        safe = spreadsheet_safe(self.frame)
+        return safe.to_csv(index=False, lineterminator="\n", float_format="%.8g").rstrip("\n")
 
 
 def cell_text(value: Any) -> str:
@@ -97,15 +95,11 @@ def cell_text(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, int | np.integer):
         return f"{value:,}"
-    if isinstance(value, float | np.floating):
-        return (
-            ""
-            if math.isnan(value)
-            else f"{value:.4g}"
-            if not 1e4 <= abs(float(value)) < 1e7
-            else f"{value:,.0f}"
-        )
-    return "" if value is None else str(value)
+    if not isinstance(value, float | np.floating):
+        return "" if value is None else str(value)
+    if math.isnan(value):
+        return ""
+    return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e7 else f"{value:.4g}"
 
 
 def with_interval(frame: pd.DataFrame, name: str, digits: int = 3) -> list[str]:
@@ -124,3 +118,8 @@ def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
         if column.dtype.kind not in "iufb":
             safe[name] = column.map({value: guard(value) for value in column.unique()})
     return safe.rename(columns=guard)
+
+
+def without_empty(frame: pd.DataFrame, values: Sequence[str]) -> pd.DataFrame:
+    """Without the rows that have none of these values, and then the columns that are empty."""
+    return frame.dropna(how="all", subset=list(values)).dropna(axis="columns", how="all")

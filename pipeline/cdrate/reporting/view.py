@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import xarray as xr
 
+from cdrate.foundation.errors import InputError
+from cdrate.rates.claim import LossArgument
 from cdrate.rates.completeness import cell_counts
 from cdrate.reporting.tables import Table
 from cdrate.store.attributes import Description
@@ -20,6 +22,7 @@ class Finding(NamedTuple):
     verdict: str
     subject: str
     sentence: str
+    details: tuple[str, ...] = ()
 
 
 class View(ABC):
@@ -27,8 +30,21 @@ class View(ABC):
         self.dataset = dataset
         self.about = Description.of(dataset.attrs)
 
+    def with_loss(self, loss: LossArgument) -> "View":
+        if loss is not None:
+            raise InputError("loss: this kind of study has no estimate to apply a loss to")
+        return self
+
+    def headline(self) -> str:
+        """Two or three sentences that an author could quote; empty where the findings are that."""
+        return ""
+
     @abstractmethod
     def findings(self) -> list[Finding]: ...
+
+    def overview(self) -> Table:
+        """The table that a terminal shows."""
+        return next(iter(self.table_makers().values()))()
 
     @abstractmethod
     def table_makers(self) -> TableMakers:
@@ -48,4 +64,4 @@ class View(ABC):
 
     def tables(self) -> list[Table]:
         made = [make() for make in self.table_makers().values()]
-        return [table for table in made if len(table.frame)]
+        return [table for table in made if len(table.display)]

@@ -8,9 +8,9 @@ from cdrate.experiments.cd.run.boundary import Boundary
 from cdrate.experiments.cd.run.settings import BATCHED_METHODS
 from cdrate.experiments.cd.schedules.reading import check_steps
 from cdrate.experiments.cd.settings import MAX_STEPS
-from cdrate.experiments.cd.theory.autoschedule import MAX_SAMPLED_PARAMETERS
 from cdrate.experiments.cd.theory.drift import has_exact_drift
 from cdrate.experiments.cd.theory.proof import MAX_TABLE_ENTRIES
+from cdrate.experiments.cd.theory.sampled import MAX_SAMPLED_PARAMETERS
 from cdrate.experiments.grid import Sweep
 from cdrate.inputs.settings import SettingError, under
 from cdrate.inputs.values import show_key

@@ -1,6 +1,5 @@
 """One cell: draw a dataset, run CD on it, and compute the exact estimates beside it."""
 
-import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from cdrate.experiments.cd.run.boundary import project
 from cdrate.experiments.cd.run.paths import cheapest_path
 from cdrate.experiments.cd.run.settings import BATCHED_METHODS, RunSettings
 from cdrate.experiments.cd.run.simulation import Block, RunningAverage, ladder, simulate, summarise
-from cdrate.experiments.cd.theory.limits import run_limit
+from cdrate.experiments.cd.theory.limits import limit_nanoseconds, run_limit
 from cdrate.experiments.cd.theory.proof import Observer, Proof
 from cdrate.experiments.datasets import THETA_TRUE
 from cdrate.families.dataset import Dataset
@@ -25,6 +24,17 @@ from cdrate.foundation.streams import digest, stream
 from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
 
 PILOT_SECONDS = 0.05
+CELL_NANOSECONDS = 3e5
+PROOF_NANOSECONDS = 1e6  # at one checkpoint
+OF_THE_RUN = (
+    "delta",
+    "delta_last",
+    "theta_bar",
+    "theta_last",
+    "movement",
+    "freezes",
+    "last_freeze",
+)
 REASON_CODES = {reason: code for code, reason in enumerate(REASONS)}
 
 
@@ -66,8 +76,10 @@ class CdExperiment(Experiment):
         self.checkpoint_count = len(self.layout.axis("t"))
 
     def row(self, point: Point) -> Row:
-        """Keys hold what shapes the iterates, by value. So a longer horizon continues the same trajectory."""
-        design, settings = self.design, self.design.settings(point)
+        """Keys hold what shapes the iterates, by value. So a longer horizon continues a trajectory."""
+        design = self.design
+        settings = design.settings(point)
+        bounded = point["boundary"] != "none"
         chain = {
             "m": settings.m,
             "kernel": settings.kernel.identity(),
@@ -75,40 +87,35 @@ class CdExperiment(Experiment):
             "batch": settings.batch if settings.method in BATCHED_METHODS else None,
             "schedule": settings.schedule.identity(),
             "init": "mle" if point["init"] == "mle" else design.population_start(point).tolist(),
-            "boundary": None
-            if point["boundary"] == "none"
-            else [point["boundary"], point["radius"]],
+            "boundary": [point["boundary"], point["radius"]] if bounded else None,
         }
         chain_key = digest(design.population.key(point["truth"], point["n"]), chain)
         proof = None
         if design.theory.diagnose:
-            truth = design.truths[point["truth"]]
-            constants = design.constants(point)
             proof = Proof(
-                design.model,
-                settings,
-                truth,
-                point["radius"],
-                constants,
-                design.theory.gamma,
-                design.theory.beta,
+                model=design.model,
+                settings=settings,
+                truth=design.truths[point["truth"]],
+                radius=point["radius"],
+                constants=design.constants(point),
+                gamma=design.theory.gamma,
+                beta=design.theory.beta,
             )
         return Row(settings, cheapest_path(settings, point["n"])[0], chain_key, proof)
 
     def cost(self, point: Point) -> float:
-        design, settings, n = self.design, self.design.settings(point), point["n"]
-        model, sampler = design.model, design.population.sampler(point["truth"])
-        nanoseconds = 3e5 + settings.steps * cheapest_path(settings, n)[1]
-        if model.state_count is not None:
-            entries = model.state_count * (model.site_count * (settings.m + 3) + model.dimension)
-            nanoseconds += design.cd.limits * (7e5 + 8 * entries * (model.dimension + 4))
-        else:
-            nanoseconds += (
-                n * model.site_count * (30 * sampler.sweeps + 500 * design.cd.limits + 20)
-            )
+        design = self.design
+        model = design.model
+        settings = design.settings(point)
+        n = point["n"]
+        nanoseconds = CELL_NANOSECONDS + settings.steps * cheapest_path(settings, n)[1]
+        if not model.enumerable:
+            nanoseconds += n * design.population.sampler(point["truth"]).nanoseconds_a_datum
+        if design.cd.limits:
+            nanoseconds += limit_nanoseconds(model, settings.m, n)
         if design.theory.diagnose:
             design.constants(point)
-            nanoseconds += self.checkpoint_count * 1e6
+            nanoseconds += self.checkpoint_count * PROOF_NANOSECONDS
         return nanoseconds * 1e-9
 
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
@@ -119,31 +126,33 @@ class CdExperiment(Experiment):
         return [self._compute(row | {"seed": seed}, shared) for seed in seeds]
 
     def _compute(self, point: Point, row: Row, record: list[Block] | None = None) -> Outcome:
-        design, settings, seed = self.design, row.settings, point["seed"]
-        model, truth = design.model, design.truths[point["truth"]]
-        dataset = design.population.draw(point["truth"], point["n"], seed)
+        design = self.design
+        model = design.model
+        settings = row.settings
+        truth = design.truths[point["truth"]]
+        dataset = design.population.draw(point["truth"], point["n"], point["seed"])
         mle = mple = limit = NOT_COMPUTED
         if design.cd.limits or point["init"] == "mle":
             mle = model.maximum_likelihood(dataset, truth)
+
         start = self._start(point, settings, mle)
-        run: Iterable[Block] = simulate(
-            settings, dataset, start, stream("chain", row.chain_key, seed), row.path
-        )
-        observer = (
-            Observer(row.proof, dataset, mle.theta) if row.proof and mle.theta is not None else None
-        )
-        run = observer.watch(run) if observer else run
-        summary = summarise(settings, truth, run if record is None else _recorded(run, record))
+        rng = stream("chain", row.chain_key, point["seed"])
+        run: Iterable[Block] = simulate(settings, dataset, start, rng, row.path)
+        observer = None
+        if row.proof and mle.theta is not None:
+            observer = Observer(row.proof, dataset, mle.theta)
+            run = observer.watch(run)
+        if record is not None:
+            run = _recorded(run, record)
+        summary = summarise(settings, truth, run)
+
         if design.cd.limits:
-            mple = model.maximum_pseudo_likelihood(
-                dataset, truth if mle.theta is None else mle.theta
-            )
+            near = truth if mle.theta is None else mle.theta
+            mple = model.maximum_pseudo_likelihood(dataset, near)
             limit = run_limit(settings, dataset, summary.theta_last, mle, mple)
-        values: Values = {
-            name: getattr(summary, name)
-            for name in ("delta", "theta_bar", "movement", "freezes", "last_freeze")
-        }
+        values: Values = {name: getattr(summary, name) for name in OF_THE_RUN}
         values["distance"] = self._on_ladder(summary.distance)
+        values["iterate_distance"] = self._on_ladder(summary.iterate_distance).astype(np.float32)
         for name, estimate in (("limit", limit), ("mle", mle), ("mple", mple)):
             values[f"delta_{name}"] = estimate.error(truth)
             values[f"theta_{name}"] = estimate.vector(model.dimension)
@@ -179,48 +188,44 @@ class CdExperiment(Experiment):
         steps = min(row.settings.steps, max(affordable, 2))
 
         def seconds(horizon: int) -> float:
+            short = replace(row.settings, steps=horizon, burn_in=0)
             started = time.perf_counter()
-            self._compute(
-                point, replace(row, settings=replace(row.settings, steps=horizon, burn_in=0))
-            )
+            self._compute(point, replace(row, settings=short))
             return time.perf_counter() - started
 
         seconds(1)  # compiles
         if steps == row.settings.steps:
             return min(seconds(steps), seconds(steps))
-        dataset = self.design.population.sampler(point["truth"]).draw(point["n"], stream("pilot"))
-        short, started = replace(row.settings, steps=steps), time.perf_counter()
-        for _ in simulate(
-            short, dataset, self.design.truths[point["truth"]], stream("pilot"), row.path
-        ):
+        sampler = self.design.population.sampler(point["truth"])
+        dataset = sampler.draw(point["n"], stream("pilot"))
+        short = replace(row.settings, steps=steps)
+        started = time.perf_counter()
+        for _ in simulate(short, dataset, sampler.theta, stream("pilot"), row.path):
             pass
         per_step = (time.perf_counter() - started) / steps
         return seconds(steps) + per_step * (row.settings.steps - steps)
 
     def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array]]:
-        row, truth, record = self.row(point), self.design.truths[point["truth"]], list[Block]()
+        row = self.row(point)
+        truth = self.design.truths[point["truth"]]
+        record: list[Block] = []
         outcome = self._compute(point, row, record)
-        columns = {
-            "t": np.concatenate([block.t for block in record]),
-            "eta": np.concatenate([b.etas for b in record]),
-        }
-        average, errors = (
-            RunningAverage(row.settings, truth),
-            np.full((len(columns["t"]), len(truth)), np.nan),
-        )
+        iterates = np.concatenate([block.iterates for block in record])
+        average = RunningAverage(row.settings, truth)
+        errors = np.full(iterates.shape, np.nan)
         with np.errstate(all="ignore"):
             for t, part in map(average.errors, record):
                 errors[t - 1] = part
-            columns["distance"] = np.linalg.norm(errors, axis=1)
-        columns["frozen"] = np.concatenate([block.frozen for block in record])
-        series = {
-            "theta": np.concatenate([block.iterates for block in record]),
-            "theta_bar": truth + errors,
+            distance = np.linalg.norm(errors, axis=1)
+        columns = {
+            "t": np.concatenate([block.t for block in record]),
+            "eta": np.concatenate([block.etas for block in record]),
+            "distance": distance,
+            "frozen": np.concatenate([block.frozen for block in record]),
         }
-        for (name, values), (j, param) in itertools.product(
-            series.items(), enumerate(self.design.model.param_names)
-        ):
-            columns[f"{name}[{param}]"] = values[:, j]
+        for name, values in (("theta", iterates), ("theta_bar", truth + errors)):
+            for param, column in zip(self.design.model.param_names, values.T, strict=True):
+                columns[f"{name}[{param}]"] = column
         return outcome, columns
 
 

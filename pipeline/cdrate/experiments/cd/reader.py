@@ -1,6 +1,6 @@
 """From the tables of a CD study to its design, and back."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -52,11 +52,31 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     check_size(axes)
     design = Design(population, axes, kernels.used, schedules, starts.vectors, cd, theory)
     check_design(design, sweep)
-    return Reading(
-        partial(CdExperiment, design),
-        _resolved(design) | kernels.resolved,
-        partial(_predict, design),
-    )
+    versions = Versions(design)
+    return Reading(versions.experiment, _resolved(design) | kernels.resolved, versions.predict)
+
+
+@dataclass(frozen=True, eq=False)
+class Versions:
+    """A design under each version of the numerics. Theory and runs share what either prepares."""
+
+    design: Design
+    made: dict[int, Design] = field(default_factory=dict)
+
+    def under(self, numerics: int) -> Design:
+        if numerics not in self.made:
+            population = self.design.population.with_samplers(numerics)
+            self.made[numerics] = replace(self.design, population=population, chosen_schedules={})
+        return self.made[numerics]
+
+    def experiment(self, numerics: int) -> CdExperiment:
+        return CdExperiment(self.under(numerics), numerics)
+
+    def predict(self, numerics: int = 2) -> Json:
+        from cdrate.experiments.cd.theory.predictions import predict
+
+        with under("schedules"):  # choosing an automatic one is all that can fail
+            return dict(predict(self.under(numerics)))
 
 
 def _swept_axis(sweep: Sweep, name: str, kernels: KernelLabels, starts: StartLabels) -> Axis:
@@ -67,13 +87,6 @@ def _swept_axis(sweep: Sweep, name: str, kernels: KernelLabels, starts: StartLab
         axis = sweep.axis(name, starts.label, takes_vector=True)
         return replace(axis, definitions=starts.definitions)
     return sweep.axis(name)
-
-
-def _predict(design: Design) -> Json:
-    from cdrate.experiments.cd.theory.predictions import predict
-
-    with under("schedules"):  # choosing an automatic one is all that can fail
-        return dict(predict(design))
 
 
 def _resolved(design: Design) -> Tables:
@@ -105,19 +118,16 @@ def tables_of_cell(layout: Layout, point: Point) -> Tables:
     schedules = {point["schedule"]: meanings.pop("schedule")}
     kernels = {point["kernel"]: meanings["kernel"]}
     seeds = [meanings.pop("seed")]
-    given = {name: value for name, value in meanings.items() if value is not None} | {
-        "kernel": point["kernel"]
-    }
+    given = {name: value for name, value in meanings.items() if value is not None}
+    given["kernel"] = point["kernel"]
     grid = {name: [value] for name, value in given.items() if name in layout.dims}
-    if (
-        point["batch"] > 1 and point["method"] not in BATCHED_METHODS
-    ):  # a batch needs a method that reads it
-        grid["method"] = [point["method"], "minibatch"]
+    if point["batch"] > 1 and point["method"] not in BATCHED_METHODS:
+        grid["method"] = [point["method"], "minibatch"]  # a batch needs a method that reads it
+    unswept = {name: value for name, value in given.items() if name not in grid}
     return model_tables(layout.fixed["model"], truths, layout.axis("truth").shown) | {
         "grid": grid | {"seeds": seeds},
         "schedules": schedules,
         "kernels": kernels,
-        "cd": layout.fixed["cd"]
-        | {name: value for name, value in given.items() if name not in grid},
+        "cd": layout.fixed["cd"] | unswept,
         "theory": layout.fixed.get("theory", {}),
     }

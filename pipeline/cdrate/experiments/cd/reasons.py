@@ -11,4 +11,5 @@ REASONS = {
     "outside_boundary": "the root lies outside Theta, where the run cannot follow it",
     "reference_only": "the schedule's steps need not converge, so the root is only a reference",
     "no_formula": "the family or the kernel offers no way to compute it",
+    "on_boundary": "the limit is the projected flow's, on the edge of Theta",
 }

@@ -3,8 +3,9 @@
 These are JSON values, so NaN and infinity stand as None. docs/theory.md explains the keys.
 """
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
+from cdrate.experiments.losses import Matrix, ScaledLaw
 from cdrate.inputs.settings import Tables
 from cdrate.store.layout import Layout, NoDefault, Point
 
@@ -26,6 +27,7 @@ TheoremConstants = TypedDict(
         "alpha": float,
         "a_m": float | None,
         "K_m": float | None,
+        "K_direct": float | None,
         "m_min": int | None,
         "diameter": float,
     },
@@ -33,10 +35,11 @@ TheoremConstants = TypedDict(
 
 
 class LimitLaw(TypedDict):
+    identified: bool  # where it is false, the variances are infinite
     trace: float
     trace_inverse_fisher: float
     efficiency: float
-    covariance: list[list[float]] | None
+    covariance: Matrix | None
     variances: list[float]
     drift_rates: list[float]
     sqrt_n_delta: dict[str, float]  # by statistic
@@ -52,9 +55,13 @@ class AtSize(TypedDict, total=False):
     q90: float
     mean: float
     rms: float
+    no_estimate: float
     steps: int
     floor: float
+    noise: float
     converges: bool
+    cause: str
+    remedy: str
     log10_steps_needed: float
     log10_steps_suggested: float
 
@@ -65,7 +72,9 @@ class GroupTheory(TypedDict, total=False):
     assumptions: list[Assumption]
     constants: TheoremConstants
     sandwich: LimitLaw
+    laws: dict[str, ScaledLaw]  # of further estimates, by the variable that holds them
     by_n: list[AtSize]
+    obstacle: str  # why no run can estimate theta*
     suggested_schedule: Tables
     warnings: list[str]
     notes: list[str]
@@ -75,6 +84,7 @@ class Theory(TypedDict, total=False):
     gamma: float
     beta: float
     parameters: list[str]
+    classes: dict[str, list[Any]]  # of a user's family, for losses between laws
     groups: list[GroupTheory]
     warnings: list[str]
 

@@ -10,11 +10,14 @@ RUN = (
     Variable("delta_limit", "error of the run's t -> infinity limit"),
     Variable("delta_mle", "error of the maximum likelihood estimate"),
     Variable("delta_mple", "error of the maximum pseudo-likelihood estimate"),
+    Variable("delta_last", "error of the last iterate"),
     Variable("theta_bar", "average of the iterates at the last step", ("param",)),
+    Variable("theta_last", "the last iterate", ("param",)),
     Variable("theta_limit", "the run's t -> infinity limit", ("param",)),
     Variable("theta_mle", "maximum likelihood estimate", ("param",)),
     Variable("theta_mple", "maximum pseudo-likelihood estimate", ("param",)),
     Variable("distance", "error of the average at step t", ("t",)),
+    Variable("iterate_distance", "error of the iterate at step t", ("t",), dtype="float32"),
     Variable(
         "movement", "distance that the average moved over the second half of the averaging period"
     ),

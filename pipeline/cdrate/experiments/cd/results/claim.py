@@ -1,61 +1,142 @@
 """What Theorem 2.1 of Jiang, Wu & Wong claims, and what a fit of a CD study says beside it."""
 
-import numpy as np
+import xarray as xr
 
 from cdrate.experiments.cd.reasons import REASONS
 from cdrate.experiments.cd.results.convergence import convergence
-from cdrate.rates.claim import Claim, Convergence, Prediction
+from cdrate.experiments.losses import ScaledLaw, losses_of, predicted_line, read_loss
+from cdrate.experiments.mixing import group_doubt
+from cdrate.foundation.arrays import Floats
+from cdrate.foundation.numbers_in_words import slope_text
+from cdrate.foundation.wording import counted
+from cdrate.rates.claim import Claim, Convergence, LossArgument, Prediction
+from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group
+from cdrate.rates.loss import Loss
+from cdrate.rates.verdict import MATCHES, SLOWER
 from cdrate.store.layout import DONE
 
 THEOREM_BOUND = -1 / 3
 ROOT_N = -1 / 2
 EXACT_ERRORS = ("delta_limit", "delta_mle", "delta_mple")
+ESTIMATES = {
+    "delta": "theta_bar",
+    "delta_last": "theta_last",
+    "delta_limit": "theta_limit",
+    "delta_mle": "theta_mle",
+    "delta_mple": "theta_mple",
+}
+# These would be read as evidence about the theorem.
+AGAINST_ROOT_N = (SLOWER, MATCHES)
+BARE_ARRAY = (
+    "a bare array cannot show whether its runs converged; pass the whole Dataset, as in fit_rate(ds) "
+    'or fit_rate(ds.assign(mine=...), "mine")'
+)
+
+
+def is_from_a_store(dataset: xr.Dataset) -> bool:
+    """Arithmetic drops most attributes, but coordinates keep theirs."""
+    has_our_sizes = "n" in dataset.coords and dataset["n"].attrs.get("long_name") == "sample size"
+    return has_our_sizes or dataset.attrs.get("experiment") == "cd"
 
 
 class CdClaim(Claim):
-    def convergence(self, group: Group, of: str) -> Convergence:
-        if of == "delta":
-            return convergence(group)
-        exact = of in EXACT_ERRORS and group.has(DONE.name)
-        return Convergence.unchecked(group, "exact" if exact else "none")
+    def loss(self, given: LossArgument, dataset: xr.Dataset) -> Loss:
+        return read_loss(given, dataset)
 
-    def prediction(self, group: Group, of: str, statistic: str) -> Prediction | None:
-        scaled = group.theory.get("sandwich", {}).get("sqrt_n_delta", {})
-        if of not in self.variables or scaled.get(statistic) is None:
-            return None
-        return Prediction(scaled[statistic], ROOT_N, "the sandwich covariance")
+    def losses(self, group: Group, of: str, loss: Loss) -> Floats:
+        return losses_of(group, of, loss, ESTIMATES)
 
-    def notes(self, group: Group, of: str, convergence: Convergence) -> list[str]:
+    def convergence(self, fit: Fit) -> Convergence:
+        if fit.of not in EXACT_ERRORS:
+            return convergence(fit)
+        return Convergence.unchecked(fit.group, "exact" if fit.group.has(DONE.name) else "none")
+
+    def prediction(self, fit: Fit) -> Prediction | None:
+        law = _law_of(fit)
+        return predicted_line(fit, law) if law else None
+
+    def objection(self, fit: Fit, verdict: str) -> str:
+        group = fit.group
+        check = fit.convergence.check
+        no_theory = not any("converges" in entry for entry in group.theory.get("by_n", []))
+        if (
+            check == "movement"
+            and group.setting("init") == "truth"
+            and no_theory
+            and fit.along == "n"
+        ):
+            return "runs that start at the truth can look converged when stuck, and nothing here can tell"
+        if _obstacle(fit) or verdict not in AGAINST_ROOT_N:
+            return _obstacle(fit)
+        unchecked = check == "none" and fit.of not in EXACT_ERRORS and not group.has(DONE.name)
+        if unchecked and is_from_a_store(group.source.dataset) and fit.slope.side(ROOT_N) > 0:
+            return BARE_ARRAY
+        return group_doubt(group)
+
+    def alerts(self, fit: Fit) -> list[str]:
+        alerts = [group_doubt(fit.group), _obstacle(fit)]
+        if fit.verdict in AGAINST_ROOT_N and fit.along == "n" and fit.slope.side(ROOT_N) > 0:
+            alerts.append(_why_slow(fit))
+        return [alert for alert in alerts if alert]
+
+    def notes(self, fit: Fit) -> list[str]:
+        group = fit.group.cell
         notes = []
-        if convergence.check == "limit":
-            has_runs = ~np.isnan(group.values(of)).all(axis=1)
-            if (np.isnan(convergence.ratios) & has_runs).any():
-                notes.append(
-                    "at some n most datasets have no finite limit, so delta there only reflects the horizon"
-                )
-        if convergence.check == "movement":
+        if fit.convergence.check == "movement":
             notes.append(
-                "with no exact limit, convergence was judged from how far runs still move: a weaker check"
+                "with no exact limit, convergence was judged from theory and from how far runs still "
+                "move: a weaker check"
             )
-        if of == "delta" and group.setting("method") == "online":
+        if fit.of == "delta" and fit.loss is None and group.setting("method") == "online":
             notes.append(
-                "a single pass has no limit to converge to, so this is its error as it stands"
+                "delta is the largest error over the second half of a single pass, which has no limit; "
+                'loss = "euclidean" gives the error at its end'
             )
-        status = f"{of.removeprefix('delta_')}_status"
+        status = f"{fit.of.removeprefix('delta_')}_status"
         if group.has(status):
-            counts = group.flag_counts(status)
-            notes += [
-                f"{REASONS.get(key, key)} ({count:,} runs)"
-                for key, count in counts.items()
-                if key != "found"
-            ]
+            counts = group.flag_counts(status, list(REASONS))
+            counts.pop("found", None)
+            notes += [f"{REASONS[key]} ({counted(count, 'run')})" for key, count in counts.items()]
         return notes
 
-    def guides(self, bound: float) -> dict[str, float]:
-        if bound != THEOREM_BOUND:
-            return super().guides(bound)
-        return {"$n^{-1/3}$, the theorem's bound": THEOREM_BOUND, "$n^{-1/2}$": ROOT_N}
+    def guides(self, fit: Fit) -> dict[str, float]:
+        order = fit.loss.order if fit.loss else 1
+        if fit.bound != order * THEOREM_BOUND:
+            return super().guides(fit)
+        return {
+            f"{slope_text(fit.bound)}, the theorem's bound": fit.bound,
+            slope_text(order * ROOT_N): order * ROOT_N,
+        }
+
+
+def _obstacle(fit: Fit) -> str:
+    """Why no run can estimate theta*. The MLE and the pseudo-likelihood estimate need no run."""
+    return "" if fit.of in ("delta_mle", "delta_mple") else fit.group.theory.get("obstacle", "")
+
+
+def _law_of(fit: Fit) -> ScaledLaw | None:
+    theory = fit.group.theory
+    estimate = ESTIMATES.get(fit.of)
+    if fit.group.setting("method") == "online":
+        is_final = fit.loss is not None or fit.of != "delta"
+        return theory.get("laws", {}).get(estimate) if is_final else None
+    if estimate in ("theta_mle", "theta_mple"):
+        return theory.get("laws", {}).get(estimate)
+    sandwich = theory.get("sandwich")
+    if estimate is None or not sandwich or "obstacle" in theory:
+        return None
+    return {"covariance": sandwich["covariance"], "slope": ROOT_N, "norm": sandwich["sqrt_n_delta"]}
+
+
+def _why_slow(fit: Fit) -> str:
+    """A slow slope from converged runs is no counterexample, and the reader should know why."""
+    theory = fit.group.theory
+    if fit.group.setting("method") == "online" and fit.of not in EXACT_ERRORS:
+        return "the theorem does not cover a single pass, whose rate depends on its schedule"
+    if fit.of in ESTIMATES and theory.get("sandwich"):
+        return "the limit law has the rate n^(-1/2), so these values of n are too small to show it"
+    return ""
 
 
 CD_CLAIM = CdClaim(
@@ -66,6 +147,7 @@ CD_CLAIM = CdClaim(
     captions={
         "n": "sample size n",
         "delta": "delta: the error at the run's horizon",
+        "delta_last": "delta_last: the error of the last iterate",
         "delta_limit": "delta_limit: the error after infinitely many steps",
     },
 )

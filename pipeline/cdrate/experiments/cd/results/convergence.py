@@ -1,44 +1,176 @@
-"""Whether the runs behind `delta` had converged."""
+"""Whether a group's runs had converged; and if not, why."""
+
+import math
 
 import numpy as np
 
-from cdrate.foundation.arrays import Floats
-from cdrate.rates.bootstrap import MEDIAN
+from cdrate.experiments.cd import causes
+from cdrate.experiments.cd.reasons import REASONS
+from cdrate.experiments.cd.records import AtSize
+from cdrate.experiments.losses import EUCLIDEAN, SQUARED, TRUTH
+from cdrate.experiments.mixing import group_doubt
+from cdrate.foundation.arrays import Floats, Mask
+from cdrate.rates.bootstrap import FEWEST_SEEDS, MEDIAN
 from cdrate.rates.claim import Convergence
+from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group
 
+# With no limit to compare with: a consistent estimator's bias is far below its scatter over seeds.
+STUCK_BIAS = 0.5
+BIAS_ERRORS = 4  # standard errors of the centre, allowed for
+NOISY_ITERATE = 1.5  # the last iterate's distance from the limit, over the average's
+OUTSIDE = list(REASONS).index("outside_boundary")
 
-def gap_to_limit(group: Group) -> Floats:
-    """|theta_bar - theta_limit|; infinite where the run diverged or no finite limit exists."""
-    with np.errstate(over="ignore"):
-        gap = np.linalg.norm(group.values("theta_bar") - group.values("theta_limit"), axis=2)
+
+def gap_to_limit(group: Group, estimate: str = "theta_bar", units: Floats | float = 1.0) -> Floats:
+    """|estimate - theta_limit|; infinite where the run diverged or no finite limit exists."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        gap = np.linalg.norm((group.values(estimate) - group.values("theta_limit")) / units, axis=2)
     gap[np.isinf(group.values("delta")) | np.isinf(group.values("delta_limit"))] = np.inf
     return gap
 
 
-def convergence(group: Group) -> Convergence:
-    """Against the exact limit; without one, more weakly, by the runs' own movement."""
+def convergence(fit: Fit) -> Convergence:
+    """Against the exact limit. Without one, more weakly: by the stored theory and the runs' movement."""
+    group = fit.group.cell
     unchecked = Convergence.unchecked(group)
-    if (
-        not all(map(group.has, ("theta_bar", "theta_limit", "delta_limit")))
-        or group.setting("method") == "online"
-    ):
-        return unchecked
+    expected = [theory_of_point(group, at) for at in range(len(group.x))]
+    has_runs = np.count_nonzero(~np.isnan(fit.values), axis=1) > 0
+    will_not = np.array([entry.get("converges") is False for entry in expected]) & has_runs
     with np.errstate(all="ignore"):
-        if not np.isnan(limits := group.values("delta_limit")).all():
-            ratios = MEDIAN.of(gap_to_limit(group)) / (scale := MEDIAN.of(limits))
-            # Where most datasets have no limit there is nothing to compare with; if so at every n, none converged.
-            return Convergence("limit", ratios if np.isfinite(scale).any() else scale)
-        if not group.has("movement"):
-            return unchecked
-        # Stuck runs share their bias, so the yardstick is their scatter across seeds, not their error.
-        averages = group.values("theta_bar")
-        centres = np.array([MEDIAN.of(rows.T) for rows in averages])
-        scatter = MEDIAN.of(np.linalg.norm(averages - centres[:, None], axis=2))
-        movement = MEDIAN.of(group.values("movement"))
-        scale = np.where(
-            np.isfinite(averages[..., 0]).sum(axis=1) >= 5,
-            scatter,
-            MEDIAN.of(group.values("delta")),
+        if group.setting("method") == "online":
+            found = _of_one_pass(group, will_not, has_runs) if any(expected) else unchecked
+        else:
+            found = _by_limit(fit, group) if _has_limits(group) else unchecked
+            unknown = np.isnan(found.ratios) & ~found.endless & has_runs
+            if unknown.any():
+                weak = _without_limits(group, will_not, any(expected))
+                ratios = np.where(unknown, weak.ratios, found.ratios)
+                check = weak.check if np.isnan(found.ratios).all() else found.check
+                found = found._replace(check=check, ratios=ratios)
+        if not found.unconverged.any():
+            return found
+        last = int(np.flatnonzero(found.unconverged)[-1])
+        cause, remedy = _explain(group, last, expected[last], found)
+    return found._replace(cause=cause, remedy=remedy)
+
+
+def theory_of_point(group: Group, at: int) -> AtSize:
+    n = group.x[at] if group.source.along == "n" else group.labels.get("n")
+    by_n = group.theory_at(at).get("by_n", [])
+    return next((entry for entry in by_n if entry["n"] == n), AtSize())
+
+
+def _has_limits(group: Group) -> bool:
+    needed = ("delta", "delta_limit", "theta_bar", "theta_limit")
+    return all(map(group.has, needed)) and not np.isnan(group.values("delta_limit")).all()
+
+
+def _by_limit(fit: Fit, group: Group) -> Convergence:
+    limits = group.values("delta_limit")
+    scale = MEDIAN.of(limits)
+    ratios = MEDIAN.of(gap_to_limit(group)) / scale
+    if fit.of == "delta_last" and group.has("theta_last"):
+        ratios = np.fmax(ratios, MEDIAN.of(gap_to_limit(group, "theta_last")) / scale)
+    is_euclidean = fit.of in ("delta", "delta_last") and fit.loss in (None, EUCLIDEAN, SQUARED)
+    if not is_euclidean and group.has(TRUTH):
+        ratios = np.fmax(ratios, _in_own_units(group))
+    too_few = np.count_nonzero(~np.isnan(limits), axis=1) < group.done.sum(axis=1) / 2
+    ratios[too_few | np.isinf(scale)] = np.nan
+    if not np.isfinite(scale).any():
+        return Convergence.unchecked(group, "limit")._replace(ratios=scale)
+    return Convergence("limit", ratios, np.isinf(fit.statistic.of(limits)))
+
+
+def _in_own_units(group: Group) -> Floats:
+    """Another loss may weigh the parameters otherwise, so each counts in its own sampling error."""
+    errors = np.abs(group.values("theta_limit") - group.raw(TRUTH))
+    units = np.array([MEDIAN.of(rows.T) for rows in errors])[:, None]
+    units[units == 0] = np.inf
+    return MEDIAN.of(gap_to_limit(group, units=units)) / MEDIAN.of(
+        np.linalg.norm(errors / units, axis=2)
+    )
+
+
+def _of_one_pass(group: Group, will_not: Mask, has_runs: Mask) -> Convergence:
+    """Its horizon grows with n. The slope is no rate if the start still dominates at the largest n."""
+    found = Convergence.unchecked(group, "theory")
+    if group.source.along != "n" or (has_runs.any() and will_not[has_runs][-1]):
+        found.ratios[will_not] = np.inf
+    return found
+
+
+def _without_limits(group: Group, will_not: Mask, has_theory: bool) -> Convergence:
+    found = Convergence.unchecked(group, "theory" if has_theory else "none")
+    if all(map(group.has, ("delta", "theta_bar", "movement"))):
+        found = found._replace(check="movement", ratios=_by_movement(group))
+    found.ratios[will_not | _mostly_frozen(group)] = np.inf
+    return found
+
+
+def _by_movement(group: Group) -> Floats:
+    """Stuck runs share their bias, so the yardstick is their scatter across seeds, not their error."""
+    averages = group.values("theta_bar")
+    runs = np.isfinite(averages[..., 0]).sum(axis=1)
+    centres = np.array([MEDIAN.of(rows.T) for rows in averages])
+    scatter = MEDIAN.of(np.linalg.norm(averages - centres[:, None], axis=2))
+    movement = MEDIAN.of(group.values("movement"))
+    scale = np.where(runs >= FEWEST_SEEDS, scatter, MEDIAN.of(group.values("delta")))
+    ratios = np.where(np.isinf(movement), np.inf, movement / scale)
+    if group.has(TRUTH) and group.source.along == "n" and runs.any() and not group_doubt(group):
+        # Runs whose steps have died out do not move either. At the largest n their bias shows.
+        last = np.flatnonzero(runs)[-1]
+        bias = np.linalg.norm(centres[last] - group.raw(TRUTH)[last, 0])
+        allowed = STUCK_BIAS + BIAS_ERRORS * math.sqrt(math.pi / runs[last])
+        is_attainable = "obstacle" not in group.theory
+        if runs[last] >= FEWEST_SEEDS and bias > allowed * scatter[last] and is_attainable:
+            ratios[last] = np.inf
+    return ratios
+
+
+def _mostly_frozen(group: Group) -> Mask:
+    """Points at which most runs skipped over half of their updates, the last of them late on."""
+    if not (group.has("freezes") and group.has("last_freeze")):
+        return np.zeros(len(group.x), dtype=bool)
+    steps = [
+        theory_of_point(group, at).get("steps") or group.setting("steps")
+        for at in range(len(group.x))
+    ]
+    horizons = np.array(steps, dtype=float)
+    late = MEDIAN.of(group.values("last_freeze")) > 0.9 * horizons
+    return late & (MEDIAN.of(group.values("freezes")) > horizons / 2)
+
+
+def _explain(group: Group, at: int, expected: AtSize, found: Convergence) -> tuple[str, str]:
+    """What the runs themselves show comes first, and then what theory foresaw."""
+    if "obstacle" in group.theory_at(at):
+        return "theta* out of reach", ""
+    if found.check == "limit" and not np.isfinite(MEDIAN.of(group.values("delta_limit"))).any():
+        return "no limit", "most datasets have no finite limit at any n; use larger samples"
+    cause = _observed_cause(group, at, expected) or expected.get("cause", causes.HORIZON)
+    if cause == expected.get("cause") and "remedy" in expected:
+        return cause, expected["remedy"]
+    return cause, causes.REMEDIES[cause]
+
+
+def _observed_cause(group: Group, at: int, expected: AtSize) -> str:
+    def median(values: Floats) -> float:
+        return float(MEDIAN.of(values)[at])
+
+    foreseen = "remedy" in expected
+    if group.has("delta") and math.isinf(median(group.values("delta"))):
+        return causes.UNSTABLE
+    if foreseen or expected.get("cause") == causes.UNSTABLE:
+        return ""
+    if group.has("freezes") and group.has("limit_status"):
+        steps = expected.get("steps") or group.setting("steps") or 0
+        is_outside = group.values("limit_status") == OUTSIDE
+        hampered = (group.values("last_freeze") > steps / 2) | is_outside
+        if (hampered & (group.values("freezes") > 0))[at].sum() >= group.done[at].sum() / 4:
+            return causes.FREEZES
+    if _has_limits(group) and group.has("theta_last"):
+        is_noisy = median(gap_to_limit(group, "theta_last")) > NOISY_ITERATE * median(
+            gap_to_limit(group)
         )
-        return Convergence("movement", np.where(np.isinf(movement), np.inf, movement / scale))
+        return causes.NOISE if is_noisy else causes.HORIZON
+    return causes.NOISE if group.setting("method") == "minibatch" and not expected else ""

@@ -6,51 +6,77 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from cdrate.experiments.cd.results.claim import CD_CLAIM
 from cdrate.experiments.cd.results.inference import exceedance_table
-from cdrate.rates.bootstrap import Statistic
+from cdrate.experiments.cd.results.slack import least_ball_time
+from cdrate.foundation.arrays import Floats, Ints, Mask
+from cdrate.rates.bootstrap import MEDIAN, Statistic
 from cdrate.rates.groups import Group, label_text
-from cdrate.reporting.rate_plots import log_axes, split_labels
-from cdrate.reporting.style import GUIDE, legend_below, plain, say_empty, series_style
+from cdrate.reporting.axes import enough_ticks, log_axes
+from cdrate.reporting.rate_plots import split_labels
+from cdrate.reporting.style import GUIDE, LegendEntry, legend_below, plain, say_empty, series_style
 
 TRAJECTORY_SEEDS = 256
 MOST_TRAJECTORIES = 9
+MOST_PROOF_SIZES = 3
+ITERATE_WIDTH = 0.9
+AVERAGE_WIDTH = 2.4
+PROOF_TITLES = {
+    "gradient_bias": "Gradient bias and bound (14)",
+    "ball_time": "Weighted time in the ball and bound (20)",
+}
+
+
+def trajectory_series(group: Group) -> dict[str, Floats]:
+    """Those with anything to draw, each (n, seed, t). Older cells have only the average's."""
+    names = [name for name in ("iterate_distance", "distance") if group.has(name)]
+    series = {name: group.values(name, slice(TRAJECTORY_SEEDS)) for name in names}
+    return {name: values for name, values in series.items() if _drawable(values).any()}
+
+
+def _drawable(values: Floats) -> Mask:
+    return np.count_nonzero(np.isfinite(values) & (values > 0), axis=(1, 2)) > 0
+
+
+def _spread(points: Ints, most: int) -> Ints:
+    return points[np.unique(np.linspace(0, len(points) - 1, most).round().astype(int))]
 
 
 def draw_trajectories(group: Group, ax: Axes) -> Axes:
-    distance, t = (
-        group.values("distance", slice(TRAJECTORY_SEEDS)),
-        group.source.dataset["t"].values,
-    )
+    """The iterate from t = 1 with its quartiles, and over it the average from the burn-in on."""
     ax.set_title(plain(label_text(group.labels)))
-    shown = np.flatnonzero((np.isfinite(distance) & (distance > 0)).any(axis=(1, 2)))
-    if not len(shown):
+    series = trajectory_series(group)
+    if not series:
         return say_empty(ax)
-    shown = shown[np.unique(np.linspace(0, len(shown) - 1, MOST_TRAJECTORIES).round().astype(int))]
-    entries = []
+    t = group.source.dataset["t"].values
+    has_any = np.any([_drawable(values) for values in series.values()], axis=0)
+    shown = _spread(np.flatnonzero(has_any), MOST_TRAJECTORIES)
+    entries: list[LegendEntry] = []
     for order, at in enumerate(shown):
-        low, middle, high = (
-            Statistic.parse(level).of(distance[at].T) for level in (0.25, 0.5, 0.75)
+        colour = colormaps["viridis"](0.88 * order / max(len(shown) - 1, 1))
+        marker = series_style(order)["marker"]
+        for rank, (name, values) in enumerate(series.items()):
+            low, middle, high = (
+                Statistic.parse(level).of(values[at].T) for level in (0.25, 0.5, 0.75)
+            )
+            known = np.isfinite(middle) & (middle > 0)
+            if rank == 0:
+                ax.fill_between(t[known], low[known], high[known], color=colour, alpha=0.15, lw=0)
+            if name == "iterate_distance":
+                ax.plot(t[known], middle[known], color=colour, lw=ITERATE_WIDTH)
+            elif known.any():
+                ends = [0, int(known.sum()) - 1]
+                style = {"marker": marker, "markevery": ends, "ms": 4}
+                ax.plot(t[known], middle[known], color=colour, lw=AVERAGE_WIDTH, **style)
+        entries.append(
+            (Line2D([], [], color=colour, marker=marker, ms=4), f"n = {size_text(group.x[at])}")
         )
-        colour, known = (
-            colormaps["viridis"](0.88 * order / max(len(shown) - 1, 1)),
-            np.isfinite(middle),
-        )
-        marks = {
-            "marker": series_style(order)["marker"],
-            "markevery": max(1, int(known.sum()) // 6),
-            "ms": 3.5,
-        }
-        line = ax.plot(t[known], middle[known], color=colour, **marks)[0]
-        ax.fill_between(t[known], low[known], high[known], color=colour, alpha=0.15, lw=0)
-        entries.append((line, f"n = {size_text(group.x[at])}"))
     log_axes(ax)
-    if ax.get_xlim()[1] < 12 * ax.get_xlim()[0]:
-        ax.set_xscale("linear")
-        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
-    ax.set(xlabel="step t", ylabel=r"error $\|\bar\theta_t - \theta^*\|$")
+    if "iterate_distance" in series:
+        entries.append((Line2D([], [], color=GUIDE, lw=ITERATE_WIDTH), "iterate"))
+    entries.append((Line2D([], [], color=GUIDE, lw=AVERAGE_WIDTH), "average"))
+    ax.set(xlabel="step t", ylabel=r"distance from $\theta^*$")
     legend_below(ax, entries, columns=3)
     return ax
 
@@ -65,52 +91,51 @@ def draw_exceedance(
 ) -> Axes:
     shared, names = split_labels(groups)
     ax.set_title(plain(CD_CLAIM.caption(of)) + (f"\n{plain(shared)}" if shared else ""))
-    entries, exponent = [], math.nan
+    entries = []
+    exponent = math.nan
     for at, (group, name) in enumerate(zip(groups, names, strict=True)):
-        if len(table := exceedance_table([group], of, gamma, K)):
-            style, exponent = series_style(at), (1 - 2 * table["gamma"][0]) / 3
-            ax.fill_between(
-                table["n"], table["low"], table["high"], color=style["color"], alpha=0.15, lw=0
-            )
-            line = ax.plot(table["n"], table["probability"], **style)[0]
-            entries.append((line, plain(f"{name}: " * bool(name) + f"K = {table['K'][0]:.3g}")))
+        table = exceedance_table([group], of, gamma, K)
+        if table.empty:
+            continue
+        style = series_style(at)
+        exponent = (1 - 2 * table["gamma"][0]) / 3
+        ax.fill_between(
+            table["n"], table["low"], table["high"], color=style["color"], alpha=0.15, lw=0
+        )
+        line = ax.plot(table["n"], table["probability"], **style)[0]
+        label = f"K = {table['K'][0]:.3g}"
+        entries.append((line, plain(f"{name}: {label}" if name else label)))
     if not entries:
         return say_empty(ax)
     ax.set(xscale="log", ylim=(-0.03, 1.03), xlabel=CD_CLAIM.caption("n"))
-    ax.xaxis.set_minor_formatter(NullFormatter())
+    enough_ticks(ax.xaxis)
     ax.set_ylabel(rf"$P(\delta_n \geq K\,n^{{-{exponent:.3g}}})$")
     legend_below(ax, entries)
     return ax
 
 
+def has_proof_series(group: Group, observed: str) -> bool:
+    return bool(np.isfinite(group.values(observed, slice(TRAJECTORY_SEEDS))).any())
+
+
 def draw_proof(group: Group, observed: str, ax: Axes) -> Axes:
     """One side of an inequality against t, solid, with its bound dashed: medians, for up to three n."""
-    titles = {
-        "gradient_bias": "Gradient bias and bound (14)",
-        "ball_time": "Weighted time in the ball and bound (20)",
-    }
-    ax.set_title(f"{titles[observed]}\n{plain(label_text(group.labels))}")
-    t, median, entries = group.source.dataset["t"].values, Statistic.parse("median"), []
+    ax.set_title(f"{PROOF_TITLES[observed]}\n{plain(label_text(group.labels))}")
+    t = group.source.dataset["t"].values
     values = group.values(observed, slice(TRAJECTORY_SEEDS))
-    if not len(shown := np.flatnonzero(np.isfinite(values).any(axis=(1, 2)))):
-        return say_empty(ax, "vacuous: a_m is not positive, or there is no MLE")
-    beta = group.source.about.theory["beta"]
-    for order, at in enumerate(
-        shown[np.unique(np.linspace(0, len(shown) - 1, 3).round().astype(int))]
-    ):
+    known = np.flatnonzero(np.isfinite(values).any(axis=(1, 2)))
+    entries: list[LegendEntry] = []
+    for order, at in enumerate(_spread(known, MOST_PROOF_SIZES)):
         style = series_style(order)
-        entries.append(
-            (
-                ax.plot(t, median.of(values[at].T), markevery=12, **style)[0],
-                f"n = {size_text(group.x[at])}",
-            )
-        )
+        line = ax.plot(t, MEDIAN.of(values[at].T), markevery=12, **style)[0]
+        entries.append((line, f"n = {size_text(group.x[at])}"))
         if observed == "gradient_bias":
             bounds = group.values("gradient_bias_bound", slice(TRAJECTORY_SEEDS))
-            ax.plot(t, median.of(bounds[at].T), color=style["color"], ls="--")
+            ax.plot(t, MEDIAN.of(bounds[at].T), color=style["color"], ls="--")
     if observed == "ball_time":
-        ax.axhline(4 * beta * (beta - 1) / (4 * beta * (beta - 1) + 1), color=GUIDE, ls="--")
+        ax.axhline(least_ball_time(group.source.about.theory["beta"]), color=GUIDE, ls="--")
     ax.set(xscale="log", yscale="log" if observed == "gradient_bias" else "linear", xlabel="step t")
+    enough_ticks(ax.xaxis)
     ax.set_ylabel(observed.replace("_", " "))
     legend_below(ax, [*entries, (Line2D([], [], color=GUIDE, ls="--"), "bound")], columns=2)
     return ax

@@ -2,53 +2,65 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from cdrate.foundation.arrays import Floats
+from cdrate.experiments.cd.results.convergence import theory_of_point
+from cdrate.foundation.arrays import Floats, Mask
 from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.groups import Group
 
-# The name of a check; for each run, the observed side and the bound; and why the bound says nothing, if so.
-Check = tuple[str, Floats, Floats | float, str]
+ROUNDING = 1e-15
+NOT_COVERED = "a_m <= 0: the theorem does not cover this m"
+NEEDED = (
+    *("delta", "last_freeze", "mle_deviation", "kernel_deviation"),
+    *("gradient_bias", "gradient_bias_bound", "drift", "drift_bound"),
+    *("expected_y", "expected_z", "martingale_y", "martingale_z", "ball_time"),
+)
+
+
+class Check(NamedTuple):
+    name: str
+    observed: Floats  # for each run
+    bound: Floats | float
+    vacuous: str = ""  # why the bound says nothing, if so
+    is_lower_bound: bool = False
+
+
+def least_ball_time(beta: float) -> float:
+    """The right side of (20)."""
+    return 4 * beta * (beta - 1) / (4 * beta * (beta - 1) + 1)
 
 
 def slack_table(groups: list[Group]) -> pd.DataFrame:
     rows = []
     for group in groups:
-        names = [
-            str(name)
-            for name, variable in group.source.dataset.items()
-            if set(variable.dims) >= {"n", "seed"}
-        ]
-        values = {
-            name: group.values(name) for name in names if not name.startswith(("theta", "reason"))
-        }
-        for at in np.flatnonzero((group.done & ~group.failed).any(axis=1)):
+        values = {name: group.values(name) for name in NEEDED}
+        for at in np.flatnonzero((group.done & ~group.failed).any(axis=1)).tolist():
             runs = {name: table[at] for name, table in values.items()}
             meets = (runs["mle_deviation"] < 1) & (runs["kernel_deviation"] < 1)
-            for check, observed, bound, vacuous in _checks(group, group.x[at], runs):
-                bounds = np.broadcast_to(bound, observed.shape)
-                slack = observed - bounds if ">=" in check else bounds - observed
-                known = ~np.isnan(slack)
-                medians = MEDIAN.of(np.array([observed, bounds, slack]))
-                rows.append(
-                    {
-                        **group.labels,
-                        "n": group.x[at],
-                        "check": check,
-                        "runs": int(known.sum()),
-                        "holds": float(np.mean(slack[known] >= -1e-15))
-                        if known.any()
-                        else math.nan,
-                        **dict(zip(("observed", "bound", "slack"), medians, strict=True)),
-                        "violations_under_12_13": int(np.sum(meets & (slack < -1e-15))),
-                        "vacuous": vacuous,
-                    }
-                )
+            place = {**group.labels, "n": group.x[at]}
+            rows += [place | _row(check, meets) for check in _checks(group, at, runs)]
     return pd.DataFrame(rows)
+
+
+def _row(check: Check, meets: Mask) -> dict[str, Any]:
+    bounds = np.broadcast_to(check.bound, check.observed.shape)
+    slack = check.observed - bounds if check.is_lower_bound else bounds - check.observed
+    known = slack[~np.isnan(slack)]
+    observed, bound, room = MEDIAN.of(np.array([check.observed, bounds, slack]))
+    return {
+        "check": check.name,
+        "runs": len(known),
+        "holds": float(np.mean(known >= -ROUNDING)) if len(known) else math.nan,
+        "observed": observed,
+        "bound": bound,
+        "slack": room,
+        "violations_under_12_13": int(np.sum(meets & (slack < -ROUNDING))),
+        "vacuous": check.vacuous,
+    }
 
 
 def _pick(scores: Floats, *series: Floats) -> list[Floats]:
@@ -61,51 +73,53 @@ def _last(series: Floats) -> Floats:
     return _pick(np.where(np.isnan(series), np.nan, np.arange(series.shape[1])), series)[0]
 
 
-def _checks(group: Group, n: int, runs: dict[str, Floats]) -> Iterator[Check]:
+def _checks(group: Group, at: int, runs: dict[str, Floats]) -> Iterator[Check]:
     theory = group.source.about.theory
-    constants, beta = group.theory.get("constants", {}), theory["beta"]
-    entry: dict[str, Any] = next(
-        (entry for entry in group.theory.get("by_n", []) if entry["n"] == n), {}
-    )
-    a, b = constants.get("a_m") or math.nan, entry.get("b_nm") or math.nan
-    no_ball = "" if a > 0 else "a_m <= 0: the theorem does not cover this m"
-    no_ball = no_ball or (
-        "the ball covers all of Theta" if beta * b / a >= constants["diameter"] else ""
-    )
-    yield "(12) MLE near the truth", runs["mle_deviation"], 1.0, ""
-    yield "(13) kernel means near theirs", runs["kernel_deviation"], 1.0, ""
-    bias, most = _pick(
-        runs["gradient_bias"] / runs["gradient_bias_bound"],
-        runs["gradient_bias"],
-        runs["gradient_bias_bound"],
-    )
+    constants = group.theory.get("constants", {})
+    entry = theory_of_point(group, at)
+    a = constants.get("a_m") or math.nan
+    ball = theory["beta"] * (entry.get("b_nm") or math.nan) / a
+    no_ball = NOT_COVERED
+    if a > 0:
+        no_ball = "the ball covers all of Theta" if ball >= constants["diameter"] else ""
+
+    yield Check("(12) MLE near the truth", runs["mle_deviation"], 1.0)
+    yield Check("(13) kernel means near theirs", runs["kernel_deviation"], 1.0)
+    shares = runs["gradient_bias"] / runs["gradient_bias_bound"]
+    bias, most = _pick(shares, runs["gradient_bias"], runs["gradient_bias_bound"])
     longest = 2 * math.sqrt(group.source.dataset.sizes["param"]) * constants.get("C", math.nan)
-    yield (
-        "(14) gradient bias",
-        bias,
-        most,
-        "the bound exceeds any gradient" if MEDIAN.of(most[None])[0] >= longest else "",
-    )
+    idle = "the bound exceeds any gradient" if MEDIAN.of(most[None])[0] >= longest else ""
+    yield Check("(14) gradient bias", bias, most, idle)
     drift, allowed = _pick(runs["drift"] - runs["drift_bound"], runs["drift"], runs["drift_bound"])
-    promises = (runs["drift_bound"] < 0).any()
-    yield (
-        "(15) one-step drift",
-        drift,
-        allowed,
-        "" if promises else "it promises a decrease at no checkpoint",
-    )
+    idle = "" if (runs["drift_bound"] < 0).any() else "it promises a decrease at no checkpoint"
+    yield Check("(15) one-step drift", drift, allowed, idle)
     for equation, name in (("(22) Y", "expected_y"), ("(23) Z", "expected_z")):
         never = "no run was in this region at a checkpoint" if np.isnan(runs[name]).all() else ""
-        yield (
-            f"{equation} falls on average",
-            _pick(runs[name], runs[name])[0],
-            0.0,
-            no_ball or never,
-        )
+        (highest,) = _pick(runs[name], runs[name])
+        yield Check(f"{equation} falls on average", highest, 0.0, no_ball or never)
     for equation, name in (("(18) sum of Y", "martingale_y"), ("(19) sum of Z", "martingale_z")):
-        yield f"{equation} over sum of eta", _last(runs[name]), 0.0, no_ball
-    least = 4 * beta * (beta - 1) / (4 * beta * (beta - 1) + 1)
-    yield "(20) time in the ball >= bound", _last(runs["ball_time"]), least, no_ball
-    steps = entry.get("steps", math.nan)
-    unbounded = "" if group.setting("boundary") == "freeze" else "the boundary rule is not freeze"
-    yield "last freeze in the first half of the run", runs["last_freeze"], steps / 2, unbounded
+        yield Check(f"{equation} over sum of eta", _last(runs[name]), 0.0, no_ball)
+    least = least_ball_time(theory["beta"])
+    yield Check("(20) time in the ball >= bound", _last(runs["ball_time"]), least, no_ball, True)
+    idle = "" if group.setting("boundary") == "freeze" else "the boundary rule is not freeze"
+    half = entry.get("steps", math.nan) / 2
+    yield Check("last freeze in the first half of the run", runs["last_freeze"], half, idle)
+
+    # The two conclusions: the paper's, and the one that docs/theory.md draws from (15).
+    root_n = float(group.x[at]) ** (theory["gamma"] - 0.5)
+    direct = math.nan
+    if a > 0:
+        direct = constants["K_m"] - constants["diameter"] / 4 + 1
+    for name, bound in (
+        (
+            "(8) delta <= K_m n^((2 gamma - 1)/3)",
+            (constants.get("K_m") or math.nan) * root_n ** (2 / 3),
+        ),
+        ("direct: delta <= K_direct n^(gamma - 1/2)", direct * root_n),
+    ):
+        idle = (
+            "the bound exceeds Theta's diameter"
+            if bound >= constants.get("diameter", math.inf)
+            else ""
+        )
+        yield Check(name, runs["delta"], bound, idle if a > 0 else NOT_COVERED)

@@ -1,7 +1,7 @@
 """The predictions of a study, as tables."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -9,15 +9,17 @@ import pandas as pd
 from cdrate.experiments.cd.records import GroupTheory, Theory
 from cdrate.foundation.wording import steps_text
 from cdrate.reporting.tables import Table
+from cdrate.store.layout import Point
 
 HOLDS = {True: "holds", False: "fails", None: "unknown"}
+Row = dict[str, Any]
 
 
 def theory_tables(theory: Theory, dims: list[str]) -> list[Table]:
-    """`dims` are the settings that tell the groups apart. Each table drops those that it does not depend on."""
+    """`dims` are the settings that tell the groups apart. A table drops those that it does not depend on."""
     groups = theory.get("groups", [])
 
-    def frame(rows_of: Any) -> pd.DataFrame:
+    def frame(rows_of: Callable[[GroupTheory], list[Row]]) -> pd.DataFrame:
         rows = [
             {name: group["key"][name] for name in dims} | row
             for group in groups
@@ -25,44 +27,6 @@ def theory_tables(theory: Theory, dims: list[str]) -> list[Table]:
         ]
         return pd.DataFrame(rows)
 
-    def constants(group: GroupTheory) -> list[dict[str, Any]]:
-        return (
-            [_numbers(group["constants"]) | {"m_min": group["constants"]["m_min"]}]
-            if "constants" in group
-            else []
-        )
-
-    def sandwich(group: GroupTheory) -> list[dict[str, Any]]:
-        if not (found := group.get("sandwich")):
-            return []
-        scaled = {
-            f"sqrt(n) {name}": found["sqrt_n_delta"][name] for name in ("median", "mean", "q90")
-        }
-        traces = {name: found.get(name) for name in ("trace", "trace_inverse_fisher", "efficiency")}
-        return [traces | {"slowest_rate": found["drift_rates"][0]} | scaled]
-
-    def quantiles(group: GroupTheory) -> list[dict[str, Any]]:
-        names = ("n", "b_nm", "q10", "q25", "median", "q75", "q90")
-        return [
-            {name: entry.get(name) for name in names}
-            for entry in group["by_n"]
-            if "median" in entry
-        ]
-
-    def horizons(group: GroupTheory) -> list[dict[str, Any]]:
-        return [
-            {
-                **{name: entry.get(name) for name in ("n", "steps", "converges")},
-                "floor": math.inf if entry["floor"] is None else entry["floor"],
-                "burn_in_needed": steps_text(entry["log10_steps_needed"]),
-                "would_do": group["suggested_schedule"]["formula"],
-                "its_burn_in": steps_text(entry["log10_steps_suggested"]),
-            }
-            for entry in group["by_n"]
-            if "converges" in entry and "suggested_schedule" in group
-        ]
-
-    scope = "Local values at theta*, where no radius is set; otherwise extremes over Theta from a numerical search."
     tables = [
         Table(
             "audit",
@@ -73,62 +37,110 @@ def theory_tables(theory: Theory, dims: list[str]) -> list[Table]:
         Table(
             "constants",
             "The theorem's constants",
-            f"{scope} K_m is empty where a_m <= 0.",
-            _lean(frame(constants), dims),
+            "Local values at theta*, where no radius is set; otherwise extremes over Theta from a "
+            "numerical search. K_m bounds n^((1 - 2 gamma)/3) delta_n, and K_direct, which is this "
+            "project's own, bounds n^(1/2 - gamma) delta_n. Both are empty where a_m <= 0.",
+            _lean(frame(_constants), dims),
         ),
         Table(
             "sandwich",
             "Limit law",
-            "sqrt(n) (theta_limit - theta*) tends to N(0, J^-1 V J^-T). Efficiency is the MLE's trace over this one.",
-            _lean(frame(sandwich), dims),
+            "sqrt(n) (theta_limit - theta*) tends to N(0, J^-1 V J^-T). Efficiency is the MLE's trace "
+            "over this one.",
+            _lean(frame(_sandwich), dims),
         ),
         Table(
             "quantiles",
             "Predicted quantiles of delta_n",
-            f"For converged runs, from the limit law. b_nm is at gamma = {theory.get('gamma')}.",
-            _lean(frame(quantiles), dims),
+            "For converged runs, from the limit law. no_estimate is the chance that a dataset has no "
+            f"finite limit. b_nm is at gamma = {theory.get('gamma')}.",
+            _lean(frame(_quantiles), dims),
         ),
         Table(
             "horizon",
             "Predicted horizon",
-            "The floor is delta at n = infinity. The burn-in needed leaves a quarter of the sampling error.",
-            frame(horizons),
+            "The floor is delta at n = infinity, and the noise is what the steps' own randomness leaves "
+            "in the average. The burn-in needed leaves a quarter of the sampling error.",
+            frame(_horizons).dropna(axis="columns", how="all"),
         ),
     ]
     return [table for table in tables if len(table.frame)]
 
 
-def _numbers(record: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: math.nan if value is None else value for name, value in record.items()}
+def _number(record: Mapping[str, Any], name: str) -> Any:
+    """JSON holds infinity as null."""
+    value = record.get(name, math.nan)
+    return math.inf if value is None else value
+
+
+def _constants(group: GroupTheory) -> list[Row]:
+    if "constants" not in group:
+        return []
+    constants = group["constants"]
+    numbers = {name: math.nan if value is None else value for name, value in constants.items()}
+    return [numbers | {"m_min": constants["m_min"]}]
+
+
+def _sandwich(group: GroupTheory) -> list[Row]:
+    if "sandwich" not in group:
+        return []
+    law = group["sandwich"]
+    row = {name: _number(law, name) for name in ("trace", "trace_inverse_fisher", "efficiency")}
+    row["slowest_rate"] = law["drift_rates"][0]
+    for name in ("median", "mean", "q90"):
+        row[f"sqrt(n) {name}"] = _number(law["sqrt_n_delta"], name)
+    return [row]
+
+
+def _quantiles(group: GroupTheory) -> list[Row]:
+    names = ("n", "b_nm", "q10", "q25", "median", "q75", "q90", "no_estimate")
+    entries = [entry for entry in group["by_n"] if "median" in entry]
+    return [{name: _number(entry, name) for name in names} for entry in entries]
+
+
+def _horizons(group: GroupTheory) -> list[Row]:
+    def steps(entry: Mapping[str, Any], name: str) -> str | None:
+        return steps_text(entry[name]) if name in entry else None
+
+    return [
+        {
+            **{name: entry.get(name) for name in ("n", "steps", "converges")},
+            "floor": _number(entry, "floor"),
+            "burn_in_needed": steps(entry, "log10_steps_needed"),
+            "would_do": group.get("suggested_schedule", {}).get("formula"),
+            "its_burn_in": steps(entry, "log10_steps_suggested"),
+            "noise": _number(entry, "noise"),
+            "cause": None if entry["converges"] else entry.get("cause"),
+        }
+        for entry in group["by_n"]
+        if "converges" in entry
+    ]
 
 
 def _lean(frame: pd.DataFrame, dims: list[str]) -> pd.DataFrame:
+    if frame.empty:
+        return frame
     for name in dims:
-        if len(frame) and name != "m":
-            without = frame.drop(columns=name).drop_duplicates()
-            keys = [column for column in (*dims, "n") if column in without]
-            if not without.duplicated(keys).any():
-                frame = without
+        without = frame.drop(columns=name).drop_duplicates()
+        keys = [column for column in (*dims, "n") if column in without]
+        if name != "m" and not without.duplicated(keys).any():
+            frame = without
     return frame
 
 
 def _audit(groups: list[GroupTheory], dims: list[str]) -> pd.DataFrame:
     """One row for each distinct finding, with the groups that it is about."""
-    findings: dict[tuple[str, Any, str], list[dict[str, Any]]] = {}
+    findings: dict[tuple[str, bool | None, str], list[Point]] = {}
     for group in groups:
         for item in group.get("assumptions", []):
-            findings.setdefault((item["assumption"], item["holds"], item["detail"]), []).append(
-                group["key"]
-            )
+            finding = (item["assumption"], item["holds"], item["detail"])
+            findings.setdefault(finding, []).append(group["key"])
+    label_counts = {name: len({group["key"][name] for group in groups}) for name in dims}
     rows = []
     for (assumption, holds, detail), keys in sorted(findings.items(), key=lambda item: item[0][0]):
-        values = {name: list(dict.fromkeys(str(key[name]) for key in keys)) for name in dims}
-        some = [
-            name
-            for name in dims
-            if len(values[name]) < len({group["key"][name] for group in groups})
-        ]
-        where = "; ".join(f"{name} = {', '.join(values[name])}" for name in some) or "all"
+        labels = {name: list(dict.fromkeys(str(key[name]) for key in keys)) for name in dims}
+        telling = [name for name in dims if len(labels[name]) < label_counts[name]]
+        where = "; ".join(f"{name} = {', '.join(labels[name])}" for name in telling) or "all"
         rows.append(
             {"condition": assumption, "result": HOLDS[holds], "groups": where, "detail": detail}
         )

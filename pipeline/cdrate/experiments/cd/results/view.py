@@ -2,19 +2,24 @@
 
 import itertools
 import json
+import math
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, cast
 
-import numpy as np
+import pandas as pd
 
+from cdrate.experiments.bias import bias_table
 from cdrate.experiments.cd.records import Theory
-from cdrate.experiments.cd.results.inference import comparison_table, exceedance_table, split_table
+from cdrate.experiments.cd.results.claim import ESTIMATES
+from cdrate.experiments.cd.results.inference import exceedance_table, split_table
 from cdrate.experiments.cd.results.slack import slack_table
 from cdrate.experiments.cd.results.theory_tables import theory_tables
+from cdrate.foundation.numbers_in_words import slope_text
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group, groups_of
+from cdrate.reporting.rate_tables import effect_table
 from cdrate.reporting.rate_view import RateView, in_panels
-from cdrate.reporting.tables import Table, with_interval
+from cdrate.reporting.tables import Table
 from cdrate.reporting.view import TableMakers
 
 if TYPE_CHECKING:
@@ -30,126 +35,145 @@ class CdView(RateView):
 
     def table_makers(self) -> TableMakers:
         makers = super().table_makers()
-        makers |= {"exceedance": self._exceedance, "split": self._split}
+        makers |= {"bias": self._bias, "exceedance": self._exceedance, "split": self._split}
         for dim in self.groups[0].index:
             if self.dataset.sizes[dim] > 1:
-                makers[f"compare-{dim}"] = partial(self._comparison, dim)
+                makers[f"compare-{dim}"] = partial(effect_table, self.fits, dim)
         if "gradient_bias" in self.dataset:
             makers["proof"] = self._proof
-        shown = {"groups": [group.theory for group in self.groups if group.theory]}
-        dims = [
-            name for name in self.groups[0].labels if name in self.groups[0].theory.get("key", {})
-        ]
-        for table in theory_tables(cast(Theory, self.about.theory | shown), dims):
-            makers[table.name] = partial(lambda same: same, table)
+        for name in self._theory_tables:
+            makers[name] = partial(self._theory_tables.__getitem__, name)
         return makers
+
+    @cached_property
+    def _theory_tables(self) -> dict[str, Table]:
+        records = [group.theory for group in self.groups if group.theory]
+        if not records:
+            return {}
+        dims = [name for name in self.groups[0].labels if name in records[0]["key"]]
+        theory = cast(Theory, self.about.theory | {"groups": records})
+        return {table.name: table for table in theory_tables(theory, dims)}
+
+    def _bias(self) -> Table:
+        errors = dict.fromkeys(fit.of for fit in self.filled)
+        frames = [
+            bias_table(self.groups, of, ESTIMATES[of])
+            for of in errors
+            if ESTIMATES.get(of) in self.dataset
+        ]
+        caption = (
+            "The mean of the estimate less the truth, with its Monte Carlo standard error, over the runs "
+            "that have an estimate."
+        )
+        frame = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+        return Table("bias", "Signed bias", caption, frame)
 
     def _exceedance(self) -> Table:
         caption = "Statement (8) with exact 95% intervals. K is exceeded by half of the runs at the smallest n."
         frame = exceedance_table(self.groups, self.fits[0].of)
-        return Table(
-            "exceedance", "Exceedance", caption, frame, frame.dropna(axis="columns", how="all")
-        )
+        shown = frame.dropna(axis="columns", how="all")
+        return Table("exceedance", "Exceedance", caption, frame, shown)
 
     def _split(self) -> Table:
         caption = "Median distances: MLE to truth, limit to MLE, and average to limit."
-        return Table("split", "Where the error comes from", caption, split_table(self.groups))
-
-    def _comparison(self, dim: str) -> Table:
-        frame, shown = comparison_table(self.fits, dim), None
-        if len(frame):
-            shown = frame[[name for name in frame if not str(name).endswith(("_low", "_high"))]]
-            shown = shown.assign(
-                **{
-                    name: with_interval(frame, name)
-                    for name in ("slope_difference", "constant_ratio")
-                }
-            )
-        caption = (
-            "Paired by seed, with 95% intervals. "
-            f"If {dim} changes only the constant, the slope difference is zero."
+        needed = ("theta_bar", "theta_limit", "theta_mle", "delta_limit", "delta_mle")
+        frame = (
+            split_table(self.groups)
+            if all(name in self.dataset for name in needed)
+            else pd.DataFrame()
         )
-        return Table(f"compare-{dim}", f"The effect of {dim}", caption, frame, shown)
+        shown = frame.dropna(axis="columns", how="all")
+        return Table("split", "Where the error comes from", caption, frame, shown)
 
     def _proof(self) -> Table:
         caption = (
             "Medians over runs, each at its tightest checkpoint. "
             "`holds` is the share of runs that meet the bound."
         )
-        return Table("proof", "The proof, observed", caption, slack_table(self.groups))
+        frame = slack_table(self.groups)
+        shown = frame[frame["runs"] > 0] if len(frame) else None
+        return Table("proof", "The proof, observed", caption, frame, shown)
+
+    @cached_property
+    def _outer_dims(self) -> list[str]:
+        """The settings that get panels of their own, so that few enough series share one."""
+        dims = list(self.groups[0].index)
+        for count in range(len(dims)):
+            sizes = [self.dataset.sizes[dim] for dim in dims[count:]]
+            if math.prod(sizes) <= MOST_TOGETHER or sum(size > 1 for size in sizes) <= 1:
+                return dims[:count]
+        return dims
 
     def bundles(self) -> list[list[Fit]]:
-        """Few enough series for a panel, each setting's variables side by side. Empty panels are left out."""
-        by_variable: dict[str, list[Fit]] = {}
-        for fit in self.fits:
-            by_variable.setdefault(fit.of, []).append(fit)
-        dims = list(self.groups[0].index)
-        outer = next(
-            dims[:count]
-            for count in range(len(dims) + 1)
-            if np.prod([self.dataset.sizes[dim] for dim in dims[count:]]) <= MOST_TOGETHER
-            or sum(self.dataset.sizes[dim] > 1 for dim in dims[count:]) <= 1
-        )
-        columns = []
-        for fits in by_variable.values():
-            runs = [
-                list(run)
-                for _, run in itertools.groupby(
-                    fits, lambda fit: [fit.group.index[dim] for dim in outer]
-                )
-            ]
-            columns.append([bundle for run in runs for bundle in in_panels(run)])
-        bundles = [bundle for row in zip(*columns, strict=False) for bundle in row]
-        return [
-            bundle for bundle in bundles if any(len(fit.curve.usable) for fit in bundle)
-        ] or bundles[:1]
+        """Each setting's variables side by side. Panels that would be empty are left out."""
+        from cdrate.reporting.rate_plots import has_marks
+
+        together: dict[tuple[int, ...], dict[str, list[Fit]]] = {}
+        for fit in self.filled:
+            place = tuple(fit.group.index.get(dim, 0) for dim in self._outer_dims)
+            together.setdefault(place, {}).setdefault(fit.of, []).append(fit)
+        bundles = [
+            bundle
+            for by_variable in together.values()
+            for row in itertools.zip_longest(*map(in_panels, by_variable.values()))
+            for bundle in row
+            if bundle
+        ]
+        return [bundle for bundle in bundles if any(map(has_marks, bundle))] or bundles[:1]
 
     def sheets(self) -> "list[Sheet]":
         from cdrate.experiments.cd.results import plots
         from cdrate.reporting.rate_plots import draw_rate
         from cdrate.reporting.style import Sheet
 
-        bundles = self.bundles()
-        sheets = [
-            *super().sheets(),
-            Sheet(
-                "compensated",
-                "Compensated error",
-                "The same points times sqrt(n): a level line means the rate n^(-1/2), and its height is the constant.",
-                [partial(draw_rate, bundle, power=0.5) for bundle in bundles],
-            ),
-            Sheet(
-                "trajectories",
-                "Error against t",
-                f"As in Figure 2 of Jiang, Wu & Wong: medians and quartiles over up to {plots.TRAJECTORY_SEEDS} seeds.",
-                [partial(plots.draw_trajectories, group) for group in self.groups],
-            ),
-            Sheet(
-                "exceedance",
-                "Exceedance",
-                "The theorem says that this probability tends to zero. Bands are exact 95% intervals.",
-                [
-                    partial(plots.draw_exceedance, [fit.group for fit in bundle], bundle[0].of)
-                    for bundle in bundles
-                ],
-            ),
+        finite = [
+            bundle for bundle in self.bundles() if any(len(fit.curve.usable) for fit in bundle)
         ]
-        if "gradient_bias" in self.dataset:
-            panels = [
-                partial(plots.draw_proof, g, name)
-                for g in self.groups
-                for name in ("gradient_bias", "ball_time")
-            ]
-            sheets.append(
-                Sheet(
-                    "proof", "The proof, observed", "Medians over runs; bounds are dashed.", panels
-                )
+        loss = self.fits[0].loss
+        power = 0.5 * (loss.order if loss else 1)
+        sheets = super().sheets()
+        if not math.isnan(power):
+            caption = (
+                f"The same points times n^({slope_text(power)}): a level line means the usual rate of an "
+                "estimator, and its height is the constant."
             )
-        return sheets
+            panels = [partial(draw_rate, bundle, power=power) for bundle in finite]
+            sheets.append(Sheet("compensated", "Compensated error", caption, panels))
+
+        caption = (
+            "The iterate from t = 1, and the average from the burn-in on, which is Figure 2 of Jiang, Wu & "
+            f"Wong: medians and quartiles over up to {plots.TRAJECTORY_SEEDS} seeds."
+        )
+        moving = [group for group in self.groups if plots.trajectory_series(group)]
+        panels = [partial(plots.draw_trajectories, group) for group in moving]
+        sheets.append(Sheet("trajectories", "Error against t", caption, panels))
+
+        caption = (
+            "The theorem says that this probability tends to zero. Bands are exact 95% intervals."
+        )
+        panels = [
+            partial(plots.draw_exceedance, [fit.group for fit in bundle], bundle[0].of)
+            for bundle in finite
+            if loss is None
+        ]
+        sheets.append(Sheet("exceedance", "Exceedance", caption, panels))
+
+        panels = [
+            partial(plots.draw_proof, group, name)
+            for group in self.groups
+            for name in plots.PROOF_TITLES
+            if group.has(name) and plots.has_proof_series(group, name)
+        ]
+        sheets.append(
+            Sheet("proof", "The proof, observed", "Medians over runs; bounds are dashed.", panels)
+        )
+        return [sheet for sheet in sheets if sheet.panels]
 
     def methods(self) -> str:
-        dataset, model = self.dataset, dict(self.about.study["model"])
-        family, theta = model.pop("family"), model.pop("theta", [])
+        dataset = self.dataset
+        model = dict(self.about.study["model"])
+        family = model.pop("family")
+        theta = model.pop("theta", [])
         details = [f"{key} = {value}" for key, value in model.items() if key != "values"]
         details += [f"theta* = {json.dumps(theta)}"] if 0 < len(theta) <= 10 else []
         formulas = {
@@ -174,8 +198,6 @@ class CdView(RateView):
             f"{sizes[0]:,} to {sizes[-1]:,}, with {dataset['seed'].size:,} seeds each, and ran contrastive divergence "
             f"with {', '.join(sweeps + settings)}. The schedules were {'; '.join(formulas)}. Runs of one seed and size "
             "share their dataset. delta is the largest distance of the running average from theta* over the second "
-            "half of the averaging period, and delta_limit that of the stable root of the dataset's mean drift. We "
-            f"regressed the log of the {self.fits[0].curve.statistic.name} over seeds on log n, with percentile "
-            "intervals from resampling whole seeds, and compared the slope with the n^(-1/3) bound of Jiang, Wu & "
-            "Wong (2016)."
+            "half of the averaging period, and delta_limit that of the point to which the run's mean drift leads. "
+            f"{super().methods()} The bound of n^(-1/3) on the error is that of Jiang, Wu & Wong (2016)."
         )

@@ -15,27 +15,13 @@ from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
 
 # Renard's R20 series: twenty steps a decade, evenly spaced in log t, that include the round numbers.
 DECADE = (
-    100,
-    112,
-    125,
-    140,
-    160,
-    180,
-    200,
-    224,
-    250,
-    280,
-    315,
-    355,
-    400,
-    450,
-    500,
-    560,
-    630,
-    710,
-    800,
-    900,
-)
+    100, 112, 125, 140, 160, 180, 200, 224, 250, 280,
+    315, 355, 400, 450, 500, 560, 630, 710, 800, 900,
+)  # fmt: skip
+# They decide where sums are cut, and so the last bits of an average.
+LONGEST_BLOCK = 4096
+MOST_BLOCK_ENTRIES = 2**19
+LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 LADDER = np.unique([step * 10**power // 100 for power in range(11) for step in DECADE])
 
 
@@ -55,8 +41,10 @@ class Block(NamedTuple):
 class Summary:
     theta_bar: Floats
     theta_last: Floats
-    distance: Floats  # on ladder(steps)
+    distance: Floats  # of the average, on ladder(steps)
+    iterate_distance: Floats
     delta: float = 0.0
+    delta_last: float = math.inf
     movement: float = math.nan
     freezes: int = 0
     last_freeze: int = 0
@@ -69,10 +57,11 @@ class Summary:
 def blocks(settings: RunSettings, path: Path, start: Floats, batches: Batches) -> Iterator[Block]:
     theta = np.array(start, dtype=float)
     widest = max(len(theta), settings.batch if settings.method in BATCHED_METHODS else 1)
-    length = min(4096, max(1, 2**19 // widest))
+    length = min(LONGEST_BLOCK, max(1, MOST_BLOCK_ENTRIES // widest))
     for first in range(1, settings.steps + 1, length):
         t = np.arange(first, min(first + length, settings.steps + 1))
-        iterates, frozen = np.full((len(t), len(theta)), np.nan), np.zeros(len(t), dtype=bool)
+        iterates = np.full((len(t), len(theta)), np.nan)
+        frozen = np.zeros(len(t), dtype=bool)
         block = Block(t, settings.schedule.rates(t.astype(float)), theta.copy(), iterates, frozen)
         path.advance(theta, block.etas, batches(len(t)), iterates, frozen)
         yield block
@@ -91,8 +80,10 @@ class RunningAverage:
     """Equation (6), from the burn-in on. It sums errors, not iterates, to keep their digits at large n."""
 
     def __init__(self, settings: RunSettings, truth: Floats) -> None:
-        self.settings, self.truth = settings, truth
-        self.total, self.weight = np.zeros(len(truth)), 0.0
+        self.settings = settings
+        self.truth = truth
+        self.total = np.zeros(len(truth))
+        self.weight = 0.0
 
     def errors(self, block: Block) -> tuple[Ints, Floats]:
         """The steps of the block that are averaged, and theta_bar_t - theta* at each."""
@@ -101,39 +92,59 @@ class RunningAverage:
         if not len(t):
             return t, block.iterates[:0]
         weights = block.etas[skip:] if self.settings.weighted else np.ones(len(t))
-        totals = self.total + np.cumsum(
-            weights[:, None] * (block.iterates[skip:] - self.truth), axis=0
-        )
+        weighted = weights[:, None] * (block.iterates[skip:] - self.truth)
+        totals = self.total + np.cumsum(weighted, axis=0)
         sums = self.weight + np.cumsum(weights)
-        self.total, self.weight = totals[-1], sums[-1]
+        self.total = totals[-1]
+        self.weight = sums[-1]
         return t, totals / sums[:, None]
 
 
 def summarise(settings: RunSettings, truth: Floats, run: Iterable[Block]) -> Summary:
-    """delta is the largest |theta_bar_t - theta*| over t >= (burn_in + T)/2: the finite-horizon form of (7)."""
-    checkpoints, tail = ladder(settings.steps), settings.tail_start
+    """delta is the largest |theta_bar_t - theta*| over t >= (burn_in + T)/2: (7) at a finite horizon."""
+    checkpoints = ladder(settings.steps)
+    tail = settings.tail_start
     unknown = np.full(len(truth), np.nan)
-    summary = Summary(unknown, unknown, np.full(len(checkpoints), np.nan))
-    average, midway = RunningAverage(settings, truth), unknown
+    summary = Summary(
+        theta_bar=unknown,
+        theta_last=unknown,
+        distance=np.full(len(checkpoints), np.nan),
+        iterate_distance=np.full(len(checkpoints), np.inf),
+    )
+    average = RunningAverage(settings, truth)
+    midway = unknown
     with np.errstate(all="ignore"):
         for block in run:
             if block.frozen.any():
                 summary.freezes += int(block.frozen.sum())
                 summary.last_freeze = int(block.t[block.frozen][-1])
+            here = _among(checkpoints, block.t)
+            away = lengths(block.iterates[checkpoints[here] - block.t[0]] - truth)
+            summary.iterate_distance[here] = np.where(away < LARGEST_FLOAT32, away, np.inf)
             t, errors = average.errors(block)
-            distances = np.sqrt(np.einsum("td,td->t", errors, errors))
+            distances = lengths(errors)
             if len(t):
-                low, high = np.searchsorted(checkpoints, (t[0], t[-1] + 1))
-                summary.distance[low:high] = distances[checkpoints[low:high] - t[0]]
+                here = _among(checkpoints, t)
+                summary.distance[here] = distances[checkpoints[here] - t[0]]
             if not (np.isfinite(block.iterates[-1]).all() and np.isfinite(distances).all()):
-                summary.distance[
-                    (checkpoints >= settings.first_averaged) & np.isnan(summary.distance)
-                ] = np.inf
+                averaged = checkpoints >= settings.first_averaged
+                summary.distance[averaged & np.isnan(summary.distance)] = np.inf
                 summary.delta = summary.movement = math.inf
                 return summary
             if block.t[-1] >= tail:
-                midway = errors[tail - t[0]] if t[0] <= tail else midway
+                if t[0] <= tail:
+                    midway = errors[tail - t[0]]
                 summary.delta = max(summary.delta, float(distances[max(tail - t[0], 0) :].max()))
-        summary.theta_bar, summary.theta_last = truth + errors[-1], block.iterates[-1]
+        summary.theta_bar = truth + errors[-1]
+        summary.theta_last = block.iterates[-1]
+        summary.delta_last = float(np.linalg.norm(summary.theta_last - truth))
         summary.movement = float(np.linalg.norm(errors[-1] - midway))
     return summary
+
+
+def lengths(vectors: Floats) -> Floats:
+    return np.sqrt(np.einsum("td,td->t", vectors, vectors))
+
+
+def _among(checkpoints: Ints, t: Ints) -> slice:
+    return slice(*np.searchsorted(checkpoints, (t[0], t[-1] + 1)))

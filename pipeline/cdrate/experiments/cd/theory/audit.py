@@ -26,23 +26,20 @@ def audit(
         "A5": _gap(design, point, constants),
         "A6": _annealed(schedule),
         "m": _enough_transitions(design, point, constants),
+        "algorithm": _algorithm(point),
     }
-    if point["method"] != "cd" or point["averaging"] != "weighted":
-        findings["algorithm"] = (
-            False,
-            "the theorem is about full-batch CD with the eta-weighted average",
-        )
-    elif point["boundary"] != "freeze":
-        findings["algorithm"] = (
-            False,
-            'the theorem is about rule (11), which is boundary = "freeze"',
-        )
-    else:
-        findings["algorithm"] = True, "full-batch CD with rule (11) and the eta-weighted average"
     return [
         {"assumption": name, "holds": holds, "detail": detail}
         for name, (holds, detail) in findings.items()
     ]
+
+
+def _algorithm(point: Point) -> Judgement:
+    if point["method"] != "cd" or point["averaging"] != "weighted":
+        return False, "the theorem is about full-batch CD with the eta-weighted average"
+    if point["boundary"] != "freeze":
+        return False, 'the theorem is about rule (11), which is boundary = "freeze"'
+    return True, "full-batch CD with rule (11) and the eta-weighted average"
 
 
 def _bounded(design: Design) -> Judgement:
@@ -77,7 +74,8 @@ def _independent(design: Design, constants: Constants | None) -> Judgement:
         fisher = model.fisher(next(iter(design.truths.values())))
         if fisher is None:
             return None, "the family does not say whether its statistics are linearly independent"
-        if np.linalg.matrix_rank(fisher) < model.dimension:
+        spreads = np.sqrt(np.maximum(fisher.diagonal(), 1e-300))
+        if np.linalg.matrix_rank(fisher / np.outer(spreads, spreads)) < model.dimension:
             return False, "the covariance of phi is singular at theta*"
     if constants:
         return True, f"{INDEPENDENT}; lambda = {constants.curvature:.4g}"
@@ -109,36 +107,32 @@ def _gap(design: Design, point: Point, constants: Constants | None) -> Judgement
 def _annealed(schedule: Schedule) -> Judgement:
     formula = f"eta_t = {schedule.formula()}"
     if schedule.meets_a6 is None:
-        try:
-            with np.errstate(all="ignore"):
-                power = np.log(np.divide(schedule.rate(1e6), schedule.rate(1e9))) / math.log(1e3)
-        except InputError:
-            return None, "a function's limit cannot be checked"
-        return (
-            None,
-            f"a function's limit cannot be checked; it falls like t^-{power:.2f}, and (1/2, 1] would do",
-        )
+        return None, f"a function's limit cannot be checked{_decay(schedule)}"
     if schedule.meets_a6:
         return True, formula
     if schedule.robbins_monro:
         return False, f"{formula} has an infinite sum, but one that grows slower than sqrt(log t)"
     with np.errstate(all="ignore"):
-        summable = (
-            schedule.rate(1e100) * 1e100 < schedule.rate(1e50) * 1e50 or schedule.rate(1e50) == 0
-        )
-    return False, f"{formula} has {'a finite sum' if summable else 'an infinite sum of squares'}"
+        late, later = (t * schedule.rate(t) for t in (1e50, 1e100))
+    if later < late or late == 0:
+        return False, f"{formula} has a finite sum"
+    return False, f"{formula} has an infinite sum of squares"
+
+
+def _decay(schedule: Schedule) -> str:
+    try:
+        with np.errstate(all="ignore"):
+            power = np.log(np.divide(schedule.rate(1e6), schedule.rate(1e9))) / math.log(1e3)
+    except InputError:
+        return ""
+    return f"; it falls like t^-{power:.2f}, and (1/2, 1] would do"
 
 
 def _enough_transitions(design: Design, point: Point, constants: Constants | None) -> Judgement:
     if constants is None:
-        return (
-            None,
-            "a_m needs the kernel's matrix"
-            if design.model.enumerable
-            else "a_m needs an enumerable model",
-        )
+        need = "the kernel's matrix" if design.model.enumerable else "an enumerable model"
+        return None, f"a_m needs {need}"
     least = constants.least_m
     needed = "no m is covered" if least is None else f"the theorem covers m >= {least}"
-    return constants.a(
-        point["m"]
-    ) > 0, f"a_m = {constants.a(point['m']):.4g} must be positive: {needed}"
+    a = constants.a(point["m"])
+    return a > 0, f"a_m = {a:.4g} must be positive: {needed}"

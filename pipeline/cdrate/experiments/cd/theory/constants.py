@@ -46,9 +46,15 @@ class Constants:
 
     def K(self, m: int) -> float:
         """K_m from the proof of Lemma 7.1; infinite where the theorem does not cover m."""
-        return (
-            (1 + self.mixing_term(m)) / self.a(m) + self.diameter / 4 if self.a(m) > 0 else math.inf
-        )
+        return self._ball(m) + self.diameter / 4
+
+    def K_direct(self, m: int) -> float:
+        """Of delta_n <= K_direct n^(gamma - 1/2), which docs/theory.md derives from (15)."""
+        return self._ball(m) + 1
+
+    def _ball(self, m: int) -> float:
+        """b_nm / a_m, without its power of n."""
+        return (1 + self.mixing_term(m)) / self.a(m) if self.a(m) > 0 else math.inf
 
     @property
     def least_m(self) -> int | None:

@@ -39,17 +39,36 @@ def factors_of(table: StateTable, kernel: Kernel, theta: Floats) -> list[Any]:
 
 
 def table_drift(table: StateTable, kernel: Kernel, m: int, frequencies: Floats) -> Drift:
+    units = table.standard.units
+    drift = standard_drift(table, kernel, m, frequencies)
+    return lambda thetas: drift(thetas * units) * units
+
+
+def standard_drift(table: StateTable, kernel: Kernel, m: int, frequencies: Floats) -> Drift:
+    """With both phi and theta in the table's standard units."""
+    standard, units = table.standard
     if kernel.scan is not None:
-        moves = move_table(kernel.scan, table)
+        moves = move_table(kernel.scan, standard)
         return lambda thetas: drifts(moves, frequencies, m, thetas)
 
     def by_factors(theta: Floats) -> Floats:
         mass = frequencies
-        for factor in m * factors_of(table, kernel, theta):
+        for factor in m * factors_of(table, kernel, theta / units):
             mass = mass @ factor
-        return (frequencies - mass) @ table.phi
+        return (frequencies - mass) @ standard.phi
 
     return lambda thetas: np.array([by_factors(theta) for theta in thetas])
+
+
+def likelihood_drift(table: StateTable, frequencies: Floats) -> Drift:
+    return lambda thetas: np.array(
+        [(frequencies - table.probabilities(theta)) @ table.phi for theta in thetas]
+    )
+
+
+def units_of(model: Model) -> Floats:
+    """Standard units where there is a table to find them from, and otherwise ones."""
+    return model.table.standard.units if model.enumerable else np.ones(model.dimension)
 
 
 def population_drift(model: Model, kernel: Kernel, m: int, method: str, truth: Floats) -> Drift:
@@ -60,9 +79,7 @@ def population_drift(model: Model, kernel: Kernel, m: int, method: str, truth: F
     table = model.table
     law = table.probabilities(truth)
     if method in MLE_METHODS:
-        return lambda thetas: np.array(
-            [(law - table.probabilities(theta)) @ table.phi for theta in thetas]
-        )
+        return likelihood_drift(table, law)
     return table_drift(table, kernel, m, law)
 
 
@@ -74,12 +91,10 @@ def linear_jacobian(law: LinearLaw, kernel: Kernel, m: int, method: str) -> Floa
     return law.fisher @ (np.eye(len(contraction)) - np.linalg.matrix_power(contraction, m))
 
 
-def drift_jacobian(drift: Drift, theta: Floats, width: float) -> Floats:
-    """J = -dh/dtheta, by central differences."""
+def drift_jacobian(drift: Drift, theta: Floats, width: float | Floats) -> Floats:
+    """J = -dh/dtheta, by central differences of this width in each parameter."""
     shifts = width * np.eye(len(theta))
-    forward, backward = drift(np.concatenate([theta + shifts, theta - shifts])).reshape(
-        2, len(theta), -1
-    )
+    forward, backward = np.split(drift(np.concatenate([theta + shifts, theta - shifts])), 2)
     return (backward - forward).T / (2 * width)
 
 

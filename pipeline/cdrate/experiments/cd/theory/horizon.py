@@ -3,10 +3,10 @@
 import contextlib
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid, solve_ivp
-from scipy.linalg import expm
 
 from cdrate.experiments.cd.run.batches import whole_dataset
 from cdrate.experiments.cd.run.settings import RunSettings
@@ -14,38 +14,52 @@ from cdrate.experiments.cd.run.simulation import blocks, summarise
 from cdrate.experiments.cd.run.stepping import GradientPath
 from cdrate.experiments.cd.schedules.contract import Schedule
 from cdrate.experiments.cd.theory.drift import Drift
+from cdrate.experiments.cd.theory.response import LinearRun
 from cdrate.experiments.cd.theory.sandwich import Sandwich
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.rates.claim import CONVERGED_WITHIN
 
 EXACT_STEPS = 4096
+# The clock's grid in log t: fine up to any real horizon, then on to the largest float.
+LOG_FINE_STEPS = 30
+LOG_MOST_STEPS = 690
+CLOCK_POINTS = 2000
+STRETCH = 100
+# The flow's grid in tau, from a share of the fastest relaxation time to many of the slowest.
+FLOW_POINTS = 1500
+FIRST_TIME = 0.01
+LAST_TIME = 200
+DECAY_POINTS = 60
+LAST_DECAY_TIME = 20
+ARRIVED = 1e-10
+MOST_DIFFERENCED = 20  # parameters, past which the solver is given J in place of differences
+AVERAGE_POINTS = 500
 
 
 class Clock:
     """Converts between steps and tau, up to 10^300 steps and, where tau grows like log t, beyond."""
 
     def __init__(self, schedule: Schedule) -> None:
-        self.log_t, self.tau = np.array([-1.0]), np.array([0.0])
-        start = math.log(EXACT_STEPS)
-        grid = np.r_[np.linspace(start, 30, 2000, endpoint=False), np.linspace(30, 690, 2001)]
-        stretches = [grid[at : at + 101] for at in range(0, len(grid) - 1, 100)]
+        self.log_t = np.array([-1.0])
+        self.tau = np.array([0.0])
+        fine = np.linspace(math.log(EXACT_STEPS), LOG_FINE_STEPS, CLOCK_POINTS, endpoint=False)
+        grid = np.r_[fine, np.linspace(LOG_FINE_STEPS, LOG_MOST_STEPS, CLOCK_POINTS + 1)]
         # A user's function may be undefined past its horizon.
         with contextlib.suppress(InputError), np.errstate(all="ignore"):
             t = np.arange(1.0, EXACT_STEPS + 1)
-            self.log_t, self.tau = (
-                np.r_[self.log_t, np.log(t)],
-                np.r_[0, np.cumsum(schedule.rates(t))],
-            )
-            for log_t in stretches:
+            self._extend(np.log(t), np.cumsum(schedule.rates(t)))
+            for first in range(0, len(grid) - 1, STRETCH):
+                log_t = grid[first : first + STRETCH + 1]
                 t = np.exp(log_t)
                 more = cumulative_trapezoid(schedule.rates(t + 0.5) * t, log_t)
-                self.log_t, self.tau = (
-                    np.r_[self.log_t, log_t[1:]],
-                    np.r_[self.tau, self.tau[-1] + more],
-                )
+                self._extend(log_t[1:], more)
                 if more[-1] == 0:
                     break  # the steps have ended, and something like 1 / 2**t would never return
+
+    def _extend(self, log_t: Floats, more: Floats) -> None:
+        self.log_t = np.r_[self.log_t, log_t]
+        self.tau = np.r_[self.tau, self.tau[-1] + more]
 
     def time(self, t: Floats) -> Floats:
         return np.interp(np.log(t), self.log_t, self.tau)
@@ -53,50 +67,56 @@ class Clock:
     def log10_steps(self, tau: float) -> float:
         if tau <= self.tau[-1]:
             return max(float(np.interp(tau, self.tau, self.log_t)), 0.0) / math.log(10)
-        if self.log_t[-1] < 690:
+        if self.log_t[-1] < LOG_MOST_STEPS:
             return math.inf
-        pace = np.diff(self.tau[-1000:]) / np.diff(self.log_t[-1000:])
+        last = slice(-CLOCK_POINTS // 2, None)
+        pace = np.diff(self.tau[last]) / np.diff(self.log_t[last])
         if not pace[-1] > 0.999 * pace[0] > 0:
             return math.inf
         return float(self.log_t[-1] + (tau - self.tau[-1]) / pace[-1]) / math.log(10)
 
 
+class Remains(NamedTuple):
+    """What the start leaves in a run's average."""
+
+    floor: float  # `delta` at n = infinity
+    bias: float  # the final average's error there
+    unfinished: float  # the final share of the way from the start to the dataset's limit
+    freezes: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Flow:
-    """What the start leaves behind at each tau: a bias that no n removes, and a share of the sampling error."""
+    """What the start leaves at each tau: a bias that no n removes, and a share of the sampling error."""
 
     tau: Floats
     errors: Floats  # theta(tau) - theta* at n = infinity
-    unfinished: (
-        Floats  # the RMS distance still to go from start to theta_limit, over that of theta_limit
-    )
+    # The RMS distance still to go from start to theta_limit, over that of theta_limit.
+    unfinished: Floats
 
     @classmethod
     def integrate(
-        cls, drift: Drift, sandwich: Sandwich, start: Floats, truth: Floats, from_mle: bool
+        cls, drift: Drift | None, sandwich: Sandwich, start: Floats, truth: Floats, from_mle: bool
     ) -> "Flow":
-        slowest, fastest = sandwich.rates[0], sandwich.rates[-1]
-        tau = np.r_[0, np.geomspace(0.01 / fastest, 200 / slowest, 1500)]
-        errors = np.zeros((len(tau), len(truth)))
-        if (start != truth).any():
-
-            def arrived(time: float, error: Floats) -> float:
-                return float(np.linalg.norm(error)) - 1e-10
-
-            arrived.terminal = True  # type: ignore[attr-defined]
-            solution = solve_ivp(
-                lambda time, error: drift((truth + error)[None])[0],
-                (0, tau[-1]), start - truth, "LSODA", tau, events=arrived, rtol=1e-5, atol=1e-12,
-                jac=(lambda time, error: -sandwich.jacobian) if len(truth) > 20 else None,
-            )  # fmt: skip
-            errors[: len(solution.t)] = solution.y.T
-            if solution.status < 0:
-                errors[len(solution.t) :] = solution.y[:, -1]
+        """Without a drift, it is taken to be linear."""
+        slowest = sandwich.rates[0]
+        fastest = sandwich.rates[-1]
+        tau = np.r_[0, np.geomspace(FIRST_TIME / fastest, LAST_TIME / slowest, FLOW_POINTS)]
+        linear = LinearRun(sandwich.jacobian)
+        rates = np.where(linear.rates.real > slowest, linear.rates, slowest)
+        if drift is None:
+            split = np.exp(-np.outer(tau, rates)) * (linear.inverse @ (start - truth))
+            errors = (split @ linear.vectors.T).real
+        else:
+            errors = _errors_along(drift, sandwich, start, truth, tau)
         # The MLE is efficient, so theta_limit - theta_mle has the difference of their covariances.
-        to_go = sandwich.covariance - from_mle * sandwich.mle_covariance
-        coarse = np.r_[0, np.geomspace(tau[1], 20 / slowest, 60)]
-        left = [np.vdot(decay := expm(-time * sandwich.jacobian), decay @ to_go) for time in coarse]
-        shares = np.sqrt(np.maximum(left, 1e-30) / np.trace(sandwich.covariance))
+        to_go = sandwich.covariance - sandwich.mle_covariance if from_mle else sandwich.covariance
+        overlaps = linear.vectors.conj().T @ linear.vectors
+        pairs = overlaps.T * (linear.inverse @ to_go @ linear.inverse.conj().T)
+        coarse = np.r_[0, np.geomspace(tau[1], LAST_DECAY_TIME / slowest, DECAY_POINTS)]
+        decays = np.exp(-np.outer(coarse, rates))
+        left = ((decays @ pairs) * decays.conj()).sum(axis=1).real
+        shares = np.sqrt(np.maximum(left / np.trace(sandwich.covariance), 1e-30))
         return cls(tau, errors, np.exp(np.interp(tau, coarse, np.log(shares))))
 
     def time_needed(self, sampling_error: float) -> float:
@@ -105,37 +125,66 @@ class Flow:
         late = np.flatnonzero(left > CONVERGED_WITHIN)
         if not len(late):
             return 0.0
-        if (last := late[-1]) == len(left) - 1:
+        if late[-1] == len(left) - 1:
             return math.inf
-        return float(
-            np.interp(
-                math.log(CONVERGED_WITHIN),
-                np.log(left[[last + 1, last]]),
-                self.tau[[last + 1, last]],
-            )
-        )
+        around = [late[-1] + 1, late[-1]]
+        return float(np.interp(math.log(CONVERGED_WITHIN), np.log(left[around]), self.tau[around]))
 
-    def at_horizon(self, settings: RunSettings, clock: Clock) -> tuple[float, float, float]:
-        """For the average: `delta` at n = infinity, the final bias, and the final unfinished share."""
-        first, last = settings.first_averaged, settings.steps
-        t = np.unique(np.r_[np.geomspace(first, last, 500), np.linspace(first, last, 501)].round())
+    def at_horizon(self, settings: RunSettings, clock: Clock) -> Remains:
+        first = settings.first_averaged
+        last = settings.steps
+        spread = np.r_[
+            np.geomspace(first, last, AVERAGE_POINTS), np.linspace(first, last, AVERAGE_POINTS + 1)
+        ]
+        t = np.unique(spread.round())
         tau = clock.time(t)
         weights = np.gradient(t) if len(t) > 1 else np.ones(1)
-        weights = weights * settings.schedule.rates(t) if settings.weighted else weights
+        if settings.weighted:
+            weights = weights * settings.schedule.rates(t)
         errors = np.column_stack([np.interp(tau, self.tau, column) for column in self.errors.T])
-        bias = np.linalg.norm(np.cumsum(weights[:, None] * errors, axis=0), axis=1) / np.cumsum(
-            weights
-        )
+        totals = np.cumsum(weights[:, None] * errors, axis=0)
+        bias = np.linalg.norm(totals, axis=1) / np.cumsum(weights)
         unfinished = np.average(np.interp(tau, self.tau, self.unfinished), weights=weights)
-        return float(bias[t >= settings.tail_start].max()), float(bias[-1]), float(unfinished)
+        floor = bias[t >= settings.tail_start].max()
+        return Remains(float(floor), float(bias[-1]), float(unfinished))
 
 
-def floor_by_recursion(
-    drift: Drift, settings: RunSettings, start: Floats, truth: Floats
-) -> tuple[float, float]:
-    """`delta` and the final bias of the run at n = infinity, step by step. It sees instability and freezes."""
+def _errors_along(
+    drift: Drift, sandwich: Sandwich, start: Floats, truth: Floats, tau: Floats
+) -> Floats:
+    errors = np.zeros((len(tau), len(truth)))
+    if (start == truth).all():
+        return errors
+    # Solved for the error in standard deviations of phi, so that tolerances suit any units.
+    spreads = sandwich.spreads
+    jacobian = -spreads[:, None] * sandwich.jacobian / spreads
+
+    def arrived(time: float, scaled: Floats) -> float:
+        return float(np.linalg.norm(scaled)) - ARRIVED
+
+    arrived.terminal = True  # type: ignore[attr-defined]
+    solution = solve_ivp(
+        lambda time, scaled: drift((truth + scaled / spreads)[None])[0] * spreads,
+        t_span=(0, tau[-1]),
+        y0=(start - truth) * spreads,
+        method="LSODA",
+        t_eval=tau,
+        events=arrived,
+        rtol=1e-5,
+        atol=ARRIVED / 100,
+        jac=(lambda time, scaled: jacobian) if len(truth) > MOST_DIFFERENCED else None,
+    )
+    errors[: len(solution.t)] = solution.y.T / spreads
+    if solution.status < 0:
+        errors[len(solution.t) :] = solution.y[:, -1] / spreads
+    return errors
+
+
+def by_recursion(
+    drift: Drift, settings: RunSettings, start: Floats, truth: Floats, by_flow: Remains
+) -> Remains:
+    """The run at n = infinity, step by step. Unlike the flow, it sees overshoots and the boundary."""
     path = GradientPath(lambda theta, rows: drift(theta[None])[0], settings.boundary)
     summary = summarise(settings, truth, blocks(settings, path, start, whole_dataset))
-    return summary.delta, math.inf if summary.diverged else float(
-        np.linalg.norm(summary.theta_bar - truth)
-    )
+    bias = math.inf if summary.diverged else float(np.linalg.norm(summary.theta_bar - truth))
+    return Remains(summary.delta, bias, by_flow.unfinished, summary.freezes)

@@ -1,13 +1,9 @@
 """The limit law of sqrt(n) (theta_limit - theta*): normal, with covariance J^-1 V J^-T."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.integrate import quad
-from scipy.optimize import brentq
-from scipy.special import comb
 
 from cdrate.experiments.cd.run.settings import MLE_METHODS
 from cdrate.experiments.cd.theory.drift import apply_kernel, linear_jacobian
@@ -15,69 +11,97 @@ from cdrate.families.contract import Model
 from cdrate.foundation.arrays import Floats
 from cdrate.kernels.contract import Kernel
 
+FLAT = 1e-11  # as a share of the variance of phi
+LOST_IN_ROUNDING = 1e-10
+
 
 @dataclass(frozen=True, eq=False)
 class Sandwich:
     jacobian: Floats  # J = -dh/dtheta
     variance: Floats  # V = Cov(psi)
     fisher: Floats
+    chain_noise: Floats  # the variance of phi after m transitions from a given datum, on average
 
     @classmethod
     def at(cls, model: Model, kernel: Kernel, m: int, method: str, theta: Floats) -> "Sandwich":
         """Differentiating E_theta[psi_theta] = 0 gives J = Cov(psi, phi), so no derivative is needed."""
         if model.linear is not None:
             jacobian = linear_jacobian(model.linear, kernel, m, method)
-            return cls(
-                jacobian, jacobian @ model.linear.inverse_fisher @ jacobian.T, model.linear.fisher
-            )
-        table = model.table
-        law = table.probabilities(theta)
-        centred = table.phi - law @ table.phi
-        psi = (
-            centred
-            if method in MLE_METHODS
-            else centred - apply_kernel(table, kernel, m, theta, centred)
-        )
-        weighted = psi.T * law
-        return cls(weighted @ centred, weighted @ psi, table.fisher(theta))
+            variance = jacobian @ model.linear.inverse_fisher @ jacobian.T
+            fisher = model.linear.fisher
+        else:
+            table = model.table
+            law = table.probabilities(theta)
+            centred = table.phi - law @ table.phi
+            psi = centred
+            if method not in MLE_METHODS:
+                psi = centred - apply_kernel(table, kernel, m, theta, centred)
+            weighted = psi.T * law
+            jacobian = weighted @ centred
+            variance = weighted @ psi
+            fisher = table.fisher(theta)
+        # A stationary chain's change in phi has the second moment J + J', of which psi explains V.
+        chain_noise = 0 * fisher if method == "exact" else jacobian + jacobian.T - variance
+        return cls(jacobian, variance, fisher, chain_noise)
+
+    def faster(self, factor: float) -> "Sandwich":
+        """The same estimator, with a drift that many times as strong."""
+        return replace(self, jacobian=factor * self.jacobian, variance=factor**2 * self.variance)
+
+    @cached_property
+    def spreads(self) -> Floats:
+        """The standard deviations of phi. Every inverse is taken in these units."""
+        return np.sqrt(np.maximum(self.fisher.diagonal(), 1e-300))
+
+    def _standard(self, matrix: Floats) -> Floats:
+        return matrix / np.outer(self.spreads, self.spreads)
+
+    @cached_property
+    def flat_direction(self) -> Floats | None:
+        """The weights of a combination of theta along which the drift does not change, if any."""
+        _, singular, directions = np.linalg.svd(self._standard(self.jacobian))
+        return directions[-1] if singular[-1] < FLAT else None
+
+    @cached_property
+    def is_degenerate(self) -> bool:
+        """Whether the law itself is so concentrated that some combination of phi never varies."""
+        constant = self.fisher.diagonal().min() <= 0
+        return bool(constant or np.linalg.eigvalsh(self._standard(self.fisher))[0] < FLAT)
+
+    @cached_property
+    def inverse_jacobian(self) -> Floats:
+        return self._standard(np.linalg.inv(self._standard(self.jacobian)))
+
+    def around(self, variance: Floats) -> Floats:
+        """J^-1 variance J^-T."""
+        return self.inverse_jacobian @ variance @ self.inverse_jacobian.T
 
     @cached_property
     def covariance(self) -> Floats:
-        return np.linalg.solve(self.jacobian, np.linalg.solve(self.jacobian, self.variance).T)
+        return self.around(self.variance)
+
+    @property
+    def step_noise(self) -> Floats:
+        """The variance of a step on one fresh datum."""
+        return self.variance + self.chain_noise
 
     @cached_property
     def mle_covariance(self) -> Floats:
-        return np.linalg.inv(self.fisher)
+        return self._standard(np.linalg.inv(self._standard(self.fisher)))
 
     @cached_property
     def rates(self) -> Floats:
         """The real parts of J's eigenvalues, slowest first."""
-        return np.sort(np.linalg.eigvals(self.jacobian).real)
+        rates = np.sort(np.linalg.eigvals(self.jacobian).real)
+        if rates[0] > LOST_IN_ROUNDING * rates[-1] or self.flat_direction is not None:
+            return rates
+        times = np.linalg.eigvals(self.inverse_jacobian)
+        rates[0] = (1 / times[np.abs(times).argmax()]).real
+        return np.maximum(rates, rates[0])
 
-
-class GaussianNorm:
-    """The law of |Z| for Z ~ N(0, covariance), from the Laplace transform of |Z|^2."""
-
-    def __init__(self, covariance: Floats) -> None:
-        self.rms = math.sqrt(np.trace(covariance))
-        self.shares = np.maximum(np.linalg.eigvalsh(covariance), 0) / self.rms**2
-
-    def _log_transform(self, s: Floats) -> Floats:
-        return -0.5 * np.log1p(2 * np.multiply.outer(s, self.shares)).sum(axis=-1)
-
-    def cdf(self, x: float) -> float:
-        """By the Euler inversion of Abate & Whitt (1995), to about 1e-8."""
-        square, k, damping = (x / self.rms) ** 2, np.arange(92), 18.4
-        s = (damping + 2j * math.pi * k) / (2 * square)
-        terms = (-1.0) ** k * (np.exp(self._log_transform(s)) / s).real * np.where(k == 0, 0.5, 1)
-        partial_sums = np.cumsum(terms)[-12:] * math.exp(damping / 2) / square
-        return float(partial_sums @ comb(11, np.arange(12)) / 2**11)
-
-    def quantile(self, level: float) -> float:
-        return float(brentq(lambda x: self.cdf(x) - level, 1e-6 * self.rms, 8 * self.rms))
-
-    def mean(self) -> float:
-        def integrand(root: float) -> float:
-            return -math.expm1(self._log_transform(np.array(root**2))) / root**2
-
-        return self.rms * quad(integrand, 0, math.inf)[0] / math.sqrt(math.pi)
+    @cached_property
+    def largest_stable_step(self) -> float:
+        """Past it, |1 - eta lambda| exceeds 1 for some eigenvalue lambda of J."""
+        values = np.linalg.eigvals(self.jacobian)
+        fast = values[np.abs(values) > LOST_IN_ROUNDING * np.abs(values).max()]
+        return float(np.min(2 * fast.real / np.abs(fast) ** 2))

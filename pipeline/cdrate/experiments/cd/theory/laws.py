@@ -1,0 +1,123 @@
+"""The limit laws of a group's estimates, as the theory records them."""
+
+import math
+from typing import cast
+
+import numpy as np
+
+from cdrate.experiments.cd.records import AtSize, GroupTheory, LimitLaw
+from cdrate.experiments.cd.run.settings import RunSettings
+from cdrate.experiments.cd.theory.outlook import Horizon
+from cdrate.experiments.cd.theory.sandwich import Sandwich
+from cdrate.experiments.losses import Matrix, ScaledLaw
+from cdrate.families.contract import Model
+from cdrate.foundation.arrays import Floats
+from cdrate.foundation.wording import counted
+from cdrate.kernels.gibbs import GibbsRandom
+from cdrate.rates.normal import QUANTILES, GaussianNorm
+
+MAX_COVARIANCE_SIDE = 30
+ROOT_N_SLOPE = -0.5
+NAMED_WEIGHT = 0.1
+
+
+def limit_law(sandwich: Sandwich, one_pass: bool) -> LimitLaw:
+    """One pass with a uniform average has the same J, and the chain's noise in V as well."""
+    dimension = len(sandwich.jacobian)
+    identified = not sandwich.is_degenerate and sandwich.flat_direction is None
+    efficient = math.inf if sandwich.is_degenerate else np.trace(sandwich.mle_covariance)
+    if identified:
+        covariance = sandwich.around(sandwich.step_noise) if one_pass else sandwich.covariance
+        sizes = GaussianNorm(covariance).summary()
+    else:
+        covariance = np.full((dimension, dimension), math.inf)
+        sizes = dict.fromkeys([*QUANTILES, "mean", "rms"], math.inf)
+    return {
+        "identified": identified,
+        "trace": np.trace(covariance),
+        "trace_inverse_fisher": efficient,
+        "efficiency": efficient / np.trace(covariance),
+        "covariance": _stored(covariance) if identified else None,
+        "variances": covariance.diagonal().tolist(),
+        "drift_rates": sandwich.rates.tolist(),
+        "sqrt_n_delta": sizes,
+    }
+
+
+def _stored(covariance: Floats) -> Matrix | None:
+    return covariance.tolist() if len(covariance) <= MAX_COVARIANCE_SIDE else None
+
+
+def scaled_law(covariance: Floats, slope: float = ROOT_N_SLOPE) -> ScaledLaw:
+    return {
+        "covariance": _stored(covariance),
+        "slope": slope,
+        "norm": GaussianNorm(covariance).summary(),
+    }
+
+
+def why_unidentified(sandwich: Sandwich, settings: RunSettings) -> str:
+    if sandwich.is_degenerate:
+        return (
+            "CD cannot identify theta here, and nor can any estimator: at theta* the law is so "
+            "concentrated that a combination of the statistics all but never varies; use a smaller theta"
+        )
+    assert sandwich.flat_direction is not None
+    weights = zip(settings.model.param_names, sandwich.flat_direction, strict=True)
+    names = [name for name, weight in weights if abs(weight) >= NAMED_WEIGHT]
+    direction = (
+        names[0] if len(names) == 1 else f"a combination of {', '.join(names[:6]) or 'many'}"
+    )
+    return (
+        f"CD cannot identify theta here: at theta*, {counted(settings.m, 'transition')} of this kernel "
+        f"never change the statistic of {direction}, as when a chain is periodic or stuck, so the drift "
+        "is flat along it; use another m or kernel"
+    )
+
+
+def exact_estimate_laws(model: Model, truth: tuple[float, ...]) -> dict[str, ScaledLaw]:
+    """Of the MLE, and of the pseudo-likelihood estimate, which is random-scan CD-1's limit."""
+    if model.redraw is None:
+        return {}
+    sandwich = Sandwich.at(model, GibbsRandom(), 1, "cd", np.array(truth))
+    laws = {"theta_mle": scaled_law(sandwich.mle_covariance)}
+    if sandwich.flat_direction is None:
+        laws["theta_mple"] = scaled_law(sandwich.covariance)
+    return laws
+
+
+def errors_at(law: LimitLaw, n: int, no_estimate: float | None) -> AtSize:
+    """A quantile is infinite where that many datasets have no estimate, and a mean where any has none."""
+    errors = {name: size / math.sqrt(n) for name, size in law["sqrt_n_delta"].items()}
+    if no_estimate:
+        for name in errors:
+            if QUANTILES.get(name, 1.0) > 1 - no_estimate:
+                errors[name] = math.inf
+    if no_estimate is not None:
+        errors["no_estimate"] = no_estimate
+    return cast(AtSize, errors)
+
+
+def add_one_pass(record: GroupTheory, horizons: list[Horizon]) -> None:
+    """Predict the end of the pass under its own schedule and average, one horizon for each n."""
+    sizes = np.array([entry["n"] for entry in record["by_n"]], dtype=float)
+    for name, averaged in (("theta_bar", True), ("theta_last", False)):
+        covariances = [each.noise_covariance(each.settings.steps, averaged) for each in horizons]
+        spreads = np.sqrt([np.trace(covariance) for covariance in covariances])
+        slope = ROOT_N_SLOPE
+        if len(sizes) > 1:
+            slope = float(np.log(spreads[-1] / spreads[-2]) / np.log(sizes[-1] / sizes[-2]))
+        law = scaled_law(covariances[-1] / sizes[-1] ** (2 * slope), slope)
+        record["laws"][name] = law
+        if averaged:
+            for entry, spread, horizon in zip(record["by_n"], spreads, horizons, strict=True):
+                scale = spread / law["norm"]["rms"]
+                errors = {
+                    statistic: math.hypot(size * scale, horizon.remains.bias)
+                    for statistic, size in law["norm"].items()
+                }
+                entry.update(cast(AtSize, errors))
+    record["notes"].append(
+        "one pass has no limit: the limit law is that of a uniform average over the whole pass, and the "
+        "errors by n are those of this schedule's final average, which `delta` exceeds"
+    )

@@ -1,0 +1,70 @@
+"""How far the law at an estimate is from the true one."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+from scipy.special import erf, log_softmax, logsumexp
+
+from cdrate.families.table import StateTable
+from cdrate.foundation.arrays import Floats, row_blocks
+
+SMALL_CHANGE = 1.0  # in any log-probability: below it, the first order cancels in the plain formula
+
+
+class Divergences(Protocol):
+    """One value for each row of `thetas`."""
+
+    def kullback_leibler(self, thetas: Floats, truth: Floats) -> Floats:
+        """KL(true law || estimated law)."""
+
+    def total_variation(self, thetas: Floats, truth: Floats) -> Floats: ...
+
+
+class Classes(NamedTuple):
+    """The states with each value of phi, taken together. phi is sufficient, so they lose nothing."""
+
+    phi: Floats
+    log_carrier: Floats
+
+    @classmethod
+    def of(cls, table: StateTable) -> Self:
+        log_carrier = table.log_carrier[np.isfinite(table.log_carrier)]
+        phi, which = np.unique(table.possible_phi, axis=0, return_inverse=True)
+        totals = np.full(len(phi), -np.inf)
+        np.logaddexp.at(totals, which, log_carrier)
+        return cls(phi, totals)
+
+    def kullback_leibler(self, thetas: Floats, truth: Floats) -> Floats:
+        return np.concatenate([divergence for _, _, divergence in self._changes(thetas, truth)])
+
+    def total_variation(self, thetas: Floats, truth: Floats) -> Floats:
+        # The mass that the classes lose, which cannot overflow as their gains can.
+        losses = [
+            -np.expm1(np.minimum(change - divergence[:, None], 0)) @ law
+            for law, change, divergence in self._changes(thetas, truth)
+        ]
+        return np.concatenate(losses)
+
+    def _changes(self, thetas: Floats, truth: Floats) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """In blocks: the true law, each class's centred change of energy, and the divergence."""
+        log_law = log_softmax(self.phi @ truth + self.log_carrier)
+        law = np.exp(log_law)
+        centred = self.phi - law @ self.phi
+        for rows in row_blocks(len(thetas), len(law)):
+            change = (thetas[rows] - truth) @ centred.T
+            divergence = logsumexp(log_law + change, axis=1)
+            small = np.abs(change).max(axis=1) < SMALL_CHANGE
+            divergence[small] = np.log1p((np.expm1(change[small]) - change[small]) @ law)
+            yield law, change, divergence
+
+
+class GaussianShift(NamedTuple):
+    fisher: Floats
+
+    def kullback_leibler(self, thetas: Floats, truth: Floats) -> Floats:
+        shifts = thetas - truth
+        return np.sum((shifts @ self.fisher) * shifts, axis=1) / 2
+
+    def total_variation(self, thetas: Floats, truth: Floats) -> Floats:
+        return erf(np.sqrt(self.kullback_leibler(thetas, truth)) / 2)

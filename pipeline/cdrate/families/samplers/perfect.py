@@ -1,0 +1,68 @@
+"""Exact draws by coupling from the past (Propp & Wilson, 1996), through a bounding chain."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cdrate.families.dataset import Dataset
+from cdrate.families.discrete import BinaryModel
+from cdrate.families.samplers.contract import SamplingMethod
+from cdrate.foundation.arrays import Floats, Rng, States
+from cdrate.foundation.streams import stream
+
+PILOT_DATA = 32
+FIRST_SWEEPS = 4
+MOST_PILOT_SWEEPS = 64
+BLOCK = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class PerfectSampling(SamplingMethod):
+    source = "perfect_sampling"
+    model: BinaryModel
+    theta: Floats
+    sweeps: int
+
+    @classmethod
+    def prepare(cls, model: BinaryModel, theta: Floats, rng: Rng) -> Self | None:
+        """A pilot decides. Giving up on a slow sample later on would bias the dataset."""
+        pilot = couple_from_the_past(model, theta, PILOT_DATA, rng, FIRST_SWEEPS, MOST_PILOT_SWEEPS)
+        return None if pilot is None else cls(model, theta, pilot[1])
+
+    @property
+    def sweeps_a_datum(self) -> float:
+        return self.sweeps
+
+    def draw(self, n: int, rng: Rng) -> Dataset:
+        blocks = []
+        for first in range(0, n, BLOCK):
+            size = min(BLOCK, n - first)
+            block = couple_from_the_past(self.model, self.theta, size, rng, self.sweeps)
+            assert block is not None
+            blocks.append(block[0])
+        return Dataset.of_rows(np.concatenate(blocks), self.source)
+
+
+def couple_from_the_past(
+    model: BinaryModel, theta: Floats, n: int, rng: Rng, sweeps: int, give_up: float = math.inf
+) -> tuple[States, int] | None:
+    """The draws, and the sweeps that they took."""
+    key = int(rng.integers(2**63))
+    bounds = model.log_odds_bounds(theta)
+    while sweeps <= give_up:
+        low = np.zeros((n, model.site_count), dtype=np.uint8, order="F")
+        high = np.ones_like(low)
+        for age in range(sweeps, 0, -1):
+            # Each restart from further back must meet the same noise again.
+            noise = stream(key, age)
+            for site in range(model.site_count):
+                threshold = noise.logistic(size=n)
+                least, greatest = bounds(low, high, site)
+                low[:, site] = threshold < least
+                high[:, site] = threshold < greatest
+        if np.array_equal(low, high):
+            return np.ascontiguousarray(low), sweeps
+        sweeps *= 2
+    return None

@@ -1,0 +1,74 @@
+"""A loss of the estimate behind an error, and its size under a normal limit law."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from cdrate.foundation.arrays import Floats
+from cdrate.foundation.streams import stream
+from cdrate.rates.bootstrap import Statistic
+
+# From estimates (one a row) and the truth to one loss each.
+Measure = Callable[[Floats, Floats], Floats]
+LOG2_DRAWS = 13
+NEAR = 1e-4  # as a share of the limit law's spread
+ORDER_SCALES = (1e-2, 1e-3, 1e-4)
+ORDER_DRAWS = 16
+ORDER_TOLERANCE = 0.03
+
+
+@dataclass(frozen=True)
+class Loss:
+    name: str
+    measure: Measure
+    order: float  # near the truth it grows like this power of the error; NaN if like none
+
+    def of_runs(self, estimates: Floats, errors: Floats, truths: Floats) -> Floats:
+        """A run without an estimate keeps its error, which is infinite or unknown, and never zero.
+
+        `estimates` and `truths` are (point, seed, parameter).
+        """
+        losses = np.where(np.isinf(errors), np.inf, np.nan)
+        found = np.isfinite(errors) & np.isfinite(estimates + truths).all(axis=2)
+        for point in np.flatnonzero(found.any(axis=1)):
+            seeds = found[point]
+            truth = truths[point, seeds.argmax()]
+            losses[point, seeds] = self.measure(estimates[point, seeds], truth)
+        return losses
+
+    def under_normal(self, covariance: Floats, truth: Floats, statistic: Statistic) -> float:
+        """The limit of statistic(loss) / scale^order, for errors that are scale times this normal."""
+        spreads = np.sqrt(covariance.diagonal())
+        values, vectors = np.linalg.eigh(covariance / np.outer(spreads, spreads))
+        root = spreads[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+        errors = _normal_points(len(truth)) @ root.T
+        losses = self.measure(truth + NEAR * errors, truth) / NEAR**self.order
+        return float(statistic.of(losses[None])[0])
+
+
+def measured_order(measure: Measure, truth: Floats, spreads: Floats) -> float:
+    """How a loss grows near the truth, to two decimals. NaN unless it vanishes there like a power."""
+    errors = _normal_points(len(truth))[:ORDER_DRAWS] * spreads
+    with np.errstate(all="ignore"):
+        sizes = [np.median(measure(truth + scale * errors, truth)) for scale in ORDER_SCALES]
+        outer, inner = np.diff(np.log(sizes)) / np.diff(np.log(ORDER_SCALES))
+    is_a_power = abs(outer - inner) < ORDER_TOLERANCE and inner > ORDER_TOLERANCE
+    if not is_a_power:
+        return math.nan
+    return float(round(inner) if abs(inner - round(inner)) < ORDER_TOLERANCE else round(inner, 2))
+
+
+@functools.lru_cache(maxsize=4)
+def _normal_points(dimension: int) -> Floats:
+    """An even spread over the standard normal law, with exactly its covariance where there are enough."""
+    from scipy.stats import qmc
+
+    points = ndtri(qmc.Sobol(dimension, rng=stream("normal points")).random_base2(LOG2_DRAWS))
+    if 8 * dimension > len(points):
+        return points
+    root = np.linalg.cholesky(points.T @ points / len(points))
+    return np.linalg.solve(root, points.T).T

@@ -1,0 +1,119 @@
+"""Fits that agree, taken together."""
+
+import itertools
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cdrate.rates.fit import Fit
+from cdrate.rates.groups import label_text
+from cdrate.rates.verdict import FASTER, MATCHES, SLOPE_ONLY, SLOWER
+
+MOST_NAMED_LABELS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    """Fits of one variable with the same verdict, for the same reasons."""
+
+    fits: list[Fit]
+    everyone: list[Fit]  # of that variable
+
+    @property
+    def first(self) -> Fit:
+        return self.fits[0]
+
+    @cached_property
+    def _conditions(self) -> str | None:
+        """Labels that pick out just these groups, if there are few enough."""
+        own = {
+            name: list(dict.fromkeys(fit.group.labels[name] for fit in self.fits))
+            for name in self.first.group.labels
+        }
+        telling = {
+            name: labels
+            for name, labels in own.items()
+            if len(labels) < len({fit.group.labels[name] for fit in self.everyone})
+        }
+        picked = [
+            fit
+            for fit in self.everyone
+            if all(fit.group.labels[name] in labels for name, labels in telling.items())
+        ]
+        if len(picked) > len(self.fits) or any(
+            len(each) > MOST_NAMED_LABELS for each in telling.values()
+        ):
+            return None
+        return " and ".join(f"{name} = {either(labels)}" for name, labels in telling.items())
+
+    @property
+    def groups(self) -> str:
+        if len(self.everyone) == 1:
+            return label_text(self.first.group.labels)
+        if len(self.fits) == len(self.everyone):
+            return "both groups" if len(self.fits) == 2 else f"all {len(self.fits):,} groups"
+        if self._conditions:
+            return self._conditions
+        example = self.example(self.everyone)
+        return f"{len(self.fits):,} of {len(self.everyone):,} groups (such as {example})"
+
+    def example(self, among: list[Fit]) -> str:
+        """The labels that tell the first fit from some others."""
+        labels = self.first.group.labels
+        telling = [
+            name for name in labels if any(fit.group.labels[name] != labels[name] for fit in among)
+        ]
+        return label_text({name: labels[name] for name in telling})
+
+    @property
+    def where(self) -> str:
+        """The same, to open a sentence."""
+        if len(self.everyone) == 1:
+            return ""
+        by_labels = self._conditions and len(self.fits) < len(self.everyone)
+        return f"{'with' if by_labels else 'in'} {self.groups}, "
+
+    def slopes(self, with_intervals: bool = True) -> str:
+        slopes = [fit.slope for fit in self.fits if not math.isnan(fit.slope.value)]
+        if not slopes:
+            return ""
+        values = sorted(slope.value for slope in slopes)
+        text = " to ".join(dict.fromkeys(f"{value:.3f}" for value in (values[0], values[-1])))
+        low = np.min([slope.low for slope in slopes])
+        high = np.max([slope.high for slope in slopes])
+        if math.isnan(low) or not with_intervals:
+            return text
+        kind = "interval" if len(slopes) == 1 else "intervals within"
+        return f"{text} ({self.first.level:.0%} {kind} {low:.3f} to {high:.3f})"
+
+
+def either(labels: Sequence[object]) -> str:
+    *others, last = map(str, labels)
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def agreements(fits: list[Fit]) -> list[Agreement]:
+    """By variable. Within one, those with a rate come first, and then the most numerous."""
+    found = []
+    for _, same in itertools.groupby(fits, lambda fit: fit.of):
+        everyone = list(same)
+        alike: dict[Hashable, list[Fit]] = {}
+        for fit in everyone:
+            key = (
+                fit.verdict,
+                fit.convergence.cause,
+                tuple(fit.alerts),
+                bool(fit.bend),
+                fit.is_empty,
+            )
+            alike.setdefault(key, []).append(fit)
+        ordered = sorted(alike.values(), key=lambda some: (not has_rate(some[0]), -len(some)))
+        found += [Agreement(some, everyone) for some in ordered]
+    return found
+
+
+def has_rate(fit: Fit) -> bool:
+    return fit.verdict in (FASTER, SLOWER, MATCHES, SLOPE_ONLY)

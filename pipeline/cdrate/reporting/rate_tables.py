@@ -1,0 +1,126 @@
+"""The tables that every rate study shares."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from cdrate.rates.comparison import comparison_table
+from cdrate.rates.fit import Fit, RunCounts
+from cdrate.rates.frames import curve_table, fit_labels, rate_table
+from cdrate.reporting.agreement import Agreement
+from cdrate.reporting.tables import Table, with_interval, without_empty
+
+
+class RateTables:
+    """For programs they hold every fit. People are not shown those that have no value at all."""
+
+    def __init__(self, fits: list[Fit]) -> None:
+        self.fits = fits
+        self.labels = list(fit_labels(fits[0]))
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        return rate_table(self.fits)
+
+    @cached_property
+    def filled(self) -> pd.DataFrame:
+        has_values = np.array([not fit.is_empty for fit in self.fits])
+        return self.frame[has_values] if has_values.any() else self.frame
+
+    def rates(self) -> Table:
+        frame = self.filled
+        runs = zip(frame["used"], frame["attempted"], strict=True)
+        shown = frame[self.labels].assign(
+            slope=with_interval(frame, "slope"),
+            constant=frame["constant"],
+            K=frame["envelope"],
+            used=[f"{used:,}/{attempted:,}" for used, attempted in runs],
+            verdict=frame["verdict"],
+        )
+        caption = f"Slope of the log {self.fits[0].statistic.name} with its 95% interval."
+        if math.isnan(self.fits[0].bound):
+            return Table("rates", "Rates", caption, self.frame, shown.drop(columns="K"))
+        caption += " K is the least constant for which the bound's line covers every point."
+        return Table("rates", "Rates", caption, self.frame, shown)
+
+    def counts(self) -> Table:
+        columns = [*self.labels, *RunCounts._fields]
+        caption = (
+            "Used runs are finite. Infinite ones count in quantiles too; undetermined and failed "
+            "ones cannot."
+        )
+        return Table("counts", "Run counts", caption, self.frame[columns])
+
+    def checks(self) -> Table:
+        checks = ["slope", "slope_se", "slope_without_smallest", "lack_of_fit_p"]
+        checks += [
+            "floor_a",
+            "floor_b",
+            "floor_c",
+            "floor_c_low",
+            "log_b",
+            "log_c",
+            "log_lack_of_fit_p",
+        ]
+        along = self.fits[0].along
+        caption = (
+            f"The floor model is a {along}^-b + c, and floor_c_low the lower end of c's 95% interval. "
+            f"The log model is a {along}^-b (log {along})^c."
+        )
+        columns = self.labels + checks
+        shown = without_empty(self.filled[columns], checks)
+        return Table("checks", "Checks on the line", caption, self.frame[columns], shown)
+
+    def notes(self) -> Table:
+        frame = self.frame.loc[self.frame["note"] != "", [*self.labels, "verdict", "note"]]
+        return Table("notes", "Notes", "What else to know of each fit.", frame)
+
+    def curve(self) -> Table:
+        frame = curve_table(self.fits)
+        shown = None
+        if len(frame):
+            shown = frame.drop(columns=["low", "high", "local_slope_low", "local_slope_high"])
+            shown = shown.dropna(axis="columns", how="all")
+            if "local_slope" in shown:
+                shown = shown.assign(local_slope=with_interval(frame, "local_slope", 2))
+        caption = (
+            "The statistic with its Monte Carlo standard error, the slope to the next point, and the "
+            "slope onward."
+        )
+        return Table("curve", "Points and local slopes", caption, frame, shown)
+
+
+def joined_table(agreed: list[Agreement]) -> Table:
+    rows = [
+        {
+            "of": each.first.name,
+            "groups": len(each.fits),
+            "slopes": each.slopes(with_intervals=False),
+            "verdict": each.first.verdict,
+            "cause": each.first.convergence.cause,
+        }
+        for each in agreed
+    ]
+    frame = pd.DataFrame(rows)
+    if not any(frame["cause"]):
+        frame = frame.drop(columns="cause")
+    return Table("verdicts", "Verdicts", "Groups that agree, joined.", frame)
+
+
+def effect_table(fits: list[Fit], dim: str) -> Table:
+    frame = comparison_table(fits, dim)
+    shown = None
+    if len(frame):
+        ends = [name for name in frame if str(name).endswith(("_low", "_high"))]
+        shown = frame.drop(columns=ends).assign(
+            slope_difference=with_interval(frame, "slope_difference"),
+            constant_ratio=with_interval(frame, "constant_ratio"),
+        )
+        shown = shown.dropna(axis="columns", how="all")
+    caption = (
+        "Paired by seed, with 95% intervals. "
+        f"If {dim} changes only the constant, the slope difference is zero."
+    )
+    return Table(f"compare-{dim}", f"The effect of {dim}", caption, frame, shown)
