@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-# `open` is left out, so that a star import does not hide the built-in.
+# Left out are `open`, which would hide the built-in from a star import, and `RBM`, which needs an extra.
 __all__ = [
     "CdrateError",
     "CdrateWarning",
@@ -41,6 +41,7 @@ __all__ = [
     "split_error",
     "status",
     "theory",
+    "training_tables",
 ]
 
 _MODULES = {
@@ -59,7 +60,8 @@ _MODULES = {
     "api.plotting": ["plot_compensated", "plot_exceedance", "plot_rate", "plot_trajectories"],
     "api.replaying": ["replay"],
     "api.running": ["run"],
-    "api.trained": ["load_machine"],
+    "api.trained": ["load_machine", "training_tables"],
+    "experiments.boltzmann.estimator": ["RBM"],
     "experiments.boltzmann.optimisers.dc": ["spd"],
     "experiments.boltzmann.optimisers.inner": ["adagrad_solver", "gradient_solver"],
     "experiments.boltzmann.trained": ["Machine"],
@@ -94,7 +96,8 @@ if TYPE_CHECKING:
     from cdrate.api.plotting import plot_compensated, plot_exceedance, plot_rate, plot_trajectories
     from cdrate.api.replaying import replay
     from cdrate.api.running import run
-    from cdrate.api.trained import load_machine
+    from cdrate.api.trained import load_machine, training_tables
+    from cdrate.experiments.boltzmann.estimator import RBM as RBM
     from cdrate.experiments.boltzmann.optimisers.dc import spd
     from cdrate.experiments.boltzmann.optimisers.inner import adagrad_solver, gradient_solver
     from cdrate.experiments.boltzmann.trained import Machine
@@ -118,4 +121,4 @@ else:
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "__version__"]
+    return [*__all__, "open", "__version__"]
