@@ -126,6 +126,8 @@ def test_the_estimator_learns_the_law_and_continues(optimizer):
     assert whole.machine_.log_likelihood(data).mean() > -4.5
     pieces = RBM(8, n_iter=59, **settings).fit(data).partial_fit(data)
     np.testing.assert_array_equal(pieces.components_, whole.components_)
+    pieces.components_ = np.zeros((8, 9))
+    assert np.abs(pieces.partial_fit(data[:10]).components_).max() < 0.5  # it goes on from those
     assert (whole.gibbs(data) == data).mean() > 0.8
     scores = whole.machine_.log_likelihood(all_bits(9))
     others = scores[np.arange(512)[:, None] ^ 2 ** np.arange(9)]

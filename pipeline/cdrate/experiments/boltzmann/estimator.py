@@ -211,6 +211,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         sizes = (chances.shape[1], settings.n_components)
         start = fresh_start(sizes, marginal_logits(chances), settings.batch_size, self._rng)
         self._run = Run(sizes, settings.method(), *start, settings.k, settings.l2, mean_field=0)
+        self._publish()
 
     def _train(self, settings: _Settings, chances: Array, epochs: int) -> Self:
         run = self._run
@@ -218,10 +219,12 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         shape = (type(method), settings.n_components, settings.batch_size)
         if shape != (type(run.method), run.sizes[1], len(run.chains[0])):
             raise InputError("optimizer, n_components or batch_size has changed; call fit")
-        run.method, run.k, run.l2 = method, settings.k, settings.l2
-        run.state.parameters = (
-            run.state.parameters.copy()
-        )  # earlier `components_` stay as they were
+        run.method = method
+        run.k = settings.k
+        run.l2 = settings.l2
+        # From the attributes, which a user may have set, and into a vector that they do not share.
+        parts = [self.components_.T.ravel(), self.intercept_visible_, self.intercept_hidden_]
+        run.state.parameters = np.concatenate(parts, dtype=np.float32)
         backend = backend_for(settings.device, NUMERICS)
         binary = bool(((chances == 0) | (chances == 1)).all())
         for _ in range(epochs):
@@ -234,11 +237,14 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 )
             if self.verbose:
                 print(f"[RBM] Epoch {run.state.epoch}, {seconds:.2f} s")
-        network = Network(run.sizes, run.parameters)
+        self._publish()
+        return self
+
+    def _publish(self) -> None:
+        network = Network(self._run.sizes, self._run.parameters)
         self.components_ = network.weights[0].T
         self.intercept_visible_, self.intercept_hidden_ = network.biases
-        self._n_features_out = settings.n_components
-        return self
+        self._n_features_out = len(self.components_)
 
 
 def _drawn(chances: Array, rng: Rng) -> Array:

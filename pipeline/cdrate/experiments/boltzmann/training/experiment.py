@@ -131,7 +131,7 @@ class TrainingExperiment(Experiment):
     def _trial(self, point: Point, sample: Array, backend: Backend) -> float:
         """The time of an epoch of the optimiser's own, which is thrown away."""
         run = self._run(point, sample)
-        run.state.epoch = run.method.pretrain * (len(self.sizes) - 1)
+        run.state.epoch = run.pretraining_epochs
         return run.epoch(sample, backend, stream("trial"))
 
     def _key(self, point: Point) -> str:
@@ -189,12 +189,16 @@ class TrainingExperiment(Experiment):
                 return DIVERGED
             self._evaluate(values, key, run, train, backend)
             if run.state.epoch == self.goal:
-                # Only the end counts, since a run may recover from an early plunge.
-                start = starting_value(train, self._visible_bias(point, train))
-                return DIVERGED if blown_up(values["train_log_likelihood"][-1], start) else OK
+                return self._verdict(point, run, train, values["train_log_likelihood"][-1])
             if time.monotonic() >= deadline:
                 return PENDING
         return OK
+
+    def _verdict(self, point: Point, run: Run, train: Array, value: float) -> int:
+        """Only the end counts, since a run may recover from a plunge, or from its pre-training."""
+        start = starting_value(train, self._visible_bias(point, train))
+        optimised = run.state.epoch > run.pretraining_epochs
+        return DIVERGED if optimised and blown_up(value, start) else OK
 
     def _evaluate(self, values: Values, key: str, run: Run, train: Array, backend: Backend) -> None:
         epoch = run.state.epoch

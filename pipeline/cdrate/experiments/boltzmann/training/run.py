@@ -59,5 +59,9 @@ class Run:
         return self.method.model(self.state, len(self.sizes) - 1)
 
     @property
+    def pretraining_epochs(self) -> int:
+        return self.method.pretrain * (len(self.sizes) - 1)
+
+    @property
     def finite(self) -> bool:
         return bool(np.isfinite(self.state.parameters).all())
