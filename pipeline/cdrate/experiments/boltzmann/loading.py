@@ -25,15 +25,18 @@ def saved_machine(path: Path) -> Machine:
         depth = sum(name.startswith("weights_") for name in arrays)
         weights = [arrays[f"weights_{at}"] for at in range(depth)]
         biases = [arrays[f"biases_{at}"] for at in range(depth + 1)]
-        history = {"epochs": int(arrays["epochs"]), "_numerics": int(arrays["numerics"])}
+        epochs = int(arrays["epochs"])
+        numerics = int(arrays["numerics"])
     except InputError:
         raise
-    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile) as error:
+    except OSError as error:
+        raise InputError(f"cannot read {path} ({error.strerror or error})") from None
+    except (ValueError, EOFError, KeyError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{path} is damaged, or was not written by Machine.save ({describe(error)}); "
             "for other weights, use Machine.from_weights"
         ) from None
-    return replace(Machine.from_weights(weights, biases), **history)  # type: ignore[arg-type]
+    return replace(Machine.from_weights(weights, biases), epochs=epochs, _numerics=numerics)
 
 
 def stored_machine(dataset: xr.Dataset, labels: Mapping[str, Any]) -> Machine:

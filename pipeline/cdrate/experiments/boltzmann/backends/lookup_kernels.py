@@ -39,11 +39,13 @@ class _Lines:
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         self.builder = builder
-        self.starts = [
-            context.make_array(kind)(context, builder, value).data
+        self.arguments = arguments
+        self.arrays = [
+            context.make_array(kind)(context, builder, value)
             for kind, value in zip(signature.args, arguments, strict=True)
             if isinstance(kind, types.Array)
         ]
+        self.starts = [array.data for array in self.arrays]
         number = signature.args[0].dtype
         self.vector = ir.VectorType(context.get_value_type(number), _width_of(number))
         self.add = builder.fadd if isinstance(number, types.Float) else builder.add
@@ -57,6 +59,16 @@ class _Lines:
 
     def store(self, value: Any, start: Any, line: int = 0) -> None:
         self.builder.store(value, self._at(start, line), align=2)
+
+
+def _typed(write: Callable[[_Lines, Any], None], *kinds: Any) -> tuple[Any, Any]:
+    """A signature and a code generator, as Numba asks of an intrinsic."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        write(_Lines(context, builder, signature, arguments), builder)
+        return context.get_dummy_value()
+
+    return types.void(*kinds), generate
 
 
 def _width_of(number: Any) -> int:
@@ -82,8 +94,7 @@ def _constant_width(array: Any) -> Any:
 def _tabulate(typing_context: Any, table: Any, rows: Any) -> tuple[Any, Any]:
     """table[i] = the sum of those of GROUP lines that the bits of i select. table[0] is left alone."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lines = _Lines(context, builder, signature, arguments)
+    def write(lines: _Lines, builder: Any) -> None:
         target, source = lines.starts
         sums: list[Any] = []
         for at in range(GROUP):
@@ -91,17 +102,15 @@ def _tabulate(typing_context: Any, table: Any, rows: Any) -> tuple[Any, Any]:
             sums += [row, *[lines.add(earlier, row) for earlier in sums]]
         for at, entry in enumerate(sums, start=1):
             lines.store(entry, target, at)
-        return context.get_dummy_value()
 
-    return types.void(table, rows), generate
+    return _typed(write, table, rows)
 
 
 @_llvm_step
 def _add_entries(typing_context: Any, total: Any, tables: Any, codes: Any) -> tuple[Any, Any]:
     """total += the entry of each table that its code names."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lines = _Lines(context, builder, signature, arguments)
+    def write(lines: _Lines, builder: Any) -> None:
         target, source, places = lines.starts
         source = builder.bitcast(source, ir.IntType(8 * CODE_BYTES).as_pointer())
         entries = []
@@ -116,49 +125,43 @@ def _add_entries(typing_context: Any, total: Any, tables: Any, codes: Any) -> tu
                 part = lines.add(part, entry)
             running = lines.add(running, part)
         lines.store(running, target)
-        return context.get_dummy_value()
 
-    return types.void(total, tables, codes), generate
+    return _typed(write, total, tables, codes)
 
 
 @_llvm_step
 def _copy_line(typing_context: Any, target: Any, source: Any) -> tuple[Any, Any]:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lines = _Lines(context, builder, signature, arguments)
+    def write(lines: _Lines, builder: Any) -> None:
         lines.store(lines.load(lines.starts[1]), lines.starts[0])
-        return context.get_dummy_value()
 
-    return types.void(target, source), generate
+    return _typed(write, target, source)
 
 
 @_llvm_step
 def _write_line(typing_context: Any, source: Any, unit: Any, target: Any) -> tuple[Any, Any]:
     """The start of the float32 `target` becomes unit * source."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lines = _Lines(context, builder, signature, arguments)
+    def write(lines: _Lines, builder: Any) -> None:
         floats = ir.VectorType(ir.FloatType(), lines.vector.count)
         values = lines.load(lines.starts[0])
         if values.type != floats:
             values = builder.sitofp(values, floats)
-        single = builder.insert_element(floats(None), arguments[1], ir.IntType(32)(0))
+        single = builder.insert_element(floats(None), lines.arguments[1], ir.IntType(32)(0))
         everywhere = ir.VectorType(ir.IntType(32), floats.count)(None)
         values = builder.fmul(values, builder.shuffle_vector(single, single, everywhere))
         builder.store(values, builder.bitcast(lines.starts[1], floats.as_pointer()), align=4)
-        return context.get_dummy_value()
 
-    return types.void(source, unit, target), generate
+    return _typed(write, source, unit, target)
 
 
 @_llvm_step
 def _transpose_square(typing_context: Any, target: Any, source: Any) -> tuple[Any, Any]:
     """The lines of `target` become the first columns of the first rows of `source`, a line long."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lines = _Lines(context, builder, signature, arguments)
-        width, half = lines.vector.count, lines.vector.count // 2
-        strides = context.make_array(signature.args[1])(context, builder, arguments[1]).strides
-        stride = builder.extract_value(strides, 0)
+    def write(lines: _Lines, builder: Any) -> None:
+        width = lines.vector.count
+        half = width // 2
+        stride = builder.extract_value(lines.arrays[1].strides, 0)
         corner = builder.bitcast(lines.starts[1], ir.IntType(8).as_pointer())
         rows = [
             lines.load(builder.gep(corner, [builder.mul(stride, stride.type(at))]))
@@ -179,9 +182,8 @@ def _transpose_square(typing_context: Any, target: Any, source: Any) -> tuple[An
             ]
         for at, row in enumerate(rows):
             lines.store(row, lines.starts[0], at)
-        return context.get_dummy_value()
 
-    return types.void(target, source), generate
+    return _typed(write, target, source)
 
 
 @compiled
