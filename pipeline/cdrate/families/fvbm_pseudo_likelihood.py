@@ -33,14 +33,18 @@ def machine_pseudo_likelihood(states: States, counts: Ints, start: Floats) -> Es
     return regressions.maximise(start, np.zeros(len(start)), regressions.plain_newton_step)
 
 
+def combinations(states: States, weights: Floats) -> dict[tuple[int, int], Floats]:
+    """For each two levels, (unit, unit): the weight of the rows in which two units hold them."""
+    x = states.astype(float)
+    both = (x.T * weights) @ x
+    first_only = both.diagonal()[:, None] - both
+    neither = weights.sum() - both - first_only - first_only.T
+    return {(0, 0): neither, (0, 1): first_only.T, (1, 0): first_only, (1, 1): both}
+
+
 def unseen_combination(states: States) -> tuple[int, int, int, int] | None:
     """Two units, and then a level of each that no datum holds together."""
-    x = states.astype(float)
-    both = x.T @ x
-    first_only = both.diagonal()[:, None] - both
-    neither = len(x) - both - first_only - first_only.T
-    cells = {(0, 0): neither, (0, 1): first_only.T, (1, 0): first_only, (1, 1): both}
-    for levels, seen in cells.items():
+    for levels, seen in combinations(states, np.ones(len(states))).items():
         empty = np.argwhere(np.triu(seen == 0, 1))
         if len(empty):
             return int(empty[0, 0]), int(empty[0, 1]), *levels

@@ -15,6 +15,7 @@ from cdrate.foundation.arrays import Floats, Ints, Rng, States
 from cdrate.foundation.compiling import helper, vectorised
 
 VISIT_NANOSECONDS = 40
+WORD = 64  # bits
 # Moves the states in place, and returns the change in the sum of phi: (theta, states, scan, m, rng).
 Walk = Callable[[Floats, States, Scan, int, Rng], Floats]
 
@@ -72,6 +73,14 @@ def _pick(count: int, rng: Rng) -> int:
     return min(int(rng.random() * count), count - 1)
 
 
+@helper
+def _toggle(joined: Ints, degrees: Ints, one: int, other: int, change: int) -> None:
+    joined[one, other // WORD] ^= np.uint64(1) << np.uint64(other % WORD)
+    joined[other, one // WORD] ^= np.uint64(1) << np.uint64(one % WORD)
+    degrees[one] += change
+    degrees[other] += change
+
+
 @vectorised
 def _walk_graphs(
     theta: Floats,
@@ -86,20 +95,24 @@ def _walk_graphs(
 ) -> Floats:
     sites = len(first)
     change = np.zeros(3)
-    joined = np.zeros((nodes, nodes), dtype=np.uint8)
+    joined = np.empty((nodes, -(-nodes // WORD)), dtype=np.uint64)  # a bit for each pair
+    degrees = np.empty(nodes, dtype=np.int64)
     for state in states:
+        joined[:] = 0
+        degrees[:] = 0
         for site in range(sites):
-            joined[first[site], second[site]] = state[site]
-            joined[second[site], first[site]] = state[site]
+            if state[site]:
+                _toggle(joined, degrees, first[site], second[site], 1)
         for turn in range(m * sites if sweep else m):
             site = turn % sites if sweep else _pick(sites, rng)
             one, other = first[site], second[site]
-            ends = np.uint16(0)
-            triangles = np.uint16(0)
-            for node in range(nodes):
-                ends = np.uint16(ends + joined[one, node] + joined[other, node])
-                triangles = np.uint16(triangles + (joined[one, node] & joined[other, node]))
-            two_stars = float(ends) - 2.0 * state[site]
+            triangles = 0
+            for word in range(joined.shape[1]):
+                shared = joined[one, word] & joined[other, word]
+                while shared:
+                    shared &= shared - np.uint64(1)
+                    triangles += 1
+            two_stars = degrees[one] + degrees[other] - 2.0 * state[site]
             towards = 1.0 - 2.0 * state[site]
             odds = theta[0] + theta[1] * two_stars + theta[2] * triangles
             if metropolis:
@@ -108,8 +121,7 @@ def _walk_graphs(
                 flips = (rng.random() * (1 + math.exp(-odds)) < 1) != (state[site] == 1)
             if flips:
                 state[site] ^= 1
-                joined[one, other] = state[site]
-                joined[other, one] = state[site]
+                _toggle(joined, degrees, one, other, int(towards))
                 change[0] += towards
                 change[1] += towards * two_stars
                 change[2] += towards * triangles

@@ -177,7 +177,7 @@ def _fit_with_errors(
     problem: Problem, intake: Intake, given: Arguments, rng: Rng
 ) -> tuple[Fit, Uncertainty]:
     dataset = intake.dataset
-    fitted = fit(problem, dataset, np.zeros(problem.model.dimension), given.steps, rng)
+    fitted = fit(problem, dataset, given.steps, rng)
     first = fitted.solution
     found = sandwich_errors(problem, dataset, first.theta, rng)
     if fitted.run is None or given.steps is not None:
@@ -192,8 +192,8 @@ def _cautions(found: Uncertainty, converged: bool) -> list[str]:
     cautions = []
     if found.degeneracy is not None:
         cautions.append(
-            f"the fitted model is degenerate: {found.degeneracy}. Neither the estimates nor their "
-            "errors describe the data well; try other terms, or raise m"
+            f"the fitted model is degenerate: {found.degeneracy}. It is a poor account of "
+            "how the data arose; try other statistics, or raise m"
         )
     if np.isnan(found.errors).any():
         cautions.append(
@@ -238,6 +238,8 @@ def _table(
     dimension = problem.model.dimension
     theta = report @ fitted.solution.theta
     errors = found.errors
+    if fitted.solution.noise is not None:
+        errors = np.hypot(errors, fitted.solution.noise)
     reach = ndtri((1 + level) / 2) * errors
     columns = {
         "estimate": theta,

@@ -49,27 +49,30 @@ def _by_chains(problem: Problem, data: Dataset, theta: Floats, count: int, rng: 
     most = np.clip(SWEEP_SECONDS / problem.seconds(count), FEWEST_SWEEPS, MOST_SWEEPS)
     lengths = [2**power for power in range(int(math.log2(most)) + 1)]
     earlier = statistics_of(problem, chains)
-    nearby = None  # the last states at which most chains were still like the data
+    nearby = chains
     sweeps = 0
     mixed = False
     for length in tracked(lengths, "draws from the fitted model", problem.progress):
         walker.walk(theta, chains, length - sweeps)
         sweeps = length
         far = _far(problem, data, chains)
-        if nearby is None or far.mean() < DEGENERATE_SHARE:
+        if sweeps == 1:
             nearby = chains.copy()
         statistics = statistics_of(problem, chains)
         mixed = _has_forgotten(earlier, statistics)
-        if mixed and sweeps >= FEWEST_SWEEPS:
+        if (mixed or far.mean() >= DEGENERATE_SHARE) and sweeps >= FEWEST_SWEEPS:
             break
         earlier = statistics
-    assert nearby is not None
     degeneracy = _unlike_the_data(problem, data, chains)
     if far.mean() >= DEGENERATE_SHARE:
-        rough = "the standard errors come from short chains near the data, and are only rough"
+        rough = (
+            "the standard errors come from chains of one sweep from the data, and are only rough"
+        )
         return Draws(np.ascontiguousarray(nearby), degeneracy, rough)
     degeneracy = degeneracy or _rival_mode(problem, data, theta, chains[~far], sweeps, rng)
     caveat = None if mixed else f"chains of the fitted model had not mixed after {sweeps} sweeps"
+    # A few chains that ran away would swamp every moment, so the others stand in for them.
+    chains[far] = rng.choice(chains[~far], far.sum())
     return Draws(np.ascontiguousarray(chains), degeneracy, caveat)
 
 

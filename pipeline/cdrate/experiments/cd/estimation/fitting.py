@@ -11,17 +11,17 @@ from cdrate.experiments.cd.estimation.references import (
     likelihood_estimate,
     pseudo_likelihood_estimate,
 )
-from cdrate.experiments.cd.estimation.solving import NEWTON, Run, Solution, exact_root, linear_root
+from cdrate.experiments.cd.estimation.solving import Run, Solution, exact_root, linear_root
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import Estimate
-from cdrate.foundation.arrays import Floats, Rng
+from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError
 
 FIRST_STEPS = 100
 MOST_STEPS = 50_000
 # A run's own error, as a share of the standard error. It goes on until the first is met, or for
 # longer until the second is; the seconds are the cost model's, so timing never changes a result.
-PRECISE = 0.03
+PRECISE = 0.015
 PRECISE_SECONDS = 2
 SETTLED = 0.25
 SETTLED_SECONDS = 120
@@ -38,19 +38,23 @@ class Fit(NamedTuple):
     run: Run | None = None  # where the drift is simulated
 
 
-def fit(problem: Problem, dataset: Dataset, guess: Floats, steps: int | None, rng: Rng) -> Fit:
-    """`guess` only speeds the search. `steps` is how many to take, if the user said."""
+def fit(
+    problem: Problem, dataset: Dataset, steps: int | None, rng: Rng, like: Solution | None = None
+) -> Fit:
+    """`steps` is how many to take, if the user said. A fit to data `like` these speeds the search."""
     model = problem.model
+    guess = np.zeros(model.dimension) if like is None else like.theta
     mple = pseudo_likelihood_estimate(problem, dataset, guess)
     mle = likelihood_estimate(problem, dataset, guess)
     _require_a_start(problem, dataset, mle, mple)
     start = next(theta for theta in (mle.theta, mple.theta, guess) if theta is not None)
     if problem.is_pseudo_likelihood and mple.theta is not None:
-        return Fit(mle, mple, Solution.at_root(mple.theta, steps or 1, NEWTON))
+        return Fit(mle, mple, Solution.at_root(mple.theta, steps or 1))
     if problem.has_exact_drift and model.linear is not None:
-        return Fit(mle, mple, Solution.at_root(linear_root(problem, dataset), steps or 1, NEWTON))
+        return Fit(mle, mple, Solution.at_root(linear_root(problem, dataset), steps or 1))
     if problem.has_exact_drift:
-        solution = exact_root(problem, dataset, start, steps, rng)
+        known = None if like is None else like.preconditioner
+        solution = exact_root(problem, dataset, start, steps, rng, known)
         if solution is None and mle.theta is not None and mple.theta is not None:
             solution = exact_root(problem, dataset, mple.theta, steps, rng)
         if solution is None:

@@ -12,37 +12,47 @@ from cdrate.experiments.cd.estimation.progress import tracked
 from cdrate.families.dataset import Dataset
 from cdrate.families.fvbm_couplings import Couplings
 from cdrate.families.fvbm_curvature import Curvature, unit_hessians
-from cdrate.families.fvbm_pseudo_likelihood import UnitRegressions
-from cdrate.foundation.arrays import Floats, Rng, row_blocks
+from cdrate.families.fvbm_pseudo_likelihood import UnitRegressions, combinations
+from cdrate.foundation.arrays import Floats, Ints, Rng, row_blocks
 
 MOST_SCORED_UNITS = 50
+MOST_PIECES = 20_000  # a row with more than one part in this many of the data is walked in pieces
 FEWEST_PASSES = 8  # over each row
-MOST_PASSES = 64
-USUAL_ENTRIES = 1e8  # of scores: rows, times passes, times parameters
-MOST_ENTRIES = 4e8
-HEAVY_ROWS = 4000  # a row with more than one part in this many of the data is walked in pieces
+# How often the walks meet the rarest combination of two units. The noise is one over its root.
+WANTED_EVENTS = 2000
+FEWEST_EVENTS = 200
+USUAL_ENTRIES = 1e8  # of scores: pieces, times walks, times parameters
+MOST_ENTRIES = 6e8
 
 
-def can_score(problem: Problem, dataset: Dataset) -> bool:
-    rows = len(dataset.counts) + HEAVY_ROWS
-    entries = rows * problem.model.dimension * FEWEST_PASSES * problem.m / problem.reached()
-    small = problem.model.site_count <= MOST_SCORED_UNITS and entries <= MOST_ENTRIES * math.sqrt(
-        problem.m
-    )
-    return small and problem.kernel.scan is not None
+def _pieces(dataset: Dataset) -> Ints:
+    return -(-dataset.counts // math.ceil(dataset.n / MOST_PIECES))
+
+
+def scored_walks(problem: Problem, dataset: Dataset) -> int | None:
+    """How many pairs of walks each row needs, or None where enough of them cost too much."""
+    if problem.model.site_count > MOST_SCORED_UNITS or problem.kernel.scan is None:
+        return None
+    cells = combinations(dataset.states, dataset.frequencies).values()
+    pairs = np.triu_indices(problem.model.site_count, 1)
+    rarest = max(min(cell[pairs].min() for cell in cells), 0) + problem.penalty.max()
+    events = problem.reached() * max(rarest * min(dataset.n, MOST_PIECES), 1e-9)
+    entries = _pieces(dataset).sum() * problem.model.dimension * math.sqrt(problem.m)
+    fewest = max(FEWEST_EVENTS / events, FEWEST_PASSES / problem.reached())
+    if fewest * entries > MOST_ENTRIES:
+        return None
+    return math.ceil(max(fewest, min(WANTED_EVENTS / events, USUAL_ENTRIES / entries)))
 
 
 def scored_moments(
-    problem: Problem, dataset: Dataset, theta: Floats, rng: Rng
+    problem: Problem, dataset: Dataset, theta: Floats, walks: int, rng: Rng
 ) -> tuple[Floats, Floats]:
     """From pairs of walks out of each row: J is the covariance of a walk's change and its score."""
     couplings, scan = problem.model.couplings, problem.kernel.scan
     assert couplings is not None and scan is not None
-    pieces = np.ceil(dataset.frequencies * min(HEAVY_ROWS, dataset.n) - 1e-9).astype(int)
+    pieces = _pieces(dataset)
     states = np.repeat(dataset.states, pieces, axis=0)
     weights = np.repeat(dataset.frequencies / pieces, pieces).astype(np.float32)
-    passes = np.clip(USUAL_ENTRIES / (len(states) * len(theta)), FEWEST_PASSES, MOST_PASSES)
-    walks = math.ceil(passes / problem.reached())
     jacobian, product = np.zeros((2, len(theta), len(theta)))
     mean = np.zeros(len(theta))
     blocks = list(row_blocks(len(states), len(theta)))

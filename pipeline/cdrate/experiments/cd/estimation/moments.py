@@ -19,7 +19,8 @@ JACOBIAN_VISITS = 2**17  # of sites, in each walk behind a simulated J
 CHAINS_A_PARAMETER = 64
 PASSES = 8192  # over all rows together, behind each of two estimates of psi
 FEWEST_PASSES = 4  # over each row
-VARIANCE_SECONDS = 30
+USUAL_SECONDS = 1
+MOST_SECONDS = 30
 FEWEST_FOR_A_SURE_VARIANCE = 10  # passes over each row, times the root of the number of rows
 
 
@@ -96,9 +97,10 @@ def simulated_jacobian(
 
 def simulated_variance(problem: Problem, dataset: Dataset, theta: Floats, rng: Rng) -> Floats:
     rows = problem.chains_from(dataset, 1, rng)
-    wanted = max(PASSES / len(rows), FEWEST_PASSES) / problem.reached()
-    affordable = VARIANCE_SECONDS / (2 * problem.seconds(len(rows)))
-    walks = math.ceil(min(wanted, max(affordable, FEWEST_PASSES)))
+    seconds = 2 * problem.seconds(len(rows))
+    wanted = min(PASSES / len(rows) / problem.reached(), USUAL_SECONDS / seconds)
+    needed = min(FEWEST_PASSES / problem.reached(), MOST_SECONDS / seconds)
+    walks = math.ceil(max(wanted, needed, FEWEST_PASSES))
     if walks * problem.reached() * math.sqrt(len(rows)) < FEWEST_FOR_A_SURE_VARIANCE:
         warn('the standard errors are rough, as this kernel visits few sites; use "gibbs-sweep"')
     first = _simulated_psi(problem, rows, theta, walks, rng)

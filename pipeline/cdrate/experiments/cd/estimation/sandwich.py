@@ -25,7 +25,7 @@ TOLERANCE = 5e-3
 MOST_DENSE_UNITS = 64
 BORROWED = (
     "the standard errors are those of the pseudo-likelihood, as this kernel's own are out of reach "
-    'for a table this large; kernel="gibbs-random" makes them the estimate\'s own'
+    'for a table this wide or sparse; kernel="gibbs-random" makes them the estimate\'s own'
 )
 
 
@@ -117,8 +117,10 @@ def sandwich_over(problem: Problem, rows: Dataset, theta: Floats, rng: Rng) -> S
 
 
 def _of_machine(problem: Problem, rows: Dataset, theta: Floats, rng: Rng) -> Sandwich:
-    if not problem.is_pseudo_likelihood and machine_moments.can_score(problem, rows):
-        return DenseSandwich.of(problem, *machine_moments.scored_moments(problem, rows, theta, rng))
+    walks = None if problem.is_pseudo_likelihood else machine_moments.scored_walks(problem, rows)
+    if walks is not None:
+        found = machine_moments.scored_moments(problem, rows, theta, walks, rng)
+        return DenseSandwich.of(problem, *found)
     drift = PseudoLikelihoodDrift(problem, rows, theta)
     caveat = None if problem.is_pseudo_likelihood else BORROWED
     if problem.model.site_count <= MOST_DENSE_UNITS:

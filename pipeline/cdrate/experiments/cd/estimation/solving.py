@@ -35,6 +35,7 @@ POWER_ITERATIONS = 6
 PROBED_ROWS = 512
 STEP_TOLERANCE = 0.05
 FEWEST_STEPS_TO_RETUNE = 100
+NEWTON = "Newton's method on the exact drift"
 
 
 class Solution(NamedTuple):
@@ -43,13 +44,11 @@ class Solution(NamedTuple):
     schedule: str
     drift: Floats  # what is left of it, the penalty's pull included
     noise: Floats | None = None  # the simulation's standard error of each reported parameter
+    preconditioner: Floats | None = None  # Newton's last, which serves data like these again
 
     @classmethod
-    def at_root(cls, theta: Floats, steps: int, schedule: str) -> "Solution":
-        return cls(theta, steps, schedule, np.zeros(len(theta)))
-
-
-NEWTON = "Newton's method on the exact drift"
+    def at_root(cls, theta: Floats, steps: int) -> "Solution":
+        return cls(theta, steps, NEWTON, np.zeros(len(theta)))
 
 
 def linear_root(problem: Problem, dataset: Dataset) -> Floats:
@@ -61,7 +60,12 @@ def linear_root(problem: Problem, dataset: Dataset) -> Floats:
 
 
 def exact_root(
-    problem: Problem, dataset: Dataset, start: Floats, steps: int | None, rng: Rng
+    problem: Problem,
+    dataset: Dataset,
+    start: Floats,
+    steps: int | None,
+    rng: Rng,
+    preconditioner: Floats | None = None,
 ) -> Solution | None:
     """None where the drift leads to no stable root. With `steps`, the run may stop short of one."""
     mean_psi = table_drift(problem.table, problem.kernel, problem.m, dataset.frequencies)
@@ -69,13 +73,12 @@ def exact_root(
     flat = FLAT_RATE * problem.reached()
     theta = np.array(start, dtype=float)
     last_step = np.zeros(len(theta))
-    preconditioner = np.zeros((len(theta),) * 2)
-    last_stride = 0.0
+    last_stride = LONGEST_STRIDE
     longest = LONGEST_STRIDE
-    stable = False
+    stable = preconditioner is not None
     for taken in range(1, min(steps or MAX_NEWTON_STEPS, MAX_NEWTON_STEPS) + 1):
         drift = mean_psi(theta[None])[0] - problem.pull * theta
-        step = preconditioner @ drift
+        step = last_step if preconditioner is None else preconditioner @ drift
         if not stable or scales.stride(step) > GOOD_PROGRESS * last_stride:
             jacobian = moments.exact_jacobian(problem, dataset.frequencies, theta, scales)
             jacobian += np.diag(problem.pull)
@@ -92,7 +95,8 @@ def exact_root(
                 longest /= 2
         last_stride = scales.stride(step)
         if last_stride < SETTLED_STRIDE:
-            return Solution.at_root(theta + step, steps or taken, NEWTON) if stable else None
+            root = Solution.at_root(theta + step, steps or taken)
+            return root._replace(preconditioner=preconditioner) if stable else None
         last_step = step * min(1.0, longest / last_stride)
         theta += last_step
     if steps is None or steps > MAX_NEWTON_STEPS:

@@ -21,7 +21,7 @@ from cdrate.foundation.errors import CdrateWarning
 FEWEST_FOR_ROBUST = 30
 DRAWN_VALUES = 2**22  # of sites, over the draws behind the model's errors
 FEWEST_DRAWS = 256
-MOST_DRAWS = 4096
+MOST_DRAWS = 2048
 DRAWS_TO_CHECK = 128
 WHOLE_LAW = 2**50  # an exact law, as counts
 OVERDISPERSION_LEVEL = 0.01
@@ -46,8 +46,9 @@ class Uncertainty:
             return 0.0
         # A run that is stuck has stopped moving, but its drift has not gone.
         remaining = problem.report @ self.sandwich.to_root(solution.drift)
-        noise = 0.0 if solution.noise is None else solution.noise
-        return float((np.hypot(remaining, noise) / self.errors).max())
+        # The noise is added to the reported errors, so twice as much of it does no harm.
+        noise = 0.0 if solution.noise is None else solution.noise / 2
+        return float((np.maximum(np.abs(remaining), noise) / self.errors).max())
 
 
 def rests_on_model(problem: Problem, dataset: Dataset) -> bool:
@@ -126,7 +127,7 @@ def bootstrap_errors(
     with warnings.catch_warnings(action="ignore", category=CdrateWarning):
         for _ in tracked(range(count), "bootstrap", problem.progress):
             try:
-                refit = fit(quiet, next(resamples), solution.theta, None, rng)
+                refit = fit(quiet, next(resamples), None, rng, like=solution)
             except NoEstimateError:
                 continue
             estimates.append(problem.report @ refit.solution.theta)
