@@ -1,10 +1,14 @@
 """One small member of every family, and a user's own code."""
 
+import contextlib
+
 import numpy as np
 
 from cdrate import Family
-from cdrate.families import Ergm, Fvbm, Ising, Potts
+from cdrate.families import FAMILIES
 from cdrate.families.custom import CustomModel
+from cdrate.foundation.errors import InputError
+from cdrate.kernels import KERNELS
 
 # Sites with different numbers of values, a carrier that is not flat, and an impossible state.
 RAGGED = Family(
@@ -13,14 +17,44 @@ RAGGED = Family(
     phi=lambda x: [x.sum(), x[0] * x[1] - x[2]],
     carrier=lambda x: 0.0 if x.sum() == 4 else 1.0 + x[0],
 )
-DISCRETE = {
-    "fvbm": (Fvbm(p=3), [0.3, -0.8, 0.5, 0.2, 0.9, -0.6]),
-    "ising": (Ising(rows=2, cols=3, periodic=True), [0.2, 0.3]),
-    "potts": (Potts(rows=2, cols=2), [-0.3, 0.6]),
-    "ergm": (Ergm(nodes=4, terms=["edges", "two-stars", "triangles"]), [-0.5, -0.2, 0.9]),
-    "custom": (CustomModel.checked(RAGGED), [0.2, -0.4]),
+# Members with more to get wrong than the smallest has. A family need not be listed here.
+RICHER = {
+    "fvbm": {"p": 3},
+    "ising": {"rows": 2, "cols": 3, "periodic": True},
+    "ergm": {"nodes": 4, "terms": ["edges", "two-stars", "triangles"]},
 }
-DISCRETE = {name: (model, np.array(theta)) for name, (model, theta) in DISCRETE.items()}
+
+
+def small_member(family):
+    required = [name for name, field in family.model_fields.items() if field.is_required()]
+    for size in range(2, 6):
+        with contextlib.suppress(InputError):
+            return family.parse(RICHER.get(family.family) or dict.fromkeys(required, size))
+    raise LookupError(f"give {family.family} a small member in RICHER")
+
+
+def with_theta(model):
+    return model, model.default_start + np.random.default_rng(1).uniform(-0.7, 0.7, model.dimension)
+
+
+MEMBERS = {name: with_theta(small_member(family)) for name, family in FAMILIES.items()}
+MEMBERS["custom"] = with_theta(CustomModel.checked(RAGGED))
+DISCRETE = {name: member for name, member in MEMBERS.items() if member[0].finite}
+
+
+def kernels_for(model):
+    """Every registered kernel that accepts the family, with any required parameter at 0.3."""
+    accepted = {}
+    for name, kernel in KERNELS.items():
+        required = [key for key, field in kernel.model_fields.items() if field.is_required()]
+        made = kernel.parse(dict.fromkeys(required, 0.3))
+        with contextlib.suppress(InputError):
+            made.check(model)
+            accepted[name] = made
+    return accepted
+
+
+SITE_KERNELS = list(kernels_for(DISCRETE["fvbm"][0]))
 
 USER_FILE = """
 import numpy as np

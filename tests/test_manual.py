@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import tomllib
+from unittest.mock import patch
 
 import pytest
 import tomli_w
@@ -14,10 +15,20 @@ import cdrate
 from builders import REPOSITORY, tables
 from cdrate.engine.clusters import Connection
 from cdrate.engine.jobqueue import read_cluster_file
+from cdrate.experiments.registry import KINDS
+from cdrate.families import FAMILIES
+from cdrate.kernels import KERNELS
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 STUDIES = sorted((REPOSITORY / "studies").rglob("*.toml"))
 BLOCK = re.compile(r"^```(\w*) ?(\S*)\n(.*?)^```", re.M | re.S)
+
+
+@pytest.fixture
+def own_registries():
+    """An example may register a class."""
+    with patch.dict(KINDS), patch.dict(FAMILIES), patch.dict(KERNELS):
+        yield
 
 
 @pytest.fixture
@@ -29,7 +40,7 @@ def shared_workers(client, monkeypatch):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
-def test_examples(page, cli, shared_workers, rate_store, tmp_path):
+def test_examples(page, cli, shared_workers, rate_store, tmp_path, own_registries):
     """A block with a file's name is saved; other TOML is part of a study; Python and `cdrate` lines run."""
     shutil.copytree(rate_store, tmp_path / "results/rate.zarr")
     names = {}

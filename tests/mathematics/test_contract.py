@@ -1,21 +1,29 @@
 """Every family under every kernel: stationarity, and each simulation path against the exact law."""
 
 import functools
+import pickle
+from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pytest
+from scipy import stats
 
 from builders import settings, within_errors
 from cdrate.experiments.cd.run.paths import open_path, step_costs
+from cdrate.experiments.cd.schedules import SCHEDULES
+from cdrate.experiments.cd.schedules.reading import parse_schedule
 from cdrate.experiments.cd.theory.drift import table_drift
 from cdrate.families import GaussianMean
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
 from cdrate.kernels import KERNELS
 from cdrate.kernels.matrix import MatrixKernel
-from families import DISCRETE
+from families import DISCRETE, MEMBERS, kernels_for
 
-EVERY_PAIR = [(family, kernel) for family in DISCRETE for kernel in KERNELS]
+EVERY_PAIR = [
+    (family, kernel) for family in DISCRETE for kernel in kernels_for(DISCRETE[family][0])
+]
 
 
 def matrix(model, kernel, theta):
@@ -109,3 +117,48 @@ def test_the_gaussian_is_stationary_and_has_its_closed_form_drift(name):
     shrink = np.eye(2) - np.linalg.matrix_power(KERNELS[name]().contraction(model.linear), 2)
     expected = model.precision @ shrink @ (dataset.states.mean(axis=0) - theta)
     within_errors(gradients(settings(model, name, m=2), dataset, theta, "numpy", 500), expected)
+
+
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [(family, name) for family, (model, _) in MEMBERS.items() for name in kernels_for(model)],
+)
+def test_the_plain_transition_moves_data_and_keeps_their_law(family, name):
+    model, theta = MEMBERS[family]
+    kernel, rng = kernels_for(model)[name], stream(family, name)
+    states = Sampler.choose(model, theta).draw(20_000, rng).expanded()
+    moved = states.copy()
+    for _ in range(3):
+        kernel.transition(model, theta, moved, rng)
+    assert (moved != states).any()
+    change = model.statistics(moved) - model.statistics(states)
+    if kernel.keeps_the_law:
+        within_errors(change, 0)
+    else:
+        with pytest.raises(AssertionError):
+            within_errors(change, 0)
+
+
+@pytest.mark.parametrize("family", MEMBERS)
+def test_a_familys_abilities_agree_with_its_sampler(family):
+    model, theta = MEMBERS[family]
+    dataset = Sampler.choose(model, theta).draw(40_000, stream(family))
+    phi = model.statistics(dataset.expanded())
+    assert (
+        phi.shape == (40_000, len(model.param_names)) and np.abs(phi).max() <= model.statistic_bound
+    )
+    np.testing.assert_allclose(model.total_statistics(dataset.expanded()), phi.sum(axis=0))
+    centred, fisher = phi - phi.mean(axis=0), model.fisher(theta)
+    within_errors(centred[:, :, None] * centred[:, None, :], fisher)
+    miss = model.maximum_likelihood(dataset, theta).theta - theta
+    assert 40_000 * miss @ fisher @ miss < stats.chi2(model.dimension).isf(1e-4)
+    assert pickle.loads(cloudpickle.dumps(model)).identity() == model.identity()
+
+
+@pytest.mark.parametrize("kind", SCHEDULES)
+def test_every_schedule_is_positive_and_reads_back_from_its_identity(kind):
+    required = [key for key, field in SCHEDULES[kind].model_fields.items() if field.is_required()]
+    schedule = SCHEDULES[kind].parse(dict.fromkeys(required, 3))
+    rates = schedule.rates(np.arange(1.0, 50))
+    assert (rates > 0).all() and (np.diff(rates) <= 0).all() and rates[-1] < rates[0]
+    assert parse_schedule(schedule.identity(), Path()) == schedule

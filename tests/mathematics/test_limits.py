@@ -14,6 +14,7 @@ from cdrate.families.dataset import Dataset
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
 from cdrate.kernels import KERNELS
+from families import SITE_KERNELS
 
 FOUR = EXACT["fvbm4_one_dataset"]
 
@@ -42,7 +43,7 @@ def logistic_regression(model, states):
     return fitted.fit(np.vstack(design), np.concatenate(response)).coef_[0]
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", SITE_KERNELS)
 @pytest.mark.parametrize("m", [1, 2, 4])
 def test_reference_limits(kernel, m):
     model = Fvbm(p=4)

@@ -7,16 +7,17 @@ import pytest
 from scipy import special, stats
 
 import cdrate
-from builders import EXACT, PAPER_THETA, run, study
+from builders import EXACT, PAPER_THETA, run, settings, study
 from cdrate.experiments.cd.schedules import Logarithmic, Power
 from cdrate.experiments.cd.theory.constants import kernel_slope, kernel_slope_bound, operator_norm
 from cdrate.experiments.cd.theory.drift import drift_jacobian, population_drift
 from cdrate.experiments.cd.theory.horizon import Clock
+from cdrate.experiments.cd.theory.response import LinearRun
 from cdrate.experiments.cd.theory.sandwich import Sandwich
 from cdrate.families import Fvbm, Ising
 from cdrate.kernels import KERNELS
 from cdrate.rates.normal import GaussianNorm
-from families import DISCRETE
+from families import DISCRETE, SITE_KERNELS
 
 TWO = EXACT["fvbm2"]
 PAPER = {"schedules": {"paper": {"eta0": 1.0}}, "cd": {"steps": 1000, "burn_in": 50}}
@@ -61,7 +62,7 @@ def test_sandwich_traces(name, model):
         )
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", SITE_KERNELS)
 def test_the_jacobian_is_the_drifts_derivative(kernel):
     model, theta = DISCRETE["ergm"]
     arguments = model, KERNELS[kernel](), 2, "cd", theta
@@ -86,10 +87,11 @@ def test_the_theorems_constants(radius):
     assert constants["K_m"] == pytest.approx(
         (1 + mixing) / (constants["lambda"] - mixing) + float(radius) / 2**0.5
     )
+    assert constants["K_direct"] == pytest.approx(1 + (1 + mixing) / (constants["lambda"] - mixing))
     assert least["by_n"][0]["b_nm"] == pytest.approx((1 + mixing) * 100**-0.25)
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", SITE_KERNELS)
 def test_sparse_alpha_and_the_bound_on_zeta(kernel, monkeypatch):
     table, theta = Ising(rows=2, cols=4).table, np.array([0.1, 0.3])
     sparse = operator_norm(table, KERNELS[kernel](), theta)
@@ -231,3 +233,21 @@ def test_the_proofs_inequalities_hold_where_the_theorem_applies(store, client):
     path, stored = cdrate.replay(store, cell, trajectory=True)["trajectory"], ds.sel(cell).squeeze()
     squares = ((path.filter(like="theta[").to_numpy() - stored.theta_mle.values) ** 2).sum(axis=1)
     assert squares[9] - squares[8] == pytest.approx(float(stored.drift.sel(t=10)), rel=1e-3)
+
+
+@pytest.mark.parametrize("averaged", [True, False])
+@pytest.mark.parametrize("weighted", [True, False])
+def test_the_linear_response_is_the_recursions(weighted, averaged):
+    jacobian, noise = np.array([[0.3, 0.2], [-0.1, 0.05]]), np.array([[1.0, 0.3], [0.3, 2.0]])
+    schedule = Power(eta0=2, offset=3, power=0.7)
+    run = settings(Fvbm(p=1), steps=3000, burn_in=700, schedule=schedule, weighted=weighted)
+    etas = schedule.rates(np.arange(1.0, 3001))
+    weights = (np.arange(1, 3001) >= 700) * (etas if weighted else 1.0)
+    weights = weights / weights.sum() if averaged else np.arange(3000) == 2999
+    carried, expected = np.zeros((2, 2)), np.zeros((2, 2))
+    for eta, weight in zip(etas[::-1], weights[::-1], strict=True):
+        carried = carried + weight * np.eye(2)
+        expected += eta**2 * carried @ noise @ carried.T
+        carried = carried @ (np.eye(2) - eta * jacobian)
+    response = LinearRun(jacobian).response(run, 3000, averaged)
+    np.testing.assert_allclose(response.of_noise(noise), expected, rtol=0.02)

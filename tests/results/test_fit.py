@@ -145,7 +145,7 @@ def test_without_limits_movement_still_shows_who_converged(rate_store):
 def test_runs_with_no_limit_at_any_n_have_not_converged(rate_store):
     ds = cdrate.open(rate_store).sel(schedule="tuned", m=2)
     ds.delta_limit[0] = np.inf
-    assert fit(ds)["verdict"] == "faster-than-bound" and "no finite limit" in fit(ds)["note"]
+    assert fit(ds)["verdict"] == "faster-than-bound" and "have no finite limit" in fit(ds)["note"]
     ds.delta_limit[:] = np.inf
     assert fit(ds)["verdict"] == "not-converged"
 
@@ -173,3 +173,36 @@ def test_exceedance(rate_store):
         table.loc[("tuned", 1000), ["probability", "low", "high"]]
     ) == pytest.approx(expected)
     assert list(table.xs(10**9, level="n")["probability"]) == [1, 0]
+
+
+@pytest.mark.parametrize(("statistic", "seeds", "needed"), [(0.99, 50, 272), (0.9, 10, 26)])
+def test_a_quantile_beyond_the_seeds_gets_no_interval(statistic, seeds, needed):
+    data = errors(SIZES**-0.5, seeds)
+    found = fit(data, statistic=statistic)
+    assert found["verdict"] == "inconclusive" and np.isnan(found["slope_low"])
+    assert cdrate.rate_curve(data, statistic=statistic)["high"].isna().all()
+    assert fit(errors(SIZES**-0.5, needed), statistic=statistic)["verdict"] == "faster-than-bound"
+
+
+def test_the_rms_of_five_seeds_covers():
+    sizes, shape = SIZES[:3], (400, 3, 5)
+    values = np.abs(np.random.default_rng(0).normal(size=shape)) / np.sqrt(sizes)[:, None]
+    fits = fitted(
+        xr.DataArray(values, {"study": range(400), "n": sizes, "seed": range(5)}), statistic="rms"
+    )
+    assert 0.92 <= np.mean([each.slope.side(-0.5) == 0 for each in fits]) < 0.995
+
+
+@pytest.mark.parametrize(("sizes", "power"), [(SIZES, 2), (SIZES[:4], 2), (SIZES, 0.7)])
+def test_a_log_factor_is_named_and_never_called_slower(sizes, power):
+    found = fit(errors(sizes**-0.5 * np.log(sizes) ** power, 3000, sizes=sizes))
+    assert "fails its test of fit" in found["note"] and "(log n)^c" in found["note"]
+    assert found["verdict"] == ("not-a-power-law" if power == 2 else "faster-than-bound")
+    assert list(found[["log_b", "log_c"]]) == pytest.approx([0.5, power], rel=0.15)
+
+
+def test_a_point_with_many_undetermined_runs_is_left_out(rate_store):
+    ds = cdrate.open(rate_store).sel(schedule="tuned", m=2)
+    ds.delta_limit[0, :15] = np.nan
+    found = fit(ds, of="delta_limit")
+    assert found["points"] == 3 and "undetermined" in found["note"]

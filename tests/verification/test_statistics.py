@@ -8,16 +8,10 @@ from builders import EXACT, run
 from cdrate.families import Ising
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
+from numeric_verdict import verdict
 from synthetic import SIZES, errors
 
 STUDIES = 1000
-
-
-def verdict(what, value, low, high):
-    print(
-        f"\n{'pass' if low <= value <= high else 'FAIL'}  {what}: {value:.4g} (from {low:.4g} to {high:.4g})"
-    )
-    assert low <= value <= high
 
 
 def fits(curve, seeds, studies=STUDIES, **options):

@@ -27,6 +27,10 @@ class Reading(NamedTuple):
     resolved: Tables  # with every default filled in
     # From that version to what theory says, as JSON values. A run prints its "warnings" first.
     predict: Callable[..., Json] | None = None
+    # For a kind that must try cells to learn its variables: the layout without them, at no cost;
+    outline: Layout | None = None
+    # and the experiment that adds to a store of this kind, which knows them already.
+    resume: Callable[[Layout], Experiment] | None = None
 
 
 class Kind(ABC):
@@ -53,6 +57,10 @@ class Kind(ABC):
 
     @abstractmethod
     def claim(self, about: Description) -> Claim: ...
+
+    def precision_variables(self, claim: Claim) -> tuple[str, ...]:
+        """A kind whose variables depend on its study overrides this, and has "precision" in `tables`."""
+        return self.precision_of
 
     def view(self, dataset: xr.Dataset, of: Names, statistic: str | float | None) -> View:
         return RateView(dataset, self.claim(Description.of(dataset.attrs)), of, statistic)

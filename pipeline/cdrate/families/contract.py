@@ -148,6 +148,11 @@ class Model(Section):
         return np.ones(self.dimension)
 
     @property
+    def default_start(self) -> Floats:
+        """Where runs start unless told otherwise: a valid theta."""
+        return np.zeros(self.dimension)
+
+    @property
     def datum_bytes(self) -> int:
         return self.site_count * (1 if self.finite else np.float64().itemsize)
 

@@ -72,9 +72,8 @@ class CustomModel(DiscreteModel):
 
     @cached_property
     def param_names(self) -> list[str]:
-        count = (
-            self.tabulated[0] if self.tabulated else self._call("phi", self.probe_states()[:3])
-        ).shape[1]
+        phi = self.tabulated[0] if self.tabulated else self._call("phi", self.probe_states()[:3])
+        count = phi.shape[1]
         if self.definition.names is None:
             return [f"phi{j + 1}" for j in range(count)]
         with under("names"):
@@ -87,7 +86,7 @@ class CustomModel(DiscreteModel):
     def statistic_bound(self) -> float:
         if not self.enumerable:
             return math.nan
-        return float(np.abs(self.table.phi[np.isfinite(self.table.log_carrier)]).max())
+        return float(np.abs(self.table.possible_phi).max())
 
     def probe_states(self) -> States:
         """A fixed spread of states, from nearly all low to nearly all high."""
@@ -138,7 +137,8 @@ class CustomModel(DiscreteModel):
 
     def _call(self, name: str, states: States) -> Floats:
         """One of the user's functions over states, as a finite (state, output) array."""
-        function, values = getattr(self.definition, name), self.values(states)
+        function = getattr(self.definition, name)
+        values = self.values(states)
         outputs = []
         for x in [values] if self.definition.vectorized else values:
             try:
@@ -158,10 +158,10 @@ class CustomModel(DiscreteModel):
                 f"{name} returns shape {outputs[0].shape}; return one flat vector for each state"
             )
         result = np.ascontiguousarray(result.reshape(len(states), -1))
-        for row in np.flatnonzero(~np.isfinite(result).all(axis=1))[:1]:
-            raise InputError(
-                f"{name} is not finite at x = {show(values[row].tolist())}; return finite numbers"
-            )
+        is_finite = np.isfinite(result).all(axis=1)
+        if not np.all(is_finite):
+            x = values[np.argmin(is_finite)].tolist()
+            raise InputError(f"{name} is not finite at x = {show(x)}; return finite numbers")
         return result
 
 
@@ -193,14 +193,13 @@ def _check_independent(phi: Floats, names: list[str]) -> None:
             f"{len(names)} statistics on {len(phi)} possible states are linearly dependent; use fewer"
         )
     centred = phi - phi.mean(axis=0)
-    scale = np.abs(phi).max(axis=0)
-    _, singular, directions = np.linalg.svd(
-        centred / np.where(scale > 0, scale, 1), full_matrices=False
-    )
+    # A statistic that varies by rounding alone is constant.
+    scale = np.maximum(np.ptp(phi, axis=0), 1e-4 * np.abs(phi).max(axis=0))
+    standard = centred / np.where(scale > 0, scale, 1)
+    _, singular, directions = np.linalg.svd(standard, full_matrices=False)
     if singular[-1] < 1e-9 * math.sqrt(len(phi)):
-        involved = [
-            name for name, part in zip(names, directions[-1], strict=True) if abs(part) > 1e-6
-        ]
+        parts = zip(names, directions[-1], strict=True)
+        involved = [name for name, part in parts if abs(part) > 1e-6]
         raise InputError(
             f"the statistics are linearly dependent: a combination of {', '.join(involved)} is constant, "
             "so theta cannot be identified; drop one of them"

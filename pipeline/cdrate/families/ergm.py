@@ -15,6 +15,7 @@ from cdrate.inputs.settings import Tables
 from cdrate.inputs.values import Listed, distinct, one_of, whole
 
 TERMS = ("edges", "two-stars", "triangles")
+Terms = Annotated[tuple[Annotated[str, one_of(*TERMS)], ...], Listed, AfterValidator(distinct)]
 
 
 class Ergm(BinaryModel):
@@ -25,12 +26,7 @@ class Ergm(BinaryModel):
     independence = INDEPENDENT
     layouts = ("rows", "adjacency", "edges")
     nodes: Annotated[int, whole(3, 256)]
-    terms: Annotated[
-        tuple[Annotated[str, one_of(*TERMS)], ...], Listed, AfterValidator(distinct)
-    ] = (
-        "edges",
-        "triangles",
-    )
+    terms: Terms = ("edges", "triangles")
 
     @property
     def site_values(self) -> list[tuple[float, ...]]:

@@ -13,7 +13,7 @@ from cdrate.families.fvbm_couplings import Couplings
 from cdrate.families.fvbm_pseudo_likelihood import machine_pseudo_likelihood
 from cdrate.families.graph import Graph
 from cdrate.families.pairwise import PairwiseModel
-from cdrate.foundation.arrays import Floats, Ints, States
+from cdrate.foundation.arrays import Floats, Ints, States, row_blocks
 from cdrate.inputs.settings import Tables
 from cdrate.inputs.values import whole
 
@@ -56,9 +56,9 @@ class Fvbm(PairwiseModel):
         return (states[:, first] * states[:, second]).astype(float)
 
     def total_statistics(self, states: States) -> Floats:
-        products, rows = np.zeros((self.p, self.p)), 2**20 // self.p
-        for at in range(0, len(states), rows):
-            block = states[at : at + rows].astype(float)
+        products = np.zeros((self.p, self.p))
+        for rows in row_blocks(len(states), self.p):
+            block = states[rows].astype(float)
             products += block.T @ block
         return products[self.pairs]
 

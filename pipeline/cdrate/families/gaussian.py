@@ -46,7 +46,8 @@ class GaussianMean(ContinuousModel):
         return states @ self.precision
 
     def redraw(self, theta: Floats, states: States, sites: Ints, rng: Rng) -> None:
-        rows, others = np.arange(len(states)), 1 - sites
+        rows = np.arange(len(states))
+        others = 1 - sites
         mean = theta[sites] + self.rho * (states[rows, others] - theta[others])
         states[rows, sites] = mean + math.sqrt(1 - self.rho**2) * rng.standard_normal(len(states))
 

@@ -74,7 +74,8 @@ def _add_moments(block: Array, used: int, edges: Ints, sign: float, moments: Flo
             total += block[site, lane]
         moments[site] += sign * total
     for edge in range(len(edges)):
-        first, second, total = edges[edge, 0], edges[edge, 1], f32(0)
+        first, second = edges[edge, 0], edges[edge, 1]
+        total = f32(0)
         for lane in range(used):
             total += block[first, lane] * block[second, lane]
         moments[sites + edge] += sign * total
@@ -86,7 +87,8 @@ def _sweep(
 ) -> Floats:
     """m Gibbs sweeps of `levels` (site, datum). Returns the change in the sums over sites and edges."""
     sites, count = levels.shape
-    block, field = np.zeros((sites, LANES), dtype=f32), np.empty(LANES, dtype=f32)
+    block = np.zeros((sites, LANES), dtype=f32)
+    field = np.empty(LANES, dtype=f32)
     moments = np.zeros(sites + len(edges))
     for start in range(0, count, LANES):
         used = min(LANES, count - start)
@@ -134,8 +136,10 @@ def _scan(
 ) -> tuple[Floats, Floats]:
     """m random-scan visits to `levels` (datum, site). Returns the changes in the sums over sites and slots."""
     count, sites = levels.shape
-    singles, slots = np.zeros(sites), np.zeros(weights.shape)
-    chosen, flipping = np.empty(LANES, dtype=np.uint32), np.empty(LANES, dtype=np.uint32)
+    singles = np.zeros(sites)
+    slots = np.zeros(weights.shape)
+    chosen = np.empty(LANES, dtype=np.uint32)
+    flipping = np.empty(LANES, dtype=np.uint32)
     gain = np.zeros(LANES, dtype=f32)  # the change in log-probability if the chosen site flips
     floor = f32(0) if metropolis else f32(1)
     for start in range(0, count, LANES):
@@ -158,13 +162,11 @@ def _scan(
                         field += weights[site, k] * f32(levels[row, neighbours[site, k]])
                 gain[lane] = field * (f32(1) - f32(2) * f32(levels[row, site]))
             for lane in range(LANES):
-                flipping[lane] = next_uniform(words, lane) * (floor + fast_exp(-gain[lane])) < f32(
-                    1
-                )
+                odds_against = floor + fast_exp(-gain[lane])
+                flipping[lane] = next_uniform(words, lane) * odds_against < f32(1)
             flips = 0
-            for lane in range(
-                used
-            ):  # gather the flips first: a branch on each would be mispredicted
+            # Gather the flips first: a branch on each would be mispredicted.
+            for lane in range(used):
                 flipped = flipping[lane]
                 flipping[np.uint64(flips)] = lane
                 flips += int(np.int64(flipped))

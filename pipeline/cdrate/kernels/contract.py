@@ -26,19 +26,22 @@ class Kernel(Section):
     """Its fields are the keys of its table in a study. With `transition` alone it runs correctly, slowly."""
 
     kind: ClassVar[str]
+    keeps_the_law: ClassVar[bool] = True  # false for one that is only approximately invariant
 
     def __init_subclass__(cls, **options: Any) -> None:
         """A variation on a finished kernel keeps none of its shortcuts, which would run the parent's law."""
         super().__init_subclass__(**options)
-        if not any("kind" in vars(base) for base in cls.__mro__[1:]):
-            return
-        if "kind" not in vars(cls):
+        if any("kind" in vars(base) for base in cls.__mro__[1:]):
+            for name in ABILITIES:
+                if name not in vars(cls):
+                    setattr(cls, name, vars(Kernel)[name])
+
+    def model_post_init(self, context: Any) -> None:
+        # Not a check on the class: one that is sent to a worker is first built empty.
+        if "kind" not in vars(type(self)):
             raise TypeError(
-                f"{cls.__name__} needs a `kind` of its own, or stores would take it for {cls.kind}"
+                f"{type(self).__name__} needs a `kind` of its own, or stores would take it for another"
             )
-        for name in ABILITIES:
-            if name not in vars(cls):
-                setattr(cls, name, vars(Kernel)[name])
 
     @abstractmethod
     def transition(self, model: Model, theta: Floats, states: States, rng: Rng) -> None:

@@ -17,6 +17,7 @@ from cdrate.inputs.usercode import behaviour_digest, code_digest
 from cdrate.kernels.contract import Kernel
 
 MAX_MATRIX_STATES = 4096
+PROBES = 3
 KernelFunction = Callable[[Floats, Floats, Floats], Any]
 
 
@@ -38,15 +39,13 @@ class MatrixKernel(Kernel):
             )
         table = model.table
         kernel = cls(name=name, function=function, state_values=model.finite.values(table.states))
-        thetas = (
-            stream("probe parameters").normal(size=(3, model.dimension)) / model.statistic_bound
-        )
-        matrices = [kernel.checked_matrix(table, theta) for theta in thetas]
+        probes = stream("probe parameters").normal(size=(PROBES, model.dimension))
+        matrices = [kernel.checked_matrix(table, theta) for theta in probes / model.statistic_bound]
+        # Those probes, which the hash covers, leave a small statistic no part to play.
+        kernel.checked_matrix(table, probes[0] / np.ptp(table.possible_phi, axis=0))
         possible = np.isfinite(table.log_carrier)
-        classes, _ = connected_components(
-            matrices[0][np.ix_(possible, possible)] > 0, connection="strong"
-        )
-        if classes > 1:
+        links = matrices[0][np.ix_(possible, possible)] > 0
+        if connected_components(links, connection="strong")[0] > 1:
             warn(f"kernel {name!r} cannot reach every state, so CD may not identify theta")
         return kernel.model_copy(
             update={"code": behaviour_digest(*matrices) + code_digest(function)}
@@ -69,7 +68,9 @@ class MatrixKernel(Kernel):
             states[here] = table.states[np.searchsorted(cumulative[start], draws, "right")]
 
     def matrix(self, table: StateTable, theta: Floats) -> Floats:
-        result = self.function(theta.copy(), self.state_values.copy(), table.probabilities(theta))
+        standard, units = table.standard
+        law = standard.probabilities(theta * units)
+        result = self.function(theta.copy(), self.state_values.copy(), law)
         return result.toarray() if sparse.issparse(result) else np.asarray(result, dtype=float)
 
     def factors(self, table: StateTable, theta: Floats) -> list[Floats]:
@@ -84,13 +85,13 @@ class MatrixKernel(Kernel):
             raise InputError(f"the kernel raised {describe(error)} {where}") from None
         if matrix.shape != (len(table),) * 2:
             raise InputError(f"the kernel returns shape {matrix.shape}; return {(len(table),) * 2}")
-        if not (matrix >= -1e-12).all() or not np.allclose(
-            matrix.sum(axis=1), 1, rtol=0, atol=1e-9
-        ):
+        sums_to_one = np.allclose(matrix.sum(axis=1), 1, rtol=0, atol=1e-9)
+        if not (matrix >= -1e-12).all() or not sums_to_one:
             raise InputError(
                 f"the kernel's rows are not probabilities {where}; make each finite, summing to 1"
             )
-        law = table.probabilities(theta)
+        standard, units = table.standard
+        law = standard.probabilities(theta * units)
         change = np.abs(law @ matrix - law).sum()
         if change > 1e-8:
             raise InputError(

@@ -51,7 +51,8 @@ def fill_moves(
     for stage in range(stages):
         for state in range(states):
             for first in range(0, slots, width):
-                own, top = weight[state], 0.0
+                own = weight[state]
+                top = 0.0
                 # Far below the likeliest state the shared weights underflow: use local ones.
                 local = own < SMALLEST_SAFE_WEIGHT
                 if local:
@@ -59,9 +60,11 @@ def fill_moves(
                     for slot in range(first, first if metropolis else first + width):
                         top = max(top, energy[targets[stage, state, slot]])
                     own = math.exp(energy[state] - top)
-                total, choices = own, 0
+                total = own
+                choices = 0
                 for slot in range(first, first + width):
-                    target, other = targets[stage, state, slot], 0.0
+                    target = targets[stage, state, slot]
+                    other = 0.0
                     if target != state:
                         other = (
                             math.exp(min(energy[target] - top, 0.0)) if local else weight[target]
@@ -96,13 +99,12 @@ def drifts(table: MoveTable, frequencies: Floats, m: int, thetas: Floats) -> Flo
     """h(theta) = sum_x w(x) (phi - K_theta^m phi)(x), for each row of `thetas`."""
     phi, log_carrier, targets, width, metropolis = table
     states = len(frequencies)
-    energy, weight, mass, scratch = (
-        np.empty(states),
-        np.empty(states),
-        np.empty(states),
-        np.empty(states),
-    )
-    moves, result = np.empty(targets.shape), np.empty(thetas.shape)
+    energy = np.empty(states)
+    weight = np.empty(states)
+    mass = np.empty(states)
+    scratch = np.empty(states)
+    moves = np.empty(targets.shape)
+    result = np.empty(thetas.shape)
     for row in range(len(thetas)):
         fill_weights(phi, log_carrier, thetas[row], energy, weight)
         fill_moves(targets, width, metropolis, energy, weight, moves)

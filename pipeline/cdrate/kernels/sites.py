@@ -21,19 +21,15 @@ def site_factors(scan: Scan, table: StateTable, theta: Floats) -> list[sparse.cs
         real = targets != rows[:, None]
         others = np.where(real, energy[targets], -np.inf)
         if scan.metropolis:
-            chances = np.exp(np.minimum(others - energy[:, None], 0)) / real.sum(
-                axis=1, keepdims=True
-            )
+            acceptance = np.exp(np.minimum(others - energy[:, None], 0))
+            chances = acceptance / real.sum(axis=1, keepdims=True)
         else:
             chances = softmax(np.column_stack([others, energy]), axis=1)[:, :-1]
         entries = np.column_stack([chances, np.maximum(1 - chances.sum(axis=1), 0)])
         columns = np.column_stack([targets, rows])
         starts = np.arange(0, entries.size + 1, entries.shape[1])
-        visits.append(
-            sparse.csr_array(
-                (entries.ravel(), columns.ravel(), starts), shape=(len(rows), len(rows))
-            )
-        )
+        compressed = (entries.ravel(), columns.ravel(), starts)
+        visits.append(sparse.csr_array(compressed, shape=(len(rows), len(rows))))
     return visits if scan.sweep else [sum(visits[1:], visits[0]) / len(visits)]
 
 
@@ -41,7 +37,8 @@ def site_factors(scan: Scan, table: StateTable, theta: Floats) -> list[sparse.cs
 def _other_states(table: StateTable) -> Ints:
     """(site, state, k): the state with that site at its k-th other level, or the state itself as padding."""
     shifts = np.arange(1, table.levels.max())
-    current, levels = table.states.T[:, :, None].astype(np.int64), table.levels[:, None, None]
+    current = table.states.T[:, :, None].astype(np.int64)
+    levels = table.levels[:, None, None]
     change = np.where(shifts < levels, (current + shifts) % levels - current, 0)
     return np.arange(len(table))[:, None] + change * table.strides[:, None, None]
 

@@ -24,9 +24,10 @@ BATCH_WEIGHTS = 2**22
 FEWEST_SEEDS = 5
 # The chance that all runs fall on one side of a quantile, where no interval from them can hold it.
 MOST_ONE_SIDED = 0.065
-# Errors are skewed, and a small sample misses their tail. So a mean's interval reaches as much
-# higher as a further run of this many times the largest would take it.
-UNSEEN_RUN = 2.5
+# A small sample misses the tail of skewed errors. So a mean's interval reaches higher, by this many
+# times the squared share of the largest run. The factor is from simulations of skewed laws.
+UNSEEN_TAIL = 3.5
+FEW_FOR_A_QUANTILE = 10  # with fewer runs, the bootstrap's spread is too small
 DEFINED_SHARE = 0.99
 
 
@@ -117,12 +118,22 @@ class Statistic:
         if self.level is not None:
             batches = _batches(_resamples, values.shape[1])
             resampled = np.concatenate([self.weighted(values, batch) for batch in batches])
-            return Replicates(resampled, resampled)
+            return Replicates(resampled, self._stretched(resampled, values))
         with np.errstate(all="ignore"):
             if self.name == "mean":
                 return _replicates_of_means(values)
             squares = _replicates_of_means(values**2)
             return Replicates(*(np.sqrt(np.maximum(part, 0)) for part in squares))
+
+    def _stretched(self, resampled: Floats, values: Floats) -> Floats:
+        runs = np.count_nonzero(~np.isnan(values), axis=1)
+        is_few = (runs >= FEWEST_SEEDS) & (runs < FEW_FOR_A_QUANTILE)
+        if not is_few.any():
+            return resampled
+        centres = self.of(values)
+        with np.errstate(all="ignore"):
+            stretched = centres * (resampled / centres) ** np.sqrt(runs / (runs - 1))
+        return np.where(is_few & (stretched > 0) & (resampled > 0), stretched, resampled)
 
 
 def _replicates_of_means(values: Floats) -> Replicates:
@@ -146,7 +157,7 @@ def _replicates_of_means(values: Floats) -> Replicates:
     degrees = max(runs[runs >= min(FEWEST_SEEDS, runs.max())].min(), 2) - 1
     widened = changes * _student_scales(degrees, len(changes))[:, None]
     usual_reach = stdtrit(degrees, 0.975) * np.linalg.norm(influences, axis=1)
-    further = np.log1p(UNSEEN_RUN * filled.max(axis=1) / totals)
+    further = np.log1p(UNSEEN_TAIL * (filled.max(axis=1) / totals) ** 2)
     # The allowance is the sample's own spread at most, so runs that agree keep a narrow interval.
     upward = np.where(on_log & (usual_reach > 0), 1 + np.minimum(further / usual_reach, 1), 1)
     widened = np.where(widened > 0, widened * upward, widened)

@@ -6,16 +6,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cdrate.rates.fit import Fit
+from cdrate.rates.fit import Fit, RunCounts
+
+# The columns of tables of fits, but for those that begin like the families below.
+COLUMNS = frozenset(
+    {"of", "loss", "statistic", "slope", "constant", "verdict", "envelope", "K", "points", "note"}
+    | {"bound", "cause", "runs", "value", "se", "low", "high", "predicted", "against", "converged"}
+    | set(RunCounts._fields)
+)
+COLUMN_FAMILIES = (
+    *("slope_", "constant_", "convergence_", "predicted_", "envelope_", "floor_", "local_slope"),
+    *("log_a", "log_b", "log_c", "log_lack", "lack_of_fit"),
+)
 
 
 def rate_table(fits: list[Fit]) -> pd.DataFrame:
     return pd.DataFrame([_rate_row(fit) for fit in fits])
 
 
+def column_for(dimension: str) -> str:
+    """Users name their own dimensions, and a label must not be lost under a column of ours."""
+    is_taken = dimension in COLUMNS or dimension.startswith(COLUMN_FAMILIES)
+    return f"{dimension}_" if is_taken else dimension
+
+
 def fit_labels(fit: Fit) -> dict[str, Any]:
+    labels = {column_for(name): label for name, label in fit.group.labels.items()}
     loss = {"loss": fit.loss.name} if fit.loss else {}
-    return {**fit.group.labels, "of": fit.of, **loss}
+    return {**labels, "of": fit.of, **loss}
 
 
 def _rate_row(fit: Fit) -> dict[str, Any]:
@@ -65,7 +83,7 @@ def _point_row(fit: Fit, at: int) -> dict[str, Any]:
     line = fit.prediction
     return {
         **fit_labels(fit),
-        fit.along: x,
+        column_for(fit.along): x,
         "runs": curve.runs[at],
         "value": point.value,
         "se": curve.point_error(at),

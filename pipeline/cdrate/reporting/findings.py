@@ -72,8 +72,9 @@ def finding(agreement: Agreement) -> Finding:
 
 
 def _capitalised(text: str) -> str:
-    """Users' labels and the names of variables keep their case, so only our own words open one."""
-    is_a_name = text.startswith(("delta", "theta", "n =", "`"))
+    """As a sentence. A symbol or a setting's name keeps its case."""
+    first_word, _, rest = text.partition(" ")
+    is_a_name = not first_word.isalpha() or rest.startswith("=")
     return f"{text if is_a_name else text[0].upper() + text[1:]}."
 
 

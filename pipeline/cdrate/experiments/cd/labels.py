@@ -43,7 +43,8 @@ class KernelLabels:
         label = kernel.label
         if is_own_code(kernel.identity()):
             label = label if self.swept else "custom"
-            label += " (custom)" if label in KERNELS else ""
+            if label in KERNELS:
+                label += " (custom)"
         self.used[label] = kernel
         return label
 

@@ -90,7 +90,7 @@ class CdClaim(Claim):
             )
         if fit.of == "delta" and fit.loss is None and group.setting("method") == "online":
             notes.append(
-                "delta is the largest error over the second half of a single pass, which has no limit; "
+                "`delta` is the largest error over the second half of a single pass, which has no limit; "
                 'loss = "euclidean" gives the error at its end'
             )
         status = f"{fit.of.removeprefix('delta_')}_status"

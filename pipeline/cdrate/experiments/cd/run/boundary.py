@@ -17,20 +17,16 @@ class Boundary(NamedTuple):
 
     weights: Floats
     radius: float
-    reach: (
-        float  # 2 sqrt(d) C, the longest possible gradient, where the rule is freeze; otherwise 0
-    )
+    # 2 sqrt(d) C, the longest possible gradient, where the rule is freeze; otherwise 0.
+    reach: float
     projects: bool
 
     @classmethod
     def of(cls, model: Model, rule: str, radius: float | None) -> "Boundary":
         reach = 2 * math.sqrt(model.dimension) * model.statistic_bound if rule == "freeze" else 0.0
-        return cls(
-            model.norm_weights,
-            radius if radius and rule != "none" else math.inf,
-            reach,
-            rule == "project",
-        )
+        if radius is None or rule == "none":
+            radius = math.inf
+        return cls(model.norm_weights, radius, reach, projects=rule == "project")
 
     def contains(self, theta: Floats) -> bool:
         return math.hypot(*(np.sqrt(self.weights) * theta)) <= self.radius
@@ -57,7 +53,8 @@ def project(weights: Floats, radius: float, theta: Floats) -> None:
         return
     pull = 0.0
     for _ in range(100):
-        square, slope = 0.0, 0.0
+        square = 0.0
+        slope = 0.0
         for j in range(len(theta)):
             part = weights[j] * (theta[j] / (1 + pull * weights[j])) ** 2
             square += part

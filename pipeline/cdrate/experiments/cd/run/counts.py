@@ -84,7 +84,8 @@ def _advance(
     """theta_t = theta_(t-1) + eta_t g(theta_(t-1)), with g of equation (5)."""
     phi, log_carrier, targets, width, metropolis = table
     weights, radius, reach, projects = boundary
-    states, batch = len(data), picks.shape[1]
+    states = len(data)
+    batch = picks.shape[1]
     energy, weight, scratch, moves, single, power, product = workspace
     size = 0.0
     for state in range(states):
@@ -188,7 +189,8 @@ def _jump(rng: Rng, power: Floats, counts: Floats, left: Floats, tail: Floats) -
     """
     side = len(counts)
     for start in range(side):
-        left[start], tail[start] = counts[start], 0.0
+        left[start] = counts[start]
+        tail[start] = 0.0
         for end in range(side):
             tail[start] += power[start, end]
             power[start, end] = power[start, end] / tail[start] if tail[start] > 0 else 0.0
@@ -219,9 +221,10 @@ def _move_stepwise(
                 unspent = 1.0
                 for slot in range(slots):
                     chance = moves[stage, state, slot]
-                    leaving = binomial(
-                        rng, staying, chance / unspent if chance < unspent else 1.0 * (chance > 0)
-                    )
+                    given_the_rest = 0.0
+                    if chance > 0:
+                        given_the_rest = chance / unspent if chance < unspent else 1.0
+                    leaving = binomial(rng, staying, given_the_rest)
                     counts[targets[stage, state, slot]] += leaving
                     staying -= leaving
                     unspent -= chance

@@ -8,13 +8,16 @@ import math
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.compiling import compiled, helper
 
+HALF_LOG_TWO_PI = 0.9189385332046728
+LEAST_MEAN_FOR_REJECTION = 10
+
 
 @helper
 def _stirling_error(k: float) -> float:
     """log k! less its Stirling approximation at k + 1."""
     x = k + 1.0
     if k < 15:
-        return math.lgamma(x) - ((k + 0.5) * math.log(x) - x + 0.9189385332046728)
+        return math.lgamma(x) - ((k + 0.5) * math.log(x) - x + HALF_LOG_TWO_PI)
     inverse = 1.0 / (x * x)
     return (1 / 12 - (1 / 360 - (1 / 1260 - inverse / 1680) * inverse) * inverse) / x
 
@@ -38,14 +41,19 @@ def _log_ratio(n: float, p: float, k: float, mode: float) -> float:
 
 @helper
 def _by_inversion(rng: Rng, n: float, p: float) -> float:
-    odds, none = p / (1 - p), math.exp(n * math.log1p(-p))
-    k, mass, left = 0.0, none, rng.random()
+    odds = p / (1 - p)
+    none = math.exp(n * math.log1p(-p))
+    k = 0.0
+    mass = none
+    left = rng.random()
     while left >= mass:
         left -= mass
         k += 1
         mass *= odds * (n - k + 1) / k
         if mass <= 0:  # rounding left some of the uniform over
-            k, mass, left = 0.0, none, rng.random()
+            k = 0.0
+            mass = none
+            left = rng.random()
     return k
 
 
@@ -55,7 +63,9 @@ def _by_rejection(rng: Rng, n: float, p: float) -> float:
     variance = n * p * (1 - p)
     spread = math.sqrt(variance)
     b = 1.15 + 2.53 * spread
-    a, centre, box = -0.0873 + 0.0248 * b + 0.01 * p, n * p + 0.5, 0.92 - 4.2 / b
+    a = -0.0873 + 0.0248 * b + 0.01 * p
+    centre = n * p + 0.5
+    box = 0.92 - 4.2 / b
     while True:
         v = rng.random()
         if v <= 0.86 * box:
@@ -66,12 +76,14 @@ def _by_rejection(rng: Rng, n: float, p: float) -> float:
             u = rng.random() - 0.5
         else:
             u = v / box - 0.93
-            u, v = math.copysign(0.5, u) - u, rng.random() * box
+            u = math.copysign(0.5, u) - u
+            v = rng.random() * box
         margin = 0.5 - abs(u)
         point = (2 * a / margin + b) * u + centre
         if not 0 <= point < n + 1:
             continue
-        k, mode = float(math.floor(point)), float(math.floor((n + 1) * p))
+        k = float(math.floor(point))
+        mode = float(math.floor((n + 1) * p))
         height = math.log(v * (2.83 + 5.1 / b) * spread / (a / (margin * margin) + b))
         gap = abs(k - mode)
         if gap < variance / 2 - 1:  # the normal curve, give or take `slack`, decides most points
@@ -92,5 +104,6 @@ def binomial(rng: Rng, n: float, p: float) -> float:
     rare = min(p, 1 - p)
     k = 0.0
     if n > 0 and rare > 0:
-        k = _by_inversion(rng, n, rare) if n * rare < 10 else _by_rejection(rng, n, rare)
+        is_small = n * rare < LEAST_MEAN_FOR_REJECTION
+        k = _by_inversion(rng, n, rare) if is_small else _by_rejection(rng, n, rare)
     return n - k if p > 0.5 else k

@@ -18,11 +18,13 @@ def walking_gradient(settings: RunSettings, dataset: Dataset, walker: Walker) ->
     if settings.method in BATCHED_METHODS:
         return batched
     data = walker.arrange(dataset.expanded())
-    chains, change = data.copy(order="K"), np.zeros(settings.model.dimension)
+    chains = data.copy(order="K")
+    change = np.zeros(settings.model.dimension)
 
     def full(theta: Floats, rows: Ints) -> Floats:
         if settings.method != "persistent":
-            chains[...], change[:] = data, 0
+            chains[...] = data
+            change[:] = 0
         change[:] += walker.walk(theta, chains, settings.m)
         return -change / len(data)
 

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -21,6 +22,17 @@ from cdrate.kernels.sites import move_table
 
 DENSE_STATES = 64
 MAX_DERIVATIVE_ENTRIES = 2**16
+HUGE = 1e300  # stands for an infinite or undefined value in a search
+
+
+class Effort(NamedTuple):
+    largest_table: float  # entries of phi, times sites
+    points: int
+    restarts: int
+    evaluations: int
+
+
+EFFORTS = (Effort(2**11, 96, 3, 150), Effort(2**17, 48, 1, 60), Effort(math.inf, 12, 1, 12))
 
 
 @dataclass(frozen=True)
@@ -103,15 +115,13 @@ def search_ball(
 ) -> float:
     """The best of a spread of points, polished by Nelder-Mead. Large models get fewer evaluations."""
     size = model.table.phi.size * model.site_count
-    count, restarts, polish = (
-        (96, 3, 150) if size <= 2**11 else (48, 1, 60) if size <= 2**17 else (12, 1, 12)
-    )
+    _, count, restarts, polish = next(effort for effort in EFFORTS if size <= effort.largest_table)
     scale = radius / np.sqrt(model.norm_weights)
 
     def objective(point: Floats) -> float:
         with np.errstate(all="ignore"):
             value = function(scale * point / max(1.0, float(np.linalg.norm(point))))
-        return -min(value, 1e300) if value == value else -1e300
+        return -HUGE if math.isnan(value) else -min(value, HUGE)
 
     points = np.vstack([ball_points(model, radius, count), truth]) / scale
     values = np.array([objective(point) for point in points])
@@ -120,7 +130,7 @@ def search_ball(
         simplex = np.vstack([start, 1.1 * start + 0.25 * np.eye(len(start))])
         options = {"maxfev": polish, "initial_simplex": simplex, "fatol": 1e-12}
         best = min(best, minimize(objective, start, method="Nelder-Mead", options=options).fun)
-    return math.inf if best <= -1e300 else -float(best)
+    return math.inf if best <= -HUGE else -float(best)
 
 
 def divergence_slope(table: StateTable, truth: Floats, theta: Floats) -> float:
@@ -152,11 +162,8 @@ def operator_norm(table: StateTable, kernel: Kernel, theta: Floats) -> float:
     root = np.sqrt(table.probabilities(theta))
     inverse = np.divide(1, root, out=np.zeros_like(root), where=root > 1e-140)
     if len(table) <= DENSE_STATES:
-        return float(
-            np.linalg.norm(
-                root[:, None] * _dense(table, kernel, theta) * inverse - np.outer(root, root), 2
-            )
-        )
+        similar = root[:, None] * _dense(table, kernel, theta) * inverse
+        return float(np.linalg.norm(similar - np.outer(root, root), 2))
     factors = factors_of(table, kernel, theta)
     transposed = [factor.T for factor in factors]
 
@@ -178,17 +185,13 @@ def operator_norm(table: StateTable, kernel: Kernel, theta: Floats) -> float:
 
 def kernel_slope(table: StateTable, kernel: Kernel, theta: Floats) -> float:
     """The local zeta: the largest sum_y |u . grad k(x, y)| over states x and unit directions u."""
-    base, width = _dense(table, kernel, theta), 1e-6
-    slopes = (
-        np.stack(
-            [_dense(table, kernel, theta + width * e) - base for e in np.eye(len(theta))], axis=2
-        )
-        / width
-    )
+    base = _dense(table, kernel, theta)
+    widths = 1e-6 / table.standard.units
+    changes = [_dense(table, kernel, theta + shift) - base for shift in np.diag(widths)]
+    slopes = np.stack(changes, axis=2) / widths
     directions = slopes / (np.linalg.norm(slopes, axis=2, keepdims=True) + 1e-300)
-    for _ in range(
-        6
-    ):  # from each entry's own gradient, alternate between the best signs and the best direction
+    # From each entry's own gradient, alternate between the best signs and the best direction.
+    for _ in range(6):
         sums = np.sign(directions @ slopes.transpose(0, 2, 1)) @ slopes
         lengths = np.linalg.norm(sums, axis=2, keepdims=True)
         directions = sums / (lengths + 1e-300)
@@ -205,7 +208,6 @@ def kernel_slope_bound(table: StateTable, scan: Scan) -> float:
             table.phi[moves.targets[stage, :, slot]] - table.phi, axis=1
         )
     # A binary site's jump is its diameter; otherwise twice the longest jump bounds it.
-    diameters = jumps.reshape(stages, states, -1, moves.site_width).max(axis=3) * min(
-        moves.site_width, 2
-    )
+    longest = jumps.reshape(stages, states, -1, moves.site_width).max(axis=3)
+    diameters = longest if moves.site_width == 1 else 2 * longest
     return float(diameters.mean(axis=2).max(axis=1).sum() * (2 if scan.metropolis else 0.5))

@@ -11,12 +11,14 @@ from cdrate.experiments.cd.run.settings import RunSettings
 from cdrate.experiments.cd.run.simulation import Block, ladder
 from cdrate.experiments.cd.theory.constants import Constants, ball_points
 from cdrate.experiments.cd.theory.drift import apply_kernel
+from cdrate.experiments.cd.variables import PROOF
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats
 
 MAX_TABLE_ENTRIES = 2**14
 SUPREMUM_POINTS = 256
+RUNNING_SHARES = ("martingale_y", "martingale_z", "ball_time")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,25 +56,19 @@ class Observer:
     """Watches the blocks of one run go by. h is the distance to the MLE."""
 
     def __init__(self, proof: Proof, dataset: Dataset, mle: Floats) -> None:
-        self.proof, self.dataset, self.mle = proof, dataset, mle
-        constants, m, beta = proof.constants, proof.settings.m, proof.beta
-        self.a, self.b = constants.a(m), constants.b(dataset.n, m, proof.gamma)
+        self.proof = proof
+        self.dataset = dataset
+        self.mle = mle
+        constants = proof.constants
+        self.a = constants.a(proof.settings.m)
+        self.b = constants.b(dataset.n, proof.settings.m, proof.gamma)
         self.noise = 4 * constants.d * constants.C**2
         # Without a_m > 0 there is no ball, and Lemma 5.2 says nothing.
-        self.ball, self.pull = (
-            (beta * self.b / self.a, self.b**2 / self.a) if self.a > 0 else (math.nan,) * 2
-        )
+        self.ball = proof.beta * self.b / self.a if self.a > 0 else math.nan
+        self.pull = self.b**2 / self.a if self.a > 0 else math.nan
         self.checkpoints = ladder(proof.settings.steps)
-        self.sums = np.zeros(4)
-        names = [
-            "gradient_bias",
-            "gradient_bias_bound",
-            "drift",
-            "drift_bound",
-            "expected_y",
-            "expected_z",
-        ]
-        names += ["martingale_y", "martingale_z", "ball_time"]
+        self.sums = np.zeros(1 + len(RUNNING_SHARES))
+        names = [variable.name for variable in PROOF if variable.dims]
         self.series = {name: np.full(len(self.checkpoints), np.nan) for name in names}
 
     def watch(self, run: Iterable[Block]) -> Iterator[Block]:
@@ -83,7 +79,8 @@ class Observer:
 
     def _increments(self, change: Floats, eta: Floats) -> tuple[Floats, Floats]:
         """Y of (16) and Z of (17), from the change in h^2."""
-        beta, common = self.proof.beta, change - self.noise * eta**2
+        beta = self.proof.beta
+        common = change - self.noise * eta**2
         return common + 2 * eta * beta * (beta - 1) * self.pull, common - eta * self.pull / 2
 
     def _observe(self, block: Block) -> None:
@@ -101,30 +98,31 @@ class Observer:
             )
             if self.a > 0:  # (18), (19) and (20) at a finite t
                 shares = sums[step, 1:] / sums[step, 0]
-                values |= dict(
-                    zip(("martingale_y", "martingale_z", "ball_time"), shares, strict=True)
-                )
+                values |= dict(zip(RUNNING_SHARES, shares, strict=True))
             for name, value in values.items():
                 self.series[name][at] = value
 
     def _one_step(self, theta: Floats, eta: float, frozen: bool, settled: bool) -> dict[str, float]:
         """Both sides of (14) and (15), and the conditional means in (22) and (23). All are exact."""
-        proof, weights, phi = self.proof, self.dataset.frequencies, self.proof.model.table.phi
-        moved = proof.transitions(theta, np.column_stack([phi, (phi**2).sum(axis=1)]))
-        means, gap = moved[:, :-1], theta - self.mle
-        gradient, h = weights @ (phi - means), float(np.linalg.norm(gap))
+        proof = self.proof
+        table = proof.model.table
+        weights = self.dataset.frequencies
+        moved = proof.transitions(theta, np.column_stack([table.phi, (table.phi**2).sum(axis=1)]))
+        means = moved[:, :-1]
+        gradient = weights @ (table.phi - means)
         spread = weights @ (moved[:, -1] - (means**2).sum(axis=1)) / self.dataset.n
-        change = (
-            0.0 if frozen else 2 * eta * gradient @ gap + eta**2 * (gradient @ gradient + spread)
-        )
+        gap = theta - self.mle
+        h = float(np.linalg.norm(gap))
+        change = promised = 0.0
+        if not frozen:
+            change = 2 * eta * gradient @ gap + eta**2 * (gradient @ gradient + spread)
+            promised = 2 * eta * (self.a * h - self.b) * h
         y, z = self._increments(np.array(change), np.array(eta))
+        bias = table.probabilities(theta) @ table.phi - weights @ means
         return {
-            "gradient_bias": float(
-                np.linalg.norm(proof.model.table.probabilities(theta) @ phi - weights @ means)
-            ),
+            "gradient_bias": float(np.linalg.norm(bias)),
             "gradient_bias_bound": self.b + proof.constants.mixing_term(proof.settings.m) * h,
             "drift": change,
-            "drift_bound": self.noise * eta**2
-            - (0.0 if frozen else 2 * eta * (self.a * h - self.b) * h),
+            "drift_bound": self.noise * eta**2 - promised,
             **({"expected_z": float(z)} if settled else {"expected_y": float(y)}),
         }

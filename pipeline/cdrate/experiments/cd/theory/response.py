@@ -1,4 +1,4 @@
-"""A run near its limit, where the drift is linear: what is left of its start, and of each step's noise.
+"""A run near its limit, where the drift is linear: what is left of each step's noise.
 
 There theta_t - limit = (I - eta_t J) (theta_(t-1) - limit) + eta_t noise_t, which J's eigenvectors
 split into scalar recursions. Steps are taken in blocks of one size, so any horizon costs the same.
@@ -21,13 +21,7 @@ class Response(NamedTuple):
 
     vectors: Array  # J's eigenvectors
     inverse: Array
-    start_weights: Array  # by eigenvalue
     noise_weights: Array  # by pair of eigenvalues
-
-    @property
-    def of_start(self) -> Floats:
-        """The matrix that takes the start's error to what is left of it."""
-        return ((self.vectors * self.start_weights) @ self.inverse).real
 
     def of_noise(self, step_variance: Floats) -> Floats:
         """The covariance that steps with noise of this variance leave."""
@@ -68,7 +62,7 @@ class LinearRun:
         )
         midway = np.exp(to_middle * log_kept) * carried[1:] + weights * geometric_sum(to_middle + 1)
         scaled = np.sqrt(lengths) * etas * midway
-        return Response(self.vectors, self.inverse, carried[0], scaled.T @ scaled.conj())
+        return Response(self.vectors, self.inverse, scaled.T @ scaled.conj())
 
 
 def _edges(first_averaged: int, last: int) -> Floats:
