@@ -105,7 +105,7 @@ class Processes:
         wait_until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
         return process, file
 
-    def worker(self, file, **environment):
+    def worker(self, file, nanny=False, **environment):
         """In an empty folder of its own, so that it sees none of the study's files."""
         home = self.folder / f"worker-{len(self.started)}"
         home.mkdir()
@@ -119,7 +119,7 @@ class Processes:
             address,
             "--nthreads",
             1,
-            "--no-nanny",
+            "--nanny" if nanny else "--no-nanny",
             *loopback,
         )
         return self.start(*command, cwd=home, **environment)
@@ -127,5 +127,7 @@ class Processes:
     def end_all(self):
         for process in reversed(self.started):
             if process.poll() is None:
-                process.kill()
+                for member in [*psutil.Process(process.pid).children(recursive=True), process]:
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        member.kill()
             process.wait()

@@ -4,6 +4,7 @@ Run as a script, it is a driver for the fault tests: `toy.py STORE OPTIONS_AS_JS
 """
 
 import contextlib
+import ctypes
 import itertools
 import json
 import math
@@ -14,7 +15,12 @@ import threading
 import time
 from pathlib import Path
 
-from cdrate.engine import dispatch
+import numpy as np
+import xarray as xr
+
+import cdrate
+from cdrate.engine import committing
+from cdrate.engine.batch import compute_batch
 from cdrate.engine.execute import Engine, Workers
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.engine.progress import Reporter
@@ -29,37 +35,81 @@ def cheap(n, seed):
 
 
 class Toy(Experiment):
-    """`faults` maps a seed to "raise", "die" or "die once". Each computed cell is logged, if `log` is set."""
+    """`faults` maps a seed at n = 10 to what it does: see `misbehave`.
 
-    def __init__(self, n=(10, 1000), seeds=20, seconds=0.0, faults=None, log=None, numerics=1):
-        self.seconds, self.faults, self.log = (
-            seconds,
-            {int(k): v for k, v in (faults or {}).items()},
-            log,
-        )
-        axes = (Axis("n", "size", sorted(n)), Axis("seed", "seed", range(seeds)))
-        self.layout = Layout(
-            "toy", numerics, {}, axes, (), (Variable("value", "a cheap function"),)
-        )
+    Each cell is noted in the file `log` as it starts, if that is set.
+    """
+
+    def __init__(self, n=(10, 1000), seeds=20, seconds=0.0, faults=None, log=None, estimate=None):
+        self.seconds = seconds
+        self.estimate = estimate or seconds + 5e-6
+        self.faults = {int(seed): fault for seed, fault in (faults or {}).items()}
+        self.log = log
+        seeds = range(seeds) if isinstance(seeds, int) else seeds
+        axes = (Axis("n", "size", sorted(n)), Axis("seed", "seed", seeds))
+        self.layout = Layout("toy", 1, {}, axes, (), (Variable("value", "a cheap function"),))
 
     def cost(self, point):
-        return self.seconds + 5e-6
+        return self.estimate
 
     def compute(self, point, earlier=None):
         if self.log:
             with open(self.log, "a") as log:
                 log.write(f"{point['n']} {point['seed']}\n")
-        fault = self.faults.get(point["seed"]) if point["n"] == 10 else None
-        if fault == "raise":
-            raise ZeroDivisionError("poisoned")
-        if fault == "die once" and not (marker := Path(f"{self.log}.died")).exists():
-            marker.touch()
-            fault = "die"
-        if fault == "die":
-            os.kill(os.getpid(), signal.SIGKILL)
+        if os.environ.get("TOY_LEAKED"):
+            raise MemoryError("an earlier cell took it all")
+        if point["n"] == 10 and point["seed"] in self.faults:
+            self.misbehave(self.faults[point["seed"]])
         if self.seconds:
             time.sleep(self.seconds)
         return Outcome({"value": cheap(point["n"], point["seed"])})
+
+    def misbehave(self, fault):
+        """One that ends in " once" is only there the first time. `<log>.<fault>` then holds the pid."""
+        marker = Path(f"{self.log}.{fault.removesuffix(' once')}")
+        if fault.endswith(" once") and marker.exists():
+            return
+        if self.log:
+            marker.write_text(str(os.getpid()))
+        match fault.removesuffix(" once"):
+            case "raise":
+                raise ZeroDivisionError("poisoned")
+            case "die":
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "freeze":
+                os.kill(os.getpid(), signal.SIGSTOP)
+            case "leak":
+                os.environ["TOY_LEAKED"] = "yes"
+                raise MemoryError("too large")
+            case "wait":  # for the file <log>.go, in Python
+                while not Path(f"{self.log}.go").exists():
+                    time.sleep(0.02)
+            case "block":  # in C
+                time.sleep(1000)
+            case "hold the GIL":
+                ctypes.PyDLL(None).sleep(1000)
+            case "print":
+                print("a cell speaks\n" * 10_000, flush=True)
+
+
+def assert_uninterrupted(store, but=()):
+    """`but` lists seeds at the smallest n that have no value."""
+    ds = xr.open_zarr(store, chunks=None)
+    expected = np.array([[cheap(n, seed) for seed in ds.seed.values] for n in ds.n.values])
+    expected[0, list(but)] = np.nan
+    np.testing.assert_array_equal(ds.value, expected)
+    assert ds.done.all() and cdrate.status(store)["damaged"] == []
+    assert not list(store.parent.glob(".*.work")) and not list(store.rglob("*.partial"))
+
+
+def without_dask(experiment, store, overwrite=False, **request):
+    """The store alone, a block a commit. Returns the number of cells computed."""
+    with hold(locate(store), print) as writer:
+        request = Request(experiment.layout, {"name": "toy"}, **request)
+        todo = writer.prepare(request, dict, overwrite)
+        for piece in writer.chunk_order(todo):
+            writer.commit([compute_batch(experiment, piece.cells).results])
+    return int(todo.sum())
 
 
 def run_experiment(
@@ -95,23 +145,23 @@ def die_at_change(fatal, counting_from):
     """Counting from the start, from the swap ("adopt"), or from the first commit's "done"."""
     changes = itertools.count(1)
     counting = counting_from is None
-    committing = False
+    in_a_commit = False
     commit = StoreWriter.commit
 
     def noting_commit(writer, batches):
-        nonlocal committing
-        committing = True
+        nonlocal in_a_commit
+        in_a_commit = True
         commit(writer, batches)
 
     def act(method, folder, key="", *rest):
         nonlocal counting
         if counting and next(changes) == fatal:
             os.kill(os.getpid(), signal.SIGKILL)
-        is_done = committing and str(key).startswith("done/")
+        is_done = in_a_commit and str(key).startswith("done/")
         counting = counting or counting_from == ("done" if is_done else method)
 
     StoreWriter.commit = noting_commit
-    dispatch.COMMIT_SECONDS = dispatch.SLOWEST_COMMIT_SECONDS = 0
+    committing.COMMIT_SECONDS = committing.SLOWEST_COMMIT_SECONDS = 0
     before_each_change(act)
 
 

@@ -9,7 +9,7 @@ def computed(monkeypatch):
     counts, commit = [], StoreWriter.commit
 
     def counting(self, batches):
-        counts.extend(len(batch.cells) for batch in batches)
+        counts.extend(batch.cell_count for batch in batches)
         commit(self, batches)
 
     monkeypatch.setattr(StoreWriter, "commit", counting)
@@ -18,4 +18,4 @@ def computed(monkeypatch):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr("cdrate.store.format.CHUNK_CELLS", 6)
+    monkeypatch.setattr("cdrate.store.grid.CHUNK_CELLS", 6)

@@ -5,7 +5,7 @@ import pytest
 
 import cdrate
 from cdrate.engine.batch import compute_batch
-from cdrate.engine.experiment import Experiment, Outcome
+from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.store.layout import FAILED, OK, PENDING, Axis, Layout, Variable
 from toy import Toy, cheap, run_experiment
 
@@ -86,7 +86,15 @@ def test_each_row_of_a_batch_is_one_call():
 
 
 @pytest.mark.parametrize(
-    "mishap", [None, lambda outcomes: outcomes[1:], lambda outcomes: None, lambda outcomes: exit()]
+    "mishap",
+    [
+        None,
+        iter,
+        lambda outcomes: iter(outcomes[:3]),
+        lambda outcomes: outcomes[1:],
+        lambda outcomes: None,
+        lambda outcomes: exit(),
+    ],
 )
 def test_seeds_that_fail_together_are_run_one_by_one(mishap):
     values = compute_batch(Together(mishap, faults={2: "raise"}), np.arange(12)).results.values
@@ -95,3 +103,13 @@ def test_seeds_that_fail_together_are_run_one_by_one(mishap):
     np.testing.assert_array_equal(values["value"], expected)
     assert list(np.flatnonzero(values["status"] != OK)) == [2]
     assert values["reason"][2] == "ZeroDivisionError: poisoned"
+
+
+@pytest.mark.parametrize("spoil", [lambda column: column, lambda column: column[:1]])
+def test_seeds_may_come_back_as_columns(spoil):
+    def as_columns(outcomes):
+        return Outcomes({"value": spoil(np.array([each.values["value"] for each in outcomes]))})
+
+    values = compute_batch(Together(as_columns), np.arange(6)).results.values
+    assert list(values["value"]) == [cheap(10, seed) for seed in range(6)]
+    assert (values["status"] == OK).all()

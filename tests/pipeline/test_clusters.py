@@ -1,27 +1,33 @@
-"""A separate `dask scheduler` with `dask worker`s, and the files that describe batch clusters."""
+"""A separate `dask scheduler` with `dask worker`s, and scripts that start their own."""
 
 import shutil
 import sys
 
-import dask_jobqueue
 import pytest
 
 import cdrate
 from builders import REPOSITORY, same_cells, write_study
-from cdrate.engine.jobqueue import SYSTEMS, read_cluster_file
 from families import write_user_files
-from processes import cells_done, free_port, wait_until
+from processes import Processes, cells_done, free_port, wait_until
 from toy import Toy, run_experiment
 
-CLUSTER = 'kind = "slurm"\ncores = 4\nmemory = "8GB"\nwalltime = "02:00:00"\nmax_jobs = 3\nqueue = "short"\n'
+
+@pytest.fixture(scope="module")
+def scheduler_file(tmp_path_factory):
+    """A scheduler needs no cdrate."""
+    folder = tmp_path_factory.mktemp("scheduler")
+    (folder / "broken/cdrate").mkdir(parents=True)
+    (folder / "broken/cdrate/__init__.py").write_text("raise ImportError('not installed here')")
+    started = Processes(folder)
+    yield started.scheduler(PYTHONPATH=str(folder / "broken"))[1]
+    started.end_all()
 
 
-def test_workers_without_the_studys_files_join_late_and_leave(store, client, processes, tmp_path):
+def test_workers_without_the_studys_files_join_late_and_leave(
+    store, client, processes, scheduler_file, tmp_path
+):
+    file = scheduler_file
     path = write_study(tmp_path / "own.toml", **write_user_files(tmp_path), grid__seeds=150)
-    broken = tmp_path / "broken/cdrate"
-    broken.mkdir(parents=True)
-    (broken / "__init__.py").write_text("raise ImportError('not installed here')")
-    _, file = processes.scheduler(PYTHONPATH=str(broken.parent))  # a scheduler needs no cdrate
     driver = processes.cdrate("run", path, "--store", store, "--scheduler", file)
     wait_until(lambda: "Waiting for workers" in driver.output())
     first = processes.worker(file)
@@ -35,23 +41,35 @@ def test_workers_without_the_studys_files_join_late_and_leave(store, client, pro
     )
 
 
+ANOTHER_PYTHON = """
+import distributed.versions
+real = distributed.versions.get_system_info()
+distributed.versions.get_system_info = lambda: real | {"python": "3.99.0.final.0"}
+
+import cloudpickle.cloudpickle
+cloudpickle.cloudpickle._make_function = lambda *parts: __import__("os").abort()  # on any bytecode
+"""
+
+
 @pytest.mark.parametrize(
-    ("edit", "message"),
+    ("file", "edit", "message"),
     [
-        ("raise ImportError('absent')", "cannot import cdrate"),
-        ("# edited", "runs different cdrate code"),
+        ("cdrate/__init__.py", "raise ImportError('absent')", "cannot import cdrate"),
+        ("cdrate/__init__.py", "# edited", "runs different cdrate code"),
+        ("sitecustomize.py", ANOTHER_PYTHON, "runs Python 3.99, against"),
     ],
+    ids=["absent", "edited", "python"],
 )
-def test_workers_with_other_code_are_named(store, processes, tmp_path, edit, message):
-    other = shutil.copytree(REPOSITORY / "pipeline/cdrate", tmp_path / "other/cdrate")
-    with (other / "foundation/provenance.py").open("a") as source:
+def test_workers_with_other_code_are_named(store, processes, scheduler_file, file, edit, message):
+    other = store.with_name("other")
+    shutil.copytree(REPOSITORY / "pipeline/cdrate", other / "cdrate")
+    with (other / file).open("a") as source:
         source.write(edit + "\n")
-    _, file = processes.scheduler()
-    processes.worker(file, PYTHONPATH=str(other.parent))
+    worker = processes.worker(scheduler_file, PYTHONPATH=str(other))
     for _ in range(2):  # it joins after the first run has begun, and before the second
         with pytest.raises(cdrate.CdrateError, match=f"worker tcp://127.0.0.1:.* {message}"):
-            run_experiment(Toy(), store, scheduler=str(file))
-    assert cells_done(store) == 0
+            run_experiment(Toy(), store, scheduler=str(scheduler_file))
+    assert cdrate.status(store)["done"] == 0 and worker.poll() is None
 
 
 def test_a_scheduler_that_is_absent_or_dies(store, processes, tmp_path, monkeypatch):
@@ -81,31 +99,3 @@ def test_a_script_needs_no_main_guard_and_an_event_loop_is_no_obstacle(processes
     assert script.wait() == 0, script.output()
     assert script.output().count("top of the script") == 1 and "cells 8" in script.output()
     assert (tmp_path / "results/small.zarr").is_dir()
-
-
-def test_tasks_in_flight_are_few_whatever_the_grid(store, client):
-    tally = run_experiment(Toy(seeds=40_000), store, client=client)
-    assert tally.cells == 80_000 and tally.most_in_flight <= 6
-
-
-@pytest.mark.parametrize("kind", SYSTEMS)
-def test_job_scripts(tmp_path, kind):
-    (path := tmp_path / "cluster.toml").write_text(CLUSTER.replace("slurm", kind))
-    settings, _ = read_cluster_file(path)
-    with getattr(dask_jobqueue, SYSTEMS[kind])(**settings.arguments(dashboard=False)) as cluster:
-        script = cluster.job_script()
-        assert cluster.scheduler_address.startswith("tcp://127.0.0.1:")
-    assert "--lifetime 6360s --lifetime-stagger 240s" in script and "--nthreads 1" in script
-    assert "02:00" in script and "short" in script and "--host 127.0.0.1" in script
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [("slurm", "slurn", "did you mean 'slurm'"), ("02:00:00", "30:00", "walltime"), ("8GB", "lots", "memory"),
-     ("max_jobs", "maxjobs", "did you mean 'max_jobs'"),
-     ('"short"', '"a"\n[options]\nlog_dir = "x"', "'log_directory'")],
-)  # fmt: skip
-def test_bad_cluster_files(tmp_path, old, new, message):
-    (path := tmp_path / "cluster.toml").write_text(CLUSTER.replace(old, new))
-    with pytest.raises(cdrate.InputError, match=message):
-        read_cluster_file(path)

@@ -24,18 +24,9 @@ from cdrate.store.lock import StoreLock
 from cdrate.store.request import Request
 from cdrate.store.writer import hold
 from processes import cells_done, is_alive, listening_hosts, wait_until
-from toy import Toy, before_each_change, cheap, run_experiment
+from toy import Toy, assert_uninterrupted, before_each_change, run_experiment, without_dask
 
 SLOW_STUDY = {"grid__seeds": 150, "cd": {"steps": 30_000}}
-
-
-def assert_uninterrupted(store, but=()):
-    ds = xr.open_zarr(store).compute()
-    expected = np.array([[cheap(n, seed) for seed in ds.seed.values] for n in ds.n.values])
-    expected[0, list(but)] = np.nan
-    np.testing.assert_array_equal(ds.value, expected)
-    assert ds.done.all() and cdrate.status(store)["damaged"] == []
-    assert not list(store.parent.glob(".*.work")) and not list(store.rglob("*.partial"))
 
 
 def committed(store):
@@ -46,19 +37,10 @@ def committed(store):
     return {f"{n} {seed}" for n, seed in done.to_series().loc[lambda flags: flags].index}
 
 
-def without_dask(experiment, store):
-    with hold(locate(store), print) as writer:
-        todo = writer.prepare(Request(experiment.layout, {"name": "toy"}), dict, overwrite=False)
-        for cells in writer.chunk_order(todo):
-            if len(cells):
-                writer.commit([compute_batch(experiment, cells).results])
-    return int(todo.sum())
-
-
 @pytest.mark.parametrize("growing", [False, True])
 def test_the_disk_may_fill_at_every_single_change(tmp_path, monkeypatch, growing):
     """From that change on nothing works, clean-ups included, so this stands for sudden death as well."""
-    monkeypatch.setattr("cdrate.store.format.CHUNK_CELLS", 8)
+    monkeypatch.setattr("cdrate.store.grid.CHUNK_CELLS", 8)
     monkeypatch.setattr(
         "cdrate.store.lock._is_running", lambda record: False
     )  # the "dead" driver is this process

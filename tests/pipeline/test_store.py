@@ -220,7 +220,7 @@ def test_upgrades(store, client, computed, monkeypatch):
     run(store, client, name="renamed", schedules__tuned={"offset": 50.0, "power": 1, "eta0": 200})
     assert computed() == 8
     root = store / "zarr.json"
-    root.write_text(root.read_text().replace('"cdrate_format": 1', '"cdrate_format": 99'))
+    root.write_text(root.read_text().replace('"cdrate_format": 2', '"cdrate_format": 99'))
     with pytest.raises(InputError, match="format 99, from a newer cdrate"):
         cdrate.open(store)
 

@@ -33,6 +33,8 @@ def test_there_is_a_store_of_every_released_kind():
 def test_a_released_store_opens_fits_reports_and_grows(fixture, store, client, cli):
     shutil.copytree(fixture, store)
     old = xr.open_zarr(fixture).compute()
+    if "method" in old.dims:
+        old.coords["algorithm"] = ("method", old["method"].values.astype(object))
     same_cells(old, cdrate.open(store)[list(old)])
     assert cdrate.status(store)["damaged"] == []
     assert json.loads(cli("fit", store, "--json").stdout)

@@ -1,18 +1,20 @@
 """Looking into a store: `status`."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import TypedDict
 
 import numpy as np
 
 from cdrate.experiments.registry import KINDS
 from cdrate.foundation.arrays import Mask
-from cdrate.foundation.errors import InputError, RunError
+from cdrate.foundation.errors import DamagedStoreError, InputError, RunError
 from cdrate.foundation.folders import PathLike
 from cdrate.rates.completeness import count_cells
 from cdrate.store.cells import CellStore
 from cdrate.store.corrections import faults_in, flagged_cells
 from cdrate.store.damage import find_damage
+from cdrate.store.grid import Block
 from cdrate.store.layout import DONE, FAILED, REASON, STATUS
 from cdrate.store.location import storage_errors
 from cdrate.store.lock import holder
@@ -65,7 +67,7 @@ def status(store: PathLike) -> Status:
         try:
             with storage_errors(cells.folder, InputError):
                 found = _status(cells)
-        except (ValueError, RuntimeError, RunError):
+        except (RunError, DamagedStoreError):
             if not _has_grown(cells, store):
                 raise
         else:
@@ -96,7 +98,7 @@ def _status(store: CellStore) -> Status:
         failed=counts.failed,
         not_requested=counts.not_requested,
         failures=_failures(store, done & (codes == FAILED)),
-        flagged=_flagged(store),
+        flagged=_flagged(store, damage.blocks),
         damaged=damage.keys,
         driver=holder(store.folder),
     )
@@ -121,9 +123,9 @@ def _failures(store: CellStore, failed: Mask) -> list[Failure]:
     ]
 
 
-def _flagged(store: CellStore) -> list[Flagged]:
+def _flagged(store: CellStore, damaged: Collection[Block]) -> list[Flagged]:
     kind = KINDS.get(store.layout.experiment)
     corrections = kind.corrections if kind else ()
-    faults = faults_in(store, corrections)
+    faults = faults_in(store, corrections, damaged)
     found = {} if faults is None else flagged_cells(faults, corrections)
     return [Flagged(fault=description, cells=count) for description, count in found.items()]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from cdrate.engine.batch import OutcomeCheck
+from cdrate.engine.checking import OutcomeCheck
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.registry import stored_kind
 from cdrate.experiments.study import ParsedStudy, Study, parsed
@@ -17,8 +17,10 @@ from cdrate.foundation.errors import DamagedStoreError, InputError, describe
 from cdrate.foundation.folders import PathLike
 from cdrate.foundation.provenance import environment, environment_changes
 from cdrate.inputs.values import show, suggestion
-from cdrate.store.cells import CellStore, inner_positions
+from cdrate.store.cells import CellStore, damage_message, inner_positions
 from cdrate.store.compatibility import merge
+from cdrate.store.damage import bad_chunks
+from cdrate.store.format import aliases
 from cdrate.store.layout import DONE, FAILED, PENDING, STATUS, STATUSES, Axis, Layout, Point, Values
 from cdrate.store.reader import open_cells
 
@@ -99,11 +101,13 @@ def headline(store: PathLike, values: Values) -> Values:
 def _attempt(
     experiment: Experiment, point: Point, trajectory: bool
 ) -> tuple[Outcome, dict[str, Array] | None]:
+    columns = None
     try:
         with threadpool_limits(1):
-            outcome, columns = (
-                experiment.trajectory(point) if trajectory else (experiment.whole_run(point), None)
-            )
+            if trajectory:
+                outcome, columns = experiment.trajectory(point)
+            else:
+                outcome = experiment.whole_run(point)
     except Exception as error:
         return Outcome.failure(describe(error)), None
     return OutcomeCheck(experiment.layout)(outcome), columns
@@ -117,9 +121,8 @@ def _different(store: CellStore, stored: Values, layout: Layout, values: Values)
         old = stored[variable.name][inner_positions(store.layout, layout, variable)]
         blank = layout.blank(variable, ())
         new = np.asarray(values.get(variable.name, blank), variable.memory_dtype)
-        predates_it = variable.name in store.header.added and _same(
-            old, np.full_like(old, store.layout.variable(variable.name).fill)
-        )
+        missing = np.full_like(old, store.layout.variable(variable.name).fill)
+        predates_it = variable.name in store.header.added and _same(old, missing)
         if not predates_it and not _same(old, new):
             names.append(variable.name)
     return names
@@ -129,7 +132,9 @@ def _same(first: Array, second: Array) -> bool:
     return np.array_equal(first, second, equal_nan=np.asarray(second).dtype.kind == "f")
 
 
-def _point(layout: Layout, cell: Mapping[str, Any]) -> Point:
+def _point(layout: Layout, given: Mapping[str, Any]) -> Point:
+    first_names = {alias.variable.name: alias.variable.dims[0] for alias in aliases(layout)}
+    cell = {first_names.get(name, name): label for name, label in given.items()}
     for name in cell:
         if name not in layout.dims:
             raise InputError(
@@ -139,9 +144,9 @@ def _point(layout: Layout, cell: Mapping[str, Any]) -> Point:
 
 
 def _label(axis: Axis, cell: Mapping[str, Any]) -> Any:
-    some = ", ".join(map(str, axis.labels[:MOST_LABELS_SHOWN])) + (
-        ", ..." if len(axis) > MOST_LABELS_SHOWN else ""
-    )
+    some = ", ".join(map(str, axis.labels[:MOST_LABELS_SHOWN]))
+    if len(axis) > MOST_LABELS_SHOWN:
+        some += ", ..."
     if axis.name not in cell:
         if len(axis) > 1:
             raise InputError(
@@ -162,9 +167,9 @@ def _own_point(own: Layout, stored: Layout, point: Point) -> Point:
     """The cell in the study's labels, which may name a fixed setting otherwise, or have one that the store lacks."""
     result = {}
     for axis in own.axes[:-1]:
-        meaning = (
-            stored.axis(axis.name).meaning(point[axis.name]) if axis.name in point else axis.default
-        )
+        meaning = axis.default
+        if axis.name in point:
+            meaning = stored.axis(axis.name).meaning(point[axis.name])
         labels = [label for label in axis.labels if axis.meaning(label) == meaning]
         if not labels:
             label = point.get(axis.name, meaning)
@@ -177,15 +182,10 @@ def _own_point(own: Layout, stored: Layout, point: Point) -> Point:
 
 def _stored(store: CellStore, point: Point) -> Values:
     layout = store.layout
-    position = [axis.labels.index(point[axis.name]) for axis in layout.axes]
-    block, within = (tuple(part.tolist()) for part in np.divmod(position, store.header.chunks))
-    values: Values = {}
-    for variable in reversed(layout.stored):  # `done` first
-        must_exist = variable in (DONE, STATUS) or values[DONE.name]
-        if must_exist and not store.is_sound(variable, block):
-            key = store.grid.chunk_key(variable, block)
-            raise DamagedStoreError(
-                f"{store.folder}: chunk {key} is damaged or missing; run the study again to recompute it"
-            )
-        values[variable.name] = np.asarray(store.read(variable, block)[within])
-    return values
+    places = tuple(np.array([axis.labels.index(point[axis.name])]) for axis in layout.axes)
+    (share,) = store.grid.shares(places)
+    bad = bad_chunks(store, share.block)
+    if bad:
+        raise DamagedStoreError(damage_message(store.folder, bad[0], "damaged or missing"))
+    done_first = reversed(layout.stored)
+    return {each.name: np.asarray(store.take(each, places)[0]) for each in done_first}

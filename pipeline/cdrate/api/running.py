@@ -13,7 +13,7 @@ from cdrate.api.cautions import checked
 from cdrate.engine.execute import Engine, Workers
 from cdrate.engine.progress import Reporter
 from cdrate.experiments.study import ParsedStudy, Study, parsed
-from cdrate.foundation.errors import warn
+from cdrate.foundation.errors import CdrateError, InputError, warn
 from cdrate.foundation.folders import PathLike
 from cdrate.store.cells import CellStore
 from cdrate.store.compatibility import merge
@@ -21,17 +21,24 @@ from cdrate.store.layout import Layout
 from cdrate.store.location import locate
 from cdrate.store.reader import load_if_small, read_dataset
 from cdrate.store.request import Request
+from cdrate.store.shards import Shard
 from cdrate.store.writer import hold
 
 MAX_WARNINGS = 8
+WITHOUT_OVERWRITE = "the command resumes without --overwrite, which would discard the new cells too"
 
 
-class Redo(NamedTuple):
-    """Which finished cells a run computes again."""
+class Scope(NamedTuple):
+    """Which cells a run computes, other than all that are missing."""
 
-    everything: bool = False
-    failed: bool = False
-    flagged: bool = False
+    overwrite: bool = False
+    retry_failed: bool = False
+    recompute_flagged: bool = False
+    shard: Shard | None = None
+
+    @classmethod
+    def of(cls, overwrite: bool, failed: bool, flagged: bool, shard: object) -> "Scope":
+        return cls(overwrite, failed, flagged, None if shard is None else Shard.parse(shard))
 
 
 def run(
@@ -42,6 +49,8 @@ def run(
     workers: int | None = None,
     scheduler: str | None = None,
     cluster: PathLike | None = None,
+    shard: str | tuple[int, int] | None = None,
+    cell_timeout: float | None = None,
     overwrite: bool = False,
     retry_failed: bool = False,
     recompute_flagged: bool = False,
@@ -57,6 +66,9 @@ def run(
         workers: Local worker processes. By default one for each core.
         scheduler: A running Dask scheduler's address or file.
         cluster: A file that describes jobs on SLURM, PBS, SGE or LSF.
+        shard: "K/N" or (K, N): compute only the Kth of N shares of the cells, for `merge` to join.
+            The default store is then results/<name>-part-K.zarr.
+        cell_timeout: Seconds after which a cell is stopped, and fails. By default no limit.
         overwrite: Discard the store's results, and start afresh.
         retry_failed: Run failed cells again.
         recompute_flagged: Run again the cells that a fault touched before it was corrected.
@@ -66,59 +78,78 @@ def run(
     Returns:
         The study's own grid, out of the store.
     """
-    where = Workers(
-        client,
-        workers,
-        scheduler and os.fspath(scheduler),
-        Path(cluster) if cluster else None,
-        dashboard,
-    )
-    redo = Redo(overwrite, retry_failed, recompute_flagged)
-    return load_if_small(checked(complete(parsed(study), store, where, Reporter(progress), redo)))
+    address = None if scheduler is None else os.fspath(scheduler)
+    cluster_file = Path(cluster) if cluster else None
+    where = Workers(client, workers, address or None, cluster_file, dashboard, cell_timeout)
+    scope = Scope.of(overwrite, retry_failed, recompute_flagged, shard)
+    return load_if_small(checked(complete(parsed(study), store, where, Reporter(progress), scope)))
 
 
 def complete(
-    study: ParsedStudy, store: PathLike | None, workers: Workers, reporter: Reporter, redo: Redo
+    study: ParsedStudy, store: PathLike | None, workers: Workers, reporter: Reporter, scope: Scope
 ) -> xr.Dataset:
-    folder = locate(study.default_store if store is None else store)
-    kind = study.kind
+    default = study.default_store
+    if scope.shard:
+        if study.precision:
+            raise InputError(
+                f"{study.source}: [precision] adds seeds by the results of all cells, which a shard "
+                "never sees; remove that table and set grid.seeds, or run without --shard"
+            )
+        default = default.with_stem(f"{default.stem}-part-{scope.shard.number}")
+    folder = locate(default if store is None else store)
     with hold(folder, reporter.say) as writer, contextlib.ExitStack() as stack:
-        existing = None if redo.everything else writer.existing()
+        try:
+            return _run_rounds(study, Engine(writer, workers, reporter, stack), scope)
+        except KeyboardInterrupt:
+            advice = WITHOUT_OVERWRITE if writer.has_discarded else "the same command resumes"
+            raise KeyboardInterrupt(f"committed cells are safe, and {advice}") from None
+        except CdrateError as error:
+            if writer.has_discarded:
+                error.args = (f"{error}. The old results are gone, and {WITHOUT_OVERWRITE}",)
+            raise
+
+
+def _run_rounds(study: ParsedStudy, engine: Engine, scope: Scope) -> xr.Dataset:
+    """One round, unless a [precision] table asks for more seeds."""
+    kind = study.kind
+    writer = engine.writer
+    reporter = engine.reporter
+    existing = None if scope.overwrite else writer.existing()
+    with reporter.doing("preparing the study"):
         experiment = study.experiment(existing.layout if existing else None)
-        if existing:
-            merge(
-                existing.layout, experiment.layout, str(folder)
-            )  # refuse before theory takes its time
-        if experiment.note:
-            reporter.say(experiment.note)
-        theory = study.theory()
-        _warn_of_the_design(theory["warnings"])
-        engine = Engine(writer, workers, reporter, stack)
-        overwrite = redo.everything
-        while True:
-            layout = experiment.layout
-            request = Request(
-                layout, study.resolved, experiment.goal, kind.corrections, redo.failed, redo.flagged
-            )
-            engine.complete(
-                experiment,
-                request,
-                partial(kind.merged_theory, new=theory, layout=layout),
-                overwrite,
-            )
-            dataset = own_grid(writer.store, layout)
-            reached = int(dataset[layout.progress].max()) if layout.progress else 0
-            if reached > experiment.goal:
-                warn(kind.past_the_goal(reached, experiment.goal))
-            seeds = (
-                study.precision.next_round(dataset, study.claim, reporter.say)
-                if study.precision
-                else None
-            )
-            if seeds is None:
-                return dataset
-            experiment = experiment.with_seeds(seeds)
-            overwrite = False
+    if existing:  # refuse before theory takes its time
+        merge(existing.layout, experiment.layout, str(writer.folder))
+    if experiment.note:
+        reporter.say(experiment.note)
+    with reporter.doing("working out the theory"):
+        theory = study.theory(experiment.layout.numerics)
+    _warn_of_the_design(theory["warnings"])
+    overwrite = scope.overwrite
+    while True:
+        layout = experiment.layout
+        request = Request(
+            layout=layout,
+            study=study.resolved,
+            goal=experiment.goal,
+            corrections=kind.corrections,
+            retry_failed=scope.retry_failed,
+            recompute_flagged=scope.recompute_flagged,
+            shard=scope.shard,
+        )
+        with_theory = partial(kind.merged_theory, new=theory, layout=layout)
+        engine.complete(experiment, request, with_theory, overwrite)
+        dataset = own_grid(writer.store, layout)
+        reached = int(dataset[layout.progress].max()) if layout.progress else 0
+        if reached > experiment.goal:
+            warn(kind.past_the_goal(reached, experiment.goal))
+        if study.precision is None:
+            return dataset
+        with reporter.doing("fitting this round's slopes"):
+            seeds = study.precision.next_round(dataset, study.claim, reporter.say)
+        if seeds is None:
+            return dataset
+        experiment = experiment.with_seeds(seeds)
+        overwrite = False
 
 
 def _warn_of_the_design(warnings: list[str]) -> None:
@@ -129,9 +160,13 @@ def _warn_of_the_design(warnings: list[str]) -> None:
 
 
 def own_grid(store: CellStore, layout: Layout) -> xr.Dataset:
-    dataset, picks = read_dataset(store, load=False), {}
+    dataset = read_dataset(store, load=False)
+    picks = {}
     for axis in (*layout.axes, *layout.inner):
-        if axis.name in dataset.coords and axis.labels != store.layout.axis(axis.name).labels:
-            at = store.layout.axis(axis.name).positions(axis)
+        if axis.name not in dataset.indexes or not store.layout.has_axis(axis.name):
+            continue
+        stored = store.layout.axis(axis.name)
+        if axis.labels != stored.labels:
+            at = stored.positions(axis)
             picks[axis.name] = at if axis.shown else at[0]
     return dataset.isel(picks)

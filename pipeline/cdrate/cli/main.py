@@ -1,15 +1,18 @@
 """The `cdrate` command."""
 
+import contextlib
+import functools
 import os
 import signal
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 from cdrate import __version__
-from cdrate.cli import data, results, studies
+from cdrate.cli import data, results, streams, studies
 from cdrate.foundation.errors import CdrateError, CdrateWarning
 
 app = typer.Typer(
@@ -19,12 +22,26 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+
+def _wrapped(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def wrapped(**arguments: Any) -> None:
+        try:
+            with streams.only_the_answer() if arguments.get("json") else contextlib.nullcontext():
+                command(**arguments)
+        except KeyboardInterrupt as interrupt:
+            print(": ".join(["stopped", *map(str, interrupt.args)]), file=sys.stderr, flush=True)
+            raise
+
+    return wrapped
+
+
 for command in (
-    *(studies.init, studies.theory, studies.plan, studies.run),
+    *(studies.init, studies.theory, studies.plan, studies.run, studies.merge),
     *(results.status, results.fit, results.plot, results.report, results.export, results.replay),
     data.estimate,
 ):
-    app.command()(command)
+    app.command()(_wrapped(command))
 
 
 def _print_version(asked: bool) -> None:
@@ -46,7 +63,8 @@ def overview(
 
 
 def _print_warnings_plainly() -> None:
-    usual, seen = warnings.showwarning, set()
+    usual = warnings.showwarning
+    seen = set()
 
     def show(message: Any, category: type[Warning], *place: Any, **options: Any) -> None:
         if not issubclass(category, CdrateWarning):
@@ -62,9 +80,7 @@ def _print_warnings_plainly() -> None:
 def main() -> None:
     _print_warnings_plainly()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+    streams.outlast_readers()
     try:
         app(prog_name="cdrate")
     except CdrateError as error:
@@ -73,9 +89,4 @@ def main() -> None:
     except SystemExit as exit_:
         if exit_.code != 128 + signal.SIGINT:  # Typer's answer to an interrupt
             raise
-        print(
-            "stopped: committed cells are safe, and the same command resumes",
-            file=sys.stderr,
-            flush=True,
-        )
         os._exit(1)  # a thread that is still connecting must not hold the exit up

@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from cdrate.cli.streams import answer_stream
+
 if TYPE_CHECKING:
     from cdrate.reporting.tables import Table
     from cdrate.reporting.view import View
+
+WIDEST_TEXT = 110
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file.", readable=False)]
 Store = Annotated[
@@ -37,16 +41,16 @@ StatisticName = Annotated[
 def print_json(value: Any) -> None:
     from cdrate.foundation.jsonsafe import json_safe
 
-    print(json.dumps(json_safe(value), indent=2, allow_nan=False))
+    print(json.dumps(json_safe(value), indent=2, allow_nan=False), file=answer_stream())
+
+
+def text_width() -> int:
+    return min(shutil.get_terminal_size((WIDEST_TEXT, 24)).columns, WIDEST_TEXT)
 
 
 def print_wrapped(text: str, indent: str = "") -> None:
-    width = min(shutil.get_terminal_size((110, 24)).columns, 110)
-    print(
-        textwrap.fill(
-            text, width, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
-        )
-    )
+    wrapper = textwrap.TextWrapper(text_width(), indent, indent, break_on_hyphens=False)
+    print(wrapper.fill(text))
 
 
 def print_table(table: "Table") -> None:
@@ -55,7 +59,6 @@ def print_table(table: "Table") -> None:
 
 
 def print_summary(view: "View") -> None:
-    print_table(next(iter(view.table_makers().values()))())
-    for finding in view.findings():
-        print(f"{finding.subject}:")
-        print_wrapped(finding.sentence, "  ")
+    from cdrate.reporting.terminal import terminal_summary
+
+    print(terminal_summary(view, text_width()))

@@ -3,7 +3,7 @@
 import logging
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -20,16 +20,20 @@ from cdrate.cli.shared import (
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import byte_size, duration
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 STARTER = Path(__file__).with_name("starter.toml")
+NEW_STUDY = Path("study.toml")
 
 
 def init(
-    path: Annotated[Path, typer.Argument(help="The file to write, or a folder for it.")] = Path(
-        "study.toml"
-    ),
+    path: Annotated[
+        Path, typer.Argument(help="The file to write, or a folder for it.")
+    ] = NEW_STUDY,
 ) -> None:
     """Write a commented starter study."""
-    target = path / "study.toml" if path.is_dir() else path
+    target = path / NEW_STUDY if path.is_dir() else path
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("x", encoding="utf-8") as file:
@@ -50,9 +54,8 @@ def theory(study: StudyFile, json: Json = False) -> None:
         return print_json(predicted)
     for table in read.kind.theory_tables(predicted, read.experiment().layout):
         print_table(table)
-    for note in dict.fromkeys(
-        note for group in predicted.get("groups", []) for note in group.get("notes", [])
-    ):
+    notes = (note for group in predicted.get("groups", []) for note in group.get("notes", []))
+    for note in dict.fromkeys(notes):
         print_wrapped(f"Note: {note}")
     for warning in predicted["warnings"]:
         print_wrapped(f"Warning: {warning}")
@@ -69,12 +72,11 @@ def plan(study: StudyFile, store: StoreOption = None, json: Json = False) -> Non
     )
     print(f"Cells:     {found['total']:,} in all, {found['done']:,} done, {found['to_do']:,} to do")
     print(f"CPU time:  about {duration(found['cpu_seconds'])}, from a short pilot on this machine")
-    if precision := found.get("precision"):
-        seeds = (
-            f"about {precision['seeds']:,} seeds"
-            if precision["seeds"]
-            else "an unknown number of seeds"
-        )
+    precision = found.get("precision")
+    if precision:
+        seeds = "an unknown number of seeds"
+        if precision["seeds"]:
+            seeds = f"about {precision['seeds']:,} seeds"
         print(
             f"Precision: {seeds} and {duration(precision['cpu_seconds'])} in all; "
             f"{duration(precision['cpu_seconds_at_cap'])} at the cap of {precision['max_seeds']:,}"
@@ -96,6 +98,13 @@ def run(
     cluster: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Launch jobs on SLURM, PBS, SGE or LSF.")
     ] = None,
+    shard: Annotated[
+        str | None,
+        typer.Option(metavar="K/N", help="Compute one of N shares, for `cdrate merge` to join."),
+    ] = None,
+    cell_timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Fail a cell that runs for longer.")
+    ] = None,
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Run failed cells again.")
     ] = False,
@@ -114,30 +123,59 @@ def run(
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
 ) -> None:
     """Compute the study's missing cells, and print its results."""
+    from cdrate.engine.progress import Reporter
     from cdrate.experiments.study import parsed
 
-    read = parsed(study)  # first, so that a mistake is reported before Dask loads
+    reporter = Reporter(not quiet)
+    with reporter.doing(f"reading {study}"):
+        read = parsed(study)  # first, so that a mistake is reported before Dask loads
 
+    from cdrate.api.running import Scope, complete
+    from cdrate.engine.execute import Workers
+
+    _quieten_dask()
+    where = Workers(None, workers, scheduler, cluster, dashboard, cell_timeout)
+    scope = Scope.of(overwrite, retry_failed, recompute_flagged, shard)
+    dataset = complete(read, store, where, reporter, scope)
+    if scope.shard:
+        print(f"Shard {scope.shard} is finished. When all are: cdrate merge STORE PART...")
+    with reporter.doing("fitting the results"):
+        _conclude(dataset, with_summary=not scope.shard)
+
+
+def merge(
+    out: Annotated[str, typer.Argument(metavar="OUT", help="The store to write, or to add to.")],
+    parts: Annotated[
+        list[str], typer.Argument(metavar="PART...", help="The stores that the shards wrote.")
+    ],
+) -> None:
+    """Join the stores of a study's shards, and print its results."""
+    from cdrate.api.merging import merged
+    from cdrate.engine.progress import Reporter
+
+    with Reporter().doing(f"merging into {out}"):
+        dataset = merged(out, parts)
+    _conclude(dataset, with_summary=True)
+
+
+def _quieten_dask() -> None:
+    """It logs tracebacks of faults that we handle, or explain in a line."""
     import dask
 
-    from cdrate.api.cautions import checked
-    from cdrate.api.outputs import view_of
-    from cdrate.api.running import Redo, complete
-    from cdrate.engine.execute import Workers
-    from cdrate.engine.progress import Reporter
-    from cdrate.rates.completeness import cell_counts
-
-    if not dask.config.get(
-        "logging", None
-    ):  # Dask logs tracebacks of faults that we handle, or explain in a line
+    if not dask.config.get("logging", None):
         for name in ("distributed", "tornado", "asyncio"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
             for handler in logging.getLogger(name).handlers:
                 handler.setLevel(logging.CRITICAL)
-    where = Workers(None, workers, scheduler, cluster, dashboard)
-    dataset = complete(
-        read, store, where, Reporter(not quiet), Redo(overwrite, retry_failed, recompute_flagged)
-    )
-    print_summary(view_of(dataset))
-    if cell_counts(checked(dataset)).failed:
+
+
+def _conclude(dataset: "xr.Dataset", with_summary: bool) -> None:
+    from cdrate.api.cautions import checked
+    from cdrate.api.outputs import view_of
+    from cdrate.rates.completeness import cell_counts
+
+    if with_summary:
+        print_summary(view_of(dataset))
+    counts = cell_counts(checked(dataset))
+    if counts.failed or counts.pending:
         raise typer.Exit(1)

@@ -1,132 +1,161 @@
-"""What a worker does with a batch."""
+"""Computing a batch of cells, in calls that are short enough to stop between."""
 
-import itertools
+import contextlib
+import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.engine.experiment import Experiment, Outcome
-from cdrate.foundation.arrays import Array, Ints
-from cdrate.foundation.provenance import environment
-from cdrate.inputs.values import show
-from cdrate.store.attributes import Environment
-from cdrate.store.layout import (
-    DIVERGED,
-    FAILED,
-    OK,
-    PENDING,
-    REASON,
-    STATUS,
-    Layout,
-    Results,
-    Values,
-)
+from cdrate.engine.checking import OutcomeCheck
+from cdrate.engine.experiment import Experiment, Outcome, Outcomes
+from cdrate.foundation.arrays import Ints
+from cdrate.store.layout import FAILED, REASON, STATUS, Layout, Point, Results, Values
 
-
-@dataclass
-class Finished:
-    results: Results
-    seconds: float
-    environment: Environment  # the worker's
+CALLS_A_BUDGET = 4
+FASTEST_GROWTH = 8  # of the seeds in a call, as the first few may be no guide to the rest
 
 
 def blank_results(layout: Layout, cells: Ints) -> Results:
     variables = (*layout.variables, REASON, STATUS)
-    return Results(
-        cells, {variable.name: layout.blank(variable, (len(cells),)) for variable in variables}
-    )
+    return Results(cells, {each.name: layout.blank(each, (len(cells),)) for each in variables})
 
 
 def failure(layout: Layout, cells: Ints, reason: str) -> Results:
     results = blank_results(layout, cells)
-    results.values[STATUS.name][:], results.values[REASON.name][:] = FAILED, reason
+    results.values[STATUS.name][:] = FAILED
+    results.values[REASON.name][:] = reason
     return results
 
 
-def compute_batch(experiment: Experiment, cells: Ints, earlier: Values | None = None) -> Finished:
+class Call(NamedTuple):
+    """Some seeds of one row, as a span of the batch."""
+
+    start: int
+    stop: int
+    started: float  # by time.monotonic
+
+
+@dataclass
+class Pacing:
+    """When a computation stops early, and how it is cut into calls. By default, a call for each row."""
+
+    budget: float = math.inf  # seconds after which it begins no further call
+    one_at_a_time: bool = False
+    stops_out_of_memory: bool = False
+    # For each row, the seeds that fit in a call. A worker keeps them from batch to batch.
+    call_sizes: dict[int, int] = field(default_factory=dict)
+
+    def size(self, row: int, available: int) -> int:
+        if self.one_at_a_time:
+            return 1
+        return available if math.isinf(self.budget) else min(self.call_sizes.get(row, 1), available)
+
+    def learn(self, row: int, cells: int, seconds: float) -> None:
+        affordable = self.budget / CALLS_A_BUDGET * cells / max(seconds, 1e-9)
+        most = max(self.call_sizes.get(row, 1), FASTEST_GROWTH * cells)
+        self.call_sizes[row] = max(1, int(min(affordable, most)))
+
+
+class Computation:
     """A cell that raises, or whose result does not fit the layout, fails with its reason. The rest go on."""
-    started = time.perf_counter()
-    layout = experiment.layout
-    if earlier is None:
-        outcomes = _outcomes(experiment, cells.tolist())
-    else:
-        outcomes = iter([experiment.attempt(layout.point(int(cells[0])), earlier)])
-    results = blank_results(layout, cells)
-    check = OutcomeCheck(layout)
-    for row, outcome in enumerate(outcomes):
-        values, status = check(outcome)
+
+    def __init__(
+        self, experiment: Experiment, cells: Ints, earlier: Values | None, pacing: Pacing
+    ) -> None:
+        self.experiment = experiment
+        self.earlier = earlier
+        self.pacing = pacing
+        self.check = OutcomeCheck(experiment.layout)
+        self.results = blank_results(experiment.layout, cells)
+        self.finished = 0  # the cells before this one have their results
+        self.call: Call | None = None  # the one under way
+        self.row_seconds: dict[int, float] = {}
+        self.is_out_of_memory = False  # in the last finished cell
+        self.must_stop = False
+        self.deadline = math.inf
+
+    def run(self) -> None:
+        cells = self.results.cells
+        rows = cells // self.experiment.layout.shape[-1]
+        row_ends = np.append(np.flatnonzero(np.diff(rows)) + 1, len(cells))
+        self.deadline = time.monotonic() + self.pacing.budget
+        while self.finished < len(cells) and not self.must_stop:
+            start = self.finished
+            row = int(rows[start])
+            available = int(row_ends[np.searchsorted(row_ends, start, "right")]) - start
+            started = time.monotonic()
+            self._compute(row, self.pacing.size(row, available))
+            seconds = time.monotonic() - started
+            self.pacing.learn(row, self.finished - start, seconds)
+            self.row_seconds[row] = self.row_seconds.get(row, 0.0) + seconds
+
+    def _compute(self, row: int, count: int) -> None:
+        """The next seeds of a row, or at least the first of them."""
+        experiment = self.experiment
+        start = self.finished
+        all_seeds = experiment.layout.axes[-1].labels
+        positions = self.results.cells[start : start + count] % len(all_seeds)
+        seeds = [all_seeds[at] for at in positions.tolist()]
+        point = experiment.layout.point(row * len(all_seeds))
+        del point["seed"]
+        if self.earlier is None and not self.pacing.one_at_a_time:
+            with contextlib.suppress(Exception, SystemExit):
+                self._together(point, seeds)
+        # Whatever is left goes one at a time, so that only the seed at fault fails.
+        left = seeds[self.finished - start :]
+        attempts = (experiment.attempt(point | {"seed": seed}, self.earlier) for seed in left)
+        if self.finished == start or not self.must_stop:
+            self._in_turn(attempts, len(left))
+
+    def _together(self, row: Point, seeds: list[int]) -> None:
+        start = self.finished
+        self.call = Call(start, start + len(seeds), time.monotonic())
+        outcomes = self.experiment.compute_seeds(row, seeds)
+        if isinstance(outcomes, Outcomes):
+            if self.check.fit_together(outcomes, len(seeds)):
+                self._keep(slice(start, start + len(seeds)), *outcomes)
+                self._advance(len(seeds))
+        elif isinstance(outcomes, Iterator):
+            self._in_turn(outcomes, len(seeds))
+        elif len(outcomes) == len(seeds):
+            for outcome in outcomes:
+                if not self.is_out_of_memory:
+                    self._accept(outcome)
+
+    def _in_turn(self, outcomes: Iterator[Outcome], count: int) -> None:
+        for _ in range(count):
+            self.call = Call(self.finished, self.finished + 1, time.monotonic())
+            self._accept(next(outcomes))
+            if self.must_stop:
+                return
+
+    def _accept(self, outcome: Outcome) -> None:
+        values, status = self.check(outcome)
+        self._keep(self.finished, values, status)
+        if status == FAILED and self.pacing.stops_out_of_memory:
+            # The process may be to blame, for this cell and for all that follow.
+            self.is_out_of_memory = MemoryError.__name__ in values.get(REASON.name, "")
+        self._advance(1)
+
+    def _keep(self, where: int | slice, values: Values, status: object) -> None:
         for name, value in values.items():
-            results.values[name][row] = value
-        results.values[STATUS.name][row] = status
-    return Finished(results, time.perf_counter() - started, environment())
+            self.results.values[name][where] = value
+        self.results.values[STATUS.name][where] = status
+
+    def _advance(self, count: int) -> None:
+        self.call = None
+        self.finished += count
+        if self.is_out_of_memory or time.monotonic() > self.deadline:
+            self.must_stop = True
 
 
-def _outcomes(experiment: Experiment, cells: list[int]) -> Iterator[Outcome]:
-    layout = experiment.layout
-    all_seeds = layout.axes[-1].labels
-    for number, members in itertools.groupby(cells, lambda cell: cell // len(all_seeds)):
-        seeds = [all_seeds[cell % len(all_seeds)] for cell in members]
-        row = layout.point(number * len(all_seeds))
-        del row["seed"]
-        try:
-            together = list(experiment.compute_seeds(row, seeds))
-        except (Exception, SystemExit):
-            together = []
-        if len(together) == len(seeds):
-            yield from together
-        else:  # one at a time, so that only the seed at fault fails
-            yield from (experiment.attempt(row | {"seed": seed}) for seed in seeds)
-
-
-class OutcomeCheck:
-    """Turns an outcome that does not fit into a failure. NumPy would broadcast it, round it, or raise."""
-
-    def __init__(self, layout: Layout) -> None:
-        self.slots = {
-            each.name: (layout.inner_shape(each), each.memory_dtype)
-            for each in (*layout.variables, REASON)
-        }
-        self.statuses = (
-            (OK, DIVERGED, FAILED, PENDING) if layout.progress else (OK, DIVERGED, FAILED)
-        )
-
-    def __call__(self, outcome: object) -> Outcome:
-        if not (isinstance(outcome, Outcome) and isinstance(outcome.values, dict)):
-            return Outcome.failure(
-                f"the cell returned {show(outcome)}, not an Outcome of named values"
-            )
-        if not isinstance(outcome.status, int | np.integer) or outcome.status not in self.statuses:
-            return Outcome.failure(f"the cell returned the status {show(outcome.status)}")
-        for name, value in outcome.values.items():
-            problem = self._problem(name, value)
-            if problem:
-                return Outcome.failure(f"the cell's {name} {problem}")
-        return outcome
-
-    def _problem(self, name: str, value: object) -> str | None:
-        if name not in self.slots:
-            return "is not a variable of this experiment"
-        shape, dtype = self.slots[name]
-        try:
-            array = np.asarray(value)
-        except (ValueError, TypeError):
-            return f"is ragged, and must have shape {shape}"
-        if array.shape != shape:
-            return f"has shape {array.shape}, and must have shape {shape}"
-        if not _fits(array, dtype):
-            return f"is {show(value)}, which cannot be stored as {'text' if dtype.kind == 'O' else dtype}"
-        return None
-
-
-def _fits(array: Array, dtype: np.dtype[Any]) -> bool:
-    if dtype.kind == "O":
-        return all(isinstance(item, str) for item in array.flat)
-    if array.dtype.kind not in "biuf":
-        return False
-    if dtype.kind == "f" or array.dtype == dtype:
-        return True
-    with np.errstate(invalid="ignore"):
-        return bool((array.astype(dtype) == array).all())
+def compute_batch(
+    experiment: Experiment, cells: Ints, earlier: Values | None = None
+) -> Computation:
+    """All of it, here and now."""
+    computation = Computation(experiment, cells, earlier, Pacing())
+    computation.run()
+    return computation

@@ -1,37 +1,50 @@
-"""Cutting the cells into tasks of about a second each."""
+"""Cutting the cells into tasks by their measured time."""
 
-import math
+import statistics
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cdrate.engine.experiment import Experiment
+from cdrate.engine.messages import Span
 from cdrate.foundation.arrays import Floats, Ints, Mask
+from cdrate.store.writer import Piece
 
 TARGET_SECONDS = 1.0
 SHORTEST_SECONDS = 0.1
+# A task costs the driver and the scheduler milliseconds, so a large cluster gets longer ones.
+USUAL_TASKS_A_SECOND = 100
+MOST_TASKS_A_SECOND = 250
+LONGEST_TARGET_SECONDS = 20.0
+BATCHES_LEFT_A_THREAD = 4  # toward the end they shrink, so that all threads finish together
+STRETCH = 1.5  # of the target, to take in a whole block
 MAX_BATCH_CELLS = 8192
 MAX_BATCH_BYTES = 2**24
 SPLIT_WAYS = 64
+PACES_KEPT = 7
 
 
 @dataclass(frozen=True)
 class Batch:
     cells: Ints
-    strikes: int = 0  # workers that died while they held these cells
+    whole_blocks: tuple[Span, ...] = ()
+    strikes: int = 0  # workers that crashed while they held these cells
+    losses: int = 0  # workers that were lost with them, through no known fault of theirs
+    ran_out_of_memory: bool = False
+
+    def of(self, cells: Ints) -> "Batch":
+        """Some of its cells, with its record."""
+        return replace(self, cells=cells, whole_blocks=())
 
     def split(self) -> list["Batch"]:
         parts = np.array_split(self.cells, min(len(self.cells), SPLIT_WAYS))
-        return [
-            Batch(part, max(self.strikes, 1) if len(self.cells) > 1 else self.strikes + 1)
-            for part in parts
-        ]
+        return [self.of(part) for part in parts]
 
 
 def row_costs(experiment: Experiment, todo: Mask) -> Floats:
-    """The cost of one cell in each row of seeds; zero in rows with nothing to do."""
+    """The estimated cost of one cell in each row of seeds; zero in rows with nothing to do."""
     seeds = todo.shape[-1]
     costs = np.zeros(todo.size // seeds)
     for row in np.flatnonzero(todo.reshape(-1, seeds).any(axis=1)).tolist():
@@ -40,45 +53,92 @@ def row_costs(experiment: Experiment, todo: Mask) -> Floats:
 
 
 class Batcher:
-    """Hands out batches lazily, so that memory does not grow with the grid, and learns the true pace."""
+    """Hands out batches lazily, so that memory does not grow with the grid.
 
-    def __init__(self, experiment: Experiment, todo: Mask, order: Iterator[Ints]) -> None:
+    Estimates only compare rows that have not been measured with those that have: until a first
+    measurement, a batch is one cell.
+    """
+
+    def __init__(self, experiment: Experiment, todo: Mask, order: Iterator[Piece]) -> None:
         layout = experiment.layout
-        self.order, self.seeds, self.costs = order, todo.shape[-1], row_costs(experiment, todo)
+        self.order = order
+        self.seeds = todo.shape[-1]
+        self.costs = row_costs(experiment, todo)
         self.total_cost = float(self.costs @ todo.reshape(-1, self.seeds).sum(axis=1))
         self.unsent_cost = self.total_cost
-        self.most_cells = (
-            1
-            if layout.progress
-            else max(1, min(MAX_BATCH_CELLS, MAX_BATCH_BYTES // layout.cell_bytes))
-        )
-        self.held: Ints = np.empty(0, dtype=np.int64)
+        fitting = max(1, min(MAX_BATCH_CELLS, MAX_BATCH_BYTES // layout.cell_bytes))
+        self.most_cells = 1 if layout.progress else fitting
+        self.held: deque[Piece] = deque()
         self.again: deque[Batch] = deque()
-        self.paces: deque[float] = deque(maxlen=7)
+        self.measured = np.full(len(self.costs), np.nan)  # seconds a cell, by row
+        self.paces: deque[float] = deque(maxlen=PACES_KEPT)  # measured over estimated
 
     def cost(self, cells: Ints) -> float:
         return float(self.costs[cells // self.seeds].sum())
 
-    def observe(self, cells: Ints, seconds: float) -> None:
-        self.paces.append(seconds / self.cost(cells))
+    def observe(self, cell_seconds: dict[int, float]) -> None:
+        for row, seconds in cell_seconds.items():
+            self.measured[row] = seconds
+            self.paces.append(seconds / self.costs[row])
+
+    @property
+    def pace(self) -> float:
+        """The median ignores batches that also compiled."""
+        return statistics.median_low(self.paces) if self.paces else 0.0
+
+    @property
+    def unsent_seconds(self) -> float:
+        return self.unsent_cost * self.pace
+
+    def target_seconds(self, threads: int) -> float:
+        longest = np.clip(threads / USUAL_TASKS_A_SECOND, TARGET_SECONDS, LONGEST_TARGET_SECONDS)
+        shortest = np.clip(threads / MOST_TASKS_A_SECOND, SHORTEST_SECONDS, longest)
+        share = self.unsent_seconds / (BATCHES_LEFT_A_THREAD * threads)
+        return float(np.clip(share, shortest, longest))
+
+    def give_back(self, batch: Batch, start: int) -> None:
+        """Its cells from this one on, which a worker did not get to."""
+        rest = batch.cells[start:]
+        if len(rest) and (batch.strikes or batch.losses or batch.ran_out_of_memory):
+            self.again.append(batch.of(rest))
+        elif len(rest):
+            self.held.appendleft(Piece(rest))
+            self.unsent_cost += self.cost(rest)
 
     def take(self, threads: int) -> Batch | None:
         if self.again:
             return self.again.popleft()
-        while len(self.held) < self.most_cells and (more := next(self.order, None)) is not None:
-            self.held = np.concatenate([self.held, more])
-        if not len(self.held):
+        room = self.most_cells if self.paces else 1
+        seconds = self.target_seconds(threads)
+        taken: list[Ints] = []
+        whole_blocks: list[Span] = []
+        count = 0
+        while count < room:
+            piece = self.held.popleft() if self.held else next(self.order, None)
+            if piece is None:
+                break
+            running = np.cumsum(self._seconds(piece.cells))
+            size = min(int(np.searchsorted(running, seconds, "right")), room - count)
+            if not taken:
+                fits = running[-1] <= STRETCH * seconds and len(running) <= room
+                size = len(running) if fits else max(size, 1)
+            if size < len(running):
+                size = 0 if whole_blocks else size  # the next batch can have this one whole too
+                self.held.appendleft(Piece(piece.cells[size:], piece.is_whole and size == 0))
+                taken.append(piece.cells[:size])
+                break
+            if piece.is_whole:
+                whole_blocks.append((count, count + size))
+            taken.append(piece.cells)
+            count += size
+            seconds -= running[-1]
+        if not taken:
             return None
-        # The median ignores batches that also compiled. Batches start short, and end short to finish together.
-        pace = float(np.median(self.paces)) if len(self.paces) >= 3 else math.nan
-        share = self.unsent_cost * pace / (4 * threads)
-        budget = (
-            SHORTEST_SECONDS
-            if math.isnan(pace)
-            else np.clip(share, SHORTEST_SECONDS, TARGET_SECONDS) / pace
-        )
-        running = np.cumsum(self.costs[self.held[: self.most_cells] // self.seeds])
-        count = max(1, int(np.searchsorted(running, budget, "right")))
-        cells, self.held = self.held[:count], self.held[count:]
-        self.unsent_cost -= running[count - 1]
-        return Batch(cells.copy())
+        cells = np.concatenate(taken)
+        self.unsent_cost -= self.cost(cells)
+        return Batch(cells, tuple(whole_blocks))
+
+    def _seconds(self, cells: Ints) -> Floats:
+        rows = cells // self.seeds
+        measured = self.measured[rows]
+        return np.where(np.isnan(measured), self.costs[rows] * self.pace, measured)

@@ -2,25 +2,31 @@
 
 import contextlib
 import importlib.util
+import io
 import json
 import os
 import signal
 import subprocess
 import sys
+import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import dask
-from distributed import Client, Future
+from distributed import Client
 
+from cdrate.engine.fleet import Fleet
 from cdrate.foundation.errors import InputError, RunError, describe
 from cdrate.inputs.text import decode
 
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 10
+CLOSING_SECONDS = 3
+DASKS_CONNECT_TIMEOUT = "30s"
+STANDARD_ERROR = 2
 MAX_LOCAL_WORKERS = 1024
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
@@ -38,19 +44,10 @@ OWN_CLUSTER_SETTINGS = {
 class Connection:
     client: Client
     description: str
-    expected_threads: int = (
-        0  # where workers are still to come, enough tasks must wait to call for them
-    )
+    expected_threads: int = 0  # on a cluster of our own; it may have fewer as yet
     dashboard: str | None = None
-
-    def submit(self, function: Callable[..., Any], *arguments: Any, key: str) -> Future:
-        with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Sending large graph"
-            )  # a checkpoint has to travel somehow
-            return self.client.submit(
-                lambda packed: function(*packed()), lambda: arguments, key=key
-            )
+    is_local: bool = False  # so that no job can end under a cell
+    fleet: Fleet | None = None
 
 
 def has_dashboard() -> bool:
@@ -65,44 +62,56 @@ def usable_cores() -> int:
 
 @contextlib.contextmanager
 def local_cluster(workers: int, dashboard: bool) -> Iterator[Connection]:
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "cdrate.engine.local_host",
-        str(workers),
-        "dashboard" if dashboard else "-",
-    ]
-    # Workers must find cdrate where the driver did, but not the user's script or files that shadow a library.
-    source = str(Path(__file__).parents[2])
-    paths = [] if "-packages" in source else [source]
-    search = os.pathsep.join(filter(None, [*paths, os.environ.get("PYTHONPATH")]))
-    host = subprocess.Popen(
-        command,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env=os.environ | ONE_THREAD | {"PYTHONPATH": search, "PYTHONWARNINGS": "ignore"},
-        start_new_session=True,  # Ctrl-C is for the driver, which then ends the rest in order
-    )
-    assert host.stdin and host.stdout
+    host = _start_host(workers, dashboard)
+    assert host.stdin and host.stdout and host.stderr
+    relay = threading.Thread(target=_relay, args=[host.stderr], daemon=True)
+    relay.start()
     try:
         address, link = json.loads(host.stdout.readline() or '[null, "it exited"]')
         if address is None:
             raise RunError(f"the local cluster did not start ({link})")
         with connected(address) as client:
-            yield Connection(client, "the local cluster", workers, link if dashboard else None)
+            link = link if dashboard else None
+            yield Connection(client, "the local cluster", workers, link, is_local=True)
     finally:
         host.stdin.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            host.wait(5)
-        if hasattr(os, "killpg"):
+            host.wait(CLOSING_SECONDS)
+        if sys.platform != "win32":  # its own session may hold a worker that was just restarting
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(
-                    host.pid, signal.SIGKILL
-                )  # the session made above: a worker that was just restarting
+                os.killpg(host.pid, signal.SIGKILL)
         host.kill()
         host.wait()
         host.stdout.close()
+        relay.join(CLOSING_SECONDS)
+
+
+def _start_host(workers: int, dashboard: bool) -> subprocess.Popen[bytes]:
+    module = [sys.executable, "-P", "-m", "cdrate.engine.local_host"]
+    # Workers must find cdrate where the driver did, but not the user's script or files that shadow
+    # a library.
+    source = str(Path(__file__).parents[2])
+    paths = [] if "-packages" in source else [source]
+    search = os.pathsep.join(filter(None, [*paths, os.environ.get("PYTHONPATH")]))
+    python = {"PYTHONPATH": search, "PYTHONWARNINGS": "ignore", "PYTHONUNBUFFERED": "1"}
+    return subprocess.Popen(
+        [*module, str(workers), "dashboard" if dashboard else "-"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=os.environ | ONE_THREAD | python,
+        # Ctrl-C is for the driver, which then ends the rest in order.
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
+
+
+def _relay(printed: IO[bytes]) -> None:
+    """What workers print goes to our standard error. If that is closed, no cell is to fail of it."""
+    with printed:
+        for data in iter(lambda: os.read(printed.fileno(), io.DEFAULT_BUFFER_SIZE), b""):
+            with contextlib.suppress(OSError):
+                os.write(STANDARD_ERROR, data)
 
 
 @contextlib.contextmanager
@@ -114,7 +123,7 @@ def connected(target: Any, **options: Any) -> Iterator[Client]:
         yield client
     finally:
         with contextlib.suppress(Exception):
-            client.close(timeout=3)
+            client.close(timeout=CLOSING_SECONDS)
 
 
 @contextlib.contextmanager
@@ -131,10 +140,9 @@ def running_scheduler(scheduler: str) -> Iterator[Connection]:
             ) from None
     with contextlib.ExitStack() as stack:
         configured = dask.config.get("distributed.comm.timeouts.connect")
+        timeout = CONNECT_SECONDS if configured == DASKS_CONNECT_TIMEOUT else configured
         try:
-            client = stack.enter_context(
-                connected(address, timeout=CONNECT_SECONDS if configured == "30s" else configured)
-            )
+            client = stack.enter_context(connected(address, timeout=timeout))
         except Exception as error:
             raise InputError(
                 f"cannot reach the scheduler at {address} ({describe(error, 160)}); check the address, that "

@@ -1,38 +1,46 @@
 """The driver's loop: keep a bounded number of batches in flight, and commit them as they finish."""
 
 import contextlib
-import queue
 import time
-import uuid
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-import numpy as np
-from distributed import Client, Future, KilledWorker
+from distributed import KilledWorker
 
 from cdrate.engine import interrupts
-from cdrate.engine.batch import Finished, failure
+from cdrate.engine.batch import failure
 from cdrate.engine.batching import Batch, Batcher
 from cdrate.engine.clusters import Connection
-from cdrate.engine.experiment import Experiment
+from cdrate.engine.committing import Committer
+from cdrate.engine.courier import Courier, Landed, courier_for
+from cdrate.engine.flights import Flight, Flights, holdup
+from cdrate.engine.inquest import Inquest, Verdict
+from cdrate.engine.messages import Finished, LongCall, Order, Parcel
 from cdrate.engine.progress import Reporter
-from cdrate.engine.remote import Task, mismatch, shared
-from cdrate.foundation.arrays import Mask
+from cdrate.engine.remote import mismatch
+from cdrate.foundation.arrays import Ints, Mask
 from cdrate.foundation.errors import RunError, describe
+from cdrate.foundation.wording import counted
 from cdrate.store.layout import PENDING, STATUS, Results
+from cdrate.store.packing import Packed
 from cdrate.store.writer import StoreWriter
 
-COMMIT_SECONDS = 2.0
-SLOWEST_COMMIT_SECONDS = 30.0
-MAX_UNCOMMITTED_BYTES = 2**26
-SLOWEST_BYTES_A_SECOND = 2e5
-TASKS_PER_THREAD = 3
+TICK_SECONDS = 0.25
+TASKS_A_THREAD = 3
+# An adaptive cluster grows only while it sees more than 5 s of work for each thread.
+ADAPTIVE_QUEUE_SECONDS = 15.0
+BUDGET_OVER_TARGET = 3
+LEAST_BUDGET_SECONDS = 2.0
 STRIKES_TO_ISOLATE = 2
-STRIKES_TO_FAIL = (
-    STRIKES_TO_ISOLATE + 2
-)  # twice alone: once may be a worker lost for another reason
-WAITING_NOTICE_SECONDS = 30.0
-KILLED = "the cell killed its worker, also when run alone (out of memory, a crash in its code, or a time limit)"
+STRIKES_TO_FAIL = STRIKES_TO_ISOLATE + 2  # twice alone, as another user's task may cause one
+LOSSES_TO_ISOLATE = 3
+LOSSES_TO_GIVE_UP = LOSSES_TO_ISOLATE + 2
+MOST_GIVEN_UP = 10
+MOST_MEMORY_FAILURES = 5  # beyond these, the cells are plainly too large, and restarts are no use
+HOLDUP_SECONDS = 5.0
+FIRST_NOTICE_SECONDS = 3.0
+NOTICE_SECONDS = 30.0
+KILLED = "the cell killed its worker, also when run alone (out of memory, or a crash in its code)"
 
 
 @dataclass
@@ -42,167 +50,228 @@ class Tally:
     most_in_flight: int = 0
 
 
-@dataclass
 class Dispatcher:
-    connection: Connection
-    experiment: Experiment
-    writer: StoreWriter
-    reporter: Reporter
-    tally: Tally
+    courier: Courier
+    flights: Flights
 
-    flying: dict[Future, Batch] = field(default_factory=dict)
-    landed: "queue.SimpleQueue[Future]" = field(default_factory=queue.SimpleQueue)
-    suspects: list[Batch] = field(default_factory=list)
-    uncommitted: list[Results] = field(default_factory=list)
-    partly_done: dict[int, float] = field(default_factory=dict)
-    finished_cells: int = 0
-    finished_cost: float = 0.0
-    commit_due: float = 0.0
-    threads: int = 0
-    counted_at: float = -np.inf
-    notice_due: float = 0.0
+    def __init__(
+        self,
+        connection: Connection,
+        parcel: Parcel,
+        todo: Mask,
+        writer: StoreWriter,
+        reporter: Reporter,
+        tally: Tally,
+    ) -> None:
+        self.connection = connection
+        self.parcel = parcel
+        self.layout = parcel.experiment.layout
+        self.writer = writer
+        self.reporter = reporter
+        self.tally = tally
+        self.total_cells = int(todo.sum())
+        self.batcher = Batcher(parcel.experiment, todo, writer.chunk_order(todo))
+        self.committer = Committer(writer, reporter)
+        self.inquest = Inquest(connection)
+        self.suspects: list[Batch] = []
+        self.given_up: list[int] = []
+        self.memory_failures = 0
+        self.partly_done: dict[int, float] = {}  # the cost so far of cells that are being continued
+        self.finished_cells = 0
+        self.finished_cost = 0.0
+        self.answered_at = time.monotonic()
+        self.notice_due = time.monotonic() + FIRST_NOTICE_SECONDS
 
-    @property
-    def client(self) -> Client:
-        return self.connection.client
-
-    def run(self, todo: Mask) -> None:
-        self.batcher = Batcher(self.experiment, todo, self.writer.chunk_order(todo))
-        self.commit_due, self.notice_due = time.monotonic() + COMMIT_SECONDS, time.monotonic() + 3
-        with self.reporter.bar(int(todo.sum())) as update, interrupts.deferred() as signals:
+    def run(self) -> None:
+        with self.reporter.bar(self.total_cells) as update, interrupts.deferred() as signals:
             try:
-                with shared(self.client, self.experiment) as task:
-                    try:
-                        self._loop(task, update, signals)
-                    finally:
-                        for future in self.flying:
-                            future.release()
+                with courier_for(self.connection.client, self.parcel) as self.courier:
+                    self.flights = Flights(self.courier)
+                    self._loop(update, signals)
             except (RunError, OSError) as error:
                 with contextlib.suppress(RunError):
-                    self._commit()
+                    self.committer.commit()
                 raise error if isinstance(error, RunError) else self._lost(error) from None
-            self._commit()
+            self.committer.commit()
+        if self.given_up:
+            raise RunError(self._given_up_text())
 
-    def _loop(self, task: Task, update: Callable[[int, float], None], signals: list[int]) -> None:
-        while not signals:
-            self._count_threads()
-            self._submit(task)
-            if not self.flying:
-                return
-            with contextlib.suppress(queue.Empty):
-                self._collect(self.landed.get(timeout=0.25))
-            held = self._bytes(sum(len(results.cells) for results in self.uncommitted))
-            if time.monotonic() > self.commit_due or held > MAX_UNCOMMITTED_BYTES:
-                self._submit(task)
-                self._commit()
-            done = self.finished_cost + sum(self.partly_done.values())
-            update(self.finished_cells, min(done / self.batcher.total_cost, 1.0))
+    def _loop(self, update: Callable[[int, float, str], None], signals: list[int]) -> None:
+        tended_at = 0.0
+        while not signals and len(self.given_up) < MOST_GIVEN_UP:
+            for verdict in self.inquest.verdicts(self.courier.roster):
+                self._judge(verdict)
+            self._submit()
+            is_over = not self.flights and not self.inquest.open_cases
+            if is_over or time.monotonic() - tended_at > TICK_SECONDS:
+                tended_at = time.monotonic()
+                update(self.finished_cells, self._fraction_done(), self._holdup())
+                if is_over:
+                    return
+                self._tend()
+            if self.committer.is_due:
+                self.committer.commit()
+            for news in self.courier.news(TICK_SECONDS):
+                if news.key in self.flights.by_key:
+                    self._read(self.flights.by_key[news.key], news)
 
-    def _bytes(self, cells: int) -> int:
-        return cells * self.experiment.layout.cell_bytes
+    def _fraction_done(self) -> float:
+        cost = self.finished_cost + sum(self.partly_done.values())
+        return min(cost / self.batcher.total_cost, 1.0)
 
-    def _count_threads(self) -> None:
-        now = time.monotonic()
-        if self.client.status != "running":
+    def _holdup(self) -> str:
+        if time.monotonic() - self.answered_at < HOLDUP_SECONDS:
+            return ""
+        return holdup(self.flights.all, self.courier.roster, self.layout)
+
+    def _tend(self) -> None:
+        """Look after the cluster."""
+        if self.connection.client.status != "running":
             raise self._lost(None)
-        if now - self.counted_at > 1:
-            self.threads, self.counted_at = sum(self.client.nthreads().values()), now
-            if self.threads:
-                self.notice_due = now + 10
-            elif now > self.notice_due:
-                self.reporter.say(
-                    f"Waiting for workers to join {self.connection.description}. Ctrl-C stops safely."
-                )
-                self.notice_due = now + WAITING_NOTICE_SECONDS
+        roster = self.courier.roster
+        fleet = self.connection.fleet
+        if fleet is not None:
+            fleet.ask_for(len(self.flights) + len(self.inquest.open_cases))
+        self.flights.redirect()
+        now = time.monotonic()
+        if roster.responsive or roster.silent:
+            self.notice_due = now + HOLDUP_SECONDS
+        elif now > self.notice_due:
+            jobs = f" {fleet.summary()}" if fleet is not None else ""
+            self.reporter.say(
+                f"Waiting for workers to join {self.connection.description}.{jobs} "
+                "Ctrl-C stops safely."
+            )
+            self.notice_due = now + NOTICE_SECONDS
 
-    def _submit(self, task: Task) -> None:
-        threads = max(self.threads, self.connection.expected_threads, 1)
-        while len(self.flying) < TASKS_PER_THREAD * threads:
+    def _submit(self) -> None:
+        threads = max(self.courier.roster.threads, self.connection.expected_threads, 1)
+        target = self.batcher.target_seconds(threads)
+        while len(self.flights) < self._most_in_flight(threads, target):
             batch = self.batcher.take(threads)
             # A worker's death also strikes the innocent tasks it held, so suspects run last, and alone.
-            if batch is None and self.suspects and not self.flying:
+            if batch is None and self.suspects and not (self.flights or self.inquest.open_cases):
                 batch = self.suspects.pop()
             if batch is None:
                 break
-            earlier = (
-                self.writer.earlier(int(batch.cells[0]))
-                if self.experiment.layout.progress
-                else None
+            order = Order(
+                cells=batch.cells,
+                whole_blocks=batch.whole_blocks,
+                earlier=self.writer.earlier(int(batch.cells[0])),
+                budget=max(BUDGET_OVER_TARGET * target, LEAST_BUDGET_SECONDS),
+                restarts_out_of_memory=self.memory_failures < MOST_MEMORY_FAILURES,
+                is_last_try=batch.ran_out_of_memory,
             )
-            future = self.connection.submit(
-                task, batch.cells, earlier, key=f"cdrate-{uuid.uuid4().hex}"
-            )
-            self.flying[future] = batch
-            future.add_done_callback(self.landed.put)
-        self.tally.most_in_flight = max(self.tally.most_in_flight, len(self.flying))
+            self.flights.launch(Flight(batch, order))
+        self.tally.most_in_flight = max(self.tally.most_in_flight, len(self.flights))
 
-    def _collect(self, future: Future) -> None:
-        batch = self.flying[future]
-        try:
-            # Bounded: if the result's worker has just died, Dask computes it again, which may take for ever.
-            answer: Finished | str = future.result(
-                timeout=10 + self._bytes(len(batch.cells)) / SLOWEST_BYTES_A_SECOND
-            )
-        except TimeoutError:
-            future.add_done_callback(self.landed.put)
-            return
-        except KilledWorker:
-            self._strike(batch)
-        except BaseException as error:
-            if isinstance(error, KeyboardInterrupt):
-                raise
-            raise self._lost(error) from None
+    def _most_in_flight(self, threads: int, target: float) -> float:
+        may_be_adaptive = not self.connection.expected_threads and not self.layout.progress
+        has_plenty = self.batcher.unsent_seconds > ADAPTIVE_QUEUE_SECONDS * threads
+        if may_be_adaptive and has_plenty:
+            return threads * max(TASKS_A_THREAD, ADAPTIVE_QUEUE_SECONDS / target)
+        return threads * TASKS_A_THREAD
+
+    def _read(self, flight: Flight, news: Landed | LongCall) -> None:
+        if isinstance(news, LongCall):
+            self._note_long_call(flight, news)
+        elif isinstance(news.answer, Finished):
+            self._collect(flight, news.answer)
+        elif isinstance(news.answer, KilledWorker):
+            self.flights.drop(flight, [news.key])
+            if not flight.keys:
+                self._mourn(flight.batch, news.answer)
+        elif isinstance(news.answer, str):
+            raise RunError(mismatch(news.answer))
         else:
-            if isinstance(answer, str):
-                raise RunError(mismatch(answer))
-            self.writer.note_environment(answer.environment)
-            self.tally.worker_seconds += answer.seconds
-            self.batcher.observe(batch.cells, answer.seconds)
-            self._accept(answer.results)
-        del self.flying[future]
-        future.release()
+            raise self._lost(news.answer)
 
-    def _strike(self, batch: Batch) -> None:
-        if batch.strikes + 1 >= STRIKES_TO_FAIL:
-            self._accept(failure(self.experiment.layout, batch.cells, KILLED))
+    def _note_long_call(self, flight: Flight, call: LongCall) -> None:
+        """The cells behind it go to other workers. Dask moves a retired worker's task without a word,
+        so a cell that outlasts every job shows only by starting again and again."""
+        flight.note(call)
+        if call.stop < len(flight.batch.cells):
+            self.batcher.give_back(flight.batch, call.stop)
+            flight.batch = flight.batch.of(flight.batch.cells[: call.stop])
+        if flight.batch.losses + flight.long_tries > LOSSES_TO_GIVE_UP:
+            self.flights.drop(flight, flight.keys)
+            self._judge(Verdict(replace(flight.batch, losses=LOSSES_TO_GIVE_UP), crashed=False))
+
+    def _collect(self, flight: Flight, answer: Finished) -> None:
+        batch = flight.batch
+        self.answered_at = time.monotonic()
+        if answer.is_restarting:
+            self.inquest.expect_restart(answer.worker)
+        self.flights.drop(flight, flight.keys)
+        self.writer.note_environment(answer.environment)
+        self.tally.worker_seconds += answer.seconds
+        self.batcher.observe(answer.cell_seconds)
+        count = answer.cell_count
+        if count > len(batch.cells):  # it ran again elsewhere, into cells that others now have
+            self.batcher.give_back(batch, 0)
             return
-        for part in batch.split():
-            (self.suspects if part.strikes >= STRIKES_TO_ISOLATE else self.batcher.again).append(
-                part
-            )
+        if count:
+            self._accept(batch.cells[:count], answer.parts)
+        if answer.ran_out_of_memory and batch.ran_out_of_memory:
+            self.memory_failures += 1
+        elif answer.ran_out_of_memory and count < len(batch.cells):
+            self.batcher.again.append(Batch(batch.cells[count : count + 1], ran_out_of_memory=True))
+            count += 1
+        self.batcher.give_back(batch, count)
 
-    def _accept(self, results: Results) -> None:
-        self.uncommitted.append(results)
-        cost, progress, cell = (
-            self.batcher.cost(results.cells),
-            self.experiment.layout.progress,
-            int(results.cells[0]),
-        )
+    def _mourn(self, batch: Batch, error: KilledWorker) -> None:
+        if self.inquest.was_expected(error):
+            self.batcher.again.append(batch)
+        else:
+            self.inquest.open(batch, error)
+
+    def _judge(self, verdict: Verdict) -> None:
+        """Only a cell on its own collects more than one strike or loss."""
+        batch, crashed = verdict
+        is_single = len(batch.cells) == 1
+        if crashed:
+            batch = replace(batch, strikes=batch.strikes + 1 if is_single else 1)
+        else:
+            batch = replace(batch, losses=batch.losses + 1 if is_single else 1)
+        if batch.strikes >= STRIKES_TO_FAIL:
+            hung = ", or hung past --cell-timeout" if self.parcel.cell_timeout else ""
+            self._accept(batch.cells, [failure(self.layout, batch.cells, KILLED + hung)])
+        elif batch.losses >= LOSSES_TO_GIVE_UP:
+            self.given_up.append(int(batch.cells[0]))
+        elif batch.strikes >= STRIKES_TO_ISOLATE or batch.losses >= LOSSES_TO_ISOLATE:
+            self.suspects.append(batch)
+        elif crashed or verdict.batch.losses:
+            self.batcher.again += batch.split()
+        else:
+            self.batcher.again.append(batch)
+
+    def _accept(self, cells: Ints, parts: Sequence[Results | Packed]) -> None:
+        self.committer.add(parts)
+        cost = self.batcher.cost(cells)
+        progress = self.layout.progress
         if progress:
-            self._commit()  # a checkpoint is worth minutes, and the next leg starts from the store
-        if progress and results.values[STATUS.name][0] == PENDING:
-            self.partly_done[cell] = cost * results.values[progress][0] / self.experiment.goal
-            self.batcher.again.append(Batch(results.cells))
-        else:
-            self.partly_done.pop(cell, None)
-            self.finished_cells += len(results.cells)
-            self.finished_cost += cost
-            self.tally.cells += len(results.cells)
+            self.committer.commit()  # a checkpoint is worth minutes, and the next leg starts from it
+            (leg,) = parts
+            if isinstance(leg, Results) and leg.values[STATUS.name][0] == PENDING:
+                share = leg.values[progress][0] / self.parcel.experiment.goal
+                self.partly_done[int(cells[0])] = cost * share
+                self.batcher.again.append(Batch(cells))
+                return
+            self.partly_done.pop(int(cells[0]), None)
+        self.finished_cells += len(cells)
+        self.finished_cost += cost
+        self.tally.cells += len(cells)
 
-    def _commit(self) -> None:
-        started = time.monotonic()
-        if self.uncommitted:
-            results, self.uncommitted = self.uncommitted, []
-            self.writer.commit(results)
-            # On slow storage, commit less often, so that writing stays a small part of the driver's time.
-            pause = np.clip(
-                30 * (time.monotonic() - started), COMMIT_SECONDS, SLOWEST_COMMIT_SECONDS
-            )
-            self.commit_due = time.monotonic() + pause
+    def _given_up_text(self) -> str:
+        return (
+            f"{counted(len(self.given_up), 'cell')}, such as {self.layout.describe(self.given_up[0])}, "
+            f"lost {LOSSES_TO_GIVE_UP} workers in turn, each with its whole job, and so stayed pending; "
+            "committed cells are safe: give the jobs more wall time or memory, and run the study again"
+        )
 
     def _lost(self, error: BaseException | None) -> RunError:
         cause = f" ({describe(error)})" if error else ""
         return RunError(
             f"lost the work sent to {self.connection.description}{cause}; "
-            "committed cells are safe: run the same command again to resume"
+            "committed cells are safe: run the study again to resume"
         )

@@ -1,6 +1,7 @@
 """Bring a store up to date with an experiment, starting workers only if there is work."""
 
 import contextlib
+import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -9,18 +10,23 @@ from pathlib import Path
 from distributed import Client
 
 from cdrate.engine import clusters
+from cdrate.engine.cluster_file import read_cluster_file
 from cdrate.engine.clusters import Connection
 from cdrate.engine.dispatch import Dispatcher, Tally
 from cdrate.engine.experiment import Experiment
+from cdrate.engine.jobqueue import batch_cluster
+from cdrate.engine.messages import Parcel
 from cdrate.engine.progress import Reporter
 from cdrate.engine.remote import check_workers
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
 from cdrate.inputs.settings import under
-from cdrate.inputs.values import as_whole
+from cdrate.inputs.values import as_whole, in_range
 from cdrate.store.attributes import Json
 from cdrate.store.request import Request
 from cdrate.store.writer import StoreWriter
+
+LONGEST_TIMEOUT_SECONDS = 1e8
 
 
 @dataclass(frozen=True)
@@ -32,23 +38,24 @@ class Workers:
     scheduler: str | None = None
     cluster_file: Path | None = None
     dashboard: bool = True
+    cell_timeout: float | None = None  # seconds
 
     def __post_init__(self) -> None:
-        if (
-            sum(
-                choice is not None
-                for choice in (self.client, self.count, self.scheduler, self.cluster_file)
-            )
-            > 1
-        ):
+        choices = (self.client, self.count, self.scheduler, self.cluster_file)
+        if sum(choice is not None for choice in choices) > 1:
             raise InputError("give only one of workers, scheduler, cluster and client")
         if self.count is not None:
             with under("workers"):
                 as_whole(self.count, 1, clusters.MAX_LOCAL_WORKERS)
+        if self.cell_timeout is not None:
+            with under("cell timeout"):
+                in_range(self.cell_timeout, above=0, most=LONGEST_TIMEOUT_SECONDS)
         if self.cluster_file is not None:
-            from cdrate.engine.jobqueue import read_cluster_file
-
             read_cluster_file(self.cluster_file)
+
+    @property
+    def local_cores(self) -> int:
+        return int(self.count or clusters.usable_cores())
 
     def connect(self, cells: int) -> AbstractContextManager[Connection]:
         dashboard = self.dashboard and clusters.has_dashboard()
@@ -57,12 +64,8 @@ class Workers:
         if self.scheduler is not None:
             return clusters.running_scheduler(self.scheduler)
         if self.cluster_file is not None:
-            from cdrate.engine.jobqueue import batch_cluster
-
             return batch_cluster(self.cluster_file, dashboard)
-        return clusters.local_cluster(
-            min(int(self.count or clusters.usable_cores()), cells), dashboard
-        )
+        return clusters.local_cluster(min(self.local_cores, cells), dashboard)
 
 
 @dataclass
@@ -78,11 +81,12 @@ class Engine:
 
     def connect(self, cells: int) -> Connection:
         if self.connection is None:
-            self.connection = self.stack.enter_context(self.workers.connect(cells))
+            with self.reporter.doing("reaching the cluster"):
+                self.connection = self.stack.enter_context(self.workers.connect(cells))
+                if self.workers.client or self.workers.scheduler:
+                    check_workers(self.connection.client)
             if self.connection.dashboard and self.workers.dashboard:
                 self.reporter.say(f"Dask dashboard: {self.connection.dashboard}")
-            if self.workers.client or self.workers.scheduler:
-                check_workers(self.connection.client)
         return self.connection
 
     def complete(
@@ -92,17 +96,29 @@ class Engine:
         theory: Callable[[Json], Json] = dict,
         overwrite: bool = False,
     ) -> None:
-        if overwrite or self.writer.existing() is None:
-            self.connect(
-                request.layout.size
-            )  # first: a wrong address must neither make a store nor discard one
-        todo = self.writer.prepare(request, theory, overwrite)
+        named = int(request.cells().sum())
+        if named and (overwrite or self.writer.existing() is None):
+            self.connect(named)  # first: a wrong address must neither make a store nor discard one
+        with self.reporter.doing(f"checking and preparing {self.writer.folder}"):
+            todo = self.writer.prepare(request, theory, overwrite)
         count = int(todo.sum())
         self.reporter.say(
-            f"{self.writer.folder}: {counted(count, 'cell')} to compute, {todo.size - count:,} already done"
+            f"{self.writer.folder}: {counted(count, 'cell')} to compute, "
+            f"{named - count:,} already done"
         )
         if count:
-            Dispatcher(self.connect(count), experiment, self.writer, self.reporter, self.tally).run(
-                todo
-            )
+            connection = self.connect(count)
+            with self.reporter.doing("estimating the cells' costs"):
+                parcel = self._parcel(experiment, connection, count)
+                dispatcher = Dispatcher(
+                    connection, parcel, todo, self.writer, self.reporter, self.tally
+                )
+            dispatcher.run()
         self.writer.finish()
+
+    def _parcel(self, experiment: Experiment, connection: Connection, cells: int) -> Parcel:
+        if connection.is_local and cells < self.workers.local_cores:
+            experiment = copy.copy(experiment)
+            experiment.threads = self.workers.local_cores // cells
+        timeout = self.workers.cell_timeout
+        return Parcel(experiment, self.writer.packer, timeout and float(timeout))

@@ -3,7 +3,7 @@
 import copy
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 from cdrate.foundation.arrays import Array
@@ -22,11 +22,19 @@ class Outcome(NamedTuple):
         return cls({REASON.name: reason}, FAILED)
 
 
+class Outcomes(NamedTuple):
+    """Of several seeds at once: each value has a leading axis over them, and the status may have."""
+
+    values: Values
+    status: int | Array = OK
+
+
 class Experiment(ABC):
     """It is pickled and sent to each worker. A cell's result depends on its labels and `layout.numerics` alone."""
 
     layout: Layout
     threads: int = 1  # cores that one cell may use; it changes the time, never a result
+    runs_alone: bool = False  # its cells use a process's global state, so threads must take turns
     note: str = ""  # one line that a run says before it starts, such as how its data were read
 
     @abstractmethod
@@ -37,9 +45,14 @@ class Experiment(ABC):
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
         """Run one cell. `earlier` holds its stored values, where the layout has a progress variable."""
 
-    def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Sequence[Outcome]:
-        """Run the cells that differ only in their seed. An override must give each what `compute` gives it."""
-        return [self.attempt(row | {"seed": seed}) for seed in seeds]
+    def compute_seeds(
+        self, row: Point, seeds: Sequence[int]
+    ) -> Sequence[Outcome] | Iterator[Outcome] | Outcomes:
+        """Run the cells that differ only in their seed. An override must give each what `compute` gives it.
+
+        One that takes the seeds in turn should yield, so that a worker can stop between them.
+        """
+        return (self.attempt(row | {"seed": seed}) for seed in seeds)
 
     def attempt(self, point: Point, earlier: Values | None = None) -> Outcome:
         """`compute`, with an exception as the cell's failure."""

@@ -16,6 +16,9 @@ import tempfile
 def host(workers: int, dashboard: bool) -> None:
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what a user's code prints must not reach the driver as an answer
+    # On Windows, no process can be spawned while a thread is blocked reading standard input.
+    lifeline = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     scratch = tempfile.mkdtemp(prefix="cdrate-")
     try:
         import dask
@@ -43,13 +46,12 @@ def host(workers: int, dashboard: bool) -> None:
             dashboard=False,
             memory_limit=0,
             silence_logs=logging.CRITICAL,
-            preload=["cdrate.engine.batch"],
+            preload=["cdrate.engine.serving"],
         )
         cluster.scale(workers)
-        print(
-            json.dumps([cluster.scheduler_address, cluster.dashboard_link]), file=answer, flush=True
-        )
-        sys.stdin.buffer.read()
+        addresses = [cluster.scheduler_address, cluster.dashboard_link]
+        print(json.dumps(addresses), file=answer, flush=True)
+        lifeline.read()
     except BrokenPipeError:
         pass
     except Exception as error:

@@ -1,16 +1,39 @@
 """Progress on standard error: a bar on a terminal or in a notebook, and occasional lines in a log."""
 
 import contextlib
+import importlib.util
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column
 
 from cdrate.foundation.wording import duration
 
 LOG_SECONDS = 10.0
+FIRST_WORD_SECONDS = 3.0
+NEXT_WORD_SECONDS = 30.0
+
+
+@dataclass
+class Forecast:
+    """The time left, from the pace since the first result: the time before that is start-up."""
+
+    first_at: float = 0.0
+    first_fraction: float = 0.0
+
+    def seconds_left(self, fraction: float) -> float | None:
+        now = time.monotonic()
+        if not self.first_fraction:
+            self.first_at = now
+            self.first_fraction = fraction
+        if fraction <= self.first_fraction:
+            return None
+        return (now - self.first_at) * (1 - fraction) / (fraction - self.first_fraction)
 
 
 class Reporter:
@@ -19,37 +42,60 @@ class Reporter:
 
     def say(self, message: str) -> None:
         if self.enabled:
-            print(message, file=sys.stderr, flush=True)
+            with contextlib.suppress(OSError):  # a reader that has left is no reason to stop
+                print(message, file=sys.stderr, flush=True)
 
     @contextlib.contextmanager
-    def bar(self, cells: int) -> Iterator[Callable[[int, float], None]]:
-        """Yields a function that takes the cells finished and the fraction of the work done."""
-        console, marks = Console(stderr=True), list[tuple[float, float]]()
-        columns = (BarColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
-        live = self.enabled and (console.is_terminal or (console.is_jupyter and _has_widgets()))
-        logged = time.monotonic()
+    def doing(self, activity: str) -> Iterator[None]:
+        """Names the activity if it takes more than a moment."""
+        started = time.monotonic()
+        is_over = threading.Event()
 
-        def update(finished: int, fraction: float) -> None:
-            nonlocal logged
-            now, text = time.monotonic(), f"{finished:,}/{cells:,} cells"
-            if fraction > 0 and not marks:
-                marks.append((now, fraction))  # the time before the first result is start-up
-            if marks and fraction > marks[0][1] and finished < cells:
-                text += f", {duration((now - marks[0][0]) * (1 - fraction) / (fraction - marks[0][1]))} remaining"
+        def remark() -> None:
+            pause = FIRST_WORD_SECONDS
+            while not is_over.wait(pause):
+                self.say(f"Still {activity}, after {duration(time.monotonic() - started)}")
+                pause = NEXT_WORD_SECONDS
+
+        if self.enabled:
+            threading.Thread(target=remark, daemon=True).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+
+    @contextlib.contextmanager
+    def bar(self, cells: int) -> Iterator[Callable[[int, float, str], None]]:
+        """Yields a function of the cells finished, the fraction of the work done, and any holdup."""
+        console = Console(stderr=True)
+        has_widgets = console.is_jupyter and importlib.util.find_spec("ipywidgets") is not None
+        is_live = self.enabled and (console.is_terminal or has_widgets)
+        forecast = Forecast()
+        logged_at = time.monotonic()
+
+        def update(finished: int, fraction: float, holdup: str) -> None:
+            nonlocal logged_at
+            text = f"{finished:,}/{cells:,} cells"
+            seconds_left = forecast.seconds_left(fraction)
+            if seconds_left is not None and finished < cells:
+                text += f", {duration(seconds_left)} remaining"
+            if holdup and finished < cells:
+                text += f"; waiting for {holdup}"
             progress.update(task, completed=fraction, description=text)
-            if not live and (now - logged > LOG_SECONDS or finished == cells):
+            if not is_live and (time.monotonic() - logged_at > LOG_SECONDS or finished == cells):
                 self.say(f"{fraction:4.0%} {text}")
-                logged = now
+                logged_at = time.monotonic()
 
+        words = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=False))
         progress = Progress(
-            *columns, console=console, disable=not live, refresh_per_second=4, redirect_stdout=False
+            BarColumn(),
+            words,
+            TimeElapsedColumn(),
+            console=console,
+            disable=not is_live,
+            refresh_per_second=4,
+            redirect_stdout=False,
         )
         task = progress.add_task(f"0/{cells:,} cells", total=1.0)
-        with progress if live else contextlib.nullcontext():
+        with progress if is_live else contextlib.nullcontext():
             yield update
-
-
-def _has_widgets() -> bool:
-    import importlib.util
-
-    return importlib.util.find_spec("ipywidgets") is not None

@@ -1,91 +1,120 @@
-"""Sending an experiment to each worker once, and making sure that the worker runs our code.
+"""Calling cdrate on workers, once each has shown that it runs our Python and our code.
 
-What travels is built inside functions, so that it pickles by value: a scheduler needs no cdrate, and a
-worker without it can still say so.
+Dask would send a function of ours either as bytecode, which crashes another minor version of
+Python, or by name, which a scheduler without cdrate cannot read. So the check travels as source
+text, and all else as bytes that only a worker which has passed it unpickles.
 """
 
+import asyncio
+import concurrent.futures
 import contextlib
+import functools
+import sys
 import uuid
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, TypeVar
 
 from distributed import Client, WorkerPlugin
 
 from cdrate import __version__
-from cdrate.engine.batch import Finished
-from cdrate.engine.experiment import Experiment
-from cdrate.foundation.arrays import Ints
+from cdrate.engine.messages import Parcel
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.provenance import source_digest
-from cdrate.inputs.usercode import pickle_with_code
-from cdrate.store.layout import Values
+from cdrate.inputs.pickling import pickle_with_code
 
-# From cells and their stored values to their results, or to what is wrong with the worker.
-Task = Callable[[Ints, Values | None], Finished | str]
+T = TypeVar("T")
+PATIENCE_SECONDS = 5.0  # for every worker to answer; a frozen one never does
+
+GATE = """
+def problem():
+    from distributed.versions import get_system_info
+
+    found = ".".join(get_system_info()["python"].split(".")[:2])
+    if found != python:
+        return f"runs Python {found}, against {python} here"
+    try:
+        import cdrate.foundation.provenance
+
+        found = cdrate.foundation.provenance.source_digest()
+    except Exception as error:
+        return f"cannot import cdrate ({type(error).__name__}: {error})"
+    if found != digest:
+        own = f"{cdrate.__version__} {found}"
+        return f"runs different cdrate code ({own}, against {version} {digest} here)"
+    return ""
 
 
-def _inspector() -> Callable[[], str]:
-    """Returns, on a worker, what is wrong with its code; empty if nothing."""
-    expected, version = source_digest(), __version__
+def compute():
+    from distributed import get_worker
 
-    def inspect() -> str:
-        try:
-            import cdrate.foundation.provenance
+    worker = get_worker()
+    answer = problem()
+    if not answer:
+        from cdrate.engine.serving import serve
 
-            found = cdrate.foundation.provenance.source_digest()
-        except Exception as error:
-            return f"cannot import cdrate ({type(error).__name__}: {error})"
-        if found == expected:
-            return ""
-        return f"runs different cdrate code ({cdrate.__version__} {found}, against {version} {expected} here)"
+        answer = serve(worker, run, message)
+    return f"{worker.address} {answer}" if isinstance(answer, str) else answer
+"""
 
-    return inspect
+
+def _gated(function: str, **names: object) -> Callable[[], Any]:
+    """One of GATE's functions, as a call that any Python can unpickle."""
+    expected = {
+        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        "version": __version__,
+        "digest": source_digest(),
+    }
+    return functools.partial(eval, f"exec(gate) or {function}()", {"gate": GATE} | expected | names)
+
+
+def task(run: str, message: bytes) -> Callable[[], Any]:
+    """It returns `Finished`, or else what is wrong with the worker."""
+    return _gated("compute", run=run, message=message)
 
 
 def mismatch(worker_and_problem: str) -> str:
-    return f"worker {worker_and_problem}; install the driver's cdrate on every worker, restart them, and run again"
+    return (
+        f"worker {worker_and_problem}; install the driver's Python and cdrate on every worker, "
+        "restart them, and run again"
+    )
 
 
 def check_workers(client: Client) -> None:
     """For the workers that are there now. Each task checks again, for those that join late."""
-    for worker, problem in client.run(_inspector(), on_error="ignore").items():
+    answers = _briefly(client, lambda: client.run(_gated("problem"), on_error="ignore")) or {}
+    for worker, problem in answers.items():
         if problem:
             raise InputError(mismatch(f"{worker} {problem}"))
 
 
 @contextlib.contextmanager
-def shared(client: Client, experiment: Experiment) -> Iterator[Task]:
-    """Yields the function that computes a batch. The scheduler hands the experiment to workers as they join."""
-    name, inspect = f"cdrate-{uuid.uuid4().hex}", _inspector()
-
-    class Parcel(WorkerPlugin):
-        def __init__(self, payload: bytes) -> None:
-            self.payload, self.experiment = payload, None
-
-    def run_batch(cells: Any, earlier: Any) -> Any:
-        import pickle
-
-        import distributed
-
-        worker = distributed.get_worker()
-        parcel: Any = worker.plugins[name]
-        if parcel.experiment is None:
-            if problem := inspect():
-                return f"{worker.address} {problem}"
-            try:
-                parcel.experiment = pickle.loads(parcel.payload)
-            except Exception as error:
-                return f"{worker.address} cannot load the study ({error!r})"
-        from cdrate.engine.batch import compute_batch
-        from cdrate.engine.worker_setup import prepare_process
-
-        prepare_process()
-        return compute_batch(parcel.experiment, cells, earlier)
-
-    client.register_plugin(Parcel(pickle_with_code(experiment)), name=name)
+def shared(client: Client, parcel: Parcel) -> Iterator[str]:
+    """Yields the run's name, under which the scheduler hands the parcel to workers as they join."""
+    run = f"cdrate-{uuid.uuid4().hex}"
+    plugin = WorkerPlugin()
+    vars(plugin)["payload"] = pickle_with_code(parcel)
+    _briefly(client, lambda: client.register_plugin(plugin, name=run))
     try:
-        yield run_batch
+        yield run
     finally:
         with contextlib.suppress(Exception):  # the cluster may be gone
             if client.status == "running":
-                client.sync(client._unregister_worker_plugin, name, callback_timeout=5)  # noqa: SLF001
+                _briefly(client, lambda: client.unregister_worker_plugin(run))
+
+
+def in_background(client: Client, call: Callable[[], Awaitable[T]]) -> concurrent.futures.Future[T]:
+    """On the client's own thread, where its methods return coroutines."""
+
+    async def awaited() -> T:
+        return await call()
+
+    loop: Any = client.loop
+    return asyncio.run_coroutine_threadsafe(awaited(), loop.asyncio_loop)
+
+
+def _briefly(client: Client, call: Callable[[], Awaitable[T]]) -> T | None:
+    """None if it takes long. It then goes on in the background."""
+    try:
+        return in_background(client, call).result(PATIENCE_SECONDS)
+    except TimeoutError:
+        return None

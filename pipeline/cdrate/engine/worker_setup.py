@@ -4,24 +4,27 @@ import ctypes
 import functools
 import platform
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
 
 
-@functools.cache
-def prepare_process() -> None:
-    _use_one_blas_thread()
+def prepare_thread() -> None:
+    """One BLAS thread, as a sum's last bit depends on how many share it. OpenMP counts by thread."""
+    _libraries().limit(limits=1)
     _keep_freed_memory()
 
 
-def _use_one_blas_thread() -> None:
-    """A sum's last bit depends on how many threads share it."""
+@functools.cache
+def _libraries() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  (it brings a second BLAS, which must be loaded to be limited)
 
-    threadpool_limits(1)
+    return ThreadpoolController()
 
 
+@functools.cache
 def _keep_freed_memory() -> None:
     """Dask has glibc return every array over 128 kB to the system, so each step would fault its pages in anew."""
     if platform.libc_ver()[0] == "glibc":

@@ -94,7 +94,7 @@ class Sweep:
                 labels = values_of(self._swept(name, takes_vector), parse)
             elif name not in self.fixed:
                 labels = [label_of(declared.default) if label_of else declared.default]
-            elif isinstance(self.fixed[name], list) and not takes_vector:
+            elif is_list(self.fixed[name]) and not takes_vector:
                 raise InputError("it takes one value here; move it to [grid] to sweep a list")
             else:
                 labels = [parse(self.fixed[name])]

@@ -75,7 +75,6 @@ class Precision(Section):
         else:
             say(f"Adding seeds: {report}, against a target of {self.half_width:g}")
             wanted = MARGIN * min(width / self.half_width, MOST_GROWTH) ** 2
-            return min(
-                math.ceil(seeds * np.clip(wanted, LEAST_GROWTH, MOST_GROWTH)), self.max_seeds
-            )
+            growth = np.clip(wanted, LEAST_GROWTH, MOST_GROWTH)
+            return min(math.ceil(seeds * growth), self.max_seeds)
         return None

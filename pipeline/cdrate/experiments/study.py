@@ -60,14 +60,8 @@ class ParsedStudy:
         with from_source(source):
             with under("experiment"):
                 kind = choose(tables.get("experiment", DEFAULT_KIND.name), KINDS)
-            check_keys(
-                tables,
-                [
-                    *TopLevel.model_fields,
-                    *kind.tables,
-                    *(["precision"] if kind.precision_of else []),
-                ],
-            )
+            allowed = [*TopLevel.model_fields, *kind.tables]
+            check_keys(tables, [*allowed, "precision"] if kind.precision_of else allowed)
             own = {key: tables[key] for key in TopLevel.model_fields if key in tables}
             top = TopLevel.parse({"name": default_name} | own)
             if top.numerics is not None and top.numerics > kind.numerics:
@@ -122,11 +116,14 @@ class ParsedStudy:
             )
         return self.reading.build(stored.numerics)
 
-    def theory(self) -> Json:
+    def theory(self, numerics: int | None = None) -> Json:
+        """Under these numerics; or else those that the study asks for; or else the latest."""
         if self.reading.predict is None:
             return {"warnings": []}
         with from_source(self.source), threadpool_limits(1):
-            return {"warnings": []} | self.reading.predict()
+            return {"warnings": []} | self.reading.predict(
+                numerics or self.numerics or self.kind.numerics
+            )
 
 
 class Study:

@@ -2,12 +2,18 @@
 
 import math
 
+MOST_DIGITS = 7
+
 
 def duration(seconds: float) -> str:
     for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
-            return f"{seconds / size:,.{int(seconds < 10 * size)}f} {unit}"
-    return f"{seconds:.{int(seconds < 10)}f} s"
+            return f"{_two_figures(seconds / size)} {unit}"
+    return f"{_two_figures(seconds)} s"
+
+
+def _two_figures(number: float) -> str:
+    return f"{number:.1f}" if number < 10 else f"{number:,.0f}"
 
 
 def byte_size(count: float) -> str:
@@ -25,14 +31,7 @@ def steps_text(log10_steps: float | None) -> str:
     """Horizons can pass the range of a float, so they travel as logarithms."""
     if log10_steps is None or math.isinf(log10_steps):
         return "over 10^300"
-    return (
-        f"{float(f'{10**log10_steps:.2g}'):,.0f}" if log10_steps < 7 else f"10^{log10_steps:,.0f}"
-    )
-
-
-def exponent_text(exponent: float) -> str:
-    """Thirds as fractions, which no decimal gives exactly."""
-    thirds = 3 * exponent
-    if thirds == round(thirds) and round(thirds) % 3:
-        return f"{round(thirds)}/3"
-    return f"{exponent:g}"
+    if log10_steps >= MOST_DIGITS:
+        return f"10^{log10_steps:,.0f}"
+    rounded = float(f"{10**log10_steps:.2g}")
+    return f"{rounded:,.0f}"

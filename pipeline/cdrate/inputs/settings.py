@@ -22,7 +22,8 @@ class SettingError(InputError):
 
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(f"{key}: {problem}" if key else problem)
-        self.key, self.problem = key, problem
+        self.key = key
+        self.problem = problem
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SettingError, (self.key, self.problem)
@@ -58,9 +59,8 @@ def take(table: Tables, key: str, example: str) -> Any:
     """Remove and return a required key, from a table whose other keys depend on it."""
     if key in table:
         return table.pop(key)
-    near = difflib.get_close_matches(
-        key, [str(other) for other in table], n=1, cutoff=MISSPELLING_SIMILARITY
-    )
+    others = [str(other) for other in table]
+    near = difflib.get_close_matches(key, others, n=1, cutoff=MISSPELLING_SIMILARITY)
     if near:
         raise SettingError(show_key(near[0]), f"unknown key; did you mean '{key}'?")
     raise SettingError(key, f"missing; add {example}")
@@ -106,10 +106,9 @@ class Section(BaseModel):
                 examples = cls.model_fields[key].examples or ["this key"]
                 raise SettingError(key, f"missing; add {examples[0]}") from None
             cause = first.get("ctx", {}).get("error")
+            problem = cause if isinstance(cause, InputError) else InputError(first["msg"].lower())
             with under(key):
-                raise (
-                    cause if isinstance(cause, InputError) else InputError(first["msg"].lower())
-                ) from None
+                raise problem from None
 
     def significant(self) -> Tables:
         """The settings as stores and random streams know them.

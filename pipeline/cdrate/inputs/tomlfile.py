@@ -9,6 +9,8 @@ from cdrate.foundation.errors import InputError
 from cdrate.inputs.text import decode
 
 MAX_FILE_BYTES = 4 * 2**20
+LONGEST_MESSAGE = 200
+LONGEST_LINE = 80
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -32,11 +34,9 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _explain(error: Exception, text: str) -> str:
-    message = (
-        "values are nested too deeply"
-        if isinstance(error, RecursionError)
-        else " ".join(str(error).split())
-    )
+    message = " ".join(str(error).split())[:LONGEST_MESSAGE]
+    if isinstance(error, RecursionError):
+        message = "values are nested too deeply"
     at = re.search(r"at line (\d+)", message)
     line = text.split("\n")[int(at[1]) - 1].strip() if at else ""
     if re.search("overwrite|twice|[Dd]uplicate", message):
@@ -47,4 +47,5 @@ def _explain(error: Exception, text: str) -> str:
         fix = "retype its spaces and minus signs as plain ones"
     else:
         fix = "write key = value, with text in quotes and numbers like 0.5 or 1e3"
-    return f"not valid TOML: {message[:200]}{f' in {line[:80]!r}' if line else ''}; {fix}"
+    place = f" in {line[:LONGEST_LINE]!r}" if line else ""
+    return f"not valid TOML: {message}{place}; {fix}"

@@ -1,28 +1,24 @@
-"""Users' own functions: loading them from a file, telling when they changed, and sending them to workers."""
+"""Users' own functions: loading them from a file, and telling when they changed."""
 
 import ast
 import contextlib
 import hashlib
 import inspect
-import site
 import sys
-import sysconfig
 import textwrap
-import threading
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError, describe
-from cdrate.foundation.provenance import PACKAGE
+from cdrate.inputs.pickling import IMPORTS, Frozen, frozen, is_users
 from cdrate.inputs.values import show
 
-_imports = threading.RLock()
+HASHED_BITS = 36  # of a number's 53
 _helper_modules: set[str] = set()
 
 
@@ -60,18 +56,18 @@ def load_reference(reference: str, folder: Path) -> Any:
 
 
 def load_function(given: object, folder: Path) -> Callable[..., Any]:
-    """From "file.py:name", or from the function itself."""
+    """From "file.py:name", or from the function itself. It is frozen as it is now."""
     function = load_reference(given, folder) if isinstance(given, str) else given
     if not callable(function):
         raise InputError(f"{show(given)} is not a function; name one")
-    return function
+    return frozen(function)
 
 
 @contextlib.contextmanager
 def _importing_beside(path: Path, module: types.ModuleType) -> Iterator[None]:
     """Let a file import its neighbours, then forget them all, so that they pickle by value."""
     folder = path.absolute().parent
-    with _imports:
+    with IMPORTS:
         for name in _helper_modules:
             sys.modules.pop(name, None)
         _helper_modules.clear()
@@ -83,44 +79,8 @@ def _importing_beside(path: Path, module: types.ModuleType) -> Iterator[None]:
         finally:
             sys.path.remove(str(folder))
             del sys.modules[module.__name__]
-            _helper_modules.update(
-                name for name in set(sys.modules) - before if _is_users(sys.modules[name])
-            )
-
-
-def _is_users(module: object) -> bool:
-    file = getattr(module, "__dict__", {}).get("__file__")
-    if not isinstance(file, str) or not file.endswith(".py"):
-        return False
-    installed = (sysconfig.get_path("stdlib"), site.getusersitepackages(), str(PACKAGE))
-    return (
-        not file.startswith(installed)
-        and "site-packages" not in file
-        and "dist-packages" not in file
-    )
-
-
-def pickle_with_code(value: object) -> bytes:
-    """A pickle that loads on a worker which has none of the user's files."""
-    with _imports:
-        registered = cloudpickle.list_registry_pickle_by_value()
-        modules = [
-            module
-            for name, module in list(sys.modules.items())
-            if _is_users(module) and module.__name__ == name and name not in registered
-        ]
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
-        try:
-            return cloudpickle.dumps(value)
-        except Exception as error:
-            raise InputError(
-                f"the study's own code cannot be sent to workers ({describe(error)}); "
-                "keep open files, locks and connections out of its functions"
-            ) from None
-        finally:
-            for module in modules:
-                cloudpickle.unregister_pickle_by_value(module)
+            imported = set(sys.modules) - before
+            _helper_modules.update(name for name in imported if is_users(sys.modules[name]))
 
 
 def behaviour_digest(*outputs: Floats) -> str:
@@ -128,13 +88,15 @@ def behaviour_digest(*outputs: Floats) -> str:
     total = hashlib.sha256()
     for output in outputs:
         mantissa, exponent = np.frexp(np.asarray(output, dtype=float) + 0.0)
-        rounded = np.ldexp(np.round(np.ldexp(mantissa, 36)), exponent - 36)
+        rounded = np.ldexp(np.round(np.ldexp(mantissa, HASHED_BITS)), exponent - HASHED_BITS)
         total.update(rounded.astype("<f8").tobytes())
     return total.hexdigest()[:16]
 
 
 def code_digest(function: Callable[..., Any] | None) -> str:
     """A hash of a function's source without comments and layout; empty where there is no source."""
+    if isinstance(function, Frozen):
+        function = function.original
     try:
         tree = ast.parse(textwrap.dedent(inspect.getsource(function)))  # type: ignore[arg-type]
     except (OSError, TypeError, SyntaxError):

@@ -5,7 +5,7 @@ import math
 import numbers
 import reprlib
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, KeysView, Mapping, Sequence, ValuesView
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -16,6 +16,8 @@ from cdrate.foundation.errors import InputError
 T = TypeVar("T")
 MAX_LIST = 1_000_000
 MAX_LABEL = 100
+ROUNDING_ERROR = 1e-13  # relative
+LARGEST_ROUNDING = 0.01
 JOINERS = dict.fromkeys((0xA0, 0x200C, 0x200D))  # invisible, but part of ordinary text
 
 
@@ -25,11 +27,8 @@ def show(value: object) -> str:
 
 
 def show_key(key: object) -> str:
-    return (
-        key
-        if isinstance(key, str) and key.isprintable() and 0 < len(key) <= MAX_LABEL
-        else show(key)
-    )
+    is_plain = isinstance(key, str) and key.isprintable() and 0 < len(key) <= MAX_LABEL
+    return str(key) if is_plain else show(key)
 
 
 def suggestion(given: object, options: Iterable[str]) -> str:
@@ -39,12 +38,20 @@ def suggestion(given: object, options: Iterable[str]) -> str:
 
 
 def choose(given: object, options: Mapping[str, T]) -> T:
+    given = _scalar(given)
     if not isinstance(given, str) or given not in options:
         raise InputError(f"{show(given)} is not known; {suggestion(given, options)}")
     return options[given]
 
 
+def _scalar(value: Any) -> Any:
+    """An array of no dimensions, such as one element of a DataArray, is its one value."""
+    is_array = hasattr(value, "__array__") and not isinstance(value, type)
+    return np.asarray(value).item() if is_array and np.ndim(value) == 0 else value
+
+
 def as_real(value: Any) -> float:
+    value = _scalar(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         hint = " without quotes" if isinstance(value, str) else ""
         raise InputError(f"{show(value)} is not a number; write a number{hint}")
@@ -55,14 +62,17 @@ def as_real(value: Any) -> float:
 
 
 def as_whole(value: Any, low: int, high: int) -> int:
-    """An integer in a range. 1e3 counts as one."""
-    if not as_real(value).is_integer():
+    """An integer in a range. 1e3 counts as one, and so does np.geomspace's 31.99999999999999."""
+    value = _scalar(value)
+    number = as_real(value)
+    nearest = value if isinstance(value, int) else round(number)
+    if abs(number - nearest) > min(ROUNDING_ERROR * abs(number), LARGEST_ROUNDING):
         raise InputError(f"{show(value)} is not a whole number; write one such as {max(low, 1)}")
-    if value < low:
+    if nearest < low:
         raise InputError(f"{show(value)} is too small; use {low} or more")
-    if value > high:
+    if nearest > high:
         raise InputError(f"{show(value)} is past the limit; use {high:,} or less")
-    return int(value)
+    return int(nearest)
 
 
 def as_seed(value: Any) -> int:
@@ -106,19 +116,18 @@ def one_of(*options: str) -> BeforeValidator:
 
 
 def as_flag(value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    value = _scalar(value)
+    if not isinstance(value, bool):
         raise InputError(f"{show(value)} is not a switch; write true or false, without quotes")
     return bool(value)
 
 
 def as_text(value: object) -> str:
-    if (
-        not isinstance(value, str)
-        or not value.strip()
-        or not value.translate(JOINERS).isprintable()
-    ):
-        raise InputError(f"{show(value)} is not usable text; write printable characters in quotes")
-    return value
+    text = _scalar(value)
+    is_text = isinstance(text, str) and text.strip() and text.translate(JOINERS).isprintable()
+    if not is_text:
+        raise InputError(f"{show(text)} is not usable text; write printable characters in quotes")
+    return text
 
 
 def as_label(value: object) -> str:
@@ -129,20 +138,25 @@ def as_label(value: object) -> str:
 
 
 def is_list(value: object) -> bool:
-    return isinstance(value, list | tuple | range) or (
-        isinstance(value, np.ndarray) and value.ndim > 0
-    )
+    """A sequence or any array, such as a Series, an Index or a DataArray."""
+    if isinstance(value, str | bytes | type):
+        return False
+    if hasattr(value, "__array__"):
+        return np.ndim(value) > 0
+    return isinstance(value, Sequence | KeysView | ValuesView)
 
 
 def as_list(value: Any) -> list[Any]:
     """A non-empty list. A scalar stands for a list of one."""
     if not is_list(value):
-        return [value]
+        return [_scalar(value)]
     if len(value) == 0:
         raise InputError("the list is empty; give at least one value")
     if len(value) > MAX_LIST:
         raise InputError(f"the list is past the limit; give {MAX_LIST:,} values or fewer")
-    return list(value)
+    if hasattr(value, "__array__"):
+        return np.asarray(value).tolist()
+    return [_scalar(entry) for entry in value]
 
 
 def as_table(value: object) -> dict[str, Any]:

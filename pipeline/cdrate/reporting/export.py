@@ -1,5 +1,6 @@
 """A store as tidy CSV or Parquet, or as NetCDF."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from cdrate.foundation.errors import InputError
 from cdrate.inputs.values import suggestion
 from cdrate.reporting.files import replacing
 from cdrate.reporting.tables import spreadsheet_safe
-from cdrate.store.layout import NOT_REQUESTED
+from cdrate.store.format import ALIASES
+from cdrate.store.layout import DONE, NOT_REQUESTED, STATUS
 
 ENDINGS = {"csv": ".csv", "parquet": ".parquet", "netcdf": ".nc"}
 PIECE_ROWS = 2**18
@@ -28,35 +30,29 @@ def export(
             )
     with replacing(path) as scratch:
         if kind == "netcdf":
-            chosen = (
-                dataset[[*dict.fromkeys([*variables, "status", "done"])]] if variables else dataset
-            )
-            text = {
-                name: v.astype(object)
-                for name, v in chosen.variables.items()
-                if v.dtype.kind in "TU"
-            }
-            chosen.assign(text).to_netcdf(scratch, engine="h5netcdf")
+            chosen = dataset[_with_flags(variables)] if variables else dataset
+            chosen.to_netcdf(scratch, engine="h5netcdf")
         elif kind == "csv":
             # With a BOM, spreadsheets read labels as UTF-8; pandas and R drop it.
-            with scratch.open(
-                "w", encoding="utf-8" if _is_ascii(dataset) else "utf-8-sig", newline=""
-            ) as file:
-                for at, piece in enumerate(tidy_pieces(dataset, variables, series)):
-                    spreadsheet_safe(piece).to_csv(
-                        file, index=False, header=at == 0, lineterminator="\n"
-                    )
+            encoding = "utf-8" if _is_ascii(dataset) else "utf-8-sig"
+            _write_csv(tidy_pieces(dataset, variables, series), scratch, encoding)
         else:
             _write_parquet(tidy_pieces(dataset, variables, series), scratch)
 
 
+def _with_flags(names: list[str]) -> list[str]:
+    return list(dict.fromkeys([*names, STATUS.name, DONE.name]))
+
+
 def _is_ascii(dataset: xr.Dataset) -> bool:
-    return all(
-        str(label).isascii()
-        for c in dataset.coords.values()
-        if c.dtype.kind not in "iuf"
-        for label in c.values
-    )
+    texts = (labels for labels in dataset.coords.values() if labels.dtype.kind not in "iuf")
+    return all(str(label).isascii() for labels in texts for label in labels.values.flat)
+
+
+def _write_csv(pieces: Iterator[pd.DataFrame], path: Path, encoding: str) -> None:
+    with path.open("w", encoding=encoding, newline="") as file:
+        for at, piece in enumerate(pieces):
+            spreadsheet_safe(piece).to_csv(file, index=False, header=at == 0, lineterminator="\n")
 
 
 def _write_parquet(pieces: Iterator[pd.DataFrame], path: Path) -> None:
@@ -77,31 +73,37 @@ def tidy_pieces(
 
     By default: every variable with one value a cell, or a cell and a value of the series.
     """
-    cell = [str(dim) for dim in dataset["status"].dims]
+    cell = [str(dim) for dim in dataset[STATUS.name].dims]
     names = variables or [
-        str(name) for name, v in dataset.items() if set(cell) <= set(v.dims) <= {*cell, series}
+        str(name)
+        for name, each in dataset.items()
+        if set(cell) <= set(each.dims) <= {*cell, series}
     ]
-    inner = list(
-        dict.fromkeys(str(dim) for name in names for dim in dataset[name].dims if dim not in cell)
-    )
-    if len(inner) > 1:
+    all_dims = dict.fromkeys(str(dim) for name in names for dim in dataset[name].dims)
+    inner = [dim for dim in all_dims if dim not in cell]
+    if not any(set(inner) <= set(dataset[name].dims) for name in names):
         raise InputError(
             f"these variables run over {' and '.join(inner)}; export them to separate files"
         )
-    chosen = dataset[list(dict.fromkeys([*names, "status", "done"]))]
+    repeats = [alias for name, alias in ALIASES.items() if name in dataset.coords]
+    chosen = dataset[_with_flags(names)]
+    chosen = chosen.drop_vars([alias for alias in repeats if alias in chosen.coords])
     dims = [*cell, *inner]
-    outer = next(
-        k
-        for k in range(len(cell) + 1)
-        if k == len(cell) - 1 or np.prod([chosen.sizes[d] for d in dims[k:]]) <= PIECE_ROWS
-    )
-    for position in np.ndindex(*(chosen.sizes[dim] for dim in dims[:outer])):
+    sizes = [chosen.sizes[dim] for dim in dims]
+    outer = 0  # the dimensions that are taken a label at a time
+    while outer < len(cell) - 1 and math.prod(sizes[outer:]) > PIECE_ROWS:
+        outer += 1
+    for position in np.ndindex(*sizes[:outer]):
         piece = chosen.isel({dim: [at] for dim, at in zip(dims, position, strict=False)})
-        frame = piece.to_dataframe(dims).reset_index()
-        frame = frame[frame["status"] != NOT_REQUESTED]
-        for name in chosen.data_vars:
-            if meanings := chosen[name].attrs.get("flag_meanings"):
-                frame[name] = np.array(meanings.split(), dtype=object)[frame[name]]
-        yield frame.astype(
-            {name: "string" for name, dtype in frame.dtypes.items() if dtype.kind not in "iufb"}
-        )
+        yield _tidy(piece, dims)
+
+
+def _tidy(piece: xr.Dataset, dims: list[str]) -> pd.DataFrame:
+    frame = piece.to_dataframe(dims).reset_index()
+    frame = frame[frame[STATUS.name] != NOT_REQUESTED]
+    for name, variable in piece.data_vars.items():
+        meanings = variable.attrs.get("flag_meanings")
+        if meanings:  # a flag that a later release added is NaN for older cells
+            frame[name] = frame[name].map(dict(enumerate(meanings.split()))).astype("string")
+    texts = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "iufb"]
+    return frame.astype(dict.fromkeys(texts, "string"))

@@ -6,15 +6,19 @@ Every key is spelled out, so that renaming a field in Python cannot change the f
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import digest
+from cdrate.store.grid import ChunkGrid
 from cdrate.store.layout import Axis, Layout, Variable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ROOT = "zarr.json"
+HEADER_KEYS = (
+    *("cdrate_format", "name", "state", "experiment", "numerics", "generation"),
+    *("study", "versions", "theory", "layout", "history"),
+)
 Json = dict[str, Any]
 Environment = dict[str, str]
 
@@ -24,30 +28,41 @@ class Header:
     """The store's truth. Coordinates and the arrays' metadata can be written again from it."""
 
     layout: Layout
-    chunks: tuple[int, ...]
     study: Json  # the latest study's tables
     versions: list[Environment]  # every environment that has added cells
     theory: Json  # in a form that the kind of experiment defines
     complete: bool = False
     corrections: tuple[str, ...] = ()  # the faults for which its cells have been checked
     added: tuple[str, ...] = ()  # the variables that its oldest cells lack
+    shard: str | None = None  # "K/N", if the latest run was one share of its study
+    # The rest is settled when a generation is built: see generations.py.
+    format: int = FORMAT_VERSION
+    generation: str = ""
+    chunks: tuple[int, ...] = ()
+    checksums: int = 1  # at the end of each chunk
+    text_width: int = 0  # of the cells' text; 0 where it has any length
 
-    @cached_property
-    def generation(self) -> str:
-        """Changes whenever a chunk's name could come to mean other cells."""
-        return digest(_layout_json(self.layout), self.chunks)
+    @property
+    def grid(self) -> ChunkGrid:
+        return ChunkGrid(self.layout, self.chunks)
 
     def attributes(self) -> Json:
         """Nested values are JSON text, which xarray can carry into any other format."""
+        layout = layout_json(self.layout) | {"chunks": self.chunks}
+        if self.format > 1:
+            layout |= {"checksums": self.checksums, "text_width": self.text_width}
+        history: Json = {"corrections": self.corrections, "added": self.added}
+        if self.shard:
+            history["shard"] = self.shard
         nested = {
             "study": self.study,
             "versions": self.versions,
             "theory": self.theory,
-            "layout": _layout_json(self.layout) | {"chunks": self.chunks},
-            "history": {"corrections": self.corrections, "added": self.added},
+            "layout": layout,
+            "history": history,
         }
         return {
-            "cdrate_format": FORMAT_VERSION,
+            "cdrate_format": self.format,
             "name": self.study["name"],
             "state": "complete" if self.complete else "partial",  # for readers without cdrate
             "experiment": self.layout.experiment,
@@ -57,32 +72,43 @@ class Header:
         }
 
     @classmethod
-    def from_root(cls, root: bytes, where: object) -> "Header":
-        attributes = our_attributes(root)
-        if attributes is None:
-            raise InputError(f"{where}: not a cdrate store; name a folder that `cdrate run` wrote")
-        if attributes["cdrate_format"] != FORMAT_VERSION:
-            raise InputError(
-                f"{where}: the store has format {attributes['cdrate_format']}, from a newer cdrate; this one "
-                f"reads format {FORMAT_VERSION}: upgrade cdrate"
-            )
+    def from_attributes(cls, attributes: Json, where: object) -> "Header":
+        check_format(attributes, where)
         try:
             layout = json.loads(attributes["layout"])
             history = json.loads(attributes.get("history", "{}"))
             return cls(
                 layout=_read_layout(layout),
-                chunks=tuple(layout["chunks"]),
                 study=json.loads(attributes["study"]),
                 versions=json.loads(attributes["versions"]),
                 theory=json.loads(attributes["theory"]),
                 complete=attributes.get("state") == "complete",
                 corrections=tuple(history.get("corrections", ())),
                 added=tuple(history.get("added", ())),
+                shard=history.get("shard"),
+                format=attributes["cdrate_format"],
+                generation=attributes["generation"],
+                chunks=tuple(layout["chunks"]),
+                checksums=layout.get("checksums", 1),
+                text_width=layout.get("text_width", 0),
             )
         except (KeyError, TypeError, ValueError):
             raise InputError(
                 f"{where}: the attributes in its {ROOT} are damaged; restore that file"
             ) from None
+
+
+def check_format(attributes: Json, where: object) -> None:
+    if attributes["cdrate_format"] not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"{where}: the store has format {attributes['cdrate_format']}, from a newer cdrate; "
+            f"this one reads up to format {FORMAT_VERSION}: upgrade cdrate"
+        )
+
+
+def generation_of(layout: Layout, chunks: tuple[int, ...], checksums: int) -> str:
+    """It changes whenever a chunk's name could come to mean other cells."""
+    return digest(layout_json(layout), chunks, checksums)
 
 
 @dataclass(frozen=True)
@@ -101,11 +127,10 @@ class Description:
 
     @classmethod
     def of(cls, attributes: Mapping[Any, Any]) -> "Description":
+        is_ours = "cdrate_format" in attributes  # a user's own "study" may have another form
+
         def nested(key: str, absent: Any) -> Any:
-            ours = (
-                "cdrate_format" in attributes
-            )  # a user's own Dataset may have a "study" of another form
-            return json.loads(attributes[key]) if ours and key in attributes else absent
+            return json.loads(attributes[key]) if is_ours and key in attributes else absent
 
         layout = nested("layout", None)
         return cls(
@@ -130,16 +155,7 @@ class Description:
         return next((axis.labels[0] for axis in axes if axis.name == name and not axis.shown), None)
 
 
-def our_attributes(root: bytes | None) -> Json | None:
-    """None unless this is the root of a store that cdrate wrote."""
-    try:
-        attributes = json.loads(root or b"")["attributes"]
-        return attributes if "cdrate_format" in attributes else None
-    except (ValueError, KeyError, TypeError):
-        return None
-
-
-def _layout_json(layout: Layout) -> Json:
+def layout_json(layout: Layout) -> Json:
     return {
         "experiment": layout.experiment,
         "numerics": layout.numerics,

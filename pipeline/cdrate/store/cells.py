@@ -1,83 +1,89 @@
-"""Cells in a store, a chunk at a time. Arrays here have every axis of the layout, shown or not."""
+"""Cells in a store, a block at a time. Arrays here have every axis of the layout, shown or not."""
 
-import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import zarr
-from zarr.core.array import AsyncArray
-from zarr.storage import StorePath
 
 from cdrate.foundation.arrays import Array, Ints, Mask
-from cdrate.store.adapter import FolderStore, checksum_holds
+from cdrate.foundation.errors import DamagedStoreError
 from cdrate.store.attributes import ROOT, Header
-from cdrate.store.format import Block, ChunkGrid
+from cdrate.store.blocks import BlockCodec
+from cdrate.store.chunks import Chunk
+from cdrate.store.grid import Block, Places
 from cdrate.store.layout import DONE, NOT_REQUESTED, PENDING, STATUS, Layout, Variable
 from cdrate.store.location import Folder
+from cdrate.store.root import find_header, write_header
 
 
 class CellStore:
-    def __init__(self, folder: Folder, root: bytes) -> None:
+    def __init__(self, folder: Folder, header: Header | bytes) -> None:
+        if isinstance(header, bytes):  # the content of its root
+            found = find_header(folder, header)
+            assert found is not None
+            header = found
         self.folder = folder
-        self.root = root
-        self.header = Header.from_root(root, folder)
-        self.layout = self.header.layout
-        self.grid = ChunkGrid(self.layout, self.header.chunks)
-        members, store = json.loads(root)["consolidated_metadata"]["metadata"], FolderStore(folder)
-        # Chunks of fill values are written too, so that a missing chunk always means something.
-        config: Any = {"write_empty_chunks": True}
-        self.arrays = {
-            v.name: zarr.Array(AsyncArray(members[v.name], StorePath(store, v.name), config))
-            for v in self.layout.stored
-        }
+        self.header = header
+        self.layout = header.layout
+        self.grid = header.grid
+        self.codec = BlockCodec(header)
+
+    @classmethod
+    def at(cls, folder: Folder) -> "CellStore | None":
+        """None if the folder holds no store."""
+        header = find_header(folder, folder.read(ROOT))
+        return None if header is None else cls(folder, header)
+
+    def chunk(self, variable: Variable, block: Block) -> Chunk | None:
+        """None if it was never written. Raises if it is damaged."""
+        key = self.grid.chunk_key(variable, block)
+        data = self.folder.read(key)
+        chunk = self.codec.opened(key, data)
+        if data is not None and chunk is None:
+            raise DamagedStoreError(damage_message(self.folder, key, "damaged"))
+        return chunk
 
     def read(self, variable: Variable, block: Block) -> Array:
-        region = self.grid.region(block)
-        values = np.asarray(
-            self.arrays[variable.name][self.grid.shown(region)], dtype=variable.memory_dtype
-        )
-        return values.reshape(self.grid.shape(block) + self.layout.inner_shape(variable))
+        return self.codec.values(variable, block, self.chunk(variable, block))
 
-    def write(self, variable: Variable, block: Block, values: Array) -> None:
-        cells = len(self.layout.axes)
-        shape = self.grid.shown(values.shape[:cells]) + values.shape[cells:]
-        self.arrays[variable.name][self.grid.shown(self.grid.region(block))] = values.reshape(shape)
-
-    def gather(self, variable: Variable, positions: dict[str, Ints]) -> Array:
-        """The values at every combination of these positions, by axis. An axis that the store lacks has one."""
-        values = self.arrays[variable.name].oindex[
-            tuple(positions[dim] for dim in self.layout.dims)
-        ]
-        shape = tuple(map(len, positions.values())) + self.layout.inner_shape(variable)
-        return np.asarray(values, dtype=variable.memory_dtype).reshape(shape)
-
-    def is_sound(self, variable: Variable, block: Block) -> bool:
-        return checksum_holds(self.folder.read(self.grid.chunk_key(variable, block)) or b"")
+    def take(self, variable: Variable, places: Places) -> Array:
+        """The values of some cells, a row for each."""
+        values = self.layout.blank(variable, (len(places[0]),))
+        for share in self.grid.shares(places):
+            values[share.rows] = self.read(variable, share.block)[share.within]
+        return values
 
     def whole(self, variable: Variable, skip: Iterable[Block] = ()) -> Array:
         """A one-value-a-cell variable, with its fill value in the blocks to skip."""
-        values, skip = self.layout.blank(variable, self.layout.shape), set(skip)
-        for block in self.grid.blocks():
-            if block not in skip:
-                values[self.grid.region(block)] = self.read(variable, block)
+        values = self.layout.blank(variable, self.layout.shape)
+        for block in self.blocks_but(skip):
+            values[self.grid.region(block)] = self.read(variable, block)
         return values
+
+    def blocks_but(self, skip: Iterable[Block]) -> Iterator[Block]:
+        skipped = set(skip)
+        return (block for block in self.grid.blocks() if block not in skipped)
 
     def write_flags(self, block: Block, status: Array, done: Mask) -> None:
         """For withdrawing cells: `done` goes first, so that it never vouches for a changed status."""
-        self.write(DONE, block, done)
-        self.write(STATUS, block, status)
+        revision = revision_of(self.chunk(DONE, block))
+        for variable, values in ((DONE, done), (STATUS, status)):
+            self.folder.write(*self.codec.file(variable, block, values, revision, done))
 
     def update(self, **changes: Any) -> None:
-        """Change attributes that leave the layout alone."""
+        """Change attributes that leave the layout alone, and restore any that were replaced."""
         header = replace(self.header, **changes)
-        if header.attributes() != self.header.attributes():
-            root = json.dumps(
-                json.loads(self.root) | {"attributes": header.attributes()}, indent=2
-            ).encode()
-            self.folder.write(ROOT, root)
-            self.root, self.header = root, header
+        write_header(self.folder, header)
+        self.header = header
+
+
+def revision_of(chunk: Chunk | None) -> int:
+    return chunk.stamp.revision if chunk and chunk.stamp else 0
+
+
+def damage_message(folder: Folder, key: str, problem: str) -> str:
+    return f"{folder}: chunk {key} is {problem}; run the study again to recompute its cells"
 
 
 def positions_in(whole: Layout, part: Layout) -> list[Ints]:
@@ -89,12 +95,6 @@ def inner_positions(whole: Layout, part: Layout, variable: Variable) -> tuple[An
     if whole.inner_shape(variable) == part.inner_shape(variable):
         return (slice(None),) * len(variable.dims)
     return np.ix_(*(whole.axis(dim).positions(part.axis(dim)) for dim in variable.dims))
-
-
-def requested_mask(whole: Layout, part: Layout) -> Mask:
-    mask = np.zeros(whole.shape, dtype=bool)
-    mask[np.ix_(*positions_in(whole, part))] = True
-    return mask
 
 
 def settled_status(status: Array | int, done: Mask, requested: Mask) -> Array:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from cdrate.foundation.arrays import Ints
 from cdrate.foundation.errors import InputError
-from cdrate.store.attributes import Json
+from cdrate.store.attributes import Json, layout_json
 from cdrate.store.layout import MAX_CELLS, Axis, Layout, NoDefault, Variable
 
 ABSENT = object()
@@ -41,15 +41,28 @@ def merge(stored: Layout, wanted: Layout, where: str) -> Layout:
     merged = replace(
         stored, axes=axes, inner=tuple(inner), spelled_out=wanted.spelled_out | stored.spelled_out
     )
+    if len(axes) > len(stored.axes):  # what comes with a new setting is fixed from now on
+        merged = replace(merged, fixed=_with_defaults(stored.fixed, wanted.fixed_defaults))
     for variable in wanted.variables:
-        merged = with_variable(
-            merged, variable if stored.has_variable(variable.name) else _missable(variable)
-        )
+        is_new = not stored.has_variable(variable.name)
+        merged = with_variable(merged, _missable(variable) if is_new else variable)
     if merged.size > MAX_CELLS:
         raise InputError(
             f"{where} would grow past {MAX_CELLS:,} cells; choose another store with --store"
         )
     return merged
+
+
+def same_layout(first: Layout, second: Layout) -> bool:
+    return _text(layout_json(first)) == _text(layout_json(second))
+
+
+def only_extends(stored: Layout, merged: Layout) -> bool:
+    """Whether the merged layout has the same cells and labels, if perhaps more within each cell."""
+    shared = (axis for axis in (*merged.axes, *merged.inner) if stored.has_axis(axis.name))
+    return stored.dims == merged.dims and all(
+        axis.labels == stored.axis(axis.name).labels for axis in shared
+    )
 
 
 def with_variable(layout: Layout, new: Variable) -> Layout:
@@ -130,12 +143,10 @@ def _axis_changes(stored: Layout, new: Axis) -> Iterator[Change]:
     if both_fixed or None in (old.labels[0], new.labels[0]):
         yield from _compare(key, old.meaning(old.labels[0]), new.meaning(new.labels[0]))
         return
-    for label in old.definitions:
+    for label, definition in old.definitions.items():
         if label in new.definitions:
-            for change in _compare(
-                f"{new.name} {label}", old.definitions[label], new.definitions[label]
-            ):
-                yield change._replace(renamable=True)
+            changes = _compare(f"{new.name} {label}", definition, new.definitions[label])
+            yield from (change._replace(renamable=True) for change in changes)
 
 
 def _with_defaults(values: Json, defaults: Json) -> Json:
@@ -147,35 +158,34 @@ def _with_defaults(values: Json, defaults: Json) -> Json:
 
 
 def _compare(key: str, old: Any, new: Any) -> Iterator[Change]:
+    are_lists = isinstance(old, list) and isinstance(new, list | tuple)
     if isinstance(old, dict) and isinstance(new, dict):
         for name in old | new:
-            yield from _compare(
-                f"{key}.{name}".lstrip("."), old.get(name, ABSENT), new.get(name, ABSENT)
-            )
-    elif (
-        isinstance(old, list)
-        and isinstance(new, list | tuple)
-        and len(old) == len(new) > SHORT_LIST
-    ):
+            path = f"{key}.{name}".lstrip(".")
+            yield from _compare(path, old.get(name, ABSENT), new.get(name, ABSENT))
+    elif are_lists and len(old) == len(new) > SHORT_LIST:
         for at, pair in enumerate(zip(old, new, strict=True)):
             yield from _compare(f"{key}[{at}]", *pair)
     elif _text(old) != _text(new):
-        yield Change(
-            f"{key} was {_text(old)[:LONGEST_VALUE]} and is now {_text(new)[:LONGEST_VALUE]}"
-        )
+        was = _text(old)[:LONGEST_VALUE]
+        now = _text(new)[:LONGEST_VALUE]
+        yield Change(f"{key} was {was} and is now {now}")
 
 
 def _text(value: Any) -> str:
     return "not set" if value is ABSENT or value is None else json.dumps(value, sort_keys=True)
 
 
+def listed(changes: list[Change]) -> str:
+    text = "; ".join(change.text for change in changes[:MOST_CHANGES])
+    others = len(changes) - MOST_CHANGES
+    return f"{text}; and {others} more" if others > 0 else text
+
+
 def _refusal(changes: list[Change], where: str) -> str:
-    listed = "; ".join(change.text for change in changes[:MOST_CHANGES])
-    if len(changes) > MOST_CHANGES:
-        listed += f"; and {len(changes) - MOST_CHANGES} more"
     renamable = all(change.renamable for change in changes)
     fix = "Give the changed one a new name" if renamable else "Restore the old values"
     return (
-        f"{where} holds results of other settings: {listed}. "
+        f"{where} holds results of other settings: {listed(changes)}. "
         f"{fix}, choose another store with --store, or discard these results with --overwrite"
     )

@@ -1,6 +1,6 @@
 """Flagging the cells that a fault touched before a release corrected it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +12,10 @@ from cdrate.foundation.errors import DamagedStoreError
 from cdrate.store.attributes import Description
 from cdrate.store.cells import CellStore
 from cdrate.store.format import array_attributes
+from cdrate.store.grid import Block
 from cdrate.store.layout import DONE, FAILED, STATUS, Layout, Variable
+from cdrate.store.layout import FAULT as FAULT
 from cdrate.store.reader import read_dataset
-
-FAULT = "fault"
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ def with_faults(dataset: xr.Dataset, corrections: Sequence[Correction]) -> xr.Da
     about = Description.of(dataset.attrs)
     if about.layout is None or DONE.name not in dataset or STATUS.name not in dataset:
         return dataset
+    total_losses = [code for code, each in enumerate(corrections, start=1) if not each.variables]
     for code, correction in enumerate(corrections, start=1):
         if correction.name in about.corrections:
             continue
@@ -67,19 +68,29 @@ def with_faults(dataset: xr.Dataset, corrections: Sequence[Correction]) -> xr.Da
         touched = begun & touched
         if touched.any():
             variable = fault_variable(corrections)
-            flags = xr.where(touched, code, dataset.get(FAULT, 0)).astype(variable.dtype)
+            earlier = dataset.get(FAULT, xr.DataArray(0))
+            is_all_spoiled = earlier.isin(total_losses)  # a later, lesser fault must not hide that
+            flags = xr.where(touched & ~is_all_spoiled, code, earlier).astype(variable.dtype)
+            flags = flags.transpose(*dataset[DONE.name].dims, ...)
             dataset = dataset.assign({FAULT: flags.assign_attrs(array_attributes(variable))})
     return dataset
 
 
-def faults_in(store: CellStore, corrections: Sequence[Correction]) -> Array | None:
+def faults_in(
+    store: CellStore, corrections: Sequence[Correction], damaged: Collection[Block] = ()
+) -> Array | None:
     """Every cell's flag, in the store's own layout; None where it has none, or damage hides them."""
+    layout = store.layout
     unchecked = {correction.name for correction in corrections} - set(store.header.corrections)
-    if not unchecked and not store.layout.has_variable(FAULT):
-        return None
     try:
+        if not unchecked:
+            return (
+                store.whole(layout.variable(FAULT), damaged) if layout.has_variable(FAULT) else None
+            )
         dataset = with_faults(read_dataset(store, load=False), corrections)
-        return dataset[FAULT].values.reshape(store.layout.shape) if FAULT in dataset else None
+        if FAULT not in dataset:
+            return None
+        return dataset[FAULT].transpose(*layout.dims).values.reshape(layout.shape)
     except DamagedStoreError:
         return None
 

@@ -1,14 +1,29 @@
-"""Finding chunks that are missing or corrupt, and withdrawing their cells so that they are computed again."""
+"""Finding chunks that are missing, corrupt or stale, and withdrawing their cells."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from cdrate.store.adapter import checksum_holds
+import numpy as np
+
+from cdrate.foundation.errors import DamagedStoreError
 from cdrate.store.attributes import ROOT
-from cdrate.store.cells import CellStore
-from cdrate.store.format import Block, metadata_files
+from cdrate.store.blocks import Promise
+from cdrate.store.cells import CellStore, revision_of
+from cdrate.store.chunks import unsealed
+from cdrate.store.format import (
+    Constant,
+    arrays_metadata,
+    constants,
+    json_bytes,
+    json_in,
+    metadata_key,
+    same_structure,
+)
+from cdrate.store.grid import Block
 from cdrate.store.layout import DONE, PENDING, STATUS
-from cdrate.store.location import PARTIAL
+from cdrate.store.location import PARTIAL, Folder
+from cdrate.store.root import Additions, group_metadata
+
+MOST_KEYS_SHOWN = 3
 
 
 @dataclass
@@ -21,49 +36,101 @@ class Damage:
         return [*self.metadata, *(key for keys in self.blocks.values() for key in keys)]
 
     def summary(self) -> str:
-        more = f" and {len(self.keys) - 3} more" if len(self.keys) > 3 else ""
-        return f"damaged or missing: {', '.join(self.keys[:3])}{more}"
+        others = len(self.keys) - MOST_KEYS_SHOWN
+        more = f" and {others} more" if others > 0 else ""
+        return f"damaged, stale or missing: {', '.join(self.keys[:MOST_KEYS_SHOWN])}{more}"
 
 
 def find_damage(store: CellStore) -> Damage:
-    """Reads every chunk once, and decodes only the flags."""
-    layout, header, grid, damage = store.layout, store.header, store.grid, Damage()
-    for key, content in metadata_files(header).items():
-        stored = store.folder.read(key)
-        if stored is None or (not key.endswith(ROOT) and not checksum_holds(stored)):
-            damage.metadata[key] = content
-    for block in grid.blocks():
-        # Flags first: a driver at work writes them last, so they never promise more than is there.
-        in_use = not store.is_sound(DONE, block) or bool(store.read(DONE, block).any())
-        if layout.progress and not in_use:
-            progress = layout.variable(layout.progress)
-            in_use = store.is_sound(progress, block) and bool(store.read(progress, block).any())
-        for variable in layout.stored:
-            key = grid.chunk_key(variable, block)
-            chunk = store.folder.read(key)
-            expected = in_use or variable in (DONE, STATUS)
-            if expected if chunk is None else not checksum_holds(chunk):
-                damage.blocks.setdefault(block, []).append(key)
+    """Reads every chunk once, and decodes only the flags and the coordinates."""
+    header = store.header
+    damage = Damage()
+    if json_in(store.folder.read(ROOT)) is None:
+        group = group_metadata(header, Additions.of(store.folder, header))
+        damage.metadata[ROOT] = json_bytes(group)
+    for name, expected in arrays_metadata(header).items():
+        if not same_structure(json_in(store.folder.read(metadata_key(name))), expected):
+            damage.metadata[metadata_key(name)] = json_bytes(expected)
+    is_relabelled = False
+    for constant in constants(header):
+        data = store.folder.read(constant.key)
+        if not holds(constant, data, header.checksums):
+            damage.metadata[constant.key] = constant.content(header)
+            is_relabelled |= unsealed(data, header.checksums) is not None
+    for block in store.grid.blocks():
+        keys = bad_chunks(store, block, needs_stamps=is_relabelled and store.codec.is_stamped)
+        if keys:
+            damage.blocks[block] = keys
     return damage
 
 
+def holds(constant: Constant, data: bytes | None, checksums: int) -> bool:
+    """xarray writes by position, so a user's addition in another order overwrites the labels."""
+    chunk = unsealed(data, checksums)
+    if chunk is None:
+        # Zarr leaves out a chunk that holds only its fill value, such as the one seed 0.
+        return data is None and bool(np.all(constant.values == constant.variable.fill))
+    try:
+        return np.array_equal(constant.encoding.expand(chunk.frame), constant.values)
+    except (ValueError, RuntimeError):
+        return False
+
+
+def promise_of(store: CellStore, block: Block) -> Promise:
+    """Raises if `done` is damaged."""
+    chunk = store.chunk(DONE, block)
+    done = store.codec.values(DONE, block, chunk)
+    revision = revision_of(chunk)
+    is_rewritten = store.codec.is_stamped and chunk is not None and chunk.stamp is None
+    return Promise(done, revision, bool(done.any()), is_rewritten)
+
+
+def bad_chunks(store: CellStore, block: Block, needs_stamps: bool = False) -> list[str]:
+    """They are read in the reverse of the order of writing, so a driver at work is never ahead."""
+    layout = store.layout
+    try:
+        promise = promise_of(store, block)
+    except DamagedStoreError:
+        return [store.grid.chunk_key(DONE, block)]
+    bad = []
+    for variable in reversed(layout.in_writing_order):
+        key = store.grid.chunk_key(variable, block)
+        data = store.folder.read(key)
+        chunk = store.codec.opened(key, data)
+        must_open = data is not None or (variable in (DONE, STATUS) and not promise.is_rewritten)
+        is_foreign = needs_stamps and chunk is not None and chunk.stamp is None
+        if (chunk is None and must_open) or is_foreign or promise.broken_by(chunk):
+            bad.append(key)
+        elif chunk and layout.progress and variable in layout.variables:
+            # A checkpoint vouches for what was written before it, as `done` does.
+            is_progress = variable.name == layout.progress
+            has_begun = is_progress and bool(store.codec.values(variable, block, chunk).any())
+            in_use = promise.in_use or has_begun
+            promise = promise._replace(revision=revision_of(chunk), in_use=in_use)
+    return bad
+
+
 def repair(store: CellStore, damage: Damage) -> None:
+    for block in damage.blocks:  # first, as wrong labels may be the only sign of wrong values
+        withdraw(store, block)
     for key, content in damage.metadata.items():
         store.folder.write(key, content)
-    for block, keys in damage.blocks.items():
-        withdraw(store, block, keys)
-    for key in store.folder.keys():  # noqa: SIM118
+    for name in arrays_metadata(store.header):
+        array = store.folder.child(name)
+        _delete_partial(array, array.keys())
+    _delete_partial(store.folder, store.folder.entries())
+
+
+def _delete_partial(folder: Folder, keys: list[str]) -> None:
+    for key in keys:
         if key.endswith(PARTIAL):
-            store.folder.delete(key)
+            folder.delete(key)
 
 
-def withdraw(store: CellStore, block: Block, bad_keys: Iterable[str] = ()) -> None:
-    """Make a block's cells pending again."""
+def withdraw(store: CellStore, block: Block) -> None:
+    """Make a block's cells pending again, and forget their checkpoints."""
     layout = store.layout
-    doomed = [DONE, STATUS]
-    if layout.progress:  # a continued cell builds on all its variables; its progress goes first
-        doomed += reversed(layout.variables)
-    for key in (*(store.grid.chunk_key(variable, block) for variable in doomed), *bad_keys):
-        store.folder.delete(key)
+    for variable in reversed(layout.in_writing_order):
+        store.folder.delete(store.grid.chunk_key(variable, block))
     cells = store.grid.shape(block)
     store.write_flags(block, layout.blank(STATUS, cells) + PENDING, layout.blank(DONE, cells))

@@ -1,80 +1,74 @@
-"""The store's format: the arrays' metadata, and the chunks that all of a cell's variables share."""
+"""The store's format: the Zarr metadata and the coordinates that a header implies."""
 
-import itertools
+import json
 import math
-import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import zarr
-from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from cdrate.foundation.arrays import Array
-from cdrate.store.attributes import Header, Json
+from cdrate.store.attributes import ROOT, Header, Json
+from cdrate.store.chunks import ZSTD_LEVEL, Chunk, Encoding, sealed
 from cdrate.store.layout import Layout, Variable
 
-CHUNK_CELLS = 4096
-CHUNK_BYTES = 2**24
-Block = tuple[int, ...]  # a chunk's position along every axis of the layout
+# Second names for dimensions that `Dataset.sel` would take for its own keyword.
+ALIASES = {"method": "algorithm"}
+STRUCTURE = ("shape", "data_type", "chunk_grid", "codecs")  # the metadata that decoding rests on
 
 
-@dataclass(frozen=True)
-class ChunkGrid:
-    """How a layout's cells are cut into blocks. Each variable has one chunk for each block."""
+class Constant(NamedTuple):
+    """A coordinate or a spelled-out definition. It is one chunk."""
 
-    layout: Layout
-    chunks: tuple[int, ...]
+    variable: Variable  # its `dims` lists all its dimensions
+    values: Array
 
-    def blocks(self) -> Iterator[Block]:
-        sizes = zip(self.layout.shape, self.chunks, strict=True)
-        return itertools.product(*(range(math.ceil(length / chunk)) for length, chunk in sizes))
+    @property
+    def key(self) -> str:
+        return "/".join([self.variable.name, "c", *"0" * self.values.ndim])
 
-    def region(self, block: Block) -> tuple[slice, ...]:
-        spans = zip(block, self.chunks, self.layout.shape, strict=True)
-        return tuple(
-            slice(at * chunk, min((at + 1) * chunk, length)) for at, chunk, length in spans
-        )
+    @property
+    def encoding(self) -> Encoding:
+        return Encoding(self.values.shape, self.variable.dtype, self.variable.fill)
 
-    def shape(self, block: Block) -> tuple[int, ...]:
-        return tuple(span.stop - span.start for span in self.region(block))
-
-    def shown(self, per_axis: tuple[Any, ...]) -> tuple[Any, ...]:
-        """Drop the entries of axes that have no dimension."""
-        return tuple(
-            entry for entry, axis in zip(per_axis, self.layout.axes, strict=True) if axis.shown
-        )
-
-    def chunk_key(self, variable: Variable, block: Block) -> str:
-        position = self.shown(block) + (0,) * len(variable.dims)
-        return "/".join([variable.name, "c", *map(str, position)])
+    def content(self, header: Header) -> bytes:
+        return sealed(Chunk(self.encoding.compress(self.values), None), header.checksums)
 
 
-def constants(layout: Layout) -> Iterator[tuple[Variable, Array]]:
-    """Coordinates and spelled-out definitions. Each is one chunk, and `dims` lists all its dimensions."""
+def constants(header: Header) -> Iterator[Constant]:
+    layout = header.layout
     for axis in (*layout.axes, *layout.inner):
         if axis.shown and axis.indexed:
             labels = axis.array()
             dtype = str(labels.dtype) if axis.numeric else "str"
-            yield Variable(axis.name, axis.long_name, (axis.name,), dtype), labels
+            yield Constant(Variable(axis.name, axis.long_name, (axis.name,), dtype), labels)
     for name, variable in layout.spelled_out.items():
         axis = layout.axis(name)
         values = np.array([axis.definitions[label] for label in axis.labels])
         if axis.shown:
-            yield replace(variable, dims=(name, *variable.dims)), values
+            yield Constant(replace(variable, dims=(name, *variable.dims)), values)
         else:
-            yield variable, values[0]
+            yield Constant(variable, values[0])
+    if header.format > 1:
+        yield from aliases(layout)
 
 
-def choose_chunks(layout: Layout) -> tuple[int, ...]:
-    """Thousands of cells, seeds first. Cells that checkpoint get a chunk each, so one never rewrites another."""
-    room = 1 if layout.progress else max(1, min(CHUNK_CELLS, CHUNK_BYTES // layout.cell_bytes))
-    chunks = []
-    for length in reversed(layout.shape):
-        chunks.append(math.ceil(length / math.ceil(length / room)))
-        room //= chunks[-1]
-    return tuple(reversed(chunks))
+def aliases(layout: Layout) -> Iterator[Constant]:
+    """Their text has a fixed width, as xarray can align other text only where it is an index."""
+    for name, alias in ALIASES.items():
+        if name in layout.dims and not (layout.has_axis(alias) or layout.has_variable(alias)):
+            axis = layout.axis(name)
+            labels = np.array(axis.labels)
+            yield Constant(Variable(alias, axis.long_name, (name,), labels.dtype.str), labels)
+
+
+def encoding_of(header: Header, variable: Variable) -> Encoding:
+    """For a variable of the cells. Its shape has every axis of the layout, shown or not."""
+    shape = header.chunks + header.layout.inner_shape(variable)
+    is_fixed_text = variable.dtype == "str" and header.text_width
+    dtype = f"<U{header.text_width}" if is_fixed_text else variable.dtype
+    return Encoding(shape, dtype, variable.fill)
 
 
 def array_attributes(variable: Variable) -> Json:
@@ -86,37 +80,76 @@ def array_attributes(variable: Variable) -> Json:
     return attributes
 
 
-def metadata_files(header: Header) -> dict[str, bytes]:
-    """Each array's metadata, the chunks of the constants, and a root with all of it consolidated."""
-    files: dict[str, Any] = {}
+def arrays_metadata(header: Header) -> dict[str, Json]:
+    """Each array's zarr.json, by the array's name."""
     layout = header.layout
-    grid = ChunkGrid(layout, header.chunks)
-    group = zarr.create_group(files, attributes=header.attributes())
-
-    def create(
-        variable: Variable, dims: tuple[str, ...], shape: tuple[int, ...], chunks: tuple[int, ...]
-    ) -> Any:
-        return group.create_array(
-            variable.name,
-            shape=shape,
-            chunks=chunks,
-            dtype=str if variable.dtype == "str" else variable.dtype,
-            fill_value=variable.fill,
-            dimension_names=dims,
-            attributes=array_attributes(variable),
-            compressors=[ZstdCodec(level=1), Crc32cCodec()],
-            config={"write_empty_chunks": True},
-        )
-
+    grid = header.grid
+    second_names = [alias.variable.name for alias in aliases(layout)] if header.format > 1 else []
+    arrays = {}
     for variable in layout.stored:
         inner = layout.inner_shape(variable)
-        shape = grid.shown(layout.shape) + inner
-        create(variable, layout.dims + variable.dims, shape, grid.shown(grid.chunks) + inner)
-    for variable, values in constants(layout):
-        create(variable, variable.dims, values.shape, values.shape)[...] = values
-    with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Consolidated metadata"
-        )  # without it, xarray warns instead
-        zarr.consolidate_metadata(files)
-    return {key: buffer.to_bytes() for key, buffer in files.items()}
+        encoding = replace(encoding_of(header, variable), shape=grid.shown(grid.chunks) + inner)
+        with_cells = replace(variable, dims=layout.dims + variable.dims)
+        metadata = _array(with_cells, grid.shown(layout.shape) + inner, encoding, header.checksums)
+        if second_names:
+            metadata["attributes"]["coordinates"] = " ".join(second_names)
+        arrays[variable.name] = metadata
+    for constant in constants(header):
+        arrays[constant.variable.name] = _array(
+            constant.variable, constant.values.shape, constant.encoding, header.checksums
+        )
+    return arrays
+
+
+def compressors(checksums: int) -> list[Json]:
+    zstd = {"name": "zstd", "configuration": {"level": ZSTD_LEVEL, "checksum": False}}
+    return [zstd, *({"name": "crc32c"} for _ in range(checksums))]
+
+
+def _array(variable: Variable, shape: tuple[int, ...], encoding: Encoding, checksums: int) -> Json:
+    dtype = np.dtype(encoding.dtype)
+    data_type: str | Json = dtype.name
+    serialiser: Json = {"name": "bytes", "configuration": {"endian": "little"}}
+    fill = "" if encoding.is_text else dtype.type(encoding.fill).item()
+    if encoding.dtype == "str":
+        data_type = "string"
+        serialiser = {"name": "vlen-utf8", "configuration": {}}
+    elif encoding.is_text:
+        length = {"length_bytes": dtype.itemsize}
+        data_type = {"name": "fixed_length_utf32", "configuration": length}
+    elif dtype.itemsize == 1:
+        serialiser = {"name": "bytes"}
+    return {
+        "shape": list(shape),
+        "data_type": data_type,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": list(encoding.shape)}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+        "fill_value": "NaN" if isinstance(fill, float) and math.isnan(fill) else fill,
+        "codecs": [serialiser, *compressors(checksums)],
+        "attributes": array_attributes(variable),
+        "dimension_names": list(variable.dims),
+        "zarr_format": 3,
+        "node_type": "array",
+        "storage_transformers": [],
+    }
+
+
+def same_structure(stored: Json | None, expected: Json) -> bool:
+    return stored is not None and all(stored.get(key) == expected[key] for key in STRUCTURE)
+
+
+def metadata_key(name: str) -> str:
+    return f"{name}/{ROOT}"
+
+
+def json_bytes(content: Json) -> bytes:
+    return json.dumps(content, indent=2).encode()
+
+
+def json_in(data: bytes | None) -> Json | None:
+    """None unless it holds a JSON object."""
+    try:
+        content = json.loads(data or b"")
+    except ValueError:
+        return None
+    return content if isinstance(content, dict) else None

@@ -4,6 +4,7 @@ import enum
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ REASON = Variable("reason", "why the cell failed; empty otherwise", dtype="str")
 STATUS = Variable("status", "outcome of the cell", dtype="int8", flags=STATUSES)
 DONE = Variable("done", "whether the cell's outcome is committed", dtype="bool")
 BOOKKEEPING = (REASON, STATUS, DONE)  # `done` is written last, and commits the rest
+FAULT = "fault"  # the variable that flags cells: see corrections.py
 
 
 class NoDefault(enum.Enum):
@@ -59,13 +61,10 @@ class Axis:
     shown: bool = True
     definitions: dict[str, Any] = field(default_factory=dict)  # what each named label stands for
     indexed: bool = True  # whether the store has a coordinate for it
-    # These two come from the code, and are not stored.
-    default: Any = field(
-        default=NoDefault.REQUIRED, compare=False
-    )  # its label in stores that predate it
-    key: str = field(
-        default="", compare=False
-    )  # its place in a study file, if that is not its name
+    # These two come from the code, and are not stored: its label in stores that predate it, and its
+    # place in a study file if that is not its name.
+    default: Any = field(default=NoDefault.REQUIRED, compare=False)
+    key: str = field(default="", compare=False)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -81,8 +80,11 @@ class Axis:
 
     def positions(self, other: "Axis") -> Ints:
         """Where the other axis's labels stand in this one; -1 for those that do not."""
+        if isinstance(self.labels, range) and isinstance(other.labels, range):
+            return np.where(other.array() < len(self), other.array(), -1)
         if self.numeric and other.numeric:
-            mine, theirs = self.array(), other.array()
+            mine = self.array()
+            theirs = other.array()
             found = np.minimum(np.searchsorted(mine, theirs), len(mine) - 1)
             return np.where(mine[found] == theirs, found, -1)
         index = {label: at for at, label in enumerate(self.labels)}
@@ -128,7 +130,7 @@ class Layout:
     # Not stored: the values of `fixed` in stores that predate them, nested in the same way.
     fixed_defaults: dict[str, Any] = field(default_factory=dict, compare=False)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(axis) for axis in self.axes)
 
@@ -143,6 +145,11 @@ class Layout:
     @property
     def stored(self) -> tuple[Variable, ...]:
         return (*self.variables, *BOOKKEEPING)
+
+    @property
+    def in_writing_order(self) -> tuple[Variable, ...]:
+        """A progress variable, the last of its layout, vouches for all before it as `done` does."""
+        return (REASON, *self.variables, STATUS, DONE)
 
     def axis(self, name: str) -> Axis:
         return next(axis for axis in (*self.axes, *self.inner) if axis.name == name)
@@ -160,9 +167,8 @@ class Layout:
         return tuple(len(self.axis(dim)) for dim in variable.dims)
 
     def blank(self, variable: Variable, cells: tuple[int, ...]) -> Array:
-        return np.full(
-            cells + self.inner_shape(variable), variable.fill, dtype=variable.memory_dtype
-        )
+        shape = cells + self.inner_shape(variable)
+        return np.full(shape, variable.fill, dtype=variable.memory_dtype)
 
     @property
     def cell_bytes(self) -> int:
@@ -192,3 +198,17 @@ class Results:
 
     cells: Ints
     values: dict[str, Array]  # the layout's variables, `reason` and `status`
+
+    @property
+    def cell_count(self) -> int:
+        return len(self.cells)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Results"]) -> "Results":
+        cells = np.concatenate([part.cells for part in parts])
+        names = parts[0].values
+        values = {name: np.concatenate([part.values[name] for part in parts]) for name in names}
+        return cls(cells, values)
+
+    def __getitem__(self, rows: Any) -> "Results":
+        return Results(self.cells[rows], {name: each[rows] for name, each in self.values.items()})

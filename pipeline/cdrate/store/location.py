@@ -1,21 +1,42 @@
 """A folder on a local disk or in an object store, with writes that survive a crash."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from cdrate.foundation.errors import CdrateError, InputError, RunError, describe
+from cdrate.store.durability import make_folder, patiently, sync_file, sync_folder
 
 PARTIAL = ".partial"
+WRITING_THREADS = 8  # a write is mostly a wait for the disk or the network
+FILES_AT_ONCE = 64
 
 
-class LocalFolder:
+class Writable:
+    def write(self, key: str, data: bytes) -> None:
+        raise NotImplementedError
+
+    def write_all(self, files: Iterable[tuple[str, bytes]]) -> None:
+        """In no order. All of them are durable when it returns."""
+        remaining = iter(files)
+        with ThreadPoolExecutor(WRITING_THREADS) as pool:
+            while True:
+                some = list(itertools.islice(remaining, FILES_AT_ONCE))
+                if not some:
+                    return
+                list(pool.map(lambda file: self.write(*file), some))
+
+
+class LocalFolder(Writable):
     def __init__(self, path: Path) -> None:
-        self.path, self.name = path, path.name
+        self.path = path
+        self.name = path.name
 
     def __str__(self) -> str:
         return str(self.path)
@@ -26,30 +47,34 @@ class LocalFolder:
     def sibling(self, name: str) -> "LocalFolder":
         return LocalFolder(self.path.parent / name)
 
+    def make(self) -> None:
+        make_folder(self.path)
+
     def read(self, key: str) -> bytes | None:
+        path = self.path / key
         try:
-            return (self.path / key).read_bytes()
+            return patiently(path.read_bytes)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             return None
 
     def write(self, key: str, data: bytes) -> None:
-        """All or nothing, and on the disk when it returns."""
+        """All or nothing, and on the disk when it returns. A folder that has gone is not made again."""
         target = self.path / key
-        _make_folder(target.parent)
-        partial = target.with_name(f"{target.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+        make_folder(target.parent, within=self.path)
+        partial = f"{target}.{uuid.uuid4().hex[:8]}{PARTIAL}"
         try:
-            with partial.open("wb") as file:
+            with open(partial, "wb") as file:
                 file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-        _sync(target.parent)
+                sync_file(file)
+            patiently(lambda: os.replace(partial, target))
+        except BaseException:
+            Path(partial).unlink(missing_ok=True)
+            raise
+        sync_folder(target.parent)
 
     def create(self, key: str, data: bytes) -> None:
         """Raises FileExistsError if another process got there first."""
-        _make_folder(self.path)
+        self.make()
         file = (self.path / key).open("xb")
         try:
             with file:
@@ -59,7 +84,7 @@ class LocalFolder:
             raise
 
     def delete(self, key: str) -> None:
-        (self.path / key).unlink(missing_ok=True)
+        patiently(lambda: (self.path / key).unlink(missing_ok=True))
 
     def entries(self) -> list[str]:
         """Raises NotADirectoryError for a file."""
@@ -78,7 +103,7 @@ class LocalFolder:
 
     def clear(self) -> None:
         with contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(self.path)
+            patiently(lambda: shutil.rmtree(self.path))
 
     def remove_if_empty(self) -> None:
         with contextlib.suppress(OSError):
@@ -87,27 +112,27 @@ class LocalFolder:
     def adopt(self, source: "Folder", name: str) -> None:
         """Replace one entry by the source's. Repeating it after a crash is harmless."""
         assert isinstance(source, LocalFolder)
-        if (source.path / name).exists():
-            _make_folder(self.path)
-            if (self.path / name).is_dir():
-                shutil.rmtree(self.path / name)
-            try:
-                (source.path / name).replace(self.path / name)
-            except OSError:  # the store is a mount point
-                copy = shutil.copytree if (source.path / name).is_dir() else shutil.copyfile
-                copy(source.path / name, self.path / name)
-            _sync(self.path)
+        new = source.path / name
+        target = self.path / name
+        if not new.exists():
+            return
+        if target.is_dir():
+            patiently(lambda: shutil.rmtree(target))
+        try:
+            patiently(lambda: new.replace(target))
+        except OSError:  # the store is a mount point
+            copy = shutil.copytree if new.is_dir() else shutil.copyfile
+            copy(new, target)
+        sync_folder(self.path)
 
 
-class RemoteFolder:
+class RemoteFolder(Writable):
     """Through fsspec. An object's put is atomic and durable by itself."""
 
     def __init__(self, files: Any, path: str) -> None:
-        self.files, self.path, self.name = (
-            files,
-            path.rstrip("/"),
-            path.rstrip("/").rpartition("/")[2],
-        )
+        self.files = files
+        self.path = path.rstrip("/")
+        self.name = self.path.rpartition("/")[2]
 
     def __str__(self) -> str:
         return f"s3://{self.path}"
@@ -117,6 +142,9 @@ class RemoteFolder:
 
     def sibling(self, name: str) -> "RemoteFolder":
         return RemoteFolder(self.files, f"{self.path.rpartition('/')[0]}/{name}")
+
+    def make(self) -> None:
+        """A prefix needs no making."""
 
     def read(self, key: str) -> bytes | None:
         try:
@@ -135,7 +163,13 @@ class RemoteFolder:
             self.files.rm_file(f"{self.path}/{key}")
 
     def entries(self) -> list[str]:
-        return sorted({key.partition("/")[0] for key in self.keys()})
+        try:
+            found = self.files.ls(self.path, detail=False)
+        except FileNotFoundError:
+            return []
+        if self.path in found:
+            raise NotADirectoryError(self.path)
+        return sorted({path[len(self.path) + 1 :].rstrip("/") for path in found} - {""})
 
     def keys(self) -> list[str]:
         found = self.files.find(self.path)
@@ -144,9 +178,8 @@ class RemoteFolder:
         return [path[len(self.path) + 1 :] for path in found]
 
     def clear(self) -> None:
-        for (
-            key
-        ) in self.keys():  # not fsspec's recursive rm, which reads * and [ in a name as a pattern
+        keys = self.keys()
+        for key in keys:  # not fsspec's recursive rm, which reads * and [ in a name as a pattern
             self.delete(key)
 
     def remove_if_empty(self) -> None:
@@ -198,21 +231,5 @@ def storage_errors(folder: Folder, kind: type[CdrateError] = RunError) -> Iterat
             raise
         raise kind(
             f"{folder}: storage failed ({describe(error)}); committed cells are safe: "
-            "free space or restore access, then run the same command again"
+            "free space or restore access, then run the study again"
         ) from None
-
-
-def _make_folder(path: Path) -> None:
-    if not path.is_dir():
-        _make_folder(path.parent)
-        path.mkdir(exist_ok=True)
-        _sync(path.parent)
-
-
-def _sync(folder: Path) -> None:
-    with contextlib.suppress(OSError):  # not every file system can sync a folder
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -26,6 +26,8 @@ from cdrate.store.staging import work_folder
 HEARTBEAT_SECONDS = 3.0
 SILENCE_SECONDS = 30.0
 UNWRITTEN_SECONDS = 2.0
+SAME_BIRTH_SECONDS = 5.0  # process ids are used again
+MOST_ATTEMPTS = 20
 Record = dict[str, Any]
 
 
@@ -50,10 +52,8 @@ def _is_running(record: Record) -> bool | None:
         return None
     try:
         process = psutil.Process(record["pid"])
-        return (
-            process.status() != psutil.STATUS_ZOMBIE
-            and abs(_age_at_boot(process) - record["born"]) < 5
-        )
+        is_same = abs(_age_at_boot(process) - record["born"]) < SAME_BIRTH_SECONDS
+        return is_same and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
     except psutil.AccessDenied:
@@ -64,7 +64,8 @@ def _records(work: Folder) -> dict[int, Record]:
     found = {}
     for name in work.entries():
         stem, _, number = name.partition(".")
-        if stem == "lock" and number.isdigit() and (text := work.read(name)) is not None:
+        text = work.read(name) if stem == "lock" and number.isdigit() else None
+        if text is not None:
             try:
                 found[int(number)] = dict(json.loads(text))
             except (ValueError, TypeError):
@@ -89,7 +90,9 @@ def holder(folder: Folder) -> str | None:
 
 class StoreLock:
     def __init__(self, folder: Folder, notify: Callable[[str], None]) -> None:
-        self.folder, self.work, self.notify = folder, work_folder(folder), notify
+        self.folder = folder
+        self.work = work_folder(folder)
+        self.notify = notify
         try:
             user = getpass.getuser()
         except (KeyError, OSError):
@@ -103,7 +106,9 @@ class StoreLock:
             "machine": _machine(),
             "since": time.strftime("%Y-%m-%d %H:%M:%S %Z"),
         }
-        self.number, self.attempts, self.released = 0, 0, threading.Event()
+        self.number = 0
+        self.attempts = 0
+        self.released = threading.Event()
         self.heart = threading.Thread(target=self._beat, daemon=True)
 
     def __enter__(self) -> Self:
@@ -130,6 +135,10 @@ class StoreLock:
                 f"{self.folder}: another driver took the store over; this one stops without writing"
             )
 
+    def has_changed_hands(self) -> bool:
+        """Whether another driver holds it now."""
+        return bool(_records(self.work)) and not self._is_held()
+
     def _is_held(self) -> bool:
         records = _records(self.work)
         return bool(records) and records[max(records)].get("token") == self.record["token"]
@@ -144,19 +153,14 @@ class StoreLock:
         self.number = max(before, default=0) + 1
         try:
             self.work.create(f"lock.{self.number}", self._text())
-        except (
-            FileExistsError,
-            FileNotFoundError,
-        ):  # another driver came, or removed the folder as it left
+        except (FileExistsError, FileNotFoundError):
+            # Another driver came, or removed the folder as it left.
             self.attempts += 1
-            if self.attempts > 20:
+            if self.attempts > MOST_ATTEMPTS:
                 raise
             return False
-        others = {
-            number: record
-            for number, record in _records(self.work).items()
-            if number != self.number
-        }
+        others = _records(self.work)
+        others.pop(self.number, None)
         if any(before.get(number) != record for number, record in others.items()):
             self.work.delete(f"lock.{self.number}")  # someone else came in between
             return False
@@ -171,7 +175,8 @@ class StoreLock:
             patience = SILENCE_SECONDS if record else UNWRITTEN_SECONDS
             if record:
                 self.notify(
-                    f"The store was held by {_name(record)}. Waiting up to {patience:g} s for a sign of life."
+                    f"The store was held by {_name(record)}. "
+                    f"Waiting up to {patience:g} s for a sign of life."
                 )
             deadline = time.monotonic() + patience
             while not running and time.monotonic() < deadline:

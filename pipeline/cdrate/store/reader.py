@@ -1,96 +1,204 @@
 """A store as an xarray Dataset that is safe to read while a driver writes it."""
 
+import contextlib
 import os
 import time
-from dataclasses import dataclass
+import warnings
 
 import numpy as np
 import xarray as xr
 
+from cdrate.foundation.arrays import Array
 from cdrate.foundation.errors import DamagedStoreError, InputError, RunError, warn
-from cdrate.store.adapter import FolderStore, checksum_holds
+from cdrate.foundation.folders import PathLike
+from cdrate.store.adapter import FolderStore
 from cdrate.store.attributes import ROOT
-from cdrate.store.cells import CellStore
-from cdrate.store.layout import DONE, NOT_REQUESTED, PENDING, STATUS
+from cdrate.store.blocks import Promise
+from cdrate.store.cells import CellStore, damage_message
+from cdrate.store.damage import holds, promise_of
+from cdrate.store.format import aliases, array_attributes, constants, json_bytes
+from cdrate.store.grid import Block
+from cdrate.store.layout import DONE, FAILED, NOT_REQUESTED, PENDING, REASON, STATUS, Variable
 from cdrate.store.location import Folder, locate, storage_errors
+from cdrate.store.restoring import restored
+from cdrate.store.root import Additions, SavedCopyError, find_header, group_metadata
 from cdrate.store.staging import is_swapping
 
 LOAD_UP_TO_BYTES = 2**28
 SWAP_PATIENCE_SECONDS = 10.0
 
 
-def open_cells(address: str | os.PathLike[str]) -> CellStore:
+def open_dataset(address: PathLike, load: bool) -> xr.Dataset:
+    """A store, or a copy of its results that xarray saved."""
+    try:
+        return read_dataset(open_cells(address), load)
+    except SavedCopyError:
+        dataset = _read_copy(locate(address))
+    return load_if_small(dataset) if load else dataset
+
+
+def open_cells(address: PathLike) -> CellStore:
     folder = locate(address)
-    deadline = time.monotonic() + SWAP_PATIENCE_SECONDS
     with storage_errors(folder, InputError):
-        while (root := folder.read(ROOT)) is None and is_swapping(folder):
-            if time.monotonic() > deadline:
-                raise RunError(
-                    f"{folder}: its last run stopped while growing it; run the study again to finish"
-                )
-            time.sleep(0.05)
-        root = root or folder.read(ROOT)
-    if root is None:
-        hint = (
-            "; this looks like a study file, so name its store"
-            if folder.name.endswith(".toml")
-            else ""
-        )
-        with storage_errors(folder, InputError):
-            if folder.sibling(meant := f"{folder.name}.zarr").read(ROOT):
-                raise InputError(
-                    f"{os.fspath(address)}: no cdrate store here; did you mean {meant}, beside it?"
-                )
-        raise InputError(
-            f"{os.fspath(address)}: no cdrate store here{hint}; `cdrate run STUDY` writes one"
-        )
-    return CellStore(folder, root)
+        header = find_header(folder, _settled_root(folder))
+        if header is None:
+            raise InputError(f"{os.fspath(address)}: no cdrate store here{_hint(folder)}")
+    return CellStore(folder, header)
 
 
-@dataclass
+def _settled_root(folder: Folder) -> bytes | None:
+    deadline = time.monotonic() + SWAP_PATIENCE_SECONDS
+    while folder.read(ROOT) is None and is_swapping(folder):
+        if time.monotonic() > deadline:
+            raise RunError(
+                f"{folder}: its last run stopped while growing it; run the study again to finish"
+            )
+        time.sleep(0.05)
+    return folder.read(ROOT)
+
+
+def _hint(folder: Folder) -> str:
+    meant = f"{folder.name}.zarr"
+    if folder.sibling(meant).read(ROOT):
+        return f"; did you mean {meant}, beside it?"
+    if folder.name.endswith(".toml"):
+        return "; this looks like a study file, so name its store; `cdrate run STUDY` writes one"
+    return "; `cdrate run STUDY` writes one"
+
+
 class Guard:
-    """Raises on a chunk that is damaged, or that belongs to a later shape of the store."""
+    """Raises on a chunk that is damaged or stale, or that belongs to a later shape of the store."""
 
-    folder: Folder
-    root: bytes
-    generation: bytes
-    optional: set[str]  # chunks of blocks with no committed cell need not exist
+    def __init__(self, store: CellStore) -> None:
+        self.store = store
+        self.stored_root = store.folder.read(ROOT)
+        additions = Additions.of(store.folder, store.header)
+        self.root = json_bytes(group_metadata(store.header, additions))
+        self.constants = {constant.key: constant for constant in constants(store.header)}
+        self.promises: dict[Block, Promise] = {}
 
     def __call__(self, key: str, data: bytes | None) -> bytes | None:
         if key == ROOT:
             return self.root
-        if "/c/" not in key:
-            return data
-        if self.generation not in (self.folder.read(ROOT) or b""):
-            raise RunError(
-                f"{self.folder} has grown or been replaced since it was opened; open it again"
-            )
-        if (key not in self.optional) if data is None else not checksum_holds(data):
-            raise DamagedStoreError(
-                f"{self.folder}: chunk {key} is {'missing' if data is None else 'damaged'}; "
-                "run the study again to recompute its cells"
-            )
+        store = self.store
+        name, _, rest = key.partition("/")
+        if key in self.constants:
+            is_sound = holds(self.constants[key], data, store.header.checksums)
+        elif store.layout.has_variable(name) and rest.startswith("c"):
+            chunk = store.codec.opened(key, data)
+            is_corrupt = data is not None and chunk is None
+            promise = self.promises[store.grid.block_of(key)]
+            is_sound = not is_corrupt and not promise.broken_by(chunk)
+            if is_sound and chunk and chunk.stamp:
+                return data
+        else:  # a user's own
+            is_sound = True
+        self.check_generation()
+        if not is_sound:
+            problem = "missing" if data is None else "damaged, or older than `done` says"
+            raise DamagedStoreError(damage_message(store.folder, key, problem))
         return data
+
+    def check_generation(self) -> None:
+        folder = self.store.folder
+        root = folder.read(ROOT)
+        if root is not None and root == self.stored_root:
+            return
+        header = None if root is None and is_swapping(folder) else find_header(folder, root)
+        if header is None or header.generation != self.store.header.generation:
+            raise RunError(
+                f"{folder} has grown, moved or been replaced since it was opened; open it again"
+            )
+        self.stored_root = root
+
+    def read_done(self) -> Array:
+        """Read first and kept: values that are read later are never older than it says."""
+        store = self.store
+        done = store.layout.blank(DONE, store.layout.shape)
+        for block in store.grid.blocks():
+            try:
+                promise = promise_of(store, block)
+            except DamagedStoreError:
+                self.check_generation()
+                raise
+            key = store.grid.chunk_key(DONE, block)
+            if not promise.in_use and store.folder.read(key) is None:
+                self.check_generation()
+                raise DamagedStoreError(damage_message(store.folder, key, "missing"))
+            region = store.grid.region(block)
+            done[region] = promise.done
+            self.promises[block] = promise._replace(done=done[region].copy())
+        return done
 
 
 def read_dataset(store: CellStore, load: bool) -> xr.Dataset:
-    """`done` is read first and kept: values read later are never older than it says."""
-    header, grid = store.header, store.grid
-    guard = Guard(store.folder, store.root, header.generation.encode(), set())
     with storage_errors(store.folder, InputError):
-        dataset = xr.open_zarr(
-            FolderStore(store.folder, guard), chunks=None, consolidated=True, zarr_format=3
-        )
-        done, status = dataset[DONE.name].load(), dataset[STATUS.name].load()
-        status.values[~done.values & (status.values != NOT_REQUESTED)] = PENDING
-        committed = done.values.reshape(store.layout.shape)
-        for block in grid.blocks():
-            if not np.any(committed[grid.region(block)]):
-                guard.optional.update(
-                    grid.chunk_key(variable, block) for variable in store.layout.stored
-                )
-    dataset = dataset.drop_encoding()
+        guard = Guard(store)
+        done = guard.read_done()
+        source = FolderStore(store.folder, guard)
+        dataset = xr.open_zarr(source, chunks=None, consolidated=True, zarr_format=3)
+        done = done.reshape(dataset[DONE.name].shape)
+        status = dataset[STATUS.name].values
+        status[~done & (status != NOT_REQUESTED)] = PENDING
+        dataset[DONE.name] = dataset[DONE.name].variable.copy(data=done)
+        dataset[STATUS.name] = dataset[STATUS.name].variable.copy(data=status)
+        _read_reasons(store, dataset, done & (status == FAILED))
+        for variable in store.layout.variables:
+            if variable.dtype == "str" and not variable.dims:
+                with contextlib.suppress(DamagedStoreError):  # it raises when it is used
+                    _read_text(guard, dataset, variable)
+    for variable, labels in aliases(store.layout):
+        if variable.name not in dataset.data_vars:  # format 1 lacks it
+            dataset.coords[variable.name] = (variable.dims, labels, array_attributes(variable))
+    dataset = _with_plain_text(dataset.drop_encoding())
     return load_if_small(dataset) if load else dataset
+
+
+def _read_reasons(store: CellStore, dataset: xr.Dataset, failed: Array) -> None:
+    """As objects, since a fixed width would cost 800 bytes for every cell that did not fail."""
+    stored = dataset[REASON.name].variable
+    reasons = np.broadcast_to(np.array("", dtype=object), failed.shape)
+    if failed.any():
+        reasons = reasons.copy()
+        for block in store.grid.blocks():
+            region = store.grid.shown(store.grid.region(block))
+            if failed[region].any():
+                reasons[region] = stored[region].values.astype(object)
+    dataset[REASON.name] = stored.copy(data=reasons)
+
+
+def _read_text(guard: Guard, dataset: xr.Dataset, variable: Variable) -> None:
+    """The same for an experiment's own text, which is mostly empty too."""
+    store = guard.store
+    texts = store.layout.blank(variable, store.layout.shape)
+    for block in store.grid.blocks():
+        key = store.grid.chunk_key(variable, block)
+        chunk = store.codec.opened(key, guard(key, store.folder.read(key)))
+        texts[store.grid.region(block)] = store.codec.values(variable, block, chunk)
+    stored = dataset[variable.name].variable
+    dataset[variable.name] = stored.copy(data=texts.reshape(stored.shape))
+
+
+def _with_plain_text(dataset: xr.Dataset) -> xr.Dataset:
+    """Labels as objects, which xarray aligns and saves without an error or a warning."""
+    labels = {
+        name: coordinate.variable.to_base_variable().astype(object)
+        for name, coordinate in dataset.coords.items()
+        if coordinate.dtype.kind in "TU"
+    }
+    text = {
+        name: array.variable.astype(object)
+        for name, array in dataset.data_vars.items()
+        if array.dtype.kind == "T"
+    }
+    return dataset.assign_coords(labels).assign(text)
+
+
+def _read_copy(folder: Folder) -> xr.Dataset:
+    with storage_errors(folder, InputError), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Object at")  # a file of the user's among the arrays
+        dataset = xr.open_zarr(str(folder), chunks=None, consolidated=False)
+        return restored(_with_plain_text(dataset.drop_encoding()))
 
 
 def load_if_small(dataset: xr.Dataset) -> xr.Dataset:

@@ -8,12 +8,13 @@ import numpy as np
 
 from cdrate.foundation.arrays import Array, Mask
 from cdrate.store.attributes import Json
-from cdrate.store.cells import CellStore
-from cdrate.store.compatibility import origins
+from cdrate.store.carrying import relaid
+from cdrate.store.cells import CellStore, positions_in
 from cdrate.store.corrections import Correction, faults_in
 from cdrate.store.damage import find_damage
-from cdrate.store.format import Block
+from cdrate.store.grid import Block
 from cdrate.store.layout import DONE, FAILED, OK, STATUS, Layout
+from cdrate.store.shards import Shard
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,18 @@ class Request:
     corrections: tuple[Correction, ...] = ()
     retry_failed: bool = False
     recompute_flagged: bool = False
+    shard: Shard | None = None
+
+    def cells(self) -> Mask:
+        """Those that it names, in its own layout."""
+        if self.shard is None:
+            return np.ones(self.layout.shape, dtype=bool)
+        return self.shard.cells(self.layout)
+
+    def cells_in(self, whole: Layout) -> Mask:
+        mask = np.zeros(whole.shape, dtype=bool)
+        mask[np.ix_(*positions_in(whole, self.layout))] = self.cells()
+        return mask
 
 
 class Standing(NamedTuple):
@@ -36,8 +49,8 @@ class Standing(NamedTuple):
 
 
 def standing(store: CellStore, request: Request, damaged: Collection[Block] = ()) -> Standing:
-    status = store.whole(STATUS, damaged)
     done = store.whole(DONE, damaged)
+    status = store.whole(STATUS, damaged)
     unfinished = ~done
     if request.retry_failed:
         unfinished |= status == FAILED
@@ -49,17 +62,11 @@ def standing(store: CellStore, request: Request, damaged: Collection[Block] = ()
     return Standing(unfinished | flagged, flagged, status, done)
 
 
-def cells_to_do(store: CellStore, merged: Layout, request: Request) -> Mask:
+def cells_to_do(
+    store: CellStore, merged: Layout, request: Request, damaged: Collection[Block] | None = None
+) -> Mask:
     """In the study's own layout, for a store that has yet to be repaired and grown into `merged`."""
-    unfinished = standing(store, request, find_damage(store).blocks).unfinished
-    in_store = origins(merged, store.layout)
-    sources = [
-        in_store[axis.name][merged.axis(axis.name).positions(axis)] for axis in request.layout.axes
-    ]
-    sizes = [
-        len(store.layout.axis(name)) if store.layout.has_axis(name) else 1 for name in in_store
-    ]
-    todo = unfinished.reshape(sizes)[np.ix_(*sources)]
-    for source in np.ix_(*sources):
-        todo |= source < 0  # a label that the store lacks
-    return todo
+    if damaged is None:
+        damaged = find_damage(store).blocks
+    finished = relaid(~standing(store, request, damaged).unfinished, store.layout, merged)
+    return request.cells() & ~finished[np.ix_(*positions_in(merged, request.layout))]

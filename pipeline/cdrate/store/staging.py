@@ -1,24 +1,26 @@
 """Creating, growing and replacing a store so that a kill at any moment loses nothing.
 
-The new store is built in a hidden work folder beside the old one, and a marker then declares it complete.
-From that moment it is the store: whoever finds the marker finishes moving it in.
+The new store is built in a hidden work folder beside the old one, and a marker then declares it
+complete. From that moment it is the store: whoever finds the marker finishes moving it in.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
-import numpy as np
-
-from cdrate.foundation.arrays import Array, Ints
+from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import InputError
-from cdrate.store.attributes import ROOT, Header, our_attributes
-from cdrate.store.cells import CellStore, inner_positions, requested_mask, settled_status
-from cdrate.store.compatibility import origins
-from cdrate.store.format import Block, metadata_files
-from cdrate.store.layout import DONE, PENDING, STATUS, Layout, Variable
+from cdrate.store import additions
+from cdrate.store.attributes import ROOT, Header
+from cdrate.store.blocks import File
+from cdrate.store.carrying import Carrier, Source
+from cdrate.store.cells import CellStore
+from cdrate.store.format import arrays_metadata, constants, json_bytes, metadata_key
 from cdrate.store.location import Folder
+from cdrate.store.root import SECOND_COPY, Additions, SavedCopyError, group_metadata
 
 MARKER = "complete.json"
+STAGED = "next"
 
 
 def work_folder(folder: Folder) -> Folder:
@@ -32,105 +34,106 @@ def is_swapping(folder: Folder) -> bool:
 def check_ours(folder: Folder) -> None:
     """Refuse any path that holds something other than one of our stores."""
     try:
-        if our_attributes(folder.read(ROOT)) or is_swapping(folder) or not folder.entries():
+        if _has_header(folder) or is_swapping(folder) or not folder.entries():
             return
     except NotADirectoryError:
         pass
-    if not our_attributes(folder.read(ROOT)):  # unless a swap has just ended
+    if not _has_header(folder):  # unless a swap has just ended
         raise InputError(
-            f"{folder} exists and is not a cdrate store, so it is left alone; choose another path with --store"
+            f"{folder} exists and is not a cdrate store, so it is left alone; "
+            "choose another path with --store"
         )
 
 
-def build(
-    folder: Folder,
-    header: Header,
-    requested: Layout,
-    old: CellStore | None,
-    revised: Mapping[str, Array] = {},
-) -> CellStore:
-    """Replace the store by one with this header, carrying over the cells of `old`.
-
-    `revised` holds one-value-a-cell variables, in the old layout, that take the place of the stored ones.
-    """
-    work = work_folder(folder)
-    staged, files = work.child("next"), metadata_files(header)
+def _has_header(folder: Folder) -> bool:
     try:
-        for key, content in files.items():
-            staged.write(key, content)
-        new = CellStore(staged, files[ROOT])
-        wanted = requested_mask(new.layout, requested)
-        sources = origins(header.layout, old.layout) if old else {}
-        for block in new.grid.blocks():
-            flags = _carry_over(new, block, old, sources, revised) if old else {}
-            asked = wanted[new.grid.region(block)]
-            done = flags.get(DONE, np.zeros_like(asked))
-            new.write_flags(block, settled_status(flags.get(STATUS, PENDING), done, asked), done)
+        return CellStore.at(folder) is not None
+    except SavedCopyError:
+        raise
+    except InputError:  # ours, but unreadable: --overwrite may still replace it
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What is to replace a store."""
+
+    header: Header
+    requested: Mask  # the cells that are pending unless they are carried over
+    sources: Sequence[Source] = ()
+    old: CellStore | None = None  # the store as it stands
+
+    @property
+    def keeps_old(self) -> bool:
+        return any(source.store is self.old for source in self.sources)
+
+
+def build(folder: Folder, plan: Plan, check_lock: Callable[[], None]) -> CellStore:
+    work = work_folder(folder)
+    staged = work.child(STAGED)
+    before = _members(folder, plan.old)
+    try:
+        staged.make()
+        kept = _additions(plan, staged)
+        group = group_metadata(plan.header, kept)
+        staged.write_all(_metadata_files(plan.header, group["consolidated_metadata"]["metadata"]))
+        staged.write_all(_cell_files(plan))
+        staged.write(ROOT, json_bytes(group))
     except OSError:
+        check_lock()
         staged.clear()  # on a full disk, give the room back
         raise
-    members = sorted({key.partition("/")[0] for key in files} - {ROOT})
-    previous = json.loads(folder.read(ROOT) or "{}").get("consolidated_metadata") or {}
-    stale = [
-        name for name in previous.get("metadata", {}) if name not in members and name.isidentifier()
-    ]
+    members = [name for name in staged.entries() if name != ROOT]
+    stale = sorted(before - {*members, *kept.members})
+    check_lock()
     work.write(MARKER, json.dumps({"members": members, "stale": stale}).encode())
-    finish_swap(folder)
-    return CellStore(folder, files[ROOT])
+    finish_swap(folder, check_lock)
+    return CellStore(folder, plan.header)
 
 
-def _carry_over(
-    new: CellStore,
-    block: Block,
-    old: CellStore,
-    sources: dict[str, Ints],
-    revised: Mapping[str, Array],
-) -> dict[Variable, Array]:
-    """Copy the old cells that fall in a block, by label. Returns their flags, for the caller to write."""
-    spans = zip(sources.items(), new.grid.region(block), strict=True)
-    within = {name: source[span] for (name, source), span in spans}
-    taken = {name: at[at >= 0] for name, at in within.items()}
-    placed = np.ix_(*(np.flatnonzero(at >= 0) for at in within.values()))
-    signs_of_life = [
-        DONE,
-        *([old.layout.variable(old.layout.progress)] if old.layout.progress else []),
-    ]
-    if not all(map(len, taken.values())) or not any(
-        old.gather(sign, taken).any() for sign in signs_of_life
-    ):
-        return {}
-    flags = {}
-    for variable in new.layout.stored:
-        values = new.layout.blank(variable, new.grid.shape(block))
-        if variable.name in revised:
-            known = np.ix_(*(taken[axis.name] for axis in old.layout.axes))
-            values[placed] = revised[variable.name][known].reshape(
-                [len(at) for at in taken.values()]
-            )
-        elif old.layout.has_variable(variable.name):
-            widened = values[placed]
-            widened[(..., *inner_positions(new.layout, old.layout, variable))] = old.gather(
-                variable, taken
-            )
-            values[placed] = widened
-        if variable in (DONE, STATUS):
-            flags[variable] = values
-        else:
-            new.write(variable, block, values)
-    return flags
+def _members(folder: Folder, old: CellStore | None) -> set[str]:
+    if old is None:  # nothing, or a store that cannot be read
+        return {name for name in folder.entries() if folder.read(metadata_key(name)) is not None}
+    own = {name for name in Additions.of(folder, old.header).members if "/" not in name}
+    return own | set(arrays_metadata(old.header))
 
 
-def finish_swap(folder: Folder) -> None:
-    """Roll a complete build forward, or discard an incomplete one. Users' own files in the store stay."""
+def _additions(plan: Plan, staged: Folder) -> Additions:
+    if plan.old is None:
+        return Additions()
+    if plan.keeps_old:
+        return additions.carry(plan.old, plan.header, staged)
+    return additions.discard(plan.old, plan.header)
+
+
+def _metadata_files(header: Header, members: dict[str, dict]) -> Iterator[File]:
+    for name in arrays_metadata(header):
+        yield File(metadata_key(name), json_bytes(members[name]))
+    for constant in constants(header):
+        yield File(constant.key, constant.content(header))
+    yield File(SECOND_COPY, json_bytes(header.attributes()))
+
+
+def _cell_files(plan: Plan) -> Iterator[File]:
+    carrier = Carrier(plan.header, plan.sources)
+    for block in plan.header.grid.blocks():
+        yield from carrier.files(block, plan.requested)
+
+
+def finish_swap(folder: Folder, check_lock: Callable[[], None]) -> None:
+    """Roll a complete build forward, or discard an incomplete one. Users' own files stay."""
     work = work_folder(folder)
-    staged = work.child("next")
-    if marker := work.read(MARKER):
+    staged = work.child(STAGED)
+    marker = work.read(MARKER)
+    if marker:
         if staged.read(ROOT) is not None:
-            plan = json.loads(marker)
+            moves = json.loads(marker)
+            folder.make()
             folder.delete(ROOT)  # a store without a root cannot be misread
-            for name in plan["stale"]:
+            for name in moves["stale"]:
                 folder.child(name).clear()
-            for name in (*plan["members"], ROOT):
+            for name in (*moves["members"], ROOT):
+                check_lock()
                 folder.adopt(staged, name)
         work.delete(MARKER)
     staged.clear()

@@ -1,32 +1,36 @@
 """The driver's hold on a store: make it fit the study, say what is left to do, and commit results."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from cdrate.foundation.arrays import Ints, Mask
-from cdrate.foundation.errors import warn
+from cdrate.foundation.errors import InputError, RunError, warn
 from cdrate.foundation.provenance import environment, environment_changes
 from cdrate.store import staging
-from cdrate.store.attributes import ROOT, Header, Json
-from cdrate.store.cells import (
-    CellStore,
-    inner_positions,
-    positions_in,
-    requested_mask,
-    settled_status,
-)
-from cdrate.store.compatibility import merge, with_variable
-from cdrate.store.corrections import FAULT, fault_variable, faults_in
+from cdrate.store.attributes import Environment, Header, Json
+from cdrate.store.carrying import Source, longest_text
+from cdrate.store.cells import CellStore, inner_positions, revision_of, settled_status
+from cdrate.store.compatibility import merge, only_extends, same_layout, with_variable
+from cdrate.store.corrections import fault_variable, faults_in
 from cdrate.store.damage import find_damage, repair, withdraw
-from cdrate.store.format import Block, choose_chunks
-from cdrate.store.layout import DONE, FAILED, PENDING, REASON, STATUS, Layout, Results
+from cdrate.store.generations import first_generation, next_generation
+from cdrate.store.layout import DONE, Layout, Results, Values
 from cdrate.store.location import Folder, storage_errors
 from cdrate.store.lock import StoreLock
-from cdrate.store.request import Request, standing
+from cdrate.store.packing import Packed, Packer
+from cdrate.store.request import Request, cells_to_do, standing
+from cdrate.store.root import SECOND_COPY
+
+
+class Piece(NamedTuple):
+    """Cells to do that lie in one block, numbered in the study's own layout."""
+
+    cells: Ints
+    is_whole: bool = False  # the block holds nothing yet, and will hold just these
 
 
 @contextlib.contextmanager
@@ -35,188 +39,208 @@ def hold(folder: Folder, notify: Callable[[str], None]) -> Iterator["StoreWriter
         with storage_errors(folder):
             staging.check_ours(folder)
             lock = stack.enter_context(StoreLock(folder, notify))
-            staging.finish_swap(folder)
+            staging.finish_swap(folder, lock.check)
         yield StoreWriter(folder, lock)
 
 
 class StoreWriter:
     store: CellStore
-    part: Layout
+    packer: Packer  # once there are cells to do
 
     def __init__(self, folder: Folder, lock: StoreLock) -> None:
-        self.folder, self.lock = folder, lock
+        self.folder = folder
+        self.lock = lock
+        self.has_discarded = False
+        self.header_copy: bytes | None = None  # as this driver last left it
 
     def existing(self) -> CellStore | None:
         with storage_errors(self.folder):
-            root = self.folder.read(ROOT)
-        return CellStore(self.folder, root) if root else None
+            return CellStore.at(self.folder)
 
     def prepare(self, request: Request, theory: Callable[[Json], Json], overwrite: bool) -> Mask:
         """Create, repair or grow the store. Returns the cells to compute, in the study's own layout.
 
         `theory` takes the store's predictions so far to those that it should hold.
         """
+        self.header_copy = None
         old = None if overwrite else self.existing()
-        with storage_errors(self.folder):
-            self.lock.check()
+        with self._writing():
             if old is None:
-                self._create(request, theory({}))
-            else:
-                self._adapt(old, request, theory(old.header.theory))
-            self.part = request.layout
-            self.positions = positions_in(self.store.layout, request.layout)
-            return self._mark(request)[np.ix_(*self.positions)]
+                self._create(request, theory({}), overwrite)
+            elif not self._adapt(old, request, theory(old.header.theory)):
+                return np.zeros(request.layout.shape, dtype=bool)
+            self.packer = Packer(self.store.header, request.layout)
+            return self._mark(request)[np.ix_(*self.packer.positions)]
 
-    def _create(self, request: Request, theory: Json) -> None:
-        layout = request.layout
+    def _create(self, request: Request, theory: Json, overwrite: bool) -> None:
+        old = None
+        with contextlib.suppress(InputError):  # even a store that cannot be read may be replaced
+            old = self.existing()
         checked = tuple(correction.name for correction in request.corrections)
-        header = Header(
-            layout,
-            choose_chunks(layout),
-            request.study,
-            [environment()],
-            theory,
-            corrections=checked,
-        )
-        self.store = staging.build(self.folder, header, layout, None)
+        wanted = Header(request.layout, request.study, [environment()], theory, corrections=checked)
+        header = first_generation(wanted, old.header if old else None)
+        try:
+            self.replace_with(staging.Plan(header, request.cells(), old=old))
+        except BaseException:
+            self.has_discarded = overwrite and staging.is_swapping(self.folder)
+            raise
+        self.has_discarded = overwrite
 
-    def _adapt(self, old: CellStore, request: Request, theory: Json) -> None:
+    def replace_with(self, plan: staging.Plan) -> None:
+        self.store = staging.build(self.folder, plan, self.lock.check)
+
+    def _adapt(self, old: CellStore, request: Request, theory: Json) -> bool:
+        """Returns False if the store is left as an older release wrote it, as there is no work."""
         layout = merge(old.layout, request.layout, str(self.folder))
-        _mend(old)
+        mend(old)
         names = [correction.name for correction in request.corrections]
         checked = tuple(dict.fromkeys([*old.header.corrections, *names]))
         faults = faults_in(old, request.corrections)
         if faults is not None:
             layout = with_variable(layout, fault_variable(request.corrections))
-        new_names = [
-            each.name for each in layout.variables if not old.layout.has_variable(each.name)
-        ]
-        header = replace(
-            old.header, layout=layout, study=request.study, theory=theory, corrections=checked
-        )
-        if header.generation == old.header.generation and (
-            faults is None or checked == old.header.corrections
-        ):
+        has_new_flags = faults is not None and checked != old.header.corrections
+        is_current = old.codec.is_stamped and same_layout(old.layout, layout)
+        if not has_new_flags and (is_current or _is_finished(old, layout, request)):
             old.update(study=request.study, theory=theory, corrections=checked)
             self.store = old
-            return
-        header = replace(
-            header, chunks=choose_chunks(layout), complete=False, added=(*header.added, *new_names)
+            return is_current
+        added = [each.name for each in layout.variables if not old.layout.has_variable(each.name)]
+        wanted = replace(
+            old.header,
+            layout=layout,
+            study=request.study,
+            theory=theory,
+            corrections=checked,
+            complete=False,
+            added=(*old.header.added, *added),
         )
-        self.store = staging.build(
-            self.folder, header, request.layout, old, {} if faults is None else {FAULT: faults}
-        )
+        source = Source(old, faults)
+        header = next_generation(wanted, old.header, longest_text(source))
+        self.replace_with(staging.Plan(header, request.cells_in(layout), [source], old))
+        return True
 
     def _mark(self, request: Request) -> Mask:
         store = self.store
-        requested = requested_mask(store.layout, request.layout)
+        requested = request.cells_in(store.layout)
         unfinished, flagged, status, done = standing(store, request)
         todo = unfinished & requested
-        store.update(complete=store.header.complete and not todo.any())
+        shard = str(request.shard) if request.shard else None
+        self._update(complete=store.header.complete and not todo.any(), shard=shard)
         new_done = done & ~todo
         new_status = settled_status(status, new_done, requested)
+        changed = (new_status != status) | (new_done != done)
+        restarted = flagged & todo
         for block in store.grid.blocks():
             region = store.grid.region(block)
-            if store.layout.progress and (flagged & todo)[region].any():
+            if store.layout.progress and restarted[region].any():
                 withdraw(store, block)  # its checkpoint is touched too
-            elif (new_status[region] != status[region]).any() or (
-                new_done[region] != done[region]
-            ).any():
+            elif changed[region].any():
                 store.write_flags(block, new_status[region], new_done[region])
-        self.note_environment(environment(), bool(todo.any()))
+        if todo.any():
+            self.note_environment(environment())
         return todo
 
     def finish(self) -> None:
-        with storage_errors(self.folder):
-            self.lock.check()
-            self.store.update(complete=True)
+        with self._writing():
+            self._update(complete=True)
 
-    def note_environment(self, current: dict[str, str], adds_cells: bool = True) -> None:
+    def note_environment(self, current: Environment) -> None:
         known = self.store.header.versions
-        if adds_cells and current not in known:
-            if changes := [
-                c for c in environment_changes(known[-1], current) if not c.startswith("cdrate")
-            ]:
-                warn(
-                    f"the store's cells come from more than one environment ({', '.join(changes)}); "
-                    "they have the same law, but need not repeat bit for bit"
-                )
-            with storage_errors(self.folder):
-                self.store.update(versions=[*known, current])
+        if current in known:
+            return
+        changes = environment_changes(known[-1], current)
+        of_others = [change for change in changes if not change.startswith("cdrate")]
+        if of_others:
+            warn(
+                f"the store's cells come from more than one environment ({', '.join(of_others)}); "
+                "they have the same law, but need not repeat bit for bit"
+            )
+        with self._writing():
+            self._update(versions=[*known, current])
 
-    def chunk_order(self, todo: Mask) -> Iterator[Ints]:
-        """The cells to do, a chunk of the store at a time, so that few chunks are ever half written."""
-        for block in self.store.grid.blocks():
-            spans = zip(self.positions, self.store.grid.region(block), strict=True)
+    def _update(self, **changes: object) -> None:
+        self.store.update(**changes)
+        self.header_copy = self.folder.read(SECOND_COPY)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        with storage_errors(self.folder):
+            self._check_hold()
+            try:
+                yield
+            except FileNotFoundError:
+                self._check_hold()  # which may know the cause
+                raise
+
+    def _check_hold(self) -> None:
+        is_in_place = self.header_copy is None or self.folder.read(SECOND_COPY) == self.header_copy
+        if not is_in_place and not self.lock.has_changed_hands():
+            raise RunError(
+                f"{self.folder} was moved, deleted or rebuilt during the run; committed cells are "
+                "safe in it: run the study again, with --store at the place where it is now"
+            )
+        self.lock.check()
+
+    def chunk_order(self, todo: Mask) -> Iterator[Piece]:
+        """The cells to do, a block at a time, so that few chunks are ever half written."""
+        store = self.store
+        for block in store.grid.blocks():
+            spans = zip(self.packer.positions, store.grid.region(block), strict=True)
             own = [np.flatnonzero((at >= span.start) & (at < span.stop)) for at, span in spans]
-            if all(map(len, own)):
-                grid = np.ix_(*own)
-                yield np.ravel_multi_index(grid, todo.shape)[todo[grid]]
+            if not all(map(len, own)) or not todo[np.ix_(*own)].any():
+                continue
+            cells = np.ravel_multi_index(np.ix_(*own), todo.shape)[todo[np.ix_(*own)]]
+            with storage_errors(self.folder):
+                done = store.chunk(DONE, block)
+            is_empty = revision_of(done) == 0 and not store.codec.values(DONE, block, done).any()
+            yield Piece(cells, is_empty and not store.layout.progress)
 
-    def _placed(self, cells: Ints) -> Iterator[tuple[Block, Ints, tuple[Ints, ...]]]:
-        """For each block that holds some of the cells: which ones, and where within it."""
-        own = np.unravel_index(cells, self.part.shape)
-        at = np.column_stack(
-            [positions[index] for positions, index in zip(self.positions, own, strict=True)]
-        )
-        blocks, within = np.divmod(at, self.store.header.chunks)
-        numbers = np.ravel_multi_index(tuple(blocks.T), self.store.layout.shape)
-        for number in np.unique(numbers):
-            rows = np.flatnonzero(numbers == number)
-            yield tuple(blocks[rows[0]].tolist()), rows, tuple(within[rows].T)
-
-    def earlier(self, cell: int) -> dict[str, Any] | None:
+    def earlier(self, cell: int) -> Values | None:
         """The stored values of a cell that can be continued, if it has begun."""
         layout = self.store.layout
-        ((block, _, within),) = self._placed(np.array([cell]))
+        part = self.packer.part
+        if not layout.progress:
+            return None
+        places = self.packer.places(np.array([cell]))
         with storage_errors(self.folder):
-            if (
-                not layout.progress
-                or not self.store.read(layout.variable(layout.progress), block).any()
-            ):
+            if not self.store.take(layout.variable(layout.progress), places).any():
                 return None
             return {
-                v.name: self.store.read(layout.variable(v.name), block)[within][0][
-                    inner_positions(layout, self.part, v)
+                each.name: self.store.take(layout.variable(each.name), places)[0][
+                    inner_positions(layout, part, each)
                 ]
-                for v in self.part.variables
+                for each in part.variables
             }
 
-    def commit(self, batches: list[Results]) -> None:
-        """Values first and `done` last, each on the disk before the next: a kill never leaves a false `done`."""
-        cells = np.concatenate([batch.cells for batch in batches])
-        values = {
-            name: np.concatenate([batch.values[name] for batch in batches])
-            for name in batches[0].values
-        }
-        values[DONE.name] = values[STATUS.name] != PENDING
-        layout = self.store.layout
-        with storage_errors(self.folder):
-            self.lock.check()
-            for block, rows, within in self._placed(cells):
-                keeps_checkpoint = layout.progress and values[STATUS.name][rows[0]] == FAILED
-                # A progress variable, the last of its layout, vouches for every other chunk as well.
-                for variable in (REASON, *layout.variables, STATUS, DONE):
-                    chunk = self.store.read(variable, block)
-                    if variable.name not in values:
-                        if (
-                            not layout.progress
-                        ):  # a continued cell keeps its flag until it starts afresh
-                            chunk[within] = variable.fill
-                    elif not (keeps_checkpoint and variable in layout.variables):
-                        held = chunk[within]
-                        held[(slice(None), *inner_positions(layout, self.part, variable))] = values[
-                            variable.name
-                        ][rows]
-                        chunk[within] = held
-                    self.store.write(variable, block, chunk)
+    def commit(self, batches: Sequence[Results | Packed]) -> None:
+        """Values first and `done` last, each on the disk before the next: a kill leaves no false `done`."""
+        blocks = [batch for batch in batches if isinstance(batch, Packed)]
+        loose = [batch for batch in batches if isinstance(batch, Results)]
+        with self._writing():
+            if loose:
+                blocks += self.packer.pack(Results.joined(loose), self.store.chunk)
+            values = [file for block in blocks for file in block.files[:-1]]
+            if self.store.layout.progress:  # each variable vouches for those before it
+                for file in values:
+                    self.folder.write(*file)
+            else:
+                self.folder.write_all(values)
+            self._check_hold()
+            self.folder.write_all(block.files[-1] for block in blocks)
 
 
-def _mend(store: CellStore) -> None:
+def _is_finished(old: CellStore, merged: Layout, request: Request) -> bool:
+    if not only_extends(old.layout, merged):
+        return False
+    return not cells_to_do(old, merged, request, damaged=()).any()
+
+
+def mend(store: CellStore) -> None:
     damage = find_damage(store)
     if damage.blocks:
         warn(
-            f"{store.folder}: {damage.summary()}; the cells in those chunks are computed again when a study asks"
+            f"{store.folder}: {damage.summary()}; "
+            "the cells in those chunks are computed again when a study asks"
         )
     elif damage.metadata:
         warn(f"{store.folder}: {damage.summary()}; restored from the store's attributes")

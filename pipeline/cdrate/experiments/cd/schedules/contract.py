@@ -8,6 +8,9 @@ import numpy as np
 from cdrate.foundation.arrays import Floats
 from cdrate.inputs.settings import Section, Tables
 
+EVERY_STEP_UP_TO = 4096
+LATER_STEPS = 200
+
 
 class Schedule(Section):
     """Its fields are the keys of an entry under [schedules]. Answers are None where they cannot be known."""
@@ -41,3 +44,9 @@ class Schedule(Section):
 
 def shifted(offset: float) -> str:
     return f"(t{offset:+g})" if offset else "t"
+
+
+def spread_of_steps(last: int, thinning_from: int = 1) -> Floats:
+    """Where a schedule is examined: every early step, and later ones in geometric progression."""
+    early = np.arange(1, min(last, EVERY_STEP_UP_TO) + 1)
+    return np.union1d(early, np.geomspace(thinning_from, last, LATER_STEPS).round())

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cdrate.experiments.cd.schedules.contract import Schedule
+from cdrate.experiments.cd.schedules.contract import EVERY_STEP_UP_TO, Schedule, spread_of_steps
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError, describe
 from cdrate.inputs.usercode import behaviour_digest, code_digest
 
-PROBE_STEPS = np.unique(np.r_[1:4097, np.geomspace(4096, 1e10, 200).round()])
+PROBE_STEPS = spread_of_steps(10**10, thinning_from=EVERY_STEP_UP_TO)
 
 
 class CustomSchedule(Schedule):
@@ -20,7 +20,9 @@ class CustomSchedule(Schedule):
 
     def rates(self, t: Floats) -> Floats:
         rates = np.array([self._call(int(step)) for step in t])
-        for at in np.flatnonzero(~(np.isfinite(rates) & (rates >= 0)))[:1]:
+        unusable = np.flatnonzero(~(np.isfinite(rates) & (rates >= 0)))
+        if len(unusable):
+            at = unusable[0]
             raise InputError(
                 f"the step at t = {int(t[at])} is {rates[at]}; return a finite step, zero or more"
             )
@@ -41,17 +43,17 @@ class CustomSchedule(Schedule):
 
     @classmethod
     def of(cls, function: Callable[[int], Any]) -> "CustomSchedule":
-        unsigned, probes = cls(function=function), []
+        unsigned = cls(function=function)
+        probes = []
         for step in PROBE_STEPS:
             try:
                 probes.append(unsigned._call(int(step)))
             except InputError:
                 break  # it need not be defined past the study's horizon
-            if step > 4096 and probes[-1] == 0:
+            if step > EVERY_STEP_UP_TO and probes[-1] == 0:
                 break  # past its end, something like 1 / 2**t would never return
-        return cls(
-            function=function, code=behaviour_digest(np.array(probes)) + code_digest(function)
-        )
+        code = behaviour_digest(np.array(probes)) + code_digest(function)
+        return cls(function=function, code=code)
 
     def identity(self) -> dict[str, Any]:
         return {"kind": self.kind, "code": self.code}

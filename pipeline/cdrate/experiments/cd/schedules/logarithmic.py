@@ -19,7 +19,8 @@ class Logarithmic(Schedule):
 
     def formula(self) -> str:
         t = shifted(self.offset)
-        return f"{self.eta0:g}/({t}{'' if self.power == 1 else f'^{self.power:g}'} log{t})"
+        exponent = "" if self.power == 1 else f"^{self.power:g}"
+        return f"{self.eta0:g}/({t}{exponent} log{t})"
 
     @property
     def robbins_monro(self) -> bool:

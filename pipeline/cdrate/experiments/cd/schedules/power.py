@@ -20,9 +20,8 @@ class Power(Schedule):
     def formula(self) -> str:
         if self.power == 0:
             return f"{self.eta0:g}"
-        return f"{self.eta0:g}/{shifted(self.offset)}" + (
-            "" if self.power == 1 else f"^{self.power:g}"
-        )
+        exponent = "" if self.power == 1 else f"^{self.power:g}"
+        return f"{self.eta0:g}/{shifted(self.offset)}{exponent}"
 
     @property
     def robbins_monro(self) -> bool:

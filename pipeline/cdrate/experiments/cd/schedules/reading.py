@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from cdrate.experiments.cd.schedules import SCHEDULES
-from cdrate.experiments.cd.schedules.contract import Schedule
+from cdrate.experiments.cd.schedules.contract import Schedule, spread_of_steps
 from cdrate.experiments.cd.schedules.custom import CustomSchedule
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings import SettingError, check_keys, under
+from cdrate.inputs.settings import check_keys, under
 from cdrate.inputs.usercode import is_reference, load_function
 from cdrate.inputs.values import as_flag, as_table, choose, show
 
@@ -20,7 +20,8 @@ def parse_schedule(given: Any, folder: Path) -> Schedule | None:
         return CustomSchedule.of(load_function(given, folder))
     if not isinstance(given, dict):
         raise InputError(
-            f'{show(given)} is not a schedule; write {{ eta0 = 1.0 }}, {{ auto = true }} or "file.py:name"'
+            f"{show(given)} is not a schedule; "
+            'write { eta0 = 1.0 }, { auto = true } or "file.py:name"'
         )
     entries = as_table(given)
     with under("auto"):
@@ -38,17 +39,15 @@ def parse_schedule(given: Any, folder: Path) -> Schedule | None:
 
 def check_steps(schedule: Schedule, horizon: int, burn_in: int) -> None:
     """The first steps and a spread of later ones. A user's function is checked again at every step of a run."""
-    t = np.unique(
-        np.r_[1 : min(horizon, 4096) + 1, np.geomspace(1, horizon, 200).round(), max(burn_in, 1)]
-    )
+    t = np.union1d(spread_of_steps(horizon), [max(burn_in, 1)])
     with np.errstate(all="ignore"):
-        rates = schedule.rates(t.astype(float))
-    for at in np.flatnonzero(~np.isfinite(rates))[:1]:
-        raise SettingError(
-            "", f"the step at t = {t[at]:.0f} is infinite; lower eta0 or raise the offset"
+        rates = schedule.rates(t)
+    infinite = t[~np.isfinite(rates)]
+    if len(infinite):
+        raise InputError(
+            f"the step at t = {infinite[0]:.0f} is infinite; lower eta0 or raise the offset"
         )
     if not rates[t == max(burn_in, 1)][0] > 0:
-        raise SettingError(
-            "",
-            "the step is zero at the burn-in, so nothing can be averaged; make it decay more slowly",
+        raise InputError(
+            "the step is zero at the burn-in, so nothing can be averaged; make it decay more slowly"
         )

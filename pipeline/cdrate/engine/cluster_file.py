@@ -1,0 +1,202 @@
+"""A cluster file, and the arguments for dask-jobqueue that it gives on top of the site's jobqueue.yaml."""
+
+import inspect
+import logging
+import math
+import re
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+from unittest import mock
+
+import dask
+from pydantic import BeforeValidator
+
+from cdrate.engine.clusters import LOOPBACK, ONE_THREAD
+from cdrate.foundation.errors import InputError
+from cdrate.inputs.settings import Section, SettingError, Tables, check_keys, from_source, under
+from cdrate.inputs.tomlfile import read_toml
+from cdrate.inputs.values import Listed, Text, as_table, is_list, one_of, whole
+
+SYSTEMS = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster", "lsf": "LSFCluster"}
+SHORTEST_WALL_SECONDS = 60
+# Workers retire before the wall time, and not all at once: each as a share of it, and at most.
+MARGIN = (0.15, 600)
+STAGGER = (0.05, 240)
+# A paused worker would wait for memory that only a restart frees.
+WORKER_ENVIRONMENT = ONE_THREAD | {"DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False"}
+
+
+def site_setting(system: str, options: Tables, name: str) -> Any:
+    """An argument of dask-jobqueue from [options], or else from the site's configuration."""
+    if name in options:
+        return options[name]
+    return dask.config.get(f"jobqueue.{options.get('config_name', system)}.{name}", None)
+
+
+class ClusterFile(Section):
+    kind: Annotated[str, one_of(*SYSTEMS)]
+    cores: Annotated[int, whole(1, 4096)] = 1
+    memory: Text
+    walltime: Text
+    min_jobs: Annotated[int, whole(0, 100_000)] = 0
+    max_jobs: Annotated[int, whole(1, 100_000)]
+    queue: Text | None = None
+    account: Text | None = None
+    interface: Text | None = None
+    host: Text | None = None
+    python: Text | None = None
+    prologue: Annotated[tuple[Text, ...], Listed] = ()
+    parallel_environment: Text = "smp"
+    options: Annotated[dict[str, Any], BeforeValidator(as_table)] = {}  # noqa: RUF012
+
+    def site(self, name: str) -> Any:
+        return site_setting(self.kind, self.options, name)
+
+    def site_list(self, name: str) -> list[str]:
+        given = self.site(name) or []
+        return [str(entry) for entry in given] if is_list(given) else [str(given)]
+
+    @property
+    def wall_seconds(self) -> int:
+        match = re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]\d)(?::([0-5]\d))?", self.walltime)
+        # Two fields are minutes and seconds to SLURM, and hours and minutes to LSF.
+        if not match or (match[4] is None and self.kind != "lsf"):
+            raise SettingError("walltime", f'{self.walltime!r} is not clear; write "HH:MM:SS"')
+        days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
+        total = ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+        if total < SHORTEST_WALL_SECONDS:
+            raise SettingError(
+                "walltime",
+                "a worker cannot start and retire in that time; ask for a minute or more",
+            )
+        return total
+
+    @property
+    def memory_bytes(self) -> int:
+        try:
+            return int(dask.utils.parse_bytes(self.memory))
+        except ValueError:
+            raise SettingError(
+                "memory", f'{self.memory!r} is not a size; write one like "4GB"'
+            ) from None
+
+    @property
+    def network(self) -> dict[str, str]:
+        """Where the scheduler listens: as the file says, or else the site, or else on loopback."""
+        if self.interface and self.host:
+            raise SettingError("host", "interface is set too; keep one of them")
+        scheduler = self.site("scheduler_options") or {}
+        choices = [
+            ("interface", self.interface),
+            ("host", self.host),
+            ("interface", scheduler.get("interface")),
+            ("host", scheduler.get("host")),
+            ("interface", self.site("interface")),
+        ]
+        return next(({key: value} for key, value in choices if value), {"host": LOOPBACK})
+
+    @property
+    def on_loopback(self) -> bool:
+        return self.network.get("host") in (LOOPBACK, "localhost")
+
+    def arguments(self, dashboard: bool) -> Tables:
+        if self.min_jobs > self.max_jobs:
+            raise SettingError("min_jobs", "more than max_jobs; lower it")
+        account = "project" if self.kind in ("sge", "lsf") else "account"
+        named = {"queue": self.queue, account: self.account}
+        defaults = {
+            "cores": self.cores,
+            "processes": self.cores,
+            "memory": self.memory,
+            "walltime": self._walltime(),
+            "job_name": "cdrate",
+            "silence_logs": logging.CRITICAL,
+            **{key: value for key, value in named.items() if value},
+        }
+        python = shlex.quote(self.python) if self.python else self.site("python")
+        exports = [f"export {name}={value}" for name, value in WORKER_ENVIRONMENT.items()]
+        combined = {
+            "python": python or shlex.quote(sys.executable),
+            # Empty, as dask-jobqueue takes None to mean the site's, which would clash with --host.
+            "interface": "" if self.on_loopback else self.interface or self.site("interface"),
+            "job_script_prologue": [
+                *self.site_list("job_script_prologue"),
+                *exports,
+                *self.prologue,
+            ],
+            "worker_extra_args": [*self._worker_arguments(), *self.site_list("worker_extra_args")],
+            "scheduler_options": self._scheduler_options(dashboard),
+        }
+        return defaults | self.options | combined | self._resources()
+
+    def _walltime(self) -> str:
+        minutes, seconds = divmod(self.wall_seconds, 60)
+        text = f"{minutes // 60:02}:{minutes % 60:02}"
+        return text if self.kind == "lsf" else f"{text}:{seconds:02}"
+
+    def _worker_arguments(self) -> list[str]:
+        wall = self.wall_seconds
+        margin, stagger = (min(share * wall, most) for share, most in (MARGIN, STAGGER))
+        arguments = ["--lifetime", f"{wall - margin - stagger:.0f}s"]
+        arguments += ["--lifetime-stagger", f"{stagger:.0f}s"]
+        arguments += ["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
+        return [*arguments, "--host", LOOPBACK] if self.on_loopback else arguments
+
+    def _scheduler_options(self, dashboard: bool) -> Tables:
+        given = dict(self.site("scheduler_options") or {})
+        given.pop("host", None)
+        given.pop("interface", None)
+        return {"dashboard": dashboard, "dashboard_address": f"{LOOPBACK}:0"} | given | self.network
+
+    def _resources(self) -> Tables:
+        """dask-jobqueue asks SGE for neither memory nor slots. SGE counts memory for each slot."""
+        megabytes = math.ceil(self.memory_bytes / self.cores / 2**20)
+        if self.kind != "sge":
+            return {}
+        resources = self.site_list("resource_spec")
+        directives = self.site_list("job_extra_directives")
+        if not re.search(r"mem\w*=|h_(data|rss)=", " ".join(resources + directives)):
+            resources.append(f"mem_free={megabytes}M")
+        if self.cores > 1 and not any(line.startswith("-pe") for line in directives):
+            directives.append(f"-pe {self.parallel_environment} {self.cores}")
+        return {"resource_spec": ",".join(resources) or None, "job_extra_directives": directives}
+
+
+def read_cluster_file(path: Path) -> tuple[ClusterFile, Any]:
+    """The settings, checked, and dask-jobqueue's class for them."""
+    table = read_toml(path)
+    dask_jobqueue = _library()
+    with from_source(str(path)):
+        settings = ClusterFile.parse(_site_sizes(table) | table)
+        cluster_class = getattr(dask_jobqueue, SYSTEMS[settings.kind])
+        owners = (dask_jobqueue.JobQueueCluster, dask_jobqueue.core.Job, cluster_class.job_cls)
+        allowed = {name for owner in owners for name in inspect.signature(owner).parameters}
+        with under("options"):
+            check_keys(settings.options, allowed)
+            with under("scheduler_options"):
+                as_table(settings.options.get("scheduler_options", {}))
+        settings.arguments(dashboard=False)
+    return settings, cluster_class
+
+
+def _library() -> Any:
+    """Its import would make Ctrl-C exit as if all were well, and would fail outside the main thread."""
+    try:
+        with mock.patch("signal.signal"):
+            import dask_jobqueue
+    except ImportError:
+        raise InputError(
+            "--cluster needs dask-jobqueue; install cdrate with its hpc extra"
+        ) from None
+    return dask_jobqueue
+
+
+def _site_sizes(table: Tables) -> Tables:
+    with under("options"):
+        options = as_table(table.get("options", {}))
+    sizes = {
+        name: site_setting(str(table.get("kind")), options, name) for name in ("cores", "memory")
+    }
+    return {name: size for name, size in sizes.items() if size}

@@ -1,0 +1,90 @@
+"""Taking orders to Dask and bringing the answers back, without ever making the driver wait."""
+
+import contextlib
+import pickle
+import queue
+import uuid
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from distributed import Client, Future
+
+from cdrate.engine import remote
+from cdrate.engine.messages import Finished, LongCall, Order, Parcel
+from cdrate.engine.roster import RollCall, Roster
+from cdrate.engine.serving import KEY_PREFIX
+
+
+class Landed(NamedTuple):
+    key: str
+    answer: Finished | str | BaseException  # text says what is wrong with the worker
+
+
+class Courier:
+    def __init__(self, client: Client, run: str) -> None:
+        self.client = client
+        self.run = run
+        self.roll_call = RollCall(client)
+        self.futures: dict[str, Future] = {}
+        # Not SimpleQueue, whose `get` can outlast its timeout for good after Ctrl-Z.
+        self.inbox: queue.Queue[Landed | LongCall] = queue.Queue()
+
+    @property
+    def roster(self) -> Roster:
+        return self.roll_call.roster
+
+    def send(self, order: Order, preferred: Sequence[str] = ()) -> str:
+        """Returns the task's key."""
+        key = f"{KEY_PREFIX}{uuid.uuid4().hex}"
+        placement = {"workers": list(preferred), "allow_other_workers": True} if preferred else {}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # a checkpoint has to travel
+            task = remote.task(self.run, pickle.dumps(order))
+            future = self.client.submit(task, key=key, **placement)
+        self.futures[key] = future
+        remote.in_background(self.client, lambda: self._fetch(future))
+        return key
+
+    async def _fetch(self, future: Future) -> None:
+        try:
+            answer = await self.client.gather(future, asynchronous=True)
+        except BaseException as error:
+            answer = error
+        self.inbox.put(Landed(str(future.key), answer))
+
+    def hear(self, event: tuple[float, dict[str, Any]]) -> None:
+        self.inbox.put(LongCall(*event[1]["long_call"]))
+
+    def news(self, seconds: float) -> list[Landed | LongCall]:
+        """All that has come, after waiting so long for the first."""
+        news = []
+        with contextlib.suppress(queue.Empty):
+            news.append(self.inbox.get(timeout=seconds))
+            for _ in range(self.inbox.qsize()):
+                news.append(self.inbox.get_nowait())
+        return news
+
+    def is_finished(self, key: str) -> bool:
+        """Though its result may not have been fetched yet."""
+        return self.futures[key].done()
+
+    def drop(self, key: str) -> None:
+        """A worker that is still computing it stops."""
+        self.futures.pop(key).release()
+
+
+@contextlib.contextmanager
+def courier_for(client: Client, parcel: Parcel) -> Iterator[Courier]:
+    with remote.shared(client, parcel) as run:
+        courier = Courier(client, run)
+        client.subscribe_topic(run, courier.hear)
+        calling = remote.in_background(client, courier.roll_call.keep_calling)
+        try:
+            yield courier
+        finally:
+            for key in list(courier.futures):
+                courier.drop(key)
+            with contextlib.suppress(Exception):  # the cluster may be gone
+                calling.cancel()
+                client.unsubscribe_topic(run)

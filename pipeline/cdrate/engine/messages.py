@@ -1,0 +1,53 @@
+"""What the driver and a worker tell each other."""
+
+from typing import NamedTuple
+
+from cdrate.engine.experiment import Experiment
+from cdrate.foundation.arrays import Ints
+from cdrate.store.attributes import Environment
+from cdrate.store.layout import Results, Values
+from cdrate.store.packing import Packed, Packer
+
+Span = tuple[int, int]  # of a batch's cells: where it starts and stops
+
+
+class Parcel(NamedTuple):
+    """Sent to each worker once."""
+
+    experiment: Experiment
+    packer: Packer
+    cell_timeout: float | None
+
+
+class Order(NamedTuple):
+    """One batch."""
+
+    cells: Ints
+    whole_blocks: tuple[Span, ...]  # which the worker packs
+    earlier: Values | None
+    budget: float  # seconds, after which the cells not yet begun go back to the driver
+    restarts_out_of_memory: bool
+    is_last_try: bool  # a MemoryError is then the cell's own
+
+
+class Finished(NamedTuple):
+    """The answer to an order. It may cover only its first cells."""
+
+    parts: list[Results | Packed]
+    cell_count: int
+    seconds: float
+    cell_seconds: dict[int, float]  # measured, by row
+    environment: Environment
+    worker: str
+    is_restarting: bool
+    ran_out_of_memory: bool  # in the last cell here on a last try, and otherwise in the next
+
+
+class LongCall(NamedTuple):
+    """Told while it runs. The batch will end with it."""
+
+    key: str  # of the task
+    start: int
+    stop: int
+    seconds: float  # so far
+    worker: str

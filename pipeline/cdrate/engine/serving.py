@@ -1,0 +1,218 @@
+"""A worker's side of a batch. Cells run in a thread, which the task's own thread watches over."""
+
+import contextlib
+import ctypes
+import faulthandler
+import os
+import pickle
+import threading
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+from distributed import Status, Worker
+
+from cdrate.engine.batch import Call, Computation, Pacing, failure
+from cdrate.engine.compile_clock import compiled_at
+from cdrate.engine.messages import Finished, LongCall, Order, Parcel
+from cdrate.engine.worker_setup import prepare_thread
+from cdrate.foundation.provenance import environment
+from cdrate.store.layout import Results
+from cdrate.store.packing import Packed
+
+KEY_PREFIX = "cdrate-"
+TICK_SECONDS = 0.25
+LONG_CALL_SECONDS = 5.0
+STOPPING_SECONDS = 3.0  # for a cell to get back to Python, where it can be stopped
+FROZEN_GRACE_SECONDS = 5.0
+HANDOVER_SECONDS = 60.0  # for the driver to fetch a last result
+
+_loading = threading.Lock()
+_taking_turns = threading.Lock()
+_is_restarting = threading.Event()
+
+
+class Stop(BaseException):
+    """Raised within a cell. Not an Exception, so that users' code lets it pass."""
+
+
+@dataclass
+class Station:
+    """What a worker keeps of one run."""
+
+    parcel: Parcel
+    call_sizes: dict[int, int] = field(default_factory=dict)
+
+
+def serve(worker: Worker, run: str, message: bytes) -> Finished | str:
+    """Returns text if something is wrong with the worker."""
+    key = str(worker.get_current_task())
+    while run not in worker.plugins or _is_restarting.is_set():
+        if _is_cancelled(worker, key):
+            return "was stopped"
+        time.sleep(TICK_SECONDS)
+    plugin = worker.plugins[run]
+    with _loading:
+        if "station" not in vars(plugin):
+            try:
+                vars(plugin)["station"] = Station(pickle.loads(vars(plugin)["payload"]))
+            except Exception as error:
+                return f"cannot load the study ({error!r})"
+    station = vars(plugin)["station"]
+    # Here, so that no cell's time limit counts the wait.
+    with _taking_turns if station.parcel.experiment.runs_alone else contextlib.nullcontext():
+        if _is_cancelled(worker, key):
+            return "was stopped"
+        return Watch(worker, run, key, station, pickle.loads(message)).serve()
+
+
+def _is_cancelled(worker: Worker, key: str) -> bool:
+    task = worker.state.tasks.get(key)
+    return task is None or task.state == "cancelled"
+
+
+class Watch:
+    def __init__(self, worker: Worker, run: str, key: str, station: Station, order: Order) -> None:
+        self.worker = worker
+        self.run = run
+        self.key = key
+        self.order = order
+        self.experiment, self.packer, self.timeout = station.parcel
+        self.can_restart = bool(worker.nanny)
+        pacing = Pacing(
+            order.budget,
+            one_at_a_time=self.timeout is not None,
+            stops_out_of_memory=order.restarts_out_of_memory and self.can_restart,
+            call_sizes=station.call_sizes,
+        )
+        self.computation = Computation(self.experiment, order.cells, order.earlier, pacing)
+        self.thread = threading.Thread(target=self._compute, daemon=True)
+        self.started = time.monotonic()
+        self.error: BaseException | None = None
+        self.has_announced = False
+        self.is_cancelled = False
+
+    def _compute(self) -> None:
+        try:
+            prepare_thread()
+            self.computation.run()
+        except Stop:
+            pass
+        except BaseException as error:
+            self.error = error
+
+    def serve(self) -> Finished:
+        computation = self.computation
+        if self.timeout is not None:
+            compiled_at()  # starts listening
+        self.thread.start()
+        try:
+            overdue = self._wait()
+        finally:
+            if self._has_dead_mans_switch:
+                faulthandler.cancel_dump_traceback_later()
+        count = computation.finished if overdue is None else overdue.start
+        is_stuck = not self._stop()
+        if self.error:
+            raise self.error
+        if computation.is_out_of_memory and not self.order.is_last_try:
+            count -= 1
+        parts = self._parts(count)
+        if overdue is not None:
+            reason = f"the cell ran past --cell-timeout, of {self.timeout:g} s"
+            parts.append(
+                failure(self.experiment.layout, self.order.cells[count : count + 1], reason)
+            )
+            count += 1
+        must_restart = computation.is_out_of_memory or (is_stuck and self._may_end_a_stuck_cell())
+        if must_restart:
+            _restart_after(self.worker, self.key)
+        return Finished(
+            parts=parts,
+            cell_count=count,
+            seconds=time.monotonic() - self.started,
+            cell_seconds=self._cell_seconds(),
+            environment=environment(),
+            worker=self.worker.address,
+            is_restarting=must_restart,
+            ran_out_of_memory=computation.is_out_of_memory,
+        )
+
+    @property
+    def _has_dead_mans_switch(self) -> bool:
+        return self.timeout is not None and self.can_restart
+
+    def _wait(self) -> Call | None:
+        """Until the computation ends or is no longer wanted. Returns the call that ran out of time, if any."""
+        while self.thread.is_alive():
+            if self.timeout is not None and self.can_restart:
+                # A cell that hangs while it holds the GIL stops this thread too, but not this timer.
+                faulthandler.dump_traceback_later(
+                    self.timeout + FROZEN_GRACE_SECONDS, exit=True, file=2
+                )
+            self.thread.join(TICK_SECONDS)
+            self.is_cancelled = _is_cancelled(self.worker, self.key)
+            if self.is_cancelled or self.worker.status == Status.closing:
+                return None
+            call = self.computation.call
+            now = time.monotonic()
+            if call is None:
+                continue
+            if self.timeout is not None and now - max(call.started, compiled_at()) > self.timeout:
+                return call
+            is_last = now - self.started > self.order.budget + TICK_SECONDS
+            if is_last and now - call.started > LONG_CALL_SECONDS and not self.has_announced:
+                self._announce(call, now)
+        return None
+
+    def _announce(self, call: Call, now: float) -> None:
+        self.has_announced = True
+        news = LongCall(self.key, call.start, call.stop, now - call.started, self.worker.address)
+        self.worker.log_event(self.run, {"long_call": tuple(news)})
+
+    def _stop(self) -> bool:
+        """Whether the thread has ended."""
+        self.computation.must_stop = True
+        deadline = time.monotonic() + STOPPING_SECONDS
+        while self.thread.is_alive() and time.monotonic() < deadline:
+            thread_id = ctypes.c_ulong(self.thread.ident or 0)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread_id, ctypes.py_object(Stop))
+            self.thread.join(TICK_SECONDS)
+        return not self.thread.is_alive()
+
+    def _may_end_a_stuck_cell(self) -> bool:
+        """Ctrl-C must not cost other users of the worker their data."""
+        is_shared = any(
+            not str(key).startswith(KEY_PREFIX) for key in list(self.worker.state.tasks)
+        )
+        return self.can_restart and not (self.is_cancelled and is_shared)
+
+    def _parts(self, count: int) -> list[Results | Packed]:
+        results = self.computation.results
+        is_loose = np.arange(len(results.cells)) < count
+        parts: list[Results | Packed] = []
+        for start, stop in self.order.whole_blocks:
+            if stop <= count:
+                parts += self.packer.pack(results[start:stop])
+                is_loose[start:stop] = False
+        return [*parts, results[is_loose]] if is_loose.any() else parts
+
+    def _cell_seconds(self) -> dict[int, float]:
+        computation = self.computation
+        rows = self.order.cells[: computation.finished] // self.experiment.layout.shape[-1]
+        counts = dict(zip(*np.unique(rows, return_counts=True), strict=True))
+        timed = list(computation.row_seconds.items())
+        return {row: seconds / counts[row] for row, seconds in timed if row in counts}
+
+
+def _restart_after(worker: Worker, key: str) -> None:
+    """End the process once the driver has this task's result. Its nanny starts another."""
+    _is_restarting.set()
+
+    def end() -> None:
+        deadline = time.monotonic() + HANDOVER_SECONDS
+        while key in worker.state.tasks and time.monotonic() < deadline:
+            time.sleep(0.05)
+        os._exit(1)
+
+    threading.Thread(target=end, daemon=True).start()

@@ -1,0 +1,186 @@
+"""Users' code as bytes: for workers that have none of their files, and to keep it as it was hashed."""
+
+import functools
+import io
+import pickle
+import random
+import site
+import sys
+import sysconfig
+import threading
+import types
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from cdrate.foundation.errors import InputError, describe
+from cdrate.foundation.provenance import PACKAGE
+
+IMPORTS = threading.RLock()  # over sys.modules, sys.path and cloudpickle's registry
+CachedFunction = type(functools.cache(print))
+CLASS_ID_ARGUMENT = -2  # of cloudpickle's functions that rebuild a class or an Enum
+GLOBALS_ARGUMENT = 1  # of the one that rebuilds a function
+MODULE_IDENTITY = ("__package__", "__name__", "__path__", "__file__")
+
+
+def is_users(module: object) -> bool:
+    file = getattr(module, "__dict__", {}).get("__file__")
+    return isinstance(file, str) and _is_users_file(file)
+
+
+@functools.cache
+def _is_users_file(file: str) -> bool:
+    if not file.endswith(".py") or "site-packages" in file or "dist-packages" in file:
+        return False
+    return not file.startswith(
+        (sysconfig.get_path("stdlib"), site.getusersitepackages(), str(PACKAGE))
+    )
+
+
+def numpy_global_generator() -> np.random.RandomState:
+    return np.random.normal.__self__  # type: ignore[attr-defined]
+
+
+def python_global_generator() -> random.Random:
+    return random.seed.__self__  # type: ignore[attr-defined]
+
+
+class _Call:
+    """Loads as what the call returns."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: object) -> None:
+        self.reduced = (function, arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.reduced
+
+
+def _new_module(identity: dict[str, Any]) -> types.ModuleType:
+    module = types.ModuleType("")
+    vars(module).update(identity, __builtins__=__builtins__)
+    return module
+
+
+def _itself(value: object) -> object:
+    return value
+
+
+class _Pickler(cloudpickle.Pickler):
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.homes: dict[int, _Call] = {}
+
+    def _home(self, namespace: dict[str, Any]) -> _Call:
+        """cloudpickle would part a module from its functions, so that `helper.SCALE = 2` did nothing."""
+        identity = {key: namespace[key] for key in MODULE_IDENTITY if key in namespace}
+        return self.homes.setdefault(id(namespace), _Call(_new_module, identity))
+
+    def reducer_override(self, value: Any) -> Any:
+        # `from random import gauss` and scipy.stats.norm refer to these. A copy would escape seeding.
+        for find in (numpy_global_generator, python_global_generator):
+            if value is find():
+                return find, ()
+        if isinstance(value, types.ModuleType) and _travels_by_value(value):
+            names = {key: each for key, each in vars(value).items() if key != "__builtins__"}
+            return _itself, (self._home(vars(value)),), names
+        if isinstance(value, CachedFunction) and not _is_installed(value.__module__):
+            settings = value.cache_parameters()
+            return _cached, (value.__wrapped__, settings["maxsize"], settings["typed"])
+        if isinstance(value, functools.cached_property):  # before Python 3.12 it holds a lock
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
+        reduced = super().reducer_override(value)
+        if isinstance(value, types.FunctionType) and isinstance(reduced, tuple):
+            arguments = list(reduced[1])
+            arguments[GLOBALS_ARGUMENT] = _Call(vars, self._home(value.__globals__))
+            return (reduced[0], tuple(arguments), *reduced[2:])
+        if isinstance(value, type) and isinstance(reduced, tuple) and len(reduced) > 2:
+            # With its id, loading a class would overwrite the user's own, or another run's.
+            arguments = list(reduced[1])
+            arguments[CLASS_ID_ARGUMENT] = None
+            return (reduced[0], tuple(arguments), *reduced[2:])
+        return reduced
+
+
+def _travels_by_value(module: types.ModuleType) -> bool:
+    return is_users(module) or module.__name__ not in sys.modules
+
+
+def _is_installed(module_name: str) -> bool:
+    module = sys.modules.get(module_name)
+    return module is not None and module_name != "__main__" and not is_users(module)
+
+
+def _cached(function: Callable[..., Any], most: int | None, typed: bool) -> Callable[..., Any]:
+    return functools.lru_cache(most, typed)(function)
+
+
+def pickle_with_code(value: object) -> bytes:
+    """A pickle that holds the user's functions, and the values that they refer to."""
+    try:
+        return _dumps(value)
+    except Exception as error:
+        raise InputError(
+            f"the study's own code cannot be sent to workers ({describe(error)}); "
+            "keep open files, locks and connections out of its functions"
+        ) from None
+
+
+def _dumps(value: object) -> bytes:
+    with IMPORTS:
+        registered = cloudpickle.list_registry_pickle_by_value()
+        modules = [
+            module
+            for name, module in list(sys.modules.items())
+            if is_users(module) and module.__name__ == name and name not in registered
+        ]
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            content = io.BytesIO()
+            _Pickler(content).dump(value)
+            return content.getvalue()
+        finally:
+            for module in modules:
+                cloudpickle.unregister_pickle_by_value(module)
+
+
+class Frozen:
+    """A function as it was, whatever has since become of the variables that it refers to."""
+
+    def __init__(self, function: Callable[..., Any], content: bytes | str) -> None:
+        self.__wrapped__ = function
+        self.__name__ = getattr(function, "__name__", "custom")
+        self.content = content  # its pickle, or why it has none
+        self.original = function  # for its source, to which a pickle does not lead
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.__wrapped__(*arguments, **keywords)
+
+    def __deepcopy__(self, memo: object) -> "Frozen":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self.content, str):
+            raise TypeError(self.content)
+        return _thawed, (self.content,)
+
+
+def _thawed(content: bytes) -> Frozen:
+    return Frozen(pickle.loads(content), content)
+
+
+def frozen(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Hash, call and send this in place of a user's function.
+
+    One that cannot be pickled still serves in this process, and is refused when it is sent.
+    """
+    if isinstance(function, Frozen):
+        return function
+    try:
+        copy = _thawed(_dumps(function))
+    except Exception as error:
+        return Frozen(function, str(error))
+    copy.original = function
+    return copy

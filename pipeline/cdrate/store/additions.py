@@ -1,0 +1,125 @@
+"""Keeping the variables that users added to a store, aligned by label, when it is built anew."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from cdrate.foundation.errors import warn
+from cdrate.store.adapter import FolderStore
+from cdrate.store.attributes import ROOT, Header, Json
+from cdrate.store.cells import CellStore
+from cdrate.store.compatibility import origins
+from cdrate.store.format import arrays_metadata, compressors, json_bytes, json_in, metadata_key
+from cdrate.store.layout import Axis, Layout
+from cdrate.store.location import Folder
+from cdrate.store.root import Additions
+
+RENAMED_SUFFIX = "_own"
+
+
+def _dims(metadata: Json) -> set[str]:
+    return set(metadata.get("dimension_names") or ())
+
+
+def _root_arrays(additions: Additions) -> dict[str, Json]:
+    return {
+        name: metadata
+        for name, metadata in additions.members.items()
+        if metadata["node_type"] == "array" and "/" not in name
+    }
+
+
+def discard(old: CellStore, header: Header) -> Additions:
+    """For --overwrite: a variable over the store's dimensions goes with the results that it came from."""
+    additions = Additions.of(old.folder, old.header)
+    taken = {*arrays_metadata(old.header), *arrays_metadata(header)}
+    doomed = [
+        name for name, each in _root_arrays(additions).items() if ({name} | _dims(each)) & taken
+    ]
+    if doomed:
+        warn(f"{old.folder}: your own {', '.join(doomed)} went with the discarded results")
+    kept = {name: each for name, each in additions.members.items() if name not in doomed}
+    return replace(additions, members=kept)
+
+
+def carry(old: CellStore, header: Header, staged: Folder) -> Additions:
+    """Write into `staged` those of the users' variables that must change."""
+    additions = Additions.of(old.folder, old.header)
+    ours = arrays_metadata(header)
+    changed = _changed_dims(old.layout, header.layout)
+    for name, metadata in _root_arrays(additions).items():
+        dims = _dims(metadata)
+        gains_dims = bool(dims & set(old.layout.dims)) and old.layout.dims != header.layout.dims
+        if not (name in ours or gains_dims or dims & changed):
+            continue
+        new_name = name
+        while new_name in ours or (new_name != name and new_name in additions.members):
+            new_name += RENAMED_SUFFIX
+        if new_name != name:
+            warn(f"{old.folder}: cdrate now has a variable {name}, so yours is kept as {new_name}")
+        variable = _aligned(_read(old.folder, name, metadata), old.layout, header.layout)
+        del additions.members[name]
+        additions.members[new_name] = _write(variable, new_name, header, staged)
+    return additions
+
+
+def _changed_dims(old: Layout, new: Layout) -> set[str]:
+    shared = (axis for axis in (*new.axes, *new.inner) if old.has_axis(axis.name))
+    return {axis.name for axis in shared if axis.labels != old.axis(axis.name).labels}
+
+
+def _read(folder: Folder, name: str, metadata: Json) -> xr.Variable:
+    consolidated = {"kind": "inline", "must_understand": False, "metadata": {name: metadata}}
+    root = {"zarr_format": 3, "node_type": "group", "consolidated_metadata": consolidated}
+    alone = FolderStore(folder, lambda key, data: json_bytes(root) if key == ROOT else data)
+    dataset = xr.open_zarr(alone, chunks=None, consolidated=True, decode_coords=False)
+    return dataset.variables[name].to_base_variable().load()
+
+
+def _aligned(variable: xr.Variable, old: Layout, new: Layout) -> xr.Variable:
+    """A setting that has become a dimension had one value, to which the variable then belongs."""
+    encoding = variable.encoding
+    found = origins(new, old)
+    if set(variable.dims) & set(old.dims):
+        gained = [dim for dim in new.dims if dim not in old.dims]
+        variable = variable.set_dims([*gained, *variable.dims])
+    for dim in variable.dims:
+        if dim in found and (dim in old.dims or dim in new.dims):
+            variable = _reindexed(variable, str(dim), found[dim])
+        elif _is_inner(old, dim) and _is_inner(new, dim):
+            axis: Axis = new.axis(str(dim))
+            variable = _reindexed(variable, axis.name, old.axis(axis.name).positions(axis))
+    variable.encoding = encoding
+    return variable
+
+
+def _is_inner(layout: Layout, dim: object) -> bool:
+    return any(axis.name == dim for axis in layout.inner)
+
+
+def _reindexed(variable: xr.Variable, dim: str, sources: np.ndarray) -> xr.Variable:
+    """New labels get NaN, which makes whole numbers and truth values floats; or empty text."""
+    taken = variable.isel({dim: np.maximum(sources, 0)})
+    if (sources >= 0).all():
+        return taken
+    known = xr.Variable(dim, sources >= 0)
+    if variable.dtype.kind in "OSTU":
+        result = taken.astype(object).where(known, b"" if variable.dtype.kind == "S" else "")
+    else:
+        result = (taken.astype(float) if variable.dtype.kind in "biu" else taken).where(known)
+    result.attrs = variable.attrs
+    return result
+
+
+def _write(variable: xr.Variable, name: str, header: Header, staged: Folder) -> Json:
+    """With the old chunks and the store's checksums, so that it too is never misread."""
+    preferred = variable.encoding.get("preferred_chunks", {})
+    chunks = tuple(preferred.get(dim, 1) for dim in variable.dims)
+    variable.encoding = {"chunks": chunks, "compressors": compressors(header.checksums)}
+    files: dict = {}
+    with warnings.catch_warnings(action="ignore"):  # of the user's own choice of type
+        xr.Dataset({name: variable}).to_zarr(files, consolidated=False, zarr_format=3)
+    staged.write_all((key, file.to_bytes()) for key, file in files.items() if key != ROOT)
+    return json_in(files[metadata_key(name)].to_bytes()) or {}

@@ -1,0 +1,119 @@
+"""Carrying cells over into a new store, by label: from its older self, or from the parts of a study."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdrate.foundation.arrays import Array, Ints, Mask
+from cdrate.store.attributes import Header
+from cdrate.store.blocks import BlockCodec, File
+from cdrate.store.cells import CellStore, inner_positions, settled_status
+from cdrate.store.compatibility import origins
+from cdrate.store.grid import Block, Places
+from cdrate.store.layout import DONE, FAILED, FAULT, STATUS, Layout, Variable
+
+NOWHERE = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    store: CellStore
+    faults: Array | None = None  # takes the place of the stored variable
+    damaged: Collection[Block] = ()
+
+    def merit(self) -> Ints:
+        """For each cell, how much it is worth keeping; zero where there is nothing to keep.
+
+        A sound result beats a flagged one, then comes the longer run, and a failure comes last.
+        """
+        store = self.store
+        done = store.whole(DONE, self.damaged)
+        succeeded = done & (store.whole(STATUS, self.damaged) != FAILED)
+        merit = done.astype(np.int64) + succeeded
+        if store.layout.progress:
+            progress = store.whole(store.layout.variable(store.layout.progress), self.damaged)
+            merit += 3 * progress.astype(np.int64)
+        if self.faults is not None:
+            merit[(merit > 0) & (self.faults > 0)] = 1
+        return merit
+
+    def take(self, variable: Variable, places: Places) -> Array | None:
+        if variable.name == FAULT and self.faults is not None:
+            return self.faults[places]
+        if not self.store.layout.has_variable(variable.name):
+            return None
+        return self.store.take(self.store.layout.variable(variable.name), places)
+
+
+def longest_text(source: Source) -> int:
+    """The width that holds all of a store's text. In format 1 it has any length."""
+    store = source.store
+    longest = store.header.text_width
+    if not longest:
+        for block in store.blocks_but(source.damaged):
+            for variable in store.layout.stored:
+                if variable.dtype == "str":
+                    longest = max(longest, *map(len, store.read(variable, block).flat))
+    return longest
+
+
+def relaid(values: Array, old: Layout, new: Layout) -> Array:
+    """One value for each cell of `old`, placed by label in `new`. Other cells get zero."""
+    found = origins(new, old)
+    sizes = [len(old.axis(name)) if old.has_axis(name) else 1 for name in found]
+    known = [np.flatnonzero(at != NOWHERE) for at in found.values()]
+    sources = [at[at != NOWHERE] for at in found.values()]
+    result = np.zeros(new.shape, dtype=values.dtype)
+    result[np.ix_(*known)] = values.reshape(sizes)[np.ix_(*sources)]
+    return result
+
+
+class Carrier:
+    def __init__(self, header: Header, sources: Sequence[Source]) -> None:
+        self.codec = BlockCodec(header)
+        self.layout = header.layout
+        self.sources = sources
+        self.origins = [origins(self.layout, source.store.layout) for source in sources]
+        self.chosen = self._choose()
+
+    def _choose(self) -> Array:
+        """For each cell, the first source that has the best of it."""
+        chosen = np.full(self.layout.shape, NOWHERE, dtype=np.int32)
+        best = np.zeros(self.layout.shape, dtype=np.int64)
+        for number, source in enumerate(self.sources):
+            merit = relaid(source.merit(), source.store.layout, self.layout)
+            chosen[merit > best] = number
+            np.maximum(best, merit, out=best)
+        return chosen
+
+    def files(self, block: Block, requested: Mask) -> Iterator[File]:
+        """A block that gets no cell has only its flags."""
+        region = self.codec.grid.region(block)
+        held = self.chosen[region] != NOWHERE
+        revision = int(held.any())
+        done = self._gather(DONE, block)
+        for variable in self.layout.stored if held.any() else (STATUS, DONE):
+            values = self._gather(variable, block)
+            if variable == STATUS:
+                values = settled_status(values, done, requested[region])
+            yield self.codec.file(variable, block, values, revision, held)
+
+    def _gather(self, variable: Variable, block: Block) -> Array:
+        region = self.codec.grid.region(block)
+        chosen = self.chosen[region]
+        values = self.layout.blank(variable, chosen.shape)
+        for number in np.unique(chosen[chosen != NOWHERE]):
+            source = self.sources[number]
+            old = source.store.layout
+            within = np.nonzero(chosen == number)
+            by_axis = zip(self.origins[number].items(), region, within, strict=True)
+            places = tuple(
+                origin[span][at] for (name, origin), span, at in by_axis if old.has_axis(name)
+            )
+            taken = source.take(variable, places)
+            if taken is not None:
+                widened = values[within]
+                widened[(slice(None), *inner_positions(self.layout, old, variable))] = taken
+                values[within] = widened
+        return values

@@ -1,0 +1,141 @@
+"""The bytes of one chunk: plain Zarr, with a stamp that says which cells it holds.
+
+A chunk is a Zstandard frame, then the stamp in a skippable frame (RFC 8878, section 3.1.2), which
+every decoder passes over, then one or more CRC-32Cs of all that goes before.
+"""
+
+import functools
+import hashlib
+import math
+import struct
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import google_crc32c
+import numpy as np
+from numcodecs import VLenUTF8, Zstd
+
+from cdrate.foundation.arrays import Array, Mask
+
+ZSTD_LEVEL = 1
+CHECKSUM_BYTES = 4
+SKIPPABLE_FRAME = struct.Struct("<II")  # its magic number, and the length of its content
+SKIPPABLE_MAGIC = 0x184D2A50
+STAMP_END = struct.Struct("<8sII6s")  # after the mask: place, revision, the mask's length, mark
+STAMP_MARK = b"cdrate"
+ELISION = " ... "
+
+
+class Stamp(NamedTuple):
+    place: bytes  # a hash of the store's generation and the chunk's key
+    revision: int  # how many commits its block has had
+    mask: bytes  # a bit for each cell of the block that it holds values of; empty if all
+
+    @classmethod
+    def of(cls, place: bytes, revision: int, held: Mask) -> "Stamp":
+        return cls(place, revision, b"" if held.all() else np.packbits(held).tobytes())
+
+    def held(self, shape: tuple[int, ...]) -> Mask:
+        if not self.mask:
+            return np.ones(shape, dtype=bool)
+        bits = np.unpackbits(np.frombuffer(self.mask, np.uint8), count=math.prod(shape))
+        return bits.view(bool).reshape(shape)
+
+
+class Chunk(NamedTuple):
+    frame: bytes  # the compressed values
+    stamp: Stamp | None  # format 1 has none, nor has a chunk that another program wrote
+
+
+def place_of(generation: str, key: str) -> bytes:
+    return hashlib.blake2b(f"{generation} {key}".encode(), digest_size=8).digest()
+
+
+def sealed(chunk: Chunk, checksums: int) -> bytes:
+    content = chunk.frame
+    if chunk.stamp is not None:
+        place, revision, mask = chunk.stamp
+        stamp = mask + STAMP_END.pack(place, revision, len(mask), STAMP_MARK)
+        content += SKIPPABLE_FRAME.pack(SKIPPABLE_MAGIC, len(stamp)) + stamp
+    return content + _checksums_of(content, checksums)
+
+
+def unsealed(data: bytes | None, checksums: int) -> Chunk | None:
+    """None if it is missing, or fails its checksums."""
+    if data is None or len(data) <= CHECKSUM_BYTES * checksums:
+        return None
+    content = data[: -CHECKSUM_BYTES * checksums]
+    if _checksums_of(content, checksums) != data[len(content) :]:
+        return None
+    if not content.endswith(STAMP_MARK):
+        return Chunk(content, None)
+    place, revision, mask_bytes, _ = STAMP_END.unpack(content[-STAMP_END.size :])
+    mask_start = len(content) - STAMP_END.size - mask_bytes
+    stamp = Stamp(place, revision, content[mask_start : mask_start + mask_bytes])
+    return Chunk(content[: mask_start - SKIPPABLE_FRAME.size], stamp)
+
+
+def _checksums_of(content: bytes, count: int) -> bytes:
+    checksum = google_crc32c.value(content)
+    written = b""
+    for _ in range(count):
+        latest = checksum.to_bytes(CHECKSUM_BYTES, "little")
+        written += latest
+        checksum = google_crc32c.extend(checksum, latest)
+    return written
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How one array's values become a frame. Text is held in memory as objects."""
+
+    shape: tuple[int, ...]  # of a chunk; one at an array's edge is padded to it
+    dtype: str  # NumPy's name, or "str" for text of any length
+    fill: Any
+
+    @property
+    def is_text(self) -> bool:
+        return np.dtype(self.dtype).kind == "U"
+
+    def compress(self, values: Array) -> bytes:
+        if self.is_text and not values.any():
+            return _empty_text(self)
+        padded = values
+        if values.shape != self.shape:
+            padded = np.full(self.shape, self.fill, dtype=values.dtype)
+            padded[tuple(map(slice, values.shape))] = values
+        return _compress(padded, self.dtype)
+
+    def expand(self, frame: bytes) -> Array:
+        """The whole chunk, padding included."""
+        if self.is_text and frame == _empty_text(self):
+            return np.full(self.shape, "", dtype=object)
+        raw = Zstd().decode(frame)
+        if self.dtype == "str":
+            return VLenUTF8().decode(raw).reshape(self.shape)
+        values = np.frombuffer(raw, np.dtype(self.dtype).newbyteorder("<")).reshape(self.shape)
+        return values.astype(object if self.is_text else self.dtype)
+
+
+@functools.lru_cache(maxsize=8)
+def _empty_text(encoding: Encoding) -> bytes:
+    """Most blocks have no failure, and their reasons would cost more than all their numbers."""
+    return _compress(np.full(encoding.shape, "", dtype=object), encoding.dtype)
+
+
+def _compress(values: Array, dtype: str) -> bytes:
+    if dtype == "str":
+        return Zstd(ZSTD_LEVEL).encode(VLenUTF8().encode(values.astype(object).ravel()))
+    stored = np.dtype(dtype).newbyteorder("<")
+    if stored.kind == "U":
+        width = stored.itemsize // np.dtype("U1").itemsize
+        values = np.array([_shortened(text, width) for text in values.flat])
+    return Zstd(ZSTD_LEVEL).encode(np.ascontiguousarray(values, stored).tobytes())
+
+
+def _shortened(text: str, width: int) -> str:
+    """A message starts with what happened, and ends with where, or with the fix."""
+    if len(text) <= width:
+        return text
+    end = width // 3
+    return text[: width - end - len(ELISION)] + ELISION + text[-end:]

@@ -1,0 +1,110 @@
+"""Joining stores of one study, such as the parts that a job array wrote."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from cdrate.foundation.errors import DamagedStoreError, InputError, warn
+from cdrate.store import staging
+from cdrate.store.attributes import Environment, Header, Json
+from cdrate.store.carrying import Source, longest_text, relaid
+from cdrate.store.cells import CellStore
+from cdrate.store.compatibility import differences, listed, merge, with_variable
+from cdrate.store.corrections import Correction, fault_variable, faults_in
+from cdrate.store.damage import find_damage
+from cdrate.store.generations import first_generation, next_generation
+from cdrate.store.layout import DONE, NOT_REQUESTED, STATUS, Layout
+from cdrate.store.writer import StoreWriter, mend
+
+# From the predictions so far, a part's, and its layout, to those that the whole holds.
+TheoryMerger = Callable[[Json, Json, Layout], Json]
+
+
+def merge_into(
+    writer: StoreWriter,
+    parts: Sequence[CellStore],
+    corrections: Sequence[Correction],
+    merged_theory: TheoryMerger,
+) -> None:
+    """A store that is there already keeps its cells, and gains those of the parts."""
+    old = writer.existing()
+    stores = [old, *parts] if old else list(parts)
+    layout = joint_layout(stores)
+    if old:
+        mend(old)
+    sources = [_source(store, corrections) for store in stores]
+    if any(source.faults is not None for source in sources):
+        layout = with_variable(layout, fault_variable(corrections))
+    wanted = _joint_header(stores, layout, corrections, merged_theory)
+    width = max(map(longest_text, sources))
+    header = first_generation(wanted, None, width)
+    if old:
+        header = next_generation(wanted, old.header, width)
+    requested = np.zeros(layout.shape, dtype=bool)
+    for source in sources:
+        requested |= relaid(_named(source), source.store.layout, layout)
+    writer.replace_with(staging.Plan(header, requested, sources, old))
+    store = writer.store
+    if not (requested & ~store.whole(DONE)).any():
+        writer.finish()
+
+
+def joint_layout(stores: Sequence[CellStore]) -> Layout:
+    layout = stores[0].layout
+    for store in stores[1:]:
+        changes = differences(layout, store.layout)
+        if changes:
+            raise InputError(
+                f"{store.folder} holds results of other settings than {stores[0].folder}: "
+                f"{listed(changes)}. Merge only stores of one study"
+            )
+        layout = merge(layout, store.layout, "the merged store")
+    return layout
+
+
+def _source(store: CellStore, corrections: Sequence[Correction]) -> Source:
+    damage = find_damage(store)
+    is_checked = {each.name for each in corrections} <= set(store.header.corrections)
+    if damage.keys and not is_checked:
+        raise DamagedStoreError(
+            f"{store.folder}: {damage.summary()}; run its study again before merging it"
+        )
+    if damage.blocks:
+        warn(f"{store.folder}: {damage.summary()}; the cells in those chunks are left out")
+    return Source(store, faults_in(store, corrections, damage.blocks), damage.blocks)
+
+
+def _named(source: Source) -> np.ndarray:
+    """A shard answers for its study's whole grid, so that one which is missing shows as pending."""
+    store = source.store
+    if store.header.shard:
+        return np.ones(store.layout.shape, dtype=bool)
+    return store.whole(STATUS, source.damaged) != NOT_REQUESTED
+
+
+def _joint_header(
+    stores: Sequence[CellStore],
+    layout: Layout,
+    corrections: Sequence[Correction],
+    merged_theory: TheoryMerger,
+) -> Header:
+    theory: Json = {}
+    versions: list[Environment] = []
+    added: list[str] = []
+    checked = [correction.name for correction in corrections]
+    for store in stores:
+        header = store.header
+        theory = merged_theory(theory, header.theory, store.layout)
+        versions += [version for version in header.versions if version not in versions]
+        added += header.added
+        added += [
+            each.name for each in layout.variables if not store.layout.has_variable(each.name)
+        ]
+    return Header(
+        layout,
+        stores[-1].header.study,
+        versions,
+        theory,
+        corrections=tuple(checked),
+        added=tuple(dict.fromkeys(added)),
+    )

@@ -1,0 +1,106 @@
+"""Results that have been through xarray, in the form that readers expect.
+
+`where`, `merge`, `concat` and `reindex` turn flags into floats with gaps, spread variables over
+further dimensions, and may drop attributes.
+"""
+
+from typing import TypeVar
+
+import numpy as np
+import xarray as xr
+
+from cdrate.store.attributes import Description
+from cdrate.store.format import array_attributes
+from cdrate.store.layout import (
+    BOOKKEEPING,
+    DONE,
+    FAULT,
+    NOT_REQUESTED,
+    REASON,
+    STATUS,
+    Layout,
+    Variable,
+)
+
+AnyData = TypeVar("AnyData", xr.Dataset, xr.DataArray)
+NUMBERS = "biuf"  # as kinds of dtype
+
+
+def restored(data: AnyData) -> AnyData:
+    """A cell that was masked out, or that a merge left empty, becomes one that no study asked for.
+
+    Results that are as a store holds them come back as they are, and unread.
+    """
+    if not isinstance(data, xr.Dataset) or DONE.name not in data or STATUS.name not in data:
+        return data
+    layout = Description.of(data.attrs).layout
+    dataset = _without_spread(data, layout) if layout else data
+    declared = {each.name: each for each in (layout.stored if layout else BOOKKEEPING)}
+    changes = {}
+    for name, array in dataset.data_vars.items():
+        if layout and name not in declared and name != FAULT:
+            continue  # the user's own
+        mended = _mended(array.variable, str(name), declared.get(str(name)))
+        if mended is not None:
+            changes[name] = mended
+    return dataset.assign(changes) if changes else dataset
+
+
+def _without_spread(dataset: xr.Dataset, layout: Layout) -> xr.Dataset:
+    """A condition on an inner dimension gives it to every variable, and one on cells to constants."""
+    inner = {axis.name for axis in layout.inner}
+    surplus = {each.name: inner - set(each.dims) for each in layout.stored}
+    for axis, each in layout.spelled_out.items():
+        surplus[each.name] = (inner | set(layout.dims)) - {axis, *each.dims}
+    changes = {}
+    for name, array in dataset.data_vars.items():
+        dims = [dim for dim in array.dims if dim in surplus.get(str(name), ())]
+        collapsed = _collapsed(array.variable, dims) if dims else None
+        if collapsed is not None:
+            changes[name] = collapsed
+    return dataset.assign(changes) if changes else dataset
+
+
+def _collapsed(variable: xr.Variable, dims: list) -> xr.Variable | None:
+    """The one value that it has along these dimensions, gaps aside. None if it has several."""
+    variable = variable.compute()
+    if variable.dtype.kind not in NUMBERS:
+        return _as_text(variable).max(dims, skipna=False, keep_attrs=True)
+    axes = variable.get_axis_num(dims)
+    largest = np.fmax.reduce(variable.values, axis=axes)
+    smallest = np.fmin.reduce(variable.values, axis=axes)
+    if not np.array_equal(largest, smallest, equal_nan=True):
+        return None
+    return xr.Variable([dim for dim in variable.dims if dim not in dims], largest, variable.attrs)
+
+
+def _mended(variable: xr.Variable, name: str, declared: Variable | None) -> xr.Variable | None:
+    """None if there is nothing to mend."""
+    if name == REASON.name:
+        return _as_text(variable) if _has_gaps(variable) else None
+    if name == DONE.name:
+        return None if variable.dtype == bool else variable.copy(data=_numbers(variable) >= 1)
+    if declared and declared.memory_dtype.kind == "f":
+        return None
+    attributes = (array_attributes(declared) if declared else {}) | variable.attrs
+    if "flag_meanings" not in attributes and name != FAULT:
+        return None
+    if variable.dtype.kind in "iu" and attributes.keys() == variable.attrs.keys():
+        return None
+    codes = _numbers(variable)
+    codes[codes != np.round(codes)] = NOT_REQUESTED if name == STATUS.name else 0
+    return xr.Variable(variable.dims, codes.astype(np.int8), attributes)
+
+
+def _numbers(variable: xr.Variable) -> np.ndarray:
+    return np.array(variable.values, dtype=float)
+
+
+def _has_gaps(variable: xr.Variable) -> bool:
+    return variable.dtype == object and bool(variable.isnull().any())
+
+
+def _as_text(variable: xr.Variable) -> xr.Variable:
+    values = np.array(variable.values, dtype=object)
+    values[variable.isnull().values] = ""
+    return variable.copy(data=values)
