@@ -79,9 +79,9 @@ class ParsedStudy:
             if "precision" not in tables:
                 return study
             with under("precision"):
-                layout = study.experiment().layout
+                variables = kind.precision_variables(study.claim)
                 precision = Precision.checked(
-                    tables["precision"], kind.precision_of, layout, study.claim.along
+                    tables["precision"], variables, study.outline, study.claim.along
                 )
             return replace(
                 study, precision=precision, resolved=study.resolved | {"precision": dict(precision)}
@@ -100,14 +100,26 @@ class ParsedStudy:
         return self.kind.claim(Description(study=self.resolved))
 
     @property
+    def outline(self) -> Layout:
+        """A layout that has the study's axes."""
+        return self.reading.outline or self.experiment().layout
+
+    @property
     def default_store(self) -> Path:
         return Path("results") / f"{self.name}.zarr"
 
     def experiment(self, stored: Layout | None = None) -> Experiment:
         """Under the numerics that the study asks for; or else those of its store; or else the latest."""
+        with from_source(self.source):
+            return self._experiment(stored)
+
+    def _experiment(self, stored: Layout | None) -> Experiment:
+        is_ours = stored is not None and stored.experiment == self.kind.name
+        if self.reading.resume and stored and is_ours and stored.numerics == self.kind.numerics:
+            return self.reading.resume(stored)
         if self.numerics is not None:
             return self.reading.build(self.numerics)
-        if stored is None or stored.experiment != self.kind.name:
+        if stored is None or not is_ours:
             return self.reading.build(self.kind.numerics)
         if stored.numerics > self.kind.numerics:
             raise InputError(
@@ -175,7 +187,7 @@ class Study:
         return copy.deepcopy(self._parsed.resolved)
 
     def __repr__(self) -> str:
-        layout = self._parsed.experiment().layout
+        layout = self._parsed.outline
         sizes = ", ".join(f"{name}: {len(layout.axis(name))}" for name in layout.dims)
         return f"<cdrate.Study {self.name!r} ({sizes})>"
 
