@@ -1,109 +1,303 @@
-"""CD on users' own observations, and the files that they come in."""
+"""CD on users' own observations: its estimates and errors, against ones worked out another way."""
 
 import json
 
+import networkx
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
+from scipy.optimize import minimize
+from scipy.special import expit, logit, logsumexp
 
 import cdrate
 from builders import EXACT
+from cdrate.experiments.cd.estimation import progress, sandwich, solving
+from cdrate.experiments.cd.estimation.picture import plot_couplings
 from cdrate.families import Fvbm, GaussianMean, Ising
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
-from cdrate.inputs.observations import read_observations
+
+pytestmark = pytest.mark.filterwarnings("error::cdrate.CdrateWarning")
 
 FOUR = EXACT["fvbm4_one_dataset"]
 STATES = np.repeat(Fvbm(p=4).table.states, FOUR["counts"], axis=0)
-ROWS = [[0, 1, 1], [1, 0, 1], [1, 1, 0]]
+EDGES_ONLY = {"family": "ergm", "terms": ["edges"]}
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "0,1,1\n1,0,1\n1,1,0",
-        "\ufeffa,b,c\r\n0,1,1\r\n\r\n1,0,1\r\n,,\r\n1,1,0\r\n",
-        "Survey of 2024, wave 2\n\na;b;c\n0,0;1,0;1,0\n1,0;0,0;1,0\n1,0;1,0;0,0\n",
-        "Survey,,\nExported,2024,\na,b,c\n0,1,1\n1,0,1\n1,1,0\n",
-        "A title\n-1\t+1\t1\n1\t\u22121\t1\n1\t1\t-1\n",
-        'sep=|\n"a"|"b"|"c"|\nFALSE|TRUE|true|\nyes|no|Yes|\nTrue|TRUE|false|\n',
-        "# a b c\n0.0e+00  1.0e+00 1.0e+00\n 1 0 1\n1 1 0\n",
-        ",a,b,c\n0,0,1,1\n1,1,0,1\n2,1,1,0\n",
-        ",0,1,2\n0,0,1,1\n1,1,0,1\n2,1,1,0\n",
-        '"a" "b" "c"\n"1" 0 1 1\n"2" 1 0 1\n"3" 1 1 0\n',
-        "a, b, c\r0, 1, 1\r1, 0, 1\r1, 1, 0\r",
-    ],
-)
-def test_files_as_they_are_saved(tmp_path, text):
-    (path := tmp_path / "data.csv").write_bytes(text.encode())
-    assert read_observations(path).binary().tolist() == ROWS
+@pytest.fixture(autouse=True)
+def short_runs(monkeypatch):
+    monkeypatch.setattr("cdrate.experiments.cd.estimation.fitting.PRECISE_SECONDS", 0.2)
 
 
-def test_arrays_frames_and_chosen_columns(tmp_path):
-    np.save(tmp_path / "data.npy", np.array(ROWS, dtype=bool))
-    frame = pd.DataFrame(ROWS, columns=list("abc")).assign(who=list("xyz"), when=list("uvw"))
-    frame.to_csv(tmp_path / "data.tsv", sep="\t", index=False, encoding="utf-16")
-    assert read_observations(tmp_path / "data.npy").binary().tolist() == ROWS
-    for data in (frame, tmp_path / "data.tsv"):
-        assert read_observations(data, columns=list("abc")).binary().tolist() == ROWS
+@pytest.fixture
+def past_enumeration(monkeypatch):
+    """Call it, and small models are treated as large ones."""
+    return lambda: monkeypatch.setattr("cdrate.families.discrete.MAX_STATES", 4)
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("a,b\n0,1\n\n1,\n", "row 4, column 'b': the value is missing"),
-        ("0,NA,1\n1,0,1\n", "row 1, column 2: the value is missing"),
-        ("x,1,1\n1,0,1\n", "row 1, column 1: 'x' is not binary"),
-        ("a,b\n0,1\n1,2\n", "row 3, column 'b': '2' is not binary"),
-        ("0,1\n1,0\n-1,1\n", "row 3, column 1: '-1' mixes two codings"),
-        ("0,1\n1,0\n1,1,1\n", "row 3 has more values"),
-        ("a,b\n0,1\n1,1\n", "column 'b' is constant, so no finite estimate exists"),
-        ("a,b\n0,0\n1,1\n0,1\n", "no row has 1 in column 'a' with 0 in column 'b'"),
-        ("", "no observations"),
-    ],
-)
-def test_bad_data(tmp_path, text, message):
-    (path := tmp_path / "data.csv").write_text(text)
-    with pytest.raises(cdrate.InputError, match=message):
-        cdrate.estimate(path)
+def classes(rows, columns):
+    """A mixture, for which no pairwise model is right."""
+    rng = stream("classes")
+    chances = expit(2 * rng.standard_normal((5, columns))).clip(0.05, 0.95)
+    return (rng.random((rows, columns)) < chances[rng.integers(5, size=rows)]).astype(int)
 
 
-def test_the_estimate_reaches_the_reference_limit_beside_the_mle(cli, tmp_path):
+def agree(found, right, estimates=0.3, errors=0.1):
+    assert (np.abs(found["estimate"] - right["estimate"]) < estimates * right["se"]).all()
+    np.testing.assert_allclose(found["se"], right["se"], rtol=errors)
+
+
+def test_the_estimate_is_the_reference_limit_beside_the_mle(cli, tmp_path):
     pd.DataFrame(STATES, columns=list("abcd")).to_csv(tmp_path / "data.csv", index=False)
-    table = pd.DataFrame(
-        json.loads(cli("estimate", "data.csv", "--kernel", "metropolis", "--json").stdout)[
-            "parameters"
-        ]
-    )
+    printed = json.loads(cli("estimate", "data.csv", "--kernel", "metropolis", "--json").stdout)
+    table = pd.DataFrame(printed["parameters"])
     assert list(table["parameter"][:2]) == ["a", "a:b"]
     np.testing.assert_allclose(table["mle"], FOUR["mle"], atol=1e-6)
-    np.testing.assert_allclose(
-        table["estimate"], FOUR["limit_by_kernel_and_m"]["metropolis"]["1"], atol=0.03
+    limit = FOUR["limit_by_kernel_and_m"]["metropolis"]["1"]
+    np.testing.assert_allclose(table["estimate"], limit, atol=1e-5)
+    assert (
+        printed["read"] == "Read 350 rows of 4 columns (a, b, c, d), coded 0/1. Left out: nothing."
     )
-    assert "350 observations" in cli("estimate", "data.csv").stdout
+    text = cli("estimate", "data.csv", "--exclude", "D", "--out", "t.csv", "--plot", "c.png").stdout
+    assert "350 observations" in text and "Left out: columns 'd'" in text
+    assert len(pd.read_csv("t.csv")) == 6 and (tmp_path / "c.png").read_bytes()[1:4] == b"PNG"
+    with pytest.raises(cdrate.InputError, match="this is the data file"):
+        cli("estimate", "data.csv", "--out", "./data.csv")
+
+
+def test_counts_give_the_log_odds_ratio_with_woolfs_error():
+    table = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "times": [70, 20, 15, 45]})
+    fitted = cdrate.estimate(table, weights="times", level=0.9)
+    ratio, error = np.log(70 * 45 / (20 * 15)), np.sqrt((1 / table["times"]).sum())
+    right = [ratio, error, ratio / error, ratio - 1.644854 * error, ratio + 1.644854 * error]
+    np.testing.assert_allclose(
+        fitted.loc["a:b", ["estimate", "se", "z", "low", "high"]], right, 1e-6
+    )
+    assert fitted.attrs["n"] == 150
+    assert fitted.equals(
+        cdrate.estimate(table.loc[table.index.repeat(table["times"]), ["a", "b"]], level=0.9)
+    )
+    huge = cdrate.estimate(table[["a", "b"]], weights=table["times"] * 10**10)
+    np.testing.assert_allclose(huge["se"], fitted["se"] / 10**5, rtol=1e-5)
+
+
+def test_spin_coding_is_the_fit_of_a_family_of_spins():
+    first, second = np.triu_indices(4)
+    spins = cdrate.Family(4, [-1, 1], lambda s: np.where(first == second, 1, s[first]) * s[second])
+    fitted = cdrate.estimate(2 * STATES.astype(int) - 1, coding="spin")
+    np.testing.assert_allclose(
+        fitted, cdrate.estimate(2 * STATES.astype(int) - 1, spins), atol=1e-5
+    )
+    assert "--coding spin" in cdrate.estimate(2 * STATES.astype(int) - 1).attrs["notes"][0]
+    with pytest.raises(cdrate.InputError, match="coding"):
+        cdrate.estimate(STATES, {"family": "ising", "rows": 2, "cols": 2}, coding="01")
+
+
+def test_the_penalty_is_on_couplings_against_the_mean_log_likelihood():
+    nested = STATES[STATES[:, 0] >= STATES[:, 1]]
+    model, l2 = Fvbm(p=4), 0.02
+
+    def energy(theta, states):
+        return model.statistics(states) @ theta
+
+    def likelihood(theta):
+        return energy(theta, nested).mean() - logsumexp(energy(theta, model.table.states))
+
+    def pseudo_likelihood(theta):
+        flipped = [energy(theta, nested ^ flip) for flip in np.eye(4, dtype=np.uint8)]
+        return -np.logaddexp(0, flipped - energy(theta, nested)).sum(axis=0).mean()
+
+    fitted = cdrate.estimate(nested, l2=l2, m=40)
+    for column, gain in (("mle", likelihood), ("mple", pseudo_likelihood)):
+        best = minimize(
+            lambda theta, gain=gain: l2 / 2 * theta**2 @ model.couplings.is_coupling - gain(theta),
+            np.zeros(10),
+            tol=1e-9,
+        )
+        np.testing.assert_allclose(fitted[column], best.x, atol=1e-4)
+    np.testing.assert_allclose(fitted["estimate"], fitted["mle"], atol=1e-4)
+    with pytest.warns(cdrate.CdrateWarning, match="1 constant column"):
+        padded = cdrate.estimate(np.insert(nested, 1, 0, axis=1), l2=l2, m=40)
+    np.testing.assert_allclose(padded, fitted)
+    assert list(padded.index[:2]) == ["x1", "x1x3"]
+
+
+def test_a_pair_that_was_never_seen_is_not_called_significant():
+    rare = np.zeros((400, 2), dtype=int)
+    rare[:4, 0] = rare[4:8, 1] = 1
+    assert abs(cdrate.estimate(rare, l2=0.01).loc["x1x2", "z"]) < 1
 
 
 def test_sandwich_and_bootstrap_errors_agree():
-    sandwich, bootstrap = (
-        cdrate.estimate(STATES, errors=errors) for errors in ("sandwich", "bootstrap")
-    )
-    np.testing.assert_allclose(bootstrap["se"], sandwich["se"], rtol=0.3)
+    agree(cdrate.estimate(STATES, errors="bootstrap"), cdrate.estimate(STATES), errors=0.3)
 
 
-def test_simulated_errors_past_enumeration_agree_with_exact_ones(monkeypatch):
-    states = (
-        Sampler.choose(Ising(rows=3, cols=3), np.array([0.1, 0.3])).draw(3000, stream()).expanded()
-    )
-    lattice = {"family": "ising", "rows": 3, "cols": 3}
-    exact = cdrate.estimate(states, lattice)
-    monkeypatch.setattr("cdrate.families.discrete.MAX_STATES", 4)
-    simulated = cdrate.estimate(states, lattice)
-    np.testing.assert_allclose(simulated[["estimate", "se"]], exact[["estimate", "se"]], rtol=0.08)
+def test_robust_errors_past_enumeration_are_the_stacked_regressions():
+    x = classes(1500, 17)
+    fitted = cdrate.estimate(x, kernel="gibbs-random")
+    positions = Fvbm(p=17).couplings.positions
+    designs = np.zeros((17, len(x), len(fitted)))
+    for unit in range(17):
+        designs[unit][:, positions[unit]] = np.where(np.arange(17) == unit, 1, x)
+    chances = expit(designs @ fitted["estimate"].to_numpy())
+    scores = np.einsum("un,und->nd", x.T - chances, designs)
+    flat = designs.reshape(-1, len(fitted))
+    bread = np.linalg.inv((flat.T * (chances * (1 - chances)).ravel()) @ flat)
+    np.testing.assert_allclose(scores.mean(axis=0), 0, atol=1e-7)
+    np.testing.assert_allclose(fitted["se"], np.linalg.norm(scores @ bread, axis=0), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("kernel", "l2"), [("gibbs-sweep", 0), ("metropolis", 0.02)])
+def test_a_simulated_machine_agrees_with_the_exact_one(past_enumeration, kernel, l2):
+    options = {"kernel": kernel, "l2": l2, "coding": "spin"}
+    exact = cdrate.estimate(classes(1500, 6), **options)
+    past_enumeration()
+    simulated = cdrate.estimate(classes(1500, 6), **options)
+    agree(simulated, exact)
     assert simulated["mle"].isna().all() and "too many states" in simulated.attrs["notes"][0]
 
 
-def test_the_gaussian_estimate_is_the_sample_mean():
-    states = GaussianMean().sample(np.array([3.0, -1.0]), 400, stream())
-    np.testing.assert_allclose(
-        cdrate.estimate(states, "gaussian")["estimate"], states.mean(axis=0), atol=0.01
+def test_the_errors_of_a_wide_table_agree_with_the_dense_ones(monkeypatch):
+    options = {"kernel": "gibbs-random", "l2": 0.003, "coding": "spin"}
+    dense = cdrate.estimate(classes(600, 18), **options)
+    monkeypatch.setattr(sandwich, "MOST_DENSE_UNITS", 0)
+    agree(cdrate.estimate(classes(600, 18), **options), dense, errors=0.15)
+
+
+def test_a_wide_sparse_table_fits_and_says_whose_errors_it_gives():
+    fitted = cdrate.estimate(stream().random((600, 70)) < 0.03, l2=0.01)
+    assert fitted.attrs["converged"] and np.isfinite(fitted[["estimate", "se"]]).all(axis=None)
+    assert "those of the pseudo-likelihood" in fitted.attrs["notes"][-1]
+
+
+@pytest.mark.parametrize("n", [1, 2000])
+def test_a_simulated_lattice_agrees_with_the_exact_one(past_enumeration, n):
+    """One lattice has the model's errors. Many, from a mixture, have robust ones."""
+    data = [[1, 1, 0, 0, 1, 1, 0, 1, 1, 0, 0, 0]] if n == 1 else classes(n, 12)
+    lattice = {"family": "ising", "rows": 3, "cols": 4}
+    exact = cdrate.estimate(data, lattice)
+    past_enumeration()
+    agree(cdrate.estimate(data, lattice), exact)
+
+
+@pytest.mark.parametrize(("nodes", "copies"), [(5, 1), (5, 2), (5, 40), (12, 1)])
+def test_the_error_of_one_networks_density_is_binomial(nodes, copies):
+    pairs = nodes * (nodes - 1) // 2
+    graph = networkx.gnm_random_graph(nodes, 2 * pairs // 5, seed=1)
+    density = networkx.density(graph)
+    error = (copies * pairs * density * (1 - density)) ** -0.5
+    right = pd.DataFrame({"estimate": logit(density), "se": error}, index=["edges"])
+    fitted = cdrate.estimate([graph] * copies, EDGES_ONLY)
+    agree(fitted, right, estimates=0.1, errors=1e-5 if nodes == 5 else 0.08)
+    assert fitted.attrs["errors"] == "model-based sandwich"
+
+
+def test_the_parametric_bootstrap_drops_and_counts():
+    fitted = cdrate.estimate([1, 0, 0, 0, 0, 0], EDGES_ONLY, errors="bootstrap", resamples=200)
+    dropped = int(fitted.attrs["notes"][-1].split()[0])
+    assert abs(dropped - 200 * (5 / 6) ** 6) < 4 * 6.7
+    assert fitted.attrs["errors"] == "parametric bootstrap" and 0.4 < fitted["se"].item() < 0.8
+
+
+def test_networks_that_differ_more_than_the_model_allows_widen_the_errors():
+    graphs = [networkx.gnm_random_graph(6, edges, seed=0) for edges in (1, 2, 13, 14) * 2]
+    with pytest.warns(cdrate.CdrateWarning, match="more than the model allows"):
+        assert cdrate.estimate(graphs, EDGES_ONLY)["se"].item() > 2 * (8 * 15 / 4) ** -0.5
+
+
+def test_degeneracy_is_warned_of_where_it_is_and_only_there():
+    assert not cdrate.estimate(networkx.florentine_families_graph(), "ergm").attrs["degenerate"]
+    with pytest.warns(cdrate.CdrateWarning) as caught:
+        fitted = cdrate.estimate(networkx.karate_club_graph(), "ergm")
+    assert fitted.attrs["degenerate"] and "far denser" in str(caught[0].message)
+
+
+def test_no_estimate_is_claimed_only_with_evidence():
+    with pytest.raises(cdrate.InputError, match=r"triangles has its least .* no finite estimate"):
+        cdrate.estimate(networkx.path_graph(5), "ergm")
+    with pytest.raises(cdrate.InputError, match="MLE may or may not exist"):
+        cdrate.estimate(networkx.path_graph(9), "ergm")
+    assert cdrate.estimate(networkx.path_graph(5), "ergm", l2=0.1).loc["triangles", "estimate"] < 0
+    # Every spin agrees with its neighbours' majority, though the lattice is not uniform.
+    halves = np.repeat([[0, 0, 1, 1]], 3, axis=0)
+    for kernel in ("gibbs-random", "gibbs-sweep"):
+        with pytest.raises(cdrate.InputError, match="MLE exists") as caught:
+            cdrate.estimate(halves, "ising", layout="grid", kernel=kernel)
+        assert "no finite estimate" not in str(caught.value)
+
+
+def chain(scales, offsets):
+    def phi(x):
+        natural = np.column_stack([x.sum(axis=1), (x[:, 1:] * x[:, :-1]).sum(axis=1), x[:, 0]])
+        return (natural + offsets) * scales
+
+    return cdrate.Family(4, [0, 1], phi, vectorized=True)
+
+
+UNITS = [([1e-6] * 3, 0), ([1e6] * 3, 0), ([1e-6, 1e6, 1], 0), ([1e5, 1, 1e-4], [1e6, 0, -1e5])]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"kernel": "gibbs-random"},
+        {"kernel": "metropolis", "m": 3},
+        {"errors": "bootstrap", "resamples": 4},
+        None,
+    ],
+    ids=str,
+)
+def test_nothing_depends_on_a_statistics_units(past_enumeration, options):
+    if options is None:
+        past_enumeration()
+    right = cdrate.estimate(STATES, chain(1, 0), **options or {"steps": 100})
+    for scales, offsets in UNITS:
+        fitted = cdrate.estimate(STATES, chain(scales, offsets), **options or {"steps": 100})
+        columns = ["estimate", "se", "mle", "mle_se", "mple"]
+        rescaled = fitted[columns].mul(scales, axis=0)
+        np.testing.assert_allclose(rescaled, right[columns], atol=1e-5 if options else 0.01)
+
+
+def test_a_run_that_is_stuck_or_cut_short_is_not_converged(monkeypatch, past_enumeration):
+    data = classes(20_000, 9)
+    lattice = {"family": "ising", "rows": 3, "cols": 3}
+    past_enumeration()
+    assert cdrate.estimate(data, lattice, steps=100).attrs["converged"]
+    monkeypatch.setattr(solving, "FIRST_ETA", 1e-9)
+    with pytest.warns(cdrate.CdrateWarning, match="raise steps"):
+        stuck = cdrate.estimate(data, lattice, steps=100)
+    assert not stuck.attrs["converged"] and stuck.attrs["steps"] == 100
+
+
+def test_the_gaussian_estimate_is_the_sample_mean_wherever_it_lies():
+    states = GaussianMean().sample(np.array([3e9, -1.0]), 400, stream())
+    fitted = cdrate.estimate(states, "gaussian")
+    np.testing.assert_allclose(fitted["estimate"], states.mean(axis=0), rtol=1e-12)
+    np.testing.assert_allclose(fitted["se"], states.std(axis=0, ddof=1) / 20, rtol=1e-5)
+
+
+def test_progress_goes_to_standard_error_unless_it_is_turned_off(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    monkeypatch.setattr(progress, "LOG_SECONDS", 0)
+    for shown in (True, False):
+        cdrate.estimate(STATES, errors="bootstrap", resamples=3, progress=shown)
+        printed = capsys.readouterr()
+        assert not printed.out and ("bootstrap" in printed.err) == shown
+
+
+def test_the_picture_holds_the_couplings():
+    fitted = cdrate.estimate(pd.DataFrame(STATES, columns=["$a", "b$", "c", "d"]))
+    ax = plot_couplings(fitted)
+    ax.figure.canvas.draw()
+    matrix = ax.images[0].get_array()
+    assert matrix[1, 3] == matrix[3, 1] == fitted.loc["b$:d", "estimate"]
+    with pytest.raises(cdrate.InputError, match="sorted or cut"):
+        plot_couplings(fitted.sort_values("z"), ax=ax)
+    draws = Sampler.choose(Ising(rows=2, cols=2), np.array([0.1, 0.3])).draw(200, stream())
+    lattice = cdrate.estimate(draws.expanded().reshape(-1, 2, 2), "ising")
+    assert [label.get_text() for label in plot_couplings(lattice).get_yticklabels()] == list(
+        lattice.index
     )
+    pyplot.close("all")

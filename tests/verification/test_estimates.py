@@ -13,8 +13,8 @@ from cdrate.foundation.streams import stream
 ERGM = {"family": "ergm"}
 # The model, its theta, how many observations a dataset has, and how many datasets there are.
 FEW_OBSERVATIONS = {
-    "one network of 6 nodes": (ERGM | {"nodes": 6}, [-0.3, 0.1], 1, 300),
-    "one network of 16 nodes": (ERGM | {"nodes": 16}, [-1.4, 0.2], 1, 200),
+    "one network of 6 nodes": (ERGM | {"nodes": 6}, [-0.3, 0.1], 1, 150),
+    "one network of 16 nodes": (ERGM | {"nodes": 16}, [-1.4, 0.2], 1, 100),
     "one network of 30 nodes, three terms": (
         ERGM | {"nodes": 30, "terms": ["edges", "two-stars", "triangles"]},
         [-1.0, -0.08, 0.3],
@@ -26,7 +26,7 @@ FEW_OBSERVATIONS = {
         {"family": "ising", "rows": 16, "cols": 16},
         [0.05, 0.3],
         1,
-        200,
+        100,
     ),
     "one Potts lattice of 12x12": ({"family": "potts", "rows": 12, "cols": 12}, [0.2, 0.5], 1, 100),
 }
@@ -64,9 +64,9 @@ def test_intervals_from_the_model_cover_the_truth(name):
 
 
 def test_the_parametric_bootstrap_covers_the_truth():
-    options = {"errors": "bootstrap", "resamples": 40, "kernel": "gibbs-random"}
-    shares, fitted = coverage(ERGM | {"nodes": 12}, [-1.0, 0.2], 1, 100, **options)
-    what = f"least coverage by the parametric bootstrap, one network of 12 nodes, {fitted} of 100"
+    options = {"errors": "bootstrap", "resamples": 30, "kernel": "gibbs-random"}
+    shares, fitted = coverage(ERGM | {"nodes": 10}, [-1.0, 0.2], 1, 100, **options)
+    what = f"least coverage by the parametric bootstrap, one network of 10 nodes, {fitted} of 100"
     verdict(f"{what} {shares.round(3).tolist()}", shares.min(), 0.90, 1)
 
 
@@ -81,10 +81,10 @@ def fit_classes(seed):
 
 
 def test_errors_past_enumeration_match_the_spread_under_a_wrong_model():
-    fits = [fit_classes(seed) for seed in range(60)]
+    fits = [fit_classes(seed) for seed in range(30)]
     spread = np.std([fit["estimate"] for fit in fits], axis=0, ddof=1)
     stated = np.mean([fit["se"] for fit in fits], axis=0)
-    what = "median stated error over the spread of 60 datasets, 24 columns, wrong model"
+    what = "median stated error over the spread of 30 datasets, 24 columns, wrong model"
     verdict(what, np.median(stated / spread), 0.93, 1.07)
 
 

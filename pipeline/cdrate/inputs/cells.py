@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cdrate.foundation.arrays import Array
+from cdrate.foundation.arrays import Array, Mask
 
 WORDS = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
 MISSING = {"", "na", "n/a", "nan", "nat", "null", "none", "?", ".", "-", "#n/a", "<na>"}
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 
 
 def clean(cell: Any) -> str:
@@ -31,4 +32,15 @@ def is_missing(cell: Any) -> bool:
 def each(function: Callable[[Any], Any], cells: Array) -> Array:
     """The function of every cell, called once for each distinct one."""
     codes, distinct = pd.factorize(cells.astype(object).ravel(), use_na_sentinel=False)
-    return np.array([function(cell) for cell in distinct])[codes].reshape(cells.shape)
+    return pd.Series([function(cell) for cell in distinct]).to_numpy()[codes].reshape(cells.shape)
+
+
+def ambiguous_numbers(cells: Array) -> Mask:
+    """1,200 is 1.2 or 1200, unless another cell shows which mark is the decimal one."""
+    numbers = {clean(cell) for cell in pd.unique(cells.ravel()) if NUMBER.fullmatch(clean(cell))}
+    grouped = set(filter(GROUPED.fullmatch, numbers))
+    commas = {text for text in numbers if "," in text}
+    suspects = commas if commas <= grouped else grouped - commas
+    if not suspects or numbers <= {"1,000", "-1,000"}:  # spins, with three decimals
+        return np.zeros(cells.shape, dtype=bool)
+    return each(lambda cell: clean(cell) in suspects, cells)

@@ -11,7 +11,8 @@ from cdrate.foundation.arrays import Array, Ints
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
 from cdrate.inputs.cells import WORDS, clean, each, is_missing
-from cdrate.inputs.observations import Observations, position, read_observations
+from cdrate.inputs.columns import position
+from cdrate.inputs.observations import Observations, read_observations
 from cdrate.inputs.settings import from_source, under
 from cdrate.inputs.values import show
 
@@ -48,7 +49,7 @@ def counted_rows(table: Observations, weights: Any, missing: str) -> tuple[Obser
         & (np.floor(counts.values) == counts.values)
     )
     counts.refuse(~whole, "is not a count; weights say how often a row was seen, in whole numbers")
-    return _split_bit_strings(table), counts.values[:, 0].astype(np.int64)
+    return split_bit_strings(table), counts.values[:, 0].astype(np.int64)
 
 
 def part(table: Observations, rows: Any, columns: Any) -> Observations:
@@ -102,7 +103,7 @@ def _refuse_gaps(table: Observations) -> None:
         raise InputError(f'{error}. missing="drop" (--missing drop) leaves such rows out') from None
 
 
-def _split_bit_strings(table: Observations) -> Observations:
+def split_bit_strings(table: Observations) -> Observations:
     """One column of strings such as 0110, all of one length, is a column for each character."""
     if len(table.columns) > 1 or table.cells.dtype.kind in "biuf":
         return table
@@ -113,6 +114,6 @@ def _split_bit_strings(table: Observations) -> Observations:
         or not each(lambda text: bool(re.fullmatch(f"[01]{{{width}}}", text)), strings).all()
     ):
         return table
-    cells = strings.view("U1").reshape(len(strings), width)
+    cells = strings.astype(str).view("U1").reshape(len(strings), width)
     columns = [str(at + 1) for at in range(width)]
     return replace(table, values=cells.astype(float), cells=cells, columns=columns, named=False)

@@ -1,16 +1,17 @@
 """Training data: the arrays of a file, or its table as one array."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from cdrate.foundation.arrays import Array
 from cdrate.foundation.errors import InputError
+from cdrate.inputs.columns import choose_columns
 from cdrate.inputs.formats import load
-from cdrate.inputs.observations import choose_columns, read_observations
+from cdrate.inputs.observations import read_observations
 from cdrate.inputs.values import suggestion
 
 
@@ -29,21 +30,21 @@ def read_file(
     header: bool | None = None,
     exclude: Sequence[str] | None = None,
 ) -> DataFile:
-    try:
-        contents = load(path)
-    except InputError as error:
-        hint = "" if path.exists() else "; paths start at the study file"
-        raise InputError(f"{path}: {error}{hint}") from None
-    if not any(isinstance(content, pd.DataFrame) for content in contents.values()):
+    if not os.path.exists(path):
+        raise InputError(
+            f"cannot read {path}, as there is no such file; paths start at the study file"
+        )
+    contents = load(path)
+    if not contents.is_table:
         if header:
             raise InputError(f"{path} is not a table of text, so it has no header; remove header")
-        return DataFile(path, contents, None, columns, exclude)
-    table = read_observations(path, columns, header, exclude, loaded=contents)
+        return DataFile(path, contents.parts, None, columns, exclude)
+    table = read_observations(contents, columns, header, exclude)
     numbered = len(table.columns) > 2 and (table.values[0] == range(len(table.columns))).all()
     if (
         header is None and not table.named and numbered
     ):  # as pandas names columns that have no names
-        table = read_observations(path, columns, True, exclude, loaded=contents)
+        table = read_observations(contents, columns, True, exclude)
     table.refuse(~np.isfinite(table.values), "is not a number")
     return DataFile(path, {"": table.values}, table.columns if table.named else None)
 

@@ -14,12 +14,15 @@ import numpy as np
 from cdrate.foundation.arrays import Array, Ints, Mask
 from cdrate.foundation.errors import InputError, warn
 from cdrate.inputs import networks
-from cdrate.inputs.cleaning import coding_of, counted_rows, names_a_column
+from cdrate.inputs.cleaning import coding_of, counted_rows, names_a_column, split_bit_strings
+from cdrate.inputs.columns import as_names
 from cdrate.inputs.networks import Networks
-from cdrate.inputs.observations import Observations, as_names, read_observations
+from cdrate.inputs.observations import Observations, read_observations
 from cdrate.inputs.settings import Tables
 
 LAYOUTS = ("rows", "adjacency", "edges", "grid")
+FEWEST_NODES = 3
+UNLIKELY = 0.01
 
 
 class Request(NamedTuple):
@@ -41,7 +44,7 @@ class Request(NamedTuple):
             columns = None if columns is None else [*others, counts]
             exclude = [name for name in as_names(exclude) if name.lower() != counts.lower()]
         options = {"columns": columns, "header": self.header, "exclude": exclude} | changes
-        return read_observations(data, sheet=self.sheet, **options)
+        return split_bit_strings(read_observations(data, sheet=self.sheet, **options))
 
 
 class Arranged(NamedTuple):
@@ -72,7 +75,15 @@ def arrange(data: Any, request: Request, possible: tuple[str, ...], model: Table
         return _as_networks(data, request, model.get("nodes"))
     if "grid" in possible and layout != "rows":
         return _as_grids(data, request, (model.get("rows"), model.get("cols")))
-    return _as_rows(request.read(data), request)
+    table = request.read(data)
+    rows, width = table.values.shape
+    if (
+        layout is None
+        and rows == width > FEWEST_NODES
+        and networks.is_symmetric(table.values[None])
+    ):
+        warn(f"{table.source}: it looks like an adjacency matrix, which the family ergm would fit")
+    return _as_rows(table, request)
 
 
 def _as_rows(table: Observations, request: Request) -> Arranged:
@@ -86,7 +97,7 @@ def _is_stack(data: Any) -> bool:
         return False
     first = data[0]
     if isinstance(first, str | os.PathLike):
-        return os.path.exists(first) or "." in os.fspath(first)
+        return not set(os.fspath(first)) <= {"0", "1"}  # a path, unless it is a string of bits
     if isinstance(first, list | tuple):
         return bool(first) and isinstance(first[0], list | tuple | np.ndarray)
     return networks.is_graph(first) or getattr(first, "ndim", 0) == 2
@@ -142,20 +153,27 @@ def _plain(source: str, values: Array, left_out: tuple[str, ...]) -> Observation
 
 def _network_layout(table: Observations, request: Request, nodes: int | None) -> str:
     rows, width = table.values.shape
-    if names_a_column(request.weights) or (nodes and math.comb(nodes, 2) == width != nodes):
-        return "rows" if width > 3 or table.values[:, :2].max() <= 1 else "edges"
-    if len(table.shape) == 3:
+    if len(table.shape) == 3 or networks.labels_its_nodes(table):
         return "adjacency"
-    if width == 2 or (
-        width == 3 != rows and not (np.abs(table.values[:, :2]) <= 2).any(axis=1).mean() > 0.9
-    ):
+    # Node names or numbers, perhaps with a weight, and not the three pairs of three nodes.
+    are_bits = np.isin(table.values[:, :2], (-1, 0, 1)).all(axis=1)
+    if width == 2 or (width == 3 and are_bits.mean() < 0.5):
         return "edges"
-    blocks = networks.square_blocks(networks.in_row_order(table))
-    if blocks is None:
+    if names_a_column(request.weights) or (nodes and math.comb(nodes, 2) == width != nodes):
         return "rows"
-    no_loops = not np.nan_to_num(blocks.diagonal(axis1=1, axis2=2)).any()
-    if networks.is_symmetric(blocks) and (rows == width or no_loops):
+    blocks = networks.square_blocks(networks.in_row_order(table))
+    if blocks is None or width < FEWEST_NODES:
+        return "rows"
+    diagonals = np.nan_to_num(blocks.diagonal(axis1=1, axis2=2))
+    no_loops = not diagonals.any()
+    if networks.is_symmetric(blocks) and (rows == width or no_loops or diagonals.all()):
         return "adjacency"
+    by_chance = (table.values != 1).mean() ** diagonals.size
+    if no_loops and rows != width and by_chance < UNLIKELY:
+        raise InputError(
+            f"{table.source}: it looks like a stack of adjacency matrices that are not symmetric; "
+            f'{networks.DIRECTED}. If each row holds the pairs of one network, pass layout="rows"'
+        )
     could_be_rows = math.isqrt(8 * width + 1) ** 2 == 8 * width + 1  # a number of pairs
     if rows == width and (no_loops or not could_be_rows):
         raise InputError(
@@ -179,21 +197,8 @@ def _as_grids(data: Any, request: Request, size: tuple[Any, Any]) -> Arranged:
         table = read_observations(np.stack(grids))
     else:
         table = _one_row(request.read(data))
-    rows, width = table.values.shape
-    shape = table.shape[1:] if len(table.shape) == 3 else (rows, width)
-    if len(table.shape) == 3:
-        # Squeezed or padded axes do not change the order of the sites.
-        if None not in size and 1 in shape and size[0] * size[1] == width:
-            return _as_rows(table, request)
-    elif request.layout == "grid":
-        if isinstance(size[0], int) and size[0] > 0 and rows % size[0] == 0:
-            shape = (size[0], width)  # grids under one another
-    elif shape != size and not (size == (None, None) and rows == width):
-        if None in size:
-            raise InputError(
-                f"{table.source}: if each row is one lattice, give its rows and cols (--rows, "
-                '--cols); if the table is one lattice, pass layout="grid" (--layout grid)'
-            )
+    shape = _grid_shape(table, request, size)
+    if shape is None:
         return _as_rows(table, request)
     if any(given not in (None, actual) for given, actual in zip(size, shape, strict=True)):
         raise InputError(
@@ -206,3 +211,25 @@ def _as_grids(data: Any, request: Request, size: tuple[Any, Any]) -> Arranged:
     if len(counted.values) == len(flat.values):
         counted = Regrouped(**vars(flat), original=table)
     return Arranged(counted, counts, "grid", coding_of(table), {"rows": shape[0], "cols": shape[1]})
+
+
+def _grid_shape(
+    table: Observations, request: Request, size: tuple[Any, Any]
+) -> tuple[int, ...] | None:
+    """Of one grid in the table, or None if each row is a lattice. `size` is the model's."""
+    rows, width = table.values.shape
+    is_sized = all(isinstance(side, int | np.integer) and side > 0 for side in size)
+    if len(table.shape) == 3:
+        is_flat = is_sized and 1 in table.shape[1:] and math.prod(size) == width
+        return None if is_flat else table.shape[1:]
+    if request.layout == "grid":
+        are_stacked = is_sized and rows % size[0] == 0
+        return (size[0] if are_stacked else rows, width)
+    if size == (rows, width) or (size == (None, None) and rows == width):
+        return (rows, width)
+    if None in size or (is_sized and math.prod(size) != width and size[1] == width):
+        raise InputError(
+            f"{table.source}: if each row is one lattice, give the rows and cols (--rows, --cols) "
+            f'of its {width} sites; if the table holds grids, pass layout="grid" (--layout grid)'
+        )
+    return None

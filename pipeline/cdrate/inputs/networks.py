@@ -1,9 +1,11 @@
 """Adjacency matrices, edge lists and networkx graphs, as one row of pairs for each network."""
 
 import math
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -13,8 +15,10 @@ from cdrate.foundation.wording import counted
 from cdrate.inputs.cells import NUMBER, clean, each, is_missing, number
 from cdrate.inputs.cleaning import coding_of, part
 from cdrate.inputs.observations import Observations
+from cdrate.inputs.values import show
 
 USUAL_END_NAMES = {"from", "to", "source", "target", "tail", "head", "ego", "alter", "src", "dst"}
+HEADER_SEARCH_ROWS = 5
 DIRECTED = "ergm is for undirected networks, so make it symmetric"
 
 
@@ -55,27 +59,40 @@ def from_edge_list(table: Observations, nodes: int | None) -> Networks:
                 f"{table.source}: the edges name {len(names)} nodes, but their numbers go up to "
                 f"{names[-1]:g}; if some nodes have no edge, give `nodes` (--nodes)"
             )
+    _warn_of_lookalikes(table.source, [name for name in names if isinstance(name, str)])
     return _from_pairs(names, edges, nodes, list(table.left_out))
+
+
+def _warn_of_lookalikes(source: str, names: list[str]) -> None:
+    first_spelling: dict[str, str] = {}
+    for name in names:
+        earlier = first_spelling.setdefault(re.sub(r"\W", "", name.casefold()), name)
+        if earlier != name:
+            warn(f"{source}: {show(earlier)} and {show(name)} count as two nodes; is one a typo?")
+            return
 
 
 def with_edge_header(
     read: Callable[..., Observations], table: Observations, header: bool | None
 ) -> Observations:
     """Where nodes have names, a header looks like any other row: decide from what it says."""
-    if header is not None or each(lambda cell: isinstance(_node(cell), float), table.cells).all():
+    are_numbers = each(lambda cell: isinstance(_node(cell), float), table.cells)
+    if header is False or are_numbers.all():
         return table
-    whole = read(header=False, columns=None, exclude=None)
-    first = [str(cell) for cell in whole.cells[0] if cell]
-    below = set(whole.cells[1:].ravel())
-    if below & set(first):
+    rows = read(header=False, columns=None, exclude=None).cells
+    for row in rows[:HEADER_SEARCH_ROWS]:
+        if len(USUAL_END_NAMES & set(map(clean, row))) >= 2:
+            return read(columns=[name for name in row if name], header=True)
+    first = [name for name in rows[0] if name]
+    if header is None and set(first) & set(rows[1:].ravel()):
         return read(header=False)
-    numbered = len({name.rstrip("12") for name in first[-2:]}) == 1  # V1 and V2, node1 and node2
-    if not (numbered or "" in whole.cells[0] or USUAL_END_NAMES & set(map(clean, first))):
+    numbered = all(re.search(rf"[^\d]{at}$", name) for at, name in enumerate(first[-2:], 1))
+    if header is None and not numbered and "" not in rows[0]:  # V1 and V2, or a corner over labels
         raise InputError(
             f"{table.source}: the first row, {', '.join(first)}, may be a header or an edge; "
             "say which with `header` (--header or --no-header)"
         )
-    return read(header=True)
+    return read(columns=first, header=True)
 
 
 def square_blocks(table: Observations) -> Array | None:
@@ -93,6 +110,12 @@ def square_blocks(table: Observations) -> Array | None:
 
 def is_symmetric(blocks: Array) -> bool:
     return np.array_equal(blocks, blocks.swapaxes(1, 2), equal_nan=True)
+
+
+def labels_its_nodes(table: Observations) -> bool:
+    """Whether the rows carry the columns' names. Numbers do not count, as they agree by default."""
+    names = {name for name in table.columns if not NUMBER.fullmatch(name)}
+    return bool(names) and 2 * len(names & set(map(str, table.row_labels))) > len(names)
 
 
 def in_row_order(table: Observations) -> Observations:
@@ -135,7 +158,7 @@ def from_adjacency(table: Observations) -> Networks:
 
 def _node(cell: Any) -> Any:
     """1, 1.0 and "1" are one node."""
-    return number(cell) if NUMBER.fullmatch(clean(cell)) else str(cell)
+    return number(cell) if NUMBER.fullmatch(clean(cell)) else normalize("NFKC", str(cell))
 
 
 def _from_pairs(

@@ -19,14 +19,14 @@ MOST_HEADER_ROWS = 3
 
 def text_cells(text: str) -> pd.DataFrame:
     """Cut at the first separator that gives most rows a number, or else several cells."""
-    text = re.sub(r"(?im)\A\"?sep=.\"?$|^\x1a\s*\Z|^# ", "", text)  # Excel, DOS and numpy.savetxt
+    text = re.sub(r"(?im)\A\"?sep=.\"?$|^\x1a\s*\Z|^# (?![\d+-])", "", text)  # Excel, DOS, NumPy
     sample = "\n".join(text.strip().split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS])
-    scores = dict.fromkeys((",", *SEPARATORS), 0.0)
+    scores = dict.fromkeys(SEPARATORS, 0.0)
     for separator in SEPARATORS:
         with contextlib.suppress(ValueError):
             cells = _parse(sample, separator).to_numpy()
             several = (cells[:, 1:] != "").any(axis=1)
-            numeric = np.isfinite(each(number, cells)).any(axis=1)
+            numeric = pd.notna(each(number, cells)).any(axis=1)
             scores[separator] = (several & numeric).sum() + several.sum() / SAMPLE_ROWS**2
     best = max(scores.values())
     good = [separator for separator in SEPARATORS if 2 * scores[separator] >= best > 0]
@@ -45,9 +45,7 @@ def find_table(
     sheet: pd.DataFrame, wanted: Sequence[str], header: bool | None
 ) -> tuple[pd.DataFrame, list[int]]:
     """The table, indexed by row number and with a RangeIndex for no header, and the titles' rows."""
-    cells = (
-        each(lambda cell: str(cell).strip(), sheet.to_numpy()) if sheet.size else np.empty((0, 0))
-    )
+    cells = each(lambda cell: str(cell).strip(), sheet.to_numpy()).astype(object)
     filled = cells != ""
     lines = np.flatnonzero(filled.any(axis=1)) + 1
     cells = cells[np.ix_(filled.any(axis=1), filled.any(axis=0))]
@@ -105,7 +103,7 @@ def _like_data(top: Array) -> Mask:
     """Values, and any text that keeps coming back in its column. A lone y or t is a name."""
     text = each(clean, top)
     words = np.isin(text, list(WORDS))
-    letters = words & (np.char.str_len(text) == 1)
+    letters = words & (each(len, text) == 1)
     repeats = pd.DataFrame(text).apply(lambda column: column.map(column.value_counts())).to_numpy()
     values = np.isfinite(each(number, top)) | each(is_missing, top)
     return np.where(letters, words.sum(axis=0) > 1, values | (repeats > 2))

@@ -10,5 +10,5 @@ ENCODINGS = ("utf-8", "windows-1252", "latin-1")
 
 def decode(data: bytes) -> str:
     """The text, with every kind of line end as a newline."""
-    text = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup
+    text = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup if data else ""
     return io.StringIO(text, newline=None).read()

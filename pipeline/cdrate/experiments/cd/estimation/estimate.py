@@ -136,7 +136,7 @@ def estimate(
         "coding": given.coding or _own_coding(intake.model),
         "l2": given.l2,
         "level": given.level,
-        "read": reading.sentence(intake.dataset.n),
+        "read": reading.sentence,
         "layout": reading.layout,
         "rows": reading.rows,
         "columns": reading.columns,

@@ -72,7 +72,10 @@ def _by_chains(problem: Problem, data: Dataset, theta: Floats, count: int, rng: 
     degeneracy = degeneracy or _rival_mode(problem, data, theta, chains[~far], sweeps, rng)
     caveat = None if mixed else f"chains of the fitted model had not mixed after {sweeps} sweeps"
     # A few chains that ran away would swamp every moment, so the others stand in for them.
-    chains[far] = rng.choice(chains[~far], far.sum())
+    usual = statistics[~far]
+    outlying = np.abs(statistics - usual.mean(axis=0)) > FAR_STATISTIC * usual.std(axis=0)
+    runaways = far & outlying.any(axis=1)
+    chains[runaways] = rng.choice(chains[~runaways], runaways.sum())
     return Draws(np.ascontiguousarray(chains), degeneracy, caveat)
 
 

@@ -22,7 +22,7 @@ MOST_STEPS = 50_000
 # A run's own error, as a share of the standard error. It goes on until the first is met, or for
 # longer until the second is; the seconds are the cost model's, so timing never changes a result.
 PRECISE = 0.015
-PRECISE_SECONDS = 2
+PRECISE_SECONDS = 1
 SETTLED = 0.25
 SETTLED_SECONDS = 120
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.fvbm_pseudo_likelihood import unseen_combination
 from cdrate.families.reading import model_for
-from cdrate.foundation.arrays import States
+from cdrate.foundation.arrays import Mask, States
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.wording import counted
 from cdrate.inputs.cleaning import part
@@ -29,30 +30,43 @@ MOST_NAMES_SHOWN = 6
 @dataclass(frozen=True)
 class Reading:
     layout: str
-    rows: int
+    rows: int  # or networks, or grids
     columns: list[str]
     coding: str
     left_out: list[str]
-    shape: str  # of one network or grid
-    named: bool
+    sentence: str
 
-    def sentence(self, n: int) -> str:
-        if self.layout == "rows":
-            names = ", ".join(self.columns[:MOST_NAMES_SHOWN])
-            names += ", ..." if len(self.columns) > MOST_NAMES_SHOWN else ""
-            what = f"{counted(self.rows, 'row')} of {counted(len(self.columns), 'column')}"
-            what += f" ({names})" if self.named else " with no header"
-        else:
-            noun = "grid" if self.layout == "grid" else "network"
-            what = f"{counted(self.rows, noun)} of {self.shape}"
-        forms = {
-            "edges": "given by its edges",
-            "adjacency": f"as an adjacency matrix coded {self.coding}",
-        }
-        form = forms.get(self.layout, f"coded {self.coding}")
-        weighted = f", with counts that sum to {n:,}" if n != self.rows else ""
-        left_out = "; ".join(self.left_out) or "nothing"
-        return f"Read {what}, {form}{weighted}. Left out: {left_out}."
+    @classmethod
+    def of(cls, arranged: Arranged) -> "Reading":
+        table, counts, layout, coding, _ = arranged
+        sentence = f"Read {_what_was_read(arranged)}"
+        if (counts != 1).any():
+            sentence += f", with counts that sum to {counts.sum():,}"
+        sentence += f". Left out: {'; '.join(table.left_out) or 'nothing'}."
+        columns = table.columns if layout == "rows" else []
+        return cls(layout, len(counts), columns, coding, list(table.left_out), sentence)
+
+
+def _what_was_read(arranged: Arranged) -> str:
+    table, counts, layout, coding, sizes = arranged
+    if layout == "grid":
+        return (
+            f"{counted(len(counts), 'grid')} of {sizes['rows']} by {sizes['cols']}, coded {coding}"
+        )
+    if layout != "rows":
+        edges = counted(int(table.values.sum()), "edge") + (" in all" if len(counts) > 1 else "")
+        form = "its edges" if len(counts) == 1 else "their edges"
+        if layout == "adjacency":
+            form = f"an adjacency matrix coded {coding}"
+        return (
+            f"{counted(len(counts), 'network')} of {sizes['nodes']} nodes and {edges}, from {form}"
+        )
+    names = table.columns[:MOST_NAMES_SHOWN]
+    if len(table.columns) > MOST_NAMES_SHOWN:
+        names.append("...")
+    header = f"({', '.join(names)})" if table.named else "with no header"
+    size = f"{counted(len(counts), 'row')} of {counted(len(table.columns), 'column')}"
+    return f"{size} {header}, coded {coding}"
 
 
 class Intake(NamedTuple):
@@ -79,24 +93,14 @@ def take_in(data: Any, model: Any, request: Request, penalised: bool) -> Intake:
     if family.couplings is not None:
         constant = states.min(axis=0) == states.max(axis=0)
         if penalised and constant.any() and not constant.all():
+            first, second = family.couplings.pairs
+            names = list(compress(names, ~constant[first] & ~constant[second]))
             table = _without_columns(table, constant)
             states = states[:, ~constant]
-            names = np.array(names)[
-                ~constant[np.array(family.couplings.pairs)].any(axis=0)
-            ].tolist()
             family = model_for(entries | family.sizes_for(len(table.columns)), table)
         _check_variation(states, table, penalised)
-    reading = Reading(
-        layout=arranged.layout,
-        rows=len(states),
-        columns=table.columns if arranged.layout == "rows" else [],
-        coding=arranged.coding,
-        left_out=list(table.left_out),
-        shape=" by ".join(map(str, arranged.sizes.values()))
-        + " nodes" * ("nodes" in arranged.sizes),
-        named=table.named,
-    )
-    return Intake(table.source, family, tallied(family, states, arranged.counts), names, reading)
+    dataset = tallied(family, states, arranged.counts)
+    return Intake(table.source, family, dataset, names, Reading.of(arranged._replace(table=table)))
 
 
 def _model_of(entries: dict[str, Any], arranged: Arranged) -> Model:
@@ -120,9 +124,9 @@ def _colours_from_zero(table: Observations, model: Model) -> Observations:
     return table
 
 
-def _without_columns(table: Observations, constant: Any) -> Observations:
+def _without_columns(table: Observations, constant: Mask) -> Observations:
     """Such a unit's bias is infinite, its penalised couplings are zero, and it changes no other."""
-    names = [name for name, is_constant in zip(table.columns, constant, strict=True) if is_constant]
+    names = list(compress(table.columns, constant))
     note = f"{counted(len(names), 'constant column')} ({show(names)[1:-1]})"
     warn(f"{table.source}: {note} left out, as such a column has no finite bias")
     return replace(part(table, slice(None), ~constant), left_out=(*table.left_out, note))

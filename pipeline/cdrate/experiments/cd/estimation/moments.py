@@ -19,7 +19,8 @@ JACOBIAN_VISITS = 2**17  # of sites, in each walk behind a simulated J
 CHAINS_A_PARAMETER = 64
 PASSES = 8192  # over all rows together, behind each of two estimates of psi
 FEWEST_PASSES = 4  # over each row
-USUAL_SECONDS = 1
+LITTLE_MORE = 1.25
+USUAL_SECONDS = 0.5
 MOST_SECONDS = 30
 FEWEST_FOR_A_SURE_VARIANCE = 10  # passes over each row, times the root of the number of rows
 
@@ -116,7 +117,7 @@ def statistics_of(problem: Problem, states: States) -> Floats:
 
 def _simulated_psi(problem: Problem, rows: States, theta: Floats, walks: int, rng: Rng) -> Floats:
     """A walker reports only its chains' total, so rows go apart where that costs little more."""
-    if problem.seconds(walks) * len(rows) < 2 * problem.seconds(len(rows)) * walks:
+    if problem.seconds(walks) * len(rows) < LITTLE_MORE * problem.seconds(len(rows)) * walks:
         copies = (np.broadcast_to(row, (walks, len(row))) for row in rows)
         return np.array([simulated_drift(problem, chains, theta, rng) for chains in copies])
     walker = problem.walker(rng)

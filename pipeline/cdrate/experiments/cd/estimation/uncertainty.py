@@ -21,7 +21,7 @@ from cdrate.foundation.errors import CdrateWarning
 FEWEST_FOR_ROBUST = 30
 DRAWN_VALUES = 2**22  # of sites, over the draws behind the model's errors
 FEWEST_DRAWS = 256
-MOST_DRAWS = 2048
+MOST_DRAWS = 1024
 DRAWS_TO_CHECK = 128
 WHOLE_LAW = 2**50  # an exact law, as counts
 OVERDISPERSION_LEVEL = 0.01
@@ -80,8 +80,6 @@ def sandwich_errors(problem: Problem, dataset: Dataset, theta: Floats, rng: Rng)
 def _from_the_model(problem: Problem, dataset: Dataset, theta: Floats, rng: Rng) -> Uncertainty:
     model = problem.model
     count = int(np.clip(DRAWN_VALUES // model.site_count, FEWEST_DRAWS, MOST_DRAWS))
-    if model.finite is not None and model.single_chains is None and model.compiled is None:
-        count = count if model.enumerable else 2 * FEWEST_DRAWS
     draws = draw_from_fit(problem, dataset, theta, count, rng)
     if model.enumerable:
         law = problem.table.probabilities(theta)
