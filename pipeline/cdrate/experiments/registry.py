@@ -4,12 +4,19 @@ import xarray as xr
 
 from cdrate.experiments.boltzmann.kinds import SpdRateKind, TrainingKind
 from cdrate.experiments.cd.kind import CdKind
+from cdrate.experiments.function.kind import FunctionKind
 from cdrate.experiments.kind import Kind
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.values import show
 
 DEFAULT_KIND = CdKind()
-KINDS: dict[str, Kind] = {kind.name: kind for kind in (DEFAULT_KIND, TrainingKind(), SpdRateKind())}
+EVERY_KIND = (
+    DEFAULT_KIND,
+    FunctionKind(),
+    TrainingKind(),
+    SpdRateKind(),
+)
+KINDS: dict[str, Kind] = {kind.name: kind for kind in EVERY_KIND}
 
 
 def kind_of(dataset: xr.Dataset) -> Kind:

@@ -1,0 +1,89 @@
+"""The figure of each variable's mean over seeds."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from cdrate.experiments.function.summary import Summary, column_for
+from cdrate.foundation.arrays import Array, Floats
+from cdrate.rates.groups import label_text
+from cdrate.reporting.axes import enough_ticks
+from cdrate.reporting.rate_view import in_panels
+from cdrate.reporting.style import COLOURS, Sheet, legend_below, plain, say_empty, series_style
+
+LOG_RATIO = 20  # positive values that span more get a logarithmic axis
+DODGE = 0.4  # the share of a category's width over which its series are spread
+MOST_UPRIGHT_LETTERS = 45
+BINS = 30
+Series = tuple[str, pd.DataFrame]  # its name in the legend, and its rows of the summary
+
+
+def summary_sheet(summary: Summary, along: str) -> Sheet:
+    """Against `along` if the results have it, and else against their first dimension."""
+    if not summary.dims:
+        histograms = [partial(draw_histogram, *entry) for entry in summary.entries()]
+        return Sheet("summary", "Distributions", "Each variable over the seeds.", histograms)
+    along = along if along in summary.dims else summary.dims[0]
+    others = [dim for dim in summary.dims if dim != along]
+    labels = summary.dataset[along].values
+    panels = [
+        partial(draw_means, str(name), along, labels, bundle)
+        for name, rows in summary.frame.groupby("variable", sort=False)
+        for bundle in in_panels(_series(rows[np.isfinite(rows["mean"])], others))
+    ]
+    return Sheet("summary", "Means", "Means over seeds, with 95% intervals.", panels)
+
+
+def _series(rows: pd.DataFrame, dims: list[str]) -> list[Series]:
+    if not dims:
+        return [("", rows)] if len(rows) else []
+    groups = rows.groupby([column_for(dim) for dim in dims], sort=False)
+    return [(label_text(dict(zip(dims, key, strict=True))), group) for key, group in groups]
+
+
+def draw_means(name: str, along: str, labels: Array, series: list[Series], ax: Axes) -> None:
+    is_numeric = labels.dtype.kind in "iuf"
+    entries = []
+    for at, (legend, rows) in enumerate(series):
+        x = rows[column_for(along)].to_numpy()
+        if not is_numeric:
+            x = pd.Index(labels).get_indexer(x) + DODGE * ((at + 0.5) / len(series) - 0.5)
+        style = series_style(at)
+        (line,) = ax.plot(x, rows["mean"], ls="-" if is_numeric else "", **style)
+        ax.vlines(x, rows["low"], rows["high"], color=style["color"], lw=1)
+        if legend:
+            entries.append((line, plain(legend)))
+    if not is_numeric:
+        _name_categories(ax, labels)
+    elif _spans_decades(labels):
+        ax.set_xscale("log")
+        enough_ticks(ax.xaxis)
+    if _spans_decades(np.concatenate([rows["mean"] for _, rows in series])):
+        ax.set_yscale("log")
+        enough_ticks(ax.yaxis)
+    ax.set(title=plain(name), xlabel=plain(along), ylabel="mean")
+    legend_below(ax, entries)
+
+
+def _spans_decades(values: Array) -> bool:
+    return bool(values.min() > 0 and values.max() / LOG_RATIO > values.min())
+
+
+def _name_categories(ax: Axes, labels: Array) -> None:
+    room = max(MOST_UPRIGHT_LETTERS // len(labels), 4)
+    ax.set_xticks(range(len(labels)), [plain(label, room) for label in labels])
+    ax.set_xlim(-0.5, len(labels) - 0.5)
+
+
+def draw_histogram(name: str, values: Floats, ax: Axes) -> None:
+    ax.set_title(plain(name))
+    finite = values[np.isfinite(values)]
+    if not len(finite):
+        say_empty(ax)
+        return
+    # Values that differ only by rounding leave no room for bins.
+    is_constant = np.allclose(finite, finite[0], rtol=1e-12, atol=0)
+    ax.hist(finite, bins=1 if is_constant else BINS, color=COLOURS[0])
+    ax.set(xlabel=plain(name), ylabel="runs")

@@ -1,0 +1,207 @@
+"""Each variable of a function study over its seeds, with Monte Carlo errors."""
+
+import warnings
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import betaincinv, stdtrit
+
+from cdrate.experiments.function.names import RESERVED, WARNING, is_a_timing
+from cdrate.foundation.arrays import Array, Floats, Mask
+from cdrate.foundation.errors import InputError
+from cdrate.foundation.wording import counted
+from cdrate.inputs.values import suggestion
+from cdrate.rates.fit import Names
+from cdrate.store.layout import DONE, FAILED, STATUS
+
+LEVEL = 0.95
+MOST_ENTRIES = 64  # of an array that is summarised entry by entry
+SEEDS_COMPARED = 20
+FEWEST_COMPARED = 5
+COLUMNS = (
+    *("variable", "runs", "mean", "se", "low", "high", "sd", "median", "min", "max"),
+    *("missing", "infinite", "setting", "label", "against", "difference"),
+)
+
+
+class Mean(NamedTuple):
+    """Over the last axis, without the NaNs."""
+
+    runs: Array
+    mean: Floats
+    se: Floats
+    low: Floats
+    high: Floats
+    sd: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> "Mean":
+        """With Student's interval."""
+        runs = (~np.isnan(values)).sum(axis=-1)
+        with warnings.catch_warnings(action="ignore"):  # of empty rows, which give NaN
+            mean = np.nanmean(values, axis=-1)
+            sd = np.nanstd(values, axis=-1, ddof=1)
+            se = sd / np.sqrt(runs)
+        reach = stdtrit(runs - 1, (1 + LEVEL) / 2) * se
+        return cls(runs, mean, se, mean - reach, mean + reach, sd)
+
+    def as_share(self) -> "Mean":
+        """With the interval of Clopper and Pearson, which has a width even if no run hit."""
+        hits = np.round(self.mean * self.runs)
+        misses = self.runs - hits
+        tail = (1 - LEVEL) / 2
+        low = np.where(hits == 0, 0.0, betaincinv(hits, misses + 1, tail))
+        high = np.where(misses == 0, 1.0, betaincinv(hits + 1, misses, 1 - tail))
+        return self._replace(low=low, high=high)
+
+
+def column_for(dimension: str) -> str:
+    return f"{dimension}_" if dimension in COLUMNS else dimension
+
+
+class Summary:
+    def __init__(self, dataset: xr.Dataset, of: Names = None) -> None:
+        if "seed" not in dataset.dims and "seed" in dataset.coords:
+            dataset = dataset.expand_dims("seed")
+        self.dataset = dataset
+        self.names = [
+            str(name)
+            for name, array in dataset.items()
+            if name not in RESERVED and "seed" in array.dims and array.dtype.kind in "biuf"
+        ]
+        if of:
+            asked = [of] if isinstance(of, str) else list(of)
+            for name in asked:
+                if name not in self.names:
+                    raise InputError(
+                        f"there is no variable {name!r}; {suggestion(name, self.names)}"
+                    )
+            self.names = asked
+
+    @cached_property
+    def dims(self) -> list[str]:
+        """Those that tell groups of runs apart."""
+        return [str(dim) for dim in self.dataset[STATUS.name].dims if dim != "seed"]
+
+    @cached_property
+    def has_result(self) -> Mask:
+        sound = (self.dataset[DONE.name] == 1) & (self.dataset[STATUS.name] != FAILED)
+        return sound.transpose(*self.dims, "seed").values
+
+    def entry_count(self, name: str) -> int:
+        sizes = self.dataset[name].sizes
+        return int(
+            np.prod([size for dim, size in sizes.items() if dim not in (*self.dims, "seed")])
+        )
+
+    def entries(self) -> Iterator[tuple[str, Floats]]:
+        """Each number of a cell, such as theta[0], over (*dims, seed)."""
+        for name in self.names:
+            if self.entry_count(name) > MOST_ENTRIES:
+                continue
+            array = self.dataset[name].broadcast_like(self.dataset[STATUS.name])
+            values = array.transpose(..., *self.dims, "seed").values
+            for index in np.ndindex(values.shape[: values.ndim - self.has_result.ndim]):
+                label = f"{name}{list(index)}" if index else name
+                yield label, np.where(self.has_result, values[index], np.nan)
+
+    def _labels(self, dims: list[str]) -> dict[str, Any]:
+        """A row for each group."""
+        grids = np.meshgrid(*(self.dataset[dim].values for dim in dims), indexing="ij")
+        return {column_for(dim): grid.ravel() for dim, grid in zip(dims, grids, strict=True)}
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """A row for each entry and group. Groups that have no result yet are left out."""
+        has_result = self.has_result.reshape(-1, self.has_result.shape[-1])
+        frames = []
+        for label, cube in self.entries():
+            values = cube.reshape(has_result.shape)
+            mean = Mean.of(values)
+            if np.isin(values[~np.isnan(values)], (0, 1)).all():
+                mean = mean.as_share()
+            with warnings.catch_warnings(action="ignore"):
+                spread = {
+                    "median": np.nanmedian(values, axis=1),
+                    "min": np.nanmin(values, axis=1),
+                    "max": np.nanmax(values, axis=1),
+                }
+            counts = {
+                "missing": has_result.sum(axis=1) - mean.runs,
+                "infinite": np.isinf(values).sum(axis=1),
+            }
+            columns = {"variable": label} | self._labels(self.dims) | mean._asdict()
+            frames.append(pd.DataFrame(columns | spread | counts)[has_result.any(axis=1)])
+        if not frames:
+            return pd.DataFrame(
+                columns=["variable", *Mean._fields, "median", "missing", "infinite"]
+            )
+        return pd.concat(frames, ignore_index=True)
+
+    def differences(self, dim: str) -> pd.DataFrame:
+        """Each label of a dimension less its first, seed by seed."""
+        labels = self._labels(self.dims)
+        first = self.dataset[dim].values[0]
+        frames = []
+        for label, cube in self.entries():
+            with np.errstate(invalid="ignore"):
+                gaps = cube - cube.take([0], axis=self.dims.index(dim))
+            mean = Mean.of(gaps.reshape(-1, gaps.shape[-1]))
+            columns = {"variable": label, **labels, "against": first, "runs": mean.runs}
+            columns |= {"difference": mean.mean, "se": mean.se, "low": mean.low, "high": mean.high}
+            frames.append(
+                pd.DataFrame(columns)[(labels[column_for(dim)] != first) & (mean.runs > 0)]
+            )
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
+    @cached_property
+    def warnings(self) -> pd.DataFrame:
+        """Each text, the commonest first, with its number of cells and one of them."""
+        rows = []
+        if WARNING.name in self.dataset:
+            array = self.dataset[WARNING.name]
+            texts = array.values.ravel()
+            places = np.flatnonzero(pd.notna(texts) & (texts != ""))
+            for text, cells in pd.Series(places).groupby(texts[places]):
+                index = np.unravel_index(cells.iloc[0], array.shape)
+                labels = zip(array.dims, index, strict=True)
+                example = " ".join(f"{dim}={array[dim].values[at]}" for dim, at in labels)
+                rows.append((text, len(cells), example))
+        frame = pd.DataFrame(rows, columns=["warning", "cells", "example"])
+        return frame.sort_values("cells", ascending=False, kind="stable", ignore_index=True)
+
+    def cautions(self) -> list[str]:
+        found = []
+        if len(self.warnings):
+            commonest = self.warnings.iloc[0]
+            found.append(
+                f"{counted(int(self.warnings['cells'].sum()), 'cell')} gave warnings, which the variable "
+                f"`warning` keeps; at {commonest['example']}, {commonest['warning']}"
+            )
+        if self._ignores_its_seed():
+            found.append(
+                "the function gave the same results for each of its first seeds, so errors over "
+                "seeds are zero; if it is random, draw from its first argument, and set no seed inside"
+            )
+        return found
+
+    def _ignores_its_seed(self) -> bool:
+        """Whole numbers alone are no sign, as they may count a rare event."""
+        if self.dataset.sizes.get("seed", 0) < FEWEST_COMPARED:
+            return False
+        has_fractions = False
+        for name in self.names:
+            if is_a_timing(name):
+                continue
+            values = (
+                self.dataset[name].isel(seed=slice(SEEDS_COMPARED)).transpose(..., "seed").values
+            )
+            rows = values[np.isfinite(values).all(axis=-1)]
+            if (rows != rows[:, :1]).any():
+                return False
+            has_fractions = has_fractions or bool((rows % 1).any())
+        return has_fractions

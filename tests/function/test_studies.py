@@ -1,0 +1,235 @@
+"""Function studies from end to end: grids, growth, refusals, replay, fits and reports."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from scipy import stats
+
+import cdrate
+from builders import same_cells
+from cdrate.api.merging import merge
+from cdrate.api.outputs import view_of
+from cdrate.store.layout import NOT_REQUESTED, OK
+
+
+def study(function, grid, **keys):
+    return cdrate.Study(experiment="function", function=function, grid=grid, **keys)
+
+
+def mean_error(rng, n, width=1.0, law="normal"):
+    return {"error": width * rng.normal() / math.sqrt(n), "pair": rng.random(2)}
+
+
+def test_settings_of_every_sort_arrive_as_they_were_written(run, store):
+    def sorts(rng, n, count: int, rate, method, flag, fixed):
+        types = [type(each) for each in (n, count, rate, method, flag, fixed)]
+        assert types == [int, int, float, str, bool, float]
+        return n + count + rate + len(method) + 1000 * flag + fixed
+
+    grid = {"n": [1e2, 1e1], "count": np.array([2.0]), "rate": [1.0, 0.5], "method": ["zz", "a"]}
+    ds = run(sorts, grid | {"flag": [True, False], "fixed": 0.25, "seeds": 1})
+    assert ds.value.dims == ("n", "count", "rate", "method", "flag", "seed")
+    assert (ds.status == OK).all()
+    plain = xr.open_zarr(store, chunks=None)
+    assert plain.value.sel(n=100, rate=0.5, algorithm="zz", flag=True).item() == 1104.75
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"function": 3}, "function: 3 is not a function"),
+        ({"function": lambda n: 0}, "first argument must be the random generator"),
+        ({"function": lambda rng, n, seed: 0}, "it gets no seed"),
+        ({"function": lambda rng, n, m: 0}, "grid.m: missing"),
+        ({"grid": {"n": 1, "widht": 1, "seeds": 1}}, "grid.widht: .*did you mean 'width'"),
+        ({"grid": {"n": 1}}, "grid.seeds: missing"),
+        ({"grid": {"n": 1, "seed": 3}}, "did you mean 'seeds'"),
+        ({"grid": {"n": 1, "done": 1, "seeds": 1}}, "grid.done: every store has its own"),
+        ({"grid": {"n": 1, "a/b": 1, "seeds": 1}}, "cannot name a folder"),
+        ({"grid": {"n": [1, "a"], "seeds": 1}}, "grid.n: it mixes"),
+        ({"grid": {"n": [1, 1.0], "seeds": 1}}, "duplicate"),
+        ({"grid": {"n": [[1, 2]], "seeds": 1}}, "list names"),
+        ({"grid": {"n": [None], "seeds": 1}}, "not a number, text or a switch"),
+        ({"grid": {"n": [math.nan], "seeds": 1}}, "not finite"),
+        ({"grid": {"n": 1, "seeds": 1, "paired": ["n"]}}, "move it above"),
+        ({"paired": ["m"]}, "paired: 'm' is not a setting"),
+        ({"returns": ["done"]}, "returns: every store"),
+        ({"returns": {"a": 0}}, "returns.a: 0 is too small"),
+        ({"fit": {"along": "width"}}, "fit.along: 'width' is not a list of numbers"),
+        ({"fit": {"bound": "a third"}}, "fit.bound: 'a third' is not a slope"),
+        ({"fit": {"bound": "1/0"}}, "not a slope"),
+        ({"fit": {"statistic": "mode"}}, "fit.statistic: statistic 'mode' is not known"),
+        ({"fit": {"of": "eror"}}, "fit.of: the function returns no 'eror'; did you mean 'error'"),
+        ({"precision": {"half_width": 0.1, "max_seeds": 99}}, r"precision: .*add a \[fit\]"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_mistakes_are_named(keys, message, store):
+    with pytest.raises(cdrate.InputError, match=message):
+        usual = {"function": mean_error, "grid": {"n": [1, 2, 3], "seeds": 10}}
+        cdrate.plan(study(**usual | keys), store)
+
+
+def test_pairing_shares_random_numbers_and_nothing_else_does(run):
+    grid = {"n": [1, 4], "width": [0.5, 2.0], "seeds": 5}
+    ds = run(mean_error, grid, paired=["width"])
+    np.testing.assert_allclose(ds.error.sel(width=2.0), 4 * ds.error.sel(width=0.5))
+    assert len(np.unique(ds.pair.sel(width=2.0))) == 2 * 5 * 2
+
+
+def test_a_store_grows_in_every_direction_and_no_cell_changes(run, store, tmp_path):
+    first = run(mean_error, {"n": [10, 1000], "seeds": 3})
+    wider = {"width": [0.5, 1], "n": [10, 100, 1000], "law": ["t", "normal"], "seeds": 4}
+    assert cdrate.plan(study(mean_error, wider, paired="width"), store)["done"] == 6
+    grown = run(mean_error, wider, paired="width")
+    same_cells(first, grown.sel(width=1, law="normal", drop=True))
+    afresh = run(mean_error, wider, tmp_path / "afresh.zarr", paired="width")
+    same_cells(afresh, grown.transpose(*afresh.pair.dims))
+    again = run(mean_error, {"n": [10, 1000], "seeds": 5})
+    np.testing.assert_array_equal(again.error[:, :3], first.error)
+    assert (cdrate.open(store).status.sel(width=0.5, seed=4) == NOT_REQUESTED).all()
+    with pytest.raises(cdrate.InputError, match=r"paired\.width was true and is now false"):
+        run(mean_error, wider)
+
+
+def test_a_new_label_may_bring_a_new_variable_and_a_resume_calls_nothing(run, tmp_path):
+    log = str(tmp_path / "calls")
+
+    def branching(rng, way):
+        with open(log, "a") as file:
+            file.write(way)
+        return {way: 1}
+
+    run(branching, {"way": ["a"], "seeds": 2})
+    ds = run(branching, {"way": ["a", "b"], "seeds": 2})
+    np.testing.assert_array_equal(ds.b[:, 0], [np.nan, 1])
+    calls = (tmp_path / "calls").read_text()
+    same_cells(ds, run(branching, {"way": ["a", "b"], "seeds": 2}))
+    assert (tmp_path / "calls").read_text() == calls
+
+
+def test_a_store_refuses_what_would_change_its_cells(run):
+    def make(scale):
+        return lambda rng, n, fixed, **more: scale
+
+    grid = {"n": [1, 2], "fixed": 3, "seeds": 2}
+    run(make(1.0), grid)
+    for scale, changes, keys, message in [
+        (2.0, {}, {}, "code.scale was 1.0 and is now 2.0"),
+        (1.0, {"fixed": 4}, {}, "grid.fixed was 3 and is now 4"),
+        (1.0, {"extra": [1, 2]}, {}, "grid.extra was not set"),
+        (1.0, {"n": ["few"]}, {}, "the store has numbers here, and this study text"),
+        (1.0, {}, {"root_seed": 1}, "root_seed was 0"),
+        (1.0, {}, {"paired": "n"}, "paired.n was false"),
+        (1.0, {}, {"returns": {"value": 2}}, "it is a number in the store"),
+    ]:
+        with pytest.raises(cdrate.InputError, match=message):
+            run(make(scale), grid | changes, **keys)
+    assert run(make(1.0), grid | {"fixed": [3, 4]}).sizes["fixed"] == 2
+    assert (run(make(2.0), grid, options={"overwrite": True}).value == 2).all()
+
+
+def test_shards_merge_into_the_whole(run, tmp_path):
+    grid = {"n": [10, 100], "law": ["a", "b"], "seeds": 5}
+    parts = [tmp_path / f"part-{k}.zarr" for k in (1, 2)]
+    for k, part in enumerate(parts, start=1):
+        run(mean_error, grid, part, options={"shard": (k, 2)})
+    same_cells(run(mean_error, grid), merge(tmp_path / "whole.zarr", parts))
+
+
+def test_replay_needs_the_study_and_matches(run, store):
+    def timed(rng, n, flag):
+        import time
+
+        return {"x": rng.normal(size=2) + np.random.normal(), "seconds": time.time()}  # noqa: NPY002
+
+    grid = {"n": [1.5, 2], "flag": [False, True], "seeds": 3}
+    run(timed, grid)
+    cell = {"n": "2", "flag": "true", "seed": 2}
+    assert cdrate.replay(store, cell, study(timed, grid))["matches"] is True
+    with pytest.raises(cdrate.InputError, match="a store holds no code"):
+        cdrate.replay(store, cell)
+
+
+def test_the_fit_finds_a_known_rate_and_precision_adds_seeds(run):
+    def error(rng, size, K):
+        return K * rng.normal() * size ** (-1 / 3)
+
+    fit = {"statistic": "rms", "bound": "-1/3"}
+    grid = {"size": [10, 100, 1000, 10_000], "K": [2.0], "seeds": 20}
+    precision = {"half_width": 0.02, "max_seeds": 2000}
+    ds = run(error, grid, fit=fit | {"along": "size"}, precision=precision)
+    (row,) = cdrate.fit_rate(ds).itertuples()
+    assert ds.sizes["seed"] > 20 and row.slope_high - row.slope_low <= 0.04
+    assert abs(row.slope + 1 / 3) < 4 * row.slope_se
+    assert row.constant == pytest.approx(2, rel=0.25)
+    assert (row.verdict, row.bound, row.K_) == ("matches-bound", -1 / 3, 2.0)
+    for statistic in ("median", "mean"):
+        (signed,) = cdrate.fit_rate(ds, statistic=statistic).itertuples()
+        assert signed.verdict == "inconclusive" and "negative values" in signed.note
+
+
+def test_the_summary_agrees_with_scipy(run):
+    def mixed(rng, mean, way):
+        draw = rng.normal(mean)
+        if draw > mean + 1.5:
+            raise ValueError("too far")
+        return {"x": draw, "rare": draw < -9, "hit": draw > mean, "gap": draw if draw > 0 else None}
+
+    ds = run(mixed, {"mean": [0, 1], "way": ["a", "b"], "seeds": 60}, paired=["mean"])
+    view = view_of(ds)
+    tables = {table.name: table.frame for table in view.tables()}
+    rows = tables["summary"].set_index(["variable", "mean_", "way"]).sort_index()
+    x = ds.x.sel(mean=0, way="b").dropna("seed").values
+    assert 0 < len(x) < 60
+    row = rows.loc["x", 0, "b"]
+    interval = stats.ttest_1samp(x, 0).confidence_interval()
+    expected = [len(x), x.mean(), stats.sem(x), *interval, np.median(x), 0]
+    assert row[
+        ["runs", "mean", "se", "low", "high", "median", "missing"]
+    ].tolist() == pytest.approx(expected)
+    for name, hits in (("hit", (x > 0).sum()), ("rare", 0)):
+        exact = stats.binomtest(int(hits), len(x)).proportion_ci()
+        assert rows.loc[name, 0, "b"][["low", "high"]].tolist() == pytest.approx(list(exact))
+    assert rows.loc["gap", 0, "b"]["missing"] == (x <= 0).sum()
+    assert [each.subject for each in view.findings() if "no value" in str(each.details)] == ["gap"]
+    paired = tables["difference-mean"].query("variable == 'x'")
+    np.testing.assert_allclose(paired[["difference", "se"]], [[1, 0]] * 2, atol=1e-12)
+    with pytest.raises(cdrate.InputError, match=r"no \[fit\] table; name the variable"):
+        cdrate.fit_rate(ds)
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        "[grid]\nseeds = 8",
+        '[grid]\nway = ["<b>$x$", "=1+1"]\nflag = [true, false]\nseeds = 1',
+        '[grid]\nn = [1, 10, 100]\nway = ["a", "b"]\nseeds = 8\n[fit]\nof = "size"\nbound = -0.5',
+    ],
+    ids=["only seeds", "no numbers", "a fit"],
+)
+def test_every_command_serves_a_store_without_its_code(tables, write, cli, shared_workers):
+    code = write(
+        "own.py",
+        """
+        def run(rng, n=1, **more):
+            return {"size": rng.random() / n, "grid": [[1, 2]], "long": rng.random(100)}
+        """,
+    )
+    write("own.toml", f'experiment = "function"\nfunction = "own.py:run"\n{tables}')
+    assert "to do" in cli("plan", "own.toml").output
+    assert "size" in cli("run", "own.toml").output
+    code.unlink()
+    for command in (
+        ["status"],
+        ["fit", "--of", "size"],
+        ["export", "--variable", "grid"],
+        ["export"],
+    ):
+        assert cli(command[0], "results/own.zarr", *command[1:]).exit_code == 0
+    page = cdrate.report("results/own.zarr").read_text()
+    assert "Monte Carlo standard error" in page and "grid[0, 1]" in page and "<b>$" not in page
+    assert len(pd.read_csv("results/own/cells.csv")) == cdrate.status("results/own.zarr")["ok"]
