@@ -13,8 +13,8 @@ from matplotlib import pyplot
 
 import cdrate
 from builders import REPOSITORY, tables
+from cdrate.engine.cluster_file import read_cluster_file
 from cdrate.engine.clusters import Connection
-from cdrate.engine.jobqueue import read_cluster_file
 from cdrate.experiments.registry import KINDS
 from cdrate.families import FAMILIES
 from cdrate.kernels import KERNELS

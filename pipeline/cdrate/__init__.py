@@ -26,6 +26,7 @@ __all__ = [
     "fit_rate",
     "gradient_solver",
     "load_machine",
+    "merge",
     "plan",
     "plot_compensated",
     "plot_couplings",
@@ -55,6 +56,7 @@ _MODULES = {
         "split_error",
     ],
     "api.inspecting": ["status"],
+    "api.merging": ["merge"],
     "api.outputs": ["open", "report"],
     "api.planning": ["plan", "theory"],
     "api.plotting": ["plot_compensated", "plot_exceedance", "plot_rate", "plot_trajectories"],
@@ -90,6 +92,7 @@ if TYPE_CHECKING:
         split_error,
     )
     from cdrate.api.inspecting import status
+    from cdrate.api.merging import merge
     from cdrate.api.outputs import open as open
     from cdrate.api.outputs import report
     from cdrate.api.planning import plan, theory

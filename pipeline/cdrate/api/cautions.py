@@ -9,13 +9,16 @@ from cdrate.foundation.errors import warn
 from cdrate.foundation.wording import counted
 from cdrate.rates.completeness import shortfalls
 from cdrate.rates.groups import as_dataset
-from cdrate.store.corrections import FAULT, flagged_cells, with_faults
+from cdrate.store.corrections import flagged_cells, with_faults
+from cdrate.store.layout import FAULT
+from cdrate.store.restoring import restored
 
 AnyData = TypeVar("AnyData", xr.Dataset, xr.DataArray)
 
 
 def flagged(dataset: xr.Dataset) -> xr.Dataset:
     """With the variable `fault`, if a fault that has since been corrected touched any cell."""
+    dataset = restored(dataset)
     kind = kind_of(dataset)
     if dataset.attrs.get("experiment") != kind.name:
         return dataset

@@ -10,9 +10,11 @@ from cdrate.foundation.folders import PathLike
 from cdrate.rates.claim import LossArgument
 from cdrate.rates.fit import Names
 from cdrate.reporting.files import write_text
+from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.view import View
+from cdrate.store.attributes import Description
 from cdrate.store.location import LocalFolder, locate
-from cdrate.store.reader import open_cells, read_dataset
+from cdrate.store.reader import open_dataset
 
 
 def open(store: PathLike) -> xr.Dataset:
@@ -24,11 +26,11 @@ def open(store: PathLike) -> xr.Dataset:
     Returns:
         Its Dataset. Up to 256 MB is read at once; a larger one is read as it is used.
     """
-    return checked(read_dataset(open_cells(store), load=True))
+    return checked(open_dataset(store, load=True))
 
 
 def open_lazily(store: PathLike) -> xr.Dataset:
-    return checked(read_dataset(open_cells(store), load=False))
+    return checked(open_dataset(store, load=False))
 
 
 def view_of(
@@ -38,7 +40,11 @@ def view_of(
     loss: LossArgument = None,
 ) -> View:
     kind = stored_kind(dataset.attrs.get("experiment"))
-    return kind.view(flagged(dataset), of, statistic).with_loss(loss)
+    dataset = flagged(dataset)
+    about = Description.of(dataset.attrs)
+    if not about.study:  # xarray drops the attributes that joined stores disagree on
+        return RateView(dataset, kind.claim(about), of, statistic, loss)
+    return kind.view(dataset, of, statistic).with_loss(loss)
 
 
 def output_folder(store: PathLike) -> Path:
@@ -81,6 +87,6 @@ def report(
     view = view_of(dataset, of, statistic, loss)
     if out is None:
         if isinstance(store, xr.Dataset):
-            store = Path("results") / f"{Path(view.about.study['name']).name}.zarr"
+            store = Path("results") / f"{Path(view.about.name or 'results').name}.zarr"
         out = output_folder(store) / "report.html"
     return write_text(Path(out), render(view, cautions(view.dataset)))

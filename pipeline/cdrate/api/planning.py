@@ -12,7 +12,7 @@ from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.folders import PathLike
 from cdrate.foundation.jsonsafe import json_safe
-from cdrate.store.attributes import ROOT, Json
+from cdrate.store.attributes import Json
 from cdrate.store.cells import CellStore
 from cdrate.store.compatibility import merge
 from cdrate.store.location import locate, storage_errors
@@ -79,15 +79,16 @@ def _plan(study: ParsedStudy, store: PathLike | None) -> Plan:
     folder = locate(study.default_store if store is None else store)
     with storage_errors(folder, InputError):
         check_ours(folder)
-        root = folder.read(ROOT)
-        existing = CellStore(folder, root) if root else None
+        existing = CellStore.at(folder)
         experiment = study.experiment(existing.layout if existing else None)
-        layout = grown = experiment.layout
-        todo = everything = np.ones(layout.shape, dtype=bool)
+        layout = experiment.layout
+        everything = np.ones(layout.shape, dtype=bool)
+        grown = layout
+        todo = everything
         if existing:
             grown = merge(existing.layout, layout, str(folder))
             todo = cells_to_do(existing, grown, Request(layout, study.resolved, experiment.goal))
-    predicted = study.theory()
+    predicted = study.theory(layout.numerics)
     warnings = list(predicted["warnings"])
     costs = row_costs(experiment, everything)
     seconds = costs * _pace(experiment, costs, warnings)

@@ -26,7 +26,7 @@ class Reading(NamedTuple):
     build: Callable[[int], Experiment]
     resolved: Tables  # with every default filled in
     # From that version to what theory says, as JSON values. A run prints its "warnings" first.
-    predict: Callable[..., Json] | None = None
+    predict: Callable[[int], Json] | None = None
     # For a kind that must try cells to learn its variables: the layout without them, at no cost;
     outline: Layout | None = None
     # and the experiment that adds to a store of this kind, which knows them already.

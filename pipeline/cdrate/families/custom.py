@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,9 +14,10 @@ from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, States
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.streams import stream
+from cdrate.inputs.pickling import frozen
 from cdrate.inputs.settings import under
 from cdrate.inputs.usercode import behaviour_digest, code_digest
-from cdrate.inputs.values import as_label, as_list, as_real, as_whole, distinct, show
+from cdrate.inputs.values import as_label, as_list, as_real, as_whole, distinct, is_list, show
 
 PROBES = 2048
 
@@ -54,6 +55,10 @@ class CustomModel(DiscreteModel):
     @classmethod
     def checked(cls, definition: Family) -> "CustomModel":
         """Raises an InputError that names whatever is wrong with the definition."""
+        with under("names"):
+            names = None if definition.names is None else tuple(as_list(definition.names))
+        carrier = None if definition.carrier is None else frozen(definition.carrier)
+        definition = replace(definition, phi=frozen(definition.phi), carrier=carrier, names=names)
         model = cls(definition=definition, checked_values=_site_values(definition))
         probes = model.all_states() if model.enumerable else model.probe_states()
         phi, log_carrier = model.tabulate(probes)
@@ -170,9 +175,7 @@ def _site_values(definition: Family) -> list[tuple[float, ...]]:
         sites = as_whole(definition.sites, 1, 10_000)
     with under("values"):
         values = as_list(definition.values)
-        per_site = (
-            values if isinstance(values[0], list | tuple | range | np.ndarray) else [values] * sites
-        )
+        per_site = values if is_list(values[0]) else [values] * sites
         if len(per_site) != sites:
             raise InputError(
                 f"{len(per_site)} lists for {sites} sites; give one list, or one for each site"

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from cdrate.families import FAMILIES
 from cdrate.families.contract import Model
@@ -71,6 +72,9 @@ def parse_vector(given: object, model: Model) -> Floats:
         drawn = RandomTheta.parse(given)
         # Rounded, so that the stored study is short, and the same on every machine.
         given = stream("theta", drawn.seed).normal(0, drawn.scale, model.dimension).round(6)
+    labels = getattr(given, "indexes", {}).get("param", getattr(given, "index", None))
+    if isinstance(labels, pd.Index) and sorted(map(str, labels)) == sorted(model.param_names):
+        given = np.asarray(given)[labels.get_indexer(pd.Index(model.param_names))]
     vector = np.array([as_real(value) for value in as_list(given)])
     if len(vector) != model.dimension:
         names = ", ".join(model.param_names[:6]) + (", ..." if model.dimension > 6 else "")

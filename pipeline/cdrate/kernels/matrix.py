@@ -12,6 +12,7 @@ from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError, describe, warn
 from cdrate.foundation.streams import stream
+from cdrate.inputs.pickling import frozen
 from cdrate.inputs.settings import Tables
 from cdrate.inputs.usercode import behaviour_digest, code_digest
 from cdrate.kernels.contract import Kernel
@@ -37,6 +38,7 @@ class MatrixKernel(Kernel):
                 f"a kernel of your own needs a discrete model of at most {MAX_MATRIX_STATES:,} states; "
                 "use a built-in kernel or a smaller model"
             )
+        function = frozen(function)
         table = model.table
         kernel = cls(name=name, function=function, state_values=model.finite.values(table.states))
         probes = stream("probe parameters").normal(size=(PROBES, model.dimension))

@@ -12,8 +12,9 @@ from cdrate.foundation.arrays import Array, Floats, Mask
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.values import suggestion
 from cdrate.store.attributes import Description, Json
-from cdrate.store.corrections import FAULT
-from cdrate.store.layout import DONE, FAILED, NOT_REQUESTED, STATUS
+from cdrate.store.format import ALIASES
+from cdrate.store.layout import DONE, FAILED, FAULT, NOT_REQUESTED, STATUS
+from cdrate.store.restoring import restored
 
 WHOLE_READ_BYTES = 2**26
 
@@ -167,8 +168,9 @@ def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str) -> list[Grou
     selected = {
         str(name): coord.item() for name, coord in dataset[of].coords.items() if coord.ndim == 0
     }
-    if "method" in selected:
-        selected.pop("algorithm", None)  # it only repeats that label
+    for name, alias in ALIASES.items():
+        if name in dataset.coords:
+            selected.pop(alias, None)  # it only repeats that label
     labels = {dim: dataset[dim].values.tolist() for dim in dims}
     source = Source(dataset, along)
     found = []
@@ -213,7 +215,7 @@ def as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
         return data.to_dataset(name=array_name(data))
     if not isinstance(data, xr.Dataset):
         raise InputError("expected an xarray Dataset or DataArray; get one from cdrate.open(store)")
-    return data
+    return restored(data)
 
 
 def array_name(array: xr.DataArray) -> str:

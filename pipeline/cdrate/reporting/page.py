@@ -47,7 +47,7 @@ def render(view: View, cautions: list[str]) -> str:
     )
     pages.filters["download"] = _data_address
     return pages.get_template("report.html").render(
-        name=about.name,
+        name=about.name or "Results",
         cautions=cautions,
         headline=view.headline(),
         findings=view.findings(),

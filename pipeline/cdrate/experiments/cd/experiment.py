@@ -121,9 +121,9 @@ class CdExperiment(Experiment):
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
         return self._compute(point, self.row(point))
 
-    def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Sequence[Outcome]:
+    def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Iterator[Outcome]:
         shared = self.row(row)
-        return [self._compute(row | {"seed": seed}, shared) for seed in seeds]
+        return (self._compute(row | {"seed": seed}, shared) for seed in seeds)
 
     def _compute(self, point: Point, row: Row, record: list[Block] | None = None) -> Outcome:
         design = self.design
