@@ -14,6 +14,7 @@ import psutil
 import cdrate
 
 TESTS = Path(__file__).parent
+ON_LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
 
 def wait_until(condition, seconds=120):
@@ -80,49 +81,24 @@ class Processes:
     def toy(self, store, **options):
         return self.start(sys.executable, TESTS / "toy.py", store, json.dumps(options))
 
+    def dask(self, *arguments, **options):
+        return self.start(sys.executable, "-m", "dask", *arguments, *ON_LOOPBACK, **options)
+
     def scheduler(self, *options, **environment):
         file = self.folder / "scheduler.json"
-        loopback = (
-            "--host",
-            "127.0.0.1",
-            "--port",
-            0,
-            "--no-dashboard",
-            "--dashboard-address",
-            "127.0.0.1:0",
-        )
-        process = self.start(
-            sys.executable,
-            "-m",
-            "dask",
-            "scheduler",
-            *loopback,
-            "--scheduler-file",
-            file,
-            *options,
-            **environment,
+        process = self.dask(
+            "scheduler", "--port=0", "--scheduler-file", file, *options, **environment
         )
         wait_until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
         return process, file
 
-    def worker(self, file, nanny=False, **environment):
+    def worker(self, file, threads=1, **environment):
         """In an empty folder of its own, so that it sees none of the study's files."""
         home = self.folder / f"worker-{len(self.started)}"
         home.mkdir()
-        loopback = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
         address = json.loads(file.read_text())["address"]
-        command = (
-            sys.executable,
-            "-m",
-            "dask",
-            "worker",
-            address,
-            "--nthreads",
-            1,
-            "--nanny" if nanny else "--no-nanny",
-            *loopback,
-        )
-        return self.start(*command, cwd=home, **environment)
+        options = ("--nthreads", threads, "--no-nanny", "--memory-limit=0")
+        return self.dask("worker", address, *options, cwd=home, **environment)
 
     def end_all(self):
         for process in reversed(self.started):

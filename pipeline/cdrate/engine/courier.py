@@ -38,9 +38,8 @@ class Courier:
         """Returns the task's key."""
         key = f"{KEY_PREFIX}{uuid.uuid4().hex}"
         placement = {"workers": list(preferred), "allow_other_workers": True} if preferred else {}
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")  # a checkpoint has to travel
-            task = remote.task(self.run, pickle.dumps(order))
+        task = remote.task(self.run, pickle.dumps(order))
+        with contextlib.nullcontext() if order.earlier is None else _large_tasks_allowed():
             future = self.client.submit(task, key=key, **placement)
         self.futures[key] = future
         remote.in_background(self.client, lambda: self._fetch(future))
@@ -72,6 +71,14 @@ class Courier:
     def drop(self, key: str) -> None:
         """A worker that is still computing it stops."""
         self.futures.pop(key).release()
+
+
+@contextlib.contextmanager
+def _large_tasks_allowed() -> Iterator[None]:
+    """A checkpoint has to travel somehow."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
 
 
 @contextlib.contextmanager

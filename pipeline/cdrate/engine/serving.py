@@ -54,6 +54,8 @@ def serve(worker: Worker, run: str, message: bytes) -> Finished | str:
     plugin = worker.plugins[run]
     with _loading:
         if "station" not in vars(plugin):
+            prepare_thread()  # both are slow the first time, and every thread would begin them
+            environment()
             try:
                 vars(plugin)["station"] = Station(pickle.loads(vars(plugin)["payload"]))
             except Exception as error:

@@ -4,17 +4,24 @@ import functools
 import hashlib
 import importlib.metadata
 import platform
+import threading
 from pathlib import Path
 
 from cdrate import __version__
 
 PACKAGE = Path(__file__).parents[1]
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "numba", "llvmlite")
+_reading = threading.Lock()
+
+
+def source_digest() -> str:
+    """A hash of the package's source files, whatever their line ends."""
+    with _reading:  # every thread of a worker asks at once
+        return _source_digest()
 
 
 @functools.cache
-def source_digest() -> str:
-    """A hash of the package's source files, whatever their line ends."""
+def _source_digest() -> str:
     total = hashlib.sha256()
     for path in sorted(PACKAGE.rglob("*.py"), key=Path.as_posix):
         total.update(path.read_text(encoding="utf-8").encode())
