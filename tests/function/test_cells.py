@@ -335,3 +335,55 @@ def test_a_function_that_always_fails_says_where(write):
         experiment("main.py:run", {"size": [1e1, 1e2], "seeds": 3})
     with pytest.raises(cdrate.InputError, match="SystemExit: 3"):
         experiment(lambda rng: sys.exit(3))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "N = 0\ndef run(rng):\n    global N\n    N += 1\n    return N",
+        "def run(rng, seen=[]):\n    seen.append(0)\n    return len(seen)",
+        "def run(rng):\n    run.n = getattr(run, 'n', 0) + 1\n    return run.n",
+        "class C:\n    n = 0\ndef run(rng):\n    C.n += 1\n    return C.n",
+        "class C:\n    n = 0\n    def __call__(s, rng):\n        s.n += 1\n        return s.n\nrun = C()",
+        "def f(n):\n    def g(rng):\n        nonlocal n\n        n += 1\n        return n\n    return g\nrun = f(0)",
+        "C = iter([1, 2, 3, 4, 5, 6])\ndef run(rng):\n    return next(C)",
+        "import pandas\nT = pandas.DataFrame({'a': [0]})\ndef run(rng):\n    T['a'] += 1\n    return T.a[0]",
+        "import numpy\nA = numpy.zeros((9, 9))[::2].T\ndef run(rng):\n    A[3, 3] += 1\n    return A.sum()",
+        "import threading\nL = []\ndef run(rng):\n    L.append(threading.Lock())\n    return len(L)",
+    ],
+    ids=range(10),
+)
+def test_state_is_found_wherever_it_is_kept(code, write):
+    write("main.py", code)
+    assert computed(experiment("main.py:run", returns="value"))["value"].tolist() == [1] * 6
+
+
+def test_what_keeps_no_state_shares_one_copy(write):
+    write("near.py", "import warnings\ndef warn():\n    warnings.warn('careful')\n")
+    write(
+        "main.py",
+        """
+        import contextlib, enum, functools, logging, re
+        from typing import NamedTuple
+        import near, numba, numpy as np, pandas as pd, scipy
+        TABLE = pd.DataFrame({"x": [1.0, 2.0], "who": ["a", "b"]})
+        LOG, WORD = logging.getLogger("mine"), re.compile("a")
+        Way = enum.Enum("Way", "up down")
+        class Pair(NamedTuple):
+            a: float
+        @numba.njit
+        def fast(rng):
+            return rng.random()
+        @contextlib.contextmanager
+        def quiet():
+            yield
+        def run(rng):
+            with quiet():
+                getattr(near, "warn")()
+            LOG.debug(WORD)
+            return Pair(fast(rng) + TABLE.groupby("who").x.sum()["a"] + Way.up.value + scipy.special.erf(1))
+        """,
+    )
+    built = experiment("main.py:run", returns="a")
+    assert (computed(built)["status"] == OK).all()
+    assert not built.caller.function.keeps_state

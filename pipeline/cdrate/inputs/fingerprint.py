@@ -38,7 +38,7 @@ HASH_DIGITS = 16
 PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes})
 MARSHAL_VERSION = 2  # later ones depend on which equal values are one object
 PICKLE_PROTOCOL = 4
-GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
+GENERATORS = (np.random.RandomState, np.random.BitGenerator, np.random.SeedSequence, random.Random)
 # What Python and pydantic note in a class for themselves. Some of it differs between processes.
 CLASS_NOTES = (
     *("__module__", "__doc__", "__dict__", "__weakref__", "__slotnames__", "_abc_impl"),
@@ -59,7 +59,7 @@ class Fingerprint:
 
     def __init__(self, function: Callable[..., Any], folder: Path) -> None:
         self.parts: dict[str, Part] = {}
-        self.generators: dict[str, object] = {}
+        self.generators: dict[str, list[object]] = {}
         self.imported: dict[str, types.ModuleType] = {}
         self._folder = folder.absolute()
         self._labels: dict[Hashable, str] = {}
@@ -130,7 +130,7 @@ class Fingerprint:
         if value is numpy_global_generator() or value is python_global_generator():
             return ()
         if isinstance(value, GENERATORS):
-            self.generators.setdefault(self._label, value)
+            self.generators.setdefault(self._label, []).append(value)
         if isinstance(value, Path) and value.is_relative_to(self._folder):  # a project may move
             return value.relative_to(self._folder).parts
         return _steady_form(value) or _pickled_form(value)

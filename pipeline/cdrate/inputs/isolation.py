@@ -5,7 +5,6 @@ NumPy and Python seeded from the cell. Its warnings and its exception are kept, 
 """
 
 import contextlib
-import hashlib
 import pickle
 import random
 import sys
@@ -26,6 +25,7 @@ from cdrate.foundation.keyed_streams import keyed_stream, seed_global_generators
 from cdrate.foundation.streams import digest
 from cdrate.inputs.fingerprint import Fingerprint, Part, is_library
 from cdrate.inputs.pickling import IMPORTS, pickle_with_code
+from cdrate.inputs.snapshots import snapshot
 from cdrate.inputs.usercode import load_reference
 from cdrate.inputs.values import show
 
@@ -34,8 +34,6 @@ Function = Callable[..., Any]
 Call = Callable[[Function, int, Rng], Any]
 MOST_WARNINGS = 3  # distinct ones, of a cell
 LONGEST_MESSAGE = 150
-# A library that loads a submodule on first use looks like a change too, but only once.
-CHANGES_TO_BE_SURE = 2
 DASK_MODULES_THAT_DRAW = ("utils_comm", "comm.core", "scheduler", "worker")
 
 _turn = threading.RLock()  # the global generators and the warning filters belong to the process
@@ -52,13 +50,7 @@ class _Copy(NamedTuple):
 
     function: Function
     imported: dict[str, types.ModuleType]
-    generators: dict[str, object]
-
-    def state(self) -> bytes | None:
-        try:
-            return hashlib.sha256(pickle_with_code(tuple(self))).digest()
-        except InputError:  # it has come to hold something such as an open file
-            return None
+    generators: dict[str, list[object]]
 
     def generator_states(self) -> dict[str, bytes]:
         return {name: pickle.dumps(each) for name, each in self.generators.items()}
@@ -71,7 +63,7 @@ class Isolated:
     name: str
     fingerprint: dict[str, Part]
     content: bytes
-    _changes: int = 0  # how often calls have changed what it captured
+    keeps_state: bool = False  # a call has changed what it captured, so each now gets its own copy
     _spare: tuple[_Copy, bytes | None] | None = field(default=None, repr=False)  # with its state
 
     @classmethod
@@ -100,11 +92,6 @@ class Isolated:
     def digest(self) -> str:
         return digest(self.fingerprint)[:16]
 
-    @property
-    def keeps_state(self) -> bool:
-        """Whether calls change what it captured, so that each needs a copy of its own."""
-        return self._changes >= CHANGES_TO_BE_SURE
-
     def copy(self) -> Function:
         """For looking at, as for its signature."""
         return self._fresh().function
@@ -131,14 +118,14 @@ class Isolated:
         """Most functions change nothing, and so can share a copy. None if that proves wrong."""
         if self._spare is None:
             fresh = self._fresh()
-            self._spare = fresh, fresh.state()
+            self._spare = fresh, snapshot(fresh)
         copy, before = self._spare
         self._spare = None  # until it is known to be unchanged
         found = _attempts(copy, list(enumerate(keys)), call, listener)
-        if before is not None and copy.state() == before:
+        if before is not None and snapshot(copy) == before:
             self._spare = copy, before
             return found
-        self._changes += 1
+        self.keeps_state = True
         return found if len(keys) == 1 else None
 
 

@@ -1,5 +1,6 @@
 """The cells of a function study."""
 
+import bisect
 import time
 from collections.abc import Collection, Sequence
 
@@ -63,9 +64,10 @@ class FunctionExperiment(Experiment):
 
     def cost(self, point: Point) -> float:
         """All that can be guessed is that it grows with the sample."""
-        if self.along not in point:
+        if self.along not in point or not self.layout.axis(self.along).numeric:
             return SMALLEST_COST
-        return SMALLEST_COST * (1 + self.layout.axis(self.along).labels.index(point[self.along]))
+        rank = bisect.bisect(self.layout.axis(self.along).labels, point[self.along])
+        return SMALLEST_COST * rank
 
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
         (attempt,) = self.caller.attempts(point, [point["seed"]])

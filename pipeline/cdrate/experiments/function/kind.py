@@ -9,7 +9,7 @@ from cdrate.experiments.function.names import WARNING
 from cdrate.experiments.function.summary import Summary
 from cdrate.experiments.function.view import FittedView, SummaryView
 from cdrate.experiments.kind import Kind, Reading
-from cdrate.foundation.errors import InputError
+from cdrate.foundation.errors import DamagedStoreError, InputError
 from cdrate.inputs.settings import Tables
 from cdrate.rates.claim import Claim
 from cdrate.rates.fit import Names
@@ -52,4 +52,7 @@ class FunctionKind(Kind):
         return WARNING.name in dataset and REASON.name in dataset
 
     def cautions(self, dataset: xr.Dataset) -> list[str]:
-        return Summary(dataset).cautions()
+        try:
+            return Summary(dataset).cautions()
+        except DamagedStoreError:  # it is reported where the variable is used
+            return []
