@@ -146,9 +146,9 @@ class Fingerprint:
                 pieces.append(self._refer(id(cell), name, cell.cell_contents))
         if is_library(home):  # such as a decorator's wrapper
             return [*pieces, _public_name(home, code.co_qualname)]
-        for chain in dict.fromkeys(global_names(code)):
+        for chain in sorted(set(global_names(code))):  # their order varies with Python's version
             pieces.append(self._global(function.__globals__, chain))
-        for statement in imports(code):
+        for statement in sorted(set(imports(code))):
             pieces += self._import(function.__globals__, statement)
         return [*pieces, meaning(code)]
 
