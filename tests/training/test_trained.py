@@ -12,8 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import cdrate
-from cdrate import InputError, Machine
-from cdrate.experiments.boltzmann.estimator import RBM
+from cdrate import RBM, InputError, Machine
 from cdrate.experiments.boltzmann.machines.partition import all_bits
 from cdrate.foundation.streams import stream
 from cdrate.inputs.bits import bars_and_stripes

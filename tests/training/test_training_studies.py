@@ -12,7 +12,6 @@ import xarray as xr
 
 import cdrate
 from builders import REPOSITORY, same_cells
-from cdrate.api.trained import training_tables
 from cdrate.experiments.boltzmann.machines.partition import all_bits
 from cdrate.experiments.boltzmann.training.blowups import CALLED_OK
 from cdrate.inputs.bits import bars_and_stripes
@@ -238,7 +237,7 @@ def test_best_is_judged_on_validation_data(store, client, tmp_path):
     methods = {"fast": METHODS["adagrad"], "still": {"optimizer": "adagrad", "eta": 1e-6}}
     for extra, best in [({}, "fast"), ({"validation": "flips"}, "still")]:
         run_methods(store.with_stem(best), client, methods, epochs=50, data=data | extra)
-        found = training_tables(store.with_stem(best))
+        found = cdrate.training_tables(store.with_stem(best))
         assert found["best"].method.tolist() == [best]
     assert found["best"].validation.item() == pytest.approx(9 * np.log(0.5), abs=0.1)
 
@@ -259,7 +258,7 @@ def test_pretraining_wakes_the_upper_layer_and_survives_checkpoints(store, clien
     assert top.sel({"method": "hessian"}).max() < 0.15
     assert ds.test_log_likelihood.sel({"method": "stacked", "epoch": 32}) > 9 * np.log(0.5) + 0.25
     assert cdrate.replay(store, {"method": "stacked"})["matches"]  # in one leg
-    found = training_tables(ds)
+    found = cdrate.training_tables(ds)
     machine = cdrate.load_machine(ds, method="stacked")
     use = machine.layer_use(bars_and_stripes(3, 200, "train", 0))
     np.testing.assert_allclose(found["layers"].information[2:], use.information, rtol=1e-5)
