@@ -158,6 +158,12 @@ def test_a_loaded_machine_scores_and_samples(store, client, cli):
         pytest.approx(ds.log_partition.sel(seed=1, epoch=100).item()),
         0,
     )
+    masked = ds.where(ds.seed == 1)
+    again = cdrate.load_machine(masked, algorithm="adagrad", seed=1)
+    np.testing.assert_array_equal(again.weights[0], machine.weights[0])
+    assert cdrate.training_tables(masked)["summary"].seeds.item() == 1
+    with pytest.raises(cdrate.InputError, match="masked out"):
+        cdrate.load_machine(masked, seed=0)
     with pytest.raises(cdrate.InputError, match="particles: 1 is too small"):
         machine.log_partition(particles=1)
     with pytest.raises(cdrate.InputError, match="last epoch only"):

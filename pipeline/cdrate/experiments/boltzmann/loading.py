@@ -13,7 +13,9 @@ from cdrate.experiments.boltzmann.trained import FILE_FORMAT, Machine
 from cdrate.foundation.errors import InputError, describe, warn
 from cdrate.inputs.values import show
 from cdrate.store.attributes import Description
+from cdrate.store.format import ALIASES
 from cdrate.store.layout import DIVERGED
+from cdrate.store.restoring import restored
 
 
 def saved_machine(path: Path) -> Machine:
@@ -43,7 +45,11 @@ def stored_machine(dataset: xr.Dataset, labels: Mapping[str, Any]) -> Machine:
     """The machine of the one cell that the labels name."""
     if "parameters" not in dataset:
         raise InputError("there are no trained weights here; name the store of a training study")
-    cell = dict(labels)
+    dataset = restored(dataset)
+    dimension_of = {alias: name for name, alias in ALIASES.items()}
+    cell = {dimension_of.get(name, name): label for name, label in labels.items()}
+    if len(cell) < len(labels):
+        raise InputError("algorithm is another name for method; give one of them")
     one_epoch_selected = "epoch" in dataset.coords and dataset["epoch"].ndim == 0
     wanted_epoch = cell.pop("epoch", dataset["epoch"].item() if one_epoch_selected else None)
     for name, label in cell.items():
@@ -53,6 +59,8 @@ def stored_machine(dataset: xr.Dataset, labels: Mapping[str, Any]) -> Machine:
     unnamed = [str(name) for name, size in chosen["epochs_done"].sizes.items() if size > 1]
     if unnamed:
         raise InputError(f"name the cell's {' and '.join(unnamed)}")
+    if chosen["epochs_done"].isnull().all():
+        raise InputError("this cell is masked out of the Dataset; load it from the store")
     epochs = int(chosen["epochs_done"].item())
     if not epochs:
         raise InputError("this cell has not been trained yet; run the study")
