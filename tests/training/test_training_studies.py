@@ -317,10 +317,8 @@ def test_spds_rate_and_its_floor(store, client, cli):
     np.testing.assert_allclose(exported.squared_gradient, ds.squared_gradient.values.ravel())
     assert exact == pytest.approx(-1, abs=0.02) and noisy > -0.8
     assert " ".join(cli("fit", store).stdout.split()).count("plus a floor of") == 1
-    assert (
-        cdrate.replay(store, {"method": "noisy", "seed": 2})["matches"]
-        and "Verdict" in cdrate.report(store).read_text()
-    )
+    assert cdrate.replay(store, {"method": "noisy", "seed": 2})["matches"]
+    assert "plus a floor of" in cdrate.report(store).read_text()
 
 
 @pytest.mark.parametrize(
