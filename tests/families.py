@@ -7,6 +7,7 @@ import numpy as np
 from cdrate import Family
 from cdrate.families import FAMILIES
 from cdrate.families.custom import CustomModel
+from cdrate.families.custom_continuous import ContinuousFamily, CustomContinuousModel
 from cdrate.foundation.errors import InputError
 from cdrate.kernels import KERNELS
 
@@ -17,10 +18,20 @@ RAGGED = Family(
     phi=lambda x: [x.sum(), x[0] * x[1] - x[2]],
     carrier=lambda x: 0.0 if x.sum() == 4 else 1.0 + x[0],
 )
+GAMMA = ContinuousFamily(
+    sites=1,
+    phi=lambda x: np.column_stack([np.log(x), -x]),
+    gradient=lambda x: np.stack([1 / x, -np.ones(x.shape)], axis=1),
+    sample=lambda theta, n, rng: rng.gamma(theta[0] + 1, 1 / theta[1], n),
+    bounds=(0, np.inf),
+    start=[2, 1],
+    vectorized=True,
+)
 # Members with more to get wrong than the smallest has. A family need not be listed here.
 RICHER = {
     "fvbm": {"p": 3},
     "ising": {"rows": 2, "cols": 3, "periodic": True},
+    "polynomial": {"degree": 3, "low": -1, "high": 2},
     "ergm": {"nodes": 4, "terms": ["edges", "two-stars", "triangles"]},
 }
 
@@ -34,10 +45,13 @@ def small_member(family):
 
 
 def with_theta(model):
-    return model, model.default_start + np.random.default_rng(1).uniform(-0.7, 0.7, model.dimension)
+    return model, model.random_parameter(
+        np.random.default_rng(1).uniform(-0.7, 0.7, model.dimension)
+    )
 
 
 MEMBERS = {name: with_theta(small_member(family)) for name, family in FAMILIES.items()}
+MEMBERS["custom continuous"] = (CustomContinuousModel.checked(GAMMA), np.array([3.0, 1.5]))
 MEMBERS["custom"] = with_theta(CustomModel.checked(RAGGED))
 DISCRETE = {name: member for name, member in MEMBERS.items() if member[0].finite}
 

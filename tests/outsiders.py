@@ -10,7 +10,7 @@ from scipy import sparse
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.grid import Seeds, counts_up_to, seed_axis, seeds_json
 from cdrate.experiments.kind import Kind, Reading
-from cdrate.families.contract import ContinuousModel
+from cdrate.families.continuous import ContinuousModel
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
 from cdrate.inputs.settings import Section, section_in

@@ -79,6 +79,8 @@ def test_shipped_studies(path, cli, shared_workers, tmp_path):
     if "cd" in study:
         study["grid"]["n"] = study["grid"]["n"][1:2]
         study["cd"] |= {"steps": 20} | ({"burn_in": 10} if "burn_in" in study["cd"] else {})
+    elif "estimators" in study:
+        study["grid"]["n"] = study["grid"]["n"][:1]
     else:
         study["data"] = {"name": "bars-and-stripes", "rows": 40}
         study["model"]["hidden"] = [3] * len(study["model"]["hidden"])

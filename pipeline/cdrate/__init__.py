@@ -12,15 +12,18 @@ __version__ = "0.1.0"
 __all__ = [
     "CdrateError",
     "CdrateWarning",
+    "ContinuousFamily",
     "DamagedStoreError",
     "Family",
     "InputError",
     "Machine",
     "RunError",
+    "Sample",
     "Study",
     "adagrad_solver",
     "bias",
     "compare_rates",
+    "dataset",
     "estimate",
     "exceedance",
     "fit_rate",
@@ -55,6 +58,7 @@ _MODULES = {
         "rate_curve",
         "split_error",
     ],
+    "api.data": ["dataset"],
     "api.inspecting": ["status"],
     "api.merging": ["merge"],
     "api.outputs": ["open", "report"],
@@ -71,6 +75,8 @@ _MODULES = {
     "experiments.cd.estimation.picture": ["plot_couplings"],
     "experiments.study": ["Study"],
     "families.custom": ["Family"],
+    "families.custom_continuous": ["ContinuousFamily"],
+    "families.sample": ["Sample"],
     "foundation.errors": [
         "CdrateError",
         "CdrateWarning",
@@ -91,6 +97,7 @@ if TYPE_CHECKING:
         rate_curve,
         split_error,
     )
+    from cdrate.api.data import dataset
     from cdrate.api.inspecting import status
     from cdrate.api.merging import merge
     from cdrate.api.outputs import open as open
@@ -108,6 +115,8 @@ if TYPE_CHECKING:
     from cdrate.experiments.cd.estimation.picture import plot_couplings
     from cdrate.experiments.study import Study
     from cdrate.families.custom import Family
+    from cdrate.families.custom_continuous import ContinuousFamily
+    from cdrate.families.sample import Sample
     from cdrate.foundation.errors import (
         CdrateError,
         CdrateWarning,

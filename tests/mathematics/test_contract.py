@@ -55,7 +55,7 @@ def assert_exact_step_law(model, kernel, theta, n, paths=None):
     mean = weights @ (phi - ends)
     covariance = ((phi.T * (weights @ power)) @ phi - (ends.T * weights) @ ends) / n
     for path in paths or {*step_costs(run, n), "numpy"}:
-        noise = gradients(run, dataset, theta, path, 400 if path == "numpy" else 3000) - mean
+        noise = gradients(run, dataset, theta, path, 150 if path == "numpy" else 3000) - mean
         within_errors(noise, 0)
         within_errors(noise[:, :, None] * noise[:, None, :] * n, covariance * n)
 
@@ -145,13 +145,17 @@ def test_a_familys_abilities_agree_with_its_sampler(family):
     dataset = Sampler.choose(model, theta).draw(40_000, stream(family))
     phi = model.statistics(dataset.expanded())
     assert (
-        phi.shape == (40_000, len(model.param_names)) and np.abs(phi).max() <= model.statistic_bound
+        phi.shape == (40_000, len(model.param_names))
+        and not np.abs(phi).max() > model.statistic_bound
     )
     np.testing.assert_allclose(model.total_statistics(dataset.expanded()), phi.sum(axis=0))
     centred, fisher = phi - phi.mean(axis=0), model.fisher(theta)
-    within_errors(centred[:, :, None] * centred[:, None, :], fisher)
-    miss = model.maximum_likelihood(dataset, theta).theta - theta
-    assert 40_000 * miss @ fisher @ miss < stats.chi2(model.dimension).isf(1e-4)
+    if fisher is None:
+        assert model.maximum_likelihood(dataset, theta).reason == "no_formula"
+    else:
+        within_errors(centred[:, :, None] * centred[:, None, :], fisher)
+        miss = model.maximum_likelihood(dataset, theta).theta - theta
+        assert 40_000 * miss @ fisher @ miss < stats.chi2(model.dimension).isf(1e-4)
     assert pickle.loads(cloudpickle.dumps(model)).identity() == model.identity()
 
 

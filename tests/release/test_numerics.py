@@ -49,4 +49,4 @@ def test_the_pinned_cells_take_every_path():
             }
             assert paths == {name.split()[0]}
             taken |= paths
-    assert taken == set(PATHS)
+    assert taken == set(PATHS) - {"diffusion"}  # which came later

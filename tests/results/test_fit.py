@@ -198,7 +198,8 @@ def test_a_log_factor_is_named_and_never_called_slower(sizes, power):
     found = fit(errors(sizes**-0.5 * np.log(sizes) ** power, 3000, sizes=sizes))
     assert "fails its test of fit" in found["note"] and "(log n)^c" in found["note"]
     assert found["verdict"] == ("not-a-power-law" if power == 2 else "faster-than-bound")
-    assert list(found[["log_b", "log_c"]]) == pytest.approx([0.5, power], rel=0.15)
+    for name, value in (("log_b", 0.5), ("log_c", power)):
+        assert abs(found[name] - value) < found[f"{name}_high"] - found[f"{name}_low"]
 
 
 def test_a_point_with_many_undetermined_runs_is_left_out(rate_store):

@@ -138,10 +138,7 @@ def test_six_hundred_groups_fit_on_a_screen():
 
 def test_a_flat_curve_is_called_level():
     data = errors(np.array([0.3, 0.16, 0.16, 0.16, 0.16, 0.16, 0.16]), 200, noise=0.05)
-    assert (
-        legend_of(cdrate.plot_rate(data, ax=Figure().subplots()))[0]
-        == "level at 0.16, not a power law"
-    )
+    assert legend_of(cdrate.plot_rate(data, ax=Figure().subplots()))[0] == "level at 0.16"
     assert np.isnan(cdrate.fit_rate(data)["floor_b"][0])
 
 

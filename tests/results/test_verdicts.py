@@ -92,7 +92,7 @@ def test_a_mini_batchs_noise_is_predicted_and_named(store, client):
             "unstable step",
             "largest stable one is 7.2",
         ),
-        ({"schedules": {"wild": {"eta0": 3000.0, "power": 1.5}}}, "unstable step", "first steps"),
+        ({"schedules": {"wild": {"eta0": 3000.0, "power": 2}}}, "unstable step", "first steps"),
         ({"cd__boundary": "freeze", "cd__radius": 1.5}, "freezes", "raise the radius"),
         ({"schedules": {"slow": {"eta0": 1.0}}}, "horizon", "needs a burn-in of 10^"),
     ],

@@ -10,6 +10,7 @@ from cdrate.experiments.bias import bias_table
 from cdrate.experiments.cd.results.claim import ESTIMATES
 from cdrate.experiments.cd.results.inference import exceedance_table, split_table
 from cdrate.experiments.cd.results.slack import slack_table
+from cdrate.experiments.estimators.claim import ESTIMATE_OF
 from cdrate.experiments.losses import TRUTH
 from cdrate.experiments.registry import kind_of
 from cdrate.foundation.errors import InputError
@@ -104,7 +105,7 @@ def bias(dataset: xr.Dataset, of: str = "delta") -> pd.DataFrame:
     """Measure the signed bias of each parameter.
 
     Args:
-        dataset: Of a CD study.
+        dataset: Of a CD study, or of rival estimators.
         of: The error whose estimate is meant. For `delta` that is the final `theta_bar`.
 
     Returns:
@@ -113,7 +114,7 @@ def bias(dataset: xr.Dataset, of: str = "delta") -> pd.DataFrame:
         that have an estimate, and `missing` counts the others.
     """
     with under("of"):
-        estimate = choose(of, ESTIMATES)
+        estimate = choose(of, ESTIMATE_OF if "theta_hat" in as_dataset(dataset) else ESTIMATES)
     groups = groups_along_n(dataset, of)
     if estimate not in dataset or TRUTH not in dataset:
         raise InputError(f"the bias needs {estimate} and {TRUTH}; pass a store's whole Dataset")

@@ -56,7 +56,8 @@ def theory(study: Study | PathLike) -> Theory:
 def theory_of(study: ParsedStudy) -> Json:
     if study.reading.predict is None:
         raise InputError(
-            f"{study.source}: experiment: theory is for CD studies; `cdrate plan` serves every kind"
+            f"{study.source}: experiment: theory is for CD studies and rival estimators; "
+            "`cdrate plan` serves every kind"
         )
     return study.theory()
 

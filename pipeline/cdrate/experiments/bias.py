@@ -4,9 +4,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from cdrate.experiments.losses import PARAMETER, TRUTH
+from cdrate.experiments.losses import PARAMETER, TRUTH, estimates_in, truths_in
 from cdrate.rates.bootstrap import FEWEST_SEEDS
 from cdrate.rates.groups import Group
+
+BIAS_CAPTION = (
+    "The mean of the estimate less the truth, with its Monte Carlo standard error, over the runs that "
+    "have an estimate."
+)
 
 
 def bias_table(groups: list[Group], of: str, estimate: str) -> pd.DataFrame:
@@ -17,7 +22,7 @@ def bias_table(groups: list[Group], of: str, estimate: str) -> pd.DataFrame:
 
 
 def _of_group(group: Group, of: str, estimate: str) -> pd.DataFrame:
-    errors = group.values(estimate) - group.raw(TRUTH)
+    errors = estimates_in(group, estimate) - truths_in(group)
     found = np.isfinite(errors).all(axis=2, keepdims=True)
     runs = found.sum(axis=1)
     with np.errstate(all="ignore"):
@@ -39,4 +44,5 @@ def _of_group(group: Group, of: str, estimate: str) -> pd.DataFrame:
     }
     flat = {name: np.broadcast_to(column, bias.shape).ravel() for name, column in columns.items()}
     frame = pd.DataFrame({**group.labels, "of": of, **flat})
-    return frame[frame["runs"] > 0]
+    is_in_the_model = np.isfinite(group.raw(TRUTH)).any(axis=1).ravel()
+    return frame[(frame["runs"] > 0) & is_in_the_model]

@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from cdrate.experiments.grid import named
 from cdrate.experiments.mixing import DATASET_SOURCE, MIXING_Z
 from cdrate.families.contract import Model
 from cdrate.families.dataset import SOURCES, Dataset
 from cdrate.families.divergences import Classes
-from cdrate.families.reading import parse_model, parse_vector
+from cdrate.families.outside import OutsideLaw
+from cdrate.families.reading import parse_model, parse_truth
 from cdrate.families.sampling import LATEST_SAMPLERS, Sampler
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import digest, stream
@@ -23,6 +24,9 @@ MAX_N = 10**12
 MOST_STORED_STATISTICS = 2**14
 MAX_DATASET_BYTES = 2**29
 THETA_TRUE = Variable("theta_true", "true parameter", ("param",))
+DELTA_TARGET = Variable(
+    "delta_target", "distance of the final estimate from its own target at n = infinity"
+)
 SAMPLED = (
     Variable(DATASET_SOURCE, "how the dataset was drawn", dtype="int8", flags=SOURCES),
     MIXING_Z,
@@ -37,6 +41,7 @@ class Population:
     truths: dict[str, Floats]
     swept: bool  # whether the study names its truths
     root_seed: int
+    outside: OutsideLaw | None = None  # the data's law, where it is not the model's
     sampler_version: int = LATEST_SAMPLERS
     # Filled on the driver, so that workers do not repeat the pilots.
     samplers: dict[str, Sampler] = field(default_factory=dict)
@@ -46,15 +51,26 @@ class Population:
         entries = table_in(tables, "model")
         with under("model"):
             model = parse_model(entries, folder)
+        if "data" in tables:
+            if "theta" in entries or "truths" in tables:
+                raise SettingError(
+                    "model.theta" if "theta" in entries else "truths",
+                    "with [data], the truth is the model's closest point to that law; remove this",
+                )
+            given = table_in(tables, "data")
+            with under("data"):
+                outside = OutsideLaw.read(given, model, folder)
+                truths = {"theta": outside.closest_point(model)}
+            return cls(model, truths, swept=False, root_seed=root_seed, outside=outside)
         if "truths" in tables:
             if "theta" in entries:
                 raise SettingError("model.theta", "[truths] is given too; keep one of the two")
-            truths = named(tables, "truths", partial(parse_vector, model=model))
+            truths = named(tables, "truths", partial(parse_truth, model=model))
             return cls(model, truths, swept=True, root_seed=root_seed)
         with under("model"):
             theta = take(entries, "theta", f"theta = [...] with {model.dimension} values")
             with under("theta"):
-                truths = {"theta": parse_vector(theta, model)}
+                truths = {"theta": parse_truth(theta, model)}
         return cls(model, truths, swept=False, root_seed=root_seed)
 
     def with_samplers(self, version: int) -> Self:
@@ -63,7 +79,8 @@ class Population:
     @cached_property
     def fixed(self) -> Tables:
         """Its part of a layout's fixed values."""
-        return {"root_seed": self.root_seed, "model": self.model.identity()}
+        data = {"data": self.outside.identity} if self.outside else {}
+        return {"root_seed": self.root_seed, "model": self.model.identity(), **data}
 
     @property
     def axis(self) -> Axis:
@@ -78,7 +95,7 @@ class Population:
 
     @property
     def resolved(self) -> Tables:
-        return model_tables(self.model.identity(), self.axis.definitions, self.swept)
+        return model_tables(self.fixed, self.axis.definitions, self.swept)
 
     @property
     def variables(self) -> tuple[Variable, ...]:
@@ -100,6 +117,8 @@ class Population:
             )
 
     def sampler(self, truth: str) -> Sampler:
+        if self.outside:
+            return Sampler(self.model, self.truths[truth], self.outside)
         if truth not in self.samplers:
             self.samplers[truth] = Sampler.choose(
                 self.model, self.truths[truth], self.sampler_version
@@ -126,14 +145,23 @@ class Population:
 
     def key(self, truth: str, n: int) -> str:
         """What all seeds of one law and size share. Keys of further streams can build on it."""
+        if self.outside:  # models that are fitted to one law share its datasets
+            return digest(self.root_seed, self._outside_key, n)
         return digest(self.root_seed, self.fixed["model"], self.truths[truth].tolist(), n)
+
+    @cached_property
+    def _outside_key(self) -> str:
+        return digest(self.fixed["data"])
 
     def draw(self, truth: str, n: int, seed: int) -> Dataset:
         return self.sampler(truth).draw(n, stream("dataset", self.key(truth, n), seed))
 
 
-def model_tables(model: Tables, truths: Mapping[str, list[float]], swept: bool) -> Tables:
-    """[model] with its theta, or with [truths] beside it."""
+def model_tables(fixed: Tables, truths: Mapping[str, Any], swept: bool) -> Tables:
+    """[model] with its theta, or with [truths] or [data] beside it, from a layout's fixed values."""
+    model = fixed["model"]
+    if "data" in fixed:
+        return {"model": model, "data": fixed["data"]}
     if swept:
         return {"model": model, "truths": dict(truths)}
     (theta,) = truths.values()

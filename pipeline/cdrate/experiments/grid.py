@@ -12,12 +12,14 @@ from pydantic import BeforeValidator
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import Section, SettingError, Tables, check_keys, table_in, under
 from cdrate.inputs.values import as_label, as_list, as_seed, as_whole, distinct, is_list, show_key
+from cdrate.rates.curve import FEWEST_POINTS
 from cdrate.store.layout import MAX_CELLS, Axis, ascending
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Section)
 MAX_SEEDS = 10**7
 MAX_VALUES = 10_000
+FEW_SEEDS = 20
 
 
 def values_of(given: object, parse: Callable[[Any], T]) -> list[T]:
@@ -133,3 +135,12 @@ def check_size(axes: Iterable[Axis]) -> None:
             "grid",
             f"{cells:,} cells are past the limit of {MAX_CELLS:,}; use fewer seeds or values",
         )
+
+
+def grid_warnings(sizes: Sequence[int], seeds: int) -> list[str]:
+    warnings = []
+    if len(sizes) < FEWEST_POINTS or sizes[-1] < 100 * sizes[0]:
+        warnings.append("a rate needs at least three values of n, over two decades or more")
+    if seeds < FEW_SEEDS:
+        warnings.append(f"fewer than {FEW_SEEDS} seeds give rough intervals")
+    return warnings

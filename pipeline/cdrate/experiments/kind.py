@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import xarray as xr
 
@@ -18,6 +18,9 @@ from cdrate.store.attributes import Description, Json
 from cdrate.store.corrections import Correction
 from cdrate.store.layout import Layout, Point
 
+if TYPE_CHECKING:
+    from cdrate.experiments.datasets import Population
+
 
 class Reading(NamedTuple):
     """A study's own tables, validated."""
@@ -31,6 +34,8 @@ class Reading(NamedTuple):
     outline: Layout | None = None
     # and the experiment that adds to a store of this kind, which knows them already.
     resume: Callable[[Layout], Experiment] | None = None
+    # For a kind that draws datasets: from the numerics and a cell's labels to their laws.
+    population: "Callable[[int, Point], Population] | None" = None
 
 
 class Kind(ABC):
@@ -57,6 +62,10 @@ class Kind(ABC):
 
     @abstractmethod
     def claim(self, about: Description) -> Claim: ...
+
+    def sampler_version(self, numerics: int) -> int | None:
+        """The version of the samplers that draw its datasets; None for a kind that draws none."""
+        return None
 
     def precision_variables(self, claim: Claim) -> tuple[str, ...]:
         """A kind whose variables depend on its study overrides this, and has "precision" in `tables`."""

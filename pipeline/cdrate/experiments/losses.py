@@ -8,22 +8,24 @@ from typing import TYPE_CHECKING, TypedDict
 import numpy as np
 import xarray as xr
 
-from cdrate.foundation.arrays import Floats
+from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.errors import InputError, describe
 from cdrate.inputs.settings import under
 from cdrate.inputs.usercode import is_own_code
 from cdrate.inputs.values import word
+from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.claim import LossArgument, Prediction
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss, measured_order
-from cdrate.store.attributes import Description
+from cdrate.store.attributes import Description, Json
 
 if TYPE_CHECKING:
     from cdrate.families.divergences import Divergences
 
 TRUTH = "theta_true"
 PARAMETER = "param"
+TO_TARGET = "delta_target"
 
 
 Matrix = list[list[float]]
@@ -75,7 +77,31 @@ def losses_of(group: Group, of: str, loss: Loss, estimates: Mapping[str, str]) -
     if of not in estimates or not group.has(estimates[of]):
         errors = ", ".join(error for error, estimate in estimates.items() if group.has(estimate))
         raise InputError(f"loss: there is no estimate behind {of!r} here; use one of: {errors}")
-    return loss.of_runs(group.values(estimates[of]), group.values(of), group.raw(TRUTH))
+    reference = truths_in(group)
+    if of == TO_TARGET:
+        if group.theory.get("target") is None or group.theory.get("follows_n"):
+            raise InputError(f"loss: the stored theory has no one target here; fit {of} as it is")
+        target = np.array(group.theory["target"])
+        reference = np.broadcast_to(
+            np.pad(target, (0, reference.shape[2] - len(target))), reference.shape
+        )
+    return loss.of_runs(estimates_in(group, estimates[of]), group.values(of), reference)
+
+
+def _lacking(group: Group) -> Mask:
+    """Where the model's size is swept, the parameters that a cell's own model lacks."""
+    unknown = np.isnan(group.raw(TRUTH))
+    return unknown & ~unknown.all(axis=2, keepdims=True)
+
+
+def estimates_in(group: Group, name: str) -> Floats:
+    """(along, seed, parameter), with zero for a parameter that a cell's model lacks."""
+    values = group.values(name)
+    return np.where(_lacking(group), 0.0, values) if group.has(TRUTH) else values
+
+
+def truths_in(group: Group) -> Floats:
+    return np.where(_lacking(group), 0.0, group.raw(TRUTH))
 
 
 def has_all_parameters(dataset: xr.Dataset) -> bool:
@@ -113,6 +139,10 @@ def _divergences(dataset: xr.Dataset) -> "Divergences":
     from cdrate.families.reading import parse_model
 
     about = Description.of(dataset.attrs)
+    if about.layout is not None and not about.layout.spelled_out:
+        raise InputError(
+            "a loss between laws needs a model of one size; pass a function(estimate, truth)"
+        )
     if not has_all_parameters(dataset):
         raise InputError("a loss between laws needs a store's attributes, and all its parameters")
     if "classes" in about.theory:
@@ -146,7 +176,37 @@ def predicted_line(fit: Fit, law: ScaledLaw) -> Prediction | None:
     elif law["covariance"] is None or not (whole and fit.group.has(TRUTH)):
         return None
     else:
-        truths = fit.group.raw(TRUTH).reshape(-1, len(law["covariance"]))
-        truth = truths[np.isfinite(truths).all(axis=1).argmax()]
+        truths = fit.group.raw(TRUTH)[..., : len(law["covariance"])]
+        truth = truths[np.isfinite(truths).all(axis=2)][0]
+        if fit.of == TO_TARGET:
+            truth = np.array(fit.group.theory["target"])
         constant = loss.under_normal(np.array(law["covariance"]), truth, statistic)
     return Prediction(constant, law["slope"] * loss.order, "the limit law")
+
+
+def predicted_curve(fit: Fit, sizes_of: Callable[[Json], Json]) -> Prediction | None:
+    """Through the theory's own errors at each n, where a bias makes them no straight line."""
+    name = fit.statistic.name
+    if fit.loss is SQUARED and fit.statistic.level is None:
+        name = "rms" if name == "mean" else ""
+    if fit.loss not in (None, EUCLIDEAN, SQUARED):
+        return None
+    order = fit.loss.order if fit.loss else 1
+    sizes = {entry["n"]: sizes_of(entry).get(name) for entry in fit.group.theory.get("by_n", [])}
+    points = [(n, size**order) for n, size in sizes.items() if size]
+    return Prediction.through(points, "the limit law and the bias")
+
+
+def off_target(theory: Json) -> str:
+    """For a reader of an error from theta*, where the estimator does not tend to it."""
+    if "target_error" not in theory or theory["target_error"] == 0:
+        return ""
+    if theory.get("follows_n") or theory["target_error"] is None:
+        return "the estimator is biased at every n, which the theorem does not cover"
+    return "the estimator tends to a target of its own, not to theta*, so its error has a floor"
+
+
+def scatter(estimates: Floats) -> tuple[Floats, Floats]:
+    """At each point, the runs' centre and their median distance from it."""
+    centres = np.array([MEDIAN.of(rows.T) for rows in estimates])
+    return centres, MEDIAN.of(np.linalg.norm(estimates - centres[:, None], axis=2))

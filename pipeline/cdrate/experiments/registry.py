@@ -4,6 +4,7 @@ import xarray as xr
 
 from cdrate.experiments.boltzmann.kinds import SpdRateKind, TrainingKind
 from cdrate.experiments.cd.kind import CdKind
+from cdrate.experiments.estimators.kind import EstimatorsKind
 from cdrate.experiments.function.kind import FunctionKind
 from cdrate.experiments.kind import Kind
 from cdrate.foundation.errors import InputError
@@ -12,6 +13,7 @@ from cdrate.inputs.values import show
 DEFAULT_KIND = CdKind()
 EVERY_KIND = (
     DEFAULT_KIND,
+    EstimatorsKind(),
     FunctionKind(),
     TrainingKind(),
     SpdRateKind(),

@@ -5,8 +5,11 @@ from cdrate.families.ergm import Ergm
 from cdrate.families.fvbm import Fvbm
 from cdrate.families.gaussian import GaussianMean
 from cdrate.families.ising import Ising
+from cdrate.families.polynomial import Polynomial
 from cdrate.families.potts import Potts
+from cdrate.families.precision import GaussianPrecision
 
 FAMILIES: dict[str, type[Model]] = {
-    model.family: model for model in (Fvbm, Ising, Potts, Ergm, GaussianMean)
+    model.family: model
+    for model in (Fvbm, Ising, Potts, Ergm, GaussianMean, GaussianPrecision, Polynomial)
 }

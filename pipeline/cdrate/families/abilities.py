@@ -49,6 +49,9 @@ class FiniteSites(Protocol):
     def site_energies(self, theta: Floats, states: States, sites: Ints) -> Floats:
         """Unnormalised conditional log-probabilities (datum, level) of each datum's chosen site."""
 
+    def alternatives(self, states: States, sites: Ints) -> tuple[Floats, Floats]:
+        """phi (datum, level, param) and log c (datum, level) with that site at each level in turn."""
+
     def values(self, states: States) -> Floats:
         """What the levels stand for."""
 

@@ -12,6 +12,7 @@ from cdrate.families.units import standard_units
 from cdrate.foundation.arrays import LOWEST_ENERGY, Floats
 
 MAX_NEWTON_STEPS = 80
+QUICK_STEPS = 20  # too few for steps under separation, which never shrink, to vanish in rounding
 MAX_HALVINGS = 40
 # Of the largest change that a step makes in any log-probability.
 FINAL_REACH = 1e-7
@@ -62,7 +63,14 @@ def maximise(choices: Choices, start: Floats) -> Estimate:
     return UNDETERMINED if theta is None else Estimate(theta / units)
 
 
-def _newton(choices: Choices, theta: Floats) -> Floats | None:
+def maximise_many(choices: Choices, start: Floats) -> Estimate:
+    """For so many groups that the linear programme is the costly part. Quick convergence spares it."""
+    standard, units = choices.standard()
+    theta = _newton(standard, start * units, QUICK_STEPS)
+    return maximise(choices, start) if theta is None else Estimate(theta / units)
+
+
+def _newton(choices: Choices, theta: Floats, steps: int = MAX_NEWTON_STEPS) -> Floats | None:
     """None if it gives up."""
     phi, log_carrier, counts = choices
     flat = phi.reshape(-1, phi.shape[2])
@@ -77,7 +85,7 @@ def _newton(choices: Choices, theta: Floats) -> Floats | None:
         return float(np.vdot(observed, energy - np.log(total))), weight / total
 
     value, law = evaluate(theta)
-    for _ in range(MAX_NEWTON_STEPS):
+    for _ in range(steps):
         centred = (phi - law[:, None, :] @ phi).reshape(flat.shape)
         expected = (law * group_weight).ravel()
         gradient = (observed.ravel() - expected) @ centred

@@ -12,10 +12,11 @@ from cdrate.families.dataset import Dataset
 from cdrate.families.divergences import Classes, Divergences, GaussianShift
 from cdrate.families.estimates import NO_FORMULA, Estimate
 from cdrate.families.table import StateTable
-from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
+from cdrate.foundation.arrays import Floats, States, row_blocks
 from cdrate.inputs.settings import Section, Tables
 
 if TYPE_CHECKING:
+    from cdrate.families.continuous import ContinuousModel
     from cdrate.families.fvbm_couplings import Couplings
     from cdrate.inputs.observations import Observations
 
@@ -72,6 +73,10 @@ class Model(Section):
         return None
 
     @property
+    def continuous(self) -> "ContinuousModel | None":
+        return None
+
+    @property
     def state_count(self) -> int | None:
         """Of a family that offers a `table`."""
         return None
@@ -113,9 +118,26 @@ class Model(Section):
             return Classes.of(self.table)
         return None if self.linear is None else GaussianShift(self.linear.fisher)
 
+    def law(self, theta: Floats) -> Dataset | None:
+        """Weighted states whose means are the law's: all of them, or the nodes of a quadrature."""
+        if not self.enumerable:
+            return None
+        return Dataset(self.table.states, self.table.probabilities(theta))
+
     def fisher(self, theta: Floats) -> Floats | None:
         """The covariance of phi."""
-        return None
+        law = self.law(theta)
+        return None if law is None else law.covariance(self.statistics(law.states))
+
+    def log_carrier(self, states: States) -> Floats:
+        return np.zeros(len(states))
+
+    def random_parameter(self, noise: Floats) -> Floats:
+        """A valid theta, from independent normal draws."""
+        return noise
+
+    def check_parameter(self, theta: Floats) -> None:
+        """Raise an InputError if data cannot be drawn at theta."""
 
     def maximum_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
         """`start` only speeds the search."""
@@ -161,6 +183,15 @@ class Model(Section):
         blocks = row_blocks(len(states), self.dimension + self.site_count)
         return np.sum([self.statistics(states[rows]).sum(axis=0) for rows in blocks], axis=0)
 
+    def energy(self, theta: Floats, states: States) -> Floats:
+        """Unnormalised log-probabilities, in bounded memory."""
+        blocks = [
+            states[rows] for rows in row_blocks(len(states), self.dimension + self.site_count)
+        ]
+        return np.concatenate(
+            [self.statistics(block) @ theta + self.log_carrier(block) for block in blocks]
+        )
+
     def dataset(self, states: States) -> Dataset:
         if self.enumerable:
             counts = np.bincount(self.table.index(states), minlength=len(self.table))
@@ -179,15 +210,3 @@ class Model(Section):
     def names_for(self, columns: list[str]) -> list[str]:
         """The parameters' names, where a user's table names the sites."""
         return self.param_names
-
-
-class ContinuousModel(Model):
-    """Sites hold real numbers."""
-
-    @abstractmethod
-    def sample(self, theta: Floats, n: int, rng: Rng) -> States:
-        """n exact, independent draws."""
-
-    def states_of(self, observations: "Observations") -> States:
-        observations.refuse(~np.isfinite(observations.values), "is not a number")
-        return observations.values

@@ -78,14 +78,7 @@ class CustomModel(DiscreteModel):
     @cached_property
     def param_names(self) -> list[str]:
         phi = self.tabulated[0] if self.tabulated else self._call("phi", self.probe_states()[:3])
-        count = phi.shape[1]
-        if self.definition.names is None:
-            return [f"phi{j + 1}" for j in range(count)]
-        with under("names"):
-            names = distinct([as_label(name) for name in as_list(self.definition.names)])
-            if len(names) != count:
-                raise InputError(f"{len(names)} names for {count} statistics; give one for each")
-        return names
+        return statistic_names(self.definition.names, phi.shape[1])
 
     @property
     def statistic_bound(self) -> float:
@@ -168,6 +161,16 @@ class CustomModel(DiscreteModel):
             x = values[np.argmin(is_finite)].tolist()
             raise InputError(f"{name} is not finite at x = {show(x)}; return finite numbers")
         return result
+
+
+def statistic_names(given: Sequence[str] | None, count: int) -> list[str]:
+    if given is None:
+        return [f"phi{j + 1}" for j in range(count)]
+    with under("names"):
+        names = distinct([as_label(name) for name in as_list(given)])
+        if len(names) != count:
+            raise InputError(f"{len(names)} names for {count} statistics; give one for each")
+    return names
 
 
 def _site_values(definition: Family) -> list[tuple[float, ...]]:

@@ -13,7 +13,10 @@ SOURCES = ("exact", "perfect_sampling", "long_chains", "mixed_chains", "temperin
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Rows with their multiplicities. For an enumerable model the rows are its whole state table."""
+    """Rows with their multiplicities. For an enumerable model the rows are its whole state table.
+
+    With weights in place of counts, it stands for a whole law.
+    """
 
     states: States
     counts: Ints
@@ -32,7 +35,15 @@ class Dataset:
 
     @property
     def frequencies(self) -> Floats:
-        return self.counts / self.n
+        return self.counts / self.counts.sum()
+
+    def mean(self, values: Floats) -> Floats:
+        """Of values that have one row for each of its own."""
+        return np.tensordot(self.frequencies, values, 1)
+
+    def covariance(self, values: Floats) -> Floats:
+        centred = values - self.mean(values)
+        return (centred.T * self.frequencies) @ centred
 
     def expanded(self) -> States:
         """One row for each datum."""

@@ -16,7 +16,7 @@ from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import TOO_LARGE, Estimate
 from cdrate.families.table import StateTable
-from cdrate.foundation.arrays import Floats, Ints, Rng, States, row_blocks
+from cdrate.foundation.arrays import Floats, Ints, Rng, States
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import draw_rows
 
@@ -37,12 +37,9 @@ class DiscreteModel(Model):
     def site_values(self) -> list[tuple[float, ...]]:
         """The values of each site. States hold indices into these."""
 
-    def log_carrier(self, states: States) -> Floats:
-        return np.zeros(len(states))
-
     @property
     def uniform_at_zero(self) -> bool:
-        return type(self).log_carrier is DiscreteModel.log_carrier
+        return type(self).log_carrier is Model.log_carrier
 
     @property
     def finite(self) -> FiniteSites:
@@ -102,15 +99,6 @@ class DiscreteModel(Model):
     def site_energies(self, theta: Floats, states: States, sites: Ints) -> Floats:
         phi, log_carrier = self.alternatives(states, sites)
         return phi @ theta + log_carrier
-
-    def energy(self, theta: Floats, states: States) -> Floats:
-        """Unnormalised log-probabilities, in bounded memory."""
-        blocks = [
-            states[rows] for rows in row_blocks(len(states), self.dimension + self.site_count)
-        ]
-        return np.concatenate(
-            [self.statistics(block) @ theta + self.log_carrier(block) for block in blocks]
-        )
 
     def pair_energies(self, theta: Floats) -> PairEnergies | None:
         """Where the law has that form, a narrow model is sampled exactly whatever its size."""

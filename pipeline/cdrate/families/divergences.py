@@ -8,6 +8,7 @@ from scipy.special import erf, log_softmax, logsumexp
 
 from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, row_blocks
+from cdrate.foundation.errors import InputError
 
 SMALL_CHANGE = 1.0  # in any log-probability: below it, the first order cancels in the plain formula
 
@@ -68,3 +69,36 @@ class GaussianShift(NamedTuple):
 
     def total_variation(self, thetas: Floats, truth: Floats) -> Floats:
         return erf(np.sqrt(self.kullback_leibler(thetas, truth)) / 2)
+
+
+class GaussianScale(NamedTuple):
+    """Centred Gaussians, by the upper triangles of their precisions. An improper one is infinitely far."""
+
+    sites: int
+
+    def _excesses(self, thetas: Floats, truth: Floats) -> Floats:
+        """The eigenvalues of the true covariance times each precision, less 1."""
+        whiten = np.linalg.inv(np.linalg.cholesky(symmetric(truth, self.sites)))
+        return np.linalg.eigvalsh(whiten @ symmetric(thetas - truth, self.sites) @ whiten.T)
+
+    def kullback_leibler(self, thetas: Floats, truth: Floats) -> Floats:
+        excesses = np.maximum(self._excesses(thetas, truth), -1)
+        with np.errstate(divide="ignore"):
+            return np.sum(excesses - np.log1p(excesses), axis=1) / 2
+
+    def total_variation(self, thetas: Floats, truth: Floats) -> Floats:
+        if self.sites > 1:
+            raise InputError('total variation has no closed form past one site; use "kl"')
+        excess = self._excesses(thetas, truth)[:, 0]
+        with np.errstate(all="ignore"):
+            crossing = np.sqrt(np.where(excess == 0, 1, np.log1p(excess) / excess) / 2)
+            distance = np.abs(erf(crossing * np.sqrt(1 + excess)) - erf(crossing))
+        return np.where(excess > -1, distance, np.inf)
+
+
+def symmetric(triangles: Floats, side: int) -> Floats:
+    """From upper triangles in row order, along the last axis."""
+    rows, columns = np.triu_indices(side)
+    matrices = np.zeros((*triangles.shape[:-1], side, side))
+    matrices[..., rows, columns] = matrices[..., columns, rows] = triangles
+    return matrices

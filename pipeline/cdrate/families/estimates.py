@@ -17,11 +17,12 @@ class Estimate(NamedTuple):
 
     def error(self, truth: Floats) -> float:
         if self.theta is None:
-            return math.inf if self.reason == "does_not_exist" else math.nan
+            return math.inf if self.reason in ("does_not_exist", "diverged") else math.nan
         return float(np.linalg.norm(self.theta - truth))
 
 
 NONEXISTENT = Estimate(None, "does_not_exist")
+DIVERGED_RUN = Estimate(None, "diverged")
 UNDETERMINED = Estimate(None, "undetermined")
 TOO_LARGE = Estimate(None, "too_many_states")
 NO_FORMULA = Estimate(None, "no_formula")

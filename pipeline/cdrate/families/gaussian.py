@@ -7,9 +7,12 @@ from typing import Annotated
 import numpy as np
 
 from cdrate.families.abilities import LinearLaw
-from cdrate.families.contract import INDEPENDENT, ContinuousModel
+from cdrate.families.continuous import ContinuousModel
+from cdrate.families.contract import INDEPENDENT
 from cdrate.families.dataset import Dataset
+from cdrate.families.densities import LOCATION, Density
 from cdrate.families.estimates import Estimate
+from cdrate.families.quadrature import normal_rule
 from cdrate.foundation.arrays import Floats, Ints, Rng, States
 from cdrate.inputs.values import real
 
@@ -56,6 +59,19 @@ class GaussianMean(ContinuousModel):
 
     def gradient_in_x(self, theta: Floats, states: States) -> Floats:
         return (theta - states) @ self.precision
+
+    def log_carrier(self, states: States) -> Floats:
+        return -np.sum((states @ self.precision) * states, axis=1) / 2
+
+    def affine_score(self, theta: Floats) -> tuple[Floats, Floats]:
+        return self.precision, self.precision @ theta
+
+    @property
+    def density(self) -> Density:
+        return Density(LOCATION, -math.inf, math.inf, self.precision)
+
+    def law(self, theta: Floats) -> Dataset | None:
+        return normal_rule(theta, self.covariance)
 
     @cached_property
     def linear(self) -> LinearLaw:

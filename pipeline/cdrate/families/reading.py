@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from cdrate.families import FAMILIES
 from cdrate.families.contract import Model
 from cdrate.families.custom import CustomModel, Family
+from cdrate.families.custom_continuous import ContinuousFamily, CustomContinuousModel
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
@@ -35,13 +35,15 @@ def parse_model(table: Tables, folder: Path) -> Model:
     with under("family"):
         if is_reference(family):
             family = load_reference(family, folder)
-            if not isinstance(family, Family):
+            if not isinstance(family, Family | ContinuousFamily):
                 raise InputError(
                     "that object is not a cdrate.Family; define it as cdrate.Family(sites, values, phi)"
                 )
-    if isinstance(family, Family):
+    if isinstance(family, Family | ContinuousFamily):
         check_keys(entries, ["theta"])
         with under("family"):
+            if isinstance(family, ContinuousFamily):
+                return CustomContinuousModel.checked(family)
             return CustomModel.checked(family)
     with under("family"):
         chosen = choose(family, FAMILIES)
@@ -67,15 +69,25 @@ def model_for(given: object, observations: "Observations") -> Model:
     return model
 
 
+def in_parameter_order(given: Any, model: Model) -> Any:
+    """A Series or DataArray that names the parameters is read by those names."""
+    labels: Any = getattr(given, "indexes", {}).get("param", getattr(given, "index", None))
+    if (
+        hasattr(labels, "get_indexer")
+        and set(labels) == set(model.param_names)
+        and labels.is_unique
+    ):
+        return np.asarray(given)[labels.get_indexer(model.param_names)]
+    return given
+
+
 def parse_vector(given: object, model: Model) -> Floats:
     if isinstance(given, dict):
         drawn = RandomTheta.parse(given)
         # Rounded, so that the stored study is short, and the same on every machine.
-        given = stream("theta", drawn.seed).normal(0, drawn.scale, model.dimension).round(6)
-    labels = getattr(given, "indexes", {}).get("param", getattr(given, "index", None))
-    if isinstance(labels, pd.Index) and sorted(map(str, labels)) == sorted(model.param_names):
-        given = np.asarray(given)[labels.get_indexer(pd.Index(model.param_names))]
-    vector = np.array([as_real(value) for value in as_list(given)])
+        noise = stream("theta", drawn.seed).normal(0, drawn.scale, model.dimension)
+        given = model.random_parameter(noise).round(6)
+    vector = np.array([as_real(value) for value in as_list(in_parameter_order(given, model))])
     if len(vector) != model.dimension:
         names = ", ".join(model.param_names[:6]) + (", ..." if model.dimension > 6 else "")
         raise InputError(
@@ -84,3 +96,9 @@ def parse_vector(given: object, model: Model) -> Floats:
     if np.abs(vector).max() > MAX_THETA:
         raise InputError(f"a value is past the limit; keep each within {MAX_THETA:g} of zero")
     return vector
+
+
+def parse_truth(given: object, model: Model) -> Floats:
+    theta = parse_vector(given, model)
+    model.check_parameter(theta)
+    return theta

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdrate.families.contract import ContinuousModel, Model
+from cdrate.families.continuous import ContinuousModel
+from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.discrete import BinaryModel, DiscreteModel
 from cdrate.families.samplers.contract import SamplingMethod
@@ -38,6 +39,17 @@ class Sampler:
     @property
     def source(self) -> str:
         return self.method.source if self.method else "exact"
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether the data come from outside the model, and theta is only its closest point."""
+        return self.method is not None and self.method.outside is not None
+
+    @property
+    def law(self) -> Dataset | None:
+        """Of the data, as weighted states."""
+        outside = self.method.outside if self.method else None
+        return outside or self.model.law(self.theta)
 
     @property
     def in_doubt(self) -> bool:

@@ -1,9 +1,11 @@
-"""Markov transition kernels that leave the model's law invariant."""
+"""Markov transition kernels. All but `langevin` leave the model's law invariant."""
 
 from cdrate.kernels.contract import Kernel
+from cdrate.kernels.diffusions import Langevin, Mala, RandomWalk
 from cdrate.kernels.gibbs import GibbsRandom, GibbsSweep
 from cdrate.kernels.metropolis import Metropolis
 
 KERNELS: dict[str, type[Kernel]] = {
-    kernel.kind: kernel for kernel in (GibbsRandom, GibbsSweep, Metropolis)
+    kernel.kind: kernel
+    for kernel in (GibbsRandom, GibbsSweep, Metropolis, Langevin, Mala, RandomWalk)
 }

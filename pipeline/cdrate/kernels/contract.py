@@ -4,10 +4,11 @@ import json
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from cdrate.families.abilities import LinearLaw, Scan, Walker
 from cdrate.families.contract import Model
+from cdrate.families.dataset import Dataset
 from cdrate.families.table import StateTable
 from cdrate.families.walking import fastest_walker
 from cdrate.foundation.arrays import Floats, Rng, States
@@ -19,7 +20,23 @@ Factors = Callable[[StateTable, Floats], list[Any]]
 # Whether an assumption holds (None where that is unknown), and why.
 Judgement = tuple[bool | None, str]
 NOT_ENUMERATED = "the model has too many states to enumerate"
-ABILITIES = ("scan", "factors", "contraction", "gap")
+ABILITIES = ("scan", "proposal", "factors", "expectations", "contraction", "gap")
+
+
+class Proposal(NamedTuple):
+    """x + step gradient + sqrt(2 step) z, which compiled code knows how to make."""
+
+    step: float
+    follows_gradient: bool
+    adjusted: bool  # by the rule of Metropolis and Hastings
+
+
+class Expectations(NamedTuple):
+    """Exact means after m transitions, from each of some weighted points."""
+
+    points: Dataset
+    # From theta and a function of states, one row a state, to one row for each point.
+    after: Callable[[Floats, Callable[[States], Floats]], Floats]
 
 
 class Kernel(Section):
@@ -62,6 +79,20 @@ class Kernel(Section):
         """With a state table, these give exact limits and theory, and steps at a cost free of n."""
         return None if self.scan is None else partial(site_factors, self.scan)
 
+    @property
+    def proposal(self) -> Proposal | None:
+        """The compiled form on continuous sites."""
+        return None
+
+    def expectations(
+        self, model: Model, points: Dataset, m: int, of_phi_alone: bool = False
+    ) -> Expectations | None:
+        """On continuous sites, these give exact limits and theory.
+
+        Its points may be others that stand in for those given: fewer, if only phi's mean is wanted.
+        """
+        return None
+
     def contraction(self, law: LinearLaw) -> Floats | None:
         """A, where one transition takes E[x] - theta to A (E[x] - theta)."""
         return None
@@ -71,6 +102,10 @@ class Kernel(Section):
         return None, "nothing is known of this kernel's spectral gap"
 
     # What follows from the above.
+
+    @property
+    def step_size(self) -> float | None:
+        return self.proposal.step if self.proposal else None
 
     def walker(self, model: Model, rng: Rng) -> Walker:
         return fastest_walker(model, self.transition, self.scan, rng)

@@ -38,11 +38,26 @@ class Convergence(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    """The line constant x^slope."""
+    """The line constant x^slope; or a curve through points, and that line at its far end."""
 
     constant: float
     slope: float
     basis: str  # for a legend, after "predicted by"
+    points: tuple[tuple[float, float], ...] = ()
+
+    @classmethod
+    def through(cls, points: list[tuple[float, float]], basis: str) -> "Prediction | None":
+        if not points:
+            return None
+        log_x, log_y = np.log(np.array(points, dtype=float)).T
+        slope = (log_y[-1] - log_y[-2]) / (log_x[-1] - log_x[-2]) if points[1:] else math.nan
+        return cls(float(np.exp(log_y[-1] - slope * log_x[-1])), float(slope), basis, tuple(points))
+
+    def at(self, x: Floats) -> Floats:
+        if not self.points:
+            return self.constant * x**self.slope
+        log_x, log_y = np.log(np.array(self.points, dtype=float)).T
+        return np.exp(np.interp(np.log(x), log_x, log_y, left=np.nan, right=np.nan))
 
 
 @dataclass(frozen=True)
@@ -54,9 +69,10 @@ class Claim:
 
     variables: tuple[str, ...]
     along: str
-    statistic: str
+    statistic: str | float
     bound: float  # NaN for none
     captions: Mapping[str, str] = field(default_factory=dict)  # for figures, by variable or axis
+    default_loss: str | None = None  # of those variables, unless others are named
     # Where it has no variables.
     refusal: str = "this kind of study claims no rate; name the variable to fit"
 

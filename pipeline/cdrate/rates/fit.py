@@ -268,6 +268,8 @@ def fits_of(
     summary = Statistic.parse(claim.statistic if statistic is None else statistic)
     given = FitArguments.of_arguments(level=level, bound=bound)
     along = along or claim.along
+    if loss is None and of is None and isinstance(data, xr.Dataset):
+        loss = claim.default_loss
     measure = None if loss is None else claim.loss(loss, dataset)
     if given.bound is not None:
         bound = given.bound

@@ -89,7 +89,7 @@ def _point_row(fit: Fit, at: int) -> dict[str, Any]:
         "se": curve.point_error(at),
         "low": point.low,
         "high": point.high,
-        "predicted": line.constant * float(x) ** line.slope if line and x > 0 else math.nan,
+        "predicted": float(line.at(np.array(x, dtype=float))) if line and x > 0 else math.nan,
         **curve.summary(curve.line(onward[:2])[0]).columns("local_slope"),
         "slope_from_here": curve.line(onward)[0][0],
     }

@@ -1,20 +1,17 @@
 """A loss of the estimate behind an error, and its size under a normal limit law."""
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
 
 from cdrate.foundation.arrays import Floats
-from cdrate.foundation.streams import stream
 from cdrate.rates.bootstrap import Statistic
+from cdrate.rates.normal import normal_draws, normal_points
 
 # From estimates (one a row) and the truth to one loss each.
 Measure = Callable[[Floats, Floats], Floats]
-LOG2_DRAWS = 13
 NEAR = 1e-4  # as a share of the limit law's spread
 ORDER_SCALES = (1e-2, 1e-3, 1e-4)
 ORDER_DRAWS = 16
@@ -42,17 +39,13 @@ class Loss:
 
     def under_normal(self, covariance: Floats, truth: Floats, statistic: Statistic) -> float:
         """The limit of statistic(loss) / scale^order, for errors that are scale times this normal."""
-        spreads = np.sqrt(covariance.diagonal())
-        values, vectors = np.linalg.eigh(covariance / np.outer(spreads, spreads))
-        root = spreads[:, None] * vectors * np.sqrt(np.maximum(values, 0))
-        errors = _normal_points(len(truth)) @ root.T
-        losses = self.measure(truth + NEAR * errors, truth) / NEAR**self.order
+        losses = self.measure(truth + NEAR * normal_draws(covariance), truth) / NEAR**self.order
         return float(statistic.of(losses[None])[0])
 
 
 def measured_order(measure: Measure, truth: Floats, spreads: Floats) -> float:
     """How a loss grows near the truth, to two decimals. NaN unless it vanishes there like a power."""
-    errors = _normal_points(len(truth))[:ORDER_DRAWS] * spreads
+    errors = normal_points(len(truth))[:ORDER_DRAWS] * spreads
     with np.errstate(all="ignore"):
         sizes = [np.median(measure(truth + scale * errors, truth)) for scale in ORDER_SCALES]
         outer, inner = np.diff(np.log(sizes)) / np.diff(np.log(ORDER_SCALES))
@@ -60,15 +53,3 @@ def measured_order(measure: Measure, truth: Floats, spreads: Floats) -> float:
     if not is_a_power:
         return math.nan
     return float(round(inner) if abs(inner - round(inner)) < ORDER_TOLERANCE else round(inner, 2))
-
-
-@functools.lru_cache(maxsize=4)
-def _normal_points(dimension: int) -> Floats:
-    """An even spread over the standard normal law, with exactly its covariance where there are enough."""
-    from scipy.stats import qmc
-
-    points = ndtri(qmc.Sobol(dimension, rng=stream("normal points")).random_base2(LOG2_DRAWS))
-    if 8 * dimension > len(points):
-        return points
-    root = np.linalg.cholesky(points.T @ points / len(points))
-    return np.linalg.solve(root, points.T).T

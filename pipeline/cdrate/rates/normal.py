@@ -1,19 +1,22 @@
 """The size of a normal error, as limit laws predict it."""
 
+import functools
 import math
 
 import numpy as np
 from scipy.integrate import quad
 from scipy.optimize import brentq
-from scipy.special import comb
+from scipy.special import comb, ndtri
 
 from cdrate.foundation.arrays import Floats
+from cdrate.foundation.streams import stream
 
 QUANTILES = {"q10": 0.1, "q25": 0.25, "median": 0.5, "q75": 0.75, "q90": 0.9}
 # Of the Euler inversion: these give about eight digits.
 TERMS = 92
 AVERAGED_TERMS = 12
 DAMPING = 18.4
+LOG2_DRAWS = 13
 
 
 class GaussianNorm:
@@ -50,3 +53,22 @@ class GaussianNorm:
         """By the name of the statistic."""
         quantiles = {name: self.quantile(level) for name, level in QUANTILES.items()}
         return quantiles | {"mean": self.mean(), "rms": self.rms}
+
+
+def normal_draws(covariance: Floats) -> Floats:
+    spreads = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
+    values, vectors = np.linalg.eigh(covariance / np.outer(spreads, spreads))
+    root = spreads[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+    return normal_points(len(covariance)) @ root.T
+
+
+@functools.lru_cache(maxsize=4)
+def normal_points(dimension: int) -> Floats:
+    """An even spread over the standard normal law, with exactly its covariance where there are enough."""
+    from scipy.stats import qmc
+
+    points = ndtri(qmc.Sobol(dimension, rng=stream("normal points")).random_base2(LOG2_DRAWS))
+    if 8 * dimension > len(points):
+        return points
+    root = np.linalg.cholesky(points.T @ points / len(points))
+    return np.linalg.solve(root, points.T).T

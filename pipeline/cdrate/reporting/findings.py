@@ -26,17 +26,13 @@ MOST_REMARKS = 3
 NOT_TIGHT = ", which holds and is not tight"
 
 
-def headline(agreed: list[Agreement]) -> str:
-    """The main variable's two chief findings; then a tally of its others, or else the next variable's."""
+def headline(agreed: list[Agreement], most: int = 3) -> str:
+    """In at most so many sentences: the main variable's findings, and if there is room the next one's."""
     if not agreed:
         return ""
     main = [each for each in agreed if each.first.of == agreed[0].first.of]
     others = agreed[len(main) :]
-    shown = main[:2]
-    if len(main) == 3 and not others:
-        shown = main
-    elif len(main) <= 2:
-        shown = main + others[:1]
+    shown = (main + others[:1])[:most] if len(main) <= most else main[: most - 1]
     sentences = [_sentence(each, shown[:at]) for at, each in enumerate(shown)]
     tally = Counter(fit.verdict for each in main if each not in shown for fit in each.fits)
     if tally:

@@ -15,7 +15,7 @@ from cdrate.reporting.view import View
 MOST_PANELS = 24
 MOST_ROWS = 500
 MOST_SAVED_ROWS = 10_000
-OPEN_TABLES = ("rates", "summary", "audit", "counts", "compare-m")
+OPEN_TABLES = ("rates", "efficiency", "summary", "audit", "counts", "compare-m")
 
 
 def _data_address(content: bytes | str, kind: str = "text/plain;charset=utf-8") -> str:

@@ -115,13 +115,13 @@ def _model_of(fit: Fit) -> tuple[Callable[[Floats], Floats], str]:
 def _draw_predictions(ax: Axes, fits: list[Fit], power: float) -> list[LegendEntry]:
     spans: dict[Prediction, list[float]] = {}
     for fit in fits:
-        if fit.prediction and fit.prediction.constant > 0 and len(fit.curve.usable):
+        if fit.prediction and len(fit.curve.usable):
             line = fit.prediction._replace(constant=float(f"{fit.prediction.constant:.6g}"))
             spans.setdefault(line, []).extend(fit.curve.x[fit.curve.usable])
     entries = {}
     for line, sizes in sorted(spans.items()):
         x = np.unique(sizes).astype(float)
-        y = line.constant * x ** (power + line.slope)
+        y = line.at(x) * x**power
         marker = "_" if len(x) == 1 else ""
         entries[line.basis] = ax.plot(
             x, y, color="#999999", lw=5, alpha=0.4, zorder=1, marker=marker

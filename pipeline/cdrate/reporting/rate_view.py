@@ -98,6 +98,25 @@ class RateView(View):
         panels = [partial(draw_rate, bundle) for bundle in self.bundles()]
         return [Sheet("rate", "Rate", self.rate_caption, panels)]
 
+    def with_points(self) -> list[list[Fit]]:
+        return [bundle for bundle in self.bundles() if any(len(fit.curve.usable) for fit in bundle)]
+
+    def compensated(self) -> "list[Sheet]":
+        """The points over the usual rate of an estimator, if the loss has one."""
+        from cdrate.reporting.rate_plots import draw_rate
+        from cdrate.reporting.style import Sheet
+
+        loss = self.fits[0].loss
+        power = (loss.order if loss else 1) / 2
+        if math.isnan(power):
+            return []
+        caption = (
+            f"The same points times n^({slope_text(power)}): a level line means the usual rate of an "
+            "estimator, and its height is the constant."
+        )
+        panels = [partial(draw_rate, bundle, power=power) for bundle in self.with_points()]
+        return [Sheet("compensated", "Compensated error", caption, panels)]
+
     def methods(self) -> str:
         first = self.fits[0]
         against = (

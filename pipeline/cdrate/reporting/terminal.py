@@ -20,7 +20,7 @@ def terminal_summary(view: View, width: int) -> str:
     header, *rows = table.text().splitlines()
     lines += [*wrapped(f"{table.title}. {table.caption}"), "", header, *rows[:MOST_ROWS], ""]
     main_table = next(iter(view.table_makers()))
-    is_whole = len(rows) <= MOST_ROWS and table.name == main_table
+    is_whole = len(rows) <= MOST_ROWS and table.name in view.table_makers()
     for finding in view.findings():
         # After a headline and the table, only what they leave unsaid is worth the space.
         texts = [text for text in finding.details if text[1:-1] not in headline]

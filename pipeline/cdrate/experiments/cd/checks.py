@@ -6,12 +6,15 @@ import math
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.cd.run.boundary import Boundary
 from cdrate.experiments.cd.run.settings import BATCHED_METHODS
+from cdrate.experiments.cd.schedules.contract import Schedule
 from cdrate.experiments.cd.schedules.reading import check_steps
-from cdrate.experiments.cd.settings import MAX_STEPS
+from cdrate.experiments.cd.settings import MAX_BATCH, MAX_M, MAX_STEPS
 from cdrate.experiments.cd.theory.drift import has_exact_drift
 from cdrate.experiments.cd.theory.proof import MAX_TABLE_ENTRIES
 from cdrate.experiments.cd.theory.sampled import MAX_SAMPLED_PARAMETERS
 from cdrate.experiments.grid import Sweep
+from cdrate.foundation.errors import InputError
+from cdrate.inputs.rules import at_size
 from cdrate.inputs.settings import SettingError, under
 from cdrate.inputs.values import show_key
 
@@ -19,12 +22,27 @@ MAX_ONLINE_N = 10**9 - 1  # of NumPy's hypergeometric sampler
 
 
 def check_design(design: Design, sweep: Sweep) -> None:
+    _check_rules(design, sweep)
     _check_methods(design, sweep)
     _check_horizons(design, sweep)
     _check_boundary(design, sweep)
     _check_model_size(design, sweep)
     if design.theory.diagnose:
         _check_diagnosis(design)
+
+
+def _check_rules(design: Design, sweep: Sweep) -> None:
+    """Each gives a usable value at every n."""
+    for n in design.labels["n"]:
+        for name, key, most in (("m", "grid.m", MAX_M), ("batch", sweep.key("batch"), MAX_BATCH)):
+            with under(key):
+                if name in design.counts and design.count_range(name, n)[1] > most:
+                    raise InputError(
+                        f"at n = {n:,} it is past the limit; keep it to {most:,} or less"
+                    )
+        with under(sweep.key("kernel")):
+            for kernel in design.kernels.values():
+                at_size(kernel, n)
 
 
 def _check_methods(design: Design, sweep: Sweep) -> None:
@@ -37,14 +55,15 @@ def _check_methods(design: Design, sweep: Sweep) -> None:
         )
     if "minibatch" in methods and not sweep.given("batch"):
         raise SettingError("cd.batch", "missing; mini-batch CD needs a size, such as batch = 32")
-    if "online" in methods and labels["batch"][-1] > labels["n"][0]:
+    too_small = [n for n in labels["n"] if design.count_range("batch", n)[1] > n]
+    if "online" in methods and too_small:
         raise SettingError(
             sweep.key("batch"),
-            f"one pass over n = {labels['n'][0]} cannot fill a batch; use a smaller one",
+            f"one pass over n = {too_small[0]} cannot fill a batch; use a smaller one",
         )
     if "online" in methods and labels["n"][-1] > MAX_ONLINE_N:
         raise SettingError("grid.n", f"past the limit of online CD; use {MAX_ONLINE_N:,} or less")
-    if "exact" in methods and not design.model.enumerable and design.model.linear is None:
+    if "exact" in methods and design.model.law(design.model.default_start) is None:
         fix = "use a smaller one" if design.model.finite else "use another method"
         raise SettingError(
             sweep.key("method"), f"exact gradients need a model that can be enumerated; {fix}"
@@ -77,12 +96,24 @@ def _check_horizons(design: Design, sweep: Sweep) -> None:
     for label, schedule in design.schedules.items():
         with under(f"schedules.{show_key(label)}"):
             if schedule:
-                check_steps(schedule, longest, latest)
+                for resolved in _at_the_ends(design, schedule):
+                    check_steps(resolved, longest, latest)
             elif not _has_exact_drifts(design) and design.model.dimension > MAX_SAMPLED_PARAMETERS:
                 raise SettingError(
                     "auto",
                     f"it serves up to {MAX_SAMPLED_PARAMETERS} parameters; give eta0 yourself",
                 )
+
+
+def _at_the_ends(design: Design, schedule: Schedule) -> list[Schedule]:
+    """The distinct forms that it takes at the smallest and the largest n."""
+    sizes = design.labels["n"]
+    found: list[Schedule] = []
+    for kernel, n in itertools.product(design.kernels.values(), (sizes[0], sizes[-1])):
+        resolved = schedule.resolved(n, at_size(kernel, n).step_size)
+        if resolved not in found:
+            found.append(resolved)
+    return found
 
 
 def _has_exact_drifts(design: Design) -> bool:
@@ -115,7 +146,9 @@ def _check_model_size(design: Design, sweep: Sweep) -> None:
     model = design.model
     if not all(map(design.has_matrices, design.kernels)):
         design.population.check_held(labels["n"][-1], "grid.n")
-        design.population.check_held(labels["batch"][-1], sweep.key("batch"))
+        design.population.check_held(
+            design.count_range("batch", labels["n"][-1])[1], sweep.key("batch")
+        )
     if "mle" in labels["init"] and not model.has_mle:
         need = "a model that can be enumerated" if model.finite else "a family that offers it"
         raise SettingError(sweep.key("init"), f'the MLE needs {need}; use "zeros" or a vector')
@@ -133,6 +166,7 @@ def _check_diagnosis(design: Design) -> None:
         (labels["radius"] != [None], "a radius under [cd]"),
         (labels["method"] == ["cd"], 'method = "cd"'),
         (design.cd.limits, "limits = true"),
+        (not design.has_targets, "data from the model, and kernels that leave its law invariant"),
     ):
         if not met:
             raise SettingError(

@@ -1,5 +1,6 @@
 """A CD study after validation: its objects by label, and the settings that each cell resolves to."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,9 +15,12 @@ from cdrate.experiments.cd.schedules.power import Power
 from cdrate.experiments.cd.settings import CdSection, TheorySection
 from cdrate.experiments.cd.theory.autoschedule import auto_schedule
 from cdrate.experiments.cd.theory.constants import Constants, theorem_constants
+from cdrate.experiments.cd.theory.targets import target_of
 from cdrate.experiments.datasets import Population
 from cdrate.families.contract import Model
 from cdrate.foundation.arrays import Floats
+from cdrate.foundation.streams import digest
+from cdrate.inputs.rules import Rule, at_size, count_at
 from cdrate.kernels.contract import Kernel
 from cdrate.store.layout import Axis, Point
 
@@ -36,11 +40,13 @@ class Design:
     kernels: dict[str, Kernel]
     schedules: dict[str, Schedule | None]  # None: chosen from the model
     starts: dict[str, Floats]  # for the labels of `init` that are vectors
+    counts: dict[str, dict[str, int | Rule]]  # for `m` and `batch`, where their labels are names
     cd: CdSection
     theory: TheorySection
     # Filled on the driver, so that workers do not repeat the searches.
     found_constants: dict[tuple[Any, ...], Constants] = field(default_factory=dict)
     chosen_schedules: dict[tuple[Any, ...], Power] = field(default_factory=dict)
+    targets: dict[str, Floats] = field(default_factory=dict)
 
     @property
     def model(self) -> Model:
@@ -57,61 +63,99 @@ class Design:
     def labels(self) -> dict[str, Sequence[Any]]:
         return {axis.name: axis.labels for axis in self.axes}
 
+    def count(self, name: str, label: Any, n: int) -> int:
+        """The value of `m` or `batch` at one n."""
+        return count_at(self.counts[name][label], n) if name in self.counts else label
+
+    def count_range(self, name: str, n: int) -> tuple[int, int]:
+        values = [self.count(name, label, n) for label in self.labels[name]]
+        return min(values), max(values)
+
     def horizons(self) -> tuple[int, int]:
         """The steps of the shortest and the longest run."""
         labels = self.labels
-        steps, power, batch, n = (labels[name] for name in ("steps", "steps_power", "batch", "n"))
-        shortest = min(
-            horizon(method, steps[0], power[0], batch[-1], n[0]) for method in labels["method"]
-        )
-        longest = max(
-            horizon(method, steps[-1], power[-1], batch[0], n[-1]) for method in labels["method"]
-        )
-        return shortest, longest
+        sizes = labels["n"] if "batch" in self.counts else (labels["n"][0], labels["n"][-1])
+        shortest = []
+        longest = []
+        for method, n in itertools.product(labels["method"], sizes):
+            smallest, largest = self.count_range("batch", n)
+            shortest.append(
+                horizon(method, labels["steps"][0], labels["steps_power"][0], largest, n)
+            )
+            longest.append(
+                horizon(method, labels["steps"][-1], labels["steps_power"][-1], smallest, n)
+            )
+        return min(shortest), max(longest)
 
     def has_matrices(self, kernel: str) -> bool:
         return self.model.enumerable and self.kernels[kernel].factors is not None
 
+    @property
+    def has_targets(self) -> bool:
+        """Whether some estimator here may tend to another point than theta*."""
+        all_keep_it = all(kernel.keeps_the_law for kernel in self.kernels.values())
+        return self.population.outside is not None or not all_keep_it
+
+    def _chain(self, point: Point) -> tuple[Kernel, int]:
+        n = point["n"]
+        return at_size(self.kernels[point["kernel"]], n), self.count("m", point["m"], n)
+
+    def _estimator(self, point: Point) -> str:
+        kernel, m = self._chain(point)
+        return digest(point["truth"], kernel.identity(), m, point["method"])
+
     def constants(self, point: Point) -> Constants:
-        key = (point["truth"], point["kernel"], point["radius"])
+        kernel, _ = self._chain(point)
+        key = (point["truth"], digest(kernel.identity()), point["radius"])
         if key not in self.found_constants:
-            kernel = self.kernels[point["kernel"]]
+            truth = self.truths[point["truth"]]
             self.found_constants[key] = theorem_constants(
-                self.model, kernel, self.truths[point["truth"]], point["radius"]
+                self.model, kernel, truth, point["radius"]
             )
         return self.found_constants[key]
+
+    def target(self, point: Point) -> Floats:
+        """Where the cell's estimator goes as n grows, its other settings held. NaN if that is unknown."""
+        key = self._estimator(point)
+        if key not in self.targets:
+            kernel, m = self._chain(point)
+            self.targets[key] = target_of(
+                kernel, m, point["method"], self.population.sampler(point["truth"])
+            )
+        return self.targets[key]
 
     def population_start(self, point: Point) -> Floats:
         """theta_0 at n = infinity, where the MLE is the truth."""
         if point["init"] in ("truth", "mle"):
             return self.truths[point["truth"]]
+        if point["init"] == "default":
+            return self.model.default_start
         return self.starts.get(point["init"], np.zeros(self.model.dimension))
 
     def chosen_schedule(self, point: Point) -> Power:
-        key = tuple(point[name] for name in ("truth", "kernel", "m", "method", "init"))
+        key = (self._estimator(point), point["init"])
         if key not in self.chosen_schedules:
-            self.chosen_schedules[key] = auto_schedule(
-                self.kernels[point["kernel"]],
-                point["m"],
-                point["method"],
-                self.population.sampler(point["truth"]),
-                self.population_start(point),
-            )
+            kernel, m = self._chain(point)
+            sampler = self.population.sampler(point["truth"])
+            start = self.population_start(point)
+            self.chosen_schedules[key] = auto_schedule(kernel, m, point["method"], sampler, start)
         return self.chosen_schedules[key]
 
     def settings(self, point: Point) -> RunSettings:
-        steps = horizon(
-            point["method"], point["steps"], point["steps_power"], point["batch"], point["n"]
-        )
+        n = point["n"]
+        kernel, m = self._chain(point)
+        batch = self.count("batch", point["batch"], n)
+        steps = horizon(point["method"], point["steps"], point["steps_power"], batch, n)
+        schedule = self.schedules[point["schedule"]] or self.chosen_schedule(point)
         return RunSettings(
             model=self.model,
-            kernel=self.kernels[point["kernel"]],
-            m=point["m"],
-            schedule=self.schedules[point["schedule"]] or self.chosen_schedule(point),
+            kernel=kernel,
+            m=m,
+            schedule=schedule.resolved(n, kernel.step_size),
             steps=steps,
             burn_in=max(point["burn_in"], math.floor(point["burn_in_fraction"] * steps)),
             boundary=Boundary.of(self.model, point["boundary"], point["radius"]),
             method=point["method"],
-            batch=point["batch"],
+            batch=batch,
             weighted=point["averaging"] == "weighted",
         )

@@ -1,5 +1,6 @@
 """One cell: draw a dataset, run CD on it, and compute the exact estimates beside it."""
 
+import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from cdrate.experiments.cd.run.settings import BATCHED_METHODS, RunSettings
 from cdrate.experiments.cd.run.simulation import Block, RunningAverage, ladder, simulate, summarise
 from cdrate.experiments.cd.theory.limits import limit_nanoseconds, run_limit
 from cdrate.experiments.cd.theory.proof import Observer, Proof
-from cdrate.experiments.datasets import THETA_TRUE
+from cdrate.experiments.datasets import DELTA_TARGET, THETA_TRUE
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import NOT_COMPUTED, Estimate
 from cdrate.foundation.arrays import Array, Floats
@@ -54,6 +55,11 @@ class CdExperiment(Experiment):
         population = design.population
         fixed = population.fixed | {"cd": design.cd.significant()}
         cell_variables = variables.RUN + population.variables
+        if design.has_targets:
+            cell_variables += (DELTA_TARGET,)
+        with_names = [name for name in design.counts if design.axis(name).shown]
+        if with_names:
+            fixed["named"] = with_names  # so that names never join numbers on one axis
         if design.theory.diagnose:
             fixed["theory"] = {
                 "diagnose": True,
@@ -113,6 +119,8 @@ class CdExperiment(Experiment):
             nanoseconds += n * design.population.sampler(point["truth"]).nanoseconds_a_datum
         if design.cd.limits:
             nanoseconds += limit_nanoseconds(model, settings.m, n)
+        if design.has_targets:
+            design.target(point)
         if design.theory.diagnose:
             design.constants(point)
             nanoseconds += self.checkpoint_count * PROOF_NANOSECONDS
@@ -157,13 +165,16 @@ class CdExperiment(Experiment):
             values[f"delta_{name}"] = estimate.error(truth)
             values[f"theta_{name}"] = estimate.vector(model.dimension)
             values[f"{name}_status"] = REASON_CODES[estimate.reason]
+        if design.has_targets:
+            distance = float(np.linalg.norm(summary.theta_bar - design.target(point)))
+            values[DELTA_TARGET.name] = math.inf if summary.diverged else distance
         values |= self._extras(row, dataset, values["delta_mle"], observer)
         return Outcome(values, DIVERGED if summary.diverged else OK)
 
     def _start(self, point: Point, settings: RunSettings, mle: Estimate) -> Floats:
         if point["init"] != "mle":
             return self.design.population_start(point)
-        start = np.zeros(self.design.model.dimension) if mle.theta is None else mle.theta.copy()
+        start = self.design.model.default_start if mle.theta is None else mle.theta.copy()
         project(settings.boundary.weights, settings.boundary.radius, start)
         return start
 

@@ -12,6 +12,7 @@ from cdrate.experiments.cd.records import Theory, merged_theory
 from cdrate.experiments.cd.results.claim import BARE_ARRAY, CD_CLAIM, EXACT_ERRORS, is_from_a_store
 from cdrate.experiments.cd.results.theory_tables import theory_tables
 from cdrate.experiments.cd.results.view import CdView
+from cdrate.experiments.fit_table import as_the_study_asks
 from cdrate.experiments.kind import Kind, Reading
 from cdrate.experiments.mixing import mixing_cautions
 from cdrate.inputs.settings import Tables
@@ -30,15 +31,19 @@ MOST_SEEDS_FORECAST = 1e18
 
 class CdKind(Kind):
     name = "cd"
-    tables = ("model", "truths", "grid", "schedules", "kernels", "cd", "theory")
+    tables = ("model", "truths", "data", "grid", "schedules", "kernels", "cd", "theory", "fit")
     numerics = 2
     corrections = CORRECTIONS
-    precision_of = ("delta", *EXACT_ERRORS, "delta_last")
+    precision_of = ("delta", *EXACT_ERRORS, "delta_last", "delta_target")
 
     def read(self, tables: Tables, root_seed: int, folder: Path) -> Reading:
         from cdrate.experiments.cd import reader
+        from cdrate.experiments.sizes import read_with_sizes
 
-        return reader.read(tables, root_seed, folder)
+        return read_with_sizes(reader.read, tables, root_seed, folder)
+
+    def sampler_version(self, numerics: int) -> int:
+        return numerics
 
     def tables_of_cell(self, layout: Layout, study: Tables, point: Point) -> Tables:
         from cdrate.experiments.cd import reader
@@ -46,10 +51,13 @@ class CdKind(Kind):
         return reader.tables_of_cell(layout, point)
 
     def claim(self, about: Description) -> Claim:
-        return CD_CLAIM
+        return as_the_study_asks(CD_CLAIM, about)
+
+    def precision_variables(self, claim: Claim) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([claim.variables[0], *self.precision_of]))
 
     def view(self, dataset: xr.Dataset, of: Names, statistic: str | float | None) -> View:
-        return CdView(dataset, CD_CLAIM, of, statistic)
+        return CdView(dataset, self.claim(Description.of(dataset.attrs)), of, statistic)
 
     def cautions(self, dataset: xr.Dataset) -> list[str]:
         return mixing_cautions(dataset)

@@ -1,6 +1,8 @@
-"""The labels of the two settings whose values are objects: kernels and starting points."""
+"""The labels of settings whose values are objects: kernels, starting points and rules."""
 
 import json
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,13 +10,16 @@ from cdrate.experiments.grid import named
 from cdrate.families.contract import Model
 from cdrate.families.reading import parse_vector
 from cdrate.foundation.arrays import Floats
+from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import digest
+from cdrate.inputs.rules import Rule, as_count, is_rule
 from cdrate.inputs.settings import SettingError, Tables
 from cdrate.inputs.usercode import is_own_code, is_reference
-from cdrate.inputs.values import word
+from cdrate.inputs.values import as_list, is_list, word
 from cdrate.kernels import KERNELS
 from cdrate.kernels.contract import Kernel
 from cdrate.kernels.reading import parse_kernel
+from cdrate.store.layout import Axis
 
 LONGEST_VECTOR_LABEL = 60
 
@@ -28,7 +33,7 @@ class KernelLabels:
         self.used: dict[str, Kernel] = {}
         self.named = named(tables, "kernels", self.parse) if "kernels" in tables else {}
         for label, kernel in self.named.items():
-            if label in KERNELS and kernel.identity() != label:
+            if label in KERNELS and kernel.kind != label:
                 raise SettingError(
                     f"kernels.{label}", "that is another kernel's name; choose a new one"
                 )
@@ -77,7 +82,7 @@ class StartLabels:
 
     def label(self, given: object) -> str:
         if isinstance(given, str):
-            return word(given, ("zeros", "truth", "mle"))
+            return word(given, ("zeros", "truth", "mle", "default"))
         vector = parse_vector(given, self.model)
         label = json.dumps(vector.tolist())
         if len(label) > LONGEST_VECTOR_LABEL:
@@ -88,3 +93,28 @@ class StartLabels:
     @property
     def definitions(self) -> Tables:
         return {label: vector.tolist() for label, vector in self.vectors.items()}
+
+
+def has_rules(given: object) -> bool:
+    entries = as_list(given) if is_list(given) else [given]
+    return any(isinstance(entry, Mapping) for entry in entries)
+
+
+def named_counts(given: object, most: int) -> dict[str, int | Rule]:
+    """From one rule, or from a table that names whole numbers and rules."""
+    if not isinstance(given, Mapping):
+        raise InputError(
+            "a rule that is swept needs a name; write { four = 4, log = { times = 1, log_power = 1 } }"
+        )
+    if is_rule(given):
+        rule = Rule.parse(given)
+        return {rule.label: rule}
+    return named({"": given}, "", partial(as_count, most=most))
+
+
+def count_axis(axis: Axis, counts: dict[str, int | Rule]) -> Axis:
+    definitions = {
+        label: count.significant() if isinstance(count, Rule) else count
+        for label, count in counts.items()
+    }
+    return replace(axis, labels=list(counts), definitions=definitions)

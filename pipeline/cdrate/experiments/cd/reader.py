@@ -7,14 +7,30 @@ from pathlib import Path
 from cdrate.experiments.cd.checks import check_design
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.cd.experiment import CdExperiment
-from cdrate.experiments.cd.labels import KernelLabels, StartLabels
+from cdrate.experiments.cd.labels import (
+    KernelLabels,
+    StartLabels,
+    count_axis,
+    has_rules,
+    named_counts,
+)
+from cdrate.experiments.cd.results.claim import ESTIMATES
 from cdrate.experiments.cd.run.settings import BATCHED_METHODS
 from cdrate.experiments.cd.schedules.reading import parse_schedule
-from cdrate.experiments.cd.settings import CdSection, GridSection, SweptSettings, TheorySection
-from cdrate.experiments.datasets import Population, model_tables
+from cdrate.experiments.cd.settings import (
+    MAX_BATCH,
+    MAX_M,
+    CdSection,
+    GridSection,
+    SweptSettings,
+    TheorySection,
+)
+from cdrate.experiments.datasets import DELTA_TARGET, Population, model_tables
+from cdrate.experiments.fit_table import FitTable
 from cdrate.experiments.grid import Sweep, check_size, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
 from cdrate.foundation.errors import InputError
+from cdrate.inputs.rules import is_rule
 from cdrate.inputs.settings import Tables, section_in, table_in, under
 from cdrate.inputs.usercode import is_own_code
 from cdrate.store.attributes import Json
@@ -23,13 +39,27 @@ from cdrate.store.layout import Axis, Layout, Point
 
 def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     table_in(tables, "model")
-    sweep = Sweep(
-        SweptSettings,
-        "cd",
-        grid=table_in(tables, "grid"),
-        fixed=table_in(tables, "cd", required=False),
-    )
+    grid_table = table_in(tables, "grid")
+    cd_table = table_in(tables, "cd", required=False)
     population = Population.read(tables, root_seed, folder)
+    # Settings with rules are read apart, and a plain value holds their place meanwhile.
+    counts = {}
+    for table, key, name, most in (
+        (grid_table, "grid", "m", MAX_M),
+        (grid_table, "grid", "batch", MAX_BATCH),
+        (cd_table, "cd", "batch", MAX_BATCH),
+    ):
+        if has_rules(table.get(name)):
+            with under(f"{key}.{name}"):
+                counts[name] = named_counts(table[name], most)
+                if key == "cd" and not is_rule(table[name]):
+                    raise InputError(
+                        "it takes one value or rule here; move it to [grid] to sweep several"
+                    )
+            table[name] = 1
+    if population.model.default_start.any() and "init" not in grid_table:
+        cd_table.setdefault("init", "default")
+    sweep = Sweep(SweptSettings, "cd", grid=grid_table, fixed=cd_table)
     cd = sweep.others(sweep.fixed, CdSection, "cd")
     grid = sweep.others(sweep.grid, GridSection, "grid")
     schedules = named(tables, "schedules", partial(parse_schedule, folder=folder))
@@ -41,7 +71,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     definitions = {
         label: each.identity() if each else {"auto": True} for label, each in schedules.items()
     }
-    axes = (
+    plain_axes = (
         population.axis,
         *(_swept_axis(sweep, name, kernels, starts) for name in sweep.names),
         Axis("schedule", "learning-rate schedule", list(schedules), definitions=definitions),
@@ -49,11 +79,16 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
         Axis("n", "sample size", grid.n),
         seed_axis(grid.seeds),
     )
+    axes = tuple(
+        count_axis(axis, counts[axis.name]) if axis.name in counts else axis for axis in plain_axes
+    )
     check_size(axes)
-    design = Design(population, axes, kernels.used, schedules, starts.vectors, cd, theory)
+    design = Design(population, axes, kernels.used, schedules, starts.vectors, counts, cd, theory)
     check_design(design, sweep)
+    errors = [name for name in ESTIMATES if name != DELTA_TARGET.name or design.has_targets]
+    resolved = _resolved(design) | kernels.resolved | FitTable.read(tables, errors)
     versions = Versions(design)
-    return Reading(versions.experiment, _resolved(design) | kernels.resolved, versions.predict)
+    return Reading(versions.experiment, resolved, versions.predict, population=versions.population)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +101,16 @@ class Versions:
     def under(self, numerics: int) -> Design:
         if numerics not in self.made:
             population = self.design.population.with_samplers(numerics)
-            self.made[numerics] = replace(self.design, population=population, chosen_schedules={})
+            self.made[numerics] = replace(
+                self.design, population=population, chosen_schedules={}, targets={}
+            )
         return self.made[numerics]
 
     def experiment(self, numerics: int) -> CdExperiment:
         return CdExperiment(self.under(numerics), numerics)
+
+    def population(self, numerics: int, labels: Point) -> Population:
+        return self.under(numerics).population
 
     def predict(self, numerics: int = 2) -> Json:
         from cdrate.experiments.cd.theory.predictions import predict
@@ -96,7 +136,11 @@ def _resolved(design: Design) -> Tables:
         if axis.name in ("truth", "schedule", "seed") or axis.labels == [None]:
             continue
         values = [axis.meaning(label) if axis.name == "init" else label for label in axis.labels]
-        if axis.shown:
+        if axis.name in design.counts and axis.shown:
+            grid[axis.name] = axis.definitions
+        elif axis.name in design.counts:
+            cd[axis.name] = axis.meaning(axis.labels[0])
+        elif axis.shown:
             grid[axis.name] = values
         else:
             cd[axis.name] = values[0]
@@ -110,7 +154,7 @@ def _resolved(design: Design) -> Tables:
 
 def tables_of_cell(layout: Layout, point: Point) -> Tables:
     meanings = {axis.name: axis.meaning(point[axis.name]) for axis in layout.axes}
-    if any(map(is_own_code, (layout.fixed["model"], *meanings.values()))):
+    if any(map(is_own_code, (layout.fixed["model"], layout.fixed.get("data"), *meanings.values()))):
         raise InputError(
             "this cell uses code of its own, which a store never holds; name the study with --study"
         )
@@ -120,11 +164,13 @@ def tables_of_cell(layout: Layout, point: Point) -> Tables:
     seeds = [meanings.pop("seed")]
     given = {name: value for name, value in meanings.items() if value is not None}
     given["kernel"] = point["kernel"]
-    grid = {name: [value] for name, value in given.items() if name in layout.dims}
-    if point["batch"] > 1 and point["method"] not in BATCHED_METHODS:
+    grid: Tables = {name: [value] for name, value in given.items() if name in layout.dims}
+    for name in layout.fixed.get("named", []):
+        grid[name] = {point[name]: meanings[name]}
+    if point["batch"] != 1 and point["method"] not in BATCHED_METHODS:
         grid["method"] = [point["method"], "minibatch"]  # a batch needs a method that reads it
     unswept = {name: value for name, value in given.items() if name not in grid}
-    return model_tables(layout.fixed["model"], truths, layout.axis("truth").shown) | {
+    return model_tables(layout.fixed, truths, layout.axis("truth").shown) | {
         "grid": grid | {"seeds": seeds},
         "schedules": schedules,
         "kernels": kernels,

@@ -55,6 +55,9 @@ class AtSize(TypedDict, total=False):
     q90: float
     mean: float
     rms: float
+    last: dict[str, float]  # the same statistics for the last iterate of one pass
+    to_target: dict[str, float]  # and for the distance from the target, where that is not theta*
+    target_error: float
     no_estimate: float
     steps: int
     floor: float
@@ -71,6 +74,9 @@ class GroupTheory(TypedDict, total=False):
     schedule: Tables
     assumptions: list[Assumption]
     constants: TheoremConstants
+    target: list[float] | None  # at the largest n; None where it is not known
+    target_error: float | None
+    follows_n: bool
     sandwich: LimitLaw
     laws: dict[str, ScaledLaw]  # of further estimates, by the variable that holds them
     by_n: list[AtSize]
@@ -91,7 +97,7 @@ class Theory(TypedDict, total=False):
 
 def merged_theory(old: Theory, new: Theory, layout: Layout) -> Theory:
     """Groups and values of n that the study no longer names keep their predictions, as they keep their cells."""
-    if old.get("gamma") != new["gamma"]:
+    if old.get("gamma") != new.get("gamma"):
         return new
     defaults = {
         axis.name: axis.default for axis in layout.axes if axis.default is not NoDefault.REQUIRED

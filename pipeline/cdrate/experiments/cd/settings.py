@@ -12,6 +12,7 @@ from cdrate.inputs.settings import Section
 from cdrate.inputs.values import Flag, one_of, real, whole
 
 MAX_M = 10**6
+MAX_BATCH = 10**6
 MAX_STEPS = 10**10
 
 
@@ -28,7 +29,7 @@ class SweptSettings(Section):
     averaging: Annotated[str, one_of("weighted", "uniform")] = Field(
         "weighted", description="weights of the average"
     )
-    batch: Annotated[int, whole(1, 10**6)] = Field(1, description="data in a batch")
+    batch: Annotated[int, whole(1, MAX_BATCH)] = Field(1, description="data in a batch")
     steps: Annotated[int | None, whole(1, MAX_STEPS)] = Field(None, description="number of steps")
     steps_power: Annotated[float, real(least=0, most=2)] = Field(
         0.0, description="power of n that multiplies the steps"

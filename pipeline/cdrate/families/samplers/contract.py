@@ -21,6 +21,11 @@ class SamplingMethod(ABC):
         return 1
 
     @property
+    def outside(self) -> Dataset | None:
+        """The data's law as weighted states, where it is not the model's."""
+        return None
+
+    @property
     def in_doubt(self) -> bool:
         """Whether its preparation already failed to show that the data follow the law."""
         return False

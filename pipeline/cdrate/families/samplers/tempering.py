@@ -25,6 +25,7 @@ FIRST_SWEEPS = 8
 PILOT_UPDATES = 2**27  # of single sites: about half a minute
 CAP_MARGIN = 2  # over the pilot's largest weight
 GOOD_ACCEPTANCE = 0.12
+LEAST_GAIN = 1.3  # in acceptance, for twice the sweeps to be worth trying again
 # The pilot's weights are then too uneven for their largest to say much about those to come.
 POOR_ACCEPTANCE = 0.02
 NEGLIGIBLE_MASS = 1e-3
@@ -58,6 +59,7 @@ class Tempering(SamplingMethod):
         references = np.array([uniform_reference(model), *modes])
         all_modes_known = left_over <= FEW_CHAINS
         sweeps = FIRST_SWEEPS
+        earlier_acceptance = 0.0
         while True:
             counts = np.full(len(references), PARTICLES_A_MODE)
             counts[0] = UNIFORM_PARTICLES
@@ -84,7 +86,9 @@ class Tempering(SamplingMethod):
                 covers_the_modes=all_modes_known or finds_other_modes,
                 pilot=moments(model, theta, particles.states, softmax(log_masses)),
             )
-            good = method.acceptance >= GOOD_ACCEPTANCE and method.covers_the_modes
+            has_settled = POOR_ACCEPTANCE * 2 < method.acceptance < LEAST_GAIN * earlier_acceptance
+            earlier_acceptance = method.acceptance
+            good = (method.acceptance >= GOOD_ACCEPTANCE or has_settled) and method.covers_the_modes
             if good or 4 * len(origins) * model.site_count * sweeps > PILOT_UPDATES:
                 return method
             kept = masses > FORGOTTEN_MASS

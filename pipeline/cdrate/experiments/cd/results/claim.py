@@ -4,7 +4,15 @@ import xarray as xr
 
 from cdrate.experiments.cd.reasons import REASONS
 from cdrate.experiments.cd.results.convergence import convergence
-from cdrate.experiments.losses import ScaledLaw, losses_of, predicted_line, read_loss
+from cdrate.experiments.losses import (
+    TO_TARGET,
+    ScaledLaw,
+    losses_of,
+    off_target,
+    predicted_curve,
+    predicted_line,
+    read_loss,
+)
 from cdrate.experiments.mixing import group_doubt
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.numbers_in_words import slope_text
@@ -13,7 +21,7 @@ from cdrate.rates.claim import Claim, Convergence, LossArgument, Prediction
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss
-from cdrate.rates.verdict import MATCHES, SLOWER
+from cdrate.rates.verdict import MATCHES, NOT_A_POWER_LAW, SLOWER
 from cdrate.store.layout import DONE
 
 THEOREM_BOUND = -1 / 3
@@ -22,6 +30,7 @@ EXACT_ERRORS = ("delta_limit", "delta_mle", "delta_mple")
 ESTIMATES = {
     "delta": "theta_bar",
     "delta_last": "theta_last",
+    TO_TARGET: "theta_bar",
     "delta_limit": "theta_limit",
     "delta_mle": "theta_mle",
     "delta_mple": "theta_mple",
@@ -53,6 +62,10 @@ class CdClaim(Claim):
         return Convergence.unchecked(fit.group, "exact" if fit.group.has(DONE.name) else "none")
 
     def prediction(self, fit: Fit) -> Prediction | None:
+        theory = fit.group.theory
+        is_curved = theory.get("follows_n") or (theory.get("target_error") and fit.of != TO_TARGET)
+        if is_curved and fit.of not in ("delta_mle", "delta_mple"):
+            return _curve_of(fit)
         law = _law_of(fit)
         return predicted_line(fit, law) if law else None
 
@@ -76,7 +89,8 @@ class CdClaim(Claim):
 
     def alerts(self, fit: Fit) -> list[str]:
         alerts = [group_doubt(fit.group), _obstacle(fit)]
-        if fit.verdict in AGAINST_ROOT_N and fit.along == "n" and fit.slope.side(ROOT_N) > 0:
+        is_slow = fit.verdict in (*AGAINST_ROOT_N, NOT_A_POWER_LAW) and fit.slope.side(ROOT_N) > 0
+        if is_slow and fit.along == "n":
             alerts.append(_why_slow(fit))
         return [alert for alert in alerts if alert]
 
@@ -115,6 +129,17 @@ def _obstacle(fit: Fit) -> str:
     return "" if fit.of in ("delta_mle", "delta_mple") else fit.group.theory.get("obstacle", "")
 
 
+def _curve_of(fit: Fit) -> Prediction | None:
+    one_pass = fit.group.setting("method") == "online"
+    if fit.of not in ESTIMATES or (one_pass and fit.of == "delta" and fit.loss is None):
+        return None
+    if fit.of == TO_TARGET:
+        return predicted_curve(fit, lambda entry: entry.get("to_target", entry))
+    if one_pass and fit.of == "delta_last":
+        return predicted_curve(fit, lambda entry: entry.get("last", {}))
+    return predicted_curve(fit, lambda entry: entry)
+
+
 def _law_of(fit: Fit) -> ScaledLaw | None:
     theory = fit.group.theory
     estimate = ESTIMATES.get(fit.of)
@@ -132,6 +157,10 @@ def _law_of(fit: Fit) -> ScaledLaw | None:
 def _why_slow(fit: Fit) -> str:
     """A slow slope from converged runs is no counterexample, and the reader should know why."""
     theory = fit.group.theory
+    if off_target(theory) and fit.of not in (TO_TARGET, "delta_mle"):
+        return off_target(theory)
+    if fit.verdict == NOT_A_POWER_LAW:
+        return ""
     if fit.group.setting("method") == "online" and fit.of not in EXACT_ERRORS:
         return "the theorem does not cover a single pass, whose rate depends on its schedule"
     if fit.of in ESTIMATES and theory.get("sandwich"):
@@ -148,6 +177,7 @@ CD_CLAIM = CdClaim(
         "n": "sample size n",
         "delta": "delta: the error at the run's horizon",
         "delta_last": "delta_last: the error of the last iterate",
+        TO_TARGET: "delta_target: the final average's distance from its own target",
         "delta_limit": "delta_limit: the error after infinitely many steps",
     },
 )

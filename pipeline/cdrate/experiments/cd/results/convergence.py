@@ -7,7 +7,15 @@ import numpy as np
 from cdrate.experiments.cd import causes
 from cdrate.experiments.cd.reasons import REASONS
 from cdrate.experiments.cd.records import AtSize
-from cdrate.experiments.losses import EUCLIDEAN, SQUARED, TRUTH
+from cdrate.experiments.losses import (
+    EUCLIDEAN,
+    SQUARED,
+    TO_TARGET,
+    TRUTH,
+    estimates_in,
+    scatter,
+    truths_in,
+)
 from cdrate.experiments.mixing import group_doubt
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.rates.bootstrap import FEWEST_SEEDS, MEDIAN
@@ -25,7 +33,9 @@ OUTSIDE = list(REASONS).index("outside_boundary")
 def gap_to_limit(group: Group, estimate: str = "theta_bar", units: Floats | float = 1.0) -> Floats:
     """|estimate - theta_limit|; infinite where the run diverged or no finite limit exists."""
     with np.errstate(over="ignore", invalid="ignore"):
-        gap = np.linalg.norm((group.values(estimate) - group.values("theta_limit")) / units, axis=2)
+        gap = np.linalg.norm(
+            (estimates_in(group, estimate) - estimates_in(group, "theta_limit")) / units, axis=2
+        )
     gap[np.isinf(group.values("delta")) | np.isinf(group.values("delta_limit"))] = np.inf
     return gap
 
@@ -39,12 +49,15 @@ def convergence(fit: Fit) -> Convergence:
     will_not = np.array([entry.get("converges") is False for entry in expected]) & has_runs
     with np.errstate(all="ignore"):
         if group.setting("method") == "online":
-            found = _of_one_pass(group, will_not, has_runs) if any(expected) else unchecked
+            has_theory = any("converges" in entry for entry in expected)
+            found = _of_one_pass(group, will_not, has_runs, has_theory)
         else:
             found = _by_limit(fit, group) if _has_limits(group) else unchecked
             unknown = np.isnan(found.ratios) & ~found.endless & has_runs
             if unknown.any():
-                weak = _without_limits(group, will_not, any(expected))
+                weak = _without_limits(
+                    group, will_not, any("converges" in each for each in expected)
+                )
                 ratios = np.where(unknown, weak.ratios, found.ratios)
                 check = weak.check if np.isnan(found.ratios).all() else found.check
                 found = found._replace(check=check, ratios=ratios)
@@ -72,6 +85,8 @@ def _by_limit(fit: Fit, group: Group) -> Convergence:
     ratios = MEDIAN.of(gap_to_limit(group)) / scale
     if fit.of == "delta_last" and group.has("theta_last"):
         ratios = np.fmax(ratios, MEDIAN.of(gap_to_limit(group, "theta_last")) / scale)
+    if fit.of == TO_TARGET:  # the floor would hide what is left to do
+        ratios = MEDIAN.of(gap_to_limit(group)) / scatter(estimates_in(group, "theta_limit"))[1]
     is_euclidean = fit.of in ("delta", "delta_last") and fit.loss in (None, EUCLIDEAN, SQUARED)
     if not is_euclidean and group.has(TRUTH):
         ratios = np.fmax(ratios, _in_own_units(group))
@@ -84,7 +99,7 @@ def _by_limit(fit: Fit, group: Group) -> Convergence:
 
 def _in_own_units(group: Group) -> Floats:
     """Another loss may weigh the parameters otherwise, so each counts in its own sampling error."""
-    errors = np.abs(group.values("theta_limit") - group.raw(TRUTH))
+    errors = np.abs(estimates_in(group, "theta_limit") - truths_in(group))
     units = np.array([MEDIAN.of(rows.T) for rows in errors])[:, None]
     units[units == 0] = np.inf
     return MEDIAN.of(gap_to_limit(group, units=units)) / MEDIAN.of(
@@ -92,11 +107,13 @@ def _in_own_units(group: Group) -> Floats:
     )
 
 
-def _of_one_pass(group: Group, will_not: Mask, has_runs: Mask) -> Convergence:
+def _of_one_pass(group: Group, will_not: Mask, has_runs: Mask, has_theory: bool) -> Convergence:
     """Its horizon grows with n. The slope is no rate if the start still dominates at the largest n."""
-    found = Convergence.unchecked(group, "theory")
+    found = Convergence.unchecked(group, "theory" if has_theory else "none")
     if group.source.along != "n" or (has_runs.any() and will_not[has_runs][-1]):
         found.ratios[will_not] = np.inf
+    if not has_theory:
+        found.ratios[_shows_a_bias(group)] = np.inf
     return found
 
 
@@ -110,22 +127,32 @@ def _without_limits(group: Group, will_not: Mask, has_theory: bool) -> Convergen
 
 def _by_movement(group: Group) -> Floats:
     """Stuck runs share their bias, so the yardstick is their scatter across seeds, not their error."""
-    averages = group.values("theta_bar")
+    averages = estimates_in(group, "theta_bar")
     runs = np.isfinite(averages[..., 0]).sum(axis=1)
-    centres = np.array([MEDIAN.of(rows.T) for rows in averages])
-    scatter = MEDIAN.of(np.linalg.norm(averages - centres[:, None], axis=2))
     movement = MEDIAN.of(group.values("movement"))
-    scale = np.where(runs >= FEWEST_SEEDS, scatter, MEDIAN.of(group.values("delta")))
-    ratios = np.where(np.isinf(movement), np.inf, movement / scale)
-    if group.has(TRUTH) and group.source.along == "n" and runs.any() and not group_doubt(group):
-        # Runs whose steps have died out do not move either. At the largest n their bias shows.
-        last = np.flatnonzero(runs)[-1]
-        bias = np.linalg.norm(centres[last] - group.raw(TRUTH)[last, 0])
+    scale = np.where(runs >= FEWEST_SEEDS, scatter(averages)[1], MEDIAN.of(group.values("delta")))
+    return np.where(np.isinf(movement) | _shows_a_bias(group), np.inf, movement / scale)
+
+
+def _shows_a_bias(group: Group) -> Mask:
+    """Runs whose steps have died out do not move either. At the largest n their bias gives them away."""
+    biased = np.zeros(len(group.x), dtype=bool)
+    may_be_biased = "obstacle" in group.theory or group_doubt(group)
+    may_be_biased = may_be_biased or group.theory.get("target_error", group.has(TO_TARGET)) != 0
+    if (
+        may_be_biased
+        or group.source.along != "n"
+        or not (group.has(TRUTH) and group.has("theta_bar"))
+    ):
+        return biased
+    errors = estimates_in(group, "theta_bar") - truths_in(group)
+    runs = np.isfinite(errors[..., 0]).sum(axis=1)
+    if runs.max() >= FEWEST_SEEDS:
+        last = np.flatnonzero(runs >= FEWEST_SEEDS)[-1]
+        centres, spreads = scatter(errors[[last]])
         allowed = STUCK_BIAS + BIAS_ERRORS * math.sqrt(math.pi / runs[last])
-        is_attainable = "obstacle" not in group.theory
-        if runs[last] >= FEWEST_SEEDS and bias > allowed * scatter[last] and is_attainable:
-            ratios[last] = np.inf
-    return ratios
+        biased[last] = np.linalg.norm(centres[0]) > allowed * spreads[0]
+    return biased
 
 
 def _mostly_frozen(group: Group) -> Mask:

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from cdrate.experiments.cd.results.convergence import gap_to_limit, theory_of_point
+from cdrate.experiments.losses import estimates_in
 from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.groups import Group
 
@@ -50,7 +51,7 @@ def exceedance_table(
 def split_table(groups: list[Group]) -> pd.DataFrame:
     rows = []
     for group in groups:
-        limit_less_mle = group.values("theta_limit") - group.values("theta_mle")
+        limit_less_mle = estimates_in(group, "theta_limit") - estimates_in(group, "theta_mle")
         parts = {
             "delta": group.values("delta"),
             "sampling": group.values("delta_mle"),

@@ -86,6 +86,8 @@ def _sandwich(group: GroupTheory) -> list[Row]:
         return []
     law = group["sandwich"]
     row = {name: _number(law, name) for name in ("trace", "trace_inverse_fisher", "efficiency")}
+    if group.get("target_error"):
+        row["target_error"] = group["target_error"]
     row["slowest_rate"] = law["drift_rates"][0]
     for name in ("median", "mean", "q90"):
         row[f"sqrt(n) {name}"] = _number(law["sqrt_n_delta"], name)

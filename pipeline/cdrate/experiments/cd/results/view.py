@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, cast
 
 import pandas as pd
 
-from cdrate.experiments.bias import bias_table
+from cdrate.experiments.bias import BIAS_CAPTION, bias_table
 from cdrate.experiments.cd.records import Theory
 from cdrate.experiments.cd.results.claim import ESTIMATES
 from cdrate.experiments.cd.results.inference import exceedance_table, split_table
 from cdrate.experiments.cd.results.slack import slack_table
 from cdrate.experiments.cd.results.theory_tables import theory_tables
-from cdrate.foundation.numbers_in_words import slope_text
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group, groups_of
 from cdrate.reporting.rate_tables import effect_table
@@ -61,12 +60,8 @@ class CdView(RateView):
             for of in errors
             if ESTIMATES.get(of) in self.dataset
         ]
-        caption = (
-            "The mean of the estimate less the truth, with its Monte Carlo standard error, over the runs "
-            "that have an estimate."
-        )
         frame = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
-        return Table("bias", "Signed bias", caption, frame)
+        return Table("bias", "Signed bias", BIAS_CAPTION, frame)
 
     def _exceedance(self) -> Table:
         caption = "Statement (8) with exact 95% intervals. K is exceeded by half of the runs at the smallest n."
@@ -123,23 +118,9 @@ class CdView(RateView):
 
     def sheets(self) -> "list[Sheet]":
         from cdrate.experiments.cd.results import plots
-        from cdrate.reporting.rate_plots import draw_rate
         from cdrate.reporting.style import Sheet
 
-        finite = [
-            bundle for bundle in self.bundles() if any(len(fit.curve.usable) for fit in bundle)
-        ]
-        loss = self.fits[0].loss
-        power = 0.5 * (loss.order if loss else 1)
-        sheets = super().sheets()
-        if not math.isnan(power):
-            caption = (
-                f"The same points times n^({slope_text(power)}): a level line means the usual rate of an "
-                "estimator, and its height is the constant."
-            )
-            panels = [partial(draw_rate, bundle, power=power) for bundle in finite]
-            sheets.append(Sheet("compensated", "Compensated error", caption, panels))
-
+        sheets = [*super().sheets(), *self.compensated()]
         caption = (
             "The iterate from t = 1, and the average from the burn-in on, which is Figure 2 of Jiang, Wu & "
             f"Wong: medians and quartiles over up to {plots.TRAJECTORY_SEEDS} seeds."
@@ -153,8 +134,8 @@ class CdView(RateView):
         )
         panels = [
             partial(plots.draw_exceedance, [fit.group for fit in bundle], bundle[0].of)
-            for bundle in finite
-            if loss is None
+            for bundle in self.with_points()
+            if bundle[0].loss is None
         ]
         sheets.append(Sheet("exceedance", "Exceedance", caption, panels))
 
@@ -193,8 +174,9 @@ class CdView(RateView):
             if dim != "schedule"
         ]
         sizes = self.groups[0].x
+        source = "datasets from a law outside" if "data" in self.about.study else "datasets from"
         return (
-            f"We drew datasets from the {family} family ({', '.join(details)}) at {len(sizes)} sample sizes from "
+            f"We drew {source} the {family} family ({', '.join(details)}) at {len(sizes)} sample sizes from "
             f"{sizes[0]:,} to {sizes[-1]:,}, with {dataset['seed'].size:,} seeds each, and ran contrastive divergence "
             f"with {', '.join(sweeps + settings)}. The schedules were {'; '.join(formulas)}. Runs of one seed and size "
             "share their dataset. delta is the largest distance of the running average from theta* over the second "

@@ -29,3 +29,15 @@ def batches_of(dataset: Dataset, method: str, size: int, rng: Rng) -> Batches:
         return rng.permutation(np.repeat(np.arange(len(taken)), taken)).reshape(steps, size)
 
     return {"minibatch": with_replacement, "online": one_pass}.get(method, whole_dataset)
+
+
+def in_order(size: int) -> Batches:
+    """One pass over independent draws that stand in the order of drawing, and so need no shuffle."""
+    taken = 0
+
+    def following(steps: int) -> Ints:
+        nonlocal taken
+        taken += steps * size
+        return np.arange(taken - steps * size, taken).reshape(steps, size)
+
+    return following

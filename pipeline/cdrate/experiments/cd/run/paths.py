@@ -11,16 +11,26 @@ import numpy as np
 
 from cdrate.experiments.cd.run.by_matrices import matrix_gradient
 from cdrate.experiments.cd.run.counts import EXPECTATION, JUMP, STEPWISE, CountPath
+from cdrate.experiments.cd.run.diffusing import DATUM_NANOSECONDS, DiffusionPath
 from cdrate.experiments.cd.run.per_datum import walking_gradient
 from cdrate.experiments.cd.run.settings import RunSettings
 from cdrate.experiments.cd.run.stepping import Gradient, GradientPath
 from cdrate.families.abilities import Scan
+from cdrate.families.continuous import mean_statistics
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.walking import PlainWalker
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
 
-PATHS = ("counts_jump", "counts_stepwise", "counts_matrix", "lanes", "numpy", "expectation")
+PATHS = (
+    "counts_jump",
+    "counts_stepwise",
+    "counts_matrix",
+    "lanes",
+    "numpy",
+    "expectation",
+    "diffusion",
+)
 # Where counts are possible, a run never holds more site values than this, so memory stays bounded in n.
 MAX_EXPANDED_VALUES = 2**24
 MAX_JUMPING_STATES = 256
@@ -42,6 +52,9 @@ def step_costs(settings: RunSettings, n: int) -> dict[str, float]:
     chains = settings.chains(n)
     if settings.method == "exact":
         return {"expectation": 30 + states * (6 + model.dimension) if states else 5000}
+    if settings.kernel.proposal and model.continuous and model.continuous.density:
+        visit = DATUM_NANOSECONDS * model.site_count + 2 * model.dimension
+        return {"diffusion": 50 + chains * settings.m * visit}
     if not states or settings.kernel.factors is None:
         return _walking_costs(model, scan, settings.m, chains)
     if scan is None:
@@ -82,8 +95,10 @@ def cheapest_path(settings: RunSettings, n: int) -> tuple[str, float]:
 
 def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> Path:
     model = settings.model
+    if name == "diffusion":
+        return DiffusionPath(settings, dataset, rng)
     if name == "expectation" and not model.enumerable:
-        gradient = _linear_gradient(model, dataset)
+        gradient = _exact_gradient(model, dataset)
     elif name == "counts_matrix":
         gradient = matrix_gradient(settings, dataset, rng)
     elif name == "lanes":
@@ -97,8 +112,10 @@ def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> P
     return GradientPath(gradient, settings.boundary)
 
 
-def _linear_gradient(model: Model, dataset: Dataset) -> Gradient:
-    assert model.linear is not None
+def _exact_gradient(model: Model, dataset: Dataset) -> Gradient:
+    if model.linear is None:
+        observed = dataset.mean(model.statistics(dataset.states))
+        return lambda theta, rows: observed - mean_statistics(model, theta)
     fisher = model.linear.fisher
     mle = model.maximum_likelihood(dataset, np.zeros(model.dimension)).vector(model.dimension)
     return lambda theta, rows: fisher @ (mle - theta)

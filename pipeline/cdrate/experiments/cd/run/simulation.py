@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.experiments.cd.run.batches import Batches, batches_of
+from cdrate.experiments.cd.run.batches import Batches, batches_of, in_order
 from cdrate.experiments.cd.run.paths import Path, cheapest_path, open_path
 from cdrate.experiments.cd.run.settings import BATCHED_METHODS, RunSettings
 from cdrate.families.dataset import Dataset
@@ -70,7 +70,10 @@ def blocks(settings: RunSettings, path: Path, start: Floats, batches: Batches) -
 def simulate(
     settings: RunSettings, dataset: Dataset, start: Floats, rng: Rng, path: str | None = None
 ) -> Iterator[Block]:
-    opened = open_path(path or cheapest_path(settings, dataset.n)[0], settings, dataset, rng)
+    path = path or cheapest_path(settings, dataset.n)[0]
+    opened = open_path(path, settings, dataset, rng)
+    if path == "diffusion" and settings.method == "online":
+        return blocks(settings, opened, start, in_order(settings.batch))
     return blocks(
         settings, opened, start, batches_of(dataset, settings.method, settings.batch, rng)
     )

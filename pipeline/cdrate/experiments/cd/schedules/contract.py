@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from cdrate.foundation.arrays import Floats
+from cdrate.inputs.rules import at_size
 from cdrate.inputs.settings import Section, Tables
 
 EVERY_STEP_UP_TO = 4096
@@ -33,6 +34,10 @@ class Schedule(Section):
     def meets_a6(self) -> bool | None:
         """(A6): the squares are summable, and the sum outgrows sqrt(log t)."""
         return self.robbins_monro
+
+    def resolved(self, n: int, kernel_step: float | None) -> "Schedule":
+        """With numbers for whatever follows the sample size or the kernel."""
+        return at_size(self, n)
 
     def rate(self, t: float) -> float:
         with np.errstate(all="ignore"):

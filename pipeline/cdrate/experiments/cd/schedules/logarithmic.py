@@ -4,13 +4,14 @@ import numpy as np
 
 from cdrate.experiments.cd.schedules.contract import Schedule, shifted
 from cdrate.foundation.arrays import Floats
+from cdrate.inputs.rules import Scalable
 from cdrate.inputs.values import NonNegative, Positive
 
 
 class Logarithmic(Schedule):
     kind = "log"
     always_stated = ("offset", "power")
-    eta0: Positive
+    eta0: Scalable
     offset: Positive = 1.0
     power: NonNegative = 1.0
 

@@ -6,13 +6,14 @@ import numpy as np
 
 from cdrate.experiments.cd.schedules.contract import Schedule
 from cdrate.foundation.arrays import Floats
-from cdrate.inputs.values import Positive, real, whole
+from cdrate.inputs.rules import Scalable
+from cdrate.inputs.values import real, whole
 
 
 class StepDecay(Schedule):
     kind = "step"
     always_stated = ("factor",)
-    eta0: Positive
+    eta0: Scalable
     every: Annotated[int, whole(1, 10**12)]
     factor: Annotated[float, real(above=0, below=1)] = 0.5
 

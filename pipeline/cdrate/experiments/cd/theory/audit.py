@@ -7,6 +7,7 @@ import numpy as np
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.cd.records import Assumption
 from cdrate.experiments.cd.run.boundary import Boundary
+from cdrate.experiments.cd.run.settings import RunSettings
 from cdrate.experiments.cd.schedules.contract import Schedule
 from cdrate.experiments.cd.theory.constants import Constants
 from cdrate.families.contract import INDEPENDENT
@@ -16,7 +17,7 @@ from cdrate.store.layout import Point
 
 
 def audit(
-    design: Design, point: Point, schedule: Schedule, constants: Constants | None
+    design: Design, point: Point, settings: RunSettings, constants: Constants | None
 ) -> list[Assumption]:
     findings = {
         "A1": _bounded(design),
@@ -24,10 +25,20 @@ def audit(
         "A3": _independent(design, constants),
         "A4": _lipschitz(design, point, constants),
         "A5": _gap(design, point, constants),
-        "A6": _annealed(schedule),
-        "m": _enough_transitions(design, point, constants),
+        "A6": _annealed(settings.schedule),
+        "m": _enough_transitions(design, settings.m, constants),
         "algorithm": _algorithm(point),
     }
+    if not settings.kernel.keeps_the_law:
+        findings["invariance"] = (
+            False,
+            f"{settings.kernel.kind} does not leave the model's law invariant, so CD is biased at every n",
+        )
+    if design.population.outside:
+        findings["model"] = (
+            False,
+            "the data come from outside the model; theta* is its closest point",
+        )
     return [
         {"assumption": name, "holds": holds, "detail": detail}
         for name, (holds, detail) in findings.items()
@@ -88,6 +99,16 @@ def _lipschitz(design: Design, point: Point, constants: Constants | None) -> Jud
         return True, f"zeta = {constants.zeta:.4g} serves"
     if design.kernels[point["kernel"]].scan is not None and (model.finite or model.linear):
         return True, "the kernel's probabilities are Lipschitz in theta"
+    kernel = design.kernels[point["kernel"]]
+    if kernel.proposal is not None and model.continuous and math.isfinite(model.statistic_bound):
+        return True, "on a bounded set, the proposal's density is Lipschitz in theta"
+    if kernel.proposal is not None and math.isinf(model.statistic_bound):
+        if kernel.proposal.follows_gradient and not model.linear:
+            return (
+                False,
+                "a change of theta moves a proposal in proportion to x, so no one zeta serves",
+            )
+        return None, "on unbounded sites it depends on the law's tails"
     if constants:
         return None, "the kernel's matrix is too large to differentiate"
     return None, "there is no matrix of the kernel to differentiate"
@@ -128,11 +149,11 @@ def _decay(schedule: Schedule) -> str:
     return f"; it falls like t^-{power:.2f}, and (1/2, 1] would do"
 
 
-def _enough_transitions(design: Design, point: Point, constants: Constants | None) -> Judgement:
+def _enough_transitions(design: Design, m: int, constants: Constants | None) -> Judgement:
     if constants is None:
         need = "the kernel's matrix" if design.model.enumerable else "an enumerable model"
         return None, f"a_m needs {need}"
     least = constants.least_m
     needed = "no m is covered" if least is None else f"the theorem covers m >= {least}"
-    a = constants.a(point["m"])
+    a = constants.a(m)
     return a > 0, f"a_m = {a:.4g} must be positive: {needed}"

@@ -6,12 +6,15 @@ from cdrate.experiments.cd.run.settings import MLE_METHODS
 from cdrate.experiments.cd.schedules import Power
 from cdrate.experiments.cd.theory.drift import (
     drift_jacobian,
-    has_exact_drift,
-    population_drift,
     units_of,
 )
-from cdrate.experiments.cd.theory.sampled import sample_size, sampled_fisher, sampled_jacobian
-from cdrate.experiments.cd.theory.sandwich import Sandwich
+from cdrate.experiments.cd.theory.sampled import (
+    MAX_SAMPLED_PARAMETERS,
+    sample_size,
+    sampled_fisher,
+    sampled_jacobian,
+)
+from cdrate.experiments.cd.theory.targets import PopulationLimit, population_limit
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
@@ -41,12 +44,16 @@ def schedule_for_rates(slowest: float, fastest: float) -> Power:
 def auto_schedule(kernel: Kernel, m: int, method: str, sampler: Sampler, start: Floats) -> Power:
     model = sampler.model
     truth = sampler.theta
-    if has_exact_drift(model, kernel, method):
-        rates = Sandwich.at(model, kernel, m, method, truth).rates
-        drift = population_drift(model, kernel, m, method, truth)
-        at_start = drift_jacobian(drift, start, DIFFERENCE_WIDTH / units_of(model))
+    limit = population_limit(kernel, m, method, sampler)
+    if isinstance(limit, PopulationLimit) and limit.drift is not None:
+        rates = limit.sandwich.rates
+        at_start = np.nan_to_num(
+            drift_jacobian(limit.drift, start, DIFFERENCE_WIDTH / units_of(model))
+        )
         fastest = max(rates[-1], np.abs(np.linalg.eigvals(at_start)).max())
         return schedule_for_rates(rates[0], fastest)
+    if model.dimension > MAX_SAMPLED_PARAMETERS:
+        raise InputError(f"it serves up to {MAX_SAMPLED_PARAMETERS} parameters; give eta0 yourself")
     rng = stream("auto schedule")
     states = sampler.draw(sample_size(model), rng).expanded()
     if method in MLE_METHODS:

@@ -8,9 +8,10 @@ import numpy as np
 from cdrate.experiments.cd.run.settings import MLE_METHODS
 from cdrate.families.abilities import LinearLaw
 from cdrate.families.contract import Model
+from cdrate.families.dataset import Dataset
 from cdrate.families.table import StateTable
-from cdrate.foundation.arrays import Floats
-from cdrate.kernels.contract import NOT_ENUMERATED, Kernel
+from cdrate.foundation.arrays import Floats, States
+from cdrate.kernels.contract import Expectations, Kernel
 from cdrate.kernels.moves import drifts
 from cdrate.kernels.sites import move_table
 
@@ -18,19 +19,62 @@ from cdrate.kernels.sites import move_table
 Drift = Callable[[Floats], Floats]
 
 
-def why_no_exact_drift(model: Model, kernel: Kernel, method: str) -> str | None:
-    """None where the drift can be computed, and with it the limit law and the horizon."""
-    if model.enumerable:
-        known = kernel.factors is not None
-    elif model.linear is not None:
-        known = kernel.contraction(model.linear) is not None
-    else:
-        return NOT_ENUMERATED if model.finite else "the family has no closed form of its drift"
-    return None if known or method in MLE_METHODS else "the kernel offers no matrix or closed form"
-
-
 def has_exact_drift(model: Model, kernel: Kernel, method: str) -> bool:
-    return why_no_exact_drift(model, kernel, method) is None
+    """Whether the drift has a table or a closed form that vanishes at the truth."""
+    if method != "exact" and not kernel.keeps_the_law:
+        return False
+    if model.enumerable:
+        return method in MLE_METHODS or kernel.factors is not None
+    if model.linear is not None:
+        return method in MLE_METHODS or kernel.contraction(model.linear) is not None
+    return False
+
+
+def expectations_of(
+    model: Model, kernel: Kernel, m: int, method: str, points: Dataset, of_phi_alone: bool = False
+) -> Expectations | None:
+    """Where each point's chain ends, on average. Persistent chains are taken to have caught up."""
+    if method == "persistent" and not kernel.keeps_the_law:
+        return None
+    if method in MLE_METHODS:
+        if model.law(model.default_start) is None:
+            return None
+
+        def in_the_model(theta: Floats, function: Callable[[States], Floats]) -> Floats:
+            law = model.law(theta)
+            if law is None:
+                return function(points.states) * np.nan
+            return np.tile(law.mean(function(law.states)), (len(points.states), 1))
+
+        return Expectations(points, in_the_model)
+    if not model.enumerable:
+        return kernel.expectations(model, points, m, of_phi_alone)
+    if kernel.factors is None:
+        return None
+    table = model.table
+    return Expectations(
+        points,
+        lambda theta, function: apply_kernel(table, kernel, m, theta, function(table.states)),
+    )
+
+
+def drift_on(model: Model, kernel: Kernel, m: int, method: str, points: Dataset) -> Drift | None:
+    """On a dataset, or on weighted states that stand for a law. None where it cannot be computed."""
+    if method == "persistent" and not kernel.keeps_the_law:
+        return None
+    if model.enumerable:
+        if method in MLE_METHODS:
+            return likelihood_drift(model.table, points.frequencies)
+        return table_drift(model.table, kernel, m, points.frequencies) if kernel.factors else None
+    if model.linear is not None and has_exact_drift(model, kernel, method):
+        return population_drift(model, kernel, m, method, points.mean(points.states))
+    exact = expectations_of(model, kernel, m, method, points, of_phi_alone=True)
+    if exact is None:
+        return None
+    phi = model.statistics(exact.points.states)
+    return lambda thetas: np.array(
+        [exact.points.mean(phi - exact.after(theta, model.statistics)) for theta in thetas]
+    )
 
 
 def factors_of(table: StateTable, kernel: Kernel, theta: Floats) -> list[Any]:

@@ -1,7 +1,5 @@
 """The chance that a dataset has no finite estimate, from datasets drawn for the purpose."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from cdrate.experiments.cd.run.settings import RunSettings
@@ -21,15 +19,15 @@ SIZE_SECONDS = 1.0  # of estimated work at one n
 
 
 def chances_of_no_estimate(
-    settings: RunSettings, sampler: Sampler, sizes: Sequence[int], budget: Budget
+    by_size: dict[int, RunSettings], sampler: Sampler, budget: Budget
 ) -> dict[int, float]:
     """By ascending n. Sizes that the budget does not reach are left out."""
-    model = settings.model
-    law = model.table.probabilities(sampler.theta)
-    possible = law[np.isfinite(model.table.log_carrier)]
+    model = sampler.model
+    assert sampler.law is not None
+    possible = sampler.law.frequencies[np.isfinite(model.table.log_carrier)]
     chances: dict[int, float] = {}
     chance = 1.0
-    for n in sizes:
+    for n, settings in by_size.items():
         # Data that hold every state have all three estimates, and more data only help.
         some_state_is_missing = np.exp(-n * possible).sum()
         if chance == 0 or some_state_is_missing < NEGLIGIBLE_CHANCE:

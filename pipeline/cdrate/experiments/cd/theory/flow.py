@@ -63,3 +63,9 @@ def follow_flow(drift: Drift, start: Floats, scale: float, n: int) -> Estimate:
             strides_outward = strides_outward + 1 if outward else 0
             theta += step
     return UNDETERMINED
+
+
+def root_from(drift: Drift, start: Floats, units: Floats, n: int) -> Estimate:
+    """The same, for statistics whose sizes are `units`."""
+    found = follow_flow(lambda points: drift(points / units) / units, start * units, 1.0, n)
+    return found if found.theta is None else Estimate(found.theta / units)

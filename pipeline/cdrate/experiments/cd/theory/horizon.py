@@ -1,7 +1,9 @@
 """How long a run needs: the mean drift, integrated in the schedule's own time tau = sum of eta."""
 
 import contextlib
+import itertools
 import math
+import warnings
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,7 +34,8 @@ FIRST_TIME = 0.01
 LAST_TIME = 200
 DECAY_POINTS = 60
 LAST_DECAY_TIME = 20
-ARRIVED = 1e-10
+ARRIVED = 1e-9
+MOST_EVALUATIONS = 4000
 MOST_DIFFERENCED = 20  # parameters, past which the solver is given J in place of differences
 AVERAGE_POINTS = 500
 
@@ -98,17 +101,16 @@ class Flow:
     def integrate(
         cls, drift: Drift | None, sandwich: Sandwich, start: Floats, truth: Floats, from_mle: bool
     ) -> "Flow":
-        """Without a drift, it is taken to be linear."""
+        """Toward the root `truth`. A drift that is missing, or too stiff to solve, is taken as linear."""
         slowest = sandwich.rates[0]
         fastest = sandwich.rates[-1]
         tau = np.r_[0, np.geomspace(FIRST_TIME / fastest, LAST_TIME / slowest, FLOW_POINTS)]
         linear = LinearRun(sandwich.jacobian)
         rates = np.where(linear.rates.real > slowest, linear.rates, slowest)
-        if drift is None:
+        errors = None if drift is None else _errors_along(drift, sandwich, start, truth, tau)
+        if errors is None:
             split = np.exp(-np.outer(tau, rates)) * (linear.inverse @ (start - truth))
             errors = (split @ linear.vectors.T).real
-        else:
-            errors = _errors_along(drift, sandwich, start, truth, tau)
         # The MLE is efficient, so theta_limit - theta_mle has the difference of their covariances.
         to_go = sandwich.covariance - sandwich.mle_covariance if from_mle else sandwich.covariance
         overlaps = linear.vectors.conj().T @ linear.vectors
@@ -149,9 +151,13 @@ class Flow:
         return Remains(float(floor), float(bias[-1]), float(unfinished))
 
 
+class _TooStiffError(Exception):
+    """Rounding in a fast direction keeps the solver's steps short for ever."""
+
+
 def _errors_along(
     drift: Drift, sandwich: Sandwich, start: Floats, truth: Floats, tau: Floats
-) -> Floats:
+) -> Floats | None:
     errors = np.zeros((len(tau), len(truth)))
     if (start == truth).all():
         return errors
@@ -163,20 +169,30 @@ def _errors_along(
         return float(np.linalg.norm(scaled)) - ARRIVED
 
     arrived.terminal = True  # type: ignore[attr-defined]
-    solution = solve_ivp(
-        lambda time, scaled: drift((truth + scaled / spreads)[None])[0] * spreads,
-        t_span=(0, tau[-1]),
-        y0=(start - truth) * spreads,
-        method="LSODA",
-        t_eval=tau,
-        events=arrived,
-        rtol=1e-5,
-        atol=ARRIVED / 100,
-        jac=(lambda time, scaled: jacobian) if len(truth) > MOST_DIFFERENCED else None,
-    )
+    evaluations = itertools.count()
+
+    def velocity(time: float, scaled: Floats) -> Floats:
+        if next(evaluations) > MOST_EVALUATIONS:
+            raise _TooStiffError
+        return drift((truth + scaled / spreads)[None])[0] * spreads
+
+    solution = None
+    # The solver's status says what its warnings do.
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(_TooStiffError):
+        solution = solve_ivp(
+            velocity,
+            t_span=(0, tau[-1]),
+            y0=(start - truth) * spreads,
+            method="LSODA",
+            t_eval=tau,
+            events=arrived,
+            rtol=1e-5,
+            atol=ARRIVED / 100,
+            jac=(lambda time, scaled: jacobian) if len(truth) > MOST_DIFFERENCED else None,
+        )
+    if solution is None or solution.status < 0 or not np.isfinite(solution.y).all():
+        return None
     errors[: len(solution.t)] = solution.y.T / spreads
-    if solution.status < 0:
-        errors[len(solution.t) :] = solution.y[:, -1] / spreads
     return errors
 
 

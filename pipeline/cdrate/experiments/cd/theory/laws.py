@@ -1,12 +1,13 @@
 """The limit laws of a group's estimates, as the theory records them."""
 
 import math
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from cdrate.experiments.cd.records import AtSize, GroupTheory, LimitLaw
 from cdrate.experiments.cd.run.settings import RunSettings
+from cdrate.experiments.cd.theory.drift import has_exact_drift
 from cdrate.experiments.cd.theory.outlook import Horizon
 from cdrate.experiments.cd.theory.sandwich import Sandwich
 from cdrate.experiments.losses import Matrix, ScaledLaw
@@ -14,7 +15,7 @@ from cdrate.families.contract import Model
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.wording import counted
 from cdrate.kernels.gibbs import GibbsRandom
-from cdrate.rates.normal import QUANTILES, GaussianNorm
+from cdrate.rates.normal import QUANTILES, GaussianNorm, normal_draws
 
 MAX_COVARIANCE_SIDE = 30
 ROOT_N_SLOPE = -0.5
@@ -77,8 +78,9 @@ def why_unidentified(sandwich: Sandwich, settings: RunSettings) -> str:
 
 def exact_estimate_laws(model: Model, truth: tuple[float, ...]) -> dict[str, ScaledLaw]:
     """Of the MLE, and of the pseudo-likelihood estimate, which is random-scan CD-1's limit."""
-    if model.redraw is None:
-        return {}
+    if not has_exact_drift(model, GibbsRandom(), "cd"):
+        fisher = model.fisher(np.array(truth))
+        return {} if fisher is None else {"theta_mle": scaled_law(np.linalg.inv(fisher))}
     sandwich = Sandwich.at(model, GibbsRandom(), 1, "cd", np.array(truth))
     laws = {"theta_mle": scaled_law(sandwich.mle_covariance)}
     if sandwich.flat_direction is None:
@@ -86,13 +88,34 @@ def exact_estimate_laws(model: Model, truth: tuple[float, ...]) -> dict[str, Sca
     return laws
 
 
-def errors_at(law: LimitLaw, n: int, no_estimate: float | None) -> AtSize:
+def error_sizes(covariance: Floats, offset: Floats) -> dict[str, float]:
+    """Statistics of the length of offset + N(0, covariance)."""
+    if not offset.any():
+        return GaussianNorm(covariance).summary()
+    lengths = np.linalg.norm(offset + normal_draws(covariance), axis=1)
+    sizes = {name: float(np.quantile(lengths, level)) for name, level in QUANTILES.items()}
+    return sizes | {
+        "mean": lengths.mean(),
+        "rms": math.sqrt(offset @ offset + np.trace(covariance)),
+    }
+
+
+def errors_at(
+    law: LimitLaw, sandwich: Sandwich, offset: Floats, n: int, no_estimate: float | None
+) -> AtSize:
     """A quantile is infinite where that many datasets have no estimate, and a mean where any has none."""
-    errors = {name: size / math.sqrt(n) for name, size in law["sqrt_n_delta"].items()}
+    errors: dict[str, Any] = {
+        name: size / math.sqrt(n) for name, size in law["sqrt_n_delta"].items()
+    }
+    to_target = dict(errors)
+    if offset.any():
+        errors = error_sizes(sandwich.covariance / n, offset)
     if no_estimate:
         for name in errors:
             if QUANTILES.get(name, 1.0) > 1 - no_estimate:
                 errors[name] = math.inf
+    if offset.any():
+        errors |= {"to_target": to_target, "target_error": np.linalg.norm(offset)}
     if no_estimate is not None:
         errors["no_estimate"] = no_estimate
     return cast(AtSize, errors)
@@ -100,23 +123,26 @@ def errors_at(law: LimitLaw, n: int, no_estimate: float | None) -> AtSize:
 
 def add_one_pass(record: GroupTheory, horizons: list[Horizon]) -> None:
     """Predict the end of the pass under its own schedule and average, one horizon for each n."""
-    sizes = np.array([entry["n"] for entry in record["by_n"]], dtype=float)
-    for name, averaged in (("theta_bar", True), ("theta_last", False)):
-        covariances = [each.noise_covariance(each.settings.steps, averaged) for each in horizons]
-        spreads = np.sqrt([np.trace(covariance) for covariance in covariances])
+    by_n = record["by_n"]
+    sizes = np.array([entry["n"] for entry in by_n], dtype=float)
+    averages, lasts = (
+        [each.noise_covariance(each.settings.steps, averaged) for each in horizons]
+        for averaged in (True, False)
+    )
+    for name, covariances in (("theta_bar", averages), ("theta_last", lasts)):
         slope = ROOT_N_SLOPE
         if len(sizes) > 1:
-            slope = float(np.log(spreads[-1] / spreads[-2]) / np.log(sizes[-1] / sizes[-2]))
-        law = scaled_law(covariances[-1] / sizes[-1] ** (2 * slope), slope)
-        record["laws"][name] = law
-        if averaged:
-            for entry, spread, horizon in zip(record["by_n"], spreads, horizons, strict=True):
-                scale = spread / law["norm"]["rms"]
-                errors = {
-                    statistic: math.hypot(size * scale, horizon.remains.bias)
-                    for statistic, size in law["norm"].items()
-                }
-                entry.update(cast(AtSize, errors))
+            ratio = np.trace(covariances[-1]) / np.trace(covariances[-2])
+            slope = float(np.log(ratio) / np.log(sizes[-1] / sizes[-2])) / 2
+        record["laws"][name] = scaled_law(covariances[-1] / sizes[-1] ** (2 * slope), slope)
+    for entry, horizon, average, last in zip(by_n, horizons, averages, lasts, strict=True):
+        offset = horizon.dynamics.offset
+        errors = error_sizes(average, offset)
+        with_start = {name: math.hypot(size, horizon.remains.bias) for name, size in errors.items()}
+        entry.update(cast(AtSize, with_start))
+        entry["last"] = error_sizes(last, offset)
+        if offset.any():
+            entry["to_target"] = error_sizes(average, 0 * offset)
     record["notes"].append(
         "one pass has no limit: the limit law is that of a uniform average over the whole pass, and the "
         "errors by n are those of this schedule's final average, which `delta` exceeds"

@@ -5,14 +5,12 @@ import numpy as np
 from cdrate.experiments.cd.run.settings import MLE_METHODS, RunSettings
 from cdrate.experiments.cd.theory.drift import (
     Drift,
+    drift_on,
     factors_of,
-    likelihood_drift,
-    population_drift,
     standard_drift,
-    table_drift,
     units_of,
 )
-from cdrate.experiments.cd.theory.flow import follow_flow
+from cdrate.experiments.cd.theory.flow import follow_flow, root_from
 from cdrate.experiments.cd.theory.projected import projected_limit
 from cdrate.families.choices import Choices, is_separated
 from cdrate.families.contract import Model
@@ -34,7 +32,7 @@ def run_limit(
     outside = limit.theta is not None and not settings.boundary.contains(limit.theta)
     no_root = limit.reason in (NONEXISTENT.reason, UNDETERMINED.reason)
     if settings.boundary.projects and (outside or no_root):
-        return _on_the_boundary(settings, dataset, end, mle)
+        return _on_the_boundary(settings, dataset, end)
     if outside:
         return Estimate(limit.theta, "outside_boundary")
     if limit.theta is not None and not settings.schedule.robbins_monro:
@@ -44,6 +42,8 @@ def run_limit(
 
 def limit_nanoseconds(model: Model, m: int, n: int) -> float:
     """The rough cost of a dataset's limit, MLE and pseudo-likelihood estimate."""
+    if model.continuous:
+        return 1e6 + 100 * n * model.dimension
     if model.state_count is None:
         return 500 * n * model.site_count
     entries = model.state_count * (model.site_count * (m + 3) + model.dimension)
@@ -63,12 +63,14 @@ def stable_root(
     model = settings.model
     kernel = settings.kernel
     if settings.method in MLE_METHODS:
-        return mle
+        return mle if settings.method == "exact" or kernel.keeps_the_law else NO_FORMULA
     if model.linear is not None and kernel.contraction(model.linear) is not None:
         return mle
     if finds_the_mple(settings):
         return mple
-    if model.finite is None or kernel.factors is None:
+    if model.continuous:
+        return _on_continuous_sites(settings, dataset, end, mle)
+    if kernel.factors is None:
         return NO_FORMULA
     if not model.enumerable:
         return TOO_LARGE
@@ -94,6 +96,23 @@ def stable_root(
     return found if found.theta is None else Estimate(found.theta / units)
 
 
+def _on_continuous_sites(
+    settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate
+) -> Estimate:
+    """A drift that fades here may only mean that proposals are refused, so it never gives +inf."""
+    model = settings.model
+    drift = drift_on(model, settings.kernel, settings.m, settings.method, dataset)
+    if drift is None:
+        return NO_FORMULA
+    units = np.sqrt(dataset.covariance(model.statistics(dataset.states)).diagonal())
+    for start in (end, mle.theta):
+        if start is not None and np.isfinite(start).all() and units.all():
+            found = root_from(drift, start, units, dataset.n)
+            if found.theta is not None:
+                return found
+    return UNDETERMINED
+
+
 def _leaves_its_face(settings: RunSettings, dataset: Dataset) -> bool:
     """Without an MLE, the data lie on a face of the hull, with outward normal u. Then u . h >= 0.
 
@@ -110,25 +129,20 @@ def _leaves_its_face(settings: RunSettings, dataset: Dataset) -> bool:
     return is_separated(Choices.among_states(model.table, reached)) is False
 
 
-def _on_the_boundary(
-    settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate
-) -> Estimate:
-    drift = _dataset_drift(settings, dataset, mle)
+def _on_the_boundary(settings: RunSettings, dataset: Dataset, end: Floats) -> Estimate:
+    drift = _dataset_drift(settings, dataset)
     if drift is None:
         return TOO_LARGE
     theta = projected_limit(drift, settings.boundary, end, units_of(settings.model))
     return UNDETERMINED if theta is None else Estimate(theta, "on_boundary")
 
 
-def _dataset_drift(settings: RunSettings, dataset: Dataset, mle: Estimate) -> Drift | None:
+def _dataset_drift(settings: RunSettings, dataset: Dataset) -> Drift | None:
     """Up to a positive factor."""
     model = settings.model
-    if model.linear is not None and mle.theta is not None:
-        return population_drift(model, settings.kernel, settings.m, settings.method, mle.theta)
-    if model.enumerable and settings.method in MLE_METHODS:
-        return likelihood_drift(model.table, dataset.frequencies)
-    if model.enumerable and settings.kernel.factors is not None:
-        return table_drift(model.table, settings.kernel, settings.m, dataset.frequencies)
+    drift = drift_on(model, settings.kernel, settings.m, settings.method, dataset)
+    if drift is not None:
+        return drift
     choices = model.site_choices(dataset) if finds_the_mple(settings) else None
     if choices is None:
         return None

@@ -15,12 +15,15 @@ from cdrate.experiments.cd.theory.drift import Drift
 from cdrate.experiments.cd.theory.horizon import Clock, Flow, Remains, by_recursion
 from cdrate.experiments.cd.theory.response import LinearRun
 from cdrate.experiments.cd.theory.sandwich import Sandwich
+from cdrate.experiments.cd.theory.targets import PopulationLimit
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.numbers_in_words import rounded
 from cdrate.foundation.wording import steps_text
 from cdrate.rates.claim import CONVERGED_WITHIN
+from cdrate.rates.normal import GaussianNorm
 
 MAX_RECURSION_SECONDS = 0.5
+QUADRATURE_SECONDS = 2e-3  # for one drift
 MOST_RECURSIONS = 8  # horizons of one group
 NEARLY_UNSTABLE = 0.75  # of the largest stable step, which varies from dataset to dataset
 # Sampled rates are rough and biased low, so they condemn a run only with this much to spare.
@@ -39,8 +42,32 @@ class Dynamics:
     linear: LinearRun
     median: float  # of sqrt(n) delta_limit
     start: Floats
-    truth: Floats
+    target: Floats
+    offset: Floats  # the target less theta*
     suggested: Power | None
+
+    @classmethod
+    def of(
+        cls,
+        limit: PopulationLimit,
+        truth: Floats,
+        start: Floats,
+        from_mle: bool,
+        suggested: Power | None,
+    ) -> "Dynamics":
+        sandwich = limit.sandwich
+        hopeful = sandwich if limit.drift else sandwich.faster(SAMPLING_MARGIN)
+        return cls(
+            sandwich=sandwich,
+            drift=limit.drift,
+            flow=Flow.integrate(limit.drift, hopeful, start, limit.target, from_mle),
+            linear=LinearRun(sandwich.jacobian),
+            median=GaussianNorm(sandwich.covariance).quantile(0.5),
+            start=start,
+            target=limit.target,
+            offset=limit.target - truth,
+            suggested=suggested,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +89,12 @@ class Horizon:
         model = self.settings.model
         entries = model.site_count * (self.settings.m + 3) + model.dimension
         seconds = self.settings.steps * (1e-5 + 2e-9 * (model.state_count or 1) * entries)
+        if model.continuous and not model.linear:
+            seconds = self.settings.steps * QUADRATURE_SECONDS
         if dynamics.drift is None or not self.may_recur or seconds > MAX_RECURSION_SECONDS:
             return self.by_flow
         return by_recursion(
-            dynamics.drift, self.settings, dynamics.start, dynamics.truth, self.by_flow
+            dynamics.drift, self.settings, dynamics.start, dynamics.target, self.by_flow
         )
 
     def noise_covariance(self, step: int, averaged: bool = True) -> Floats:
@@ -90,9 +119,10 @@ class Horizon:
     @cached_property
     def floor(self) -> float:
         """`delta` at n = infinity. A mini-batch's noise is largest where delta's window opens."""
+        floor = math.hypot(self.remains.floor, *self.dynamics.offset)
         if self.settings.method != "minibatch":
-            return self.remains.floor
-        return math.hypot(self.remains.floor, _rms(self.noise_covariance(self.settings.tail_start)))
+            return floor
+        return math.hypot(floor, _rms(self.noise_covariance(self.settings.tail_start)))
 
     @cached_property
     def step(self) -> float:
@@ -104,7 +134,7 @@ class Horizon:
     def room(self) -> float:
         """From theta* to the edge of Theta."""
         boundary = self.settings.boundary
-        return boundary.radius - math.sqrt(boundary.weights @ self.dynamics.truth**2)
+        return boundary.radius - math.sqrt(boundary.weights @ self.dynamics.target**2)
 
     def at(self, n: int) -> AtSize:
         dynamics = self.dynamics
@@ -134,7 +164,7 @@ class Horizon:
             return False, causes.FREEZES
         if self.settings.method == "online":
             # A pass has no limit. Its error is the noise, unless the start outweighs that.
-            yardstick = self.noise(n) / CONVERGED_WITHIN
+            yardstick = math.hypot(self.noise(n), *self.dynamics.offset) / CONVERGED_WITHIN
             left = self.remains.bias / yardstick
             left_by_flow = self.by_flow.bias / yardstick
             noise = 0.0

@@ -14,9 +14,7 @@ from cdrate.experiments.cd.records import AtSize, GroupTheory, Theory
 from cdrate.experiments.cd.run.settings import RunSettings
 from cdrate.experiments.cd.theory.audit import audit
 from cdrate.experiments.cd.theory.budget import Budget
-from cdrate.experiments.cd.theory.drift import has_exact_drift, population_drift, why_no_exact_drift
 from cdrate.experiments.cd.theory.existence import chances_of_no_estimate
-from cdrate.experiments.cd.theory.horizon import Flow
 from cdrate.experiments.cd.theory.laws import (
     add_one_pass,
     errors_at,
@@ -26,27 +24,32 @@ from cdrate.experiments.cd.theory.laws import (
 )
 from cdrate.experiments.cd.theory.outlook import (
     MOST_RECURSIONS,
-    SAMPLING_MARGIN,
     Dynamics,
     Horizon,
     clock_of,
 )
-from cdrate.experiments.cd.theory.response import LinearRun
 from cdrate.experiments.cd.theory.sampled import sampled_sandwich, sampled_seconds
-from cdrate.experiments.cd.theory.sandwich import Sandwich
+from cdrate.experiments.cd.theory.targets import (
+    NO_TARGET,
+    PopulationLimit,
+    is_biased,
+    population_limit,
+)
+from cdrate.experiments.grid import grid_warnings
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.jsonsafe import json_safe
-from cdrate.rates.curve import FEWEST_POINTS
-from cdrate.rates.normal import GaussianNorm
+from cdrate.foundation.streams import digest
+from cdrate.kernels.contract import Kernel
 from cdrate.store.layout import Point
 
 MAX_GROUPS = 256
 MAX_SIZES = 64
+MAX_FOLLOWING_SIZES = 16  # where each needs a theory of its own
 MAX_NAMES = 1000
-FEW_SEEDS = 20
 EXISTENCE_SECONDS = 4.0
 SAMPLED_SECONDS = 8.0
 NOTABLE_CHANCE = 0.05
+BySize = dict[int, RunSettings]
 
 
 def predict(design: Design) -> Theory:
@@ -72,12 +75,8 @@ def predict(design: Design) -> Theory:
 
 
 def _study_warnings(design: Design, groups: int) -> list[str]:
-    sizes = design.axis("n").labels
     warnings = design.population.warnings()
-    if len(sizes) < FEWEST_POINTS or sizes[-1] < 100 * sizes[0]:
-        warnings.append("a rate needs at least three values of n, over two decades or more")
-    if len(design.axis("seed")) < FEW_SEEDS:
-        warnings.append(f"fewer than {FEW_SEEDS} seeds give rough intervals")
+    warnings += grid_warnings(design.axis("n").labels, len(design.axis("seed")))
     if math.isinf(design.model.statistic_bound):
         warnings.append(
             "this family's phi is unbounded, which breaks (A1): the theorem does not cover it"
@@ -88,39 +87,53 @@ def _study_warnings(design: Design, groups: int) -> list[str]:
 
 
 class Estimator(NamedTuple):
-    """The settings that decide a group's limit."""
+    """The settings that decide a limit, by value."""
 
     truth: str
-    kernel: str
+    kernel: Kernel
     m: int
     method: str
+
+    @property
+    def key(self) -> str:
+        return digest(self.truth, self.kernel.identity(), self.m, self.method)
 
 
 class Predictor:
     def __init__(self, design: Design) -> None:
         self.design = design
-        every = design.axis("n").labels
-        spread = np.unique(np.linspace(0, len(every) - 1, MAX_SIZES).round().astype(int))
-        self.sizes = [every[at] for at in spread]
         self.existence_budget = Budget(EXISTENCE_SECONDS)
         self.sampled_budget = Budget(SAMPLED_SECONDS)
-        self.sandwiches: dict[Estimator, Sandwich | None] = {}
-        self.chances: dict[Estimator, dict[int, float]] = {}
-        self.dynamics: dict[tuple[Estimator, str], Dynamics] = {}
+        self.limits: dict[str, tuple[PopulationLimit | None, str]] = {}
+        self.chances: dict[str, dict[int, float]] = {}
+        self.dynamics: dict[tuple[str, str], Dynamics] = {}
         self.exact_laws = functools.cache(partial(exact_estimate_laws, design.model))
         self.limit_law = functools.cache(limit_law)
 
     def group(self, point: Point) -> GroupTheory:
         design = self.design
-        settings = design.settings(point | {"n": self.sizes[-1]})
-        formula = settings.schedule.formula()
+        every = design.axis("n").labels
+        ends = [design.settings(point | {"n": n}) for n in (every[0], every[-1])]
+        follows_n = len({_estimator(point, settings).key for settings in ends}) > 1
+        most = MAX_FOLLOWING_SIZES if follows_n else MAX_SIZES
+        spread = np.unique(np.linspace(0, len(every) - 1, most).round().astype(int))
+        by_size = {every[at]: design.settings(point | {"n": every[at]}) for at in spread}
+        schedule = ends[-1].schedule
+        formula = schedule.formula()
+        if schedule != ends[0].schedule:
+            formula += f" at n = {every[-1]:,}"
         record: GroupTheory = {
             "key": point,
-            "schedule": settings.schedule.identity() | {"formula": formula},
-            "by_n": [{"n": n} for n in self.sizes],
+            "schedule": schedule.identity() | {"formula": formula},
+            "by_n": [{"n": n} for n in by_size],
             "warnings": [],
             "notes": [],
         }
+        if follows_n:
+            record["follows_n"] = True
+            record["notes"].append(
+                "m or the kernel follows n: the constants, target and limit law are the largest n's"
+            )
         if design.schedules[point["schedule"]] is None:
             record["notes"].append(f"the automatic schedule is eta_t = {formula}")
         if point["init"] == "truth":
@@ -128,15 +141,19 @@ class Predictor:
         for add in (self._add_constants, self._add_predictions):
             try:
                 with np.errstate(all="ignore"):
-                    add(record, point, settings)
+                    add(record, point, by_size)
             except Exception as error:  # a missing prediction must not stop the runs
                 record["notes"].append(f"some predictions are missing ({describe(error)})")
         return record
 
-    def _add_constants(self, record: GroupTheory, point: Point, settings: RunSettings) -> None:
+    def _add_constants(self, record: GroupTheory, point: Point, by_size: BySize) -> None:
         design = self.design
-        constants = design.constants(point) if design.has_matrices(point["kernel"]) else None
-        record["assumptions"] = audit(design, point, settings.schedule, constants)
+        largest = max(by_size)
+        settings = by_size[largest]
+        constants = None
+        if design.has_matrices(point["kernel"]):
+            constants = design.constants(point | {"n": largest})
+        record["assumptions"] = audit(design, point, settings, constants)
         if constants is None:
             return
         record["constants"] = {
@@ -153,125 +170,150 @@ class Predictor:
             "diameter": constants.diameter,
         }
         for entry in record["by_n"]:
-            entry["b_nm"] = constants.b(entry["n"], settings.m, design.theory.gamma)
+            entry["b_nm"] = constants.b(entry["n"], by_size[entry["n"]].m, design.theory.gamma)
 
-    def _add_predictions(self, record: GroupTheory, point: Point, settings: RunSettings) -> None:
-        truth = self.design.truths[point["truth"]]
-        if not settings.boundary.contains(truth):
+    def _add_predictions(self, record: GroupTheory, point: Point, by_size: BySize) -> None:
+        settings = by_size[max(by_size)]
+        sampler = self.design.population.sampler(point["truth"])
+        if not settings.boundary.contains(sampler.theta):
             record["obstacle"] = "theta* lies outside the boundary, so no run can reach it"
             record["warnings"].append(f"{record['obstacle']}; raise the radius")
-        inexact = why_no_exact_drift(settings.model, settings.kernel, settings.method)
-        estimator = Estimator(*(point[name] for name in Estimator._fields))
-        sandwich = self._sandwich(estimator, settings, exact=inexact is None)
+        limit, inexact = self._limit(point, settings)
+        is_known = not inexact or not is_biased(settings.kernel, settings.method, sampler)
+        target = limit.target if limit else sampler.theta
+        record["target"] = target.tolist() if is_known and len(target) <= MAX_NAMES else None
+        record["target_error"] = float(np.linalg.norm(target - sampler.theta)) if is_known else None
+        if inexact == NO_TARGET:
+            record["warnings"].append(f"{NO_TARGET}; use a smaller step of the kernel")
+        if limit is None:
+            record["notes"].append(f"{inexact}: no covariance or horizon is predicted")
+            return
         if inexact:
-            if sandwich is None or sandwich.is_degenerate or sandwich.flat_direction is not None:
-                record["notes"].append(f"{inexact}: no covariance or horizon is predicted")
-                return
             record["notes"].append(
                 f"{inexact}: no covariance is predicted, and the horizon is judged roughly, "
                 "from a simulated sample"
             )
         else:
-            assert sandwich is not None
-            record["sandwich"] = self.limit_law(sandwich, settings.method == "online")
+            record["sandwich"] = self.limit_law(limit.sandwich, settings.method == "online")
             if not record["sandwich"]["identified"]:
-                record["obstacle"] = why_unidentified(sandwich, settings)
+                record["obstacle"] = why_unidentified(limit.sandwich, settings)
                 record["warnings"].append(record["obstacle"])
                 return
-            record["laws"] = dict(self.exact_laws(tuple(truth)))
-            self._add_sizes(record, estimator, settings)
+            record["laws"] = (
+                {} if sampler.is_outside else dict(self.exact_laws(tuple(sampler.theta)))
+            )
+            self._add_sizes(record, point, by_size)
         if "obstacle" not in record:
-            self._add_outlook(record, point, self._dynamics(estimator, point, settings, sandwich))
+            self._add_outlook(record, point, by_size)
 
-    def _sandwich(
-        self, estimator: Estimator, settings: RunSettings, exact: bool
-    ) -> Sandwich | None:
-        if estimator not in self.sandwiches:
+    def _limit(self, point: Point, settings: RunSettings) -> tuple[PopulationLimit | None, str]:
+        """And why it is not exact, if it is not: it is then sampled, or missing."""
+        estimator = _estimator(point, settings)
+        if estimator.key not in self.limits:
             sampler = self.design.population.sampler(estimator.truth)
-            how = (settings.kernel, settings.m, settings.method)
-            found = None
-            if exact:
-                found = Sandwich.at(settings.model, *how, sampler.theta)
-            elif self.sampled_budget.affords(sampled_seconds(settings, sampler)):
-                found = sampled_sandwich(*how, sampler)
-            self.sandwiches[estimator] = found
-        return self.sandwiches[estimator]
+            how = (estimator.kernel, estimator.m, estimator.method, sampler)
+            exact = population_limit(*how)
+            if isinstance(exact, PopulationLimit):
+                self.limits[estimator.key] = (exact, "")
+            else:
+                rough = None
+                unbiased = not is_biased(estimator.kernel, estimator.method, sampler)
+                if unbiased and self.sampled_budget.affords(sampled_seconds(settings, sampler)):
+                    sandwich = sampled_sandwich(*how)
+                    if not sandwich.is_degenerate and sandwich.flat_direction is None:
+                        rough = PopulationLimit(sampler.theta, sandwich, None)
+                self.limits[estimator.key] = (rough, exact)
+        return self.limits[estimator.key]
 
-    def _add_sizes(self, record: GroupTheory, estimator: Estimator, settings: RunSettings) -> None:
+    def _chances(self, record: GroupTheory, point: Point, by_size: BySize) -> dict[int, float]:
+        settings = by_size[min(by_size)]
+        if (
+            not settings.model.enumerable
+            or settings.method == "online"
+            or settings.boundary.projects
+        ):
+            return {}
+        key = digest([_estimator(point, each).key for each in by_size.values()])
+        if key not in self.chances:
+            sampler = self.design.population.sampler(point["truth"])
+            self.chances[key] = chances_of_no_estimate(by_size, sampler, self.existence_budget)
+        chances = self.chances[key]
+        if len(chances) < len(by_size):
+            record["notes"].append(
+                "the chance that no estimate exists is too costly to find from "
+                f"n = {list(by_size)[len(chances)]:,} on"
+            )
+        return chances
+
+    def _add_sizes(self, record: GroupTheory, point: Point, by_size: BySize) -> None:
         """The limit law's error at each n; infinite where too many datasets have no estimate."""
-        chances: dict[int, float] = {}
-        is_bounded = settings.method == "online" or settings.boundary.projects
-        if settings.model.enumerable and not is_bounded:
-            if estimator not in self.chances:
-                sampler = self.design.population.sampler(estimator.truth)
-                self.chances[estimator] = chances_of_no_estimate(
-                    settings, sampler, self.sizes, self.existence_budget
-                )
-            chances = self.chances[estimator]
-            if len(chances) < len(self.sizes):
-                record["notes"].append(
-                    "the chance that no estimate exists is too costly to find from "
-                    f"n = {self.sizes[len(chances)]:,} on"
-                )
+        chances = self._chances(record, point, by_size)
+        truth = self.design.truths[point["truth"]]
         for entry in record["by_n"]:
-            entry.update(errors_at(record["sandwich"], entry["n"], chances.get(entry["n"])))
+            n = entry["n"]
+            limit, inexact = self._limit(point, by_size[n])
+            if limit is not None and not inexact:
+                law = self.limit_law(limit.sandwich, point["method"] == "online")
+                entry.update(
+                    errors_at(law, limit.sandwich, limit.target - truth, n, chances.get(n))
+                )
         notable = [
             f"{chance:.0%} at n = {n:,}"
             for n, chance in chances.items()
             if chance >= NOTABLE_CHANCE
         ]
         if notable:
+            listed = ", ".join([*notable[:4], "and so on"] if notable[4:] else notable)
             record["warnings"].append(
-                f"the chance that no estimate exists is about {', '.join(notable[:4])}"
-                f"{', and so on' if notable[4:] else ''}: `delta_limit` is then infinite; use larger n"
+                f"the chance that no estimate exists is about {listed}: `delta_limit` is then "
+                "infinite; use larger n"
             )
 
-    def _dynamics(
-        self, estimator: Estimator, point: Point, settings: RunSettings, sandwich: Sandwich
-    ) -> Dynamics:
-        key = (estimator, point["init"])
-        if key in self.dynamics:
-            return self.dynamics[key]
-        truth = self.design.truths[point["truth"]]
-        start = self.design.population_start(point)
-        median = GaussianNorm(sandwich.covariance).quantile(0.5)
-        drift = suggested = None
-        if has_exact_drift(settings.model, settings.kernel, settings.method):
-            drift = population_drift(
-                settings.model, settings.kernel, settings.m, settings.method, truth
-            )
-            with contextlib.suppress(InputError):
-                suggested = self.design.chosen_schedule(point)
-        linear = LinearRun(sandwich.jacobian)
-        hopeful = sandwich if drift else sandwich.faster(SAMPLING_MARGIN)
-        flow = Flow.integrate(drift, hopeful, start, truth, from_mle=point["init"] == "mle")
-        self.dynamics[key] = Dynamics(
-            sandwich, drift, flow, linear, median, start, truth, suggested
-        )
+    def _dynamics(self, point: Point, n: int, settings: RunSettings) -> Dynamics | None:
+        limit, _ = self._limit(point, settings)
+        if limit is None or limit.sandwich.flat_direction is not None:
+            return None
+        key = (_estimator(point, settings).key, point["init"])
+        if key not in self.dynamics:
+            suggested = None
+            if limit.drift is not None:
+                with contextlib.suppress(InputError):
+                    suggested = self.design.chosen_schedule(point | {"n": n})
+            truth = self.design.truths[point["truth"]]
+            start = self.design.population_start(point)
+            self.dynamics[key] = Dynamics.of(limit, truth, start, point["init"] == "mle", suggested)
         return self.dynamics[key]
 
-    def _add_outlook(self, record: GroupTheory, point: Point, dynamics: Dynamics) -> None:
-        by_size = {n: self.design.settings(point | {"n": n}) for n in self.sizes}
-        by_steps = {settings.steps: settings for settings in by_size.values()}
-        horizons = {
-            steps: Horizon(
-                settings, dynamics, clock_of(settings.schedule), len(by_steps) <= MOST_RECURSIONS
-            )
-            for steps, settings in by_steps.items()
+    def _add_outlook(self, record: GroupTheory, point: Point, by_size: BySize) -> None:
+        dynamics = {n: self._dynamics(point, n, settings) for n, settings in by_size.items()}
+        keys = {
+            n: (each.steps, each.batch, each.schedule, dynamics[n]) for n, each in by_size.items()
         }
-        for entry in record["by_n"]:
-            entry.update(horizons[by_size[entry["n"]].steps].at(entry["n"]))
-        if dynamics.suggested is not None:
-            suggested = dynamics.suggested
-            record["suggested_schedule"] = suggested.identity() | {"formula": suggested.formula()}
-        longest = horizons[by_size[self.sizes[-1]].steps]
-        if dynamics.drift is None:
-            for entry in record["by_n"]:  # only the judgement is good enough to report
+        may_recur = len(set(keys.values())) <= MOST_RECURSIONS
+        horizons = {}
+        for n, shared in dynamics.items():
+            if shared is not None:
+                horizons[keys[n]] = Horizon(
+                    by_size[n], shared, clock_of(by_size[n].schedule), may_recur
+                )
+        judged = [entry for entry in record["by_n"] if dynamics[entry["n"]] is not None]
+        in_order = [horizons[keys[entry["n"]]] for entry in judged]
+        for entry, horizon in zip(judged, in_order, strict=True):
+            entry.update(horizon.at(entry["n"]))
+            if horizon.dynamics.drift is None:  # only the judgement is good enough to report
                 del entry["floor"], entry["noise"], entry["log10_steps_needed"]
-        elif point["method"] == "online":
-            add_one_pass(record, [horizons[settings.steps] for settings in by_size.values()])
-        record["warnings"] += _convergence_warnings(record["by_n"], point["method"])
-        record["notes"] += _not_covered(record["by_n"], longest)
+        suggested = in_order[-1].dynamics.suggested
+        if suggested is not None:
+            record["suggested_schedule"] = suggested.identity() | {"formula": suggested.formula()}
+        is_exact = all(each is not None and each.drift is not None for each in dynamics.values())
+        if point["method"] == "online" and is_exact:
+            add_one_pass(record, in_order)
+        record["warnings"] += _convergence_warnings(judged, point["method"])
+        record["notes"] += _not_covered(judged, in_order[-1])
+
+
+def _estimator(point: Point, settings: RunSettings) -> Estimator:
+    return Estimator(point["truth"], settings.kernel, settings.m, settings.method)
 
 
 def _convergence_warnings(by_n: list[AtSize], method: str) -> list[str]:

@@ -21,6 +21,7 @@ class Sandwich:
     variance: Floats  # V = Cov(psi)
     fisher: Floats
     chain_noise: Floats  # the variance of phi after m transitions from a given datum, on average
+    data_variance: Floats | None = None  # of phi, where the data's law may not be the model's
 
     @classmethod
     def at(cls, model: Model, kernel: Kernel, m: int, method: str, theta: Floats) -> "Sandwich":
@@ -87,7 +88,8 @@ class Sandwich:
 
     @cached_property
     def mle_covariance(self) -> Floats:
-        return self._standard(np.linalg.inv(self._standard(self.fisher)))
+        inverse = self._standard(np.linalg.inv(self._standard(self.fisher)))
+        return inverse if self.data_variance is None else inverse @ self.data_variance @ inverse
 
     @cached_property
     def rates(self) -> Floats:

@@ -1,0 +1,1 @@
+"""Rival estimators on the same datasets."""

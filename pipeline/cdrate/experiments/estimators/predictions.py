@@ -1,0 +1,98 @@
+"""What theory says of each estimator, before any run."""
+
+import itertools
+import math
+
+import numpy as np
+
+from cdrate.experiments.cd.theory.laws import error_sizes, scaled_law
+from cdrate.experiments.cd.theory.predictions import MAX_NAMES
+from cdrate.experiments.estimators.experiment import EstimatorsExperiment, follows_n
+from cdrate.experiments.estimators.rivals.contract import NO_POPULATION_ROOT, Asymptotics
+from cdrate.experiments.estimators.rivals.likelihood import MaximumLikelihood
+from cdrate.experiments.grid import grid_warnings
+from cdrate.foundation.arrays import Floats
+from cdrate.foundation.jsonsafe import json_safe
+from cdrate.rates.normal import GaussianNorm
+from cdrate.store.attributes import Json
+from cdrate.store.layout import Point
+
+MOST_FOLLOWING_SIZES = 16
+MOST_SIZES = 64
+
+
+def predictions(experiment: EstimatorsExperiment) -> Json:
+    layout = experiment.layout
+    population = experiment.population
+    points = itertools.product(population.truths, experiment.estimators)
+    groups = [_group(experiment, {"truth": truth, "estimator": name}) for truth, name in points]
+    warnings = population.warnings() + grid_warnings(
+        layout.axis("n").labels, len(layout.axis("seed"))
+    )
+    theory = {
+        "parameters": population.model.param_names[:MAX_NAMES],
+        "groups": groups,
+        "warnings": warnings,
+    }
+    return json_safe(theory | population.for_losses())
+
+
+def _group(experiment: EstimatorsExperiment, key: Point) -> Json:
+    every = experiment.layout.axis("n").labels
+    varies = follows_n(experiment.estimators[key["estimator"]])
+    most = MOST_FOLLOWING_SIZES if varies else MOST_SIZES
+    sizes = [
+        every[at] for at in np.unique(np.linspace(0, len(every) - 1, most).round().astype(int))
+    ]
+    sampler = experiment.population.sampler(key["truth"])
+    record: Json = {
+        "key": key,
+        "target": None,
+        "by_n": [{"n": n} for n in sizes],
+        "warnings": [],
+        "notes": [],
+    }
+    if varies:
+        record["follows_n"] = True
+    limit = experiment.asymptotics(key | {"n": sizes[-1]})
+    if isinstance(limit, str) or not np.isfinite(limit.covariance).all():
+        record["notes"].append(
+            f"{key['estimator']}: {limit if isinstance(limit, str) else NO_POPULATION_ROOT}"
+        )
+        return record
+    assert sampler.law is not None
+    efficient = MaximumLikelihood().asymptotics(sampler, sampler.law, sizes[-1]).covariance
+    law = scaled_law(limit.covariance)
+    record["target"] = limit.target
+    record["target_error"] = _distance(limit.target, sampler.theta)
+    record["sandwich"] = {
+        "trace": np.trace(limit.covariance),
+        "trace_inverse_fisher": np.trace(efficient),
+        "efficiency": np.trace(efficient) / np.trace(limit.covariance),
+        "covariance": law["covariance"],
+        "variances": limit.covariance.diagonal(),
+        "sqrt_n_delta": law["norm"],
+    }
+    for entry in record["by_n"]:
+        at_n = experiment.asymptotics(key | {"n": entry["n"]})
+        if isinstance(at_n, Asymptotics):
+            entry |= _errors(at_n, sampler.theta, entry["n"], None if varies else law["norm"])
+    return record
+
+
+def _distance(target: Floats, truth: Floats) -> float:
+    """Zero where they differ by rounding alone, as they do for a right model given as [data]."""
+    distance = float(np.linalg.norm(target - truth))
+    return distance if distance > 1e-9 * max(np.abs(truth).max(), 1e-3) else 0.0
+
+
+def _errors(limit: Asymptotics, truth: Floats, n: int, norm: dict[str, float] | None) -> Json:
+    norm = norm or GaussianNorm(limit.covariance).summary()
+    to_target = {name: size / math.sqrt(n) for name, size in norm.items()}
+    floor = _distance(limit.target, truth)
+    if floor == 0:
+        return to_target | {"floor": 0.0}
+    return error_sizes(limit.covariance / n, limit.target - truth) | {
+        "floor": floor,
+        "to_target": to_target,
+    }

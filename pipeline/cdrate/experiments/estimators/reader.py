@@ -1,0 +1,115 @@
+"""From the tables of a study of rival estimators to its experiment, and back."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from cdrate.experiments.datasets import DELTA_TARGET, MAX_N, Population, model_tables
+from cdrate.experiments.estimators.experiment import AnyEstimator, EstimatorsExperiment
+from cdrate.experiments.estimators.kind import SAMPLER_VERSION
+from cdrate.experiments.estimators.own import OwnEstimator
+from cdrate.experiments.estimators.predictions import predictions
+from cdrate.experiments.estimators.rivals import ESTIMATORS
+from cdrate.experiments.estimators.rivals.contrastive_divergence import ContrastiveDivergence
+from cdrate.experiments.fit_table import FitTable
+from cdrate.experiments.grid import Seeds, check_size, counts_up_to, named, seed_axis, seeds_json
+from cdrate.experiments.kind import Reading
+from cdrate.families.contract import Model
+from cdrate.foundation.errors import InputError
+from cdrate.foundation.keyed_streams import cell_keys
+from cdrate.foundation.streams import stream
+from cdrate.inputs.settings import Section, Tables, parse_tagged, section_in, under
+from cdrate.inputs.usercode import is_own_code, is_reference
+from cdrate.inputs.values import show_key
+from cdrate.store.attributes import Json
+from cdrate.store.layout import Axis, Layout, Point
+
+TRIAL_DATA = 200
+
+
+class EstimatorsGrid(Section):
+    n: Annotated[list[int], counts_up_to(MAX_N)] = Field(examples=["n = [100, 1000, 10000]"])
+    seeds: Seeds = Field(examples=["seeds = 200"])
+
+
+def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
+    population = Population.read(tables, root_seed, folder).with_samplers(SAMPLER_VERSION)
+    grid = section_in(tables, "grid", EstimatorsGrid)
+    estimators = named(tables, "estimators", partial(_parse, model=population.model, folder=folder))
+    if not population.model.enumerable:
+        population.check_held(grid.n[-1], "grid.n")
+    definitions = {label: estimator.identity() for label, estimator in estimators.items()}
+    axes = (
+        population.axis,
+        Axis("estimator", "estimator", list(estimators), definitions=definitions),
+        Axis("n", "number of data", grid.n),
+        seed_axis(grid.seeds),
+    )
+    check_size(axes)
+    experiment = EstimatorsExperiment(population, estimators, axes, numerics=1)
+    for label, estimator in estimators.items():
+        with under(f"estimators.{show_key(label)}"):
+            _try(estimator, population, grid.n)
+    errors = ["delta", DELTA_TARGET.name] if experiment.has_targets else ["delta"]
+    resolved = population.resolved | {
+        "grid": {"n": grid.n, "seeds": seeds_json(grid.seeds)},
+        "estimators": definitions,
+        **FitTable.read(tables, errors),
+    }
+    built = Built(experiment)
+    return Reading(built.under, resolved, built.predict, population=built.population)
+
+
+@dataclass(frozen=True, eq=False)
+class Built:
+    """This kind has one version of the numerics."""
+
+    experiment: EstimatorsExperiment
+
+    def under(self, numerics: int) -> EstimatorsExperiment:
+        return self.experiment
+
+    def predict(self, numerics: int) -> Json:
+        return predictions(self.experiment)
+
+    def population(self, numerics: int, labels: Point) -> Population:
+        return self.experiment.population
+
+
+def _parse(given: object, model: Model, folder: Path) -> AnyEstimator:
+    if is_reference(given) or callable(given):
+        return OwnEstimator.read(given, folder)
+    table = {"kind": given} if isinstance(given, str) else given
+    return parse_tagged(table, "kind", ESTIMATORS, 'kind = "mle"').checked(model, folder)
+
+
+def _try(estimator: AnyEstimator, population: Population, sizes: list[int]) -> None:
+    """So that a mistake shows before any worker starts."""
+    sampler = population.sampler(next(iter(population.truths)))
+    if isinstance(estimator, ContrastiveDivergence):
+        for n in {sizes[0], sizes[-1]}:
+            estimator.fitter(sampler, n)
+    if isinstance(estimator, OwnEstimator):
+        dataset = sampler.draw(max(sizes[0], min(sizes[-1], TRIAL_DATA)), stream("trial"))
+        (key,) = cell_keys(["trial"], [0])
+        error = estimator.attempt(population.model, dataset, key).error
+        if error.startswith(("it returned", "it draws")):  # an exception may be one dataset's alone
+            raise InputError(error)
+
+
+def tables_of_cell(layout: Layout, point: Point) -> Tables:
+    estimator = layout.axis("estimator").meaning(point["estimator"])
+    parts = (layout.fixed["model"], layout.fixed.get("data"), estimator, *estimator.values())
+    if any(map(is_own_code, parts)):
+        raise InputError(
+            "this cell uses code of its own, which a store never holds; name the study with --study"
+        )
+    truths = {point["truth"]: layout.axis("truth").meaning(point["truth"])}
+    swept = [name for name in layout.dims if name not in ("truth", "estimator", "seed")]
+    return model_tables(layout.fixed, truths, layout.axis("truth").shown) | {
+        "grid": {name: [point[name]] for name in swept} | {"seeds": [point["seed"]]},
+        "estimators": {point["estimator"]: estimator},
+    }

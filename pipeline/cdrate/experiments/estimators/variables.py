@@ -1,0 +1,26 @@
+"""The variables of a cell of rival estimators."""
+
+from cdrate.store.layout import Variable
+
+# The position of a reason is its flag value in a store: add new ones at the end.
+OUTCOMES = {
+    "found": "found",
+    "does_not_exist": "no finite value exists for the dataset",
+    "undetermined": "the solver gave up without evidence either way",
+    "too_many_states": "the problem is too large to hold in memory",
+    "no_formula": "the family or the kernel offers no way to compute it",
+    "diverged": "the run diverged",
+}
+ESTIMATE = (
+    Variable("delta", "distance of the estimate from theta*"),
+    Variable("theta_hat", "the estimate", ("param",)),
+    Variable("seconds", "CPU time of the fit alone", repeatable=False),
+    Variable("estimate_status", "how to read delta", dtype="int8", flags=tuple(OUTCOMES)),
+)
+OF_RUNS = (
+    Variable("unfinished", "distance of a run's average from its t -> infinity limit"),
+    Variable(
+        "movement", "distance that a run's average moved over the second half of its averaging"
+    ),
+)
+WARNING = Variable("warning", "what a function of the user's warned of", dtype="str")

@@ -1,0 +1,119 @@
+"""Data from outside the model, and the model's closest point to them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cdrate.families.contract import Model
+from cdrate.families.dataset import Dataset
+from cdrate.families.estimates import NONEXISTENT
+from cdrate.families.reading import parse_model, parse_truth
+from cdrate.families.samplers.contract import SamplingMethod
+from cdrate.families.sampling import Sampler, multinomial
+from cdrate.foundation.arrays import Floats, Rng
+from cdrate.foundation.errors import InputError
+from cdrate.inputs.settings import Tables, check_keys, take, under
+from cdrate.inputs.values import as_list, in_range
+
+DIGITS = 11  # of the closest point, so that every machine stores the same one
+
+
+@dataclass(frozen=True, eq=False)
+class OutsideLaw(SamplingMethod):
+    """The law of a study's [data] table, on the sites of the model that is fitted."""
+
+    points: Dataset
+    identity: Tables
+    other: Sampler | None = None  # of a continuous family
+
+    @classmethod
+    def read(cls, entries: Tables, model: Model, folder: Path) -> "OutsideLaw":
+        if model.finite and not model.enumerable:
+            raise InputError(
+                "the closest point in the model needs one that can be enumerated; use a smaller model"
+            )
+        if "family" not in entries:
+            given = take(dict(entries), "probabilities", "probabilities = [...], or another family")
+            check_keys(entries, ["probabilities"])
+            with under("probabilities"):
+                weights = _weights(given, model)
+            return cls(_on_the_table(model, weights), {"probabilities": weights.tolist()})
+        other = parse_model(entries, folder)
+        given = take(dict(entries), "theta", f"theta = [...] with {other.dimension} values")
+        with under("theta"):
+            theta = parse_truth(given, other)
+        identity = other.identity() | {"theta": theta.tolist()}
+        _check_sites(model, other)
+        points = other.law(theta)
+        if points is None:
+            raise InputError(
+                "this family has no exact means to find the closest point from; use another"
+            )
+        if model.finite:
+            return cls(_on_the_table(model, points.counts), identity)
+        return cls(points, identity, Sampler.choose(other, theta))
+
+    def draw(self, n: int, rng: Rng) -> Dataset:
+        if self.other is not None:
+            return self.other.draw(n, rng)
+        return Dataset(self.points.states, multinomial(n, self.points.frequencies, rng))
+
+    @property
+    def outside(self) -> Dataset:
+        return self.points
+
+    def closest_point(self, model: Model) -> Floats:
+        """In Kullback-Leibler divergence from the data's law: the MLE on infinitely many data."""
+        found = model.maximum_likelihood(self.points, model.default_start)
+        if found.reason == NONEXISTENT.reason:
+            raise InputError(
+                "the model has no closest point to this law, which lies on its edge; "
+                "give more states some weight"
+            )
+        if found.theta is None:
+            raise InputError(
+                "the model's closest point to this law cannot be computed; use another"
+            )
+        rounding = 10.0 ** (np.ceil(np.log10(np.abs(found.theta).max() + 1e-3)) - DIGITS - 2)
+        kept = np.where(np.abs(found.theta) > rounding, found.theta, 0.0)
+        return np.array([float(f"{value:.{DIGITS}g}") for value in kept])
+
+
+def _weights(given: object, model: Model) -> Floats:
+    if not model.finite:
+        raise InputError("a continuous model has no list of states; name another family")
+    weights = np.array([in_range(value, least=0) for value in as_list(given)])
+    if len(weights) != len(model.table):
+        raise InputError(
+            f"has {len(weights):,} values, and the model has {len(model.table):,} states; "
+            "give one for each, in counting order"
+        )
+    if not weights.any():
+        raise InputError("they are all zero; give some state a weight")
+    weights /= weights.max()
+    return np.array([float(f"{value:.14g}") for value in weights / weights.sum()])
+
+
+def _on_the_table(model: Model, weights: Floats) -> Dataset:
+    if weights[np.isinf(model.table.log_carrier)].any():
+        raise InputError("it gives weight to a state that the model's carrier forbids; remove that")
+    return Dataset(model.table.states, weights)
+
+
+def _check_sites(model: Model, other: Model) -> None:
+    if other.site_count != model.site_count:
+        raise InputError(
+            f"it has {other.site_count} sites, and the model has {model.site_count}; match them"
+        )
+    if model.finite and other.finite:
+        if not np.array_equal(model.finite.levels, other.finite.levels):
+            raise InputError("its sites have other numbers of values than the model's; match them")
+    elif model.continuous and other.continuous:
+        low, high = model.continuous.bounds
+        if other.continuous.bounds[0] < low or other.continuous.bounds[1] > high:
+            raise InputError(
+                f"its data can leave the model's interval, {low:g} to {high:g}; widen that"
+            )
+    else:
+        raise InputError("one of the two families is discrete and the other continuous; match them")
