@@ -235,3 +235,24 @@ def test_what_cannot_be_sent_is_named():
     guard = threading.Lock()
     with pytest.raises(cdrate.InputError, match="guard, which it uses, cannot be sent to workers"):
         parts(lambda rng: guard)
+
+
+def test_a_function_in_an_installed_package_changes_with_that_package(write, monkeypatch):
+    Path("site-packages").mkdir()
+    write("site-packages/bought/__init__.py", "def run(rng):\n    return 1\n")
+    monkeypatch.syspath_prepend(Path("site-packages").absolute())
+    module = importlib.import_module("bought")
+    try:
+        before = parts(partial(module.run))
+        write("site-packages/bought/more.py", "A = 1\n")
+        assert changed(before, parts(partial(module.run))) == ["the package bought"]
+    finally:
+        del sys.modules["bought"]
+
+
+def test_a_file_as_another_editor_saves_it(write):
+    text = 'def run(rng):\n    return len("""é\n""")\n'
+    path = write("main.py", text)
+    before = parts("main.py:run")
+    path.write_bytes(text.replace("\n", "\r\n").replace("    ", "\t").encode("utf-8-sig"))
+    assert parts("main.py:run") == before

@@ -1,6 +1,8 @@
 """Function studies from end to end: grids, growth, refusals, replay, fits and reports."""
 
 import math
+import shutil
+import tomllib
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ import xarray as xr
 from scipy import stats
 
 import cdrate
-from builders import same_cells
+from builders import REPOSITORY, same_cells
 from cdrate.api.merging import merge
 from cdrate.api.outputs import view_of
 from cdrate.store.layout import NOT_REQUESTED, OK
@@ -233,3 +235,32 @@ def test_every_command_serves_a_store_without_its_code(tables, write, cli, share
     page = cdrate.report("results/own.zarr").read_text()
     assert "Monte Carlo standard error" in page and "grid[0, 1]" in page and "<b>$" not in page
     assert len(pd.read_csv("results/own/cells.csv")) == cdrate.status("results/own.zarr")["ok"]
+
+
+def test_a_mean_that_does_not_exist_is_doubted(run):
+    def tails(rng, row):
+        return {
+            "cauchy": rng.standard_cauchy(),
+            "normal": rng.normal(),
+            "rare": rng.random() < 0.01,
+        }
+
+    findings = view_of(run(tails, {"row": range(10), "seeds": 100})).findings()
+    assert [each.subject for each in findings if "far too small" in str(each.details)] == ["cauchy"]
+
+
+def test_a_store_of_the_first_version_opens_replays_and_grows(client, store):
+    """It pins the hash of users' code too: if that changes, their stores refuse to grow."""
+    fixtures = REPOSITORY / "tests/function/fixtures"
+    shutil.copytree(fixtures / "function.zarr", store)
+    old = cdrate.open(store)
+    for cell in ({"n": 10, "way": "up", "seed": 0}, {"n": 100, "way": "down", "seed": 2}):
+        values = cdrate.replay(store, cell, fixtures / "function.toml")["values"]
+        np.testing.assert_array_equal(values["theta"], old.theta.sel(cell))
+        assert values["error"] == pytest.approx(old.error.sel(cell).item(), rel=1e-12)
+    tables = tomllib.loads((fixtures / "function.toml").read_text())
+    tables["function"] = f"{fixtures / 'kept.py'}:run"
+    tables["grid"] |= {"spread": [1.0, 3.0], "seeds": 4}
+    grown = cdrate.run(cdrate.Study(**tables), store, client, progress=False)
+    same_cells(old, grown.sel(spread=1.0, drop=True))
+    assert (grown.status == OK).all()

@@ -1,13 +1,14 @@
 """A hash of all that a user's function can reach: its code, its helpers and the values it captured.
 
 Each named thing has a part of its own, so that a refusal can say which one changed. Installed
-libraries count by name alone.
+libraries that it calls count by name alone.
 """
 
 import functools
 import hashlib
 import importlib
 import importlib.util
+import inspect
 import logging
 import marshal
 import math
@@ -70,6 +71,7 @@ class Fingerprint:
         while self._waiting:
             self._label, value = self._waiting.popleft()
             self.parts[self._label] = self._part(value)
+        self.parts |= _installed_source(function)
 
     def _part(self, value: object) -> Part:
         if type(value) in (bool, int) or (isinstance(value, float) and math.isfinite(value)):
@@ -108,8 +110,8 @@ class Fingerprint:
         kind = type(value)
         if kind in (list, tuple) and PLAIN.issuperset(map(type, value)):
             return marshal.dumps(value, MARSHAL_VERSION)
-        if kind is np.ndarray and not value.dtype.hasobject:
-            return f"{value.dtype.descr} {value.shape}".encode() + value.tobytes()
+        if kind is np.ndarray and not (value.dtype.hasobject or value.dtype.names):
+            return f"{value.dtype.str} {value.shape}".encode() + value.tobytes()
         hashes = [self._hash(piece) for piece in self._pieces(value)]
         if isinstance(value, set | frozenset):
             hashes.sort()
@@ -194,6 +196,18 @@ class Fingerprint:
         return [self._global(vars(module), (each,), f"{name}.") for each in statement.names]
 
 
+def _installed_source(function: Any) -> dict[str, Part]:
+    """Where the function itself is in an installed package, any edit to that package is a change."""
+    inner = inspect.unwrap(getattr(function, "func", function))  # of a partial, and decorated
+    package = str(getattr(inner, "__module__", "")).partition(".")[0]
+    file = getattr(sys.modules.get(package), "__file__", None)
+    if not is_library(package) or file is None:
+        return {}
+    path = Path(file)
+    files = sorted(path.parent.rglob("*.py")) if path.stem == "__init__" else [path]
+    return {f"the package {package}": _digest(b"".join(each.read_bytes() for each in files))}
+
+
 def is_library(module_name: object) -> bool:
     module = sys.modules.get(module_name) if isinstance(module_name, str) else None
     return module is not None and not _is_own_module(module)
@@ -245,6 +259,8 @@ def _steady_form(value: Any) -> tuple[object, ...]:
     kind = type(value)
     if isinstance(value, np.generic):
         return (np.asarray(value),)
+    if kind is np.ndarray and value.dtype.names:  # the gaps between fields hold anything
+        return ({name: value[name] for name in value.dtype.names},)
     if kind is np.ndarray:
         return value.shape, value.ravel().tolist()
     if isinstance(value, pd.DataFrame):

@@ -15,7 +15,8 @@ from cdrate.reporting.style import COLOURS, Sheet, legend_below, plain, say_empt
 
 LOG_RATIO = 20  # positive values that span more get a logarithmic axis
 DODGE = 0.4  # the share of a category's width over which its series are spread
-MOST_UPRIGHT_LETTERS = 45
+LETTERS_ACROSS = 60
+MOST_CATEGORIES = 7  # in a panel
 BINS = 30
 Series = tuple[str, pd.DataFrame]  # its name in the legend, and its rows of the summary
 
@@ -28,12 +29,19 @@ def summary_sheet(summary: Summary, along: str) -> Sheet:
     along = along if along in summary.dims else summary.dims[0]
     others = [dim for dim in summary.dims if dim != along]
     labels = summary.dataset[along].values
-    panels = [
-        partial(draw_means, str(name), along, labels, bundle)
-        for name, rows in summary.frame.groupby("variable", sort=False)
-        for bundle in in_panels(_series(rows[np.isfinite(rows["mean"])], others))
-    ]
+    step = len(labels) if _are_numbers(labels) else MOST_CATEGORIES
+    panels = []
+    for name, rows in summary.frame.groupby("variable", sort=False):
+        for first in range(0, len(labels), step):
+            shown = labels[first : first + step]
+            drawn = rows[np.isfinite(rows["mean"]) & rows[column_for(along)].isin(shown)]
+            for bundle in in_panels(_series(drawn, others)):
+                panels.append(partial(draw_means, str(name), along, shown, bundle))
     return Sheet("summary", "Means", "Means over seeds, with 95% intervals.", panels)
+
+
+def _are_numbers(labels: Array) -> bool:
+    return labels.dtype.kind in "iuf"
 
 
 def _series(rows: pd.DataFrame, dims: list[str]) -> list[Series]:
@@ -44,13 +52,14 @@ def _series(rows: pd.DataFrame, dims: list[str]) -> list[Series]:
 
 
 def draw_means(name: str, along: str, labels: Array, series: list[Series], ax: Axes) -> None:
-    is_numeric = labels.dtype.kind in "iuf"
+    is_numeric = _are_numbers(labels)
+    sizes = np.linspace(7, 3.5, max(len(series), 3))  # points that coincide nest
     entries = []
     for at, (legend, rows) in enumerate(series):
         x = rows[column_for(along)].to_numpy()
         if not is_numeric:
             x = pd.Index(labels).get_indexer(x) + DODGE * ((at + 0.5) / len(series) - 0.5)
-        style = series_style(at)
+        style = series_style(at) | {"ms": sizes[at]}
         (line,) = ax.plot(x, rows["mean"], ls="-" if is_numeric else "", **style)
         ax.vlines(x, rows["low"], rows["high"], color=style["color"], lw=1)
         if legend:
@@ -63,7 +72,8 @@ def draw_means(name: str, along: str, labels: Array, series: list[Series], ax: A
     if _spans_decades(np.concatenate([rows["mean"] for _, rows in series])):
         ax.set_yscale("log")
         enough_ticks(ax.yaxis)
-    ax.set(title=plain(name), xlabel=plain(along), ylabel="mean")
+    ax.set_title(plain(f"{name} by {along}"))
+    ax.set(xlabel=plain(along) if is_numeric else "", ylabel="mean")
     legend_below(ax, entries)
 
 
@@ -72,8 +82,9 @@ def _spans_decades(values: Array) -> bool:
 
 
 def _name_categories(ax: Axes, labels: Array) -> None:
-    room = max(MOST_UPRIGHT_LETTERS // len(labels), 4)
-    ax.set_xticks(range(len(labels)), [plain(label, room) for label in labels])
+    room = LETTERS_ACROSS // len(labels)
+    names = [plain(label, room) for label in labels]
+    ax.set_xticks(range(len(labels)), names, fontsize=7, linespacing=1.0)
     ax.set_xlim(-0.5, len(labels) - 0.5)
 
 

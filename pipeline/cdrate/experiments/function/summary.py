@@ -22,9 +22,11 @@ LEVEL = 0.95
 MOST_ENTRIES = 64  # of an array that is summarised entry by entry
 SEEDS_COMPARED = 20
 FEWEST_COMPARED = 5
+DOMINANT_SHARE = 0.5  # of the variance, in one run
+FEWEST_FOR_TAILS = 30  # among fewer, that happens to normal data too
 COLUMNS = (
     *("variable", "runs", "mean", "se", "low", "high", "sd", "median", "min", "max"),
-    *("missing", "infinite", "setting", "label", "against", "difference"),
+    *("missing", "infinite", "heavy_tail", "against", "difference"),
 )
 
 
@@ -122,7 +124,8 @@ class Summary:
         for label, cube in self.entries():
             values = cube.reshape(has_result.shape)
             mean = Mean.of(values)
-            if np.isin(values[~np.isnan(values)], (0, 1)).all():
+            is_a_share = np.isin(values[~np.isnan(values)], (0, 1)).all()
+            if is_a_share:
                 mean = mean.as_share()
             with warnings.catch_warnings(action="ignore"):
                 spread = {
@@ -130,16 +133,17 @@ class Summary:
                     "min": np.nanmin(values, axis=1),
                     "max": np.nanmax(values, axis=1),
                 }
+                furthest = np.maximum(spread["max"] - mean.mean, mean.mean - spread["min"])
+                dominated = furthest**2 > DOMINANT_SHARE * (mean.runs - 1) * mean.sd**2
             counts = {
                 "missing": has_result.sum(axis=1) - mean.runs,
                 "infinite": np.isinf(values).sum(axis=1),
+                "heavy_tail": dominated & (mean.runs >= FEWEST_FOR_TAILS) & ~is_a_share,
             }
             columns = {"variable": label} | self._labels(self.dims) | mean._asdict()
             frames.append(pd.DataFrame(columns | spread | counts)[has_result.any(axis=1)])
         if not frames:
-            return pd.DataFrame(
-                columns=["variable", *Mean._fields, "median", "missing", "infinite"]
-            )
+            return pd.DataFrame(columns=COLUMNS)
         return pd.concat(frames, ignore_index=True)
 
     def differences(self, dim: str) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from cdrate.foundation.wording import counted
 from cdrate.inputs.isolation import Attempt
 from cdrate.store.layout import Layout, Point
 
-TRIAL_SECONDS = 3.0  # once one cell has worked, no further one starts after this
+TRIAL_SECONDS = 10.0  # once one cell has worked, no further one starts after this
 SPREAD_CELLS = 6  # across the grid, if the first cell and its neighbours all fail
 MOST_FAILURES = 16
 

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 INTERVALS = "Student's, or Clopper and Pearson's for a variable that is only ever 0 or 1"
 
 
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 class SummaryView(View):
     """Of a study that claims no rate."""
 
@@ -53,6 +57,12 @@ class SummaryView(View):
         infinite = int(rows["infinite"].sum())
         if infinite:
             details.append(f"It is infinite in {counted(infinite, 'run')}.")
+        heavy = int(rows["heavy_tail"].sum())
+        if heavy:
+            details.append(
+                f"In {counted(heavy, 'group')}, one run holds over half of the variance, so the "
+                "standard error may be far too small; the median is safer."
+            )
         known = rows[rows["mean"].notna()].sort_values("mean", kind="stable").to_dict("records")
         if not known:
             sentence = "It has no mean."
@@ -75,7 +85,7 @@ class SummaryView(View):
 
     def _summary(self) -> Table:
         frame = self.summary.frame
-        unused = [name for name in ("missing", "infinite") if not frame[name].any()]
+        unused = [name for name in ("missing", "infinite", "heavy_tail") if not frame[name].any()]
         shown = frame.drop(columns=["min", "max", *unused], errors="ignore")
         caption = "The mean over seeds, with its Monte Carlo standard error and 95% interval."
         return Table("summary", "Summary", caption, frame, shown)
@@ -102,9 +112,9 @@ class SummaryView(View):
         name = self.about.study.get("function", {}).get("name", "the function")
         text = f"We ran {name} with {counted(self.summary.dataset.sizes['seed'], 'seed')}"
         if self.summary.dims:
-            text += f" for each value of {' and '.join(self.summary.dims)}"
+            text += f" for each value of {_listed(self.summary.dims)}"
         if self.paired:
-            text += f", with common random numbers across {' and '.join(self.paired)}"
+            text += f", with common random numbers across {_listed(self.paired)}"
         return f"{text}."
 
     def methods(self) -> str:
