@@ -1,4 +1,4 @@
-"""A study on a real one-host SLURM that loses a job midway, and whose workers retire within a minute."""
+"""Studies on a real one-host SLURM, with two cores a job. Each must equal an uninterrupted run."""
 
 import os
 import shutil
@@ -8,12 +8,23 @@ from pathlib import Path
 
 import psutil
 import pytest
+import tomli_w
 
 import cdrate
-from builders import run, same_cells, write_study
+from builders import same_cells, write_study
 from processes import Processes, cells_done, free_port, listening_hosts, wait_until
 
-STUDY = {"grid__seeds": 700, "cd": {"steps": 70_000}}
+# In a job, each cell is noted and then takes its time asleep, so that this holds on a busy machine.
+SCHEDULE = """
+import os, time
+
+def rate(t):
+    if t == 1 and "CELL_SECONDS" in os.environ:
+        with open(os.environ["CELL_LOG"], "a") as log:
+            print(os.environ["SLURM_JOB_ID"], file=log)
+        time.sleep(float(os.environ["CELL_SECONDS"]))
+    return 200 / (t + 50)
+"""
 
 
 def slurm_settings(folder):
@@ -35,7 +46,7 @@ def slurm_settings(folder):
         "SelectType": "select/cons_tres",
         "SelectTypeParameters": "CR_Core",
         "SlurmdParameters": "config_overrides",
-        "NodeName": "localhost NodeAddr=127.0.0.1 CPUs=2 RealMemory=4000",
+        "NodeName": "localhost NodeAddr=127.0.0.1 CPUs=4 RealMemory=4000",
         "PartitionName": "debug Nodes=localhost Default=YES State=UP",
     }
 
@@ -83,24 +94,65 @@ def slurm(monkeypatch):
                 service.wait(20)
 
 
-def test_a_lost_job_is_replaced(slurm, store, client, processes, tmp_path):
-    (tmp_path / "slurm.toml").write_text(
-        'kind = "slurm"\nmemory = "1GB"\nwalltime = "00:01:00"\nmax_jobs = 2\n'
-    )
-    path = write_study(tmp_path / "study.toml", **STUDY)
-    driver = processes.cdrate("run", path, "--store", store, "--cluster", "slurm.toml")
-    wait_until(
-        lambda: driver.poll() is not None or (cells_done(store) and len(running_jobs()) == 2)
-    )
-    assert driver.poll() is None, driver.output()
-    assert listening_hosts([psutil.Process(driver.pid)]) == {"127.0.0.1"}
+class Run:
+    def __init__(self, processes, store, cells, seconds, walltime, max_jobs):
+        folder = store.parent
+        self.store = store
+        self.log = folder / "cells.log"
+        self.log.touch()
+        (folder / "own.py").write_text(SCHEDULE)
+        grid = {"n": 100, "m": 2, "seeds": cells}
+        self.study = write_study(folder / "study.toml", grid=grid, schedules={"own": "own.py:rate"})
+        cluster = {
+            "kind": "slurm",
+            "cores": 2,
+            "memory": "1900MB",
+            "walltime": walltime,
+            "max_jobs": max_jobs,
+            "prologue": [f"export CELL_SECONDS={seconds} CELL_LOG={self.log}"],
+        }
+        (folder / "slurm.toml").write_text(tomli_w.dumps(cluster))
+        self.driver = processes.cdrate(
+            "run", self.study, "--store", store, "--cluster", "slurm.toml"
+        )
+
+    def wait_until(self, condition):
+        wait_until(lambda: self.driver.poll() is not None or condition(), 300)
+        assert self.driver.poll() is None, self.driver.output()
+
+    def jobs_of_cells(self):
+        return self.log.read_text().split()
+
+    def assert_uninterrupted(self, client):
+        assert self.driver.wait(900) == 0, self.driver.output()
+        assert "Traceback" not in self.driver.output()
+        wait_until(lambda: not ask("squeue", "--noheader"), 60)
+        whole = cdrate.run(self.study, self.store.with_name("whole.zarr"), client, progress=False)
+        same_cells(whole, cdrate.open(self.store))
+        assert (whole.status == 1).all()
+
+
+def test_a_lost_job_is_replaced(slurm, store, client, processes):
+    run = Run(processes, store, cells=300, seconds=0.5, walltime="00:20:00", max_jobs=2)
+    run.wait_until(lambda: cells_done(store) and len(set(run.jobs_of_cells())) == 2)
+    assert listening_hosts([psutil.Process(run.driver.pid)]) == {"127.0.0.1"}
     first = running_jobs()
     ask("scancel", "--signal=KILL", "--full", first[0])
-    assert cells_done(store) < 1400
-    wait_until(lambda: set(running_jobs()) - set(first))
-    assert driver.wait() == 0, driver.output()
-    wait_until(lambda: not running_jobs(), 30)
-    same_cells(cdrate.open(store), run(tmp_path / "whole.zarr", client, **STUDY))
+    run.wait_until(lambda: set(running_jobs()) - set(first))
+    run.assert_uninterrupted(client)
+
+
+def test_a_study_longer_than_a_wall_time(slurm, store, client, processes):
+    run = Run(processes, store, cells=50, seconds=3, walltime="00:01:00", max_jobs=1)
+    run.assert_uninterrupted(client)
+    assert len(set(run.jobs_of_cells())) >= 2
+
+
+def test_one_long_cell_beside_an_idle_worker(slurm, store, client, processes):
+    run = Run(processes, store, cells=1, seconds=120, walltime="00:05:00", max_jobs=2)
+    run.assert_uninterrupted(client)
+    assert run.jobs_of_cells() == ["1"]  # begun once, in the first job
+    assert "waiting for schedule=own m=2 n=100 seed=0, running for" in run.driver.output()
 
 
 def test_a_refused_job_is_explained(slurm, store, processes, tmp_path):

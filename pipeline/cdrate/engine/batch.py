@@ -14,7 +14,7 @@ from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.foundation.arrays import Ints
 from cdrate.store.layout import FAILED, REASON, STATUS, Layout, Point, Results, Values
 
-CALLS_A_BUDGET = 4
+CALL_SECONDS = 1.0
 FASTEST_GROWTH = 8  # of the seeds in a call, as the first few may be no guide to the rest
 
 
@@ -54,7 +54,7 @@ class Pacing:
         return available if math.isinf(self.budget) else min(self.call_sizes.get(row, 1), available)
 
     def learn(self, row: int, cells: int, seconds: float) -> None:
-        affordable = self.budget / CALLS_A_BUDGET * cells / max(seconds, 1e-9)
+        affordable = min(self.budget, CALL_SECONDS) * cells / max(seconds, 1e-9)
         most = max(self.call_sizes.get(row, 1), FASTEST_GROWTH * cells)
         self.call_sizes[row] = max(1, int(min(affordable, most)))
 

@@ -14,11 +14,11 @@ from cdrate.store.writer import Piece
 
 TARGET_SECONDS = 1.0
 SHORTEST_SECONDS = 0.1
-# A task costs the driver and the scheduler milliseconds, so a large cluster gets longer ones.
-USUAL_TASKS_A_SECOND = 100
-MOST_TASKS_A_SECOND = 250
+# A large cluster gets longer tasks: they cost the driver less, and fill blocks that workers can pack.
+USUAL_TASKS_A_SECOND = 5
+MOST_TASKS_A_SECOND = 200
 LONGEST_TARGET_SECONDS = 20.0
-BATCHES_LEFT_A_THREAD = 4  # toward the end they shrink, so that all threads finish together
+BATCHES_LEFT_A_THREAD = 3  # toward the end they shrink, so that all threads finish together
 STRETCH = 1.5  # of the target, to take in a whole block
 MAX_BATCH_CELLS = 8192
 MAX_BATCH_BYTES = 2**24

@@ -1,10 +1,12 @@
 """Taking orders to Dask and bringing the answers back, without ever making the driver wait."""
 
 import contextlib
+import functools
 import pickle
 import queue
 import uuid
 import warnings
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +16,8 @@ from cdrate.engine import remote
 from cdrate.engine.messages import Finished, LongCall, Order, Parcel
 from cdrate.engine.roster import RollCall, Roster
 from cdrate.engine.serving import KEY_PREFIX
+
+MOST_FETCHED = 64  # results in the driver's memory and unread; the rest wait on their workers
 
 
 class Landed(NamedTuple):
@@ -28,7 +32,9 @@ class Courier:
         self.roll_call = RollCall(client)
         self.futures: dict[str, Future] = {}
         # Not SimpleQueue, whose `get` can outlast its timeout for good after Ctrl-Z.
-        self.inbox: queue.Queue[Landed | LongCall] = queue.Queue()
+        self.inbox: queue.Queue[Future | Landed | LongCall] = queue.Queue()
+        self.ready: deque[Future] = deque()
+        self.fetching: dict[str, Future] = {}
 
     @property
     def roster(self) -> Roster:
@@ -42,7 +48,7 @@ class Courier:
         with contextlib.nullcontext() if order.earlier is None else _large_tasks_allowed():
             future = self.client.submit(task, key=key, **placement)
         self.futures[key] = future
-        remote.in_background(self.client, lambda: self._fetch(future))
+        future.add_done_callback(self.inbox.put)
         return key
 
     async def _fetch(self, future: Future) -> None:
@@ -57,12 +63,25 @@ class Courier:
 
     def news(self, seconds: float) -> list[Landed | LongCall]:
         """All that has come, after waiting so long for the first."""
-        news = []
+        self._start_fetching()
+        arrivals = []
         with contextlib.suppress(queue.Empty):
-            news.append(self.inbox.get(timeout=seconds))
+            arrivals.append(self.inbox.get(timeout=seconds))
             for _ in range(self.inbox.qsize()):
-                news.append(self.inbox.get_nowait())
-        return news
+                arrivals.append(self.inbox.get_nowait())
+        self.ready += (each for each in arrivals if isinstance(each, Future))
+        self._start_fetching()
+        return [each for each in arrivals if not isinstance(each, Future)]
+
+    def _start_fetching(self) -> None:
+        """A result that was lost with its worker is pending again, and must not hold others up."""
+        room = MOST_FETCHED - sum(future.done() for future in self.fetching.values())
+        while self.ready and room > 0:
+            future = self.ready.popleft()
+            if future.key in self.futures:
+                self.fetching[str(future.key)] = future
+                remote.in_background(self.client, functools.partial(self._fetch, future))
+                room -= 1
 
     def is_finished(self, key: str) -> bool:
         """Though its result may not have been fetched yet."""
@@ -70,6 +89,7 @@ class Courier:
 
     def drop(self, key: str) -> None:
         """A worker that is still computing it stops."""
+        self.fetching.pop(key, None)
         self.futures.pop(key).release()
 
 

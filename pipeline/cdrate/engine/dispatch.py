@@ -166,6 +166,10 @@ class Dispatcher:
         self.tally.most_in_flight = max(self.tally.most_in_flight, len(self.flights))
 
     def _most_in_flight(self, threads: int, target: float) -> float:
+        if (
+            not self.batcher.paces
+        ):  # they are single cells as yet: one each, and a few to call for more
+            return threads + TASKS_A_THREAD - 1
         may_be_adaptive = not self.connection.expected_threads and not self.layout.progress
         has_plenty = self.batcher.unsent_seconds > ADAPTIVE_QUEUE_SECONDS * threads
         if may_be_adaptive and has_plenty:

@@ -130,7 +130,7 @@ def _compress(values: Array, dtype: str) -> bytes:
     if stored.kind == "U":
         width = stored.itemsize // np.dtype("U1").itemsize
         values = np.array([_shortened(text, width) for text in values.flat])
-    return Zstd(ZSTD_LEVEL).encode(np.ascontiguousarray(values, stored).tobytes())
+    return Zstd(ZSTD_LEVEL).encode(np.ascontiguousarray(values, stored).ravel().view(np.uint8))
 
 
 def _shortened(text: str, width: int) -> str:

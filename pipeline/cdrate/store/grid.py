@@ -46,7 +46,8 @@ class ChunkGrid:
         )
 
     def shape(self, block: Block) -> tuple[int, ...]:
-        return tuple(span.stop - span.start for span in self.region(block))
+        spans = zip(block, self.chunks, self.layout.shape, strict=True)
+        return tuple([min(chunk, length - at * chunk) for at, chunk, length in spans])
 
     def shares(self, places: Places) -> Iterator[Share]:
         blocks = [at // chunk for at, chunk in zip(places, self.chunks, strict=True)]

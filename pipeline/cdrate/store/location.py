@@ -1,12 +1,12 @@
 """A folder on a local disk or in an object store, with writes that survive a crash."""
 
 import contextlib
-import itertools
 import os
 import shutil
 import uuid
+from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ from cdrate.foundation.errors import CdrateError, InputError, RunError, describe
 from cdrate.store.durability import make_folder, patiently, sync_file, sync_folder
 
 PARTIAL = ".partial"
-WRITING_THREADS = 8  # a write is mostly a wait for the disk or the network
-FILES_AT_ONCE = 64
+WRITING_THREADS = 32  # a write is mostly a wait for the disk or the network
+FILES_AT_ONCE = 256
+BYTES_AT_ONCE = 2**27
 
 
 class Writable:
@@ -24,13 +25,18 @@ class Writable:
 
     def write_all(self, files: Iterable[tuple[str, bytes]]) -> None:
         """In no order. All of them are durable when it returns."""
-        remaining = iter(files)
         with ThreadPoolExecutor(WRITING_THREADS) as pool:
-            while True:
-                some = list(itertools.islice(remaining, FILES_AT_ONCE))
-                if not some:
-                    return
-                list(pool.map(lambda file: self.write(*file), some))
+            writes: deque[tuple[Future[None], int]] = deque()
+            held = 0
+            for key, data in files:
+                writes.append((pool.submit(self.write, key, data), len(data)))
+                held += len(data)
+                while len(writes) > FILES_AT_ONCE or held > BYTES_AT_ONCE:
+                    write, size = writes.popleft()
+                    write.result()
+                    held -= size
+            for write, _ in writes:
+                write.result()
 
 
 class LocalFolder(Writable):

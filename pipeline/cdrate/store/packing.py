@@ -60,24 +60,27 @@ class Packer:
         codec = self.codec
         layout = codec.layout
         shape = codec.grid.shape(share.block)
-        news = {name: values[share.rows] for name, values in results.items()}
+        rows = _as_slice(share.rows)
+        news = {name: values[rows] for name, values in results.items()}
         news[DONE.name] = news[STATUS.name] != PENDING
         if layout.progress and news[STATUS.name][0] == FAILED:  # it keeps its checkpoint
             news = {name: news[name] for name in news if not self._is_checkpointed(name)}
         fresh = np.zeros(shape, dtype=bool)
         fresh[share.within] = True
+        spots = _as_slice(np.ravel_multi_index(share.within, shape))
         was_done = codec.values(DONE, share.block, chunks[DONE.name])
         revision = 1 + max(map(revision_of, chunks.values()))
         files = []
         for variable in layout.in_writing_order:
             chunk = chunks[variable.name]
-            values = codec.values(variable, share.block, chunk)
+            values = np.ascontiguousarray(codec.values(variable, share.block, chunk))
+            by_cell = values.reshape(fresh.size, *values.shape[len(shape) :])  # a view
             if variable == STATUS and chunk is None:
-                values[...] = NOT_REQUESTED
+                by_cell[:] = NOT_REQUESTED
             if variable.name in news:
-                self._put(variable, values, share.within, news[variable.name])
+                self._put(variable, by_cell, spots, news[variable.name])
             elif not layout.progress:  # a continued cell keeps its flag until it starts afresh
-                values[share.within] = variable.fill
+                by_cell[spots] = variable.fill
             held = chunk.stamp.held(shape) if chunk and chunk.stamp else was_done
             files.append(codec.file(variable, share.block, values, revision, held | fresh))
         return Packed(files, len(share.rows))
@@ -85,11 +88,17 @@ class Packer:
     def _is_checkpointed(self, name: str) -> bool:
         return any(variable.name == name for variable in self.part.variables)
 
-    def _put(self, variable: Variable, values: Array, within: Places, new: Array) -> None:
-        layout = self.codec.layout
-        if layout.inner_shape(variable) == new.shape[1:]:
-            values[within] = new
+    def _put(self, variable: Variable, by_cell: Array, spots: Ints | slice, new: Array) -> None:
+        if by_cell.shape[1:] == new.shape[1:]:
+            by_cell[spots] = new
             return
-        widened = values[within]
-        widened[(slice(None), *inner_positions(layout, self.part, variable))] = new
-        values[within] = widened
+        widened = by_cell[spots]
+        widened[(slice(None), *inner_positions(self.codec.layout, self.part, variable))] = new
+        by_cell[spots] = widened
+
+
+def _as_slice(positions: Ints) -> Ints | slice:
+    """Most are consecutive, and a slice copies several times as fast."""
+    if (np.diff(positions) == 1).all():
+        return slice(positions[0], positions[-1] + 1)
+    return positions

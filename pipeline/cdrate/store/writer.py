@@ -218,6 +218,7 @@ class StoreWriter:
         loose = [batch for batch in batches if isinstance(batch, Results)]
         with self._writing():
             if loose:
+                loose.sort(key=lambda batch: batch.cells[0])
                 blocks += self.packer.pack(Results.joined(loose), self.store.chunk)
             values = [file for block in blocks for file in block.files[:-1]]
             if self.store.layout.progress:  # each variable vouches for those before it
