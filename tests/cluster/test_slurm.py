@@ -13,18 +13,7 @@ import tomli_w
 import cdrate
 from builders import same_cells, write_study
 from processes import Processes, cells_done, free_port, listening_hosts, wait_until
-
-# In a job, each cell is noted and then takes its time asleep, so that this holds on a busy machine.
-SCHEDULE = """
-import os, time
-
-def rate(t):
-    if t == 1 and "CELL_SECONDS" in os.environ:
-        with open(os.environ["CELL_LOG"], "a") as log:
-            print(os.environ["SLURM_JOB_ID"], file=log)
-        time.sleep(float(os.environ["CELL_SECONDS"]))
-    return 200 / (t + 50)
-"""
+from sleepy import write_sleepy_study
 
 
 def slurm_settings(folder):
@@ -100,9 +89,7 @@ class Run:
         self.store = store
         self.log = folder / "cells.log"
         self.log.touch()
-        (folder / "own.py").write_text(SCHEDULE)
-        grid = {"n": 100, "m": 2, "seeds": cells}
-        self.study = write_study(folder / "study.toml", grid=grid, schedules={"own": "own.py:rate"})
+        self.study = write_sleepy_study(folder, cells)
         cluster = {
             "kind": "slurm",
             "cores": 2,

@@ -9,10 +9,9 @@ import s3fs
 import xarray as xr
 
 import cdrate
-from builders import run, same_cells, write_study
+from builders import run, same_cells
 from processes import cells_done, free_port, wait_until
-
-STUDY = {"grid__seeds": 300, "cd": {"steps": 30_000}}
+from sleepy import write_sleepy_study
 
 
 @pytest.fixture
@@ -38,19 +37,26 @@ def bucket(processes, monkeypatch):
 
 
 def test_a_killed_run_on_s3_resumes_and_grows(bucket, client, processes, tmp_path):
-    store, path = f"{bucket}/rate.zarr", write_study(tmp_path / "study.toml", **STUDY)
-    driver = processes.cdrate("run", path, "--store", store, "--workers", 1)
+    store = f"{bucket}/rate.zarr"
+    path = write_sleepy_study(tmp_path, 300)
+    driver = processes.cdrate("run", path, "--store", store, "--workers", 1, CELL_SECONDS="0.3")
     wait_until(lambda: driver.poll() is not None or cells_done(store))
     with pytest.raises(cdrate.InputError, match="in use by another driver"):
-        run(store, client, **STUDY)
+        cdrate.run(path, store, client)
     driver.kill()
     driver.wait()
-    assert 0 < (done := cells_done(store)) < 600
+    assert 0 < (done := cells_done(store)) < 300
     again = processes.cdrate("run", path, "--store", store)
     assert again.wait() == 0 and f"{done} already done" in again.output(), again.output()
-    grown = STUDY | {"grid__n": [100, 1000, 10_000]}
-    run(store, client, **grown)
-    same_cells(xr.open_zarr(store).compute(), run(tmp_path / "whole.zarr", client, **grown))
+    with pytest.warns(UserWarning, match="Consolidated"):
+        cdrate.open(store).delta.rename("mine").to_zarr(store, mode="a")
+    path.write_text(path.read_text().replace("n = 100", "n = [10, 100]"))
+    whole = cdrate.run(path, tmp_path / "whole.zarr", client)
+    cdrate.run(path, store, client)
+    grown = xr.open_zarr(store).compute()
+    same_cells(whole, grown.drop_vars("mine"))
+    xr.testing.assert_equal(grown.mine, whole.delta.where(whole.n == 100))
+    same_cells(whole, cdrate.merge(tmp_path / "fetched.zarr", [store]))
     assert s3fs.S3FileSystem().ls("studies", refresh=True) == ["studies/rate.zarr"]
     with pytest.raises(cdrate.CdrateError, match="storage failed"):
         run("s3://no-such-bucket/rate.zarr", client)
@@ -60,8 +66,9 @@ def test_a_full_disk(client, processes, tmp_path):
     (disk := tmp_path / "disk").mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", disk], check=True)
     try:
-        store, path = disk / "rate.zarr", write_study(tmp_path / "study.toml", **STUDY)
-        driver = processes.cdrate("run", path, "--store", store, "--workers", 1)
+        store = disk / "rate.zarr"
+        path = write_sleepy_study(tmp_path, 300)
+        driver = processes.cdrate("run", path, "--store", store, "--workers", 1, CELL_SECONDS="0.3")
         wait_until(lambda: cells_done(store))
         with pytest.raises(OSError, match="No space"):
             (disk / "filler").write_bytes(bytes(2**22))
@@ -71,6 +78,8 @@ def test_a_full_disk(client, processes, tmp_path):
             and "Traceback" not in driver.output()
         )
         (disk / "filler").unlink()
-        same_cells(run(store, client, **STUDY), run(tmp_path / "whole.zarr", client, **STUDY))
+        same_cells(
+            cdrate.run(path, store, client), cdrate.run(path, tmp_path / "whole.zarr", client)
+        )
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)

@@ -9,6 +9,7 @@ import cdrate
 from builders import REPOSITORY, same_cells, write_study
 from families import write_user_files
 from processes import Processes, cells_done, free_port, wait_until
+from sleepy import SLEEPY_SCHEDULE
 from toy import Toy, run_experiment
 
 
@@ -27,13 +28,15 @@ def test_workers_without_the_studys_files_join_late_and_leave(
     store, client, processes, scheduler_file, tmp_path
 ):
     file = scheduler_file
-    path = write_study(tmp_path / "own.toml", **write_user_files(tmp_path), grid__seeds=150)
+    (tmp_path / "sleepy.py").write_text(SLEEPY_SCHEDULE)
+    own = write_user_files(tmp_path) | {"schedules": {"own": "sleepy.py:sleepy"}}
+    path = write_study(tmp_path / "own.toml", **own, grid__seeds=25, cd__steps=5, cd__burn_in=0)
     driver = processes.cdrate("run", path, "--store", store, "--scheduler", file)
     wait_until(lambda: "Waiting for workers" in driver.output())
-    first = processes.worker(file)
+    first = processes.worker(file, CELL_SECONDS="1")
     wait_until(lambda: cells_done(store))
     first.kill()
-    assert cells_done(store) < 300
+    assert cells_done(store) < 50
     processes.worker(file)
     assert driver.wait() == 0, driver.output()
     same_cells(

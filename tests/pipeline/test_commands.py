@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 
 import cdrate
-from builders import run, write_study
+from builders import REPOSITORY, run, write_study
 
 AWKWARD = ["=1+1", "007", "<b>&$x_1$ 100% | \u03b7"]
 
@@ -127,3 +127,16 @@ def test_exports_keep_values_and_labels(cli, store, client, tmp_path):
     xr.testing.assert_equal(xr.load_dataset(tmp_path / "cells.nc"), cdrate.open(store))
     cli("export", store, "--variable", "theta_bar")
     assert len(pd.read_csv(tmp_path / "cells/cells.csv")) == 28 * 3
+
+
+@pytest.mark.parametrize("pins_have_wheels", [True, False])
+def test_make_falls_back_to_unpinned_versions(tmp_path, pins_have_wheels):
+    (tmp_path / "bin").mkdir()
+    refusal = "" if pins_have_wheels else 'case "$*" in *constraints.txt*) exit 1;; esac'
+    (tmp_path / "bin/python").write_text(f'#!/bin/sh\necho "$*" >> {tmp_path}/calls\n{refusal}\n')
+    (tmp_path / "bin/python").chmod(0o755)
+    subprocess.run(
+        ["make", f"VENV={tmp_path}", tmp_path / ".installed"], cwd=REPOSITORY, check=True
+    )
+    pinned = ["--constraint" in call for call in (tmp_path / "calls").read_text().splitlines()]
+    assert pinned == ([True] if pins_have_wheels else [True, False])

@@ -17,16 +17,15 @@ import pytest
 import xarray as xr
 
 import cdrate
-from builders import experiment_of, run, same_cells, write_study
+from builders import experiment_of, same_cells
 from cdrate.engine.batch import compute_batch
 from cdrate.store.location import locate
 from cdrate.store.lock import StoreLock
 from cdrate.store.request import Request
 from cdrate.store.writer import hold
 from processes import cells_done, is_alive, listening_hosts, wait_until
+from sleepy import write_sleepy_study
 from toy import Toy, assert_uninterrupted, before_each_change, run_experiment, without_dask
-
-SLOW_STUDY = {"grid__seeds": 150, "cd": {"steps": 30_000}}
 
 
 def committed(store):
@@ -126,9 +125,10 @@ def test_seeded_kills_of_the_driver(store, client, processes, tmp_path):
 
 
 def test_signals_leave_no_process_and_lose_no_cell(store, client, processes, tmp_path):
-    path, done = write_study(tmp_path / "slow.toml", **SLOW_STUDY), 0
+    path = write_sleepy_study(tmp_path, 400)
+    done = 0
     for number in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
-        driver = processes.cdrate("run", path, "--store", store, "--workers", 1)
+        driver = processes.cdrate("run", path, "--store", store, "--workers", 1, CELL_SECONDS="0.3")
         wait_until(lambda done=done: cells_done(store) > done)
         family = psutil.Process(driver.pid).children(recursive=True)
         assert len(family) >= 2 and listening_hosts([*family, psutil.Process(driver.pid)]) == {
@@ -138,7 +138,7 @@ def test_signals_leave_no_process_and_lose_no_cell(store, client, processes, tmp
             with pytest.raises(
                 cdrate.InputError, match=f"in use by another driver, process {driver.pid} "
             ):
-                run(store, client, **SLOW_STUDY)
+                cdrate.run(path, store, client)
             with pytest.warns(cdrate.CdrateWarning, match="partial"):
                 assert cdrate.fit_rate(cdrate.open(store))["pending"].max() > 0
             assert (
@@ -150,7 +150,8 @@ def test_signals_leave_no_process_and_lose_no_cell(store, client, processes, tmp
         assert f"{done:,} already done" in driver.output() and "Traceback" not in driver.output()
         wait_until(lambda family=family: not any(map(is_alive, family)), 20)
         done = cells_done(store)
-    same_cells(run(store, client, **SLOW_STUDY), run(tmp_path / "whole.zarr", client, **SLOW_STUDY))
+    whole = cdrate.run(path, tmp_path / "whole.zarr", client, progress=False)
+    same_cells(whole, cdrate.run(path, store, client, progress=False))
 
 
 def test_failures_stay_local(store, tmp_path, monkeypatch):

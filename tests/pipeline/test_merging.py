@@ -9,7 +9,7 @@ import xarray as xr
 
 import cdrate
 from builders import REPOSITORY, run, same_cells, study, tables, write_study
-from cdrate.api.merging import merge
+from cdrate import merge
 from cdrate.store.shards import Shard
 from toy import Toy
 

@@ -36,18 +36,32 @@ def on_a_worker(study):
     return experiment.compute(experiment.layout.point(0)).values["delta"]
 
 
-@pytest.mark.parametrize(
-    "schedule",
-    [lambda t: SCALE / (t + 50), lambda t: factorial(1) / (t + 50), Decay()],
-    ids=["global", "cached helper", "object"],
-)
-def test_a_schedule_is_frozen_when_it_is_hashed(schedule, monkeypatch):
-    first = study(schedules={"own": schedule})
+def lazy_kernel(theta, states, probabilities):
+    return np.eye(len(states)) / SCALE + (1 - 1 / SCALE) * probabilities
+
+
+LONG_CHAIN = cdrate.Family(17, [0, 1], lambda x: SCALE / 200 * x.sum(axis=1), vectorized=True)
+OWN_CODE = {
+    "global": {"schedules": {"own": lambda t: SCALE / (t + 50)}},
+    "cached helper": {"schedules": {"own": lambda t: factorial(1) / (t + 50)}},
+    "object": {"schedules": {"own": Decay()}},
+    "kernel": {"cd__kernel": lazy_kernel},
+    "family": {
+        "model": {"family": LONG_CHAIN, "theta": [0.1]},
+        "grid__n": 5,
+        "cd": {"steps": 3, "limits": False},
+    },
+}
+
+
+@pytest.mark.parametrize("name", OWN_CODE)
+def test_code_is_frozen_when_it_is_hashed(name, monkeypatch):
+    first = study(**OWN_CODE[name])
     right = on_a_worker(first)
     monkeypatch.setitem(globals(), "SCALE", 2.0)
-    second = study(schedules={"own": schedule})
+    second = study(**OWN_CODE[name])
     assert on_a_worker(first) == right != on_a_worker(second)
-    assert first.to_dict() != second.to_dict()
+    assert experiment_of(first).layout != experiment_of(second).layout
 
 
 def test_freezing_leaves_the_users_own_class_alone(monkeypatch):

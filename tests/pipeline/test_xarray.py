@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
+from matplotlib import pyplot
 
 import cdrate
 from builders import REPOSITORY, run, same_cells, study
 from cdrate.engine.experiment import Outcome
-from cdrate.store.reader import open_dataset
 from cdrate.store.restoring import restored
 from toy import Toy, assert_uninterrupted, cheap, without_dask
 
@@ -58,7 +58,7 @@ def test_operations_and_fits_of_their_results(_methods_store, tmp_path, name):
     bare = OPERATIONS[name](xr.open_zarr(_methods_store, chunks=None))
     xr.testing.assert_equal(result.delta, bare.delta)
     same_cells(ds, restored(result).transpose(*ds.delta.dims, ...))
-    pd.testing.assert_frame_equal(slopes(restored(bare)), slopes(ds))
+    pd.testing.assert_frame_equal(slopes(bare), slopes(ds))
 
 
 def test_reductions_and_the_algorithm_coordinate(_methods_store):
@@ -86,9 +86,9 @@ def test_format_1_is_as_usable_and_is_left_as_it_is_without_work(store, client):
 
 def test_masked_cells_count_in_no_total(_methods_store):
     ds = cdrate.open(_methods_store)
-    masked = restored(ds.where(ds.seed < 4))
+    masked = ds.where(ds.seed < 4)
     pd.testing.assert_frame_equal(slopes(masked), slopes(ds.isel(seed=slice(4))))
-    assert list(masked.status.isel(seed=-1).values.ravel()) == [4] * 6
+    assert list(restored(masked).status.isel(seed=-1).values.ravel()) == [4] * 6
 
 
 @pytest.mark.parametrize("zarr_format", [2, 3])
@@ -100,8 +100,20 @@ def test_a_saved_copy_is_no_store_and_no_damage(_methods_store, client, tmp_path
         cdrate.status(tmp_path / "part.zarr")
     with pytest.raises(cdrate.InputError, match="a copy that xarray saved"):
         cdrate.run(study(grid=GRID), tmp_path / "part.zarr", client, overwrite=True)
-    copy = open_dataset(tmp_path / "part.zarr", load=True)
-    pd.testing.assert_frame_equal(slopes(copy), slopes(restored(part)))
+    copy = cdrate.open(tmp_path / "part.zarr")
+    pd.testing.assert_frame_equal(slopes(copy), slopes(part))
+
+
+def test_results_and_copies_are_plotted_reported_and_exported(_methods_store, cli, tmp_path):
+    ds = cdrate.open(_methods_store)
+    chosen = OPERATIONS["reindex"](ds).where(ds.seed != 2).sel(algorithm="cd")
+    assert "algorithm" not in cdrate.fit_rate(chosen)
+    assert cdrate.plot_rate(chosen) and cdrate.plot_trajectories(chosen)
+    pyplot.close("all")
+    save(chosen, tmp_path / "copy.zarr")
+    assert "<h2>Methods" in cdrate.report(tmp_path / "copy.zarr").read_text()
+    cli("export", "copy.zarr", "--out", "copy.csv")
+    assert list(pd.read_csv("copy.csv")["status"]) == ["ok"] * 15
 
 
 def test_a_whole_copy_with_our_own_chunks_is_a_copy_too(store, tmp_path):

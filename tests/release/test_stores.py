@@ -1,5 +1,6 @@
 """Every store under fixtures/, which a release wrote, opens whole, fits, reports and takes a new seed."""
 
+import itertools
 import json
 import shutil
 
@@ -21,19 +22,16 @@ def with_another_seed(dataset):
     return cdrate.Study(**tables)
 
 
-def test_there_is_a_store_of_every_released_kind():
-    assert {xr.open_zarr(path).attrs["experiment"] for path in FIXTURES} >= {
-        "cd",
-        "training",
-        "spd-rate",
-    }
+def test_there_is_a_store_of_every_released_kind_in_each_format():
+    found = {(each.cdrate_format, each.experiment) for each in map(xr.open_zarr, FIXTURES)}
+    assert found >= set(itertools.product((1, 2), ("cd", "training", "spd-rate")))
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
 def test_a_released_store_opens_fits_reports_and_grows(fixture, store, client, cli):
     shutil.copytree(fixture, store)
     old = xr.open_zarr(fixture).compute()
-    if "method" in old.dims:
+    if "method" in old.dims and old.cdrate_format == 1:
         old.coords["algorithm"] = ("method", old["method"].values.astype(object))
     same_cells(old, cdrate.open(store)[list(old)])
     assert cdrate.status(store)["damaged"] == []

@@ -17,30 +17,23 @@ from cdrate.cli.shared import (
     print_table,
     print_wrapped,
 )
-from cdrate.foundation.errors import InputError
+from cdrate.cli.starting import KINDS, NEW_STUDY, write_starter
 from cdrate.foundation.wording import byte_size, duration
 
 if TYPE_CHECKING:
     import xarray as xr
-
-STARTER = Path(__file__).with_name("starter.toml")
-NEW_STUDY = Path("study.toml")
 
 
 def init(
     path: Annotated[
         Path, typer.Argument(help="The file to write, or a folder for it.")
     ] = NEW_STUDY,
+    kind: Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(KINDS)}.")] = "cd",
 ) -> None:
     """Write a commented starter study."""
-    target = path / NEW_STUDY if path.is_dir() else path
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("x", encoding="utf-8") as file:
-            file.write(STARTER.read_text(encoding="utf-8"))
-    except OSError as error:
-        raise InputError(f"{target}: not written ({error.strerror}); name a new file") from None
-    print(f"Wrote {target}. Next: cdrate run {shlex.quote(str(target))}")
+    written = write_starter(path, kind)
+    names = " and ".join(map(str, written))
+    print(f"Wrote {names}. Next: cdrate run {shlex.quote(str(written[0]))}")
 
 
 def theory(study: StudyFile, json: Json = False) -> None:

@@ -36,6 +36,15 @@ def _file_name(value: object) -> str:
     return name
 
 
+def _refuse_other_kinds_keys(tables: Tables) -> None:
+    """A key that is another kind's name, such as `function`, shows what the study meant to be."""
+    for name in KINDS:
+        if name in tables and name not in DEFAULT_KIND.tables:
+            raise SettingError(
+                name, f'unknown key; for that kind of study, add experiment = "{name}"'
+            )
+
+
 class TopLevel(Section):
     name: Annotated[str, BeforeValidator(_file_name)]
     root_seed: Seed = 0
@@ -61,6 +70,8 @@ class ParsedStudy:
             with under("experiment"):
                 kind = choose(tables.get("experiment", DEFAULT_KIND.name), KINDS)
             allowed = [*TopLevel.model_fields, *kind.tables]
+            if "experiment" not in tables:
+                _refuse_other_kinds_keys(tables)
             check_keys(tables, [*allowed, "precision"] if kind.precision_of else allowed)
             own = {key: tables[key] for key in TopLevel.model_fields if key in tables}
             top = TopLevel.parse({"name": default_name} | own)

@@ -11,7 +11,14 @@ from cdrate.store.adapter import FolderStore
 from cdrate.store.attributes import ROOT, Header, Json
 from cdrate.store.cells import CellStore
 from cdrate.store.compatibility import origins
-from cdrate.store.format import arrays_metadata, compressors, json_bytes, json_in, metadata_key
+from cdrate.store.format import (
+    ALIASES,
+    arrays_metadata,
+    compressors,
+    json_bytes,
+    json_in,
+    metadata_key,
+)
 from cdrate.store.layout import Axis, Layout
 from cdrate.store.location import Folder
 from cdrate.store.root import Additions
@@ -53,6 +60,9 @@ def carry(old: CellStore, header: Header, staged: Folder) -> Additions:
         dims = _dims(metadata)
         gains_dims = bool(dims & set(old.layout.dims)) and old.layout.dims != header.layout.dims
         if not (name in ours or gains_dims or dims & changed):
+            continue
+        if name in ours and name in ALIASES.values():  # it was written back from cdrate.open
+            del additions.members[name]
             continue
         new_name = name
         while new_name in ours or (new_name != name and new_name in additions.members):

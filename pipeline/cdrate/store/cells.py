@@ -18,11 +18,7 @@ from cdrate.store.root import find_header, write_header
 
 
 class CellStore:
-    def __init__(self, folder: Folder, header: Header | bytes) -> None:
-        if isinstance(header, bytes):  # the content of its root
-            found = find_header(folder, header)
-            assert found is not None
-            header = found
+    def __init__(self, folder: Folder, header: Header) -> None:
         self.folder = folder
         self.header = header
         self.layout = header.layout

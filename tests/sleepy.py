@@ -1,0 +1,20 @@
+"""A CD study that lasts, but costs no CPU. Its cells sleep where CELL_SECONDS is set."""
+
+from builders import write_study
+
+SLEEPY_SCHEDULE = """
+import os, time
+
+def sleepy(t):
+    if t == 1 and "CELL_SECONDS" in os.environ:
+        with open(os.environ.get("CELL_LOG", os.devnull), "a") as log:
+            print(os.environ.get("SLURM_JOB_ID"), file=log)
+        time.sleep(float(os.environ["CELL_SECONDS"]))
+    return 200 / (t + 50)
+"""
+
+
+def write_sleepy_study(folder, cells):
+    (folder / "sleepy.py").write_text(SLEEPY_SCHEDULE)
+    grid = {"n": 100, "m": 2, "seeds": cells}
+    return write_study(folder / "study.toml", grid=grid, schedules={"own": "sleepy.py:sleepy"})
