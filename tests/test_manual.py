@@ -76,7 +76,10 @@ def test_links_lead_somewhere(page):
 def test_shipped_studies(path, cli, shared_workers, tmp_path):
     study = tomllib.loads(path.read_text())
     study["grid"]["seeds"] = 1
-    if "cd" in study:
+    if "function" in study:
+        study["grid"]["n"] = study["grid"]["n"][:1]
+        study["grid"] |= {"epochs": 2} if "epochs" in study["grid"] else {}
+    elif "cd" in study:
         study["grid"]["n"] = study["grid"]["n"][1:2]
         study["cd"] |= {"steps": 20} | ({"burn_in": 10} if "burn_in" in study["cd"] else {})
     elif "estimators" in study:
@@ -85,7 +88,8 @@ def test_shipped_studies(path, cli, shared_workers, tmp_path):
         study["data"] = {"name": "bars-and-stripes", "rows": 40}
         study["model"]["hidden"] = [3] * len(study["model"]["hidden"])
         study["training"] |= {"M": [5, 10]} if "M" in study["training"] else {"epochs": 1}
-    shutil.copy(REPOSITORY / "studies/spin_chain.py", tmp_path)
+    for code in (REPOSITORY / "studies").glob("*.py"):
+        shutil.copy(code, tmp_path)
     (tmp_path / path.name).write_text(tomli_w.dumps(study))
     assert cli("run", path.name).exit_code == 0
     found = cdrate.status(f"results/{path.stem}.zarr")

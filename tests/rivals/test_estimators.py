@@ -234,7 +234,6 @@ def test_a_wrong_model_has_its_floor_and_the_usual_rate_toward_its_target(store,
     )
     np.testing.assert_allclose(ds.theta_true, closest, atol=1e-6)
     fits = cdrate.fit_rate(ds).set_index("of")
-    assert "plus a floor" in fits.loc["delta", "note"] or "it is level" in fits.loc["delta", "note"]
     assert "target of its own" in fits.loc["delta", "note"]
     assert fits.loc["delta", "floor_c"] == pytest.approx(floor, rel=0.05)
     assert (

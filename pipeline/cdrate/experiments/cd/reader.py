@@ -112,7 +112,7 @@ class Versions:
     def population(self, numerics: int, labels: Point) -> Population:
         return self.under(numerics).population
 
-    def predict(self, numerics: int = 2) -> Json:
+    def predict(self, numerics: int) -> Json:
         from cdrate.experiments.cd.theory.predictions import predict
 
         with under("schedules"):  # choosing an automatic one is all that can fail
