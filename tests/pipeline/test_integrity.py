@@ -47,7 +47,7 @@ def test_a_dataset_from_before_any_growth_never_gives_other_cells(store, monkeyp
             for n, seed in itertools.product(reader.n.values[:2], reader.seed.values[:2]):
                 try:
                     value = float(reader.value.sel(n=n, seed=seed))
-                except (RuntimeError, ValueError):
+                except (OSError, RuntimeError, ValueError):
                     outcomes.add("error")
                     continue
                 assert np.isnan(value) or value == cheap(n, seed)

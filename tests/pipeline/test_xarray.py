@@ -164,7 +164,7 @@ def test_additions_survive_growth_by_label(store, how):
         assert list(grown.remark.values) == ["0", "", "2"] and list(grown.apart.values) == [1, 2, 3]
         assert (grown.author, grown.attrs["name"]) == ("me", "toy")
     assert list(zarr.open_group(store)["drafts/first"][:]) == [0, 1, 2]
-    with pytest.raises((RuntimeError, ValueError)):
+    with pytest.raises((OSError, RuntimeError, ValueError)):
         before.double.load()
 
     with pytest.warns(cdrate.CdrateWarning, match="your own double, is_large, remark went"):

@@ -155,7 +155,7 @@ def _label(axis: Axis, cell: Mapping[str, Any]) -> Any:
         return axis.labels[0]
     given = cell[axis.name]
     try:
-        given = json.loads(given) if axis.numeric and isinstance(given, str) else given
+        given = json.loads(given.lower()) if axis.numeric and isinstance(given, str) else given
         return axis.labels[axis.labels.index(given)]
     except ValueError:
         raise InputError(

@@ -127,7 +127,7 @@ def _write(variable: xr.Variable, name: str, header: Header, staged: Folder) -> 
     """With the old chunks and the store's checksums, so that it too is never misread."""
     preferred = variable.encoding.get("preferred_chunks", {})
     chunks = tuple(preferred.get(dim, 1) for dim in variable.dims)
-    variable.encoding = {"chunks": chunks, "compressors": compressors(header.checksums)}
+    variable.encoding = {"chunks": chunks, "compressors": compressors(header.envelope)}
     files: dict = {}
     with warnings.catch_warnings(action="ignore"):  # of the user's own choice of type
         xr.Dataset({name: variable}).to_zarr(files, consolidated=False, zarr_format=3)

@@ -10,6 +10,7 @@ from typing import Any
 
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import digest
+from cdrate.store.chunks import Envelope
 from cdrate.store.grid import ChunkGrid
 from cdrate.store.layout import Axis, Layout, Variable
 
@@ -45,6 +46,10 @@ class Header:
     @property
     def grid(self) -> ChunkGrid:
         return ChunkGrid(self.layout, self.chunks)
+
+    @property
+    def envelope(self) -> Envelope:
+        return Envelope(self.checksums, has_gzip=self.format > 1)
 
     def attributes(self) -> Json:
         """Nested values are JSON text, which xarray can carry into any other format."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from cdrate.foundation.arrays import Array, Mask
 from cdrate.store.attributes import Header
-from cdrate.store.chunks import Chunk, Stamp, place_of, sealed, unsealed
+from cdrate.store.chunks import Chunk, Stamp, place_of
 from cdrate.store.format import encoding_of
 from cdrate.store.grid import Block
 from cdrate.store.layout import Variable
@@ -22,7 +22,7 @@ class BlockCodec:
         self.layout = header.layout
         self.grid = header.grid
         self.generation = header.generation
-        self.checksums = header.checksums
+        self.envelope = header.envelope
         self.is_stamped = header.format > 1
         self.encodings = {each.name: encoding_of(header, each) for each in self.layout.stored}
 
@@ -33,11 +33,11 @@ class BlockCodec:
         key = self.grid.chunk_key(variable, block)
         stamp = Stamp.of(place_of(self.generation, key), revision, held)
         frame = self.encodings[variable.name].compress(values)
-        return File(key, sealed(Chunk(frame, stamp if self.is_stamped else None), self.checksums))
+        return File(key, self.envelope.sealed(Chunk(frame, stamp)))
 
     def opened(self, key: str, data: bytes | None) -> Chunk | None:
         """None if it is missing or corrupt, or was written for another place or generation."""
-        chunk = unsealed(data, self.checksums)
+        chunk = self.envelope.unsealed(data)
         if chunk and chunk.stamp and chunk.stamp.place != place_of(self.generation, key):
             return None
         return chunk

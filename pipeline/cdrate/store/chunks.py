@@ -1,13 +1,15 @@
 """The bytes of one chunk: plain Zarr, with a stamp that says which cells it holds.
 
-A chunk is a Zstandard frame, then the stamp in a skippable frame (RFC 8878, section 3.1.2), which
-every decoder passes over, then one or more CRC-32Cs of all that goes before.
+A chunk is a Zstandard frame, within an uncompressed gzip member whose header holds the stamp, and
+then one or more CRC-32Cs. Every decoder passes over gzip's extra field (RFC 1952, section 2.3.1.1),
+whereas some refuse Zstandard's own skippable frames.
 """
 
 import functools
 import hashlib
 import math
 import struct
+import zlib
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,10 +21,12 @@ from cdrate.foundation.arrays import Array, Mask
 
 ZSTD_LEVEL = 1
 CHECKSUM_BYTES = 4
-SKIPPABLE_FRAME = struct.Struct("<II")  # its magic number, and the length of its content
-SKIPPABLE_MAGIC = 0x184D2A50
-STAMP_END = struct.Struct("<8sII6s")  # after the mask: place, revision, the mask's length, mark
-STAMP_MARK = b"cdrate"
+GZIP = 31  # as zlib's `wbits`
+GZIP_HEADER = struct.Struct("<3sB6s")  # what comes before its flags, they, and what comes after
+HAS_EXTRA_FIELD = 4
+# The extra field's length; its one subfield's name and length; the place and the revision.
+STAMP_START = struct.Struct("<H2sH8sI")
+STAMP_NAME = b"cd"
 ELISION = " ... "
 
 
@@ -51,28 +55,49 @@ def place_of(generation: str, key: str) -> bytes:
     return hashlib.blake2b(f"{generation} {key}".encode(), digest_size=8).digest()
 
 
-def sealed(chunk: Chunk, checksums: int) -> bytes:
-    content = chunk.frame
-    if chunk.stamp is not None:
-        place, revision, mask = chunk.stamp
-        stamp = mask + STAMP_END.pack(place, revision, len(mask), STAMP_MARK)
-        content += SKIPPABLE_FRAME.pack(SKIPPABLE_MAGIC, len(stamp)) + stamp
-    return content + _checksums_of(content, checksums)
+class Envelope(NamedTuple):
+    """What a store puts around each frame."""
+
+    checksums: int
+    has_gzip: bool  # format 1 has not
+
+    def sealed(self, chunk: Chunk) -> bytes:
+        content = _wrapped(chunk) if self.has_gzip else chunk.frame
+        return content + _checksums_of(content, self.checksums)
+
+    def unsealed(self, data: bytes | None) -> Chunk | None:
+        """None if it is missing, or fails its checksums."""
+        if data is None or len(data) <= CHECKSUM_BYTES * self.checksums:
+            return None
+        content = data[: -CHECKSUM_BYTES * self.checksums]
+        if _checksums_of(content, self.checksums) != data[len(content) :]:
+            return None
+        return _unwrapped(content) if self.has_gzip else Chunk(content, None)
 
 
-def unsealed(data: bytes | None, checksums: int) -> Chunk | None:
-    """None if it is missing, or fails its checksums."""
-    if data is None or len(data) <= CHECKSUM_BYTES * checksums:
+def _wrapped(chunk: Chunk) -> bytes:
+    member = zlib.compress(chunk.frame, level=0, wbits=GZIP)
+    if chunk.stamp is None:
+        return member
+    place, revision, mask = chunk.stamp
+    before, flags, after = GZIP_HEADER.unpack_from(member)
+    length = STAMP_START.size + len(mask)  # each length counts what follows it
+    start = STAMP_START.pack(length - 2, STAMP_NAME, length - 6, place, revision)
+    header = GZIP_HEADER.pack(before, flags | HAS_EXTRA_FIELD, after)
+    return b"".join([header, start, mask, memoryview(member)[GZIP_HEADER.size :]])
+
+
+def _unwrapped(member: bytes) -> Chunk | None:
+    try:
+        frame = zlib.decompress(member, wbits=GZIP)
+    except zlib.error:
         return None
-    content = data[: -CHECKSUM_BYTES * checksums]
-    if _checksums_of(content, checksums) != data[len(content) :]:
-        return None
-    if not content.endswith(STAMP_MARK):
-        return Chunk(content, None)
-    place, revision, mask_bytes, _ = STAMP_END.unpack(content[-STAMP_END.size :])
-    mask_start = len(content) - STAMP_END.size - mask_bytes
-    stamp = Stamp(place, revision, content[mask_start : mask_start + mask_bytes])
-    return Chunk(content[: mask_start - SKIPPABLE_FRAME.size], stamp)
+    _, flags, _ = GZIP_HEADER.unpack_from(member)
+    if not flags & HAS_EXTRA_FIELD:
+        return Chunk(frame, None)
+    length, _, _, place, revision = STAMP_START.unpack_from(member, GZIP_HEADER.size)
+    mask = member[GZIP_HEADER.size + STAMP_START.size : GZIP_HEADER.size + 2 + length]
+    return Chunk(frame, Stamp(place, revision, mask))
 
 
 def _checksums_of(content: bytes, count: int) -> bytes:

@@ -8,7 +8,7 @@ from cdrate.foundation.errors import DamagedStoreError
 from cdrate.store.attributes import ROOT
 from cdrate.store.blocks import Promise
 from cdrate.store.cells import CellStore, revision_of
-from cdrate.store.chunks import unsealed
+from cdrate.store.chunks import Envelope
 from cdrate.store.format import (
     Constant,
     arrays_metadata,
@@ -54,9 +54,9 @@ def find_damage(store: CellStore) -> Damage:
     is_relabelled = False
     for constant in constants(header):
         data = store.folder.read(constant.key)
-        if not holds(constant, data, header.checksums):
+        if not holds(constant, data, header.envelope):
             damage.metadata[constant.key] = constant.content(header)
-            is_relabelled |= unsealed(data, header.checksums) is not None
+            is_relabelled |= header.envelope.unsealed(data) is not None
     for block in store.grid.blocks():
         keys = bad_chunks(store, block, needs_stamps=is_relabelled and store.codec.is_stamped)
         if keys:
@@ -64,9 +64,9 @@ def find_damage(store: CellStore) -> Damage:
     return damage
 
 
-def holds(constant: Constant, data: bytes | None, checksums: int) -> bool:
+def holds(constant: Constant, data: bytes | None, envelope: Envelope) -> bool:
     """xarray writes by position, so a user's addition in another order overwrites the labels."""
-    chunk = unsealed(data, checksums)
+    chunk = envelope.unsealed(data)
     if chunk is None:
         # Zarr leaves out a chunk that holds only its fill value, such as the one seed 0.
         return data is None and bool(np.all(constant.values == constant.variable.fill))

@@ -10,7 +10,7 @@ import numpy as np
 
 from cdrate.foundation.arrays import Array
 from cdrate.store.attributes import ROOT, Header, Json
-from cdrate.store.chunks import ZSTD_LEVEL, Chunk, Encoding, sealed
+from cdrate.store.chunks import ZSTD_LEVEL, Chunk, Encoding, Envelope
 from cdrate.store.layout import Layout, Variable
 
 # Second names for dimensions that `Dataset.sel` would take for its own keyword.
@@ -33,7 +33,7 @@ class Constant(NamedTuple):
         return Encoding(self.values.shape, self.variable.dtype, self.variable.fill)
 
     def content(self, header: Header) -> bytes:
-        return sealed(Chunk(self.encoding.compress(self.values), None), header.checksums)
+        return header.envelope.sealed(Chunk(self.encoding.compress(self.values), None))
 
 
 def constants(header: Header) -> Iterator[Constant]:
@@ -90,23 +90,26 @@ def arrays_metadata(header: Header) -> dict[str, Json]:
         inner = layout.inner_shape(variable)
         encoding = replace(encoding_of(header, variable), shape=grid.shown(grid.chunks) + inner)
         with_cells = replace(variable, dims=layout.dims + variable.dims)
-        metadata = _array(with_cells, grid.shown(layout.shape) + inner, encoding, header.checksums)
+        metadata = _array(with_cells, grid.shown(layout.shape) + inner, encoding, header.envelope)
         if second_names:
             metadata["attributes"]["coordinates"] = " ".join(second_names)
         arrays[variable.name] = metadata
     for constant in constants(header):
         arrays[constant.variable.name] = _array(
-            constant.variable, constant.values.shape, constant.encoding, header.checksums
+            constant.variable, constant.values.shape, constant.encoding, header.envelope
         )
     return arrays
 
 
-def compressors(checksums: int) -> list[Json]:
+def compressors(envelope: Envelope) -> list[Json]:
     zstd = {"name": "zstd", "configuration": {"level": ZSTD_LEVEL, "checksum": False}}
-    return [zstd, *({"name": "crc32c"} for _ in range(checksums))]
+    gzip = [{"name": "gzip", "configuration": {"level": 0}}] if envelope.has_gzip else []
+    return [zstd, *gzip, *({"name": "crc32c"} for _ in range(envelope.checksums))]
 
 
-def _array(variable: Variable, shape: tuple[int, ...], encoding: Encoding, checksums: int) -> Json:
+def _array(
+    variable: Variable, shape: tuple[int, ...], encoding: Encoding, envelope: Envelope
+) -> Json:
     dtype = np.dtype(encoding.dtype)
     data_type: str | Json = dtype.name
     serialiser: Json = {"name": "bytes", "configuration": {"endian": "little"}}
@@ -125,7 +128,7 @@ def _array(variable: Variable, shape: tuple[int, ...], encoding: Encoding, check
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": list(encoding.shape)}},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
         "fill_value": "NaN" if isinstance(fill, float) and math.isnan(fill) else fill,
-        "codecs": [serialiser, *compressors(checksums)],
+        "codecs": [serialiser, *compressors(envelope)],
         "attributes": array_attributes(variable),
         "dimension_names": list(variable.dims),
         "zarr_format": 3,

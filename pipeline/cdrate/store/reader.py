@@ -20,12 +20,14 @@ from cdrate.store.format import aliases, array_attributes, constants, json_bytes
 from cdrate.store.grid import Block
 from cdrate.store.layout import DONE, FAILED, NOT_REQUESTED, PENDING, REASON, STATUS, Variable
 from cdrate.store.location import Folder, locate, storage_errors
+from cdrate.store.lock import holder
 from cdrate.store.restoring import restored
 from cdrate.store.root import Additions, SavedCopyError, find_header, group_metadata
 from cdrate.store.staging import is_swapping
 
 LOAD_UP_TO_BYTES = 2**28
 SWAP_PATIENCE_SECONDS = 10.0
+LIVE_SWAP_PATIENCE_SECONDS = 120.0
 
 
 def open_dataset(address: PathLike, load: bool) -> xr.Dataset:
@@ -47,13 +49,18 @@ def open_cells(address: PathLike) -> CellStore:
 
 
 def _settled_root(folder: Folder) -> bytes | None:
-    deadline = time.monotonic() + SWAP_PATIENCE_SECONDS
+    """A swap takes moments on a disk, but on S3 it copies every chunk."""
+    started = time.monotonic()
     while folder.read(ROOT) is None and is_swapping(folder):
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - started
+        driver = holder(folder)
+        if driver is None and waited > SWAP_PATIENCE_SECONDS:
             raise RunError(
                 f"{folder}: its last run stopped while growing it; run the study again to finish"
             )
-        time.sleep(0.05)
+        if driver is not None and waited > LIVE_SWAP_PATIENCE_SECONDS:
+            raise RunError(f"{folder} is being grown, by {driver}; open it when that is done")
+        time.sleep(min(0.05 + waited / 10, 1))
     return folder.read(ROOT)
 
 
@@ -83,7 +90,7 @@ class Guard:
         store = self.store
         name, _, rest = key.partition("/")
         if key in self.constants:
-            is_sound = holds(self.constants[key], data, store.header.checksums)
+            is_sound = holds(self.constants[key], data, store.header.envelope)
         elif store.layout.has_variable(name) and rest.startswith("c"):
             chunk = store.codec.opened(key, data)
             is_corrupt = data is not None and chunk is None
