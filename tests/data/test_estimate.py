@@ -12,8 +12,7 @@ from scipy.special import expit, logit, logsumexp
 
 import cdrate
 from builders import EXACT
-from cdrate.experiments.cd.estimation import progress, sandwich, solving
-from cdrate.experiments.cd.estimation.picture import plot_couplings
+from cdrate.experiments.cd.estimation import progress, sandwich, stepping
 from cdrate.families import Fvbm, GaussianMean, Ising
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
@@ -28,6 +27,8 @@ EDGES_ONLY = {"family": "ergm", "terms": ["edges"]}
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
     monkeypatch.setattr("cdrate.experiments.cd.estimation.fitting.PRECISE_SECONDS", 0.2)
+    monkeypatch.setattr("cdrate.experiments.cd.estimation.machine_moments.USUAL_ENTRIES", 1e7)
+    monkeypatch.setattr("cdrate.experiments.cd.estimation.fitted_law.SWEEP_SECONDS", 2)
 
 
 @pytest.fixture
@@ -60,7 +61,7 @@ def test_the_estimate_is_the_reference_limit_beside_the_mle(cli, tmp_path):
         printed["read"] == "Read 350 rows of 4 columns (a, b, c, d), coded 0/1. Left out: nothing."
     )
     text = cli("estimate", "data.csv", "--exclude", "D", "--out", "t.csv", "--plot", "c.png").stdout
-    assert "350 observations" in text and "Left out: columns 'd'" in text
+    assert "350 observations" in text and "Left out: column 'd'" in text
     assert len(pd.read_csv("t.csv")) == 6 and (tmp_path / "c.png").read_bytes()[1:4] == b"PNG"
     with pytest.raises(cdrate.InputError, match="this is the data file"):
         cli("estimate", "data.csv", "--out", "./data.csv")
@@ -127,6 +128,13 @@ def test_a_pair_that_was_never_seen_is_not_called_significant():
     rare = np.zeros((400, 2), dtype=int)
     rare[:4, 0] = rare[4:8, 1] = 1
     assert abs(cdrate.estimate(rare, l2=0.01).loc["x1x2", "z"]) < 1
+
+
+def test_an_error_of_zero_is_not_reported():
+    """At theta = 0, two Metropolis steps always restore the parity of two units."""
+    with pytest.warns(cdrate.CdrateWarning, match="could not be found"):
+        fitted = cdrate.estimate([[0, 0], [0, 1], [1, 0], [1, 1]] * 20, kernel="metropolis", m=2)
+    assert np.isnan(fitted.loc["x1x2", "se"])
 
 
 def test_sandwich_and_bootstrap_errors_agree():
@@ -225,6 +233,8 @@ def test_no_estimate_is_claimed_only_with_evidence():
         with pytest.raises(cdrate.InputError, match="MLE exists") as caught:
             cdrate.estimate(halves, "ising", layout="grid", kernel=kernel)
         assert "no finite estimate" not in str(caught.value)
+    with pytest.warns(cdrate.CdrateWarning):
+        assert not cdrate.estimate(halves, "ising", layout="grid", steps=8).attrs["converged"]
 
 
 def chain(scales, offsets):
@@ -253,11 +263,26 @@ def test_nothing_depends_on_a_statistics_units(past_enumeration, options):
     if options is None:
         past_enumeration()
     right = cdrate.estimate(STATES, chain(1, 0), **options or {"steps": 100})
-    for scales, offsets in UNITS:
+    for scales, offsets in UNITS[2:] if options is None else UNITS:
         fitted = cdrate.estimate(STATES, chain(scales, offsets), **options or {"steps": 100})
         columns = ["estimate", "se", "mle", "mle_se", "mple"]
         rescaled = fitted[columns].mul(scales, axis=0)
         np.testing.assert_allclose(rescaled, right[columns], atol=1e-5 if options else 0.01)
+
+
+def test_the_units_of_a_statistic_too_rare_to_probe(past_enumeration):
+    def family(scale):
+        def phi(x):
+            return np.column_stack([x.sum(axis=1), scale * x.prod(axis=1)])
+
+        return cdrate.Family(4, [0, 1], phi, vectorized=True)
+
+    rows = [[0, 0, 0, 0], [1, 0, 0, 0], [0, 1, 1, 0], [1, 1, 1, 0], [1, 1, 1, 1]]
+    counts = [3000, 400, 40, 2, 1]
+    exact = cdrate.estimate(rows, family(1), weights=counts)
+    past_enumeration()
+    fitted = cdrate.estimate(rows, family(1e-6), weights=counts)
+    agree(fitted[["estimate", "se"]].mul([1, 1e-6], axis=0), exact, estimates=0.5, errors=0.5)
 
 
 def test_a_run_that_is_stuck_or_cut_short_is_not_converged(monkeypatch, past_enumeration):
@@ -265,7 +290,7 @@ def test_a_run_that_is_stuck_or_cut_short_is_not_converged(monkeypatch, past_enu
     lattice = {"family": "ising", "rows": 3, "cols": 3}
     past_enumeration()
     assert cdrate.estimate(data, lattice, steps=100).attrs["converged"]
-    monkeypatch.setattr(solving, "FIRST_ETA", 1e-9)
+    monkeypatch.setattr(stepping, "FIRST_ETA", 1e-9)
     with pytest.warns(cdrate.CdrateWarning, match="raise steps"):
         stuck = cdrate.estimate(data, lattice, steps=100)
     assert not stuck.attrs["converged"] and stuck.attrs["steps"] == 100
@@ -289,15 +314,15 @@ def test_progress_goes_to_standard_error_unless_it_is_turned_off(monkeypatch, ca
 
 def test_the_picture_holds_the_couplings():
     fitted = cdrate.estimate(pd.DataFrame(STATES, columns=["$a", "b$", "c", "d"]))
-    ax = plot_couplings(fitted)
+    ax = cdrate.plot_couplings(fitted)
     ax.figure.canvas.draw()
     matrix = ax.images[0].get_array()
     assert matrix[1, 3] == matrix[3, 1] == fitted.loc["b$:d", "estimate"]
     with pytest.raises(cdrate.InputError, match="sorted or cut"):
-        plot_couplings(fitted.sort_values("z"), ax=ax)
+        cdrate.plot_couplings(fitted.sort_values("z"), ax=ax)
     draws = Sampler.choose(Ising(rows=2, cols=2), np.array([0.1, 0.3])).draw(200, stream())
     lattice = cdrate.estimate(draws.expanded().reshape(-1, 2, 2), "ising")
-    assert [label.get_text() for label in plot_couplings(lattice).get_yticklabels()] == list(
+    assert [label.get_text() for label in cdrate.plot_couplings(lattice).get_yticklabels()] == list(
         lattice.index
     )
     pyplot.close("all")

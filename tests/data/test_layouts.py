@@ -92,6 +92,7 @@ def test_nodes_without_an_edge():
         (LABELLED.mask(np.eye(6, k=5, dtype=bool), 1), "'Flo': 1 differs from its mirror image"),
         (2 * MATRIX, "row 1, column 2: 2 is not 0 or 1"),
         (LABELLED.iloc[:5], "this is 5 by 6"),
+        (networkx.path_graph(5000), "too many"),
         (networkx.DiGraph(EDGES), "directed"),
         ([MATRIX, MATRIX[:4, :4]], "from 4 to 6 nodes"),
         (NAMED_EDGES.assign(weight=2), "two columns, and this has 3"),

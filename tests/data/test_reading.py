@@ -127,7 +127,7 @@ def test_workbooks(tmp_path):
     assert table.binary().tolist() == ROWS and table.columns == list("abc")
     assert table.left_out == (
         "sheet 'second'",
-        "titles, in rows 1",
+        "title row 1",
         "the first column, of row labels",
     )
     with pytest.raises(
@@ -190,7 +190,7 @@ def test_counts_and_missing_values(saved):
     path = saved("pattern,N\n01,5\n11,0\n10,NA\n10,2\n")
     table, counts, *_ = rows_of(path, weights="n", missing="drop")
     assert table.binary().tolist() == [[0, 1], [1, 0]] and counts.tolist() == [5, 2]
-    assert table.left_out == ("1 row with missing values (4)",)
+    assert table.left_out == ("1 row with missing values (row 4)",)
     shuffled = pd.Series([30, 10, 20], index=[2, 0, 1])
     assert rows_of(FRAME, weights=shuffled).counts.tolist() == [10, 20, 30]
     for weights, message in (([1, 0.5, 1], "row 2.* not a count"), ([1, 2], "2 for 3 rows")):

@@ -11,10 +11,9 @@ from cdrate.foundation.arrays import Array, Ints
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
 from cdrate.inputs.cells import WORDS, clean, each, is_missing
-from cdrate.inputs.columns import position
+from cdrate.inputs.columns import listed, position
 from cdrate.inputs.observations import Observations, read_observations
 from cdrate.inputs.settings import from_source, under
-from cdrate.inputs.values import show
 
 MAX_COUNT = 10**12
 WORD_PAIRS = ("false/true", "no/yes", "f/t", "n/y")
@@ -35,20 +34,17 @@ def counted_rows(table: Observations, weights: Any, missing: str) -> tuple[Obser
         gaps = kept & (_gaps(table).any(axis=1) | _gaps(counts)[:, 0])
         kept &= ~gaps
         if gaps.any():
-            lines = show([table.rows[at] for at in np.flatnonzero(gaps)[:7].tolist()])[1:-1]
-            note = f"{counted(int(gaps.sum()), 'row')} with missing values ({lines})"
+            dropped = listed("row", pd.Index(table.rows)[gaps].tolist())
+            note = f"{counted(int(gaps.sum()), 'row')} with missing values ({dropped})"
             table = replace(table, left_out=(*table.left_out, note))
     if not kept.any() or not table.columns:
         raise InputError(f"{table.source}: no observations are left; give rows that are complete")
     table = part(table, kept, slice(None))
     counts = part(counts, kept, slice(None))
     _refuse_gaps(table)
-    whole = (
-        (counts.values >= 0)
-        & (counts.values <= MAX_COUNT)
-        & (np.floor(counts.values) == counts.values)
-    )
-    counts.refuse(~whole, "is not a count; weights say how often a row was seen, in whole numbers")
+    nearest = np.clip(np.floor(counts.values), 0, MAX_COUNT)
+    problem = "is not a count; weights say how often a row was seen, in whole numbers"
+    counts.refuse(counts.values != nearest, problem)
     return split_bit_strings(table), counts.values[:, 0].astype(np.int64)
 
 
@@ -109,10 +105,8 @@ def split_bit_strings(table: Observations) -> Observations:
         return table
     strings = each(clean, table.cells[:, 0])
     width = len(strings[0])
-    if (
-        width < 2
-        or not each(lambda text: bool(re.fullmatch(f"[01]{{{width}}}", text)), strings).all()
-    ):
+    bits = re.compile(f"[01]{{{width}}}")
+    if width < 2 or not all(map(bits.fullmatch, set(strings))):
         return table
     cells = strings.astype(str).view("U1").reshape(len(strings), width)
     columns = [str(at + 1) for at in range(width)]

@@ -1,8 +1,7 @@
 """Choosing a table's columns by name."""
 
+from collections.abc import Iterable
 from typing import Any
-
-import numpy as np
 
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.cells import clean
@@ -10,7 +9,15 @@ from cdrate.inputs.values import show, suggestion
 
 
 def as_names(given: Any) -> list[str]:
-    return [] if given is None else [str(name) for name in np.atleast_1d(np.array(given, object))]
+    if given is None:
+        return []
+    is_one = isinstance(given, str) or not isinstance(given, Iterable)
+    return [str(given)] if is_one else [str(name) for name in given]
+
+
+def listed(noun: str, items: list[Any]) -> str:
+    """Such as "row 4", or "columns 'a', 'b'", cut short where they are many."""
+    return f"{noun}{'s' if len(items) > 1 else ''} {show(items)[1:-1]}"
 
 
 def position(name: str, labels: list[str]) -> int:

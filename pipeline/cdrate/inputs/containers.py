@@ -24,7 +24,9 @@ def as_frame(data: Any) -> pd.DataFrame:
     except ValueError:
         raise InputError("the rows differ in length; give a value for every column") from None
     if array.ndim == 0:
-        raise InputError(f"a {type(data).__name__} is no table; give a file, a frame or an array")
+        raise InputError(
+            f"this {type(data).__name__} is no table; give a file, a frame or an array"
+        )
     if array.size == 0:
         return pd.DataFrame()
     if array.dtype.names or isinstance(array.data.flat[0], dict):  # records

@@ -70,12 +70,9 @@ def pick(file: DataFile, names: tuple[str, ...] | None) -> Array:
 
 def _rows_of(file: DataFile, name: str) -> Array:
     if name not in file.arrays:
-        single = "" in file.arrays
-        fix = (
-            "remove this key, as the file holds one array"
-            if single
-            else suggestion(name, file.arrays)
-        )
+        fix = suggestion(name, file.arrays)
+        if "" in file.arrays:
+            fix = "remove this key, as the file holds one array"
         raise InputError(f"{file.path} holds no array {name!r}; {fix}")
     array = file.arrays[name]
     if hasattr(array, "toarray"):

@@ -16,12 +16,11 @@ from cdrate.foundation.errors import InputError, warn
 from cdrate.inputs import networks
 from cdrate.inputs.cleaning import coding_of, counted_rows, names_a_column, split_bit_strings
 from cdrate.inputs.columns import as_names
-from cdrate.inputs.networks import Networks
+from cdrate.inputs.networks import FEWEST_NODES, Networks
 from cdrate.inputs.observations import Observations, read_observations
 from cdrate.inputs.settings import Tables
 
 LAYOUTS = ("rows", "adjacency", "edges", "grid")
-FEWEST_NODES = 3
 UNLIKELY = 0.01
 
 
@@ -67,7 +66,8 @@ class Regrouped(Observations):
 
 def arrange(data: Any, request: Request, possible: tuple[str, ...], model: Tables) -> Arranged:
     """`possible` are the family's layouts, and `model` the keys that the user gave it."""
-    layout = "edges" if networks.is_graph(data) else request.layout
+    first = data[0] if _is_stack(data) else data
+    layout = "edges" if networks.is_graph(first) else request.layout
     if layout is not None and layout not in possible:
         what, family = ("a grid", "ising or potts") if layout == "grid" else ("a network", "ergm")
         raise InputError(f"the data are {what}, which this family cannot fit; use {family}")

@@ -19,6 +19,8 @@ from cdrate.inputs.values import show
 
 USUAL_END_NAMES = {"from", "to", "source", "target", "tail", "head", "ego", "alter", "src", "dst"}
 HEADER_SEARCH_ROWS = 5
+FEWEST_NODES = 3
+MOST_NODES = 2000  # whose pairs are laid out at all; the family has its own limit
 DIRECTED = "ergm is for undirected networks, so make it symmetric"
 
 
@@ -167,6 +169,9 @@ def _from_pairs(
     if nodes is not None and nodes < len(names):
         raise InputError(f"nodes: the network has {len(names)}, not {nodes}; correct or remove it")
     nodes = nodes or len(names)
+    if not FEWEST_NODES <= nodes <= MOST_NODES:
+        size = "few" if nodes < FEWEST_NODES else "many"
+        raise InputError(f"the network has {counted(nodes, 'node')}, which are too {size} for ergm")
     place = {name: at for at, name in enumerate(names)}
     ends = np.sort(np.reshape([(place[one], place[other]) for one, other in edges], (-1, 2)))
     loops = ends[:, 0] == ends[:, 1]

@@ -11,7 +11,7 @@ import pandas as pd
 from cdrate.foundation.arrays import Array, Floats, Mask
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.cells import ambiguous_numbers, clean, each, is_missing, number
-from cdrate.inputs.columns import as_names, choose_columns
+from cdrate.inputs.columns import as_names, choose_columns, listed
 from cdrate.inputs.containers import as_frame
 from cdrate.inputs.formats import Contents, load
 from cdrate.inputs.settings import from_source, under
@@ -81,7 +81,7 @@ def read_observations(
         if isinstance(data, pd.DataFrame):
             with from_source(source), under(""):
                 data, titles = find_table(data, as_names(columns), header)
-            left_out += [f"titles, in rows {show(titles)[1:-1]}"] if titles else []
+            left_out += [listed("title row", titles)] if titles else []
     with from_source(source), under(""):
         frame = as_frame(data)
         labels = [str(label) or str(at + 1) for at, label in enumerate(frame.columns)]
@@ -89,7 +89,7 @@ def read_observations(
         if not chosen:
             raise InputError("there are no observations; give one row for each")
     others = [label for at, label in enumerate(labels) if at not in chosen]
-    left_out += [f"columns {show(others)[1:-1]}"] if others else []
+    left_out += [listed("column", others)] if others else []
     row_labels = frame.index
     if columns is None and chosen[0] == 0 and len(chosen) > 1 and _opens_with_labels(frame):
         row_labels = frame.iloc[:, chosen.pop(0)]

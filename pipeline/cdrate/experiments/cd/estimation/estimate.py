@@ -198,7 +198,7 @@ def _cautions(found: Uncertainty, converged: bool) -> list[str]:
     if np.isnan(found.errors).any():
         cautions.append(
             "some standard errors could not be found, so the data may not identify these "
-            "parameters; add a penalty (l2), or use fewer statistics"
+            "parameters; try another kernel, a penalty (l2), or fewer statistics"
         )
     if not converged:
         cautions.append(

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from scipy.special import entr
 
-from cdrate.experiments.cd.estimation.moments import statistics_of
 from cdrate.experiments.cd.estimation.problem import Problem, occupied
 from cdrate.experiments.cd.estimation.progress import tracked
 from cdrate.experiments.cd.estimation.scales import conditionals
@@ -23,6 +22,8 @@ FAR_ODDS = math.log(5)  # in the share of sites at some level, between a draw an
 DEGENERATE_SHARE = 0.25  # of the law that lies far from the data
 FAR_STATISTIC = 5  # standard deviations of the draws
 RIVAL_CHAINS = 4
+OWN_CHAINS = 16  # behind the mass of the data's mode
+ROUGH = "the standard errors come from chains of one sweep from the data, and are only rough"
 
 
 class Draws(NamedTuple):
@@ -48,7 +49,7 @@ def _by_chains(problem: Problem, data: Dataset, theta: Floats, count: int, rng: 
     chains = walker.arrange(rng.choice(data.states, count, p=data.frequencies))
     most = np.clip(SWEEP_SECONDS / problem.seconds(count), FEWEST_SWEEPS, MOST_SWEEPS)
     lengths = [2**power for power in range(int(math.log2(most)) + 1)]
-    earlier = statistics_of(problem, chains)
+    earlier = problem.statistics(chains)
     nearby = chains
     sweeps = 0
     mixed = False
@@ -58,17 +59,14 @@ def _by_chains(problem: Problem, data: Dataset, theta: Floats, count: int, rng: 
         far = _far(problem, data, chains)
         if sweeps == 1:
             nearby = chains.copy()
-        statistics = statistics_of(problem, chains)
+        statistics = problem.statistics(chains)
         mixed = _has_forgotten(earlier, statistics)
         if (mixed or far.mean() >= DEGENERATE_SHARE) and sweeps >= FEWEST_SWEEPS:
             break
         earlier = statistics
     degeneracy = _unlike_the_data(problem, data, chains)
     if far.mean() >= DEGENERATE_SHARE:
-        rough = (
-            "the standard errors come from chains of one sweep from the data, and are only rough"
-        )
-        return Draws(np.ascontiguousarray(nearby), degeneracy, rough)
+        return Draws(np.ascontiguousarray(nearby), degeneracy, ROUGH)
     degeneracy = degeneracy or _rival_mode(problem, data, theta, chains[~far], sweeps, rng)
     caveat = None if mixed else f"chains of the fitted model had not mixed after {sweeps} sweeps"
     # A few chains that ran away would swamp every moment, so the others stand in for them.
@@ -80,10 +78,11 @@ def _by_chains(problem: Problem, data: Dataset, theta: Floats, count: int, rng: 
 
 
 def _has_forgotten(earlier: Floats, later: Floats) -> bool:
-    """On average over the statistics, of which a machine has thousands."""
+    """In nine statistics of ten, as a machine has thousands."""
     noise = 1 / math.sqrt(len(later))
     varies = (earlier.std(axis=0) > 0) & (later.std(axis=0) > 0)
-    earlier, later = earlier[:, varies], later[:, varies]
+    earlier = earlier[:, varies]
+    later = later[:, varies]
     trend = (later - earlier).mean(axis=0) / later.std(axis=0)
     products = (earlier - earlier.mean(axis=0)) * (later - later.mean(axis=0))
     correlation = products.mean(axis=0) / (earlier.std(axis=0) * later.std(axis=0))
@@ -118,8 +117,8 @@ def _unlike_the_data(problem: Problem, data: Dataset, states: States) -> str | N
         return f"{share:.0%} of its draws are {_far_ones(problem)}"
     if problem.penalised:  # which moves the model's statistics on purpose
         return None
-    observed = data.frequencies @ statistics_of(problem, data.states)
-    drawn = statistics_of(problem, states)
+    observed = data.frequencies @ problem.statistics(data.states)
+    drawn = problem.statistics(states)
     gaps = np.abs(drawn.mean(axis=0) - observed) > FAR_STATISTIC * drawn.std(axis=0)
     if not gaps.any():
         return None
@@ -141,17 +140,15 @@ def _rival_mode(
         rivals = walker.arrange(np.tile(extreme.astype(np.uint8), (RIVAL_CHAINS, 1)))
         walker.walk(theta, rivals, sweeps)
         if _far(problem, data, rivals).all():
-            own = _log_mass(problem, theta, chains[: 4 * RIVAL_CHAINS])
+            own = _log_mass(problem, theta, chains[:OWN_CHAINS])
             if _log_mass(problem, theta, rivals) > own + math.log(DEGENERATE_SHARE):
-                return (
-                    f"much of its mass lies on {_far_ones(problem)}, though chains rarely go there"
-                )
+                return f"much of its mass is on {_far_ones(problem)}, which chains rarely reach"
     return None
 
 
 def _log_mass(problem: Problem, theta: Floats, states: States) -> float:
     """Of the mode that holds these draws: their energy, plus the entropy of their conditionals."""
     model = cast(Any, problem.model)
-    energy = statistics_of(problem, states) @ theta + model.log_carrier(states)
+    energy = problem.statistics(states) @ theta + model.log_carrier(states)
     entropy = sum(entr(part.law).sum() for part in conditionals(model, theta, states))
     return float(energy.mean() + entropy / len(states))

@@ -11,7 +11,8 @@ from cdrate.experiments.cd.estimation.references import (
     likelihood_estimate,
     pseudo_likelihood_estimate,
 )
-from cdrate.experiments.cd.estimation.solving import Run, Solution, exact_root, linear_root
+from cdrate.experiments.cd.estimation.solving import Solution, exact_root, linear_root
+from cdrate.experiments.cd.estimation.stepping import Run
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import Estimate
 from cdrate.foundation.arrays import Rng
@@ -86,24 +87,19 @@ def _require_a_start(problem: Problem, dataset: Dataset, mle: Estimate, mple: Es
         raise NoEstimateError(
             f"{_extremity(problem, dataset)}, so no finite estimate exists; {stronger}"
         )
-    leans_on_mple = problem.is_pseudo_likelihood or (
-        mle.theta is None and not problem.has_exact_drift
-    )
-    if leans_on_mple and mple.reason == "does_not_exist":
-        what = (
-            "which is what random-scan CD-1 converges to"
-            if problem.is_pseudo_likelihood
-            else "from which CD starts"
-        )
-        known = "The MLE exists" if mle.theta is not None else "The MLE may or may not exist"
-        other = "raise m, or " if mle.theta is not None else ""
+    needs_a_start = mle.theta is None and not problem.has_exact_drift
+    if not (problem.is_pseudo_likelihood or needs_a_start):
+        return
+    role = "to which random-scan CD-1 tends" if problem.is_pseudo_likelihood else "where CD starts"
+    if mple.reason == "does_not_exist":
+        known = "may or may not exist;" if mle.theta is None else "exists; raise m, or"
         raise NoEstimateError(
-            f"the pseudo-likelihood, {what}, has no finite maximum: the statistics predict some "
-            f"sites perfectly, as when one never occurs in the data. {known}; {other}{stronger}"
+            f"the pseudo-likelihood has no finite maximum, {role}: the statistics predict some "
+            f"sites perfectly, as in a network with no triangle. The MLE {known} {stronger}"
         )
-    if leans_on_mple and mple.reason == "undetermined":
+    if mple.reason == "undetermined":
         raise NoEstimateError(
-            "the search for the pseudo-likelihood's maximum, from which CD starts, did not settle. "
+            f"the search for the pseudo-likelihood's maximum, {role}, did not settle. "
             f"Some columns may predict another perfectly; {stronger}"
         )
 

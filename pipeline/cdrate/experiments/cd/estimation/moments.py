@@ -9,7 +9,7 @@ from cdrate.experiments.cd.estimation.progress import tracked
 from cdrate.experiments.cd.estimation.scales import Scales, conditionals
 from cdrate.experiments.cd.theory.drift import apply_kernel, table_drift
 from cdrate.families.dataset import Dataset
-from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
+from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import warn
 from cdrate.foundation.streams import stream
 
@@ -109,22 +109,16 @@ def simulated_variance(problem: Problem, dataset: Dataset, theta: Floats, rng: R
     return covariance(first, second, np.full(len(rows), 1 / len(rows)))
 
 
-def statistics_of(problem: Problem, states: States) -> Floats:
-    model = problem.model
-    blocks = row_blocks(len(states), model.site_count + model.dimension)
-    return np.concatenate([model.statistics(states[rows]) for rows in blocks])
-
-
 def _simulated_psi(problem: Problem, rows: States, theta: Floats, walks: int, rng: Rng) -> Floats:
     """A walker reports only its chains' total, so rows go apart where that costs little more."""
     if problem.seconds(walks) * len(rows) < LITTLE_MORE * problem.seconds(len(rows)) * walks:
         copies = (np.broadcast_to(row, (walks, len(row))) for row in rows)
         return np.array([simulated_drift(problem, chains, theta, rng) for chains in copies])
     walker = problem.walker(rng)
-    before = statistics_of(problem, rows)
+    before = problem.statistics(rows)
     total = np.zeros_like(before)
     for _ in tracked(range(walks), "standard errors", problem.progress):
         moved = walker.arrange(rows)
         walker.walk(theta, moved, problem.m)
-        total += before - statistics_of(problem, moved)
+        total += before - problem.statistics(moved)
     return total / walks

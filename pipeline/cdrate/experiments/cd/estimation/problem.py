@@ -12,7 +12,7 @@ from cdrate.families.abilities import CompiledUpdates, Walker
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.table import StateTable
-from cdrate.foundation.arrays import Floats, Rng, States
+from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
 from cdrate.kernels.contract import Kernel
 from cdrate.kernels.gibbs import RANDOM_SCAN
 
@@ -62,6 +62,11 @@ class Problem:
     @property
     def _compiled(self) -> CompiledUpdates | None:
         return None if self.kernel.scan is None else self.model.single_chains or self.model.compiled
+
+    def statistics(self, states: States) -> Floats:
+        """phi of each row, in bounded memory."""
+        blocks = row_blocks(len(states), self.model.site_count + self.model.dimension)
+        return np.concatenate([self.model.statistics(states[rows]) for rows in blocks])
 
     def walker(self, rng: Rng) -> Walker:
         if self._compiled is None or self.kernel.scan is None:

@@ -31,12 +31,13 @@ def likelihood_estimate(problem: Problem, dataset: Dataset, start: Floats) -> Es
     if _has_constant_unit(problem, dataset):
         return NONEXISTENT
     if model.enumerable:
-        return _maximise(
-            Choices.among_states(problem.table, dataset.counts), problem.penalty, start
-        )
+        choices = Choices.among_states(problem.table, dataset.counts)
+        return _maximise(choices, problem.penalty, start)
     plain = model.maximum_likelihood(dataset, start)
-    if plain.theta is None or model.linear is None:
-        return plain if plain.theta is None else NO_FORMULA
+    if plain.theta is None:
+        return plain
+    if model.linear is None:
+        return NO_FORMULA
     fisher = model.linear.fisher
     return Estimate(np.linalg.solve(fisher + np.diag(problem.penalty), fisher @ plain.theta))
 

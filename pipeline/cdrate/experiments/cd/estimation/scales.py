@@ -14,6 +14,8 @@ from cdrate.foundation.arrays import Floats, Ints, Rng, States, row_blocks
 
 PROBED_CONDITIONALS = 2**17
 PROBED_ROWS = 256
+PROBES_A_ROW = 8  # and for each parameter
+SITES_A_FLOAT = 16  # a block of states may be this much larger than a block of numbers
 FLATTEST = 1e-12  # of a correlation matrix's eigenvalues
 
 
@@ -26,23 +28,24 @@ class Conditionals(NamedTuple):
     centred: Floats  # (conditional, level, parameter): phi less its conditional mean
 
 
-def conditionals(model: Model, theta: Floats, states: States) -> Iterator[Conditionals]:
-    """Of every site of every row, in as few calls as the table's shape allows."""
+def _calls(states: States, dimension: int) -> Iterator[tuple[States, Ints, Ints]]:
+    """States, with their rows and sites: a site of many rows, or else many sites of one row."""
     count, sites = states.shape
     if count >= sites:
-        width = sites + model.dimension
-        blocks = [np.arange(count)[block] for block in row_blocks(count, width)]
-        parts = (
-            (states[rows], rows, np.full(len(rows), at)) for rows in blocks for at in range(sites)
-        )
-    else:
-        blocks = [np.arange(sites)[block] for block in row_blocks(sites, sites // 16 + 1)]
-        parts = (
-            (np.broadcast_to(state, (len(at), sites)), np.full(len(at), row), at)
-            for row, state in enumerate(states)
-            for at in blocks
-        )
-    for some_states, rows, at in parts:
+        for block in row_blocks(count, sites + dimension):
+            rows = np.arange(count)[block]
+            for site in range(sites):
+                yield states[block], rows, np.full(len(rows), site)
+        return
+    for row, state in enumerate(states):
+        for block in row_blocks(sites, sites // SITES_A_FLOAT + 1):
+            at = np.arange(sites)[block]
+            yield np.broadcast_to(state, (len(at), sites)), np.full(len(at), row), at
+
+
+def conditionals(model: Model, theta: Floats, states: States) -> Iterator[Conditionals]:
+    """Of every site of every row, in as few calls as the table's shape allows."""
+    for some_states, rows, at in _calls(states, model.dimension):
         phi, log_carrier = cast(Any, model).alternatives(some_states, at)
         phi = phi - phi[:, :1]
         law = softmax(phi @ theta + log_carrier, axis=1)
@@ -68,27 +71,28 @@ class Scales:
     @classmethod
     def at(cls, problem: Problem, dataset: Dataset, theta: Floats, rng: Rng) -> "Scales":
         model = problem.model
-        probes = int(
-            np.clip(PROBED_CONDITIONALS // model.site_count, 1, PROBED_ROWS + 8 * len(theta))
-        )
-        states = rng.choice(dataset.states, min(probes, 8 * dataset.n), p=dataset.frequencies)
+        affordable = max(PROBED_CONDITIONALS // model.site_count, 1)
+        probes = min(affordable, PROBED_ROWS + PROBES_A_ROW * len(theta), PROBES_A_ROW * dataset.n)
+        states = rng.choice(dataset.states, probes, p=dataset.frequencies)
         units = np.zeros(len(theta))
         information = np.zeros((len(theta),) * 2)
         for part in conditionals(model, theta, states) if model.finite else ():
             units = np.maximum(units, np.ptp(part.centred, axis=1).max(axis=0))
             weighted = (part.centred * np.sqrt(part.law)[..., None]).reshape(-1, len(theta))
             information += weighted.T @ weighted / len(states)
+        missed = units == 0  # by every probe, as a rare statistic or a continuous one is
+        if missed.any():
+            phi = problem.statistics(dataset.states)
+            spread = dataset.frequencies @ (phi - dataset.frequencies @ phi) ** 2
+            units = np.where(missed, np.ptp(phi, axis=0), units)
+            information += np.diag(missed * spread)
         fisher = problem.table.fisher(theta) if model.enumerable else model.fisher(theta)
-        if fisher is not None:
-            information = fisher
-        elif model.finite is None:
-            information = np.atleast_2d(np.cov(model.statistics(states), rowvar=False))
-        information = information + np.diag(problem.penalty)
+        information = (information if fisher is None else fisher) + np.diag(problem.penalty)
         size = np.sqrt(information.diagonal())
-        size[size == 0] = 1  # no probe moved that statistic, so nothing tells its units
+        size[size == 0] = 1  # the statistic never varies, so nothing tells its units
         spreads, directions = np.linalg.eigh(information / np.outer(size, size))
         axes = directions / size[:, None] / np.sqrt(np.maximum(spreads, FLATTEST))
-        return cls(np.where(units > 0, units, 4 * size), axes)
+        return cls(np.where(units > 0, units, size), axes)
 
     def stride(self, step: Floats) -> float:
         """The most that one parameter's part of the step changes a site's log-odds."""

@@ -12,9 +12,11 @@ from cdrate.experiments.cd.estimation.fitted_law import draw_from_fit
 from cdrate.experiments.cd.estimation.fitting import NoEstimateError, fit
 from cdrate.experiments.cd.estimation.problem import Problem, tallied
 from cdrate.experiments.cd.estimation.progress import tracked
+from cdrate.experiments.cd.estimation.references import likelihood_variances
 from cdrate.experiments.cd.estimation.sandwich import Sandwich, sandwich_over
 from cdrate.experiments.cd.estimation.solving import Solution
 from cdrate.families.dataset import Dataset
+from cdrate.families.estimates import Estimate
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import CdrateWarning
 
@@ -25,6 +27,7 @@ MOST_DRAWS = 1024
 DRAWS_TO_CHECK = 128
 WHOLE_LAW = 2**50  # an exact law, as counts
 OVERDISPERSION_LEVEL = 0.01
+IMPLAUSIBLE = 1e-4  # a variance, as a share of the MLE's
 
 
 @dataclass
@@ -42,6 +45,8 @@ class Uncertainty:
 
     def own_error(self, problem: Problem, solution: Solution) -> float:
         """How far a solution may be from the root, as the largest share of any standard error."""
+        if solution.striding:
+            return math.inf
         if solution.noise is None and not solution.drift.any():
             return 0.0
         # A run that is stuck has stopped moving, but its drift has not gone.
@@ -72,6 +77,10 @@ def sandwich_errors(problem: Problem, dataset: Dataset, theta: Floats, rng: Rng)
         if len(problem.model.layouts) > 1:  # networks and lattices
             draws = draw_from_fit(problem, dataset, theta, DRAWS_TO_CHECK, rng)
             found.degeneracy = draws.degeneracy
+    if problem.model.enumerable:
+        # No estimate beats the MLE a hundredfold: psi has lost its variance, as periodic chains do.
+        least = likelihood_variances(problem, Estimate(theta), dataset.n)
+        found.variances[found.variances < IMPLAUSIBLE * least] = np.nan
     if found.sandwich.caveat:
         found.notes.append(found.sandwich.caveat)
     return found
