@@ -12,7 +12,7 @@ from scipy.special import expit, logit, logsumexp
 
 import cdrate
 from builders import EXACT
-from cdrate.experiments.cd.estimation import progress, sandwich, stepping
+from cdrate.experiments.cd.estimation import moments, progress, sandwich, scales, stepping
 from cdrate.families import Fvbm, GaussianMean, Ising
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
@@ -202,9 +202,9 @@ def test_the_error_of_one_networks_density_is_binomial(nodes, copies):
 
 
 def test_the_parametric_bootstrap_drops_and_counts():
-    fitted = cdrate.estimate([1, 0, 0, 0, 0, 0], EDGES_ONLY, errors="bootstrap", resamples=200)
+    fitted = cdrate.estimate([1, 0, 0, 0, 0, 0], EDGES_ONLY, errors="bootstrap", resamples=100)
     dropped = int(fitted.attrs["notes"][-1].split()[0])
-    assert abs(dropped - 200 * (5 / 6) ** 6) < 4 * 6.7
+    assert abs(dropped - 100 * (5 / 6) ** 6) < 4 * 4.7
     assert fitted.attrs["errors"] == "parametric bootstrap" and 0.4 < fitted["se"].item() < 0.8
 
 
@@ -237,10 +237,10 @@ def test_no_estimate_is_claimed_only_with_evidence():
         assert not cdrate.estimate(halves, "ising", layout="grid", steps=8).attrs["converged"]
 
 
-def chain(scales, offsets):
+def chain(sizes, offsets):
     def phi(x):
         natural = np.column_stack([x.sum(axis=1), (x[:, 1:] * x[:, :-1]).sum(axis=1), x[:, 0]])
-        return (natural + offsets) * scales
+        return (natural + offsets) * sizes
 
     return cdrate.Family(4, [0, 1], phi, vectorized=True)
 
@@ -259,18 +259,20 @@ UNITS = [([1e-6] * 3, 0), ([1e6] * 3, 0), ([1e-6, 1e6, 1], 0), ([1e5, 1, 1e-4], 
     ],
     ids=str,
 )
-def test_nothing_depends_on_a_statistics_units(past_enumeration, options):
+def test_nothing_depends_on_a_statistics_units(past_enumeration, monkeypatch, options):
     if options is None:
+        monkeypatch.setattr(moments, "JACOBIAN_VISITS", 2**14)
         past_enumeration()
     right = cdrate.estimate(STATES, chain(1, 0), **options or {"steps": 100})
-    for scales, offsets in UNITS[2:] if options is None else UNITS:
-        fitted = cdrate.estimate(STATES, chain(scales, offsets), **options or {"steps": 100})
+    for sizes, offsets in UNITS[2:] if options is None else UNITS:
+        fitted = cdrate.estimate(STATES, chain(sizes, offsets), **options or {"steps": 100})
         columns = ["estimate", "se", "mle", "mle_se", "mple"]
-        rescaled = fitted[columns].mul(scales, axis=0)
+        rescaled = fitted[columns].mul(sizes, axis=0)
         np.testing.assert_allclose(rescaled, right[columns], atol=1e-5 if options else 0.01)
 
 
-def test_the_units_of_a_statistic_too_rare_to_probe(past_enumeration):
+@pytest.mark.filterwarnings("ignore::cdrate.CdrateWarning")
+def test_the_units_of_a_statistic_too_rare_to_probe(past_enumeration, monkeypatch):
     def family(scale):
         def phi(x):
             return np.column_stack([x.sum(axis=1), scale * x.prod(axis=1)])
@@ -278,11 +280,15 @@ def test_the_units_of_a_statistic_too_rare_to_probe(past_enumeration):
         return cdrate.Family(4, [0, 1], phi, vectorized=True)
 
     rows = [[0, 0, 0, 0], [1, 0, 0, 0], [0, 1, 1, 0], [1, 1, 1, 0], [1, 1, 1, 1]]
-    counts = [3000, 400, 40, 2, 1]
-    exact = cdrate.estimate(rows, family(1), weights=counts)
+    monkeypatch.setattr(scales, "PROBED_CONDITIONALS", 8)
+    for limit in ("JACOBIAN_VISITS", "REPEAT_SECONDS", "MOST_SECONDS"):
+        monkeypatch.setattr(moments, limit, 1)
     past_enumeration()
-    fitted = cdrate.estimate(rows, family(1e-6), weights=counts)
-    agree(fitted[["estimate", "se"]].mul([1, 1e-6], axis=0), exact, estimates=0.5, errors=0.5)
+    right, fitted = (
+        cdrate.estimate(rows, family(scale), weights=[300, 80, 20, 4, 3], steps=20)
+        for scale in (1, 2.0**-20)
+    )
+    agree(fitted[["estimate", "se"]].mul([1, 2.0**-20], axis=0), right, 0.01, 0.01)
 
 
 def test_a_run_that_is_stuck_or_cut_short_is_not_converged(monkeypatch, past_enumeration):

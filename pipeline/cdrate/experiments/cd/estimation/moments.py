@@ -17,12 +17,20 @@ EXACT_WIDTH = 1e-4  # of central differences, in log-odds
 SIMULATED_WIDTH = 0.3
 JACOBIAN_VISITS = 2**17  # of sites, in each walk behind a simulated J
 CHAINS_A_PARAMETER = 64
+WANTED_TURNS = 400
+FEWEST_TURNS = 25
+REPEAT_SECONDS = 20
 PASSES = 8192  # over all rows together, behind each of two estimates of psi
 FEWEST_PASSES = 4  # over each row
 LITTLE_MORE = 1.25
 USUAL_SECONDS = 0.5
 MOST_SECONDS = 30
-FEWEST_FOR_A_SURE_VARIANCE = 10  # passes over each row, times the root of the number of rows
+WANTED_NOISE = 0.2  # as a share of a simulated variance, and so half that of a standard error
+MOST_NOISE = 0.5
+ROUGH = (
+    "the standard errors are rough, as the chains rarely change some statistic; "
+    'errors="bootstrap" or a larger m may do better'
+)
 
 
 def covariance(first: Floats, second: Floats, weights: Floats) -> Floats:
@@ -89,10 +97,16 @@ def simulated_jacobian(
     # No more than one observation's standard error, as a large network responds steeply.
     widths = np.array([min(1.0, SIMULATED_WIDTH / scales.stride(axis)) for axis in scales.axes.T])
     shifts = (scales.axes * widths).T
-    slopes = [
-        simulated_slope(problem, chains, theta, shift, rng)
-        for shift in tracked(shifts, "rates of the drift", problem.progress)
-    ]
+    slopes = []
+    most_repeats = max(effort * REPEAT_SECONDS / (2 * problem.seconds(len(chains))), 1)
+    for axis in tracked(range(len(theta)), "rates of the drift", problem.progress):
+        # The updates that a shift turns. A rare statistic has few, and its slope is as noisy.
+        turned = len(chains) * problem.reached() * widths[axis] ** 2 / scales.stride(shifts[axis])
+        repeats = math.ceil(min(effort * WANTED_TURNS / turned, most_repeats))
+        if effort == 1 and repeats * turned < FEWEST_TURNS:
+            warn(ROUGH)
+        walks = [simulated_slope(problem, chains, theta, shifts[axis], rng) for _ in range(repeats)]
+        slopes.append(np.mean(walks, axis=0))
     return np.linalg.solve(shifts * scales.units, np.array(slopes)).T * scales.units
 
 
@@ -102,11 +116,24 @@ def simulated_variance(problem: Problem, dataset: Dataset, theta: Floats, rng: R
     wanted = min(PASSES / len(rows) / problem.reached(), USUAL_SECONDS / seconds)
     needed = min(FEWEST_PASSES / problem.reached(), MOST_SECONDS / seconds)
     walks = math.ceil(max(wanted, needed, FEWEST_PASSES))
-    if walks * problem.reached() * math.sqrt(len(rows)) < FEWEST_FOR_A_SURE_VARIANCE:
-        warn('the standard errors are rough, as this kernel visits few sites; use "gibbs-sweep"')
     first = _simulated_psi(problem, rows, theta, walks, rng)
     second = _simulated_psi(problem, rows, theta, walks, rng)
+    while _noise_share(first, second) > WANTED_NOISE and 2 * walks * seconds < MOST_SECONDS:
+        first = (first + _simulated_psi(problem, rows, theta, walks, rng)) / 2
+        second = (second + _simulated_psi(problem, rows, theta, walks, rng)) / 2
+        walks *= 2
+    if _noise_share(first, second) > MOST_NOISE:
+        warn(ROUGH)
     return covariance(first, second, np.full(len(rows), 1 / len(rows)))
+
+
+def _noise_share(first: Floats, second: Floats) -> float:
+    """The largest share of any statistic's variance that the noise of the two estimates may be."""
+    first = first - first.mean(axis=0)
+    second = second - second.mean(axis=0)
+    noise = np.sqrt(((first - second) ** 2 * (first**2 + second**2)).sum(axis=0) / 2)
+    signal = (first * second).sum(axis=0)
+    return float((noise / signal).max()) if (signal > 0).all() else math.inf
 
 
 def _simulated_psi(problem: Problem, rows: States, theta: Floats, walks: int, rng: Rng) -> Floats:
