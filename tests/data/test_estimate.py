@@ -271,7 +271,6 @@ def test_nothing_depends_on_a_statistics_units(past_enumeration, monkeypatch, op
         np.testing.assert_allclose(rescaled, right[columns], atol=1e-5 if options else 0.01)
 
 
-@pytest.mark.filterwarnings("ignore::cdrate.CdrateWarning")
 def test_the_units_of_a_statistic_too_rare_to_probe(past_enumeration, monkeypatch):
     def family(scale):
         def phi(x):
@@ -284,10 +283,12 @@ def test_the_units_of_a_statistic_too_rare_to_probe(past_enumeration, monkeypatc
     for limit in ("JACOBIAN_VISITS", "REPEAT_SECONDS", "MOST_SECONDS"):
         monkeypatch.setattr(moments, limit, 1)
     past_enumeration()
-    right, fitted = (
-        cdrate.estimate(rows, family(scale), weights=[300, 80, 20, 4, 3], steps=20)
-        for scale in (1, 2.0**-20)
-    )
+    with pytest.warns(cdrate.CdrateWarning):
+        right, fitted = (
+            cdrate.estimate(rows, family(scale), weights=[300, 80, 20, 4, 3], steps=20)
+            for scale in (1, 2.0**-20)
+        )
+    assert sandwich.ROUGH in fitted.attrs["warnings"]
     agree(fitted[["estimate", "se"]].mul([1, 2.0**-20], axis=0), right, 0.01, 0.01)
 
 

@@ -1,6 +1,7 @@
 """J = -dh/dtheta and V = Cov(psi) over a set of rows. Neither assumes that the model is right."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from cdrate.experiments.cd.estimation.scales import Scales, conditionals
 from cdrate.experiments.cd.theory.drift import apply_kernel, table_drift
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats, Rng, States
-from cdrate.foundation.errors import warn
 from cdrate.foundation.streams import stream
 
 EXACT_WIDTH = 1e-4  # of central differences, in log-odds
@@ -27,10 +27,11 @@ USUAL_SECONDS = 0.5
 MOST_SECONDS = 30
 WANTED_NOISE = 0.2  # as a share of a simulated variance, and so half that of a standard error
 MOST_NOISE = 0.5
-ROUGH = (
-    "the standard errors are rough, as the chains rarely change some statistic; "
-    'errors="bootstrap" or a larger m may do better'
-)
+
+
+class Simulated(NamedTuple):
+    matrix: Floats
+    rough: bool  # too noisy, although the time for it was spent
 
 
 def covariance(first: Floats, second: Floats, weights: Floats) -> Floats:
@@ -91,26 +92,27 @@ def simulated_slope(
 
 def simulated_jacobian(
     problem: Problem, dataset: Dataset, theta: Floats, scales: Scales, rng: Rng, effort: float = 1.0
-) -> Floats:
+) -> Simulated:
     enough = max(JACOBIAN_VISITS / problem.model.site_count, CHAINS_A_PARAMETER * len(theta))
     chains = problem.chains_from(dataset, effort * enough / problem.reached(), rng)
     # No more than one observation's standard error, as a large network responds steeply.
     widths = np.array([min(1.0, SIMULATED_WIDTH / scales.stride(axis)) for axis in scales.axes.T])
     shifts = (scales.axes * widths).T
     slopes = []
+    rough = False
     most_repeats = max(effort * REPEAT_SECONDS / (2 * problem.seconds(len(chains))), 1)
     for axis in tracked(range(len(theta)), "rates of the drift", problem.progress):
         # The updates that a shift turns. A rare statistic has few, and its slope is as noisy.
         turned = len(chains) * problem.reached() * widths[axis] ** 2 / scales.stride(shifts[axis])
         repeats = math.ceil(min(effort * WANTED_TURNS / turned, most_repeats))
-        if effort == 1 and repeats * turned < FEWEST_TURNS:
-            warn(ROUGH)
+        rough |= repeats * turned < FEWEST_TURNS
         walks = [simulated_slope(problem, chains, theta, shifts[axis], rng) for _ in range(repeats)]
         slopes.append(np.mean(walks, axis=0))
-    return np.linalg.solve(shifts * scales.units, np.array(slopes)).T * scales.units
+    jacobian = np.linalg.solve(shifts * scales.units, np.array(slopes)).T * scales.units
+    return Simulated(jacobian, rough)
 
 
-def simulated_variance(problem: Problem, dataset: Dataset, theta: Floats, rng: Rng) -> Floats:
+def simulated_variance(problem: Problem, dataset: Dataset, theta: Floats, rng: Rng) -> Simulated:
     rows = problem.chains_from(dataset, 1, rng)
     seconds = 2 * problem.seconds(len(rows))
     wanted = min(PASSES / len(rows) / problem.reached(), USUAL_SECONDS / seconds)
@@ -122,9 +124,8 @@ def simulated_variance(problem: Problem, dataset: Dataset, theta: Floats, rng: R
         first = (first + _simulated_psi(problem, rows, theta, walks, rng)) / 2
         second = (second + _simulated_psi(problem, rows, theta, walks, rng)) / 2
         walks *= 2
-    if _noise_share(first, second) > MOST_NOISE:
-        warn(ROUGH)
-    return covariance(first, second, np.full(len(rows), 1 / len(rows)))
+    variance = covariance(first, second, np.full(len(rows), 1 / len(rows)))
+    return Simulated(variance, _noise_share(first, second) > MOST_NOISE)
 
 
 def _noise_share(first: Floats, second: Floats) -> float:

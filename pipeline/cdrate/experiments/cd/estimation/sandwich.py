@@ -23,6 +23,10 @@ MULTIPLIER_BLOCKS = 4
 MULTIPLIERS_A_BLOCK = 100  # 400 in all leave 3.5% of noise in a standard error
 TOLERANCE = 5e-3
 MOST_DENSE_UNITS = 64
+ROUGH = (
+    "the standard errors are rough, as the chains rarely change some statistic; "
+    'errors="bootstrap" or a larger m may do better'
+)
 BORROWED = (
     "the standard errors are those of the pseudo-likelihood, as this kernel's own are out of reach "
     'for a table this wide or sparse; kernel="gibbs-random" makes them the estimate\'s own'
@@ -110,10 +114,11 @@ def sandwich_over(problem: Problem, rows: Dataset, theta: Floats, rng: Rng) -> S
     if problem.has_exact_drift:
         jacobian = moments.exact_jacobian(problem, rows.frequencies, theta, scales)
         variance = moments.exact_variance(problem, rows.frequencies, theta)
-    else:
-        jacobian = moments.simulated_jacobian(problem, rows, theta, scales, rng)
-        variance = moments.simulated_variance(problem, rows, theta, rng)
-    return DenseSandwich.of(problem, jacobian, variance)
+        return DenseSandwich.of(problem, jacobian, variance)
+    slopes = moments.simulated_jacobian(problem, rows, theta, scales, rng)
+    spread = moments.simulated_variance(problem, rows, theta, rng)
+    caveat = ROUGH if slopes.rough or spread.rough else None
+    return DenseSandwich.of(problem, slopes.matrix, spread.matrix, caveat)
 
 
 def _of_machine(problem: Problem, rows: Dataset, theta: Floats, rng: Rng) -> Sandwich:

@@ -99,7 +99,7 @@ class Run:
         if problem.model.couplings is not None:
             return self._machine_steering()
         scales = Scales.at(problem, self.dataset, self.theta, self.rng)
-        jacobian = moments.simulated_jacobian(
+        jacobian, _ = moments.simulated_jacobian(
             problem, self.dataset, self.theta, scales, self.rng, effort=0.25
         )
         slowest = SLOWEST_SIMULATED_RATE * problem.reached()

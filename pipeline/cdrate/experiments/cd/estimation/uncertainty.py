@@ -13,7 +13,7 @@ from cdrate.experiments.cd.estimation.fitting import NoEstimateError, fit
 from cdrate.experiments.cd.estimation.problem import Problem, tallied
 from cdrate.experiments.cd.estimation.progress import tracked
 from cdrate.experiments.cd.estimation.references import likelihood_variances
-from cdrate.experiments.cd.estimation.sandwich import Sandwich, sandwich_over
+from cdrate.experiments.cd.estimation.sandwich import ROUGH, Sandwich, sandwich_over
 from cdrate.experiments.cd.estimation.solving import Solution
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import Estimate
@@ -81,7 +81,9 @@ def sandwich_errors(problem: Problem, dataset: Dataset, theta: Floats, rng: Rng)
         # No estimate beats the MLE a hundredfold: psi has lost its variance, as periodic chains do.
         least = likelihood_variances(problem, Estimate(theta), dataset.n)
         found.variances[found.variances < IMPLAUSIBLE * least] = np.nan
-    if found.sandwich.caveat:
+    if found.sandwich.caveat == ROUGH:
+        found.warnings.append(ROUGH)
+    elif found.sandwich.caveat:
         found.notes.append(found.sandwich.caveat)
     return found
 
@@ -150,7 +152,8 @@ def bootstrap_errors(
             "found, and were dropped: errors are too small"
         )
     method = "parametric bootstrap" if parametric else "bootstrap"
-    return replace(found, method=method, variances=variances, notes=notes)
+    cautions = [caution for caution in found.warnings if caution != ROUGH]
+    return replace(found, method=method, variances=variances, notes=notes, warnings=cautions)
 
 
 def _resamples(
