@@ -3,6 +3,8 @@
 Only cdrate makes a generator for each cell, seeds the legacy ones and catches warnings.
 """
 
+import contextlib
+import io
 import itertools
 import tempfile
 import time
@@ -21,7 +23,7 @@ from cdrate.engine.clusters import local_cluster
 
 SIZES = [10**power for power in range(1, 11)]
 WORKERS = 2
-ROUNDS = 3
+ROUNDS = 2
 BATCH = 1000  # cells a task, for the tools that must be told
 
 
@@ -90,7 +92,8 @@ def xyzpy_crop(pool):
         crop = harvester.Crop(name="crop", parent_dir=str(place), batchsize=BATCH)
         crop.sow_combos({"n": SIZES, "seed": range(seeds)}, verbosity=0)
         list(pool.map(grow_batch, itertools.repeat(str(place)), crop.missing_results()))
-        return int(crop.reap().value.count())
+        with contextlib.redirect_stderr(io.StringIO()):  # its progress bar
+            return int(crop.reap().value.count())
 
     return sweep
 
@@ -111,14 +114,14 @@ def main(folder):
         sweep = ours(connection.client)
         sweep(10, folder / "warm")
         wall, cpu = measure("cdrate", sweep, 20_000, folder)
-        lone = measure("cdrate", one_seed(connection.client), 1000, folder)
+        lone = measure("cdrate", one_seed(connection.client), 500, folder)
     print(f"       cdrate, resumable, on workers: {wall:.4f} ms a cell, {cpu:.4f} of CPU")
     print(f"       the same with one seed a setting: {lone[0]:.4f} ms a cell, {lone[1]:.4f} of CPU")
     with ProcessPoolExecutor(WORKERS, get_context("spawn")) as pool:
         for name, sweep, seeds in (
             ("xyzpy's crop, resumable, on workers", xyzpy_crop(pool), 20_000),
-            ("pipefunc, resumable, on workers", pipefunc_map(pool), 2000),
-            ("xyzpy, saved at the end, on workers", xyzpy_harvest(executor=pool), 1000),
+            ("pipefunc, resumable, on workers", pipefunc_map(pool), 1000),
+            ("xyzpy, saved at the end, on workers", xyzpy_harvest(executor=pool), 300),
             ("xyzpy, saved at the end, in one process", xyzpy_harvest(), 20_000),
         ):
             their_wall, their_cpu = measure(name, sweep, seeds, folder)
