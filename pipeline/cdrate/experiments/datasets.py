@@ -74,7 +74,7 @@ class Population:
         return cls(model, truths, swept=False, root_seed=root_seed)
 
     def with_samplers(self, version: int) -> Self:
-        return replace(self, sampler_version=version, samplers={})
+        return replace(self, model=self.model.under(version), sampler_version=version, samplers={})
 
     @cached_property
     def fixed(self) -> Tables:

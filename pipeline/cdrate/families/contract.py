@@ -2,9 +2,10 @@
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from pydantic import PrivateAttr
 
 from cdrate.families.abilities import CompiledUpdates, FiniteSites, GradientInX, LinearLaw, Redraw
 from cdrate.families.choices import Choices
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 INDEPENDENT = "the statistics are linearly independent"
 LAW = ("statistics", "log_carrier", "site_values")
+LATEST_NUMERICS = 2
 
 
 class Model(Section):
@@ -35,6 +37,7 @@ class Model(Section):
     independence: ClassVar[str | None] = None
     # How users may lay out their data: one row an observation, or also as graphs or grids.
     layouts: ClassVar[tuple[str, ...]] = ("rows",)
+    _numerics: int = PrivateAttr(LATEST_NUMERICS)
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -197,6 +200,20 @@ class Model(Section):
             counts = np.bincount(self.table.index(states), minlength=len(self.table))
             return Dataset(self.table.states, counts)
         return Dataset.of_rows(states)
+
+    @property
+    def numerics(self) -> int:
+        """The version whose shortcuts it offers. The law is the same in all."""
+        return self._numerics
+
+    def under(self, numerics: int) -> Self:
+        """The same family as that version of the numerics computed it."""
+        if numerics == self.numerics:
+            return self
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        copy = self.model_construct(**fields)  # without what this one has cached
+        copy._numerics = numerics  # noqa: SLF001
+        return copy
 
     def identity(self) -> Tables:
         """The family as stores and random streams know it."""
