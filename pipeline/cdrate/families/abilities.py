@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from cdrate.foundation.arrays import Floats, Ints, Rng, States
+from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States
 
 # Replaces site `sites[i]` of datum i by a draw from its conditional: (theta, states, sites, rng).
 Redraw = Callable[[Floats, States, Ints, Rng], None]
@@ -31,8 +31,33 @@ class Walker(Protocol):
 class CompiledUpdates(Protocol):
     def walker(self, scan: Scan, rng: Rng) -> Walker: ...
 
+    def packed_walker(self, scan: Scan, rng: Rng) -> Walker:
+        """One for callers that never read the states: `arrange` may give any form with a row a datum."""
+
     def nanoseconds(self, scan: Scan, m: int, chains: int) -> float:
         """The rough cost of one walk. It decides a run's path, so it is part of the numerics."""
+
+
+class Tilts(NamedTuple):
+    """What each datum adds to the model's energy, site by site."""
+
+    energies: Floats  # (origin, site, level)
+    origins: Ints  # of each datum
+
+
+# One Gibbs sweep in place, under the model's energy plus the tilts: (theta, tilts, states, rng).
+TiltedSweep = Callable[[Floats, Tilts, States, Rng], None]
+
+
+class BoundingChains(Protocol):
+    """The least and the greatest state that a Gibbs chain can be in, whatever its start."""
+
+    def pack(self, states: States) -> Array: ...
+
+    def unpack(self, packed: Array) -> States: ...
+
+    def bounding_sweep(self, theta: Floats, low: Array, high: Array, rng: Rng) -> None:
+        """In place. Its noise depends on the generator and on the number of data alone."""
 
 
 class FiniteSites(Protocol):

@@ -98,11 +98,6 @@ class Model(Section):
         return None
 
     @property
-    def single_chains(self) -> CompiledUpdates | None:
-        """Compiled updates for fits to users' data. Studies never take them."""
-        return None
-
-    @property
     def couplings(self) -> "Couplings | None":
         """Of a family that has a parameter for each unit and for each pair."""
         return None

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from cdrate.families import pseudo_likelihood
-from cdrate.families.abilities import FiniteSites, PairEnergies
+from cdrate.families.abilities import BoundingChains, FiniteSites, PairEnergies, TiltedSweep
 from cdrate.families.choices import Choices, maximise
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
@@ -104,6 +104,11 @@ class DiscreteModel(Model):
         """Where the law has that form, a narrow model is sampled exactly whatever its size."""
         return None
 
+    @property
+    def tilted_sweep(self) -> TiltedSweep | None:
+        """A compiled one, for tempering."""
+        return None
+
     def redraw(self, theta: Floats, states: States, sites: Ints, rng: Rng) -> None:
         conditionals = softmax(self.site_energies(theta, states, sites), axis=1)
         drawn = draw_rows(conditionals, rng)
@@ -153,6 +158,11 @@ class BinaryModel(DiscreteModel):
 
     @abstractmethod
     def log_odds_bounds(self, theta: Floats) -> Bounds: ...
+
+    @property
+    def bounding_chains(self) -> BoundingChains | None:
+        """Compiled ones."""
+        return None
 
     def site_energies(self, theta: Floats, states: States, sites: Ints) -> Floats:
         return np.column_stack([np.zeros(len(states)), self.log_odds(theta, states, sites)])

@@ -7,9 +7,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator
 
+from cdrate.families.abilities import TiltedSweep
 from cdrate.families.contract import INDEPENDENT
 from cdrate.families.discrete import BinaryModel, Bounds
-from cdrate.families.single_chains import SingleChains
+from cdrate.families.updates.graphs import GraphUpdates
 from cdrate.foundation.arrays import Floats, Ints, States
 from cdrate.inputs.settings import Tables
 from cdrate.inputs.values import Listed, distinct, one_of, whole
@@ -45,8 +46,20 @@ class Ergm(BinaryModel):
         return {"nodes": max(3, math.isqrt(2 * columns) + 1)}
 
     @cached_property
-    def single_chains(self) -> SingleChains:
-        return SingleChains.of_graphs(self.nodes, [TERMS.index(term) for term in self.terms])
+    def _updates(self) -> GraphUpdates:
+        return GraphUpdates(self.nodes, [TERMS.index(term) for term in self.terms])
+
+    @property
+    def compiled(self) -> GraphUpdates | None:
+        return None if self.numerics == 1 else self._updates
+
+    @property
+    def bounding_chains(self) -> GraphUpdates | None:
+        return self.compiled
+
+    @property
+    def tilted_sweep(self) -> TiltedSweep:
+        return self._updates.tilted_sweep
 
     @cached_property
     def _wings(self) -> Ints:
@@ -63,14 +76,7 @@ class Ergm(BinaryModel):
         return np.column_stack([counts[TERMS.index(term)] for term in self.terms]).astype(float)
 
     def statistics(self, states: States) -> Floats:
-        adjacency = np.zeros((len(states), self.nodes, self.nodes))
-        first, second = np.triu_indices(self.nodes, 1)
-        adjacency[:, first, second] = adjacency[:, second, first] = states
-        degrees = adjacency.sum(axis=2)
-        triangles = ((adjacency @ adjacency) * adjacency).sum(axis=(1, 2)) / 6
-        return self._select(
-            states.sum(axis=1), (degrees * (degrees - 1)).sum(axis=1) / 2, triangles
-        )
+        return self._updates.statistics(states)
 
     def _change(self, states: States, sites: Ints) -> Floats:
         """What adding each datum's chosen edge adds to phi."""

@@ -13,6 +13,7 @@ from cdrate.families.fvbm_couplings import Couplings
 from cdrate.families.fvbm_pseudo_likelihood import machine_pseudo_likelihood
 from cdrate.families.graph import Graph
 from cdrate.families.pairwise import PairwiseModel
+from cdrate.families.updates.units import UnitUpdates
 from cdrate.foundation.arrays import Floats, Ints, States, row_blocks
 from cdrate.inputs.settings import Tables
 from cdrate.inputs.values import whole
@@ -61,6 +62,10 @@ class Fvbm(PairwiseModel):
             block = states[rows].astype(float)
             products += block.T @ block
         return products[self.pairs]
+
+    @property
+    def compiled_visits(self) -> UnitUpdates:
+        return UnitUpdates(self.p)
 
     @cached_property
     def couplings(self) -> Couplings:

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from cdrate.families.lattice import Lattice
 from cdrate.families.pairwise import PairwiseModel
+from cdrate.families.updates.spins import SpinUpdates
 from cdrate.foundation.arrays import Floats, Ints, States
 
 
@@ -18,6 +19,10 @@ class Ising(Lattice, PairwiseModel):
     @property
     def site_values(self) -> list[tuple[float, ...]]:
         return [(-1, 1)] * (self.rows * self.cols)
+
+    @property
+    def compiled_visits(self) -> SpinUpdates:
+        return SpinUpdates(self.graph)
 
     def statistics(self, states: States) -> Floats:
         counts = np.column_stack([states.sum(axis=1), self.agreements(states)])

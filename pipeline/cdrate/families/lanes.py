@@ -1,4 +1,7 @@
-"""Per-datum transitions of pairwise binary models, with a block of data in the lanes of the vector unit."""
+"""Per-datum transitions of pairwise binary models, with a block of data in the lanes of the vector unit.
+
+Its random scan serves version 1 of the numerics only; `families/updates/` has the faster ones.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,6 +26,8 @@ class Lanes:
 
     def walker(self, scan: Scan, rng: Rng) -> "LaneWalker":
         return LaneWalker(self, scan, lane_generators(rng))
+
+    packed_walker = walker
 
     def nanoseconds(self, scan: Scan, m: int, chains: int) -> float:
         sites, width = self.graph.neighbours.shape

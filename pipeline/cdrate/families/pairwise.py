@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from cdrate.families.abilities import PairEnergies
+from cdrate.families.abilities import CompiledUpdates, PairEnergies
 from cdrate.families.discrete import BinaryModel, Bounds
 from cdrate.families.graph import Graph
 from cdrate.families.lanes import Lanes
+from cdrate.families.updates.walkers import ByScan
 from cdrate.foundation.arrays import Floats, Ints, States
 from cdrate.foundation.compiling import vectorised
 
@@ -25,8 +26,15 @@ class PairwiseModel(BinaryModel):
         """Takes the moments of the 0/1 levels (each site, then each edge's product) to phi, less a constant."""
 
     @property
-    def compiled(self) -> Lanes:
-        return Lanes(self.graph, self.fields, self.moment_map)
+    def compiled_visits(self) -> CompiledUpdates | None:
+        """A faster random scan than that of the lanes, which serve any pairwise model."""
+        return None
+
+    @cached_property
+    def compiled(self) -> CompiledUpdates:
+        lanes = Lanes(self.graph, self.fields, self.moment_map)
+        visits = None if self.numerics == 1 else self.compiled_visits
+        return ByScan(sweeps=lanes, visits=visits or lanes)
 
     @cached_property
     def _transposed_map(self) -> sparse.csr_array:

@@ -1,12 +1,13 @@
 """The Potts model on a square lattice."""
 
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
 
-from cdrate.families.abilities import PairEnergies
+from cdrate.families.abilities import PairEnergies, TiltedSweep
 from cdrate.families.lattice import Lattice
-from cdrate.families.single_chains import SingleChains
+from cdrate.families.updates.colours import ColourUpdates
 from cdrate.foundation.arrays import Floats, Ints, States
 from cdrate.inputs.values import whole
 
@@ -22,9 +23,17 @@ class Potts(Lattice):
     def site_values(self) -> list[tuple[float, ...]]:
         return [tuple(range(self.q))] * (self.rows * self.cols)
 
+    @cached_property
+    def _updates(self) -> ColourUpdates:
+        return ColourUpdates(self.graph, self.q)
+
     @property
-    def single_chains(self) -> SingleChains:
-        return SingleChains.of_colours(self.graph, self.q)
+    def compiled(self) -> ColourUpdates | None:
+        return None if self.numerics == 1 else self._updates
+
+    @property
+    def tilted_sweep(self) -> TiltedSweep:
+        return self._updates.tilted_sweep
 
     def statistics(self, states: States) -> Floats:
         return np.column_stack([(states == 0).sum(axis=1), self.agreements(states)]).astype(float)

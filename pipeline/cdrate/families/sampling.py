@@ -32,6 +32,7 @@ class Sampler:
     @classmethod
     def choose(cls, model: Model, theta: Floats, version: int = LATEST_SAMPLERS) -> "Sampler":
         """The choice rests on pilots with a stream of their own, so it depends on the law alone."""
+        model = model.under(version)
         if model.enumerable or not isinstance(model, DiscreteModel):
             return cls(model, theta, None)
         return cls(model, theta, _past_enumeration(model, theta, version))

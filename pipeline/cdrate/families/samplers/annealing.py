@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from cdrate.families.abilities import Tilts
 from cdrate.families.discrete import DiscreteModel
 from cdrate.foundation.arrays import Floats, Ints, Rng, States
 from cdrate.foundation.streams import draw_rows
@@ -81,24 +82,51 @@ def anneal(
 ) -> Particles:
     """One particle from each origin's reference q, through q^(1 - beta) p^beta for even steps of beta."""
     count = len(origins)
-    rows = np.arange(count)
     log_references = np.log(np.where(references > 0, references, 1))
     states = np.empty((count, model.site_count), dtype=np.uint8)
-    log_ratio = np.zeros(count)  # of p, unnormalised, to q
     for site in range(model.site_count):
         drawn = draw_rows(references[origins, site], rng)
         states[:, site] = np.minimum(drawn, model.levels[site] - 1)
-        log_ratio -= log_references[origins, site, states[:, site]]
-    log_ratio += model.energy(theta, states)
-    log_weights = np.zeros(count)
+    sweep_all = _plain_sweeps if model.tilted_sweep is None else _compiled_sweeps
+    log_weights = sweep_all(model, theta, Tilts(log_references, origins), states, sweeps, rng)
+    claims = np.array([_log_probabilities(reference, states) for reference in references])
+    own_claims = claims[origins, np.arange(count)]
+    return Particles(states, log_weights, own_claims - logsumexp(claims, axis=0))
+
+
+def _log_ratio(model: DiscreteModel, theta: Floats, references: Tilts, states: States) -> Floats:
+    """Of p, unnormalised, to each particle's q."""
+    log_q = references.energies[references.origins[:, None], np.arange(model.site_count), states]
+    return model.energy(theta, states) - log_q.sum(axis=1)
+
+
+def _plain_sweeps(
+    model: DiscreteModel, theta: Floats, references: Tilts, states: States, sweeps: int, rng: Rng
+) -> Floats:
+    """Moves the particles in place, and returns their log-weights."""
+    rows = np.arange(len(states))
+    log_ratio = _log_ratio(model, theta, references, states)
+    log_weights = np.zeros(len(states))
     for sweep in range(1, sweeps + 1):
         log_weights += log_ratio / sweeps
         for site in range(model.site_count):
-            own = log_references[origins, site]
-            ratios = model.site_energies(theta, states, np.full(count, site)) - own
+            own = references.energies[references.origins, site]
+            ratios = model.site_energies(theta, states, np.full(len(states), site)) - own
             drawn = draw_rows(softmax(own + sweep / sweeps * ratios, axis=1), rng)
             drawn = np.minimum(drawn, model.levels[site] - 1)
             log_ratio += ratios[rows, drawn] - ratios[rows, states[:, site]]
             states[:, site] = drawn
-    claims = np.array([_log_probabilities(reference, states) for reference in references])
-    return Particles(states, log_weights, claims[origins, rows] - logsumexp(claims, axis=0))
+    return log_weights
+
+
+def _compiled_sweeps(
+    model: DiscreteModel, theta: Floats, references: Tilts, states: States, sweeps: int, rng: Rng
+) -> Floats:
+    assert model.tilted_sweep is not None
+    log_weights = np.zeros(len(states))
+    for sweep in range(1, sweeps + 1):
+        log_weights += _log_ratio(model, theta, references, states) / sweeps
+        beta = sweep / sweeps
+        tilts = references._replace(energies=(1 - beta) * references.energies)
+        model.tilted_sweep(beta * theta, tilts, states, rng)
+    return log_weights

@@ -1,6 +1,7 @@
 """Exact draws by coupling from the past (Propp & Wilson, 1996), through a bounding chain."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -50,19 +51,41 @@ def couple_from_the_past(
 ) -> tuple[States, int] | None:
     """The draws, and the sweeps that they took."""
     key = int(rng.integers(2**63))
-    bounds = model.log_odds_bounds(theta)
+    bounded = _plain_bounds if model.bounding_chains is None else _compiled_bounds
     while sweeps <= give_up:
-        low = np.zeros((n, model.site_count), dtype=np.uint8, order="F")
-        high = np.ones_like(low)
-        for age in range(sweeps, 0, -1):
-            # Each restart from further back must meet the same noise again.
-            noise = stream(key, age)
-            for site in range(model.site_count):
-                threshold = noise.logistic(size=n)
-                least, greatest = bounds(low, high, site)
-                low[:, site] = threshold < least
-                high[:, site] = threshold < greatest
+        # Each restart from further back must meet the same noise again.
+        noises = (stream(key, age) for age in range(sweeps, 0, -1))
+        low, high = bounded(model, theta, n, noises)
         if np.array_equal(low, high):
             return np.ascontiguousarray(low), sweeps
         sweeps *= 2
     return None
+
+
+def _plain_bounds(
+    model: BinaryModel, theta: Floats, n: int, noises: Iterable[Rng]
+) -> tuple[States, States]:
+    """The least and the greatest states that n chains can be in, after one sweep for each noise."""
+    bounds = model.log_odds_bounds(theta)
+    low = np.zeros((n, model.site_count), dtype=np.uint8, order="F")
+    high = np.ones_like(low)
+    for noise in noises:
+        for site in range(model.site_count):
+            threshold = noise.logistic(size=n)
+            least, greatest = bounds(low, high, site)
+            low[:, site] = threshold < least
+            high[:, site] = threshold < greatest
+    return low, high
+
+
+def _compiled_bounds(
+    model: BinaryModel, theta: Floats, n: int, noises: Iterable[Rng]
+) -> tuple[States, States]:
+    chains = model.bounding_chains
+    assert chains is not None
+    empty = np.zeros((1, model.site_count), dtype=np.uint8)
+    low = np.repeat(chains.pack(empty), n, axis=0)
+    high = np.repeat(chains.pack(empty + 1), n, axis=0)
+    for noise in noises:
+        chains.bounding_sweep(theta, low, high, noise)
+    return chains.unpack(low), chains.unpack(high)

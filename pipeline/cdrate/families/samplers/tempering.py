@@ -98,7 +98,8 @@ class Tempering(SamplingMethod):
 
     @property
     def sweeps_a_datum(self) -> float:
-        return PLAIN_SWEEP_COST * self.sweeps / self.acceptance
+        cost = PLAIN_SWEEP_COST if self.model.tilted_sweep is None else 1
+        return cost * self.sweeps / self.acceptance
 
     @property
     def in_doubt(self) -> bool:

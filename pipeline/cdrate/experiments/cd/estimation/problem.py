@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from cdrate.experiments.cd.theory.drift import has_exact_drift
-from cdrate.families.abilities import CompiledUpdates, Walker
+from cdrate.families.abilities import Walker
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.table import StateTable
@@ -17,6 +17,7 @@ from cdrate.kernels.contract import Kernel
 from cdrate.kernels.gibbs import RANDOM_SCAN
 
 MOST_VALUES = 2**25  # of sites, over all the chains that are held at once
+READING_NANOSECONDS = 2  # a site: a fit packs, unpacks and reads its chains around each walk
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,25 +60,21 @@ class Problem:
         possible = np.isfinite(table.log_carrier)
         return replace(table, phi=table.phi - table.phi[possible].mean(axis=0))
 
-    @property
-    def _compiled(self) -> CompiledUpdates | None:
-        return None if self.kernel.scan is None else self.model.single_chains or self.model.compiled
-
     def statistics(self, states: States) -> Floats:
         """phi of each row, in bounded memory."""
         blocks = row_blocks(len(states), self.model.site_count + self.model.dimension)
         return np.concatenate([self.model.statistics(states[rows]) for rows in blocks])
 
     def walker(self, rng: Rng) -> Walker:
-        if self._compiled is None or self.kernel.scan is None:
-            return self.kernel.walker(self.model, rng)
-        return self._compiled.walker(self.kernel.scan, rng)
+        return self.kernel.walker(self.model, rng)
 
     def seconds(self, chains: int) -> float:
         """A rough cost of one walk. It sets how long runs are, so that timing never does."""
         scan = self.kernel.scan
-        if self._compiled is not None and scan is not None:
-            return self._compiled.nanoseconds(scan, self.m, chains) / 1e9
+        compiled = self.model.compiled
+        if compiled is not None and scan is not None:
+            reading = READING_NANOSECONDS * chains * self.model.site_count
+            return (compiled.nanoseconds(scan, self.m, chains) + reading) / 1e9
         visits = self.m * (self.model.site_count if scan is None or scan.sweep else 1)
         return (visits + 1) * (1e-4 + 4e-6 * chains)
 

@@ -102,7 +102,9 @@ def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> P
     elif name == "counts_matrix":
         gradient = matrix_gradient(settings, dataset, rng)
     elif name == "lanes":
-        gradient = walking_gradient(settings, dataset, settings.kernel.walker(model, rng))
+        assert model.compiled is not None and settings.kernel.scan is not None
+        walker = model.compiled.packed_walker(settings.kernel.scan, rng)
+        gradient = walking_gradient(settings, dataset, walker)
     elif name == "numpy":
         gradient = walking_gradient(
             settings, dataset, PlainWalker(model, settings.kernel.transition, rng)

@@ -1,0 +1,220 @@
+"""Graphs as one bit set of neighbours for each node: a toggle's statistics are population counts."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cdrate.families.abilities import Scan, Tilts
+from cdrate.families.updates.visits import BLOCK, GROUP, draw_below, draw_hurdles
+from cdrate.families.updates.walkers import STEP_NANOSECONDS, SiteUpdates
+from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States
+from cdrate.foundation.bit_sets import WORD, count_bits, words_for
+from cdrate.foundation.compiling import compiled, helper, vectorised
+from cdrate.foundation.float32 import lane_generators
+
+u64 = np.uint64
+# The length of a tuple is known to the compiler, which then unrolls the loops over a node's words.
+Span = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class GraphUpdates(SiteUpdates):
+    nodes: int
+    terms: list[int]  # the model's, as positions among edges, two-stars and triangles
+
+    @cached_property
+    def _ends(self) -> Ints:
+        """(site, end)."""
+        return np.column_stack(np.triu_indices(self.nodes, 1)).astype(np.uint8)
+
+    @cached_property
+    def _span(self) -> Span:
+        return tuple(range(words_for(self.nodes)))
+
+    def _of_all_terms(self, theta: Floats) -> Floats:
+        full = np.zeros(3)
+        full[self.terms] = theta
+        return full
+
+    def pack(self, states: States) -> Array:
+        """(datum, each node's words in turn)."""
+        graphs = np.zeros((len(states), self.nodes * len(self._span)), dtype=u64)
+        _pack(super().pack(states), self._ends, self._span, graphs)
+        return graphs
+
+    def unpack(self, packed: Array) -> States:
+        states = np.empty((len(packed), len(self._ends)), dtype=np.uint8)
+        _unpack(packed, self._ends, self._span, states)
+        return states
+
+    def statistics(self, states: States) -> Floats:
+        counts = np.zeros((len(states), 3))
+        _count(self.pack(states), self._ends, self._span, counts)
+        return np.ascontiguousarray(counts[:, self.terms])
+
+    def walk(self, theta: Floats, packed: Array, scan: Scan, m: int, words: Array) -> Floats:
+        full = self._of_all_terms(theta)
+        return _walk(full, packed, self._ends, self._span, *scan, m, words, None)[self.terms]
+
+    def nanoseconds(self, scan: Scan, m: int, chains: int) -> float:
+        visits = m * math.comb(self.nodes, 2) if scan.sweep else m
+        words = len(self._span)
+        return STEP_NANOSECONDS + chains * (visits * (3 + words) + 0.4 * self.nodes * words)
+
+    def tilted_sweep(self, theta: Floats, tilts: Tilts, states: States, rng: Rng) -> None:
+        packed = self.pack(states)
+        full = self._of_all_terms(theta)
+        _walk(full, packed, self._ends, self._span, True, False, 1, lane_generators(rng), tilts)
+        states[...] = self.unpack(packed)
+
+    def bounding_sweep(self, theta: Floats, low: Array, high: Array, rng: Rng) -> None:
+        full = self._of_all_terms(theta)
+        _bounding_sweep(full, low, high, self._ends, self._span, lane_generators(rng))
+
+
+@helper
+def _place(node: int, member: int, span: Span) -> int:
+    """Of the word that says whether `member` is a neighbour of the node."""
+    return node * len(span) + (member // WORD if len(span) > 1 else 0)
+
+
+@helper
+def _joined(graphs: Array, datum: int, one: int, other: int, span: Span) -> int:
+    return np.int64(graphs[datum, _place(one, other, span)] >> u64(other % WORD)) & 1  # type: ignore[return-value]
+
+
+@helper
+def _toggle(graphs: Array, datum: int, one: int, other: int, span: Span, flips: int) -> None:
+    """If `flips` is 1. A branch on it would be mispredicted."""
+    graphs[datum, _place(one, other, span)] ^= u64(flips) << u64(other % WORD)
+    graphs[datum, _place(other, one, span)] ^= u64(flips) << u64(one % WORD)
+
+
+@helper
+def _around(graphs: Array, datum: int, one: int, other: int, span: Span) -> tuple[int, int, int]:
+    """Whether the pair is joined, and the two-stars and triangles that its edge is or would be in."""
+    joined = _joined(graphs, datum, one, other, span)
+    two_stars = -2 * joined
+    triangles = 0
+    for word in range(len(span)):
+        left = graphs[datum, one * len(span) + word]
+        right = graphs[datum, other * len(span) + word]
+        two_stars += count_bits(left) + count_bits(right)
+        triangles += count_bits(left & right)
+    return joined, two_stars, triangles
+
+
+@compiled
+def _pack(states: States, ends: Ints, span: Span, graphs: Array) -> None:
+    for first in range(0, len(states), GROUP):
+        for site in range(len(ends)):
+            for datum in range(first, min(first + GROUP, len(states))):
+                _toggle(graphs, u64(datum), ends[site, 0], ends[site, 1], span, states[datum, site])
+
+
+@compiled
+def _unpack(graphs: Array, ends: Ints, span: Span, states: States) -> None:
+    for datum in range(len(states)):
+        for site in range(len(ends)):
+            states[datum, site] = _joined(graphs, datum, ends[site, 0], ends[site, 1], span)
+
+
+@compiled
+def _count(graphs: Array, ends: Ints, span: Span, counts: Floats) -> None:
+    """Edges, two-stars and triangles: each is met once for every edge that it has."""
+    for datum in range(len(graphs)):
+        edges = all_two_stars = all_triangles = 0
+        for site in range(len(ends)):
+            joined, two_stars, triangles = _around(
+                graphs, datum, ends[site, 0], ends[site, 1], span
+            )
+            edges += joined
+            all_two_stars += joined * two_stars
+            all_triangles += joined * triangles
+        counts[datum, 0] = edges
+        counts[datum, 1] = all_two_stars // 2
+        counts[datum, 2] = all_triangles // 3
+
+
+@vectorised
+def _walk(
+    theta: Floats,
+    graphs: Array,
+    ends: Ints,
+    span: Span,
+    sweep: bool,
+    metropolis: bool,
+    m: int,
+    words: Array,
+    tilts: Tilts | None,
+) -> Floats:
+    """Returns the changes in the counts of edges, two-stars and triangles."""
+    for_edge, for_two_star, for_triangle = theta
+    sites = np.zeros(BLOCK, dtype=np.uint32)
+    hurdles = np.empty(BLOCK, dtype=np.float32)
+    used = BLOCK
+    more_edges = more_two_stars = more_triangles = 0
+    for first in range(0, len(graphs), GROUP):
+        group = min(GROUP, len(graphs) - first)
+        for _ in range(m):
+            for in_order in range(len(ends) if sweep else 1):
+                if used + group > BLOCK:
+                    if not sweep:
+                        draw_below(words, len(ends), sites)
+                    draw_hurdles(words, metropolis, hurdles)
+                    used = 0
+                for member in range(group):
+                    datum = u64(first + member)
+                    at = u64(used + member)
+                    site = u64(in_order + sites[at])  # one of the two is always zero
+                    one = ends[site, 0]
+                    other = ends[site, 1]
+                    joined, two_stars, triangles = _around(graphs, datum, one, other, span)
+                    odds = for_edge + for_two_star * two_stars + for_triangle * triangles
+                    if tilts is not None:
+                        tilt = tilts.energies[tilts.origins[datum], site]
+                        odds += tilt[1] - tilt[0]
+                    towards = 1 - 2 * joined
+                    flips = np.int64(hurdles[at] < towards * odds)
+                    _toggle(graphs, datum, one, other, span, flips)
+                    change = towards & -flips
+                    more_edges += change
+                    more_two_stars += change * two_stars
+                    more_triangles += change * triangles
+                used += group
+    return np.array([float(more_edges), float(more_two_stars), float(more_triangles)])
+
+
+@vectorised
+def _bounding_sweep(
+    theta: Floats, low: Array, high: Array, ends: Ints, span: Span, words: Array
+) -> None:
+    """One Gibbs sweep of the least and the greatest graph that a chain can be in.
+
+    Both statistics of an edge grow with the graph, so each term's extremes are at those two.
+    """
+    for_edge, for_two_star, for_triangle = theta
+    hurdles = np.empty(BLOCK, dtype=np.float32)
+    used = BLOCK
+    for first in range(0, len(low), GROUP):
+        group = min(GROUP, len(low) - first)
+        for site in range(len(ends)):
+            one = ends[site, 0]
+            other = ends[site, 1]
+            if used + group > BLOCK:
+                draw_hurdles(words, False, hurdles)
+                used = 0
+            for member in range(group):
+                datum = u64(first + member)
+                in_low, few_stars, few_triangles = _around(low, datum, one, other, span)
+                in_high, most_stars, most_triangles = _around(high, datum, one, other, span)
+                stars = (for_two_star * few_stars, for_two_star * most_stars)
+                triangles = (for_triangle * few_triangles, for_triangle * most_triangles)
+                hurdle = hurdles[u64(used + member)] - for_edge
+                surely = hurdle < min(stars) + min(triangles)
+                possibly = hurdle < max(stars) + max(triangles)
+                _toggle(low, datum, one, other, span, in_low ^ np.int64(surely))
+                _toggle(high, datum, one, other, span, in_high ^ np.int64(possibly))
+            used += group
