@@ -36,7 +36,7 @@ def prepared(model, theta):
     if model.pair_energies(theta):
         yield Elimination.prepare(model.pair_energies(theta))
     if hasattr(model, "log_odds_bounds"):
-        yield PerfectSampling.prepare(model, theta, rng)
+        yield PerfectSampling(model, theta, sweeps=4)  # exact even where a pilot would decline it
 
 
 @pytest.mark.parametrize("family", SMALL)
