@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import faulthandler
+import functools
 import os
 import pickle
 import threading
@@ -107,11 +108,12 @@ class Watch:
         computation = self.computation
         if self.timeout is not None:
             compiled_at()  # starts listening
+        self._wind_up_the_switch()
         self.thread.start()
         try:
             overdue = self._wait()
         finally:
-            if self._has_dead_mans_switch:
+            if self.timeout is not None and self.can_restart:
                 faulthandler.cancel_dump_traceback_later()
         count = computation.finished if overdue is None else overdue.start
         is_stuck = not self._stop()
@@ -140,18 +142,16 @@ class Watch:
             ran_out_of_memory=computation.is_out_of_memory,
         )
 
-    @property
-    def _has_dead_mans_switch(self) -> bool:
-        return self.timeout is not None and self.can_restart
+    def _wind_up_the_switch(self) -> None:
+        """A cell that hangs while it holds the GIL stops this thread too, but not faulthandler's timer."""
+        if self.timeout is not None and self.can_restart:
+            seconds = self.timeout + FROZEN_GRACE_SECONDS
+            faulthandler.dump_traceback_later(seconds, exit=True, file=_nowhere())
 
     def _wait(self) -> Call | None:
         """Until the computation ends or is no longer wanted. Returns the call that ran out of time, if any."""
         while self.thread.is_alive():
-            if self.timeout is not None and self.can_restart:
-                # A cell that hangs while it holds the GIL stops this thread too, but not this timer.
-                faulthandler.dump_traceback_later(
-                    self.timeout + FROZEN_GRACE_SECONDS, exit=True, file=2
-                )
+            self._wind_up_the_switch()
             self.thread.join(TICK_SECONDS)
             self.is_cancelled = _is_cancelled(self.worker, self.key)
             if self.is_cancelled or self.worker.status == Status.closing:
@@ -205,6 +205,11 @@ class Watch:
         counts = dict(zip(*np.unique(rows, return_counts=True), strict=True))
         timed = list(computation.row_seconds.items())
         return {row: seconds / counts[row] for row, seconds in timed if row in counts}
+
+
+@functools.cache
+def _nowhere() -> int:
+    return os.open(os.devnull, os.O_WRONLY)
 
 
 def _restart_after(worker: Worker, key: str) -> None:
