@@ -30,8 +30,9 @@ from processes import Processes
 from toy import run_experiment
 
 PROCESSES = 2
+NO_PROFILER = {"DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False"}  # as on our own clusters
 # Workers, the seconds that a cell takes, and the seconds of work for each worker.
-CASES = [(100, 0.0033, 40), (1000, 0.0033, 40), (1000, 0.033, 120)]
+CASES = [(100, 0.0033, 40), (1000, 0.0033, 15), (1000, 0.033, 120)]
 
 
 class Simulated(Experiment):
@@ -111,7 +112,7 @@ def feed(workers, cell_seconds, seconds):
         try:
             _, file = started.scheduler()
             for _ in range(PROCESSES):
-                started.worker(file, threads=workers // PROCESSES)
+                started.worker(file, threads=workers // PROCESSES, **NO_PROFILER)
             with Client(scheduler_file=file) as client:
                 client.wait_for_workers(PROCESSES)
                 client.run(simulate_workers)

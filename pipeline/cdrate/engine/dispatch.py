@@ -1,6 +1,7 @@
 """The driver's loop: keep a bounded number of batches in flight, and commit them as they finish."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from distributed import KilledWorker
 
 from cdrate.engine import interrupts
 from cdrate.engine.batch import failure
-from cdrate.engine.batching import Batch, Batcher
+from cdrate.engine.batching import TARGET_SECONDS, Batch, Batcher
 from cdrate.engine.clusters import Connection
 from cdrate.engine.committing import Committer
 from cdrate.engine.courier import Courier, Landed, courier_for
@@ -27,6 +28,7 @@ from cdrate.store.writer import StoreWriter
 
 TICK_SECONDS = 0.25
 TASKS_A_THREAD = 3
+LONG_TASKS_A_THREAD = 2  # what is queued can no longer be cut finer toward the end
 # An adaptive cluster grows only while it sees more than 5 s of work for each thread.
 ADAPTIVE_QUEUE_SECONDS = 15.0
 BUDGET_OVER_TARGET = 3
@@ -166,15 +168,15 @@ class Dispatcher:
         self.tally.most_in_flight = max(self.tally.most_in_flight, len(self.flights))
 
     def _most_in_flight(self, threads: int, target: float) -> float:
-        if (
-            not self.batcher.paces
-        ):  # they are single cells as yet: one each, and a few to call for more
+        if not self.batcher.paces:
+            # They are single cells as yet: one for each thread, and a few to call for more.
             return threads + TASKS_A_THREAD - 1
         may_be_adaptive = not self.connection.expected_threads and not self.layout.progress
         has_plenty = self.batcher.unsent_seconds > ADAPTIVE_QUEUE_SECONDS * threads
+        queued = TASKS_A_THREAD if target <= TARGET_SECONDS else LONG_TASKS_A_THREAD
         if may_be_adaptive and has_plenty:
-            return threads * max(TASKS_A_THREAD, ADAPTIVE_QUEUE_SECONDS / target)
-        return threads * TASKS_A_THREAD
+            queued = max(queued, math.ceil(ADAPTIVE_QUEUE_SECONDS / target))
+        return threads * queued
 
     def _read(self, flight: Flight, news: Landed | LongCall) -> None:
         if isinstance(news, LongCall):
