@@ -28,6 +28,7 @@ import tools.inner
 from helper import shift
 
 WIDTH = 0.5
+__HIDDEN = 30
 UNUSED = 1
 NAMES = {"pear", "apple", "plum", "fig"}
 DATA = np.arange(6.0).reshape(2, 3)
@@ -76,7 +77,7 @@ def run(rng, n, power=21):
     import late
     from tools.other import OFFSET
     # A comment.
-    used = [DATA, FRAME, LAW, HERE, LOG, Sort, Pair, MODEL, fast, table, norm, gauss, mean]
+    used = [DATA, FRAME, LAW, HERE, LOG, Sort, Pair, MODEL, fast, table, norm, gauss, mean, __HIDDEN]
     inner = lambda name: name in NAMES and name in {"a", "b", "c"} and WIDTH
     return helper.first(n) + shift + late.VALUE + OFFSET + tools.inner.deep() + 22
 '''
@@ -130,6 +131,7 @@ def test_every_change_is_seen_and_named(parts_after):
         ("scaled(20)", "scaled(0)", ["factor"]),
         ("power=21", "power=0", ["function", "function'"]),
         ("+ 22", "- 22", ["function", "function'"]),
+        ("__HIDDEN = 30", "__HIDDEN = 0", ["__HIDDEN"]),
         ("shift = 23", "shift = 0", ["shift"]),
         ("SCALE = 24", "SCALE = 0", ["SCALE"]),
         ("+ 25", "- 25", ["second"]),
@@ -138,7 +140,7 @@ def test_every_change_is_seen_and_named(parts_after):
         ("OFFSET = 29", "OFFSET = 0", ["tools.other.OFFSET"]),
     ]:
         found = changed(before, parts_after(old, new))
-        assert [name for name in found if not name.startswith("_")] == names, old
+        assert [name for name in found if "dflt" not in name] == names, old
 
 
 def test_what_cannot_change_a_result_is_no_change(parts_after):

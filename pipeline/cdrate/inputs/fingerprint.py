@@ -157,7 +157,7 @@ class Fingerprint:
     def _global(self, namespace: dict[str, Any], chain: tuple[str, ...], path: str = "") -> str:
         """Of a user's module, only the attribute that is named; all of it if none is."""
         name, *attributes = chain
-        if name not in namespace or name.startswith("__"):
+        if name not in namespace or is_pythons_own(name):
             return ""
         value = namespace[name]
         if attributes and _is_own_module(value) and attributes[0] in vars(value):
@@ -206,6 +206,11 @@ def _installed_source(function: Any) -> dict[str, Part]:
     path = Path(file)
     files = sorted(path.parent.rglob("*.py")) if path.stem == "__init__" else [path]
     return {f"the package {package}": _digest(b"".join(each.read_bytes() for each in files))}
+
+
+def is_pythons_own(name: str) -> bool:
+    """Such as a module's __file__."""
+    return name.startswith("__") and name.endswith("__")
 
 
 def is_library(module_name: object) -> bool:

@@ -23,7 +23,7 @@ from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.keyed_streams import keyed_stream, seed_global_generators
 from cdrate.foundation.streams import digest
-from cdrate.inputs.fingerprint import Fingerprint, Part, is_library
+from cdrate.inputs.fingerprint import HASH_DIGITS, Fingerprint, Part, is_library
 from cdrate.inputs.pickling import IMPORTS, pickle_with_code
 from cdrate.inputs.snapshots import snapshot
 from cdrate.inputs.usercode import load_reference
@@ -72,7 +72,9 @@ class Isolated:
         function = load_reference(given, folder) if isinstance(given, str) else given
         if not callable(function):
             raise InputError(f"{show(given)} is not a function; name one")
-        beside = (folder / given.rpartition(":")[0]).parent if isinstance(given, str) else None
+        beside = None
+        if isinstance(given, str):
+            beside = (folder / given.rpartition(":")[0]).parent
         with _importing_afresh(beside):
             found = Fingerprint(function, beside or folder)
             content = pickle_with_code((function, found.imported, found.generators))
@@ -90,7 +92,7 @@ class Isolated:
 
     @property
     def digest(self) -> str:
-        return digest(self.fingerprint)[:16]
+        return digest(self.fingerprint)[:HASH_DIGITS]
 
     def copy(self) -> Function:
         """For looking at, as for its signature."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import cloudpickle
 
-from cdrate.inputs.fingerprint import CLASS_NOTES, is_library
+from cdrate.inputs.fingerprint import CLASS_NOTES, is_library, is_pythons_own
 from cdrate.inputs.pickling import CachedFunction, numpy_global_generator, python_global_generator
 
 
@@ -62,4 +62,4 @@ def _is_a_librarys(namespace: dict[str, Any]) -> bool:
 
 
 def _variables(namespace: dict[str, Any]) -> list[object]:
-    return [each for each in namespace.items() if not each[0].startswith("__")]
+    return [each for each in namespace.items() if not is_pythons_own(each[0])]

@@ -102,6 +102,5 @@ def claim_of(about: Description) -> Claim:
         return FunctionClaim(tuple(fit.of), str(fit.along), str(fit.statistic), bound)
     names = tuple(shapes_in(about.layout)) if about.layout else ()
     along = likely_axis(about.layout.axes if about.layout else ())
-    return FunctionClaim(
-        names if len(names) == 1 else (), along, "median", math.nan, refusal=NO_FIT
-    )
+    lone = names if len(names) == 1 else ()
+    return FunctionClaim(lone, along, "median", math.nan, refusal=NO_FIT)

@@ -1,5 +1,6 @@
 """Each variable of a function study over its seeds, with Monte Carlo errors."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from functools import cached_property
@@ -96,9 +97,7 @@ class Summary:
 
     def entry_count(self, name: str) -> int:
         sizes = self.dataset[name].sizes
-        return int(
-            np.prod([size for dim, size in sizes.items() if dim not in (*self.dims, "seed")])
-        )
+        return math.prod(size for dim, size in sizes.items() if dim not in (*self.dims, "seed"))
 
     def entries(self) -> Iterator[tuple[str, Floats]]:
         """Each number of a cell, such as theta[0], over (*dims, seed)."""
@@ -157,9 +156,8 @@ class Summary:
             mean = Mean.of(gaps.reshape(-1, gaps.shape[-1]))
             columns = {"variable": label, **labels, "against": first, "runs": mean.runs}
             columns |= {"difference": mean.mean, "se": mean.se, "low": mean.low, "high": mean.high}
-            frames.append(
-                pd.DataFrame(columns)[(labels[column_for(dim)] != first) & (mean.runs > 0)]
-            )
+            is_a_pair = (labels[column_for(dim)] != first) & (mean.runs > 0)
+            frames.append(pd.DataFrame(columns)[is_a_pair])
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
     @cached_property
@@ -182,9 +180,10 @@ class Summary:
         found = []
         if len(self.warnings):
             commonest = self.warnings.iloc[0]
+            cells = counted(int(self.warnings["cells"].sum()), "cell")
             found.append(
-                f"{counted(int(self.warnings['cells'].sum()), 'cell')} gave warnings, which the variable "
-                f"`warning` keeps; at {commonest['example']}, {commonest['warning']}"
+                f"{cells} gave warnings, which the variable `warning` keeps; "
+                f"at {commonest['example']}, {commonest['warning']}"
             )
         if self._ignores_its_seed():
             found.append(
@@ -201,9 +200,8 @@ class Summary:
         for name in self.names:
             if is_a_timing(name):
                 continue
-            values = (
-                self.dataset[name].isel(seed=slice(SEEDS_COMPARED)).transpose(..., "seed").values
-            )
+            first_seeds = self.dataset[name].isel(seed=slice(SEEDS_COMPARED))
+            values = first_seeds.transpose(..., "seed").values
             rows = values[np.isfinite(values).all(axis=-1)]
             if (rows != rows[:, :1]).any():
                 return False
