@@ -14,7 +14,6 @@ from cdrate.inputs.cells import NUMBER, WORDS, clean, each, is_missing, number
 
 SEPARATORS = ("\t", ";", ",", "|", None)  # None is white space. A comma may be a decimal mark
 SAMPLE_ROWS = 200
-MOST_HEADER_ROWS = 3
 
 
 def text_cells(text: str) -> pd.DataFrame:
@@ -27,7 +26,8 @@ def text_cells(text: str) -> pd.DataFrame:
             cells = _parse(sample, separator).to_numpy()
             several = (cells[:, 1:] != "").any(axis=1)
             numeric = pd.notna(each(number, cells)).any(axis=1)
-            scores[separator] = (several & numeric).sum() + several.sum() / SAMPLE_ROWS**2
+            # An edge list may hold no number at all.
+            scores[separator] = (several & numeric).sum() + several[-1:].sum() / SAMPLE_ROWS
     best = max(scores.values())
     good = [separator for separator in SEPARATORS if 2 * scores[separator] >= best > 0]
     return _parse(text, good[0] if good else ",")
@@ -78,8 +78,9 @@ def _header_and_first_row(
             if set(map(clean, wanted)) <= set(row):
                 return at, at + 1
     like_data = _like_data(top) & filled
-    usual = 2 * filled[len(top) // 2 :].mean(axis=0) >= 1
-    of_data = 2 * like_data[len(top) // 2 :].mean(axis=0) >= 1
+    last_third = slice(2 * len(top) // 3, None)
+    usual = filled[last_third].mean(axis=0) >= 0.5
+    of_data = like_data[last_third].mean(axis=0) >= 0.5
     whole = filled[:, usual].all(axis=1)
     wide = 2 * filled.sum(axis=1) > usual.sum()
     # A row with a typo or a gap must stay a row, to be refused, and not pass for a title or a header.
@@ -93,8 +94,7 @@ def _header_and_first_row(
         return (first, first + 1) if has_header else (None, first)
     if header is False:
         return None, int(above[0])
-    shaped = above[(filled[above] == usual).all(axis=1)]
-    named_at = int(shaped[0] if len(shaped) > MOST_HEADER_ROWS else above[-1])
+    named_at = int(above[-1])
     below = like_data.any(axis=1) | whole
     return named_at, next((at for at in range(named_at + 1, first) if below[at]), first)
 
@@ -102,11 +102,10 @@ def _header_and_first_row(
 def _like_data(top: Array) -> Mask:
     """Values, and any text that keeps coming back in its column. A lone y or t is a name."""
     text = each(clean, top)
-    words = np.isin(text, list(WORDS))
-    letters = words & (each(len, text) == 1)
+    letters = np.isin(text, [word for word in WORDS if len(word) == 1])
     repeats = pd.DataFrame(text).apply(lambda column: column.map(column.value_counts())).to_numpy()
     values = np.isfinite(each(number, top)) | each(is_missing, top)
-    return np.where(letters, words.sum(axis=0) > 1, values | (repeats > 2))
+    return np.where(letters, letters.sum(axis=0) > 1, values | (repeats > 2))
 
 
 def _numbers_the_columns(rows: Array) -> bool:
