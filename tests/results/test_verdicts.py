@@ -34,6 +34,19 @@ def test_projected_runs_reach_the_projected_flows_limit(store, client):
     np.testing.assert_allclose(noiseless.theta_last, noiseless.theta_limit, atol=1e-4)
 
 
+@pytest.mark.parametrize("loss", [None, "squared"])
+def test_errors_that_a_boundary_caps_are_no_evidence_of_a_slower_rate(store, client, loss):
+    grid = {"n": [10, 30, 100], "m": 1, "seeds": 60}
+    model = {"family": "fvbm", "p": 2, "theta": [0.0, 0.0, 0.0]}
+    ds = run(
+        store, client, model=model, grid=grid, cd=TUNED | {"boundary": "project", "radius": 0.1}
+    )
+    fit = cdrate.fit_rate(ds, "delta_limit", loss=loss).iloc[0]
+    assert fit["slope_low"] > fit["bound"]
+    assert fit["verdict"] == "inconclusive" and "too small to show the rate" in fit["note"]
+    assert cdrate.fit_rate(ds, "delta_limit", bound=-0.4)["verdict"][0] == "slower-than-bound"
+
+
 def test_without_limits_the_stored_theory_judges(store, client):
     grid = {"n": SIZES, "m": 2, "seeds": 12, "init": ["truth", "mle"]}
     ds = run(

@@ -5,7 +5,13 @@ import math
 import numpy as np
 import xarray as xr
 
-from cdrate.experiments.cd.results.claim import ROOT_N, THEOREM_BOUND
+from cdrate.experiments.cd.results.claim import (
+    AGAINST_ROOT_N,
+    ROOT_N,
+    THEOREM_BOUND,
+    slower_than_root_n,
+    too_early,
+)
 from cdrate.experiments.estimators.variables import OUTCOMES
 from cdrate.experiments.losses import (
     TO_TARGET,
@@ -89,12 +95,11 @@ class EstimatorsClaim(Claim):
             return ""
         if fit.convergence.check == "movement":
             return f"with no exact limit, a run that is stuck could give this slope; {NOT_YET}"
-        return group_doubt(fit.group)
+        is_about_the_bound = verdict in AGAINST_ROOT_N and fit.of in ESTIMATE_OF
+        return group_doubt(fit.group) or (too_early(fit) if is_about_the_bound else "")
 
     def alerts(self, fit: Fit) -> list[str]:
-        is_slow = (
-            fit.of == "delta" and fit.slope.side(ROOT_N * (fit.loss.order if fit.loss else 1)) > 0
-        )
+        is_slow = fit.of == "delta" and slower_than_root_n(fit)
         alerts = [group_doubt(fit.group), off_target(fit.group.theory) if is_slow else ""]
         return [alert for alert in alerts if alert]
 

@@ -85,12 +85,12 @@ class CdClaim(Claim):
         unchecked = check == "none" and fit.of not in EXACT_ERRORS and not group.has(DONE.name)
         if unchecked and is_from_a_store(group.source.dataset) and fit.slope.side(ROOT_N) > 0:
             return BARE_ARRAY
-        return group_doubt(group)
+        has_limit_law = fit.of in ESTIMATES and group.setting("method") != "online"
+        return group_doubt(group) or (too_early(fit) if has_limit_law else "")
 
     def alerts(self, fit: Fit) -> list[str]:
         alerts = [group_doubt(fit.group), _obstacle(fit)]
-        is_slow = fit.verdict in (*AGAINST_ROOT_N, NOT_A_POWER_LAW) and fit.slope.side(ROOT_N) > 0
-        if is_slow and fit.along == "n":
+        if fit.verdict in (*AGAINST_ROOT_N, NOT_A_POWER_LAW) and slower_than_root_n(fit):
             alerts.append(_why_slow(fit))
         return [alert for alert in alerts if alert]
 
@@ -122,6 +122,25 @@ class CdClaim(Claim):
             f"{slope_text(fit.bound)}, the theorem's bound": fit.bound,
             slope_text(order * ROOT_N): order * ROOT_N,
         }
+
+
+def slower_than_root_n(fit: Fit) -> bool:
+    order = fit.loss.order if fit.loss else 1
+    return fit.along == "n" and fit.slope.side(order * ROOT_N) > 0
+
+
+def too_early(fit: Fit) -> str:
+    """Where the rate is known to be n^(-1/2), a slower slope says nothing about the theorem's bound."""
+    theory = fit.group.theory
+    order = fit.loss.order if fit.loss else 1
+    is_consistent = fit.of in (TO_TARGET, "delta_mle") or not off_target(theory)
+    is_known = is_consistent and "sandwich" in theory and not theory.get("follows_n")
+    if is_known and fit.bound == order * THEOREM_BOUND and slower_than_root_n(fit):
+        return (
+            "the limit law has the rate n^(-1/2), so these values of n are too small to show the rate, "
+            "as when a boundary caps the errors; use larger ones"
+        )
+    return ""
 
 
 def _obstacle(fit: Fit) -> str:
@@ -163,8 +182,6 @@ def _why_slow(fit: Fit) -> str:
         return ""
     if fit.group.setting("method") == "online" and fit.of not in EXACT_ERRORS:
         return "the theorem does not cover a single pass, whose rate depends on its schedule"
-    if fit.of in ESTIMATES and theory.get("sandwich"):
-        return "the limit law has the rate n^(-1/2), so these values of n are too small to show it"
     return ""
 
 

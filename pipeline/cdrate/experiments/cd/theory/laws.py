@@ -145,5 +145,6 @@ def add_one_pass(record: GroupTheory, horizons: list[Horizon]) -> None:
             entry["to_target"] = error_sizes(average, 0 * offset)
     record["notes"].append(
         "one pass has no limit: the limit law is that of a uniform average over the whole pass, and the "
-        "errors by n are those of this schedule's final average, which `delta` exceeds"
+        "errors by n are those of this schedule's final average, which `delta` exceeds. They leave out a "
+        "bias of the order of eta over the batch, which fades slowly"
     )
