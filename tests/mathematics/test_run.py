@@ -78,7 +78,7 @@ def test_memory_grows_with_neither_n_nor_steps():
     assert peak(10**12, 400_000) < 1.2 * peak(100, 20_000)
 
 
-@pytest.mark.parametrize("path", ["counts_jump", "numpy"])
+@pytest.mark.parametrize("path", ["counts_jump", "seeds_jump", "numpy"])
 def test_freezing_follows_rule_11(path):
     run = settings(MODEL, steps=300, schedule=Power(eta0=2, power=0.6), rule="freeze", radius=0.9)
     thetas, frozen, blocks = iterates(run, data(500), path)
@@ -92,7 +92,7 @@ def test_freezing_follows_rule_11(path):
     assert (summary.freezes, summary.last_freeze) == (frozen.sum(), np.flatnonzero(frozen)[-1] + 1)
 
 
-@pytest.mark.parametrize("path", ["counts_jump", "numpy"])
+@pytest.mark.parametrize("path", ["counts_jump", "seeds_jump", "numpy"])
 def test_projection_keeps_the_iterates_in_the_ball(path):
     thetas, _, _ = iterates(settings(MODEL, steps=200, rule="project", radius=0.3), data(500), path)
     assert np.sqrt(thetas**2 @ [1, 0.5, 1]).max() == pytest.approx(0.3, abs=1e-12)
@@ -114,11 +114,11 @@ def test_overflow_is_divergence():
 
 @pytest.mark.parametrize(
     ("method", "path"),
-    [("exact", "expectation")]
+    [("exact", "expectation"), ("exact", "seeds_expectation")]
     + [
         (method, path)
         for method in ("cd", "persistent", "minibatch")
-        for path in ("counts_stepwise", "lanes")
+        for path in ("counts_stepwise", "seeds_stepwise", "seeds_jump", "lanes")
     ],
 )
 def test_each_method_reaches_its_own_limit(method, path):
@@ -167,12 +167,10 @@ def test_schedules():
 
 
 def test_the_path_follows_the_settings():
-    def path(model, n):
-        return cheapest_path(settings(model, m=2), n)[0]
+    def paths(model, n):
+        return [cheapest_path(settings(model.under(version), m=2), n)[0] for version in (1, 2)]
 
-    assert [path(MODEL, 10_000), path(Fvbm(p=14), 100), path(Fvbm(p=14), 10**9)] == [
-        "counts_jump",
-        "lanes",
-        "counts_stepwise",
-    ]
-    assert [path(Fvbm(p=100), 100), path(Ergm(nodes=12), 100)] == ["lanes", "numpy"]
+    assert paths(MODEL, 10_000) == ["counts_jump", "seeds_jump"]
+    assert paths(Fvbm(p=14), 100) == paths(Fvbm(p=100), 100) == ["lanes", "lanes"]
+    assert paths(Fvbm(p=14), 10**9) == ["counts_stepwise", "counts_stepwise"]
+    assert paths(Ergm(nodes=12), 100) == ["numpy", "lanes"]

@@ -1,6 +1,6 @@
 """A cell's dataset. Every kind that draws from a family reads [model] and [truths] here, and gets the same data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -136,9 +136,9 @@ class Population:
 
     def for_losses(self) -> Tables:
         """A store holds no code, so for losses between laws it keeps the classes of a user's family."""
-        if not is_own_code(self.fixed["model"]) or not self.model.enumerable:
+        if not is_own_code(self.fixed["model"]) or self.model.smallest_table is None:
             return {}
-        classes = Classes.of(self.model.table)
+        classes = Classes.of(self.model.smallest_table)
         if classes.phi.size > MOST_STORED_STATISTICS:
             return {}
         return {"classes": {"phi": classes.phi, "log_carrier": classes.log_carrier}}
@@ -153,8 +153,15 @@ class Population:
     def _outside_key(self) -> str:
         return digest(self.fixed["data"])
 
+    def draws(self, truth: str, n: int, seeds: Iterable[int], lumped: bool) -> list[Dataset]:
+        """With `lumped`, a datum may be shown by another member of its class."""
+        sampler = self.sampler(truth)
+        draw = sampler.draw_lumped if lumped else sampler.draw
+        key = self.key(truth, n)
+        return [draw(n, stream("dataset", key, seed)) for seed in seeds]
+
     def draw(self, truth: str, n: int, seed: int) -> Dataset:
-        return self.sampler(truth).draw(n, stream("dataset", self.key(truth, n), seed))
+        return self.draws(truth, n, [seed], lumped=False)[0]
 
 
 def model_tables(fixed: Tables, truths: Mapping[str, Any], swept: bool) -> Tables:

@@ -9,6 +9,7 @@ from pydantic import PrivateAttr
 
 from cdrate.families.abilities import CompiledUpdates, FiniteSites, GradientInX, LinearLaw, Redraw
 from cdrate.families.choices import Choices
+from cdrate.families.class_table import ClassTable
 from cdrate.families.dataset import Dataset
 from cdrate.families.divergences import Classes, Divergences, GaussianShift
 from cdrate.families.estimates import NO_FORMULA, Estimate
@@ -90,6 +91,16 @@ class Model(Section):
         raise TypeError(f"the states of this {self.family} model cannot be enumerated")
 
     @property
+    def classes(self) -> ClassTable | None:
+        """Its states lumped as a random scan allows, where few enough classes are left."""
+        return None
+
+    @property
+    def single_states(self) -> ClassTable | None:
+        """A small table in the same form, with nothing lumped."""
+        return None
+
+    @property
     def redraw(self) -> Redraw | None:
         return None
 
@@ -112,8 +123,8 @@ class Model(Section):
 
     @property
     def divergences(self) -> Divergences | None:
-        if self.enumerable:
-            return Classes.of(self.table)
+        if self.smallest_table is not None:
+            return Classes.of(self.smallest_table)
         return None if self.linear is None else GaussianShift(self.linear.fisher)
 
     def law(self, theta: Floats) -> Dataset | None:
@@ -153,6 +164,13 @@ class Model(Section):
     @property
     def enumerable(self) -> bool:
         return self.state_count is not None
+
+    @property
+    def smallest_table(self) -> StateTable | None:
+        """For whatever depends on phi alone, as the likelihood does."""
+        if self.classes is not None:
+            return self.classes
+        return self.table if self.enumerable else None
 
     @property
     def has_mle(self) -> bool:

@@ -20,6 +20,7 @@ from cdrate.inputs.usercode import behaviour_digest, code_digest
 from cdrate.inputs.values import as_label, as_list, as_real, as_whole, distinct, is_list, show
 
 PROBES = 2048
+MOST_CALLS = 2**18  # of a phi that takes one state at a time, for lumping
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +86,10 @@ class CustomModel(DiscreteModel):
         if not self.enumerable:
             return math.nan
         return float(np.abs(self.table.possible_phi).max())
+
+    @property
+    def most_lumped_states(self) -> int:
+        return super().most_lumped_states if self.definition.vectorized else MOST_CALLS
 
     def probe_states(self) -> States:
         """A fixed spread of states, from nearly all low to nearly all high."""

@@ -3,15 +3,17 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import softmax
 
-from cdrate.families import pseudo_likelihood
+from cdrate.families import lumping, pseudo_likelihood
 from cdrate.families.abilities import BoundingChains, FiniteSites, PairEnergies, TiltedSweep
 from cdrate.families.choices import Choices, maximise
+from cdrate.families.class_table import ClassTable
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import TOO_LARGE, Estimate
@@ -25,6 +27,11 @@ if TYPE_CHECKING:
 
 MAX_STATES = 2**16
 MAX_TABLE_ENTRIES = 2**25
+MAX_LUMPED_STATES = 2**21
+MAX_CLASS_MOVES = 2**19
+# Past this many classes, a table is used only where lumping has shrunk it by LEAST_SHRINKING.
+MAX_SINGLE_STATES = 2**12
+LEAST_SHRINKING = 3
 # From (low, high, site) to the least and greatest log-odds over all states between low and high.
 Bounds = Callable[[States, States, int], tuple[Floats, Floats]]
 
@@ -72,6 +79,51 @@ class DiscreteModel(Model):
         strides = len(states) // np.cumprod(self.levels)
         return StateTable(self.levels, strides, states, *self.tabulate(states))
 
+    @property
+    def most_lumped_states(self) -> int:
+        """Lumping computes phi at every state."""
+        return MAX_LUMPED_STATES
+
+    @cached_property
+    def partition(self) -> Ints | None:
+        """Each state's class. None where they cannot be found, or would save nothing."""
+        states = math.prod(self.levels.tolist())
+        if self.numerics == 1 or states > self.most_lumped_states:
+            return None
+        class_of = lumping.partition(self)
+        if class_of is None:
+            return None
+        count = int(class_of.max()) + 1
+        pays = count <= MAX_SINGLE_STATES or count * LEAST_SHRINKING <= states
+        return class_of if pays and self._has_room_for(count) else None
+
+    def _has_room_for(self, classes: int) -> bool:
+        moves = classes * self.site_count * int(self.levels.max() - 1)
+        return moves <= MAX_CLASS_MOVES and classes * self.dimension <= MAX_TABLE_ENTRIES
+
+    @cached_property
+    def classes(self) -> ClassTable | None:
+        if self.partition is None:
+            return None
+        if self.partition[-1] == len(self.partition) - 1 and self.single_states is not None:
+            return self.single_states
+        return ClassTable.of(self, self.partition)
+
+    @cached_property
+    def single_states(self) -> ClassTable | None:
+        count = self.state_count
+        if self.numerics == 1 or count is None or count > MAX_SINGLE_STATES:
+            return None
+        if not self._has_room_for(count):
+            return None
+        return replace(ClassTable.of(self, np.arange(count)), states=self.table.states)
+
+    def __getstate__(self) -> dict[Any, Any]:
+        state = super().__getstate__()
+        if "partition" in vars(self):  # it can take seconds to find
+            state["__dict__"]["partition"] = self.partition
+        return state
+
     def tabulate(self, states: States) -> tuple[Floats, Floats]:
         """phi and log c."""
         return np.ascontiguousarray(self.statistics(states), dtype=float), self.log_carrier(states)
@@ -115,16 +167,18 @@ class DiscreteModel(Model):
         states[np.arange(len(states)), sites] = np.minimum(drawn, self.levels[sites] - 1)
 
     def fisher(self, theta: Floats) -> Floats | None:
-        return self.table.fisher(theta) if self.enumerable else None
+        table = self.smallest_table
+        return None if table is None else table.fisher(theta)
 
     @property
     def has_mle(self) -> bool:
-        return self.enumerable
+        return self.enumerable or self.classes is not None
 
     def maximum_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
-        if not self.enumerable:
+        table = self.smallest_table
+        if table is None:
             return TOO_LARGE
-        return maximise(Choices.among_states(self.table, dataset.counts), start)
+        return maximise(Choices.among_states(table, table.gather(dataset).counts), start)
 
     def site_choices(self, dataset: Dataset) -> Choices | None:
         return pseudo_likelihood.site_choices(self, dataset)

@@ -1,6 +1,7 @@
 """Independent data from a law: exactly wherever that is affordable, and otherwise with a check."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from cdrate.families.continuous import ContinuousModel
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.discrete import BinaryModel, DiscreteModel
+from cdrate.families.samplers.by_classes import ByClasses
 from cdrate.families.samplers.contract import SamplingMethod
 from cdrate.families.samplers.elimination import Elimination
 from cdrate.families.samplers.enumeration import Enumeration
@@ -17,7 +19,7 @@ from cdrate.families.samplers.perfect import PerfectSampling
 from cdrate.families.samplers.tempering import POOR_ACCEPTANCE, Tempering
 from cdrate.foundation.arrays import Floats, Ints, Rng
 from cdrate.foundation.errors import InputError
-from cdrate.foundation.streams import stream
+from cdrate.foundation.streams import Multinomial, stream
 
 UPDATE_NANOSECONDS = 30  # of one site of one datum, for forecasts
 LATEST_SAMPLERS = 2  # version 1 knew only tables, perfect sampling and long chains
@@ -35,6 +37,8 @@ class Sampler:
         model = model.under(version)
         if model.enumerable or not isinstance(model, DiscreteModel):
             return cls(model, theta, None)
+        if version > 1 and model.classes is not None:
+            return cls(model, theta, ByClasses(model.classes, theta))
         return cls(model, theta, _past_enumeration(model, theta, version))
 
     @property
@@ -62,13 +66,22 @@ class Sampler:
         sweeps = self.method.sweeps_a_datum if self.method else 1
         return UPDATE_NANOSECONDS * self.model.site_count * sweeps
 
+    @cached_property
+    def _on_the_table(self) -> Multinomial:
+        return Multinomial(self.model.table.probabilities(self.theta))
+
+    def draw_lumped(self, n: int, rng: Rng) -> Dataset:
+        """The same dataset, in which a datum may be shown by another member of its class."""
+        if isinstance(self.method, ByClasses):
+            return self.method.draw_lumped(n, rng)
+        return self.draw(n, rng)
+
     def draw(self, n: int, rng: Rng) -> Dataset:
         model = self.model
         if self.method is not None:
             return self.method.draw(n, rng)
         if not isinstance(model, ContinuousModel):
-            counts = multinomial(n, model.table.probabilities(self.theta), rng)
-            return Dataset(model.table.states, counts)
+            return Dataset(model.table.states, self._on_the_table.draw(n, rng))
         states = np.array(model.sample(self.theta, n, rng), dtype=float)
         if states.shape != (n, model.site_count):
             raise InputError(
@@ -99,8 +112,4 @@ def _past_enumeration(model: DiscreteModel, theta: Floats, version: int) -> Samp
 
 
 def multinomial(n: int, law: Floats, rng: Rng) -> Ints:
-    """NumPy gives the last category whatever is left, so the likeliest state takes that place."""
-    order = np.argsort(law, kind="stable")
-    counts = np.empty(len(law), dtype=np.int64)
-    counts[order] = rng.multinomial(n, law[order])
-    return counts
+    return Multinomial(law).draw(n, rng)

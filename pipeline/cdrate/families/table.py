@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from cdrate.families.dataset import Dataset
 from cdrate.families.units import standard_units
 from cdrate.foundation.arrays import Floats, Ints, States
 
@@ -32,11 +33,23 @@ class StateTable:
         return len(self.states)
 
     def index(self, states: States) -> Ints:
-        return states @ self.strides
+        return self.rows_at(states @ self.strides)
+
+    def rows_at(self, numbers: Ints) -> Ints:
+        """Of the states at these places in counting order."""
+        return numbers
 
     def energy(self, theta: Floats) -> Floats:
         """Unnormalised log-probabilities."""
         return self.phi @ theta + self.log_carrier
+
+    def state_energy(self, theta: Floats) -> Floats:
+        """The same for the one state that each row shows."""
+        return self.energy(theta)
+
+    def gather(self, dataset: Dataset) -> Dataset:
+        """On this table's rows, as an enumerable model's datasets already are."""
+        return dataset
 
     def probabilities(self, theta: Floats) -> Floats:
         return softmax(self.energy(theta))

@@ -22,3 +22,16 @@ def draw_rows(chances: Floats, rng: Rng) -> Ints:
     """One column for each row, which holds that row's probabilities."""
     below = np.cumsum(chances[:, :-1], axis=1)
     return (rng.random((len(chances), 1)) >= below).sum(axis=1)
+
+
+class Multinomial:
+    """NumPy gives the last category whatever is left, so the likeliest one takes that place."""
+
+    def __init__(self, law: Floats) -> None:
+        self.order = np.argsort(law, kind="stable")
+        self.ascending = law[self.order]
+
+    def draw(self, n: int, rng: Rng) -> Ints:
+        counts = np.empty(len(self.order), dtype=np.int64)
+        counts[self.order] = rng.multinomial(n, self.ascending)
+        return counts

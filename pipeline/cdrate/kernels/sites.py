@@ -14,11 +14,11 @@ from cdrate.kernels.moves import MoveTable
 
 def site_factors(scan: Scan, table: StateTable, theta: Floats) -> list[sparse.csr_array]:
     """Sparse matrices whose product, in order, is the transition matrix."""
-    energy = np.maximum(table.energy(theta), LOWEST_ENERGY)
+    energy = np.maximum(table.state_energy(theta), LOWEST_ENERGY)
     rows = np.arange(len(table))
     visits = []
-    for targets in _other_states(table):
-        real = targets != rows[:, None]
+    for targets, count in zip(_other_states(table), table.levels, strict=True):
+        real = np.broadcast_to(np.arange(1, table.levels.max()) < count, targets.shape)
         others = np.where(real, energy[targets], -np.inf)
         if scan.metropolis:
             acceptance = np.exp(np.minimum(others - energy[:, None], 0))
@@ -35,12 +35,13 @@ def site_factors(scan: Scan, table: StateTable, theta: Floats) -> list[sparse.cs
 
 @functools.lru_cache(maxsize=4)
 def _other_states(table: StateTable) -> Ints:
-    """(site, state, k): the state with that site at its k-th other level, or the state itself as padding."""
+    """(site, row, k): the row with that site at its k-th other level, or the row itself as padding."""
     shifts = np.arange(1, table.levels.max())
     current = table.states.T[:, :, None].astype(np.int64)
     levels = table.levels[:, None, None]
     change = np.where(shifts < levels, (current + shifts) % levels - current, 0)
-    return np.arange(len(table))[:, None] + change * table.strides[:, None, None]
+    numbers = (table.states @ table.strides)[:, None] + change * table.strides[:, None, None]
+    return table.rows_at(numbers)
 
 
 @functools.lru_cache(maxsize=4)

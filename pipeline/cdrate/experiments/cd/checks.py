@@ -9,7 +9,7 @@ from cdrate.experiments.cd.run.settings import BATCHED_METHODS
 from cdrate.experiments.cd.schedules.contract import Schedule
 from cdrate.experiments.cd.schedules.reading import check_steps
 from cdrate.experiments.cd.settings import MAX_BATCH, MAX_M, MAX_STEPS
-from cdrate.experiments.cd.theory.drift import has_exact_drift
+from cdrate.experiments.cd.theory.drift import exact_table, has_exact_drift
 from cdrate.experiments.cd.theory.proof import MAX_TABLE_ENTRIES
 from cdrate.experiments.cd.theory.sampled import MAX_SAMPLED_PARAMETERS
 from cdrate.experiments.grid import Sweep
@@ -26,7 +26,7 @@ def check_design(design: Design, sweep: Sweep) -> None:
     _check_methods(design, sweep)
     _check_horizons(design, sweep)
     _check_boundary(design, sweep)
-    _check_model_size(design, sweep)
+    check_exact_work(design, sweep)
     if design.theory.diagnose:
         _check_diagnosis(design)
 
@@ -63,11 +63,6 @@ def _check_methods(design: Design, sweep: Sweep) -> None:
         )
     if "online" in methods and labels["n"][-1] > MAX_ONLINE_N:
         raise SettingError("grid.n", f"past the limit of online CD; use {MAX_ONLINE_N:,} or less")
-    if "exact" in methods and design.model.law(design.model.default_start) is None:
-        fix = "use a smaller one" if design.model.finite else "use another method"
-        raise SettingError(
-            sweep.key("method"), f"exact gradients need a model that can be enumerated; {fix}"
-        )
     if methods != {"online"} and not sweep.given("steps"):
         raise SettingError("cd.steps", "missing; add steps = 2000")
 
@@ -141,10 +136,17 @@ def _check_boundary(design: Design, sweep: Sweep) -> None:
             )
 
 
-def _check_model_size(design: Design, sweep: Sweep) -> None:
+def check_exact_work(design: Design, sweep: Sweep) -> None:
+    """What needs a table. Version 1 of the numerics has fewer, as it lumps no states."""
     labels = design.labels
     model = design.model
-    if not all(map(design.has_matrices, design.kernels)):
+    has_table = model.smallest_table is not None
+    if "exact" in labels["method"] and not has_table and model.law(model.default_start) is None:
+        fix = "use a smaller one" if model.finite else "use another method"
+        raise SettingError(
+            sweep.key("method"), f"exact gradients need a model that can be enumerated; {fix}"
+        )
+    if any(exact_table(model, kernel) is None for kernel in design.kernels.values()):
         design.population.check_held(labels["n"][-1], "grid.n")
         design.population.check_held(
             design.count_range("batch", labels["n"][-1])[1], sweep.key("batch")

@@ -2,28 +2,33 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cdrate.engine.experiment import Experiment, Outcome
+from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.experiments.cd import variables
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.cd.reasons import REASONS
+from cdrate.experiments.cd.references import References, Shelf, references_of
 from cdrate.experiments.cd.run.boundary import project
-from cdrate.experiments.cd.run.paths import cheapest_path
+from cdrate.experiments.cd.run.paths import LANE_PATHS, cheapest_path, seeds_at_once, step_costs
 from cdrate.experiments.cd.run.settings import BATCHED_METHODS, RunSettings
-from cdrate.experiments.cd.run.simulation import Block, RunningAverage, ladder, simulate, summarise
-from cdrate.experiments.cd.theory.limits import limit_nanoseconds, run_limit
+from cdrate.experiments.cd.run.side_by_side import Watcher, run_seeds
+from cdrate.experiments.cd.run.simulation import Block, RunningAverage, Summary, ladder, simulate
+from cdrate.experiments.cd.theory.drift import exact_table
+from cdrate.experiments.cd.theory.limits import limit_nanoseconds, run_limits
 from cdrate.experiments.cd.theory.proof import Observer, Proof
 from cdrate.experiments.datasets import DELTA_TARGET, THETA_TRUE
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import NOT_COMPUTED, Estimate
-from cdrate.foundation.arrays import Array, Floats
+from cdrate.foundation.arrays import BLOCK_ENTRIES, Array, Floats, Rng
+from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
 from cdrate.foundation.streams import digest, stream
 from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
 
+MOST_SEEDS_HELD = 256
 PILOT_SECONDS = 0.05
 CELL_NANOSECONDS = 3e5
 PROOF_NANOSECONDS = 1e6  # at one checkpoint
@@ -80,6 +85,7 @@ class CdExperiment(Experiment):
             spelled_out={"truth": THETA_TRUE},
         )
         self.checkpoint_count = len(self.layout.axis("t"))
+        self.shelf = Shelf()
 
     def row(self, point: Point) -> Row:
         """Keys hold what shapes the iterates, by value. So a longer horizon continues a trajectory."""
@@ -114,11 +120,13 @@ class CdExperiment(Experiment):
         model = design.model
         settings = design.settings(point)
         n = point["n"]
-        nanoseconds = CELL_NANOSECONDS + settings.steps * cheapest_path(settings, n)[1]
-        if not model.enumerable:
+        path = cheapest_path(settings, n)[0]
+        sharing = min(seeds_at_once(path), len(design.axis("seed")))
+        nanoseconds = CELL_NANOSECONDS + settings.steps * step_costs(settings, n)[path] / sharing
+        if not model.enumerable and not self._lumps(settings):
             nanoseconds += n * design.population.sampler(point["truth"]).nanoseconds_a_datum
         if design.cd.limits:
-            nanoseconds += limit_nanoseconds(model, settings.m, n)
+            nanoseconds += limit_nanoseconds(model, settings.kernel, settings.m, n)
         if design.has_targets:
             design.target(point)
         if design.theory.diagnose:
@@ -126,50 +134,119 @@ class CdExperiment(Experiment):
             nanoseconds += self.checkpoint_count * PROOF_NANOSECONDS
         return nanoseconds * 1e-9
 
+    def seeds_at_once(self, row: Point) -> int:
+        return seeds_at_once(cheapest_path(self.design.settings(row), row["n"])[0])
+
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
-        return self._compute(point, self.row(point))
+        return _only(self._compute(point, self.row(point), [point["seed"]]))
 
-    def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Iterator[Outcome]:
+    def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Iterator[Outcome] | Outcomes:
         shared = self.row(row)
-        return (self._compute(row | {"seed": seed}, shared) for seed in seeds)
+        if shared.path not in LANE_PATHS:
+            return (_only(self._compute(row, shared, [seed])) for seed in seeds)
+        # Whole groups of lanes, and no more datasets than memory should hold.
+        width = seeds_at_once(shared.path)
+        fitting = min(MOST_SEEDS_HELD, BLOCK_ENTRIES // self._rows_of_a_dataset(shared.settings))
+        size = width * max(1, fitting // width)
+        parts = [
+            self._compute(row, shared, seeds[first : first + size])
+            for first in range(0, len(seeds), size)
+        ]
+        values = {
+            name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values
+        }
+        return Outcomes(values, np.concatenate([part.status for part in parts]))
 
-    def _compute(self, point: Point, row: Row, record: list[Block] | None = None) -> Outcome:
+    def _lumps(self, settings: RunSettings) -> bool:
+        """Whether a dataset's counts by class are all that its run needs."""
+        method = "exact" if settings.method == "exact" else "cd"
+        classes = settings.model.classes
+        return (
+            classes is not None and exact_table(settings.model, settings.kernel, method) is classes
+        )
+
+    def _rows_of_a_dataset(self, settings: RunSettings) -> int:
+        model = settings.model
+        return model.state_count or len(model.classes or ())
+
+    def _compute(
+        self, point: Point, row: Row, seeds: Sequence[int], record: Watcher | None = None
+    ) -> Outcomes:
+        """`record` sees the first seed's blocks."""
         design = self.design
-        model = design.model
         settings = row.settings
         truth = design.truths[point["truth"]]
-        dataset = design.population.draw(point["truth"], point["n"], point["seed"])
-        mle = mple = limit = NOT_COMPUTED
-        if design.cd.limits or point["init"] == "mle":
-            mle = model.maximum_likelihood(dataset, truth)
+        datasets, references = self._datasets(point, settings, seeds)
+        mles = [each.mle for each in references]
+        mples = [each.mple for each in references]
 
-        start = self._start(point, settings, mle)
-        rng = stream("chain", row.chain_key, point["seed"])
-        run: Iterable[Block] = simulate(settings, dataset, start, rng, row.path)
-        observer = None
-        if row.proof and mle.theta is not None:
-            observer = Observer(row.proof, dataset, mle.theta)
-            run = observer.watch(run)
+        observers = [
+            Observer(row.proof, dataset, mle.theta) if row.proof and mle.theta is not None else None
+            for dataset, mle in zip(datasets, mles, strict=True)
+        ]
+        watchers = [[observer.observe] if observer else [] for observer in observers]
         if record is not None:
-            run = _recorded(run, record)
-        summary = summarise(settings, truth, run)
+            watchers[0].append(record)
+        starts = np.array([self._start(point, settings, mle) for mle in mles])
+        streams = _chain_streams(row, seeds)
+        summaries = run_seeds(settings, row.path, truth, datasets, starts, streams, watchers)
 
+        limits = [NOT_COMPUTED] * len(seeds)
         if design.cd.limits:
-            near = truth if mle.theta is None else mle.theta
-            mple = model.maximum_pseudo_likelihood(dataset, near)
-            limit = run_limit(settings, dataset, summary.theta_last, mle, mple)
-        values: Values = {name: getattr(summary, name) for name in OF_THE_RUN}
-        values["distance"] = self._on_ladder(summary.distance)
-        values["iterate_distance"] = self._on_ladder(summary.iterate_distance).astype(np.float32)
-        for name, estimate in (("limit", limit), ("mle", mle), ("mple", mple)):
-            values[f"delta_{name}"] = estimate.error(truth)
-            values[f"theta_{name}"] = estimate.vector(model.dimension)
-            values[f"{name}_status"] = REASON_CODES[estimate.reason]
-        if design.has_targets:
-            distance = float(np.linalg.norm(summary.theta_bar - design.target(point)))
-            values[DELTA_TARGET.name] = math.inf if summary.diverged else distance
-        values |= self._extras(row, dataset, values["delta_mle"], observer)
-        return Outcome(values, DIVERGED if summary.diverged else OK)
+            ends = np.array([summary.theta_last for summary in summaries])
+            limits = run_limits(settings, datasets, ends, mles, mples)
+        values = self._of_the_runs(point, summaries)
+        for name, estimates in (("limit", limits), ("mle", mles), ("mple", mples)):
+            values |= _of_the_estimates(name, estimates, truth)
+        values |= self._extras(row, datasets, values["delta_mle"], observers)
+        diverged = [summary.diverged for summary in summaries]
+        return Outcomes(values, np.where(diverged, DIVERGED, OK))
+
+    def _datasets(
+        self, point: Point, settings: RunSettings, seeds: Sequence[int]
+    ) -> tuple[list[Dataset], list[References]]:
+        """With their exact estimates, where the cell needs those."""
+        design = self.design
+        model = design.model
+        law = (point["truth"], point["n"])
+        lumped = self._lumps(settings)
+        if not design.cd.limits and point["init"] != "mle":
+            return design.population.draws(*law, seeds, lumped), [References()] * len(seeds)
+        datasets: dict[int, Dataset] = {}
+        references: dict[int, References] = {}
+        for seed in seeds:
+            kept = self.shelf.get((law, lumped, seed))
+            if kept:
+                references[seed] = kept.references
+            if kept and kept.dataset:
+                datasets[seed] = kept.dataset
+        undrawn = [seed for seed in seeds if seed not in datasets]
+        datasets.update(zip(undrawn, design.population.draws(*law, undrawn, lumped), strict=True))
+        new = [seed for seed in seeds if seed not in references]
+        if new:
+            truth = design.truths[point["truth"]]
+            found = references_of(model, [datasets[seed] for seed in new], truth, design.cd.limits)
+            references.update(zip(new, found, strict=True))
+        owns_states = not (model.enumerable or lumped)
+        for seed in new:
+            self.shelf.put((law, lumped, seed), references[seed], datasets[seed], owns_states)
+        return [datasets[seed] for seed in seeds], [references[seed] for seed in seeds]
+
+    def _of_the_runs(self, point: Point, summaries: list[Summary]) -> Values:
+        values: Values = {
+            name: np.array([getattr(summary, name) for summary in summaries]) for name in OF_THE_RUN
+        }
+        values["distance"] = self._on_ladder([each.distance for each in summaries])
+        iterates = self._on_ladder([each.iterate_distance for each in summaries])
+        values["iterate_distance"] = iterates.astype(np.float32)
+        if self.design.has_targets:
+            target = self.design.target(point)
+            distances = [
+                math.inf if each.diverged else np.linalg.norm(each.theta_bar - target)
+                for each in summaries
+            ]
+            values[DELTA_TARGET.name] = np.array(distances)
+        return values
 
     def _start(self, point: Point, settings: RunSettings, mle: Estimate) -> Floats:
         if point["init"] != "mle":
@@ -179,48 +256,67 @@ class CdExperiment(Experiment):
         return start
 
     def _extras(
-        self, row: Row, dataset: Dataset, mle_error: float, observer: Observer | None
+        self,
+        row: Row,
+        datasets: list[Dataset],
+        mle_errors: Floats,
+        observers: list[Observer | None],
     ) -> Values:
-        values = self.design.population.values(dataset)
+        cells = [self.design.population.values(dataset) for dataset in datasets]
         if row.proof:
-            values |= row.proof.constraints(dataset, mle_error)
-        if observer:
-            values |= {name: self._on_ladder(series) for name, series in observer.series.items()}
+            for cell, dataset, error in zip(cells, datasets, mle_errors, strict=True):
+                cell |= row.proof.constraints(dataset, error)
+        values: Values = {name: np.array([cell[name] for cell in cells]) for name in cells[0]}
+        if row.proof:
+            unobserved = np.full(len(ladder(row.settings.steps)), np.nan)
+            for name in (variable.name for variable in variables.PROOF if variable.dims):
+                series = [each.series[name] if each else unobserved for each in observers]
+                values[name] = self._on_ladder(series)
         return values
 
-    def _on_ladder(self, series: Floats) -> Floats:
-        padded = np.full(self.checkpoint_count, np.nan)
-        padded[: len(series)] = series
+    def _on_ladder(self, series: list[Floats]) -> Floats:
+        padded = np.full((len(series), self.checkpoint_count), np.nan)
+        padded[:, : len(series[0])] = series
         return padded
 
     def pilot(self, point: Point) -> float:
         row = self.row(point)
-        affordable = int(PILOT_SECONDS * 1e9 / cheapest_path(row.settings, point["n"])[1])
-        steps = min(row.settings.steps, max(affordable, 2))
+        step_nanoseconds = step_costs(row.settings, point["n"])[row.path]
+        steps = min(row.settings.steps, max(int(PILOT_SECONDS * 1e9 / step_nanoseconds), 2))
+        labels = self.design.axis("seed").labels
+        sharing = min(seeds_at_once(row.path), len(labels))
+        is_whole = steps == row.settings.steps
+        count = sharing
+        if is_whole and row.path in LANE_PATHS:  # short runs share more than their lanes
+            groups = int(PILOT_SECONDS / (self.cost(point) * sharing))
+            count = sharing * max(groups, 1)
+        seeds = list(labels[:count])
 
-        def seconds(horizon: int) -> float:
+        def seconds(horizon: int, seeds: list[int]) -> float:
             short = replace(row.settings, steps=horizon, burn_in=0)
+            self.shelf = Shelf()
             started = time.perf_counter()
-            self._compute(point, replace(row, settings=short))
-            return time.perf_counter() - started
+            self._compute(point, replace(row, settings=short), seeds)
+            return (time.perf_counter() - started) / len(seeds)
 
-        seconds(1)  # compiles
-        if steps == row.settings.steps:
-            return min(seconds(steps), seconds(steps))
+        seconds(1, seeds[:1])  # compiles
+        if is_whole:
+            return min(seconds(steps, seeds), seconds(steps, seeds))
         sampler = self.design.population.sampler(point["truth"])
-        dataset = sampler.draw(point["n"], stream("pilot"))
+        draw = sampler.draw_lumped if self._lumps(row.settings) else sampler.draw
+        dataset = draw(point["n"], stream("pilot"))
         short = replace(row.settings, steps=steps)
         started = time.perf_counter()
         for _ in simulate(short, dataset, sampler.theta, stream("pilot"), row.path):
             pass
-        per_step = (time.perf_counter() - started) / steps
-        return seconds(steps) + per_step * (row.settings.steps - steps)
+        per_step = (time.perf_counter() - started) / steps / sharing
+        return seconds(steps, seeds) + per_step * (row.settings.steps - steps)
 
     def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array]]:
         row = self.row(point)
         truth = self.design.truths[point["truth"]]
         record: list[Block] = []
-        outcome = self._compute(point, row, record)
+        outcome = _only(self._compute(point, row, [point["seed"]], record.append))
         iterates = np.concatenate([block.iterates for block in record])
         average = RunningAverage(row.settings, truth)
         errors = np.full(iterates.shape, np.nan)
@@ -240,7 +336,20 @@ class CdExperiment(Experiment):
         return outcome, columns
 
 
-def _recorded(run: Iterable[Block], record: list[Block]) -> Iterator[Block]:
-    for block in run:
-        record.append(block)
-        yield block
+def _chain_streams(row: Row, seeds: Sequence[int]) -> list[Rng]:
+    if row.path in LANE_PATHS:  # their cells are so short that seeding a generator counts
+        return [keyed_stream(key) for key in cell_keys(["chain", row.chain_key], seeds)]
+    return [stream("chain", row.chain_key, seed) for seed in seeds]
+
+
+def _of_the_estimates(name: str, estimates: Sequence[Estimate], truth: Floats) -> Values:
+    return {
+        f"delta_{name}": np.array([each.error(truth) for each in estimates]),
+        f"theta_{name}": np.array([each.vector(len(truth)) for each in estimates]),
+        f"{name}_status": np.array([REASON_CODES[each.reason] for each in estimates]),
+    }
+
+
+def _only(outcomes: Outcomes) -> Outcome:
+    values = {name: value[0] for name, value in outcomes.values.items()}
+    return Outcome(values, int(np.ravel(outcomes.status)[0]))

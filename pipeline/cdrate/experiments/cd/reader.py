@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from cdrate.experiments.cd.checks import check_design
+from cdrate.experiments.cd.checks import check_design, check_exact_work
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.cd.experiment import CdExperiment
 from cdrate.experiments.cd.labels import (
@@ -87,7 +87,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     check_design(design, sweep)
     errors = [name for name in ESTIMATES if name != DELTA_TARGET.name or design.has_targets]
     resolved = _resolved(design) | kernels.resolved | FitTable.read(tables, errors)
-    versions = Versions(design)
+    versions = Versions(design, sweep)
     return Reading(versions.experiment, resolved, versions.predict, population=versions.population)
 
 
@@ -96,14 +96,15 @@ class Versions:
     """A design under each version of the numerics. Theory and runs share what either prepares."""
 
     design: Design
+    sweep: Sweep
     made: dict[int, Design] = field(default_factory=dict)
 
     def under(self, numerics: int) -> Design:
         if numerics not in self.made:
             population = self.design.population.with_samplers(numerics)
-            self.made[numerics] = replace(
-                self.design, population=population, chosen_schedules={}, targets={}
-            )
+            design = replace(self.design, population=population, chosen_schedules={}, targets={})
+            check_exact_work(design, self.sweep)
+            self.made[numerics] = design
         return self.made[numerics]
 
     def experiment(self, numerics: int) -> CdExperiment:

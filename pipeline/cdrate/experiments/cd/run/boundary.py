@@ -29,6 +29,8 @@ class Boundary(NamedTuple):
         return cls(model.norm_weights, radius, reach, projects=rule == "project")
 
     def contains(self, theta: Floats) -> bool:
+        if math.isinf(self.radius):
+            return True
         return math.hypot(*(np.sqrt(self.weights) * theta)) <= self.radius
 
 

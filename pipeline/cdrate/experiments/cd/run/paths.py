@@ -5,6 +5,7 @@ changes the version of the numerics.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -12,16 +13,31 @@ import numpy as np
 from cdrate.experiments.cd.run.by_matrices import matrix_gradient
 from cdrate.experiments.cd.run.counts import EXPECTATION, JUMP, STEPWISE, CountPath
 from cdrate.experiments.cd.run.diffusing import DATUM_NANOSECONDS, DiffusionPath
+from cdrate.experiments.cd.run.lane_plans import (
+    MOST_JUMPING_CLASSES,
+    Plan,
+    jump_plan,
+    step_nanoseconds,
+    stepwise_plan,
+)
+from cdrate.experiments.cd.run.lane_steps import LaneSteps, OneLane
 from cdrate.experiments.cd.run.per_datum import walking_gradient
 from cdrate.experiments.cd.run.settings import RunSettings
 from cdrate.experiments.cd.run.stepping import Gradient, GradientPath
 from cdrate.families.abilities import Scan
+from cdrate.families.class_table import ClassTable
 from cdrate.families.continuous import mean_statistics
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.walking import PlainWalker
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
+from cdrate.foundation.vectors import WIDTH
+from cdrate.kernels.chain import Chain, chain_of, classes_under
+from cdrate.kernels.gibbs import RANDOM_SCAN
+from cdrate.kernels.lane_moves import MIXED
 
+# These hold one seed in each vector lane. The path called "lanes" holds one datum in each.
+LANE_PATHS = ("seeds_jump", "seeds_stepwise", "seeds_expectation")
 PATHS = (
     "counts_jump",
     "counts_stepwise",
@@ -30,7 +46,10 @@ PATHS = (
     "numpy",
     "expectation",
     "diffusion",
+    *LANE_PATHS,
 )
+# Paths are compared as if this many seeds shared the lanes, so that none is far slower for a lone seed.
+USUAL_SEEDS = 4
 # Where counts are possible, a run never holds more site values than this, so memory stays bounded in n.
 MAX_EXPANDED_VALUES = 2**24
 MAX_JUMPING_STATES = 256
@@ -45,7 +64,25 @@ class Path(Protocol):
 
 
 def step_costs(settings: RunSettings, n: int) -> dict[str, float]:
-    """Every path that can run these settings, with its cost."""
+    """Every path that can run these settings, with its cost. That of a lane path is for all its lanes."""
+    table = lane_table(settings)
+    if table is None:
+        return _costs_one_by_one(settings, n)
+    chains = settings.chains(n)
+    if settings.method == "exact":
+        return {
+            "seeds_expectation": step_nanoseconds(*_lane_plan("seeds_expectation", settings), 0)
+        }
+    names = ["seeds_stepwise"]
+    if len(table) <= MOST_JUMPING_CLASSES:
+        names.append("seeds_jump")
+    costs = {name: step_nanoseconds(*_lane_plan(name, settings), chains) for name in names}
+    if settings.model.enumerable or chains * settings.model.site_count <= MAX_EXPANDED_VALUES:
+        costs |= _costs_one_by_one(settings, n)
+    return costs
+
+
+def _costs_one_by_one(settings: RunSettings, n: int) -> dict[str, float]:
     model = settings.model
     scan = settings.kernel.scan
     states = model.state_count
@@ -89,12 +126,51 @@ def _walking_costs(model: Model, scan: Scan | None, m: int, chains: int) -> dict
     return {"numpy": 40_000 * (visits + 1) + chains * (150 * visits + 15 * model.site_count)}
 
 
-def cheapest_path(settings: RunSettings, n: int) -> tuple[str, float]:
-    return min(step_costs(settings, n).items(), key=lambda item: item[1])
+def cheapest_path(settings: RunSettings, n: int, seeds: int = USUAL_SEEDS) -> tuple[str, float]:
+    """And its cost for one of that many seeds."""
+    costs = step_costs(settings, n)
+    shares = {name: cost / seeds if name in LANE_PATHS else cost for name, cost in costs.items()}
+    return min(shares.items(), key=lambda item: item[1])
+
+
+def seeds_at_once(path: str) -> int:
+    return WIDTH if path in LANE_PATHS else 1
+
+
+def _lane_scan(settings: RunSettings) -> Scan | None:
+    """Exact gradients read only phi and the carrier, so the random scan's classes serve every kernel."""
+    return RANDOM_SCAN if settings.method == "exact" else settings.kernel.scan
+
+
+def lane_table(settings: RunSettings) -> ClassTable | None:
+    """The classes whose counts a lane path moves. None where there is no such path."""
+    return classes_under(settings.model, _lane_scan(settings))
+
+
+def _lane_plan(name: str, settings: RunSettings) -> tuple[Chain, Plan]:
+    scan = _lane_scan(settings)
+    table = lane_table(settings)
+    assert scan is not None and table is not None
+    chain = chain_of(scan, table)
+    if name == "seeds_jump":
+        return chain, jump_plan(scan, table, settings.m, settings.method == "persistent")
+    return chain, stepwise_plan(chain, MIXED if name == "seeds_expectation" else settings.m)
+
+
+def open_lanes(
+    name: str, settings: RunSettings, datasets: Sequence[Dataset], rngs: Sequence[Rng]
+) -> LaneSteps:
+    table = lane_table(settings)
+    assert table is not None
+    counts = np.array([table.gather(dataset).counts for dataset in datasets])
+    persistent = settings.method == "persistent"
+    return LaneSteps(*_lane_plan(name, settings), settings.boundary, persistent, counts, rngs)
 
 
 def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> Path:
     model = settings.model
+    if name in LANE_PATHS:
+        return OneLane(open_lanes(name, settings, [dataset], [rng]))
     if name == "diffusion":
         return DiffusionPath(settings, dataset, rng)
     if name == "expectation" and not model.enumerable:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cdrate.experiments.cd.run.batches import Batches, batches_of, in_order
-from cdrate.experiments.cd.run.paths import Path, cheapest_path, open_path
+from cdrate.experiments.cd.run.paths import LANE_PATHS, Path, cheapest_path, lane_table, open_path
 from cdrate.experiments.cd.run.settings import BATCHED_METHODS, RunSettings
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
@@ -54,12 +54,18 @@ class Summary:
         return self.delta == math.inf
 
 
-def blocks(settings: RunSettings, path: Path, start: Floats, batches: Batches) -> Iterator[Block]:
-    theta = np.array(start, dtype=float)
-    widest = max(len(theta), settings.batch if settings.method in BATCHED_METHODS else 1)
+def block_steps(settings: RunSettings) -> Iterator[Ints]:
+    """The t of each block."""
+    batch = settings.batch if settings.method in BATCHED_METHODS else 1
+    widest = max(settings.model.dimension, batch)
     length = min(LONGEST_BLOCK, max(1, MOST_BLOCK_ENTRIES // widest))
     for first in range(1, settings.steps + 1, length):
-        t = np.arange(first, min(first + length, settings.steps + 1))
+        yield np.arange(first, min(first + length, settings.steps + 1))
+
+
+def blocks(settings: RunSettings, path: Path, start: Floats, batches: Batches) -> Iterator[Block]:
+    theta = np.array(start, dtype=float)
+    for t in block_steps(settings):
         iterates = np.full((len(t), len(theta)), np.nan)
         frozen = np.zeros(len(t), dtype=bool)
         block = Block(t, settings.schedule.rates(t.astype(float)), theta.copy(), iterates, frozen)
@@ -70,13 +76,17 @@ def blocks(settings: RunSettings, path: Path, start: Floats, batches: Batches) -
 def simulate(
     settings: RunSettings, dataset: Dataset, start: Floats, rng: Rng, path: str | None = None
 ) -> Iterator[Block]:
-    path = path or cheapest_path(settings, dataset.n)[0]
+    """One run. By default it takes the path that is cheapest for a seed on its own."""
+    path = path or cheapest_path(settings, dataset.n, seeds=1)[0]
+    table = lane_table(settings) if path in LANE_PATHS else None
+    if table is not None:
+        dataset = table.gather(dataset)
     opened = open_path(path, settings, dataset, rng)
     if path == "diffusion" and settings.method == "online":
-        return blocks(settings, opened, start, in_order(settings.batch))
-    return blocks(
-        settings, opened, start, batches_of(dataset, settings.method, settings.batch, rng)
-    )
+        batches = in_order(settings.batch)
+    else:
+        batches = batches_of(dataset, settings.method, settings.batch, rng)
+    return blocks(settings, opened, start, batches)
 
 
 class RunningAverage:
@@ -121,13 +131,13 @@ def summarise(settings: RunSettings, truth: Floats, run: Iterable[Block]) -> Sum
             if block.frozen.any():
                 summary.freezes += int(block.frozen.sum())
                 summary.last_freeze = int(block.t[block.frozen][-1])
-            here = _among(checkpoints, block.t)
+            here = among(checkpoints, block.t)
             away = lengths(block.iterates[checkpoints[here] - block.t[0]] - truth)
             summary.iterate_distance[here] = np.where(away < LARGEST_FLOAT32, away, np.inf)
             t, errors = average.errors(block)
             distances = lengths(errors)
             if len(t):
-                here = _among(checkpoints, t)
+                here = among(checkpoints, t)
                 summary.distance[here] = distances[checkpoints[here] - t[0]]
             if not (np.isfinite(block.iterates[-1]).all() and np.isfinite(distances).all()):
                 averaged = checkpoints >= settings.first_averaged
@@ -149,5 +159,5 @@ def lengths(vectors: Floats) -> Floats:
     return np.sqrt(np.einsum("td,td->t", vectors, vectors))
 
 
-def _among(checkpoints: Ints, t: Ints) -> slice:
+def among(checkpoints: Ints, t: Ints) -> slice:
     return slice(*np.searchsorted(checkpoints, (t[0], t[-1] + 1)))

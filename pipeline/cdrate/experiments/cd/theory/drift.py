@@ -7,10 +7,13 @@ import numpy as np
 
 from cdrate.experiments.cd.run.settings import MLE_METHODS
 from cdrate.families.abilities import LinearLaw
+from cdrate.families.class_table import ClassTable
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, States
+from cdrate.kernels import lane_moves
+from cdrate.kernels.chain import chain_of, classes_under
 from cdrate.kernels.contract import Expectations, Kernel
 from cdrate.kernels.moves import drifts
 from cdrate.kernels.sites import move_table
@@ -19,12 +22,29 @@ from cdrate.kernels.sites import move_table
 Drift = Callable[[Floats], Floats]
 
 
+def exact_table(model: Model, kernel: Kernel, method: str = "cd") -> StateTable | None:
+    """The smallest that gives this drift exactly. Only a random scan lumps."""
+    if method in MLE_METHODS:
+        return model.smallest_table
+    classes = classes_under(model, kernel.scan)
+    if classes is not None:
+        return classes
+    return model.table if model.enumerable and kernel.factors is not None else None
+
+
+def drift_nanoseconds(model: Model, kernel: Kernel, m: int, method: str) -> float:
+    """The rough cost of the drift at one theta."""
+    table = exact_table(model, kernel, method)
+    entries = (model.site_count * (m + 3) + model.dimension) * (1 if table is None else len(table))
+    return 1e4 + 2 * entries
+
+
 def has_exact_drift(model: Model, kernel: Kernel, method: str) -> bool:
     """Whether the drift has a table or a closed form that vanishes at the truth."""
     if method != "exact" and not kernel.keeps_the_law:
         return False
-    if model.enumerable:
-        return method in MLE_METHODS or kernel.factors is not None
+    if model.finite:
+        return exact_table(model, kernel, method) is not None
     if model.linear is not None:
         return method in MLE_METHODS or kernel.contraction(model.linear) is not None
     return False
@@ -62,10 +82,11 @@ def drift_on(model: Model, kernel: Kernel, m: int, method: str, points: Dataset)
     """On a dataset, or on weighted states that stand for a law. None where it cannot be computed."""
     if method == "persistent" and not kernel.keeps_the_law:
         return None
+    table = exact_table(model, kernel, method)
+    if table is not None:
+        return _drift_over(table, kernel, m, method, table.gather(points).frequencies)
     if model.enumerable:
-        if method in MLE_METHODS:
-            return likelihood_drift(model.table, points.frequencies)
-        return table_drift(model.table, kernel, m, points.frequencies) if kernel.factors else None
+        return None
     if model.linear is not None and has_exact_drift(model, kernel, method):
         return population_drift(model, kernel, m, method, points.mean(points.states))
     exact = expectations_of(model, kernel, m, method, points, of_phi_alone=True)
@@ -75,6 +96,14 @@ def drift_on(model: Model, kernel: Kernel, m: int, method: str, points: Dataset)
     return lambda thetas: np.array(
         [exact.points.mean(phi - exact.after(theta, model.statistics)) for theta in thetas]
     )
+
+
+def _drift_over(
+    table: StateTable, kernel: Kernel, m: int, method: str, frequencies: Floats
+) -> Drift:
+    if method in MLE_METHODS:
+        return likelihood_drift(table, frequencies)
+    return table_drift(table, kernel, m, frequencies)
 
 
 def factors_of(table: StateTable, kernel: Kernel, theta: Floats) -> list[Any]:
@@ -91,6 +120,9 @@ def table_drift(table: StateTable, kernel: Kernel, m: int, frequencies: Floats) 
 def standard_drift(table: StateTable, kernel: Kernel, m: int, frequencies: Floats) -> Drift:
     """With both phi and theta in the table's standard units."""
     standard, units = table.standard
+    if isinstance(standard, ClassTable) and kernel.scan is not None:
+        chain = chain_of(kernel.scan, standard)
+        return lambda thetas: lane_moves.drifts(chain, m, frequencies[None], thetas[None])[0]
     if kernel.scan is not None:
         moves = move_table(kernel.scan, standard)
         return lambda thetas: drifts(moves, frequencies, m, thetas)
@@ -112,7 +144,8 @@ def likelihood_drift(table: StateTable, frequencies: Floats) -> Drift:
 
 def units_of(model: Model) -> Floats:
     """Standard units where there is a table to find them from, and otherwise ones."""
-    return model.table.standard.units if model.enumerable else np.ones(model.dimension)
+    table = model.smallest_table
+    return np.ones(model.dimension) if table is None else table.standard.units
 
 
 def population_drift(model: Model, kernel: Kernel, m: int, method: str, truth: Floats) -> Drift:
@@ -120,11 +153,9 @@ def population_drift(model: Model, kernel: Kernel, m: int, method: str, truth: F
     if model.linear is not None:
         slope = linear_jacobian(model.linear, kernel, m, method)
         return lambda thetas: (truth - thetas) @ slope.T
-    table = model.table
-    law = table.probabilities(truth)
-    if method in MLE_METHODS:
-        return likelihood_drift(table, law)
-    return table_drift(table, kernel, m, law)
+    table = exact_table(model, kernel, method)
+    assert table is not None
+    return _drift_over(table, kernel, m, method, table.probabilities(truth))
 
 
 def linear_jacobian(law: LinearLaw, kernel: Kernel, m: int, method: str) -> Floats:

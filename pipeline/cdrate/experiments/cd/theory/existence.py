@@ -4,6 +4,7 @@ import numpy as np
 
 from cdrate.experiments.cd.run.settings import RunSettings
 from cdrate.experiments.cd.theory.budget import Budget
+from cdrate.experiments.cd.theory.drift import exact_table
 from cdrate.experiments.cd.theory.limits import finds_the_mple, limit_nanoseconds, stable_root
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import NONEXISTENT, NOT_COMPUTED
@@ -23,17 +24,22 @@ def chances_of_no_estimate(
 ) -> dict[int, float]:
     """By ascending n. Sizes that the budget does not reach are left out."""
     model = sampler.model
-    assert sampler.law is not None
-    possible = sampler.law.frequencies[np.isfinite(model.table.log_carrier)]
+    first = by_size[min(by_size)]
+    table = exact_table(model, first.kernel, first.method)
+    assert table is not None
+    law = (
+        table.gather(sampler.law).frequencies if sampler.law else table.probabilities(sampler.theta)
+    )
+    possible = law[np.isfinite(table.log_carrier)]
     chances: dict[int, float] = {}
     chance = 1.0
     for n, settings in by_size.items():
-        # Data that hold every state have all three estimates, and more data only help.
+        # Data that hold every class of states have all three estimates, and more data only help.
         some_state_is_missing = np.exp(-n * possible).sum()
         if chance == 0 or some_state_is_missing < NEGLIGIBLE_CHANCE:
             chances[n] = chance = 0.0
             continue
-        seconds = limit_nanoseconds(model, settings.m, n) * 1e-9
+        seconds = limit_nanoseconds(model, settings.kernel, settings.m, n) * 1e-9
         affordable = int(min(SIZE_SECONDS, budget.left) / seconds)
         if affordable < FEWEST_DATASETS:
             break
@@ -41,7 +47,7 @@ def chances_of_no_estimate(
         for draw in range(min(affordable, MOST_DATASETS)):
             if draw == FIRST_DATASETS and not any(missing):
                 break
-            dataset = sampler.draw(n, stream("existence", n, draw))
+            dataset = sampler.draw_lumped(n, stream("existence", n, draw))
             missing.append(_has_no_root(settings, dataset, sampler.theta))
         budget.spend(len(missing) * seconds)
         chances[n] = chance = float(np.mean(missing))

@@ -1,25 +1,56 @@
 """theta_limit: where a run would end after infinitely many steps on its dataset."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cdrate.experiments.cd.run.settings import MLE_METHODS, RunSettings
 from cdrate.experiments.cd.theory.drift import (
     Drift,
     drift_on,
+    exact_table,
     factors_of,
     standard_drift,
     units_of,
 )
 from cdrate.experiments.cd.theory.flow import follow_flow, root_from
+from cdrate.experiments.cd.theory.many_roots import plain_roots
 from cdrate.experiments.cd.theory.projected import projected_limit
 from cdrate.families.choices import Choices, is_separated
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import NO_FORMULA, NONEXISTENT, TOO_LARGE, UNDETERMINED, Estimate
+from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats
+from cdrate.kernels.chain import classes_under
+from cdrate.kernels.contract import Kernel
 from cdrate.kernels.gibbs import RANDOM_SCAN
 
 SWEEPS_TO_REACH = 4  # more transitions a site than this reach no further states
+
+
+def run_limits(
+    settings: RunSettings,
+    datasets: Sequence[Dataset],
+    ends: Floats,
+    mles: Sequence[Estimate],
+    mples: Sequence[Estimate],
+) -> list[Estimate]:
+    """As `run_limit`, for several seeds. The plain cases are solved together."""
+    scan = settings.kernel.scan
+    table = classes_under(settings.model, scan)
+    needs_no_search = settings.method in (*MLE_METHODS, "online") or finds_the_mple(settings)
+    roots: list[Floats | None] = [None] * len(datasets)
+    if scan is not None and table is not None and not needs_no_search:
+        has_mle = np.array([mle.theta is not None for mle in mles])
+        starts = np.where(has_mle[:, None], ends, np.nan)
+        roots = plain_roots(table, scan, settings.m, datasets, starts)
+    return [
+        run_limit(settings, dataset, end, mle, mple)
+        if root is None
+        else _with_its_caveat(settings, dataset, end, Estimate(root))
+        for dataset, end, mle, mple, root in zip(datasets, ends, mles, mples, roots, strict=True)
+    ]
 
 
 def run_limit(
@@ -28,7 +59,12 @@ def run_limit(
     """Each method's own limit, with its caveat where the run need not reach it."""
     if settings.method == "online":
         return Estimate(None, "method_has_none")
-    limit = stable_root(settings, dataset, end, mle, mple)
+    return _with_its_caveat(settings, dataset, end, stable_root(settings, dataset, end, mle, mple))
+
+
+def _with_its_caveat(
+    settings: RunSettings, dataset: Dataset, end: Floats, limit: Estimate
+) -> Estimate:
     outside = limit.theta is not None and not settings.boundary.contains(limit.theta)
     no_root = limit.reason in (NONEXISTENT.reason, UNDETERMINED.reason)
     if settings.boundary.projects and (outside or no_root):
@@ -40,13 +76,14 @@ def run_limit(
     return limit
 
 
-def limit_nanoseconds(model: Model, m: int, n: int) -> float:
+def limit_nanoseconds(model: Model, kernel: Kernel, m: int, n: int) -> float:
     """The rough cost of a dataset's limit, MLE and pseudo-likelihood estimate."""
     if model.continuous:
         return 1e6 + 100 * n * model.dimension
-    if model.state_count is None:
+    table = exact_table(model, kernel) or model.smallest_table
+    if table is None:
         return 500 * n * model.site_count
-    entries = model.state_count * (model.site_count * (m + 3) + model.dimension)
+    entries = len(table) * (model.site_count * (m + 3) + model.dimension)
     return 7e5 + 8 * entries * (model.dimension + 4)
 
 
@@ -72,13 +109,15 @@ def stable_root(
         return _on_continuous_sites(settings, dataset, end, mle)
     if kernel.factors is None:
         return NO_FORMULA
-    if not model.enumerable:
+    table = exact_table(model, kernel)
+    if table is None:
         return TOO_LARGE
-    if mle.reason == NONEXISTENT.reason and _leaves_its_face(settings, dataset):
+    dataset = table.gather(dataset)
+    if mle.reason == NONEXISTENT.reason and _leaves_its_face(settings, table, dataset):
         return NONEXISTENT
-    standard, units = model.table.standard
+    standard, units = table.standard
     scale = float(np.abs(standard.possible_phi).max())
-    drift = standard_drift(model.table, kernel, settings.m, dataset.frequencies)
+    drift = standard_drift(table, kernel, settings.m, dataset.frequencies)
     found = UNDETERMINED
     # A run thrown far out sits where the drift is flat, so the estimators serve as later starts.
     # The last start is the most trustworthy, and it alone decides that the flow escapes.
@@ -113,7 +152,7 @@ def _on_continuous_sites(
     return UNDETERMINED
 
 
-def _leaves_its_face(settings: RunSettings, dataset: Dataset) -> bool:
+def _leaves_its_face(settings: RunSettings, table: StateTable, dataset: Dataset) -> bool:
     """Without an MLE, the data lie on a face of the hull, with outward normal u. Then u . h >= 0.
 
     A root is impossible if m transitions can leave the face, and they can if they reach data that
@@ -121,12 +160,12 @@ def _leaves_its_face(settings: RunSettings, dataset: Dataset) -> bool:
     """
     model = settings.model
     reached = (dataset.counts > 0).astype(float)
-    factors = factors_of(model.table, settings.kernel, np.zeros(model.dimension))
+    factors = factors_of(table, settings.kernel, np.zeros(model.dimension))
     for _ in range(min(settings.m, SWEEPS_TO_REACH * model.site_count)):
         for factor in factors:
             reached = (reached @ factor > 0).astype(float)
     reached += dataset.counts > 0
-    return is_separated(Choices.among_states(model.table, reached)) is False
+    return is_separated(Choices.among_states(table, reached)) is False
 
 
 def _on_the_boundary(settings: RunSettings, dataset: Dataset, end: Floats) -> Estimate:

@@ -11,7 +11,7 @@ from cdrate.experiments.cd import causes
 from cdrate.experiments.cd.records import AtSize
 from cdrate.experiments.cd.run.settings import BATCHED_METHODS, RunSettings
 from cdrate.experiments.cd.schedules import Power
-from cdrate.experiments.cd.theory.drift import Drift
+from cdrate.experiments.cd.theory.drift import Drift, drift_nanoseconds
 from cdrate.experiments.cd.theory.horizon import Clock, Flow, Remains, by_recursion
 from cdrate.experiments.cd.theory.response import LinearRun
 from cdrate.experiments.cd.theory.sandwich import Sandwich
@@ -87,8 +87,8 @@ class Horizon:
     def remains(self) -> Remains:
         dynamics = self.dynamics
         model = self.settings.model
-        entries = model.site_count * (self.settings.m + 3) + model.dimension
-        seconds = self.settings.steps * (1e-5 + 2e-9 * (model.state_count or 1) * entries)
+        how = (self.settings.kernel, self.settings.m, self.settings.method)
+        seconds = self.settings.steps * drift_nanoseconds(model, *how) * 1e-9
         if model.continuous and not model.linear:
             seconds = self.settings.steps * QUADRATURE_SECONDS
         if dynamics.drift is None or not self.may_recur or seconds > MAX_RECURSION_SECONDS:

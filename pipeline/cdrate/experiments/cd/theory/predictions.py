@@ -14,6 +14,7 @@ from cdrate.experiments.cd.records import AtSize, GroupTheory, Theory
 from cdrate.experiments.cd.run.settings import RunSettings
 from cdrate.experiments.cd.theory.audit import audit
 from cdrate.experiments.cd.theory.budget import Budget
+from cdrate.experiments.cd.theory.drift import exact_table
 from cdrate.experiments.cd.theory.existence import chances_of_no_estimate
 from cdrate.experiments.cd.theory.laws import (
     add_one_pass,
@@ -228,7 +229,7 @@ class Predictor:
     def _chances(self, record: GroupTheory, point: Point, by_size: BySize) -> dict[int, float]:
         settings = by_size[min(by_size)]
         if (
-            not settings.model.enumerable
+            exact_table(settings.model, settings.kernel, settings.method) is None
             or settings.method == "online"
             or settings.boundary.projects
         ):

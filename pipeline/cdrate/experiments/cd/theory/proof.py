@@ -1,7 +1,6 @@
 """The steps of the proof of Theorem 2.1, evaluated on a real trajectory."""
 
 import math
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -71,19 +70,15 @@ class Observer:
         names = [variable.name for variable in PROOF if variable.dims]
         self.series = {name: np.full(len(self.checkpoints), np.nan) for name in names}
 
-    def watch(self, run: Iterable[Block]) -> Iterator[Block]:
-        for block in run:
-            if np.isfinite(block.iterates).all():
-                self._observe(block)
-            yield block
-
     def _increments(self, change: Floats, eta: Floats) -> tuple[Floats, Floats]:
         """Y of (16) and Z of (17), from the change in h^2."""
         beta = self.proof.beta
         common = change - self.noise * eta**2
         return common + 2 * eta * beta * (beta - 1) * self.pull, common - eta * self.pull / 2
 
-    def _observe(self, block: Block) -> None:
+    def observe(self, block: Block) -> None:
+        if not np.isfinite(block.iterates).all():
+            return
         path = np.vstack([block.before, block.iterates])
         squares = ((path - self.mle) ** 2).sum(axis=1)
         settled = block.frozen | (squares[:-1] <= self.ball**2)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cdrate.experiments.cd.run.settings import MLE_METHODS
-from cdrate.experiments.cd.theory.drift import apply_kernel, linear_jacobian
+from cdrate.experiments.cd.theory.drift import apply_kernel, exact_table, linear_jacobian
 from cdrate.families.contract import Model
 from cdrate.foundation.arrays import Floats
 from cdrate.kernels.contract import Kernel
@@ -31,7 +31,8 @@ class Sandwich:
             variance = jacobian @ model.linear.inverse_fisher @ jacobian.T
             fisher = model.linear.fisher
         else:
-            table = model.table
+            table = exact_table(model, kernel, method)
+            assert table is not None
             law = table.probabilities(theta)
             centred = table.phi - law @ table.phi
             psi = centred

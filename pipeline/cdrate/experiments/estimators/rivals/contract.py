@@ -15,6 +15,7 @@ from cdrate.families.sampling import Sampler
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import Section, Tables
+from cdrate.kernels.gibbs import GibbsRandom
 
 # From a dataset and the cell's stream to its estimate.
 Fitter = Callable[[Dataset, Rng], Estimate]
@@ -57,7 +58,7 @@ class Estimator(Section):
 
     def nanoseconds(self, sampler: Sampler, n: int) -> float:
         """The rough cost of one fit."""
-        return limit_nanoseconds(sampler.model, 1, n)
+        return limit_nanoseconds(sampler.model, GibbsRandom(), 1, n)
 
     def identity(self) -> Tables:
         return {"kind": self.kind, **self.significant()}

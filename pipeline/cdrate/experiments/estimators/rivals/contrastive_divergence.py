@@ -16,7 +16,7 @@ from cdrate.experiments.cd.schedules import Power
 from cdrate.experiments.cd.schedules.reading import check_steps, parse_schedule
 from cdrate.experiments.cd.settings import MAX_M, MAX_STEPS
 from cdrate.experiments.cd.theory.autoschedule import auto_schedule
-from cdrate.experiments.cd.theory.drift import drift_on
+from cdrate.experiments.cd.theory.drift import drift_on, exact_table
 from cdrate.experiments.cd.theory.limits import finds_the_mple, limit_nanoseconds, stable_root
 from cdrate.experiments.cd.theory.targets import population_limit
 from cdrate.experiments.estimators.rivals.contract import Asymptotics, Estimator, Fitter
@@ -107,17 +107,19 @@ class ContrastiveDivergence(Estimator):
 
     def nanoseconds(self, sampler: Sampler, n: int) -> float:
         m = count_at(self.m, n)
-        limit = limit_nanoseconds(sampler.model, m, n)
+        limit = limit_nanoseconds(sampler.model, at_size(self.kernel, n), m, n)
         if self.steps is None:
             return limit
         boundary = Boundary.of(sampler.model, "none", None)
         rough = RunSettings(
             sampler.model, at_size(self.kernel, n), m, Power(eta0=1.0), 1, 0, boundary
         )
-        return limit + self.steps * cheapest_path(rough, n)[1]
+        return limit + self.steps * cheapest_path(rough, n, seeds=1)[1]
 
 
 def _has_a_drift(settings: RunSettings, sampler: Sampler) -> bool:
+    if exact_table(settings.model, settings.kernel) is not None:
+        return True
     law = sampler.law
     return (
         law is not None

@@ -1,0 +1,117 @@
+"""Classes of states that neither phi nor a random scan can tell apart.
+
+Start from the classes of equal phi and carrier. Split them until all states of a class have the same
+signature: for each site the multiset of classes that its values reach, and then the multiset of those
+over the sites. Random-scan Gibbs and Metropolis then move between classes by one law from every member,
+at every theta. Multisets are compared by sums of 64-bit hashes.
+"""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cdrate.foundation.arrays import Array, Floats, Ints, States, row_blocks
+from cdrate.foundation.streams import stream
+
+if TYPE_CHECKING:
+    from cdrate.families.discrete import DiscreteModel
+
+MOST_CLASSES = 2**14
+PROBES = 2048
+# Half of the repeats that as many uniform draws from MOST_CLASSES would show.
+FEWEST_REPEATS = PROBES**2 // (4 * MOST_CLASSES)
+MIXERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))
+OFFSET = np.uint64(0x9E3779B97F4A7C15)
+
+
+def partition(model: "DiscreteModel") -> Ints | None:
+    """Each state's class, numbered by their first states. None if there are more than MOST_CLASSES."""
+    if model.enumerable:
+        marks = _first_marks(model.table.phi, model.table.log_carrier)
+    elif _repeats_its_statistics(model):
+        marks = _marks_of_all_states(model)
+    else:
+        return None
+    count = 0
+    while count < _distinct(marks):
+        count = _distinct(marks)
+        if count > MOST_CLASSES:
+            return None
+        marks = _signatures(marks, model.levels)
+    return numbered(marks)[0].astype(np.uint16)
+
+
+def states_at(levels: Ints, numbers: Ints) -> States:
+    """From their places in counting order."""
+    states = np.empty((len(numbers), len(levels)), dtype=np.uint8)
+    rest = numbers.astype(np.uint32)
+    for site, count in reversed(list(enumerate(levels.tolist()))):
+        higher = rest // count
+        states[:, site] = rest - higher * count
+        rest = higher
+    return states
+
+
+def numbered(marks: Array) -> tuple[Ints, Ints]:
+    """A number for each mark, in order of first appearance; and where each number first appears."""
+    _, firsts, which = np.unique(marks, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    return np.argsort(order)[which], firsts[order]
+
+
+def row_marks(rows: Floats) -> Array:
+    """A hash of each row's values."""
+    marks = np.zeros(len(rows), dtype=np.uint64)
+    for column in rows.T:
+        marks = _hashed(marks ^ (column + 0.0).view(np.uint64))  # adding zero turns -0.0 into 0.0
+    return marks
+
+
+def _hashed(words: Array) -> Array:
+    words = words + OFFSET
+    for mixer in MIXERS:
+        words ^= words >> np.uint64(31)
+        words *= mixer
+    words ^= words >> np.uint64(31)
+    return words
+
+
+def _distinct(marks: Array) -> int:
+    return 1 + int(np.count_nonzero(np.diff(np.sort(marks))))
+
+
+def _first_marks(phi: Floats, log_carrier: Floats) -> Array:
+    return row_marks(np.column_stack([phi, log_carrier]))
+
+
+def _marks_of(model: "DiscreteModel", states: States) -> Array:
+    return _first_marks(model.statistics(states), model.log_carrier(states))
+
+
+def _repeats_its_statistics(model: "DiscreteModel") -> bool:
+    """A cheap look, which spares a visit to every state of a family that cannot lump."""
+    probes = stream("lumping").integers(model.levels, size=(PROBES, model.site_count))
+    return PROBES - _distinct(_marks_of(model, probes.astype(np.uint8))) >= FEWEST_REPEATS
+
+
+def _marks_of_all_states(model: "DiscreteModel") -> Array:
+    numbers = np.arange(math.prod(model.levels.tolist()))
+    blocks = row_blocks(len(numbers), model.site_count**2 + model.dimension)
+    return np.concatenate(
+        [_marks_of(model, states_at(model.levels, numbers[rows])) for rows in blocks]
+    )
+
+
+def _signatures(marks: Array, levels: Ints) -> Array:
+    signatures = _hashed(marks)
+    before = 1
+    for count in levels.tolist():
+        # The middle axis runs over the states that differ at this site alone.
+        shape = (before, count, -1)
+        by_level = marks.reshape(shape)
+        reached = _hashed(sum(by_level[:, level] for level in range(count)))  # type: ignore[arg-type]
+        for level in range(count):
+            signatures.reshape(shape)[:, level] += reached
+        before *= count
+    return signatures
