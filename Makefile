@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 STUDIES := $(basename $(notdir $(wildcard studies/*.toml)))
 ONE_CORE := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+# Without it every worker and command in the tests compiles the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # Into the environment $(1): the pinned versions, or else the newest that have wheels on this machine.
 install = $(1)/bin/python -m pip install --quiet --only-binary :all: --constraint constraints.txt $(2) || { \

@@ -35,6 +35,7 @@ def own_registries():
 def shared_workers(client, monkeypatch):
     connection = contextlib.nullcontext(Connection(client, "the tests' cluster"))
     monkeypatch.setattr("cdrate.engine.clusters.local_cluster", lambda *arguments: connection)
+    monkeypatch.setattr("cdrate.engine.execute.Engine.start_early", lambda *arguments: None)
 
 
 @pytest.mark.parametrize(

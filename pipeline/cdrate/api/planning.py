@@ -89,7 +89,7 @@ def _plan(study: ParsedStudy, store: PathLike | None) -> Plan:
         if existing:
             grown = merge(existing.layout, layout, str(folder))
             todo = cells_to_do(existing, grown, Request(layout, study.resolved, experiment.goal))
-    predicted = study.theory(layout.numerics)
+    predicted = study.theory_for(layout, existing.header.theory if existing else {})
     warnings = list(predicted["warnings"])
     costs = row_costs(experiment, everything)
     seconds = costs * _pace(experiment, costs, warnings)

@@ -1,16 +1,18 @@
 """`run`: a study in, a Dataset out."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import xarray as xr
-from distributed import Client
 
 from cdrate.api.cautions import checked
 from cdrate.engine.execute import Engine, Workers
+from cdrate.engine.experiment import Experiment
 from cdrate.engine.progress import Reporter
 from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.foundation.errors import CdrateError, InputError, warn
@@ -23,6 +25,9 @@ from cdrate.store.reader import load_if_small, read_dataset
 from cdrate.store.request import Request
 from cdrate.store.shards import Shard
 from cdrate.store.writer import hold
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 MAX_WARNINGS = 8
 WITHOUT_OVERWRITE = "the command resumes without --overwrite, which would discard the new cells too"
@@ -37,7 +42,7 @@ class Scope(NamedTuple):
     shard: Shard | None = None
 
     @classmethod
-    def of(cls, overwrite: bool, failed: bool, flagged: bool, shard: object) -> "Scope":
+    def of(cls, overwrite: bool, failed: bool, flagged: bool, shard: object) -> Scope:
         return cls(overwrite, failed, flagged, None if shard is None else Shard.parse(shard))
 
 
@@ -121,14 +126,11 @@ def _run_rounds(study: ParsedStudy, engine: Engine, scope: Scope) -> xr.Dataset:
         merge(existing.layout, experiment.layout, str(writer.folder))
     if experiment.note:
         reporter.say(experiment.note)
-    with reporter.doing("working out the theory"):
-        theory = study.theory(experiment.layout.numerics)
-    _warn_of_the_design(theory["warnings"])
     overwrite = scope.overwrite
-    while True:
-        layout = experiment.layout
-        request = Request(
-            layout=layout,
+
+    def request_for(experiment: Experiment) -> Request:
+        return Request(
+            layout=experiment.layout,
             study=study.resolved,
             goal=experiment.goal,
             corrections=kind.corrections,
@@ -136,8 +138,16 @@ def _run_rounds(study: ParsedStudy, engine: Engine, scope: Scope) -> xr.Dataset:
             recompute_flagged=scope.recompute_flagged,
             shard=scope.shard,
         )
+
+    if existing is None:
+        engine.start_early(experiment, request_for(experiment).cells())
+    with reporter.doing("working out the theory"):
+        theory = study.theory_for(experiment.layout, existing.header.theory if existing else {})
+    _warn_of_the_design(theory["warnings"])
+    while True:
+        layout = experiment.layout
         with_theory = partial(kind.merged_theory, new=theory, layout=layout)
-        engine.complete(experiment, request, with_theory, overwrite)
+        engine.complete(experiment, request_for(experiment), with_theory, overwrite)
         dataset = own_grid(writer.store, layout)
         reached = int(dataset[layout.progress].max()) if layout.progress else 0
         if reached > experiment.goal:

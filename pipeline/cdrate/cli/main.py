@@ -13,6 +13,7 @@ import typer
 
 from cdrate import __version__
 from cdrate.cli import data, results, streams, studies
+from cdrate.foundation.collecting import collect_rarely
 from cdrate.foundation.errors import CdrateError, CdrateWarning
 
 app = typer.Typer(
@@ -78,6 +79,7 @@ def _print_warnings_plainly() -> None:
 
 
 def main() -> None:
+    collect_rarely()
     _print_warnings_plainly()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     streams.outlast_readers()

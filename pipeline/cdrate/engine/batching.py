@@ -10,6 +10,7 @@ import numpy as np
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.messages import Span
 from cdrate.foundation.arrays import Floats, Ints, Mask
+from cdrate.store.layout import Layout
 from cdrate.store.writer import Piece
 
 TARGET_SECONDS = 1.0
@@ -24,6 +25,8 @@ MAX_BATCH_CELLS = 8192
 MAX_BATCH_BYTES = 2**24
 SPLIT_WAYS = 64
 PACES_KEPT = 7
+MOST_COSTED_ROWS = 1000
+FEWEST_COSTED_LABELS = 3
 
 
 @dataclass(frozen=True)
@@ -46,10 +49,32 @@ class Batch:
 def row_costs(experiment: Experiment, todo: Mask) -> Floats:
     """The estimated cost of one cell in each row of seeds; zero in rows with nothing to do."""
     seeds = todo.shape[-1]
-    costs = np.zeros(todo.size // seeds)
-    for row in np.flatnonzero(todo.reshape(-1, seeds).any(axis=1)).tolist():
-        costs[row] = experiment.cost(experiment.layout.point(row * seeds))
+    has_work = todo.reshape(-1, seeds).any(axis=1)
+    rows = np.flatnonzero(has_work)
+    stand_ins = rows if len(rows) <= MOST_COSTED_ROWS else _stand_ins(experiment.layout)[rows]
+    costed, which = np.unique(stand_ins, return_inverse=True)
+    points = (experiment.layout.point(row * seeds) for row in costed.tolist())
+    costs = np.zeros(len(has_work))
+    costs[rows] = np.array([experiment.cost(point) for point in points])[which]
     return costs
+
+
+def _stand_ins(layout: Layout) -> Ints:
+    """For each row a near one, on a grid whose longest axes of numbers are thinned out."""
+    axes = layout.axes[:-1]
+    kept = np.array([len(axis) for axis in axes])
+    is_numeric = np.array([axis.numeric for axis in axes])
+    while kept.prod() > MOST_COSTED_ROWS and (kept * is_numeric).max() > FEWEST_COSTED_LABELS:
+        kept[(kept * is_numeric).argmax()] //= 2
+    middles = [
+        (2 * (np.arange(len(axis)) * count // len(axis)) + 1) * len(axis) // (2 * count)
+        for axis, count in zip(axes, kept.tolist(), strict=True)
+    ]
+    return np.ravel_multi_index(np.ix_(*middles), layout.shape[:-1]).ravel()
+
+
+def total_cost(experiment: Experiment, todo: Mask) -> float:
+    return float(row_costs(experiment, todo) @ todo.reshape(-1, todo.shape[-1]).sum(axis=1))
 
 
 class Batcher:

@@ -13,7 +13,8 @@ from unittest import mock
 import dask
 from pydantic import BeforeValidator
 
-from cdrate.engine.clusters import LOOPBACK, ONE_THREAD
+from cdrate.engine.clusters import LOOPBACK
+from cdrate.engine.hosting import ONE_THREAD
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import Section, SettingError, Tables, check_keys, from_source, under
 from cdrate.inputs.tomlfile import read_toml

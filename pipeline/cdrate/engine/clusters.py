@@ -1,36 +1,24 @@
 """Reaching workers: a local cluster of our own, a running scheduler, or the user's client."""
 
 import contextlib
-import importlib.util
-import io
 import json
-import os
-import signal
-import subprocess
-import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import dask
 from distributed import Client
 
 from cdrate.engine.fleet import Fleet
+from cdrate.engine.hosting import CLOSING_SECONDS, Host, has_dashboard, started_host
 from cdrate.foundation.errors import InputError, RunError, describe
 from cdrate.inputs.text import decode
 
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 10
-CLOSING_SECONDS = 3
 DASKS_CONNECT_TIMEOUT = "30s"
-STANDARD_ERROR = 2
-MAX_LOCAL_WORKERS = 1024
-ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
-)
 OWN_CLUSTER_SETTINGS = {
     "distributed.scheduler.allowed-failures": 0,  # the driver retries, and narrows a death down to its cell
     "distributed.worker.profile.enabled": False,
@@ -50,68 +38,18 @@ class Connection:
     fleet: Fleet | None = None
 
 
-def has_dashboard() -> bool:
-    return importlib.util.find_spec("bokeh") is not None
-
-
-def usable_cores() -> int:
-    from dask.system import CPU_COUNT
-
-    return int(CPU_COUNT)
-
-
 @contextlib.contextmanager
-def local_cluster(workers: int, dashboard: bool) -> Iterator[Connection]:
-    host = _start_host(workers, dashboard)
-    assert host.stdin and host.stdout and host.stderr
-    relay = threading.Thread(target=_relay, args=[host.stderr], daemon=True)
-    relay.start()
-    try:
+def local_cluster(workers: int, dashboard: bool, host: Host | None = None) -> Iterator[Connection]:
+    """`host` is one that was started for these workers already."""
+    with contextlib.ExitStack() as stack:
+        host = host or stack.enter_context(started_host(workers, dashboard))
+        assert host.stdout
         address, link = json.loads(host.stdout.readline() or '[null, "it exited"]')
         if address is None:
             raise RunError(f"the local cluster did not start ({link})")
-        with connected(address) as client:
-            link = link if dashboard else None
-            yield Connection(client, "the local cluster", workers, link, is_local=True)
-    finally:
-        host.stdin.close()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            host.wait(CLOSING_SECONDS)
-        if sys.platform != "win32":  # its own session may hold a worker that was just restarting
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(host.pid, signal.SIGKILL)
-        host.kill()
-        host.wait()
-        host.stdout.close()
-        relay.join(CLOSING_SECONDS)
-
-
-def _start_host(workers: int, dashboard: bool) -> subprocess.Popen[bytes]:
-    module = [sys.executable, "-P", "-m", "cdrate.engine.local_host"]
-    # Workers must find cdrate where the driver did, but not the user's script or files that shadow
-    # a library.
-    source = str(Path(__file__).parents[2])
-    paths = [] if "-packages" in source else [source]
-    search = os.pathsep.join(filter(None, [*paths, os.environ.get("PYTHONPATH")]))
-    python = {"PYTHONPATH": search, "PYTHONWARNINGS": "ignore", "PYTHONUNBUFFERED": "1"}
-    return subprocess.Popen(
-        [*module, str(workers), "dashboard" if dashboard else "-"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        env=os.environ | ONE_THREAD | python,
-        # Ctrl-C is for the driver, which then ends the rest in order.
-        start_new_session=True,
-        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-    )
-
-
-def _relay(printed: IO[bytes]) -> None:
-    """What workers print goes to our standard error. If that is closed, no cell is to fail of it."""
-    with printed:
-        for data in iter(lambda: os.read(printed.fileno(), io.DEFAULT_BUFFER_SIZE), b""):
-            with contextlib.suppress(OSError):
-                os.write(STANDARD_ERROR, data)
+        client = stack.enter_context(connected(address))
+        link = link if dashboard else None
+        yield Connection(client, "the local cluster", workers, link, is_local=True)
 
 
 @contextlib.contextmanager

@@ -18,6 +18,13 @@ MAX_UNCOMMITTED_BYTES = 2**26
 
 
 @dataclass
+class Tally:
+    cells: int = 0
+    worker_seconds: float = 0.0
+    most_in_flight: int = 0
+
+
+@dataclass
 class Committer:
     writer: StoreWriter
     reporter: Reporter

@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from distributed import KilledWorker
 
@@ -12,7 +12,7 @@ from cdrate.engine import interrupts
 from cdrate.engine.batch import failure
 from cdrate.engine.batching import TARGET_SECONDS, Batch, Batcher
 from cdrate.engine.clusters import Connection
-from cdrate.engine.committing import Committer
+from cdrate.engine.committing import Committer, Tally
 from cdrate.engine.courier import Courier, Landed, courier_for
 from cdrate.engine.flights import Flight, Flights, holdup
 from cdrate.engine.inquest import Inquest, Verdict
@@ -43,13 +43,6 @@ HOLDUP_SECONDS = 5.0
 FIRST_NOTICE_SECONDS = 3.0
 NOTICE_SECONDS = 30.0
 KILLED = "the cell killed its worker, also when run alone (out of memory, or a crash in its code)"
-
-
-@dataclass
-class Tally:
-    cells: int = 0
-    worker_seconds: float = 0.0
-    most_in_flight: int = 0
 
 
 class Dispatcher:

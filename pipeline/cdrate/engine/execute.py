@@ -1,4 +1,6 @@
-"""Bring a store up to date with an experiment, starting workers only if there is work."""
+"""Bring a store up to date with an experiment. Workers start, and Dask loads, only if they are needed."""
+
+from __future__ import annotations
 
 import contextlib
 import copy
@@ -6,18 +8,15 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from distributed import Client
-
-from cdrate.engine import clusters
-from cdrate.engine.cluster_file import read_cluster_file
-from cdrate.engine.clusters import Connection
-from cdrate.engine.dispatch import Dispatcher, Tally
+from cdrate.engine import hosting
+from cdrate.engine.committing import Tally
 from cdrate.engine.experiment import Experiment
-from cdrate.engine.jobqueue import batch_cluster
+from cdrate.engine.in_driver import compute_here, is_quick
 from cdrate.engine.messages import Parcel
 from cdrate.engine.progress import Reporter
-from cdrate.engine.remote import check_workers
+from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
 from cdrate.inputs.settings import under
@@ -25,6 +24,11 @@ from cdrate.inputs.values import as_whole, in_range
 from cdrate.store.attributes import Json
 from cdrate.store.request import Request
 from cdrate.store.writer import StoreWriter
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from cdrate.engine.clusters import Connection
 
 LONGEST_TIMEOUT_SECONDS = 1e8
 
@@ -46,26 +50,43 @@ class Workers:
             raise InputError("give only one of workers, scheduler, cluster and client")
         if self.count is not None:
             with under("workers"):
-                as_whole(self.count, 1, clusters.MAX_LOCAL_WORKERS)
+                as_whole(self.count, 1, hosting.MAX_LOCAL_WORKERS)
         if self.cell_timeout is not None:
             with under("cell timeout"):
                 in_range(self.cell_timeout, above=0, most=LONGEST_TIMEOUT_SECONDS)
         if self.cluster_file is not None:
+            from cdrate.engine.cluster_file import read_cluster_file
+
             read_cluster_file(self.cluster_file)
 
     @property
-    def local_cores(self) -> int:
-        return int(self.count or clusters.usable_cores())
+    def are_local(self) -> bool:
+        return self.client is None and self.scheduler is None and self.cluster_file is None
 
-    def connect(self, cells: int) -> AbstractContextManager[Connection]:
-        dashboard = self.dashboard and clusters.has_dashboard()
+    @property
+    def are_optional(self) -> bool:
+        """Nothing was asked for that only a worker can give."""
+        return self.are_local and self.count is None and self.cell_timeout is None
+
+    @property
+    def local_cores(self) -> int:
+        return int(self.count or hosting.usable_cores())
+
+    @property
+    def serve_dashboard(self) -> bool:
+        return self.dashboard and hosting.has_dashboard()
+
+    def connect(self, cells: int, host: hosting.Host | None) -> AbstractContextManager[Connection]:
+        from cdrate.engine import clusters
+        from cdrate.engine.jobqueue import batch_cluster
+
         if self.client is not None:
             return contextlib.nullcontext(clusters.of_client(self.client))
         if self.scheduler is not None:
             return clusters.running_scheduler(self.scheduler)
         if self.cluster_file is not None:
-            return batch_cluster(self.cluster_file, dashboard)
-        return clusters.local_cluster(min(self.local_cores, cells), dashboard)
+            return batch_cluster(self.cluster_file, self.serve_dashboard)
+        return clusters.local_cluster(min(self.local_cores, cells), self.serve_dashboard, host)
 
 
 @dataclass
@@ -78,11 +99,28 @@ class Engine:
     stack: contextlib.ExitStack
     tally: Tally = field(default_factory=Tally)
     connection: Connection | None = None
+    host: hosting.Host | None = None
+
+    def start_early(self, experiment: Experiment, cells: Mask) -> None:
+        """For cells that are sure to be computed: local workers start while the driver prepares."""
+        workers = self.workers
+        if workers.are_local and cells.any() and not self._stays_here(experiment, cells):
+            module = type(experiment).__module__
+            preload = [module] if module.startswith("cdrate.") else []
+            count = min(workers.local_cores, int(cells.sum()))
+            started = hosting.started_host(count, workers.serve_dashboard, *preload)
+            self.host = self.stack.enter_context(started)
+
+    def _stays_here(self, experiment: Experiment, cells: Mask) -> bool:
+        has_workers = self.host is not None or self.connection is not None
+        return self.workers.are_optional and not has_workers and is_quick(experiment, cells)
 
     def connect(self, cells: int) -> Connection:
+        from cdrate.engine.remote import check_workers
+
         if self.connection is None:
             with self.reporter.doing("reaching the cluster"):
-                self.connection = self.stack.enter_context(self.workers.connect(cells))
+                self.connection = self.stack.enter_context(self.workers.connect(cells, self.host))
                 if self.workers.client or self.workers.scheduler:
                     check_workers(self.connection.client)
             if self.connection.dashboard and self.workers.dashboard:
@@ -97,7 +135,8 @@ class Engine:
         overwrite: bool = False,
     ) -> None:
         named = int(request.cells().sum())
-        if named and (overwrite or self.writer.existing() is None):
+        is_new = overwrite or self.writer.existing() is None
+        if named and is_new and not self._stays_here(experiment, request.cells()):
             self.connect(named)  # first: a wrong address must neither make a store nor discard one
         with self.reporter.doing(f"checking and preparing {self.writer.folder}"):
             todo = self.writer.prepare(request, theory, overwrite)
@@ -106,15 +145,24 @@ class Engine:
             f"{self.writer.folder}: {counted(count, 'cell')} to compute, "
             f"{named - count:,} already done"
         )
-        if count:
-            connection = self.connect(count)
-            with self.reporter.doing("estimating the cells' costs"):
-                parcel = self._parcel(experiment, connection, count)
-                dispatcher = Dispatcher(
-                    connection, parcel, todo, self.writer, self.reporter, self.tally
-                )
-            dispatcher.run()
+        if count and self._stays_here(experiment, todo):
+            with self.reporter.doing("computing"):
+                todo = compute_here(experiment, todo, self.writer)
+        if todo.any():
+            self._dispatch(experiment, todo)
         self.writer.finish()
+
+    def _dispatch(self, experiment: Experiment, todo: Mask) -> None:
+        from cdrate.engine.dispatch import Dispatcher
+
+        count = int(todo.sum())
+        connection = self.connect(count)
+        with self.reporter.doing("estimating the cells' costs"):
+            parcel = self._parcel(experiment, connection, count)
+            dispatcher = Dispatcher(
+                connection, parcel, todo, self.writer, self.reporter, self.tally
+            )
+        dispatcher.run()
 
     def _parcel(self, experiment: Experiment, connection: Connection, cells: int) -> Parcel:
         if connection.is_local and cells < self.workers.local_cores:

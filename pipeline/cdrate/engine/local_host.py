@@ -1,4 +1,4 @@
-"""The process that hosts a local cluster: `python -m cdrate.engine.local_host WORKERS DASHBOARD`.
+"""The process that hosts a local cluster: `python -m cdrate.engine.local_host WORKERS DASHBOARD MODULE...`.
 
 Workers spawned from here import this module, not the user's script, so that script needs no __main__ guard.
 The host ends when its standard input closes, which happens however the driver dies.
@@ -12,8 +12,12 @@ import shutil
 import sys
 import tempfile
 
+from cdrate.foundation.collecting import collect_rarely
 
-def host(workers: int, dashboard: bool) -> None:
+collect_rarely()  # in the workers too, which import this module first
+
+
+def host(workers: int, dashboard: bool, preload: list[str]) -> None:
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what a user's code prints must not reach the driver as an answer
     # On Windows, no process can be spawned while a thread is blocked reading standard input.
@@ -46,7 +50,7 @@ def host(workers: int, dashboard: bool) -> None:
             dashboard=False,
             memory_limit=0,
             silence_logs=logging.CRITICAL,
-            preload=["cdrate.engine.serving"],
+            preload=["cdrate.engine.serving", *preload],
         )
         cluster.scale(workers)
         addresses = [cluster.scheduler_address, cluster.dashboard_link]
@@ -73,4 +77,4 @@ def _end_workers() -> None:
 
 
 if __name__ == "__main__":
-    host(int(sys.argv[1]), sys.argv[2] == "dashboard")
+    host(int(sys.argv[1]), sys.argv[2] == "dashboard", sys.argv[3:])

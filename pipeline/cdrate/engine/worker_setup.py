@@ -13,12 +13,12 @@ M_MMAP_THRESHOLD = -3
 
 def prepare_thread() -> None:
     """One BLAS thread, as a sum's last bit depends on how many share it. OpenMP counts by thread."""
-    _libraries().limit(limits=1)
+    libraries().limit(limits=1)
     _keep_freed_memory()
 
 
 @functools.cache
-def _libraries() -> ThreadpoolController:
+def libraries() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  (it brings a second BLAS, which must be loaded to be limited)
 
     return ThreadpoolController()

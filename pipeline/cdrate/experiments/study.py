@@ -10,11 +10,14 @@ from pydantic import BeforeValidator
 from threadpoolctl import threadpool_limits
 
 from cdrate.engine.experiment import Experiment
+from cdrate.experiments.grid import FEW_SEEDS
 from cdrate.experiments.kind import Kind, Reading
 from cdrate.experiments.precision import Precision
 from cdrate.experiments.registry import DEFAULT_KIND, KINDS, stored_kind
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.folders import PathLike
+from cdrate.foundation.provenance import source_digest
+from cdrate.foundation.streams import digest
 from cdrate.inputs.settings import Section, SettingError, Tables, check_keys, from_source, under
 from cdrate.inputs.tomlfile import read_toml
 from cdrate.inputs.values import Seed, as_label, choose, show, whole
@@ -147,6 +150,16 @@ class ParsedStudy:
             return {"warnings": []} | self.reading.predict(
                 numerics or self.numerics or self.kind.numerics
             )
+
+    def theory_for(self, layout: Layout, stored: Json) -> Json:
+        """The stored theory, if this code made it for this study. More seeds change nothing in it."""
+        grid = self.resolved.get("grid", {}) | {"seeds": layout.shape[-1] < FEW_SEEDS}
+        basis = digest(
+            source_digest(), layout.numerics, layout.fixed, self.resolved | {"grid": grid}
+        )
+        if stored.get("basis") == basis:
+            return stored
+        return self.theory(layout.numerics) | {"basis": basis}
 
 
 class Study:

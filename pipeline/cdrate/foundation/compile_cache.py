@@ -4,12 +4,12 @@ Numba's own watches one source file, and numbers its entries through an index th
 Here an entry's name is a hash of everything that it depends on, and its content vouches for that name.
 """
 
-import ast
 import contextlib
 import functools
 import hashlib
 import os
 import pickle
+import re
 import sys
 import uuid
 from collections.abc import Callable
@@ -25,17 +25,18 @@ from cdrate.foundation.folders import cache_folder
 from cdrate.foundation.provenance import PACKAGE
 
 SEAL_BYTES = hashlib.sha256().digest_size
+# Parsing the files instead would take a third of a second at every start.
+PLAIN_IMPORT = re.compile(r"^ *import (cdrate\S*)", re.MULTILINE)
+FROM_IMPORT = re.compile(r"^ *from (cdrate\S*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 @functools.cache
 def _imported_files(source: Path) -> list[Path]:
     """The package's files that a source file imports."""
-    modules = []
-    for node in ast.walk(ast.parse(source.read_bytes())):
-        if isinstance(node, ast.Import):
-            modules += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            modules += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    text = source.read_text(encoding="utf-8")
+    modules = PLAIN_IMPORT.findall(text)
+    for module, names in FROM_IMPORT.findall(text):
+        modules += [module, *(f"{module}.{name}" for name in re.findall(r"\w+", names))]
     stems = [
         PACKAGE.parent.joinpath(*name.split(".")) for name in modules if name.startswith("cdrate.")
     ]

@@ -13,7 +13,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def _compile(function: F, **options: Any) -> F:
     # nogil: a kernel that holds the GIL misses Dask's heartbeats and outlives a killed driver.
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher: Any = numba.njit(**options)(function)
     dispatcher._cache = CodeCache(function)  # noqa: SLF001
     return cast(F, dispatcher)
 
@@ -28,7 +29,13 @@ def helper(function: F) -> F:
 
     One shared copy would keep the floating-point options of whichever caller happened to compile first.
     """
-    return register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function)
+    options = {"forceinline": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return register_jitable(_nrt=False, **options)(function)
+
+
+def subroutine(function: F) -> F:
+    """A helper that is too large to copy into each place that calls it."""
+    return register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True)(function)
 
 
 def inlined(function: F) -> F:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cdrate.foundation.arrays import Floats
-from cdrate.foundation.compiling import compiled, helper
+from cdrate.foundation.compiling import compiled, helper, subroutine
 from cdrate.foundation.vector_math import exp_of_negative
 from cdrate.foundation.vectors import (
     WIDTH,
@@ -42,7 +42,7 @@ class Chances(NamedTuple):
         return cls(*map(rows_of_lanes, sizes))
 
 
-@compiled
+@subroutine
 def fill_chances(chain: Chain, theta: Rows, chances: Chances) -> None:
     energy, options, moving, staying = chances
     for row in range(len(energy)):
@@ -81,7 +81,7 @@ def fill_chances(chain: Chain, theta: Rows, chances: Chances) -> None:
         store(staying, row, where(rest < 0.0, 0.0, rest))
 
 
-@compiled
+@subroutine
 def fill_law(chain: Chain, energy: Rows, mass: float, law: Rows) -> None:
     """The model's law over the classes, scaled to that total mass."""
     top = everywhere(-math.inf)

@@ -4,8 +4,7 @@ import functools
 import math
 
 import numpy as np
-from scipy.integrate import quad
-from scipy.optimize import brentq
+import scipy
 from scipy.special import comb, ndtri
 
 from cdrate.foundation.arrays import Floats
@@ -41,13 +40,15 @@ class GaussianNorm:
         return float(np.average(partial_sums, weights=binomial_weights))
 
     def quantile(self, level: float) -> float:
-        return float(brentq(lambda x: self.cdf(x) - level, 1e-6 * self.rms, 8 * self.rms))
+        return float(
+            scipy.optimize.brentq(lambda x: self.cdf(x) - level, 1e-6 * self.rms, 8 * self.rms)
+        )
 
     def mean(self) -> float:
         def integrand(root: float) -> float:
             return -math.expm1(self._log_transform(np.array(root**2))) / root**2
 
-        return self.rms * quad(integrand, 0, math.inf)[0] / math.sqrt(math.pi)
+        return self.rms * scipy.integrate.quad(integrand, 0, math.inf)[0] / math.sqrt(math.pi)
 
     def summary(self) -> dict[str, float]:
         """By the name of the statistic."""

@@ -26,6 +26,7 @@ from cdrate.families.estimates import NOT_COMPUTED, Estimate
 from cdrate.foundation.arrays import BLOCK_ENTRIES, Array, Floats, Rng
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
 from cdrate.foundation.streams import digest, stream
+from cdrate.inputs.usercode import is_own_code
 from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
 
 MOST_SEEDS_HELD = 256
@@ -86,6 +87,10 @@ class CdExperiment(Experiment):
         )
         self.checkpoint_count = len(self.layout.axis("t"))
         self.shelf = Shelf()
+        meanings = (
+            axis.meaning(label) for axis in design.axes if not axis.numeric for label in axis.labels
+        )
+        self.is_tame = not any(map(is_own_code, (fixed["model"], fixed.get("data"), *meanings)))
 
     def row(self, point: Point) -> Row:
         """Keys hold what shapes the iterates, by value. So a longer horizon continues a trajectory."""

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfinv
 
-from cdrate.foundation.compiling import compiled, helper
+from cdrate.foundation.compiling import helper, subroutine
 from cdrate.foundation.vector_math import exp_of_negative, log_of_complement, rough_log
 from cdrate.foundation.vectors import (
     WIDTH,
@@ -111,7 +111,7 @@ def expansion(n: Vector, p: Vector, score: Vector, score_error: float) -> tuple[
     return whole + steps, is_sure
 
 
-@compiled
+@subroutine
 def careful_quantile(n: float, p: float, u: float) -> float:
     """With the normal score in full precision; and if that does not settle it, from the law."""
     tail = min(u, 1 - u)

@@ -14,7 +14,7 @@ from cdrate.experiments.cd.run.boundary import Boundary, project
 from cdrate.experiments.cd.run.lane_draws import binomials
 from cdrate.experiments.cd.run.lane_plans import COLUMN_BLOCK, SQUARE, Plan
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
-from cdrate.foundation.compiling import compiled, helper
+from cdrate.foundation.compiling import compiled, helper, subroutine
 from cdrate.foundation.vector_math import random_words, uniforms
 from cdrate.foundation.vectors import (
     WIDTH,
@@ -44,7 +44,6 @@ class Workspace(NamedTuple):
     power: Rows  # K^m and a product on the way there; empty where the plan is stepwise
     product: Rows
     nobody: Rows  # zeros: no datum is left out of the moves by K^m
-    one_theta: Floats
 
 
 class LaneSteps:
@@ -62,7 +61,8 @@ class LaneSteps:
         classes, dimension = chain.phi.shape
         moves = len(plan.moves.targets)
         entries = moves if len(plan.recipe) else 0
-        self.fixed = (chain, plan, boundary, persistent, Chances.room_for(chain))
+        one_theta = np.empty(dimension) if boundary.projects else None
+        self.fixed = (chain, plan, boundary, one_theta, persistent, Chances.room_for(chain))
         self.taken = 0
         self.workspace = Workspace(
             keys=in_lanes(np.array([rng.bit_generator.random_raw(2) for rng in rngs])),
@@ -74,7 +74,6 @@ class LaneSteps:
             power=rows_of_lanes(entries),
             product=rows_of_lanes(entries),
             nobody=rows_of_lanes(classes),
-            one_theta=np.empty(dimension),
         )
 
     def advance(self, theta: Rows, etas: Floats, picks: Ints, iterates: Rows, frozen: Mask) -> None:
@@ -106,6 +105,7 @@ def _advance(
     chain: Chain,
     plan: Plan,
     boundary: Boundary,
+    one_theta: Floats | None,  # room for projecting, which is compiled only where it is given
     persistent: bool,
     chances: Chances,
     workspace: Workspace,
@@ -120,7 +120,7 @@ def _advance(
 
     A lane's iterates are NaN after the first that is not finite.
     """
-    keys, data, chains, counts, arrived, given, power, product, nobody, one_theta = workspace
+    keys, data, chains, counts, arrived, given, power, product, nobody = workspace
     dimension = len(theta)
     batch = picks.shape[2]
     size = 0.0
@@ -163,7 +163,7 @@ def _advance(
                     lost_statistic(chain, data, counts, j) / size
                 )
                 store(theta, j, where(free, moved, load(theta, j)))
-            if boundary.projects:
+            if one_theta is not None:
                 _project(boundary, theta, one_theta)
 
         for j in range(dimension):
@@ -208,7 +208,7 @@ def _fill_jumps(
         store(power, row * width + plan.columns[row], 1.0)
     for operation in plan.recipe:
         if operation == SQUARE:
-            _multiply(plan.moves, power, nobody, 0, width, power, product)
+            _multiply(plan.moves, power, nobody, np.int64(0), width, power, product)
             power, product = product, power
         else:
             for stage in range(len(chances.staying) - classes, -1, -classes):
@@ -219,7 +219,7 @@ def _fill_jumps(
     _condition(plan.moves, power, nobody, given)
 
 
-@compiled
+@subroutine
 def _multiply(
     moves: Moves, moving: Rows, staying: Rows, stage: int, width: int, right: Rows, product: Rows
 ) -> None:
@@ -255,7 +255,7 @@ def _condition(moves: Moves, moving: Rows, staying: Rows, given: Rows) -> None:
             store(given, move, load(moving, move) / rest)
 
 
-@compiled
+@subroutine
 def _draw(
     moves: Moves, repeats: int, given: Rows, seeds: Vector, counts: Rows, arrived: Rows
 ) -> None:

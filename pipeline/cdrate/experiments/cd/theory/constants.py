@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.special import logsumexp
 
@@ -129,7 +129,8 @@ def search_ball(
     for start in points[np.argsort(values)[:restarts]]:
         simplex = np.vstack([start, 1.1 * start + 0.25 * np.eye(len(start))])
         options = {"maxfev": polish, "initial_simplex": simplex, "fatol": 1e-12}
-        best = min(best, minimize(objective, start, method="Nelder-Mead", options=options).fun)
+        polished = scipy.optimize.minimize(objective, start, method="Nelder-Mead", options=options)
+        best = min(best, polished.fun)
     return math.inf if best <= -HUGE else -float(best)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.integrate import cumulative_trapezoid, solve_ivp
+import scipy
 
 from cdrate.experiments.cd.run.batches import whole_dataset
 from cdrate.experiments.cd.run.settings import RunSettings
@@ -55,7 +55,7 @@ class Clock:
             for first in range(0, len(grid) - 1, STRETCH):
                 log_t = grid[first : first + STRETCH + 1]
                 t = np.exp(log_t)
-                more = cumulative_trapezoid(schedule.rates(t + 0.5) * t, log_t)
+                more = scipy.integrate.cumulative_trapezoid(schedule.rates(t + 0.5) * t, log_t)
                 self._extend(log_t[1:], more)
                 if more[-1] == 0:
                     break  # the steps have ended, and something like 1 / 2**t would never return
@@ -179,7 +179,7 @@ def _errors_along(
     solution = None
     # The solver's status says what its warnings do.
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(_TooStiffError):
-        solution = solve_ivp(
+        solution = scipy.integrate.solve_ivp(
             velocity,
             t_span=(0, tau[-1]),
             y0=(start - truth) * spreads,

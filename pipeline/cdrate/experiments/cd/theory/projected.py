@@ -4,7 +4,7 @@ import functools
 import math
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from cdrate.experiments.cd.run.boundary import Boundary, project
 from cdrate.experiments.cd.theory.drift import Drift
@@ -55,7 +55,7 @@ def projected_limit(drift: Drift, boundary: Boundary, near: Floats, units: Float
         change = WIDENING if excess(log_pull) > 0 else -WIDENING
         for _ in range(MOST_WIDENINGS):
             if excess(log_pull) * excess(log_pull + change) <= 0:
-                best = brentq(excess, log_pull, log_pull + change, xtol=1e-11)
+                best = scipy.optimize.brentq(excess, log_pull, log_pull + change, xtol=1e-11)
                 return root(best) if abs(excess(best)) < 1e-7 else None
             log_pull += change
     except _NoRootError:
