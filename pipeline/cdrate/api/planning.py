@@ -20,6 +20,7 @@ from cdrate.store.request import Request, cells_to_do
 from cdrate.store.staging import check_ours
 
 PILOT_ROWS = 6
+PILOT_SECONDS = 5.0  # estimated
 
 
 class PrecisionForecast(TypedDict):
@@ -117,9 +118,12 @@ def _plan(study: ParsedStudy, store: PathLike | None) -> Plan:
 
 def _pace(experiment: Experiment, costs: np.ndarray, warnings: list[str]) -> np.ndarray:
     """Measured over estimated seconds for each row, from pilots spread evenly over the total cost."""
-    order = np.argsort(costs)
-    shares = (np.arange(PILOT_ROWS) + 0.5) / PILOT_ROWS * costs.sum()
-    rows = order[np.unique(np.searchsorted(np.cumsum(costs[order]), shares))]
+    rows = _pilot_rows(experiment, costs)
+    if not len(rows):
+        warnings.append(
+            "the pilot was skipped, as even a short one would take long: the CPU time is a guess"
+        )
+        return np.ones(len(costs))
     try:
         with threadpool_limits(1):
             measured = [
@@ -133,3 +137,16 @@ def _pace(experiment: Experiment, costs: np.ndarray, warnings: list[str]) -> np.
     return np.interp(
         costs, levels, np.bincount(level_of, measured / costs[rows]) / np.bincount(level_of)
     )
+
+
+def _pilot_rows(experiment: Experiment, costs: np.ndarray) -> np.ndarray:
+    """Those that fit the budget. If none does, the cheapest of all may."""
+    order = np.argsort(costs)
+    shares = (np.arange(PILOT_ROWS) + 0.5) / PILOT_ROWS * costs.sum()
+    wanted = order[np.unique(np.searchsorted(np.cumsum(costs[order]), shares))]
+    for rows in (wanted, order[:1]):
+        points = (experiment.layout.point(int(row) * experiment.layout.shape[-1]) for row in rows)
+        fit = np.cumsum([experiment.pilot_cost(point) for point in points]) <= PILOT_SECONDS
+        if fit.any():
+            break
+    return rows[fit]

@@ -18,7 +18,7 @@ from cdrate.cli.shared import (
     print_wrapped,
 )
 from cdrate.cli.starting import KINDS, NEW_STUDY, write_starter
-from cdrate.foundation.wording import byte_size, duration
+from cdrate.foundation.wording import byte_size, counted, duration
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -57,6 +57,8 @@ def theory(study: StudyFile, json: Json = False) -> None:
 
 def plan(study: StudyFile, store: StoreOption = None, json: Json = False) -> None:
     """Count the cells to do, and forecast CPU time and store size."""
+    from cdrate.engine.hosting import usable_cores
+
     found = cdrate.plan(study, store)
     if json:
         return print_json(found)
@@ -64,7 +66,12 @@ def plan(study: StudyFile, store: StoreOption = None, json: Json = False) -> Non
         f"Store:     {found['store']}, at most {byte_size(found['store_bytes'])} (before compression)"
     )
     print(f"Cells:     {found['total']:,} in all, {found['done']:,} done, {found['to_do']:,} to do")
-    print(f"CPU time:  about {duration(found['cpu_seconds'])}, from a short pilot on this machine")
+    seconds = found["cpu_seconds"]
+    cores = max(min(usable_cores(), found["to_do"]), 1)
+    print(
+        f"CPU time:  about {duration(seconds)}, so at least {duration(seconds / cores)} on "
+        f"{counted(cores, 'core')} of this machine"
+    )
     precision = found.get("precision")
     if precision:
         seeds = "an unknown number of seeds"

@@ -62,12 +62,16 @@ class Experiment(ABC):
         except (Exception, SystemExit) as error:
             return Outcome.failure(describe(error))
 
+    def pilot_cost(self, point: Point) -> float:
+        """Rough seconds for `pilot`, where it can be long."""
+        return 0.0
+
     def pilot(self, point: Point) -> float:
-        """Measured seconds for one cell. Long cells should scale up a short trial instead."""
+        """Measured CPU seconds for one cell. Long cells should scale up a short trial instead."""
         self.whole_run(point)  # it may compile
-        started = time.perf_counter()
+        started = time.process_time()
         self.whole_run(point)
-        return time.perf_counter() - started
+        return time.process_time() - started
 
     def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array] | None]:
         """Run one cell, and also return its steps as named columns, if it has any."""

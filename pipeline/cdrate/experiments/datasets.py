@@ -13,7 +13,7 @@ from cdrate.families.dataset import SOURCES, Dataset
 from cdrate.families.divergences import Classes
 from cdrate.families.outside import OutsideLaw
 from cdrate.families.reading import parse_model, parse_truth
-from cdrate.families.sampling import LATEST_SAMPLERS, Sampler
+from cdrate.families.sampling import LATEST_SAMPLERS, UPDATE_NANOSECONDS, Sampler
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import digest, stream
 from cdrate.inputs.settings import SettingError, Tables, table_in, take, under
@@ -21,6 +21,8 @@ from cdrate.inputs.usercode import is_own_code
 from cdrate.store.layout import Axis, Values, Variable
 
 MAX_N = 10**12
+MOST_PILOTED_SITES = 1024
+USUAL_SWEEPS = 64  # for one datum
 MOST_STORED_STATISTICS = 2**14
 MAX_DATASET_BYTES = 2**29
 THETA_TRUE = Variable("theta_true", "true parameter", ("param",))
@@ -124,6 +126,20 @@ class Population:
                 self.model, self.truths[truth], self.sampler_version
             )
         return self.samplers[truth]
+
+    @property
+    def has_long_pilots(self) -> bool:
+        """Whether choosing a sampler can take minutes, so that theory and forecasts do without it."""
+        return (
+            bool(self.model.finite)
+            and not self.outside
+            and self.model.site_count > MOST_PILOTED_SITES
+        )
+
+    def nanoseconds_a_datum(self, truth: str) -> float:
+        if self.has_long_pilots:
+            return UPDATE_NANOSECONDS * self.model.site_count * USUAL_SWEEPS
+        return self.sampler(truth).nanoseconds_a_datum
 
     def warnings(self) -> list[str]:
         """Of the laws that no sampler is known to follow."""

@@ -170,6 +170,10 @@ class SizedExperiment(Experiment):
         part, own = self._part(point)
         return part.cost(own)
 
+    def pilot_cost(self, point: Point) -> float:
+        part, own = self._part(point)
+        return part.pilot_cost(own)
+
     def pilot(self, point: Point) -> float:
         part, own = self._part(point)
         return part.pilot(own)

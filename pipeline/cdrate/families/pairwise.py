@@ -10,6 +10,7 @@ from cdrate.families.abilities import CompiledUpdates, PairEnergies
 from cdrate.families.discrete import BinaryModel, Bounds
 from cdrate.families.graph import Graph
 from cdrate.families.lanes import Lanes
+from cdrate.families.updates.pair_bounds import PairBounds
 from cdrate.families.updates.walkers import ByScan
 from cdrate.foundation.arrays import Floats, Ints, States
 from cdrate.foundation.compiling import vectorised
@@ -59,6 +60,10 @@ class PairwiseModel(BinaryModel):
         else:
             around = np.take_along_axis(states, self.graph.neighbours[sites], axis=1)
         return bias[sites] + np.einsum("ik,ik->i", weights[sites], around)
+
+    @property
+    def bounding_chains(self) -> PairBounds | None:
+        return None if self.numerics == 1 else PairBounds(self.graph.neighbours, self.fields)
 
     def log_odds_bounds(self, theta: Floats) -> Bounds:
         bias, weights = self.fields(theta)

@@ -105,39 +105,33 @@ def lost_statistic(chain: Chain, before: Rows, after: Rows, j: int) -> Rows:
     return total
 
 
-def drifts(chain: Chain, m: int, frequencies: Floats, thetas: Floats) -> Floats:
-    """h(theta) = sum_x w(x) (phi - K_theta^m phi)(x).
+class LaneDrift:
+    """h(theta) = sum_x w(x) (phi - K_theta^m phi)(x), where m may be MIXED. It serves one thread."""
 
-    Args:
-        chain: The kernel.
-        m: Its transitions, or MIXED.
-        frequencies: w, as (dataset, class).
-        thetas: (dataset, point, param).
+    def __init__(self, chain: Chain, m: int) -> None:
+        classes, dimension = chain.phi.shape
+        rows = (rows_of_lanes(count) for count in (dimension, classes, classes, classes))
+        self.fixed = (chain, m, Chances.room_for(chain), *rows)
 
-    Returns:
-        The drifts, in the shape of `thetas`.
-    """
-    result = np.empty(thetas.shape)
-    classes, dimension = chain.phi.shape
-    data, mass, arrived = np.split(rows_of_lanes(3 * classes), 3)
-    _drifts(
-        chain, m, np.ascontiguousarray(frequencies, float), np.ascontiguousarray(thetas, float),
-        Chances.room_for(chain), rows_of_lanes(dimension), data, mass, arrived, result,
-    )  # fmt: skip
-    return result
+    def __call__(self, frequencies: Floats, thetas: Floats) -> Floats:
+        """From w as (dataset, class) and thetas as (dataset, point, param), to drifts like the latter."""
+        result = np.empty(thetas.shape)
+        given = (np.ascontiguousarray(each, float) for each in (frequencies, thetas))
+        _drifts(*self.fixed, *given, result)  # type: ignore[call-arg]
+        return result
 
 
 @compiled
 def _drifts(
     chain: Chain,
     m: int,
-    frequencies: Floats,
-    thetas: Floats,
     chances: Chances,
     theta: Rows,
     data: Rows,
     mass: Rows,
     arrived: Rows,
+    frequencies: Floats,
+    thetas: Floats,
     result: Floats,
 ) -> None:
     datasets, points, dimension = thetas.shape

@@ -31,6 +31,7 @@ from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
 
 MOST_SEEDS_HELD = 256
 PILOT_SECONDS = 0.05
+PILOT_CELLS = 3  # each cut short
 CELL_NANOSECONDS = 3e5
 PROOF_NANOSECONDS = 1e6  # at one checkpoint
 OF_THE_RUN = (
@@ -122,16 +123,12 @@ class CdExperiment(Experiment):
 
     def cost(self, point: Point) -> float:
         design = self.design
-        model = design.model
         settings = design.settings(point)
         n = point["n"]
         path = cheapest_path(settings, n)[0]
         sharing = min(seeds_at_once(path), len(design.axis("seed")))
-        nanoseconds = CELL_NANOSECONDS + settings.steps * step_costs(settings, n)[path] / sharing
-        if not model.enumerable and not self._lumps(settings):
-            nanoseconds += n * design.population.sampler(point["truth"]).nanoseconds_a_datum
-        if design.cd.limits:
-            nanoseconds += limit_nanoseconds(model, settings.kernel, settings.m, n)
+        nanoseconds = self._nanoseconds_besides_steps(point, settings)
+        nanoseconds += settings.steps * step_costs(settings, n)[path] / sharing
         if design.has_targets:
             design.target(point)
         if design.theory.diagnose:
@@ -139,8 +136,21 @@ class CdExperiment(Experiment):
             nanoseconds += self.checkpoint_count * PROOF_NANOSECONDS
         return nanoseconds * 1e-9
 
-    def seeds_at_once(self, row: Point) -> int:
-        return seeds_at_once(cheapest_path(self.design.settings(row), row["n"])[0])
+    def _nanoseconds_besides_steps(self, point: Point, settings: RunSettings) -> float:
+        model = settings.model
+        nanoseconds = CELL_NANOSECONDS
+        if not model.enumerable and not self._lumps(settings):
+            nanoseconds += point["n"] * self.design.population.nanoseconds_a_datum(point["truth"])
+        if self.design.cd.limits:
+            nanoseconds += limit_nanoseconds(model, settings.kernel, settings.m, point["n"])
+        return nanoseconds
+
+    def pilot_cost(self, point: Point) -> float:
+        if self.design.population.has_long_pilots:
+            return math.inf
+        settings = self.design.settings(point)
+        step = cheapest_path(settings, point["n"], seeds=1)[1]
+        return PILOT_CELLS * (self._nanoseconds_besides_steps(point, settings) + 2 * step) * 1e-9
 
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
         return _only(self._compute(point, self.row(point), [point["seed"]]))
@@ -300,9 +310,9 @@ class CdExperiment(Experiment):
         def seconds(horizon: int, seeds: list[int]) -> float:
             short = replace(row.settings, steps=horizon, burn_in=0)
             self.shelf = Shelf()
-            started = time.perf_counter()
+            started = time.process_time()
             self._compute(point, replace(row, settings=short), seeds)
-            return (time.perf_counter() - started) / len(seeds)
+            return (time.process_time() - started) / len(seeds)
 
         seconds(1, seeds[:1])  # compiles
         if is_whole:
@@ -311,10 +321,10 @@ class CdExperiment(Experiment):
         draw = sampler.draw_lumped if self._lumps(row.settings) else sampler.draw
         dataset = draw(point["n"], stream("pilot"))
         short = replace(row.settings, steps=steps)
-        started = time.perf_counter()
+        started = time.process_time()
         for _ in simulate(short, dataset, sampler.theta, stream("pilot"), row.path):
             pass
-        per_step = (time.perf_counter() - started) / steps / sharing
+        per_step = (time.process_time() - started) / steps / sharing
         return seconds(steps, seeds) + per_step * (row.settings.steps - steps)
 
     def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array]]:

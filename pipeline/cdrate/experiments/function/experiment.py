@@ -123,9 +123,9 @@ class FunctionExperiment(Experiment):
         return self._seconds_a_cell(point, count)
 
     def _seconds_a_cell(self, point: Point, count: int) -> float:
-        started = time.perf_counter()
+        started = time.process_time()
         self.compute_seeds(point, range(count))
-        return (time.perf_counter() - started) / count
+        return (time.process_time() - started) / count
 
 
 def is_missing(value: object) -> bool:

@@ -121,6 +121,6 @@ class SpdRateExperiment(Experiment):
     def pilot(self, point: Point) -> float:
         steps = min(self.horizons[-1], PILOT_STEPS)
         replace(self, horizons=[1]).compute(point)  # compiles
-        started = time.perf_counter()
+        started = time.process_time()
         replace(self, horizons=[steps]).compute(point)
-        return (time.perf_counter() - started) * self.horizons[-1] / steps
+        return (time.process_time() - started) * self.horizons[-1] / steps

@@ -5,6 +5,7 @@ import numpy as np
 from cdrate.experiments.cd.run.settings import MLE_METHODS
 from cdrate.experiments.cd.schedules import Power
 from cdrate.experiments.cd.theory.drift import (
+    Drift,
     drift_jacobian,
     units_of,
 )
@@ -15,6 +16,7 @@ from cdrate.experiments.cd.theory.sampled import (
     sampled_jacobian,
 )
 from cdrate.experiments.cd.theory.targets import PopulationLimit, population_limit
+from cdrate.families.contract import Model
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
@@ -24,6 +26,7 @@ from cdrate.kernels.contract import Kernel
 FORGETTING_POWER = 6  # the start is forgotten like t^-6
 WIDEST_RATE_RATIO = 1e12
 DIFFERENCE_WIDTH = 1e-6
+POWER_ITERATIONS = 12
 # For sampled rates. Away from the truth they only give the scale of J.
 LIKELIHOOD_MARGIN = 2
 CD_MARGIN = 1.5
@@ -41,16 +44,31 @@ def schedule_for_rates(slowest: float, fastest: float) -> Power:
     return Power(eta0=eta0, offset=float(f"{eta0 * fastest:.2g}"))
 
 
+def _fastest_rate(model: Model, drift: Drift, theta: Floats) -> float:
+    widths = DIFFERENCE_WIDTH / units_of(model)
+    if model.numerics == 1 or model.dimension <= POWER_ITERATIONS:
+        jacobian = np.nan_to_num(drift_jacobian(drift, theta, widths))
+        return float(np.abs(np.linalg.eigvals(jacobian)).max())
+    # Power iteration takes fewer drifts than the whole Jacobian.
+    direction = stream("fastest rate").normal(size=len(theta))
+    rate = 0.0
+    for _ in range(POWER_ITERATIONS):
+        shift = direction / np.abs(direction / widths).max()
+        backward, forward = drift(np.array([theta - shift, theta + shift]))
+        direction = np.nan_to_num(backward - forward) / 2
+        rate = float(np.linalg.norm(direction) / np.linalg.norm(shift))
+        if rate == 0:
+            break
+    return rate
+
+
 def auto_schedule(kernel: Kernel, m: int, method: str, sampler: Sampler, start: Floats) -> Power:
     model = sampler.model
     truth = sampler.theta
     limit = population_limit(kernel, m, method, sampler)
     if isinstance(limit, PopulationLimit) and limit.drift is not None:
         rates = limit.sandwich.rates
-        at_start = np.nan_to_num(
-            drift_jacobian(limit.drift, start, DIFFERENCE_WIDTH / units_of(model))
-        )
-        fastest = max(rates[-1], np.abs(np.linalg.eigvals(at_start)).max())
+        fastest = max(rates[-1], _fastest_rate(model, limit.drift, start))
         return schedule_for_rates(rates[0], fastest)
     if model.dimension > MAX_SAMPLED_PARAMETERS:
         raise InputError(f"it serves up to {MAX_SAMPLED_PARAMETERS} parameters; give eta0 yourself")

@@ -12,9 +12,9 @@ from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, States
-from cdrate.kernels import lane_moves
 from cdrate.kernels.chain import chain_of, classes_under
 from cdrate.kernels.contract import Expectations, Kernel
+from cdrate.kernels.lane_moves import LaneDrift
 from cdrate.kernels.moves import drifts
 from cdrate.kernels.sites import move_table
 
@@ -121,8 +121,8 @@ def standard_drift(table: StateTable, kernel: Kernel, m: int, frequencies: Float
     """With both phi and theta in the table's standard units."""
     standard, units = table.standard
     if isinstance(standard, ClassTable) and kernel.scan is not None:
-        chain = chain_of(kernel.scan, standard)
-        return lambda thetas: lane_moves.drifts(chain, m, frequencies[None], thetas[None])[0]
+        in_lanes = LaneDrift(chain_of(kernel.scan, standard), m)
+        return lambda thetas: in_lanes(frequencies[None], thetas[None])[0]
     if kernel.scan is not None:
         moves = move_table(kernel.scan, standard)
         return lambda thetas: drifts(moves, frequencies, m, thetas)

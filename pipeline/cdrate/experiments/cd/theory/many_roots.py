@@ -13,11 +13,10 @@ from cdrate.families.class_table import ClassTable
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.kernels.chain import chain_of
-from cdrate.kernels.lane_moves import drifts
+from cdrate.kernels.lane_moves import LaneDrift
 
-MOST_STEPS = (
-    16  # too few for the steps of an escaping flow, which never shrink, to vanish in rounding
-)
+# Too few for the steps of an escaping flow, which never shrink, to vanish in rounding.
+MOST_STEPS = 16
 # Relative to the size of phi.
 DIFFERENCE_WIDTH = 1e-7
 LEAST_RATE = 1e-7
@@ -32,7 +31,7 @@ def plain_roots(
 ) -> list[Floats | None]:
     """Each is stable, and was reached from a stable start by short steps that all slowed the drift."""
     standard, units = table.standard
-    chain = chain_of(scan, standard)
+    drifts = LaneDrift(chain_of(scan, standard), m)
     counts = np.array([table.gather(dataset).counts for dataset in datasets], dtype=float)
     frequencies = counts / counts.sum(axis=1, keepdims=True)
     scale = float(np.abs(standard.possible_phi).max())
@@ -49,13 +48,13 @@ def plain_roots(
     velocity = np.zeros(theta.shape)
     with np.errstate(all="ignore"):
         for turn in range(MOST_STEPS):
-            velocity[going] = drifts(chain, m, frequencies[going], theta[going, None])[:, 0]
+            velocity[going] = drifts(frequencies[going], theta[going, None])[:, 0]
             earlier_speed = speed
             speed = np.sqrt((velocity * velocity).sum(axis=1))
             going &= speed < earlier_speed
             stale = going & (length > SHORT_STEP * stride)
             if stale.any():
-                nearby = drifts(chain, m, frequencies[stale], theta[stale, None] + shifts)
+                nearby = drifts(frequencies[stale], theta[stale, None] + shifts)
                 jacobian[stale] = (velocity[stale, None] - nearby).transpose(0, 2, 1) / width
                 going[stale] = np.isfinite(nearby).all(axis=(1, 2))
                 stale &= going

@@ -32,12 +32,23 @@ SAMPLED_STEP_MARGIN = 1.5
 STIFF = 1e6  # the ratio of the statistics' variances past which their scale is worth naming
 
 
+def drift_seconds(settings: RunSettings) -> float:
+    model = settings.model
+    if model.continuous and not model.linear:
+        return QUADRATURE_SECONDS
+    return drift_nanoseconds(model, settings.kernel, settings.m, settings.method) * 1e-9
+
+
+def recursion_seconds(settings: RunSettings) -> float:
+    return settings.steps * drift_seconds(settings)
+
+
 @dataclass(frozen=True, eq=False)
 class Dynamics:
     """What groups that differ only in their schedule and its horizon share."""
 
     sandwich: Sandwich
-    drift: Drift | None  # None where the sandwich is sampled
+    drift: Drift | None  # None where the sandwich is sampled, or the drift too costly to follow
     flow: Flow
     linear: LinearRun
     median: float  # of sqrt(n) delta_limit
@@ -86,11 +97,7 @@ class Horizon:
     @cached_property
     def remains(self) -> Remains:
         dynamics = self.dynamics
-        model = self.settings.model
-        how = (self.settings.kernel, self.settings.m, self.settings.method)
-        seconds = self.settings.steps * drift_nanoseconds(model, *how) * 1e-9
-        if model.continuous and not model.linear:
-            seconds = self.settings.steps * QUADRATURE_SECONDS
+        seconds = recursion_seconds(self.settings)
         if dynamics.drift is None or not self.may_recur or seconds > MAX_RECURSION_SECONDS:
             return self.by_flow
         return by_recursion(

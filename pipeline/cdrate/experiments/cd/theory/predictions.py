@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -24,10 +25,13 @@ from cdrate.experiments.cd.theory.laws import (
     why_unidentified,
 )
 from cdrate.experiments.cd.theory.outlook import (
+    MAX_RECURSION_SECONDS,
     MOST_RECURSIONS,
     Dynamics,
     Horizon,
     clock_of,
+    drift_seconds,
+    recursion_seconds,
 )
 from cdrate.experiments.cd.theory.sampled import sampled_sandwich, sampled_seconds
 from cdrate.experiments.cd.theory.targets import (
@@ -49,6 +53,14 @@ MAX_FOLLOWING_SIZES = 16  # where each needs a theory of its own
 MAX_NAMES = 1000
 EXISTENCE_SECONDS = 4.0
 SAMPLED_SECONDS = 8.0
+EXACT_SECONDS = 6.0  # for constants and limit laws
+PATH_SECONDS = 6.0  # for following runs at n = infinity
+# What each part costs, in evaluations of the drift.
+CONSTANTS_DRIFTS = 50
+SEARCH_POINTS = 100  # times that, over a ball
+LIMIT_DRIFTS_A_PARAMETER = 0.25
+FLOW_DRIFTS = 400
+SKIPPED = "skipped, to keep theory to its time budget"
 NOTABLE_CHANCE = 0.05
 BySize = dict[int, RunSettings]
 
@@ -65,6 +77,8 @@ def predict(design: Design) -> Theory:
     for group in groups:
         label = " ".join(f"{axis.name}={group['key'][axis.name]}" for axis in axes if axis.shown)
         warnings += [f"{label}: {text}" for text in group["warnings"]]
+    if any(SKIPPED in note for group in groups for note in group["notes"]):
+        warnings.append(f"some predictions were {SKIPPED}; `cdrate theory` says which")
     theory = {
         "gamma": design.theory.gamma,
         "beta": design.theory.beta,
@@ -76,7 +90,7 @@ def predict(design: Design) -> Theory:
 
 
 def _study_warnings(design: Design, groups: int) -> list[str]:
-    warnings = design.population.warnings()
+    warnings = [] if design.population.has_long_pilots else design.population.warnings()
     warnings += grid_warnings(design.axis("n").labels, len(design.axis("seed")))
     if math.isinf(design.model.statistic_bound):
         warnings.append(
@@ -105,6 +119,9 @@ class Predictor:
         self.design = design
         self.existence_budget = Budget(EXISTENCE_SECONDS)
         self.sampled_budget = Budget(SAMPLED_SECONDS)
+        self.exact_budget = Budget(EXACT_SECONDS)
+        self.path_budget = Budget(PATH_SECONDS)
+        self.affordable_constants: dict[str, bool] = {}
         self.limits: dict[str, tuple[PopulationLimit | None, str]] = {}
         self.chances: dict[str, dict[int, float]] = {}
         self.dynamics: dict[tuple[str, str], Dynamics] = {}
@@ -153,7 +170,10 @@ class Predictor:
         settings = by_size[largest]
         constants = None
         if design.has_matrices(point["kernel"]):
-            constants = design.constants(point | {"n": largest})
+            if design.theory.diagnose or self._affords_constants(point, settings):
+                constants = design.constants(point | {"n": largest})
+            else:
+                record["notes"].append(f"the theorem's constants were {SKIPPED}")
         record["assumptions"] = audit(design, point, settings, constants)
         if constants is None:
             return
@@ -173,12 +193,27 @@ class Predictor:
         for entry in record["by_n"]:
             entry["b_nm"] = constants.b(entry["n"], by_size[entry["n"]].m, design.theory.gamma)
 
+    def _affords_constants(self, point: Point, settings: RunSettings) -> bool:
+        key = digest(point["truth"], settings.kernel.identity(), point["radius"])
+        if key not in self.affordable_constants:
+            model = settings.model
+            entries = len(model.table) * (4 * model.site_count + model.dimension)  # never lumped
+            points = 1 if point["radius"] is None else SEARCH_POINTS
+            seconds = points * CONSTANTS_DRIFTS * 2e-9 * entries
+            self.affordable_constants[key] = self.exact_budget.affords(seconds)
+        return self.affordable_constants[key]
+
     def _add_predictions(self, record: GroupTheory, point: Point, by_size: BySize) -> None:
         settings = by_size[max(by_size)]
-        sampler = self.design.population.sampler(point["truth"])
-        if not settings.boundary.contains(sampler.theta):
+        if not settings.boundary.contains(self.design.truths[point["truth"]]):
             record["obstacle"] = "theta* lies outside the boundary, so no run can reach it"
             record["warnings"].append(f"{record['obstacle']}; raise the radius")
+        if self.design.population.has_long_pilots:
+            record["notes"].append(
+                f"the choice of a sampler, and so every prediction, was {SKIPPED}"
+            )
+            return
+        sampler = self.design.population.sampler(point["truth"])
         limit, inexact = self._limit(point, settings)
         is_known = not inexact or not is_biased(settings.kernel, settings.method, sampler)
         target = limit.target if limit else sampler.theta
@@ -213,7 +248,10 @@ class Predictor:
         if estimator.key not in self.limits:
             sampler = self.design.population.sampler(estimator.truth)
             how = (estimator.kernel, estimator.m, estimator.method, sampler)
-            exact = population_limit(*how)
+            exact: PopulationLimit | str = f"the limit law was {SKIPPED}"
+            drifts = LIMIT_DRIFTS_A_PARAMETER * settings.model.dimension
+            if self.exact_budget.affords(drifts * drift_seconds(settings)):
+                exact = population_limit(*how)
             if isinstance(exact, PopulationLimit):
                 self.limits[estimator.key] = (exact, "")
             else:
@@ -277,6 +315,8 @@ class Predictor:
         key = (_estimator(point, settings).key, point["init"])
         if key not in self.dynamics:
             suggested = None
+            if not self.path_budget.affords(FLOW_DRIFTS * drift_seconds(settings)):
+                limit = replace(limit, drift=None)
             if limit.drift is not None:
                 with contextlib.suppress(InputError):
                     suggested = self.design.chosen_schedule(point | {"n": n})
@@ -290,7 +330,14 @@ class Predictor:
         keys = {
             n: (each.steps, each.batch, each.schedule, dynamics[n]) for n, each in by_size.items()
         }
-        may_recur = len(set(keys.values())) <= MOST_RECURSIONS
+        recursions = {keys[n]: recursion_seconds(each) for n, each in by_size.items()}
+        may_recur = len(recursions) <= MOST_RECURSIONS
+        seconds = sum(each for each in recursions.values() if each <= MAX_RECURSION_SECONDS)
+        if may_recur and not self.path_budget.affords(seconds):
+            may_recur = False
+            record["notes"].append(
+                f"following the run step by step, which sees overshoots, was {SKIPPED}"
+            )
         horizons = {}
         for n, shared in dynamics.items():
             if shared is not None:
@@ -307,6 +354,8 @@ class Predictor:
         if suggested is not None:
             record["suggested_schedule"] = suggested.identity() | {"formula": suggested.formula()}
         is_exact = all(each is not None and each.drift is not None for each in dynamics.values())
+        if "sandwich" in record and not is_exact:
+            record["notes"].append(f"the exact flow was {SKIPPED}: the horizon is judged roughly")
         if point["method"] == "online" and is_exact:
             add_one_pass(record, in_order)
         record["warnings"] += _convergence_warnings(judged, point["method"])

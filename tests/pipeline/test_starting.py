@@ -1,0 +1,129 @@
+"""Work that a run or a plan leaves out, and that leaving it out changes no result."""
+
+import numpy as np
+import pytest
+
+import cdrate
+from builders import experiment_of, run, same_cells, study
+from cdrate.engine import batching, hosting, in_driver
+from cdrate.experiments.cd import reader
+from cdrate.experiments.cd.theory import predictions
+from cdrate.experiments.cd.theory.autoschedule import auto_schedule
+from cdrate.families import Fvbm
+from cdrate.families.sampling import Sampler
+from cdrate.foundation.streams import stream
+from cdrate.kernels import KERNELS
+
+
+@pytest.fixture
+def hosts(monkeypatch):
+    """The arguments of each local cluster that starts."""
+    started = []
+    start = hosting._start_host
+    monkeypatch.setattr(hosting, "_start_host", lambda given: started.append(given) or start(given))
+    return started
+
+
+def test_quick_cells_start_no_worker_and_equal_a_workers(store, client, tmp_path, hosts):
+    here = cdrate.run(study(), store, progress=False)
+    assert not hosts and here.done.all()
+    same_cells(here, run(tmp_path / "there.zarr", client))
+
+
+def test_cells_that_prove_slow_go_to_workers(store, client, tmp_path, hosts, monkeypatch):
+    computed = []
+
+    def slowly(experiment, cells):
+        computed.extend(cells)
+        monkeypatch.setattr(in_driver, "PATIENCE_SECONDS", -1.0)
+        return compute(experiment, cells)
+
+    compute = in_driver.compute_batch
+    monkeypatch.setattr(in_driver, "compute_batch", slowly)
+    monkeypatch.setattr(in_driver, "MOST_CELLS_A_CALL", 7)
+    mixed = cdrate.run(study(), store, progress=False, dashboard=False)
+    assert len(computed) == 7 and len(hosts) == 1
+    same_cells(mixed, run(tmp_path / "there.zarr", client))
+
+
+def test_a_users_code_never_runs_its_cells_in_the_driver():
+    own = experiment_of(study(schedules={"own": lambda t: 1 / t}))
+    everything = np.ones(own.layout.shape, dtype=bool)
+    assert in_driver.is_quick(experiment_of(study()), everything)
+    assert not in_driver.is_quick(own, everything)
+
+
+def test_stored_theory_serves_until_the_study_changes(store, client, monkeypatch):
+    predicted = []
+    monkeypatch.setattr(
+        reader, "predict", lambda design: predicted.append(design) or predictions.predict(design)
+    )
+    for changes, count in (({}, 1), ({}, 1), ({"grid__seeds": 6}, 1), ({"grid__m": [2, 3]}, 2)):
+        with pytest.warns(cdrate.CdrateWarning, match="seeds|values of n") as warned:
+            run(store, client, **changes)
+        assert len(predicted) == count and len(warned) >= 2
+    with pytest.warns(cdrate.CdrateWarning) as warned:
+        run(store, client, grid__m=[2, 3], grid__seeds=20)
+    assert not any("seeds give rough" in str(each.message) for each in warned)
+
+
+def test_a_large_grids_costs_come_from_near_rows(monkeypatch):
+    experiment = experiment_of(
+        study(
+            grid__n=list(range(1000, 1400)),
+            grid__m=[1, 8],
+            cd__steps=None,
+            grid__steps=[200, 20_000],
+        )
+    )
+    todo = np.ones(experiment.layout.shape, dtype=bool)
+    todo[0] = False
+    monkeypatch.setattr(batching, "MOST_COSTED_ROWS", 10**6)
+    exact = batching.row_costs(experiment, todo)
+    asked = []
+    cost = experiment.cost
+    monkeypatch.setattr(batching, "MOST_COSTED_ROWS", 100)
+    monkeypatch.setattr(experiment, "cost", lambda point: asked.append(point) or cost(point))
+    np.testing.assert_allclose(batching.row_costs(experiment, todo), exact, rtol=0.05)
+    assert len(asked) <= 100
+
+
+def test_a_plan_of_a_huge_lattice_says_what_it_skipped(store, monkeypatch):
+    monkeypatch.setattr(Sampler, "choose", None)
+    lattice = {"family": "ising", "rows": 64, "cols": 64, "theta": [0.0, 0.6]}
+    plan = cdrate.plan(study(model=lattice, grid__n=[10, 100]), store)
+    said = " ".join(plan["warnings"])
+    assert plan["cpu_seconds"] > 1 and "predictions were skipped" in said and "a guess" in said
+
+
+@pytest.mark.parametrize(
+    ("budget", "missing"), [("EXACT_SECONDS", "sandwich"), ("PATH_SECONDS", "suggested_schedule")]
+)
+def test_theory_past_its_budget_says_so_and_gives_no_rough_number(budget, missing, monkeypatch):
+    assert missing in cdrate.theory(study())["groups"][0]
+    monkeypatch.setattr(predictions, budget, 0.0)
+    theory = cdrate.theory(study())
+    (group,) = theory["groups"]
+    assert missing not in group and not any("floor" in entry for entry in group["by_n"])
+    assert any("skipped" in note for note in group["notes"])
+    assert any("skipped" in warning for warning in theory["warnings"])
+
+
+def test_power_iteration_finds_nearly_the_jacobians_schedule():
+    model = Fvbm(p=6)
+    theta = stream().normal(-0.3, 0.3, model.dimension)
+    now, before = (
+        auto_schedule(
+            KERNELS["gibbs-random"](), 2, "cd", Sampler.choose(model, theta, version), 0 * theta
+        )
+        for version in (2, 1)
+    )
+    assert now.eta0 == before.eta0 and now.offset == pytest.approx(before.offset, rel=0.05)
+
+
+def test_compiled_bounds_give_the_plain_ones_dataset():
+    model = Fvbm(p=24)
+    theta = stream().normal(0, 0.1, model.dimension)
+    now, before = (Sampler.choose(model, theta, version).draw(50, stream()) for version in (2, 1))
+    assert now.source == "perfect_sampling"
+    np.testing.assert_array_equal(now.states, before.states)
