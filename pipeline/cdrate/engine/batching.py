@@ -54,7 +54,7 @@ def row_costs(experiment: Experiment, todo: Mask) -> Floats:
     stand_ins = rows if len(rows) <= MOST_COSTED_ROWS else _stand_ins(experiment.layout)[rows]
     costed, which = np.unique(stand_ins, return_inverse=True)
     points = (experiment.layout.point(row * seeds) for row in costed.tolist())
-    costs = np.zeros(len(has_work))
+    costs = np.zeros(todo.size // seeds)
     costs[rows] = np.array([experiment.cost(point) for point in points])[which]
     return costs
 

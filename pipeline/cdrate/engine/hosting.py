@@ -18,7 +18,7 @@ MAX_LOCAL_WORKERS = 1024
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
-Host: TypeAlias = "subprocess.Popen[bytes]"
+Host: TypeAlias = subprocess.Popen[bytes]
 
 
 def has_dashboard() -> bool:

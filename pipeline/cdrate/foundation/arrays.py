@@ -14,6 +14,10 @@ Mask: TypeAlias = NDArray[Any]
 States: TypeAlias = NDArray[Any]
 Rng: TypeAlias = np.random.Generator
 
+# Casts for compiled code, which takes their results wherever it takes an int.
+i64: Any = np.int64
+u64: Any = np.uint64
+
 LOWEST_ENERGY = -1e300  # stands for an impossible state, as -inf would give NaN in differences
 BLOCK_ENTRIES = 2**21  # work on many data goes in blocks of about this many numbers
 

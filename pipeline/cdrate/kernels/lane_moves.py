@@ -110,14 +110,19 @@ class LaneDrift:
 
     def __init__(self, chain: Chain, m: int) -> None:
         classes, dimension = chain.phi.shape
-        rows = (rows_of_lanes(count) for count in (dimension, classes, classes, classes))
-        self.fixed = (chain, m, Chances.room_for(chain), *rows)
+        self.chain = chain
+        self.m = m
+        self.chances = Chances.room_for(chain)
+        self.theta = rows_of_lanes(dimension)
+        self.data, self.mass, self.arrived = np.split(rows_of_lanes(3 * classes), 3)
 
     def __call__(self, frequencies: Floats, thetas: Floats) -> Floats:
         """From w as (dataset, class) and thetas as (dataset, point, param), to drifts like the latter."""
         result = np.empty(thetas.shape)
-        given = (np.ascontiguousarray(each, float) for each in (frequencies, thetas))
-        _drifts(*self.fixed, *given, result)  # type: ignore[call-arg]
+        _drifts(
+            self.chain, self.m, self.chances, self.theta, self.data, self.mass, self.arrived,
+            np.ascontiguousarray(frequencies, float), np.ascontiguousarray(thetas, float), result,
+        )  # fmt: skip
         return result
 
 

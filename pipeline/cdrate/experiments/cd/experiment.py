@@ -199,7 +199,9 @@ class CdExperiment(Experiment):
             Observer(row.proof, dataset, mle.theta) if row.proof and mle.theta is not None else None
             for dataset, mle in zip(datasets, mles, strict=True)
         ]
-        watchers = [[observer.observe] if observer else [] for observer in observers]
+        watchers: list[list[Watcher]] = [
+            [observer.observe] if observer else [] for observer in observers
+        ]
         if record is not None:
             watchers[0].append(record)
         starts = np.array([self._start(point, settings, mle) for mle in mles])

@@ -10,12 +10,11 @@ from cdrate.families.abilities import Scan, Tilts
 from cdrate.families.graph import Graph
 from cdrate.families.updates.visits import BLOCK, draw_below, draw_bits
 from cdrate.families.updates.walkers import STEP_NANOSECONDS, SiteUpdates
-from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States
+from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States, i64, u64
 from cdrate.foundation.bit_sets import count_bits
 from cdrate.foundation.compiling import helper, vectorised
 from cdrate.foundation.float32 import lane_generators
 
-u64 = np.uint64
 SLOTS = 4  # neighbours of a site, at most
 EACH_BYTE = 0x01010101
 NO_COLOUR = 64  # marks the slots that hold no neighbour
@@ -111,10 +110,10 @@ def _walk(
             for turn in range(taken):
                 at = u64(used + turn)
                 site = sites[at]
-                around = np.int64(marks[site])
+                around = i64(marks[site])
                 for slot in range(SLOTS):
-                    around |= np.int64(states[datum, neighbours[site, slot]]) << (8 * slot)
-                old = np.int64(states[datum, site])
+                    around |= i64(states[datum, neighbours[site, slot]]) << (8 * slot)
+                old = i64(states[datum, site])
                 uniform = (uniforms[at] + 0.5) * 2.0**-32
                 if metropolis:
                     proposed = old + 1 + shifts[at]
@@ -146,7 +145,7 @@ def _walk(
                     for colour in range(q - 1):
                         new += running[colour] <= uniform * total
                 states[datum, site] = new
-                more_zeros += np.int64(new == 0) - np.int64(old == 0)
+                more_zeros += i64(new == 0) - i64(old == 0)
                 more_agreeing += _agreeing(around, new) - _agreeing(around, old)
             used += taken
             left -= taken

@@ -9,12 +9,11 @@ import numpy as np
 from cdrate.families.abilities import Scan, Tilts
 from cdrate.families.updates.visits import BLOCK, GROUP, draw_below, draw_hurdles
 from cdrate.families.updates.walkers import STEP_NANOSECONDS, SiteUpdates
-from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States
+from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States, i64, u64
 from cdrate.foundation.bit_sets import WORD, count_bits, words_for
 from cdrate.foundation.compiling import compiled, helper, vectorised
 from cdrate.foundation.float32 import lane_generators
 
-u64 = np.uint64
 # The length of a tuple is known to the compiler, which then unrolls the loops over a node's words.
 Span = tuple[int, ...]
 
@@ -82,7 +81,7 @@ def _place(node: int, member: int, span: Span) -> int:
 
 @helper
 def _joined(graphs: Array, datum: int, one: int, other: int, span: Span) -> int:
-    return np.int64(graphs[datum, _place(one, other, span)] >> u64(other % WORD)) & 1  # type: ignore[return-value]
+    return i64(graphs[datum, _place(one, other, span)] >> u64(other % WORD)) & 1
 
 
 @helper
@@ -177,7 +176,7 @@ def _walk(
                         tilt = tilts.energies[tilts.origins[datum], site]
                         odds += tilt[1] - tilt[0]
                     towards = 1 - 2 * joined
-                    flips = np.int64(hurdles[at] < towards * odds)
+                    flips = i64(hurdles[at] < towards * odds)
                     _toggle(graphs, datum, one, other, span, flips)
                     change = towards & -flips
                     more_edges += change
@@ -215,6 +214,6 @@ def _bounding_sweep(
                 hurdle = hurdles[u64(used + member)] - for_edge
                 surely = hurdle < min(stars) + min(triangles)
                 possibly = hurdle < max(stars) + max(triangles)
-                _toggle(low, datum, one, other, span, in_low ^ np.int64(surely))
-                _toggle(high, datum, one, other, span, in_high ^ np.int64(possibly))
+                _toggle(low, datum, one, other, span, in_low ^ i64(surely))
+                _toggle(high, datum, one, other, span, in_high ^ i64(possibly))
             used += group

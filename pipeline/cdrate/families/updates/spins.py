@@ -10,10 +10,9 @@ from cdrate.families.abilities import Scan
 from cdrate.families.graph import Graph
 from cdrate.families.updates.visits import BLOCK, draw_below, draw_bits
 from cdrate.families.updates.walkers import STEP_NANOSECONDS, SiteUpdates
-from cdrate.foundation.arrays import Array, Floats, Ints, States
+from cdrate.foundation.arrays import Array, Floats, Ints, States, i64, u64
 from cdrate.foundation.compiling import vectorised
 
-u64 = np.uint64
 SLOTS = 4  # neighbours of a site, at most. An empty slot points at the site itself
 # A case is (empty slots, the sum of the slots' levels, the site's own level), in counting order.
 CASES = (SLOTS, SLOTS + 1, 2)
@@ -87,7 +86,7 @@ def _count_flips(
                 for slot in range(SLOTS):
                     total += states[datum, slots[SLOTS * site + slot]]
                 case = first_cases[site] + 2 * total + own
-                flips = np.int64(uniforms[at] < limits[case])
+                flips = i64(uniforms[at] < limits[case])
                 states[datum, site] = own ^ flips
                 counts[case] += flips
             used += taken

@@ -8,12 +8,11 @@ import numpy as np
 from cdrate.families.abilities import Scan
 from cdrate.families.updates.visits import BLOCK, GROUP, draw_below, draw_hurdles
 from cdrate.families.updates.walkers import STEP_NANOSECONDS, SiteUpdates
-from cdrate.foundation.arrays import Array, Floats, Ints, States
+from cdrate.foundation.arrays import Array, Floats, Ints, States, i64, u64
 from cdrate.foundation.bit_sets import WORD, count_where, lowest_bit, sum_where, words_for
 from cdrate.foundation.compiling import helper, vectorised
 from cdrate.foundation.float32 import f32
 
-u64 = np.uint64
 CACHE_LINE = 64  # bytes
 
 
@@ -108,8 +107,8 @@ def _walk(
                 flipped = before[member, home] ^ states[u64(first + member), home]
                 while flipped:
                     place = lowest_bit(flipped)
-                    unit = home * WORD + np.int64(place)
-                    was_on = np.int64(before[member, home] >> place) & 1
+                    unit = home * WORD + i64(place)
+                    was_on = i64(before[member, home] >> place) & 1
                     row = was_on * len(parameter_of) + unit * width
                     for word in range(len(span)):
                         on = before[member, word] | _own_bit(unit, word, span)

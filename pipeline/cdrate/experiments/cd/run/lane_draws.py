@@ -40,7 +40,7 @@ def _score_series() -> tuple[float, ...]:
         return math.sqrt(2) * erfinv(centred) / centred
 
     fitted = Chebyshev.interpolate(ratio, 13, [0, DEEPEST_TAIL])
-    return tuple(fitted.convert(kind=Polynomial).coef.tolist())
+    return tuple(map(float, fitted.convert(kind=Polynomial).coef.real))
 
 
 SCORE_SERIES = _score_series()

@@ -13,7 +13,7 @@ import numpy as np
 from cdrate.experiments.cd.run.boundary import Boundary, project
 from cdrate.experiments.cd.run.lane_draws import binomials
 from cdrate.experiments.cd.run.lane_plans import COLUMN_BLOCK, SQUARE, Plan
-from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
+from cdrate.foundation.arrays import Floats, Ints, Mask, Rng, i64
 from cdrate.foundation.compiling import compiled, helper, subroutine
 from cdrate.foundation.vector_math import random_words, uniforms
 from cdrate.foundation.vectors import (
@@ -208,7 +208,7 @@ def _fill_jumps(
         store(power, row * width + plan.columns[row], 1.0)
     for operation in plan.recipe:
         if operation == SQUARE:
-            _multiply(plan.moves, power, nobody, np.int64(0), width, power, product)
+            _multiply(plan.moves, power, nobody, i64(0), width, power, product)
             power, product = product, power
         else:
             for stage in range(len(chances.staying) - classes, -1, -classes):
@@ -234,7 +234,7 @@ def _multiply(
             fourth = kept * load(right, own + 3)
             for move in range(moves.starts[stage + row], moves.starts[stage + row + 1]):
                 chance = load(moving, move)
-                other = np.int64(moves.targets[move]) * width + column
+                other = i64(moves.targets[move]) * width + column
                 first = times_plus(chance, load(right, other), first)
                 second = times_plus(chance, load(right, other + 1), second)
                 third = times_plus(chance, load(right, other + 2), third)
@@ -250,7 +250,7 @@ def _condition(moves: Moves, moving: Rows, staying: Rows, given: Rows) -> None:
     """A multinomial as conditional binomials. Summing from the end loses no digits of a rare move."""
     for row in range(len(staying)):
         rest = load(staying, row)
-        for move in range(np.int64(moves.starts[row + 1]) - 1, np.int64(moves.starts[row]) - 1, -1):
+        for move in range(i64(moves.starts[row + 1]) - 1, i64(moves.starts[row]) - 1, -1):
             rest += load(moving, move)
             store(given, move, load(moving, move) / rest)
 
