@@ -89,6 +89,22 @@ STUDIES = {
         "training": {"M": [5, 20], "l2": 0.2},
     },
 }  # fmt: skip
+# Under version 2 these take its own paths: seeds in lanes, compiled site updates, and diffusions.
+LATER_STUDIES = {
+    "two units": STUDIES["counts_jump kernels"],
+    "jumps": cd(PAIR, 10**4, {"m": [40]}),
+    "methods": STUDIES["counts_jump methods"],
+    "classes": STUDIES["counts_stepwise lattice"],
+    "exact gradients": STUDIES["expectation lattice"],
+    "spins": STUDIES["lanes lattice"],
+    "units": STUDIES["lanes machine"],
+    "graphs": cd({"family": "ergm", "nodes": 9, "theta": [-0.3, 0.1]}, 40, KERNELS),
+    "colours": cd({"family": "potts", "rows": 4, "cols": 4, "theta": [0.2, 0.3]}, 40, KERNELS),
+    "diffusion": cd(
+        {"family": "precision", "p": 1, "theta": [1.0]}, 100, kernel={"kind": "mala", "step": 0.2}
+    ),
+    "training": STUDIES["training deep"],
+}
 MOST_VALUES = 150
 
 

@@ -34,7 +34,13 @@ def short_runs(monkeypatch):
 @pytest.fixture
 def past_enumeration(monkeypatch):
     """Call it, and small models are treated as large ones."""
-    return lambda: monkeypatch.setattr("cdrate.families.discrete.MAX_STATES", 4)
+
+    def shrink():
+        for limit in ("MAX_STATES", "MAX_LUMPED_STATES"):
+            monkeypatch.setattr(f"cdrate.families.discrete.{limit}", 4)
+        monkeypatch.setattr("cdrate.families.custom.MOST_CALLS", 4)
+
+    return shrink
 
 
 def classes(rows, columns):
@@ -333,3 +339,12 @@ def test_the_picture_holds_the_couplings():
         lattice.index
     )
     pyplot.close("all")
+
+
+def test_a_model_that_has_classes_but_no_table_gets_its_mle(monkeypatch):
+    data, lattice = classes(2000, 9), {"family": "ising", "rows": 3, "cols": 3}
+    exact = cdrate.estimate(data, lattice, kernel="metropolis", m=4)
+    monkeypatch.setattr("cdrate.families.discrete.MAX_STATES", 4)
+    lumped = cdrate.estimate(data, lattice, kernel="metropolis", m=4)
+    agree(lumped, exact)
+    np.testing.assert_allclose(lumped[["mle", "mle_se"]], exact[["mle", "mle_se"]], rtol=1e-6)

@@ -134,9 +134,9 @@ def test_the_plain_transition_moves_data_and_keeps_their_law(family, name):
     change = model.statistics(moved) - model.statistics(states)
     if kernel.keeps_the_law:
         within_errors(change, 0)
-    else:
+    else:  # a normal law keeps its mean, and gains in variance
         with pytest.raises(AssertionError):
-            within_errors(change, 0)
+            within_errors(np.column_stack([change, moved**2 - states**2]), 0)
 
 
 @pytest.mark.parametrize("family", MEMBERS)

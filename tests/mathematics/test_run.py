@@ -170,7 +170,7 @@ def test_the_path_follows_the_settings():
     def paths(model, n):
         return [cheapest_path(settings(model.under(version), m=2), n)[0] for version in (1, 2)]
 
-    assert paths(MODEL, 10_000) == ["counts_jump", "seeds_jump"]
+    assert paths(MODEL, 10_000) == ["counts_jump", "seeds_stepwise"]
     assert paths(Fvbm(p=14), 100) == paths(Fvbm(p=100), 100) == ["lanes", "lanes"]
     assert paths(Fvbm(p=14), 10**9) == ["counts_stepwise", "counts_stepwise"]
     assert paths(Ergm(nodes=12), 100) == ["numpy", "lanes"]

@@ -99,7 +99,7 @@ def test_replay(cli, rate_store, tmp_path, monkeypatch):
     with pytest.raises(cdrate.InputError, match="no n = 5"):
         cli("replay", rate_store, "n=5", *cell[1:])
     monkeypatch.setattr(
-        "cdrate.experiments.cd.experiment.stream", lambda *key: np.random.default_rng(0)
+        "cdrate.experiments.cd.experiment.keyed_stream", lambda *key: np.random.default_rng(0)
     )
     monkeypatch.setattr("cdrate.api.replaying.environment", lambda: {"numpy": "9.9"})
     result = cli("replay", rate_store, *cell)

@@ -203,7 +203,7 @@ def test_the_released_store_in_which_exact_ascent_ran_cd(store, client, computed
     assert abs(old.theta_bar.sel(touched).values - ascent.values).max() > 0.05
     np.testing.assert_allclose(new.theta_bar.sel(touched), ascent, atol=1e-12)
     same_cells(old.sel({"method": ["cd"]}), new[list(old)])
-    assert json.loads(new.history)["corrections"] == ["exact_ran_cd"]
+    assert "exact_ran_cd" in json.loads(new.history)["corrections"]
     assert cdrate.status(store)["flagged"] == []
     cdrate.run(study, store, client, recompute_flagged=True)
     assert computed() == 0

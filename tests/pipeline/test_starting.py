@@ -6,7 +6,6 @@ import pytest
 import cdrate
 from builders import experiment_of, run, same_cells, study
 from cdrate.engine import batching, hosting, in_driver
-from cdrate.experiments.cd import reader
 from cdrate.experiments.cd.theory import predictions
 from cdrate.experiments.cd.theory.autoschedule import auto_schedule
 from cdrate.families import Fvbm
@@ -55,8 +54,9 @@ def test_a_users_code_never_runs_its_cells_in_the_driver():
 
 def test_stored_theory_serves_until_the_study_changes(store, client, monkeypatch):
     predicted = []
+    predict = predictions.predict
     monkeypatch.setattr(
-        reader, "predict", lambda design: predicted.append(design) or predictions.predict(design)
+        predictions, "predict", lambda design: predicted.append(design) or predict(design)
     )
     for changes, count in (({}, 1), ({}, 1), ({"grid__seeds": 6}, 1), ({"grid__m": [2, 3]}, 2)):
         with pytest.warns(cdrate.CdrateWarning, match="seeds|values of n") as warned:

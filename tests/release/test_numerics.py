@@ -1,4 +1,4 @@
-"""Version 1 of the numerics gives the numbers that release 3c417b1 stored."""
+"""Each version of the numerics gives its pinned numbers. Those of version 1 are from release 3c417b1."""
 
 import json
 
@@ -9,9 +9,9 @@ import cdrate
 from builders import REPOSITORY, experiment_of
 from cdrate.engine.batch import compute_batch
 from cdrate.experiments.cd.reasons import REASONS
-from cdrate.experiments.cd.run.paths import PATHS
+from cdrate.experiments.cd.run.paths import LANE_PATHS, PATHS
 from cdrate.foundation.provenance import environment
-from pinned import STUDIES, spread
+from pinned import LATER_STUDIES, STUDIES, spread
 
 PINNED = json.loads((REPOSITORY / "tests/fixtures/numerics-1.json").read_text())
 # Another processor or library rounds differently. Another stream or path moves the second digit.
@@ -49,4 +49,15 @@ def test_the_pinned_cells_take_every_path():
             }
             assert paths == {name.split()[0]}
             taken |= paths
-    assert taken == set(PATHS) - {"diffusion"}  # which came later
+    assert taken == set(PATHS) - {"diffusion", *LANE_PATHS}  # which came later
+
+
+@pytest.mark.parametrize("name", LATER_STUDIES)
+def test_version_2_has_its_pinned_values(name):
+    pinned = json.loads((REPOSITORY / "tests/fixtures/numerics-2.json").read_text())[name]
+    experiment = experiment_of(cdrate.Study(**LATER_STUDIES[name], numerics=2))
+    computed = compute_batch(experiment, np.arange(experiment.layout.size)).results.values
+    for variable, values in pinned.items():
+        np.testing.assert_allclose(
+            spread(computed[variable]), values, err_msg=variable, **ELSEWHERE
+        )

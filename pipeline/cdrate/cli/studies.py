@@ -163,7 +163,9 @@ def _quieten_dask() -> None:
     import dask
 
     if not dask.config.get("logging", None):
-        for name in ("distributed", "tornado", "asyncio"):
+        names = ("distributed", "distributed.client", "tornado", "asyncio")
+        dask.config.set(logging=dict.fromkeys(names, "critical"))  # read when distributed loads
+        for name in names:
             logging.getLogger(name).setLevel(logging.CRITICAL)
             for handler in logging.getLogger(name).handlers:
                 handler.setLevel(logging.CRITICAL)

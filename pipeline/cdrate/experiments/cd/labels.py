@@ -15,7 +15,7 @@ from cdrate.foundation.streams import digest
 from cdrate.inputs.rules import Rule, as_count, is_rule
 from cdrate.inputs.settings import SettingError, Tables
 from cdrate.inputs.usercode import is_own_code, is_reference
-from cdrate.inputs.values import as_list, is_list, word
+from cdrate.inputs.values import word
 from cdrate.kernels import KERNELS
 from cdrate.kernels.contract import Kernel
 from cdrate.kernels.reading import parse_kernel
@@ -96,7 +96,7 @@ class StartLabels:
 
 
 def has_rules(given: object) -> bool:
-    entries = as_list(given) if is_list(given) else [given]
+    entries = given if isinstance(given, list | tuple) else [given]
     return any(isinstance(entry, Mapping) for entry in entries)
 
 

@@ -35,7 +35,9 @@ class Problem:
 
     @property
     def has_exact_drift(self) -> bool:
-        return has_exact_drift(self.model, self.kernel, "cd")
+        """The solvers here work on states, never on their classes."""
+        has_states = self.model.enumerable or not self.model.finite
+        return has_states and has_exact_drift(self.model, self.kernel, "cd")
 
     @property
     def is_pseudo_likelihood(self) -> bool:
