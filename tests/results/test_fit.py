@@ -7,7 +7,7 @@ from scipy import stats
 
 import cdrate
 from cdrate.api.analysis import fitted
-from cdrate.rates.bootstrap import Statistic
+from cdrate.rates.bootstrap import Statistic, quantile_interval
 from synthetic import SIZES, errors
 
 
@@ -207,3 +207,12 @@ def test_a_point_with_many_undetermined_runs_is_left_out(rate_store):
     ds.delta_limit[0, :15] = np.nan
     found = fit(ds, of="delta_limit")
     assert found["points"] == 3 and "undetermined" in found["note"]
+
+
+@pytest.mark.parametrize("level", [0.1, 0.5, 0.75, 0.9, 0.99])
+def test_a_quantiles_interval_has_its_coverage_under_any_law(level):
+    fewest = Statistic.parse(level).fewest_seeds
+    for seeds in range(fewest, fewest + 60):
+        low, high = quantile_interval(np.arange(1.0, seeds + 1), level)
+        under = stats.binom(seeds, level)  # the runs below the true quantile
+        assert 0.93 < under.cdf(high - 1) - under.cdf(low - 1) < 0.997

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri, stdtrit
+from scipy.special import bdtr, chdtri, stdtrit
 
 from cdrate.foundation.arrays import Array, Floats, Ints
 from cdrate.foundation.errors import InputError
@@ -29,6 +29,8 @@ MOST_ONE_SIDED = 0.065
 UNSEEN_TAIL = 3.5
 FEW_FOR_A_QUANTILE = 10  # with fewer runs, the bootstrap's spread is too small
 DEFINED_SHARE = 0.99
+TAIL = 0.025  # on each side of a 95% interval
+LEAST_TAIL = 0.002
 
 
 class Replicates(NamedTuple):
@@ -201,6 +203,20 @@ def interval(replicates: Floats, level: float = 0.95) -> tuple[float, float]:
     low = np.quantile(np.where(undefined, -np.inf, replicates), tail, method="lower")
     high = np.quantile(np.where(undefined, np.inf, replicates), 1 - tail, method="higher")
     return float(low), float(high)
+
+
+def quantile_interval(runs: Floats, level: float) -> tuple[float, float]:
+    """Between two of the runs, under any law. The bootstrap covers a tail's quantile far too seldom."""
+    ordered = np.sort(runs[~np.isnan(runs)])
+    # For each run, the chance that the quantile lies below it.
+    below = bdtr(np.arange(len(ordered)), len(ordered), level)
+    above = 1 - below
+    # Where even the outermost run leaves too much beyond it, the other end makes up for that.
+    low_tail = np.clip(2 * TAIL - above[-1], LEAST_TAIL, TAIL)
+    high_tail = np.clip(2 * TAIL - below[0], LEAST_TAIL, TAIL)
+    low = max(np.count_nonzero(below <= low_tail) - 1, 0)
+    high = min(np.count_nonzero(above > high_tail), len(ordered) - 1)
+    return float(ordered[low]), float(ordered[high])
 
 
 def standard_error(replicates: Floats) -> float:

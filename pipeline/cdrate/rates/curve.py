@@ -17,6 +17,7 @@ from cdrate.rates.bootstrap import (
     Replicates,
     Statistic,
     interval,
+    quantile_interval,
     standard_error,
 )
 
@@ -97,7 +98,13 @@ class Curve:
     def point(self, at: int) -> Interval:
         if self.runs[at] < self.statistic.fewest_seeds:
             return Interval(float(self.points[at]), math.nan, math.nan)
-        return Interval(float(self.points[at]), *interval(self.estimates[1:, at]))
+        level = self.statistic.level
+        ends = (
+            interval(self.estimates[1:, at])
+            if level is None
+            else quantile_interval(self.values[at], level)
+        )
+        return Interval(float(self.points[at]), *ends)
 
     def point_error(self, at: int) -> float:
         if self.runs[at] < self.statistic.fewest_seeds:
