@@ -144,7 +144,9 @@ def faults_of(tables, ds, tally):
             yield "wrong limit"
     if found["verdict"] in RATES and ratio > 0.25 * margin:
         yield "false all-clear"
-    if found["verdict"] == "not-converged" and ratio < 0.25 / margin:
+    # A run that starts at its limit and never takes a step is stuck, however small its gap.
+    never_moved = (ds.freezes.median("seed") == tables["cd"]["steps"]).all()
+    if found["verdict"] == "not-converged" and ratio < 0.25 / margin and not never_moved:
         yield "wrong verdict"
     # Converged runs of a consistent estimator have the rate n^(-1/2). One pass need not.
     if found["verdict"] in ("slower-than-bound", "matches-bound") and not one_pass:
