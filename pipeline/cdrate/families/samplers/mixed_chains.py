@@ -33,10 +33,10 @@ class MixedChains(SamplingMethod):
         """Also returns where the pilot's chains ended, which shows the modes if they did not mix."""
         starts = scattered_starts(model, PILOT_CHAINS, rng)
         lag = 2
-        states = _walked(model, theta, starts, lag, rng)
+        states = walked(model, theta, starts, lag, rng)
         while True:
             before = states
-            states = _walked(model, theta, before, lag, rng)
+            states = walked(model, theta, before, lag, rng)
             memory = max(memory_z(model, theta, earlier, states) for earlier in (starts, before))
             if memory <= PILOT_Z or lag >= MOST_PILOT_SWEEPS:
                 return cls(model, theta, SAFETY_FACTOR * lag, memory <= PILOT_Z), states
@@ -53,8 +53,8 @@ class MixedChains(SamplingMethod):
     def draw(self, n: int, rng: Rng) -> Dataset:
         model, theta = self.model, self.theta
         starts = scattered_starts(model, n, rng)
-        halfway = _walked(model, theta, starts, self.sweeps // 2, rng)
-        states = _walked(model, theta, halfway, self.sweeps // 2, rng)
+        halfway = walked(model, theta, starts, self.sweeps // 2, rng)
+        states = walked(model, theta, halfway, self.sweeps // 2, rng)
         if self.in_doubt:
             return Dataset.of_rows(states, self.source, math.inf)
         memory = max(memory_z(model, theta, earlier, states) for earlier in (starts, halfway))
@@ -69,7 +69,7 @@ def scattered_starts(model: DiscreteModel, count: int, rng: Rng) -> States:
     return np.where(rng.random((count, 1)) < 0.5, uniform, constant)
 
 
-def _walked(model: DiscreteModel, theta: Floats, states: States, sweeps: int, rng: Rng) -> States:
+def walked(model: DiscreteModel, theta: Floats, states: States, sweeps: int, rng: Rng) -> States:
     walker = fastest_walker(model, gibbs_sweep, GIBBS_SWEEP, rng)
     moved = walker.arrange(states)
     walker.walk(theta, moved, sweeps)

@@ -2,7 +2,8 @@
 
 A particle is kept with probability weight / cap. Kept particles follow the law exactly, except for
 what weight lies above the caps. That part is measured, and so is any mode that a particle finds and
-the pilot missed: its weight is far above the cap.
+the pilot missed: its weight is far above the cap. What the caps cut off lies mostly on the
+flanks of the modes, which some plain Gibbs sweeps at the end fill again.
 """
 
 import math
@@ -17,11 +18,13 @@ from cdrate.families.discrete import DiscreteModel
 from cdrate.families.samplers.annealing import MOST_MODES, anneal, fit_references, uniform_reference
 from cdrate.families.samplers.checks import Moments, difference_z, moments
 from cdrate.families.samplers.contract import SamplingMethod
+from cdrate.families.samplers.mixed_chains import walked
 from cdrate.foundation.arrays import BLOCK_ENTRIES, Floats, Rng, States
 
 PARTICLES_A_MODE = 256
 UNIFORM_PARTICLES = 1024
 FIRST_SWEEPS = 8
+SETTLING_SWEEPS = 16
 PILOT_UPDATES = 2**27  # of single sites: about half a minute
 CAP_MARGIN = 2  # over the pilot's largest weight
 GOOD_ACCEPTANCE = 0.12
@@ -124,8 +127,9 @@ class Tempering(SamplingMethod):
             excesses.append(chances[chances > 1] - 1)
             missing -= len(kept[-1])
         states = np.concatenate(kept)
+        settled = walked(model, theta, states[:n], SETTLING_SWEEPS, rng)
         if self.in_doubt:
-            return Dataset.of_rows(states[:n], self.source, math.inf)
+            return Dataset.of_rows(settled, self.source, math.inf)
         sample = moments(model, theta, states[:n])
         # With the weight that the caps cut off put back.
         weights = np.concatenate([np.ones(len(states)), *excesses])
@@ -133,4 +137,4 @@ class Tempering(SamplingMethod):
         mixing_z = max(
             difference_z(sample, self.pilot), difference_z(sample, uncapped._replace(size=math.inf))
         )
-        return Dataset.of_rows(states[:n], self.source, mixing_z)
+        return Dataset.of_rows(settled, self.source, mixing_z)
