@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cdrate
-from builders import experiment_of, run, same_cells, study
+from builders import REPOSITORY, experiment_of, run, same_cells, study
 from cdrate.engine import batching, hosting, in_driver
 from cdrate.experiments.cd.theory import predictions
 from cdrate.experiments.cd.theory.autoschedule import auto_schedule
@@ -127,3 +127,8 @@ def test_compiled_bounds_give_the_plain_ones_dataset():
     now, before = (Sampler.choose(model, theta, version).draw(50, stream()) for version in (2, 1))
     assert now.source == "perfect_sampling"
     np.testing.assert_array_equal(now.states, before.states)
+
+
+def test_the_budget_spares_steps_that_follow_n():
+    theory = cdrate.theory(REPOSITORY / "studies/langevin.toml")
+    assert not any("skipped" in warning for warning in theory["warnings"])

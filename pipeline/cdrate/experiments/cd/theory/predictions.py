@@ -315,7 +315,8 @@ class Predictor:
         key = (_estimator(point, settings).key, point["init"])
         if key not in self.dynamics:
             suggested = None
-            if not self.path_budget.affords(FLOW_DRIFTS * drift_seconds(settings)):
+            seconds = FLOW_DRIFTS * drift_seconds(settings)
+            if settings.model.finite and not self.path_budget.affords(seconds):
                 limit = replace(limit, drift=None)
             if limit.drift is not None:
                 with contextlib.suppress(InputError):
