@@ -50,7 +50,7 @@ def _sentence(agreement: Agreement, earlier: list[Agreement]) -> str:
     if any(each.first.verdict == FASTER for each in earlier):
         text = text.replace(NOT_TIGHT, " too")
     caveats = list(fit.alerts)
-    if caveats and any(each.first.alerts == fit.alerts for each in earlier):
+    if caveats and earlier and earlier[-1].first.alerts == fit.alerts:
         caveats = ["the same caveat holds"]
     if fit.bend and has_rate(fit):
         caveats.append("a straight line fails its test of fit")
