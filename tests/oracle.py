@@ -60,6 +60,21 @@ class Oracle:
                 return found.x / self.units
         return None
 
+    def remembered(self, truth, etas):
+        """The share of a displacement like the MLE's error that these steps leave."""
+        law, at = self.law(truth), truth * self.units
+        shifts = 1e-5 * np.eye(len(truth))
+        slopes = (
+            np.transpose([self.drift(at - e, law) - self.drift(at + e, law) for e in shifts]) / 2e-5
+        )
+        centred = self.phi - law @ self.phi
+        start = left = np.linalg.cholesky(np.linalg.inv((centred.T * law) @ centred))
+        with np.errstate(all="ignore"):
+            for eta in etas:
+                left = left - eta * self.units[:, None] ** 2 * (slopes @ left)
+            share = np.linalg.norm(left.T / self.units) / np.linalg.norm(start.T / self.units)
+        return np.nan_to_num(share, nan=np.inf)
+
     def projected_limit(self, weights, norm_weights, radius, starts):
         """The point of the edge where the drift points straight out."""
 

@@ -223,3 +223,15 @@ def test_repeated_seeds_are_refused_even_under_new_labels(rate_store):
         cdrate.fit_rate(pooled)
     with pytest.raises(cdrate.InputError, match="120 seeds are copies of 40"):
         cdrate.fit_rate(pooled.assign_coords(seed=range(120)))
+
+
+@pytest.mark.parametrize("init", ["truth", "mle"])
+def test_a_pass_that_never_forgets_a_flattering_start_has_no_rate(store, client, init):
+    ds = run(
+        store,
+        client,
+        grid={"n": [10**2, 10**3, 10**4], "m": 2, "seeds": 12},
+        schedules={"stuck": {"eta0": 1.0}},
+        cd={"method": "online", "batch": 10, "init": init},
+    )
+    assert verdicts(ds) == [["not-converged", "horizon"]]

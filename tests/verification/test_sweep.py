@@ -82,13 +82,17 @@ def draw_study(rng):
     }
 
 
+def oracle_of(design, tables):
+    table, cd = design.model.table, tables["cd"]
+    return Oracle(
+        table.levels, table.phi, table.log_carrier, cd["kernel"], tables["grid"]["m"], cd["method"]
+    )
+
+
 def exact_limits(design, tables, ds):
     """(n, seed, param): NaN where the oracle finds none."""
     model, cd = design.model, tables["cd"]
-    table = model.table
-    oracle = Oracle(
-        table.levels, table.phi, table.log_carrier, cd["kernel"], tables["grid"]["m"], cd["method"]
-    )
+    oracle = oracle_of(design, tables)
     truth = tables["model"]["theta"]
     limits = np.full(ds.theta_bar.shape, np.nan)
     for at in np.ndindex(limits.shape[:2]):
@@ -130,7 +134,9 @@ def faults_of(tables, ds, tally):
     one_pass = tables["cd"]["method"] == "online"
     margin = 1 if tables["cd"]["limits"] and not one_pass else WEAK_MARGIN
     if one_pass:
-        ratio = left_of_one_pass(ds, truth)
+        run = design.settings({axis.name: axis.labels[-1] for axis in design.axes})
+        etas = run.schedule.rates(np.arange(1.0, run.steps + 1))
+        ratio = max(left_of_one_pass(ds, truth), oracle_of(design, tables).remembered(truth, etas))
     else:
         limits, oracle = exact_limits(design, tables, ds)
         ratio = left_to_do(ds, limits, truth)

@@ -172,8 +172,9 @@ class Horizon:
         if self.settings.method == "online":
             # A pass has no limit. Its error is the noise, unless the start outweighs that.
             yardstick = math.hypot(self.noise(n), *self.dynamics.offset) / CONVERGED_WITHIN
-            left = self.remains.bias / yardstick
-            left_by_flow = self.by_flow.bias / yardstick
+            # A start at the truth leaves no bias, but flatters a pass that never forgets it.
+            left = max(self.remains.bias / yardstick, self._unfinished_at_the_end)
+            left_by_flow = max(self.by_flow.bias / yardstick, self._unfinished_at_the_end)
             noise = 0.0
         else:
             left = math.hypot(self.remains.bias / error, self.remains.unfinished)
@@ -192,6 +193,12 @@ class Horizon:
             if self.settings.schedule.rate(1) > stable:
                 return converges, causes.UNSTABLE
         return converges, causes.HORIZON
+
+    @cached_property
+    def _unfinished_at_the_end(self) -> float:
+        flow = self.dynamics.flow
+        tau = self.clock.time(np.array([float(self.settings.steps)]))
+        return float(np.interp(tau, flow.tau, flow.unfinished)[0])
 
     @property
     def _median_over_rms(self) -> float:
@@ -252,9 +259,12 @@ class Horizon:
         if self.dynamics.drift is None:
             return f"at its sampled rates, {causes.REMEDIES[causes.HORIZON]}"
         if settings.method == "online":
+            other = (
+                "" if self.dynamics.suggested == settings.schedule else f", or {self._suggestion}"
+            )
             return (
-                f"the horizon of one pass is too short: at n = {n:,} the start still outweighs the noise; "
-                f"use burn_in_fraction, a smaller batch, or {self._suggestion}"
+                f"the horizon of one pass is too short: at n = {n:,} the start still outweighs the noise, or "
+                f"has not been forgotten; use burn_in_fraction or a smaller batch{other}{self._of_the_scales}"
             )
         needed = entry["log10_steps_needed"]
         if needed <= math.log10(settings.first_averaged):
@@ -262,11 +272,15 @@ class Horizon:
         text = f"the horizon is too short: at n = {n:,} this schedule needs a burn-in of {steps_text(needed)} steps"
         if entry.get("log10_steps_suggested", math.inf) < needed:
             text += f", and {self._suggestion} needs {steps_text(entry['log10_steps_suggested'])}"
+        return text + self._of_the_scales
+
+    @property
+    def _of_the_scales(self) -> str:
         spreads = self.dynamics.sandwich.spreads
-        if spreads.max() ** 2 > STIFF * spreads.min() ** 2:
-            ratio = rounded(spreads.max() / spreads.min())
-            text += f"; the statistics differ in scale by a factor of {ratio}, so rescale them"
-        return text
+        if spreads.max() ** 2 <= STIFF * spreads.min() ** 2:
+            return ""
+        ratio = rounded(spreads.max() / spreads.min())
+        return f"; the statistics differ in scale by a factor of {ratio}, so rescale them"
 
 
 clock_of = functools.lru_cache(maxsize=16)(Clock)

@@ -323,7 +323,9 @@ class Predictor:
                     suggested = self.design.chosen_schedule(point | {"n": n})
             truth = self.design.truths[point["truth"]]
             start = self.design.population_start(point)
-            self.dynamics[key] = Dynamics.of(limit, truth, start, point["init"] == "mle", suggested)
+            # One pass has no limit near the MLE: it must forget that start like any other.
+            from_mle = point["init"] == "mle" and point["method"] != "online"
+            self.dynamics[key] = Dynamics.of(limit, truth, start, from_mle, suggested)
         return self.dynamics[key]
 
     def _add_outlook(self, record: GroupTheory, point: Point, by_size: BySize) -> None:
