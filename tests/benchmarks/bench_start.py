@@ -1,6 +1,7 @@
 """Whole processes on one core, beside release 3c417b1, which git supplies."""
 
 import compileall
+import contextlib
 import os
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from timing import best_seconds, report
 from builders import REPOSITORY, write_study
 
 RELEASE = "3c417b1"
+LONGEST_SECONDS = 60  # a time of this much means longer
 STUDIES = {
     "small": {
         "grid__n": [10**2, 10**4, 10**6],
@@ -31,7 +33,15 @@ def command(source, folder, *arguments, clear=()):
     cache = str(folder / "cache")
     own = {"PYTHONPATH": str(source), "CDRATE_CACHE": cache, "NUMBA_CACHE_DIR": cache}
     line = [sys.executable, "-m", "cdrate", *arguments]
-    subprocess.run(line, cwd=folder, env=os.environ | own, check=True, capture_output=True)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        subprocess.run(
+            line,
+            cwd=folder,
+            env=os.environ | own,
+            check=True,
+            capture_output=True,
+            timeout=LONGEST_SECONDS,
+        )
 
 
 def compare(scratch, what, action, study, clear=(), rounds=1):

@@ -24,6 +24,6 @@ def test_a_new_user_runs_a_study(tmp_path, source):
     call("env/bin/cdrate", "init")
     assert "faster-than-bound" in call("env/bin/cdrate", "run", "study.toml")
     assert (
-        "Verdict"
+        "Findings"
         in (tmp_path / call("env/bin/cdrate", "report", "results/study.zarr").strip()).read_text()
     )
