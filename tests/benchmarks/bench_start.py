@@ -23,7 +23,7 @@ STUDIES = {
         "cd": {"steps": 2000, "burn_in": 1000},
     },
     "16 units": {"model": {"family": "fvbm", "p": 16, "theta": {"seed": 1, "scale": 0.2}}},
-    "many rows": {"grid": {"n": list(range(100, 50_100)), "m": [1, 2], "seeds": 2}},
+    "many rows": {"grid": {"n": list(range(100, 10_100)), "m": list(range(1, 11)), "seeds": 2}},
 }
 
 
