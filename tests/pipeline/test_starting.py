@@ -6,12 +6,14 @@ import pytest
 import cdrate
 from builders import REPOSITORY, experiment_of, run, same_cells, study
 from cdrate.engine import batching, hosting, in_driver
+from cdrate.engine.batch import Computation, Pacing
 from cdrate.experiments.cd.theory import predictions
 from cdrate.experiments.cd.theory.autoschedule import auto_schedule
 from cdrate.families import Fvbm
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
 from cdrate.kernels import KERNELS
+from cdrate.store.writer import Piece
 
 
 @pytest.fixture
@@ -132,3 +134,24 @@ def test_compiled_bounds_give_the_plain_ones_dataset():
 def test_the_budget_spares_steps_that_follow_n():
     theory = cdrate.theory(REPOSITORY / "studies/langevin.toml")
     assert not any("skipped" in warning for warning in theory["warnings"])
+
+
+def test_slow_cells_still_fill_their_lanes(monkeypatch):
+    experiment = experiment_of(study(grid__n=[10**4, 10**6], grid__seeds=20))
+    todo = np.ones(experiment.layout.shape, dtype=bool)
+    batcher = batching.Batcher(experiment, todo, iter([Piece(np.arange(40))]))
+    sizes = [len(batcher.take(2).cells)]
+    batcher.observe({0: 60.0, 1: 60.0})
+    sizes += [len(batch.cells) for batch in iter(lambda: batcher.take(2), None)]
+    assert sizes == [8, 8, 4, 8, 8, 4]
+
+    calls = []
+    compute = experiment.compute_seeds
+    monkeypatch.setattr(
+        experiment,
+        "compute_seeds",
+        lambda row, seeds: calls.append(len(seeds)) or compute(row, seeds),
+    )
+    monkeypatch.setattr("cdrate.engine.batch.CALL_SECONDS", 0.0)
+    Computation(experiment, np.arange(20), None, Pacing(budget=1e6)).run()
+    assert calls == [8, 8, 4]

@@ -48,10 +48,12 @@ class Pacing:
     # For each row, the seeds that fit in a call. A worker keeps them from batch to batch.
     call_sizes: dict[int, int] = field(default_factory=dict)
 
-    def size(self, row: int, available: int) -> int:
+    def size(self, row: int, available: int, at_once: int) -> int:
         if self.one_at_a_time:
             return 1
-        return available if math.isinf(self.budget) else min(self.call_sizes.get(row, 1), available)
+        if math.isinf(self.budget):
+            return available
+        return min(at_once * math.ceil(self.call_sizes.get(row, 1) / at_once), available)
 
     def learn(self, row: int, cells: int, seconds: float) -> None:
         affordable = min(self.budget, CALL_SECONDS) * cells / max(seconds, 1e-9)
@@ -87,7 +89,8 @@ class Computation:
             row = int(rows[start])
             available = int(row_ends[np.searchsorted(row_ends, start, "right")]) - start
             started = time.monotonic()
-            self._compute(row, self.pacing.size(row, available))
+            at_once = self.experiment.seeds_at_once(self.experiment.layout.point(int(cells[start])))
+            self._compute(row, self.pacing.size(row, available, at_once))
             seconds = time.monotonic() - started
             self.pacing.learn(row, self.finished - start, seconds)
             self.row_seconds[row] = self.row_seconds.get(row, 0.0) + seconds

@@ -81,11 +81,12 @@ class Batcher:
     """Hands out batches lazily, so that memory does not grow with the grid.
 
     Estimates only compare rows that have not been measured with those that have: until a first
-    measurement, a batch is one cell.
+    measurement, a batch is one cell, or as many as are computed at once.
     """
 
     def __init__(self, experiment: Experiment, todo: Mask, order: Iterator[Piece]) -> None:
         layout = experiment.layout
+        self.experiment = experiment
         self.order = order
         self.seeds = todo.shape[-1]
         self.costs = row_costs(experiment, todo)
@@ -147,6 +148,8 @@ class Batcher:
             if not taken:
                 fits = running[-1] <= STRETCH * seconds and len(running) <= room
                 size = len(running) if fits else max(size, 1)
+            if 0 < size < len(running) and not whole_blocks:
+                size = self._filled_up(piece.cells, size)
             if size < len(running):
                 size = 0 if whole_blocks else size  # the next batch can have this one whole too
                 self.held.appendleft(Piece(piece.cells[size:], piece.is_whole and size == 0))
@@ -162,6 +165,13 @@ class Batcher:
         cells = np.concatenate(taken)
         self.unsent_cost -= self.cost(cells)
         return Batch(cells, tuple(whole_blocks))
+
+    def _filled_up(self, cells: Ints, size: int) -> int:
+        """With the further seeds that cost next to nothing beside the last of these cells."""
+        last = int(cells[size - 1])
+        at_once = self.experiment.seeds_at_once(self.experiment.layout.point(last))
+        first, stop = np.searchsorted(cells // self.seeds, last // self.seeds + np.arange(2))
+        return int(min(size + (first - size) % at_once, stop))
 
     def _seconds(self, cells: Ints) -> Floats:
         rows = cells // self.seeds

@@ -55,6 +55,10 @@ class Experiment(ABC):
         """
         return (self.attempt(row | {"seed": seed}) for seed in seeds)
 
+    def seeds_at_once(self, row: Point) -> int:
+        """How many seeds of this row cost `compute_seeds` little more than one does."""
+        return 1
+
     def attempt(self, point: Point, earlier: Values | None = None) -> Outcome:
         """`compute`, with an exception as the cell's failure."""
         try:

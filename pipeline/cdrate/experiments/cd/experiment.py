@@ -145,6 +145,9 @@ class CdExperiment(Experiment):
             nanoseconds += limit_nanoseconds(model, settings.kernel, settings.m, point["n"])
         return nanoseconds
 
+    def seeds_at_once(self, row: Point) -> int:
+        return seeds_at_once(cheapest_path(self.design.settings(row), row["n"])[0])
+
     def pilot_cost(self, point: Point) -> float:
         if self.design.population.has_long_pilots:
             return math.inf
