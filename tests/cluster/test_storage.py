@@ -51,7 +51,7 @@ def test_a_killed_run_on_s3_resumes_and_grows(bucket, client, processes, tmp_pat
     assert again.wait() == 0 and f"{done} already done" in again.output(), again.output()
     with warnings.catch_warnings(action="ignore"):
         cdrate.open(store).delta.rename("mine").to_zarr(store, mode="a")
-    path.write_text(path.read_text().replace("n = 100", "n = [10, 100]"))
+    path.write_text(path.read_text().replace("\nn = 100", "\nn = [10, 100]"))
     whole = cdrate.run(path, tmp_path / "whole.zarr", client)
     cdrate.run(path, store, client)
     grown = xr.open_zarr(store).compute()
