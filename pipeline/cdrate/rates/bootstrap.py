@@ -214,8 +214,8 @@ def quantile_interval(runs: Floats, level: float) -> tuple[float, float]:
     # Where even the outermost run leaves too much beyond it, the other end makes up for that.
     low_tail = np.clip(2 * TAIL - above[-1], LEAST_TAIL, TAIL)
     high_tail = np.clip(2 * TAIL - below[0], LEAST_TAIL, TAIL)
-    low = max(np.count_nonzero(below <= low_tail) - 1, 0)
-    high = min(np.count_nonzero(above > high_tail), len(ordered) - 1)
+    low = max(int(np.sum(below <= low_tail)) - 1, 0)
+    high = min(int(np.sum(above > high_tail)), len(ordered) - 1)
     return float(ordered[low]), float(ordered[high])
 
 
