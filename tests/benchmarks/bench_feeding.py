@@ -52,7 +52,7 @@ class Simulated(Experiment):
 
 def simulate_workers():
     """Runs on each worker process."""
-    preparing = threading.Lock()
+    one_at_a_time = threading.Lock()  # hundreds of threads after the GIL would starve the transport
 
     def prepare(station):
         experiment, packer, _ = station.parcel
@@ -78,13 +78,16 @@ def simulate_workers():
         )
 
     def serve(worker, station, order):
+        time.sleep(station.parcel.experiment.seconds * len(order.cells))
+        with one_at_a_time:
+            return answer(worker, station, order)
+
+    def answer(worker, station, order):
         experiment, packer, _ = station.parcel
-        with preparing:
-            if not hasattr(station, "results"):
-                station.results = prepare(station)
+        if not hasattr(station, "results"):
+            station.results = prepare(station)
         cells = order.cells
         seconds = experiment.seconds * len(cells)
-        time.sleep(seconds)
         parts = [packed(packer, cells[start:stop]) for start, stop in order.whole_blocks]
         is_loose = np.ones(len(cells), dtype=bool)
         for start, stop in order.whole_blocks:

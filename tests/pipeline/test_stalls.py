@@ -88,6 +88,22 @@ def test_batches_follow_the_measured_time_of_each_row():
     assert sizes[0][2] > 0 and sizes[0][1] > 900 and sizes[-1][0] == 1 and sizes[-1][1] <= 4
 
 
+@pytest.mark.parametrize(
+    ("threads", "cell_seconds", "are_whole"),
+    [(1000, 0.03, True), (1000, 0.3, False), (10, 0.03, False)],
+)
+def test_blocks_stay_whole_while_the_driver_could_not_pack_them(threads, cell_seconds, are_whole):
+    todo = np.ones((2, 4_000_000), dtype=bool)
+    pieces = (Piece(cells, is_whole=True) for cells in np.split(np.arange(todo.size), 2000))
+    batcher = Batcher(Toy(seeds=4_000_000, estimate=1e-4), todo, pieces)
+    batcher.observe({0: cell_seconds})
+    assert bool(batcher.take(threads).whole_blocks) == are_whole
+    if are_whole:
+        batches = list(iter(lambda: batcher.take(threads), None))
+        assert len(batches[-2].cells) < 4000  # so that all workers end together
+        assert sum(len(batch.cells) for batch in batches) == todo.size - 4000
+
+
 def test_workers_pack_whole_blocks(store, client, monkeypatch):
     monkeypatch.setattr("cdrate.store.grid.CHUNK_CELLS", 500)
     committed = []

@@ -47,6 +47,21 @@ def test_cells_that_prove_slow_go_to_workers(store, client, tmp_path, hosts, mon
     same_cells(mixed, run(tmp_path / "there.zarr", client))
 
 
+def test_quick_cells_are_committed_as_they_go(store, monkeypatch):
+    done_before = []
+
+    def watched(experiment, cells):
+        done_before.append(cdrate.status(store)["ok"])
+        return compute(experiment, cells)
+
+    compute = in_driver.compute_batch
+    monkeypatch.setattr(in_driver, "compute_batch", watched)
+    monkeypatch.setattr(in_driver, "MOST_CELLS_A_CALL", 7)
+    monkeypatch.setattr(in_driver.Committer, "is_due", True)
+    cdrate.run(study(), store, progress=False)
+    assert done_before == [0, 7]
+
+
 def test_a_users_code_never_runs_its_cells_in_the_driver():
     own = experiment_of(study(schedules={"own": lambda t: 1 / t}))
     everything = np.ones(own.layout.shape, dtype=bool)

@@ -17,10 +17,12 @@ TARGET_SECONDS = 1.0
 SHORTEST_SECONDS = 0.1
 # A large cluster gets longer tasks: they cost the driver less, and fill blocks that workers can pack.
 USUAL_TASKS_A_SECOND = 5
-MOST_TASKS_A_SECOND = 200
+MOST_TASKS_A_SECOND = 50
 LONGEST_TARGET_SECONDS = 20.0
 BATCHES_LEFT_A_THREAD = 3  # toward the end they shrink, so that all threads finish together
 STRETCH = 1.5  # of the target, to take in a whole block
+# The driver packs the cells of a cut block. Twice its measured time, as it has other work too.
+PACKING_SECONDS_A_CELL = 8e-5
 MAX_BATCH_CELLS = 8192
 MAX_BATCH_BYTES = 2**24
 SPLIT_WAYS = 64
@@ -73,10 +75,6 @@ def _stand_ins(layout: Layout) -> Ints:
     return np.ravel_multi_index(np.ix_(*middles), layout.shape[:-1]).ravel()
 
 
-def total_cost(experiment: Experiment, todo: Mask) -> float:
-    return float(row_costs(experiment, todo) @ todo.reshape(-1, todo.shape[-1]).sum(axis=1))
-
-
 class Batcher:
     """Hands out batches lazily, so that memory does not grow with the grid.
 
@@ -92,6 +90,7 @@ class Batcher:
         self.costs = row_costs(experiment, todo)
         self.total_cost = float(self.costs @ todo.reshape(-1, self.seeds).sum(axis=1))
         self.unsent_cost = self.total_cost
+        self.unsent_cells = int(todo.sum())
         fitting = max(1, min(MAX_BATCH_CELLS, MAX_BATCH_BYTES // layout.cell_bytes))
         self.most_cells = 1 if layout.progress else fitting
         self.held: deque[Piece] = deque()
@@ -130,6 +129,7 @@ class Batcher:
         elif len(rest):
             self.held.appendleft(Piece(rest))
             self.unsent_cost += self.cost(rest)
+            self.unsent_cells += len(rest)
 
     def take(self, threads: int) -> Batch | None:
         if self.again:
@@ -143,11 +143,13 @@ class Batcher:
             piece = self.held.popleft() if self.held else next(self.order, None)
             if piece is None:
                 break
-            running = np.cumsum(self._seconds(piece.cells))
+            running = np.cumsum(self.seconds(piece.cells))
             size = min(int(np.searchsorted(running, seconds, "right")), room - count)
             if not taken:
-                fits = running[-1] <= STRETCH * seconds and len(running) <= room
-                size = len(running) if fits else max(size, 1)
+                fits = running[-1] <= STRETCH * seconds or (
+                    piece.is_whole and self._is_quicker_uncut(len(running), running[-1], threads)
+                )
+                size = len(running) if fits and len(running) <= room else max(size, 1)
             if 0 < size < len(running) and not whole_blocks:
                 size = self._filled_up(piece.cells, size)
             if size < len(running):
@@ -164,7 +166,14 @@ class Batcher:
             return None
         cells = np.concatenate(taken)
         self.unsent_cost -= self.cost(cells)
+        self.unsent_cells -= len(cells)
         return Batch(cells, tuple(whole_blocks))
+
+    def _is_quicker_uncut(self, cells: int, seconds: float, threads: int) -> bool:
+        """Of a block: its cells would come faster than the driver packs, and the end is not yet near."""
+        outruns_driver = seconds / threads < cells * PACKING_SECONDS_A_CELL
+        end_if_uncut = self.unsent_seconds / threads + seconds
+        return outruns_driver and end_if_uncut < self.unsent_cells * PACKING_SECONDS_A_CELL
 
     def _filled_up(self, cells: Ints, size: int) -> int:
         """With the further seeds that cost next to nothing beside the last of these cells."""
@@ -173,7 +182,8 @@ class Batcher:
         first, stop = np.searchsorted(cells // self.seeds, last // self.seeds + np.arange(2))
         return int(min(size + (first - size) % at_once, stop))
 
-    def _seconds(self, cells: Ints) -> Floats:
+    def seconds(self, cells: Ints) -> Floats:
+        """What each is expected to take."""
         rows = cells // self.seeds
         measured = self.measured[rows]
         return np.where(np.isnan(measured), self.costs[rows] * self.pace, measured)

@@ -96,7 +96,7 @@ class Dispatcher:
         while not signals and len(self.given_up) < MOST_GIVEN_UP:
             for verdict in self.inquest.verdicts(self.courier.roster):
                 self._judge(verdict)
-            self._submit()
+            has_more = self._submit()
             is_over = not self.flights and not self.inquest.open_cases
             if is_over or time.monotonic() - tended_at > TICK_SECONDS:
                 tended_at = time.monotonic()
@@ -106,7 +106,7 @@ class Dispatcher:
                 self._tend()
             if self.committer.is_due:
                 self.committer.commit()
-            for news in self.courier.news(TICK_SECONDS):
+            for news in self.courier.news(0 if has_more else TICK_SECONDS):
                 if news.key in self.flights.by_key:
                     self._read(self.flights.by_key[news.key], news)
 
@@ -139,7 +139,9 @@ class Dispatcher:
             )
             self.notice_due = now + NOTICE_SECONDS
 
-    def _submit(self) -> None:
+    def _submit(self) -> bool:
+        """Whether it stopped early. Filling a large cluster takes seconds, and answers size the rest."""
+        deadline = time.monotonic() + TICK_SECONDS
         threads = max(self.courier.roster.threads, self.connection.expected_threads, 1)
         target = self.batcher.target_seconds(threads)
         while len(self.flights) < self._most_in_flight(threads, target):
@@ -149,16 +151,20 @@ class Dispatcher:
                 batch = self.suspects.pop()
             if batch is None:
                 break
+            planned = self.batcher.seconds(batch.cells).sum() if batch.whole_blocks else 0.0
             order = Order(
                 cells=batch.cells,
                 whole_blocks=batch.whole_blocks,
                 earlier=self.writer.earlier(int(batch.cells[0])),
-                budget=max(BUDGET_OVER_TARGET * target, LEAST_BUDGET_SECONDS),
+                budget=max(BUDGET_OVER_TARGET * max(target, float(planned)), LEAST_BUDGET_SECONDS),
                 restarts_out_of_memory=self.memory_failures < MOST_MEMORY_FAILURES,
                 is_last_try=batch.ran_out_of_memory,
             )
             self.flights.launch(Flight(batch, order))
-        self.tally.most_in_flight = max(self.tally.most_in_flight, len(self.flights))
+            self.tally.most_in_flight = max(self.tally.most_in_flight, len(self.flights))
+            if time.monotonic() > deadline:
+                return True
+        return False
 
     def _most_in_flight(self, threads: int, target: float) -> float:
         if not self.batcher.paces:

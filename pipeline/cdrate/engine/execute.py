@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cdrate.engine import hosting
-from cdrate.engine.committing import Tally
+from cdrate.engine.committing import Committer, Tally
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.in_driver import compute_here, is_quick
 from cdrate.engine.messages import Parcel
@@ -147,7 +147,7 @@ class Engine:
         )
         if count and self._stays_here(experiment, todo):
             with self.reporter.doing("computing"):
-                todo = compute_here(experiment, todo, self.writer)
+                todo = compute_here(experiment, todo, Committer(self.writer, self.reporter))
         if todo.any():
             self._dispatch(experiment, todo)
         self.writer.finish()

@@ -1,5 +1,6 @@
 """Computing a few quick cells in the driver itself, as workers would take longer to start."""
 
+import itertools
 import time
 import warnings
 
@@ -7,12 +8,11 @@ import numpy as np
 
 from cdrate.engine import interrupts
 from cdrate.engine.batch import compute_batch
-from cdrate.engine.batching import total_cost
+from cdrate.engine.committing import Committer
 from cdrate.engine.compile_clock import compiled_at
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.worker_setup import libraries
 from cdrate.foundation.arrays import Mask
-from cdrate.store.writer import StoreWriter
 
 QUICK_SECONDS = 1.0  # estimated
 PATIENCE_SECONDS = 4.0  # measured, without compiling
@@ -20,18 +20,24 @@ MOST_CELLS_A_CALL = 64
 
 
 def is_quick(experiment: Experiment, todo: Mask) -> bool:
-    return experiment.is_tame and total_cost(experiment, todo) < QUICK_SECONDS
+    """It stops costing rows as soon as they are too many."""
+    if not experiment.is_tame:
+        return False
+    seeds = todo.shape[-1]
+    counts = todo.reshape(-1, seeds).sum(axis=1)
+    rows = np.flatnonzero(counts).tolist()
+    costs = (counts[row] * experiment.cost(experiment.layout.point(row * seeds)) for row in rows)
+    return all(total < QUICK_SECONDS for total in itertools.accumulate(costs))
 
 
-def compute_here(experiment: Experiment, todo: Mask, writer: StoreWriter) -> Mask:
+def compute_here(experiment: Experiment, todo: Mask, committer: Committer) -> Mask:
     """Commits what it computes. Returns the cells that are left, if the estimate was far too low."""
     calls = [
         piece.cells[first : first + MOST_CELLS_A_CALL]
-        for piece in writer.chunk_order(todo)
+        for piece in committer.writer.chunk_order(todo)
         for first in range(0, len(piece.cells), MOST_CELLS_A_CALL)
     ]
     left = todo.copy()
-    finished = []
     started = max(time.monotonic(), compiled_at())
     with interrupts.deferred() as signals:
         with (
@@ -42,7 +48,9 @@ def compute_here(experiment: Experiment, todo: Mask, writer: StoreWriter) -> Mas
             for cells in calls:
                 if signals or time.monotonic() > max(started, compiled_at()) + PATIENCE_SECONDS:
                     break
-                finished.append(compute_batch(experiment, cells).results)
+                committer.add([compute_batch(experiment, cells).results])
                 left.flat[cells] = False
-        writer.commit(finished)
+                if committer.is_due:
+                    committer.commit()
+        committer.commit()
     return left

@@ -10,9 +10,10 @@ from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import NONEXISTENT
 from cdrate.families.reading import parse_model, parse_truth
 from cdrate.families.samplers.contract import SamplingMethod
-from cdrate.families.sampling import Sampler, multinomial
+from cdrate.families.sampling import Sampler
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import InputError
+from cdrate.foundation.streams import Multinomial
 from cdrate.inputs.settings import Tables, check_keys, take, under
 from cdrate.inputs.values import as_list, in_range
 
@@ -57,7 +58,7 @@ class OutsideLaw(SamplingMethod):
     def draw(self, n: int, rng: Rng) -> Dataset:
         if self.other is not None:
             return self.other.draw(n, rng)
-        return Dataset(self.points.states, multinomial(n, self.points.frequencies, rng))
+        return Dataset(self.points.states, Multinomial(self.points.frequencies).draw(n, rng))
 
     @property
     def outside(self) -> Dataset:

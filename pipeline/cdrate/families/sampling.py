@@ -17,7 +17,7 @@ from cdrate.families.samplers.long_chains import LongChains
 from cdrate.families.samplers.mixed_chains import MixedChains
 from cdrate.families.samplers.perfect import PerfectSampling
 from cdrate.families.samplers.tempering import POOR_ACCEPTANCE, Tempering
-from cdrate.foundation.arrays import Floats, Ints, Rng
+from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import Multinomial, stream
 
@@ -109,7 +109,3 @@ def _past_enumeration(model: DiscreteModel, theta: Floats, version: int) -> Samp
     tempering = Tempering.prepare(model, theta, ends, rng)
     # Rejection at a poor rate could take for ever, and its data would be in doubt all the same.
     return tempering if tempering and tempering.acceptance >= POOR_ACCEPTANCE else chains
-
-
-def multinomial(n: int, law: Floats, rng: Rng) -> Ints:
-    return Multinomial(law).draw(n, rng)

@@ -1,6 +1,7 @@
 """The driver's hold on a store: make it fit the study, say what is left to do, and commit results."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -184,12 +185,18 @@ class StoreWriter:
     def chunk_order(self, todo: Mask) -> Iterator[Piece]:
         """The cells to do, a block at a time, so that few chunks are ever half written."""
         store = self.store
-        for block in store.grid.blocks():
-            spans = zip(self.packer.positions, store.grid.region(block), strict=True)
-            own = [np.flatnonzero((at >= span.start) & (at < span.stop)) for at, span in spans]
-            if not all(map(len, own)) or not todo[np.ix_(*own)].any():
+        # Along each axis, the study's own positions that lie in each block.
+        members = [
+            [np.flatnonzero(at // chunk == block) for block in range(count)]
+            for at, chunk, count in zip(
+                self.packer.positions, store.grid.chunks, store.grid.counts, strict=True
+            )
+        ]
+        for block, own in zip(store.grid.blocks(), itertools.product(*members), strict=True):
+            wanted = todo[np.ix_(*own)]
+            if not wanted.any():
                 continue
-            cells = np.ravel_multi_index(np.ix_(*own), todo.shape)[todo[np.ix_(*own)]]
+            cells = np.ravel_multi_index(np.ix_(*own), todo.shape)[wanted]
             with storage_errors(self.folder):
                 done = store.chunk(DONE, block)
             is_empty = revision_of(done) == 0 and not store.codec.values(DONE, block, done).any()

@@ -124,17 +124,19 @@ class CdExperiment(Experiment):
     def cost(self, point: Point) -> float:
         design = self.design
         settings = design.settings(point)
-        n = point["n"]
-        path = cheapest_path(settings, n)[0]
-        sharing = min(seeds_at_once(path), len(design.axis("seed")))
+        path = cheapest_path(settings, point["n"])[0]
         nanoseconds = self._nanoseconds_besides_steps(point, settings)
-        nanoseconds += settings.steps * step_costs(settings, n)[path] / sharing
+        nanoseconds += settings.steps * step_costs(settings, point["n"])[path] / self._sharing(path)
         if design.has_targets:
             design.target(point)
         if design.theory.diagnose:
             design.constants(point)
             nanoseconds += self.checkpoint_count * PROOF_NANOSECONDS
         return nanoseconds * 1e-9
+
+    def _sharing(self, path: str) -> int:
+        """The seeds that share the time of a step."""
+        return min(seeds_at_once(path), len(self.design.axis("seed")))
 
     def _nanoseconds_besides_steps(self, point: Point, settings: RunSettings) -> float:
         model = settings.model
@@ -304,7 +306,7 @@ class CdExperiment(Experiment):
         step_nanoseconds = step_costs(row.settings, point["n"])[row.path]
         steps = min(row.settings.steps, max(int(PILOT_SECONDS * 1e9 / step_nanoseconds), 2))
         labels = self.design.axis("seed").labels
-        sharing = min(seeds_at_once(row.path), len(labels))
+        sharing = self._sharing(row.path)
         is_whole = steps == row.settings.steps
         count = sharing
         if is_whole and row.path in LANE_PATHS:  # short runs share more than their lanes

@@ -18,8 +18,9 @@ from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import TOO_LARGE, Estimate
 from cdrate.families.reading import parse_truth
-from cdrate.families.sampling import Sampler, multinomial
+from cdrate.families.sampling import Sampler
 from cdrate.foundation.arrays import Floats, Rng, States
+from cdrate.foundation.streams import Multinomial
 from cdrate.inputs.settings import under
 from cdrate.inputs.values import real
 
@@ -76,7 +77,7 @@ class NoiseContrastive(Estimator):
                 return source.draw(count, rng)
             if model.enumerable:
                 uniform = np.full(len(model.table), 1 / len(model.table))
-                return Dataset(model.table.states, multinomial(count, uniform, rng))
+                return Dataset(model.table.states, Multinomial(uniform).draw(count, rng))
             assert model.finite is not None
             shape = (count, model.site_count)
             return Dataset.of_rows(rng.integers(model.finite.levels, size=shape, dtype=np.uint8))
