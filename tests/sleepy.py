@@ -1,4 +1,6 @@
-"""A CD study that lasts, but costs no CPU. Its cells sleep where CELL_SECONDS is set."""
+"""A CD study that lasts, but costs no CPU. It sleeps where CELL_SECONDS is set: once for all
+the seeds that are computed together.
+"""
 
 from builders import write_study
 
@@ -14,7 +16,7 @@ def sleepy(t):
 """
 
 
-def write_sleepy_study(folder, cells):
+def write_sleepy_study(folder, seeds, n=100):
     (folder / "sleepy.py").write_text(SLEEPY_SCHEDULE)
-    grid = {"n": 100, "m": 2, "seeds": cells}
+    grid = {"n": n, "m": 2, "seeds": seeds}
     return write_study(folder / "study.toml", grid=grid, schedules={"own": "sleepy.py:sleepy"})

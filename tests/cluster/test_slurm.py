@@ -89,7 +89,7 @@ class Run:
         self.store = store
         self.log = folder / "cells.log"
         self.log.touch()
-        self.study = write_sleepy_study(folder, cells)
+        self.study = write_sleepy_study(folder, seeds=1, n=list(range(100, 100 + cells)))
         cluster = {
             "kind": "slurm",
             "cores": 2,
@@ -120,7 +120,7 @@ class Run:
 
 
 def test_a_lost_job_is_replaced(slurm, store, client, processes):
-    run = Run(processes, store, cells=300, seconds=0.5, walltime="00:20:00", max_jobs=2)
+    run = Run(processes, store, cells=100, seconds=2, walltime="00:20:00", max_jobs=2)
     run.wait_until(lambda: cells_done(store) and len(set(run.jobs_of_cells())) == 2)
     assert listening_hosts([psutil.Process(run.driver.pid)]) == {"127.0.0.1"}
     first = running_jobs()

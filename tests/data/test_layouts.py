@@ -140,3 +140,10 @@ def test_grids():
     ):
         with pytest.raises(cdrate.InputError, match=message):
             read(data, model)
+
+
+def test_a_gap_in_a_grids_corner_makes_no_header_of_its_row(tmp_path):
+    path = tmp_path / "grid.csv"
+    path.write_text(",1,1,0\n1,1,0,0\n1,1,1,1\n")
+    with pytest.raises(cdrate.InputError, match="row 1, column 1: the value is missing"):
+        cdrate.estimate(path, "ising", layout="grid")

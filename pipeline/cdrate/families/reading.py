@@ -13,6 +13,7 @@ from cdrate.families.custom_continuous import ContinuousFamily, CustomContinuous
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
+from cdrate.foundation.wording import counted
 from cdrate.inputs.settings import Section, Tables, check_keys, from_source, take, under
 from cdrate.inputs.usercode import is_reference, load_reference
 from cdrate.inputs.values import Positive, Seed, as_list, as_real, choose
@@ -63,8 +64,8 @@ def model_for(given: object, observations: "Observations") -> Model:
         model = parse_model(entries, Path())
     if model.site_count != columns:
         raise InputError(
-            f"{observations.source}: it has {columns} columns, and the model has {model.site_count} sites; "
-            "give one column for each site"
+            f"{observations.source}: it has {counted(columns, 'column')}, and the model has "
+            f"{counted(model.site_count, 'site')}; give one column for each site"
         )
     return model
 

@@ -110,7 +110,7 @@ def _like_data(top: Array) -> Mask:
 
 def _numbers_the_columns(rows: Array) -> bool:
     """Whether a first row of numbers is a header: it repeats the row labels, or counts past the data."""
-    if len(rows) < 2:
+    if len(rows) < 2 or pd.Series(rows[0][rows[0] != ""]).duplicated().any():
         return False
     names, labels = list(rows[0]), list(rows[1:, 0])
     counting = [str(at) for at in range(len(names) + 1)]

@@ -32,7 +32,8 @@ class EstimatorsView(RateView):
         if ranking.empty or ranking["estimator"].duplicated().any():
             return super().headline()
         rivals = ranking[(ranking["estimator"] != ranking["against"]) & ranking["converged"]]
-        rivals = rivals.dropna(subset="efficiency")[:MOST_RANKED]
+        # Too few seeds for an interval are too few for a ranking.
+        rivals = rivals.dropna(subset="efficiency_low")[:MOST_RANKED]
         if rivals.empty:
             return super().headline()
         ranked = zip(rivals["estimator"], with_interval(rivals, "efficiency", 2), strict=True)
