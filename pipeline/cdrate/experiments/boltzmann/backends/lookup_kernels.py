@@ -220,11 +220,15 @@ def largest_sum(matrix: Array, columns: Array) -> np.float32:
     """The largest |sum| of any entries within one row or one column. `columns` is zeroed room."""
     largest = np.float32(0)
     sizes, totals = columns[0], columns[1]
-    for row in matrix:
+    for index in range(len(matrix)):
+        row = matrix[
+            index
+        ]  # iterating would hide that it is contiguous, and cost five times as much
         size = total = np.float32(0)
         for at in range(len(row)):
             size += abs(row[at])
             total += row[at]
+        for at in range(len(row)):
             sizes[at] += abs(row[at])
             totals[at] += row[at]
         largest = np.maximum(largest, size + abs(total))  # which keeps a NaN
@@ -250,6 +254,20 @@ def encode(bits: Array, room: Array, codes: Array) -> None:
             for table in range(TABLES):
                 word = words[np.uint64(block * TABLES + table)]
                 codes[block, row, table] = np.uint32(word * np.uint32(GATHER)) >> 24
+
+
+@compiled
+def encode_transposed(transposed: Array, room: Array, codes: Array) -> None:
+    """The same codes, from a column for each datum. `room` has a byte for each datum."""
+    for group in range(len(codes) * TABLES):
+        room[:] = 0
+        for at in range(min(GROUP, len(transposed) - group * GROUP)):
+            bits = transposed[group * GROUP + at]
+            value = np.uint8((LINE_BYTES // CODE_BYTES) << at)
+            for row in range(len(room)):
+                room[row] |= value * np.uint8(bits[row] > 0)
+        for row in range(len(room)):
+            codes[group // TABLES, row, group % TABLES] = room[row]
 
 
 @compiled

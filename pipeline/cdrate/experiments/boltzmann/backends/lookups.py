@@ -45,7 +45,10 @@ class LookupFactor:
         if out is None:
             out = np.empty((len(bits), self.columns), np.float32)
         codes = np.empty((self.blocks, len(bits), kernels.TABLES), np.uint8)
-        kernels.encode(bits, np.zeros(self.blocks * kernels.HEIGHT, np.uint8), codes)
+        if bits.T.flags.c_contiguous:
+            kernels.encode_transposed(bits.T, np.empty(len(bits), np.uint8), codes)
+        else:
+            kernels.encode(bits, np.zeros(self.blocks * kernels.HEIGHT, np.uint8), codes)
         room = aligned((kernels.ROOM_LINES, self.strips.shape[2]), self.strips.dtype)
         kernels.multiply(self.strips, self.unit, codes, room, out)
         return out
