@@ -71,7 +71,7 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 # PyTorch lives apart, so that every other tier shows that cdrate works without it.
 .venv-torch/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-torch
-	$(call install,.venv-torch,--editable '.[torch]' pytest)
+	$(call install,.venv-torch,--editable '.[torch]' pytest tomli-w)
 	touch $@
 
 # moto lives apart, so that its botocore need not suit s3fs.
