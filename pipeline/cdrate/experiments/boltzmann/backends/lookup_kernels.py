@@ -220,10 +220,9 @@ def largest_sum(matrix: Array, columns: Array) -> np.float32:
     """The largest |sum| of any entries within one row or one column. `columns` is zeroed room."""
     largest = np.float32(0)
     sizes, totals = columns[0], columns[1]
+    # Written as `for row in matrix` with one inner loop, it takes five times as long.
     for index in range(len(matrix)):
-        row = matrix[
-            index
-        ]  # iterating would hide that it is contiguous, and cost five times as much
+        row = matrix[index]
         size = total = np.float32(0)
         for at in range(len(row)):
             size += abs(row[at])
