@@ -251,7 +251,7 @@ def test_a_mean_that_does_not_exist_is_doubted(run):
 
 def test_a_store_of_the_first_version_opens_replays_and_grows(client, store):
     """It pins the hash of users' code too: if that changes, their stores refuse to grow."""
-    fixtures = REPOSITORY / "tests/function/fixtures"
+    fixtures = REPOSITORY / "tests/fixtures/function"
     shutil.copytree(fixtures / "function.zarr", store)
     old = cdrate.open(store)
     for cell in ({"n": 10, "way": "up", "seed": 0}, {"n": 100, "way": "down", "seed": 2}):

@@ -1,6 +1,10 @@
-"""The released interface, written out. It may gain names and optional arguments, and may lose nothing."""
+"""The released interface. It may gain names and optional arguments, and may lose nothing.
+
+That of 3c417b1 is written out here, and that of 6f2031c in fixtures/6f2031c/interface.json.
+"""
 
 import inspect
+import json
 import operator
 import subprocess
 import sys
@@ -10,6 +14,7 @@ import pytest
 import typer
 
 import cdrate
+from builders import REPOSITORY
 from cdrate.cli.main import app
 
 SIGNATURES = {
@@ -84,9 +89,14 @@ COMMANDS = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("name", SIGNATURES)
-def test_every_released_call_still_binds(name):
-    released = inspect.signature(eval(f"lambda {SIGNATURES[name]}: None")).parameters
+SECOND = json.loads((REPOSITORY / "tests/fixtures/6f2031c/interface.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("name", "signature"), [*SIGNATURES.items(), *SECOND["signatures"].items()]
+)
+def test_every_released_call_still_binds(name, signature):
+    released = inspect.signature(eval(f"lambda {signature}: None")).parameters
     current = inspect.signature(operator.attrgetter(name)(cdrate)).parameters
     for position, (key, old) in enumerate(released.items()):
         assert (current[key].kind, current[key].default) == (old.kind, old.default)
@@ -97,17 +107,19 @@ def test_every_released_call_still_binds(name):
 
 
 def test_released_names_and_their_bases():
-    names = {name.partition(".")[0] for name in [*SIGNATURES, *BASES]}
+    names = {name.partition(".")[0] for name in [*SIGNATURES, *BASES, *SECOND["signatures"]]}
+    names.remove("RBM")  # which needs an extra
     assert names - {"open"} <= set(cdrate.__all__) and "open" not in cdrate.__all__
     assert names | {"__version__"} <= set(dir(cdrate))
     for name, bases in BASES.items():
         assert all(issubclass(getattr(cdrate, name), base) for base in bases)
-    assert hasattr(cdrate.Machine, "weights") and hasattr(cdrate.Machine, "biases")
+    for name, properties in SECOND["properties"].items():
+        assert all(hasattr(getattr(cdrate, name), each) for each in properties)
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_every_released_command_keeps_its_arguments_and_flags(name):
-    arguments, flags = COMMANDS[name]
+@pytest.mark.parametrize(("name", "released"), [*COMMANDS.items(), *SECOND["commands"].items()])
+def test_every_released_command_keeps_its_arguments_and_flags(name, released):
+    arguments, flags = released
     parameters = typer.main.get_command(app).commands[name].params
     options = [each for each in parameters if each.opts[0].startswith("-")]
     defaults = {flag: each.default for each in options for flag in each.opts + each.secondary_opts}

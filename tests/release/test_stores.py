@@ -12,6 +12,7 @@ from builders import REPOSITORY, same_cells
 from pinned import lazy_resampling
 
 FIXTURES = sorted((REPOSITORY / "tests/fixtures").glob("*.zarr"))
+FUNCTION = REPOSITORY / "tests/fixtures/function"
 
 
 def with_another_seed(dataset):
@@ -23,8 +24,10 @@ def with_another_seed(dataset):
 
 
 def test_there_is_a_store_of_every_released_kind_in_each_format():
-    found = {(each.cdrate_format, each.experiment) for each in map(xr.open_zarr, FIXTURES)}
+    stores = [*FIXTURES, FUNCTION / "function.zarr"]
+    found = {(each.cdrate_format, each.experiment) for each in map(xr.open_zarr, stores)}
     assert found >= set(itertools.product((1, 2), ("cd", "training", "spd-rate")))
+    assert found >= {(2, "estimators"), (2, "function")}
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
