@@ -7,10 +7,10 @@ from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 
 import cdrate
-from cdrate.experiments.boltzmann.backends.cpu import CPU
-from cdrate.experiments.boltzmann.machines.network import Network, marginal_logits
-from cdrate.experiments.boltzmann.training.methods import OPTIMIZERS
-from cdrate.experiments.boltzmann.training.run import Run, fresh_start
+from cdrate.boltzmann.backends.cpu import CPU
+from cdrate.boltzmann.machines.network import Network, marginal_logits
+from cdrate.boltzmann.methods import OPTIMIZERS
+from cdrate.boltzmann.run import Run, fresh_start
 
 VISIBLE = 6
 HIDDEN = 2

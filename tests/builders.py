@@ -9,9 +9,9 @@ import tomli_w
 import xarray as xr
 
 import cdrate
-from cdrate.experiments.cd.run.boundary import Boundary
-from cdrate.experiments.cd.run.settings import RunSettings
-from cdrate.experiments.cd.schedules import Power
+from cdrate.cd.run.boundary import Boundary
+from cdrate.cd.run.settings import RunSettings
+from cdrate.cd.schedules import Power
 from cdrate.experiments.study import parsed
 from cdrate.kernels import KERNELS
 

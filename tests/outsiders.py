@@ -13,8 +13,8 @@ from cdrate.experiments.kind import Kind, Reading
 from cdrate.families.continuous import ContinuousModel
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
-from cdrate.inputs.settings import Section, section_in
-from cdrate.inputs.values import real
+from cdrate.inputs.settings.section import Section, section_in
+from cdrate.inputs.settings.values import real
 from cdrate.kernels.contract import Kernel
 from cdrate.kernels.gibbs import GibbsSweep
 from cdrate.rates.claim import Claim

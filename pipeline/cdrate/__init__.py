@@ -67,12 +67,12 @@ _MODULES = {
     "api.replaying": ["replay"],
     "api.running": ["run"],
     "api.trained": ["load_machine", "training_tables"],
-    "experiments.boltzmann.estimator": ["RBM"],
-    "experiments.boltzmann.optimisers.dc": ["spd"],
-    "experiments.boltzmann.optimisers.inner": ["adagrad_solver", "gradient_solver"],
-    "experiments.boltzmann.trained": ["Machine"],
-    "experiments.cd.estimation.estimate": ["estimate"],
-    "experiments.cd.estimation.picture": ["plot_couplings"],
+    "boltzmann.estimator": ["RBM"],
+    "boltzmann.optimisers.dc": ["spd"],
+    "boltzmann.optimisers.inner": ["adagrad_solver", "gradient_solver"],
+    "boltzmann.trained": ["Machine"],
+    "estimation.estimate": ["estimate"],
+    "api.estimate_picture": ["plot_couplings"],
     "experiments.study": ["Study"],
     "families.custom": ["Family"],
     "families.custom_continuous": ["ContinuousFamily"],
@@ -98,6 +98,7 @@ if TYPE_CHECKING:
         split_error,
     )
     from cdrate.api.data import dataset
+    from cdrate.api.estimate_picture import plot_couplings
     from cdrate.api.inspecting import status
     from cdrate.api.merging import merge
     from cdrate.api.outputs import open as open
@@ -107,12 +108,11 @@ if TYPE_CHECKING:
     from cdrate.api.replaying import replay
     from cdrate.api.running import run
     from cdrate.api.trained import load_machine, training_tables
-    from cdrate.experiments.boltzmann.estimator import RBM as RBM
-    from cdrate.experiments.boltzmann.optimisers.dc import spd
-    from cdrate.experiments.boltzmann.optimisers.inner import adagrad_solver, gradient_solver
-    from cdrate.experiments.boltzmann.trained import Machine
-    from cdrate.experiments.cd.estimation.estimate import estimate
-    from cdrate.experiments.cd.estimation.picture import plot_couplings
+    from cdrate.boltzmann.estimator import RBM as RBM
+    from cdrate.boltzmann.optimisers.dc import spd
+    from cdrate.boltzmann.optimisers.inner import adagrad_solver, gradient_solver
+    from cdrate.boltzmann.trained import Machine
+    from cdrate.estimation.estimate import estimate
     from cdrate.experiments.study import Study
     from cdrate.families.custom import Family
     from cdrate.families.custom_continuous import ContinuousFamily

@@ -6,10 +6,11 @@ import numpy as np
 from sklearn.neural_network import BernoulliRBM
 from timing import best_seconds, report
 
-from cdrate.experiments.boltzmann.backends.cpu import CPU, FirstCpu
-from cdrate.experiments.boltzmann.machines.network import Network, marginal_logits
-from cdrate.experiments.boltzmann.training.methods import AdaSpd, Sgd
-from cdrate.experiments.boltzmann.training.run import Run, fresh_start
+from cdrate.boltzmann.backends.cpu import CPU
+from cdrate.boltzmann.backends.numerics_1 import FirstCpu
+from cdrate.boltzmann.machines.network import Network, marginal_logits
+from cdrate.boltzmann.methods import AdaSpd, Sgd
+from cdrate.boltzmann.run import Run, fresh_start
 from cdrate.foundation.streams import stream
 
 BATCH = 128

@@ -8,10 +8,10 @@ from timing import best_seconds, report
 
 import cdrate
 from builders import PAPER_THETA, REPOSITORY, experiment_of, settings
-from cdrate.experiments.cd.references import Shelf
-from cdrate.experiments.cd.run.paths import cheapest_path, seeds_at_once
-from cdrate.experiments.cd.run.side_by_side import run_seeds
-from cdrate.experiments.cd.schedules import Power
+from cdrate.cd.references import Shelf
+from cdrate.cd.run.paths import cheapest_path, seeds_at_once
+from cdrate.cd.run.side_by_side import run_seeds
+from cdrate.cd.schedules import Power
 from cdrate.families import Ergm, Fvbm, Ising
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream

@@ -12,7 +12,7 @@ from scipy.special import expit, logit, logsumexp
 
 import cdrate
 from builders import EXACT
-from cdrate.experiments.cd.estimation import moments, progress, sandwich, scales, stepping
+from cdrate.estimation import moments, progress, sandwich, scales, stepping
 from cdrate.families import Fvbm, GaussianMean, Ising
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
@@ -26,9 +26,9 @@ EDGES_ONLY = {"family": "ergm", "terms": ["edges"]}
 
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
-    monkeypatch.setattr("cdrate.experiments.cd.estimation.fitting.PRECISE_SECONDS", 0.2)
-    monkeypatch.setattr("cdrate.experiments.cd.estimation.machine_moments.USUAL_ENTRIES", 1e7)
-    monkeypatch.setattr("cdrate.experiments.cd.estimation.fitted_law.SWEEP_SECONDS", 2)
+    monkeypatch.setattr("cdrate.estimation.fitting.PRECISE_SECONDS", 0.2)
+    monkeypatch.setattr("cdrate.estimation.machine_moments.USUAL_ENTRIES", 1e7)
+    monkeypatch.setattr("cdrate.estimation.fitted_law.SWEEP_SECONDS", 2)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from scipy import sparse
 
 import cdrate
 from cdrate.families import Ergm, Ising
-from cdrate.inputs.layouts import Request, arrange
+from cdrate.inputs.data.layouts import Request, arrange
 
 NAMES = ["Ada", "Bo", "Cy", "Di", "Ed", "Flo"]
 EDGES = [(0, 1), (2, 3), (2, 4), (3, 4), (2, 5), (1, 2)]

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from cdrate.experiments.cd.theory.drift import drift_jacobian, table_drift
 from cdrate.families import Fvbm
 from cdrate.foundation.streams import stream
+from cdrate.inference.drift import drift_jacobian, table_drift
 from cdrate.kernels import KERNELS
 
 SCANS = ["gibbs-sweep", "gibbs-random", "metropolis"]

@@ -11,9 +11,9 @@ from scipy import sparse
 from scipy.io import savemat
 
 import cdrate
-from cdrate.inputs.files import pick, read_file
-from cdrate.inputs.layouts import Request, arrange
-from cdrate.inputs.observations import read_observations
+from cdrate.inputs.data.files import pick, read_file
+from cdrate.inputs.data.layouts import Request, arrange
+from cdrate.inputs.data.observations import read_observations
 from cdrate.inputs.text import decode
 
 ROWS = [[0, 1, 1], [1, 0, 1], [1, 1, 0]]

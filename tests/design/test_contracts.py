@@ -9,9 +9,9 @@ import pytest
 import cdrate
 import outsiders
 from builders import experiment_of, run, same_cells, study
-from cdrate.experiments.cd.reasons import REASONS
 from cdrate.experiments.registry import KINDS
 from cdrate.families import FAMILIES, Ising
+from cdrate.inference.reasons import REASONS
 from cdrate.kernels import KERNELS
 from pinned import lazy_resampling
 

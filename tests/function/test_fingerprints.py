@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import cdrate
-from cdrate.inputs.isolation import Isolated
+from cdrate.inputs.code.isolation import Isolated
 
 MAIN = '''
 import dataclasses, enum, functools, logging
@@ -160,7 +160,7 @@ def test_other_processes_agree_whether_the_file_is_a_script_or_is_named(parts_af
     named = parts_after()
     ending = """
 import json
-from cdrate.inputs.isolation import Isolated
+from cdrate.inputs.code.isolation import Isolated
 print(json.dumps(Isolated.of(run, Path()).fingerprint))
 """
     write("script.py", MAIN + ending)

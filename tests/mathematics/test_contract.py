@@ -10,13 +10,13 @@ import pytest
 from scipy import stats
 
 from builders import settings, within_errors
-from cdrate.experiments.cd.run.paths import open_path, step_costs
-from cdrate.experiments.cd.schedules import SCHEDULES
-from cdrate.experiments.cd.schedules.reading import parse_schedule
-from cdrate.experiments.cd.theory.drift import table_drift
+from cdrate.cd.run.paths import open_path, step_costs
+from cdrate.cd.schedules import SCHEDULES
+from cdrate.cd.schedules.reading import parse_schedule
 from cdrate.families import GaussianMean
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
+from cdrate.inference.drift import table_drift
 from cdrate.kernels import KERNELS
 from cdrate.kernels.matrix import MatrixKernel
 from families import DISCRETE, MEMBERS, kernels_for

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from builders import within_errors
-from cdrate.experiments.cd.run.draws import binomial
-from cdrate.foundation.float32 import LANES, fast_exp, lane_generators, next_uniform
+from cdrate.cd.run.draws import binomial
+from cdrate.foundation.llvm.float32 import LANES, fast_exp, lane_generators, next_uniform
 from cdrate.foundation.streams import stream
 
 

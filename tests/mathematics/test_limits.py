@@ -5,14 +5,14 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from builders import EXACT, settings
-from cdrate.experiments.cd.schedules import Power
-from cdrate.experiments.cd.theory.drift import table_drift
-from cdrate.experiments.cd.theory.flow import follow_flow
-from cdrate.experiments.cd.theory.limits import run_limit
+from cdrate.cd.schedules import Power
+from cdrate.cd.theory.limits import run_limit
 from cdrate.families import Fvbm, Ising
 from cdrate.families.dataset import Dataset
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
+from cdrate.inference.drift import table_drift
+from cdrate.inference.roots import follow_flow
 from cdrate.kernels import KERNELS
 from families import SITE_KERNELS
 

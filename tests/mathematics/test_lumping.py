@@ -6,12 +6,12 @@ from scipy import stats
 
 import cdrate
 from builders import experiment_of, study
-from cdrate.experiments.cd.theory.drift import exact_table, population_drift
-from cdrate.experiments.cd.theory.sandwich import Sandwich
 from cdrate.families import Ergm, Fvbm, Ising, Potts
 from cdrate.families.custom import CustomModel
 from cdrate.families.samplers.by_classes import ByClasses
 from cdrate.foundation.streams import stream
+from cdrate.inference.drift import exact_table, population_drift
+from cdrate.inference.sandwich import Sandwich
 from cdrate.kernels import KERNELS
 from cdrate.kernels.matrix import MatrixKernel
 from families import DISCRETE

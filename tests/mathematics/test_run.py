@@ -7,12 +7,12 @@ import pytest
 from scipy.optimize import minimize
 
 from builders import EXACT, PAPER_THETA, settings, within_errors
-from cdrate.experiments.cd.run.batches import batches_of
-from cdrate.experiments.cd.run.boundary import project
-from cdrate.experiments.cd.run.paths import cheapest_path
-from cdrate.experiments.cd.run.simulation import ladder, simulate, summarise
-from cdrate.experiments.cd.schedules import Logarithmic, Power, StepDecay
-from cdrate.experiments.cd.theory.limits import run_limit
+from cdrate.cd.run.batches import batches_of
+from cdrate.cd.run.boundary import project
+from cdrate.cd.run.paths import cheapest_path
+from cdrate.cd.run.simulation import ladder, simulate, summarise
+from cdrate.cd.schedules import Logarithmic, Power, StepDecay
+from cdrate.cd.theory.limits import run_limit
 from cdrate.families import Ergm, Fvbm, Ising
 from cdrate.families.dataset import Dataset
 from cdrate.families.sampling import Sampler

@@ -8,18 +8,18 @@ import pytest
 from scipy import special, stats
 
 from builders import PAPER_THETA, experiment_of, settings, study, within_errors
-from cdrate.experiments.cd.references import references_of
-from cdrate.experiments.cd.run.lane_draws import binomials, expansion
-from cdrate.experiments.cd.run.paths import LANE_PATHS
-from cdrate.experiments.cd.run.side_by_side import run_seeds
-from cdrate.experiments.cd.run.simulation import simulate, summarise
-from cdrate.experiments.cd.schedules import Power
-from cdrate.experiments.cd.theory.limits import run_limit, run_limits
+from cdrate.cd.references import references_of
+from cdrate.cd.run.lane_draws import binomials, expansion
+from cdrate.cd.run.paths import LANE_PATHS
+from cdrate.cd.run.side_by_side import run_seeds
+from cdrate.cd.run.simulation import simulate, summarise
+from cdrate.cd.schedules import Power
+from cdrate.cd.theory.limits import run_limit, run_limits
 from cdrate.families import Ergm, Fvbm, Ising
 from cdrate.families.sampling import Sampler
+from cdrate.foundation.llvm.vector_math import exp_of_negative, random_words, rough_log, uniforms
+from cdrate.foundation.llvm.vectors import WIDTH, everywhere, load, store
 from cdrate.foundation.streams import stream
-from cdrate.foundation.vector_math import exp_of_negative, random_words, rough_log, uniforms
-from cdrate.foundation.vectors import WIDTH, everywhere, load, store
 
 LAWS = [
     (1, 0.3), (5, 0.01), (19, 0.5), (21, 0.5), (60, 0.8), (110, 0.1), (1000, 0.011), (10**4, 0.3),

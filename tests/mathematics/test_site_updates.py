@@ -11,7 +11,7 @@ from cdrate.families.samplers.annealing import anneal
 from cdrate.families.samplers.perfect import PerfectSampling
 from cdrate.families.updates.visits import BLOCK, draw_hurdles, fast_log
 from cdrate.families.walking import PlainWalker
-from cdrate.foundation.float32 import lane_generators
+from cdrate.foundation.llvm.float32 import lane_generators
 from cdrate.foundation.streams import stream
 from cdrate.kernels import KERNELS
 

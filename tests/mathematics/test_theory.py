@@ -8,15 +8,15 @@ from scipy import special, stats
 
 import cdrate
 from builders import EXACT, PAPER_THETA, run, settings, study
-from cdrate.experiments.cd.schedules import Logarithmic, Power
-from cdrate.experiments.cd.theory.constants import kernel_slope, kernel_slope_bound, operator_norm
-from cdrate.experiments.cd.theory.drift import drift_jacobian, population_drift
-from cdrate.experiments.cd.theory.horizon import Clock
-from cdrate.experiments.cd.theory.response import LinearRun
-from cdrate.experiments.cd.theory.sandwich import Sandwich
+from cdrate.cd.schedules import Logarithmic, Power
+from cdrate.cd.theory.constants import kernel_slope, kernel_slope_bound, operator_norm
+from cdrate.cd.theory.horizon import Clock
+from cdrate.cd.theory.response import LinearRun
 from cdrate.families import Fvbm, Ising
+from cdrate.foundation.normal import GaussianNorm
+from cdrate.inference.drift import drift_jacobian, population_drift
+from cdrate.inference.sandwich import Sandwich
 from cdrate.kernels import KERNELS
-from cdrate.rates.normal import GaussianNorm
 from families import DISCRETE, SITE_KERNELS
 
 TWO = EXACT["fvbm2"]
@@ -95,7 +95,7 @@ def test_the_theorems_constants(radius):
 def test_sparse_alpha_and_the_bound_on_zeta(kernel, monkeypatch):
     table, theta = Ising(rows=2, cols=4).table, np.array([0.1, 0.3])
     sparse = operator_norm(table, KERNELS[kernel](), theta)
-    monkeypatch.setattr("cdrate.experiments.cd.theory.constants.DENSE_STATES", 256)
+    monkeypatch.setattr("cdrate.cd.theory.constants.DENSE_STATES", 256)
     assert sparse == pytest.approx(operator_norm(table, KERNELS[kernel](), theta))
     model, theta = DISCRETE["fvbm"]
     assert (
@@ -144,9 +144,7 @@ def test_the_clock():
 
 @pytest.mark.parametrize("recursion_seconds", [0.5, 0])
 def test_the_papers_floor_and_horizon(recursion_seconds, monkeypatch):
-    monkeypatch.setattr(
-        "cdrate.experiments.cd.theory.outlook.MAX_RECURSION_SECONDS", recursion_seconds
-    )
+    monkeypatch.setattr("cdrate.cd.theory.outlook.MAX_RECURSION_SECONDS", recursion_seconds)
     for group in groups(**PAPER, grid__m=[2, 4]):
         entry, exact = (
             group["by_n"][-1],

@@ -7,7 +7,7 @@ import pytest
 
 import cdrate
 from builders import settings, study
-from cdrate.experiments.cd.theory.limits import run_limit
+from cdrate.cd.theory.limits import run_limit
 from cdrate.families import Fvbm
 from cdrate.families.custom import CustomModel
 from cdrate.families.dataset import Dataset

@@ -5,10 +5,10 @@ import pytest
 
 import cdrate
 from builders import REPOSITORY, experiment_of, run, same_cells, study
+from cdrate.cd.theory.autoschedule import auto_schedule
 from cdrate.engine import batching, hosting, in_driver
 from cdrate.engine.batch import Computation, Pacing
-from cdrate.experiments.cd.theory import predictions
-from cdrate.experiments.cd.theory.autoschedule import auto_schedule
+from cdrate.experiments.cd import predictions
 from cdrate.families import Fvbm
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream

@@ -7,10 +7,10 @@ import pytest
 
 import cdrate
 from builders import REPOSITORY, experiment_of
+from cdrate.cd.run.paths import LANE_PATHS, PATHS
 from cdrate.engine.batch import compute_batch
-from cdrate.experiments.cd.reasons import REASONS
-from cdrate.experiments.cd.run.paths import LANE_PATHS, PATHS
 from cdrate.foundation.provenance import environment
+from cdrate.inference.reasons import REASONS
 from pinned import LATER_STUDIES, STUDIES, spread
 
 PINNED = json.loads((REPOSITORY / "tests/fixtures/numerics-1.json").read_text())

@@ -13,12 +13,10 @@ import pytest
 import captures
 import cdrate
 from builders import REPOSITORY
-from cdrate.inputs.isolation import Isolated
+from cdrate.inputs.code.isolation import Isolated
 
 RELEASED = REPOSITORY / "tests/fixtures/6f2031c"
 PINNED = json.loads((RELEASED / "hashes.json").read_text())
-# scikit-learn warns of a pickle that another of its versions made.
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
 def unpickled(name):
@@ -59,3 +57,11 @@ def test_functions_that_capture_cdrates_objects_keep_their_hashes():
         names = [name for name in names if not name.startswith(("rbm-", "a ", "an "))]
     found = {name: Isolated.of(captures.holding(objects[name]), Path()).digest for name in names}
     assert found == {name: PINNED["hashes"][name] for name in names}
+
+
+def test_new_pickles_hold_public_names_only():
+    for each in (captures.machine(), cdrate.RBM(), *map(captures.fitted, captures.OPTIMIZERS)):
+        for protocol in range(pickle.HIGHEST_PROTOCOL + 1):
+            content = pickle.dumps(each, protocol)
+            assert b"cdrate" in content and b"cdrate." not in content
+            assert type(pickle.loads(content)) is type(each)

@@ -8,7 +8,7 @@ import xarray as xr
 
 import cdrate
 from builders import run, study, within_errors
-from cdrate.experiments.cd.reasons import REASONS
+from cdrate.inference.reasons import REASONS
 
 SIZES = [100, 10_000, 1_000_000]
 TUNED = {"steps": 2000, "burn_in": 1000}

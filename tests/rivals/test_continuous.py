@@ -10,11 +10,11 @@ from scipy import integrate, stats
 import cdrate
 from builders import experiment_of, run, same_cells, settings, study, within_errors
 from cdrate.api.outputs import view_of
-from cdrate.experiments.cd.run.paths import open_path
-from cdrate.experiments.cd.theory.drift import drift_on
+from cdrate.cd.run.paths import open_path
 from cdrate.families.polynomial import Polynomial
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
+from cdrate.inference.drift import drift_on
 from families import GAMMA, MEMBERS, kernels_for
 
 NORMAL = {"family": "precision", "p": 1, "theta": [1.0]}

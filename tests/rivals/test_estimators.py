@@ -10,7 +10,7 @@ import pytest
 
 import cdrate
 from builders import experiment_of, run, same_cells, study, within_errors, write_study
-from cdrate.experiments.estimators.rivals import ESTIMATORS as REGISTERED
+from cdrate.experiments.estimators.registry import ESTIMATORS as REGISTERED
 from cdrate.families import Fvbm, Potts
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream

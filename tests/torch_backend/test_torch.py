@@ -6,19 +6,19 @@ import torch
 
 import cdrate
 from builders import within_errors
-from cdrate.experiments.boltzmann.backends.cpu import Cpu
-from cdrate.experiments.boltzmann.backends.devices import backend_for
-from cdrate.experiments.boltzmann.machines.annealing import annealed_log_partition, temperatures
-from cdrate.experiments.boltzmann.machines.enumerated import ExactRbm
-from cdrate.experiments.boltzmann.machines.layer_use import layer_use
-from cdrate.experiments.boltzmann.machines.likelihood import Evaluator
-from cdrate.experiments.boltzmann.machines.network import Network, parameter_count
-from cdrate.experiments.boltzmann.machines.objective import Objective
-from cdrate.experiments.boltzmann.machines.partition import exact_log_partition
-from cdrate.experiments.boltzmann.training.reader import parse_method
-from cdrate.experiments.boltzmann.training.run import Run, fresh_start
+from cdrate.boltzmann.backends.cpu import Cpu
+from cdrate.boltzmann.backends.devices import backend_for
+from cdrate.boltzmann.machines.annealing import annealed_log_partition, temperatures
+from cdrate.boltzmann.machines.enumerated import ExactRbm
+from cdrate.boltzmann.machines.layer_use import layer_use
+from cdrate.boltzmann.machines.likelihood import Evaluator
+from cdrate.boltzmann.machines.network import Network, parameter_count
+from cdrate.boltzmann.machines.objective import Objective
+from cdrate.boltzmann.machines.partition import exact_log_partition
+from cdrate.boltzmann.run import Run, fresh_start
+from cdrate.experiments.machines.training.reader import parse_method
 from cdrate.foundation.streams import stream
-from cdrate.inputs.bits import bars_and_stripes
+from cdrate.inputs.data.bits import bars_and_stripes
 
 DEVICES = ["torch-cpu", "cuda"] if torch.cuda.is_available() else ["torch-cpu"]
 DATA = bars_and_stripes(3, 60)

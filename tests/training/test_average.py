@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import cdrate
-from cdrate.experiments.boltzmann.backends.cpu import CPU
-from cdrate.experiments.boltzmann.training.methods import Sgd
-from cdrate.experiments.boltzmann.training.run import Run, fresh_start
+from cdrate.boltzmann.backends.cpu import CPU
+from cdrate.boltzmann.methods import Sgd
+from cdrate.boltzmann.run import Run, fresh_start
 from cdrate.foundation.streams import stream
-from cdrate.inputs.bits import bars_and_stripes
+from cdrate.inputs.data.bits import bars_and_stripes
 
 DATA = bars_and_stripes(3, 260)
 

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from builders import within_errors
-from cdrate.experiments.boltzmann.backends.cpu import CPU, Cpu, FirstCpu
-from cdrate.experiments.boltzmann.machines.enumerated import ExactRbm
-from cdrate.experiments.boltzmann.machines.likelihood import Evaluator
-from cdrate.experiments.boltzmann.machines.network import Network, parameter_count
-from cdrate.experiments.boltzmann.machines.objective import Objective
-from cdrate.experiments.boltzmann.training.methods import AdaSpd, Sgd
-from cdrate.experiments.boltzmann.training.run import Run, fresh_start
+from cdrate.boltzmann.backends.cpu import CPU, Cpu
+from cdrate.boltzmann.backends.numerics_1 import FirstCpu
+from cdrate.boltzmann.machines.enumerated import ExactRbm
+from cdrate.boltzmann.machines.likelihood import Evaluator
+from cdrate.boltzmann.machines.network import Network, parameter_count
+from cdrate.boltzmann.machines.objective import Objective
+from cdrate.boltzmann.methods import AdaSpd, Sgd
+from cdrate.boltzmann.run import Run, fresh_start
 from cdrate.foundation.streams import stream
 
 SHAPES = [(64, 64), (96, 128), (97, 65), (300, 191)]

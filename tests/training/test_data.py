@@ -12,8 +12,8 @@ import pytest
 from scipy.io import savemat
 
 from cdrate import CdrateWarning, InputError
-from cdrate.inputs.bits import DataSection
-from cdrate.inputs.downloads import PUBLIC, Download
+from cdrate.inputs.data.bits import DataSection
+from cdrate.inputs.data.downloads import PUBLIC, Download
 
 BITS = np.random.default_rng(0).integers(2, size=(30, 9), dtype=np.uint8)
 IDX = b"\0\0\x08\x03" + np.array([30, 3, 3], ">u4").tobytes() + (255 * BITS).tobytes()

@@ -5,18 +5,19 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 from builders import within_errors
-from cdrate.experiments.boltzmann.backends.cpu import CPU, FirstCpu
-from cdrate.experiments.boltzmann.machines.centring import Centred
-from cdrate.experiments.boltzmann.machines.enumerated import ExactRbm
-from cdrate.experiments.boltzmann.machines.layer_use import layer_use
-from cdrate.experiments.boltzmann.machines.likelihood import (
+from cdrate.boltzmann.backends.cpu import CPU
+from cdrate.boltzmann.backends.numerics_1 import FirstCpu
+from cdrate.boltzmann.machines.centring import Centred
+from cdrate.boltzmann.machines.enumerated import ExactRbm
+from cdrate.boltzmann.machines.layer_use import layer_use
+from cdrate.boltzmann.machines.likelihood import (
     Evaluator,
     summed_out,
     variational_bound,
 )
-from cdrate.experiments.boltzmann.machines.network import Network, parameter_count
-from cdrate.experiments.boltzmann.machines.objective import Objective
-from cdrate.experiments.boltzmann.machines.partition import all_bits, exact_log_partition
+from cdrate.boltzmann.machines.network import Network, parameter_count
+from cdrate.boltzmann.machines.objective import Objective
+from cdrate.boltzmann.machines.partition import all_bits, exact_log_partition
 from cdrate.foundation.streams import stream
 
 SHAPES = [(5, 3), (4, 3, 2), (3, 2, 3, 2)]

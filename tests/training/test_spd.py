@@ -5,10 +5,10 @@ import pytest
 from scipy.optimize import minimize, root
 
 import cdrate
-from cdrate.experiments.boltzmann.machines.enumerated import ExactRbm
-from cdrate.experiments.boltzmann.machines.network import Network, parameter_count
-from cdrate.experiments.boltzmann.machines.partition import all_bits
-from cdrate.experiments.boltzmann.optimisers.dc import Subproblem
+from cdrate.boltzmann.machines.enumerated import ExactRbm
+from cdrate.boltzmann.machines.network import Network, parameter_count
+from cdrate.boltzmann.machines.partition import all_bits
+from cdrate.boltzmann.optimisers.dc import Subproblem
 from cdrate.foundation.streams import stream
 
 # f = x^2 + 3 sin^2 x is not convex, and meets the Polyak-Lojasiewicz condition. g and h are convex.

@@ -13,9 +13,9 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import cdrate
 from cdrate import RBM, InputError, Machine
-from cdrate.experiments.boltzmann.machines.partition import all_bits
+from cdrate.boltzmann.machines.partition import all_bits
 from cdrate.foundation.streams import stream
-from cdrate.inputs.bits import bars_and_stripes
+from cdrate.inputs.data.bits import bars_and_stripes
 
 W, UPPER = stream("w").normal(size=(5, 3)), stream("upper").normal(size=(3, 2))
 B, C, D = (stream(size).normal(size=size) for size in (5, 3, 2))

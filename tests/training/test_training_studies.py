@@ -12,9 +12,9 @@ import xarray as xr
 
 import cdrate
 from builders import REPOSITORY, same_cells
-from cdrate.experiments.boltzmann.machines.partition import all_bits
-from cdrate.experiments.boltzmann.training.blowups import CALLED_OK
-from cdrate.inputs.bits import bars_and_stripes
+from cdrate.boltzmann.machines.partition import all_bits
+from cdrate.experiments.machines.training.blowups import CALLED_OK
+from cdrate.inputs.data.bits import bars_and_stripes
 from cdrate.store.attributes import Description
 from processes import wait_until
 

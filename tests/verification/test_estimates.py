@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 
 import cdrate
-from cdrate.experiments.cd.estimation import machine_moments
+from cdrate.estimation import machine_moments
 from cdrate.families.reading import parse_model
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream

@@ -6,16 +6,16 @@ import pandas as pd
 import xarray as xr
 
 from cdrate.api.cautions import checked
-from cdrate.experiments.bias import bias_table
 from cdrate.experiments.cd.results.claim import ESTIMATES
 from cdrate.experiments.cd.results.inference import exceedance_table, split_table
 from cdrate.experiments.cd.results.slack import slack_table
 from cdrate.experiments.estimators.claim import ESTIMATE_OF
-from cdrate.experiments.losses import TRUTH
+from cdrate.experiments.parametric.bias import bias_table
+from cdrate.experiments.parametric.losses import TRUTH
 from cdrate.experiments.registry import kind_of
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings import Section, under
-from cdrate.inputs.values import Positive, choose, real
+from cdrate.inputs.settings.section import Section, under
+from cdrate.inputs.settings.values import Positive, choose, real
 from cdrate.rates.claim import LossArgument
 from cdrate.rates.comparison import comparison_table
 from cdrate.rates.fit import Data, Fit, Names, fits_of

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from cdrate.experiments.datasets import MAX_N, Population, model_tables
+from cdrate.experiments.parametric.datasets import MAX_N, Population, model_tables
+from cdrate.experiments.parametric.sizes import size_keys
 from cdrate.experiments.registry import stored_kind
-from cdrate.experiments.sizes import size_keys
 from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.families.sample import Sample, as_sample
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.folders import PathLike
-from cdrate.inputs.settings import SettingError, check_keys, under
-from cdrate.inputs.usercode import is_own_code
-from cdrate.inputs.values import as_seed, as_whole
+from cdrate.inputs.code.usercode import is_own_code
+from cdrate.inputs.settings.section import SettingError, check_keys, under
+from cdrate.inputs.settings.values import as_seed, as_whole
 from cdrate.store.layout import Layout, Point
 from cdrate.store.reader import open_cells
 

@@ -5,9 +5,9 @@ from typing import NotRequired, TypedDict, cast
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from cdrate.cd.theory.records import Theory
 from cdrate.engine.batching import row_costs
 from cdrate.engine.experiment import Experiment
-from cdrate.experiments.cd.records import Theory
 from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.folders import PathLike

@@ -9,12 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from cdrate.api.outputs import open_lazily, view_of
-from cdrate.experiments.boltzmann.kinds import TrainingKind
-from cdrate.experiments.boltzmann.loading import saved_machine, stored_machine
-from cdrate.experiments.boltzmann.trained import Machine
+from cdrate.boltzmann.trained import Machine
+from cdrate.experiments.machines.kinds import TrainingKind
+from cdrate.experiments.machines.loading import saved_machine, stored_machine
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.folders import PathLike
-from cdrate.inputs.values import show
+from cdrate.inputs.settings.values import show
 
 
 def load_machine(

@@ -101,7 +101,7 @@ def estimate(
         if target is not None and target.resolve() == data.resolve():
             raise InputError(f"{target}: this is the data file; write to another")
     if plot is not None:
-        from cdrate.experiments.cd.estimation.picture import picture_format, write_picture
+        from cdrate.api.estimate_picture import picture_format, write_picture
 
         picture_format(plot)  # a wrong name is refused before the work
     keys: dict[str, Any] = {

@@ -20,7 +20,7 @@ from cdrate import __version__
 from cdrate.engine.messages import Parcel
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.provenance import source_digest
-from cdrate.inputs.pickling import pickle_with_code
+from cdrate.inputs.code.pickling import pickle_with_code
 
 T = TypeVar("T")
 PATIENCE_SECONDS = 5.0  # for every worker to answer; a frozen one never does

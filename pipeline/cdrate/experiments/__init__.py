@@ -1,1 +1,1 @@
-"""The kinds of experiment. Only this layer knows what CD, an epoch or a schedule is."""
+"""The kinds of experiment. Each joins some of the science to the pipeline."""

@@ -10,8 +10,23 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BeforeValidator
 
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings import Section, SettingError, Tables, check_keys, table_in, under
-from cdrate.inputs.values import as_label, as_list, as_seed, as_whole, distinct, is_list, show_key
+from cdrate.inputs.settings.section import (
+    Section,
+    SettingError,
+    Tables,
+    check_keys,
+    table_in,
+    under,
+)
+from cdrate.inputs.settings.values import (
+    as_label,
+    as_list,
+    as_seed,
+    as_whole,
+    distinct,
+    is_list,
+    show_key,
+)
 from cdrate.rates.curve import FEWEST_POINTS
 from cdrate.store.layout import MAX_CELLS, Axis, ascending
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import xarray as xr
 
 from cdrate.engine.experiment import Experiment
-from cdrate.inputs.settings import Tables
+from cdrate.inputs.settings.section import Tables
 from cdrate.rates.claim import Claim
 from cdrate.rates.fit import Names
 from cdrate.reporting.rate_view import RateView
@@ -19,7 +19,7 @@ from cdrate.store.corrections import Correction
 from cdrate.store.layout import Layout, Point
 
 if TYPE_CHECKING:
-    from cdrate.experiments.datasets import Population
+    from cdrate.experiments.parametric.datasets import Population
 
 
 class Reading(NamedTuple):

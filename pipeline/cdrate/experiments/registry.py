@@ -2,13 +2,13 @@
 
 import xarray as xr
 
-from cdrate.experiments.boltzmann.kinds import SpdRateKind, TrainingKind
 from cdrate.experiments.cd.kind import CdKind
 from cdrate.experiments.estimators.kind import EstimatorsKind
 from cdrate.experiments.function.kind import FunctionKind
 from cdrate.experiments.kind import Kind
+from cdrate.experiments.machines.kinds import SpdRateKind, TrainingKind
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.values import show
+from cdrate.inputs.settings.values import show
 
 DEFAULT_KIND = CdKind()
 EVERY_KIND = (

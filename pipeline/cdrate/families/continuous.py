@@ -11,7 +11,7 @@ from cdrate.families.densities import Density
 from cdrate.foundation.arrays import Floats, Mask, Rng, States
 
 if TYPE_CHECKING:
-    from cdrate.inputs.observations import Observations
+    from cdrate.inputs.data.observations import Observations
 
 
 class ContinuousModel(Model):

@@ -8,19 +8,19 @@ import numpy as np
 from pydantic import PrivateAttr
 
 from cdrate.families.abilities import CompiledUpdates, FiniteSites, GradientInX, LinearLaw, Redraw
-from cdrate.families.choices import Choices
 from cdrate.families.class_table import ClassTable
 from cdrate.families.dataset import Dataset
 from cdrate.families.divergences import Classes, Divergences, GaussianShift
 from cdrate.families.estimates import NO_FORMULA, Estimate
 from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, States, row_blocks
-from cdrate.inputs.settings import Section, Tables
+from cdrate.inference.choices import Choices
+from cdrate.inputs.settings.section import Section, Tables
 
 if TYPE_CHECKING:
     from cdrate.families.continuous import ContinuousModel
     from cdrate.families.fvbm_couplings import Couplings
-    from cdrate.inputs.observations import Observations
+    from cdrate.inputs.data.observations import Observations
 
 INDEPENDENT = "the statistics are linearly independent"
 LAW = ("statistics", "log_carrier", "site_values")

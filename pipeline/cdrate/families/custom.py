@@ -14,10 +14,18 @@ from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, States
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.streams import stream
-from cdrate.inputs.pickling import frozen
-from cdrate.inputs.settings import under
-from cdrate.inputs.usercode import behaviour_digest, code_digest
-from cdrate.inputs.values import as_label, as_list, as_real, as_whole, distinct, is_list, show
+from cdrate.inputs.code.pickling import frozen
+from cdrate.inputs.code.usercode import behaviour_digest, code_digest
+from cdrate.inputs.settings.section import under
+from cdrate.inputs.settings.values import (
+    as_label,
+    as_list,
+    as_real,
+    as_whole,
+    distinct,
+    is_list,
+    show,
+)
 
 PROBES = 2048
 MOST_CALLS = 2**18  # of a phi that takes one state at a time, for lumping

@@ -15,10 +15,10 @@ from cdrate.families.score_matching import ScoreTerms
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.streams import digest, stream
-from cdrate.inputs.isolation import Isolated
-from cdrate.inputs.pickling import frozen
-from cdrate.inputs.settings import Tables, under
-from cdrate.inputs.values import as_list, as_real, as_whole
+from cdrate.inputs.code.isolation import Isolated
+from cdrate.inputs.code.pickling import frozen
+from cdrate.inputs.settings.section import Tables, under
+from cdrate.inputs.settings.values import as_list, as_real, as_whole
 
 PROBES = 64
 TRIAL_DRAWS = 2000

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import softmax
 
-from cdrate.families import lumping, pseudo_likelihood
+from cdrate.families import lumping
 from cdrate.families.abilities import BoundingChains, FiniteSites, PairEnergies, TiltedSweep
-from cdrate.families.choices import Choices, maximise
 from cdrate.families.class_table import ClassTable
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
@@ -21,9 +20,11 @@ from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, Ints, Rng, States
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import draw_rows
+from cdrate.inference import site_choices as pseudo_likelihood
+from cdrate.inference.choices import Choices, maximise
 
 if TYPE_CHECKING:
-    from cdrate.inputs.observations import Observations
+    from cdrate.inputs.data.observations import Observations
 
 MAX_STATES = 2**16
 MAX_TABLE_ENTRIES = 2**25

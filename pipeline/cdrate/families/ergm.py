@@ -12,8 +12,8 @@ from cdrate.families.contract import INDEPENDENT
 from cdrate.families.discrete import BinaryModel, Bounds
 from cdrate.families.updates.graphs import GraphUpdates
 from cdrate.foundation.arrays import Floats, Ints, States
-from cdrate.inputs.settings import Tables
-from cdrate.inputs.values import Listed, distinct, one_of, whole
+from cdrate.inputs.settings.section import Tables
+from cdrate.inputs.settings.values import Listed, distinct, one_of, whole
 
 TERMS = ("edges", "two-stars", "triangles")
 Terms = Annotated[tuple[Annotated[str, one_of(*TERMS)], ...], Listed, AfterValidator(distinct)]

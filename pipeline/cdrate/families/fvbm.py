@@ -10,13 +10,13 @@ from cdrate.families.contract import INDEPENDENT
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import Estimate
 from cdrate.families.fvbm_couplings import Couplings
-from cdrate.families.fvbm_pseudo_likelihood import machine_pseudo_likelihood
 from cdrate.families.graph import Graph
 from cdrate.families.pairwise import PairwiseModel
 from cdrate.families.updates.units import UnitUpdates
 from cdrate.foundation.arrays import Floats, Ints, States, row_blocks
-from cdrate.inputs.settings import Tables
-from cdrate.inputs.values import whole
+from cdrate.inference.unit_regressions import machine_pseudo_likelihood
+from cdrate.inputs.settings.section import Tables
+from cdrate.inputs.settings.values import whole
 
 MAX_UNITS = 512
 MOST_UNITS_WITH_A_DESIGN = 12  # past this, the pseudo-likelihood's design matrix is too large

@@ -12,9 +12,16 @@ from scipy import sparse
 from cdrate.families.abilities import Scan
 from cdrate.families.graph import Graph
 from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States
-from cdrate.foundation.bit_sets import WORD, count_bits, positives
 from cdrate.foundation.compiling import inlined, vectorised
-from cdrate.foundation.float32 import LANES, f32, fast_exp, lane_generators, next_bits, next_uniform
+from cdrate.foundation.llvm.bit_sets import WORD, count_bits, positives
+from cdrate.foundation.llvm.float32 import (
+    LANES,
+    f32,
+    fast_exp,
+    lane_generators,
+    next_bits,
+    next_uniform,
+)
 
 
 @dataclass(frozen=True, eq=False)

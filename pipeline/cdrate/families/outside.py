@@ -14,8 +14,8 @@ from cdrate.families.sampling import Sampler
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import Multinomial
-from cdrate.inputs.settings import Tables, check_keys, take, under
-from cdrate.inputs.values import as_list, in_range
+from cdrate.inputs.settings.section import Tables, check_keys, take, under
+from cdrate.inputs.settings.values import as_list, in_range
 
 DIGITS = 11  # of the closest point, so that every machine stores the same one
 

@@ -18,8 +18,8 @@ from cdrate.families.estimates import NONEXISTENT, UNDETERMINED, Estimate
 from cdrate.families.quadrature import interval_rule
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings import SettingError
-from cdrate.inputs.values import real, whole
+from cdrate.inputs.settings.section import SettingError
+from cdrate.inputs.settings.values import real, whole
 
 MAX_DEGREE = 8
 ENVELOPE_CELLS = 1024

@@ -16,8 +16,8 @@ from cdrate.families.estimates import NONEXISTENT, Estimate
 from cdrate.families.quadrature import normal_rule
 from cdrate.foundation.arrays import Floats, Ints, Rng, States
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings import Tables
-from cdrate.inputs.values import whole
+from cdrate.inputs.settings.section import Tables
+from cdrate.inputs.settings.values import whole
 
 MAX_SITES = 64
 SINGULAR = 1e-13  # the least eigenvalue of a correlation matrix

@@ -14,12 +14,12 @@ from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
 from cdrate.foundation.wording import counted
-from cdrate.inputs.settings import Section, Tables, check_keys, from_source, take, under
-from cdrate.inputs.usercode import is_reference, load_reference
-from cdrate.inputs.values import Positive, Seed, as_list, as_real, choose
+from cdrate.inputs.code.usercode import is_reference, load_reference
+from cdrate.inputs.settings.section import Section, Tables, check_keys, from_source, take, under
+from cdrate.inputs.settings.values import Positive, Seed, as_list, as_real, choose
 
 if TYPE_CHECKING:
-    from cdrate.inputs.observations import Observations
+    from cdrate.inputs.data.observations import Observations
 
 MAX_THETA = 1e6
 

@@ -1,10 +1,11 @@
 """Names for the kinds of array that cross module boundaries."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[Any]
@@ -26,3 +27,14 @@ def row_blocks(rows: int, width: int) -> Iterator[slice]:
     """Cuts rows of this width into blocks that bound the memory."""
     size = max(1, BLOCK_ENTRIES // width)
     return (slice(first, first + size) for first in range(0, rows, size))
+
+
+ALIGNMENT = 64  # bytes in a cache line
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
+    """An empty array that starts on a cache line."""
+    size = np.dtype(dtype).itemsize * math.prod(shape)
+    raw = np.empty(size + ALIGNMENT, np.uint8)
+    skip = -raw.ctypes.data % ALIGNMENT
+    return raw[skip : skip + size].view(dtype).reshape(shape)

@@ -12,7 +12,7 @@ from cdrate.families.dataset import Dataset
 from cdrate.families.table import StateTable
 from cdrate.families.walking import fastest_walker
 from cdrate.foundation.arrays import Floats, Rng, States
-from cdrate.inputs.settings import Section, Tables
+from cdrate.inputs.settings.section import Section, Tables
 from cdrate.kernels.sites import site_factors
 
 # Dense or sparse matrices whose product, in order, is the transition matrix at theta.

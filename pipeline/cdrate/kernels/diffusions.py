@@ -10,7 +10,7 @@ from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.rules import Scalable
+from cdrate.inputs.settings.rules import Scalable
 from cdrate.kernels.contract import Expectations, Judgement, Kernel, Proposal
 from cdrate.kernels.diffusion_means import by_quadrature, gaussian_chain
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.compiling import compiled, helper, subroutine
-from cdrate.foundation.vector_math import exp_of_negative
-from cdrate.foundation.vectors import (
+from cdrate.foundation.llvm.vector_math import exp_of_negative
+from cdrate.foundation.llvm.vectors import (
     WIDTH,
     Rows,
     everywhere,

@@ -12,9 +12,9 @@ from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError, describe, warn
 from cdrate.foundation.streams import stream
-from cdrate.inputs.pickling import frozen
-from cdrate.inputs.settings import Tables
-from cdrate.inputs.usercode import behaviour_digest, code_digest
+from cdrate.inputs.code.pickling import frozen
+from cdrate.inputs.code.usercode import behaviour_digest, code_digest
+from cdrate.inputs.settings.section import Tables
 from cdrate.kernels.contract import Kernel
 
 MAX_MATRIX_STATES = 4096

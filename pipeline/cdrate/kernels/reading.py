@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from cdrate.families.contract import Model
-from cdrate.inputs.settings import parse_tagged
-from cdrate.inputs.usercode import is_reference, load_function
-from cdrate.inputs.values import choose
+from cdrate.inputs.code.usercode import is_reference, load_function
+from cdrate.inputs.settings.section import parse_tagged
+from cdrate.inputs.settings.values import choose
 from cdrate.kernels import KERNELS
 from cdrate.kernels.contract import Kernel
 from cdrate.kernels.matrix import MatrixKernel

@@ -12,8 +12,8 @@ import xarray as xr
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
-from cdrate.inputs.settings import Section
-from cdrate.inputs.values import Real, real
+from cdrate.inputs.settings.section import Section
+from cdrate.inputs.settings.values import Real, real
 from cdrate.rates.bends import Floor, LogFactor
 from cdrate.rates.bootstrap import FEWEST_SEEDS, Statistic
 from cdrate.rates.claim import Claim, Convergence, LossArgument, Prediction

@@ -10,7 +10,7 @@ import xarray as xr
 
 from cdrate.foundation.arrays import Array, Floats, Mask
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.values import suggestion
+from cdrate.inputs.settings.values import suggestion
 from cdrate.store.attributes import Description, Json
 from cdrate.store.format import ALIASES
 from cdrate.store.layout import DONE, FAILED, FAULT, NOT_REQUESTED, STATUS

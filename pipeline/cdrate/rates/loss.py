@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdrate.foundation.arrays import Floats
+from cdrate.foundation.normal import normal_draws, normal_points
 from cdrate.rates.bootstrap import Statistic
-from cdrate.rates.normal import normal_draws, normal_points
 
 # From estimates (one a row) and the truth to one loss each.
 Measure = Callable[[Floats, Floats], Floats]

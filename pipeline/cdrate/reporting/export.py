@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.values import suggestion
-from cdrate.reporting.files import replacing
+from cdrate.foundation.folders import replacing
+from cdrate.inputs.settings.values import suggestion
 from cdrate.reporting.tables import spreadsheet_safe
 from cdrate.store.format import ALIASES
 from cdrate.store.layout import DONE, NOT_REQUESTED, STATUS

@@ -1,33 +1,14 @@
-"""Writing results where the user asks, whole or not at all."""
+"""Writing tables and figures where the user asks."""
 
-import contextlib
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from cdrate.foundation.errors import InputError
+from cdrate.foundation.folders import replacing
 from cdrate.reporting.tables import FORMATS
 from cdrate.reporting.view import View
 
 FIGURE_FORMATS = ("png", "pdf", "svg")
 PANELS_A_FILE = 8
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a scratch path that takes the target's place only if the block succeeds."""
-    scratch = path.parent / f".{path.name}.{os.getpid()}.partial"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        scratch.replace(path)
-    except OSError as error:
-        raise InputError(
-            f"{path}: cannot write it ({error.strerror or error}); choose another place"
-        ) from None
-    finally:
-        with contextlib.suppress(OSError):
-            scratch.unlink()
 
 
 def write_text(path: Path, text: str) -> Path:

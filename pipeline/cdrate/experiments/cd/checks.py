@@ -3,20 +3,20 @@
 import itertools
 import math
 
+from cdrate.cd.run.boundary import Boundary
+from cdrate.cd.run.settings import BATCHED_METHODS
+from cdrate.cd.schedules.contract import Schedule
+from cdrate.cd.schedules.reading import check_steps
+from cdrate.cd.theory.proof import MAX_TABLE_ENTRIES
+from cdrate.cd.theory.sampled import MAX_SAMPLED_PARAMETERS
 from cdrate.experiments.cd.design import Design
-from cdrate.experiments.cd.run.boundary import Boundary
-from cdrate.experiments.cd.run.settings import BATCHED_METHODS
-from cdrate.experiments.cd.schedules.contract import Schedule
-from cdrate.experiments.cd.schedules.reading import check_steps
 from cdrate.experiments.cd.settings import MAX_BATCH, MAX_M, MAX_STEPS
-from cdrate.experiments.cd.theory.drift import exact_table, has_exact_drift
-from cdrate.experiments.cd.theory.proof import MAX_TABLE_ENTRIES
-from cdrate.experiments.cd.theory.sampled import MAX_SAMPLED_PARAMETERS
 from cdrate.experiments.grid import Sweep
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.rules import at_size
-from cdrate.inputs.settings import SettingError, under
-from cdrate.inputs.values import show_key
+from cdrate.inference.drift import exact_table, has_exact_drift
+from cdrate.inputs.settings.rules import at_size
+from cdrate.inputs.settings.section import SettingError, under
+from cdrate.inputs.settings.values import show_key
 
 MAX_ONLINE_N = 10**9 - 1  # of NumPy's hypergeometric sampler
 

@@ -2,9 +2,9 @@
 
 import xarray as xr
 
-from cdrate.experiments.cd.reasons import REASONS
-from cdrate.experiments.cd.records import GroupTheory
-from cdrate.inputs.usercode import is_own_code
+from cdrate.cd.theory.records import GroupTheory
+from cdrate.inference.reasons import REASONS
+from cdrate.inputs.code.usercode import is_own_code
 from cdrate.store.attributes import Description
 from cdrate.store.corrections import Correction, where_setting
 from cdrate.store.layout import Layout

@@ -7,26 +7,26 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cdrate.cd.references import References, Shelf, references_of
+from cdrate.cd.run.boundary import project
+from cdrate.cd.run.paths import LANE_PATHS, cheapest_path, seeds_at_once, step_costs
+from cdrate.cd.run.settings import BATCHED_METHODS, RunSettings
+from cdrate.cd.run.side_by_side import Watcher, run_seeds
+from cdrate.cd.run.simulation import Block, RunningAverage, Summary, ladder, simulate
+from cdrate.cd.theory.limits import limit_nanoseconds, run_limits
+from cdrate.cd.theory.proof import Observer, Proof
 from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.experiments.cd import variables
 from cdrate.experiments.cd.design import Design
-from cdrate.experiments.cd.reasons import REASONS
-from cdrate.experiments.cd.references import References, Shelf, references_of
-from cdrate.experiments.cd.run.boundary import project
-from cdrate.experiments.cd.run.paths import LANE_PATHS, cheapest_path, seeds_at_once, step_costs
-from cdrate.experiments.cd.run.settings import BATCHED_METHODS, RunSettings
-from cdrate.experiments.cd.run.side_by_side import Watcher, run_seeds
-from cdrate.experiments.cd.run.simulation import Block, RunningAverage, Summary, ladder, simulate
-from cdrate.experiments.cd.theory.drift import exact_table
-from cdrate.experiments.cd.theory.limits import limit_nanoseconds, run_limits
-from cdrate.experiments.cd.theory.proof import Observer, Proof
-from cdrate.experiments.datasets import DELTA_TARGET, THETA_TRUE
+from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import NOT_COMPUTED, Estimate
 from cdrate.foundation.arrays import BLOCK_ENTRIES, Array, Floats, Rng
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
 from cdrate.foundation.streams import digest, stream
-from cdrate.inputs.usercode import is_own_code
+from cdrate.inference.drift import exact_table
+from cdrate.inference.reasons import REASONS
+from cdrate.inputs.code.usercode import is_own_code
 from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
 
 MOST_SEEDS_HELD = 256

@@ -7,15 +7,15 @@ from typing import cast
 import numpy as np
 import xarray as xr
 
+from cdrate.cd.theory.records import Theory, merged_theory
 from cdrate.experiments.cd.corrections import CORRECTIONS
-from cdrate.experiments.cd.records import Theory, merged_theory
 from cdrate.experiments.cd.results.claim import BARE_ARRAY, CD_CLAIM, EXACT_ERRORS, is_from_a_store
 from cdrate.experiments.cd.results.theory_tables import theory_tables
 from cdrate.experiments.cd.results.view import CdView
-from cdrate.experiments.fit_table import as_the_study_asks
 from cdrate.experiments.kind import Kind, Reading
-from cdrate.experiments.mixing import mixing_cautions
-from cdrate.inputs.settings import Tables
+from cdrate.experiments.parametric.fit_table import as_the_study_asks
+from cdrate.experiments.parametric.mixing import mixing_cautions
+from cdrate.inputs.settings.section import Tables
 from cdrate.rates.claim import Claim
 from cdrate.rates.fit import Names
 from cdrate.rates.groups import as_dataset
@@ -38,7 +38,7 @@ class CdKind(Kind):
 
     def read(self, tables: Tables, root_seed: int, folder: Path) -> Reading:
         from cdrate.experiments.cd import reader
-        from cdrate.experiments.sizes import read_with_sizes
+        from cdrate.experiments.parametric.sizes import read_with_sizes
 
         return read_with_sizes(reader.read, tables, root_seed, folder)
 

@@ -12,10 +12,10 @@ from cdrate.families.reading import parse_vector
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import digest
-from cdrate.inputs.rules import Rule, as_count, is_rule
-from cdrate.inputs.settings import SettingError, Tables
-from cdrate.inputs.usercode import is_own_code, is_reference
-from cdrate.inputs.values import word
+from cdrate.inputs.code.usercode import is_own_code, is_reference
+from cdrate.inputs.settings.rules import Rule, as_count, is_rule
+from cdrate.inputs.settings.section import SettingError, Tables
+from cdrate.inputs.settings.values import word
 from cdrate.kernels import KERNELS
 from cdrate.kernels.contract import Kernel
 from cdrate.kernels.reading import parse_kernel

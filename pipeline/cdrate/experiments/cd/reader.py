@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from cdrate.cd.run.settings import BATCHED_METHODS
+from cdrate.cd.schedules.reading import parse_schedule
 from cdrate.experiments.cd.checks import check_design, check_exact_work
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.cd.experiment import CdExperiment
@@ -15,8 +17,6 @@ from cdrate.experiments.cd.labels import (
     named_counts,
 )
 from cdrate.experiments.cd.results.claim import ESTIMATES
-from cdrate.experiments.cd.run.settings import BATCHED_METHODS
-from cdrate.experiments.cd.schedules.reading import parse_schedule
 from cdrate.experiments.cd.settings import (
     MAX_BATCH,
     MAX_M,
@@ -25,14 +25,14 @@ from cdrate.experiments.cd.settings import (
     SweptSettings,
     TheorySection,
 )
-from cdrate.experiments.datasets import DELTA_TARGET, Population, model_tables
-from cdrate.experiments.fit_table import FitTable
 from cdrate.experiments.grid import Sweep, check_size, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
+from cdrate.experiments.parametric.datasets import DELTA_TARGET, Population, model_tables
+from cdrate.experiments.parametric.fit_table import FitTable
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.rules import is_rule
-from cdrate.inputs.settings import Tables, section_in, table_in, under
-from cdrate.inputs.usercode import is_own_code
+from cdrate.inputs.code.usercode import is_own_code
+from cdrate.inputs.settings.rules import is_rule
+from cdrate.inputs.settings.section import Tables, section_in, table_in, under
 from cdrate.store.attributes import Json
 from cdrate.store.layout import Axis, Layout, Point
 
@@ -114,7 +114,7 @@ class Versions:
         return self.under(numerics).population
 
     def predict(self, numerics: int) -> Json:
-        from cdrate.experiments.cd.theory.predictions import predict
+        from cdrate.experiments.cd.predictions import predict
 
         with under("schedules"):  # choosing an automatic one is all that can fail
             return dict(predict(self.under(numerics)))

@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from cdrate.experiments.cd.run.boundary import RULES
-from cdrate.experiments.cd.run.settings import METHODS
-from cdrate.experiments.datasets import MAX_N
+from cdrate.cd.run.boundary import RULES
+from cdrate.cd.run.settings import METHODS
 from cdrate.experiments.grid import Seeds, counts_up_to
-from cdrate.inputs.settings import Section
-from cdrate.inputs.values import Flag, one_of, real, whole
+from cdrate.experiments.parametric.datasets import MAX_N
+from cdrate.inputs.settings.section import Section
+from cdrate.inputs.settings.values import Flag, one_of, real, whole
 
 MAX_M = 10**6
 MAX_BATCH = 10**6

@@ -1,6 +1,6 @@
 """The variables of a CD cell."""
 
-from cdrate.experiments.cd.reasons import REASONS
+from cdrate.inference.reasons import REASONS
 from cdrate.store.layout import Variable
 
 _REASONS = tuple(REASONS)

@@ -13,7 +13,7 @@ from cdrate.experiments.cd.results.claim import (
     too_early,
 )
 from cdrate.experiments.estimators.variables import OUTCOMES
-from cdrate.experiments.losses import (
+from cdrate.experiments.parametric.losses import (
     TO_TARGET,
     ScaledLaw,
     estimates_in,
@@ -24,7 +24,7 @@ from cdrate.experiments.losses import (
     read_loss,
     scatter,
 )
-from cdrate.experiments.mixing import group_doubt
+from cdrate.experiments.parametric.mixing import group_doubt
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.numbers_in_words import slope_text
 from cdrate.foundation.wording import counted

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cdrate.experiments.losses import TO_TARGET
+from cdrate.experiments.parametric.losses import TO_TARGET
 from cdrate.rates.bootstrap import FEWEST_SEEDS, MEDIAN, interval
 from cdrate.rates.claim import Claim
 from cdrate.rates.curve import Interval

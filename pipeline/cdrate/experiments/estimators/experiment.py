@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from cdrate.cd.estimator import ContrastiveDivergence, Run
 from cdrate.engine.experiment import Experiment, Outcome
-from cdrate.experiments.datasets import DELTA_TARGET, THETA_TRUE, Population
 from cdrate.experiments.estimators.own import OwnEstimator
-from cdrate.experiments.estimators.rivals.contract import Asymptotics, Estimator
-from cdrate.experiments.estimators.rivals.contrastive_divergence import ContrastiveDivergence, Run
 from cdrate.experiments.estimators.variables import ESTIMATE, OF_RUNS, OUTCOMES, WARNING
+from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE, Population
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import DIVERGED_RUN, Estimate
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
-from cdrate.inputs.rules import Rule, at_size
+from cdrate.inference.estimators.contract import Asymptotics, Estimator
+from cdrate.inputs.settings.rules import Rule, at_size
 from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
 
 CELL_NANOSECONDS = 1e5

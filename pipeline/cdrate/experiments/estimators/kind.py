@@ -5,14 +5,14 @@ from typing import cast
 
 import xarray as xr
 
-from cdrate.experiments.cd.records import Theory, merged_theory
+from cdrate.cd.theory.records import Theory, merged_theory
 from cdrate.experiments.estimators.claim import ESTIMATORS_CLAIM
 from cdrate.experiments.estimators.view import EstimatorsView, sandwich_table
-from cdrate.experiments.fit_table import as_the_study_asks
 from cdrate.experiments.kind import Kind, Reading
-from cdrate.experiments.losses import TO_TARGET
-from cdrate.experiments.mixing import mixing_cautions
-from cdrate.inputs.settings import Tables
+from cdrate.experiments.parametric.fit_table import as_the_study_asks
+from cdrate.experiments.parametric.losses import TO_TARGET
+from cdrate.experiments.parametric.mixing import mixing_cautions
+from cdrate.inputs.settings.section import Tables
 from cdrate.rates.claim import Claim
 from cdrate.rates.fit import Names
 from cdrate.reporting.tables import Table
@@ -30,7 +30,7 @@ class EstimatorsKind(Kind):
 
     def read(self, tables: Tables, root_seed: int, folder: Path) -> Reading:
         from cdrate.experiments.estimators import reader
-        from cdrate.experiments.sizes import read_with_sizes
+        from cdrate.experiments.parametric.sizes import read_with_sizes
 
         return read_with_sizes(reader.read, tables, root_seed, folder)
 

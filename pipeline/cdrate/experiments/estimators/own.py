@@ -17,9 +17,9 @@ from cdrate.families.sample import as_sample
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
-from cdrate.inputs.isolation import Attempt, Isolated
-from cdrate.inputs.settings import Tables
-from cdrate.inputs.values import show
+from cdrate.inputs.code.isolation import Attempt, Isolated
+from cdrate.inputs.settings.section import Tables
+from cdrate.inputs.settings.values import show
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,15 +5,15 @@ import math
 
 import numpy as np
 
-from cdrate.experiments.cd.theory.laws import error_sizes, scaled_law
-from cdrate.experiments.cd.theory.predictions import MAX_NAMES
+from cdrate.cd.theory.laws import error_sizes, scaled_law
+from cdrate.experiments.cd.predictions import MAX_NAMES
 from cdrate.experiments.estimators.experiment import EstimatorsExperiment, follows_n
-from cdrate.experiments.estimators.rivals.contract import NO_POPULATION_ROOT, Asymptotics
-from cdrate.experiments.estimators.rivals.likelihood import MaximumLikelihood
 from cdrate.experiments.grid import grid_warnings
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.jsonsafe import json_safe
-from cdrate.rates.normal import GaussianNorm
+from cdrate.foundation.normal import GaussianNorm
+from cdrate.inference.estimators.contract import NO_POPULATION_ROOT, Asymptotics
+from cdrate.inference.estimators.likelihood import MaximumLikelihood
 from cdrate.store.attributes import Json
 from cdrate.store.layout import Point
 

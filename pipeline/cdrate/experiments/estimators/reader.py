@@ -7,23 +7,23 @@ from typing import Annotated
 
 from pydantic import Field
 
-from cdrate.experiments.datasets import DELTA_TARGET, MAX_N, Population, model_tables
+from cdrate.cd.estimator import ContrastiveDivergence
 from cdrate.experiments.estimators.experiment import AnyEstimator, EstimatorsExperiment
 from cdrate.experiments.estimators.kind import SAMPLER_VERSION
 from cdrate.experiments.estimators.own import OwnEstimator
 from cdrate.experiments.estimators.predictions import predictions
-from cdrate.experiments.estimators.rivals import ESTIMATORS
-from cdrate.experiments.estimators.rivals.contrastive_divergence import ContrastiveDivergence
-from cdrate.experiments.fit_table import FitTable
+from cdrate.experiments.estimators.registry import ESTIMATORS
 from cdrate.experiments.grid import Seeds, check_size, counts_up_to, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
+from cdrate.experiments.parametric.datasets import DELTA_TARGET, MAX_N, Population, model_tables
+from cdrate.experiments.parametric.fit_table import FitTable
 from cdrate.families.contract import Model
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.keyed_streams import cell_keys
 from cdrate.foundation.streams import stream
-from cdrate.inputs.settings import Section, Tables, parse_tagged, section_in, under
-from cdrate.inputs.usercode import is_own_code, is_reference
-from cdrate.inputs.values import show_key
+from cdrate.inputs.code.usercode import is_own_code, is_reference
+from cdrate.inputs.settings.section import Section, Tables, parse_tagged, section_in, under
+from cdrate.inputs.settings.values import show_key
 from cdrate.store.attributes import Json
 from cdrate.store.layout import Axis, Layout, Point
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from cdrate.experiments.bias import BIAS_CAPTION, bias_table
 from cdrate.experiments.estimators.efficiency import efficiency_table
-from cdrate.experiments.losses import TO_TARGET, TRUTH
+from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
+from cdrate.experiments.parametric.losses import TO_TARGET, TRUTH
 from cdrate.rates.groups import groups_of
 from cdrate.reporting.findings import headline
 from cdrate.reporting.rate_view import RateView

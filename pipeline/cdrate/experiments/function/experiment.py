@@ -12,8 +12,8 @@ from cdrate.experiments.function.returned import Numbers, as_numbers, shape_text
 from cdrate.experiments.function.settings import Setting, stream_label
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.keyed_streams import cell_keys
-from cdrate.inputs.isolation import Attempt, Function, Isolated
-from cdrate.inputs.values import show
+from cdrate.inputs.code.isolation import Attempt, Function, Isolated
+from cdrate.inputs.settings.values import show
 from cdrate.store.layout import FAILED, OK, REASON, Layout, Point, Values
 
 SMALLEST_COST = 1e-4  # seconds

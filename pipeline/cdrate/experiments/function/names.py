@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.values import as_label, show
+from cdrate.inputs.settings.values import as_label, show
 from cdrate.store.layout import BOOKKEEPING, FAULT, Variable
 
 # A library may warn only the first time, so a replay need not repeat it.

@@ -15,7 +15,7 @@ from cdrate.experiments.function.names import RESERVED, WARNING, is_a_timing
 from cdrate.foundation.arrays import Array, Floats, Mask
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
-from cdrate.inputs.values import suggestion
+from cdrate.inputs.settings.values import suggestion
 from cdrate.rates.fit import Names
 from cdrate.store.layout import DONE, FAILED, STATUS
 

@@ -12,7 +12,7 @@ from cdrate.experiments.function.settings import sort_of
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.wording import counted
-from cdrate.inputs.isolation import Attempt
+from cdrate.inputs.code.isolation import Attempt
 from cdrate.store.layout import Layout, Point
 
 TRIAL_SECONDS = 10.0  # once one cell has worked, no further one starts after this

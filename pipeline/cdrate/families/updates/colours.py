@@ -11,9 +11,9 @@ from cdrate.families.graph import Graph
 from cdrate.families.updates.visits import BLOCK, draw_below, draw_bits
 from cdrate.families.updates.walkers import STEP_NANOSECONDS, SiteUpdates
 from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States, i64, u64
-from cdrate.foundation.bit_sets import count_bits
 from cdrate.foundation.compiling import helper, vectorised
-from cdrate.foundation.float32 import lane_generators
+from cdrate.foundation.llvm.bit_sets import count_bits
+from cdrate.foundation.llvm.float32 import lane_generators
 
 SLOTS = 4  # neighbours of a site, at most
 EACH_BYTE = 0x01010101

@@ -10,9 +10,9 @@ from cdrate.families.abilities import Scan, Tilts
 from cdrate.families.updates.visits import BLOCK, GROUP, draw_below, draw_hurdles
 from cdrate.families.updates.walkers import STEP_NANOSECONDS, SiteUpdates
 from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States, i64, u64
-from cdrate.foundation.bit_sets import WORD, count_bits, words_for
 from cdrate.foundation.compiling import compiled, helper, vectorised
-from cdrate.foundation.float32 import lane_generators
+from cdrate.foundation.llvm.bit_sets import WORD, count_bits, words_for
+from cdrate.foundation.llvm.float32 import lane_generators
 
 # The length of a tuple is known to the compiler, which then unrolls the loops over a node's words.
 Span = tuple[int, ...]

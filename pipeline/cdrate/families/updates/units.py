@@ -9,9 +9,9 @@ from cdrate.families.abilities import Scan
 from cdrate.families.updates.visits import BLOCK, GROUP, draw_below, draw_hurdles
 from cdrate.families.updates.walkers import STEP_NANOSECONDS, SiteUpdates
 from cdrate.foundation.arrays import Array, Floats, Ints, States, i64, u64
-from cdrate.foundation.bit_sets import WORD, count_where, lowest_bit, sum_where, words_for
 from cdrate.foundation.compiling import helper, vectorised
-from cdrate.foundation.float32 import f32
+from cdrate.foundation.llvm.bit_sets import WORD, count_where, lowest_bit, sum_where, words_for
+from cdrate.foundation.llvm.float32 import f32
 
 CACHE_LINE = 64  # bytes
 

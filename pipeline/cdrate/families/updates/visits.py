@@ -8,7 +8,7 @@ import numpy as np
 
 from cdrate.foundation.arrays import Array
 from cdrate.foundation.compiling import compiled, inlined
-from cdrate.foundation.float32 import LANES, f32, next_bits, u32
+from cdrate.foundation.llvm.float32 import LANES, f32, next_bits, u32
 
 BLOCK = 4 * LANES  # visits
 GROUP = 16  # chains that take turns, so that the processor need not wait for one visit's outcome

@@ -7,7 +7,7 @@ import numpy as np
 
 from cdrate.families.abilities import CompiledUpdates, Scan, Walker
 from cdrate.foundation.arrays import Array, Floats, Rng, States
-from cdrate.foundation.float32 import lane_generators
+from cdrate.foundation.llvm.float32 import lane_generators
 
 STEP_NANOSECONDS = 20_000  # of Python, around one walk
 

@@ -2,9 +2,8 @@
 
 import xarray as xr
 
-from cdrate.experiments.cd.reasons import REASONS
 from cdrate.experiments.cd.results.convergence import convergence
-from cdrate.experiments.losses import (
+from cdrate.experiments.parametric.losses import (
     TO_TARGET,
     ScaledLaw,
     losses_of,
@@ -13,10 +12,11 @@ from cdrate.experiments.losses import (
     predicted_line,
     read_loss,
 )
-from cdrate.experiments.mixing import group_doubt
+from cdrate.experiments.parametric.mixing import group_doubt
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.numbers_in_words import slope_text
 from cdrate.foundation.wording import counted
+from cdrate.inference.reasons import REASONS
 from cdrate.rates.claim import Claim, Convergence, LossArgument, Prediction
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group

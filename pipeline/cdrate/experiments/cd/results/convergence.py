@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from cdrate.experiments.cd import causes
-from cdrate.experiments.cd.reasons import REASONS
-from cdrate.experiments.cd.records import AtSize
-from cdrate.experiments.losses import (
+from cdrate.cd.theory import causes
+from cdrate.cd.theory.records import AtSize
+from cdrate.experiments.parametric.losses import (
     EUCLIDEAN,
     SQUARED,
     TO_TARGET,
@@ -16,8 +15,9 @@ from cdrate.experiments.losses import (
     scatter,
     truths_in,
 )
-from cdrate.experiments.mixing import group_doubt
+from cdrate.experiments.parametric.mixing import group_doubt
 from cdrate.foundation.arrays import Floats, Mask
+from cdrate.inference.reasons import REASONS
 from cdrate.rates.bootstrap import FEWEST_SEEDS, MEDIAN
 from cdrate.rates.claim import Convergence
 from cdrate.rates.fit import Fit

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from cdrate.experiments.cd.results.convergence import gap_to_limit, theory_of_point
-from cdrate.experiments.losses import estimates_in
+from cdrate.experiments.parametric.losses import estimates_in
 from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.groups import Group
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from cdrate.experiments.cd.records import GroupTheory, Theory
+from cdrate.cd.theory.records import GroupTheory, Theory
 from cdrate.foundation.wording import steps_text
 from cdrate.reporting.tables import Table
 from cdrate.store.layout import Point

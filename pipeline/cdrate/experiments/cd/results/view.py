@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, cast
 
 import pandas as pd
 
-from cdrate.experiments.bias import BIAS_CAPTION, bias_table
-from cdrate.experiments.cd.records import Theory
+from cdrate.cd.theory.records import Theory
 from cdrate.experiments.cd.results.claim import ESTIMATES
 from cdrate.experiments.cd.results.inference import exceedance_table, split_table
 from cdrate.experiments.cd.results.slack import slack_table
 from cdrate.experiments.cd.results.theory_tables import theory_tables
+from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group, groups_of
 from cdrate.reporting.rate_tables import effect_table

@@ -1,0 +1,95 @@
+"""The compiled step of block Gibbs sampling: from a layer's input to its probabilities and a draw."""
+
+import itertools
+
+import numpy as np
+
+from cdrate.boltzmann.backends.contract import Coins
+from cdrate.foundation.arrays import Array, Rng
+from cdrate.foundation.compiling import vectorised
+from cdrate.foundation.llvm.float32 import LANES, f32, fast_exp, lane_generators, next_uniform
+
+TEAM = 16  # chains that share a set of generators
+FEWEST_TEAMS = 2  # that are worth a thread
+
+
+@vectorised
+def _logistic(values: Array, bias: Array, scale: np.float32) -> None:
+    for row in range(values.shape[0]):
+        for unit in range(values.shape[1]):
+            values[row, unit] = f32(1) / (
+                f32(1) + fast_exp(-(scale * values[row, unit] + bias[unit]))
+            )
+
+
+@vectorised
+def _draw(chances: Array, words: Array, drawn: Array) -> None:
+    for start in range(0, len(chances), LANES):
+        for lane in range(min(LANES, len(chances) - start)):
+            at = np.uint64(start + lane)
+            drawn[at] = f32(1) if next_uniform(words, lane) < chances[at] else f32(0)
+
+
+@vectorised
+def _draw_in_teams(chances: Array, words: Array, drawn: Array, entries: int) -> None:
+    for team in range(len(words)):
+        first, last = team * entries, (team + 1) * entries
+        _draw(chances[first:last], words[team], drawn[first:last])
+
+
+def logistic(inputs: Array, bias: Array, scale: float = 1.0) -> Array:
+    """1 / (1 + exp(-(scale inputs + bias))), written over `inputs`. Double precision stays exact."""
+    if inputs.dtype != f32:
+        return 0.5 + 0.5 * np.tanh(0.5 * (scale * inputs + bias))
+    _logistic(inputs, bias, f32(scale))
+    return inputs
+
+
+class LaneCoins:
+    """Bernoulli draws at vector speed, from one set of generators."""
+
+    def __init__(self, rng: Rng) -> None:
+        self.words = lane_generators(rng)
+
+    def toss(self, chances: Array) -> Array:
+        drawn = np.empty(chances.shape, dtype=chances.dtype)
+        _draw(np.ascontiguousarray(chances).reshape(-1), self.words, drawn.reshape(-1))
+        return drawn
+
+    def shared_out(self, rows: int) -> list[tuple[slice, Coins]]:
+        return [(slice(None), self)]
+
+
+class SharedCoins(LaneCoins):
+    """Each team of chains has its own generators, so the number of threads changes no draw."""
+
+    def __init__(self, rng: Rng, threads: int) -> None:
+        super().__init__(rng)
+        self.rng = rng
+        self.threads = threads
+        self.team_words = np.empty((0, len(self.words)), self.words.dtype)
+
+    def shared_out(self, rows: int) -> list[tuple[slice, Coins]]:
+        teams = -(-rows // TEAM)
+        if teams > len(self.team_words):
+            self.team_words = np.array([lane_generators(self.rng) for _ in range(teams)])
+        shares = max(1, min(self.threads, teams // FEWEST_TEAMS))
+        ends = [teams * share // shares for share in range(shares + 1)]
+        return [
+            (slice(first * TEAM, last * TEAM), _TeamCoins(self.team_words[first:last]))
+            for first, last in itertools.pairwise(ends)
+        ]
+
+
+class _TeamCoins:
+    def __init__(self, words: Array) -> None:
+        self.words = words
+
+    def toss(self, chances: Array) -> Array:
+        drawn = np.empty(chances.shape, dtype=chances.dtype)
+        flat = np.ascontiguousarray(chances).reshape(-1)
+        _draw_in_teams(flat, self.words, drawn.reshape(-1), TEAM * chances.shape[1])
+        return drawn
+
+    def shared_out(self, rows: int) -> list[tuple[slice, Coins]]:
+        return [(slice(None), self)]

@@ -1,0 +1,108 @@
+"""The penalised negative log-likelihood as f = g - h.
+
+g is log Z plus l2 |W|^2 / 2, and h is the data's mean of log sum_hidden exp(-E). Both are convex.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from cdrate.boltzmann.backends.contract import Backend, Coins
+from cdrate.boltzmann.backends.cpu import CPU
+from cdrate.boltzmann.machines.network import Layers, Network
+from cdrate.foundation.arrays import Array, Ints
+
+
+@dataclass
+class Objective:
+    sizes: Sequence[int]
+    data: Array  # in NumPy; the chains and every x are the back end's arrays
+    chains: Layers
+    coins: Coins
+    k: int = 1
+    l2: float = 0.0
+    mean_field: int = 10
+    importance_samples: int = 0
+    backend: Backend = CPU
+
+    def network(self, x: Array) -> Network:
+        return Network(self.sizes, x, self.backend)
+
+    def _posterior(self, network: Network, visible: Array) -> tuple[Layers, Array]:
+        """Rows and their shares, summing to 1, that stand for p(hidden | visible) over some data."""
+        means = network.mean_field(visible, self.mean_field)
+        if network.depth == 1 or not self.importance_samples:
+            return means, np.full(len(visible), 1 / len(visible))
+        # Self-normalised importance sampling, with the mean field as the proposal.
+        xp = self.backend.xp
+        repeated = np.repeat(np.arange(len(visible)), self.importance_samples)
+        proposal = [layer[repeated] for layer in means]
+        draws = [proposal[0], *map(self.coins.toss, proposal[1:])]
+        log_weights = network.negative_energy(draws)
+        for chances, drawn in zip(proposal[1:], draws[1:], strict=True):
+            log_weights -= xp.log(xp.where(drawn > 0, chances, 1 - chances)).sum(axis=1)
+        by_datum = self.backend.numpy(log_weights).reshape(len(visible), -1)
+        return draws, softmax(by_datum, axis=1).ravel() / len(visible)
+
+    def terms(self, term: Callable[[Array], Array]) -> Iterable[Array]:
+        """A term for each block of the data."""
+        rows = max(1, self.backend.block_rows // max(1, self.importance_samples))
+        blocks = (self.data[at : at + rows] for at in range(0, len(self.data), rows))
+        if self.importance_samples:  # its draws come from one stream, in order
+            return map(term, blocks)
+        return self.backend.map(term, blocks)
+
+    def _penalised(self, network: Network, gradient: Array) -> Array:
+        if self.l2:
+            gradient[: network.weight_count] += self.l2 * network.vector[: network.weight_count]
+        return gradient
+
+    def grad_g(self, x: Array) -> Array:
+        """From the persistent chains, after k more sweeps."""
+        network = self.network(x).for_chains(len(self.chains[0]), self.k)
+        layers = network.gibbs(self.chains, self.k, self.coins)
+        return self._penalised(network, network.statistics(layers))
+
+    def grad_h(self, x: Array) -> Array:
+        """Over all the data: exact for an RBM."""
+        network = self.network(x)
+
+        def of_block(block: Array) -> Array:
+            layers, shares = self._posterior(network, block)
+            return network.statistics(layers, shares * len(block) / len(self.data))
+
+        total = self.backend.xp.zeros_like(x)
+        for term in self.terms(of_block):
+            total += term
+        return total
+
+    def hessian_diagonal(self, x: Array, grad_h: Array, exact: bool) -> Array:
+        """Of h: each datum's mean statistic less its square.
+
+        Squaring the averaged gradient instead gives an upper bound.
+        """
+        if not exact:
+            return grad_h - grad_h**2
+        network = self.network(x)
+
+        def of_block(block: Array) -> Array:
+            squares = [means**2 for means in network.mean_field(block, self.mean_field)]
+            return network.statistics(squares, np.full(len(block), 1 / len(self.data)))
+
+        diagonal = grad_h
+        for term in self.terms(of_block):
+            diagonal = diagonal - term
+        return diagonal
+
+    def batch_gradient(self, x: Array, rows: Ints, persistent: bool) -> Array:
+        """grad f on a mini-batch, by PCD-k or CD-k. Both phases share one matrix product."""
+        network = self.network(x).for_chains(len(rows), self.k)
+        positive, shares = self._posterior(network, self.data[rows])
+        chains = self.chains if persistent else [positive[0], *map(self.coins.toss, positive[1:])]
+        negative = network.gibbs(chains, self.k, self.coins)
+        own = np.full(len(negative[0]), 1 / len(negative[0])) if persistent else shares
+        pairs = zip(negative, positive, strict=True)
+        both = [self.backend.xp.concatenate(pair) for pair in pairs]
+        return self._penalised(network, network.statistics(both, np.concatenate([own, -shares])))

@@ -1,0 +1,90 @@
+"""One machine in training: its start, and its epochs on a back end."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from cdrate.boltzmann.backends.contract import Backend
+from cdrate.boltzmann.machines.network import Layers, Network
+from cdrate.boltzmann.machines.objective import Objective
+from cdrate.boltzmann.methods import OPTIMIZERS, Method, State
+from cdrate.foundation.arrays import Array, Floats, Rng
+
+
+def fresh_start(
+    sizes: tuple[int, ...], visible_bias: Floats, batch: int, rng: Rng
+) -> tuple[State, Layers]:
+    vector = Network.initial(sizes, visible_bias, rng).vector
+    chains = [rng.integers(2, size=(batch, size)).astype(np.float32) for size in sizes]
+    return State(0, vector, np.zeros_like(vector)), chains
+
+
+@dataclass
+class Run:
+    """Between epochs its arrays are NumPy's, so the next epoch may run on any device."""
+
+    sizes: tuple[int, ...]
+    method: Method
+    state: State
+    chains: Layers  # as many as there are data in a batch
+    k: int
+    l2: float
+    mean_field: int
+
+    def plain(self) -> dict[str, Any]:
+        """Return the run as numbers, text and arrays. Users' pickles hold these keys."""
+        return {
+            "sizes": self.sizes,
+            "optimizer": self.method.optimizer,
+            "method": self.method.model_dump(exclude_unset=True),
+            "epoch": self.state.epoch,
+            "parameters": self.state.parameters,
+            "memory": self.state.memory,
+            "chains": self.chains,
+            "k": self.k,
+            "l2": self.l2,
+            "mean_field": self.mean_field,
+        }
+
+    @classmethod
+    def of_plain(cls, plain: dict[str, Any]) -> Self:
+        method = OPTIMIZERS[plain["optimizer"]].parse(plain["method"])
+        state = State(plain["epoch"], plain["parameters"], plain["memory"])
+        rest = (plain[key] for key in ("chains", "k", "l2", "mean_field"))
+        return cls(plain["sizes"], method, state, *rest)
+
+    def epoch(self, data: Array, backend: Backend, rng: Rng) -> float:
+        """Train for one more epoch. Returns its time on the back end's clock."""
+        started = backend.clock()
+        parameters = backend.array(self.state.parameters)
+        state = State(self.state.epoch + 1, parameters, backend.array(self.state.memory))
+        objective = Objective(
+            self.sizes,
+            data,
+            [backend.array(layer) for layer in self.chains],
+            backend.coins(rng),
+            self.k,
+            self.l2,
+            self.mean_field,
+            self.method.importance_samples,
+            backend,
+        )
+        self.method.advance(state, objective, len(self.chains[0]), rng)
+        parameters = backend.numpy(state.parameters)
+        self.state = State(state.epoch, parameters, backend.numpy(state.memory))
+        self.chains = [backend.numpy(layer) for layer in objective.chains]
+        return backend.clock() - started
+
+    @property
+    def parameters(self) -> Array:
+        """Those to evaluate, and to hand to the user."""
+        return self.method.model(self.state, len(self.sizes) - 1)
+
+    @property
+    def pretraining_epochs(self) -> int:
+        return self.method.pretrain * (len(self.sizes) - 1)
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.state.parameters).all())

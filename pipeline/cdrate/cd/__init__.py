@@ -1,0 +1,1 @@
+"""Contrastive divergence: its methods, optimizers and schedules, its simulation, and its theory."""

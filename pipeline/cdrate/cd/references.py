@@ -1,0 +1,87 @@
+"""A dataset with its MLE and pseudo-likelihood estimate, found once for all the cells that share it."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cdrate.families.contract import Model
+from cdrate.families.dataset import Dataset
+from cdrate.families.estimates import NOT_COMPUTED, Estimate
+from cdrate.foundation.arrays import Floats
+from cdrate.inference.many_roots import plain_roots
+from cdrate.kernels.gibbs import RANDOM_SCAN
+from cdrate.kernels.lane_moves import MIXED
+
+MOST_KEPT_BYTES = 2**25
+ENTRY_BYTES = 1000  # of Python's own objects
+LARGEST_KEPT_DATASET = 2**15  # bytes
+
+
+class References(NamedTuple):
+    mle: Estimate = NOT_COMPUTED
+    mple: Estimate = NOT_COMPUTED
+
+
+def references_of(
+    model: Model, datasets: Sequence[Dataset], truth: Floats, with_mple: bool
+) -> list[References]:
+    """Both are roots of drifts: of chains that have mixed, and of one transition of the random scan."""
+    starts = np.tile(truth, (len(datasets), 1))
+    mles = [
+        model.maximum_likelihood(dataset, truth) if root is None else Estimate(root)
+        for dataset, root in zip(datasets, _roots(model, MIXED, datasets, starts), strict=True)
+    ]
+    if not with_mple:
+        return [References(mle) for mle in mles]
+    starts = np.array([truth if mle.theta is None else mle.theta for mle in mles])
+    mples = [
+        model.maximum_pseudo_likelihood(dataset, start) if root is None else Estimate(root)
+        for dataset, start, root in zip(
+            datasets, starts, _roots(model, 1, datasets, starts), strict=True
+        )
+    ]
+    return list(map(References, mles, mples))
+
+
+def _roots(
+    model: Model, m: int, datasets: Sequence[Dataset], starts: Floats
+) -> list[Floats | None]:
+    if model.classes is None:
+        return [None] * len(datasets)
+    return plain_roots(model.classes, RANDOM_SCAN, m, datasets, starts)
+
+
+class Kept(NamedTuple):
+    references: References
+    dataset: Dataset | None  # None where it is cheaper to draw again than to hold
+
+
+class Shelf:
+    """What this process has found, by key. The oldest entries make room, and none is sent to workers."""
+
+    def __init__(self) -> None:
+        self.entries: dict[Any, tuple[Kept, int]] = {}
+        self.size = 0
+        self.lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shelf, ()
+
+    def get(self, key: Any) -> Kept | None:
+        entry = self.entries.get(key)
+        return entry[0] if entry else None
+
+    def put(self, key: Any, references: References, dataset: Dataset, owns_states: bool) -> None:
+        size = ENTRY_BYTES + sum(each.theta.nbytes for each in references if each.theta is not None)
+        data_size = dataset.counts.nbytes + (dataset.states.nbytes if owns_states else 0)
+        is_small = data_size <= LARGEST_KEPT_DATASET
+        if is_small:
+            size += data_size
+        with self.lock:
+            if key not in self.entries:
+                self.entries[key] = (Kept(references, dataset if is_small else None), size)
+                self.size += size
+            while self.size > MOST_KEPT_BYTES:
+                self.size -= self.entries.pop(next(iter(self.entries)))[1]

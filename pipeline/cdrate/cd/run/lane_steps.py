@@ -1,0 +1,276 @@
+"""A block of steps on class counts, with one seed in each vector lane. Exact in distribution.
+
+A draw's random number follows from the seed's key, the step and the draw's place in it. So lanes
+cannot disturb one another, and work that no lane needs can be skipped.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cdrate.cd.run.boundary import Boundary, project
+from cdrate.cd.run.lane_draws import binomials
+from cdrate.cd.run.lane_plans import COLUMN_BLOCK, SQUARE, Plan
+from cdrate.foundation.arrays import Floats, Ints, Mask, Rng, i64
+from cdrate.foundation.compiling import compiled, helper, subroutine
+from cdrate.foundation.llvm.vector_math import random_words, uniforms
+from cdrate.foundation.llvm.vectors import (
+    WIDTH,
+    Rows,
+    Vector,
+    any_of,
+    everywhere,
+    in_lanes,
+    lane_of,
+    load,
+    rows_of_lanes,
+    store,
+    times_plus,
+    where,
+)
+from cdrate.kernels.chain import Chain, Moves
+from cdrate.kernels.lane_moves import MIXED, Chances, fill_chances, fill_law, lost_statistic
+
+
+class Workspace(NamedTuple):
+    keys: Rows  # two words for each seed
+    data: Rows  # counts by class
+    chains: Rows
+    counts: Rows  # of the chains on their way
+    arrived: Rows
+    given: Rows  # each move's chance, given that none of its class's earlier moves was taken
+    power: Rows  # K^m and a product on the way there; empty where the plan is stepwise
+    product: Rows
+    nobody: Rows  # zeros: no datum is left out of the moves by K^m
+
+
+class LaneSteps:
+    """Up to WIDTH runs that differ only in their data, their start and their random numbers."""
+
+    def __init__(
+        self,
+        chain: Chain,
+        plan: Plan,
+        boundary: Boundary,
+        persistent: bool,
+        counts: Ints,
+        rngs: Sequence[Rng],
+    ) -> None:
+        classes, dimension = chain.phi.shape
+        moves = len(plan.moves.targets)
+        entries = moves if len(plan.recipe) else 0
+        one_theta = np.empty(dimension) if boundary.projects else None
+        self.fixed = (chain, plan, boundary, one_theta, persistent, Chances.room_for(chain))
+        self.taken = 0
+        self.workspace = Workspace(
+            keys=in_lanes(np.array([rng.bit_generator.random_raw(2) for rng in rngs])),
+            data=in_lanes(counts.astype(float)),
+            chains=in_lanes(counts.astype(float)),
+            counts=rows_of_lanes(classes),
+            arrived=rows_of_lanes(classes),
+            given=rows_of_lanes(moves),
+            power=rows_of_lanes(entries),
+            product=rows_of_lanes(entries),
+            nobody=rows_of_lanes(classes),
+        )
+
+    def advance(self, theta: Rows, etas: Floats, picks: Ints, iterates: Rows, frozen: Mask) -> None:
+        """`picks` is (seed, step, datum), `iterates` (step and param, lane), `frozen` (step, lane)."""
+        _advance(*self.fixed, self.workspace, self.taken, theta, etas, picks, iterates, frozen)
+        self.taken += len(etas)
+
+
+class OneLane:
+    """A single run, as a Path."""
+
+    def __init__(self, steps: LaneSteps) -> None:
+        self.steps = steps
+
+    def advance(
+        self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask
+    ) -> None:
+        thetas = in_lanes(theta[None])
+        all_iterates = rows_of_lanes(iterates.size)
+        all_frozen = np.zeros((len(etas), WIDTH), dtype=bool)
+        self.steps.advance(thetas, etas, np.array([picks]), all_iterates, all_frozen)
+        theta[:] = thetas[:, 0]
+        iterates[:] = all_iterates[:, 0].reshape(iterates.shape)
+        frozen[:] = all_frozen[:, 0]
+
+
+@compiled
+def _advance(
+    chain: Chain,
+    plan: Plan,
+    boundary: Boundary,
+    one_theta: Floats | None,  # room for projecting, which is compiled only where it is given
+    persistent: bool,
+    chances: Chances,
+    workspace: Workspace,
+    taken: int,
+    theta: Rows,
+    etas: Floats,
+    picks: Ints,
+    iterates: Rows,
+    frozen: Mask,
+) -> None:
+    """theta_t = theta_(t-1) + eta_t g(theta_(t-1)), with g of equation (5).
+
+    A lane's iterates are NaN after the first that is not finite.
+    """
+    keys, data, chains, counts, arrived, given, power, product, nobody = workspace
+    dimension = len(theta)
+    batch = picks.shape[2]
+    size = 0.0
+    for row in range(len(data)):
+        size += data[row, 0]
+    size = batch if batch else size
+    for step in range(len(etas)):
+        square = everywhere(0.0)
+        spoilt = everywhere(0.0)  # or else NaN
+        for j in range(dimension):
+            square += boundary.weights[j] * load(theta, j) * load(theta, j)
+            spoilt += 0.0 * load(theta, j)
+        free = spoilt == 0.0
+        if boundary.reach > 0:  # rule (11)
+            freezes = free & (boundary.radius - math.sqrt(square) <= etas[step] * boundary.reach)
+            free &= ~freezes
+            for lane in range(WIDTH):
+                frozen[step, lane] = lane_of(freezes, lane)
+
+        if any_of(free):
+            if batch:
+                _count_batch(picks, step, data)
+            for row in range(len(data)):
+                store(counts, row, load(chains, row) if persistent else load(data, row))
+            fill_chances(chain, theta, chances)
+            if plan.repeats == MIXED:
+                fill_law(chain, chances.energy, size, counts)
+            else:
+                if len(plan.recipe):
+                    _fill_jumps(chain, plan, chances, nobody, power, product, given)
+                else:
+                    _condition(plan.moves, chances.moving, chances.staying, given)
+                seeds = random_words(random_words(load(keys, 0), taken + step) ^ load(keys, 1), 0)
+                _draw(plan.moves, plan.repeats, given, seeds, counts, arrived)
+            if persistent:
+                for row in range(len(data)):
+                    store(chains, row, where(free, load(counts, row), load(chains, row)))
+            for j in range(dimension):
+                moved = load(theta, j) + etas[step] * (
+                    lost_statistic(chain, data, counts, j) / size
+                )
+                store(theta, j, where(free, moved, load(theta, j)))
+            if one_theta is not None:
+                _project(boundary, theta, one_theta)
+
+        for j in range(dimension):
+            store(iterates, step * dimension + j, load(theta, j) + spoilt)
+
+
+@helper
+def _count_batch(picks: Ints, step: int, data: Rows) -> None:
+    for row in range(len(data)):
+        store(data, row, 0.0)
+    for lane in range(len(picks)):
+        for pick in range(picks.shape[2]):
+            data[picks[lane, step, pick], lane] += 1.0
+
+
+@helper
+def _project(boundary: Boundary, theta: Rows, one_theta: Floats) -> None:
+    for lane in range(WIDTH):
+        for j in range(len(theta)):
+            one_theta[j] = theta[j, lane]
+        project(boundary.weights, boundary.radius, one_theta)
+        for j in range(len(theta)):
+            theta[j, lane] = one_theta[j]
+
+
+@helper
+def _fill_jumps(
+    chain: Chain,
+    plan: Plan,
+    chances: Chances,
+    nobody: Rows,
+    power: Rows,
+    product: Rows,
+    given: Rows,
+) -> None:
+    """K^m, with the columns of the plan, as conditional chances."""
+    classes = len(plan.columns)
+    width = len(power) // classes
+    for entry in range(len(power)):
+        store(power, entry, 0.0)
+    for row in range(classes):
+        store(power, row * width + plan.columns[row], 1.0)
+    for operation in plan.recipe:
+        if operation == SQUARE:
+            _multiply(plan.moves, power, nobody, i64(0), width, power, product)
+            power, product = product, power
+        else:
+            for stage in range(len(chances.staying) - classes, -1, -classes):
+                _multiply(
+                    chain.moves, chances.moving, chances.staying, stage, width, power, product
+                )
+                power, product = product, power
+    _condition(plan.moves, power, nobody, given)
+
+
+@subroutine
+def _multiply(
+    moves: Moves, moving: Rows, staying: Rows, stage: int, width: int, right: Rows, product: Rows
+) -> None:
+    """By the matrix of one stage of moves, from the left."""
+    for row in range(len(right) // width):
+        kept = load(staying, stage + row)
+        for column in range(0, width, COLUMN_BLOCK):
+            own = row * width + column
+            first = kept * load(right, own)
+            second = kept * load(right, own + 1)
+            third = kept * load(right, own + 2)
+            fourth = kept * load(right, own + 3)
+            for move in range(moves.starts[stage + row], moves.starts[stage + row + 1]):
+                chance = load(moving, move)
+                other = i64(moves.targets[move]) * width + column
+                first = times_plus(chance, load(right, other), first)
+                second = times_plus(chance, load(right, other + 1), second)
+                third = times_plus(chance, load(right, other + 2), third)
+                fourth = times_plus(chance, load(right, other + 3), fourth)
+            store(product, own, first)
+            store(product, own + 1, second)
+            store(product, own + 2, third)
+            store(product, own + 3, fourth)
+
+
+@helper
+def _condition(moves: Moves, moving: Rows, staying: Rows, given: Rows) -> None:
+    """A multinomial as conditional binomials. Summing from the end loses no digits of a rare move."""
+    for row in range(len(staying)):
+        rest = load(staying, row)
+        for move in range(i64(moves.starts[row + 1]) - 1, i64(moves.starts[row]) - 1, -1):
+            rest += load(moving, move)
+            store(given, move, load(moving, move) / rest)
+
+
+@subroutine
+def _draw(
+    moves: Moves, repeats: int, given: Rows, seeds: Vector, counts: Rows, arrived: Rows
+) -> None:
+    """Move the counts through every stage, that many times. `arrived` starts and ends at zero."""
+    starts, sources, targets, turns = moves
+    for repeat in range(repeats):
+        for stage in range(0, len(starts) - 1, len(counts)):
+            for turn in range(starts[stage], min(starts[stage + len(counts)], len(turns))):
+                move = turns[turn]
+                held = load(counts, sources[move])
+                if any_of(held > 0.0):
+                    u = uniforms(random_words(seeds, repeat * len(turns) + turn))
+                    leaving = binomials(held, load(given, move), u)
+                    store(counts, sources[move], held - leaving)
+                    store(arrived, targets[move], load(arrived, targets[move]) + leaving)
+            for row in range(len(counts)):
+                store(counts, row, load(counts, row) + load(arrived, row))
+                store(arrived, row, 0.0)

@@ -1,0 +1,199 @@
+"""Which way a run is simulated. All ways have the same law; the cheapest is chosen from the settings alone.
+
+The costs are nanoseconds a step, roughly. They decide the path and so the random numbers: changing one
+changes the version of the numerics.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from cdrate.cd.run.by_matrices import matrix_gradient
+from cdrate.cd.run.counts import EXPECTATION, JUMP, STEPWISE, CountPath
+from cdrate.cd.run.diffusing import DATUM_NANOSECONDS, DiffusionPath
+from cdrate.cd.run.lane_plans import (
+    MOST_JUMPING_CLASSES,
+    Plan,
+    jump_plan,
+    step_nanoseconds,
+    stepwise_plan,
+)
+from cdrate.cd.run.lane_steps import LaneSteps, OneLane
+from cdrate.cd.run.per_datum import walking_gradient
+from cdrate.cd.run.settings import RunSettings
+from cdrate.cd.run.stepping import Gradient, GradientPath
+from cdrate.families.abilities import Scan
+from cdrate.families.class_table import ClassTable
+from cdrate.families.continuous import mean_statistics
+from cdrate.families.contract import Model
+from cdrate.families.dataset import Dataset
+from cdrate.families.walking import PlainWalker
+from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
+from cdrate.foundation.llvm.vectors import WIDTH
+from cdrate.kernels.chain import Chain, chain_of, classes_under
+from cdrate.kernels.gibbs import RANDOM_SCAN
+from cdrate.kernels.lane_moves import MIXED
+
+# These hold one seed in each vector lane. The path called "lanes" holds one datum in each.
+LANE_PATHS = ("seeds_jump", "seeds_stepwise", "seeds_expectation")
+PATHS = (
+    "counts_jump",
+    "counts_stepwise",
+    "counts_matrix",
+    "lanes",
+    "numpy",
+    "expectation",
+    "diffusion",
+    *LANE_PATHS,
+)
+# Paths are compared as if this many seeds shared the lanes, so that none is far slower for a lone seed.
+USUAL_SEEDS = 4
+# Where counts are possible, a run never holds more site values than this, so memory stays bounded in n.
+MAX_EXPANDED_VALUES = 2**24
+MAX_JUMPING_STATES = 256
+COUNTING_MODES = {"counts_jump": JUMP, "counts_stepwise": STEPWISE, "expectation": EXPECTATION}
+
+
+class Path(Protocol):
+    def advance(
+        self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask
+    ) -> None:
+        """Take one step for each eta, updating theta and filling `iterates` and `frozen`."""
+
+
+def step_costs(settings: RunSettings, n: int) -> dict[str, float]:
+    """Every path that can run these settings, with its cost. That of a lane path is for all its lanes."""
+    table = lane_table(settings)
+    if table is None:
+        return _costs_one_by_one(settings, n)
+    chains = settings.chains(n)
+    if settings.method == "exact":
+        return {
+            "seeds_expectation": step_nanoseconds(*_lane_plan("seeds_expectation", settings), 0)
+        }
+    names = ["seeds_stepwise"]
+    if len(table) <= MOST_JUMPING_CLASSES:
+        names.append("seeds_jump")
+    costs = {name: step_nanoseconds(*_lane_plan(name, settings), chains) for name in names}
+    if settings.model.enumerable or chains * settings.model.site_count <= MAX_EXPANDED_VALUES:
+        costs |= _costs_one_by_one(settings, n)
+    return costs
+
+
+def _costs_one_by_one(settings: RunSettings, n: int) -> dict[str, float]:
+    model = settings.model
+    scan = settings.kernel.scan
+    states = model.state_count
+    chains = settings.chains(n)
+    if settings.method == "exact":
+        return {"expectation": 30 + states * (6 + model.dimension) if states else 5000}
+    if settings.kernel.proposal and model.continuous and model.continuous.density:
+        visit = DATUM_NANOSECONDS * model.site_count + 2 * model.dimension
+        return {"diffusion": 50 + chains * settings.m * visit}
+    if not states or settings.kernel.factors is None:
+        return _walking_costs(model, scan, settings.m, chains)
+    if scan is None:
+        return {"counts_matrix": 50_000 + settings.m * (10_000 + 30 * states * min(states, chains))}
+    costs = _counting_costs(model, scan, settings.m, chains)
+    if chains * model.site_count <= MAX_EXPANDED_VALUES:
+        costs |= _walking_costs(model, scan, settings.m, chains)
+    return costs
+
+
+def _counting_costs(model: Model, scan: Scan, m: int, chains: int) -> dict[str, float]:
+    assert model.finite is not None and model.state_count is not None
+    states = model.state_count
+    slots = model.site_count * (int(model.finite.levels.max()) - 1)
+    setup = states * (6 + model.dimension + 3 * slots)
+    scans = states * (model.site_count if scan.sweep else 1)
+    draws = min(30 * states, chains * (12 if scan.sweep else 3))
+    costs: dict[str, float] = {"counts_stepwise": setup + m * (2 * scans + slots * draws)}
+    if states <= MAX_JUMPING_STATES:
+        matrix = states * (scans + slots * (states if scan.sweep else 1))
+        power = 0.4 * states**3 * math.log2(m) + matrix
+        costs["counts_jump"] = (
+            setup + power + states * (3 * states + 20 * min(states - 1, 3 * chains))
+        )
+    return costs
+
+
+def _walking_costs(model: Model, scan: Scan | None, m: int, chains: int) -> dict[str, float]:
+    if scan is not None and model.compiled is not None:
+        return {"lanes": model.compiled.nanoseconds(scan, m, chains)}
+    visits = m * (model.site_count if scan is not None and scan.sweep else 1)
+    return {"numpy": 40_000 * (visits + 1) + chains * (150 * visits + 15 * model.site_count)}
+
+
+def cheapest_path(settings: RunSettings, n: int, seeds: int = USUAL_SEEDS) -> tuple[str, float]:
+    """And its cost for one of that many seeds."""
+    costs = step_costs(settings, n)
+    shares = {name: cost / seeds if name in LANE_PATHS else cost for name, cost in costs.items()}
+    return min(shares.items(), key=lambda item: item[1])
+
+
+def seeds_at_once(path: str) -> int:
+    return WIDTH if path in LANE_PATHS else 1
+
+
+def _lane_scan(settings: RunSettings) -> Scan | None:
+    """Exact gradients read only phi and the carrier, so the random scan's classes serve every kernel."""
+    return RANDOM_SCAN if settings.method == "exact" else settings.kernel.scan
+
+
+def lane_table(settings: RunSettings) -> ClassTable | None:
+    """The classes whose counts a lane path moves. None where there is no such path."""
+    return classes_under(settings.model, _lane_scan(settings))
+
+
+def _lane_plan(name: str, settings: RunSettings) -> tuple[Chain, Plan]:
+    scan = _lane_scan(settings)
+    table = lane_table(settings)
+    assert scan is not None and table is not None
+    chain = chain_of(scan, table)
+    if name == "seeds_jump":
+        return chain, jump_plan(scan, table, settings.m, settings.method == "persistent")
+    return chain, stepwise_plan(chain, MIXED if name == "seeds_expectation" else settings.m)
+
+
+def open_lanes(
+    name: str, settings: RunSettings, datasets: Sequence[Dataset], rngs: Sequence[Rng]
+) -> LaneSteps:
+    table = lane_table(settings)
+    assert table is not None
+    counts = np.array([table.gather(dataset).counts for dataset in datasets])
+    persistent = settings.method == "persistent"
+    return LaneSteps(*_lane_plan(name, settings), settings.boundary, persistent, counts, rngs)
+
+
+def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> Path:
+    model = settings.model
+    if name in LANE_PATHS:
+        return OneLane(open_lanes(name, settings, [dataset], [rng]))
+    if name == "diffusion":
+        return DiffusionPath(settings, dataset, rng)
+    if name == "expectation" and not model.enumerable:
+        gradient = _exact_gradient(model, dataset)
+    elif name == "counts_matrix":
+        gradient = matrix_gradient(settings, dataset, rng)
+    elif name == "lanes":
+        assert model.compiled is not None and settings.kernel.scan is not None
+        walker = model.compiled.packed_walker(settings.kernel.scan, rng)
+        gradient = walking_gradient(settings, dataset, walker)
+    elif name == "numpy":
+        gradient = walking_gradient(
+            settings, dataset, PlainWalker(model, settings.kernel.transition, rng)
+        )
+    else:
+        return CountPath(settings, dataset, rng, COUNTING_MODES[name])
+    return GradientPath(gradient, settings.boundary)
+
+
+def _exact_gradient(model: Model, dataset: Dataset) -> Gradient:
+    if model.linear is None:
+        observed = dataset.mean(model.statistics(dataset.states))
+        return lambda theta, rows: observed - mean_statistics(model, theta)
+    fisher = model.linear.fisher
+    mle = model.maximum_likelihood(dataset, np.zeros(model.dimension)).vector(model.dimension)
+    return lambda theta, rows: fisher @ (mle - theta)

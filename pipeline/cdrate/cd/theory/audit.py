@@ -1,0 +1,159 @@
+"""Assumptions (A1) to (A6) and the condition on m, checked one by one. `holds` is None where it is unknown."""
+
+import math
+
+import numpy as np
+
+from cdrate.cd.run.boundary import Boundary
+from cdrate.cd.run.settings import RunSettings
+from cdrate.cd.schedules.contract import Schedule
+from cdrate.cd.theory.constants import Constants
+from cdrate.cd.theory.records import Assumption
+from cdrate.experiments.cd.design import Design
+from cdrate.families.contract import INDEPENDENT
+from cdrate.foundation.errors import InputError
+from cdrate.kernels.contract import Judgement
+from cdrate.store.layout import Point
+
+
+def audit(
+    design: Design, point: Point, settings: RunSettings, constants: Constants | None
+) -> list[Assumption]:
+    findings = {
+        "A1": _bounded(design),
+        "A2": _compact(design, point),
+        "A3": _independent(design, constants),
+        "A4": _lipschitz(design, point, constants),
+        "A5": _gap(design, point, constants),
+        "A6": _annealed(settings.schedule),
+        "m": _enough_transitions(design, settings.m, constants),
+        "algorithm": _algorithm(point),
+    }
+    if not settings.kernel.keeps_the_law:
+        findings["invariance"] = (
+            False,
+            f"{settings.kernel.kind} does not leave the model's law invariant, so CD is biased at every n",
+        )
+    if design.population.outside:
+        findings["model"] = (
+            False,
+            "the data come from outside the model; theta* is its closest point",
+        )
+    return [
+        {"assumption": name, "holds": holds, "detail": detail}
+        for name, (holds, detail) in findings.items()
+    ]
+
+
+def _algorithm(point: Point) -> Judgement:
+    if point["method"] != "cd" or point["averaging"] != "weighted":
+        return False, "the theorem is about full-batch CD with the eta-weighted average"
+    if point["boundary"] != "freeze":
+        return False, 'the theorem is about rule (11), which is boundary = "freeze"'
+    return True, "full-batch CD with rule (11) and the eta-weighted average"
+
+
+def _bounded(design: Design) -> Judgement:
+    bound = design.model.statistic_bound
+    if math.isinf(bound):
+        return False, "phi is unbounded, so the theorem does not cover this family"
+    if math.isfinite(bound):
+        return True, f"|phi_j| <= C = {bound:g}"
+    if design.model.finite:
+        return True, "there are finitely many states"
+    return None, "the family gives no bound on phi"
+
+
+def _compact(design: Design, point: Point) -> Judgement:
+    if point["radius"] is None:
+        return (
+            False,
+            "no radius is set, so Theta is not compact; the constants are local values at theta*",
+        )
+    ball = Boundary.of(design.model, "project", point["radius"])
+    norm = math.sqrt(ball.weights @ design.truths[point["truth"]] ** 2)
+    inside = norm < ball.radius
+    return (
+        inside,
+        f"theta* has norm {norm:.4g}, {'inside' if inside else 'not inside'} the radius {ball.radius:g}",
+    )
+
+
+def _independent(design: Design, constants: Constants | None) -> Judgement:
+    model = design.model
+    if model.independence is None:
+        fisher = model.fisher(next(iter(design.truths.values())))
+        if fisher is None:
+            return None, "the family does not say whether its statistics are linearly independent"
+        spreads = np.sqrt(np.maximum(fisher.diagonal(), 1e-300))
+        if np.linalg.matrix_rank(fisher / np.outer(spreads, spreads)) < model.dimension:
+            return False, "the covariance of phi is singular at theta*"
+    if constants:
+        return True, f"{INDEPENDENT}; lambda = {constants.curvature:.4g}"
+    return True, model.independence or INDEPENDENT
+
+
+def _lipschitz(design: Design, point: Point, constants: Constants | None) -> Judgement:
+    model = design.model
+    if constants and math.isfinite(constants.zeta):
+        return True, f"zeta = {constants.zeta:.4g} serves"
+    if design.kernels[point["kernel"]].scan is not None and (model.finite or model.linear):
+        return True, "the kernel's probabilities are Lipschitz in theta"
+    kernel = design.kernels[point["kernel"]]
+    if kernel.proposal is not None and model.continuous and math.isfinite(model.statistic_bound):
+        return True, "on a bounded set, the proposal's density is Lipschitz in theta"
+    if kernel.proposal is not None and math.isinf(model.statistic_bound):
+        if kernel.proposal.follows_gradient and not model.linear:
+            return (
+                False,
+                "a change of theta moves a proposal in proportion to x, so no one zeta serves",
+            )
+        return None, "on unbounded sites it depends on the law's tails"
+    if constants:
+        return None, "the kernel's matrix is too large to differentiate"
+    return None, "there is no matrix of the kernel to differentiate"
+
+
+def _gap(design: Design, point: Point, constants: Constants | None) -> Judgement:
+    if constants is None:
+        return design.kernels[point["kernel"]].gap(design.model, point["radius"] is not None)
+    if constants.alpha < 1:
+        return True, f"alpha = {constants.alpha:.5g}"
+    return (
+        False,
+        "alpha = 1: the kernel is periodic or does not mix (as Metropolis on binary sites at theta = 0)",
+    )
+
+
+def _annealed(schedule: Schedule) -> Judgement:
+    formula = f"eta_t = {schedule.formula()}"
+    if schedule.meets_a6 is None:
+        return None, f"a function's limit cannot be checked{_decay(schedule)}"
+    if schedule.meets_a6:
+        return True, formula
+    if schedule.robbins_monro:
+        return False, f"{formula} has an infinite sum, but one that grows slower than sqrt(log t)"
+    with np.errstate(all="ignore"):
+        late, later = (t * schedule.rate(t) for t in (1e50, 1e100))
+    if later < late or late == 0:
+        return False, f"{formula} has a finite sum"
+    return False, f"{formula} has an infinite sum of squares"
+
+
+def _decay(schedule: Schedule) -> str:
+    try:
+        with np.errstate(all="ignore"):
+            power = np.log(np.divide(schedule.rate(1e6), schedule.rate(1e9))) / math.log(1e3)
+    except InputError:
+        return ""
+    return f"; it falls like t^-{power:.2f}, and (1/2, 1] would do"
+
+
+def _enough_transitions(design: Design, m: int, constants: Constants | None) -> Judgement:
+    if constants is None:
+        need = "the kernel's matrix" if design.model.enumerable else "an enumerable model"
+        return None, f"a_m needs {need}"
+    least = constants.least_m
+    needed = "no m is covered" if least is None else f"the theorem covers m >= {least}"
+    a = constants.a(m)
+    return a > 0, f"a_m = {a:.4g} must be positive: {needed}"

@@ -1,0 +1,150 @@
+"""The limit laws of a group's estimates, as the theory records them."""
+
+import math
+from typing import Any, cast
+
+import numpy as np
+
+from cdrate.cd.run.settings import RunSettings
+from cdrate.cd.theory.outlook import Horizon
+from cdrate.cd.theory.records import AtSize, GroupTheory, LimitLaw
+from cdrate.experiments.parametric.losses import Matrix, ScaledLaw
+from cdrate.families.contract import Model
+from cdrate.foundation.arrays import Floats
+from cdrate.foundation.normal import QUANTILES, GaussianNorm, normal_draws
+from cdrate.foundation.wording import counted
+from cdrate.inference.drift import has_exact_drift
+from cdrate.inference.sandwich import Sandwich
+from cdrate.kernels.gibbs import GibbsRandom
+
+MAX_COVARIANCE_SIDE = 30
+ROOT_N_SLOPE = -0.5
+NAMED_WEIGHT = 0.1
+
+
+def limit_law(sandwich: Sandwich, one_pass: bool) -> LimitLaw:
+    """One pass with a uniform average has the same J, and the chain's noise in V as well."""
+    dimension = len(sandwich.jacobian)
+    identified = not sandwich.is_degenerate and sandwich.flat_direction is None
+    efficient = math.inf if sandwich.is_degenerate else np.trace(sandwich.mle_covariance)
+    if identified:
+        covariance = sandwich.around(sandwich.step_noise) if one_pass else sandwich.covariance
+        sizes = GaussianNorm(covariance).summary()
+    else:
+        covariance = np.full((dimension, dimension), math.inf)
+        sizes = dict.fromkeys([*QUANTILES, "mean", "rms"], math.inf)
+    return {
+        "identified": identified,
+        "trace": np.trace(covariance),
+        "trace_inverse_fisher": efficient,
+        "efficiency": efficient / np.trace(covariance),
+        "covariance": _stored(covariance) if identified else None,
+        "variances": covariance.diagonal().tolist(),
+        "drift_rates": sandwich.rates.tolist(),
+        "sqrt_n_delta": sizes,
+    }
+
+
+def _stored(covariance: Floats) -> Matrix | None:
+    return covariance.tolist() if len(covariance) <= MAX_COVARIANCE_SIDE else None
+
+
+def scaled_law(covariance: Floats, slope: float = ROOT_N_SLOPE) -> ScaledLaw:
+    return {
+        "covariance": _stored(covariance),
+        "slope": slope,
+        "norm": GaussianNorm(covariance).summary(),
+    }
+
+
+def why_unidentified(sandwich: Sandwich, settings: RunSettings) -> str:
+    if sandwich.is_degenerate:
+        return (
+            "CD cannot identify theta here, and nor can any estimator: at theta* the law is so "
+            "concentrated that a combination of the statistics all but never varies; use a smaller theta"
+        )
+    assert sandwich.flat_direction is not None
+    weights = zip(settings.model.param_names, sandwich.flat_direction, strict=True)
+    names = [name for name, weight in weights if abs(weight) >= NAMED_WEIGHT]
+    direction = (
+        names[0] if len(names) == 1 else f"a combination of {', '.join(names[:6]) or 'many'}"
+    )
+    return (
+        f"CD cannot identify theta here: at theta*, {counted(settings.m, 'transition')} of this kernel "
+        f"never change the statistic of {direction}, as when a chain is periodic or stuck, so the drift "
+        "is flat along it; use another m or kernel"
+    )
+
+
+def exact_estimate_laws(model: Model, truth: tuple[float, ...]) -> dict[str, ScaledLaw]:
+    """Of the MLE, and of the pseudo-likelihood estimate, which is random-scan CD-1's limit."""
+    if not has_exact_drift(model, GibbsRandom(), "cd"):
+        fisher = model.fisher(np.array(truth))
+        return {} if fisher is None else {"theta_mle": scaled_law(np.linalg.inv(fisher))}
+    sandwich = Sandwich.at(model, GibbsRandom(), 1, "cd", np.array(truth))
+    laws = {"theta_mle": scaled_law(sandwich.mle_covariance)}
+    if sandwich.flat_direction is None:
+        laws["theta_mple"] = scaled_law(sandwich.covariance)
+    return laws
+
+
+def error_sizes(covariance: Floats, offset: Floats) -> dict[str, float]:
+    """Statistics of the length of offset + N(0, covariance)."""
+    if not offset.any():
+        return GaussianNorm(covariance).summary()
+    lengths = np.linalg.norm(offset + normal_draws(covariance), axis=1)
+    sizes = {name: float(np.quantile(lengths, level)) for name, level in QUANTILES.items()}
+    return sizes | {
+        "mean": lengths.mean(),
+        "rms": math.sqrt(offset @ offset + np.trace(covariance)),
+    }
+
+
+def errors_at(
+    law: LimitLaw, sandwich: Sandwich, offset: Floats, n: int, no_estimate: float | None
+) -> AtSize:
+    """A quantile is infinite where that many datasets have no estimate, and a mean where any has none."""
+    errors: dict[str, Any] = {
+        name: size / math.sqrt(n) for name, size in law["sqrt_n_delta"].items()
+    }
+    to_target = dict(errors)
+    if offset.any():
+        errors = error_sizes(sandwich.covariance / n, offset)
+    if no_estimate:
+        for name in errors:
+            if QUANTILES.get(name, 1.0) > 1 - no_estimate:
+                errors[name] = math.inf
+    if offset.any():
+        errors |= {"to_target": to_target, "target_error": np.linalg.norm(offset)}
+    if no_estimate is not None:
+        errors["no_estimate"] = no_estimate
+    return cast(AtSize, errors)
+
+
+def add_one_pass(record: GroupTheory, horizons: list[Horizon]) -> None:
+    """Predict the end of the pass under its own schedule and average, one horizon for each n."""
+    by_n = record["by_n"]
+    sizes = np.array([entry["n"] for entry in by_n], dtype=float)
+    averages, lasts = (
+        [each.noise_covariance(each.settings.steps, averaged) for each in horizons]
+        for averaged in (True, False)
+    )
+    for name, covariances in (("theta_bar", averages), ("theta_last", lasts)):
+        slope = ROOT_N_SLOPE
+        if len(sizes) > 1:
+            ratio = np.trace(covariances[-1]) / np.trace(covariances[-2])
+            slope = float(np.log(ratio) / np.log(sizes[-1] / sizes[-2])) / 2
+        record["laws"][name] = scaled_law(covariances[-1] / sizes[-1] ** (2 * slope), slope)
+    for entry, horizon, average, last in zip(by_n, horizons, averages, lasts, strict=True):
+        offset = horizon.dynamics.offset
+        errors = error_sizes(average, offset)
+        with_start = {name: math.hypot(size, horizon.remains.bias) for name, size in errors.items()}
+        entry.update(cast(AtSize, with_start))
+        entry["last"] = error_sizes(last, offset)
+        if offset.any():
+            entry["to_target"] = error_sizes(average, 0 * offset)
+    record["notes"].append(
+        "one pass has no limit: the limit law is that of a uniform average over the whole pass, and the "
+        "errors by n are those of this schedule's final average, which `delta` exceeds. They leave out a "
+        "bias of the order of eta over the batch, which fades slowly"
+    )

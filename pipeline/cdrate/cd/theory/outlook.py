@@ -1,0 +1,290 @@
+"""Whether a group's runs will converge at each n; and if not, why, and what to change."""
+
+import functools
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cdrate.cd.run.settings import BATCHED_METHODS, RunSettings
+from cdrate.cd.schedules import Power
+from cdrate.cd.theory import causes
+from cdrate.cd.theory.horizon import Clock, Flow, Remains, by_recursion
+from cdrate.cd.theory.records import AtSize
+from cdrate.cd.theory.response import LinearRun
+from cdrate.cd.theory.targets import PopulationLimit
+from cdrate.foundation.arrays import Floats
+from cdrate.foundation.normal import GaussianNorm
+from cdrate.foundation.numbers_in_words import rounded
+from cdrate.foundation.wording import steps_text
+from cdrate.inference.drift import Drift, drift_nanoseconds
+from cdrate.inference.sandwich import Sandwich
+from cdrate.rates.claim import CONVERGED_WITHIN
+
+MAX_RECURSION_SECONDS = 0.5
+QUADRATURE_SECONDS = 2e-3  # for one drift
+MOST_RECURSIONS = 8  # horizons of one group
+NEARLY_UNSTABLE = 0.75  # of the largest stable step, which varies from dataset to dataset
+# Sampled rates are rough and biased low, so they condemn a run only with this much to spare.
+SAMPLING_MARGIN = 3.0
+SAMPLED_STEP_MARGIN = 1.5
+STIFF = 1e6  # the ratio of the statistics' variances past which their scale is worth naming
+
+
+def drift_seconds(settings: RunSettings) -> float:
+    model = settings.model
+    if model.continuous and not model.linear:
+        return QUADRATURE_SECONDS
+    return drift_nanoseconds(model, settings.kernel, settings.m, settings.method) * 1e-9
+
+
+def recursion_seconds(settings: RunSettings) -> float:
+    return settings.steps * drift_seconds(settings)
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    """What groups that differ only in their schedule and its horizon share."""
+
+    sandwich: Sandwich
+    drift: Drift | None  # None where the sandwich is sampled, or the drift too costly to follow
+    flow: Flow
+    linear: LinearRun
+    median: float  # of sqrt(n) delta_limit
+    start: Floats
+    target: Floats
+    offset: Floats  # the target less theta*
+    suggested: Power | None
+
+    @classmethod
+    def of(
+        cls,
+        limit: PopulationLimit,
+        truth: Floats,
+        start: Floats,
+        from_mle: bool,
+        suggested: Power | None,
+    ) -> "Dynamics":
+        sandwich = limit.sandwich
+        hopeful = sandwich if limit.drift else sandwich.faster(SAMPLING_MARGIN)
+        return cls(
+            sandwich=sandwich,
+            drift=limit.drift,
+            flow=Flow.integrate(limit.drift, hopeful, start, limit.target, from_mle),
+            linear=LinearRun(sandwich.jacobian),
+            median=GaussianNorm(sandwich.covariance).quantile(0.5),
+            start=start,
+            target=limit.target,
+            offset=limit.target - truth,
+            suggested=suggested,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Horizon:
+    """One run length of one group."""
+
+    settings: RunSettings
+    dynamics: Dynamics
+    clock: Clock
+    may_recur: bool
+
+    @cached_property
+    def by_flow(self) -> Remains:
+        return self.dynamics.flow.at_horizon(self.settings, self.clock)
+
+    @cached_property
+    def remains(self) -> Remains:
+        dynamics = self.dynamics
+        seconds = recursion_seconds(self.settings)
+        if dynamics.drift is None or not self.may_recur or seconds > MAX_RECURSION_SECONDS:
+            return self.by_flow
+        return by_recursion(
+            dynamics.drift, self.settings, dynamics.start, dynamics.target, self.by_flow
+        )
+
+    def noise_covariance(self, step: int, averaged: bool = True) -> Floats:
+        """With batches as it is; with all the data, times n."""
+        settings = self.settings
+        sandwich = self.dynamics.sandwich
+        variance = sandwich.chain_noise
+        if settings.method in BATCHED_METHODS:
+            variance = sandwich.step_noise / settings.batch
+        return self.dynamics.linear.response(settings, step, averaged).of_noise(variance)
+
+    @cached_property
+    def _final_noise(self) -> float:
+        return _rms(self.noise_covariance(self.settings.steps))
+
+    def noise(self, n: int) -> float:
+        """The RMS that the steps' own noise leaves in the final average."""
+        if self.settings.method in BATCHED_METHODS:
+            return self._final_noise
+        return self._final_noise / math.sqrt(n)
+
+    @cached_property
+    def floor(self) -> float:
+        """`delta` at n = infinity. A mini-batch's noise is largest where delta's window opens."""
+        floor = math.hypot(self.remains.floor, *self.dynamics.offset)
+        if self.settings.method != "minibatch":
+            return floor
+        return math.hypot(floor, _rms(self.noise_covariance(self.settings.tail_start)))
+
+    @cached_property
+    def step(self) -> float:
+        """The step size from which on the average must be good."""
+        settings = self.settings
+        return settings.schedule.rate(settings.burn_in or settings.tail_start)
+
+    @cached_property
+    def room(self) -> float:
+        """From theta* to the edge of Theta."""
+        boundary = self.settings.boundary
+        return boundary.radius - math.sqrt(boundary.weights @ self.dynamics.target**2)
+
+    def at(self, n: int) -> AtSize:
+        dynamics = self.dynamics
+        error = dynamics.median / math.sqrt(n)
+        tau = dynamics.flow.time_needed(error)
+        entry: AtSize = {
+            "steps": self.settings.steps,
+            "floor": self.floor,
+            "noise": self.noise(n),
+            "log10_steps_needed": self.clock.log10_steps(tau),
+        }
+        if dynamics.suggested is not None:
+            entry["log10_steps_suggested"] = clock_of(dynamics.suggested).log10_steps(tau)
+        entry["converges"], entry["cause"] = self._judge(n, error)
+        if not entry["converges"]:
+            entry["remedy"] = self._remedy(n, entry)
+        return entry
+
+    def _judge(self, n: int, error: float) -> tuple[bool, str]:
+        """Whether it converges, and what holds it back most."""
+        stable = self.dynamics.sandwich.largest_stable_step
+        if self.dynamics.drift is None:
+            stable *= SAMPLED_STEP_MARGIN
+        if self.step > stable:
+            return False, causes.UNSTABLE
+        if 0 < self.room <= self.step * self.settings.boundary.reach:
+            return False, causes.FREEZES
+        if self.settings.method == "online":
+            # A pass has no limit. Its error is the noise, unless the start outweighs that.
+            yardstick = math.hypot(self.noise(n), *self.dynamics.offset) / CONVERGED_WITHIN
+            # A start at the truth leaves no bias, but flatters a pass that never forgets it.
+            left = max(self.remains.bias / yardstick, self._unfinished_at_the_end)
+            left_by_flow = max(self.by_flow.bias / yardstick, self._unfinished_at_the_end)
+            noise = 0.0
+        else:
+            left = math.hypot(self.remains.bias / error, self.remains.unfinished)
+            left_by_flow = math.hypot(self.by_flow.bias / error, self.by_flow.unfinished)
+            noise = self.noise(n) / error * self._median_over_rms
+            if self.dynamics.drift is None:
+                noise /= SAMPLING_MARGIN
+        converges = math.hypot(left, noise) <= CONVERGED_WITHIN
+        if self.step > NEARLY_UNSTABLE * stable and left_by_flow <= CONVERGED_WITHIN:
+            return converges, causes.UNSTABLE
+        if noise > left:
+            return converges, causes.NOISE
+        if left > max(CONVERGED_WITHIN, 2 * left_by_flow):  # the recursion saw what the flow cannot
+            if self.remains.freezes:
+                return converges, causes.FREEZES
+            if self.settings.schedule.rate(1) > stable:
+                return converges, causes.UNSTABLE
+        return converges, causes.HORIZON
+
+    @cached_property
+    def _unfinished_at_the_end(self) -> float:
+        flow = self.dynamics.flow
+        tau = self.clock.time(np.array([float(self.settings.steps)]))
+        return float(np.interp(tau, flow.tau, flow.unfinished)[0])
+
+    @property
+    def _median_over_rms(self) -> float:
+        return self.dynamics.median / _rms(self.dynamics.sandwich.covariance)
+
+    def _remedy(self, n: int, entry: AtSize) -> str:
+        if entry["cause"] == causes.UNSTABLE:
+            return self._of_the_step()
+        if entry["cause"] == causes.FREEZES:
+            return self._of_freezes()
+        if entry["cause"] == causes.NOISE:
+            return self._of_the_noise(n)
+        return self._of_the_horizon(n, entry)
+
+    @property
+    def _suggestion(self) -> str:
+        suggested = self.dynamics.suggested
+        if suggested is None:
+            return "{ auto = true }"
+        return f"{{ eta0 = {suggested.eta0:g}, offset = {suggested.offset:g} }}"
+
+    def _of_the_step(self) -> str:
+        stable = self.dynamics.sandwich.largest_stable_step
+        largest = f"the largest stable one is {stable:.2g}"
+        if self.step > NEARLY_UNSTABLE * stable:
+            return (
+                f"the step is unstable: it is {self.step:.3g} while the average is taken, and {largest}; "
+                f"lower eta0, or use {self._suggestion}"
+            )
+        return (
+            f"the first steps are unstable, and throw the runs far out: they start at "
+            f"{self.settings.schedule.rate(1):.3g}, and {largest}; raise the offset, or use {self._suggestion}"
+        )
+
+    def _of_freezes(self) -> str:
+        free = self.room / self.settings.boundary.reach
+        return (
+            f"rule (11) freezes a run at theta*, {self.room:.2g} from the edge of Theta, until the step is "
+            f'below {free:.2g}; raise the radius, run longer on smaller steps, or use boundary = "project"'
+        )
+
+    def _of_the_noise(self, n: int) -> str:
+        error = _rms(self.dynamics.sandwich.covariance) / math.sqrt(n)
+        factor = rounded((self.noise(n) / (CONVERGED_WITHIN * error)) ** 2)
+        if self.settings.method != "minibatch":
+            return (
+                f"the chains' own noise leaves {self.noise(n) / error:.0%} of the sampling error in the "
+                f"average; average over about {factor} times the steps"
+            )
+        return (
+            f"the noise of batches of {self.settings.batch:,} leaves {self.noise(n):.2g} in the average at "
+            f"every n, against a sampling error of {error:.2g} at n = {n:,}; that n needs about {factor} "
+            "times the batch or the steps"
+        )
+
+    def _of_the_horizon(self, n: int, entry: AtSize) -> str:
+        settings = self.settings
+        if self.dynamics.drift is None:
+            return f"at its sampled rates, {causes.REMEDIES[causes.HORIZON]}"
+        if settings.method == "online":
+            other = (
+                "" if self.dynamics.suggested == settings.schedule else f", or {self._suggestion}"
+            )
+            return (
+                f"the horizon of one pass is too short: at n = {n:,} the start still outweighs the noise, or "
+                f"has not been forgotten; use burn_in_fraction or a smaller batch{other}{self._of_the_scales}"
+            )
+        needed = entry["log10_steps_needed"]
+        if needed <= math.log10(settings.first_averaged):
+            return causes.REMEDIES[causes.HORIZON]
+        text = f"the horizon is too short: at n = {n:,} this schedule needs a burn-in of {steps_text(needed)} steps"
+        if entry.get("log10_steps_suggested", math.inf) < needed:
+            text += f", and {self._suggestion} needs {steps_text(entry['log10_steps_suggested'])}"
+        return text + self._of_the_scales
+
+    @property
+    def _of_the_scales(self) -> str:
+        spreads = self.dynamics.sandwich.spreads
+        if spreads.max() ** 2 <= STIFF * spreads.min() ** 2:
+            return ""
+        ratio = rounded(spreads.max() / spreads.min())
+        return f"; the statistics differ in scale by a factor of {ratio}, so rescale them"
+
+
+clock_of = functools.lru_cache(maxsize=16)(Clock)
+
+
+def _rms(covariance: Floats) -> float:
+    return math.sqrt(max(np.trace(covariance), 0))

@@ -1,0 +1,76 @@
+"""The drift's rates from a simulated sample, where there is no exact drift."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from cdrate.cd.run.paths import cheapest_path
+from cdrate.cd.run.settings import MLE_METHODS, RunSettings
+from cdrate.families.contract import Model
+from cdrate.families.sampling import Sampler
+from cdrate.foundation.arrays import Floats, Rng, States
+from cdrate.foundation.streams import stream
+from cdrate.inference.sandwich import Sandwich
+from cdrate.kernels.contract import Kernel
+
+MAX_SAMPLED_PARAMETERS = 1000
+FEWEST_DATA = 2000
+DATA_A_PARAMETER = 20
+
+
+def sample_size(model: Model) -> int:
+    return max(FEWEST_DATA, DATA_A_PARAMETER * model.dimension)
+
+
+def sampled_changes(
+    model: Model, kernel: Kernel, m: int, theta: Floats, states: States, rng: Rng
+) -> Floats:
+    """phi(x) - phi(y) for each datum x, with y drawn by m transitions: psi(x) plus noise."""
+    walker = kernel.walker(model, rng)
+    moved = walker.arrange(states)
+    walker.walk(theta, moved, m)
+    return model.statistics(states) - model.statistics(moved)
+
+
+def sampled_jacobian(
+    model: Model, kernel: Kernel, m: int, theta: Floats, states: States, rng: Rng
+) -> Floats:
+    """J's symmetric part, which is half the second moment of those changes."""
+    moment = np.zeros((model.dimension,) * 2)
+    for part in np.array_split(states, 1 + len(states) // FEWEST_DATA):
+        changes = sampled_changes(model, kernel, m, theta, part, rng)
+        moment += changes.T @ changes
+    return moment / (2 * len(states))
+
+
+def sampled_fisher(model: Model, states: States) -> Floats:
+    return np.atleast_2d(np.cov(model.statistics(states), rowvar=False))
+
+
+def sampled_sandwich(kernel: Kernel, m: int, method: str, sampler: Sampler) -> Sandwich:
+    """Rough: V is that of an efficient estimator, so its covariance is the least possible."""
+    model = sampler.model
+    rng = stream("sampled theory")
+    states = sampler.draw(sample_size(model), rng).expanded()
+    fisher = sampled_fisher(model, states)
+    jacobian = fisher
+    if method not in MLE_METHODS:
+        jacobian = sampled_jacobian(model, kernel, m, sampler.theta, states, rng)
+    efficient = Sandwich(jacobian, fisher, fisher, 0 * fisher)
+    if efficient.is_degenerate:
+        return efficient
+    variance = jacobian @ efficient.mle_covariance @ jacobian.T
+    chain_noise = 0 * fisher if method == "exact" else 2 * jacobian - variance
+    return Sandwich(jacobian, variance, fisher, chain_noise)
+
+
+def sampled_seconds(settings: RunSettings, sampler: Sampler) -> float:
+    """The rough cost of that sandwich, and of what follows from it."""
+    model = settings.model
+    if model.dimension > MAX_SAMPLED_PARAMETERS:
+        return math.inf
+    size = sample_size(model)
+    walk = cheapest_path(replace(settings, method="cd"), size)[1]
+    algebra = 0.2 * size * model.dimension**2 + 8 * model.dimension**3
+    return (size * sampler.nanoseconds_a_datum + walk + algebra) * 1e-9

@@ -1,0 +1,154 @@
+"""From what the user gave to a family, a dataset, and an account of how the input was read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cdrate.estimation.problem import tallied
+from cdrate.families import FAMILIES
+from cdrate.families.contract import Model
+from cdrate.families.dataset import Dataset
+from cdrate.families.reading import model_for
+from cdrate.foundation.arrays import Mask, States
+from cdrate.foundation.errors import InputError, warn
+from cdrate.foundation.wording import counted
+from cdrate.inference.unit_regressions import unseen_combination
+from cdrate.inputs.code.usercode import is_reference
+from cdrate.inputs.data.cleaning import part
+from cdrate.inputs.data.layouts import Arranged, Request, arrange
+from cdrate.inputs.data.observations import Observations
+from cdrate.inputs.settings.section import under
+from cdrate.inputs.settings.values import choose, show
+
+ADD_A_PENALTY = "add a penalty, such as l2=0.01 (--l2 0.01)"
+MOST_NAMES_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Reading:
+    layout: str
+    rows: int  # or networks, or grids
+    columns: list[str]
+    coding: str
+    left_out: list[str]
+    sentence: str
+
+    @classmethod
+    def of(cls, arranged: Arranged) -> "Reading":
+        table, counts, layout, coding, _ = arranged
+        sentence = f"Read {_what_was_read(arranged)}"
+        if (counts != 1).any():
+            sentence += f", with counts that sum to {counts.sum():,}"
+        sentence += f". Left out: {'; '.join(table.left_out) or 'nothing'}."
+        columns = table.columns if layout == "rows" else []
+        return cls(layout, len(counts), columns, coding, list(table.left_out), sentence)
+
+
+def _what_was_read(arranged: Arranged) -> str:
+    table, counts, layout, coding, sizes = arranged
+    if layout == "grid":
+        return (
+            f"{counted(len(counts), 'grid')} of {sizes['rows']} by {sizes['cols']}, coded {coding}"
+        )
+    if layout != "rows":
+        edges = counted(int(table.values.sum()), "edge") + (" in all" if len(counts) > 1 else "")
+        form = "its edges" if len(counts) == 1 else "their edges"
+        if layout == "adjacency":
+            form = f"an adjacency matrix coded {coding}"
+        return (
+            f"{counted(len(counts), 'network')} of {sizes['nodes']} nodes and {edges}, from {form}"
+        )
+    names = table.columns[:MOST_NAMES_SHOWN]
+    if len(table.columns) > MOST_NAMES_SHOWN:
+        names.append("...")
+    header = f"({', '.join(names)})" if table.named else "with no header"
+    size = f"{counted(len(counts), 'row')} of {counted(len(table.columns), 'column')}"
+    return f"{size} {header}, coded {coding}"
+
+
+class Intake(NamedTuple):
+    source: str
+    model: Model
+    dataset: Dataset
+    names: list[str]  # of the parameters
+    reading: Reading
+
+
+def take_in(data: Any, model: Any, request: Request, penalised: bool) -> Intake:
+    entries = dict(model) if isinstance(model, Mapping) else {"family": model}
+    name = entries.get("family")
+    layouts = Model.layouts
+    if isinstance(name, str) and not is_reference(name):
+        with under("model.family"):
+            layouts = choose(name, FAMILIES).layouts
+    arranged = arrange(data, request, layouts, entries)
+    table = arranged.table
+    entries = arranged.sizes | entries
+    family = _model_of(entries, arranged)
+    states = family.states_of(_colours_from_zero(table, family))
+    names = family.names_for(table.columns) if table.named else family.param_names
+    if family.couplings is not None:
+        constant = states.min(axis=0) == states.max(axis=0)
+        if penalised and constant.any() and not constant.all():
+            first, second = family.couplings.pairs
+            names = list(compress(names, ~constant[first] & ~constant[second]))
+            table = _without_columns(table, constant)
+            states = states[:, ~constant]
+            family = model_for(entries | family.sizes_for(len(table.columns)), table)
+        _check_variation(states, table, penalised)
+    dataset = tallied(family, states, arranged.counts)
+    return Intake(table.source, family, dataset, names, Reading.of(arranged._replace(table=table)))
+
+
+def _model_of(entries: dict[str, Any], arranged: Arranged) -> Model:
+    for key, size in arranged.sizes.items():
+        if entries[key] != size:
+            raise InputError(
+                f"{arranged.table.source}: it has {size} {key}, and the model {show(entries[key])}; "
+                f"correct or remove `{key}`"
+            )
+    return model_for(entries, arranged.table)
+
+
+def _colours_from_zero(table: Observations, model: Model) -> Observations:
+    """R numbers q colours from 1 to q."""
+    if model.finite is None or "grid" not in model.layouts:
+        return table
+    colours = model.finite.levels.max()
+    if colours > 2 and np.nanmin(table.values) >= 1 and np.nanmax(table.values) == colours:
+        warn(f"{table.source}: its colours go from 1 to {colours}, so `field` is that of colour 1")
+        return replace(table, values=table.values - 1)
+    return table
+
+
+def _without_columns(table: Observations, constant: Mask) -> Observations:
+    """Such a unit's bias is infinite, its penalised couplings are zero, and it changes no other."""
+    names = list(compress(table.columns, constant))
+    note = f"{counted(len(names), 'constant column')} ({show(names)[1:-1]})"
+    warn(f"{table.source}: {note} left out, as such a column has no finite bias")
+    return replace(part(table, slice(None), ~constant), left_out=(*table.left_out, note))
+
+
+def _check_variation(states: States, table: Observations, penalised: bool) -> None:
+    """Each unit and each pair has a parameter of its own, which an unseen value sends to infinity."""
+    constant = states.min(axis=0) == states.max(axis=0)
+    if constant.any():
+        fix = "add data" if constant.all() else f"exclude it, or {ADD_A_PENALTY}"
+        raise InputError(
+            f"{table.source}: {table.column_name(int(constant.argmax()))} is constant, "
+            f"so no finite estimate exists; {fix}"
+        )
+    unseen = None if penalised else unseen_combination(states)
+    if unseen is not None:
+        one, other, *levels = unseen
+        first, second = (
+            table.cells.item(int((states[:, unit] == level).argmax()), unit)
+            for unit, level in zip((one, other), levels, strict=True)
+        )
+        raise InputError(
+            f"{table.source}: no row has {first} in {table.column_name(one)} with {second} in "
+            f"{table.column_name(other)}, so no finite estimate exists; exclude one, or {ADD_A_PENALTY}"
+        )

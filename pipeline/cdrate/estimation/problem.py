@@ -1,0 +1,108 @@
+"""The equation that a fit solves: the data's mean of psi = phi - K^m phi equals the penalty's pull."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from cdrate.families.abilities import Walker
+from cdrate.families.contract import Model
+from cdrate.families.dataset import Dataset
+from cdrate.families.table import StateTable
+from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
+from cdrate.inference.drift import has_exact_drift
+from cdrate.kernels.contract import Kernel
+from cdrate.kernels.gibbs import RANDOM_SCAN
+
+MOST_VALUES = 2**25  # of sites, over all the chains that are held at once
+READING_NANOSECONDS = 2  # a site: a fit packs, unpacks and reads its chains around each walk
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    model: Model
+    kernel: Kernel
+    m: int
+    penalty: Floats  # the mean log-likelihood loses sum(penalty theta^2) / 2
+    report: sparse.csr_array  # from theta to the parameters that the user reads
+    progress: bool = False
+
+    @property
+    def penalised(self) -> bool:
+        return bool(self.penalty.any())
+
+    @property
+    def has_exact_drift(self) -> bool:
+        """The solvers here work on states, never on their classes."""
+        has_states = self.model.enumerable or not self.model.finite
+        return has_states and has_exact_drift(self.model, self.kernel, "cd")
+
+    @property
+    def is_pseudo_likelihood(self) -> bool:
+        """Random-scan CD-1 follows the pseudo-likelihood's gradient (Hyvarinen, 2006)."""
+        return self.m == 1 and self.kernel.scan == RANDOM_SCAN and self.model.finite is not None
+
+    def reached(self, sites: int = 1) -> float:
+        """The chance that m transitions visit at least one of this many given sites."""
+        if self.kernel.scan is None or self.kernel.scan.sweep:
+            return 1.0
+        return 1 - max(1 - sites / self.model.site_count, 0) ** self.m
+
+    @cached_property
+    def pull(self) -> Floats:
+        """The penalty in the drift. A kernel that visits few sites has a drift as much weaker."""
+        return self.reached() * self.penalty
+
+    @cached_property
+    def table(self) -> StateTable:
+        """Centred, so that a large constant in a statistic costs no digits."""
+        table = self.model.table
+        possible = np.isfinite(table.log_carrier)
+        return replace(table, phi=table.phi - table.phi[possible].mean(axis=0))
+
+    def statistics(self, states: States) -> Floats:
+        """phi of each row, in bounded memory."""
+        blocks = row_blocks(len(states), self.model.site_count + self.model.dimension)
+        return np.concatenate([self.model.statistics(states[rows]) for rows in blocks])
+
+    def walker(self, rng: Rng) -> Walker:
+        return self.kernel.walker(self.model, rng)
+
+    def seconds(self, chains: int) -> float:
+        """A rough cost of one walk. It sets how long runs are, so that timing never does."""
+        scan = self.kernel.scan
+        compiled = self.model.compiled
+        if compiled is not None and scan is not None:
+            reading = READING_NANOSECONDS * chains * self.model.site_count
+            return (compiled.nanoseconds(scan, self.m, chains) + reading) / 1e9
+        visits = self.m * (self.model.site_count if scan is None or scan.sweep else 1)
+        return (visits + 1) * (1e-4 + 4e-6 * chains)
+
+    def chains_from(self, dataset: Dataset, fewest: float, rng: Rng) -> States:
+        """Whole copies of the data, or an even sample of them if they are too many to hold."""
+        most = max(MOST_VALUES // self.model.site_count, 1)
+        if dataset.n > most:
+            marks = (np.arange(most) + rng.random()) * (dataset.n / most)
+            return dataset.states[np.searchsorted(np.cumsum(dataset.counts), marks, "right")]
+        copies = min(math.ceil(fewest / dataset.n), most // dataset.n)
+        return np.repeat(dataset.states, dataset.counts * copies, axis=0)
+
+
+def tallied(model: Model, states: States, counts: Floats | None = None) -> Dataset:
+    """Each distinct row once, so that neither the rows' order nor the use of counts can matter."""
+    if model.enumerable:
+        distinct = model.table.states
+        group = model.table.index(states)
+    else:
+        states = np.ascontiguousarray(states)
+        keys = states.view(f"V{states[0].nbytes}").ravel()
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        distinct = states[first]
+    return Dataset(distinct, np.bincount(group, counts, len(distinct)).astype(np.int64))
+
+
+def occupied(dataset: Dataset) -> Dataset:
+    seen = dataset.counts > 0
+    return Dataset(dataset.states[seen], dataset.counts[seen])

@@ -1,1 +1,0 @@
-"""Restricted and deep Boltzmann machines, their optimisers, and the two kinds of study of them."""

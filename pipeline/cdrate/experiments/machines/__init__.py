@@ -1,0 +1,1 @@
+"""Studies of Boltzmann machines: training, and the rate of SPD."""

@@ -1,0 +1,97 @@
+"""Training studies, and studies of SPD's rate, as kinds of experiment."""
+
+from pathlib import Path
+
+import xarray as xr
+
+from cdrate.experiments.kind import Kind, Reading
+from cdrate.experiments.machines.spd_rate.view import SpdView
+from cdrate.experiments.machines.training.blowups import CALLED_OK
+from cdrate.experiments.machines.training.view import TrainingView
+from cdrate.foundation.errors import InputError
+from cdrate.inputs.settings.section import Tables
+from cdrate.rates.claim import Claim
+from cdrate.rates.fit import Names
+from cdrate.reporting.view import View
+from cdrate.store.attributes import Description
+from cdrate.store.layout import Layout, Point
+
+SPD_CLAIM = Claim(
+    variables=("squared_gradient",),
+    along="M",
+    statistic="mean",
+    bound=-1.0,
+    captions={"M": "outer steps M", "squared_gradient": "squared gradient at SPD's random iterate"},
+)
+# A variable that the user names is held to the default claim of `fit_rate`.
+NO_CLAIM = Claim(
+    variables=(),
+    along="n",
+    statistic="median",
+    bound=-1 / 3,
+    refusal=(
+        "a training study has no rate to fit; `cdrate fit STORE` prints its log-likelihoods, "
+        "and `training_tables` returns them"
+    ),
+)
+
+
+class TrainingKind(Kind):
+    name = "training"
+    tables = ("data", "model", "grid", "methods", "training", "evaluation")
+    numerics = 2
+    corrections = (CALLED_OK,)
+    series = "epoch"
+    headline = ("train_log_likelihood", "test_log_likelihood")
+
+    def read(self, tables: Tables, root_seed: int, folder: Path) -> Reading:
+        from cdrate.experiments.machines.training import reader
+
+        return reader.read(tables, root_seed, folder)
+
+    def tables_of_cell(self, layout: Layout, study: Tables, point: Point) -> Tables:
+        from cdrate.experiments.machines.training import reader
+
+        return reader.tables_of_cell(layout, study, point)
+
+    def claim(self, about: Description) -> Claim:
+        return NO_CLAIM
+
+    def view(self, dataset: xr.Dataset, of: Names, statistic: str | float | None) -> View:
+        if of or statistic not in (None, "median"):
+            raise InputError(
+                "a training study shows median log-likelihoods only; leave out --of and --statistic"
+            )
+        return TrainingView(dataset)
+
+    def past_the_goal(self, reached: int, goal: int) -> str:
+        return (
+            f"the store holds runs trained to epoch {reached:,}, past this study's {goal:,}: they "
+            "keep their later weights, and only the evaluations made on the way; to stop earlier, "
+            "use another --store"
+        )
+
+
+class SpdRateKind(Kind):
+    name = "spd-rate"
+    tables = ("data", "model", "grid", "methods", "training")
+    series = "M"
+
+    def read(self, tables: Tables, root_seed: int, folder: Path) -> Reading:
+        from cdrate.experiments.machines.spd_rate import reader
+
+        return reader.read(tables, root_seed, folder)
+
+    def tables_of_cell(self, layout: Layout, study: Tables, point: Point) -> Tables:
+        method = {point["method"]: layout.axis("method").meaning(point["method"])}
+        shared = {name: study[name] for name in ("data", "model", "training")}
+        return shared | {"grid": {"seeds": [point["seed"]]}, "methods": method}
+
+    def claim(self, about: Description) -> Claim:
+        return SPD_CLAIM
+
+    def view(self, dataset: xr.Dataset, of: Names, statistic: str | float | None) -> View:
+        return SpdView(dataset, SPD_CLAIM, of, statistic)
+
+    def recognises(self, dataset: xr.Dataset) -> bool:
+        return SPD_CLAIM.variables[0] in dataset and SPD_CLAIM.along in dataset.coords

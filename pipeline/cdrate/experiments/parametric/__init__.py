@@ -1,0 +1,1 @@
+"""What the kinds that estimate theta from datasets of a family share."""

@@ -1,0 +1,191 @@
+"""A cell's dataset. Every kind that draws from a family reads [model] and [truths] here, and gets the same data."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Self
+
+from cdrate.experiments.grid import named
+from cdrate.experiments.parametric.mixing import DATASET_SOURCE, MIXING_Z
+from cdrate.families.contract import Model
+from cdrate.families.dataset import SOURCES, Dataset
+from cdrate.families.divergences import Classes
+from cdrate.families.outside import OutsideLaw
+from cdrate.families.reading import parse_model, parse_truth
+from cdrate.families.sampling import LATEST_SAMPLERS, UPDATE_NANOSECONDS, Sampler
+from cdrate.foundation.arrays import Floats
+from cdrate.foundation.streams import digest, stream
+from cdrate.inputs.code.usercode import is_own_code
+from cdrate.inputs.settings.section import SettingError, Tables, table_in, take, under
+from cdrate.store.layout import Axis, Values, Variable
+
+MAX_N = 10**12
+MOST_PILOTED_SITES = 1024
+USUAL_SWEEPS = 64  # for one datum
+MOST_STORED_STATISTICS = 2**14
+MAX_DATASET_BYTES = 2**29
+THETA_TRUE = Variable("theta_true", "true parameter", ("param",))
+DELTA_TARGET = Variable(
+    "delta_target", "distance of the final estimate from its own target at n = infinity"
+)
+SAMPLED = (
+    Variable(DATASET_SOURCE, "how the dataset was drawn", dtype="int8", flags=SOURCES),
+    MIXING_Z,
+)
+
+
+@dataclass(eq=False)
+class Population:
+    """The laws that a study's data come from. A dataset depends on the root seed, its law, n and its seed alone."""
+
+    model: Model
+    truths: dict[str, Floats]
+    swept: bool  # whether the study names its truths
+    root_seed: int
+    outside: OutsideLaw | None = None  # the data's law, where it is not the model's
+    sampler_version: int = LATEST_SAMPLERS
+    # Filled on the driver, so that workers do not repeat the pilots.
+    samplers: dict[str, Sampler] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, tables: Tables, root_seed: int, folder: Path) -> Self:
+        entries = table_in(tables, "model")
+        with under("model"):
+            model = parse_model(entries, folder)
+        if "data" in tables:
+            if "theta" in entries or "truths" in tables:
+                raise SettingError(
+                    "model.theta" if "theta" in entries else "truths",
+                    "with [data], the truth is the model's closest point to that law; remove this",
+                )
+            given = table_in(tables, "data")
+            with under("data"):
+                outside = OutsideLaw.read(given, model, folder)
+                truths = {"theta": outside.closest_point(model)}
+            return cls(model, truths, swept=False, root_seed=root_seed, outside=outside)
+        if "truths" in tables:
+            if "theta" in entries:
+                raise SettingError("model.theta", "[truths] is given too; keep one of the two")
+            truths = named(tables, "truths", partial(parse_truth, model=model))
+            return cls(model, truths, swept=True, root_seed=root_seed)
+        with under("model"):
+            theta = take(entries, "theta", f"theta = [...] with {model.dimension} values")
+            with under("theta"):
+                truths = {"theta": parse_truth(theta, model)}
+        return cls(model, truths, swept=False, root_seed=root_seed)
+
+    def with_samplers(self, version: int) -> Self:
+        return replace(self, model=self.model.under(version), sampler_version=version, samplers={})
+
+    @cached_property
+    def fixed(self) -> Tables:
+        """Its part of a layout's fixed values."""
+        data = {"data": self.outside.identity} if self.outside else {}
+        return {"root_seed": self.root_seed, "model": self.model.identity(), **data}
+
+    @property
+    def axis(self) -> Axis:
+        definitions = {label: theta.tolist() for label, theta in self.truths.items()}
+        return Axis(
+            "truth", "true parameter", list(self.truths), self.swept, definitions, key="model.theta"
+        )
+
+    @property
+    def parameter_axis(self) -> Axis:
+        return Axis("param", "parameter", self.model.param_names)
+
+    @property
+    def resolved(self) -> Tables:
+        return model_tables(self.fixed, self.axis.definitions, self.swept)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """What a cell records of its dataset, where that may not be exact."""
+        return SAMPLED if self.model.finite and not self.model.enumerable else ()
+
+    def values(self, dataset: Dataset) -> Values:
+        if not self.variables:
+            return {}
+        return {DATASET_SOURCE: SOURCES.index(dataset.source), MIXING_Z.name: dataset.mixing_z}
+
+    def check_held(self, count: int, key: str) -> None:
+        """Refuse more data than memory holds one by one."""
+        most = MAX_DATASET_BYTES // self.model.datum_bytes
+        if count > most:
+            raise SettingError(
+                key,
+                f"past the limit for a model whose data are held one by one; use {most:,} or less",
+            )
+
+    def sampler(self, truth: str) -> Sampler:
+        if self.outside:
+            return Sampler(self.model, self.truths[truth], self.outside)
+        if truth not in self.samplers:
+            self.samplers[truth] = Sampler.choose(
+                self.model, self.truths[truth], self.sampler_version
+            )
+        return self.samplers[truth]
+
+    @property
+    def has_long_pilots(self) -> bool:
+        """Whether choosing a sampler can take minutes, so that theory and forecasts do without it."""
+        return (
+            bool(self.model.finite)
+            and not self.outside
+            and self.model.site_count > MOST_PILOTED_SITES
+        )
+
+    def nanoseconds_a_datum(self, truth: str) -> float:
+        if self.has_long_pilots:
+            return UPDATE_NANOSECONDS * self.model.site_count * USUAL_SWEEPS
+        return self.sampler(truth).nanoseconds_a_datum
+
+    def warnings(self) -> list[str]:
+        """Of the laws that no sampler is known to follow."""
+        return [
+            f"{f'truth={truth}: ' if self.swept else ''}chains do not mix on this model, and tempering "
+            "could not weigh its modes, so datasets may not follow it; use a smaller or weaker model"
+            for truth in self.truths
+            if self.sampler(truth).in_doubt
+        ]
+
+    def for_losses(self) -> Tables:
+        """A store holds no code, so for losses between laws it keeps the classes of a user's family."""
+        if not is_own_code(self.fixed["model"]) or self.model.smallest_table is None:
+            return {}
+        classes = Classes.of(self.model.smallest_table)
+        if classes.phi.size > MOST_STORED_STATISTICS:
+            return {}
+        return {"classes": {"phi": classes.phi, "log_carrier": classes.log_carrier}}
+
+    def key(self, truth: str, n: int) -> str:
+        """What all seeds of one law and size share. Keys of further streams can build on it."""
+        if self.outside:  # models that are fitted to one law share its datasets
+            return digest(self.root_seed, self._outside_key, n)
+        return digest(self.root_seed, self.fixed["model"], self.truths[truth].tolist(), n)
+
+    @cached_property
+    def _outside_key(self) -> str:
+        return digest(self.fixed["data"])
+
+    def draws(self, truth: str, n: int, seeds: Iterable[int], lumped: bool) -> list[Dataset]:
+        """With `lumped`, a datum may be shown by another member of its class."""
+        sampler = self.sampler(truth)
+        draw = sampler.draw_lumped if lumped else sampler.draw
+        key = self.key(truth, n)
+        return [draw(n, stream("dataset", key, seed)) for seed in seeds]
+
+    def draw(self, truth: str, n: int, seed: int) -> Dataset:
+        return self.draws(truth, n, [seed], lumped=False)[0]
+
+
+def model_tables(fixed: Tables, truths: Mapping[str, Any], swept: bool) -> Tables:
+    """[model] with its theta, or with [truths] or [data] beside it, from a layout's fixed values."""
+    model = fixed["model"]
+    if "data" in fixed:
+        return {"model": model, "data": fixed["data"]}
+    if swept:
+        return {"model": model, "truths": dict(truths)}
+    (theta,) = truths.values()
+    return {"model": model | {"theta": theta}}

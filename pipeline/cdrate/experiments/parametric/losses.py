@@ -1,0 +1,212 @@
+"""The losses of an estimate of theta, for every kind of experiment that has one."""
+
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+
+import numpy as np
+import xarray as xr
+
+from cdrate.foundation.arrays import Floats, Mask
+from cdrate.foundation.errors import InputError, describe
+from cdrate.inputs.code.usercode import is_own_code
+from cdrate.inputs.settings.section import under
+from cdrate.inputs.settings.values import word
+from cdrate.rates.bootstrap import MEDIAN
+from cdrate.rates.claim import LossArgument, Prediction
+from cdrate.rates.fit import Fit
+from cdrate.rates.groups import Group
+from cdrate.rates.loss import Loss, measured_order
+from cdrate.store.attributes import Description, Json
+
+if TYPE_CHECKING:
+    from cdrate.families.divergences import Divergences
+
+TRUTH = "theta_true"
+PARAMETER = "param"
+TO_TARGET = "delta_target"
+
+
+Matrix = list[list[float]]
+
+
+class ScaledLaw(TypedDict):
+    """An estimate's error is about n^slope times a normal with this covariance."""
+
+    covariance: Matrix | None
+    slope: float
+    norm: dict[str, float]  # of that normal, by statistic
+
+
+def _euclidean(estimates: Floats, truth: Floats) -> Floats:
+    return np.linalg.norm(estimates - truth, axis=1)
+
+
+def _sup(estimates: Floats, truth: Floats) -> Floats:
+    return np.abs(estimates - truth).max(axis=1)
+
+
+def _squared(estimates: Floats, truth: Floats) -> Floats:
+    return np.sum((estimates - truth) ** 2, axis=1)
+
+
+EUCLIDEAN = Loss("euclidean", _euclidean, 1)
+SQUARED = Loss("squared", _squared, 2)
+OF_PARAMETERS = {loss.name: loss for loss in (EUCLIDEAN, Loss("sup", _sup, 1), SQUARED)}
+BETWEEN_LAWS = ("kl", "tv")
+
+
+def read_loss(given: LossArgument, dataset: xr.Dataset) -> Loss:
+    with under("loss"):
+        if TRUTH not in dataset or PARAMETER not in dataset.dims:
+            raise InputError("it needs the estimates and theta_true; pass a store's whole Dataset")
+        if callable(given):
+            return _own(given, dataset)
+        name = word(given, [*OF_PARAMETERS, *BETWEEN_LAWS])
+        if name in OF_PARAMETERS:
+            return OF_PARAMETERS[name]
+        divergences = _divergences(dataset)
+    if name == "kl":
+        return Loss(name, divergences.kullback_leibler, 2)
+    return Loss(name, divergences.total_variation, 1)
+
+
+def losses_of(group: Group, of: str, loss: Loss, estimates: Mapping[str, str]) -> Floats:
+    """`estimates` names the variable behind each error."""
+    if of not in estimates or not group.has(estimates[of]):
+        errors = ", ".join(error for error, estimate in estimates.items() if group.has(estimate))
+        raise InputError(f"loss: there is no estimate behind {of!r} here; use one of: {errors}")
+    reference = truths_in(group)
+    if of == TO_TARGET:
+        if group.theory.get("target") is None or group.theory.get("follows_n"):
+            raise InputError(f"loss: the stored theory has no one target here; fit {of} as it is")
+        target = np.array(group.theory["target"])
+        reference = np.broadcast_to(
+            np.pad(target, (0, reference.shape[2] - len(target))), reference.shape
+        )
+    return loss.of_runs(estimates_in(group, estimates[of]), group.values(of), reference)
+
+
+def _lacking(group: Group) -> Mask:
+    """Where the model's size is swept, the parameters that a cell's own model lacks."""
+    unknown = np.isnan(group.raw(TRUTH))
+    return unknown & ~unknown.all(axis=2, keepdims=True)
+
+
+def estimates_in(group: Group, name: str) -> Floats:
+    """(along, seed, parameter), with zero for a parameter that a cell's model lacks."""
+    values = group.values(name)
+    return np.where(_lacking(group), 0.0, values) if group.has(TRUTH) else values
+
+
+def truths_in(group: Group) -> Floats:
+    return np.where(_lacking(group), 0.0, group.raw(TRUTH))
+
+
+def has_all_parameters(dataset: xr.Dataset) -> bool:
+    """Whether they are all there, in the family's own order."""
+    layout = Description.of(dataset.attrs).layout
+    if layout is None or PARAMETER not in dataset.dims:
+        return False
+    return dataset[PARAMETER].values.tolist() == list(layout.axis(PARAMETER).labels)
+
+
+def _own(function: Callable[[Floats, Floats], float], dataset: xr.Dataset) -> Loss:
+    def one(estimate: Floats, truth: Floats) -> float:
+        try:
+            value = np.asarray(function(estimate.copy(), truth.copy()), dtype=float)
+        except Exception as error:
+            raise InputError(f"loss: the function raised {describe(error)}") from None
+        if value.size != 1:
+            raise InputError(f"loss: the function returned shape {value.shape}; return one number")
+        return value.item()
+
+    def measure(estimates: Floats, truth: Floats) -> Floats:
+        return np.array([one(estimate, truth) for estimate in estimates])
+
+    truths = dataset[TRUTH].transpose(..., PARAMETER).values.reshape(-1, dataset.sizes[PARAMETER])
+    orders = {
+        measured_order(measure, truth, np.where(truth == 0, 1, np.minimum(np.abs(truth), 1)))
+        for truth in np.unique(truths[np.isfinite(truths).all(axis=1)], axis=0)
+    }
+    order = orders.pop() if len(orders) == 1 else math.nan
+    return Loss(getattr(function, "__name__", "own").strip("<>"), measure, order)
+
+
+def _divergences(dataset: xr.Dataset) -> "Divergences":
+    from cdrate.families.divergences import Classes
+    from cdrate.families.reading import parse_model
+
+    about = Description.of(dataset.attrs)
+    if about.layout is not None and not about.layout.spelled_out:
+        raise InputError(
+            "a loss between laws needs a model of one size; pass a function(estimate, truth)"
+        )
+    if not has_all_parameters(dataset):
+        raise InputError("a loss between laws needs a store's attributes, and all its parameters")
+    if "classes" in about.theory:
+        stored = about.theory["classes"]
+        return Classes(np.array(stored["phi"]), np.array(stored["log_carrier"]))
+    if is_own_code(about.fixed["model"]):
+        raise InputError(
+            "the store lacks this family's table; running the study again adds a small one, "
+            "and in Python you can pass a function(estimate, truth)"
+        )
+    divergences = parse_model(about.fixed["model"], Path()).divergences
+    if divergences is None:
+        raise InputError("a loss between laws needs a model that can be enumerated; use another")
+    return divergences
+
+
+def predicted_line(fit: Fit, law: ScaledLaw) -> Prediction | None:
+    """The fit's statistic of its loss, for an estimate with this limit law."""
+    loss = fit.loss or EUCLIDEAN
+    statistic = fit.statistic
+    whole = PARAMETER not in fit.group.source.dataset.coords or has_all_parameters(
+        fit.group.source.dataset
+    )
+    if math.isnan(loss.order) or (fit.loss and not whole):
+        return None
+    stored = law["norm"].get(statistic.name)
+    if loss is SQUARED and statistic.level is None:
+        stored = law["norm"]["rms"] if statistic.name == "mean" else None
+    if loss in (EUCLIDEAN, SQUARED) and stored is not None:
+        constant = stored**loss.order
+    elif law["covariance"] is None or not (whole and fit.group.has(TRUTH)):
+        return None
+    else:
+        truths = fit.group.raw(TRUTH)[..., : len(law["covariance"])]
+        truth = truths[np.isfinite(truths).all(axis=2)][0]
+        if fit.of == TO_TARGET:
+            truth = np.array(fit.group.theory["target"])
+        constant = loss.under_normal(np.array(law["covariance"]), truth, statistic)
+    return Prediction(constant, law["slope"] * loss.order, "the limit law")
+
+
+def predicted_curve(fit: Fit, sizes_of: Callable[[Json], Json]) -> Prediction | None:
+    """Through the theory's own errors at each n, where a bias makes them no straight line."""
+    name = fit.statistic.name
+    if fit.loss is SQUARED and fit.statistic.level is None:
+        name = "rms" if name == "mean" else ""
+    if fit.loss not in (None, EUCLIDEAN, SQUARED):
+        return None
+    order = fit.loss.order if fit.loss else 1
+    sizes = {entry["n"]: sizes_of(entry).get(name) for entry in fit.group.theory.get("by_n", [])}
+    points = [(n, size**order) for n, size in sizes.items() if size]
+    return Prediction.through(points, "the limit law and the bias")
+
+
+def off_target(theory: Json) -> str:
+    """For a reader of an error from theta*, where the estimator does not tend to it."""
+    if "target_error" not in theory or theory["target_error"] == 0:
+        return ""
+    if theory.get("follows_n") or theory["target_error"] is None:
+        return "the estimator is biased at every n, which the theorem does not cover"
+    return "the estimator tends to a target of its own, not to theta*, so its error has a floor"
+
+
+def scatter(estimates: Floats) -> tuple[Floats, Floats]:
+    """At each point, the runs' centre and their median distance from it."""
+    centres = np.array([MEDIAN.of(rows.T) for rows in estimates])
+    return centres, MEDIAN.of(np.linalg.norm(estimates - centres[:, None], axis=2))

@@ -1,0 +1,206 @@
+"""Sweeping a model's size: one study for each size, side by side in one store."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cdrate.engine.experiment import Experiment, Outcome
+from cdrate.experiments.grid import check_size, values_of
+from cdrate.experiments.kind import Reading
+from cdrate.experiments.parametric.datasets import THETA_TRUE, Population, model_tables
+from cdrate.experiments.parametric.losses import PARAMETER
+from cdrate.families import FAMILIES
+from cdrate.families.reading import RandomTheta
+from cdrate.foundation.arrays import Array
+from cdrate.foundation.errors import InputError
+from cdrate.inputs.settings.section import SettingError, Tables, table_in, under
+from cdrate.inputs.settings.values import as_list
+from cdrate.rates.groups import label_text
+from cdrate.store.attributes import Json
+from cdrate.store.layout import Axis, Point, Values
+
+MOST_SIZES = 64
+Reader = Callable[[Tables, int, Path], Reading]
+Sizes = tuple[int, ...]
+
+
+def size_keys(model: Tables) -> list[str]:
+    """The keys of a built-in family that are whole numbers."""
+    family = model.get("family")
+    fields = FAMILIES[family].model_fields if isinstance(family, str) and family in FAMILIES else {}
+    return [name for name, declared in fields.items() if declared.annotation is int]
+
+
+def read_with_sizes(read: Reader, tables: Tables, root_seed: int, folder: Path) -> Reading:
+    """`read` reads a study of one size."""
+    model = table_in(tables, "model")
+    grid = table_in(tables, "grid")
+    names = [name for name in size_keys(model) if name in grid]
+    if not names:
+        return read(tables, root_seed, folder)
+    axes = [_size_axis(name, model, grid[name]) for name in names]
+    if "data" in tables or math.prod(map(len, axes)) > MOST_SIZES:
+        problem = (
+            "[data] fixes the sites"
+            if "data" in tables
+            else f"over {MOST_SIZES} sizes are past the limit"
+        )
+        raise SettingError(
+            f"grid.{names[0]}", f"{problem}; give the size under [model], or fewer of them"
+        )
+    rest = {key: value for key, value in grid.items() if key not in names}
+    readings = {}
+    for sizes in itertools.product(*(axis.labels for axis in axes)):
+        one = model | dict(zip(names, sizes, strict=True))
+        try:
+            readings[sizes] = read(tables | {"model": one, "grid": rest}, root_seed, folder)
+        except SettingError as error:
+            raise SettingError(error.key, f"with {_text(names, sizes)}, {error.problem}") from None
+    given = table_in(tables, "truths") if "truths" in tables else {"theta": model["theta"]}
+    truths = {label: _as_given(theta) for label, theta in given.items()}
+    sweep = SizeSweep(tuple(axes), readings, truths)
+    return Reading(sweep.experiment, sweep.resolved, sweep.predict, population=sweep.population)
+
+
+def _size_axis(name: str, model: Tables, given: object) -> Axis:
+    with under(f"grid.{name}"):
+        if name in model:
+            raise InputError("it is set under [model] too; keep one of the two")
+        sizes = values_of(given, partial(FAMILIES[model["family"]].parse_value, name))
+    return Axis(name, f"the model's {name}", sorted(sizes))
+
+
+def _as_given(theta: Any) -> Any:
+    if isinstance(theta, Mapping):
+        return dict(RandomTheta.parse(theta))
+    return [float(value) for value in as_list(theta)]
+
+
+def _text(names: Sequence[str], sizes: Sizes) -> str:
+    return label_text(dict(zip(names, sizes, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class SizeSweep:
+    axes: tuple[Axis, ...]
+    readings: dict[Sizes, Reading]  # the largest last
+    truths: Tables  # as the study gives them, which is the same at every size
+
+    @property
+    def names(self) -> list[str]:
+        return [axis.name for axis in self.axes]
+
+    def without_sizes(self, model: Tables) -> Tables:
+        return {key: value for key, value in model.items() if key not in (*self.names, "theta")}
+
+    @property
+    def resolved(self) -> Tables:
+        tables = self.readings[max(self.readings)].resolved
+        fixed = {"model": self.without_sizes(tables["model"])}
+        grid = {axis.name: list(axis.labels) for axis in self.axes} | tables["grid"]
+        return tables | model_tables(fixed, self.truths, "truths" in tables) | {"grid": grid}
+
+    def population(self, numerics: int, labels: Point) -> Population:
+        reading = self.readings[tuple(labels[name] for name in self.names)]
+        assert reading.population is not None
+        return reading.population(numerics, labels)
+
+    def experiment(self, numerics: int) -> "SizedExperiment":
+        return SizedExperiment(self, numerics)
+
+    def predict(self, numerics: int) -> Json:
+        theory: Json = {}
+        groups = []
+        warnings: dict[str, list[Sizes]] = {}
+        for sizes, reading in self.readings.items():
+            assert reading.predict is not None
+            theory = reading.predict(numerics)
+            labels = dict(zip(self.names, sizes, strict=True))
+            groups += [group | {"key": labels | group["key"]} for group in theory["groups"]]
+            for text in theory["warnings"]:
+                warnings.setdefault(text, []).append(sizes)
+        texts = [
+            text
+            if len(some) == len(self.readings)
+            else f"{'; '.join(_text(self.names, each) for each in some)}: {text}"
+            for text, some in warnings.items()
+        ]
+        return theory | {"groups": groups, "warnings": texts}
+
+
+class SizedExperiment(Experiment):
+    """Each cell holds its own theta_true. Parameters that its model lacks are NaN."""
+
+    def __init__(self, sweep: SizeSweep, numerics: int) -> None:
+        self.names = sweep.names
+        self.parts = {sizes: reading.build(numerics) for sizes, reading in sweep.readings.items()}
+        self.runs_alone = any(part.runs_alone for part in self.parts.values())
+        layouts = [part.layout for part in self.parts.values()]
+        largest = layouts[-1]
+        axes = [
+            replace(axis, definitions=sweep.truths) if axis.name == "truth" else axis
+            for axis in largest.axes
+        ]
+        variables = {variable.name: variable for layout in layouts for variable in layout.variables}
+        parameters = largest.axis(PARAMETER)
+        if _parameters_follow(largest.fixed["model"], self.names):
+            # Positions in place of names, so that a larger size can be added later.
+            parameters = Axis(PARAMETER, "position in theta", list(range(len(parameters))))
+        self.layout = replace(
+            largest,
+            fixed=largest.fixed | {"model": sweep.without_sizes(largest.fixed["model"])},
+            axes=(*sweep.axes, *axes),
+            inner=tuple(parameters if axis.name == PARAMETER else axis for axis in largest.inner),
+            variables=(THETA_TRUE, *variables.values()),
+            spelled_out={},
+        )
+        check_size(self.layout.axes)
+
+    def _part(self, point: Point) -> tuple[Experiment, Point]:
+        own = {name: label for name, label in point.items() if name not in self.names}
+        return self.parts[tuple(point[name] for name in self.names)], own
+
+    def cost(self, point: Point) -> float:
+        part, own = self._part(point)
+        return part.cost(own)
+
+    def pilot_cost(self, point: Point) -> float:
+        part, own = self._part(point)
+        return part.pilot_cost(own)
+
+    def pilot(self, point: Point) -> float:
+        part, own = self._part(point)
+        return part.pilot(own)
+
+    def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
+        part, own = self._part(point)
+        return self._padded(part, own, part.compute(own))
+
+    def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array] | None]:
+        part, own = self._part(point)
+        outcome, steps = part.trajectory(own)
+        return self._padded(part, own, outcome), steps
+
+    def _padded(self, part: Experiment, point: Point, outcome: Outcome) -> Outcome:
+        values = outcome.values | {
+            THETA_TRUE.name: part.layout.axis("truth").meaning(point["truth"])
+        }
+        width = len(self.layout.axis(PARAMETER))
+        for variable in self.layout.variables:
+            if variable.dims == (PARAMETER,) and variable.name in values:
+                own = values[variable.name]
+                values[variable.name] = np.r_[own, np.full(width - len(own), np.nan)]
+        return outcome._replace(values=values)
+
+
+def _parameters_follow(model: Tables, names: list[str]) -> bool:
+    family = FAMILIES[model["family"]]
+    keys = {key: value for key, value in model.items() if key != "family"}
+    small, large = (family.parse(keys | dict.fromkeys(names, size)) for size in (3, 4))
+    return small.dimension != large.dimension

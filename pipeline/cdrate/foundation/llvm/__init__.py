@@ -1,0 +1,1 @@
+"""Pieces that compiled code needs and Numba lacks, written for LLVM's vectoriser or in its own instructions."""

@@ -1,0 +1,1 @@
+"""Estimating equations: their roots, whether one exists, and their limit laws."""

@@ -1,0 +1,148 @@
+"""Noise-contrastive estimation (Gutmann & Hyvarinen, 2012)."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from scipy.special import expit, logsumexp
+
+from cdrate.families.contract import Model
+from cdrate.families.dataset import Dataset
+from cdrate.families.estimates import TOO_LARGE, Estimate
+from cdrate.families.reading import parse_truth
+from cdrate.families.sampling import Sampler
+from cdrate.foundation.arrays import Floats, Rng, States
+from cdrate.foundation.streams import Multinomial
+from cdrate.inference.choices import Choices, maximise_many
+from cdrate.inference.estimators.contract import (
+    NO_POPULATION_ROOT,
+    Asymptotics,
+    Estimator,
+    Fitter,
+)
+from cdrate.inputs.settings.section import under
+from cdrate.inputs.settings.values import real
+
+MOST_ENTRIES = 2**25
+
+
+class NoiseContrastive(Estimator):
+    """Logistic regression of the data against noise, with log Z as a further parameter.
+
+    The noise is uniform, or on unbounded sites the model at its default start. `noise` gives
+    another theta for it.
+    """
+
+    kind = "nce"
+    always_stated = ("noise_ratio",)
+    noise_ratio: Annotated[float, real(least=0.01, most=1e4)] = 1.0
+    noise: Any = None
+
+    def checked(self, model: Model, folder: Path) -> Self:
+        with under("noise"):
+            if self.noise is not None:
+                return self.model_copy(
+                    update={"noise": tuple(parse_truth(self.noise, model).tolist())}
+                )
+            if model.continuous:
+                model.check_parameter(model.default_start)
+        return self
+
+    def _noise_theta(self, model: Model) -> Floats | None:
+        """None for uniform noise on discrete sites, which a carrier would not allow."""
+        if self.noise is not None:
+            return np.array(self.noise)
+        return model.default_start if model.continuous else None
+
+    def _log_noise(self, model: Model, states: States) -> Floats:
+        """Up to a constant."""
+        theta = self._noise_theta(model)
+        return np.zeros(len(states)) if theta is None else model.energy(theta, states)
+
+    def _noise_law(self, model: Model) -> Dataset | None:
+        theta = self._noise_theta(model)
+        if theta is not None:
+            return model.law(theta)
+        return Dataset.of_rows(model.table.states) if model.enumerable else None
+
+    def fitter(self, sampler: Sampler, n: int) -> Fitter:
+        model = sampler.model
+        count = max(1, round(self.noise_ratio * n))
+        theta = self._noise_theta(model)
+        source = None if theta is None else Sampler.choose(model, theta)
+
+        def draw_noise(rng: Rng) -> Dataset:
+            if source is not None:
+                return source.draw(count, rng)
+            if model.enumerable:
+                uniform = np.full(len(model.table), 1 / len(model.table))
+                return Dataset(model.table.states, Multinomial(uniform).draw(count, rng))
+            assert model.finite is not None
+            shape = (count, model.site_count)
+            return Dataset.of_rows(rng.integers(model.finite.levels, size=shape, dtype=np.uint8))
+
+        def fit(dataset: Dataset, rng: Rng) -> Estimate:
+            if not model.enumerable and (n + count) * (model.dimension + 1) > MOST_ENTRIES:
+                return TOO_LARGE
+            found = self._regression(model, dataset, draw_noise(rng))
+            return found if found.theta is None else Estimate(found.theta[:-1])
+
+        return fit
+
+    def _regression(self, model: Model, data: Dataset, noise: Dataset) -> Estimate:
+        """Of theta and the intercept. Each row is a choice between the labels noise and datum."""
+        if model.enumerable:
+            states = data.states
+            counts = np.column_stack([noise.counts, data.counts])
+        else:
+            states = np.concatenate([noise.states, data.states])
+            counts = np.zeros((len(states), 2))
+            counts[: len(noise.states), 0] = noise.counts
+            counts[len(noise.states) :, 1] = data.counts
+        occurs = counts.any(axis=1)
+        states = states[occurs]
+        counts = counts[occurs]
+        features, offsets = self._features(model, states)
+        start = model.default_start
+        log_ratios = features[:, :-1] @ start + offsets
+        intercept = math.log(counts[:, 1].sum()) - logsumexp(log_ratios, b=counts[:, 0])
+        choices = Choices(
+            phi=np.stack([np.zeros(features.shape), features], axis=1),
+            log_carrier=np.column_stack([np.zeros(len(states)), offsets]),
+            counts=counts,
+        )
+        return maximise_many(choices, np.append(start, np.nan_to_num(intercept, posinf=0)))
+
+    def _features(self, model: Model, states: States) -> tuple[Floats, Floats]:
+        """The log-odds of the label datum are features . (theta, intercept) + offsets."""
+        features = np.column_stack([model.statistics(states), np.ones(len(states))])
+        return features, model.log_carrier(states) - self._log_noise(model, states)
+
+    def asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> Asymptotics | str:
+        model = sampler.model
+        noise = self._noise_law(model)
+        if noise is None:
+            return "the noise has no exact means"
+        data = Dataset(law.states, law.frequencies)
+        noise = Dataset(noise.states, self.noise_ratio * noise.frequencies)
+        root = self._regression(model, data, noise).theta
+        if root is None:
+            return NO_POPULATION_ROOT
+        jacobian = np.zeros((len(root),) * 2)
+        variance = np.zeros((len(root),) * 2)
+        for label, points in enumerate((noise, data)):
+            occurs = points.counts > 0
+            points = Dataset(points.states[occurs], points.counts[occurs])
+            features, offsets = self._features(model, points.states)
+            chances = expit(features @ root + offsets)
+            jacobian += (features.T * (points.counts * chances * (1 - chances))) @ features
+            variance += points.counts.sum() * points.covariance(
+                (label - chances)[:, None] * features
+            )
+        covariance = Asymptotics.of_root(root, jacobian, variance).covariance
+        return Asymptotics(root[:-1] if sampler.is_outside else sampler.theta, covariance[:-1, :-1])
+
+    def nanoseconds(self, sampler: Sampler, n: int) -> float:
+        rows = sampler.model.state_count or n * (1 + self.noise_ratio)
+        return 5e5 + rows * (1000 + 100 * sampler.model.dimension)

@@ -1,0 +1,75 @@
+"""Score matching, as one linear solve."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from cdrate.families.contract import Model
+from cdrate.families.dataset import Dataset
+from cdrate.families.estimates import NONEXISTENT, UNDETERMINED, Estimate
+from cdrate.families.sampling import Sampler
+from cdrate.families.score_matching import ScoreTerms
+from cdrate.foundation.arrays import Floats, row_blocks
+from cdrate.foundation.errors import InputError
+from cdrate.inference.estimators.contract import (
+    NO_POPULATION_ROOT,
+    Asymptotics,
+    Estimator,
+    Fitter,
+)
+
+SINGULAR = 1e-13
+
+
+class ScoreMatching(Estimator):
+    kind = "score-matching"
+
+    def checked(self, model: Model, folder: Path) -> Self:
+        if model.continuous is None or model.gradient_in_x is None:
+            raise InputError(
+                'score matching needs continuous sites with a gradient; use "ratio-matching"'
+            )
+        return self
+
+    def fitter(self, sampler: Sampler, n: int) -> Fitter:
+        return lambda dataset, rng: _solve(*_mean_terms(sampler.model, dataset))
+
+    def asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> Asymptotics | str:
+        slope, shift = _mean_terms(sampler.model, law)
+        target = _solve(slope, shift).theta if sampler.is_outside else sampler.theta
+        if target is None:
+            return NO_POPULATION_ROOT
+        terms = [part.slopes @ target + part.shifts for _, part in _terms(sampler.model, law)]
+        return Asymptotics.of_root(target, slope, law.covariance(np.concatenate(terms)))
+
+
+def _terms(model: Model, points: Dataset) -> Iterator[tuple[slice, ScoreTerms]]:
+    assert model.continuous is not None
+    spreads = np.sqrt(points.mean(points.states**2) - points.mean(points.states) ** 2 + 1e-300)
+    spreads = np.where(spreads > 1e-100, spreads, 1.0)
+    width = model.dimension * max(model.dimension, model.site_count)
+    for rows in row_blocks(len(points.states), width):
+        yield rows, ScoreTerms.of(model.continuous, points.states[rows], spreads)
+
+
+def _mean_terms(model: Model, points: Dataset) -> tuple[Floats, Floats]:
+    frequencies = points.frequencies
+    slope = np.zeros((model.dimension,) * 2)
+    shift = np.zeros(model.dimension)
+    for rows, terms in _terms(model, points):
+        slope += np.tensordot(frequencies[rows], terms.slopes, 1)
+        shift += frequencies[rows] @ terms.shifts
+    return slope, shift
+
+
+def _solve(slope: Floats, shift: Floats) -> Estimate:
+    """Without a positive definite slope, the objective has no one minimum."""
+    sizes = np.sqrt(slope.diagonal())
+    if not np.isfinite([*sizes, *shift]).all():
+        return UNDETERMINED
+    standard = slope / np.outer(sizes, sizes) if sizes.all() else 0 * slope
+    if np.linalg.eigvalsh(standard)[0] < SINGULAR:
+        return NONEXISTENT
+    return Estimate(-np.linalg.solve(standard, shift / sizes) / sizes)

@@ -1,0 +1,1 @@
+"""Settings: reading TOML, and checking keys and values."""

@@ -1,0 +1,152 @@
+"""The one way to validate settings: a Section declares a table's keys, their types and their defaults."""
+
+import contextlib
+import difflib
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, ClassVar, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from cdrate.foundation.errors import InputError
+from cdrate.inputs.settings.values import as_table, choose, show_key, suggestion
+
+MISSPELLING_SIMILARITY = 0.75
+S = TypeVar("S", bound="Section")
+# A user's table of keys and values, before it is validated.
+Tables = dict[str, Any]
+
+
+class SettingError(InputError):
+    """A problem with one key. `under` and `from_source` add the rest of its address."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"{key}: {problem}" if key else problem)
+        self.key = key
+        self.problem = problem
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SettingError, (self.key, self.problem)
+
+
+@contextlib.contextmanager
+def under(key: str) -> Iterator[None]:
+    """Prefix the key of any problem found inside."""
+    try:
+        yield
+    except SettingError as error:
+        raise SettingError(".".join(filter(None, (key, error.key))), error.problem) from None
+    except InputError as error:
+        raise SettingError(key, str(error)) from None
+
+
+@contextlib.contextmanager
+def from_source(source: str) -> Iterator[None]:
+    try:
+        yield
+    except SettingError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def check_keys(table: Mapping[Any, Any], allowed: Iterable[str]) -> None:
+    allowed = list(allowed)
+    for key in table:
+        if key not in allowed:
+            raise SettingError(show_key(key), f"unknown key; {suggestion(key, allowed)}")
+
+
+def take(table: Tables, key: str, example: str) -> Any:
+    """Remove and return a required key, from a table whose other keys depend on it."""
+    if key in table:
+        return table.pop(key)
+    others = [str(other) for other in table]
+    near = difflib.get_close_matches(key, others, n=1, cutoff=MISSPELLING_SIMILARITY)
+    if near:
+        raise SettingError(show_key(near[0]), f"unknown key; did you mean '{key}'?")
+    raise SettingError(key, f"missing; add {example}")
+
+
+class Section(BaseModel):
+    """An immutable table of settings. A required field's first example is shown when it is missing."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", arbitrary_types_allowed=True, defer_build=True
+    )
+    # Keys that released stores spell out even at their defaults. Never add one: see `significant`.
+    always_stated: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def parse(cls, table: object) -> Self:
+        """Build from a user's table, raising one SettingError for the first problem."""
+        values = as_table(table)
+        check_keys(values, cls.model_fields)
+        with cls._first_problem():
+            return cls.model_validate(values)
+
+    @classmethod
+    def of_arguments(cls, **arguments: object) -> Self:
+        """The same for the arguments of a public function."""
+        return cls.parse(arguments)
+
+    @classmethod
+    def parse_value(cls, key: str, value: object) -> Any:
+        """One value of one field."""
+        with cls._first_problem():
+            return _validator(cls, key).validate_python(value)
+
+    @classmethod
+    @contextlib.contextmanager
+    def _first_problem(cls) -> Iterator[None]:
+        try:
+            yield
+        except ValidationError as errors:
+            first = errors.errors()[0]
+            key = ".".join(part for part in first["loc"] if isinstance(part, str))
+            if first["type"] == "missing":
+                examples = cls.model_fields[key].examples or ["this key"]
+                raise SettingError(key, f"missing; add {examples[0]}") from None
+            cause = first.get("ctx", {}).get("error")
+            problem = cause if isinstance(cause, InputError) else InputError(first["msg"].lower())
+            with under(key):
+                raise problem from None
+
+    def significant(self) -> Tables:
+        """The settings as stores and random streams know them.
+
+        A key at its default is left out, so that a release which adds one changes no older study.
+        """
+        stated = self.model_dump(mode="json", include=set(self.always_stated))
+        values = self.model_dump(mode="json", exclude_defaults=True) | stated
+        return {key: values[key] for key in type(self).model_fields if key in values}
+
+    def __getstate__(self) -> dict[Any, Any]:
+        # Cached tables can be large, and are cheaper to rebuild than to send.
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return {**super().__getstate__(), "__dict__": fields}
+
+
+@functools.cache
+def _validator(section: type[Section], key: str) -> TypeAdapter[Any]:
+    return TypeAdapter(section.model_fields[key].rebuild_annotation())
+
+
+def parse_tagged(given: object, tag: str, classes: Mapping[str, type[S]], example: str) -> S:
+    """A table whose key `tag` names the Section that reads its other keys."""
+    entries = as_table(given)
+    name = take(entries, tag, example)
+    with under(tag):
+        chosen = choose(name, classes)
+    return chosen.parse(entries)
+
+
+def table_in(tables: Tables, name: str, required: bool = True) -> Tables:
+    if required and name not in tables:
+        raise SettingError(name, f"missing; add a [{name}] table")
+    with under(name):
+        return as_table(tables.get(name, {}))
+
+
+def section_in(tables: Tables, name: str, section: type[S], required: bool = True) -> S:
+    entries = table_in(tables, name, required)
+    with under(name):
+        return section.parse(entries)
