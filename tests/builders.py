@@ -9,6 +9,7 @@ import tomli_w
 import xarray as xr
 
 import cdrate
+from cdrate.cd.methods import METHODS
 from cdrate.cd.run.boundary import Boundary
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.schedules import Power
@@ -37,12 +38,21 @@ def settings(
     schedule=None,
     rule="none",
     radius=None,
+    method="cd",
     **more,
 ):
     kernel = KERNELS[kernel]() if isinstance(kernel, str) else kernel
     schedule = schedule or Power(eta0=1.0)
     return RunSettings(
-        model, kernel, m, schedule, steps, burn_in, Boundary.of(model, rule, radius), **more
+        model,
+        kernel,
+        m,
+        schedule,
+        steps,
+        burn_in,
+        Boundary.of(model, rule, radius),
+        METHODS[method],
+        **more,
     )
 
 

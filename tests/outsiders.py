@@ -43,7 +43,7 @@ class Refresh(Kernel):
     chance: Annotated[float, real(above=0, most=1)] = 0.5
 
     def transition(self, model, theta, states, rng):
-        fresh = rng.permutation(Sampler.choose(model, theta).draw(len(states), rng).expanded())
+        fresh = rng.permutation(Sampler.choose(model, theta, 2).draw(len(states), rng).expanded())
         chosen = rng.random(len(states)) < self.chance
         states[chosen] = fresh[chosen]
 

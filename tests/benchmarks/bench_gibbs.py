@@ -16,6 +16,7 @@ from timing import best_seconds, report
 from cdrate.families import Ergm, Fvbm, Ising, Potts
 from cdrate.families.samplers.mixed_chains import MixedChains
 from cdrate.families.samplers.perfect import PerfectSampling
+from cdrate.families.sampling import model_of_version
 from cdrate.families.walking import PlainWalker
 from cdrate.foundation.streams import stream
 from cdrate.kernels import KERNELS
@@ -98,8 +99,8 @@ def against_the_release(name, model, theta):
     for kernel_name, m in (("gibbs-sweep", 1), ("gibbs-random", 64), ("metropolis", 64)):
         kernel = KERNELS[kernel_name]()
         walkers = {
-            "now": model.compiled.packed_walker(kernel.scan, rng),
-            "release": PlainWalker(model.under(1), kernel.transition, rng),
+            "now": model.updates.compiled.packed_walker(kernel.scan, rng),
+            "release": PlainWalker(model_of_version(model, 1), kernel.transition, rng),
         }
         steps = {key: step_from_the_data(each, theta, data, m) for key, each in walkers.items()}
         updates = DATA * m * (model.site_count if kernel.scan.sweep else 1) / 1e6
@@ -113,7 +114,9 @@ def against_the_release(name, model, theta):
 
 
 def datasets(name, method, model, theta, *settings):
-    versions = {version: method(model.under(version), theta, *settings) for version in (2, 1)}
+    versions = {
+        version: method(model_of_version(model, version), theta, *settings) for version in (2, 1)
+    }
     draws = {version: partial(each.draw, 4096, stream()) for version, each in versions.items()}
     now, plain = best_seconds(draws, rounds=1).values()
     report(

@@ -13,7 +13,7 @@ from cdrate.cd.run.paths import cheapest_path, seeds_at_once
 from cdrate.cd.run.side_by_side import run_seeds
 from cdrate.cd.schedules import Power
 from cdrate.families import Ergm, Fvbm, Ising
-from cdrate.families.sampling import Sampler
+from cdrate.families.sampling import Sampler, model_of_version
 from cdrate.foundation.streams import stream
 
 
@@ -22,7 +22,7 @@ def steps_of(model, theta, n, m, steps, path=None):
     run = settings(model, m=m, steps=steps, schedule=Power(eta0=0.1, offset=10))
     path = path or cheapest_path(run, n)[0]
     seeds = range(seeds_at_once(path))
-    sampler = Sampler.choose(model, theta)
+    sampler = Sampler.choose(model, theta, 2)
     datasets = [sampler.draw(n, stream("data", seed)) for seed in seeds]
     starts = np.tile(theta, (len(seeds), 1))
     streams = [stream("chain", seed) for seed in seeds]
@@ -54,7 +54,7 @@ def against_version_one(name, model, theta, m, steps, target, goal):
     now, before = microseconds_a_step(
         {
             "now": steps_of(model, theta, 10**6, m, steps),
-            "before": steps_of(model.under(1), theta, 10**6, m, 20),
+            "before": steps_of(model_of_version(model, 1), theta, 10**6, m, 20),
         }
     )
     what = f"a step at n = 10^6, m = {m}, {name}: {now:.1f} against the release's {before:.0f} us"

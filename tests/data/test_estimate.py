@@ -20,7 +20,7 @@ from cdrate.foundation.streams import stream
 pytestmark = pytest.mark.filterwarnings("error::cdrate.CdrateWarning")
 
 FOUR = EXACT["fvbm4_one_dataset"]
-STATES = np.repeat(Fvbm(p=4).table.states, FOUR["counts"], axis=0)
+STATES = np.repeat(Fvbm(p=4).tables.states.states, FOUR["counts"], axis=0)
 EDGES_ONLY = {"family": "ergm", "terms": ["edges"]}
 
 
@@ -36,8 +36,8 @@ def past_enumeration(monkeypatch):
     """Call it, and small models are treated as large ones."""
 
     def shrink():
-        for limit in ("MAX_STATES", "MAX_LUMPED_STATES"):
-            monkeypatch.setattr(f"cdrate.families.discrete.{limit}", 4)
+        monkeypatch.setattr("cdrate.families.state_tables.MAX_STATES", 4)
+        monkeypatch.setattr("cdrate.families.discrete.MAX_LUMPED_STATES", 4)
         monkeypatch.setattr("cdrate.families.custom.MOST_CALLS", 4)
 
     return shrink
@@ -109,7 +109,7 @@ def test_the_penalty_is_on_couplings_against_the_mean_log_likelihood():
         return model.statistics(states) @ theta
 
     def likelihood(theta):
-        return energy(theta, nested).mean() - logsumexp(energy(theta, model.table.states))
+        return energy(theta, nested).mean() - logsumexp(energy(theta, model.tables.states.states))
 
     def pseudo_likelihood(theta):
         flipped = [energy(theta, nested ^ flip) for flip in np.eye(4, dtype=np.uint8)]
@@ -333,7 +333,7 @@ def test_the_picture_holds_the_couplings():
     assert matrix[1, 3] == matrix[3, 1] == fitted.loc["b$:d", "estimate"]
     with pytest.raises(cdrate.InputError, match="sorted or cut"):
         cdrate.plot_couplings(fitted.sort_values("z"), ax=ax)
-    draws = Sampler.choose(Ising(rows=2, cols=2), np.array([0.1, 0.3])).draw(200, stream())
+    draws = Sampler.choose(Ising(rows=2, cols=2), np.array([0.1, 0.3]), 2).draw(200, stream())
     lattice = cdrate.estimate(draws.expanded().reshape(-1, 2, 2), "ising")
     assert [label.get_text() for label in cdrate.plot_couplings(lattice).get_yticklabels()] == list(
         lattice.index
@@ -344,7 +344,7 @@ def test_the_picture_holds_the_couplings():
 def test_a_model_that_has_classes_but_no_table_gets_its_mle(monkeypatch):
     data, lattice = classes(2000, 9), {"family": "ising", "rows": 3, "cols": 3}
     exact = cdrate.estimate(data, lattice, kernel="metropolis", m=4)
-    monkeypatch.setattr("cdrate.families.discrete.MAX_STATES", 4)
+    monkeypatch.setattr("cdrate.families.state_tables.MAX_STATES", 4)
     lumped = cdrate.estimate(data, lattice, kernel="metropolis", m=4)
     agree(lumped, exact)
     np.testing.assert_allclose(lumped[["mle", "mle_se"]], exact[["mle", "mle_se"]], rtol=1e-6)

@@ -14,9 +14,11 @@ from cdrate.cd.run.paths import open_path, step_costs
 from cdrate.cd.schedules import SCHEDULES
 from cdrate.cd.schedules.reading import parse_schedule
 from cdrate.families import GaussianMean
+from cdrate.families.sample import tallied
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
-from cdrate.inference.drift import table_drift
+from cdrate.inference.drift import TableDrift
+from cdrate.inference.likelihood import maximum_likelihood
 from cdrate.kernels import KERNELS
 from cdrate.kernels.matrix import MatrixKernel
 from families import DISCRETE, MEMBERS, kernels_for
@@ -27,7 +29,7 @@ EVERY_PAIR = [
 
 
 def matrix(model, kernel, theta):
-    factors = kernel.factors(model.table, theta)
+    factors = kernel.factors(model.tables.states, theta)
     return functools.reduce(
         np.matmul, [f if isinstance(f, np.ndarray) else f.toarray() for f in factors]
     )
@@ -48,8 +50,8 @@ def gradients(run, dataset, theta, path, count):
 
 
 def assert_exact_step_law(model, kernel, theta, n, paths=None):
-    dataset = Sampler.choose(model, -theta).draw(n, stream("data"))
-    run, phi, weights = settings(model, kernel, m=3), model.table.phi, dataset.frequencies
+    dataset = Sampler.choose(model, -theta, 2).draw(n, stream("data"))
+    run, phi, weights = settings(model, kernel, m=3), model.tables.states.phi, dataset.frequencies
     power = np.linalg.matrix_power(matrix(model, kernel, theta), 3)
     ends = power @ phi
     mean = weights @ (phi - ends)
@@ -63,7 +65,10 @@ def assert_exact_step_law(model, kernel, theta, n, paths=None):
 @pytest.mark.parametrize(("family", "name"), EVERY_PAIR)
 def test_the_kernel_leaves_the_law_invariant(family, name):
     model, theta = DISCRETE[family]
-    transition, law = matrix(model, KERNELS[name](), theta), model.table.probabilities(theta)
+    transition, law = (
+        matrix(model, KERNELS[name](), theta),
+        model.tables.states.probabilities(theta),
+    )
     assert transition.min() >= 0
     np.testing.assert_allclose(transition.sum(axis=1), 1)
     np.testing.assert_allclose(law @ transition, law, atol=1e-14)
@@ -75,10 +80,12 @@ def test_the_kernel_leaves_the_law_invariant(family, name):
 @pytest.mark.parametrize("scale", [1, 900])
 def test_the_compiled_drift_matches_the_matrix(family, name, scale):
     model, theta = DISCRETE[family]
-    weights = model.table.probabilities(-theta)
+    weights = model.tables.states.probabilities(-theta)
     moved = weights @ np.linalg.matrix_power(matrix(model, KERNELS[name](), scale * theta), 2)
-    drift = table_drift(model.table, KERNELS[name](), 2, weights)(scale * theta[None])[0]
-    np.testing.assert_allclose(drift, (weights - moved) @ model.table.phi, atol=1e-11)
+    drift = TableDrift(model.tables.states, KERNELS[name](), 2, weights).means(scale * theta[None])[
+        0
+    ]
+    np.testing.assert_allclose(drift, (weights - moved) @ model.tables.states.phi, atol=1e-11)
 
 
 @pytest.mark.parametrize(("family", "name"), EVERY_PAIR)
@@ -98,11 +105,15 @@ def test_a_users_kernel_has_the_exact_law():
 @pytest.mark.parametrize("family", DISCRETE)
 def test_datasets_follow_the_model(family):
     model, theta = DISCRETE[family]
-    sampler, rng = Sampler.choose(model, theta), stream(family)
+    sampler, rng = Sampler.choose(model, theta, 2), stream(family)
     draws = [sampler.draw(10**12, rng) for _ in range(300)]
     assert {dataset.n for dataset in draws} == {10**12}
     within_errors(
-        [1e6 * (dataset.frequencies - model.table.probabilities(theta)) for dataset in draws], 0
+        [
+            1e6 * (dataset.frequencies - model.tables.states.probabilities(theta))
+            for dataset in draws
+        ],
+        0,
     )
 
 
@@ -113,7 +124,7 @@ def test_the_gaussian_is_stationary_and_has_its_closed_form_drift(name):
     KERNELS[name]().transition(model, theta, states, rng)
     within_errors(states, theta)
     within_errors((states - theta)[:, :, None] * (states - theta)[:, None, :], model.covariance)
-    dataset = model.dataset(model.sample(-theta, 100, rng))
+    dataset = tallied(model, model.sample(-theta, 100, rng))
     shrink = np.eye(2) - np.linalg.matrix_power(KERNELS[name]().contraction(model.linear), 2)
     expected = model.precision @ shrink @ (dataset.states.mean(axis=0) - theta)
     within_errors(gradients(settings(model, name, m=2), dataset, theta, "numpy", 500), expected)
@@ -126,7 +137,7 @@ def test_the_gaussian_is_stationary_and_has_its_closed_form_drift(name):
 def test_the_plain_transition_moves_data_and_keeps_their_law(family, name):
     model, theta = MEMBERS[family]
     kernel, rng = kernels_for(model)[name], stream(family, name)
-    states = Sampler.choose(model, theta).draw(20_000, rng).expanded()
+    states = Sampler.choose(model, theta, 2).draw(20_000, rng).expanded()
     moved = states.copy()
     for _ in range(3):
         kernel.transition(model, theta, moved, rng)
@@ -142,19 +153,19 @@ def test_the_plain_transition_moves_data_and_keeps_their_law(family, name):
 @pytest.mark.parametrize("family", MEMBERS)
 def test_a_familys_abilities_agree_with_its_sampler(family):
     model, theta = MEMBERS[family]
-    dataset = Sampler.choose(model, theta).draw(40_000, stream(family))
+    dataset = Sampler.choose(model, theta, 2).draw(40_000, stream(family))
     phi = model.statistics(dataset.expanded())
     assert (
         phi.shape == (40_000, len(model.param_names))
         and not np.abs(phi).max() > model.statistic_bound
     )
     np.testing.assert_allclose(model.total_statistics(dataset.expanded()), phi.sum(axis=0))
-    centred, fisher = phi - phi.mean(axis=0), model.fisher(theta)
+    centred, fisher = phi - phi.mean(axis=0), model.exact.fisher(theta)
     if fisher is None:
-        assert model.maximum_likelihood(dataset, theta).reason == "no_formula"
+        assert maximum_likelihood(model, dataset, theta).reason == "no_formula"
     else:
         within_errors(centred[:, :, None] * centred[:, None, :], fisher)
-        miss = model.maximum_likelihood(dataset, theta).theta - theta
+        miss = maximum_likelihood(model, dataset, theta).theta - theta
         assert 40_000 * miss @ fisher @ miss < stats.chi2(model.dimension).isf(1e-4)
     assert pickle.loads(cloudpickle.dumps(model)).identity() == model.identity()
 

@@ -9,9 +9,11 @@ from cdrate.cd.schedules import Power
 from cdrate.cd.theory.limits import run_limit
 from cdrate.families import Fvbm, Ising
 from cdrate.families.dataset import Dataset
+from cdrate.families.sample import tallied
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
-from cdrate.inference.drift import table_drift
+from cdrate.inference.drift import TableDrift
+from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
 from cdrate.inference.roots import follow_flow
 from cdrate.kernels import KERNELS
 from families import SITE_KERNELS
@@ -22,14 +24,14 @@ FOUR = EXACT["fvbm4_one_dataset"]
 def estimates(model, dataset, **options):
     zeros = np.zeros(model.dimension)
     mle, mple = (
-        model.maximum_likelihood(dataset, zeros),
-        model.maximum_pseudo_likelihood(dataset, zeros),
+        maximum_likelihood(model, dataset, zeros),
+        maximum_pseudo_likelihood(model, dataset, zeros),
     )
     return mle, mple, run_limit(settings(model, **options), dataset, zeros, mle, mple)
 
 
 def counted(model, counts):
-    return Dataset(model.table.states, np.array(counts))
+    return Dataset(model.tables.states.states, np.array(counts))
 
 
 def logistic_regression(model, states):
@@ -58,7 +60,7 @@ def test_the_root_of_cd1_is_scikit_learns_pseudo_likelihood_fit():
     model = Fvbm(p=4)
     dataset = counted(model, FOUR["counts"])
     root = follow_flow(
-        table_drift(model.table, KERNELS["gibbs-random"](), 1, dataset.frequencies),
+        TableDrift(model.tables.states, KERNELS["gibbs-random"](), 1, dataset.frequencies).means,
         np.zeros(10),
         1,
         350,
@@ -70,7 +72,9 @@ def test_the_root_of_cd1_is_scikit_learns_pseudo_likelihood_fit():
 
 @pytest.mark.parametrize("model", [Fvbm(p=18), Ising(rows=5, cols=5)])
 def test_past_enumeration_only_cd1_has_a_limit(model):
-    dataset = Sampler.choose(model, stream().normal(0, 0.15, model.dimension)).draw(600, stream())
+    dataset = Sampler.choose(model, stream().normal(0, 0.15, model.dimension), 2).draw(
+        600, stream()
+    )
     mle, _, limit = estimates(model, dataset)
     np.testing.assert_allclose(limit.theta, logistic_regression(model, dataset.states), atol=1e-6)
     assert mle.reason == estimates(model, dataset, m=2)[2].reason == "too_many_states"
@@ -79,13 +83,13 @@ def test_past_enumeration_only_cd1_has_a_limit(model):
 
 def test_the_limit_on_65536_states_is_a_root_and_tends_to_the_mle():
     model = Ising(rows=4, cols=4)
-    dataset = Sampler.choose(model, np.array([0.1, 0.25])).draw(300, stream())
+    dataset = Sampler.choose(model, np.array([0.1, 0.25]), 2).draw(300, stream())
     mle, _, near = estimates(model, dataset, kernel="gibbs-sweep", m=25)
     far = estimates(model, dataset, m=2)[2]
     mass = dataset.frequencies
-    for factor in 2 * KERNELS["gibbs-random"]().factors(model.table, far.theta):
+    for factor in 2 * KERNELS["gibbs-random"]().factors(model.tables.states, far.theta):
         mass = mass @ factor
-    np.testing.assert_allclose((dataset.frequencies - mass) @ model.table.phi, 0, atol=1e-8)
+    np.testing.assert_allclose((dataset.frequencies - mass) @ model.tables.states.phi, 0, atol=1e-8)
     assert near.error(mle.theta) < 1e-4 < far.error(mle.theta)
 
 
@@ -105,7 +109,7 @@ def test_empty_states_need_not_prevent_an_mle():
 
 def test_the_mle_can_exist_where_cd1_has_no_root():
     model = Ising(rows=1, cols=4)
-    dataset = model.dataset(np.array([[0, 0, 1, 1], [1, 1, 1, 1], [0, 0, 0, 0]], dtype=np.uint8))
+    dataset = tallied(model, np.array([[0, 0, 1, 1], [1, 1, 1, 1], [0, 0, 0, 0]], dtype=np.uint8))
     mle, mple, limit = estimates(model, dataset)
     assert (mle.reason, mple.reason, limit.reason) == ("found", "does_not_exist", "does_not_exist")
     assert estimates(model, dataset, m=30)[2].reason == "found"
@@ -113,7 +117,7 @@ def test_the_mle_can_exist_where_cd1_has_no_root():
 
 def test_infinity_needs_evidence_of_escape():
     def reason(drift):
-        return follow_flow(drift, np.array([0.1, 0.0]), 1.0, 100).reason
+        return follow_flow(drift, np.array([0.1, 0.0]), 1.0, 100).estimate.reason
 
     assert (
         reason(lambda thetas: np.column_stack([np.exp(-thetas[:, 0]), -thetas[:, 1]]))
@@ -122,7 +126,7 @@ def test_infinity_needs_evidence_of_escape():
     assert reason(lambda thetas: 0 * thetas) == "undetermined"
     # The root at zero is unstable; the flow must pass it by for the one at 1.
     np.testing.assert_allclose(
-        follow_flow(lambda x: x - x**3, np.array([1e-3]), 1.0, 100).theta, [1]
+        follow_flow(lambda x: x - x**3, np.array([1e-3]), 1.0, 100).estimate.theta, [1]
     )
 
 

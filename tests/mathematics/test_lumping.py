@@ -9,9 +9,9 @@ from builders import experiment_of, study
 from cdrate.families import Ergm, Fvbm, Ising, Potts
 from cdrate.families.custom import CustomModel
 from cdrate.families.samplers.by_classes import ByClasses
+from cdrate.families.sampling import model_of_version
 from cdrate.foundation.streams import stream
 from cdrate.inference.drift import exact_table, population_drift
-from cdrate.inference.sandwich import Sandwich
 from cdrate.kernels import KERNELS
 from cdrate.kernels.matrix import MatrixKernel
 from families import DISCRETE
@@ -37,7 +37,9 @@ COINS = cdrate.Family(
     ],
 )
 def test_the_number_of_classes(model, classes):
-    assert len(model.classes) == classes and model.under(1).classes is None
+    assert (
+        len(model.tables.classes) == classes and model_of_version(model, 1).tables.classes is None
+    )
 
 
 @pytest.mark.parametrize("name", ["gibbs-random", "metropolis"])
@@ -53,11 +55,13 @@ def test_the_number_of_classes(model, classes):
 )
 def test_the_drift_and_the_sandwich_are_those_of_the_states(model, name):
     kernel, theta = KERNELS[name](), np.array([-0.3, 0.4])
-    versions = (model, model.under(1))
+    versions = (model, model_of_version(model, 1))
     away = np.array([[0.5, -0.2], [-2.0, 3.0]])
-    drifts = [population_drift(each, kernel, 4, "cd", theta)(away) for each in versions]
+    drifts = [population_drift(each, kernel, 4, theta).means(away) for each in versions]
     np.testing.assert_allclose(*drifts, atol=1e-12)
-    lumped, plain = (Sandwich.at(each, kernel, 4, "cd", theta) for each in versions)
+    lumped, plain = (
+        population_drift(each, kernel, 4, theta).at_the_truth(theta) for each in versions
+    )
     np.testing.assert_allclose(lumped.covariance, plain.covariance, rtol=1e-10)
 
 
@@ -73,16 +77,16 @@ def test_a_dataset_drawn_by_classes_follows_the_law_of_the_states(n):
     model, theta, rng = Ergm(nodes=4), np.array([-0.4, 0.5]), stream(n)
     counts = np.zeros(64)
     for _ in range(300):
-        dataset = ByClasses(model.classes, theta).draw(n, rng)
-        np.add.at(counts, model.table.index(dataset.states), dataset.counts)
-    assert stats.chisquare(counts, 300 * n * model.table.probabilities(theta)).pvalue > 1e-3
+        dataset = ByClasses(model.tables.classes, theta).draw(n, rng)
+        np.add.at(counts, model.tables.states.index(dataset.states), dataset.counts)
+    assert stats.chisquare(counts, 300 * n * model.tables.states.probabilities(theta)).pvalue > 1e-3
 
 
 def test_graphs_on_seven_nodes_have_exact_limits_at_any_n():
     graphs = {"family": "ergm", "nodes": 7, "theta": [-0.5, 0.1]}
     schedules = {"plain": {"eta0": 100.0, "offset": 100}}
     experiment = experiment_of(study(model=graphs, grid__n=[10**12], schedules=schedules))
-    assert len(experiment.design.model.classes) == 1044
+    assert len(experiment.design.model.tables.classes) == 1044
     values = experiment.compute(experiment.layout.point(0)).values
     assert 0 < values["delta_mle"] < 1e-5 and 0 < values["delta_limit"] < 1e-5
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import minimize
 
 from builders import EXACT, PAPER_THETA, settings, within_errors
-from cdrate.cd.run.batches import batches_of
+from cdrate.cd.methods import METHODS
 from cdrate.cd.run.boundary import project
 from cdrate.cd.run.paths import cheapest_path
 from cdrate.cd.run.simulation import ladder, simulate, summarise
@@ -15,14 +15,15 @@ from cdrate.cd.schedules import Logarithmic, Power, StepDecay
 from cdrate.cd.theory.limits import run_limit
 from cdrate.families import Ergm, Fvbm, Ising
 from cdrate.families.dataset import Dataset
-from cdrate.families.sampling import Sampler
+from cdrate.families.sampling import Sampler, model_of_version
 from cdrate.foundation.streams import stream
+from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
 
 MODEL, ZEROS = Fvbm(p=2), np.zeros(3)
 
 
 def data(n):
-    return Sampler.choose(MODEL, PAPER_THETA).draw(n, stream(n))
+    return Sampler.choose(MODEL, PAPER_THETA, 2).draw(n, stream(n))
 
 
 def iterates(run, dataset, path=None):
@@ -124,10 +125,10 @@ def test_overflow_is_divergence():
 def test_each_method_reaches_its_own_limit(method, path):
     model, start = Ising(rows=2, cols=2), np.zeros(2)
     dataset = Dataset(
-        model.table.states, np.array([9, 0, 0, 5, 1, 0, 6, 0, 0, 4, 0, 0, 2, 0, 3, 10])
+        model.tables.states.states, np.array([9, 0, 0, 5, 1, 0, 6, 0, 0, 4, 0, 0, 2, 0, 3, 10])
     )
     mle, mple = (
-        fit(dataset, start) for fit in (model.maximum_likelihood, model.maximum_pseudo_likelihood)
+        fit(model, dataset, start) for fit in (maximum_likelihood, maximum_pseudo_likelihood)
     )
     schedule = Power(eta0=6, offset=200)
     run = settings(
@@ -142,12 +143,13 @@ def test_each_method_reaches_its_own_limit(method, path):
 
 def test_online_cd_reads_each_datum_once_and_minibatches_resample():
     dataset = data(1000)
-    batches = batches_of(dataset, "online", 10, stream())
+    batches = METHODS["online"].batches(dataset, 10, stream())
     np.testing.assert_array_equal(
         np.bincount(np.vstack([batches(30), batches(70)]).ravel()), dataset.counts
     )
     within_errors(
-        np.eye(4)[batches_of(dataset, "minibatch", 10, stream())(3000).ravel()], dataset.frequencies
+        np.eye(4)[METHODS["minibatch"].batches(dataset, 10, stream())(3000).ravel()],
+        dataset.frequencies,
     )
 
 
@@ -168,7 +170,10 @@ def test_schedules():
 
 def test_the_path_follows_the_settings():
     def paths(model, n):
-        return [cheapest_path(settings(model.under(version), m=2), n)[0] for version in (1, 2)]
+        return [
+            cheapest_path(settings(model_of_version(model, version), m=2), n)[0]
+            for version in (1, 2)
+        ]
 
     assert paths(MODEL, 10_000) == ["counts_jump", "seeds_stepwise"]
     assert paths(Fvbm(p=14), 100) == paths(Fvbm(p=100), 100) == ["lanes", "lanes"]

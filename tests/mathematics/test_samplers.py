@@ -11,9 +11,10 @@ import cdrate
 from builders import run, within_errors
 from cdrate.families import Fvbm, Ising, Potts
 from cdrate.families.custom import CustomModel
+from cdrate.families.numerics_1 import LongChains
+from cdrate.families.sample import tallied
 from cdrate.families.samplers.elimination import Elimination
 from cdrate.families.samplers.enumeration import Enumeration
-from cdrate.families.samplers.long_chains import LongChains
 from cdrate.families.samplers.mixed_chains import MixedChains
 from cdrate.families.samplers.perfect import PerfectSampling
 from cdrate.families.samplers.tempering import Tempering
@@ -42,10 +43,10 @@ def prepared(model, theta):
 @pytest.mark.parametrize("family", SMALL)
 def test_every_method_has_the_exact_law_of_a_small_model(family):
     model, theta = SMALL[family]
-    law = model.table.probabilities(theta)
+    law = model.tables.states.probabilities(theta)
     for method in prepared(model, theta):
         dataset = method.draw(6000, stream(family))
-        counts = model.dataset(dataset.states).counts
+        counts = tallied(model, dataset.states).counts
         assert stats.power_divergence(counts, 6000 * law).pvalue > 1e-4, type(method)
         assert not method.in_doubt and not dataset.mixing_z > 4
 
@@ -70,7 +71,7 @@ def test_elimination_finds_the_narrow_way_through_a_lattice():
 @pytest.mark.parametrize(("units", "source"), [(20, "exact"), (26, "tempering")])
 def test_two_modes_get_their_weights(units, source):
     magnet = Magnet(units, 2.5, 0.04)
-    dataset = Sampler.choose(Fvbm(p=units), magnet.theta).draw(2000, stream())
+    dataset = Sampler.choose(Fvbm(p=units), magnet.theta, 2).draw(2000, stream())
     assert dataset.source == source and not dataset.mixing_z > 4
     within_errors(magnet.totals_of(dataset.states), magnet.law @ magnet.totals)
 

@@ -16,10 +16,11 @@ from cdrate.cd.run.simulation import simulate, summarise
 from cdrate.cd.schedules import Power
 from cdrate.cd.theory.limits import run_limit, run_limits
 from cdrate.families import Ergm, Fvbm, Ising
-from cdrate.families.sampling import Sampler
+from cdrate.families.sampling import Sampler, model_of_version
 from cdrate.foundation.llvm.vector_math import exp_of_negative, random_words, rough_log, uniforms
 from cdrate.foundation.llvm.vectors import WIDTH, everywhere, load, store
 from cdrate.foundation.streams import stream
+from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
 
 LAWS = [
     (1, 0.3), (5, 0.01), (19, 0.5), (21, 0.5), (60, 0.8), (110, 0.1), (1000, 0.011), (10**4, 0.3),
@@ -141,7 +142,7 @@ def test_a_seed_has_the_same_bits_alone_in_a_full_batch_and_in_a_ragged_one(chan
 def test_the_average_in_lanes_equals_its_plain_twin(changes):
     model = Fvbm(p=2)
     run = settings(model, **{"schedule": Power(eta0=2, power=0.6)} | changes)
-    datasets = [Sampler.choose(model, PAPER_THETA).draw(50, stream(seed)) for seed in range(3)]
+    datasets = [Sampler.choose(model, PAPER_THETA, 2).draw(50, stream(seed)) for seed in range(3)]
     streams = [stream("chain", seed) for seed in range(3)]
     starts = np.zeros((3, 3))
     together = run_seeds(run, "seeds_jump", PAPER_THETA, datasets, starts, streams, [[]] * 3)
@@ -157,13 +158,13 @@ def test_the_average_in_lanes_equals_its_plain_twin(changes):
 )
 @pytest.mark.parametrize("n", [4, 15, 10**9])
 def test_estimates_found_together_equal_those_of_the_unlumped_solvers(model, theta, n):
-    theta, twin = np.array(theta), model.under(1)
-    datasets = [Sampler.choose(model, theta).draw(n, stream(seed)) for seed in range(10)]
+    theta, twin = np.array(theta), model_of_version(model, 1)
+    datasets = [Sampler.choose(model, theta, 2).draw(n, stream(seed)) for seed in range(10)]
     mles, mples = zip(*references_of(model, datasets, theta, with_mple=True), strict=True)
     limits = run_limits(settings(model, m=3), datasets, np.tile(theta, (10, 1)), mles, mples)
     for dataset, *found in zip(datasets, mles, mples, limits, strict=True):
-        mle = twin.maximum_likelihood(dataset, theta)
-        mple = twin.maximum_pseudo_likelihood(dataset, theta)
+        mle = maximum_likelihood(twin, dataset, theta)
+        mple = maximum_pseudo_likelihood(twin, dataset, theta)
         limit = run_limit(settings(twin, m=3), dataset, theta, mle, mple)
         for ours, plain in zip(found, (mle, mple, limit), strict=True):
             assert ours.reason == plain.reason

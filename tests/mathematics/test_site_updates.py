@@ -7,6 +7,7 @@ from scipy import stats
 
 from builders import within_errors
 from cdrate.families import Ergm, Fvbm, Ising, Potts
+from cdrate.families.sample import tallied
 from cdrate.families.samplers.annealing import anneal
 from cdrate.families.samplers.perfect import PerfectSampling
 from cdrate.families.updates.visits import BLOCK, draw_hurdles, fast_log
@@ -35,7 +36,7 @@ LARGE = {
 
 
 def assert_follows(law, model, states):
-    counts = model.dataset(states).counts
+    counts = tallied(model, states).counts
     expected = len(states) * law
     assert not counts[law < 1e-14].any()
     common = expected >= 5
@@ -51,7 +52,7 @@ def test_three_transitions_have_the_exact_law(family, name, scale):
     model, theta = SMALL[family]
     # Off the ties, which single precision would break at the larger scale.
     theta = scale * (theta + stream().normal(0, 0.01, len(theta)))
-    kernel, table = KERNELS[name](), model.table
+    kernel, table = KERNELS[name](), model.tables.states
     start = 3 * len(table) // 7
     law = np.eye(1, len(table), start)[0]
     for factor in 3 * kernel.factors(table, theta):
@@ -71,7 +72,7 @@ def test_a_large_models_steps_have_the_twins_mean_and_covariance(family, name):
     data = rng.integers(model.levels, size=(19, model.site_count), dtype=np.uint8)
     directions = np.eye(len(theta)) if len(theta) < 4 else rng.normal(size=(len(theta), 3))
     steps, m = 300, 6
-    walker = model.compiled.packed_walker(kernel.scan, rng)
+    walker = model.updates.compiled.packed_walker(kernel.scan, rng)
     packed = walker.arrange(data)
     compiled = np.array([walker.walk(theta, packed.copy(), m) for _ in range(10 * steps)])
     twin = PlainWalker(model, kernel.transition, rng)
@@ -92,14 +93,14 @@ def test_packed_and_plain_states_take_the_same_walk(family, name):
     data = stream().integers(model.levels, size=(21, model.site_count), dtype=np.uint8)
     kept = data.copy()
     m = 1 if scan.sweep else 700
-    walker = model.compiled.walker(scan, stream())
+    walker = model.updates.compiled.walker(scan, stream())
     states = walker.arrange(data)
     change = walker.walk(theta, states, m)
     np.testing.assert_allclose(
         change, model.total_statistics(states) - model.total_statistics(data)
     )
     assert (states != data).any(axis=0).mean() > 0.9
-    packed = model.compiled.packed_walker(scan, stream())
+    packed = model.updates.compiled.packed_walker(scan, stream())
     np.testing.assert_array_equal(packed.walk(theta, packed.arrange(data), m), change)
     np.testing.assert_array_equal(data, kept)
 
@@ -108,7 +109,7 @@ def test_packed_and_plain_states_take_the_same_walk(family, name):
 def test_a_sweep_counts_its_data_and_no_spare_lane(count):
     model, theta = SMALL["units"]
     data = stream().integers(2, size=(count, model.site_count), dtype=np.uint8)
-    walker = model.compiled.walker(KERNELS["gibbs-sweep"]().scan, stream())
+    walker = model.updates.compiled.walker(KERNELS["gibbs-sweep"]().scan, stream())
     states = walker.arrange(data)
     change = walker.walk(theta, states, 2)
     assert change.tolist() == list(model.total_statistics(states) - model.total_statistics(data))
@@ -130,7 +131,7 @@ def test_graph_statistics_are_those_of_the_adjacency_matrix(nodes):
 def test_compiled_perfect_sampling_is_exact_whatever_the_signs(theta):
     model, theta = SMALL["graphs"][0], np.array(theta)
     states = PerfectSampling.prepare(model, theta, stream()).draw(50_000, stream("data")).states
-    assert_follows(model.table.probabilities(theta), model, states)
+    assert_follows(model.tables.states.probabilities(theta), model, states)
 
 
 @pytest.mark.parametrize("family", ["graphs", "colours"])
@@ -140,11 +141,13 @@ def test_compiled_annealing_weighs_its_particles_exactly(family):
     references = rng.dirichlet(np.full(model.levels[0], 4.0), size=(2, model.site_count))
     origins = np.arange(40_000) % 2
     particles = anneal(model, theta, references, origins, 3, rng)
-    masses = np.exp(model.table.energy(theta))
+    masses = np.exp(model.tables.states.energy(theta))
     weights = np.exp(particles.log_weights) / masses.sum()
     weighted = weights[:, None] * np.c_[np.ones(len(origins)), model.statistics(particles.states)]
     for origin in (0, 1):
-        within_errors(weighted[origins == origin], [1, *(masses @ model.table.phi / masses.sum())])
+        within_errors(
+            weighted[origins == origin], [1, *(masses @ model.tables.states.phi / masses.sum())]
+        )
 
 
 def test_the_fast_logarithm_keeps_its_bound():

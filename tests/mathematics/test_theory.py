@@ -14,8 +14,8 @@ from cdrate.cd.theory.horizon import Clock
 from cdrate.cd.theory.response import LinearRun
 from cdrate.families import Fvbm, Ising
 from cdrate.foundation.normal import GaussianNorm
-from cdrate.inference.drift import drift_jacobian, population_drift
-from cdrate.inference.sandwich import Sandwich
+from cdrate.inference.drift import population_drift
+from cdrate.inference.equation import drift_jacobian
 from cdrate.kernels import KERNELS
 from families import DISCRETE, SITE_KERNELS
 
@@ -32,7 +32,7 @@ def holds(group):
 
 
 def test_the_papers_model():
-    table = Fvbm(p=2).table
+    table = Fvbm(p=2).tables.states
     np.testing.assert_allclose(table.probabilities(PAPER_THETA), TWO["probabilities"], atol=1e-7)
     assert special.logsumexp(table.energy(PAPER_THETA)) == pytest.approx(TWO["log_partition"])
     np.testing.assert_allclose(
@@ -65,9 +65,9 @@ def test_sandwich_traces(name, model):
 @pytest.mark.parametrize("kernel", SITE_KERNELS)
 def test_the_jacobian_is_the_drifts_derivative(kernel):
     model, theta = DISCRETE["ergm"]
-    arguments = model, KERNELS[kernel](), 2, "cd", theta
-    numerical = drift_jacobian(population_drift(*arguments), theta, 1e-6)
-    np.testing.assert_allclose(Sandwich.at(*arguments).jacobian, numerical, atol=1e-6)
+    drift = population_drift(model, KERNELS[kernel](), 2, theta)
+    numerical = drift_jacobian(drift.means, theta, 1e-6)
+    np.testing.assert_allclose(drift.at_the_truth(theta).jacobian, numerical, atol=1e-6)
 
 
 @pytest.mark.parametrize("radius", ["1.5", "2.0"])
@@ -93,22 +93,22 @@ def test_the_theorems_constants(radius):
 
 @pytest.mark.parametrize("kernel", SITE_KERNELS)
 def test_sparse_alpha_and_the_bound_on_zeta(kernel, monkeypatch):
-    table, theta = Ising(rows=2, cols=4).table, np.array([0.1, 0.3])
+    table, theta = Ising(rows=2, cols=4).tables.states, np.array([0.1, 0.3])
     sparse = operator_norm(table, KERNELS[kernel](), theta)
     monkeypatch.setattr("cdrate.cd.theory.constants.DENSE_STATES", 256)
     assert sparse == pytest.approx(operator_norm(table, KERNELS[kernel](), theta))
     model, theta = DISCRETE["fvbm"]
     assert (
         0
-        < kernel_slope(model.table, KERNELS[kernel](), theta)
-        <= kernel_slope_bound(model.table, KERNELS[kernel]().scan)
+        < kernel_slope(model.tables.states, KERNELS[kernel](), theta)
+        <= kernel_slope_bound(model.tables.states, KERNELS[kernel]().scan)
     )
 
 
 def test_zeta_of_one_unit_is_twice_the_logistic_slope():
-    assert kernel_slope(Fvbm(p=1).table, KERNELS["gibbs-random"](), np.zeros(1)) == pytest.approx(
-        0.5
-    )
+    assert kernel_slope(
+        Fvbm(p=1).tables.states, KERNELS["gibbs-random"](), np.zeros(1)
+    ) == pytest.approx(0.5)
 
 
 def test_failing_assumptions_are_named():

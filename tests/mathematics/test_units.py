@@ -11,6 +11,7 @@ from cdrate.cd.theory.limits import run_limit
 from cdrate.families import Fvbm
 from cdrate.families.custom import CustomModel
 from cdrate.families.dataset import Dataset
+from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
 from cdrate.kernels.matrix import MatrixKernel
 
 SCALES = [(1e-6, 1), (1, 1e6), (1e5, 1e-5), (1e-4, 1e-4), (1e6, 1e6), (0.17, 60)]
@@ -33,10 +34,10 @@ def lazy(theta, states, law):
 
 def estimates(scales, offset, counts, kernel):
     model = CustomModel.checked(family(scales, offset))
-    dataset, zeros = Dataset(model.table.states, np.array(counts)), np.zeros(2)
+    dataset, zeros = Dataset(model.tables.states.states, np.array(counts)), np.zeros(2)
     mle, mple = (
-        model.maximum_likelihood(dataset, zeros),
-        model.maximum_pseudo_likelihood(dataset, zeros),
+        maximum_likelihood(model, dataset, zeros),
+        maximum_pseudo_likelihood(model, dataset, zeros),
     )
     kernel = MatrixKernel.checked("lazy", lazy, model) if kernel == "own" else kernel
     found = [mle, mple, run_limit(settings(model, kernel, m=2), dataset, zeros, mle, mple)]
@@ -70,5 +71,5 @@ def test_a_failed_linear_programme_is_no_evidence(monkeypatch):
         "scipy.optimize.linprog", lambda *a, **k: SimpleNamespace(success=False, fun=None)
     )
     model = Fvbm(p=2)
-    dataset = Dataset(model.table.states, np.array([0, 3, 2, 5]))
-    assert model.maximum_likelihood(dataset, np.zeros(3)).reason == "undetermined"
+    dataset = Dataset(model.tables.states.states, np.array([0, 3, 2, 5]))
+    assert maximum_likelihood(model, dataset, np.zeros(3)).reason == "undetermined"

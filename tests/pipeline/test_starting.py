@@ -5,6 +5,7 @@ import pytest
 
 import cdrate
 from builders import REPOSITORY, experiment_of, run, same_cells, study
+from cdrate.cd.methods import FULL_BATCH
 from cdrate.cd.theory.autoschedule import auto_schedule
 from cdrate.engine import batching, hosting, in_driver
 from cdrate.engine.batch import Computation, Pacing
@@ -131,7 +132,12 @@ def test_power_iteration_finds_nearly_the_jacobians_schedule():
     theta = stream().normal(-0.3, 0.3, model.dimension)
     now, before = (
         auto_schedule(
-            KERNELS["gibbs-random"](), 2, "cd", Sampler.choose(model, theta, version), 0 * theta
+            KERNELS["gibbs-random"](),
+            2,
+            FULL_BATCH,
+            Sampler.choose(model, theta, version),
+            0 * theta,
+            whole_jacobian=version == 1,
         )
         for version in (2, 1)
     )

@@ -12,9 +12,11 @@ from builders import experiment_of, run, same_cells, settings, study, within_err
 from cdrate.api.outputs import view_of
 from cdrate.cd.run.paths import open_path
 from cdrate.families.polynomial import Polynomial
+from cdrate.families.sample import tallied
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
 from cdrate.inference.drift import drift_on
+from cdrate.inference.likelihood import maximum_likelihood
 from families import GAMMA, MEMBERS, kernels_for
 
 NORMAL = {"family": "precision", "p": 1, "theta": [1.0]}
@@ -31,7 +33,7 @@ def langevin_root(step, variance=1.0):
 def test_the_compiled_path_its_twin_and_the_exact_drift_agree(family, name):
     model, theta = MEMBERS[family]
     kernel = kernels_for(model)[name]
-    dataset = Sampler.choose(model, model.default_start).draw(200, stream())
+    dataset = Sampler.choose(model, model.default_start, 2).draw(200, stream())
     steps = {}
     for path, count in (("diffusion", 3000), ("numpy", 300)):
         iterates = np.empty((count, len(theta)))
@@ -48,10 +50,10 @@ def test_the_compiled_path_its_twin_and_the_exact_drift_agree(family, name):
     mean = compiled.mean(axis=0)
     within_errors(plain, mean)
     within_errors((plain - mean) ** 2, compiled.var(axis=0))
-    drift = drift_on(model, kernel, 2, "cd", dataset)
+    drift = drift_on(model, kernel, 2, dataset)
     assert (drift is None) == (model.site_count > 1 and name != "langevin")
     if drift is not None:
-        within_errors(compiled, drift(theta[None])[0])
+        within_errors(compiled, drift.means(theta[None])[0])
 
 
 def test_the_langevin_root_for_every_m_and_none_under_mala(store, client):
@@ -118,16 +120,16 @@ def test_a_polynomials_quadrature_sampler_and_mle():
         integrate.quad(lambda x, k=k: x**k * np.exp(theta @ x ** np.arange(1, 5)), -3, 3)[0]
         for k in range(5)
     ]
-    law = model.law(theta)
+    law = model.exact.law(theta)
     np.testing.assert_allclose(
         law.mean(model.statistics(law.states)), np.divide(moments[1:], moments[0])
     )
     within_errors(
         model.statistics(model.sample(theta, 200_000, stream())), np.divide(moments[1:], moments[0])
     )
-    np.testing.assert_allclose(model.maximum_likelihood(law, 0 * theta).theta, theta, atol=1e-8)
+    np.testing.assert_allclose(maximum_likelihood(model, law, 0 * theta).theta, theta, atol=1e-8)
     assert (
-        model.maximum_likelihood(model.dataset(np.array([[0.0], [1.0], [1.0]])), theta).reason
+        maximum_likelihood(model, tallied(model, np.array([[0.0], [1.0], [1.0]])), theta).reason
         == "does_not_exist"
     )
 

@@ -89,7 +89,7 @@ def accepted():
 @pytest.mark.parametrize(("family", "estimator"), list(accepted()))
 def test_every_estimator_follows_its_limit_law_on_every_family(family, estimator):
     model, theta = MEMBERS[family]
-    sampler, n = Sampler.choose(model, theta), 10**8 if model.enumerable else 1500
+    sampler, n = Sampler.choose(model, theta, 2), 10**8 if model.tables.enumerable else 1500
     try:
         fit = estimator.fitter(sampler, n)
     except cdrate.InputError as error:
@@ -122,7 +122,7 @@ def test_every_estimator_follows_its_limit_law_on_every_family(family, estimator
 )
 @pytest.mark.parametrize("model", [Fvbm(p=17), Potts(rows=3, cols=4)], ids=["units", "colours"])
 def test_past_enumeration_the_estimate_minimises_its_loss_on_the_data(model, kind, loss):
-    sampler = Sampler.choose(model, stream().normal(0, 0.1, model.dimension))
+    sampler = Sampler.choose(model, stream().normal(0, 0.1, model.dimension), 2)
     dataset = sampler.draw(2500 if model.couplings else 200, stream())
     theta = REGISTERED[kind]().fitter(sampler, dataset.n)(dataset, stream()).theta
 

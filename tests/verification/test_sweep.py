@@ -83,7 +83,7 @@ def draw_study(rng):
 
 
 def oracle_of(design, tables):
-    table, cd = design.model.table, tables["cd"]
+    table, cd = design.model.tables.states, tables["cd"]
     return Oracle(
         table.levels, table.phi, table.log_carrier, cd["kernel"], tables["grid"]["m"], cd["method"]
     )

@@ -38,7 +38,7 @@ def dataset(source: Study | PathLike, *, n: int, seed: int, **labels: Any) -> Sa
         seed = as_seed(seed)
     is_study = isinstance(source, Study) or Path(source).expanduser().is_file()
     population, truth = _of_study(parsed(source), labels) if is_study else _of_store(source, labels)
-    if population.model.smallest_table is None:
+    if population.model.tables.smallest is None:
         population.check_held(n, "n")
     return as_sample(population.model, population.draw(truth, n, seed))
 

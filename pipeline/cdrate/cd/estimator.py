@@ -8,29 +8,29 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator
 
+from cdrate.cd.methods import FULL_BATCH
 from cdrate.cd.run.boundary import Boundary
 from cdrate.cd.run.paths import cheapest_path
-from cdrate.cd.run.settings import RunSettings
+from cdrate.cd.run.settings import MAX_M, MAX_STEPS, RunSettings
 from cdrate.cd.run.simulation import simulate, summarise
 from cdrate.cd.schedules import Power
 from cdrate.cd.schedules.reading import check_steps, parse_schedule
 from cdrate.cd.theory.autoschedule import auto_schedule
-from cdrate.cd.theory.limits import finds_the_mple, limit_nanoseconds, stable_root
+from cdrate.cd.theory.limits import stable_root
 from cdrate.cd.theory.targets import population_limit
-from cdrate.experiments.cd.settings import MAX_M, MAX_STEPS
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import DIVERGED_RUN, NOT_COMPUTED, Estimate
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError
-from cdrate.inference.drift import drift_on, exact_table
-from cdrate.inference.estimators.contract import Asymptotics, Estimator, Fitter
+from cdrate.inference.drift import drift_on, exact_table, finds_the_mple
+from cdrate.inference.estimators.contract import Asymptotics, Estimator, Fitter, limit_nanoseconds
+from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
 from cdrate.inputs.settings.rules import Rule, as_count, at_size, count_at
 from cdrate.inputs.settings.section import SettingError, Tables, under
 from cdrate.inputs.settings.values import whole
 from cdrate.kernels.reading import parse_kernel
-from cdrate.store.layout import Values
 
 AUTO = {"auto": True}
 
@@ -80,7 +80,7 @@ class ContrastiveDivergence(Estimator):
         if self.steps is not None:
             with under("schedule"):
                 schedule = self.schedule or auto_schedule(
-                    kernel, m, "cd", sampler, model.default_start
+                    kernel, m, FULL_BATCH, sampler, model.default_start
                 )
                 schedule = schedule.resolved(n, kernel.step_size)
                 check_steps(schedule, self.steps, self.burn_in or 0)
@@ -90,15 +90,17 @@ class ContrastiveDivergence(Estimator):
     def fitter(self, sampler: Sampler, n: int) -> Fitter:
         settings = self.settings(sampler, n)
         if self.steps is not None:
-            return Run(settings)
-        if not finds_the_mple(settings) and not _has_a_drift(settings, sampler):
+            return RunFitter(settings)
+        if not finds_the_mple(settings.drift_kernel, settings.m) and not _has_a_drift(
+            settings, sampler
+        ):
             raise InputError(
                 "the limit cannot be computed for this model and kernel; add steps = 2000"
             )
         return lambda dataset, rng: limit_of(settings, dataset)
 
     def asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> Asymptotics | str:
-        limit = population_limit(at_size(self.kernel, n), count_at(self.m, n), "cd", sampler)
+        limit = population_limit(at_size(self.kernel, n), count_at(self.m, n), FULL_BATCH, sampler)
         if isinstance(limit, str):
             return limit
         if limit.sandwich.flat_direction is not None:
@@ -122,24 +124,23 @@ def _has_a_drift(settings: RunSettings, sampler: Sampler) -> bool:
         return True
     law = sampler.law
     return (
-        law is not None
-        and drift_on(settings.model, settings.kernel, settings.m, "cd", law) is not None
+        law is not None and drift_on(settings.model, settings.kernel, settings.m, law) is not None
     )
 
 
 def limit_of(settings: RunSettings, dataset: Dataset) -> Estimate:
     """Searched from the pseudo-likelihood estimate, which is CD-1's limit and costs little."""
     model = settings.model
-    mple = model.maximum_pseudo_likelihood(dataset, model.default_start)
-    if finds_the_mple(settings):
+    mple = maximum_pseudo_likelihood(model, dataset, model.default_start)
+    if finds_the_mple(settings.drift_kernel, settings.m):
         return mple
     mle = NOT_COMPUTED
     if mple.theta is None or model.continuous:
-        mle = model.maximum_likelihood(dataset, model.default_start)
+        mle = maximum_likelihood(model, dataset, model.default_start)
     return stable_root(settings, dataset, np.full(model.dimension, np.nan), mle, mple)
 
 
-class Run:
+class RunFitter:
     """A fitter that remembers how its latest run ended."""
 
     def __init__(self, settings: RunSettings) -> None:
@@ -152,7 +153,7 @@ class Run:
         self.movement = summary.movement
         return DIVERGED_RUN if summary.diverged else Estimate(summary.theta_bar)
 
-    def progress(self, dataset: Dataset, estimate: Estimate) -> Values:
+    def progress(self, dataset: Dataset, estimate: Estimate) -> dict[str, float]:
         """What a fit needs to tell whether it had converged."""
         unfinished = math.inf
         if estimate.theta is not None:

@@ -10,6 +10,7 @@ from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import NOT_COMPUTED, Estimate
 from cdrate.foundation.arrays import Floats
+from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
 from cdrate.inference.many_roots import plain_roots
 from cdrate.kernels.gibbs import RANDOM_SCAN
 from cdrate.kernels.lane_moves import MIXED
@@ -30,14 +31,14 @@ def references_of(
     """Both are roots of drifts: of chains that have mixed, and of one transition of the random scan."""
     starts = np.tile(truth, (len(datasets), 1))
     mles = [
-        model.maximum_likelihood(dataset, truth) if root is None else Estimate(root)
+        maximum_likelihood(model, dataset, truth) if root is None else Estimate(root)
         for dataset, root in zip(datasets, _roots(model, MIXED, datasets, starts), strict=True)
     ]
     if not with_mple:
         return [References(mle) for mle in mles]
     starts = np.array([truth if mle.theta is None else mle.theta for mle in mles])
     mples = [
-        model.maximum_pseudo_likelihood(dataset, start) if root is None else Estimate(root)
+        maximum_pseudo_likelihood(model, dataset, start) if root is None else Estimate(root)
         for dataset, start, root in zip(
             datasets, starts, _roots(model, 1, datasets, starts), strict=True
         )
@@ -48,9 +49,9 @@ def references_of(
 def _roots(
     model: Model, m: int, datasets: Sequence[Dataset], starts: Floats
 ) -> list[Floats | None]:
-    if model.classes is None:
+    if model.tables.classes is None:
         return [None] * len(datasets)
-    return plain_roots(model.classes, RANDOM_SCAN, m, datasets, starts)
+    return plain_roots(model.tables.classes, RANDOM_SCAN, m, datasets, starts)
 
 
 class Kept(NamedTuple):

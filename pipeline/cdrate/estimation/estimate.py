@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
-from cdrate.estimation.fitting import SETTLED, Fit, NoEstimateError, fit, run_on
+from cdrate.cd.run.settings import MAX_M, MAX_STEPS
+from cdrate.estimation.fitting import SETTLED, DataFit, NoEstimateError, fit, run_on
 from cdrate.estimation.intake import Intake, take_in
 from cdrate.estimation.problem import Problem
 from cdrate.estimation.references import likelihood_variances
@@ -19,7 +20,6 @@ from cdrate.estimation.uncertainty import (
     bootstrap_errors,
     sandwich_errors,
 )
-from cdrate.experiments.cd.settings import MAX_M, MAX_STEPS
 from cdrate.families.contract import Model
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError, warn
@@ -72,7 +72,7 @@ def estimate(
     level: float = 0.95,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Fit a family to observations by contrastive divergence, with standard errors.
+    """DataFit a family to observations by contrastive divergence, with standard errors.
 
     Args:
         data: A file, a DataFrame, an array or a networkx graph, or a list of networks or grids.
@@ -175,7 +175,7 @@ def _problem(model: Model, kernel: Any, given: Arguments) -> Problem:
 
 def _fit_with_errors(
     problem: Problem, intake: Intake, given: Arguments, rng: Rng
-) -> tuple[Fit, Uncertainty]:
+) -> tuple[DataFit, Uncertainty]:
     dataset = intake.dataset
     fitted = fit(problem, dataset, given.steps, rng)
     first = fitted.solution
@@ -208,7 +208,7 @@ def _cautions(found: Uncertainty, converged: bool) -> list[str]:
     return [*cautions, *found.warnings]
 
 
-def _notes(problem: Problem, intake: Intake, fitted: Fit, given: Arguments) -> list[str]:
+def _notes(problem: Problem, intake: Intake, fitted: DataFit, given: Arguments) -> list[str]:
     notes = []
     if fitted.mle.theta is None:
         notes.append(f"no MLE: {REASONS[fitted.mle.reason]}")
@@ -232,7 +232,7 @@ def _notes(problem: Problem, intake: Intake, fitted: Fit, given: Arguments) -> l
 
 
 def _table(
-    problem: Problem, intake: Intake, fitted: Fit, found: Uncertainty, level: float
+    problem: Problem, intake: Intake, fitted: DataFit, found: Uncertainty, level: float
 ) -> pd.DataFrame:
     report = problem.report
     dimension = problem.model.dimension

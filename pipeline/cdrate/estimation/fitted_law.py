@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import entr
 
-from cdrate.estimation.problem import Problem, occupied
+from cdrate.estimation.problem import Problem
 from cdrate.estimation.progress import tracked
-from cdrate.estimation.scales import conditionals
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats, Mask, Rng, States
+from cdrate.inference.site_terms import conditionals
 from cdrate.kernels.gibbs import GibbsSweep
 
 FEWEST_SWEEPS = 32
@@ -34,12 +34,14 @@ class Draws(NamedTuple):
 
 def draw_from_fit(problem: Problem, dataset: Dataset, theta: Floats, count: int, rng: Rng) -> Draws:
     model = problem.model
-    if model.finite is None:
-        return Draws(cast(Any, model).sample(theta, count, rng))
-    data = occupied(dataset)
-    if not model.enumerable:
+    if model.continuous:
+        return Draws(model.continuous.sample(theta, count, rng))
+    data = dataset.occupied()
+    if not model.tables.enumerable:
         return _by_chains(replace(problem, kernel=GibbsSweep(), m=1), data, theta, count, rng)
-    states = rng.choice(problem.table.states, count, p=problem.table.probabilities(theta))
+    states = rng.choice(
+        model.tables.states.states, count, p=model.tables.states.probabilities(theta)
+    )
     return Draws(states, _unlike_the_data(problem, data, states))
 
 
@@ -148,7 +150,7 @@ def _rival_mode(
 
 def _log_mass(problem: Problem, theta: Floats, states: States) -> float:
     """Of the mode that holds these draws: their energy, plus the entropy of their conditionals."""
-    model = cast(Any, problem.model)
+    model = problem.model
     energy = problem.statistics(states) @ theta + model.log_carrier(states)
     entropy = sum(entr(part.law).sum() for part in conditionals(model, theta, states))
     return float(energy.mean() + entropy / len(states))

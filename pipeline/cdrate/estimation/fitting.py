@@ -7,16 +7,15 @@ import numpy as np
 
 from cdrate.estimation.intake import ADD_A_PENALTY
 from cdrate.estimation.problem import Problem
-from cdrate.estimation.references import (
-    likelihood_estimate,
-    pseudo_likelihood_estimate,
-)
+from cdrate.estimation.references import pseudo_likelihood_estimate
 from cdrate.estimation.solving import Solution, exact_root, linear_root
-from cdrate.estimation.stepping import Run
+from cdrate.estimation.stepping import PreconditionedRun
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import Estimate
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError
+from cdrate.inference.likelihood import has_mle, maximum_likelihood
+from cdrate.inference.penalty import Penalty
 
 FIRST_STEPS = 100
 MOST_STEPS = 50_000
@@ -32,45 +31,51 @@ class NoEstimateError(InputError):
     """The message says what is known: that none exists, or only that none was found."""
 
 
-class Fit(NamedTuple):
+class DataFit(NamedTuple):
     mle: Estimate
     mple: Estimate
     solution: Solution
-    run: Run | None = None  # where the drift is simulated
+    run: PreconditionedRun | None = None  # where the drift is simulated
 
 
 def fit(
     problem: Problem, dataset: Dataset, steps: int | None, rng: Rng, like: Solution | None = None
-) -> Fit:
+) -> DataFit:
     """`steps` is how many to take, if the user said. A fit to data `like` these speeds the search."""
     model = problem.model
-    guess = np.zeros(model.dimension) if like is None else like.theta
+    first_guess = model.default_start if has_mle(model) else np.zeros(model.dimension)
+    guess = first_guess if like is None else like.theta
     mple = pseudo_likelihood_estimate(problem, dataset, guess)
-    mle = likelihood_estimate(problem, dataset, guess)
+    mle = maximum_likelihood(model, dataset, guess, Penalty(problem.penalty))
     _require_a_start(problem, dataset, mle, mple)
     start = next(theta for theta in (mle.theta, mple.theta, guess) if theta is not None)
     if problem.is_pseudo_likelihood and mple.theta is not None:
-        return Fit(mle, mple, Solution.at_root(mple.theta, steps or 1))
-    if problem.has_exact_drift and model.linear is not None:
-        return Fit(mle, mple, Solution.at_root(linear_root(problem, dataset), steps or 1))
+        return DataFit(mle, mple, Solution.at_root(mple.theta, steps or 1))
+    if problem.is_linear:
+        plain = maximum_likelihood(model, dataset, guess).vector(model.dimension)
+        return DataFit(
+            mle, mple, Solution.at_root(linear_root(problem, dataset, plain), steps or 1)
+        )
     if problem.has_exact_drift:
-        known = None if like is None else like.preconditioner
+        known = None if like is None else like.jacobian
         solution = exact_root(problem, dataset, start, steps, rng, known)
         if solution is None and mle.theta is not None and mple.theta is not None:
             solution = exact_root(problem, dataset, mple.theta, steps, rng)
         if solution is None:
             raise _no_root(problem, mle)
-        return Fit(mle, mple, solution)
-    run = Run(problem, dataset, start, rng)
+        return DataFit(mle, mple, solution)
+    run = PreconditionedRun(problem, dataset, start, rng)
     total = steps or FIRST_STEPS
     run.advance(total // 2)
     solution = run.advance(total - total // 2)
     if not np.isfinite(solution.theta).all():
         raise _no_root(problem, mle)
-    return Fit(mle, mple, solution, run)
+    return DataFit(mle, mple, solution, run)
 
 
-def run_on(run: Run, solution: Solution, own_error: Callable[[Solution], float]) -> Solution:
+def run_on(
+    run: PreconditionedRun, solution: Solution, own_error: Callable[[Solution], float]
+) -> Solution:
     """Double the run until its own error is small beside the standard errors, or time is up."""
     while 2 * solution.steps <= MOST_STEPS:
         error = own_error(solution)
@@ -106,9 +111,9 @@ def _require_a_start(problem: Problem, dataset: Dataset, mle: Estimate, mple: Es
 
 def _extremity(problem: Problem, dataset: Dataset) -> str:
     model = problem.model
-    if model.enumerable:
-        possible = model.table.phi[np.isfinite(model.table.log_carrier)]
-        seen = model.table.phi[dataset.counts > 0]
+    if model.tables.enumerable:
+        possible = model.tables.states.phi[np.isfinite(model.tables.states.log_carrier)]
+        seen = model.tables.states.phi[dataset.counts > 0]
         for word, edge in (("least", possible.min(axis=0)), ("greatest", possible.max(axis=0))):
             always = (seen == edge).all(axis=0)
             if always.any():

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cdrate.estimation.problem import tallied
 from cdrate.families import FAMILIES
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.reading import model_for
+from cdrate.families.sample import tallied
 from cdrate.foundation.arrays import Mask, States
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.wording import counted
@@ -28,7 +28,7 @@ MOST_NAMES_SHOWN = 6
 
 
 @dataclass(frozen=True)
-class Reading:
+class InputAccount:
     layout: str
     rows: int  # or networks, or grids
     columns: list[str]
@@ -37,7 +37,7 @@ class Reading:
     sentence: str
 
     @classmethod
-    def of(cls, arranged: Arranged) -> "Reading":
+    def of(cls, arranged: Arranged) -> "InputAccount":
         table, counts, layout, coding, _ = arranged
         sentence = f"Read {_what_was_read(arranged)}"
         if (counts != 1).any():
@@ -74,7 +74,7 @@ class Intake(NamedTuple):
     model: Model
     dataset: Dataset
     names: list[str]  # of the parameters
-    reading: Reading
+    reading: InputAccount
 
 
 def take_in(data: Any, model: Any, request: Request, penalised: bool) -> Intake:
@@ -100,7 +100,9 @@ def take_in(data: Any, model: Any, request: Request, penalised: bool) -> Intake:
             family = model_for(entries | family.sizes_for(len(table.columns)), table)
         _check_variation(states, table, penalised)
     dataset = tallied(family, states, arranged.counts)
-    return Intake(table.source, family, dataset, names, Reading.of(arranged._replace(table=table)))
+    return Intake(
+        table.source, family, dataset, names, InputAccount.of(arranged._replace(table=table))
+    )
 
 
 def _model_of(entries: dict[str, Any], arranged: Arranged) -> Model:

@@ -2,18 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
-from scipy.special import expit
 
 from cdrate.estimation.problem import Problem
 from cdrate.estimation.progress import tracked
 from cdrate.families.dataset import Dataset
-from cdrate.families.fvbm_couplings import Couplings
 from cdrate.foundation.arrays import Floats, Ints, Rng, row_blocks
-from cdrate.inference.fvbm_curvature import Curvature, unit_hessians
-from cdrate.inference.unit_regressions import UnitRegressions, combinations
+from cdrate.inference.fvbm_curvature import Curvature
+from cdrate.inference.unit_regressions import UnitEquation, combinations
 
 MOST_SCORED_UNITS = 50
 MOST_PIECES = 20_000  # a row with more than one part in this many of the data is walked in pieces
@@ -86,59 +84,23 @@ class PseudoLikelihoodDrift:
     def strength(self) -> float:
         return self.problem.reached(2) / 2
 
-    @property
-    def couplings(self) -> Couplings:
+    @cached_property
+    def equation(self) -> UnitEquation:
         assert self.problem.model.couplings is not None
-        return self.problem.model.couplings
-
-    @cached_property
-    def regressions(self) -> UnitRegressions:
-        return UnitRegressions(self.dataset.states, self.dataset.frequencies)
-
-    @cached_property
-    def odds(self) -> Floats:
-        return self.regressions.log_odds(self.theta)
-
-    @cached_property
-    def residuals(self) -> Floats:
-        return self.regressions.x - expit(self.odds)
+        return UnitEquation(self.problem.model.couplings, self.dataset)
 
     @cached_property
     def curvature(self) -> Curvature:
-        l2 = self.problem.pull.max() / self.strength
-        return Curvature(self.regressions, self.regressions.variances(self.odds), l2)
+        regressions = self.equation.regressions
+        variances = regressions.variances(regressions.log_odds(self.theta))
+        return Curvature(regressions, variances, self.problem.pull.max() / self.strength)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """Return J and V as dense matrices."""
+        track = partial(tracked, stage="standard errors", shown=self.problem.progress)
+        variance = self.equation.variance(self.theta, track)
+        return self.strength * self.equation.jacobian(self.theta), self.strength**2 * variance
 
     def solve(self, drifts: Floats, tolerance: float) -> Floats:
         """(J + pull)^-1 drifts."""
         return self.curvature.solve(drifts, tolerance) / self.strength
-
-    def dense_moments(self) -> tuple[Floats, Floats]:
-        x, weights = self.regressions.x, self.dataset.frequencies
-        hessian, product = np.zeros((2, len(self.theta), len(self.theta)))
-        hessians = unit_hessians(self.regressions, self.regressions.variances(self.odds))
-        for own, part in zip(self.couplings.positions, hessians, strict=True):
-            hessian[np.ix_(own, own)] += part
-        units = np.arange(x.shape[1])
-        blocks = list(row_blocks(len(x), len(self.theta)))
-        for rows in tracked(blocks, "standard errors", self.problem.progress):
-            weighted = self.residuals[rows].T * np.sqrt(weights[rows])
-            by_unit = weighted[:, None, :] * x[rows].T
-            by_unit[units, units] = weighted
-            scores = self.couplings.fold(by_unit)
-            product += scores @ scores.T
-        mean = self.regressions.pull_back(weights[:, None] * self.residuals)
-        return self.strength * hessian, self.strength**2 * (product - np.outer(mean, mean))
-
-    def drawn_drifts(self, count: int, rng: Rng) -> Floats:
-        """(parameter, draw), with covariance V: the rows' scores, summed with random signs."""
-        x, weights = self.regressions.x, self.dataset.frequencies
-        roots = np.sqrt(weights)[:, None]
-        multipliers = roots * rng.choice([-1.0, 1.0], (len(x), count))
-        multipliers -= weights[:, None] * multipliers.sum(axis=0)  # which centres the scores
-        by_unit = np.empty((x.shape[1], x.shape[1], count))
-        for regressor, column in enumerate(x.T):
-            on = np.flatnonzero(column)
-            by_unit[:, regressor] = self.residuals[on].T @ multipliers[on]
-        units = np.arange(x.shape[1])
-        by_unit[units, units] = self.residuals.T @ multipliers
-        return self.strength * self.couplings.fold(by_unit)

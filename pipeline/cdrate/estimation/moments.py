@@ -1,4 +1,4 @@
-"""J = -dh/dtheta and V = Cov(psi) over a set of rows. Neither assumes that the model is right."""
+"""J = -dh/dtheta and V = Cov(psi) over a set of rows, by simulation. Neither assumes that the model is right."""
 
 import math
 from typing import NamedTuple
@@ -7,13 +7,11 @@ import numpy as np
 
 from cdrate.estimation.problem import Problem
 from cdrate.estimation.progress import tracked
-from cdrate.estimation.scales import Scales, conditionals
+from cdrate.estimation.scales import Scales
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.streams import stream
-from cdrate.inference.drift import apply_kernel, table_drift
 
-EXACT_WIDTH = 1e-4  # of central differences, in log-odds
 SIMULATED_WIDTH = 0.3
 JACOBIAN_VISITS = 2**17  # of sites, in each walk behind a simulated J
 CHAINS_A_PARAMETER = 64
@@ -39,39 +37,6 @@ def covariance(first: Floats, second: Floats, weights: Floats) -> Floats:
     first = first - weights @ first
     product = (first.T * weights) @ (second - weights @ second)
     return (product + product.T) / 2
-
-
-def exact_jacobian(problem: Problem, weights: Floats, theta: Floats, scales: Scales) -> Floats:
-    """`weights` are over the family's table."""
-    drift = table_drift(problem.table, problem.kernel, problem.m, weights)
-    widths = EXACT_WIDTH / scales.units
-    columns = [
-        np.subtract(*drift(np.array([theta - shift, theta + shift])))
-        for shift in tracked(np.diag(widths), "rates of the drift", problem.progress)
-    ]
-    return np.column_stack(columns) / (2 * widths)
-
-
-def exact_variance(problem: Problem, weights: Floats, theta: Floats) -> Floats:
-    table = problem.table
-    psi = table.phi - apply_kernel(table, problem.kernel, problem.m, theta, table.phi)
-    seen = weights > 0
-    return covariance(psi[seen], psi[seen], weights[seen])
-
-
-def pseudo_likelihood_moments(
-    problem: Problem, dataset: Dataset, theta: Floats
-) -> tuple[Floats, Floats]:
-    """Of random-scan CD-1, whose psi is the mean over sites of the conditionals' scores."""
-    weights = dataset.frequencies
-    scores = np.zeros((len(weights), len(theta)))
-    hessian = np.zeros((len(theta),) * 2)
-    for rows, sites, law, centred in conditionals(problem.model, theta, dataset.states):
-        np.add.at(scores, rows, centred[np.arange(len(rows)), dataset.states[rows, sites]])
-        weighted = centred * np.sqrt(law * weights[rows, None])[..., None]
-        hessian += np.tensordot(weighted, weighted, axes=([0, 1], [0, 1]))
-    psi = scores / problem.model.site_count
-    return hessian / problem.model.site_count, covariance(psi, psi, weights)
 
 
 def simulated_drift(problem: Problem, chains: States, theta: Floats, rng: Rng) -> Floats:

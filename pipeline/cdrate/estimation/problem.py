@@ -1,7 +1,7 @@
 """The equation that a fit solves: the data's mean of psi = phi - K^m phi equals the penalty's pull."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,11 +10,15 @@ from scipy import sparse
 from cdrate.families.abilities import Walker
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
-from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
-from cdrate.inference.drift import has_exact_drift
+from cdrate.inference.drift import (
+    ExactDrift,
+    drift_on,
+    finds_the_mple,
+    has_exact_drift,
+    linear_form,
+)
 from cdrate.kernels.contract import Kernel
-from cdrate.kernels.gibbs import RANDOM_SCAN
 
 MOST_VALUES = 2**25  # of sites, over all the chains that are held at once
 READING_NANOSECONDS = 2  # a site: a fit packs, unpacks and reads its chains around each walk
@@ -35,14 +39,22 @@ class Problem:
 
     @property
     def has_exact_drift(self) -> bool:
-        """The solvers here work on states, never on their classes."""
-        has_states = self.model.enumerable or not self.model.finite
-        return has_states and has_exact_drift(self.model, self.kernel, "cd")
+        return has_exact_drift(self.model, self.kernel)
+
+    def equation(self, dataset: Dataset) -> ExactDrift:
+        """Return CD's equation on these rows, where `has_exact_drift`."""
+        found = drift_on(self.model, self.kernel, self.m, dataset)
+        assert found is not None
+        return found
+
+    @property
+    def is_linear(self) -> bool:
+        return linear_form(self.model, self.kernel) is not None
 
     @property
     def is_pseudo_likelihood(self) -> bool:
         """Random-scan CD-1 follows the pseudo-likelihood's gradient (Hyvarinen, 2006)."""
-        return self.m == 1 and self.kernel.scan == RANDOM_SCAN and self.model.finite is not None
+        return finds_the_mple(self.kernel, self.m) and self.model.finite is not None
 
     def reached(self, sites: int = 1) -> float:
         """The chance that m transitions visit at least one of this many given sites."""
@@ -55,13 +67,6 @@ class Problem:
         """The penalty in the drift. A kernel that visits few sites has a drift as much weaker."""
         return self.reached() * self.penalty
 
-    @cached_property
-    def table(self) -> StateTable:
-        """Centred, so that a large constant in a statistic costs no digits."""
-        table = self.model.table
-        possible = np.isfinite(table.log_carrier)
-        return replace(table, phi=table.phi - table.phi[possible].mean(axis=0))
-
     def statistics(self, states: States) -> Floats:
         """phi of each row, in bounded memory."""
         blocks = row_blocks(len(states), self.model.site_count + self.model.dimension)
@@ -73,7 +78,7 @@ class Problem:
     def seconds(self, chains: int) -> float:
         """A rough cost of one walk. It sets how long runs are, so that timing never does."""
         scan = self.kernel.scan
-        compiled = self.model.compiled
+        compiled = self.model.updates.compiled
         if compiled is not None and scan is not None:
             reading = READING_NANOSECONDS * chains * self.model.site_count
             return (compiled.nanoseconds(scan, self.m, chains) + reading) / 1e9
@@ -88,21 +93,3 @@ class Problem:
             return dataset.states[np.searchsorted(np.cumsum(dataset.counts), marks, "right")]
         copies = min(math.ceil(fewest / dataset.n), most // dataset.n)
         return np.repeat(dataset.states, dataset.counts * copies, axis=0)
-
-
-def tallied(model: Model, states: States, counts: Floats | None = None) -> Dataset:
-    """Each distinct row once, so that neither the rows' order nor the use of counts can matter."""
-    if model.enumerable:
-        distinct = model.table.states
-        group = model.table.index(states)
-    else:
-        states = np.ascontiguousarray(states)
-        keys = states.view(f"V{states[0].nbytes}").ravel()
-        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-        distinct = states[first]
-    return Dataset(distinct, np.bincount(group, counts, len(distinct)).astype(np.int64))
-
-
-def occupied(dataset: Dataset) -> Dataset:
-    seen = dataset.counts > 0
-    return Dataset(dataset.states[seen], dataset.counts[seen])

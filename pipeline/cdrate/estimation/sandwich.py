@@ -12,12 +12,14 @@ import numpy as np
 
 from cdrate.estimation import machine_moments, moments
 from cdrate.estimation.machine_moments import PseudoLikelihoodDrift
-from cdrate.estimation.problem import Problem, occupied
+from cdrate.estimation.problem import Problem
 from cdrate.estimation.progress import tracked
-from cdrate.estimation.scales import Scales, inverse
+from cdrate.estimation.scales import Scales
+from cdrate.estimation.solving import exact_jacobian
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats, Rng
-from cdrate.inference.drift import linear_jacobian
+from cdrate.inference.sandwich import Sandwich
+from cdrate.inference.site_terms import SiteEquation, pseudo_likelihood_terms
 
 MULTIPLIER_BLOCKS = 4
 MULTIPLIERS_A_BLOCK = 100  # 400 in all leave 3.5% of noise in a standard error
@@ -33,7 +35,7 @@ BORROWED = (
 )
 
 
-class Sandwich(Protocol):
+class ErrorSource(Protocol):
     @property
     def caveat(self) -> str | None: ...
 
@@ -44,28 +46,20 @@ class Sandwich(Protocol):
         """Of the reported parameters, times n. Without `sampling`, the penalty's part alone."""
 
 
-@dataclass(frozen=True, eq=False)
 class DenseSandwich:
-    problem: Problem
-    bread: Floats
-    variance: Floats
-    caveat: str | None = None
-
-    @classmethod
-    def of(
-        cls, problem: Problem, jacobian: Floats, variance: Floats, caveat: str | None = None
-    ) -> "DenseSandwich":
-        return cls(problem, inverse(jacobian + np.diag(problem.pull)), variance, caveat)
+    def __init__(
+        self, problem: Problem, jacobian: Floats, variance: Floats, caveat: str | None = None
+    ) -> None:
+        self.problem = problem
+        self.sandwich = Sandwich(jacobian + np.diag(problem.pull), variance)
+        self.caveat = caveat
 
     def to_root(self, drift: Floats) -> Floats:
-        return self.bread @ drift
+        return self.sandwich.inverse_jacobian @ drift
 
     def variances(self, sampling: bool = True) -> Floats:
-        bread = self.problem.report @ self.bread
-        of_penalty = bread**2 @ _bias_variances(self.problem)
-        if not sampling:
-            return of_penalty
-        return of_penalty + np.einsum("jk,jk->j", bread @ self.variance, bread)
+        variance = np.diag(_bias_variances(self.problem)) + sampling * self.sandwich.variance
+        return self.sandwich.around(variance, self.problem.report).diagonal()
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +80,9 @@ class DrawnSandwich:
         for _ in tracked(range(MULTIPLIER_BLOCKS), "standard errors", problem.progress):
             drifts = bias * self.rng.choice([-1.0, 1.0], (len(bias), MULTIPLIERS_A_BLOCK))
             if sampling:
-                drifts += self.drift.drawn_drifts(MULTIPLIERS_A_BLOCK, self.rng)
+                drifts += self.drift.strength * self.drift.equation.drawn_means(
+                    self.drift.theta, MULTIPLIERS_A_BLOCK, self.rng
+                )
             squares.append(np.mean((problem.report @ self.to_root(drifts)) ** 2, axis=1))
         return np.mean(squares, axis=0)
 
@@ -96,38 +92,38 @@ def _bias_variances(problem: Problem) -> Floats:
     return problem.reached() ** 2 * problem.penalty
 
 
-def sandwich_over(problem: Problem, rows: Dataset, theta: Floats, rng: Rng) -> Sandwich:
+def sandwich_over(problem: Problem, rows: Dataset, theta: Floats, rng: Rng) -> ErrorSource:
     """`rows` are the data for robust errors, or draws from the fitted model for the model's."""
     model = problem.model
-    if problem.has_exact_drift and model.linear is not None:
-        # psi is linear in x, and the estimate is the sample's mean.
-        jacobian = linear_jacobian(model.linear, problem.kernel, problem.m, "cd")
-        psi = model.statistics(rows.states) @ (jacobian @ model.linear.inverse_fisher).T
-        variance = moments.covariance(psi, psi, rows.frequencies) * rows.n / max(rows.n - 1, 1)
-        return DenseSandwich.of(problem, jacobian, variance)
-    if model.couplings is not None and (problem.is_pseudo_likelihood or not model.enumerable):
-        return _of_machine(problem, occupied(rows), theta, rng)
+    if problem.is_linear:  # the estimate is the sample's mean, whose variance has n - 1
+        found = problem.equation(rows).sandwich(theta)
+        return DenseSandwich(problem, found.jacobian, found.variance * rows.n / max(rows.n - 1, 1))
+    if model.couplings is not None and (
+        problem.is_pseudo_likelihood or not problem.has_exact_drift
+    ):
+        return _of_machine(problem, rows.occupied(), theta, rng)
     if problem.is_pseudo_likelihood:
-        found = moments.pseudo_likelihood_moments(problem, occupied(rows), theta)
-        return DenseSandwich.of(problem, *found)
+        found = SiteEquation(model, rows, pseudo_likelihood_terms).sandwich(theta)
+        sites = model.site_count  # a transition visits one of them
+        return DenseSandwich(problem, found.jacobian / sites, found.variance / sites**2)
     scales = Scales.at(problem, rows, theta, rng)
     if problem.has_exact_drift:
-        jacobian = moments.exact_jacobian(problem, rows.frequencies, theta, scales)
-        variance = moments.exact_variance(problem, rows.frequencies, theta)
-        return DenseSandwich.of(problem, jacobian, variance)
+        equation = problem.equation(rows)
+        jacobian = exact_jacobian(problem, equation, theta, scales.units)
+        return DenseSandwich(problem, jacobian, equation.variance(theta))
     slopes = moments.simulated_jacobian(problem, rows, theta, scales, rng)
     spread = moments.simulated_variance(problem, rows, theta, rng)
     caveat = ROUGH if slopes.rough or spread.rough else None
-    return DenseSandwich.of(problem, slopes.matrix, spread.matrix, caveat)
+    return DenseSandwich(problem, slopes.matrix, spread.matrix, caveat)
 
 
-def _of_machine(problem: Problem, rows: Dataset, theta: Floats, rng: Rng) -> Sandwich:
+def _of_machine(problem: Problem, rows: Dataset, theta: Floats, rng: Rng) -> ErrorSource:
     walks = None if problem.is_pseudo_likelihood else machine_moments.scored_walks(problem, rows)
     if walks is not None:
         found = machine_moments.scored_moments(problem, rows, theta, walks, rng)
-        return DenseSandwich.of(problem, *found)
+        return DenseSandwich(problem, *found)
     drift = PseudoLikelihoodDrift(problem, rows, theta)
     caveat = None if problem.is_pseudo_likelihood else BORROWED
     if problem.model.site_count <= MOST_DENSE_UNITS:
-        return DenseSandwich.of(problem, *drift.dense_moments(), caveat)
+        return DenseSandwich(problem, *drift.moments(), caveat)
     return DrawnSandwich(drift, rng, caveat)

@@ -16,11 +16,12 @@ from cdrate.estimation.machine_moments import PseudoLikelihoodDrift
 from cdrate.estimation.problem import Problem
 from cdrate.estimation.progress import tracked
 from cdrate.estimation.scales import Scales
-from cdrate.estimation.solving import LONGEST_STRIDE, Solution
+from cdrate.estimation.solving import Solution
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.inference.unit_regressions import UnitRegressions
 
+LONGEST_STRIDE = 2.0  # the most that one step may change a site's log-odds
 SLOWEST_SIMULATED_RATE = 0.01  # as a share of the information
 FEWEST_CHAINS = 256
 FEWEST_LARGE_CHAINS = 8
@@ -39,7 +40,7 @@ class Steering(NamedTuple):
 
 
 @dataclass
-class Run:
+class PreconditionedRun:
     """theta_t = theta_(t-1) + eta_t P (g - pull theta), with g of equation (5) and P near J^-1."""
 
     problem: Problem

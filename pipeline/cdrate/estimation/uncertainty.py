@@ -10,15 +10,17 @@ from scipy.special import chdtri
 
 from cdrate.estimation.fitted_law import draw_from_fit
 from cdrate.estimation.fitting import NoEstimateError, fit
-from cdrate.estimation.problem import Problem, tallied
+from cdrate.estimation.problem import Problem
 from cdrate.estimation.progress import tracked
 from cdrate.estimation.references import likelihood_variances
-from cdrate.estimation.sandwich import ROUGH, Sandwich, sandwich_over
+from cdrate.estimation.sandwich import ROUGH, ErrorSource, sandwich_over
 from cdrate.estimation.solving import Solution
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import Estimate
+from cdrate.families.sample import tallied
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import CdrateWarning
+from cdrate.inference.drift import linear_form
 
 FEWEST_FOR_ROBUST = 30
 DRAWN_VALUES = 2**22  # of sites, over the draws behind the model's errors
@@ -34,7 +36,7 @@ IMPLAUSIBLE = 1e-4  # a variance, as a share of the MLE's
 class Uncertainty:
     method: str
     variances: Floats  # of the reported parameters
-    sandwich: Sandwich
+    sandwich: ErrorSource
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     degeneracy: str | None = None
@@ -58,7 +60,7 @@ class Uncertainty:
 
 def rests_on_model(problem: Problem, dataset: Dataset) -> bool:
     """Whether the data are too few to show their own spread."""
-    if problem.model.linear is not None:
+    if linear_form(problem.model, None) is not None:
         return dataset.n < 2
     if dataset.n < FEWEST_FOR_ROBUST:
         return True
@@ -77,7 +79,7 @@ def sandwich_errors(problem: Problem, dataset: Dataset, theta: Floats, rng: Rng)
         if len(problem.model.layouts) > 1:  # networks and lattices
             draws = draw_from_fit(problem, dataset, theta, DRAWS_TO_CHECK, rng)
             found.degeneracy = draws.degeneracy
-    if problem.model.enumerable:
+    if problem.model.tables.enumerable:
         # No estimate beats the MLE a hundredfold: psi has lost its variance, as periodic chains do.
         least = likelihood_variances(problem, Estimate(theta), dataset.n)
         found.variances[found.variances < IMPLAUSIBLE * least] = np.nan
@@ -92,9 +94,9 @@ def _from_the_model(problem: Problem, dataset: Dataset, theta: Floats, rng: Rng)
     model = problem.model
     count = int(np.clip(DRAWN_VALUES // model.site_count, FEWEST_DRAWS, MOST_DRAWS))
     draws = draw_from_fit(problem, dataset, theta, count, rng)
-    if model.enumerable:
-        law = problem.table.probabilities(theta)
-        rows = Dataset(problem.table.states, np.rint(WHOLE_LAW * law).astype(np.int64))
+    if model.tables.enumerable:
+        law = model.tables.states.probabilities(theta)
+        rows = Dataset(model.tables.states.states, np.rint(WHOLE_LAW * law).astype(np.int64))
     else:
         rows = tallied(model, draws.states)
     sandwich = sandwich_over(problem, rows, theta, rng)
@@ -160,8 +162,8 @@ def _resamples(
     problem: Problem, dataset: Dataset, theta: Floats, count: int, parametric: bool, rng: Rng
 ) -> Iterator[Dataset]:
     model = problem.model
-    if model.enumerable or not parametric:
-        law = problem.table.probabilities(theta) if parametric else dataset.frequencies
+    if model.tables.enumerable or not parametric:
+        law = model.tables.states.probabilities(theta) if parametric else dataset.frequencies
         for _ in range(count):
             yield Dataset(dataset.states, rng.multinomial(dataset.n, law))
         return

@@ -1,17 +1,14 @@
 """A state table whose rows are classes of states."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from cdrate.families.dataset import Dataset
-from cdrate.families.lumping import states_at
+from cdrate.families.lumping import Tabulable, states_at
 from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, Ints
-
-if TYPE_CHECKING:
-    from cdrate.families.discrete import DiscreteModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +20,7 @@ class ClassTable(StateTable):
     member_log_carrier: Floats
 
     @classmethod
-    def of(cls, model: "DiscreteModel", class_of: Ints) -> Self:
+    def of(cls, model: Tabulable, class_of: Ints) -> Self:
         _, firsts, sizes = np.unique(class_of, return_index=True, return_counts=True)
         states = states_at(model.levels, firsts)
         log_carrier = model.log_carrier(states)

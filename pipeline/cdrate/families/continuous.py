@@ -2,12 +2,24 @@
 
 import math
 from abc import abstractmethod
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from cdrate.families.abilities import (
+    ContinuousSites,
+    ExactMeans,
+    GradientInX,
+    LinearLaw,
+    Redraw,
+    Updates,
+)
 from cdrate.families.contract import Model
+from cdrate.families.dataset import Dataset
 from cdrate.families.densities import Density
+from cdrate.families.divergences import Classes, Divergences, GaussianShift
+from cdrate.families.estimates import Estimate
 from cdrate.foundation.arrays import Floats, Mask, Rng, States
 
 if TYPE_CHECKING:
@@ -15,11 +27,12 @@ if TYPE_CHECKING:
 
 
 class ContinuousModel(Model):
-    """Sites hold real numbers, each within `bounds`."""
+    """A family with the members of ContinuousSites and ExactMeans. All but `sample` are optional."""
+
+    mple_is_mle: ClassVar[bool] = False
 
     @abstractmethod
-    def sample(self, theta: Floats, n: int, rng: Rng) -> States:
-        """n exact, independent draws."""
+    def sample(self, theta: Floats, n: int, rng: Rng) -> States: ...
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -27,16 +40,53 @@ class ContinuousModel(Model):
 
     @property
     def density(self) -> Density | None:
-        """The form that compiled kernels read."""
         return None
 
     def affine_score(self, theta: Floats) -> tuple[Floats, Floats] | None:
-        """(matrix, shift), where phi is quadratic and the gradient in x is shift - matrix x."""
         return None
 
     @property
-    def continuous(self) -> "ContinuousModel":
+    def gradient_in_x(self) -> GradientInX | None:
+        return None
+
+    @property
+    def redraw(self) -> Redraw | None:
+        return None
+
+    @property
+    def linear(self) -> LinearLaw | None:
+        return None
+
+    @property
+    def known_mle(self) -> Callable[[Dataset], Estimate | None] | None:
+        return None
+
+    @property
+    def nodes(self) -> Classes | None:
+        return None
+
+    def law(self, theta: Floats) -> Dataset | None:
+        return None
+
+    def fisher(self, theta: Floats) -> Floats | None:
+        law = self.law(theta)
+        return None if law is None else law.covariance(self.statistics(law.states))
+
+    @property
+    def divergences(self) -> Divergences | None:
+        return self.nodes if self.linear is None else GaussianShift(self.linear.fisher)
+
+    @property
+    def continuous(self) -> ContinuousSites:
         return self
+
+    @property
+    def exact(self) -> ExactMeans:
+        return self
+
+    @property
+    def updates(self) -> Updates:
+        return Updates(self.redraw)
 
     def admits(self, states: States) -> Mask:
         low, high = self.bounds
@@ -52,5 +102,5 @@ class ContinuousModel(Model):
 
 def mean_statistics(model: Model, theta: Floats) -> Floats:
     """NaN where theta gives no proper law."""
-    law = model.law(theta)
+    law = model.exact.law(theta)
     return np.full(len(theta), np.nan) if law is None else law.mean(model.statistics(law.states))

@@ -10,6 +10,7 @@ import numpy as np
 
 from cdrate.families.contract import INDEPENDENT
 from cdrate.families.discrete import DiscreteModel
+from cdrate.families.state_tables import all_states
 from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, States
 from cdrate.foundation.errors import InputError, describe
@@ -69,9 +70,9 @@ class CustomModel(DiscreteModel):
         carrier = None if definition.carrier is None else frozen(definition.carrier)
         definition = replace(definition, phi=frozen(definition.phi), carrier=carrier, names=names)
         model = cls(definition=definition, checked_values=_site_values(definition))
-        probes = model.all_states() if model.enumerable else model.probe_states()
+        probes = all_states(model.levels) if model.tables.enumerable else model.probe_states()
         phi, log_carrier = model.tabulate(probes)
-        if not model.enumerable and np.isinf(log_carrier).any():
+        if not model.tables.enumerable and np.isinf(log_carrier).any():
             raise InputError(
                 "the carrier is zero at some states; past enumeration it must be positive"
             )
@@ -91,9 +92,9 @@ class CustomModel(DiscreteModel):
 
     @property
     def statistic_bound(self) -> float:
-        if not self.enumerable:
+        if not self.tables.enumerable:
             return math.nan
-        return float(np.abs(self.table.possible_phi).max())
+        return float(np.abs(self.tables.states.possible_phi).max())
 
     @property
     def most_lumped_states(self) -> int:
@@ -109,7 +110,7 @@ class CustomModel(DiscreteModel):
 
     @property
     def _lookup(self) -> StateTable | None:
-        return self.table if self.tabulated and self.enumerable else None
+        return self.tables.states if self.tabulated and self.tables.enumerable else None
 
     def statistics(self, states: States) -> Floats:
         table = self._lookup
@@ -122,7 +123,7 @@ class CustomModel(DiscreteModel):
     def identity(self) -> dict[str, Any]:
         """A full table says all that there is to say. Probes do not, so the source counts too."""
         code = behaviour_digest(*self.tabulated)
-        if not self.enumerable:
+        if not self.tables.enumerable:
             code += code_digest(self.definition.phi) + code_digest(self.definition.carrier)
         values = [[float(value) for value in site] for site in self.site_values]
         return {"family": "custom", "sites": self.site_count, "values": values, "code": code}

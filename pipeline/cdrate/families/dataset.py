@@ -48,3 +48,8 @@ class Dataset:
     def expanded(self) -> States:
         """One row for each datum."""
         return np.repeat(self.states, self.counts, axis=0)
+
+    def occupied(self) -> "Dataset":
+        """Return the rows that occur."""
+        occurs = self.counts > 0
+        return Dataset(self.states[occurs], self.counts[occurs])

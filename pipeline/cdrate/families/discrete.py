@@ -1,38 +1,32 @@
 """What the families with finitely many states share."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import softmax
 
-from cdrate.families import lumping
-from cdrate.families.abilities import BoundingChains, FiniteSites, PairEnergies, TiltedSweep
-from cdrate.families.class_table import ClassTable
+from cdrate.families.abilities import (
+    BoundingChains,
+    CompiledUpdates,
+    ExactMeans,
+    FiniteSites,
+    PairEnergies,
+    TiltedSweep,
+    Updates,
+)
 from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import TOO_LARGE, Estimate
-from cdrate.families.table import StateTable
+from cdrate.families.state_tables import StateTables
 from cdrate.foundation.arrays import Floats, Ints, Rng, States
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import draw_rows
-from cdrate.inference import site_choices as pseudo_likelihood
-from cdrate.inference.choices import Choices, maximise
 
 if TYPE_CHECKING:
     from cdrate.inputs.data.observations import Observations
 
-MAX_STATES = 2**16
-MAX_TABLE_ENTRIES = 2**25
 MAX_LUMPED_STATES = 2**21
-MAX_CLASS_MOVES = 2**19
-# Past this many classes, a table is used only where lumping has shrunk it by LEAST_SHRINKING.
-MAX_SINGLE_STATES = 2**12
-LEAST_SHRINKING = 3
 # From (low, high, site) to the least and greatest log-odds over all states between low and high.
 Bounds = Callable[[States, States, int], tuple[Floats, Floats]]
 
@@ -61,69 +55,31 @@ class DiscreteModel(Model):
     def site_count(self) -> int:
         return len(self.levels)
 
-    @cached_property
-    def state_count(self) -> int | None:
-        count = math.prod(self.levels.tolist())
-        moves = self.site_count * int(self.levels.max())
-        most = min(MAX_STATES, MAX_TABLE_ENTRIES // max(self.dimension, moves))
-        return count if count <= most else None
-
-    def all_states(self) -> States:
-        grid = np.indices(self.levels.tolist(), dtype=np.uint8)
-        return grid.reshape(self.site_count, -1).T.copy()
-
-    @cached_property
-    def table(self) -> StateTable:
-        if not self.enumerable:
-            return super().table
-        states = self.all_states()
-        strides = len(states) // np.cumprod(self.levels)
-        return StateTable(self.levels, strides, states, *self.tabulate(states))
-
     @property
     def most_lumped_states(self) -> int:
         """Lumping computes phi at every state."""
         return MAX_LUMPED_STATES
 
     @cached_property
-    def partition(self) -> Ints | None:
-        """Each state's class. None where they cannot be found, or would save nothing."""
-        states = math.prod(self.levels.tolist())
-        if self.numerics == 1 or states > self.most_lumped_states:
-            return None
-        class_of = lumping.partition(self)
-        if class_of is None:
-            return None
-        count = int(class_of.max()) + 1
-        pays = count <= MAX_SINGLE_STATES or count * LEAST_SHRINKING <= states
-        return class_of if pays and self._has_room_for(count) else None
-
-    def _has_room_for(self, classes: int) -> bool:
-        moves = classes * self.site_count * int(self.levels.max() - 1)
-        return moves <= MAX_CLASS_MOVES and classes * self.dimension <= MAX_TABLE_ENTRIES
-
-    @cached_property
-    def classes(self) -> ClassTable | None:
-        if self.partition is None:
-            return None
-        if self.partition[-1] == len(self.partition) - 1 and self.single_states is not None:
-            return self.single_states
-        return ClassTable.of(self, self.partition)
-
-    @cached_property
-    def single_states(self) -> ClassTable | None:
-        count = self.state_count
-        if self.numerics == 1 or count is None or count > MAX_SINGLE_STATES:
-            return None
-        if not self._has_room_for(count):
-            return None
-        return replace(ClassTable.of(self, np.arange(count)), states=self.table.states)
+    def tables(self) -> StateTables:
+        return StateTables(self)
 
     def __getstate__(self) -> dict[Any, Any]:
         state = super().__getstate__()
-        if "partition" in vars(self):  # it can take seconds to find
-            state["__dict__"]["partition"] = self.partition
+        state["__dict__"]["tables"] = self.tables  # for its partition
         return state
+
+    @property
+    def exact(self) -> ExactMeans:
+        return self.tables
+
+    @property
+    def compiled(self) -> CompiledUpdates | None:
+        return None
+
+    @property
+    def updates(self) -> Updates:
+        return Updates(self.redraw, self.compiled)
 
     def tabulate(self, states: States) -> tuple[Floats, Floats]:
         """phi and log c."""
@@ -166,27 +122,6 @@ class DiscreteModel(Model):
         conditionals = softmax(self.site_energies(theta, states, sites), axis=1)
         drawn = draw_rows(conditionals, rng)
         states[np.arange(len(states)), sites] = np.minimum(drawn, self.levels[sites] - 1)
-
-    def fisher(self, theta: Floats) -> Floats | None:
-        table = self.smallest_table
-        return None if table is None else table.fisher(theta)
-
-    @property
-    def has_mle(self) -> bool:
-        return self.enumerable or self.classes is not None
-
-    def maximum_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
-        table = self.smallest_table
-        if table is None:
-            return TOO_LARGE
-        return maximise(Choices.among_states(table, table.gather(dataset).counts), start)
-
-    def site_choices(self, dataset: Dataset) -> Choices | None:
-        return pseudo_likelihood.site_choices(self, dataset)
-
-    def maximum_pseudo_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
-        choices = self.site_choices(dataset)
-        return TOO_LARGE if choices is None else maximise(choices, start)
 
     def states_of(self, observations: "Observations") -> States:
         sites = enumerate(self.site_values)

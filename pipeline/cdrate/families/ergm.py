@@ -50,12 +50,12 @@ class Ergm(BinaryModel):
         return GraphUpdates(self.nodes, [TERMS.index(term) for term in self.terms])
 
     @property
-    def compiled(self) -> GraphUpdates | None:
-        return None if self.numerics == 1 else self._updates
+    def compiled(self) -> GraphUpdates:
+        return self._updates
 
     @property
-    def bounding_chains(self) -> GraphUpdates | None:
-        return self.compiled
+    def bounding_chains(self) -> GraphUpdates:
+        return self._updates
 
     @property
     def tilted_sweep(self) -> TiltedSweep:

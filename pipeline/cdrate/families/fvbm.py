@@ -7,19 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from cdrate.families.contract import INDEPENDENT
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import Estimate
 from cdrate.families.fvbm_couplings import Couplings
 from cdrate.families.graph import Graph
 from cdrate.families.pairwise import PairwiseModel
 from cdrate.families.updates.units import UnitUpdates
 from cdrate.foundation.arrays import Floats, Ints, States, row_blocks
-from cdrate.inference.unit_regressions import machine_pseudo_likelihood
 from cdrate.inputs.settings.section import Tables
 from cdrate.inputs.settings.values import whole
 
 MAX_UNITS = 512
-MOST_UNITS_WITH_A_DESIGN = 12  # past this, the pseudo-likelihood's design matrix is too large
 
 
 class Fvbm(PairwiseModel):
@@ -81,12 +77,6 @@ class Fvbm(PairwiseModel):
         return sparse.csr_array(
             (np.ones(self.dimension), (singles_first, np.arange(self.dimension)))
         )
-
-    def maximum_pseudo_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
-        if self.p <= MOST_UNITS_WITH_A_DESIGN:
-            return super().maximum_pseudo_likelihood(dataset, start)
-        occupied = np.flatnonzero(dataset.counts)
-        return machine_pseudo_likelihood(dataset.states[occupied], dataset.counts[occupied], start)
 
     @classmethod
     def sizes_for(cls, columns: int) -> Tables:

@@ -23,6 +23,7 @@ class GaussianMean(ContinuousModel):
     family = "gaussian"
     always_stated = ("rho",)
     independence = INDEPENDENT
+    mple_is_mle = True
     rho: Annotated[float, real(above=-1, below=1)] = 0.5
 
     @property
@@ -82,8 +83,5 @@ class GaussianMean(ContinuousModel):
     def fisher(self, theta: Floats) -> Floats:
         return self.precision
 
-    def maximum_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
+    def known_mle(self, dataset: Dataset) -> Estimate:
         return Estimate(np.average(dataset.states, axis=0, weights=dataset.counts))
-
-    def maximum_pseudo_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
-        return self.maximum_likelihood(dataset, start)

@@ -7,15 +7,13 @@ at every theta. Multisets are compared by sums of 64-bit hashes.
 """
 
 import math
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
+from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Array, Floats, Ints, States, row_blocks
 from cdrate.foundation.streams import stream
-
-if TYPE_CHECKING:
-    from cdrate.families.discrete import DiscreteModel
 
 MOST_CLASSES = 2**14
 PROBES = 2048
@@ -25,10 +23,32 @@ MIXERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))
 OFFSET = np.uint64(0x9E3779B97F4A7C15)
 
 
-def partition(model: "DiscreteModel") -> Ints | None:
+class Tabulable(Protocol):
+    """What a discrete family provides, so that its states can be listed and lumped."""
+
+    @property
+    def levels(self) -> Ints: ...
+
+    @property
+    def site_count(self) -> int: ...
+
+    @property
+    def dimension(self) -> int: ...
+
+    @property
+    def most_lumped_states(self) -> int: ...
+
+    def tabulate(self, states: States) -> tuple[Floats, Floats]: ...
+
+    def statistics(self, states: States) -> Floats: ...
+
+    def log_carrier(self, states: States) -> Floats: ...
+
+
+def partition(model: Tabulable, table: StateTable | None) -> Ints | None:
     """Each state's class, numbered by their first states. None if there are more than MOST_CLASSES."""
-    if model.enumerable:
-        marks = _first_marks(model.table.phi, model.table.log_carrier)
+    if table is not None:
+        marks = _first_marks(table.phi, table.log_carrier)
     elif _repeats_its_statistics(model):
         marks = _marks_of_all_states(model)
     else:
@@ -85,17 +105,17 @@ def _first_marks(phi: Floats, log_carrier: Floats) -> Array:
     return row_marks(np.column_stack([phi, log_carrier]))
 
 
-def _marks_of(model: "DiscreteModel", states: States) -> Array:
+def _marks_of(model: Tabulable, states: States) -> Array:
     return _first_marks(model.statistics(states), model.log_carrier(states))
 
 
-def _repeats_its_statistics(model: "DiscreteModel") -> bool:
+def _repeats_its_statistics(model: Tabulable) -> bool:
     """A cheap look, which spares a visit to every state of a family that cannot lump."""
     probes = stream("lumping").integers(model.levels, size=(PROBES, model.site_count))
     return PROBES - _distinct(_marks_of(model, probes.astype(np.uint8))) >= FEWEST_REPEATS
 
 
-def _marks_of_all_states(model: "DiscreteModel") -> Array:
+def _marks_of_all_states(model: Tabulable) -> Array:
     numbers = np.arange(math.prod(model.levels.tolist()))
     blocks = row_blocks(len(numbers), model.site_count**2 + model.dimension)
     return np.concatenate(

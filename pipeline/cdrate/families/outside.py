@@ -1,23 +1,22 @@
-"""Data from outside the model, and the model's closest point to them."""
+"""Data from outside the model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import NONEXISTENT
 from cdrate.families.reading import parse_model, parse_truth
 from cdrate.families.samplers.contract import SamplingMethod
-from cdrate.families.sampling import Sampler
+from cdrate.families.sampling import draw_continuous
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import Multinomial
 from cdrate.inputs.settings.section import Tables, check_keys, take, under
 from cdrate.inputs.settings.values import as_list, in_range
-
-DIGITS = 11  # of the closest point, so that every machine stores the same one
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +25,11 @@ class OutsideLaw(SamplingMethod):
 
     points: Dataset
     identity: Tables
-    other: Sampler | None = None  # of a continuous family
+    draw_other: Callable[[int, Rng], Dataset] | None = None  # from a continuous family
 
     @classmethod
     def read(cls, entries: Tables, model: Model, folder: Path) -> "OutsideLaw":
-        if model.finite and not model.enumerable:
+        if model.finite and not model.tables.enumerable:
             raise InputError(
                 "the closest point in the model needs one that can be enumerated; use a smaller model"
             )
@@ -46,48 +45,32 @@ class OutsideLaw(SamplingMethod):
             theta = parse_truth(given, other)
         identity = other.identity() | {"theta": theta.tolist()}
         _check_sites(model, other)
-        points = other.law(theta)
+        points = other.exact.law(theta)
         if points is None:
             raise InputError(
                 "this family has no exact means to find the closest point from; use another"
             )
         if model.finite:
             return cls(_on_the_table(model, points.counts), identity)
-        return cls(points, identity, Sampler.choose(other, theta))
+        return cls(points, identity, partial(draw_continuous, other, theta))
 
     def draw(self, n: int, rng: Rng) -> Dataset:
-        if self.other is not None:
-            return self.other.draw(n, rng)
+        if self.draw_other is not None:
+            return self.draw_other(n, rng)
         return Dataset(self.points.states, Multinomial(self.points.frequencies).draw(n, rng))
 
     @property
     def outside(self) -> Dataset:
         return self.points
 
-    def closest_point(self, model: Model) -> Floats:
-        """In Kullback-Leibler divergence from the data's law: the MLE on infinitely many data."""
-        found = model.maximum_likelihood(self.points, model.default_start)
-        if found.reason == NONEXISTENT.reason:
-            raise InputError(
-                "the model has no closest point to this law, which lies on its edge; "
-                "give more states some weight"
-            )
-        if found.theta is None:
-            raise InputError(
-                "the model's closest point to this law cannot be computed; use another"
-            )
-        rounding = 10.0 ** (np.ceil(np.log10(np.abs(found.theta).max() + 1e-3)) - DIGITS - 2)
-        kept = np.where(np.abs(found.theta) > rounding, found.theta, 0.0)
-        return np.array([float(f"{value:.{DIGITS}g}") for value in kept])
-
 
 def _weights(given: object, model: Model) -> Floats:
     if not model.finite:
         raise InputError("a continuous model has no list of states; name another family")
     weights = np.array([in_range(value, least=0) for value in as_list(given)])
-    if len(weights) != len(model.table):
+    if len(weights) != len(model.tables.states):
         raise InputError(
-            f"has {len(weights):,} values, and the model has {len(model.table):,} states; "
+            f"has {len(weights):,} values, and the model has {len(model.tables.states):,} states; "
             "give one for each, in counting order"
         )
     if not weights.any():
@@ -97,9 +80,9 @@ def _weights(given: object, model: Model) -> Floats:
 
 
 def _on_the_table(model: Model, weights: Floats) -> Dataset:
-    if weights[np.isinf(model.table.log_carrier)].any():
+    if weights[np.isinf(model.tables.states.log_carrier)].any():
         raise InputError("it gives weight to a state that the model's carrier forbids; remove that")
-    return Dataset(model.table.states, weights)
+    return Dataset(model.tables.states.states, weights)
 
 
 def _check_sites(model: Model, other: Model) -> None:

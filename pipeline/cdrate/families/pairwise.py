@@ -9,7 +9,7 @@ from scipy import sparse
 from cdrate.families.abilities import CompiledUpdates, PairEnergies
 from cdrate.families.discrete import BinaryModel, Bounds
 from cdrate.families.graph import Graph
-from cdrate.families.lanes import Lanes
+from cdrate.families.updates.lanes import Lanes
 from cdrate.families.updates.pair_bounds import PairBounds
 from cdrate.families.updates.walkers import ByScan
 from cdrate.foundation.arrays import Floats, Ints, States
@@ -32,10 +32,12 @@ class PairwiseModel(BinaryModel):
         return None
 
     @cached_property
+    def lanes(self) -> Lanes:
+        return Lanes(self.graph, self.fields, self.moment_map)
+
+    @cached_property
     def compiled(self) -> CompiledUpdates:
-        lanes = Lanes(self.graph, self.fields, self.moment_map)
-        visits = None if self.numerics == 1 else self.compiled_visits
-        return ByScan(sweeps=lanes, visits=visits or lanes)
+        return ByScan(sweeps=self.lanes, visits=self.compiled_visits or self.lanes)
 
     @cached_property
     def _transposed_map(self) -> sparse.csr_array:
@@ -62,8 +64,8 @@ class PairwiseModel(BinaryModel):
         return bias[sites] + np.einsum("ik,ik->i", weights[sites], around)
 
     @property
-    def bounding_chains(self) -> PairBounds | None:
-        return None if self.numerics == 1 else PairBounds(self.graph.neighbours, self.fields)
+    def bounding_chains(self) -> PairBounds:
+        return PairBounds(self.graph.neighbours, self.fields)
 
     def log_odds_bounds(self, theta: Floats) -> Bounds:
         bias, weights = self.fields(theta)

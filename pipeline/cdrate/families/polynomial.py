@@ -1,6 +1,5 @@
 """The exponential of a polynomial, on an interval."""
 
-import math
 from functools import cached_property
 from typing import Annotated, Self
 
@@ -13,8 +12,8 @@ from cdrate.families.continuous import ContinuousModel
 from cdrate.families.contract import INDEPENDENT
 from cdrate.families.dataset import Dataset
 from cdrate.families.densities import POLYNOMIAL, Density
-from cdrate.families.divergences import Classes, Divergences
-from cdrate.families.estimates import NONEXISTENT, UNDETERMINED, Estimate
+from cdrate.families.divergences import Classes
+from cdrate.families.estimates import NONEXISTENT, Estimate
 from cdrate.families.quadrature import interval_rule
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
@@ -24,7 +23,6 @@ from cdrate.inputs.settings.values import real, whole
 MAX_DEGREE = 8
 ENVELOPE_CELLS = 1024
 HEAVIEST_NODE = 0.1  # a law with more on one node is too narrow for the quadrature
-MAX_NEWTON_STEPS = 100
 
 
 class Polynomial(ContinuousModel):
@@ -33,6 +31,7 @@ class Polynomial(ContinuousModel):
     family = "polynomial"
     always_stated = ("low", "high")
     independence = INDEPENDENT
+    mple_is_mle = True  # it has one site
     degree: Annotated[int, whole(1, MAX_DEGREE)]
     low: Annotated[float, real(least=-1e3, most=1e3)] = -1.0
     high: Annotated[float, real(least=-1e3, most=1e3)] = 1.0
@@ -64,13 +63,9 @@ class Polynomial(ContinuousModel):
         return Density(POLYNOMIAL, self.low, self.high, np.empty((0, 0)))
 
     @cached_property
-    def _nodes(self) -> Classes:
+    def nodes(self) -> Classes:
         rule = interval_rule(self.low, self.high)
         return Classes(self.statistics(rule.states), np.log(rule.counts))
-
-    @property
-    def divergences(self) -> Divergences:
-        return self._nodes
 
     def statistics(self, states: States) -> Floats:
         return np.cumprod(np.repeat(states, self.degree, axis=1), axis=1)
@@ -79,7 +74,7 @@ class Polynomial(ContinuousModel):
         return Series([0, *theta]).deriv()(states)
 
     def law(self, theta: Floats) -> Dataset:
-        weights = softmax(self._nodes.phi @ theta + self._nodes.log_carrier)
+        weights = softmax(self.nodes.phi @ theta + self.nodes.log_carrier)
         return Dataset(interval_rule(self.low, self.high).states, weights)
 
     def check_parameter(self, theta: Floats) -> None:
@@ -104,40 +99,10 @@ class Polynomial(ContinuousModel):
             )
         return kept[:, None]
 
-    def maximum_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
-        """It exists if the data have more distinct values than half the degree, an end counting half."""
+    def known_mle(self, dataset: Dataset) -> Estimate | None:
+        """No MLE exists unless the distinct values are more than half the degree, an end counting half."""
         x = dataset.states[dataset.counts > 0, 0]
         is_few = len(np.unique(x[: 8 * self.degree])) <= self.degree
         if is_few and np.where(np.isin(np.unique(x), self.bounds), 1, 2).sum() <= self.degree:
             return NONEXISTENT
-        # Powers of x are nearly collinear, so Newton's method works on whitened statistics.
-        uniform = self.law(np.zeros(self.degree))
-        whiten = np.linalg.inv(
-            np.linalg.qr(
-                (self._nodes.phi - uniform.mean(self._nodes.phi))
-                * np.sqrt(uniform.counts)[:, None],
-                "r",
-            )
-        )
-        phi = (self._nodes.phi - dataset.mean(self.statistics(dataset.states))) @ whiten
-        weights = _matching_weights(phi, self._nodes.log_carrier)
-        if weights is None or self.law(whiten @ weights).counts.max() > HEAVIEST_NODE:
-            return UNDETERMINED
-        return Estimate(whiten @ weights)
-
-    def maximum_pseudo_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
-        return self.maximum_likelihood(dataset, start)
-
-
-def _matching_weights(phi: Floats, log_carrier: Floats) -> Floats | None:
-    """The parameter at which phi has mean zero on the nodes: the minimum of their log-partition."""
-    theta = np.zeros(phi.shape[1])
-    for _ in range(MAX_NEWTON_STEPS):
-        law = Dataset(phi, softmax(phi @ theta + log_carrier))
-        gradient = law.mean(phi)
-        step = np.linalg.lstsq(law.covariance(phi), gradient)[0]
-        decrement = math.sqrt(max(float(step @ gradient), 0.0))
-        theta -= step / (1 + decrement)
-        if np.abs(gradient).max() < 1e-11:
-            return theta
-    return None
+        return None

@@ -28,8 +28,8 @@ class Potts(Lattice):
         return ColourUpdates(self.graph, self.q)
 
     @property
-    def compiled(self) -> ColourUpdates | None:
-        return None if self.numerics == 1 else self._updates
+    def compiled(self) -> ColourUpdates:
+        return self._updates
 
     @property
     def tilted_sweep(self) -> TiltedSweep:

@@ -28,6 +28,7 @@ class GaussianPrecision(ContinuousModel):
 
     family = "precision"
     independence = INDEPENDENT
+    mple_is_mle = True  # the MLE fits every regression of one site on the others
     p: Annotated[int, whole(1, MAX_SITES)]
 
     @cached_property
@@ -119,13 +120,9 @@ class GaussianPrecision(ContinuousModel):
         fourth += covariance[np.ix_(j, k)] * covariance[np.ix_(k, j)]
         return fourth * np.outer(self._factors, self._factors)
 
-    def maximum_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
+    def known_mle(self, dataset: Dataset) -> Estimate:
         moment = (dataset.states.T * dataset.frequencies) @ dataset.states
         scales = np.sqrt(np.outer(moment.diagonal(), moment.diagonal()))
         if not scales.all() or np.linalg.eigvalsh(moment / scales)[0] < SINGULAR:
             return NONEXISTENT
         return Estimate((np.linalg.inv(moment / scales) / scales)[self.pairs])
-
-    def maximum_pseudo_likelihood(self, dataset: Dataset, start: Floats) -> Estimate:
-        """The MLE fits every regression of one site on the others, so it is this estimate too."""
-        return self.maximum_likelihood(dataset, start)

@@ -6,7 +6,7 @@ import numpy as np
 
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
-from cdrate.foundation.arrays import Array, Ints
+from cdrate.foundation.arrays import Array, Floats, Ints, States
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +36,18 @@ class Sample:
 
 
 def as_sample(model: Model, dataset: Dataset) -> Sample:
-    occurs = dataset.counts > 0
-    states = dataset.states[occurs]
-    return Sample(model.finite.values(states) if model.finite else states, dataset.counts[occurs])
+    seen = dataset.occupied()
+    return Sample(model.finite.values(seen.states) if model.finite else seen.states, seen.counts)
+
+
+def tallied(model: Model, states: States, counts: Floats | None = None) -> Dataset:
+    """Each distinct row once, so that neither the rows' order nor the use of counts can matter."""
+    if model.tables.enumerable:
+        distinct = model.tables.states.states
+        group = model.tables.states.index(states)
+    else:
+        states = np.ascontiguousarray(states)
+        keys = states.view(f"V{states[0].nbytes}").ravel()
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        distinct = states[first]
+    return Dataset(distinct, np.bincount(group, counts, len(distinct)).astype(np.int64))

@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from cdrate.families.continuous import ContinuousModel
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.discrete import BinaryModel, DiscreteModel
+from cdrate.families.numerics_1 import first_sampling_method, with_first_shortcuts
 from cdrate.families.samplers.by_classes import ByClasses
 from cdrate.families.samplers.contract import SamplingMethod
 from cdrate.families.samplers.elimination import Elimination
 from cdrate.families.samplers.enumeration import Enumeration
-from cdrate.families.samplers.long_chains import LongChains
 from cdrate.families.samplers.mixed_chains import MixedChains
 from cdrate.families.samplers.perfect import PerfectSampling
 from cdrate.families.samplers.tempering import POOR_ACCEPTANCE, Tempering
@@ -22,7 +22,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import Multinomial, stream
 
 UPDATE_NANOSECONDS = 30  # of one site of one datum, for forecasts
-LATEST_SAMPLERS = 2  # version 1 knew only tables, perfect sampling and long chains
+LATEST_SAMPLERS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,16 +30,22 @@ class Sampler:
     model: Model
     theta: Floats
     method: SamplingMethod | None  # None where the family's own table or sampler serves
+    version: int  # a new sampler changes stored numbers, so each store keeps to its version
 
     @classmethod
-    def choose(cls, model: Model, theta: Floats, version: int = LATEST_SAMPLERS) -> "Sampler":
-        """The choice rests on pilots with a stream of their own, so it depends on the law alone."""
-        model = model.under(version)
-        if model.enumerable or not isinstance(model, DiscreteModel):
-            return cls(model, theta, None)
-        if version > 1 and model.classes is not None:
-            return cls(model, theta, ByClasses(model.classes, theta))
-        return cls(model, theta, _past_enumeration(model, theta, version))
+    def choose(cls, model: Model, theta: Floats, version: int) -> Self:
+        """Pick the sampler by a short trial run.
+
+        The trial has its own random numbers, so every dataset of one model at one theta uses the
+        same sampler.
+        """
+        model = model_of_version(model, version)
+        choose_method = first_sampling_method if version == 1 else _sampling_method
+        return cls(model, theta, choose_method(model, theta), version)
+
+    def at(self, theta: Floats) -> Self:
+        """Return the sampler of the same model and version at another theta."""
+        return self.choose(self.model, theta, self.version)
 
     @property
     def source(self) -> str:
@@ -54,7 +60,7 @@ class Sampler:
     def law(self) -> Dataset | None:
         """Of the data, as weighted states."""
         outside = self.method.outside if self.method else None
-        return outside or self.model.law(self.theta)
+        return outside or self.model.exact.law(self.theta)
 
     @property
     def in_doubt(self) -> bool:
@@ -68,7 +74,7 @@ class Sampler:
 
     @cached_property
     def _on_the_table(self) -> Multinomial:
-        return Multinomial(self.model.table.probabilities(self.theta))
+        return Multinomial(self.model.tables.states.probabilities(self.theta))
 
     def draw_lumped(self, n: int, rng: Rng) -> Dataset:
         """The same dataset, in which a datum may be shown by another member of its class."""
@@ -77,26 +83,39 @@ class Sampler:
         return self.draw(n, rng)
 
     def draw(self, n: int, rng: Rng) -> Dataset:
-        model = self.model
         if self.method is not None:
             return self.method.draw(n, rng)
-        if not isinstance(model, ContinuousModel):
-            return Dataset(model.table.states, self._on_the_table.draw(n, rng))
-        states = np.array(model.sample(self.theta, n, rng), dtype=float)
-        if states.shape != (n, model.site_count):
-            raise InputError(
-                f"the family's sample has shape {states.shape}, not {(n, model.site_count)}"
-            )
-        return model.dataset(states)
+        if self.model.continuous:
+            return draw_continuous(self.model, self.theta, n, rng)
+        return Dataset(self.model.tables.states.states, self._on_the_table.draw(n, rng))
 
 
-def _past_enumeration(model: DiscreteModel, theta: Floats, version: int) -> SamplingMethod:
+def model_of_version(model: Model, version: int) -> Model:
+    """Return the model with the shortcuts that this version of the numerics takes."""
+    return with_first_shortcuts(model) if version == 1 else model
+
+
+def draw_continuous(model: Model, theta: Floats, n: int, rng: Rng) -> Dataset:
+    """Draw from a continuous family's own sampler, and check the shape of what it returns."""
+    assert model.continuous is not None
+    states = np.array(model.continuous.sample(theta, n, rng), dtype=float)
+    if states.shape != (n, model.site_count):
+        raise InputError(
+            f"the family's sample has shape {states.shape}, not {(n, model.site_count)}"
+        )
+    return Dataset.of_rows(states)
+
+
+def _sampling_method(model: Model, theta: Floats) -> SamplingMethod | None:
+    """Choose the first method that serves: the exact ones, then checked chains, then tempering."""
+    if model.tables.enumerable or not isinstance(model, DiscreteModel):
+        return None
+    if model.tables.classes is not None:
+        return ByClasses(model.tables.classes, theta)
     rng = stream("sampler pilot")
     exact: SamplingMethod | None = None
     if isinstance(model, BinaryModel):
         exact = PerfectSampling.prepare(model, theta, rng)
-    if version == 1:
-        return exact or LongChains.prepare(model, theta, rng)
     energies = model.pair_energies(theta)
     if exact is None and energies is not None:
         exact = Elimination.prepare(energies)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.families.continuous import ContinuousModel
+from cdrate.families.contract import Model
 from cdrate.foundation.arrays import Floats, States
 
 DIFFERENCE_WIDTH = 1e-4  # of a site's spread
@@ -21,8 +21,9 @@ class ScoreTerms(NamedTuple):
     shifts: Floats
 
     @classmethod
-    def of(cls, model: ContinuousModel, states: States, spreads: Floats) -> "ScoreTerms":
-        low, high = model.bounds
+    def of(cls, model: Model, states: States, spreads: Floats) -> "ScoreTerms":
+        assert model.continuous is not None
+        low, high = model.continuous.bounds
         base, directions = _scores(model, states)
         weighted = directions * _weights(states, low, high)[:, None, :]
         shifts = np.einsum("ijk,ik->ij", weighted, base)
@@ -37,11 +38,12 @@ class ScoreTerms(NamedTuple):
         return cls(weighted @ directions.transpose(0, 2, 1), shifts)
 
 
-def _scores(model: ContinuousModel, states: States) -> tuple[Floats, Floats]:
+def _scores(model: Model, states: States) -> tuple[Floats, Floats]:
     """The gradient in x at theta = 0, and its change with each parameter (datum, param, site)."""
-    assert model.gradient_in_x is not None
-    base = model.gradient_in_x(np.zeros(model.dimension), states)
-    changes = [model.gradient_in_x(unit, states) - base for unit in np.eye(model.dimension)]
+    assert model.continuous is not None and model.continuous.gradient_in_x is not None
+    gradient_in_x = model.continuous.gradient_in_x
+    base = gradient_in_x(np.zeros(model.dimension), states)
+    changes = [gradient_in_x(unit, states) - base for unit in np.eye(model.dimension)]
     return base, np.stack(changes, axis=1)
 
 

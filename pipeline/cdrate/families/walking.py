@@ -36,12 +36,12 @@ class PlainWalker:
 
 def fastest_walker(model: Model, transition: Transition, scan: Scan | None, rng: Rng) -> Walker:
     """`scan` is the transition's compiled form, if it has one."""
-    if scan is not None and model.compiled is not None:
-        return model.compiled.walker(scan, rng)
+    if scan is not None and model.updates.compiled is not None:
+        return model.updates.compiled.walker(scan, rng)
     return PlainWalker(model, transition, rng)
 
 
 def gibbs_sweep(model: Model, theta: Floats, states: States, rng: Rng) -> None:
-    assert model.redraw is not None
+    assert model.updates.redraw is not None
     for site in range(model.site_count):
-        model.redraw(theta, states, np.full(len(states), site), rng)
+        model.updates.redraw(theta, states, np.full(len(states), site), rng)

@@ -1,23 +1,22 @@
 """Conditional logit: the likelihood is one choice among all states, the pseudo-likelihood one a site."""
 
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from cdrate.families.estimates import NONEXISTENT, UNDETERMINED, Estimate
+from cdrate.families.estimates import NONEXISTENT, Estimate
 from cdrate.families.table import StateTable
 from cdrate.families.units import standard_units
 from cdrate.foundation.arrays import LOWEST_ENERGY, Floats
+from cdrate.inference.maximiser import Expansion, StepLimits, maximise
+from cdrate.inference.penalty import NO_PENALTY, Penalty
 
-MAX_NEWTON_STEPS = 80
+# A reach is the largest change that a step makes in any log-probability.
+LIMITS = StepLimits(most_steps=80, final_reach=1e-7, longest_reach=20)
 QUICK_STEPS = 20  # too few for steps under separation, which never shrink, to vanish in rounding
-MAX_HALVINGS = 40
-# Of the largest change that a step makes in any log-probability.
-FINAL_REACH = 1e-7
-LONGEST_REACH = 20
-VALUE_ROUNDING = 1e-13
 # For separation, each relative to the largest of its kind.
 NULL_EIGENVALUE = 1e-12
 NULL_GAIN = 1e-9
@@ -52,62 +51,66 @@ class Choices(NamedTuple):
         return np.tensordot(excess, self.phi, 2) / self.counts.sum()
 
 
-def maximise(choices: Choices, start: Floats) -> Estimate:
-    """Newton's method, unless a linear programme shows that no finite maximum exists."""
-    standard, units = choices.standard()
-    if _separation(standard):
-        return NONEXISTENT
-    theta = _newton(standard, start * units)
-    if theta is None and np.any(start):
-        theta = _newton(standard, np.zeros(len(start)))
-    return UNDETERMINED if theta is None else Estimate(theta / units)
+class _LogChance(Expansion):
+    """The mean log-probability of the choices made."""
 
-
-def maximise_many(choices: Choices, start: Floats) -> Estimate:
-    """For so many groups that the linear programme is the costly part. Quick convergence spares it."""
-    standard, units = choices.standard()
-    theta = _newton(standard, start * units, QUICK_STEPS)
-    return maximise(choices, start) if theta is None else Estimate(theta / units)
-
-
-def _newton(choices: Choices, theta: Floats, steps: int = MAX_NEWTON_STEPS) -> Floats | None:
-    """None if it gives up."""
-    phi, log_carrier, counts = choices
-    flat = phi.reshape(-1, phi.shape[2])
-    observed = counts / counts.sum()
-    group_weight = observed.sum(axis=1, keepdims=True)
-
-    def evaluate(point: Floats) -> tuple[float, Floats]:
-        energy = (flat @ point).reshape(counts.shape) + log_carrier
+    def __init__(self, choices: Choices, theta: Floats) -> None:
+        self.phi, log_carrier, counts = choices
+        self.observed = counts / counts.sum()
+        energy = (self.phi.reshape(-1, len(theta)) @ theta).reshape(counts.shape) + log_carrier
         energy = np.maximum(energy - energy.max(axis=1, keepdims=True), LOWEST_ENERGY)
         weight = np.exp(energy)
         total = weight.sum(axis=1, keepdims=True)
-        return float(np.vdot(observed, energy - np.log(total))), weight / total
+        self.value = float(np.vdot(self.observed, energy - np.log(total)))
+        self.law = weight / total
 
-    value, law = evaluate(theta)
-    for _ in range(steps):
-        centred = (phi - law[:, None, :] @ phi).reshape(flat.shape)
-        expected = (law * group_weight).ravel()
-        gradient = (observed.ravel() - expected) @ centred
-        hessian = centred.T @ (centred * expected[:, None])
+    @cached_property
+    def centred(self) -> Floats:
+        return (self.phi - self.law[:, None, :] @ self.phi).reshape(-1, self.phi.shape[2])
+
+    @cached_property
+    def expected(self) -> Floats:
+        return (self.law * self.observed.sum(axis=1, keepdims=True)).ravel()
+
+    def gradient(self) -> Floats:
+        return (self.observed.ravel() - self.expected) @ self.centred
+
+    def solve(self, gradient: Floats, ridge: Floats) -> Floats | None:
+        information = self.centred.T @ (self.centred * self.expected[:, None])
         try:
-            step = np.linalg.solve(hessian, gradient)
+            return np.linalg.solve(information + np.diag(ridge), gradient)
         except np.linalg.LinAlgError:
             return None
-        reach = float(np.abs(centred @ step).max())
-        if not np.isfinite(reach):
-            return None
-        if reach < FINAL_REACH:
-            return theta + step
-        step *= min(1.0, LONGEST_REACH / reach)
-        for _ in range(MAX_HALVINGS):
-            trial, law = evaluate(theta + step)
-            if trial >= value - VALUE_ROUNDING * max(1.0, abs(value)):
-                break
-            step /= 2
-        theta = theta + step
-        value = trial
-    return None
+
+    def reach(self, step: Floats) -> float:
+        return float(np.abs(self.centred @ step).max())
+
+
+def fit_choices(
+    choices: Choices, start: Floats, penalty: Penalty = NO_PENALTY, many_groups: bool = False
+) -> Estimate:
+    """Maximise the choices' mean log-probability, unless a linear programme shows it has no maximum.
+
+    With `many_groups` that programme is the costly part, and a search that converges quickly spares it.
+    """
+    standard, units = choices.standard()
+
+    def search(origin: Floats, limits: StepLimits = LIMITS) -> Estimate:
+        found = maximise(
+            partial(_LogChance, standard), origin * units, limits, penalty.in_units(units)
+        )
+        return found if found.theta is None else Estimate(found.theta / units)
+
+    if many_groups:
+        found = search(start, LIMITS._replace(most_steps=QUICK_STEPS))
+        if found.theta is not None:
+            return found
+    free = penalty.spares(len(start))
+    unpenalised = standard._replace(phi=standard.phi[..., free]) if penalty else standard
+    if free.any() and _separation(unpenalised):
+        return NONEXISTENT
+    found = search(start)
+    return search(np.zeros(len(start))) if found.theta is None and np.any(start) else found
 
 
 def is_separated(choices: Choices) -> bool | None:

@@ -1,176 +1,244 @@
-"""The mean drift h(theta) = sum_x w(x) psi_theta(x), with psi_theta = phi - K_theta^m phi."""
+"""CD's estimating equation, psi = phi - K_theta^m phi, and the one choice of how its means are taken.
 
+Its mean over a dataset is the drift h(theta). A kernel of None stands for chains that have mixed, and then
+psi = phi - E_theta phi is the likelihood's. The first form that applies is used: a table of classes or of
+states, a closed form, or a quadrature. Where there is none, the drift can only be simulated.
+"""
+
+from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from cdrate.cd.run.settings import MLE_METHODS
 from cdrate.families.abilities import LinearLaw
 from cdrate.families.class_table import ClassTable
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, States
+from cdrate.inference.equation import Drift, Equation
+from cdrate.inference.sandwich import Sandwich
 from cdrate.kernels.chain import chain_of, classes_under
 from cdrate.kernels.contract import Expectations, Kernel
+from cdrate.kernels.gibbs import RANDOM_SCAN
 from cdrate.kernels.lane_moves import LaneDrift
 from cdrate.kernels.moves import drifts
 from cdrate.kernels.sites import move_table
 
-# From one theta a row to one drift a row.
-Drift = Callable[[Floats], Floats]
 
-
-def exact_table(model: Model, kernel: Kernel, method: str = "cd") -> StateTable | None:
-    """The smallest that gives this drift exactly. Only a random scan lumps."""
-    if method in MLE_METHODS:
-        return model.smallest_table
+def exact_table(model: Model, kernel: Kernel | None) -> StateTable | None:
+    """Return the smallest table that gives the drift exactly. Only a random scan lumps states."""
+    if kernel is None:
+        return model.tables.smallest
     classes = classes_under(model, kernel.scan)
     if classes is not None:
         return classes
-    return model.table if model.enumerable and kernel.factors is not None else None
+    return model.tables.states if model.tables.enumerable and kernel.factors is not None else None
 
 
-def drift_nanoseconds(model: Model, kernel: Kernel, m: int, method: str) -> float:
-    """The rough cost of the drift at one theta."""
-    table = exact_table(model, kernel, method)
-    entries = (model.site_count * (m + 3) + model.dimension) * (1 if table is None else len(table))
-    return 1e4 + 2 * entries
+def linear_form(model: Model, kernel: Kernel | None) -> LinearLaw | None:
+    """Return the family's closed forms, where they make the drift linear and its root the MLE."""
+    law = model.continuous.linear if model.continuous else None
+    if law is None or (kernel is not None and kernel.contraction(law) is None):
+        return None
+    return law
 
 
-def has_exact_drift(model: Model, kernel: Kernel, method: str) -> bool:
-    """Whether the drift has a table or a closed form that vanishes at the truth."""
-    if method != "exact" and not kernel.keeps_the_law:
+def has_exact_drift(model: Model, kernel: Kernel | None) -> bool:
+    """Return whether the drift has a table or a closed form, and vanishes at the truth."""
+    if kernel is not None and not kernel.keeps_the_law:
         return False
-    if model.finite:
-        return exact_table(model, kernel, method) is not None
-    if model.linear is not None:
-        return method in MLE_METHODS or kernel.contraction(model.linear) is not None
-    return False
+    return exact_table(model, kernel) is not None or linear_form(model, kernel) is not None
 
 
-def expectations_of(
-    model: Model, kernel: Kernel, m: int, method: str, points: Dataset, of_phi_alone: bool = False
-) -> Expectations | None:
-    """Where each point's chain ends, on average. Persistent chains are taken to have caught up."""
-    if method == "persistent" and not kernel.keeps_the_law:
-        return None
-    if method in MLE_METHODS:
-        if model.law(model.default_start) is None:
-            return None
-
-        def in_the_model(theta: Floats, function: Callable[[States], Floats]) -> Floats:
-            law = model.law(theta)
-            if law is None:
-                return function(points.states) * np.nan
-            return np.tile(law.mean(function(law.states)), (len(points.states), 1))
-
-        return Expectations(points, in_the_model)
-    if not model.enumerable:
-        return kernel.expectations(model, points, m, of_phi_alone)
-    if kernel.factors is None:
-        return None
-    table = model.table
-    return Expectations(
-        points,
-        lambda theta, function: apply_kernel(table, kernel, m, theta, function(table.states)),
-    )
-
-
-def drift_on(model: Model, kernel: Kernel, m: int, method: str, points: Dataset) -> Drift | None:
-    """On a dataset, or on weighted states that stand for a law. None where it cannot be computed."""
-    if method == "persistent" and not kernel.keeps_the_law:
-        return None
-    table = exact_table(model, kernel, method)
+def drift_on(model: Model, kernel: Kernel | None, m: int, points: Dataset) -> "ExactDrift | None":
+    """Return the equation on a dataset, or on weighted states. None means that it must be simulated."""
+    table = exact_table(model, kernel)
     if table is not None:
-        return _drift_over(table, kernel, m, method, table.gather(points).frequencies)
-    if model.enumerable:
-        return None
-    if model.linear is not None and has_exact_drift(model, kernel, method):
-        return population_drift(model, kernel, m, method, points.mean(points.states))
-    exact = expectations_of(model, kernel, m, method, points, of_phi_alone=True)
-    if exact is None:
-        return None
-    phi = model.statistics(exact.points.states)
-    return lambda thetas: np.array(
-        [exact.points.mean(phi - exact.after(theta, model.statistics)) for theta in thetas]
-    )
+        return TableDrift(table, kernel, m, table.gather(points).frequencies)
+    if linear_form(model, kernel) is not None:
+        return LinearDrift(model, kernel, m, points)
+    nodes = _expectations(model, kernel, m, points, of_phi_alone=True)
+    return None if nodes is None else NodeDrift(model, kernel, m, points, nodes)
 
 
-def _drift_over(
-    table: StateTable, kernel: Kernel, m: int, method: str, frequencies: Floats
-) -> Drift:
-    if method in MLE_METHODS:
-        return likelihood_drift(table, frequencies)
-    return table_drift(table, kernel, m, frequencies)
+def population_drift(
+    model: Model, kernel: Kernel | None, m: int, truth: Floats
+) -> "TableDrift | LinearDrift":
+    """Return the equation on infinitely many data from the model, where `has_exact_drift`."""
+    table = exact_table(model, kernel)
+    if table is None:
+        return LinearDrift(model, kernel, m, Dataset.of_rows(truth[None]))
+    return TableDrift(table, kernel, m, table.probabilities(truth))
+
+
+def finds_the_mple(kernel: Kernel | None, m: int) -> bool:
+    """Return whether this is random-scan CD-1, whose root is the pseudo-likelihood's (Hyvarinen, 2006)."""
+    return kernel is not None and m == 1 and kernel.scan == RANDOM_SCAN
+
+
+class ExactDrift(Equation):
+    @property
+    @abstractmethod
+    def expectations(self) -> Expectations | None:
+        """The means of any function where each row's chain ends, if they are known."""
+
+
+@dataclass(eq=False)
+class TableDrift(ExactDrift):
+    """The means are sums over a table, each of whose rows is a state or a class of states."""
+
+    table: StateTable
+    kernel: Kernel | None
+    m: int
+    weights: Floats
+
+    def after(self, theta: Floats, functions: Floats) -> Floats:
+        """Return K_theta^m f for functions f of the row, one a column."""
+        if self.kernel is None:
+            return np.tile(self.table.probabilities(theta) @ functions, (len(functions), 1))
+        standard, units = self.table.standard
+        if self.kernel.scan is None:  # a user's matrix takes theta in the user's units
+            return apply_kernel(self.table, self.kernel, self.m, theta, functions)
+        return apply_kernel(standard, self.kernel, self.m, theta * units, functions)
+
+    @property
+    def expectations(self) -> Expectations:
+        states = self.table.states
+        return Expectations(
+            Dataset(states, self.weights),
+            lambda theta, function: self.after(theta, function(states)),
+        )
+
+    @cached_property
+    def _centred(self) -> Floats:
+        """phi less its mean, so that a large constant in a statistic costs no digits."""
+        return self.table.phi - self.weights @ self.table.phi
+
+    def psi(self, theta: Floats) -> Floats:
+        return self._centred - self.after(theta, self._centred)
+
+    def means(self, thetas: Floats) -> Floats:
+        if self.kernel is None:
+            table = self.table
+            return np.array([(self.weights - table.probabilities(at)) @ table.phi for at in thetas])
+        units = self.table.standard.units
+        return self._standard_means(thetas * units) * units
+
+    @cached_property
+    def _standard_means(self) -> Drift:
+        """The quickest form that the kernel offers, with phi and theta in the table's standard units."""
+        table, kernel, m, weights = self.table, self.kernel, self.m, self.weights
+        assert kernel is not None
+        standard, units = table.standard
+        if isinstance(standard, ClassTable) and kernel.scan is not None:
+            in_lanes = LaneDrift(chain_of(kernel.scan, standard), m)
+            return lambda thetas: in_lanes(weights[None], thetas[None])[0]
+        if kernel.scan is not None:
+            return partial(drifts, move_table(kernel.scan, standard), weights, m)
+
+        def by_factors(theta: Floats) -> Floats:
+            mass = weights
+            for factor in m * factors_of(table, kernel, theta / units):
+                mass = mass @ factor
+            return (weights - mass) @ standard.phi
+
+        return lambda thetas: np.array([by_factors(theta) for theta in thetas])
+
+    def at_the_truth(self, theta: Floats) -> Sandwich:
+        """Return J and V where the data follow the model at theta. There J = Cov(psi, phi)."""
+        psi = self._centred if self.kernel is None else self.psi(theta)
+        weighted = psi.T * self.weights
+        return Sandwich(weighted @ self._centred, weighted @ psi)
+
+
+class LinearDrift(ExactDrift):
+    """In a Gaussian location family psi = J (x - theta), with J = fisher (I - A^m)."""
+
+    def __init__(self, model: Model, kernel: Kernel | None, m: int, points: Dataset) -> None:
+        law = linear_form(model, kernel)
+        assert law is not None
+        self.law = law
+        self.slope = law.fisher
+        contraction = None if kernel is None else kernel.contraction(law)
+        if contraction is not None:
+            kept = np.linalg.matrix_power(contraction, m)
+            self.slope = law.fisher @ (np.eye(len(contraction)) - kept)
+        self.points = points
+        self.weights = points.frequencies
+        self.centre = points.mean(points.states)
+        self._expectations = partial(_expectations, model, kernel, m, points)
+
+    @property
+    def expectations(self) -> Expectations | None:
+        return self._expectations()
+
+    def psi(self, theta: Floats) -> Floats:
+        return (self.points.states - theta) @ self.slope.T
+
+    def means(self, thetas: Floats) -> Floats:
+        return (self.centre - thetas) @ self.slope.T
+
+    def jacobian(self, theta: Floats) -> Floats:
+        return self.slope
+
+    def at_the_truth(self, theta: Floats) -> Sandwich:
+        """Return J and V where the data follow the model."""
+        return Sandwich(self.slope, self.slope @ self.law.inverse_fisher @ self.slope.T)
+
+
+class NodeDrift(ExactDrift):
+    """The means come from a quadrature. `nodes` stand in for the points, and keep the mean of phi."""
+
+    def __init__(
+        self, model: Model, kernel: Kernel | None, m: int, points: Dataset, nodes: Expectations
+    ) -> None:
+        self.statistics = model.statistics
+        self.nodes = nodes
+        self.phi = model.statistics(nodes.points.states)
+        self._expectations = partial(_expectations, model, kernel, m, points)
+
+    @cached_property
+    def expectations(self) -> Expectations:
+        return self._expectations() or self.nodes
+
+    @property
+    def weights(self) -> Floats:  # type: ignore[override]
+        return self.expectations.points.frequencies
+
+    def psi(self, theta: Floats) -> Floats:
+        points, after = self.expectations
+        return self.statistics(points.states) - after(theta, self.statistics)
+
+    def means(self, thetas: Floats) -> Floats:
+        points, after = self.nodes
+        return np.array([points.mean(self.phi - after(theta, self.statistics)) for theta in thetas])
+
+
+def _expectations(
+    model: Model, kernel: Kernel | None, m: int, points: Dataset, of_phi_alone: bool = False
+) -> Expectations | None:
+    """Return the means where chains on continuous sites end, if the kernel or the family knows them."""
+    if kernel is not None:
+        return kernel.expectations(model, points, m, of_phi_alone)
+    if model.exact.law(model.default_start) is None:
+        return None
+
+    def in_the_model(theta: Floats, function: Callable[[States], Floats]) -> Floats:
+        law = model.exact.law(theta)
+        if law is None:
+            return function(points.states) * np.nan
+        return np.tile(law.mean(function(law.states)), (len(points.states), 1))
+
+    return Expectations(points, in_the_model)
 
 
 def factors_of(table: StateTable, kernel: Kernel, theta: Floats) -> list[Any]:
     assert kernel.factors is not None
     return kernel.factors(table, theta)
-
-
-def table_drift(table: StateTable, kernel: Kernel, m: int, frequencies: Floats) -> Drift:
-    units = table.standard.units
-    drift = standard_drift(table, kernel, m, frequencies)
-    return lambda thetas: drift(thetas * units) * units
-
-
-def standard_drift(table: StateTable, kernel: Kernel, m: int, frequencies: Floats) -> Drift:
-    """With both phi and theta in the table's standard units."""
-    standard, units = table.standard
-    if isinstance(standard, ClassTable) and kernel.scan is not None:
-        in_lanes = LaneDrift(chain_of(kernel.scan, standard), m)
-        return lambda thetas: in_lanes(frequencies[None], thetas[None])[0]
-    if kernel.scan is not None:
-        moves = move_table(kernel.scan, standard)
-        return lambda thetas: drifts(moves, frequencies, m, thetas)
-
-    def by_factors(theta: Floats) -> Floats:
-        mass = frequencies
-        for factor in m * factors_of(table, kernel, theta / units):
-            mass = mass @ factor
-        return (frequencies - mass) @ standard.phi
-
-    return lambda thetas: np.array([by_factors(theta) for theta in thetas])
-
-
-def likelihood_drift(table: StateTable, frequencies: Floats) -> Drift:
-    return lambda thetas: np.array(
-        [(frequencies - table.probabilities(theta)) @ table.phi for theta in thetas]
-    )
-
-
-def units_of(model: Model) -> Floats:
-    """Standard units where there is a table to find them from, and otherwise ones."""
-    table = model.smallest_table
-    return np.ones(model.dimension) if table is None else table.standard.units
-
-
-def population_drift(model: Model, kernel: Kernel, m: int, method: str, truth: Floats) -> Drift:
-    """The drift at n = infinity. Persistent chains are taken to have caught up with theta."""
-    if model.linear is not None:
-        slope = linear_jacobian(model.linear, kernel, m, method)
-        return lambda thetas: (truth - thetas) @ slope.T
-    table = exact_table(model, kernel, method)
-    assert table is not None
-    return _drift_over(table, kernel, m, method, table.probabilities(truth))
-
-
-def linear_jacobian(law: LinearLaw, kernel: Kernel, m: int, method: str) -> Floats:
-    if method in MLE_METHODS:
-        return law.fisher
-    contraction = kernel.contraction(law)
-    assert contraction is not None
-    return law.fisher @ (np.eye(len(contraction)) - np.linalg.matrix_power(contraction, m))
-
-
-def drift_jacobian(drift: Drift, theta: Floats, width: float | Floats) -> Floats:
-    """J = -dh/dtheta, by central differences of this width in each parameter."""
-    shifts = width * np.eye(len(theta))
-    forward, backward = np.split(drift(np.concatenate([theta + shifts, theta - shifts])), 2)
-    return (backward - forward).T / (2 * width)
 
 
 def apply_kernel(
@@ -182,3 +250,9 @@ def apply_kernel(
         for factor in reversed(factors):
             functions = factor @ functions
     return functions
+
+
+def units_of(model: Model) -> Floats:
+    """Standard units where there is a table to find them from, and otherwise ones."""
+    table = model.tables.smallest
+    return np.ones(model.dimension) if table is None else table.standard.units

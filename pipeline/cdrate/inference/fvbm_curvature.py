@@ -3,27 +3,9 @@
 import numpy as np
 
 from cdrate.foundation.arrays import Array, Floats
-from cdrate.inference.unit_regressions import UnitRegressions
+from cdrate.inference.unit_regressions import SMALLEST_VARIANCE, UnitRegressions
 
 MAX_ITERATIONS = 1000
-SMALLEST_VARIANCE = 1e-30  # keeps a unit that is certain in every row from dividing by zero
-
-
-def unit_hessians(regressions: UnitRegressions, variances: Floats) -> Floats:
-    """(unit, k, l): the Hessian of each unit's own regression, whose intercept is in slot `unit`."""
-    x, p = regressions.x, regressions.p
-    hessians = np.empty((p, p, p))
-    for k in range(p):
-        on = np.flatnonzero(x[:, k])  # so that sparse data cost little
-        products = variances[on].T @ x[on, k:]
-        hessians[:, k, k:] = products
-        hessians[:, k:, k] = products
-    for unit, hessian in enumerate(hessians):
-        with_intercept = hessian.diagonal().copy()
-        with_intercept[unit] = max(variances[:, unit].sum(), SMALLEST_VARIANCE)
-        hessian[unit] = with_intercept
-        hessian[:, unit] = with_intercept
-    return hessians
 
 
 class Curvature:
@@ -37,7 +19,7 @@ class Curvature:
         self.pairs = regressions.pairs
         self.l2 = np.float32(l2)
         units = np.arange(regressions.p)
-        hessians = unit_hessians(regressions, variances)
+        hessians = regressions.hessians(variances)
         self.totals = hessians[units, units, units]
         self.means = hessians[units, units] / self.totals[:, None]
         for hessian, total, mean in zip(hessians, self.totals, self.means, strict=True):

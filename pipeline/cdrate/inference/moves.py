@@ -9,14 +9,13 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
-from cdrate.families.fvbm_couplings import Couplings
 from cdrate.foundation.arrays import Floats
 from cdrate.inference.choices import Choices
+from cdrate.inference.site_choices import site_choices
+from cdrate.inference.unit_regressions import UnitRegressions, needs_unit_regressions
 
-MOST_UNITS_WITH_A_DESIGN = 12
 
-
-class Moves(Protocol):
+class SiteMoves(Protocol):
     @property
     def weights(self) -> Floats:
         """The share of the data that can make each move."""
@@ -29,7 +28,7 @@ class Moves(Protocol):
     def pull_back(self, by_move: Floats) -> Floats:
         """The transpose of `changes`."""
 
-    def solve(self, curvatures: Floats, gradient: Floats) -> Floats | None:
+    def solve(self, curvatures: Floats, gradient: Floats, ridge: Floats) -> Floats | None:
         """With the Hessian that these curvatures give. None if that is not positive definite."""
 
 
@@ -62,9 +61,11 @@ class DistinctMoves:
     def pull_back(self, by_move: Floats) -> Floats:
         return by_move @ self.design
 
-    def solve(self, curvatures: Floats, gradient: Floats) -> Floats | None:
+    def solve(self, curvatures: Floats, gradient: Floats, ridge: Floats) -> Floats | None:
         try:
-            return cho_solve(cho_factor((self.design.T * curvatures) @ self.design), gradient)
+            return cho_solve(
+                cho_factor((self.design.T * curvatures) @ self.design + np.diag(ridge)), gradient
+            )
         except (np.linalg.LinAlgError, ValueError):
             return None
 
@@ -72,38 +73,31 @@ class DistinctMoves:
 class UnitFlips:
     """Of a machine with a coupling for each pair of units, whose design would not fit in memory."""
 
-    def __init__(self, couplings: Couplings, dataset: Dataset) -> None:
-        occurs = dataset.counts > 0
-        self.couplings = couplings
-        self.units = dataset.states[occurs].astype(float)
-        self.directions = 1 - 2 * self.units
-        self.weights = np.repeat(dataset.frequencies[occurs, None], couplings.p, axis=1)
+    def __init__(self, regressions: UnitRegressions) -> None:
+        self.regressions = regressions
+        self.directions = 1 - 2 * regressions.x
+        self.weights = np.repeat(regressions.weights, regressions.p, axis=1)
 
     def gains(self, theta: Floats) -> Floats:
-        matrix = theta[self.couplings.positions]
-        biases = matrix.diagonal()
-        return self.directions * (self.units @ (matrix - np.diag(biases)) + biases)
+        return self.directions * self.regressions.log_odds(theta)
 
     changes = gains
 
     def pull_back(self, by_move: Floats) -> Floats:
-        signed = by_move * self.directions
-        by_unit = signed.T @ self.units
-        np.fill_diagonal(by_unit, signed.sum(axis=0))
-        return self.couplings.fold(by_unit)
+        return self.regressions.pull_back(by_move * self.directions)
 
-    def solve(self, curvatures: Floats, gradient: Floats) -> Floats | None:
+    def solve(self, curvatures: Floats, gradient: Floats, ridge: Floats) -> Floats | None:
         def times_hessian(step: Floats) -> Floats:
-            return self.pull_back(curvatures * self.changes(step))
+            return self.pull_back(curvatures * self.changes(step)) + ridge * step
 
         hessian = LinearOperator((len(gradient),) * 2, times_hessian, dtype=float)
         step, failed = cg(hessian, gradient, rtol=1e-5, maxiter=2000)
         return None if failed else step
 
 
-def moves_of(model: Model, dataset: Dataset) -> Moves | None:
+def moves_of(model: Model, dataset: Dataset) -> SiteMoves | None:
     """None if they do not fit in memory."""
-    if model.couplings is not None and model.site_count > MOST_UNITS_WITH_A_DESIGN:
-        return UnitFlips(model.couplings, dataset)
-    choices = model.site_choices(dataset)
+    if needs_unit_regressions(model):
+        return UnitFlips(UnitRegressions.of(dataset))
+    choices = site_choices(model, dataset)
     return None if choices is None else DistinctMoves.of(choices)

@@ -1,10 +1,13 @@
-"""Following a drift to its stable root."""
+"""The stable root of an estimating equation, found by following its drift."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from cdrate.families.estimates import NONEXISTENT, UNDETERMINED, Estimate
 from cdrate.foundation.arrays import Floats
-from cdrate.inference.drift import Drift, drift_jacobian
+from cdrate.inference.equation import Drift, drift_jacobian
+from cdrate.inference.penalty import NO_PENALTY, Penalty
 
 MAX_FLOW_STEPS = 200
 MAX_DOUBLINGS = 60
@@ -19,14 +22,34 @@ LEAST_STABLE_RATE = 1e-10
 FINAL_STEP = 1e-10
 SHORT_STEP = 0.05
 LONG_STEP = 0.2
+FULL_STEP = 0.5
 GOOD_SLOWING = 0.3  # of the drift in one step, for which the last Jacobian still serves
 
 
-def follow_flow(drift: Drift, start: Floats, scale: float, n: int) -> Estimate:
+class RootSearch(NamedTuple):
+    """How a search ended."""
+
+    estimate: Estimate
+    theta: Floats  # its last point, whether or not that is a root
+    steps: int
+    jacobian: Floats  # the last one, which can start a search on similar data
+    is_cut_short: bool = False  # it ran out of steps
+    is_in_full_stride: bool = False  # and its last step was long, so there may be no root at all
+
+
+def follow_flow(
+    drift: Drift,
+    start: Floats,
+    scale: float,
+    n: int,
+    jacobian: Floats | None = None,
+    most_steps: int = MAX_FLOW_STEPS,
+) -> RootSearch:
     """Integrate dtheta/dtau = h(theta) by implicit Euler with growing steps, which ends as Newton's method.
 
     The statistics must be of one size, `scale`. The flow counts as escaping when it keeps taking full
     strides outward while the drift falls far below 1/n, the least that one datum could set against it.
+    A `jacobian` from near the root makes the steps Newton's from the first.
     """
     theta = np.array(start, dtype=float)
     identity = np.eye(len(start))
@@ -34,9 +57,12 @@ def follow_flow(drift: Drift, start: Floats, scale: float, n: int) -> Estimate:
     escape_speed = min(ESCAPE_SPEED, ESCAPE_SPEED_A_DATUM / n) * scale
     damping = length = speed = np.inf
     strides_outward = 0
-    jacobian = identity
+    if jacobian is None:
+        jacobian = identity
+    else:
+        damping = length = 0.0
     with np.errstate(all="ignore"):
-        for _ in range(MAX_FLOW_STEPS):
+        for taken in range(1, most_steps + 1):
             earlier_speed = speed
             velocity = drift(theta[None])[0]
             speed = float(np.linalg.norm(velocity))
@@ -44,9 +70,9 @@ def follow_flow(drift: Drift, start: Floats, scale: float, n: int) -> Estimate:
             if length > LONG_STEP * stride or speed > GOOD_SLOWING * earlier_speed:
                 jacobian = drift_jacobian(drift, theta, DIFFERENCE_WIDTH / scale)
             if not (np.isfinite(jacobian).all() and np.isfinite(speed)):
-                break
+                return RootSearch(UNDETERMINED, theta, taken, jacobian)
             if strides_outward >= ESCAPE_STRIDES and speed < escape_speed:
-                return NONEXISTENT
+                return RootSearch(NONEXISTENT, theta, taken, jacobian)
             slowest = np.linalg.eigvals(jacobian).real.min()
             # Damping above any negative rate keeps the step on the flow, away from unstable roots.
             damping = max(min(damping / 8, speed / stride), -2 * slowest, 1e-300)
@@ -58,14 +84,36 @@ def follow_flow(drift: Drift, start: Floats, scale: float, n: int) -> Estimate:
                 damping = max(2 * damping, speed / stride / 16)
             if length < FINAL_STEP * stride or speed < RESTING_SPEED * scale:
                 stable = slowest > LEAST_STABLE_RATE * scale**2
-                return Estimate(theta + step) if stable else UNDETERMINED
+                found = Estimate(theta + step) if stable else UNDETERMINED
+                return RootSearch(found, theta + step, taken, jacobian)
             outward = length > SHORT_STEP * stride and step @ (theta - start) >= 0
             strides_outward = strides_outward + 1 if outward else 0
             theta += step
-    return UNDETERMINED
+    return RootSearch(UNDETERMINED, theta, most_steps, jacobian, True, length > FULL_STEP * stride)
 
 
-def root_from(drift: Drift, start: Floats, units: Floats, n: int) -> Estimate:
-    """The same, for statistics whose sizes are `units`."""
-    found = follow_flow(lambda points: drift(points / units) / units, start * units, 1.0, n)
-    return found if found.theta is None else Estimate(found.theta / units)
+def find_root(
+    drift: Drift,
+    start: Floats,
+    units: Floats,
+    n: int,
+    *,
+    scale: float = 1.0,
+    penalty: Penalty = NO_PENALTY,
+    jacobian: Floats | None = None,
+    most_steps: int = MAX_FLOW_STEPS,
+) -> RootSearch:
+    """Follow a drift, less the penalty's gradient, to its stable root.
+
+    The search runs on theta * units, where the statistics are of the size `scale`.
+    """
+    squares = np.outer(units, units)
+
+    def standard(points: Floats) -> Floats:
+        return (drift(points / units) - penalty.gradient(points / units)) / units
+
+    known = None if jacobian is None else jacobian / squares
+    search = follow_flow(standard, start * units, scale, n, known, most_steps)
+    theta = search.theta / units
+    found = search.estimate if search.estimate.theta is None else Estimate(theta)
+    return search._replace(estimate=found, theta=theta, jacobian=search.jacobian * squares)

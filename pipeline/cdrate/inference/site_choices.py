@@ -1,34 +1,35 @@
 """The pseudo-likelihood of a discrete family, as one choice for each site of each datum."""
 
 import functools
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, Ints, row_blocks
 from cdrate.inference.choices import Choices
 
-if TYPE_CHECKING:
-    from cdrate.families.discrete import DiscreteModel
-
 MAX_DESIGN_ENTRIES = 2**25
 
 
-def site_choices(model: "DiscreteModel", dataset: Dataset) -> Choices | None:
+def site_choices(model: Model, dataset: Dataset) -> Choices | None:
     """One group for each distinct conditional that the data meet; None if they do not fit in memory."""
-    if model.enumerable and model.table.phi.size * model.site_count <= MAX_DESIGN_ENTRIES // 8:
-        return _from_the_table(model.table, dataset)
+    if (
+        model.tables.enumerable
+        and model.tables.states.phi.size * model.site_count <= MAX_DESIGN_ENTRIES // 8
+    ):
+        return _from_the_table(model.tables.states, dataset)
+    assert model.finite is not None
     occupied = np.flatnonzero(dataset.counts)
-    options = int(model.levels.max())
+    options = int(model.finite.levels.max())
     width = model.dimension + 1  # phi, and log c
     groups: dict[bytes, Floats] = {}
     for rows in row_blocks(len(occupied), max(options * width, model.site_count)):
         states = dataset.states[occupied[rows]]
         weights = dataset.counts[occupied[rows]]
         for site in range(model.site_count):
-            phi, log_carrier = model.alternatives(states, np.full(len(states), site))
+            phi, log_carrier = model.finite.alternatives(states, np.full(len(states), site))
             # Adding zero turns -0.0 into 0.0, so that equal conditionals have equal bytes.
             described = np.dstack([phi - phi[:, :1], log_carrier]).reshape(len(states), -1) + 0.0
             as_bytes = described.view(f"V{described[0].nbytes}").ravel()

@@ -4,33 +4,33 @@ It never forms the design, whose size is n p d: each unit's conditional is a log
 the other units, and theta is the upper triangle of their symmetric matrix of coefficients.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Self
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 
-from cdrate.families.estimates import NONEXISTENT, UNDETERMINED, Estimate
-from cdrate.foundation.arrays import Floats, Ints, States
+from cdrate.families.contract import Model
+from cdrate.families.dataset import Dataset
+from cdrate.families.estimates import NONEXISTENT, Estimate
+from cdrate.families.fvbm_couplings import Couplings
+from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
+from cdrate.inference.equation import Equation
+from cdrate.inference.maximiser import Expansion, StepLimits, maximise
+from cdrate.inference.penalty import NO_PENALTY, Penalty
 
-MAX_NEWTON_STEPS = 25
-SETTLED_LOG_ODDS = 1e-6
-SHORTEST_SHARE = 1e-6  # of a Newton step, in the line search
-ROUNDING = 1e-13
+MOST_UNITS_WITH_A_DESIGN = 12
+LIMITS = StepLimits(most_steps=25, final_reach=1e-6)  # a reach is a change of log-odds
+SMALLEST_VARIANCE = 1e-30  # keeps a unit that is certain in every row from dividing by zero
 # From the conditionals' variances (row, unit) and the gradient to the Newton step.
 NewtonSolver = Callable[[Floats, Floats], Floats]
 
 
-def machine_pseudo_likelihood(states: States, counts: Ints, start: Floats) -> Estimate:
-    """The linear programme is out of reach, so only two proofs of separation are tried.
-
-    They are an empty cell in the table of two units, and a theta that predicts every unit of every
-    datum.
-    """
-    if unseen_combination(states) is not None:
-        return NONEXISTENT
-    regressions = UnitRegressions(states, counts / counts.sum())
-    return regressions.maximise(start, np.zeros(len(start)), regressions.plain_newton_step)
+def needs_unit_regressions(model: Model) -> bool:
+    """Return whether the model is a machine whose design matrix would be too large to hold."""
+    return model.couplings is not None and model.site_count > MOST_UNITS_WITH_A_DESIGN
 
 
 def combinations(states: States, weights: Floats) -> dict[tuple[int, int], Floats]:
@@ -61,6 +61,11 @@ class UnitRegressions:
         self.pairs = np.triu_indices(self.p)
         self.off_diagonal = ~np.eye(self.p, dtype=bool)
 
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        seen = dataset.occupied()
+        return cls(seen.states, seen.frequencies)
+
     def log_odds(self, theta: Floats) -> Floats:
         """(row, unit)."""
         matrix = np.zeros((self.p, self.p))
@@ -78,39 +83,120 @@ class UnitRegressions:
         chance = expit(odds)
         return self.weights * chance * (1 - chance)
 
-    def plain_newton_step(self, variances: Floats, gradient: Floats) -> Floats:
+    def hessians(self, variances: Floats) -> Floats:
+        """Return each unit's own Hessian as (unit, k, l), with its intercept in slot `unit`."""
+        hessians = np.empty((self.p,) * 3)
+        for k in range(self.p):
+            on = np.flatnonzero(self.x[:, k])  # so that sparse data cost little
+            products = variances[on].T @ self.x[on, k:]
+            hessians[:, k, k:] = products
+            hessians[:, k:, k] = products
+        for unit, hessian in enumerate(hessians):
+            with_intercept = hessian.diagonal().copy()
+            with_intercept[unit] = max(variances[:, unit].sum(), SMALLEST_VARIANCE)
+            hessian[unit] = with_intercept
+            hessian[:, unit] = with_intercept
+        return hessians
+
+    def fit(
+        self, start: Floats, penalty: Penalty = NO_PENALTY, solver: NewtonSolver | None = None
+    ) -> Estimate:
+        """Maximise the mean log pseudo-likelihood less a penalty that spares the biases.
+
+        The linear programme is out of reach, so only three proofs that no maximum exists are tried: a
+        constant unit, an empty cell in the table of two units, and a theta that predicts every datum.
+        """
+        if not np.ptp(self.x, axis=0).all():
+            return NONEXISTENT
+        if not penalty and unseen_combination(self.x) is not None:
+            return NONEXISTENT
+        return maximise(partial(_LogConditionals, self, solver), start, LIMITS, penalty)
+
+
+class _LogConditionals(Expansion):
+    """The mean log pseudo-likelihood. With no solver, a Newton step takes plain conjugate gradients."""
+
+    def __init__(
+        self, regressions: UnitRegressions, solver: NewtonSolver | None, theta: Floats
+    ) -> None:
+        self.regressions = regressions
+        self.solver = solver
+        self.odds = regressions.log_odds(theta)
+        margins = (2 * regressions.x - 1) * self.odds
+        self.value = -float((regressions.weights * np.logaddexp(0, -margins)).sum())
+        self.proves_no_maximum = bool((margins > 0).all())
+
+    def gradient(self) -> Floats:
+        fitted = self.regressions
+        return fitted.pull_back(fitted.weights * (fitted.x - expit(self.odds)))
+
+    def solve(self, gradient: Floats, ridge: Floats) -> Floats:
+        fitted = self.regressions
+        variances = fitted.variances(self.odds)
+        if self.solver is not None:
+            return self.solver(variances, gradient)
         hessian = LinearOperator(
             (len(gradient),) * 2,
-            lambda direction: self.pull_back(variances * self.log_odds(direction)),
+            lambda step: fitted.pull_back(variances * fitted.log_odds(step)) + ridge * step,
             dtype=float,
         )
         return cg(hessian, gradient, rtol=1e-4, maxiter=1000)[0]
 
-    def maximise(self, start: Floats, penalty: Floats, solver: NewtonSolver) -> Estimate:
-        """Newton's method on the mean log pseudo-likelihood less sum(penalty theta^2) / 2."""
-        sign = 2 * self.x - 1
+    def reach(self, step: Floats) -> float:
+        return float(np.abs(self.regressions.log_odds(step)).max())
 
-        def loss(point: Floats, odds: Floats) -> float:
-            return float(
-                (self.weights * np.logaddexp(0, -sign * odds)).sum() + penalty @ point**2 / 2
-            )
 
-        theta = np.array(start, dtype=float)
-        current = loss(theta, self.log_odds(theta))
-        for _ in range(MAX_NEWTON_STEPS):
-            odds = self.log_odds(theta)
-            if not penalty.any() and (sign * odds > 0).all():
-                return NONEXISTENT
-            gradient = self.pull_back(self.weights * (self.x - expit(odds))) - penalty * theta
-            step = solver(self.variances(odds), gradient)
-            change = self.log_odds(step)
-            if np.abs(change).max() < SETTLED_LOG_ODDS:  # under separation the steps never shrink
-                return Estimate(theta + step)
-            share = 1.0
-            trial = loss(theta + step, odds + change)
-            while share > SHORTEST_SHARE and not trial <= current * (1 + ROUNDING):
-                share /= 2
-                trial = loss(theta + share * step, odds + share * change)
-            theta += share * step
-            current = trial
-        return UNDETERMINED
+class UnitEquation(Equation):
+    """The pseudo-likelihood's estimating equation, in a form that is quick for a wide machine."""
+
+    def __init__(self, couplings: Couplings, dataset: Dataset) -> None:
+        self.couplings = couplings
+        self.regressions = UnitRegressions.of(dataset)
+        self.weights = self.regressions.weights[:, 0]
+
+    def residuals(self, theta: Floats) -> Floats:
+        return self.regressions.x - expit(self.regressions.log_odds(theta))
+
+    def _scores(self, rows: slice, residuals: Floats) -> Floats:
+        """Return (parameter, row): the rows' scores, from their residuals as (unit, row)."""
+        by_unit = residuals[:, None, :] * self.regressions.x[rows].T
+        units = np.arange(len(residuals))
+        by_unit[units, units] = residuals
+        return self.couplings.fold(by_unit)
+
+    def psi(self, theta: Floats) -> Floats:
+        return self._scores(slice(None), self.residuals(theta).T).T
+
+    def jacobian(self, theta: Floats) -> Floats:
+        fitted = self.regressions
+        hessians = fitted.hessians(fitted.variances(fitted.log_odds(theta)))
+        total = np.zeros((len(theta),) * 2)
+        for own, part in zip(self.couplings.positions, hessians, strict=True):
+            total[np.ix_(own, own)] += part
+        return total
+
+    def variance(
+        self, theta: Floats, track: Callable[[list[slice]], Iterable[slice]] = iter
+    ) -> Floats:
+        """Return Cov(psi), summed over blocks of rows. `track` may show the progress through them."""
+        residuals = self.residuals(theta)
+        product = np.zeros((len(theta),) * 2)
+        for rows in track(list(row_blocks(len(residuals), len(theta)))):
+            scores = self._scores(rows, residuals[rows].T * np.sqrt(self.weights[rows]))
+            product += scores @ scores.T
+        mean = self.regressions.pull_back(self.regressions.weights * residuals)
+        return product - np.outer(mean, mean)
+
+    def drawn_means(self, theta: Floats, count: int, rng: Rng) -> Floats:
+        """Draw (parameter, draw) with covariance Cov(psi): the rows' scores, summed with random signs."""
+        x = self.regressions.x
+        residuals = self.residuals(theta)
+        multipliers = np.sqrt(self.weights)[:, None] * rng.choice([-1.0, 1.0], (len(x), count))
+        multipliers -= self.weights[:, None] * multipliers.sum(axis=0)  # which centres the scores
+        by_unit = np.empty((x.shape[1], x.shape[1], count))
+        for regressor, column in enumerate(x.T):
+            on = np.flatnonzero(column)
+            by_unit[:, regressor] = residuals[on].T @ multipliers[on]
+        units = np.arange(x.shape[1])
+        by_unit[units, units] = residuals.T @ multipliers
+        return self.couplings.fold(by_unit)

@@ -53,7 +53,7 @@ def classes_under(model: Model, scan: Scan | None) -> ClassTable | None:
     """Between which the scan moves by one law. Each state is a class of its own for a sweep."""
     if scan is None:
         return None
-    return model.single_states if scan.sweep else model.classes
+    return model.tables.single_states if scan.sweep else model.tables.classes
 
 
 @functools.lru_cache(maxsize=16)

@@ -26,7 +26,7 @@ class Diffusion(Kernel):
             raise InputError(
                 f'{self.kind} needs continuous sites; use "gibbs-random" or "metropolis"'
             )
-        if self.follows_gradient and model.gradient_in_x is None:
+        if self.follows_gradient and model.continuous.gradient_in_x is None:
             raise InputError(
                 f'{self.kind} needs a gradient, which this family lacks; use "random-walk"'
             )
@@ -34,8 +34,8 @@ class Diffusion(Kernel):
     def _mean(self, model: Model, theta: Floats, states: States) -> States:
         if not self.follows_gradient:
             return states
-        assert model.gradient_in_x is not None
-        return states + self.step * model.gradient_in_x(theta, states)
+        assert model.continuous and model.continuous.gradient_in_x
+        return states + self.step * model.continuous.gradient_in_x(theta, states)
 
     def transition(self, model: Model, theta: Floats, states: States, rng: Rng) -> None:
         assert model.continuous is not None
@@ -63,8 +63,8 @@ class Diffusion(Kernel):
         family = model.continuous
         assert family is not None
         if not self.keeps_the_law and family.affine_score(model.default_start) is not None:
-            return gaussian_chain(family, self.step, points, m, of_phi_alone)
-        return by_quadrature(family, self.proposal, points, m)
+            return gaussian_chain(model, self.step, points, m, of_phi_alone)
+        return by_quadrature(model, self.proposal, points, m)
 
     def gap(self, model: Model, includes_zero: bool) -> Judgement:
         assert model.continuous is not None

@@ -14,13 +14,13 @@ class Gibbs(Kernel):
     """What the two orders of visits share."""
 
     def check(self, model: Model) -> None:
-        if model.redraw is None:
+        if model.updates.redraw is None:
             raise InputError(
                 f"{self.kind} needs conditionals, which this family lacks; name another kernel"
             )
 
     def gap(self, model: Model, includes_zero: bool) -> Judgement:
-        if model.linear is not None:
+        if model.continuous and model.continuous.linear:
             return True, "Gibbs sampling of a Gaussian has the same spectral gap at every theta"
         if model.finite is None:
             return None, "on continuous sites, Gibbs sampling need not have a spectral gap"
@@ -36,8 +36,8 @@ class GibbsRandom(Gibbs):
     kind = "gibbs-random"
 
     def transition(self, model: Model, theta: Floats, states: States, rng: Rng) -> None:
-        assert model.redraw is not None
-        model.redraw(theta, states, rng.integers(model.site_count, size=len(states)), rng)
+        assert model.updates.redraw is not None
+        model.updates.redraw(theta, states, rng.integers(model.site_count, size=len(states)), rng)
 
     @property
     def scan(self) -> Scan:

@@ -33,13 +33,17 @@ class MatrixKernel(Kernel):
 
     @classmethod
     def checked(cls, name: str, function: KernelFunction, model: Model) -> "MatrixKernel":
-        if model.finite is None or not model.enumerable or len(model.table) > MAX_MATRIX_STATES:
+        if (
+            model.finite is None
+            or not model.tables.enumerable
+            or len(model.tables.states) > MAX_MATRIX_STATES
+        ):
             raise InputError(
                 f"a kernel of your own needs a discrete model of at most {MAX_MATRIX_STATES:,} states; "
                 "use a built-in kernel or a smaller model"
             )
         function = frozen(function)
-        table = model.table
+        table = model.tables.states
         kernel = cls(name=name, function=function, state_values=model.finite.values(table.states))
         probes = stream("probe parameters").normal(size=(PROBES, model.dimension))
         matrices = [kernel.checked_matrix(table, theta) for theta in probes / model.statistic_bound]
@@ -61,7 +65,7 @@ class MatrixKernel(Kernel):
         return self.name
 
     def transition(self, model: Model, theta: Floats, states: States, rng: Rng) -> None:
-        table = model.table
+        table = model.tables.states
         cumulative = np.cumsum(np.maximum(self.matrix(table, theta), 0), axis=1)
         starts = table.index(states)
         for start in np.unique(starts):

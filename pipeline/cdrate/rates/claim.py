@@ -10,6 +10,7 @@ import xarray as xr
 
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.errors import InputError
+from cdrate.foundation.normal import CONVERGED_WITHIN
 from cdrate.foundation.numbers_in_words import slope_text
 from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss
@@ -17,7 +18,6 @@ from cdrate.rates.loss import Loss
 if TYPE_CHECKING:
     from cdrate.rates.fit import Fit
 
-CONVERGED_WITHIN = 0.25  # what a run has left to do, as a share of the sampling error
 LossArgument = str | Callable[[Floats, Floats], float] | None
 
 

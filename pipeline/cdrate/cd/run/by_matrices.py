@@ -12,14 +12,14 @@ from cdrate.foundation.arrays import Floats, Ints, Rng
 
 
 def matrix_gradient(settings: RunSettings, dataset: Dataset, rng: Rng) -> Gradient:
-    table = settings.model.table
+    table = settings.model.tables.states
     factors_at = settings.kernel.factors
     assert factors_at is not None
     chains = dataset.counts.copy()
 
     def gradient(theta: Floats, rows: Ints) -> Floats:
         data = np.bincount(rows, minlength=len(table)) if len(rows) else dataset.counts
-        if settings.method != "persistent":
+        if not settings.method.keeps_chains:
             chains[:] = data
         stages = [_targets_and_chances(factor) for factor in factors_at(table, theta)]
         for _ in range(settings.m):

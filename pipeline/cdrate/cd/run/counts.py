@@ -48,7 +48,7 @@ class CountPath:
         self.settings = settings
         self.rng = rng
         self.mode = mode
-        self.table = move_table(scan, settings.model.table)
+        self.table = move_table(scan, settings.model.tables.states)
         self.data = dataset.counts.astype(float)
         self.chains = self.data.copy()
         self.workspace = Workspace.of(self.table, mode)
@@ -57,7 +57,7 @@ class CountPath:
         self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask
     ) -> None:
         settings = self.settings
-        persistent = settings.method == "persistent"
+        persistent = settings.method.keeps_chains
         _advance(
             self.rng, self.table, settings.boundary, self.mode, settings.m, persistent,
             self.data, self.chains, self.workspace, theta, etas, picks, iterates, frozen,

@@ -20,7 +20,7 @@ class DiffusionPath:
         self.settings = settings
         self.rng = rng
         self.data = np.ascontiguousarray(dataset.states)
-        self.chains = self.data.copy() if settings.method == "persistent" else self.data[:0].copy()
+        self.chains = self.data.copy() if settings.method.keeps_chains else self.data[:0].copy()
         self.scratch = np.empty((4, settings.model.site_count))
         self.total = np.empty(settings.model.dimension)
 

@@ -83,7 +83,7 @@ class LaneSteps:
 
 
 class OneLane:
-    """A single run, as a Path."""
+    """A single run, as a SimulationPath."""
 
     def __init__(self, steps: LaneSteps) -> None:
         self.steps = steps

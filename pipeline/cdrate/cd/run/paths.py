@@ -6,10 +6,12 @@ changes the version of the numerics.
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from dataclasses import replace
 
 import numpy as np
 
+from cdrate.cd.optimizers import PLAIN_STEP
+from cdrate.cd.run.boundary import Boundary
 from cdrate.cd.run.by_matrices import matrix_gradient
 from cdrate.cd.run.counts import EXPECTATION, JUMP, STEPWISE, CountPath
 from cdrate.cd.run.diffusing import DATUM_NANOSECONDS, DiffusionPath
@@ -23,15 +25,17 @@ from cdrate.cd.run.lane_plans import (
 from cdrate.cd.run.lane_steps import LaneSteps, OneLane
 from cdrate.cd.run.per_datum import walking_gradient
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.run.stepping import Gradient, GradientPath
+from cdrate.cd.run.stepping import Gradient, GradientPath, SimulationPath, gradient_of
 from cdrate.families.abilities import Scan
 from cdrate.families.class_table import ClassTable
 from cdrate.families.continuous import mean_statistics
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.walking import PlainWalker
-from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
+from cdrate.foundation.arrays import Rng
 from cdrate.foundation.llvm.vectors import WIDTH
+from cdrate.inference.drift import linear_form
+from cdrate.inference.likelihood import maximum_likelihood
 from cdrate.kernels.chain import Chain, chain_of, classes_under
 from cdrate.kernels.gibbs import RANDOM_SCAN
 from cdrate.kernels.lane_moves import MIXED
@@ -56,20 +60,13 @@ MAX_JUMPING_STATES = 256
 COUNTING_MODES = {"counts_jump": JUMP, "counts_stepwise": STEPWISE, "expectation": EXPECTATION}
 
 
-class Path(Protocol):
-    def advance(
-        self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask
-    ) -> None:
-        """Take one step for each eta, updating theta and filling `iterates` and `frozen`."""
-
-
 def step_costs(settings: RunSettings, n: int) -> dict[str, float]:
     """Every path that can run these settings, with its cost. That of a lane path is for all its lanes."""
     table = lane_table(settings)
     if table is None:
         return _costs_one_by_one(settings, n)
     chains = settings.chains(n)
-    if settings.method == "exact":
+    if not settings.method.uses_kernel:
         return {
             "seeds_expectation": step_nanoseconds(*_lane_plan("seeds_expectation", settings), 0)
         }
@@ -77,7 +74,10 @@ def step_costs(settings: RunSettings, n: int) -> dict[str, float]:
     if len(table) <= MOST_JUMPING_CLASSES:
         names.append("seeds_jump")
     costs = {name: step_nanoseconds(*_lane_plan(name, settings), chains) for name in names}
-    if settings.model.enumerable or chains * settings.model.site_count <= MAX_EXPANDED_VALUES:
+    if (
+        settings.model.tables.enumerable
+        or chains * settings.model.site_count <= MAX_EXPANDED_VALUES
+    ):
         costs |= _costs_one_by_one(settings, n)
     return costs
 
@@ -85,9 +85,9 @@ def step_costs(settings: RunSettings, n: int) -> dict[str, float]:
 def _costs_one_by_one(settings: RunSettings, n: int) -> dict[str, float]:
     model = settings.model
     scan = settings.kernel.scan
-    states = model.state_count
+    states = model.tables.state_count
     chains = settings.chains(n)
-    if settings.method == "exact":
+    if not settings.method.uses_kernel:
         return {"expectation": 30 + states * (6 + model.dimension) if states else 5000}
     if settings.kernel.proposal and model.continuous and model.continuous.density:
         visit = DATUM_NANOSECONDS * model.site_count + 2 * model.dimension
@@ -103,8 +103,8 @@ def _costs_one_by_one(settings: RunSettings, n: int) -> dict[str, float]:
 
 
 def _counting_costs(model: Model, scan: Scan, m: int, chains: int) -> dict[str, float]:
-    assert model.finite is not None and model.state_count is not None
-    states = model.state_count
+    assert model.finite is not None and model.tables.state_count is not None
+    states = model.tables.state_count
     slots = model.site_count * (int(model.finite.levels.max()) - 1)
     setup = states * (6 + model.dimension + 3 * slots)
     scans = states * (model.site_count if scan.sweep else 1)
@@ -120,8 +120,8 @@ def _counting_costs(model: Model, scan: Scan, m: int, chains: int) -> dict[str, 
 
 
 def _walking_costs(model: Model, scan: Scan | None, m: int, chains: int) -> dict[str, float]:
-    if scan is not None and model.compiled is not None:
-        return {"lanes": model.compiled.nanoseconds(scan, m, chains)}
+    if scan is not None and model.updates.compiled is not None:
+        return {"lanes": model.updates.compiled.nanoseconds(scan, m, chains)}
     visits = m * (model.site_count if scan is not None and scan.sweep else 1)
     return {"numpy": 40_000 * (visits + 1) + chains * (150 * visits + 15 * model.site_count)}
 
@@ -139,7 +139,7 @@ def seeds_at_once(path: str) -> int:
 
 def _lane_scan(settings: RunSettings) -> Scan | None:
     """Exact gradients read only phi and the carrier, so the random scan's classes serve every kernel."""
-    return RANDOM_SCAN if settings.method == "exact" else settings.kernel.scan
+    return settings.kernel.scan if settings.method.uses_kernel else RANDOM_SCAN
 
 
 def lane_table(settings: RunSettings) -> ClassTable | None:
@@ -153,7 +153,7 @@ def _lane_plan(name: str, settings: RunSettings) -> tuple[Chain, Plan]:
     assert scan is not None and table is not None
     chain = chain_of(scan, table)
     if name == "seeds_jump":
-        return chain, jump_plan(scan, table, settings.m, settings.method == "persistent")
+        return chain, jump_plan(scan, table, settings.m, settings.method.keeps_chains)
     return chain, stepwise_plan(chain, MIXED if name == "seeds_expectation" else settings.m)
 
 
@@ -163,23 +163,26 @@ def open_lanes(
     table = lane_table(settings)
     assert table is not None
     counts = np.array([table.gather(dataset).counts for dataset in datasets])
-    persistent = settings.method == "persistent"
+    persistent = settings.method.keeps_chains
     return LaneSteps(*_lane_plan(name, settings), settings.boundary, persistent, counts, rngs)
 
 
-def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> Path:
+def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> SimulationPath:
     model = settings.model
+    if not settings.optimizer.is_compiled:
+        plain = replace(settings, optimizer=PLAIN_STEP, boundary=Boundary.of(model, "none", None))
+        return GradientPath(gradient_of(open_path(name, plain, dataset, rng)), settings)
     if name in LANE_PATHS:
         return OneLane(open_lanes(name, settings, [dataset], [rng]))
     if name == "diffusion":
         return DiffusionPath(settings, dataset, rng)
-    if name == "expectation" and not model.enumerable:
+    if name == "expectation" and not model.tables.enumerable:
         gradient = _exact_gradient(model, dataset)
     elif name == "counts_matrix":
         gradient = matrix_gradient(settings, dataset, rng)
     elif name == "lanes":
-        assert model.compiled is not None and settings.kernel.scan is not None
-        walker = model.compiled.packed_walker(settings.kernel.scan, rng)
+        assert model.updates.compiled is not None and settings.kernel.scan is not None
+        walker = model.updates.compiled.packed_walker(settings.kernel.scan, rng)
         gradient = walking_gradient(settings, dataset, walker)
     elif name == "numpy":
         gradient = walking_gradient(
@@ -187,13 +190,13 @@ def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> P
         )
     else:
         return CountPath(settings, dataset, rng, COUNTING_MODES[name])
-    return GradientPath(gradient, settings.boundary)
+    return GradientPath(gradient, settings)
 
 
 def _exact_gradient(model: Model, dataset: Dataset) -> Gradient:
-    if model.linear is None:
+    linear = linear_form(model, None)
+    if linear is None:
         observed = dataset.mean(model.statistics(dataset.states))
         return lambda theta, rows: observed - mean_statistics(model, theta)
-    fisher = model.linear.fisher
-    mle = model.maximum_likelihood(dataset, np.zeros(model.dimension)).vector(model.dimension)
-    return lambda theta, rows: fisher @ (mle - theta)
+    mle = maximum_likelihood(model, dataset, np.zeros(model.dimension)).vector(model.dimension)
+    return lambda theta, rows: linear.fisher @ (mle - theta)

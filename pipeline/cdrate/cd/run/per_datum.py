@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cdrate.cd.run.settings import BATCHED_METHODS, RunSettings
+from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.stepping import Gradient
 from cdrate.families.abilities import Walker
 from cdrate.families.dataset import Dataset
@@ -15,14 +15,14 @@ def walking_gradient(settings: RunSettings, dataset: Dataset, walker: Walker) ->
     def batched(theta: Floats, rows: Ints) -> Floats:
         return -walker.walk(theta, walker.arrange(dataset.states[rows]), settings.m) / len(rows)
 
-    if settings.method in BATCHED_METHODS:
+    if settings.method.reads_batches:
         return batched
     data = walker.arrange(dataset.expanded())
     chains = data.copy(order="K")
     change = np.zeros(settings.model.dimension)
 
     def full(theta: Floats, rows: Ints) -> Floats:
-        if settings.method != "persistent":
+        if not settings.method.keeps_chains:
             chains[...] = data
             change[:] = 0
         change[:] += walker.walk(theta, chains, settings.m)

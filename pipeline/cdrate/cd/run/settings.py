@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 
+from cdrate.cd.methods import FULL_BATCH, LearningMethod
+from cdrate.cd.optimizers import PLAIN_STEP, Optimizer
 from cdrate.cd.run.boundary import Boundary
 from cdrate.cd.schedules.contract import Schedule
 from cdrate.families.contract import Model
 from cdrate.kernels import Kernel
 
-METHODS = ("cd", "persistent", "minibatch", "online", "exact")
-BATCHED_METHODS = ("minibatch", "online")
-MLE_METHODS = ("persistent", "exact")
+MAX_M = 10**6
+MAX_BATCH = 10**6
+MAX_STEPS = 10**10
 
 
 @dataclass(frozen=True)
@@ -21,9 +23,14 @@ class RunSettings:
     steps: int
     burn_in: int
     boundary: Boundary
-    method: str = "cd"
+    method: LearningMethod = FULL_BATCH
     batch: int = 1
     weighted: bool = True
+    optimizer: Optimizer = PLAIN_STEP
+
+    @property
+    def drift_kernel(self) -> Kernel | None:
+        return self.method.drift_kernel(self.kernel)
 
     @property
     def first_averaged(self) -> int:
@@ -36,4 +43,4 @@ class RunSettings:
 
     def chains(self, n: int) -> int:
         """How many data move in one step."""
-        return self.batch if self.method in BATCHED_METHODS else n
+        return self.batch if self.method.reads_batches else n

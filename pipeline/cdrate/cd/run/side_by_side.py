@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.cd.run.batches import batches_of
 from cdrate.cd.run.paths import LANE_PATHS, lane_table, open_lanes
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.simulation import (
@@ -60,7 +59,7 @@ def run_seeds(
 ) -> list[Summary]:
     """One run for each dataset, side by side if the path allows. A run's watchers see its blocks."""
     summaries = []
-    if path not in LANE_PATHS:
+    if path not in LANE_PATHS or not settings.optimizer.is_compiled:
         for dataset, start, rng, own in zip(datasets, starts, rngs, watchers, strict=True):
             run = simulate(settings, dataset, start, rng, path)
             summaries.append(summarise(settings, truth, _watched(run, own)))
@@ -103,7 +102,7 @@ def simulate_lanes(
     datasets = [table.gather(dataset) for dataset in datasets]
     steps = open_lanes(path, settings, datasets, rngs)
     batches = [
-        batches_of(dataset, settings.method, settings.batch, rng)
+        settings.method.batches(dataset, settings.batch, rng)
         for dataset, rng in zip(datasets, rngs, strict=True)
     ]
     theta = in_lanes(np.asarray(starts, dtype=float))

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.cd.run.batches import Batches, batches_of, in_order
-from cdrate.cd.run.paths import LANE_PATHS, Path, cheapest_path, lane_table, open_path
-from cdrate.cd.run.settings import BATCHED_METHODS, RunSettings
+from cdrate.cd.methods import Batches, in_order
+from cdrate.cd.run.paths import LANE_PATHS, cheapest_path, lane_table, open_path
+from cdrate.cd.run.settings import RunSettings
+from cdrate.cd.run.stepping import SimulationPath
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
 
@@ -56,14 +57,16 @@ class Summary:
 
 def block_steps(settings: RunSettings) -> Iterator[Ints]:
     """The t of each block."""
-    batch = settings.batch if settings.method in BATCHED_METHODS else 1
+    batch = settings.batch if settings.method.reads_batches else 1
     widest = max(settings.model.dimension, batch)
     length = min(LONGEST_BLOCK, max(1, MOST_BLOCK_ENTRIES // widest))
     for first in range(1, settings.steps + 1, length):
         yield np.arange(first, min(first + length, settings.steps + 1))
 
 
-def blocks(settings: RunSettings, path: Path, start: Floats, batches: Batches) -> Iterator[Block]:
+def blocks(
+    settings: RunSettings, path: SimulationPath, start: Floats, batches: Batches
+) -> Iterator[Block]:
     theta = np.array(start, dtype=float)
     for t in block_steps(settings):
         iterates = np.full((len(t), len(theta)), np.nan)
@@ -82,10 +85,10 @@ def simulate(
     if table is not None:
         dataset = table.gather(dataset)
     opened = open_path(path, settings, dataset, rng)
-    if path == "diffusion" and settings.method == "online":
+    if path == "diffusion" and settings.method.is_one_pass:
         batches = in_order(settings.batch)
     else:
-        batches = batches_of(dataset, settings.method, settings.batch, rng)
+        batches = settings.method.batches(dataset, settings.batch, rng)
     return blocks(settings, opened, start, batches)
 
 

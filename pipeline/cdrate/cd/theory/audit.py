@@ -9,32 +9,38 @@ from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.schedules.contract import Schedule
 from cdrate.cd.theory.constants import Constants
 from cdrate.cd.theory.records import Assumption
-from cdrate.experiments.cd.design import Design
-from cdrate.families.contract import INDEPENDENT
+from cdrate.families.contract import INDEPENDENT, Model
+from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
-from cdrate.kernels.contract import Judgement
-from cdrate.store.layout import Point
+from cdrate.inference.drift import linear_form
+from cdrate.kernels.contract import Judgement, Kernel
 
 
 def audit(
-    design: Design, point: Point, settings: RunSettings, constants: Constants | None
+    settings: RunSettings,
+    truth: Floats,
+    radius: float | None,
+    constants: Constants | None,
+    is_outside: bool,
 ) -> list[Assumption]:
+    """Check a run against each condition of Theorem 2.1. `is_outside` says that the model is wrong."""
+    model = settings.model
     findings = {
-        "A1": _bounded(design),
-        "A2": _compact(design, point),
-        "A3": _independent(design, constants),
-        "A4": _lipschitz(design, point, constants),
-        "A5": _gap(design, point, constants),
+        "A1": _bounded(model),
+        "A2": _compact(model, truth, radius),
+        "A3": _independent(model, truth, constants),
+        "A4": _lipschitz(model, settings.kernel, constants),
+        "A5": _gap(constants) if constants else settings.kernel.gap(model, radius is not None),
         "A6": _annealed(settings.schedule),
-        "m": _enough_transitions(design, settings.m, constants),
-        "algorithm": _algorithm(point),
+        "m": _enough_transitions(model, settings.m, constants),
+        "algorithm": _algorithm(settings),
     }
     if not settings.kernel.keeps_the_law:
         findings["invariance"] = (
             False,
             f"{settings.kernel.kind} does not leave the model's law invariant, so CD is biased at every n",
         )
-    if design.population.outside:
+    if is_outside:
         findings["model"] = (
             False,
             "the data come from outside the model; theta* is its closest point",
@@ -45,33 +51,33 @@ def audit(
     ]
 
 
-def _algorithm(point: Point) -> Judgement:
-    if point["method"] != "cd" or point["averaging"] != "weighted":
+def _algorithm(settings: RunSettings) -> Judgement:
+    if not (settings.method.is_in_the_theorem and settings.weighted):
         return False, "the theorem is about full-batch CD with the eta-weighted average"
-    if point["boundary"] != "freeze":
+    if not settings.boundary.reach > 0:
         return False, 'the theorem is about rule (11), which is boundary = "freeze"'
     return True, "full-batch CD with rule (11) and the eta-weighted average"
 
 
-def _bounded(design: Design) -> Judgement:
-    bound = design.model.statistic_bound
+def _bounded(model: Model) -> Judgement:
+    bound = model.statistic_bound
     if math.isinf(bound):
         return False, "phi is unbounded, so the theorem does not cover this family"
     if math.isfinite(bound):
         return True, f"|phi_j| <= C = {bound:g}"
-    if design.model.finite:
+    if model.finite:
         return True, "there are finitely many states"
     return None, "the family gives no bound on phi"
 
 
-def _compact(design: Design, point: Point) -> Judgement:
-    if point["radius"] is None:
+def _compact(model: Model, truth: Floats, radius: float | None) -> Judgement:
+    if radius is None:
         return (
             False,
             "no radius is set, so Theta is not compact; the constants are local values at theta*",
         )
-    ball = Boundary.of(design.model, "project", point["radius"])
-    norm = math.sqrt(ball.weights @ design.truths[point["truth"]] ** 2)
+    ball = Boundary.of(model, "project", radius)
+    norm = math.sqrt(ball.weights @ truth**2)
     inside = norm < ball.radius
     return (
         inside,
@@ -79,10 +85,9 @@ def _compact(design: Design, point: Point) -> Judgement:
     )
 
 
-def _independent(design: Design, constants: Constants | None) -> Judgement:
-    model = design.model
+def _independent(model: Model, truth: Floats, constants: Constants | None) -> Judgement:
     if model.independence is None:
-        fisher = model.fisher(next(iter(design.truths.values())))
+        fisher = model.exact.fisher(truth)
         if fisher is None:
             return None, "the family does not say whether its statistics are linearly independent"
         spreads = np.sqrt(np.maximum(fisher.diagonal(), 1e-300))
@@ -93,17 +98,16 @@ def _independent(design: Design, constants: Constants | None) -> Judgement:
     return True, model.independence or INDEPENDENT
 
 
-def _lipschitz(design: Design, point: Point, constants: Constants | None) -> Judgement:
-    model = design.model
+def _lipschitz(model: Model, kernel: Kernel, constants: Constants | None) -> Judgement:
+    is_linear = linear_form(model, None) is not None
     if constants and math.isfinite(constants.zeta):
         return True, f"zeta = {constants.zeta:.4g} serves"
-    if design.kernels[point["kernel"]].scan is not None and (model.finite or model.linear):
+    if kernel.scan is not None and (model.finite or is_linear):
         return True, "the kernel's probabilities are Lipschitz in theta"
-    kernel = design.kernels[point["kernel"]]
     if kernel.proposal is not None and model.continuous and math.isfinite(model.statistic_bound):
         return True, "on a bounded set, the proposal's density is Lipschitz in theta"
     if kernel.proposal is not None and math.isinf(model.statistic_bound):
-        if kernel.proposal.follows_gradient and not model.linear:
+        if kernel.proposal.follows_gradient and not is_linear:
             return (
                 False,
                 "a change of theta moves a proposal in proportion to x, so no one zeta serves",
@@ -114,9 +118,7 @@ def _lipschitz(design: Design, point: Point, constants: Constants | None) -> Jud
     return None, "there is no matrix of the kernel to differentiate"
 
 
-def _gap(design: Design, point: Point, constants: Constants | None) -> Judgement:
-    if constants is None:
-        return design.kernels[point["kernel"]].gap(design.model, point["radius"] is not None)
+def _gap(constants: Constants) -> Judgement:
     if constants.alpha < 1:
         return True, f"alpha = {constants.alpha:.5g}"
     return (
@@ -149,9 +151,9 @@ def _decay(schedule: Schedule) -> str:
     return f"; it falls like t^-{power:.2f}, and (1/2, 1] would do"
 
 
-def _enough_transitions(design: Design, m: int, constants: Constants | None) -> Judgement:
+def _enough_transitions(model: Model, m: int, constants: Constants | None) -> Judgement:
     if constants is None:
-        need = "the kernel's matrix" if design.model.enumerable else "an enumerable model"
+        need = "the kernel's matrix" if model.tables.enumerable else "an enumerable model"
         return None, f"a_m needs {need}"
     least = constants.least_m
     needed = "no m is covered" if least is None else f"the theorem covers m >= {least}"

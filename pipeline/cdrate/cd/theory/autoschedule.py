@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cdrate.cd.run.settings import MLE_METHODS
+from cdrate.cd.methods import LearningMethod
 from cdrate.cd.schedules import Power
 from cdrate.cd.theory.sampled import (
     MAX_SAMPLED_PARAMETERS,
@@ -16,11 +16,8 @@ from cdrate.families.sampling import Sampler
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
-from cdrate.inference.drift import (
-    Drift,
-    drift_jacobian,
-    units_of,
-)
+from cdrate.inference.drift import units_of
+from cdrate.inference.equation import Drift, drift_jacobian
 from cdrate.kernels.contract import Kernel
 
 FORGETTING_POWER = 6  # the start is forgotten like t^-6
@@ -44,9 +41,9 @@ def schedule_for_rates(slowest: float, fastest: float) -> Power:
     return Power(eta0=eta0, offset=float(f"{eta0 * fastest:.2g}"))
 
 
-def _fastest_rate(model: Model, drift: Drift, theta: Floats) -> float:
+def _fastest_rate(model: Model, drift: Drift, theta: Floats, whole_jacobian: bool) -> float:
     widths = DIFFERENCE_WIDTH / units_of(model)
-    if model.numerics == 1 or model.dimension <= POWER_ITERATIONS:
+    if whole_jacobian or model.dimension <= POWER_ITERATIONS:
         jacobian = np.nan_to_num(drift_jacobian(drift, theta, widths))
         return float(np.abs(np.linalg.eigvals(jacobian)).max())
     # Power iteration takes fewer drifts than the whole Jacobian.
@@ -62,19 +59,30 @@ def _fastest_rate(model: Model, drift: Drift, theta: Floats) -> float:
     return rate
 
 
-def auto_schedule(kernel: Kernel, m: int, method: str, sampler: Sampler, start: Floats) -> Power:
+def auto_schedule(
+    kernel: Kernel,
+    m: int,
+    method: LearningMethod,
+    sampler: Sampler,
+    start: Floats,
+    whole_jacobian: bool = False,
+) -> Power:
+    """Choose eta0 / (t + offset) from the drift's rates at the truth and at the start.
+
+    With `whole_jacobian`, the rate at the start comes from all of J's eigenvalues, however many they are.
+    """
     model = sampler.model
     truth = sampler.theta
     limit = population_limit(kernel, m, method, sampler)
     if isinstance(limit, PopulationLimit) and limit.drift is not None:
         rates = limit.sandwich.rates
-        fastest = max(rates[-1], _fastest_rate(model, limit.drift, start))
+        fastest = max(rates[-1], _fastest_rate(model, limit.drift, start, whole_jacobian))
         return schedule_for_rates(rates[0], fastest)
     if model.dimension > MAX_SAMPLED_PARAMETERS:
         raise InputError(f"it serves up to {MAX_SAMPLED_PARAMETERS} parameters; give eta0 yourself")
     rng = stream("auto schedule")
     states = sampler.draw(sample_size(model), rng).expanded()
-    if method in MLE_METHODS:
+    if method.tends_to_mle:
         rates = np.linalg.eigvalsh(sampled_fisher(model, states))
         return schedule_for_rates(rates[0], LIKELIHOOD_MARGIN * rates[-1])
     rates = np.linalg.eigvalsh(sampled_jacobian(model, kernel, m, truth, states, rng))

@@ -80,7 +80,7 @@ class Constants:
 def theorem_constants(
     model: Model, kernel: Kernel, truth: Floats, radius: float | None
 ) -> Constants:
-    table = model.table
+    table = model.tables.states
 
     def largest(function: Callable[[Floats], float]) -> float:
         return function(truth) if radius is None else search_ball(function, model, radius, truth)
@@ -114,7 +114,7 @@ def search_ball(
     function: Callable[[Floats], float], model: Model, radius: float, truth: Floats
 ) -> float:
     """The best of a spread of points, polished by Nelder-Mead. Large models get fewer evaluations."""
-    size = model.table.phi.size * model.site_count
+    size = model.tables.states.phi.size * model.site_count
     _, count, restarts, polish = next(effort for effort in EFFORTS if size <= effort.largest_table)
     scale = radius / np.sqrt(model.norm_weights)
 

@@ -4,13 +4,15 @@ import numpy as np
 
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.budget import Budget
-from cdrate.cd.theory.limits import finds_the_mple, limit_nanoseconds, stable_root
+from cdrate.cd.theory.limits import stable_root
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import NONEXISTENT, NOT_COMPUTED
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import stream
-from cdrate.inference.drift import exact_table
+from cdrate.inference.drift import exact_table, finds_the_mple
+from cdrate.inference.estimators.contract import limit_nanoseconds
+from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
 
 FIRST_DATASETS = 40
 MOST_DATASETS = 200
@@ -25,7 +27,7 @@ def chances_of_no_estimate(
     """By ascending n. Sizes that the budget does not reach are left out."""
     model = sampler.model
     first = by_size[min(by_size)]
-    table = exact_table(model, first.kernel, first.method)
+    table = exact_table(model, first.drift_kernel)
     assert table is not None
     law = (
         table.gather(sampler.law).frequencies if sampler.law else table.probabilities(sampler.theta)
@@ -56,9 +58,9 @@ def chances_of_no_estimate(
 
 def _has_no_root(settings: RunSettings, dataset: Dataset, truth: Floats) -> bool:
     model = settings.model
-    if finds_the_mple(settings):
-        root = model.maximum_pseudo_likelihood(dataset, truth)
+    if finds_the_mple(settings.drift_kernel, settings.m):
+        root = maximum_pseudo_likelihood(model, dataset, truth)
     else:
-        mle = model.maximum_likelihood(dataset, truth)
+        mle = maximum_likelihood(model, dataset, truth)
         root = stable_root(settings, dataset, truth, mle, NOT_COMPUTED)
     return root.reason == NONEXISTENT.reason

@@ -10,17 +10,17 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from cdrate.cd.run.batches import whole_dataset
+from cdrate.cd.methods import whole_dataset
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.simulation import blocks, summarise
 from cdrate.cd.run.stepping import GradientPath
 from cdrate.cd.schedules.contract import Schedule
 from cdrate.cd.theory.response import LinearRun
+from cdrate.cd.theory.sandwich import CdSandwich
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
-from cdrate.inference.drift import Drift
-from cdrate.inference.sandwich import Sandwich
-from cdrate.rates.claim import CONVERGED_WITHIN
+from cdrate.foundation.normal import CONVERGED_WITHIN
+from cdrate.inference.equation import Drift
 
 EXACT_STEPS = 4096
 # The clock's grid in log t: fine up to any real horizon, then on to the largest float.
@@ -99,7 +99,7 @@ class Flow:
 
     @classmethod
     def integrate(
-        cls, drift: Drift | None, sandwich: Sandwich, start: Floats, truth: Floats, from_mle: bool
+        cls, drift: Drift | None, sandwich: CdSandwich, start: Floats, truth: Floats, from_mle: bool
     ) -> "Flow":
         """Toward the root `truth`. A drift that is missing, or too stiff to solve, is taken as linear."""
         slowest = sandwich.rates[0]
@@ -156,7 +156,7 @@ class _TooStiffError(Exception):
 
 
 def _errors_along(
-    drift: Drift, sandwich: Sandwich, start: Floats, truth: Floats, tau: Floats
+    drift: Drift, sandwich: CdSandwich, start: Floats, truth: Floats, tau: Floats
 ) -> Floats | None:
     errors = np.zeros((len(tau), len(truth)))
     if (start == truth).all():
@@ -200,7 +200,7 @@ def by_recursion(
     drift: Drift, settings: RunSettings, start: Floats, truth: Floats, by_flow: Remains
 ) -> Remains:
     """The run at n = infinity, step by step. Unlike the flow, it sees overshoots and the boundary."""
-    path = GradientPath(lambda theta, rows: drift(theta[None])[0], settings.boundary)
+    path = GradientPath(lambda theta, rows: drift(theta[None])[0], settings)
     summary = summarise(settings, truth, blocks(settings, path, start, whole_dataset))
     bias = math.inf if summary.diverged else float(np.linalg.norm(summary.theta_bar - truth))
     return Remains(summary.delta, bias, by_flow.unfinished, summary.freezes)

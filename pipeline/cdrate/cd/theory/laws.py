@@ -7,14 +7,14 @@ import numpy as np
 
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.outlook import Horizon
-from cdrate.cd.theory.records import AtSize, GroupTheory, LimitLaw
-from cdrate.experiments.parametric.losses import Matrix, ScaledLaw
+from cdrate.cd.theory.records import AtSize, GroupTheory, LimitLaw, Matrix, ScaledLaw
+from cdrate.cd.theory.sandwich import CdSandwich
 from cdrate.families.contract import Model
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.normal import QUANTILES, GaussianNorm, normal_draws
 from cdrate.foundation.wording import counted
-from cdrate.inference.drift import has_exact_drift
-from cdrate.inference.sandwich import Sandwich
+from cdrate.inference.drift import has_exact_drift, population_drift
+from cdrate.inference.sandwich import scaled_inverse
 from cdrate.kernels.gibbs import GibbsRandom
 
 MAX_COVARIANCE_SIDE = 30
@@ -22,7 +22,7 @@ ROOT_N_SLOPE = -0.5
 NAMED_WEIGHT = 0.1
 
 
-def limit_law(sandwich: Sandwich, one_pass: bool) -> LimitLaw:
+def limit_law(sandwich: CdSandwich, one_pass: bool) -> LimitLaw:
     """One pass with a uniform average has the same J, and the chain's noise in V as well."""
     dimension = len(sandwich.jacobian)
     identified = not sandwich.is_degenerate and sandwich.flat_direction is None
@@ -57,7 +57,7 @@ def scaled_law(covariance: Floats, slope: float = ROOT_N_SLOPE) -> ScaledLaw:
     }
 
 
-def why_unidentified(sandwich: Sandwich, settings: RunSettings) -> str:
+def why_unidentified(sandwich: CdSandwich, settings: RunSettings) -> str:
     if sandwich.is_degenerate:
         return (
             "CD cannot identify theta here, and nor can any estimator: at theta* the law is so "
@@ -77,14 +77,16 @@ def why_unidentified(sandwich: Sandwich, settings: RunSettings) -> str:
 
 
 def exact_estimate_laws(model: Model, truth: tuple[float, ...]) -> dict[str, ScaledLaw]:
-    """Of the MLE, and of the pseudo-likelihood estimate, which is random-scan CD-1's limit."""
-    if not has_exact_drift(model, GibbsRandom(), "cd"):
-        fisher = model.fisher(np.array(truth))
-        return {} if fisher is None else {"theta_mle": scaled_law(np.linalg.inv(fisher))}
-    sandwich = Sandwich.at(model, GibbsRandom(), 1, "cd", np.array(truth))
-    laws = {"theta_mle": scaled_law(sandwich.mle_covariance)}
-    if sandwich.flat_direction is None:
-        laws["theta_mple"] = scaled_law(sandwich.covariance)
+    """Return the limit laws of the MLE and of the pseudo-likelihood estimate, where they are known."""
+    theta = np.array(truth)
+    fisher = model.exact.fisher(theta)
+    if fisher is None:
+        return {}
+    laws = {"theta_mle": scaled_law(scaled_inverse(fisher))}
+    if has_exact_drift(model, GibbsRandom()):  # CD-1's limit is the pseudo-likelihood estimate
+        sandwich = population_drift(model, GibbsRandom(), 1, theta).at_the_truth(theta)
+        if sandwich.flat_direction is None:
+            laws["theta_mple"] = scaled_law(sandwich.covariance)
     return laws
 
 
@@ -101,7 +103,7 @@ def error_sizes(covariance: Floats, offset: Floats) -> dict[str, float]:
 
 
 def errors_at(
-    law: LimitLaw, sandwich: Sandwich, offset: Floats, n: int, no_estimate: float | None
+    law: LimitLaw, sandwich: CdSandwich, offset: Floats, n: int, no_estimate: float | None
 ) -> AtSize:
     """A quantile is infinite where that many datasets have no estimate, and a mean where any has none."""
     errors: dict[str, Any] = {

@@ -4,27 +4,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cdrate.cd.run.settings import MLE_METHODS, RunSettings
+from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.projected import projected_limit
-from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import NO_FORMULA, NONEXISTENT, TOO_LARGE, UNDETERMINED, Estimate
 from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats
 from cdrate.inference.choices import Choices, is_separated
 from cdrate.inference.drift import (
-    Drift,
-    drift_on,
+    TableDrift,
     exact_table,
     factors_of,
-    standard_drift,
+    finds_the_mple,
+    linear_form,
     units_of,
 )
+from cdrate.inference.equation import Drift
 from cdrate.inference.many_roots import plain_roots
-from cdrate.inference.roots import follow_flow, root_from
+from cdrate.inference.roots import find_root
+from cdrate.inference.site_choices import site_choices
 from cdrate.kernels.chain import classes_under
-from cdrate.kernels.contract import Kernel
-from cdrate.kernels.gibbs import RANDOM_SCAN
 
 SWEEPS_TO_REACH = 4  # more transitions a site than this reach no further states
 
@@ -39,7 +38,11 @@ def run_limits(
     """As `run_limit`, for several seeds. The plain cases are solved together."""
     scan = settings.kernel.scan
     table = classes_under(settings.model, scan)
-    needs_no_search = settings.method in (*MLE_METHODS, "online") or finds_the_mple(settings)
+    needs_no_search = (
+        settings.method.tends_to_mle
+        or settings.method.is_one_pass
+        or finds_the_mple(settings.drift_kernel, settings.m)
+    )
     roots: list[Floats | None] = [None] * len(datasets)
     if scan is not None and table is not None and not needs_no_search:
         has_mle = np.array([mle.theta is not None for mle in mles])
@@ -57,7 +60,7 @@ def run_limit(
     settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate, mple: Estimate
 ) -> Estimate:
     """Each method's own limit, with its caveat where the run need not reach it."""
-    if settings.method == "online":
+    if settings.method.is_one_pass:
         return Estimate(None, "method_has_none")
     return _with_its_caveat(settings, dataset, end, stable_root(settings, dataset, end, mle, mple))
 
@@ -76,34 +79,17 @@ def _with_its_caveat(
     return limit
 
 
-def limit_nanoseconds(model: Model, kernel: Kernel, m: int, n: int) -> float:
-    """The rough cost of a dataset's limit, MLE and pseudo-likelihood estimate."""
-    if model.continuous:
-        return 1e6 + 100 * n * model.dimension
-    table = exact_table(model, kernel) or model.smallest_table
-    if table is None:
-        return 500 * n * model.site_count
-    entries = len(table) * (model.site_count * (m + 3) + model.dimension)
-    return 7e5 + 8 * entries * (model.dimension + 4)
-
-
-def finds_the_mple(settings: RunSettings) -> bool:
-    """The drift of random-scan CD-1 is the pseudo-likelihood's gradient (Hyvarinen, 2006)."""
-    is_cd = settings.method not in MLE_METHODS
-    return is_cd and settings.m == 1 and settings.kernel.scan == RANDOM_SCAN
-
-
 def stable_root(
     settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate, mple: Estimate
 ) -> Estimate:
     """Of the drift, whatever the boundary."""
     model = settings.model
     kernel = settings.kernel
-    if settings.method in MLE_METHODS:
-        return mle if settings.method == "exact" or kernel.keeps_the_law else NO_FORMULA
-    if model.linear is not None and kernel.contraction(model.linear) is not None:
+    if settings.method.tends_to_mle:
+        return NO_FORMULA if settings.method.is_biased_by(kernel) else mle
+    if linear_form(model, kernel) is not None:
         return mle
-    if finds_the_mple(settings):
+    if finds_the_mple(settings.drift_kernel, settings.m):
         return mple
     if model.continuous:
         return _on_continuous_sites(settings, dataset, end, mle)
@@ -117,7 +103,7 @@ def stable_root(
         return NONEXISTENT
     standard, units = table.standard
     scale = float(np.abs(standard.possible_phi).max())
-    drift = standard_drift(table, kernel, settings.m, dataset.frequencies)
+    drift = TableDrift(table, kernel, settings.m, dataset.frequencies).means
     found = UNDETERMINED
     # A run thrown far out sits where the drift is flat, so the estimators serve as later starts.
     # The last start is the most trustworthy, and it alone decides that the flow escapes.
@@ -127,12 +113,12 @@ def stable_root(
         if each is not None and np.isfinite(each).all()
     ]
     for start in starts:
-        found = follow_flow(drift, start * units, scale, dataset.n)
+        found = find_root(drift, start, units, dataset.n, scale=scale).estimate
         if found.theta is not None:
-            return Estimate(found.theta / units)
+            return found
     if mle.theta is None and mple.theta is None:
-        found = follow_flow(drift, np.zeros(model.dimension), scale, dataset.n)
-    return found if found.theta is None else Estimate(found.theta / units)
+        found = find_root(drift, np.zeros(model.dimension), units, dataset.n, scale=scale).estimate
+    return found
 
 
 def _on_continuous_sites(
@@ -140,13 +126,13 @@ def _on_continuous_sites(
 ) -> Estimate:
     """A drift that fades here may only mean that proposals are refused, so it never gives +inf."""
     model = settings.model
-    drift = drift_on(model, settings.kernel, settings.m, settings.method, dataset)
+    drift = settings.method.drift(model, settings.kernel, settings.m, dataset)
     if drift is None:
         return NO_FORMULA
     units = np.sqrt(dataset.covariance(model.statistics(dataset.states)).diagonal())
     for start in (end, mle.theta):
         if start is not None and np.isfinite(start).all() and units.all():
-            found = root_from(drift, start, units, dataset.n)
+            found = find_root(drift.means, start, units, dataset.n).estimate
             if found.theta is not None:
                 return found
     return UNDETERMINED
@@ -179,10 +165,14 @@ def _on_the_boundary(settings: RunSettings, dataset: Dataset, end: Floats) -> Es
 def _dataset_drift(settings: RunSettings, dataset: Dataset) -> Drift | None:
     """Up to a positive factor."""
     model = settings.model
-    drift = drift_on(model, settings.kernel, settings.m, settings.method, dataset)
+    drift = settings.method.drift(model, settings.kernel, settings.m, dataset)
     if drift is not None:
-        return drift
-    choices = model.site_choices(dataset) if finds_the_mple(settings) else None
+        return drift.means
+    choices = (
+        site_choices(model, dataset)
+        if model.finite and finds_the_mple(settings.drift_kernel, settings.m)
+        else None
+    )
     if choices is None:
         return None
     return lambda thetas: np.array([choices.gradient(theta) for theta in thetas])

@@ -7,20 +7,20 @@ from functools import cached_property
 
 import numpy as np
 
-from cdrate.cd.run.settings import BATCHED_METHODS, RunSettings
+from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.schedules import Power
 from cdrate.cd.theory import causes
 from cdrate.cd.theory.horizon import Clock, Flow, Remains, by_recursion
 from cdrate.cd.theory.records import AtSize
 from cdrate.cd.theory.response import LinearRun
+from cdrate.cd.theory.sandwich import CdSandwich
 from cdrate.cd.theory.targets import PopulationLimit
 from cdrate.foundation.arrays import Floats
-from cdrate.foundation.normal import GaussianNorm
+from cdrate.foundation.normal import CONVERGED_WITHIN, GaussianNorm
 from cdrate.foundation.numbers_in_words import rounded
 from cdrate.foundation.wording import steps_text
-from cdrate.inference.drift import Drift, drift_nanoseconds
-from cdrate.inference.sandwich import Sandwich
-from cdrate.rates.claim import CONVERGED_WITHIN
+from cdrate.inference.drift import exact_table
+from cdrate.inference.equation import Drift
 
 MAX_RECURSION_SECONDS = 0.5
 QUADRATURE_SECONDS = 2e-3  # for one drift
@@ -33,10 +33,13 @@ STIFF = 1e6  # the ratio of the statistics' variances past which their scale is 
 
 
 def drift_seconds(settings: RunSettings) -> float:
+    """Return the rough cost of the drift at one theta."""
     model = settings.model
-    if model.continuous and not model.linear:
+    if model.continuous and not model.continuous.linear:
         return QUADRATURE_SECONDS
-    return drift_nanoseconds(model, settings.kernel, settings.m, settings.method) * 1e-9
+    table = exact_table(model, settings.drift_kernel)
+    entries = (model.site_count * (settings.m + 3) + model.dimension) * len(table or [0])
+    return (1e4 + 2 * entries) * 1e-9
 
 
 def recursion_seconds(settings: RunSettings) -> float:
@@ -47,7 +50,7 @@ def recursion_seconds(settings: RunSettings) -> float:
 class Dynamics:
     """What groups that differ only in their schedule and its horizon share."""
 
-    sandwich: Sandwich
+    sandwich: CdSandwich
     drift: Drift | None  # None where the sandwich is sampled, or the drift too costly to follow
     flow: Flow
     linear: LinearRun
@@ -109,7 +112,7 @@ class Horizon:
         settings = self.settings
         sandwich = self.dynamics.sandwich
         variance = sandwich.chain_noise
-        if settings.method in BATCHED_METHODS:
+        if settings.method.reads_batches:
             variance = sandwich.step_noise / settings.batch
         return self.dynamics.linear.response(settings, step, averaged).of_noise(variance)
 
@@ -119,7 +122,7 @@ class Horizon:
 
     def noise(self, n: int) -> float:
         """The RMS that the steps' own noise leaves in the final average."""
-        if self.settings.method in BATCHED_METHODS:
+        if self.settings.method.reads_batches:
             return self._final_noise
         return self._final_noise / math.sqrt(n)
 
@@ -127,7 +130,7 @@ class Horizon:
     def floor(self) -> float:
         """`delta` at n = infinity. A mini-batch's noise is largest where delta's window opens."""
         floor = math.hypot(self.remains.floor, *self.dynamics.offset)
-        if self.settings.method != "minibatch":
+        if not self.settings.method.resamples:
             return floor
         return math.hypot(floor, _rms(self.noise_covariance(self.settings.tail_start)))
 
@@ -169,7 +172,7 @@ class Horizon:
             return False, causes.UNSTABLE
         if 0 < self.room <= self.step * self.settings.boundary.reach:
             return False, causes.FREEZES
-        if self.settings.method == "online":
+        if self.settings.method.is_one_pass:
             # A pass has no limit. Its error is the noise, unless the start outweighs that.
             yardstick = math.hypot(self.noise(n), *self.dynamics.offset) / CONVERGED_WITHIN
             # A start at the truth leaves no bias, but flatters a pass that never forgets it.
@@ -243,7 +246,7 @@ class Horizon:
     def _of_the_noise(self, n: int) -> str:
         error = _rms(self.dynamics.sandwich.covariance) / math.sqrt(n)
         factor = rounded((self.noise(n) / (CONVERGED_WITHIN * error)) ** 2)
-        if self.settings.method != "minibatch":
+        if not self.settings.method.resamples:
             return (
                 f"the chains' own noise leaves {self.noise(n) / error:.0%} of the sampling error in the "
                 f"average; average over about {factor} times the steps"
@@ -258,7 +261,7 @@ class Horizon:
         settings = self.settings
         if self.dynamics.drift is None:
             return f"at its sampled rates, {causes.REMEDIES[causes.HORIZON]}"
-        if settings.method == "online":
+        if settings.method.is_one_pass:
             other = (
                 "" if self.dynamics.suggested == settings.schedule else f", or {self._suggestion}"
             )

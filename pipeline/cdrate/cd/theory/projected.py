@@ -8,7 +8,7 @@ import scipy
 
 from cdrate.cd.run.boundary import Boundary, project
 from cdrate.foundation.arrays import Floats
-from cdrate.inference.drift import Drift
+from cdrate.inference.equation import Drift
 from cdrate.inference.roots import follow_flow
 
 WIDENING = math.log(4)
@@ -38,7 +38,7 @@ def projected_limit(drift: Drift, boundary: Boundary, near: Floats, units: Float
             theta * units,
             scale=1.0,
             n=NO_ESCAPE,
-        )
+        ).estimate
         if found.theta is None:
             raise _NoRootError
         theta[:] = found.theta / units  # the next search starts here

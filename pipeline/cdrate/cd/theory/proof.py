@@ -9,7 +9,6 @@ import numpy as np
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.simulation import Block, ladder
 from cdrate.cd.theory.constants import Constants, ball_points
-from cdrate.experiments.cd.variables import PROOF
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats
@@ -18,6 +17,15 @@ from cdrate.inference.drift import apply_kernel
 MAX_TABLE_ENTRIES = 2**14
 SUPREMUM_POINTS = 256
 RUNNING_SHARES = ("martingale_y", "martingale_z", "ball_time")
+SERIES = (
+    "gradient_bias",
+    "gradient_bias_bound",
+    "drift",
+    "drift_bound",
+    "expected_y",
+    "expected_z",
+    *RUNNING_SHARES,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,19 +42,19 @@ class Proof:
 
     def transitions(self, theta: Floats, functions: Floats) -> Floats:
         return apply_kernel(
-            self.model.table, self.settings.kernel, self.settings.m, theta, functions
+            self.model.tables.states, self.settings.kernel, self.settings.m, theta, functions
         )
 
     @cached_property
     def expected_phi(self) -> Floats:
         """K^m phi (point, state, param) at the points of Theta that stand in for the supremum in (13)."""
         points = ball_points(self.model, self.radius, SUPREMUM_POINTS)
-        return np.array([self.transitions(theta, self.model.table.phi) for theta in points])
+        return np.array([self.transitions(theta, self.model.tables.states.phi) for theta in points])
 
     def constraints(self, dataset: Dataset, mle_error: float) -> dict[str, float]:
         """The left sides of (12) and (13) over their right side."""
         scale = dataset.n ** (0.5 - self.gamma)
-        excess = dataset.frequencies - self.model.table.probabilities(self.truth)
+        excess = dataset.frequencies - self.model.tables.states.probabilities(self.truth)
         deviation = float(np.linalg.norm(excess @ self.expected_phi, axis=1).max())
         return {"mle_deviation": scale * mle_error, "kernel_deviation": scale * deviation}
 
@@ -67,8 +75,7 @@ class Observer:
         self.pull = self.b**2 / self.a if self.a > 0 else math.nan
         self.checkpoints = ladder(proof.settings.steps)
         self.sums = np.zeros(1 + len(RUNNING_SHARES))
-        names = [variable.name for variable in PROOF if variable.dims]
-        self.series = {name: np.full(len(self.checkpoints), np.nan) for name in names}
+        self.series = {name: np.full(len(self.checkpoints), np.nan) for name in SERIES}
 
     def _increments(self, change: Floats, eta: Floats) -> tuple[Floats, Floats]:
         """Y of (16) and Z of (17), from the change in h^2."""
@@ -100,7 +107,7 @@ class Observer:
     def _one_step(self, theta: Floats, eta: float, frozen: bool, settled: bool) -> dict[str, float]:
         """Both sides of (14) and (15), and the conditional means in (22) and (23). All are exact."""
         proof = self.proof
-        table = proof.model.table
+        table = proof.model.tables.states
         weights = self.dataset.frequencies
         moved = proof.transitions(theta, np.column_stack([table.phi, (table.phi**2).sum(axis=1)]))
         means = moved[:, :-1]

@@ -5,9 +5,17 @@ These are JSON values, so NaN and infinity stand as None. docs/theory.md explain
 
 from typing import Any, TypedDict
 
-from cdrate.experiments.parametric.losses import Matrix, ScaledLaw
 from cdrate.inputs.settings.section import Tables
-from cdrate.store.layout import Layout, NoDefault, Point
+
+Matrix = list[list[float]]
+
+
+class ScaledLaw(TypedDict):
+    """An estimate's error is about n^slope times a normal with this covariance."""
+
+    covariance: Matrix | None
+    slope: float
+    norm: dict[str, float]  # of that normal, by statistic
 
 
 class Assumption(TypedDict):
@@ -70,7 +78,7 @@ class AtSize(TypedDict, total=False):
 
 
 class GroupTheory(TypedDict, total=False):
-    key: Point
+    key: dict[str, Any]
     schedule: Tables
     assumptions: list[Assumption]
     constants: TheoremConstants
@@ -93,20 +101,3 @@ class Theory(TypedDict, total=False):
     classes: dict[str, list[Any]]  # of a user's family, for losses between laws
     groups: list[GroupTheory]
     warnings: list[str]
-
-
-def merged_theory(old: Theory, new: Theory, layout: Layout) -> Theory:
-    """Groups and values of n that the study no longer names keep their predictions, as they keep their cells."""
-    if old.get("gamma") != new.get("gamma"):
-        return new
-    defaults = {
-        axis.name: axis.default for axis in layout.axes if axis.default is not NoDefault.REQUIRED
-    }
-    groups: dict[str, GroupTheory] = {}
-    for group in (*old["groups"], *new["groups"]):
-        key = defaults | group["key"]
-        name = str(sorted(key.items()))
-        earlier = groups.get(name, group)
-        by_n = {entry["n"]: entry for entry in (*earlier["by_n"], *group["by_n"])}
-        groups[name] = group | {"key": key, "by_n": [by_n[n] for n in sorted(by_n)]}
-    return new | {"groups": list(groups.values())}

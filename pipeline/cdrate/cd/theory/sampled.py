@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from cdrate.cd.methods import FULL_BATCH, LearningMethod
 from cdrate.cd.run.paths import cheapest_path
-from cdrate.cd.run.settings import MLE_METHODS, RunSettings
+from cdrate.cd.run.settings import RunSettings
+from cdrate.cd.theory.sandwich import CdSandwich
 from cdrate.families.contract import Model
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.streams import stream
-from cdrate.inference.sandwich import Sandwich
 from cdrate.kernels.contract import Kernel
 
 MAX_SAMPLED_PARAMETERS = 1000
@@ -48,21 +49,23 @@ def sampled_fisher(model: Model, states: States) -> Floats:
     return np.atleast_2d(np.cov(model.statistics(states), rowvar=False))
 
 
-def sampled_sandwich(kernel: Kernel, m: int, method: str, sampler: Sampler) -> Sandwich:
+def sampled_sandwich(
+    kernel: Kernel, m: int, method: LearningMethod, sampler: Sampler
+) -> CdSandwich:
     """Rough: V is that of an efficient estimator, so its covariance is the least possible."""
     model = sampler.model
     rng = stream("sampled theory")
     states = sampler.draw(sample_size(model), rng).expanded()
     fisher = sampled_fisher(model, states)
     jacobian = fisher
-    if method not in MLE_METHODS:
+    if not method.tends_to_mle:
         jacobian = sampled_jacobian(model, kernel, m, sampler.theta, states, rng)
-    efficient = Sandwich(jacobian, fisher, fisher, 0 * fisher)
+    efficient = CdSandwich(jacobian, fisher, fisher, 0 * fisher)
     if efficient.is_degenerate:
         return efficient
     variance = jacobian @ efficient.mle_covariance @ jacobian.T
-    chain_noise = 0 * fisher if method == "exact" else 2 * jacobian - variance
-    return Sandwich(jacobian, variance, fisher, chain_noise)
+    chain_noise = 2 * jacobian - variance if method.uses_kernel else 0 * fisher
+    return CdSandwich(jacobian, variance, fisher, chain_noise)
 
 
 def sampled_seconds(settings: RunSettings, sampler: Sampler) -> float:
@@ -71,6 +74,6 @@ def sampled_seconds(settings: RunSettings, sampler: Sampler) -> float:
     if model.dimension > MAX_SAMPLED_PARAMETERS:
         return math.inf
     size = sample_size(model)
-    walk = cheapest_path(replace(settings, method="cd"), size)[1]
+    walk = cheapest_path(replace(settings, method=FULL_BATCH), size)[1]
     algebra = 0.2 * size * model.dimension**2 + 8 * model.dimension**3
     return (size * sampler.nanoseconds_a_datum + walk + algebra) * 1e-9

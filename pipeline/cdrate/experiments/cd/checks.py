@@ -4,16 +4,16 @@ import itertools
 import math
 
 from cdrate.cd.run.boundary import Boundary
-from cdrate.cd.run.settings import BATCHED_METHODS
+from cdrate.cd.run.settings import MAX_BATCH, MAX_M, MAX_STEPS
 from cdrate.cd.schedules.contract import Schedule
 from cdrate.cd.schedules.reading import check_steps
 from cdrate.cd.theory.proof import MAX_TABLE_ENTRIES
 from cdrate.cd.theory.sampled import MAX_SAMPLED_PARAMETERS
 from cdrate.experiments.cd.design import Design
-from cdrate.experiments.cd.settings import MAX_BATCH, MAX_M, MAX_STEPS
 from cdrate.experiments.grid import Sweep
 from cdrate.foundation.errors import InputError
-from cdrate.inference.drift import exact_table, has_exact_drift
+from cdrate.inference.drift import exact_table
+from cdrate.inference.likelihood import has_mle
 from cdrate.inputs.settings.rules import at_size
 from cdrate.inputs.settings.section import SettingError, under
 from cdrate.inputs.settings.values import show_key
@@ -47,23 +47,24 @@ def _check_rules(design: Design, sweep: Sweep) -> None:
 
 def _check_methods(design: Design, sweep: Sweep) -> None:
     labels = design.labels
-    methods = set(labels["method"])
-    if labels["batch"] != [1] and not methods & set(BATCHED_METHODS):
+    methods = design.methods
+    has_one_pass = any(method.is_one_pass for method in methods)
+    if labels["batch"] != [1] and not any(method.reads_batches for method in methods):
         raise SettingError(
             sweep.key("batch"),
             'no method here reads batches; set method = "minibatch", or remove it',
         )
-    if "minibatch" in methods and not sweep.given("batch"):
+    if any(method.resamples for method in methods) and not sweep.given("batch"):
         raise SettingError("cd.batch", "missing; mini-batch CD needs a size, such as batch = 32")
     too_small = [n for n in labels["n"] if design.count_range("batch", n)[1] > n]
-    if "online" in methods and too_small:
+    if has_one_pass and too_small:
         raise SettingError(
             sweep.key("batch"),
             f"one pass over n = {too_small[0]} cannot fill a batch; use a smaller one",
         )
-    if "online" in methods and labels["n"][-1] > MAX_ONLINE_N:
+    if has_one_pass and labels["n"][-1] > MAX_ONLINE_N:
         raise SettingError("grid.n", f"past the limit of online CD; use {MAX_ONLINE_N:,} or less")
-    if methods != {"online"} and not sweep.given("steps"):
+    if not all(method.is_one_pass for method in methods) and not sweep.given("steps"):
         raise SettingError("cd.steps", "missing; add steps = 2000")
 
 
@@ -112,8 +113,8 @@ def _at_the_ends(design: Design, schedule: Schedule) -> list[Schedule]:
 
 
 def _has_exact_drifts(design: Design) -> bool:
-    pairs = itertools.product(design.kernels.values(), design.labels["method"])
-    return all(has_exact_drift(design.model, kernel, method) for kernel, method in pairs)
+    pairs = itertools.product(design.kernels.values(), design.methods)
+    return all(method.has_exact_drift(design.model, kernel) for kernel, method in pairs)
 
 
 def _check_boundary(design: Design, sweep: Sweep) -> None:
@@ -140,8 +141,9 @@ def check_exact_work(design: Design, sweep: Sweep) -> None:
     """What needs a table. Version 1 of the numerics has fewer, as it lumps no states."""
     labels = design.labels
     model = design.model
-    has_table = model.smallest_table is not None
-    if "exact" in labels["method"] and not has_table and model.law(model.default_start) is None:
+    has_table = model.tables.smallest is not None
+    needs_the_law = not all(method.uses_kernel for method in design.methods)
+    if needs_the_law and not has_table and model.exact.law(model.default_start) is None:
         fix = "use a smaller one" if model.finite else "use another method"
         raise SettingError(
             sweep.key("method"), f"exact gradients need a model that can be enumerated; {fix}"
@@ -151,7 +153,7 @@ def check_exact_work(design: Design, sweep: Sweep) -> None:
         design.population.check_held(
             design.count_range("batch", labels["n"][-1])[1], sweep.key("batch")
         )
-    if "mle" in labels["init"] and not model.has_mle:
+    if "mle" in labels["init"] and not has_mle(model):
         need = "a model that can be enumerated" if model.finite else "a family that offers it"
         raise SettingError(sweep.key("init"), f'the MLE needs {need}; use "zeros" or a vector')
 
@@ -160,13 +162,14 @@ def _check_diagnosis(design: Design) -> None:
     labels = design.labels
     model = design.model
     small = (
-        model.state_count is not None and model.state_count * model.dimension <= MAX_TABLE_ENTRIES
+        model.tables.state_count is not None
+        and model.tables.state_count * model.dimension <= MAX_TABLE_ENTRIES
     )
     for met, need in (
         (small, f"a discrete model with states times parameters of at most {MAX_TABLE_ENTRIES:,}"),
         (all(map(design.has_matrices, design.kernels)), "kernels that offer their matrices"),
         (labels["radius"] != [None], "a radius under [cd]"),
-        (labels["method"] == ["cd"], 'method = "cd"'),
+        (all(method.is_in_the_theorem for method in design.methods), 'method = "cd"'),
         (design.cd.limits, "limits = true"),
         (not design.has_targets, "data from the model, and kernels that leave its law invariant"),
     ):

@@ -2,6 +2,7 @@
 
 import xarray as xr
 
+from cdrate.cd.methods import ExactGradient
 from cdrate.cd.theory.records import GroupTheory
 from cdrate.inference.reasons import REASONS
 from cdrate.inputs.code.usercode import is_own_code
@@ -26,7 +27,7 @@ def _has_status(dataset: xr.Dataset, name: str, *reasons: str) -> xr.DataArray:
 
 
 def _exact_with_own_kernel(dataset: xr.Dataset, layout: Layout) -> xr.DataArray:
-    exact = where_setting(dataset, layout, "method", lambda method: method == "exact")
+    exact = where_setting(dataset, layout, "method", lambda method: method == ExactGradient.name)
     return exact & where_setting(dataset, layout, "kernel", is_own_code)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cdrate.cd.methods import METHODS, LearningMethod
 from cdrate.cd.run.boundary import Boundary
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.schedules.contract import Schedule
@@ -23,14 +24,6 @@ from cdrate.foundation.streams import digest
 from cdrate.inputs.settings.rules import Rule, at_size, count_at
 from cdrate.kernels.contract import Kernel
 from cdrate.store.layout import Axis, Point
-
-
-def horizon(method: str, steps: int | None, steps_power: float, batch: int, n: int) -> int:
-    """Online CD makes one pass. Otherwise T = steps n^steps_power."""
-    if method == "online":
-        return n // batch
-    assert steps is not None
-    return math.ceil(round(steps * n**steps_power, 6))
 
 
 @dataclass(eq=False)
@@ -63,6 +56,10 @@ class Design:
     def labels(self) -> dict[str, Sequence[Any]]:
         return {axis.name: axis.labels for axis in self.axes}
 
+    @property
+    def methods(self) -> list[LearningMethod]:
+        return [METHODS[name] for name in self.axis("method").labels]
+
     def count(self, name: str, label: Any, n: int) -> int:
         """The value of `m` or `batch` at one n."""
         return count_at(self.counts[name][label], n) if name in self.counts else label
@@ -80,15 +77,15 @@ class Design:
         for method, n in itertools.product(labels["method"], sizes):
             smallest, largest = self.count_range("batch", n)
             shortest.append(
-                horizon(method, labels["steps"][0], labels["steps_power"][0], largest, n)
+                METHODS[method].horizon(labels["steps"][0], labels["steps_power"][0], largest, n)
             )
             longest.append(
-                horizon(method, labels["steps"][-1], labels["steps_power"][-1], smallest, n)
+                METHODS[method].horizon(labels["steps"][-1], labels["steps_power"][-1], smallest, n)
             )
         return min(shortest), max(longest)
 
     def has_matrices(self, kernel: str) -> bool:
-        return self.model.enumerable and self.kernels[kernel].factors is not None
+        return self.model.tables.enumerable and self.kernels[kernel].factors is not None
 
     @property
     def has_targets(self) -> bool:
@@ -120,7 +117,7 @@ class Design:
         if key not in self.targets:
             kernel, m = self._chain(point)
             self.targets[key] = target_of(
-                kernel, m, point["method"], self.population.sampler(point["truth"])
+                kernel, m, METHODS[point["method"]], self.population.sampler(point["truth"])
             )
         return self.targets[key]
 
@@ -138,14 +135,21 @@ class Design:
             kernel, m = self._chain(point)
             sampler = self.population.sampler(point["truth"])
             start = self.population_start(point)
-            self.chosen_schedules[key] = auto_schedule(kernel, m, point["method"], sampler, start)
+            self.chosen_schedules[key] = auto_schedule(
+                kernel,
+                m,
+                METHODS[point["method"]],
+                sampler,
+                start,
+                whole_jacobian=sampler.version == 1,
+            )
         return self.chosen_schedules[key]
 
     def settings(self, point: Point) -> RunSettings:
         n = point["n"]
         kernel, m = self._chain(point)
         batch = self.count("batch", point["batch"], n)
-        steps = horizon(point["method"], point["steps"], point["steps_power"], batch, n)
+        steps = METHODS[point["method"]].horizon(point["steps"], point["steps_power"], batch, n)
         schedule = self.schedules[point["schedule"]] or self.chosen_schedule(point)
         return RunSettings(
             model=self.model,
@@ -155,7 +159,7 @@ class Design:
             steps=steps,
             burn_in=max(point["burn_in"], math.floor(point["burn_in_fraction"] * steps)),
             boundary=Boundary.of(self.model, point["boundary"], point["radius"]),
-            method=point["method"],
+            method=METHODS[point["method"]],
             batch=batch,
             weighted=point["averaging"] == "weighted",
         )

@@ -10,10 +10,10 @@ import numpy as np
 from cdrate.cd.references import References, Shelf, references_of
 from cdrate.cd.run.boundary import project
 from cdrate.cd.run.paths import LANE_PATHS, cheapest_path, seeds_at_once, step_costs
-from cdrate.cd.run.settings import BATCHED_METHODS, RunSettings
+from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.side_by_side import Watcher, run_seeds
 from cdrate.cd.run.simulation import Block, RunningAverage, Summary, ladder, simulate
-from cdrate.cd.theory.limits import limit_nanoseconds, run_limits
+from cdrate.cd.theory.limits import run_limits
 from cdrate.cd.theory.proof import Observer, Proof
 from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.experiments.cd import variables
@@ -25,6 +25,7 @@ from cdrate.foundation.arrays import BLOCK_ENTRIES, Array, Floats, Rng
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
 from cdrate.foundation.streams import digest, stream
 from cdrate.inference.drift import exact_table
+from cdrate.inference.estimators.contract import limit_nanoseconds
 from cdrate.inference.reasons import REASONS
 from cdrate.inputs.code.usercode import is_own_code
 from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
@@ -101,8 +102,8 @@ class CdExperiment(Experiment):
         chain = {
             "m": settings.m,
             "kernel": settings.kernel.identity(),
-            "method": settings.method,
-            "batch": settings.batch if settings.method in BATCHED_METHODS else None,
+            "method": settings.method.name,
+            "batch": settings.batch if settings.method.reads_batches else None,
             "schedule": settings.schedule.identity(),
             "init": "mle" if point["init"] == "mle" else design.population_start(point).tolist(),
             "boundary": [point["boundary"], point["radius"]] if bounded else None,
@@ -141,7 +142,7 @@ class CdExperiment(Experiment):
     def _nanoseconds_besides_steps(self, point: Point, settings: RunSettings) -> float:
         model = settings.model
         nanoseconds = CELL_NANOSECONDS
-        if not model.enumerable and not self._lumps(settings):
+        if not model.tables.enumerable and not self._lumps(settings):
             nanoseconds += point["n"] * self.design.population.nanoseconds_a_datum(point["truth"])
         if self.design.cd.limits:
             nanoseconds += limit_nanoseconds(model, settings.kernel, settings.m, point["n"])
@@ -179,15 +180,13 @@ class CdExperiment(Experiment):
 
     def _lumps(self, settings: RunSettings) -> bool:
         """Whether a dataset's counts by class are all that its run needs."""
-        method = "exact" if settings.method == "exact" else "cd"
-        classes = settings.model.classes
-        return (
-            classes is not None and exact_table(settings.model, settings.kernel, method) is classes
-        )
+        kernel = settings.kernel if settings.method.uses_kernel else None
+        classes = settings.model.tables.classes
+        return classes is not None and exact_table(settings.model, kernel) is classes
 
     def _rows_of_a_dataset(self, settings: RunSettings) -> int:
         model = settings.model
-        return model.state_count or len(model.classes or ())
+        return model.tables.state_count or len(model.tables.classes or ())
 
     def _compute(
         self, point: Point, row: Row, seeds: Sequence[int], record: Watcher | None = None
@@ -249,7 +248,7 @@ class CdExperiment(Experiment):
             truth = design.truths[point["truth"]]
             found = references_of(model, [datasets[seed] for seed in new], truth, design.cd.limits)
             references.update(zip(new, found, strict=True))
-        owns_states = not (model.enumerable or lumped)
+        owns_states = not (model.tables.enumerable or lumped)
         for seed in new:
             self.shelf.put((law, lumped, seed), references[seed], datasets[seed], owns_states)
         return [datasets[seed] for seed in seeds], [references[seed] for seed in seeds]

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 import xarray as xr
 
-from cdrate.cd.theory.records import Theory, merged_theory
+from cdrate.cd.theory.records import Theory
 from cdrate.experiments.cd.corrections import CORRECTIONS
 from cdrate.experiments.cd.results.claim import BARE_ARRAY, CD_CLAIM, EXACT_ERRORS, is_from_a_store
 from cdrate.experiments.cd.results.theory_tables import theory_tables
@@ -15,6 +15,7 @@ from cdrate.experiments.cd.results.view import CdView
 from cdrate.experiments.kind import Kind, Reading
 from cdrate.experiments.parametric.fit_table import as_the_study_asks
 from cdrate.experiments.parametric.mixing import mixing_cautions
+from cdrate.experiments.parametric.theory import merged_theory
 from cdrate.inputs.settings.section import Tables
 from cdrate.rates.claim import Claim
 from cdrate.rates.fit import Names

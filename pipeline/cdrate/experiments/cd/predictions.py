@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cdrate.cd.methods import LearningMethod
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.audit import audit
 from cdrate.cd.theory.budget import Budget
@@ -40,6 +41,7 @@ from cdrate.cd.theory.targets import (
 )
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.grid import grid_warnings
+from cdrate.experiments.parametric.theory import MAX_NAMES
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.jsonsafe import json_safe
 from cdrate.foundation.streams import digest
@@ -50,7 +52,6 @@ from cdrate.store.layout import Point
 MAX_GROUPS = 256
 MAX_SIZES = 64
 MAX_FOLLOWING_SIZES = 16  # where each needs a theory of its own
-MAX_NAMES = 1000
 EXISTENCE_SECONDS = 4.0
 SAMPLED_SECONDS = 8.0
 EXACT_SECONDS = 6.0  # for constants and limit laws
@@ -101,17 +102,17 @@ def _study_warnings(design: Design, groups: int) -> list[str]:
     return warnings
 
 
-class Estimator(NamedTuple):
+class LimitSettings(NamedTuple):
     """The settings that decide a limit, by value."""
 
     truth: str
     kernel: Kernel
     m: int
-    method: str
+    method: LearningMethod
 
     @property
     def key(self) -> str:
-        return digest(self.truth, self.kernel.identity(), self.m, self.method)
+        return digest(self.truth, self.kernel.identity(), self.m, self.method.name)
 
 
 class Predictor:
@@ -174,7 +175,13 @@ class Predictor:
                 constants = design.constants(point | {"n": largest})
             else:
                 record["notes"].append(f"the theorem's constants were {SKIPPED}")
-        record["assumptions"] = audit(design, point, settings, constants)
+        record["assumptions"] = audit(
+            settings,
+            design.truths[point["truth"]],
+            point["radius"],
+            constants,
+            design.population.outside is not None,
+        )
         if constants is None:
             return
         record["constants"] = {
@@ -197,7 +204,9 @@ class Predictor:
         key = digest(point["truth"], settings.kernel.identity(), point["radius"])
         if key not in self.affordable_constants:
             model = settings.model
-            entries = len(model.table) * (4 * model.site_count + model.dimension)  # never lumped
+            entries = len(model.tables.states) * (
+                4 * model.site_count + model.dimension
+            )  # never lumped
             points = 1 if point["radius"] is None else SEARCH_POINTS
             seconds = points * CONSTANTS_DRIFTS * 2e-9 * entries
             self.affordable_constants[key] = self.exact_budget.affords(seconds)
@@ -230,7 +239,7 @@ class Predictor:
                 "from a simulated sample"
             )
         else:
-            record["sandwich"] = self.limit_law(limit.sandwich, settings.method == "online")
+            record["sandwich"] = self.limit_law(limit.sandwich, settings.method.is_one_pass)
             if not record["sandwich"]["identified"]:
                 record["obstacle"] = why_unidentified(limit.sandwich, settings)
                 record["warnings"].append(record["obstacle"])
@@ -267,8 +276,8 @@ class Predictor:
     def _chances(self, record: GroupTheory, point: Point, by_size: BySize) -> dict[int, float]:
         settings = by_size[min(by_size)]
         if (
-            exact_table(settings.model, settings.kernel, settings.method) is None
-            or settings.method == "online"
+            exact_table(settings.model, settings.drift_kernel) is None
+            or settings.method.is_one_pass
             or settings.boundary.projects
         ):
             return {}
@@ -292,7 +301,7 @@ class Predictor:
             n = entry["n"]
             limit, inexact = self._limit(point, by_size[n])
             if limit is not None and not inexact:
-                law = self.limit_law(limit.sandwich, point["method"] == "online")
+                law = self.limit_law(limit.sandwich, by_size[n].method.is_one_pass)
                 entry.update(
                     errors_at(law, limit.sandwich, limit.target - truth, n, chances.get(n))
                 )
@@ -324,7 +333,7 @@ class Predictor:
             truth = self.design.truths[point["truth"]]
             start = self.design.population_start(point)
             # One pass has no limit near the MLE: it must forget that start like any other.
-            from_mle = point["init"] == "mle" and point["method"] != "online"
+            from_mle = point["init"] == "mle" and not settings.method.is_one_pass
             self.dynamics[key] = Dynamics.of(limit, truth, start, from_mle, suggested)
         return self.dynamics[key]
 
@@ -359,30 +368,31 @@ class Predictor:
         is_exact = all(each is not None and each.drift is not None for each in dynamics.values())
         if "sandwich" in record and not is_exact:
             record["notes"].append(f"the exact flow was {SKIPPED}: the horizon is judged roughly")
-        if point["method"] == "online" and is_exact:
+        method = in_order[-1].settings.method
+        if method.is_one_pass and is_exact:
             add_one_pass(record, in_order)
-        record["warnings"] += _convergence_warnings(judged, point["method"])
+        record["warnings"] += _convergence_warnings(judged, method)
         record["notes"] += _not_covered(judged, in_order[-1])
 
 
-def _estimator(point: Point, settings: RunSettings) -> Estimator:
-    return Estimator(point["truth"], settings.kernel, settings.m, settings.method)
+def _estimator(point: Point, settings: RunSettings) -> LimitSettings:
+    return LimitSettings(point["truth"], settings.kernel, settings.m, settings.method)
 
 
-def _convergence_warnings(by_n: list[AtSize], method: str) -> list[str]:
+def _convergence_warnings(by_n: list[AtSize], method: LearningMethod) -> list[str]:
     late = [entry for entry in by_n if not entry["converges"]]
-    if not late or (method == "online" and by_n[-1]["converges"]):
+    if not late or (method.is_one_pass and by_n[-1]["converges"]):
         return []
     worst = late[-1]
     text = f"runs will not converge at {len(late)} of {len(by_n)} values of n"
-    if method != "online" and math.inf > worst.get("floor", 0) > worst.get("median", math.inf):
+    if not method.is_one_pass and math.inf > worst.get("floor", 0) > worst.get("median", math.inf):
         text += f" and `delta` will level off near {worst['floor']:.3g}"
     return [f"{text}, as {worst['remedy']}"]
 
 
 def _not_covered(by_n: list[AtSize], horizon: Horizon) -> list[str]:
     notes = []
-    if horizon.settings.method == "persistent":
+    if horizon.settings.method.keeps_chains:
         notes.append(
             "theory does not cover the lag of persistent chains, or their correlated noise"
         )

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from cdrate.cd.run.settings import BATCHED_METHODS
+from cdrate.cd.methods import METHODS, MiniBatch
+from cdrate.cd.run.settings import MAX_BATCH, MAX_M
 from cdrate.cd.schedules.reading import parse_schedule
 from cdrate.experiments.cd.checks import check_design, check_exact_work
 from cdrate.experiments.cd.design import Design
@@ -17,14 +18,7 @@ from cdrate.experiments.cd.labels import (
     named_counts,
 )
 from cdrate.experiments.cd.results.claim import ESTIMATES
-from cdrate.experiments.cd.settings import (
-    MAX_BATCH,
-    MAX_M,
-    CdSection,
-    GridSection,
-    SweptSettings,
-    TheorySection,
-)
+from cdrate.experiments.cd.settings import CdSection, GridSection, SweptSettings, TheorySection
 from cdrate.experiments.grid import Sweep, check_size, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
 from cdrate.experiments.parametric.datasets import DELTA_TARGET, Population, model_tables
@@ -168,8 +162,8 @@ def tables_of_cell(layout: Layout, point: Point) -> Tables:
     grid: Tables = {name: [value] for name, value in given.items() if name in layout.dims}
     for name in layout.fixed.get("named", []):
         grid[name] = {point[name]: meanings[name]}
-    if point["batch"] != 1 and point["method"] not in BATCHED_METHODS:
-        grid["method"] = [point["method"], "minibatch"]  # a batch needs a method that reads it
+    if point["batch"] != 1 and not METHODS[point["method"]].reads_batches:
+        grid["method"] = [point["method"], MiniBatch.name]  # a batch needs a method that reads it
     unswept = {name: value for name, value in given.items() if name not in grid}
     return model_tables(layout.fixed, truths, layout.axis("truth").shown) | {
         "grid": grid | {"seeds": seeds},

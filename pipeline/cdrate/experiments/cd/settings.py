@@ -2,24 +2,23 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from cdrate.cd.methods import METHODS
 from cdrate.cd.run.boundary import RULES
-from cdrate.cd.run.settings import METHODS
+from cdrate.cd.run.settings import MAX_BATCH, MAX_M, MAX_STEPS
 from cdrate.experiments.grid import Seeds, counts_up_to
 from cdrate.experiments.parametric.datasets import MAX_N
 from cdrate.inputs.settings.section import Section
-from cdrate.inputs.settings.values import Flag, one_of, real, whole
-
-MAX_M = 10**6
-MAX_BATCH = 10**6
-MAX_STEPS = 10**10
+from cdrate.inputs.settings.values import Flag, one_of, real, whole, word
 
 
 class SweptSettings(Section):
     """Keys of [cd] that may move to [grid]. Their order is that of a store's dimensions."""
 
-    method: Annotated[str, one_of(*METHODS)] = Field("cd", description="learning method")
+    method: Annotated[str, BeforeValidator(lambda given: word(given, METHODS))] = Field(
+        "cd", description="learning method"
+    )
     kernel: Any = Field("gibbs-random", description="transition kernel")
     init: Any = Field("zeros", description="starting point")
     boundary: Annotated[str, one_of(*RULES)] = Field("none", description="rule at the boundary")

@@ -5,17 +5,10 @@ import math
 import numpy as np
 import xarray as xr
 
-from cdrate.experiments.cd.results.claim import (
-    AGAINST_ROOT_N,
-    ROOT_N,
-    THEOREM_BOUND,
-    slower_than_root_n,
-    too_early,
-)
+from cdrate.cd.theory.records import ScaledLaw
 from cdrate.experiments.estimators.variables import OUTCOMES
 from cdrate.experiments.parametric.losses import (
     TO_TARGET,
-    ScaledLaw,
     estimates_in,
     losses_of,
     off_target,
@@ -25,6 +18,13 @@ from cdrate.experiments.parametric.losses import (
     scatter,
 )
 from cdrate.experiments.parametric.mixing import group_doubt
+from cdrate.experiments.parametric.theory import (
+    AGAINST_ROOT_N,
+    ROOT_N,
+    THEOREM_BOUND,
+    slower_than_root_n,
+    too_early,
+)
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.numbers_in_words import slope_text
 from cdrate.foundation.wording import counted

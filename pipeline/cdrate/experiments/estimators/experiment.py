@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cdrate.cd.estimator import ContrastiveDivergence, Run
+from cdrate.cd.estimator import ContrastiveDivergence, RunFitter
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.estimators.own import OwnEstimator
 from cdrate.experiments.estimators.variables import ESTIMATE, OF_RUNS, OUTCOMES, WARNING
@@ -14,7 +14,7 @@ from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE, Pop
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import DIVERGED_RUN, Estimate
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
-from cdrate.inference.estimators.contract import Asymptotics, Estimator
+from cdrate.inference.estimators.contract import FLAT_OBJECTIVE, Asymptotics, Estimator
 from cdrate.inputs.settings.rules import Rule, at_size
 from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
 
@@ -72,7 +72,7 @@ class EstimatorsExperiment(Experiment):
                         NO_LAW if law is None else estimator.asymptotics(sampler, law, point["n"])
                     )
             except np.linalg.LinAlgError:
-                found = "it cannot identify theta here, as its objective is flat in some direction"
+                found = FLAT_OBJECTIVE
             self.limits[key] = found
         return self.limits[key]
 
@@ -82,7 +82,7 @@ class EstimatorsExperiment(Experiment):
         n = point["n"]
         if self.has_targets:
             self.asymptotics(point)
-        drawing = 0 if sampler.model.enumerable else n * sampler.nanoseconds_a_datum
+        drawing = 0 if sampler.model.tables.enumerable else n * sampler.nanoseconds_a_datum
         fitting = (
             OWN_NANOSECONDS
             if isinstance(estimator, OwnEstimator)
@@ -111,7 +111,7 @@ class EstimatorsExperiment(Experiment):
             started = time.thread_time()
             estimate = fitter(dataset, keyed_stream(key))
             values = self._values(row, dataset, estimate, time.thread_time() - started)
-            if isinstance(fitter, Run):
+            if isinstance(fitter, RunFitter):
                 values |= fitter.progress(dataset, estimate)
             yield Outcome(values, DIVERGED if estimate is DIVERGED_RUN else OK)
 

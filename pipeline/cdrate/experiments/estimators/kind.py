@@ -5,13 +5,14 @@ from typing import cast
 
 import xarray as xr
 
-from cdrate.cd.theory.records import Theory, merged_theory
+from cdrate.cd.theory.records import Theory
 from cdrate.experiments.estimators.claim import ESTIMATORS_CLAIM
 from cdrate.experiments.estimators.view import EstimatorsView, sandwich_table
 from cdrate.experiments.kind import Kind, Reading
 from cdrate.experiments.parametric.fit_table import as_the_study_asks
 from cdrate.experiments.parametric.losses import TO_TARGET
 from cdrate.experiments.parametric.mixing import mixing_cautions
+from cdrate.experiments.parametric.theory import merged_theory
 from cdrate.inputs.settings.section import Tables
 from cdrate.rates.claim import Claim
 from cdrate.rates.fit import Names

@@ -6,9 +6,9 @@ import math
 import numpy as np
 
 from cdrate.cd.theory.laws import error_sizes, scaled_law
-from cdrate.experiments.cd.predictions import MAX_NAMES
 from cdrate.experiments.estimators.experiment import EstimatorsExperiment, follows_n
 from cdrate.experiments.grid import grid_warnings
+from cdrate.experiments.parametric.theory import MAX_NAMES
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.jsonsafe import json_safe
 from cdrate.foundation.normal import GaussianNorm
@@ -61,7 +61,9 @@ def _group(experiment: EstimatorsExperiment, key: Point) -> Json:
         )
         return record
     assert sampler.law is not None
-    efficient = MaximumLikelihood().asymptotics(sampler, sampler.law, sizes[-1]).covariance
+    efficient = (
+        MaximumLikelihood().equation(sampler.model, sampler.law).sandwich(sampler.theta).covariance
+    )
     law = scaled_law(limit.covariance)
     record["target"] = limit.target
     record["target_error"] = _distance(limit.target, sampler.theta)

@@ -39,7 +39,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     population = Population.read(tables, root_seed, folder).with_samplers(SAMPLER_VERSION)
     grid = section_in(tables, "grid", EstimatorsGrid)
     estimators = named(tables, "estimators", partial(_parse, model=population.model, folder=folder))
-    if not population.model.enumerable:
+    if not population.model.tables.enumerable:
         population.check_held(grid.n[-1], "grid.n")
     definitions = {label: estimator.identity() for label, estimator in estimators.items()}
     axes = (

@@ -13,9 +13,10 @@ from cdrate.families.dataset import SOURCES, Dataset
 from cdrate.families.divergences import Classes
 from cdrate.families.outside import OutsideLaw
 from cdrate.families.reading import parse_model, parse_truth
-from cdrate.families.sampling import LATEST_SAMPLERS, UPDATE_NANOSECONDS, Sampler
+from cdrate.families.sampling import LATEST_SAMPLERS, UPDATE_NANOSECONDS, Sampler, model_of_version
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import digest, stream
+from cdrate.inference.likelihood import closest_point
 from cdrate.inputs.code.usercode import is_own_code
 from cdrate.inputs.settings.section import SettingError, Tables, table_in, take, under
 from cdrate.store.layout import Axis, Values, Variable
@@ -62,7 +63,7 @@ class Population:
             given = table_in(tables, "data")
             with under("data"):
                 outside = OutsideLaw.read(given, model, folder)
-                truths = {"theta": outside.closest_point(model)}
+                truths = {"theta": closest_point(model, outside.points)}
             return cls(model, truths, swept=False, root_seed=root_seed, outside=outside)
         if "truths" in tables:
             if "theta" in entries:
@@ -76,7 +77,9 @@ class Population:
         return cls(model, truths, swept=False, root_seed=root_seed)
 
     def with_samplers(self, version: int) -> Self:
-        return replace(self, model=self.model.under(version), sampler_version=version, samplers={})
+        return replace(
+            self, model=model_of_version(self.model, version), sampler_version=version, samplers={}
+        )
 
     @cached_property
     def fixed(self) -> Tables:
@@ -102,7 +105,7 @@ class Population:
     @property
     def variables(self) -> tuple[Variable, ...]:
         """What a cell records of its dataset, where that may not be exact."""
-        return SAMPLED if self.model.finite and not self.model.enumerable else ()
+        return SAMPLED if self.model.finite and not self.model.tables.enumerable else ()
 
     def values(self, dataset: Dataset) -> Values:
         if not self.variables:
@@ -111,7 +114,7 @@ class Population:
 
     def check_held(self, count: int, key: str) -> None:
         """Refuse more data than memory holds one by one."""
-        most = MAX_DATASET_BYTES // self.model.datum_bytes
+        most = MAX_DATASET_BYTES // (self.model.site_count * (1 if self.model.finite else 8))
         if count > most:
             raise SettingError(
                 key,
@@ -120,7 +123,7 @@ class Population:
 
     def sampler(self, truth: str) -> Sampler:
         if self.outside:
-            return Sampler(self.model, self.truths[truth], self.outside)
+            return Sampler(self.model, self.truths[truth], self.outside, self.sampler_version)
         if truth not in self.samplers:
             self.samplers[truth] = Sampler.choose(
                 self.model, self.truths[truth], self.sampler_version
@@ -152,9 +155,9 @@ class Population:
 
     def for_losses(self) -> Tables:
         """A store holds no code, so for losses between laws it keeps the classes of a user's family."""
-        if not is_own_code(self.fixed["model"]) or self.model.smallest_table is None:
+        if not is_own_code(self.fixed["model"]) or self.model.tables.smallest is None:
             return {}
-        classes = Classes.of(self.model.smallest_table)
+        classes = Classes.of(self.model.tables.smallest)
         if classes.phi.size > MOST_STORED_STATISTICS:
             return {}
         return {"classes": {"phi": classes.phi, "log_carrier": classes.log_carrier}}

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
+from cdrate.cd.theory.records import ScaledLaw
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.errors import InputError, describe
 from cdrate.inputs.code.usercode import is_own_code
@@ -26,17 +27,6 @@ if TYPE_CHECKING:
 TRUTH = "theta_true"
 PARAMETER = "param"
 TO_TARGET = "delta_target"
-
-
-Matrix = list[list[float]]
-
-
-class ScaledLaw(TypedDict):
-    """An estimate's error is about n^slope times a normal with this covariance."""
-
-    covariance: Matrix | None
-    slope: float
-    norm: dict[str, float]  # of that normal, by statistic
 
 
 def _euclidean(estimates: Floats, truth: Floats) -> Floats:
@@ -153,7 +143,7 @@ def _divergences(dataset: xr.Dataset) -> "Divergences":
             "the store lacks this family's table; running the study again adds a small one, "
             "and in Python you can pass a function(estimate, truth)"
         )
-    divergences = parse_model(about.fixed["model"], Path()).divergences
+    divergences = parse_model(about.fixed["model"], Path()).exact.divergences
     if divergences is None:
         raise InputError("a loss between laws needs a model that can be enumerated; use another")
     return divergences

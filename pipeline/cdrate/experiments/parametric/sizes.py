@@ -2,15 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from cdrate.engine.experiment import Experiment, Outcome
+from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.experiments.grid import check_size, values_of
 from cdrate.experiments.kind import Reading
 from cdrate.experiments.parametric.datasets import THETA_TRUE, Population, model_tables
@@ -28,6 +28,7 @@ from cdrate.store.layout import Axis, Point, Values
 MOST_SIZES = 64
 Reader = Callable[[Tables, int, Path], Reading]
 Sizes = tuple[int, ...]
+Result = TypeVar("Result", Outcome, Outcomes)
 
 
 def size_keys(model: Tables) -> list[str]:
@@ -141,6 +142,9 @@ class SizedExperiment(Experiment):
         self.names = sweep.names
         self.parts = {sizes: reading.build(numerics) for sizes, reading in sweep.readings.items()}
         self.runs_alone = any(part.runs_alone for part in self.parts.values())
+        self.is_tame = all(part.is_tame for part in self.parts.values())
+        self.threads = max(part.threads for part in self.parts.values())
+        self.note = "; ".join({part.note: None for part in self.parts.values() if part.note})
         layouts = [part.layout for part in self.parts.values()]
         largest = layouts[-1]
         axes = [
@@ -180,22 +184,34 @@ class SizedExperiment(Experiment):
 
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
         part, own = self._part(point)
-        return self._padded(part, own, part.compute(own))
+        return self._padded(part, own, part.compute(own, earlier))
+
+    def seeds_at_once(self, row: Point) -> int:
+        part, own = self._part(row)
+        return part.seeds_at_once(own)
+
+    def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Iterator[Outcome] | Outcomes:
+        part, own = self._part(row)
+        outcomes = part.compute_seeds(own, seeds)
+        if isinstance(outcomes, Outcomes):
+            return self._padded(part, own, outcomes, (len(seeds),))
+        return (self._padded(part, own, outcome) for outcome in outcomes)
 
     def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array] | None]:
         part, own = self._part(point)
         outcome, steps = part.trajectory(own)
         return self._padded(part, own, outcome), steps
 
-    def _padded(self, part: Experiment, point: Point, outcome: Outcome) -> Outcome:
-        values = outcome.values | {
-            THETA_TRUE.name: part.layout.axis("truth").meaning(point["truth"])
-        }
-        width = len(self.layout.axis(PARAMETER))
+    def _padded(
+        self, part: Experiment, point: Point, outcome: Result, seeds: tuple[int, ...] = ()
+    ) -> Result:
+        """`seeds` is the shape of the leading axis that several seeds' values have."""
+        truth = part.layout.axis("truth").meaning(point["truth"])
+        values = outcome.values | {THETA_TRUE.name: np.broadcast_to(truth, (*seeds, len(truth)))}
+        lacking = np.full((*seeds, len(self.layout.axis(PARAMETER)) - len(truth)), np.nan)
         for variable in self.layout.variables:
             if variable.dims == (PARAMETER,) and variable.name in values:
-                own = values[variable.name]
-                values[variable.name] = np.r_[own, np.full(width - len(own), np.nan)]
+                values[variable.name] = np.concatenate([values[variable.name], lacking], axis=-1)
         return outcome._replace(values=values)
 
 

@@ -1,24 +1,29 @@
 """What every estimator provides."""
 
-from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from cdrate.cd.theory.limits import limit_nanoseconds
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import Estimate
 from cdrate.families.sampling import Sampler
-from cdrate.foundation.arrays import Floats, Rng
+from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
+from cdrate.inference.drift import exact_table, units_of
+from cdrate.inference.equation import Equation, PlainEquation
+from cdrate.inference.roots import find_root
 from cdrate.inputs.settings.section import Section, Tables
+from cdrate.kernels.contract import Kernel
 from cdrate.kernels.gibbs import GibbsRandom
 
 # From a dataset and the cell's stream to its estimate.
 Fitter = Callable[[Dataset, Rng], Estimate]
+NO_POPULATION_ROOT = "it has no finite value even with infinitely many data"
+FLAT_OBJECTIVE = "it cannot identify theta here, as its objective is flat in some direction"
 
 
 class Asymptotics(NamedTuple):
@@ -28,33 +33,53 @@ class Asymptotics(NamedTuple):
     covariance: Floats
 
     @classmethod
-    def of_root(cls, target: Floats, jacobian: Floats, variance: Floats) -> "Asymptotics":
-        """For the root of an estimating function with this slope and variance: J^-1 V J^-T."""
-        sizes = np.sqrt(np.abs(jacobian.diagonal()))
-        units = np.outer(sizes, sizes)
-        inverse = np.linalg.inv(jacobian / units) / units
-        return cls(target, inverse @ variance @ inverse.T)
+    def of(cls, target: Floats, covariance: Floats) -> "Asymptotics | str":
+        return cls(target, covariance) if np.isfinite(covariance).all() else FLAT_OBJECTIVE
 
 
 class Estimator(Section):
     """Its fields are the keys of its entry under [estimators].
 
-    None starts from the truth, so that their CPU times are those of real use.
+    Only `psi` is required: the root on each dataset and the limit law follow from it. Each other method
+    may be replaced by a quicker or surer form. No search starts from the truth, so that CPU times are
+    those of real use.
     """
 
     kind: ClassVar[str]
+    is_consistent: ClassVar[bool] = False  # whether psi is known to have mean zero at the truth
 
     def checked(self, model: Model, folder: Path) -> Self:
         """Ready to use on this family, or else an InputError."""
         return self
 
-    @abstractmethod
+    def psi(self, model: Model, theta: Floats, states: States) -> Floats:
+        """Return the estimating function as (state, parameter). It points uphill, as a score does."""
+        raise NotImplementedError
+
+    def equation(self, model: Model, points: Dataset) -> Equation:
+        return PlainEquation(partial(self.psi, model), points)
+
+    def fit(self, model: Model, dataset: Dataset) -> Estimate:
+        """Find the equation's stable root, from the family's default start."""
+        drift = self.equation(model, dataset).means
+        return find_root(drift, model.default_start, units_of(model), max(dataset.n, 1)).estimate
+
     def fitter(self, sampler: Sampler, n: int) -> Fitter:
-        """For datasets of n from the sampler's law. What it prepares is not timed."""
+        """Prepare to fit datasets of n from the sampler's law. The preparation is not timed."""
+        return lambda dataset, rng: self.fit(sampler.model, dataset)
+
+    def target(self, sampler: Sampler, law: Dataset) -> Floats | None:
+        """Return where the estimate goes as n grows: its value on the data's law itself."""
+        if self.is_consistent and not sampler.is_outside:
+            return sampler.theta
+        return self.fit(sampler.model, law).theta
 
     def asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> Asymptotics | str:
-        """Under the data's law, given as weighted states; or else why there are none."""
-        return "nothing is known of this estimator's limit law"
+        """Return the limit law under the data's law, or a sentence that says why there is none."""
+        target = self.target(sampler, law)
+        if target is None:
+            return NO_POPULATION_ROOT
+        return Asymptotics.of(target, self.equation(sampler.model, law).sandwich(target).covariance)
 
     def nanoseconds(self, sampler: Sampler, n: int) -> float:
         """The rough cost of one fit."""
@@ -64,9 +89,17 @@ class Estimator(Section):
         return {"kind": self.kind, **self.significant()}
 
 
-NO_POPULATION_ROOT = "it has no finite value even with infinitely many data"
-
-
 def needs_discrete_sites(kind: str, model: Model) -> None:
     if model.finite is None:
         raise InputError(f'{kind} needs discrete sites; use "score-matching" or "nce"')
+
+
+def limit_nanoseconds(model: Model, kernel: Kernel, m: int, n: int) -> float:
+    """The rough cost of a dataset's limit, MLE and pseudo-likelihood estimate."""
+    if model.continuous:
+        return 1e6 + 100 * n * model.dimension
+    table = exact_table(model, kernel) or model.tables.smallest
+    if table is None:
+        return 500 * n * model.site_count
+    entries = len(table) * (model.site_count * (m + 3) + model.dimension)
+    return 7e5 + 8 * entries * (model.dimension + 4)

@@ -3,29 +3,50 @@
 from pathlib import Path
 from typing import Self
 
+from cdrate.families.continuous import mean_statistics
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
+from cdrate.families.estimates import Estimate
 from cdrate.families.sampling import Sampler
+from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
-from cdrate.inference.estimators.contract import Asymptotics, Estimator, Fitter
+from cdrate.inference.equation import Equation
+from cdrate.inference.estimators.contract import Estimator
+from cdrate.inference.likelihood import has_mle, maximum_likelihood
 
 
 class MaximumLikelihood(Estimator):
     kind = "mle"
 
     def checked(self, model: Model, folder: Path) -> Self:
-        if not model.has_mle:
+        if not has_mle(model):
             need = "a model that can be enumerated" if model.finite else "a family that offers it"
             raise InputError(f"the MLE needs {need}; remove this estimator")
         return self
 
-    def fitter(self, sampler: Sampler, n: int) -> Fitter:
-        model = sampler.model
-        return lambda dataset, rng: model.maximum_likelihood(dataset, model.default_start)
+    def fit(self, model: Model, dataset: Dataset) -> Estimate:
+        return maximum_likelihood(model, dataset, model.default_start)
 
-    def asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> Asymptotics:
-        """Its target is the model's closest point, whatever the data's law."""
-        fisher = sampler.model.fisher(sampler.theta)
+    def equation(self, model: Model, points: Dataset) -> Equation:
+        return _Score(model, points)
+
+    def target(self, sampler: Sampler, law: Dataset) -> Floats:
+        """Return the model's closest point, which is theta* whatever the data's law."""
+        return sampler.theta
+
+
+class _Score(Equation):
+    """psi = phi - E_theta phi, whose J is the Fisher information."""
+
+    def __init__(self, model: Model, points: Dataset) -> None:
+        self.model = model
+        self.phi = model.statistics(points.states)
+        self.weights = points.frequencies
+
+    def psi(self, theta: Floats) -> Floats:
+        return self.phi - mean_statistics(self.model, theta)
+
+    def jacobian(self, theta: Floats) -> Floats:
+        fisher = self.model.exact.fisher(theta)
         assert fisher is not None
-        variance = law.covariance(sampler.model.statistics(law.states))
-        return Asymptotics.of_root(sampler.theta, fisher, variance)
+        return fisher

@@ -14,13 +14,14 @@ from cdrate.families.reading import parse_truth
 from cdrate.families.sampling import Sampler
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.streams import Multinomial
-from cdrate.inference.choices import Choices, maximise_many
+from cdrate.inference.choices import Choices, fit_choices
 from cdrate.inference.estimators.contract import (
     NO_POPULATION_ROOT,
     Asymptotics,
     Estimator,
     Fitter,
 )
+from cdrate.inference.sandwich import Sandwich
 from cdrate.inputs.settings.section import under
 from cdrate.inputs.settings.values import real
 
@@ -63,27 +64,27 @@ class NoiseContrastive(Estimator):
     def _noise_law(self, model: Model) -> Dataset | None:
         theta = self._noise_theta(model)
         if theta is not None:
-            return model.law(theta)
-        return Dataset.of_rows(model.table.states) if model.enumerable else None
+            return model.exact.law(theta)
+        return Dataset.of_rows(model.tables.states.states) if model.tables.enumerable else None
 
     def fitter(self, sampler: Sampler, n: int) -> Fitter:
         model = sampler.model
         count = max(1, round(self.noise_ratio * n))
         theta = self._noise_theta(model)
-        source = None if theta is None else Sampler.choose(model, theta)
+        source = None if theta is None else sampler.at(theta)
 
         def draw_noise(rng: Rng) -> Dataset:
             if source is not None:
                 return source.draw(count, rng)
-            if model.enumerable:
-                uniform = np.full(len(model.table), 1 / len(model.table))
-                return Dataset(model.table.states, Multinomial(uniform).draw(count, rng))
+            if model.tables.enumerable:
+                uniform = np.full(len(model.tables.states), 1 / len(model.tables.states))
+                return Dataset(model.tables.states.states, Multinomial(uniform).draw(count, rng))
             assert model.finite is not None
             shape = (count, model.site_count)
             return Dataset.of_rows(rng.integers(model.finite.levels, size=shape, dtype=np.uint8))
 
         def fit(dataset: Dataset, rng: Rng) -> Estimate:
-            if not model.enumerable and (n + count) * (model.dimension + 1) > MOST_ENTRIES:
+            if not model.tables.enumerable and (n + count) * (model.dimension + 1) > MOST_ENTRIES:
                 return TOO_LARGE
             found = self._regression(model, dataset, draw_noise(rng))
             return found if found.theta is None else Estimate(found.theta[:-1])
@@ -92,7 +93,7 @@ class NoiseContrastive(Estimator):
 
     def _regression(self, model: Model, data: Dataset, noise: Dataset) -> Estimate:
         """Of theta and the intercept. Each row is a choice between the labels noise and datum."""
-        if model.enumerable:
+        if model.tables.enumerable:
             states = data.states
             counts = np.column_stack([noise.counts, data.counts])
         else:
@@ -112,7 +113,9 @@ class NoiseContrastive(Estimator):
             log_carrier=np.column_stack([np.zeros(len(states)), offsets]),
             counts=counts,
         )
-        return maximise_many(choices, np.append(start, np.nan_to_num(intercept, posinf=0)))
+        return fit_choices(
+            choices, np.append(start, np.nan_to_num(intercept, posinf=0)), many_groups=True
+        )
 
     def _features(self, model: Model, states: States) -> tuple[Floats, Floats]:
         """The log-odds of the label datum are features . (theta, intercept) + offsets."""
@@ -132,17 +135,18 @@ class NoiseContrastive(Estimator):
         jacobian = np.zeros((len(root),) * 2)
         variance = np.zeros((len(root),) * 2)
         for label, points in enumerate((noise, data)):
-            occurs = points.counts > 0
-            points = Dataset(points.states[occurs], points.counts[occurs])
+            points = points.occupied()
             features, offsets = self._features(model, points.states)
             chances = expit(features @ root + offsets)
             jacobian += (features.T * (points.counts * chances * (1 - chances))) @ features
             variance += points.counts.sum() * points.covariance(
                 (label - chances)[:, None] * features
             )
-        covariance = Asymptotics.of_root(root, jacobian, variance).covariance
-        return Asymptotics(root[:-1] if sampler.is_outside else sampler.theta, covariance[:-1, :-1])
+        covariance = Sandwich(jacobian, variance).covariance
+        return Asymptotics.of(
+            root[:-1] if sampler.is_outside else sampler.theta, covariance[:-1, :-1]
+        )
 
     def nanoseconds(self, sampler: Sampler, n: int) -> float:
-        rows = sampler.model.state_count or n * (1 + self.noise_ratio)
+        rows = sampler.model.tables.state_count or n * (1 + self.noise_ratio)
         return 5e5 + rows * (1000 + 100 * sampler.model.dimension)

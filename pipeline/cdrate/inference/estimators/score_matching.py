@@ -9,15 +9,12 @@ import numpy as np
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
 from cdrate.families.estimates import NONEXISTENT, UNDETERMINED, Estimate
-from cdrate.families.sampling import Sampler
 from cdrate.families.score_matching import ScoreTerms
 from cdrate.foundation.arrays import Floats, row_blocks
 from cdrate.foundation.errors import InputError
+from cdrate.inference.equation import Equation
 from cdrate.inference.estimators.contract import (
-    NO_POPULATION_ROOT,
-    Asymptotics,
     Estimator,
-    Fitter,
 )
 
 SINGULAR = 1e-13
@@ -25,33 +22,42 @@ SINGULAR = 1e-13
 
 class ScoreMatching(Estimator):
     kind = "score-matching"
+    is_consistent = True
 
     def checked(self, model: Model, folder: Path) -> Self:
-        if model.continuous is None or model.gradient_in_x is None:
+        if model.continuous is None or model.continuous.gradient_in_x is None:
             raise InputError(
                 'score matching needs continuous sites with a gradient; use "ratio-matching"'
             )
         return self
 
-    def fitter(self, sampler: Sampler, n: int) -> Fitter:
-        return lambda dataset, rng: _solve(*_mean_terms(sampler.model, dataset))
+    def fit(self, model: Model, dataset: Dataset) -> Estimate:
+        return _solve(*_mean_terms(model, dataset))
 
-    def asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> Asymptotics | str:
-        slope, shift = _mean_terms(sampler.model, law)
-        target = _solve(slope, shift).theta if sampler.is_outside else sampler.theta
-        if target is None:
-            return NO_POPULATION_ROOT
-        terms = [part.slopes @ target + part.shifts for _, part in _terms(sampler.model, law)]
-        return Asymptotics.of_root(target, slope, law.covariance(np.concatenate(terms)))
+    def equation(self, model: Model, points: Dataset) -> Equation:
+        return _ScoreEquation(model, points)
+
+
+class _ScoreEquation(Equation):
+    def __init__(self, model: Model, points: Dataset) -> None:
+        self.model = model
+        self.points = points
+        self.weights = points.frequencies
+
+    def psi(self, theta: Floats) -> Floats:
+        parts = _terms(self.model, self.points)
+        return -np.concatenate([part.slopes @ theta + part.shifts for _, part in parts])
+
+    def jacobian(self, theta: Floats) -> Floats:
+        return _mean_terms(self.model, self.points)[0]
 
 
 def _terms(model: Model, points: Dataset) -> Iterator[tuple[slice, ScoreTerms]]:
-    assert model.continuous is not None
     spreads = np.sqrt(points.mean(points.states**2) - points.mean(points.states) ** 2 + 1e-300)
     spreads = np.where(spreads > 1e-100, spreads, 1.0)
     width = model.dimension * max(model.dimension, model.site_count)
     for rows in row_blocks(len(points.states), width):
-        yield rows, ScoreTerms.of(model.continuous, points.states[rows], spreads)
+        yield rows, ScoreTerms.of(model, points.states[rows], spreads)
 
 
 def _mean_terms(model: Model, points: Dataset) -> tuple[Floats, Floats]:

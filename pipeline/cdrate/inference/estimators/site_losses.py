@@ -5,31 +5,37 @@ of a sum of losses of the gains, and so needs no normaliser.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import TOO_LARGE, UNDETERMINED, Estimate
-from cdrate.families.sampling import Sampler
-from cdrate.foundation.arrays import Floats, Mask
-from cdrate.foundation.streams import stream
+from cdrate.families.estimates import TOO_LARGE, Estimate
+from cdrate.foundation.arrays import Floats, Ints
+from cdrate.inference.equation import Equation
 from cdrate.inference.estimators.contract import (
-    NO_POPULATION_ROOT,
-    Asymptotics,
     Estimator,
-    Fitter,
     needs_discrete_sites,
 )
-from cdrate.inference.moves import Moves, moves_of
+from cdrate.inference.likelihood import maximum_pseudo_likelihood
+from cdrate.inference.maximiser import Expansion, StepLimits, maximise
+from cdrate.inference.moves import SiteMoves, moves_of
+from cdrate.inference.site_terms import (
+    Conditionals,
+    SiteEquation,
+    pseudo_likelihood_terms,
+    weighted_squares,
+)
+from cdrate.inference.unit_regressions import UnitEquation
 
 LARGEST_GAIN = 600.0  # keeps exp finite
-MAX_STEPS = 300
-FINAL_REACH = 1e-7  # the largest change in any gain that a last Newton step may make
-LONGEST_REACH = 2.0
+# A reach is the largest change in any gain. Short steps stay in the basin where the search starts.
+LIMITS = StepLimits(most_steps=300, final_reach=1e-7, longest_reach=2.0)
 
 
 class Slopes(NamedTuple):
@@ -41,46 +47,11 @@ class Slopes(NamedTuple):
 
 
 class SiteLoss(Estimator):
+    is_consistent = True
+
     def checked(self, model: Model, folder: Path) -> Self:
         needs_discrete_sites(self.kind, model)
         return self
-
-    @abstractmethod
-    def site_terms(
-        self, changes: Floats, gains: Floats, is_own: Mask, weights: Floats
-    ) -> tuple[Floats, Floats]:
-        """At one site: each state's gradient, and the weighted Hessian.
-
-        `changes` (state, level, param) and `gains` are those of moving to each level.
-        """
-
-    def asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> Asymptotics | str:
-        model = sampler.model
-        assert model.finite is not None
-        target: Floats | None = sampler.theta
-        if sampler.is_outside:
-            target = self.fitter(sampler, n)(law, stream()).theta
-        if target is None:
-            return NO_POPULATION_ROOT
-        law = Dataset(law.states[law.counts > 0], law.counts[law.counts > 0])
-        rows = np.arange(len(law.states))
-        gradients = np.zeros((len(rows), model.dimension))
-        hessian = np.zeros((model.dimension,) * 2)
-        for site in range(model.site_count):
-            phi, log_carrier = model.finite.alternatives(law.states, np.full(len(rows), site))
-            own = law.states[:, site]
-            changes = phi - phi[rows, own][:, None]
-            gains = changes @ target + log_carrier - log_carrier[rows, own][:, None]
-            is_own = np.arange(gains.shape[1]) == own[:, None]
-            gradient, curvature = self.site_terms(changes, gains, is_own, law.frequencies)
-            gradients += gradient
-            hessian += curvature
-        return Asymptotics.of_root(target, hessian, law.covariance(gradients))
-
-
-def _weighted_squares(vectors: Floats, weights: Floats) -> Floats:
-    flat = vectors.reshape(-1, vectors.shape[-1])
-    return (flat.T * weights.ravel()) @ flat
 
 
 class PseudoLikelihood(SiteLoss):
@@ -88,16 +59,13 @@ class PseudoLikelihood(SiteLoss):
 
     kind = "pseudo-likelihood"
 
-    def fitter(self, sampler: Sampler, n: int) -> Fitter:
-        model = sampler.model
-        return lambda dataset, rng: model.maximum_pseudo_likelihood(dataset, model.default_start)
+    def fit(self, model: Model, dataset: Dataset) -> Estimate:
+        return maximum_pseudo_likelihood(model, dataset, model.default_start)
 
-    def site_terms(
-        self, changes: Floats, gains: Floats, is_own: Mask, weights: Floats
-    ) -> tuple[Floats, Floats]:
-        conditional = softmax(gains, axis=1)
-        mean = np.einsum("sl,slp->sp", conditional, changes)
-        return mean, _weighted_squares(changes - mean[:, None], conditional * weights[:, None])
+    def equation(self, model: Model, points: Dataset) -> Equation:
+        if model.couplings is not None:
+            return UnitEquation(model.couplings, points)
+        return SiteEquation(model, points, pseudo_likelihood_terms)
 
 
 class GainLoss(SiteLoss):
@@ -107,51 +75,48 @@ class GainLoss(SiteLoss):
     @abstractmethod
     def loss(gains: Floats) -> Slopes: ...
 
-    def site_terms(
-        self, changes: Floats, gains: Floats, is_own: Mask, weights: Floats
-    ) -> tuple[Floats, Floats]:
-        _, first, second = self.loss(gains)
-        gradients = np.einsum("sl,slp->sp", first * ~is_own, changes)
-        return gradients, _weighted_squares(changes, second * ~is_own * weights[:, None])
+    def equation(self, model: Model, points: Dataset) -> Equation:
+        return SiteEquation(model, points, self._site_terms)
 
-    def fitter(self, sampler: Sampler, n: int) -> Fitter:
-        return lambda dataset, rng: self._fit(sampler.model, dataset)
+    def _site_terms(self, part: Conditionals, own: Ints, weights: Floats) -> tuple[Floats, Floats]:
+        held = (np.arange(len(own)), own)
+        changes = part.centred - part.centred[held][:, None]  # zero for the level that is held
+        _, first, second = self.loss(part.energies - part.energies[held][:, None])
+        psi = -np.einsum("sl,slp->sp", first, changes)
+        return psi, weighted_squares(changes, second * weights[:, None])
 
-    def _fit(self, model: Model, dataset: Dataset) -> Estimate:
+    def fit(self, model: Model, dataset: Dataset) -> Estimate:
         # A direction that never raises a gain lowers every such loss for ever: all exist together.
-        start = model.maximum_pseudo_likelihood(dataset, model.default_start)
+        start = maximum_pseudo_likelihood(model, dataset, model.default_start)
         if start.theta is None:
             return start
         moves = moves_of(model, dataset)
-        return TOO_LARGE if moves is None else self._minimise(moves, start.theta)
+        if moves is None:
+            return TOO_LARGE
+        return maximise(partial(_LessLoss, moves, self.loss), start.theta, LIMITS)
 
-    def _minimise(self, moves: Moves, start: Floats) -> Estimate:
-        """Newton's method with short steps, which stays in the basin where it starts."""
-        theta = start.copy()
 
-        def objective(gains: Floats) -> float:
-            return float(np.vdot(moves.weights, self.loss(gains).value))
+class _LessLoss(Expansion):
+    """Minus the mean loss of the moves' gains."""
 
-        for _ in range(MAX_STEPS):
-            gains = moves.gains(theta)
-            value, first, second = self.loss(gains)
-            gradient = moves.pull_back(moves.weights * first)
-            step = moves.solve(moves.weights * second, -gradient)
-            is_newton = step is not None and step @ gradient <= 0
-            if step is None or not is_newton:  # not convex here
-                step = moves.solve(moves.weights * np.abs(first), -gradient)
-            if step is None:
-                return UNDETERMINED
-            change = moves.changes(step)
-            reach = float(np.abs(change).max())
-            if reach < FINAL_REACH:
-                return Estimate(theta + step) if is_newton else UNDETERMINED
-            scale = min(1.0, LONGEST_REACH / reach)
-            current = float(np.vdot(moves.weights, value))
-            while scale > 1e-10 and objective(gains + scale * change) > current * (1 + 1e-13):
-                scale /= 2
-            theta += scale * step
-        return UNDETERMINED
+    def __init__(self, moves: SiteMoves, loss: Callable[[Floats], Slopes], theta: Floats) -> None:
+        self.moves = moves
+        self.slopes = loss(moves.gains(theta))
+        self.value = -float(np.vdot(moves.weights, self.slopes.value))
+
+    def gradient(self) -> Floats:
+        return -self.moves.pull_back(self.moves.weights * self.slopes.first)
+
+    def solve(self, gradient: Floats, ridge: Floats) -> Floats | None:
+        moves = self.moves
+        step = moves.solve(moves.weights * self.slopes.second, gradient, ridge)
+        self.is_concave = step is not None and bool(step @ gradient >= 0)
+        if self.is_concave:
+            return step
+        return moves.solve(moves.weights * np.abs(self.slopes.first), gradient, ridge)
+
+    def reach(self, step: Floats) -> float:
+        return float(np.abs(self.moves.changes(step)).max())
 
 
 class RatioMatching(GainLoss):

@@ -2,10 +2,10 @@
 
 import xarray as xr
 
-from cdrate.experiments.cd.results.convergence import convergence
+from cdrate.cd.theory.records import ScaledLaw
+from cdrate.experiments.cd.results.convergence import convergence, method_of
 from cdrate.experiments.parametric.losses import (
     TO_TARGET,
-    ScaledLaw,
     losses_of,
     off_target,
     predicted_curve,
@@ -13,6 +13,13 @@ from cdrate.experiments.parametric.losses import (
     read_loss,
 )
 from cdrate.experiments.parametric.mixing import group_doubt
+from cdrate.experiments.parametric.theory import (
+    AGAINST_ROOT_N,
+    ROOT_N,
+    THEOREM_BOUND,
+    slower_than_root_n,
+    too_early,
+)
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.numbers_in_words import slope_text
 from cdrate.foundation.wording import counted
@@ -21,11 +28,9 @@ from cdrate.rates.claim import Claim, Convergence, LossArgument, Prediction
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss
-from cdrate.rates.verdict import MATCHES, NOT_A_POWER_LAW, SLOWER
+from cdrate.rates.verdict import NOT_A_POWER_LAW
 from cdrate.store.layout import DONE
 
-THEOREM_BOUND = -1 / 3
-ROOT_N = -1 / 2
 EXACT_ERRORS = ("delta_limit", "delta_mle", "delta_mple")
 ESTIMATES = {
     "delta": "theta_bar",
@@ -35,8 +40,6 @@ ESTIMATES = {
     "delta_mle": "theta_mle",
     "delta_mple": "theta_mple",
 }
-# These would be read as evidence about the theorem.
-AGAINST_ROOT_N = (SLOWER, MATCHES)
 BARE_ARRAY = (
     "a bare array cannot show whether its runs converged; pass the whole Dataset, as in fit_rate(ds) "
     'or fit_rate(ds.assign(mine=...), "mine")'
@@ -85,7 +88,7 @@ class CdClaim(Claim):
         unchecked = check == "none" and fit.of not in EXACT_ERRORS and not group.has(DONE.name)
         if unchecked and is_from_a_store(group.source.dataset) and fit.slope.side(ROOT_N) > 0:
             return BARE_ARRAY
-        has_limit_law = fit.of in ESTIMATES and group.setting("method") != "online"
+        has_limit_law = fit.of in ESTIMATES and not method_of(group).is_one_pass
         return group_doubt(group) or (too_early(fit) if has_limit_law else "")
 
     def alerts(self, fit: Fit) -> list[str]:
@@ -102,7 +105,7 @@ class CdClaim(Claim):
                 "with no exact limit, convergence was judged from theory and from how far runs still "
                 "move: a weaker check"
             )
-        if fit.of == "delta" and fit.loss is None and group.setting("method") == "online":
+        if fit.of == "delta" and fit.loss is None and method_of(group).is_one_pass:
             notes.append(
                 "`delta` is the largest error over the second half of a single pass, which has no limit; "
                 'loss = "euclidean" gives the error at its end'
@@ -124,32 +127,13 @@ class CdClaim(Claim):
         }
 
 
-def slower_than_root_n(fit: Fit) -> bool:
-    order = fit.loss.order if fit.loss else 1
-    return fit.along == "n" and fit.slope.side(order * ROOT_N) > 0
-
-
-def too_early(fit: Fit) -> str:
-    """Where the rate is known to be n^(-1/2), a slower slope says nothing about the theorem's bound."""
-    theory = fit.group.theory
-    order = fit.loss.order if fit.loss else 1
-    is_consistent = fit.of in (TO_TARGET, "delta_mle") or not off_target(theory)
-    is_known = is_consistent and "sandwich" in theory and not theory.get("follows_n")
-    if is_known and fit.bound == order * THEOREM_BOUND and slower_than_root_n(fit):
-        return (
-            "the limit law has the rate n^(-1/2), so these values of n are too small to show the rate, "
-            "as when a boundary caps the errors; use larger ones"
-        )
-    return ""
-
-
 def _obstacle(fit: Fit) -> str:
     """Why no run can estimate theta*. The MLE and the pseudo-likelihood estimate need no run."""
     return "" if fit.of in ("delta_mle", "delta_mple") else fit.group.theory.get("obstacle", "")
 
 
 def _curve_of(fit: Fit) -> Prediction | None:
-    one_pass = fit.group.setting("method") == "online"
+    one_pass = method_of(fit.group).is_one_pass
     if fit.of not in ESTIMATES or (one_pass and fit.of == "delta" and fit.loss is None):
         return None
     if fit.of == TO_TARGET:
@@ -162,7 +146,7 @@ def _curve_of(fit: Fit) -> Prediction | None:
 def _law_of(fit: Fit) -> ScaledLaw | None:
     theory = fit.group.theory
     estimate = ESTIMATES.get(fit.of)
-    if fit.group.setting("method") == "online":
+    if method_of(fit.group).is_one_pass:
         is_final = fit.loss is not None or fit.of != "delta"
         return theory.get("laws", {}).get(estimate) if is_final else None
     if estimate in ("theta_mle", "theta_mple"):
@@ -180,7 +164,7 @@ def _why_slow(fit: Fit) -> str:
         return off_target(theory)
     if fit.verdict == NOT_A_POWER_LAW:
         return ""
-    if fit.group.setting("method") == "online" and fit.of not in EXACT_ERRORS:
+    if method_of(fit.group).is_one_pass and fit.of not in EXACT_ERRORS:
         return "the theorem does not cover a single pass, whose rate depends on its schedule"
     return ""
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from cdrate.cd.methods import FULL_BATCH, METHODS, LearningMethod
 from cdrate.cd.theory import causes
 from cdrate.cd.theory.records import AtSize
 from cdrate.experiments.parametric.losses import (
@@ -48,7 +49,7 @@ def convergence(fit: Fit) -> Convergence:
     has_runs = np.count_nonzero(~np.isnan(fit.values), axis=1) > 0
     will_not = np.array([entry.get("converges") is False for entry in expected]) & has_runs
     with np.errstate(all="ignore"):
-        if group.setting("method") == "online":
+        if method_of(group).is_one_pass:
             has_theory = any("converges" in entry for entry in expected)
             found = _of_one_pass(group, will_not, has_runs, has_theory)
         else:
@@ -200,4 +201,9 @@ def _observed_cause(group: Group, at: int, expected: AtSize) -> str:
             gap_to_limit(group)
         )
         return causes.NOISE if is_noisy else causes.HORIZON
-    return causes.NOISE if group.setting("method") == "minibatch" and not expected else ""
+    return causes.NOISE if method_of(group).resamples and not expected else ""
+
+
+def method_of(group: Group) -> LearningMethod:
+    """Results that do not name their method are read as full-batch CD's."""
+    return METHODS.get(group.setting("method"), FULL_BATCH)

@@ -1,6 +1,6 @@
 """Per-datum transitions of pairwise binary models, with a block of data in the lanes of the vector unit.
 
-Its random scan serves version 1 of the numerics only; `families/updates/` has the faster ones.
+Its random scan serves any pairwise model; the other files here have faster ones for particular families.
 """
 
 from collections.abc import Callable

@@ -1,0 +1,147 @@
+"""The learning methods: which data a step reads, and where its chains start."""
+
+import math
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from cdrate.families.contract import Model
+from cdrate.families.dataset import Dataset
+from cdrate.foundation.arrays import Ints, Rng
+from cdrate.inference.drift import ExactDrift, drift_on, has_exact_drift
+from cdrate.kernels.contract import Kernel
+
+# From a number of steps to their row numbers (step, datum).
+Batches = Callable[[int], Ints]
+
+
+def whole_dataset(steps: int) -> Ints:
+    """No rows are named: every step reads them all."""
+    return np.empty((steps, 0), dtype=np.int64)
+
+
+def in_order(size: int) -> Batches:
+    """One pass over independent draws that stand in the order of drawing, and so need no shuffle."""
+    taken = 0
+
+    def following(steps: int) -> Ints:
+        nonlocal taken
+        taken += steps * size
+        return np.arange(taken - steps * size, taken).reshape(steps, size)
+
+    return following
+
+
+class LearningMethod:
+    """The contract of a method, whose defaults are full-batch CD: equation (5).
+
+    Every simulation path and the theory read a method through these members alone.
+    """
+
+    name: ClassVar[str]
+    uses_kernel = True  # false where the model's own law stands in for the chains
+    keeps_chains = False  # whether a step's chains go on from where the last step left them
+    reads_batches = (
+        False  # whether a step reads the rows that `batches` names, and not all the data
+    )
+    is_one_pass = False  # whether the run ends with the data, and so has no limit in t
+    is_in_the_theorem = False
+
+    def batches(self, dataset: Dataset, size: int, rng: Rng) -> Batches:
+        """Return the source of each step's row numbers, for one run."""
+        return whole_dataset
+
+    def horizon(self, steps: int | None, steps_power: float, batch: int, n: int) -> int:
+        """Return the number of steps of a run, T = steps n^steps_power."""
+        assert steps is not None
+        return math.ceil(round(steps * n**steps_power, 6))
+
+    # What follows from the above.
+
+    @property
+    def resamples(self) -> bool:
+        """Whether it reads batches for ever, so that their noise does not shrink with n."""
+        return self.reads_batches and not self.is_one_pass
+
+    @property
+    def tends_to_mle(self) -> bool:
+        return self.keeps_chains or not self.uses_kernel
+
+    def drift_kernel(self, kernel: Kernel) -> Kernel | None:
+        """Return the kernel of its drift. Persistent chains are taken to have mixed, which is None."""
+        return None if self.tends_to_mle else kernel
+
+    def is_biased_by(self, kernel: Kernel) -> bool:
+        return self.uses_kernel and not kernel.keeps_the_law
+
+    def has_exact_drift(self, model: Model, kernel: Kernel) -> bool:
+        """Return whether its drift has a table or a closed form, and vanishes at the truth."""
+        return not self.is_biased_by(kernel) and has_exact_drift(model, self.drift_kernel(kernel))
+
+    def drift(self, model: Model, kernel: Kernel, m: int, points: Dataset) -> ExactDrift | None:
+        """Return the equation of its mean step on these points, where that can be computed."""
+        if self.keeps_chains and not kernel.keeps_the_law:  # they mix to a law that is not known
+            return None
+        return drift_on(model, self.drift_kernel(kernel), m, points)
+
+
+class FullBatch(LearningMethod):
+    name = "cd"
+    is_in_the_theorem = True
+
+
+class Persistent(LearningMethod):
+    """Persistent CD (Tieleman, 2008) has one chain for each datum, which is never restarted."""
+
+    name = "persistent"
+    keeps_chains = True
+
+
+class MiniBatch(LearningMethod):
+    """Each step draws its batch with replacement."""
+
+    name = "minibatch"
+    reads_batches = True
+
+    def batches(self, dataset: Dataset, size: int, rng: Rng) -> Batches:
+        def with_replacement(steps: int) -> Ints:
+            data = rng.integers(dataset.n, size=(steps, size))
+            return np.searchsorted(np.cumsum(dataset.counts), data, "right")
+
+        return with_replacement
+
+
+class OnePass(LearningMethod):
+    """Each datum is read once, in a random order."""
+
+    name = "online"
+    reads_batches = True
+    is_one_pass = True
+
+    def batches(self, dataset: Dataset, size: int, rng: Rng) -> Batches:
+        remaining = dataset.counts.copy()
+
+        def without_replacement(steps: int) -> Ints:
+            taken = rng.multivariate_hypergeometric(remaining, steps * size)
+            remaining[:] -= taken
+            return rng.permutation(np.repeat(np.arange(len(taken)), taken)).reshape(steps, size)
+
+        return without_replacement
+
+    def horizon(self, steps: int | None, steps_power: float, batch: int, n: int) -> int:
+        return n // batch
+
+
+class ExactGradient(LearningMethod):
+    """Gradient ascent on the likelihood itself: equation (1)."""
+
+    name = "exact"
+    uses_kernel = False
+
+
+FULL_BATCH = FullBatch()
+METHODS: dict[str, LearningMethod] = {
+    method.name: method
+    for method in (FULL_BATCH, Persistent(), MiniBatch(), OnePass(), ExactGradient())
+}

@@ -1,0 +1,49 @@
+"""What the kinds that estimate theta keep of theory, and the n^(-1/2) rate that it predicts."""
+
+from cdrate.cd.theory.records import GroupTheory, Theory
+from cdrate.experiments.parametric.losses import TO_TARGET, off_target
+from cdrate.rates.fit import Fit
+from cdrate.rates.verdict import MATCHES, SLOWER
+from cdrate.store.layout import Layout, NoDefault
+
+THEOREM_BOUND = -1 / 3
+ROOT_N = -1 / 2
+# These would be read as evidence about the theorem.
+AGAINST_ROOT_N = (SLOWER, MATCHES)
+MAX_NAMES = 1000
+
+
+def merged_theory(old: Theory, new: Theory, layout: Layout) -> Theory:
+    """Groups and values of n that the study no longer names keep their predictions, as they keep their cells."""
+    if old.get("gamma") != new.get("gamma"):
+        return new
+    defaults = {
+        axis.name: axis.default for axis in layout.axes if axis.default is not NoDefault.REQUIRED
+    }
+    groups: dict[str, GroupTheory] = {}
+    for group in (*old["groups"], *new["groups"]):
+        key = defaults | group["key"]
+        name = str(sorted(key.items()))
+        earlier = groups.get(name, group)
+        by_n = {entry["n"]: entry for entry in (*earlier["by_n"], *group["by_n"])}
+        groups[name] = group | {"key": key, "by_n": [by_n[n] for n in sorted(by_n)]}
+    return new | {"groups": list(groups.values())}
+
+
+def slower_than_root_n(fit: Fit) -> bool:
+    order = fit.loss.order if fit.loss else 1
+    return fit.along == "n" and fit.slope.side(order * ROOT_N) > 0
+
+
+def too_early(fit: Fit) -> str:
+    """Where the rate is known to be n^(-1/2), a slower slope says nothing about the theorem's bound."""
+    theory = fit.group.theory
+    order = fit.loss.order if fit.loss else 1
+    is_consistent = fit.of in (TO_TARGET, "delta_mle") or not off_target(theory)
+    is_known = is_consistent and "sandwich" in theory and not theory.get("follows_n")
+    if is_known and fit.bound == order * THEOREM_BOUND and slower_than_root_n(fit):
+        return (
+            "the limit law has the rate n^(-1/2), so these values of n are too small to show the rate, "
+            "as when a boundary caps the errors; use larger ones"
+        )
+    return ""
