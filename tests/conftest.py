@@ -1,6 +1,12 @@
+import contextlib
 import os
 import shutil
+import sys
+import textwrap
 import warnings
+
+import cdrate
+from cdrate.store.writer import StoreWriter
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
@@ -9,7 +15,7 @@ import pytest
 from typer.testing import CliRunner
 
 from builders import run
-from cdrate.engine.clusters import local_cluster
+from cdrate.engine.clusters import Connection, local_cluster
 from processes import Processes
 
 
@@ -64,3 +70,54 @@ def cli(tmp_path, monkeypatch):
     return lambda *arguments: CliRunner().invoke(
         app, list(map(str, arguments)), catch_exceptions=False
     )
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """Call it for the number of cells committed since the last call."""
+    counts, commit = [], StoreWriter.commit
+
+    def counting(self, batches):
+        counts.extend(batch.cell_count for batch in batches)
+        commit(self, batches)
+
+    monkeypatch.setattr(StoreWriter, "commit", counting)
+    return lambda: sum(counts.pop() for _ in list(counts))
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr("cdrate.store.grid.CHUNK_CELLS", 6)
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    """Writes a file in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def write(name, text):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(textwrap.dedent(text), encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def shared_workers(client, monkeypatch):
+    connection = contextlib.nullcontext(Connection(client, "the tests' cluster"))
+    monkeypatch.setattr("cdrate.engine.clusters.local_cluster", lambda *arguments: connection)
+    monkeypatch.setattr("cdrate.engine.execute.Engine.start_early", lambda *arguments: None)
+
+
+@pytest.fixture
+def run_function(client, store):
+    """Runs a function over a grid, into the test's one store unless another is named."""
+
+    def run(function, grid, store=store, client=client, options=None, **keys):
+        study = cdrate.Study(experiment="function", function=function, grid=grid, **keys)
+        return cdrate.run(study, store, client, progress=False, **options or {})
+
+    return run

@@ -17,7 +17,7 @@ from cdrate.inputs.settings.section import Section, section_in
 from cdrate.inputs.settings.values import real
 from cdrate.kernels.contract import Kernel
 from cdrate.kernels.gibbs import GibbsSweep
-from cdrate.rates.claim import Claim
+from cdrate.rates.fit import Claim
 from cdrate.store.layout import Axis, Layout, Variable
 
 

@@ -1,6 +1,5 @@
 """Every example in the manual and every shipped study runs, the studies made small."""
 
-import contextlib
 import re
 import shlex
 import shutil
@@ -14,7 +13,6 @@ from matplotlib import pyplot
 import cdrate
 from builders import REPOSITORY, tables
 from cdrate.engine.cluster_file import read_cluster_file
-from cdrate.engine.clusters import Connection
 from cdrate.experiments.registry import KINDS
 from cdrate.families import FAMILIES
 from cdrate.kernels import KERNELS
@@ -29,13 +27,6 @@ def own_registries():
     """An example may register a class."""
     with patch.dict(KINDS), patch.dict(FAMILIES), patch.dict(KERNELS):
         yield
-
-
-@pytest.fixture
-def shared_workers(client, monkeypatch):
-    connection = contextlib.nullcontext(Connection(client, "the tests' cluster"))
-    monkeypatch.setattr("cdrate.engine.clusters.local_cluster", lambda *arguments: connection)
-    monkeypatch.setattr("cdrate.engine.execute.Engine.start_early", lambda *arguments: None)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ The names here are the public interface. They load on first use, so that the com
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from cdrate.foundation.version import __version__ as __version__
 
 # Left out are `open`, which would hide the built-in from a star import, and `RBM`, which needs an extra.
 __all__ = [

@@ -54,8 +54,8 @@ def simulate_workers():
     """Runs on each worker process."""
     one_at_a_time = threading.Lock()  # hundreds of threads after the GIL would starve the transport
 
-    def prepare(station):
-        experiment, packer, _ = station.parcel
+    def prepare(kept):
+        experiment, packer, _ = kept.setup
         results = blank_results(experiment.layout, np.arange(MAX_BATCH_CELLS))
         results.values["status"][:] = OK
         rng = np.random.default_rng(0)
@@ -77,15 +77,15 @@ def simulate_workers():
             [codec.file(each, share.block, None, 1, np.True_) for each in variables], len(cells)
         )
 
-    def serve(worker, station, order):
-        time.sleep(station.parcel.experiment.seconds * len(order.cells))
+    def serve(worker, kept, order):
+        time.sleep(kept.setup.experiment.seconds * len(order.cells))
         with one_at_a_time:
-            return answer(worker, station, order)
+            return answer(worker, kept, order)
 
-    def answer(worker, station, order):
-        experiment, packer, _ = station.parcel
-        if not hasattr(station, "results"):
-            station.results = prepare(station)
+    def answer(worker, kept, order):
+        experiment, packer, _ = kept.setup
+        if not hasattr(kept, "results"):
+            kept.results = prepare(kept)
         cells = order.cells
         seconds = experiment.seconds * len(cells)
         parts = [packed(packer, cells[start:stop]) for start, stop in order.whole_blocks]
@@ -93,7 +93,7 @@ def simulate_workers():
         for start, stop in order.whole_blocks:
             is_loose[start:stop] = False
         if is_loose.any():
-            parts.append(Results(cells[is_loose], station.results[: is_loose.sum()].values))
+            parts.append(Results(cells[is_loose], kept.results[: is_loose.sum()].values))
         paces = {int(cells[0]) // experiment.layout.shape[-1]: experiment.seconds}
         return Finished(
             parts, len(cells), seconds, paces, environment(), worker.address, False, False
@@ -101,8 +101,8 @@ def simulate_workers():
 
     import cdrate.engine.serving
 
-    cdrate.engine.serving.Watch = lambda worker, run, key, station, order: SimpleNamespace(
-        serve=lambda: serve(worker, station, order)
+    cdrate.engine.serving.BatchMonitor = lambda worker, run, key, kept, order: SimpleNamespace(
+        serve=lambda: serve(worker, kept, order)
     )
 
 

@@ -8,7 +8,7 @@ from timing import best_seconds, report
 
 import cdrate
 from builders import PAPER_THETA, REPOSITORY, experiment_of, settings
-from cdrate.cd.references import Shelf
+from cdrate.cd.references import ReferenceCache
 from cdrate.cd.run.paths import cheapest_path, seeds_at_once
 from cdrate.cd.run.side_by_side import run_seeds
 from cdrate.cd.schedules import Power
@@ -67,7 +67,7 @@ def whole_cells(seeds=40):
     tables["grid"]["seeds"] = seeds
 
     def every_cell(experiment):
-        experiment.shelf = Shelf()
+        experiment.reference_cache = ReferenceCache()
         for first in range(0, experiment.layout.size, seeds):
             row = experiment.layout.point(first)
             del row["seed"]

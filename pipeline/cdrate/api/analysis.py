@@ -16,9 +16,9 @@ from cdrate.experiments.registry import kind_of
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings.section import Section, under
 from cdrate.inputs.settings.values import Positive, choose, real
-from cdrate.rates.claim import LossArgument
 from cdrate.rates.comparison import comparison_table
-from cdrate.rates.fit import Data, Fit, Names, fits_of
+from cdrate.rates.fit import Fit, LossArgument
+from cdrate.rates.fitting import Data, Names, fits_of
 from cdrate.rates.frames import curve_table, rate_table
 from cdrate.rates.groups import Group, as_dataset, groups_of
 from cdrate.store.attributes import Description

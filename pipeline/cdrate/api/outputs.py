@@ -7,8 +7,8 @@ import xarray as xr
 from cdrate.api.cautions import cautions, checked, flagged
 from cdrate.experiments.registry import stored_kind
 from cdrate.foundation.folders import PathLike
-from cdrate.rates.claim import LossArgument
-from cdrate.rates.fit import Names
+from cdrate.rates.fit import LossArgument
+from cdrate.rates.fitting import Names
 from cdrate.reporting.files import write_text
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.view import View

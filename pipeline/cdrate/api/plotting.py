@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from cdrate.api.analysis import fitted, groups_along_n
 from cdrate.experiments.cd.results.plots import draw_exceedance, draw_trajectories
 from cdrate.foundation.errors import InputError
-from cdrate.rates.claim import LossArgument
-from cdrate.rates.fit import Data, Fit
+from cdrate.rates.fit import Fit, LossArgument
+from cdrate.rates.fitting import Data
 from cdrate.reporting.rate_plots import draw_rate
 from cdrate.reporting.style import given_or_new
 

@@ -54,23 +54,23 @@ def _roots(
     return plain_roots(model.tables.classes, RANDOM_SCAN, m, datasets, starts)
 
 
-class Kept(NamedTuple):
+class CacheEntry(NamedTuple):
     references: References
     dataset: Dataset | None  # None where it is cheaper to draw again than to hold
 
 
-class Shelf:
+class ReferenceCache:
     """What this process has found, by key. The oldest entries make room, and none is sent to workers."""
 
     def __init__(self) -> None:
-        self.entries: dict[Any, tuple[Kept, int]] = {}
+        self.entries: dict[Any, tuple[CacheEntry, int]] = {}
         self.size = 0
         self.lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shelf, ()
+        return ReferenceCache, ()
 
-    def get(self, key: Any) -> Kept | None:
+    def get(self, key: Any) -> CacheEntry | None:
         entry = self.entries.get(key)
         return entry[0] if entry else None
 
@@ -82,7 +82,7 @@ class Shelf:
             size += data_size
         with self.lock:
             if key not in self.entries:
-                self.entries[key] = (Kept(references, dataset if is_small else None), size)
+                self.entries[key] = (CacheEntry(references, dataset if is_small else None), size)
                 self.size += size
             while self.size > MOST_KEPT_BYTES:
                 self.size -= self.entries.pop(next(iter(self.entries)))[1]

@@ -11,10 +11,10 @@ from typing import Annotated, Any
 
 import typer
 
-from cdrate import __version__
 from cdrate.cli import data, results, streams, studies
 from cdrate.foundation.collecting import collect_rarely
 from cdrate.foundation.errors import CdrateError, CdrateWarning
+from cdrate.foundation.version import __version__
 
 app = typer.Typer(
     add_completion=False,

@@ -35,7 +35,7 @@ FEWEST_COSTED_LABELS = 3
 class Batch:
     cells: Ints
     whole_blocks: tuple[Span, ...] = ()
-    strikes: int = 0  # workers that crashed while they held these cells
+    crashes: int = 0  # workers that crashed while they held these cells
     losses: int = 0  # workers that were lost with them, through no known fault of theirs
     ran_out_of_memory: bool = False
 
@@ -124,7 +124,7 @@ class Batcher:
     def give_back(self, batch: Batch, start: int) -> None:
         """Its cells from this one on, which a worker did not get to."""
         rest = batch.cells[start:]
-        if len(rest) and (batch.strikes or batch.losses or batch.ran_out_of_memory):
+        if len(rest) and (batch.crashes or batch.losses or batch.ran_out_of_memory):
             self.again.append(batch.of(rest))
         elif len(rest):
             self.held.appendleft(Piece(rest))

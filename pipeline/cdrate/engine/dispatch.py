@@ -13,12 +13,12 @@ from cdrate.engine.batch import failure
 from cdrate.engine.batching import TARGET_SECONDS, Batch, Batcher
 from cdrate.engine.clusters import Connection
 from cdrate.engine.committing import Committer, Tally
-from cdrate.engine.courier import Courier, Landed, courier_for
-from cdrate.engine.flights import Flight, Flights, holdup
-from cdrate.engine.inquest import Inquest, Verdict
-from cdrate.engine.messages import Finished, LongCall, Order, Parcel
+from cdrate.engine.messages import Finished, LongCall, Order, RunSetup
 from cdrate.engine.progress import Reporter
 from cdrate.engine.remote import mismatch
+from cdrate.engine.sent_batches import SentBatch, SentBatches, cause_of_delay
+from cdrate.engine.tasks import Answer, TaskChannel, task_channel
+from cdrate.engine.worker_deaths import DeathCause, WorkerDeaths
 from cdrate.foundation.arrays import Ints, Mask
 from cdrate.foundation.errors import RunError, describe
 from cdrate.foundation.wording import counted
@@ -33,41 +33,41 @@ LONG_TASKS_A_THREAD = 2  # what is queued can no longer be cut finer toward the 
 ADAPTIVE_QUEUE_SECONDS = 15.0
 BUDGET_OVER_TARGET = 3
 LEAST_BUDGET_SECONDS = 2.0
-STRIKES_TO_ISOLATE = 2
-STRIKES_TO_FAIL = STRIKES_TO_ISOLATE + 2  # twice alone, as another user's task may cause one
+CRASHES_TO_ISOLATE = 2
+CRASHES_TO_FAIL = CRASHES_TO_ISOLATE + 2  # twice alone, as another user's task may cause one
 LOSSES_TO_ISOLATE = 3
 LOSSES_TO_GIVE_UP = LOSSES_TO_ISOLATE + 2
 MOST_GIVEN_UP = 10
 MOST_MEMORY_FAILURES = 5  # beyond these, the cells are plainly too large, and restarts are no use
-HOLDUP_SECONDS = 5.0
+DELAY_SECONDS = 5.0
 FIRST_NOTICE_SECONDS = 3.0
 NOTICE_SECONDS = 30.0
 KILLED = "the cell killed its worker, also when run alone (out of memory, or a crash in its code)"
 
 
 class Dispatcher:
-    courier: Courier
-    flights: Flights
+    channel: TaskChannel
+    sent_batches: SentBatches
 
     def __init__(
         self,
         connection: Connection,
-        parcel: Parcel,
+        setup: RunSetup,
         todo: Mask,
         writer: StoreWriter,
         reporter: Reporter,
         tally: Tally,
     ) -> None:
         self.connection = connection
-        self.parcel = parcel
-        self.layout = parcel.experiment.layout
+        self.setup = setup
+        self.layout = setup.experiment.layout
         self.writer = writer
         self.reporter = reporter
         self.tally = tally
         self.total_cells = int(todo.sum())
-        self.batcher = Batcher(parcel.experiment, todo, writer.chunk_order(todo))
+        self.batcher = Batcher(setup.experiment, todo, writer.chunk_order(todo))
         self.committer = Committer(writer, reporter)
-        self.inquest = Inquest(connection)
+        self.deaths = WorkerDeaths(connection)
         self.suspects: list[Batch] = []
         self.given_up: list[int] = []
         self.memory_failures = 0
@@ -80,8 +80,8 @@ class Dispatcher:
     def run(self) -> None:
         with self.reporter.bar(self.total_cells) as update, interrupts.deferred() as signals:
             try:
-                with courier_for(self.connection.client, self.parcel) as self.courier:
-                    self.flights = Flights(self.courier)
+                with task_channel(self.connection.client, self.setup) as self.channel:
+                    self.sent_batches = SentBatches(self.channel)
                     self._loop(update, signals)
             except (RunError, OSError) as error:
                 with contextlib.suppress(RunError):
@@ -94,43 +94,43 @@ class Dispatcher:
     def _loop(self, update: Callable[[int, float, str], None], signals: list[int]) -> None:
         tended_at = 0.0
         while not signals and len(self.given_up) < MOST_GIVEN_UP:
-            for verdict in self.inquest.verdicts(self.courier.roster):
-                self._judge(verdict)
+            for cause in self.deaths.causes(self.channel.roster):
+                self._judge(cause)
             has_more = self._submit()
-            is_over = not self.flights and not self.inquest.open_cases
+            is_over = not self.sent_batches and not self.deaths.undecided
             if is_over or time.monotonic() - tended_at > TICK_SECONDS:
                 tended_at = time.monotonic()
-                update(self.finished_cells, self._fraction_done(), self._holdup())
+                update(self.finished_cells, self._fraction_done(), self._cause_of_delay())
                 if is_over:
                     return
-                self._tend()
+                self._watch_cluster()
             if self.committer.is_due:
                 self.committer.commit()
-            for news in self.courier.news(0 if has_more else TICK_SECONDS):
-                if news.key in self.flights.by_key:
-                    self._read(self.flights.by_key[news.key], news)
+            for news in self.channel.news(0 if has_more else TICK_SECONDS):
+                if news.key in self.sent_batches.by_key:
+                    self._read(self.sent_batches.by_key[news.key], news)
 
     def _fraction_done(self) -> float:
         cost = self.finished_cost + sum(self.partly_done.values())
         return min(cost / self.batcher.total_cost, 1.0)
 
-    def _holdup(self) -> str:
-        if time.monotonic() - self.answered_at < HOLDUP_SECONDS:
+    def _cause_of_delay(self) -> str:
+        if time.monotonic() - self.answered_at < DELAY_SECONDS:
             return ""
-        return holdup(self.flights.all, self.courier.roster, self.layout)
+        return cause_of_delay(self.sent_batches.all, self.channel.roster, self.layout)
 
-    def _tend(self) -> None:
+    def _watch_cluster(self) -> None:
         """Look after the cluster."""
         if self.connection.client.status != "running":
             raise self._lost(None)
-        roster = self.courier.roster
+        roster = self.channel.roster
         fleet = self.connection.fleet
         if fleet is not None:
-            fleet.ask_for(len(self.flights) + len(self.inquest.open_cases))
-        self.flights.redirect()
+            fleet.ask_for(len(self.sent_batches) + len(self.deaths.undecided))
+        self.sent_batches.redirect()
         now = time.monotonic()
         if roster.responsive or roster.silent:
-            self.notice_due = now + HOLDUP_SECONDS
+            self.notice_due = now + DELAY_SECONDS
         elif now > self.notice_due:
             jobs = f" {fleet.summary()}" if fleet is not None else ""
             self.reporter.say(
@@ -142,12 +142,12 @@ class Dispatcher:
     def _submit(self) -> bool:
         """Whether it stopped early. Filling a large cluster takes seconds, and answers size the rest."""
         deadline = time.monotonic() + TICK_SECONDS
-        threads = max(self.courier.roster.threads, self.connection.expected_threads, 1)
+        threads = max(self.channel.roster.threads, self.connection.expected_threads, 1)
         target = self.batcher.target_seconds(threads)
-        while len(self.flights) < self._most_in_flight(threads, target):
+        while len(self.sent_batches) < self._most_in_flight(threads, target):
             batch = self.batcher.take(threads)
-            # A worker's death also strikes the innocent tasks it held, so suspects run last, and alone.
-            if batch is None and self.suspects and not (self.flights or self.inquest.open_cases):
+            # A worker's death also fails the other tasks it held, so suspects run last, and alone.
+            if batch is None and self.suspects and not (self.sent_batches or self.deaths.undecided):
                 batch = self.suspects.pop()
             if batch is None:
                 break
@@ -160,8 +160,8 @@ class Dispatcher:
                 restarts_out_of_memory=self.memory_failures < MOST_MEMORY_FAILURES,
                 is_last_try=batch.ran_out_of_memory,
             )
-            self.flights.launch(Flight(batch, order))
-            self.tally.most_in_flight = max(self.tally.most_in_flight, len(self.flights))
+            self.sent_batches.submit(SentBatch(batch, order))
+            self.tally.most_in_flight = max(self.tally.most_in_flight, len(self.sent_batches))
             if time.monotonic() > deadline:
                 return True
         return False
@@ -177,37 +177,37 @@ class Dispatcher:
             queued = max(queued, math.ceil(ADAPTIVE_QUEUE_SECONDS / target))
         return threads * queued
 
-    def _read(self, flight: Flight, news: Landed | LongCall) -> None:
+    def _read(self, sent: SentBatch, news: Answer | LongCall) -> None:
         if isinstance(news, LongCall):
-            self._note_long_call(flight, news)
+            self._note_long_call(sent, news)
         elif isinstance(news.answer, Finished):
-            self._collect(flight, news.answer)
+            self._collect(sent, news.answer)
         elif isinstance(news.answer, KilledWorker):
-            self.flights.drop(flight, [news.key])
-            if not flight.keys:
-                self._mourn(flight.batch, news.answer)
+            self.sent_batches.drop(sent, [news.key])
+            if not sent.keys:
+                self._note_death(sent.batch, news.answer)
         elif isinstance(news.answer, str):
             raise RunError(mismatch(news.answer))
         else:
             raise self._lost(news.answer)
 
-    def _note_long_call(self, flight: Flight, call: LongCall) -> None:
+    def _note_long_call(self, sent: SentBatch, call: LongCall) -> None:
         """The cells behind it go to other workers. Dask moves a retired worker's task without a word,
         so a cell that outlasts every job shows only by starting again and again."""
-        flight.note(call)
-        if call.stop < len(flight.batch.cells):
-            self.batcher.give_back(flight.batch, call.stop)
-            flight.batch = flight.batch.of(flight.batch.cells[: call.stop])
-        if flight.batch.losses + flight.long_tries > LOSSES_TO_GIVE_UP:
-            self.flights.drop(flight, flight.keys)
-            self._judge(Verdict(replace(flight.batch, losses=LOSSES_TO_GIVE_UP), crashed=False))
+        sent.note(call)
+        if call.stop < len(sent.batch.cells):
+            self.batcher.give_back(sent.batch, call.stop)
+            sent.batch = sent.batch.of(sent.batch.cells[: call.stop])
+        if sent.batch.losses + sent.long_tries > LOSSES_TO_GIVE_UP:
+            self.sent_batches.drop(sent, sent.keys)
+            self._judge(DeathCause(replace(sent.batch, losses=LOSSES_TO_GIVE_UP), crashed=False))
 
-    def _collect(self, flight: Flight, answer: Finished) -> None:
-        batch = flight.batch
+    def _collect(self, sent: SentBatch, answer: Finished) -> None:
+        batch = sent.batch
         self.answered_at = time.monotonic()
         if answer.is_restarting:
-            self.inquest.expect_restart(answer.worker)
-        self.flights.drop(flight, flight.keys)
+            self.deaths.expect_restart(answer.worker)
+        self.sent_batches.drop(sent, sent.keys)
         self.writer.note_environment(answer.environment)
         self.tally.worker_seconds += answer.seconds
         self.batcher.observe(answer.cell_seconds)
@@ -224,28 +224,28 @@ class Dispatcher:
             count += 1
         self.batcher.give_back(batch, count)
 
-    def _mourn(self, batch: Batch, error: KilledWorker) -> None:
-        if self.inquest.was_expected(error):
+    def _note_death(self, batch: Batch, error: KilledWorker) -> None:
+        if self.deaths.was_expected(error):
             self.batcher.again.append(batch)
         else:
-            self.inquest.open(batch, error)
+            self.deaths.add(batch, error)
 
-    def _judge(self, verdict: Verdict) -> None:
-        """Only a cell on its own collects more than one strike or loss."""
-        batch, crashed = verdict
+    def _judge(self, cause: DeathCause) -> None:
+        """Only a cell on its own collects more than one crash or loss."""
+        batch, crashed = cause
         is_single = len(batch.cells) == 1
         if crashed:
-            batch = replace(batch, strikes=batch.strikes + 1 if is_single else 1)
+            batch = replace(batch, crashes=batch.crashes + 1 if is_single else 1)
         else:
             batch = replace(batch, losses=batch.losses + 1 if is_single else 1)
-        if batch.strikes >= STRIKES_TO_FAIL:
-            hung = ", or hung past --cell-timeout" if self.parcel.cell_timeout else ""
+        if batch.crashes >= CRASHES_TO_FAIL:
+            hung = ", or hung past --cell-timeout" if self.setup.cell_timeout else ""
             self._accept(batch.cells, [failure(self.layout, batch.cells, KILLED + hung)])
         elif batch.losses >= LOSSES_TO_GIVE_UP:
             self.given_up.append(int(batch.cells[0]))
-        elif batch.strikes >= STRIKES_TO_ISOLATE or batch.losses >= LOSSES_TO_ISOLATE:
+        elif batch.crashes >= CRASHES_TO_ISOLATE or batch.losses >= LOSSES_TO_ISOLATE:
             self.suspects.append(batch)
-        elif crashed or verdict.batch.losses:
+        elif crashed or cause.batch.losses:
             self.batcher.again += batch.split()
         else:
             self.batcher.again.append(batch)
@@ -258,7 +258,7 @@ class Dispatcher:
             self.committer.commit()  # a checkpoint is worth minutes, and the next leg starts from it
             (leg,) = parts
             if isinstance(leg, Results) and leg.values[STATUS.name][0] == PENDING:
-                share = leg.values[progress][0] / self.parcel.experiment.goal
+                share = leg.values[progress][0] / self.setup.experiment.goal
                 self.partly_done[int(cells[0])] = cost * share
                 self.batcher.again.append(Batch(cells))
                 return

@@ -14,7 +14,7 @@ from cdrate.engine import hosting
 from cdrate.engine.committing import Committer, Tally
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.in_driver import compute_here, is_quick
-from cdrate.engine.messages import Parcel
+from cdrate.engine.messages import RunSetup
 from cdrate.engine.progress import Reporter
 from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import InputError
@@ -158,15 +158,13 @@ class Engine:
         count = int(todo.sum())
         connection = self.connect(count)
         with self.reporter.doing("estimating the cells' costs"):
-            parcel = self._parcel(experiment, connection, count)
-            dispatcher = Dispatcher(
-                connection, parcel, todo, self.writer, self.reporter, self.tally
-            )
+            setup = self._setup(experiment, connection, count)
+            dispatcher = Dispatcher(connection, setup, todo, self.writer, self.reporter, self.tally)
         dispatcher.run()
 
-    def _parcel(self, experiment: Experiment, connection: Connection, cells: int) -> Parcel:
+    def _setup(self, experiment: Experiment, connection: Connection, cells: int) -> RunSetup:
         if connection.is_local and cells < self.workers.local_cores:
             experiment = copy.copy(experiment)
             experiment.threads = self.workers.local_cores // cells
         timeout = self.workers.cell_timeout
-        return Parcel(experiment, self.writer.packer, timeout and float(timeout))
+        return RunSetup(experiment, self.writer.packer, timeout and float(timeout))

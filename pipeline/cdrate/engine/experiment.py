@@ -35,7 +35,7 @@ class Experiment(ABC):
     layout: Layout
     threads: int = 1  # cores that one cell may use; it changes the time, never a result
     runs_alone: bool = False  # its cells use a process's global state, so threads must take turns
-    is_tame: bool = False  # it runs no user's code, so a few quick cells need no worker
+    may_run_in_driver: bool = False  # it runs no user's code, so quick cells need no worker
     note: str = ""  # one line that a run says before it starts, such as how its data were read
 
     @abstractmethod

@@ -32,7 +32,7 @@ SPARE_FALSE_STARTS = 2
 
 
 @dataclass
-class Member:
+class JobWorker:
     job: Any  # dask-jobqueue's
     seen_at: float  # when it last had a worker, or else was submitted
     busy_at: float = -math.inf
@@ -51,7 +51,7 @@ class Fleet:
     idle_seconds: float
     listing_command: Sequence[str]  # prints a line for each of the user's jobs, its id first
 
-    members: dict[str, Member] = field(default_factory=dict)
+    members: dict[str, JobWorker] = field(default_factory=dict)
     wanted_threads: int = 1
     false_starts: int = 0  # jobs in a row that ended before any worker of theirs joined
     refusal: str = ""
@@ -91,7 +91,7 @@ class Fleet:
         async with self.submitting:
             if not self.is_closing:
                 await job.start()
-                self.members[name] = Member(job, time.monotonic())
+                self.members[name] = JobWorker(job, time.monotonic())
 
     async def keep(self) -> None:
         try:

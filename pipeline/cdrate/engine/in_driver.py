@@ -21,7 +21,7 @@ MOST_CELLS_A_CALL = 64
 
 def is_quick(experiment: Experiment, todo: Mask) -> bool:
     """It stops costing rows as soon as they are too many."""
-    if not experiment.is_tame:
+    if not experiment.may_run_in_driver:
         return False
     seeds = todo.shape[-1]
     counts = todo.reshape(-1, seeds).sum(axis=1)

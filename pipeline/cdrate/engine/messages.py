@@ -11,7 +11,7 @@ from cdrate.store.packing import Packed, Packer
 Span = tuple[int, int]  # of a batch's cells: where it starts and stops
 
 
-class Parcel(NamedTuple):
+class RunSetup(NamedTuple):
     """Sent to each worker once."""
 
     experiment: Experiment

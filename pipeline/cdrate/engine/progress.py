@@ -66,21 +66,21 @@ class Reporter:
 
     @contextlib.contextmanager
     def bar(self, cells: int) -> Iterator[Callable[[int, float, str], None]]:
-        """Yields a function of the cells finished, the fraction of the work done, and any holdup."""
+        """Yields a function of the cells finished, the fraction of the work done, and any cause_of_delay."""
         console = Console(stderr=True)
         has_widgets = console.is_jupyter and importlib.util.find_spec("ipywidgets") is not None
         is_live = self.enabled and (console.is_terminal or has_widgets)
         forecast = Forecast()
         logged_at = time.monotonic()
 
-        def update(finished: int, fraction: float, holdup: str) -> None:
+        def update(finished: int, fraction: float, cause_of_delay: str) -> None:
             nonlocal logged_at
             text = f"{finished:,}/{cells:,} cells"
             seconds_left = forecast.seconds_left(fraction)
             if seconds_left is not None and finished < cells:
                 text += f", {duration(seconds_left)} remaining"
-            if holdup and finished < cells:
-                text += f"; waiting for {holdup}"
+            if cause_of_delay and finished < cells:
+                text += f"; waiting for {cause_of_delay}"
             progress.update(task, completed=fraction, description=text)
             if not is_live and (time.monotonic() - logged_at > LOG_SECONDS or finished == cells):
                 self.say(f"{fraction:4.0%} {text}")

@@ -16,10 +16,10 @@ from typing import Any, TypeVar
 
 from distributed import Client, WorkerPlugin
 
-from cdrate import __version__
-from cdrate.engine.messages import Parcel
+from cdrate.engine.messages import RunSetup
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.provenance import source_digest
+from cdrate.foundation.version import __version__
 from cdrate.inputs.code.pickling import pickle_with_code
 
 T = TypeVar("T")
@@ -88,11 +88,11 @@ def check_workers(client: Client) -> None:
 
 
 @contextlib.contextmanager
-def shared(client: Client, parcel: Parcel) -> Iterator[str]:
-    """Yields the run's name, under which the scheduler hands the parcel to workers as they join."""
+def shared(client: Client, setup: RunSetup) -> Iterator[str]:
+    """Yields the run's name, under which the scheduler hands the setup to workers as they join."""
     run = f"cdrate-{uuid.uuid4().hex}"
     plugin = WorkerPlugin()
-    vars(plugin)["payload"] = pickle_with_code(parcel)
+    vars(plugin)["payload"] = pickle_with_code(setup)
     _briefly(client, lambda: client.register_plugin(plugin, name=run))
     try:
         yield run

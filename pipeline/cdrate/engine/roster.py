@@ -16,7 +16,7 @@ QUICKEST_POLL_SECONDS = 0.5
 POLL_SECONDS_A_WORKER = 0.01  # the answer holds every worker's metrics
 
 
-class Member(NamedTuple):
+class RosterEntry(NamedTuple):
     threads: int
     tasks: Sequence[str]  # the keys of those that it is running or has queued
 
@@ -24,9 +24,9 @@ class Member(NamedTuple):
 @dataclass(frozen=True)
 class Roster:
     asked_at: float = -math.inf  # by time.monotonic
-    responsive: dict[str, Member] = field(default_factory=dict)  # by address
+    responsive: dict[str, RosterEntry] = field(default_factory=dict)  # by address
     # Frozen, cut off or paused, or in a cell that holds the GIL.
-    silent: dict[str, Member] = field(default_factory=dict)
+    silent: dict[str, RosterEntry] = field(default_factory=dict)
     nannies: frozenset[str] = frozenset()
 
     @cached_property
@@ -35,7 +35,7 @@ class Roster:
 
 
 @dataclass
-class RollCall:
+class RosterPoller:
     """Keeps `roster` up to date from the client's thread, so that the driver never waits for it."""
 
     client: Client
@@ -44,7 +44,7 @@ class RollCall:
     heartbeats: dict[str, float] = field(default_factory=dict)
     silences: dict[str, float] = field(default_factory=dict)
 
-    async def keep_calling(self) -> None:
+    async def keep_polling(self) -> None:
         pause = 0.0
         while self.client.status not in ("closing", "closed"):
             # The client may be losing its scheduler, which the driver sees for itself.
@@ -68,5 +68,5 @@ class RollCall:
         roster = Roster(asked_at, nannies=nannies)
         for address, worker in workers.items():
             group = roster.silent if silences[address] > SILENCE_SECONDS else roster.responsive
-            group[address] = Member(worker["nthreads"], processing.get(address, ()))
+            group[address] = RosterEntry(worker["nthreads"], processing.get(address, ()))
         self.roster = roster

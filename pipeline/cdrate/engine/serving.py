@@ -15,7 +15,7 @@ from distributed import Status, Worker
 
 from cdrate.engine.batch import Call, Computation, Pacing, failure
 from cdrate.engine.compile_clock import compiled_at
-from cdrate.engine.messages import Finished, LongCall, Order, Parcel
+from cdrate.engine.messages import Finished, LongCall, Order, RunSetup
 from cdrate.engine.worker_setup import prepare_thread
 from cdrate.foundation.provenance import environment
 from cdrate.store.layout import Results
@@ -38,10 +38,10 @@ class Stop(BaseException):
 
 
 @dataclass
-class Station:
+class WorkerRun:
     """What a worker keeps of one run."""
 
-    parcel: Parcel
+    setup: RunSetup
     call_sizes: dict[int, int] = field(default_factory=dict)
 
 
@@ -54,19 +54,19 @@ def serve(worker: Worker, run: str, message: bytes) -> Finished | str:
         time.sleep(TICK_SECONDS)
     plugin = worker.plugins[run]
     with _loading:
-        if "station" not in vars(plugin):
+        if "kept" not in vars(plugin):
             prepare_thread()  # both are slow the first time, and every thread would begin them
             environment()
             try:
-                vars(plugin)["station"] = Station(pickle.loads(vars(plugin)["payload"]))
+                vars(plugin)["kept"] = WorkerRun(pickle.loads(vars(plugin)["payload"]))
             except Exception as error:
                 return f"cannot load the study ({error!r})"
-    station = vars(plugin)["station"]
+    kept = vars(plugin)["kept"]
     # Here, so that no cell's time limit counts the wait.
-    with _taking_turns if station.parcel.experiment.runs_alone else contextlib.nullcontext():
+    with _taking_turns if kept.setup.experiment.runs_alone else contextlib.nullcontext():
         if _is_cancelled(worker, key):
             return "was stopped"
-        return Watch(worker, run, key, station, pickle.loads(message)).serve()
+        return BatchMonitor(worker, run, key, kept, pickle.loads(message)).serve()
 
 
 def _is_cancelled(worker: Worker, key: str) -> bool:
@@ -74,19 +74,19 @@ def _is_cancelled(worker: Worker, key: str) -> bool:
     return task is None or task.state == "cancelled"
 
 
-class Watch:
-    def __init__(self, worker: Worker, run: str, key: str, station: Station, order: Order) -> None:
+class BatchMonitor:
+    def __init__(self, worker: Worker, run: str, key: str, kept: WorkerRun, order: Order) -> None:
         self.worker = worker
         self.run = run
         self.key = key
         self.order = order
-        self.experiment, self.packer, self.timeout = station.parcel
+        self.experiment, self.packer, self.timeout = kept.setup
         self.can_restart = bool(worker.nanny)
         pacing = Pacing(
             order.budget,
             one_at_a_time=self.timeout is not None,
             stops_out_of_memory=order.restarts_out_of_memory and self.can_restart,
-            call_sizes=station.call_sizes,
+            call_sizes=kept.call_sizes,
         )
         self.computation = Computation(self.experiment, order.cells, order.earlier, pacing)
         self.thread = threading.Thread(target=self._compute, daemon=True)
@@ -108,7 +108,7 @@ class Watch:
         computation = self.computation
         if self.timeout is not None:
             compiled_at()  # starts listening
-        self._wind_up_the_switch()
+        self._reset_hang_timer()
         self.thread.start()
         try:
             overdue = self._wait()
@@ -142,16 +142,16 @@ class Watch:
             ran_out_of_memory=computation.is_out_of_memory,
         )
 
-    def _wind_up_the_switch(self) -> None:
+    def _reset_hang_timer(self) -> None:
         """A cell that hangs while it holds the GIL stops this thread too, but not faulthandler's timer."""
         if self.timeout is not None and self.can_restart:
             seconds = self.timeout + FROZEN_GRACE_SECONDS
-            faulthandler.dump_traceback_later(seconds, exit=True, file=_nowhere())
+            faulthandler.dump_traceback_later(seconds, exit=True, file=_null_file())
 
     def _wait(self) -> Call | None:
         """Until the computation ends or is no longer wanted. Returns the call that ran out of time, if any."""
         while self.thread.is_alive():
-            self._wind_up_the_switch()
+            self._reset_hang_timer()
             self.thread.join(TICK_SECONDS)
             self.is_cancelled = _is_cancelled(self.worker, self.key)
             if self.is_cancelled or self.worker.status == Status.closing:
@@ -208,7 +208,7 @@ class Watch:
 
 
 @functools.cache
-def _nowhere() -> int:
+def _null_file() -> int:
     return os.open(os.devnull, os.O_WRONLY)
 
 

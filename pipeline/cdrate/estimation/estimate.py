@@ -25,7 +25,7 @@ from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.streams import digest, stream
 from cdrate.inference.reasons import REASONS
-from cdrate.inputs.data.layouts import LAYOUTS, Request
+from cdrate.inputs.data.layouts import LAYOUTS, DataRequest
 from cdrate.inputs.settings.section import Section, under
 from cdrate.inputs.settings.values import Flag, Seed, Text, one_of, real, whole
 from cdrate.kernels.reading import parse_kernel
@@ -104,7 +104,9 @@ def estimate(
         m=m, steps=steps, resamples=resamples, errors=errors, seed=seed, layout=layout,
         coding=coding, l2=l2, missing=missing, sheet=sheet, level=level, progress=progress,
     )  # fmt: skip
-    request = Request(given.layout, columns, exclude, header, given.sheet, weights, given.missing)
+    request = DataRequest(
+        given.layout, columns, exclude, header, given.sheet, weights, given.missing
+    )
     intake = take_in(data, model, request, penalised=given.l2 > 0)
     problem = _problem(intake.model, kernel, given)
     try:

@@ -18,7 +18,7 @@ from cdrate.foundation.wording import counted
 from cdrate.inference.unit_regressions import unseen_combination
 from cdrate.inputs.code.usercode import is_reference
 from cdrate.inputs.data.cleaning import part
-from cdrate.inputs.data.layouts import Arranged, Request, arrange
+from cdrate.inputs.data.layouts import Arranged, DataRequest, arrange
 from cdrate.inputs.data.observations import Observations
 from cdrate.inputs.settings.section import under
 from cdrate.inputs.settings.values import choose, show
@@ -77,7 +77,7 @@ class Intake(NamedTuple):
     reading: InputAccount
 
 
-def take_in(data: Any, model: Any, request: Request, penalised: bool) -> Intake:
+def take_in(data: Any, model: Any, request: DataRequest, penalised: bool) -> Intake:
     entries = dict(model) if isinstance(model, Mapping) else {"family": model}
     name = entries.get("family")
     layouts = Model.layouts

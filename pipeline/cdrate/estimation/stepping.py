@@ -33,7 +33,7 @@ STEP_TOLERANCE = 0.05
 FEWEST_STEPS_TO_RETUNE = 100
 
 
-class Steering(NamedTuple):
+class Preconditioner(NamedTuple):
     precondition: Callable[[Floats], Floats]
     stride: Callable[[Floats], float]
     fastest: float  # the largest rate of the preconditioned drift
@@ -51,7 +51,7 @@ class PreconditionedRun:
 
     def __post_init__(self) -> None:
         self.chains = self._new_chains()
-        self.steering = self._steering()
+        self.preconditioner = self._preconditioner()
 
     @property
     def step_seconds(self) -> float:
@@ -64,22 +64,22 @@ class PreconditionedRun:
         """Take more steps, and return the mean over these alone."""
         problem = self.problem
         if self.taken >= FEWEST_STEPS_TO_RETUNE:
-            self.steering = self._steering()
+            self.preconditioner = self._preconditioner()
         origin = self.theta
-        first_eta = FIRST_ETA / self.steering.fastest
+        first_eta = FIRST_ETA / self.preconditioner.fastest
         shift, drift, moves, squares = np.zeros((4, len(origin)))
         for _ in tracked(range(steps), "steps of CD", problem.progress):
             if len(self.chains) < self.dataset.n:
                 self.chains = self._new_chains()
             gradient = moments.simulated_drift(problem, self.chains, self.theta, self.rng)
             gradient -= problem.pull * self.theta
-            move = self.steering.precondition(gradient)
+            move = self.preconditioner.precondition(gradient)
             shift += self.theta - origin
             drift += gradient
             moves += problem.report @ move
             squares += (problem.report @ move) ** 2
             eta = first_eta / math.sqrt(1 + self.taken / ETA_OFFSET)
-            excess = eta * self.steering.stride(move) / LONGEST_STRIDE
+            excess = eta * self.preconditioner.stride(move) / LONGEST_STRIDE
             self.theta = self.theta + eta * move / max(1.0, excess)
             self.taken += 1
         spread = np.abs(squares - moves**2 / steps) / (steps - 1) if steps > 1 else squares
@@ -95,19 +95,19 @@ class PreconditionedRun:
         chains = self.problem.chains_from(self.dataset, fewest, self.rng)
         return self.problem.walker(self.rng).arrange(chains)
 
-    def _steering(self) -> Steering:
+    def _preconditioner(self) -> Preconditioner:
         problem = self.problem
         if problem.model.couplings is not None:
-            return self._machine_steering()
+            return self._machine_preconditioner()
         scales = Scales.at(problem, self.dataset, self.theta, self.rng)
         jacobian, _ = moments.simulated_jacobian(
             problem, self.dataset, self.theta, scales, self.rng, effort=0.25
         )
         slowest = SLOWEST_SIMULATED_RATE * problem.reached()
         matrix = scales.preconditioner(jacobian + np.diag(problem.pull), slowest)
-        return Steering(lambda gradient: matrix @ gradient, scales.stride, 1.0)
+        return Preconditioner(lambda gradient: matrix @ gradient, scales.stride, 1.0)
 
-    def _machine_steering(self) -> Steering:
+    def _machine_preconditioner(self) -> Preconditioner:
         """The pseudo-likelihood's Hessian stands in for J, and a power iteration sizes the steps."""
         problem = self.problem
         theta = self.theta
@@ -132,4 +132,4 @@ class PreconditionedRun:
             image = slope / size + problem.pull * direction
             fastest = max(fastest, (direction @ image) / (direction @ push))
             push = image
-        return Steering(precondition, stride, fastest)
+        return Preconditioner(precondition, stride, fastest)

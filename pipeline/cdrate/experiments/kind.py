@@ -9,8 +9,8 @@ import xarray as xr
 
 from cdrate.engine.experiment import Experiment
 from cdrate.inputs.settings.section import Tables
-from cdrate.rates.claim import Claim
-from cdrate.rates.fit import Names
+from cdrate.rates.fit import Claim
+from cdrate.rates.fitting import Names
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table
 from cdrate.reporting.view import View

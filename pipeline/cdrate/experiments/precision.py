@@ -11,9 +11,9 @@ from cdrate.experiments.grid import MAX_SEEDS
 from cdrate.foundation.errors import InputError, warn
 from cdrate.inputs.settings.section import Section, SettingError, under
 from cdrate.inputs.settings.values import Positive, as_table, whole, word
-from cdrate.rates.claim import Claim
 from cdrate.rates.curve import FEWEST_POINTS
-from cdrate.rates.fit import fits_of
+from cdrate.rates.fit import Claim
+from cdrate.rates.fitting import fits_of
 from cdrate.store.layout import MAX_CELLS, Layout
 
 FEWEST_FIRST_SEEDS = 10

@@ -28,7 +28,7 @@ from cdrate.inputs.settings.section import (
 )
 from cdrate.inputs.settings.tomlfile import read_toml
 from cdrate.inputs.settings.values import Seed, as_label, choose, show, whole
-from cdrate.rates.claim import Claim
+from cdrate.rates.fit import Claim
 from cdrate.store.attributes import Description, Header, Json
 from cdrate.store.layout import Layout, Point
 

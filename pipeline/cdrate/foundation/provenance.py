@@ -7,7 +7,7 @@ import platform
 import threading
 from pathlib import Path
 
-from cdrate import __version__
+from cdrate.foundation.version import __version__
 
 PACKAGE = Path(__file__).parents[1]
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "numba", "llvmlite")

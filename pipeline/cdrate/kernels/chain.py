@@ -1,7 +1,7 @@
 """A scan as a chain between classes of states, in the form that vector lanes read.
 
 A transition is a sequence of stages: one for a random scan, one for each site in a sweep. A move's
-chance is its `share` times the chance of an option in a contest. For Gibbs, a contest is among a site's
+chance is its `share` times the chance of an option in a choice. For Gibbs, a choice is among a site's
 values. For Metropolis, it is between a state and the one proposed. Contests that differ only by a
 constant energy are kept once.
 """
@@ -42,10 +42,10 @@ class Chain(NamedTuple):
     phi: Floats  # (class, param)
     log_carrier: Floats  # of one member
     sizes: Floats
-    contests: Ints  # (contest, option): a class, or ABSENT
+    choices: Ints  # (choice, option): a class, or ABSENT
     metropolis: bool
     moves: Moves
-    options: Ints  # of each move, as a flat index into `contests`
+    options: Ints  # of each move, as a flat index into `choices`
     shares: Floats
 
 
@@ -68,24 +68,24 @@ def chain_of(scan: Scan, table: ClassTable) -> Chain:
     share = np.full(len(source), 1.0 if scan.sweep else 1 / sites)
     if scan.metropolis:
         share /= table.levels[site] - 1
-        contests, contest = _distinct_contests(table, np.column_stack([source, target]))
+        choices, choice = _distinct_choices(table, np.column_stack([source, target]))
         place = (target > source).astype(int)
     else:
-        contests, contest_at = _distinct_contests(table, reached.reshape(classes * sites, -1))
-        contest = contest_at[source * sites + site]
+        choices, choice_at = _distinct_choices(table, reached.reshape(classes * sites, -1))
+        choice = choice_at[source * sites + site]
         place = _first_places(reached)[source, site, level]
-    option = contest * contests.shape[1] + place
+    option = choice * choices.shape[1] + place
 
     # Moves that lead to the same class by the same option become one.
     row = site * classes + source if scan.sweep else source
     _, firsts, which = np.unique(
-        (row * classes + target) * contests.size + option, return_index=True, return_inverse=True
+        (row * classes + target) * choices.size + option, return_index=True, return_inverse=True
     )
     return Chain(
         phi=np.ascontiguousarray(table.phi),
         log_carrier=table.member_log_carrier.astype(float),
         sizes=table.sizes.astype(float),
-        contests=contests.astype(np.int32),
+        choices=choices.astype(np.int32),
         metropolis=scan.metropolis,
         moves=Moves.of(row[firsts], target[firsts], sites if scan.sweep else 1, classes),
         options=option[firsts].astype(np.uint32),
@@ -106,20 +106,20 @@ def _reached(table: ClassTable) -> Ints:
 def _first_places(reached: Ints) -> Ints:
     """Where each class first stands among its site's, once those are sorted."""
     classes, sites, width = reached.shape
-    contest = np.arange(classes * sites).reshape(classes, sites, 1)
-    keys = contest * (classes + 1) + reached
-    return np.searchsorted(np.sort(keys, axis=None), keys) - contest * width
+    choice = np.arange(classes * sites).reshape(classes, sites, 1)
+    keys = choice * (classes + 1) + reached
+    return np.searchsorted(np.sort(keys, axis=None), keys) - choice * width
 
 
-def _distinct_contests(table: ClassTable, contests: Ints) -> tuple[Ints, Ints]:
+def _distinct_choices(table: ClassTable, choices: Ints) -> tuple[Ints, Ints]:
     """Each with its options sorted; and which of them stands for each of those given."""
-    contests = np.sort(contests, axis=1)
+    choices = np.sort(choices, axis=1)
     terms = np.column_stack([table.phi, np.nan_to_num(table.member_log_carrier, neginf=0)])
-    marks = np.zeros(len(contests), dtype=np.uint64)
-    for rows in row_blocks(len(contests), contests.shape[1] * terms.shape[1]):
-        block = contests[rows]
+    marks = np.zeros(len(choices), dtype=np.uint64)
+    for rows in row_blocks(len(choices), choices.shape[1] * terms.shape[1]):
+        block = choices[rows]
         gains = terms[block] - terms[block[:, -1:]]
         gains[block == ABSENT] = np.inf
         marks[rows] = row_marks(gains.reshape(len(block), -1))
     which, firsts = numbered(marks)
-    return contests[firsts], which
+    return choices[firsts], which

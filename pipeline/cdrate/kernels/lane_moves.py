@@ -35,7 +35,7 @@ class Chances(NamedTuple):
     def room_for(cls, chain: Chain) -> "Chances":
         sizes = (
             len(chain.phi),
-            chain.contests.size,
+            chain.choices.size,
             len(chain.shares),
             len(chain.moves.starts) - 1,
         )
@@ -51,24 +51,24 @@ def fill_chances(chain: Chain, theta: Rows, chances: Chances) -> None:
             total = times_plus(load(theta, j), chain.phi[row, j], total)
         store(energy, row, total)
 
-    contests = chain.contests
-    width = contests.shape[1]
-    for contest in range(len(contests)):
+    choices = chain.choices
+    width = choices.shape[1]
+    for choice in range(len(choices)):
         top = everywhere(-math.inf)
         for place in range(width):
-            if contests[contest, place] != ABSENT:
-                own = load(energy, contests[contest, place])
+            if choices[choice, place] != ABSENT:
+                own = load(energy, choices[choice, place])
                 top = where(own > top, own, top)
         total = everywhere(0.0)
         for place in range(width):
-            if contests[contest, place] != ABSENT:
-                weight = exp_of_negative(load(energy, contests[contest, place]) - top)
-                store(options, contest * width + place, weight)
+            if choices[choice, place] != ABSENT:
+                weight = exp_of_negative(load(energy, choices[choice, place]) - top)
+                store(options, choice * width + place, weight)
                 total += weight
         # As the larger weight is 1, a proposal's weight is already its chance of acceptance.
         if not chain.metropolis:
             scale = 1.0 / total
-            for option in range(contest * width, (contest + 1) * width):
+            for option in range(choice * width, (choice + 1) * width):
                 store(options, option, load(options, option) * scale)
 
     starts = chain.moves.starts

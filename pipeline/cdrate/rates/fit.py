@@ -1,24 +1,23 @@
-"""One fit: a variable of one group, against a claim."""
+"""The fit of one variable of one group, and the claim that it is judged against."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.errors import InputError
+from cdrate.foundation.numbers_in_words import slope_text
 from cdrate.foundation.wording import counted
-from cdrate.inputs.settings.section import Section
-from cdrate.inputs.settings.values import Real, real
 from cdrate.rates.bends import Floor, LogFactor
-from cdrate.rates.bootstrap import FEWEST_SEEDS, Statistic
-from cdrate.rates.claim import Claim, Convergence, LossArgument, Prediction
+from cdrate.rates.bootstrap import Statistic
 from cdrate.rates.curve import Curve, Interval
-from cdrate.rates.groups import Group, array_name, as_dataset, groups_of
+from cdrate.rates.evidence import Convergence, Prediction
+from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss
 from cdrate.rates.verdict import (
     BAD_FIT_LEVEL,
@@ -30,12 +29,11 @@ from cdrate.rates.verdict import (
 )
 from cdrate.store.layout import DONE
 
-Data = xr.Dataset | xr.DataArray
-Names = str | Sequence[str] | None
 FLOOR_SHARE = 0.1  # of the last point: a smaller floor is not worth naming
 FLOOR_GAIN = 5  # how many times better than the line the floor model must fit
 # Runs without a value may be the worst ones, so too many of them spoil a point.
 MOST_UNDETERMINED = 0.25
+LossArgument = str | Callable[[Floats, Floats], float] | None
 
 
 class RunCounts(NamedTuple):
@@ -52,7 +50,7 @@ class Fit:
     group: Group
     of: str
     statistic: Statistic
-    claim: Claim
+    claim: "Claim"
     bound: float  # NaN for none
     level: float = 0.95
     loss: Loss | None = None
@@ -201,7 +199,7 @@ class Fit:
     @cached_property
     def remarks(self) -> list[str]:
         remarks = []
-        flagged = int(self.group.spoiled(self.of).sum())
+        flagged = int(self.group.faulty(self.of).sum())
         if flagged:
             remarks.append(f"{counted(flagged, 'run')} left out, as a corrected fault touched them")
         left_out = self.curve.runs > 0
@@ -248,70 +246,53 @@ class Fit:
         return "; ".join(filter(None, [*self.alerts, remedy, self.bend, *self.remarks]))
 
 
-class FitArguments(Section):
-    level: Annotated[float, real(above=0, below=1)]
-    bound: Real | None
+@dataclass(frozen=True)
+class Claim:
+    """The statistic over seeds of these variables falls at least as fast as along^bound.
 
+    A kind derives from it to say more than that.
+    """
 
-def fits_of(
-    data: Data,
-    claim: Claim,
-    of: Names = None,
-    statistic: str | float | None = None,
-    along: str | None = None,
-    bound: float | None = None,
-    level: float = 0.95,
-    loss: LossArgument = None,
-) -> list[Fit]:
-    """One for each variable and group. Whatever is not given comes from the claim."""
-    dataset = as_dataset(data)
-    summary = Statistic.parse(claim.statistic if statistic is None else statistic)
-    given = FitArguments.of_arguments(level=level, bound=bound)
-    along = along or claim.along
-    if loss is None and of is None and isinstance(data, xr.Dataset):
-        loss = claim.default_loss
-    measure = None if loss is None else claim.loss(loss, dataset)
-    if given.bound is not None:
-        bound = given.bound
-    elif along != claim.along:
-        bound = math.nan
-    else:
-        bound = claim.bound * (measure.order if measure else 1)
-    fits = [
-        Fit(group, name, summary, claim, bound, given.level, measure)
-        for name in _variables(data, claim, of)
-        for group in groups_of(dataset, name, along)
-    ]
-    for fit in fits:
-        _refuse_copies(fit.values)
-    return fits
+    variables: tuple[str, ...]
+    along: str
+    statistic: str | float
+    bound: float  # NaN for none
+    captions: Mapping[str, str] = field(default_factory=dict)  # for figures, by variable or axis
+    default_loss: str | None = None  # of those variables, unless others are named
+    # Where it has no variables.
+    refusal: str = "this kind of study claims no rate; name the variable to fit"
 
+    def caption(self, name: str) -> str:
+        return self.captions.get(name, name)
 
-def _refuse_copies(values: Floats) -> None:
-    """Relabelling does not make copies of a seed independent. Coarse values can tie, but not all of them."""
-    known = values[:, np.isfinite(values).any(axis=0)]
-    rows = [row[np.isfinite(row)] for row in known]
-    if not any(2 * len(np.unique(row)) <= len(row) for row in rows if len(row)):
-        return
-    distinct, copies = np.unique(np.nan_to_num(known), axis=1, return_counts=True)
-    is_fine_grained = sum(len(np.unique(row)) == len(row) for row in distinct) >= 2
-    if len(copies) >= FEWEST_SEEDS and copies.min() >= 2 and is_fine_grained:
-        raise InputError(
-            f"these {known.shape[1]:,} seeds are copies of {len(copies):,}, so they are not independent; "
-            "keep one copy, and give each job its own seeds"
-        )
+    def loss(self, given: LossArgument, dataset: xr.Dataset) -> Loss:
+        raise InputError("loss: this kind of study has no estimate to apply a loss to")
 
+    def losses(self, group: Group, of: str, loss: Loss) -> Floats:
+        """(along, seed)."""
+        raise NotImplementedError
 
-def _variables(data: Data, claim: Claim, of: Names) -> list[str]:
-    if isinstance(data, xr.DataArray):
-        return [array_name(data)]
-    if of is not None:
-        names = [of] if isinstance(of, str) else list(of)
-    elif not claim.variables:
-        raise InputError(claim.refusal)
-    else:
-        claimed = [name for name in claim.variables if name in data]
-        names = claimed or [str(name) for name in data][:1]
-    if not names:
-        raise InputError("there is no variable to fit")
-    return names
+    def convergence(self, fit: Fit) -> Convergence:
+        """Whether the runs behind a variable had converged."""
+        return Convergence.unchecked(fit.group)
+
+    def prediction(self, fit: Fit) -> Prediction | None:
+        return None
+
+    def objection(self, fit: Fit, verdict: str) -> str:
+        """Why the verdict that the slope points to cannot be given, if it cannot."""
+        return ""
+
+    def alerts(self, fit: Fit) -> list[str]:
+        """What must be said wherever this fit is quoted. Fits with the same alert word it alike."""
+        return []
+
+    def notes(self, fit: Fit) -> list[str]:
+        """What else a reader of this fit should know."""
+        return []
+
+    def guides(self, fit: Fit) -> dict[str, float]:
+        """The slopes that a figure draws for comparison, by their labels. The bound comes first."""
+        if math.isnan(fit.bound):
+            return {}
+        return {f"{slope_text(fit.bound)}, the bound": fit.bound}

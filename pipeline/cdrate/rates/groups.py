@@ -116,7 +116,7 @@ class Group:
     def pending(self) -> Mask:
         return ~self.done & ~self.with_status(NOT_REQUESTED)
 
-    def spoiled(self, name: str) -> Mask:
+    def faulty(self, name: str) -> Mask:
         """Cells whose value of a variable a fault touched before it was corrected."""
         if not self.has(FAULT):
             return np.zeros(self._shape, dtype=bool)
@@ -132,7 +132,7 @@ class Group:
     def values(self, name: str, seeds: slice = slice(None)) -> Floats:
         """NaN wherever the cell has no committed, sound result."""
         values = self.raw(name, seeds).astype(float)
-        values[(~self.done | self.failed | self.spoiled(name))[:, seeds]] = np.nan
+        values[(~self.done | self.failed | self.faulty(name))[:, seeds]] = np.nan
         return values
 
     def setting(self, name: str) -> Any:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from cdrate.foundation.arrays import Floats
-from cdrate.rates.claim import Prediction
+from cdrate.rates.evidence import Prediction
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group, label_text
 from cdrate.rates.verdict import NOT_A_POWER_LAW, NOT_CONVERGED

@@ -9,8 +9,8 @@ import xarray as xr
 
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.numbers_in_words import slope_text
-from cdrate.rates.claim import Claim, LossArgument
-from cdrate.rates.fit import Fit, Names, fits_of
+from cdrate.rates.fit import Claim, Fit, LossArgument
+from cdrate.rates.fitting import Names, fits_of
 from cdrate.reporting.agreement import Agreement, agreements
 from cdrate.reporting.findings import finding, headline
 from cdrate.reporting.rate_tables import RateTables, joined_table

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import xarray as xr
 
 from cdrate.foundation.errors import InputError
-from cdrate.rates.claim import LossArgument
 from cdrate.rates.completeness import cell_counts
+from cdrate.rates.fit import LossArgument
 from cdrate.reporting.tables import Table
 from cdrate.store.attributes import Description
 

@@ -17,7 +17,7 @@ NOWHERE = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class CellSource:
     store: CellStore
     faults: Array | None = None  # takes the place of the stored variable
     damaged: Collection[Block] = ()
@@ -46,7 +46,7 @@ class Source:
         return self.store.take(self.store.layout.variable(variable.name), places)
 
 
-def longest_text(source: Source) -> int:
+def longest_text(source: CellSource) -> int:
     """The width that holds all of a store's text. In format 1 it has any length."""
     store = source.store
     longest = store.header.text_width
@@ -70,7 +70,7 @@ def relaid(values: Array, old: Layout, new: Layout) -> Array:
 
 
 class Carrier:
-    def __init__(self, header: Header, sources: Sequence[Source]) -> None:
+    def __init__(self, header: Header, sources: Sequence[CellSource]) -> None:
         self.codec = BlockCodec(header)
         self.layout = header.layout
         self.sources = sources

@@ -69,8 +69,8 @@ def with_faults(dataset: xr.Dataset, corrections: Sequence[Correction]) -> xr.Da
         if touched.any():
             variable = fault_variable(corrections)
             earlier = dataset.get(FAULT, xr.DataArray(0))
-            is_all_spoiled = earlier.isin(total_losses)  # a later, lesser fault must not hide that
-            flags = xr.where(touched & ~is_all_spoiled, code, earlier).astype(variable.dtype)
+            is_all_faulty = earlier.isin(total_losses)  # a later, lesser fault must not hide that
+            flags = xr.where(touched & ~is_all_faulty, code, earlier).astype(variable.dtype)
             flags = flags.transpose(*dataset[DONE.name].dims, ...)
             dataset = dataset.assign({FAULT: flags.assign_attrs(array_attributes(variable))})
     return dataset

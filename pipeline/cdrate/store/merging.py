@@ -7,7 +7,7 @@ import numpy as np
 from cdrate.foundation.errors import DamagedStoreError, InputError, warn
 from cdrate.store import staging
 from cdrate.store.attributes import Environment, Header, Json
-from cdrate.store.carrying import Source, longest_text, relaid
+from cdrate.store.carrying import CellSource, longest_text, relaid
 from cdrate.store.cells import CellStore
 from cdrate.store.compatibility import differences, listed, merge, with_variable
 from cdrate.store.corrections import Correction, fault_variable, faults_in
@@ -43,7 +43,7 @@ def merge_into(
     requested = np.zeros(layout.shape, dtype=bool)
     for source in sources:
         requested |= relaid(_named(source), source.store.layout, layout)
-    writer.replace_with(staging.Plan(header, requested, sources, old))
+    writer.replace_with(staging.StagingPlan(header, requested, sources, old))
     store = writer.store
     if not (requested & ~store.whole(DONE)).any():
         writer.finish()
@@ -62,7 +62,7 @@ def joint_layout(stores: Sequence[CellStore]) -> Layout:
     return layout
 
 
-def _source(store: CellStore, corrections: Sequence[Correction]) -> Source:
+def _source(store: CellStore, corrections: Sequence[Correction]) -> CellSource:
     damage = find_damage(store)
     is_checked = {each.name for each in corrections} <= set(store.header.corrections)
     if damage.keys and not is_checked:
@@ -71,10 +71,10 @@ def _source(store: CellStore, corrections: Sequence[Correction]) -> Source:
         )
     if damage.blocks:
         warn(f"{store.folder}: {damage.summary()}; the cells in those chunks are left out")
-    return Source(store, faults_in(store, corrections, damage.blocks), damage.blocks)
+    return CellSource(store, faults_in(store, corrections, damage.blocks), damage.blocks)
 
 
-def _named(source: Source) -> np.ndarray:
+def _named(source: CellSource) -> np.ndarray:
     """A shard answers for its study's whole grid, so that one which is missing shows as pending."""
     store = source.store
     if store.header.shard:

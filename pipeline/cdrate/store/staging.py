@@ -13,7 +13,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.store import additions
 from cdrate.store.attributes import ROOT, Header
 from cdrate.store.blocks import File
-from cdrate.store.carrying import Carrier, Source
+from cdrate.store.carrying import Carrier, CellSource
 from cdrate.store.cells import CellStore
 from cdrate.store.format import arrays_metadata, constants, json_bytes, metadata_key
 from cdrate.store.location import Folder
@@ -55,12 +55,12 @@ def _has_header(folder: Folder) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class StagingPlan:
     """What is to replace a store."""
 
     header: Header
     requested: Mask  # the cells that are pending unless they are carried over
-    sources: Sequence[Source] = ()
+    sources: Sequence[CellSource] = ()
     old: CellStore | None = None  # the store as it stands
 
     @property
@@ -68,7 +68,7 @@ class Plan:
         return any(source.store is self.old for source in self.sources)
 
 
-def build(folder: Folder, plan: Plan, check_lock: Callable[[], None]) -> CellStore:
+def build(folder: Folder, plan: StagingPlan, check_lock: Callable[[], None]) -> CellStore:
     work = work_folder(folder)
     staged = work.child(STAGED)
     before = _members(folder, plan.old)
@@ -98,7 +98,7 @@ def _members(folder: Folder, old: CellStore | None) -> set[str]:
     return own | set(arrays_metadata(old.header))
 
 
-def _additions(plan: Plan, staged: Folder) -> Additions:
+def _additions(plan: StagingPlan, staged: Folder) -> Additions:
     if plan.old is None:
         return Additions()
     if plan.keeps_old:
@@ -114,7 +114,7 @@ def _metadata_files(header: Header, members: dict[str, dict]) -> Iterator[File]:
     yield File(SECOND_COPY, json_bytes(header.attributes()))
 
 
-def _cell_files(plan: Plan) -> Iterator[File]:
+def _cell_files(plan: StagingPlan) -> Iterator[File]:
     carrier = Carrier(plan.header, plan.sources)
     for block in plan.header.grid.blocks():
         yield from carrier.files(block, plan.requested)

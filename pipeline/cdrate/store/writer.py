@@ -13,7 +13,7 @@ from cdrate.foundation.errors import InputError, RunError, warn
 from cdrate.foundation.provenance import environment, environment_changes
 from cdrate.store import staging
 from cdrate.store.attributes import Environment, Header, Json
-from cdrate.store.carrying import Source, longest_text
+from cdrate.store.carrying import CellSource, longest_text
 from cdrate.store.cells import CellStore, inner_positions, revision_of, settled_status
 from cdrate.store.compatibility import merge, only_extends, same_layout, with_variable
 from cdrate.store.corrections import fault_variable, faults_in
@@ -81,13 +81,13 @@ class StoreWriter:
         wanted = Header(request.layout, request.study, [environment()], theory, corrections=checked)
         header = first_generation(wanted, old.header if old else None)
         try:
-            self.replace_with(staging.Plan(header, request.cells(), old=old))
+            self.replace_with(staging.StagingPlan(header, request.cells(), old=old))
         except BaseException:
             self.has_discarded = overwrite and staging.is_swapping(self.folder)
             raise
         self.has_discarded = overwrite
 
-    def replace_with(self, plan: staging.Plan) -> None:
+    def replace_with(self, plan: staging.StagingPlan) -> None:
         self.store = staging.build(self.folder, plan, self.lock.check)
 
     def _adapt(self, old: CellStore, request: Request, theory: Json) -> bool:
@@ -115,9 +115,9 @@ class StoreWriter:
             complete=False,
             added=(*old.header.added, *added),
         )
-        source = Source(old, faults)
+        source = CellSource(old, faults)
         header = next_generation(wanted, old.header, longest_text(source))
-        self.replace_with(staging.Plan(header, request.cells_in(layout), [source], old))
+        self.replace_with(staging.StagingPlan(header, request.cells_in(layout), [source], old))
         return True
 
     def _mark(self, request: Request) -> Mask:

@@ -28,7 +28,7 @@ MOVE_NANOSECONDS = 4  # for its chance; and as much again for a draw that finds 
 DRAW_NANOSECONDS = 32
 
 
-class Plan(NamedTuple):
+class LanePlan(NamedTuple):
     """Either the chain's own moves, drawn m times, or moves by K^m, drawn once."""
 
     moves: Moves
@@ -38,25 +38,25 @@ class Plan(NamedTuple):
     columns: Ints
 
 
-def stepwise_plan(chain: Chain, m: int) -> Plan:
+def stepwise_plan(chain: Chain, m: int) -> LanePlan:
     nothing = np.empty(0, dtype=np.int64)
-    return Plan(chain.moves, m, nothing, nothing)
+    return LanePlan(chain.moves, m, nothing, nothing)
 
 
 @functools.lru_cache(maxsize=256)
-def jump_plan(scan: Scan, table: ClassTable, m: int, keeps_chains: bool) -> Plan:
+def jump_plan(scan: Scan, table: ClassTable, m: int, keeps_chains: bool) -> LanePlan:
     """Chains that are not kept matter only by their phi, so fewer columns serve, unless K^m is squared."""
     chain = chain_of(scan, table)
     classes = np.arange(len(table))
     columns, ends = (classes, classes) if keeps_chains else numbered(row_marks(table.phi))
     to_all = _to_each(classes, len(table))
     plans = [
-        Plan(to_all, 1, _recipe(m, squarings), classes)
+        LanePlan(to_all, 1, _recipe(m, squarings), classes)
         for squarings in range(1, m.bit_length())
         if m >> squarings <= MOST_PRODUCTS
     ]
     if m <= MOST_PRODUCTS:
-        plans.append(Plan(_to_each(ends, len(table)), 1, _recipe(m, 0), columns))
+        plans.append(LanePlan(_to_each(ends, len(table)), 1, _recipe(m, 0), columns))
     return min(plans, key=lambda plan: step_nanoseconds(chain, plan, math.inf))
 
 
@@ -79,12 +79,12 @@ def _recipe(m: int, squarings: int) -> Ints:
 
 def chances_nanoseconds(chain: Chain) -> float:
     """Of all that a step does besides moving the data."""
-    options = OPTION_NANOSECONDS * chain.contests.size
+    options = OPTION_NANOSECONDS * chain.choices.size
     sums = 2 * TERM_NANOSECONDS * chain.phi.size
     return STEP_NANOSECONDS + sums + options + MOVE_NANOSECONDS * len(chain.shares)
 
 
-def step_nanoseconds(chain: Chain, plan: Plan, chains: float) -> float:
+def step_nanoseconds(chain: Chain, plan: LanePlan, chains: float) -> float:
     classes = len(chain.phi)
     draws = len(plan.moves.turns)
     stages = (len(plan.moves.starts) - 1) // classes

@@ -12,7 +12,7 @@ import numpy as np
 
 from cdrate.cd.run.boundary import Boundary, project
 from cdrate.cd.run.lane_draws import binomials
-from cdrate.cd.run.lane_plans import COLUMN_BLOCK, SQUARE, Plan
+from cdrate.cd.run.lane_plans import COLUMN_BLOCK, SQUARE, LanePlan
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng, i64
 from cdrate.foundation.compiling import compiled, helper, subroutine
 from cdrate.foundation.llvm.vector_math import random_words, uniforms
@@ -34,7 +34,7 @@ from cdrate.kernels.chain import Chain, Moves
 from cdrate.kernels.lane_moves import MIXED, Chances, fill_chances, fill_law, lost_statistic
 
 
-class Workspace(NamedTuple):
+class LaneWorkspace(NamedTuple):
     keys: Rows  # two words for each seed
     data: Rows  # counts by class
     chains: Rows
@@ -43,7 +43,7 @@ class Workspace(NamedTuple):
     given: Rows  # each move's chance, given that none of its class's earlier moves was taken
     power: Rows  # K^m and a product on the way there; empty where the plan is stepwise
     product: Rows
-    nobody: Rows  # zeros: no datum is left out of the moves by K^m
+    none_staying: Rows  # zeros: no datum is left out of the moves by K^m
 
 
 class LaneSteps:
@@ -52,7 +52,7 @@ class LaneSteps:
     def __init__(
         self,
         chain: Chain,
-        plan: Plan,
+        plan: LanePlan,
         boundary: Boundary,
         persistent: bool,
         counts: Ints,
@@ -64,7 +64,7 @@ class LaneSteps:
         one_theta = np.empty(dimension) if boundary.projects else None
         self.fixed = (chain, plan, boundary, one_theta, persistent, Chances.room_for(chain))
         self.taken = 0
-        self.workspace = Workspace(
+        self.workspace = LaneWorkspace(
             keys=in_lanes(np.array([rng.bit_generator.random_raw(2) for rng in rngs])),
             data=in_lanes(counts.astype(float)),
             chains=in_lanes(counts.astype(float)),
@@ -73,7 +73,7 @@ class LaneSteps:
             given=rows_of_lanes(moves),
             power=rows_of_lanes(entries),
             product=rows_of_lanes(entries),
-            nobody=rows_of_lanes(classes),
+            none_staying=rows_of_lanes(classes),
         )
 
     def advance(self, theta: Rows, etas: Floats, picks: Ints, iterates: Rows, frozen: Mask) -> None:
@@ -103,12 +103,12 @@ class OneLane:
 @compiled
 def _advance(
     chain: Chain,
-    plan: Plan,
+    plan: LanePlan,
     boundary: Boundary,
     one_theta: Floats | None,  # room for projecting, which is compiled only where it is given
     persistent: bool,
     chances: Chances,
-    workspace: Workspace,
+    workspace: LaneWorkspace,
     taken: int,
     theta: Rows,
     etas: Floats,
@@ -120,7 +120,7 @@ def _advance(
 
     A lane's iterates are NaN after the first that is not finite.
     """
-    keys, data, chains, counts, arrived, given, power, product, nobody = workspace
+    keys, data, chains, counts, arrived, given, power, product, none_staying = workspace
     dimension = len(theta)
     batch = picks.shape[2]
     size = 0.0
@@ -129,11 +129,11 @@ def _advance(
     size = batch if batch else size
     for step in range(len(etas)):
         square = everywhere(0.0)
-        spoilt = everywhere(0.0)  # or else NaN
+        nan_if_diverged = everywhere(0.0)
         for j in range(dimension):
             square += boundary.weights[j] * load(theta, j) * load(theta, j)
-            spoilt += 0.0 * load(theta, j)
-        free = spoilt == 0.0
+            nan_if_diverged += 0.0 * load(theta, j)
+        free = nan_if_diverged == 0.0
         if boundary.reach > 0:  # rule (11)
             freezes = free & (boundary.radius - math.sqrt(square) <= etas[step] * boundary.reach)
             free &= ~freezes
@@ -150,7 +150,7 @@ def _advance(
                 fill_law(chain, chances.energy, size, counts)
             else:
                 if len(plan.recipe):
-                    _fill_jumps(chain, plan, chances, nobody, power, product, given)
+                    _fill_jumps(chain, plan, chances, none_staying, power, product, given)
                 else:
                     _condition(plan.moves, chances.moving, chances.staying, given)
                 seeds = random_words(random_words(load(keys, 0), taken + step) ^ load(keys, 1), 0)
@@ -167,7 +167,7 @@ def _advance(
                 _project(boundary, theta, one_theta)
 
         for j in range(dimension):
-            store(iterates, step * dimension + j, load(theta, j) + spoilt)
+            store(iterates, step * dimension + j, load(theta, j) + nan_if_diverged)
 
 
 @helper
@@ -192,9 +192,9 @@ def _project(boundary: Boundary, theta: Rows, one_theta: Floats) -> None:
 @helper
 def _fill_jumps(
     chain: Chain,
-    plan: Plan,
+    plan: LanePlan,
     chances: Chances,
-    nobody: Rows,
+    none_staying: Rows,
     power: Rows,
     product: Rows,
     given: Rows,
@@ -208,7 +208,7 @@ def _fill_jumps(
         store(power, row * width + plan.columns[row], 1.0)
     for operation in plan.recipe:
         if operation == SQUARE:
-            _multiply(plan.moves, power, nobody, i64(0), width, power, product)
+            _multiply(plan.moves, power, none_staying, i64(0), width, power, product)
             power, product = product, power
         else:
             for stage in range(len(chances.staying) - classes, -1, -classes):
@@ -216,7 +216,7 @@ def _fill_jumps(
                     chain.moves, chances.moving, chances.staying, stage, width, power, product
                 )
                 power, product = product, power
-    _condition(plan.moves, power, nobody, given)
+    _condition(plan.moves, power, none_staying, given)
 
 
 @subroutine

@@ -17,7 +17,7 @@ from cdrate.cd.run.counts import EXPECTATION, JUMP, STEPWISE, CountPath
 from cdrate.cd.run.diffusing import DATUM_NANOSECONDS, DiffusionPath
 from cdrate.cd.run.lane_plans import (
     MOST_JUMPING_CLASSES,
-    Plan,
+    LanePlan,
     jump_plan,
     step_nanoseconds,
     stepwise_plan,
@@ -147,7 +147,7 @@ def lane_table(settings: RunSettings) -> ClassTable | None:
     return classes_under(settings.model, _lane_scan(settings))
 
 
-def _lane_plan(name: str, settings: RunSettings) -> tuple[Chain, Plan]:
+def _lane_plan(name: str, settings: RunSettings) -> tuple[Chain, LanePlan]:
     scan = _lane_scan(settings)
     table = lane_table(settings)
     assert scan is not None and table is not None

@@ -11,7 +11,7 @@ from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.simulation import (
     LARGEST_FLOAT32,
     Block,
-    Summary,
+    RunSummary,
     among,
     block_steps,
     ladder,
@@ -56,7 +56,7 @@ def run_seeds(
     starts: Floats,
     rngs: Sequence[Rng],
     watchers: Sequence[Sequence[Watcher]],
-) -> list[Summary]:
+) -> list[RunSummary]:
     """One run for each dataset, side by side if the path allows. A run's watchers see its blocks."""
     summaries = []
     if path not in LANE_PATHS or not settings.optimizer.is_compiled:
@@ -122,7 +122,7 @@ def simulate_lanes(
 
 def summarise_lanes(
     settings: RunSettings, truth: Floats, run: Iterable[LaneBlock], seeds: int
-) -> list[Summary]:
+) -> list[RunSummary]:
     """For each of the first lanes, what `summarise` gives. A lane's record ends where it diverges."""
     checkpoints = ladder(settings.steps)
     tail = settings.tail_start
@@ -158,7 +158,7 @@ def summarise_lanes(
         delta_last = np.where(alive, _lengths(theta_last - truth[:, None]), np.inf)
         movement = np.where(alive, _lengths(average.error - average.midway), np.inf)
     return [
-        Summary(
+        RunSummary(
             theta_bar=theta_bar[:, lane],
             theta_last=theta_last[:, lane],
             distance=distance[:, lane],

@@ -39,7 +39,7 @@ class Block(NamedTuple):
 
 
 @dataclass
-class Summary:
+class RunSummary:
     theta_bar: Floats
     theta_last: Floats
     distance: Floats  # of the average, on ladder(steps)
@@ -116,12 +116,12 @@ class RunningAverage:
         return t, totals / sums[:, None]
 
 
-def summarise(settings: RunSettings, truth: Floats, run: Iterable[Block]) -> Summary:
+def summarise(settings: RunSettings, truth: Floats, run: Iterable[Block]) -> RunSummary:
     """delta is the largest |theta_bar_t - theta*| over t >= (burn_in + T)/2: (7) at a finite horizon."""
     checkpoints = ladder(settings.steps)
     tail = settings.tail_start
     unknown = np.full(len(truth), np.nan)
-    summary = Summary(
+    summary = RunSummary(
         theta_bar=unknown,
         theta_last=unknown,
         distance=np.full(len(checkpoints), np.nan),

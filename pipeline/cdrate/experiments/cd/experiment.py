@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cdrate.cd.references import References, Shelf, references_of
+from cdrate.cd.references import ReferenceCache, References, references_of
 from cdrate.cd.run.boundary import project
 from cdrate.cd.run.paths import LANE_PATHS, cheapest_path, seeds_at_once, step_costs
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.side_by_side import Watcher, run_seeds
-from cdrate.cd.run.simulation import Block, RunningAverage, Summary, ladder, simulate
+from cdrate.cd.run.simulation import Block, RunningAverage, RunSummary, ladder, simulate
 from cdrate.cd.theory.limits import run_limits
 from cdrate.cd.theory.proof import Observer, Proof
 from cdrate.engine.experiment import Experiment, Outcome, Outcomes
@@ -88,11 +88,13 @@ class CdExperiment(Experiment):
             spelled_out={"truth": THETA_TRUE},
         )
         self.checkpoint_count = len(self.layout.axis("t"))
-        self.shelf = Shelf()
+        self.reference_cache = ReferenceCache()
         meanings = (
             axis.meaning(label) for axis in design.axes if not axis.numeric for label in axis.labels
         )
-        self.is_tame = not any(map(is_own_code, (fixed["model"], fixed.get("data"), *meanings)))
+        self.may_run_in_driver = not any(
+            map(is_own_code, (fixed["model"], fixed.get("data"), *meanings))
+        )
 
     def row(self, point: Point) -> Row:
         """Keys hold what shapes the iterates, by value. So a longer horizon continues a trajectory."""
@@ -236,7 +238,7 @@ class CdExperiment(Experiment):
         datasets: dict[int, Dataset] = {}
         references: dict[int, References] = {}
         for seed in seeds:
-            kept = self.shelf.get((law, lumped, seed))
+            kept = self.reference_cache.get((law, lumped, seed))
             if kept:
                 references[seed] = kept.references
             if kept and kept.dataset:
@@ -250,10 +252,12 @@ class CdExperiment(Experiment):
             references.update(zip(new, found, strict=True))
         owns_states = not (model.tables.enumerable or lumped)
         for seed in new:
-            self.shelf.put((law, lumped, seed), references[seed], datasets[seed], owns_states)
+            self.reference_cache.put(
+                (law, lumped, seed), references[seed], datasets[seed], owns_states
+            )
         return [datasets[seed] for seed in seeds], [references[seed] for seed in seeds]
 
-    def _of_the_runs(self, point: Point, summaries: list[Summary]) -> Values:
+    def _of_the_runs(self, point: Point, summaries: list[RunSummary]) -> Values:
         values: Values = {
             name: np.array([getattr(summary, name) for summary in summaries]) for name in OF_THE_RUN
         }
@@ -315,7 +319,7 @@ class CdExperiment(Experiment):
 
         def seconds(horizon: int, seeds: list[int]) -> float:
             short = replace(row.settings, steps=horizon, burn_in=0)
-            self.shelf = Shelf()
+            self.reference_cache = ReferenceCache()
             started = time.process_time()
             self._compute(point, replace(row, settings=short), seeds)
             return (time.process_time() - started) / len(seeds)

@@ -17,8 +17,8 @@ from cdrate.experiments.parametric.fit_table import as_the_study_asks
 from cdrate.experiments.parametric.mixing import mixing_cautions
 from cdrate.experiments.parametric.theory import merged_theory
 from cdrate.inputs.settings.section import Tables
-from cdrate.rates.claim import Claim
-from cdrate.rates.fit import Names
+from cdrate.rates.fit import Claim
+from cdrate.rates.fitting import Names
 from cdrate.rates.groups import as_dataset
 from cdrate.reporting.tables import Table
 from cdrate.reporting.view import View

@@ -29,8 +29,8 @@ from cdrate.foundation.arrays import Floats
 from cdrate.foundation.numbers_in_words import slope_text
 from cdrate.foundation.wording import counted
 from cdrate.rates.bootstrap import FEWEST_SEEDS, MEDIAN
-from cdrate.rates.claim import Claim, Convergence, LossArgument, Prediction
-from cdrate.rates.fit import Fit
+from cdrate.rates.evidence import Convergence, Prediction
+from cdrate.rates.fit import Claim, Fit, LossArgument
 from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss
 from cdrate.rates.verdict import FASTER

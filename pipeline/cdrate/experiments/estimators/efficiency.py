@@ -9,9 +9,9 @@ import xarray as xr
 
 from cdrate.experiments.parametric.losses import TO_TARGET
 from cdrate.rates.bootstrap import FEWEST_SEEDS, MEDIAN, interval
-from cdrate.rates.claim import Claim
 from cdrate.rates.curve import Interval
-from cdrate.rates.fit import Fit, fits_of
+from cdrate.rates.fit import Claim, Fit
+from cdrate.rates.fitting import fits_of
 
 
 def efficiency_table(dataset: xr.Dataset, claim: Claim) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import xarray as xr
 
 from cdrate.cd.theory.records import Theory
 from cdrate.experiments.estimators.claim import ESTIMATORS_CLAIM
+from cdrate.experiments.estimators.variables import SAMPLER_VERSION
 from cdrate.experiments.estimators.view import EstimatorsView, sandwich_table
 from cdrate.experiments.kind import Kind, Reading
 from cdrate.experiments.parametric.fit_table import as_the_study_asks
@@ -14,14 +15,12 @@ from cdrate.experiments.parametric.losses import TO_TARGET
 from cdrate.experiments.parametric.mixing import mixing_cautions
 from cdrate.experiments.parametric.theory import merged_theory
 from cdrate.inputs.settings.section import Tables
-from cdrate.rates.claim import Claim
-from cdrate.rates.fit import Names
+from cdrate.rates.fit import Claim
+from cdrate.rates.fitting import Names
 from cdrate.reporting.tables import Table
 from cdrate.reporting.view import View
 from cdrate.store.attributes import Description, Json
 from cdrate.store.layout import Layout, Point
-
-SAMPLER_VERSION = 2
 
 
 class EstimatorsKind(Kind):

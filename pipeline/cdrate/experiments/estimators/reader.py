@@ -9,10 +9,10 @@ from pydantic import Field
 
 from cdrate.cd.estimator import ContrastiveDivergence
 from cdrate.experiments.estimators.experiment import AnyEstimator, EstimatorsExperiment
-from cdrate.experiments.estimators.kind import SAMPLER_VERSION
 from cdrate.experiments.estimators.own import OwnEstimator
 from cdrate.experiments.estimators.predictions import predictions
 from cdrate.experiments.estimators.registry import ESTIMATORS
+from cdrate.experiments.estimators.variables import SAMPLER_VERSION
 from cdrate.experiments.grid import Seeds, check_size, counts_up_to, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
 from cdrate.experiments.parametric.datasets import DELTA_TARGET, MAX_N, Population, model_tables

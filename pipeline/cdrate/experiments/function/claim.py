@@ -16,8 +16,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings.section import Section, SettingError
 from cdrate.inputs.settings.values import Text, as_label, as_real, show, suggestion
 from cdrate.rates.bootstrap import Statistic
-from cdrate.rates.claim import Claim
-from cdrate.rates.fit import Fit
+from cdrate.rates.fit import Claim, Fit
 from cdrate.store.attributes import Description
 from cdrate.store.layout import Axis
 

@@ -11,8 +11,8 @@ from cdrate.experiments.function.view import FittedView, SummaryView
 from cdrate.experiments.kind import Kind, Reading
 from cdrate.foundation.errors import DamagedStoreError, InputError
 from cdrate.inputs.settings.section import Tables
-from cdrate.rates.claim import Claim
-from cdrate.rates.fit import Names
+from cdrate.rates.fit import Claim
+from cdrate.rates.fitting import Names
 from cdrate.reporting.view import View
 from cdrate.store.attributes import Description
 from cdrate.store.layout import REASON, Layout, Point

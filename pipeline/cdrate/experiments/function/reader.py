@@ -62,7 +62,7 @@ class SeedsSection(Section):
 
 
 @dataclass(frozen=True)
-class Design:
+class FunctionDesign:
     """A function study, before it is known what the function returns."""
 
     function: Isolated
@@ -152,7 +152,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
             fit = section.with_axis(axes)
     with under("returns"):
         declared = _read_returns(tables["returns"]) if "returns" in tables else {}
-        design = Design(
+        design = FunctionDesign(
             function, parameters, root_seed, settings, seed_axis(seeds), paired, declared, fit
         )
         if "returns" in tables:
@@ -195,7 +195,7 @@ def _read_returns(given: object) -> Shapes:
     return shapes
 
 
-def _resolved(design: Design) -> Tables:
+def _resolved(design: FunctionDesign) -> Tables:
     grid = {each.name: each.values if each.is_swept else each.values[0] for each in design.settings}
     resolved: Tables = {
         "function": {"name": design.function.name, "code": design.function.digest},

@@ -16,7 +16,7 @@ from cdrate.foundation.arrays import Array, Floats, Mask
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
 from cdrate.inputs.settings.values import suggestion
-from cdrate.rates.fit import Names
+from cdrate.rates.fitting import Names
 from cdrate.store.layout import DONE, FAILED, STATUS
 
 LEVEL = 0.95

@@ -9,7 +9,7 @@ import xarray as xr
 from cdrate.experiments.function.claim import likely_axis
 from cdrate.experiments.function.summary import MOST_ENTRIES, Summary, column_for
 from cdrate.foundation.wording import counted
-from cdrate.rates.fit import Names
+from cdrate.rates.fitting import Names
 from cdrate.rates.groups import label_text
 from cdrate.reporting.rate_tables import effect_table
 from cdrate.reporting.rate_view import RateView

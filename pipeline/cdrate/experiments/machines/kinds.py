@@ -10,8 +10,8 @@ from cdrate.experiments.machines.training.blowups import CALLED_OK
 from cdrate.experiments.machines.training.view import TrainingView
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings.section import Tables
-from cdrate.rates.claim import Claim
-from cdrate.rates.fit import Names
+from cdrate.rates.fit import Claim
+from cdrate.rates.fitting import Names
 from cdrate.reporting.view import View
 from cdrate.store.attributes import Description
 from cdrate.store.layout import Layout, Point

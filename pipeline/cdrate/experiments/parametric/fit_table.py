@@ -10,7 +10,7 @@ from cdrate.experiments.parametric.losses import BETWEEN_LAWS, OF_PARAMETERS
 from cdrate.inputs.settings.section import Section, Tables, section_in, under
 from cdrate.inputs.settings.values import one_of, word
 from cdrate.rates.bootstrap import Statistic
-from cdrate.rates.claim import Claim
+from cdrate.rates.fit import Claim
 from cdrate.store.attributes import Description
 
 C = TypeVar("C", bound=Claim)

@@ -15,8 +15,8 @@ from cdrate.inputs.code.usercode import is_own_code
 from cdrate.inputs.settings.section import under
 from cdrate.inputs.settings.values import word
 from cdrate.rates.bootstrap import MEDIAN
-from cdrate.rates.claim import LossArgument, Prediction
-from cdrate.rates.fit import Fit
+from cdrate.rates.evidence import Prediction
+from cdrate.rates.fit import Fit, LossArgument
 from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss, measured_order
 from cdrate.store.attributes import Description, Json

@@ -142,7 +142,7 @@ class SizedExperiment(Experiment):
         self.names = sweep.names
         self.parts = {sizes: reading.build(numerics) for sizes, reading in sweep.readings.items()}
         self.runs_alone = any(part.runs_alone for part in self.parts.values())
-        self.is_tame = all(part.is_tame for part in self.parts.values())
+        self.may_run_in_driver = all(part.may_run_in_driver for part in self.parts.values())
         self.threads = max(part.threads for part in self.parts.values())
         self.note = "; ".join({part.note: None for part in self.parts.values() if part.note})
         layouts = [part.layout for part in self.parts.values()]

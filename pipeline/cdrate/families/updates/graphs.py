@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from cdrate.families.abilities import Scan, Tilts
-from cdrate.families.updates.visits import BLOCK, GROUP, draw_below, draw_hurdles
+from cdrate.families.updates.visits import BLOCK, GROUP, draw_below, draw_thresholds
 from cdrate.families.updates.walkers import STEP_NANOSECONDS, SiteUpdates
 from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States, i64, u64
 from cdrate.foundation.compiling import compiled, helper, vectorised
@@ -152,7 +152,7 @@ def _walk(
     """Returns the changes in the counts of edges, two-stars and triangles."""
     for_edge, for_two_star, for_triangle = theta
     sites = np.zeros(BLOCK, dtype=np.uint32)
-    hurdles = np.empty(BLOCK, dtype=np.float32)
+    thresholds = np.empty(BLOCK, dtype=np.float32)
     used = BLOCK
     more_edges = more_two_stars = more_triangles = 0
     for first in range(0, len(graphs), GROUP):
@@ -162,7 +162,7 @@ def _walk(
                 if used + group > BLOCK:
                     if not sweep:
                         draw_below(words, len(ends), sites)
-                    draw_hurdles(words, metropolis, hurdles)
+                    draw_thresholds(words, metropolis, thresholds)
                     used = 0
                 for member in range(group):
                     datum = u64(first + member)
@@ -176,7 +176,7 @@ def _walk(
                         tilt = tilts.energies[tilts.origins[datum], site]
                         odds += tilt[1] - tilt[0]
                     towards = 1 - 2 * joined
-                    flips = i64(hurdles[at] < towards * odds)
+                    flips = i64(thresholds[at] < towards * odds)
                     _toggle(graphs, datum, one, other, span, flips)
                     change = towards & -flips
                     more_edges += change
@@ -195,7 +195,7 @@ def _bounding_sweep(
     Both statistics of an edge grow with the graph, so each term's extremes are at those two.
     """
     for_edge, for_two_star, for_triangle = theta
-    hurdles = np.empty(BLOCK, dtype=np.float32)
+    thresholds = np.empty(BLOCK, dtype=np.float32)
     used = BLOCK
     for first in range(0, len(low), GROUP):
         group = min(GROUP, len(low) - first)
@@ -203,7 +203,7 @@ def _bounding_sweep(
             one = ends[site, 0]
             other = ends[site, 1]
             if used + group > BLOCK:
-                draw_hurdles(words, False, hurdles)
+                draw_thresholds(words, False, thresholds)
                 used = 0
             for member in range(group):
                 datum = u64(first + member)
@@ -211,9 +211,9 @@ def _bounding_sweep(
                 in_high, most_stars, most_triangles = _around(high, datum, one, other, span)
                 stars = (for_two_star * few_stars, for_two_star * most_stars)
                 triangles = (for_triangle * few_triangles, for_triangle * most_triangles)
-                hurdle = hurdles[u64(used + member)] - for_edge
-                surely = hurdle < min(stars) + min(triangles)
-                possibly = hurdle < max(stars) + max(triangles)
+                threshold = thresholds[u64(used + member)] - for_edge
+                surely = threshold < min(stars) + min(triangles)
+                possibly = threshold < max(stars) + max(triangles)
                 _toggle(low, datum, one, other, span, in_low ^ i64(surely))
                 _toggle(high, datum, one, other, span, in_high ^ i64(possibly))
             used += group

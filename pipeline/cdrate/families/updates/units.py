@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cdrate.families.abilities import Scan
-from cdrate.families.updates.visits import BLOCK, GROUP, draw_below, draw_hurdles
+from cdrate.families.updates.visits import BLOCK, GROUP, draw_below, draw_thresholds
 from cdrate.families.updates.walkers import STEP_NANOSECONDS, SiteUpdates
 from cdrate.foundation.arrays import Array, Floats, Ints, States, i64, u64
 from cdrate.foundation.compiling import helper, vectorised
@@ -75,7 +75,7 @@ def _walk(
         2 * len(parameter_of), dtype=np.int32
     )  # pairs that came on, then those that went off
     units = np.empty(BLOCK, dtype=np.uint32)
-    hurdles = np.empty(BLOCK, dtype=f32)
+    thresholds = np.empty(BLOCK, dtype=f32)
     before = np.empty((GROUP, len(span)), dtype=u64)
     used = BLOCK
     for first in range(0, len(states), GROUP):
@@ -86,7 +86,7 @@ def _walk(
         for _ in range(m):
             if used + group > BLOCK:
                 draw_below(words, len(parameter_of) // width, units)
-                draw_hurdles(words, metropolis, hurdles)
+                draw_thresholds(words, metropolis, thresholds)
                 used = 0
             for member in range(group):
                 datum = u64(first + member)
@@ -99,7 +99,7 @@ def _walk(
                 home = unit // WORD if len(span) > 1 else 0
                 is_on = (states[datum, home] >> u64(unit % WORD)) & u64(1)
                 gain = np.uint32(f32(field).view(np.uint32) ^ (is_on << u64(31))).view(f32)
-                states[datum, home] ^= u64(hurdles[at] < gain) << u64(unit % WORD)
+                states[datum, home] ^= u64(thresholds[at] < gain) << u64(unit % WORD)
             used += group
         # Only the net flips are counted, in any order: phi depends on the state alone.
         for member in range(group):

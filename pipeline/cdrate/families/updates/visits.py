@@ -45,11 +45,11 @@ def draw_below(words: Array, count: int, picks: Array) -> None:
 
 
 @compiled
-def draw_hurdles(words: Array, metropolis: bool, hurdles: Array) -> None:
+def draw_thresholds(words: Array, metropolis: bool, thresholds: Array) -> None:
     """What the gain of each visit's flip must exceed."""
     for first in range(0, BLOCK, LANES):
         for lane in range(LANES):
             bits = next_bits(words, lane)
             below = f32(bits) + f32(0.5)
             above = f32(2.0**32) if metropolis else f32(u32(~bits)) + f32(0.5)
-            hurdles[np.uint64(first + lane)] = fast_log(below / above)
+            thresholds[np.uint64(first + lane)] = fast_log(below / above)

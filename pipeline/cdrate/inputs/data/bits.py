@@ -51,7 +51,7 @@ def _as_validation(given: Any) -> int | float | tuple[str, ...]:
     return as_whole(given, 1, MOST_HELD_OUT)
 
 
-Names = Annotated[tuple[Text, ...], Listed]
+ColumnNames = Annotated[tuple[Text, ...], Listed]
 Columns = Annotated[tuple[Annotated[str, BeforeValidator(_as_column)], ...], Listed]
 Validation = Annotated[int | float | tuple[str, ...], BeforeValidator(_as_validation)]
 
@@ -108,8 +108,8 @@ class DataSection(Section):
     path: Text | None = None
     test_path: Text | None = None
     validation_path: Text | None = None
-    train: Names | None = None
-    test: Names | None = None
+    train: ColumnNames | None = None
+    test: ColumnNames | None = None
     validation: Validation | None = None
     columns: Columns | None = None
     exclude: Columns | None = None

@@ -24,7 +24,7 @@ LAYOUTS = ("rows", "adjacency", "edges", "grid")
 UNLIKELY = 0.01
 
 
-class Request(NamedTuple):
+class DataRequest(NamedTuple):
     """What the user said about the data."""
 
     layout: str | None = None
@@ -64,7 +64,7 @@ class Regrouped(Observations):
         self.original.refuse(bad.reshape(self.original.values.shape), problem)
 
 
-def arrange(data: Any, request: Request, possible: tuple[str, ...], model: Tables) -> Arranged:
+def arrange(data: Any, request: DataRequest, possible: tuple[str, ...], model: Tables) -> Arranged:
     """`possible` are the family's layouts, and `model` the keys that the user gave it."""
     first = data[0] if _is_stack(data) else data
     layout = "edges" if networks.is_graph(first) else request.layout
@@ -86,7 +86,7 @@ def arrange(data: Any, request: Request, possible: tuple[str, ...], model: Table
     return _as_rows(table, request)
 
 
-def _as_rows(table: Observations, request: Request) -> Arranged:
+def _as_rows(table: Observations, request: DataRequest) -> Arranged:
     table, counts = counted_rows(table, request.weights, request.missing)
     return Arranged(table, counts, "rows", coding_of(table), {})
 
@@ -108,13 +108,13 @@ def _one_row(table: Observations) -> Observations:
     return read_observations(table.cells.T) if len(table.shape) == 1 else table
 
 
-def _whole_observations(table: Observations, request: Request) -> tuple[Observations, Ints]:
+def _whole_observations(table: Observations, request: DataRequest) -> tuple[Observations, Ints]:
     if names_a_column(request.weights):
         raise InputError('weights: a column of counts goes with layout="rows"; give a list instead')
     return counted_rows(table, request.weights, "refuse")
 
 
-def _as_networks(data: Any, request: Request, nodes: Any) -> Arranged:
+def _as_networks(data: Any, request: DataRequest, nodes: Any) -> Arranged:
     source = os.fspath(data) if isinstance(data, str | os.PathLike) else "data"
     nodes = nodes if isinstance(nodes, int | np.integer) else None  # the family refuses any other
     found: list[Networks] = []
@@ -151,7 +151,7 @@ def _plain(source: str, values: Array, left_out: tuple[str, ...]) -> Observation
     return Observations(source, values.astype(float), values, rows, columns, False, left_out)
 
 
-def _network_layout(table: Observations, request: Request, nodes: int | None) -> str:
+def _network_layout(table: Observations, request: DataRequest, nodes: int | None) -> str:
     rows, width = table.values.shape
     if len(table.shape) == 3 or networks.labels_its_nodes(table):
         return "adjacency"
@@ -189,7 +189,7 @@ def _network_layout(table: Observations, request: Request, nodes: int | None) ->
     return "rows"
 
 
-def _as_grids(data: Any, request: Request, size: tuple[Any, Any]) -> Arranged:
+def _as_grids(data: Any, request: DataRequest, size: tuple[Any, Any]) -> Arranged:
     if _is_stack(data):
         grids = [request.read(item).cells for item in data]
         if len({grid.shape for grid in grids}) > 1:
@@ -214,7 +214,7 @@ def _as_grids(data: Any, request: Request, size: tuple[Any, Any]) -> Arranged:
 
 
 def _grid_shape(
-    table: Observations, request: Request, size: tuple[Any, Any]
+    table: Observations, request: DataRequest, size: tuple[Any, Any]
 ) -> tuple[int, ...] | None:
     """Of one grid in the table, or None if each row is a lattice. `size` is the model's."""
     rows, width = table.values.shape

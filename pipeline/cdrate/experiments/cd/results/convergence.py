@@ -20,7 +20,7 @@ from cdrate.experiments.parametric.mixing import group_doubt
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.inference.reasons import REASONS
 from cdrate.rates.bootstrap import FEWEST_SEEDS, MEDIAN
-from cdrate.rates.claim import Convergence
+from cdrate.rates.evidence import Convergence
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group
 

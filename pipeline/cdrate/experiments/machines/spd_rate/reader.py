@@ -16,18 +16,18 @@ from cdrate.inputs.settings.values import NonNegative
 from cdrate.store.layout import Axis
 
 
-class GridSection(Section):
+class SpdGrid(Section):
     seeds: Seeds = Field(examples=["seeds = 20"])
 
 
-class TrainingSection(Section):
+class SpdSection(Section):
     M: Annotated[list[int], counts_up_to(10**7)] = Field(examples=["M = [100, 1000, 10000]"])
     l2: NonNegative = 0.0
 
 
 def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
-    grid = section_in(tables, "grid", GridSection)
-    training = section_in(tables, "training", TrainingSection)
+    grid = section_in(tables, "grid", SpdGrid)
+    training = section_in(tables, "training", SpdSection)
     methods = named(tables, "methods", NoisySpd.parse)
     definitions = {label: method.significant() for label, method in methods.items()}
     axes = (

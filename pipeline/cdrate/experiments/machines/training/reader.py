@@ -43,7 +43,7 @@ MAX_PARAMETERS = 5 * 10**7
 MAX_CHAIN_UNITS = 10**8
 
 
-class SweptSettings(Section):
+class SweptTraining(Section):
     """Keys of [training] that may move to [grid]. Their order is that of a store's dimensions."""
 
     init: Annotated[str, one_of("marginals", "zeros")] = Field(
@@ -63,7 +63,7 @@ class TrainingSection(Section):
     device: Device = "cpu"
 
 
-class GridSection(Section):
+class TrainingGrid(Section):
     seeds: Seeds = Field(examples=["seeds = 3"])
 
 
@@ -134,10 +134,10 @@ def machine_and_data(tables: Tables, folder: Path) -> tuple[tuple[int, ...], Bit
 
 def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     sweep = Sweep(
-        SweptSettings, "training", grid=table_in(tables, "grid"), fixed=table_in(tables, "training")
+        SweptTraining, "training", grid=table_in(tables, "grid"), fixed=table_in(tables, "training")
     )
     training = sweep.others(sweep.fixed, TrainingSection, "training")
-    grid = sweep.others(sweep.grid, GridSection, "grid")
+    grid = sweep.others(sweep.grid, TrainingGrid, "grid")
     methods = named(tables, "methods", parse_method)
     definitions = {label: method.identity() for label, method in methods.items()}
     swept = [sweep.axis(name) for name in sweep.names]

@@ -1,0 +1,49 @@
+"""What a kind of experiment knows of a curve beside its values: its convergence, and its prediction."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cdrate.foundation.arrays import Floats, Mask
+from cdrate.foundation.normal import CONVERGED_WITHIN
+from cdrate.rates.groups import Group
+
+
+class Convergence(NamedTuple):
+    check: str  # how it was judged; "none" if it was not
+    ratios: Floats  # at each point: what is left to do, over the sampling error
+    endless: Mask  # points at which too many runs have nothing to converge to
+    cause: str = ""  # a word or two, where they had not converged
+    remedy: str = ""  # that cause in full, and what to change
+
+    @classmethod
+    def unchecked(cls, group: Group, check: str = "none") -> "Convergence":
+        return cls(check, np.full(len(group.x), np.nan), np.zeros(len(group.x), dtype=bool))
+
+    @property
+    def unconverged(self) -> Mask:
+        return self.ratios > CONVERGED_WITHIN
+
+
+class Prediction(NamedTuple):
+    """The line constant x^slope; or a curve through points, and that line at its far end."""
+
+    constant: float
+    slope: float
+    basis: str  # for a legend, after "predicted by"
+    points: tuple[tuple[float, float], ...] = ()
+
+    @classmethod
+    def through(cls, points: list[tuple[float, float]], basis: str) -> "Prediction | None":
+        if not points:
+            return None
+        log_x, log_y = np.log(np.array(points, dtype=float)).T
+        slope = (log_y[-1] - log_y[-2]) / (log_x[-1] - log_x[-2]) if points[1:] else math.nan
+        return cls(float(np.exp(log_y[-1] - slope * log_x[-1])), float(slope), basis, tuple(points))
+
+    def at(self, x: Floats) -> Floats:
+        if not self.points:
+            return self.constant * x**self.slope
+        log_x, log_y = np.log(np.array(self.points, dtype=float)).T
+        return np.exp(np.interp(np.log(x), log_x, log_y, left=np.nan, right=np.nan))

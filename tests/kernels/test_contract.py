@@ -1,0 +1,128 @@
+"""Every family under every kernel: stationarity, and each simulation path against the exact law."""
+
+import functools
+
+import numpy as np
+import pytest
+
+from builders import settings, within_errors
+from cdrate.cd.run.paths import open_path, step_costs
+from cdrate.families import GaussianMean
+from cdrate.families.sample import tallied
+from cdrate.families.sampling import Sampler
+from cdrate.foundation.streams import stream
+from cdrate.inference.drift import TableDrift
+from cdrate.kernels import KERNELS
+from cdrate.kernels.matrix import MatrixKernel
+from members import DISCRETE, MEMBERS, kernels_for
+
+EVERY_PAIR = [
+    (family, kernel) for family in DISCRETE for kernel in kernels_for(DISCRETE[family][0])
+]
+
+
+def matrix(model, kernel, theta):
+    factors = kernel.factors(model.tables.states, theta)
+    return functools.reduce(
+        np.matmul, [f if isinstance(f, np.ndarray) else f.toarray() for f in factors]
+    )
+
+
+def gradients(run, dataset, theta, path, count):
+    """Steps so small that theta stands still, scaled back up."""
+    eta, iterates = 1e-10, np.empty((count, len(theta)))
+    opened = open_path(path, run, dataset, stream(path))
+    opened.advance(
+        theta.copy(),
+        np.full(count, eta),
+        np.empty((count, 0), int),
+        iterates,
+        np.zeros(count, bool),
+    )
+    return np.diff(np.vstack([theta, iterates]), axis=0) / eta
+
+
+def assert_exact_step_law(model, kernel, theta, n, paths=None):
+    dataset = Sampler.choose(model, -theta, 2).draw(n, stream("data"))
+    run, phi, weights = settings(model, kernel, m=3), model.tables.states.phi, dataset.frequencies
+    power = np.linalg.matrix_power(matrix(model, kernel, theta), 3)
+    ends = power @ phi
+    mean = weights @ (phi - ends)
+    covariance = ((phi.T * (weights @ power)) @ phi - (ends.T * weights) @ ends) / n
+    for path in paths or {*step_costs(run, n), "numpy"}:
+        noise = gradients(run, dataset, theta, path, 150 if path == "numpy" else 3000) - mean
+        within_errors(noise, 0)
+        within_errors(noise[:, :, None] * noise[:, None, :] * n, covariance * n)
+
+
+@pytest.mark.parametrize(("family", "name"), EVERY_PAIR)
+def test_the_kernel_leaves_the_law_invariant(family, name):
+    model, theta = DISCRETE[family]
+    transition, law = (
+        matrix(model, KERNELS[name](), theta),
+        model.tables.states.probabilities(theta),
+    )
+    assert transition.min() >= 0
+    np.testing.assert_allclose(transition.sum(axis=1), 1)
+    np.testing.assert_allclose(law @ transition, law, atol=1e-14)
+    flows = law[:, None] * transition
+    assert np.allclose(flows, flows.T) == (name != "gibbs-sweep")
+
+
+@pytest.mark.parametrize(("family", "name"), EVERY_PAIR)
+@pytest.mark.parametrize("scale", [1, 900])
+def test_the_compiled_drift_matches_the_matrix(family, name, scale):
+    model, theta = DISCRETE[family]
+    weights = model.tables.states.probabilities(-theta)
+    moved = weights @ np.linalg.matrix_power(matrix(model, KERNELS[name](), scale * theta), 2)
+    drift = TableDrift(model.tables.states, KERNELS[name](), 2, weights).means(scale * theta[None])[
+        0
+    ]
+    np.testing.assert_allclose(drift, (weights - moved) @ model.tables.states.phi, atol=1e-11)
+
+
+@pytest.mark.parametrize(("family", "name"), EVERY_PAIR)
+def test_every_path_has_the_exact_mean_and_covariance(family, name):
+    model, theta = DISCRETE[family]
+    assert_exact_step_law(model, KERNELS[name](), theta, n=300)
+
+
+def test_a_users_kernel_has_the_exact_law():
+    model, theta = DISCRETE["custom"]
+    kernel = MatrixKernel.checked(
+        "lazy", lambda theta, states, law: (np.eye(len(law)) + law) / 2, model
+    )
+    assert_exact_step_law(model, kernel, theta, n=300, paths=["counts_matrix"])
+
+
+@pytest.mark.parametrize("name", ["gibbs-random", "gibbs-sweep"])
+def test_the_gaussian_is_stationary_and_has_its_closed_form_drift(name):
+    model, theta, rng = GaussianMean(rho=0.7), np.array([1.0, -2.0]), stream(name)
+    states = model.sample(theta, 50_000, rng)
+    KERNELS[name]().transition(model, theta, states, rng)
+    within_errors(states, theta)
+    within_errors((states - theta)[:, :, None] * (states - theta)[:, None, :], model.covariance)
+    dataset = tallied(model, model.sample(-theta, 100, rng))
+    shrink = np.eye(2) - np.linalg.matrix_power(KERNELS[name]().contraction(model.linear), 2)
+    expected = model.precision @ shrink @ (dataset.states.mean(axis=0) - theta)
+    within_errors(gradients(settings(model, name, m=2), dataset, theta, "numpy", 500), expected)
+
+
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [(family, name) for family, (model, _) in MEMBERS.items() for name in kernels_for(model)],
+)
+def test_the_plain_transition_moves_data_and_keeps_their_law(family, name):
+    model, theta = MEMBERS[family]
+    kernel, rng = kernels_for(model)[name], stream(family, name)
+    states = Sampler.choose(model, theta, 2).draw(20_000, rng).expanded()
+    moved = states.copy()
+    for _ in range(3):
+        kernel.transition(model, theta, moved, rng)
+    assert (moved != states).any()
+    change = model.statistics(moved) - model.statistics(states)
+    if kernel.keeps_the_law:
+        within_errors(change, 0)
+    else:  # a normal law keeps its mean, and gains in variance
+        with pytest.raises(AssertionError):
+            within_errors(np.column_stack([change, moved**2 - states**2]), 0)

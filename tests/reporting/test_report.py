@@ -1,0 +1,189 @@
+"""Figures, tables and the HTML report."""
+
+import re
+
+import markupsafe
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from matplotlib.figure import Figure
+
+import cdrate
+from builders import run
+from cdrate.api.outputs import view_of
+from cdrate.rates.fit import Claim
+from cdrate.reporting.rate_view import RateView
+from cdrate.reporting.style import draw, house_style
+from cdrate.reporting.tables import Table
+from cdrate.reporting.terminal import terminal_summary
+from synthetic import SIZES, errors
+
+HOSTILE = "_<script>$\\frac$ 50% & a|b"
+
+
+def test_plot_writes_every_format_from_the_store_alone(cli, rate_store, tmp_path):
+    cli("plot", rate_store)
+    starts = {"png": b"\x89PNG", "pdf": b"%PDF", "svg": b"<?xml"}
+    for name in ("rate", "trajectories", "compensated", "exceedance"):
+        assert all(
+            (tmp_path / f"rate/{name}.{kind}").read_bytes().startswith(start)
+            for kind, start in starts.items()
+        )
+
+
+def test_the_rate_plot_marks_unconverged_groups(rate_store):
+    ds, ax = cdrate.open(rate_store).sel(m=2), Figure().subplots()
+    assert cdrate.plot_rate(ds, ax=ax) is ax and (ax.get_xscale(), ax.get_yscale()) == (
+        "log",
+        "log",
+    )
+    paper, tuned = (line for line in ax.lines if line.get_linestyle() == "None")
+    assert paper.get_markerfacecolor() == "white" != tuned.get_markerfacecolor()
+    assert list(tuned.get_ydata()) == pytest.approx(
+        ds.delta.sel(schedule="tuned").median("seed").values
+    )
+    legend = " ".join(text.get_text() for text in ax.get_legend().get_texts())
+    assert all(
+        part in legend for part in ("not converged", "-1/3", "-1/2", "predicted", "any height")
+    )
+    for plot in (cdrate.plot_compensated, cdrate.plot_exceedance, cdrate.plot_trajectories):
+        assert plot(ds.sel(schedule="tuned"), ax=Figure().subplots()).lines
+
+
+def test_nothing_overlaps_or_leaves_the_page(rate_store):
+    with house_style():
+        for sheet in view_of(cdrate.open(rate_store)).sheets():
+            figure = draw(sheet.panels)
+            boxes = [ax.get_tightbbox() for ax in figure.axes]
+            assert all(
+                figure.bbox.contains(*box.p0) and figure.bbox.contains(*box.p1) for box in boxes
+            )
+            assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+            assert not any(
+                ax.get_legend().get_window_extent().overlaps(ax.xaxis.get_tightbbox())
+                for ax in figure.axes
+            )
+
+
+def test_the_report_is_self_contained_and_leads_with_the_verdict(rate_store):
+    page = cdrate.report(rate_store).read_text()
+    assert {address[:5] for address in re.findall(r'(?:src|href)="([^"]*)"', page)} == {"data:"}
+    order = [
+        page.index(part)
+        for part in ("had not converged", "<img", "Run counts", "Assumptions", "<h2>Methods")
+    ]
+    assert order == sorted(order)
+
+
+def test_a_partial_store_with_one_n_extra_dimensions_and_hostile_labels(store, client):
+    grid = {"n": [100], "m": [1], "seeds": 2, "averaging": ["weighted", "uniform"]}
+    ds = run(store, client, name="<i>x", grid=grid, schedules={HOSTILE: {"eta0": 1.0}})
+    ds.done[1], ds.status[1] = False, 0
+    page = cdrate.report(ds, store.with_suffix(".html")).read_text()
+    assert "<script>" not in page and "<i>" not in page and "&lt;script&gt;" in page
+    assert "the data is partial: 2 of 4" in page and "too little data" in page
+
+
+def test_labels_stay_text_in_tables():
+    table = Table(
+        "t", "", "", pd.DataFrame({"label": [HOSTILE, "=A1", "1e3", "Mar-5", "1/t"], "slope": -0.5})
+    )
+    assert (
+        r"\_\textless{}script\textgreater{}\$\textbackslash{}frac\$ 50\% \& a\textbar{}b & -0.5"
+        in table.latex()
+    )
+    assert r"| \_\<script\>\$\\frac\$ 50% \& a\|b | -0.5 |" in table.markdown()
+    assert table.csv().splitlines()[2:] == ["'=A1,-0.5", "'1e3,-0.5", "'Mar-5,-0.5", "1/t,-0.5"]
+
+
+def test_every_table_can_be_written(cli, rate_store, tmp_path):
+    cli("fit", rate_store, "--out", "tables")
+    names = {"rates", "curve", "counts", "split", "exceedance", "compare-m", "audit", "horizon"}
+    assert {f"{name}.{kind}" for name in names for kind in ("csv", "md", "tex")} <= {
+        p.name for p in (tmp_path / "tables").iterdir()
+    }
+    printed = cli("fit", rate_store, "--table", "compare-m", "--format", "csv").stdout
+    assert printed == (tmp_path / "tables/compare-m.csv").read_text()
+
+
+def legend_of(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_the_terminal_and_the_page_open_with_the_finding(cli, rate_store):
+    view = view_of(cdrate.open(rate_store))
+    opening = view.headline()
+    assert (
+        opening.startswith("With schedule = tuned, the median of delta")
+        and opening.count(". ") == 2
+    )
+    assert "With schedule = paper, the runs had not converged (cause: horizon)" in opening
+    assert [finding.subject for finding in view.findings()] == [
+        "delta, schedule = tuned",
+        "delta, schedule = paper",
+        "delta_limit, all 4 groups",
+    ]
+    assert " ".join(cli("fit", rate_store).stdout.split()).startswith(opening)
+    assert str(markupsafe.escape(opening)) in cdrate.report(rate_store).read_text().split("<h2>")[0]
+
+
+def test_six_hundred_groups_fit_on_a_screen():
+    curves = [SIZES**-0.5, SIZES**-0.2, SIZES**-0.5 + 1e-3]
+    data = xr.concat([errors(curves[at % 3], 10, seed=at) for at in range(600)], "setting")
+    view = RateView(data.to_dataset(name="error"), Claim(("error",), "n", "mean", -1 / 3))
+    lines = terminal_summary(view, 100).splitlines()
+    assert len(lines) <= 40 and "of 600 groups" in lines[0]
+
+
+def test_a_flat_curve_is_called_level():
+    data = errors(np.array([0.3, 0.16, 0.16, 0.16, 0.16, 0.16, 0.16]), 200, noise=0.05)
+    assert legend_of(cdrate.plot_rate(data, ax=Figure().subplots()))[0] == "level at 0.16"
+    assert np.isnan(cdrate.fit_rate(data)["floor_b"][0])
+
+
+def test_points_that_are_infinite_or_left_out_are_marked_and_guides_keep_clear():
+    data = errors(SIZES**-0.5, 20)
+    data[0], data[1, 2:] = np.inf, np.nan
+    ax = cdrate.plot_rate(data, ax=Figure().subplots())
+    assert {"infinite", "left out of the line"} <= set(legend_of(ax)) and ax.get_xlim()[0] < 100
+    for guide in (line for line in ax.lines if line.get_linestyle() in ("-.", ":")):
+        x, y = guide.get_data()
+        assert x[1] < 100 * x[0] and (y < x**-0.5 / 3).all()
+
+
+@pytest.mark.parametrize("sizes", [[300, 400, 500], [300, 1000, 3000], [2e6, 3e6, 9e6]])
+def test_short_axes_have_ticks(sizes):
+    sizes = np.array(sizes, dtype=float)
+    ax = cdrate.plot_rate(errors(sizes**-0.5, 20, sizes=sizes), ax=Figure().subplots())
+    for axis in (ax.xaxis, ax.yaxis):
+        low, high = axis.get_view_interval()
+        assert sum(low <= tick <= high for tick in axis.get_majorticklocs()) >= 3
+
+
+def test_trajectories_show_the_iterate_from_the_first_step(rate_store):
+    ds = cdrate.open(rate_store).sel(schedule="tuned", m=2)
+    assert (
+        min(
+            line.get_xdata()[0]
+            for line in cdrate.plot_trajectories(ds, ax=Figure().subplots()).lines
+        )
+        == 1
+    )
+    cell = {"schedule": "tuned", "m": 2, "n": 1000, "seed": 3}
+    path = (
+        cdrate.replay(rate_store, cell, trajectory=True)["trajectory"]
+        .filter(like="theta[")
+        .to_numpy()
+    )
+    stored = ds.sel(n=1000, seed=3)
+    np.testing.assert_array_equal(stored.theta_last, path[-1])
+    distances = np.linalg.norm(path - ds.theta_true.values, axis=1)
+    np.testing.assert_allclose(stored.iterate_distance, distances[ds.t - 1], rtol=1e-6)
+    assert float(stored.delta_last) == pytest.approx(distances[-1])
+
+
+def test_what_was_not_computed_gets_no_row_or_panel(store, client):
+    view = view_of(run(store, client, cd__limits=False))
+    assert list(view.overview().display["of"]) == ["delta"] and len(view.overview().frame) == 2
+    assert [len(sheet.panels) for sheet in view.sheets()] == [1, 1, 1, 1]
