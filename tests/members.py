@@ -4,6 +4,7 @@ import contextlib
 
 import numpy as np
 
+import outsiders
 from cdrate import Family
 from cdrate.families import FAMILIES
 from cdrate.families.custom import CustomModel
@@ -56,10 +57,13 @@ MEMBERS["custom"] = with_theta(CustomModel.checked(RAGGED))
 DISCRETE = {name: member for name, member in MEMBERS.items() if member[0].finite}
 
 
+OUTSIDE_KERNELS = (outsiders.Refresh, outsiders.LazyGibbs)  # which have only `transition`
+
+
 def kernels_for(model):
-    """Every registered kernel that accepts the family, with any required parameter at 0.3."""
+    """Every registered kernel, and two from outside, that accepts the family, with any required parameter at 0.3."""
     accepted = {}
-    for name, kernel in KERNELS.items():
+    for name, kernel in (KERNELS | {kernel.kind: kernel for kernel in OUTSIDE_KERNELS}).items():
         required = [key for key, field in kernel.model_fields.items() if field.is_required()]
         made = kernel.parse(dict.fromkeys(required, 0.3))
         with contextlib.suppress(InputError):
@@ -68,7 +72,7 @@ def kernels_for(model):
     return accepted
 
 
-SITE_KERNELS = list(kernels_for(DISCRETE["fvbm"][0]))
+SITE_KERNELS = [name for name, kernel in kernels_for(DISCRETE["fvbm"][0]).items() if kernel.scan]
 
 USER_FILE = """
 import numpy as np

@@ -7,16 +7,15 @@ from typing import Annotated, ClassVar
 import numpy as np
 from scipy import sparse
 
+from cdrate.cd.optimizers import Optimizer
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.grid import Seeds, counts_up_to, seed_axis, seeds_json
 from cdrate.experiments.kind import Kind, Reading
+from cdrate.families import Sampler
 from cdrate.families.continuous import ContinuousModel
-from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
-from cdrate.inputs.settings.section import Section, section_in
-from cdrate.inputs.settings.values import real
-from cdrate.kernels.contract import Kernel
-from cdrate.kernels.gibbs import GibbsSweep
+from cdrate.inputs.settings import Section, real, section_in
+from cdrate.kernels import GibbsRandom, GibbsSweep, Kernel
 from cdrate.rates.fit import Claim
 from cdrate.store.layout import Axis, Layout, Variable
 
@@ -63,6 +62,28 @@ class StandStill(GibbsSweep):
 
     def transition(self, model, theta, states, rng):
         pass
+
+
+class LazyGibbs(GibbsRandom):
+    """The manual's example."""
+
+    kind = "lazy-gibbs"
+    rest: Annotated[float, real(least=0, below=1)] = 0.5
+
+    def transition(self, model, theta, states, rng):
+        moved = states.copy()
+        super().transition(model, theta, moved, rng)
+        moving = rng.random(len(states)) >= self.rest
+        states[moving] = moved[moving]
+
+
+class Momentum(Optimizer):
+    kind = "momentum"
+    decay: float
+
+    def step(self, theta, gradient, eta, memory):
+        memory["velocity"] = self.decay * memory.get("velocity", 0) + gradient
+        return theta + eta * memory["velocity"]
 
 
 class CoinGrid(Section):

@@ -12,7 +12,9 @@ from matplotlib import pyplot
 
 import cdrate
 from builders import REPOSITORY, tables
+from cdrate.cd.methods import METHODS
 from cdrate.engine.cluster_file import read_cluster_file
+from cdrate.experiments.estimators.reader import ESTIMATORS
 from cdrate.experiments.registry import KINDS
 from cdrate.families import FAMILIES
 from cdrate.kernels import KERNELS
@@ -25,7 +27,13 @@ BLOCK = re.compile(r"^```(\w*) ?(\S*)\n(.*?)^```", re.M | re.S)
 @pytest.fixture
 def own_registries():
     """An example may register a class."""
-    with patch.dict(KINDS), patch.dict(FAMILIES), patch.dict(KERNELS):
+    with (
+        patch.dict(KINDS),
+        patch.dict(FAMILIES),
+        patch.dict(KERNELS),
+        patch.dict(METHODS),
+        patch.dict(ESTIMATORS),
+    ):
         yield
 
 

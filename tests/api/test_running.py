@@ -10,8 +10,7 @@ from cdrate.cd.theory.autoschedule import auto_schedule
 from cdrate.engine import batching, hosting, in_driver
 from cdrate.engine.batch import Computation, Pacing
 from cdrate.experiments.cd import predictions
-from cdrate.families import Fvbm
-from cdrate.families.sampling import Sampler
+from cdrate.families import Fvbm, Sampler
 from cdrate.foundation.streams import stream
 from cdrate.kernels import KERNELS
 from cdrate.store.writer import Piece

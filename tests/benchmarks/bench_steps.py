@@ -12,8 +12,8 @@ from cdrate.cd.references import ReferenceCache
 from cdrate.cd.run.paths import cheapest_path, seeds_at_once
 from cdrate.cd.run.side_by_side import run_seeds
 from cdrate.cd.schedules import Power
-from cdrate.families import Ergm, Fvbm, Ising
-from cdrate.families.sampling import Sampler, model_of_version
+from cdrate.families import Ergm, Fvbm, Ising, Sampler
+from cdrate.families.sampling import model_of_version
 from cdrate.foundation.streams import stream
 
 
@@ -67,7 +67,8 @@ def whole_cells(seeds=40):
     tables["grid"]["seeds"] = seeds
 
     def every_cell(experiment):
-        experiment.reference_cache = ReferenceCache()
+        for part in getattr(experiment, "parts", {(): experiment}).values():
+            part.reference_cache = ReferenceCache()
         for first in range(0, experiment.layout.size, seeds):
             row = experiment.layout.point(first)
             del row["seed"]
@@ -79,10 +80,15 @@ def whole_cells(seeds=40):
         version: experiment_of(cdrate.Study(name="rate", numerics=version, **tables))
         for version in (2, 1)
     }
+    p = tables["model"].pop("p")
+    versions["swept"] = experiment_of(
+        cdrate.Study(**tables | {"grid": tables["grid"] | {"p": [p]}})
+    )
     timed = best_seconds({key: partial(every_cell, each) for key, each in versions.items()}, 2)
-    now, before = (1e3 * seconds / versions[1].layout.size for seconds in timed.values())
+    now, before, swept = (1e3 * seconds / versions[1].layout.size for seconds in timed.values())
     what = f"a cell of the rate study: {now:.2f} against the release's {before:.2f} ms"
     report(what, before / now, at_least=3, goal=10)
+    report("the time with the size swept, over that with it fixed", swept / now, at_most=1.2)
 
 
 if __name__ == "__main__":

@@ -10,11 +10,7 @@ from cdrate.boltzmann.backends.numerics_1 import FirstCpu
 from cdrate.boltzmann.machines.centring import Centred
 from cdrate.boltzmann.machines.enumerated import ExactRbm
 from cdrate.boltzmann.machines.layer_use import layer_use
-from cdrate.boltzmann.machines.likelihood import (
-    Evaluator,
-    summed_out,
-    variational_bound,
-)
+from cdrate.boltzmann.machines.likelihood import Evaluator, summed_out, variational_bound
 from cdrate.boltzmann.machines.network import Network, parameter_count
 from cdrate.boltzmann.machines.objective import Objective
 from cdrate.boltzmann.machines.partition import all_bits, exact_log_partition

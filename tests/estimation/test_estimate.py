@@ -12,9 +12,8 @@ from scipy.special import expit, logit, logsumexp
 
 import cdrate
 from builders import EXACT
-from cdrate.estimation import moments, progress, sandwich, scales, stepping
-from cdrate.families import Fvbm, GaussianMean, Ising
-from cdrate.families.sampling import Sampler
+from cdrate.estimation import moments, progress, sandwich, stepping
+from cdrate.families import Ergm, Fvbm, GaussianMean, Ising, Sampler
 from cdrate.foundation.streams import stream
 
 pytestmark = pytest.mark.filterwarnings("error::cdrate.CdrateWarning")
@@ -37,7 +36,7 @@ def past_enumeration(monkeypatch):
 
     def shrink():
         monkeypatch.setattr("cdrate.families.state_tables.MAX_STATES", 4)
-        monkeypatch.setattr("cdrate.families.discrete.MAX_LUMPED_STATES", 4)
+        monkeypatch.setattr("cdrate.families.abilities.MAX_LUMPED_STATES", 4)
         monkeypatch.setattr("cdrate.families.custom.MOST_CALLS", 4)
 
     return shrink
@@ -285,7 +284,7 @@ def test_the_units_of_a_statistic_too_rare_to_probe(past_enumeration, monkeypatc
         return cdrate.Family(4, [0, 1], phi, vectorized=True)
 
     rows = [[0, 0, 0, 0], [1, 0, 0, 0], [0, 1, 1, 0], [1, 1, 1, 0], [1, 1, 1, 1]]
-    monkeypatch.setattr(scales, "PROBED_CONDITIONALS", 8)
+    monkeypatch.setattr(moments, "PROBED_CONDITIONALS", 8)
     for limit in ("JACOBIAN_VISITS", "REPEAT_SECONDS", "MOST_SECONDS"):
         monkeypatch.setattr(moments, limit, 1)
     past_enumeration()
@@ -348,3 +347,20 @@ def test_a_model_that_has_classes_but_no_table_gets_its_mle(monkeypatch):
     lumped = cdrate.estimate(data, lattice, kernel="metropolis", m=4)
     agree(lumped, exact)
     np.testing.assert_allclose(lumped[["mle", "mle_se"]], exact[["mle", "mle_se"]], rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::cdrate.CdrateWarning")
+def test_a_penalty_makes_a_lumped_models_fit_finite():
+    """A path has no triangle, so its MLE is infinite. Seven nodes have classes, but no table."""
+    fitted = cdrate.estimate(networkx.path_graph(7), "ergm", l2=1.0, kernel="gibbs-random", m=400)
+    table, mle = Ergm(nodes=7).tables.classes, fitted["mle"].to_numpy()
+    np.testing.assert_allclose([6, 0] - table.probabilities(mle) @ table.phi, mle, atol=1e-8)
+    assert not fitted.attrs["simulated"]  # as a study's limit on this model is not
+    np.testing.assert_allclose(fitted["estimate"], mle, atol=1e-3)  # chains this long have mixed
+
+
+def test_a_penalty_on_a_family_whose_zero_is_no_law():
+    data = stream("pairs").normal(size=(300, 2))
+    fitted = cdrate.estimate(data, "precision", l2=1e-3, steps=60)
+    exact = np.linalg.inv(data.T @ data / 300)[np.triu_indices(2)]
+    np.testing.assert_allclose(fitted["estimate"], exact, atol=0.05)

@@ -8,7 +8,7 @@ from scipy import integrate, stats
 
 import cdrate
 from builders import run, study, within_errors
-from cdrate.families.polynomial import Polynomial
+from cdrate.families import Polynomial
 from cdrate.families.sample import tallied
 from cdrate.foundation.streams import stream
 from cdrate.inference.likelihood import maximum_likelihood

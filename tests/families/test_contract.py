@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from builders import within_errors
-from cdrate.families.sampling import Sampler
+from cdrate.families import Sampler
 from cdrate.foundation.streams import stream
 from cdrate.inference.likelihood import maximum_likelihood
 from members import DISCRETE, MEMBERS

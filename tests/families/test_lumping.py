@@ -8,7 +8,7 @@ import cdrate
 from builders import experiment_of, study
 from cdrate.families import Ergm, Fvbm, Ising, Potts
 from cdrate.families.custom import CustomModel
-from cdrate.families.samplers.by_classes import ByClasses
+from cdrate.families.samplers.enumeration import ByClasses
 from cdrate.families.sampling import model_of_version
 from cdrate.foundation.streams import stream
 from cdrate.inference.drift import exact_table, population_drift

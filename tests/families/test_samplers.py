@@ -9,7 +9,7 @@ from scipy import stats
 
 import cdrate
 from builders import run, within_errors
-from cdrate.families import Fvbm, Ising, Potts
+from cdrate.families import Fvbm, Ising, Potts, Sampler
 from cdrate.families.custom import CustomModel
 from cdrate.families.numerics_1 import LongChains
 from cdrate.families.sample import tallied
@@ -18,7 +18,6 @@ from cdrate.families.samplers.enumeration import Enumeration
 from cdrate.families.samplers.mixed_chains import MixedChains
 from cdrate.families.samplers.perfect import PerfectSampling
 from cdrate.families.samplers.tempering import Tempering
-from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
 from magnets import Magnet
 from members import DISCRETE, RAGGED

@@ -8,9 +8,8 @@ import pytest
 import cdrate
 from builders import settings, study
 from cdrate.cd.theory.limits import run_limit
-from cdrate.families import Fvbm
+from cdrate.families import Dataset, Fvbm
 from cdrate.families.custom import CustomModel
-from cdrate.families.dataset import Dataset
 from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
 from cdrate.kernels.matrix import MatrixKernel
 

@@ -8,10 +8,10 @@ import pytest
 
 import cdrate
 from builders import study, within_errors
-from cdrate.experiments.estimators.registry import ESTIMATORS as REGISTERED
-from cdrate.families import Fvbm, Potts
-from cdrate.families.sampling import Sampler
+from cdrate.experiments.estimators.reader import ESTIMATORS as REGISTERED
+from cdrate.families import Fvbm, Ising, Potts, Sampler
 from cdrate.foundation.streams import stream
+from cdrate.inference.estimators.noise_contrastive import NoiseContrastive
 from members import MEMBERS
 from rival_values import (
     ESTIMATORS,
@@ -147,3 +147,16 @@ def test_where_no_estimate_exists_every_rival_says_so(store, client):
     )
     lacks_a_state = [len(cdrate.dataset(store, n=6, seed=seed).counts) < 4 for seed in range(8)]
     assert any(lacks_a_state) and (np.isinf(ds.delta.values[:, 0]) == lacks_a_state).all()
+
+
+def test_nce_draws_its_noise_with_the_version_of_the_datas_sampler(monkeypatch):
+    model, theta = Ising(rows=3, cols=6), np.array([0.1, 0.2])
+    versions, choose = [], Sampler.choose.__func__
+
+    def recording(cls, model, theta, version):
+        versions.append(version)
+        return choose(cls, model, theta, version)
+
+    monkeypatch.setattr(Sampler, "choose", classmethod(recording))
+    NoiseContrastive(noise=(0.0, 0.1)).fitter(Sampler.choose(model, theta, 1), 10)
+    assert versions == [1, 1]

@@ -7,17 +7,19 @@ import pytest
 
 from builders import settings, within_errors
 from cdrate.cd.run.paths import open_path, step_costs
-from cdrate.families import GaussianMean
+from cdrate.families import GaussianMean, Sampler
 from cdrate.families.sample import tallied
-from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
 from cdrate.inference.drift import TableDrift
 from cdrate.kernels import KERNELS
 from cdrate.kernels.matrix import MatrixKernel
-from members import DISCRETE, MEMBERS, kernels_for
+from members import DISCRETE, MEMBERS, OUTSIDE_KERNELS, kernels_for
 
-EVERY_PAIR = [
-    (family, kernel) for family in DISCRETE for kernel in kernels_for(DISCRETE[family][0])
+WITH_MATRICES = [
+    pytest.param(family, kernel, id=f"{family}-{name}")
+    for family, (model, _) in DISCRETE.items()
+    for name, kernel in kernels_for(model).items()
+    if kernel.factors is not None
 ]
 
 
@@ -28,10 +30,10 @@ def matrix(model, kernel, theta):
     )
 
 
-def gradients(run, dataset, theta, path, count):
+def gradients(run, dataset, theta, path, count, rng=None):
     """Steps so small that theta stands still, scaled back up."""
     eta, iterates = 1e-10, np.empty((count, len(theta)))
-    opened = open_path(path, run, dataset, stream(path))
+    opened = open_path(path, run, dataset, rng or stream(path))
     opened.advance(
         theta.copy(),
         np.full(count, eta),
@@ -55,36 +57,35 @@ def assert_exact_step_law(model, kernel, theta, n, paths=None):
         within_errors(noise[:, :, None] * noise[:, None, :] * n, covariance * n)
 
 
-@pytest.mark.parametrize(("family", "name"), EVERY_PAIR)
-def test_the_kernel_leaves_the_law_invariant(family, name):
+@pytest.mark.parametrize(("family", "kernel"), WITH_MATRICES)
+def test_the_kernel_leaves_the_law_invariant(family, kernel):
     model, theta = DISCRETE[family]
     transition, law = (
-        matrix(model, KERNELS[name](), theta),
+        matrix(model, kernel, theta),
         model.tables.states.probabilities(theta),
     )
     assert transition.min() >= 0
     np.testing.assert_allclose(transition.sum(axis=1), 1)
     np.testing.assert_allclose(law @ transition, law, atol=1e-14)
     flows = law[:, None] * transition
-    assert np.allclose(flows, flows.T) == (name != "gibbs-sweep")
+    if kernel.scan is not None:
+        assert np.allclose(flows, flows.T) != kernel.scan.sweep
 
 
-@pytest.mark.parametrize(("family", "name"), EVERY_PAIR)
+@pytest.mark.parametrize(("family", "kernel"), WITH_MATRICES)
 @pytest.mark.parametrize("scale", [1, 900])
-def test_the_compiled_drift_matches_the_matrix(family, name, scale):
+def test_the_compiled_drift_matches_the_matrix(family, kernel, scale):
     model, theta = DISCRETE[family]
     weights = model.tables.states.probabilities(-theta)
-    moved = weights @ np.linalg.matrix_power(matrix(model, KERNELS[name](), scale * theta), 2)
-    drift = TableDrift(model.tables.states, KERNELS[name](), 2, weights).means(scale * theta[None])[
-        0
-    ]
+    moved = weights @ np.linalg.matrix_power(matrix(model, kernel, scale * theta), 2)
+    drift = TableDrift(model.tables.states, kernel, 2, weights).means(scale * theta[None])[0]
     np.testing.assert_allclose(drift, (weights - moved) @ model.tables.states.phi, atol=1e-11)
 
 
-@pytest.mark.parametrize(("family", "name"), EVERY_PAIR)
-def test_every_path_has_the_exact_mean_and_covariance(family, name):
+@pytest.mark.parametrize(("family", "kernel"), WITH_MATRICES)
+def test_every_path_has_the_exact_mean_and_covariance(family, kernel):
     model, theta = DISCRETE[family]
-    assert_exact_step_law(model, KERNELS[name](), theta, n=300)
+    assert_exact_step_law(model, kernel, theta, n=300)
 
 
 def test_a_users_kernel_has_the_exact_law():
@@ -126,3 +127,14 @@ def test_the_plain_transition_moves_data_and_keeps_their_law(family, name):
     else:  # a normal law keeps its mean, and gains in variance
         with pytest.raises(AssertionError):
             within_errors(np.column_stack([change, moved**2 - states**2]), 0)
+
+
+@pytest.mark.parametrize("name", [kernel.kind for kernel in OUTSIDE_KERNELS])
+def test_a_kernel_with_only_a_transition_runs_and_has_no_mean_step_at_the_truth(name):
+    model, theta = DISCRETE["ising"]
+    run = settings(model, kernels_for(model)[name], m=2)
+    assert list(step_costs(run, 50)) == ["numpy"]
+    sampler, rng = Sampler.choose(model, theta, 2), stream(name)
+    within_errors(
+        [gradients(run, sampler.draw(50, rng), theta, "numpy", 1, rng)[0] for _ in range(100)], 0
+    )

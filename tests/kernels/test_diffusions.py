@@ -8,7 +8,7 @@ import pytest
 import cdrate
 from builders import run, settings, study, within_errors
 from cdrate.cd.run.paths import open_path
-from cdrate.families.sampling import Sampler
+from cdrate.families import Sampler
 from cdrate.foundation.streams import stream
 from cdrate.inference.drift import drift_on
 from members import MEMBERS, kernels_for

@@ -7,7 +7,6 @@ import pytest
 
 import cdrate
 from builders import REPOSITORY, experiment_of
-from cdrate.cd.run.paths import LANE_PATHS, PATHS
 from cdrate.engine.batch import compute_batch
 from cdrate.foundation.provenance import environment
 from cdrate.inference.reasons import REASONS
@@ -49,7 +48,14 @@ def test_the_pinned_cells_take_every_path():
             }
             assert paths == {name.split()[0]}
             taken |= paths
-    assert taken == set(PATHS) - {"diffusion", *LANE_PATHS}  # which came later
+    assert taken == {
+        "counts_jump",
+        "counts_stepwise",
+        "counts_matrix",
+        "lanes",
+        "numpy",
+        "expectation",
+    }
 
 
 @pytest.mark.parametrize("name", LATER_STUDIES)

@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cdrate.families import Ergm, Fvbm
+from cdrate.families import Ergm, Fvbm, Sampler
 from cdrate.families.samplers.checks import difference_z, moments
 from cdrate.families.samplers.elimination import Elimination
 from cdrate.families.samplers.enumeration import Enumeration
 from cdrate.families.samplers.mixed_chains import MixedChains
 from cdrate.families.samplers.tempering import Tempering
-from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
 from magnets import Magnet
 from numeric_verdict import verdict

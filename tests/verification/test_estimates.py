@@ -6,8 +6,8 @@ from scipy.special import expit
 
 import cdrate
 from cdrate.estimation import machine_moments
+from cdrate.families import Sampler
 from cdrate.families.reading import parse_model
-from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
 from numeric_verdict import verdict
 

@@ -5,8 +5,7 @@ import pytest
 
 import cdrate
 from builders import EXACT, run
-from cdrate.families import Ising
-from cdrate.families.sampling import Sampler
+from cdrate.families import Ising, Sampler
 from cdrate.foundation.streams import stream
 from numeric_verdict import verdict
 from synthetic import SIZES, errors

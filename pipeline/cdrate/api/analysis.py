@@ -14,12 +14,11 @@ from cdrate.experiments.parametric.bias import bias_table
 from cdrate.experiments.parametric.losses import TRUTH
 from cdrate.experiments.registry import kind_of
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings.section import Section, under
-from cdrate.inputs.settings.values import Positive, choose, real
-from cdrate.rates.comparison import comparison_table
+from cdrate.inputs.settings import Positive, Section, real, under
+from cdrate.inputs.settings.values import choose
 from cdrate.rates.fit import Fit, LossArgument
 from cdrate.rates.fitting import Data, Names, fits_of
-from cdrate.rates.frames import curve_table, rate_table
+from cdrate.rates.frames import comparison_table, curve_table, rate_table
 from cdrate.rates.groups import Group, as_dataset, groups_of
 from cdrate.store.attributes import Description
 

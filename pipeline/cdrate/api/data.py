@@ -11,7 +11,8 @@ from cdrate.families.sample import Sample, as_sample
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.folders import PathLike
 from cdrate.inputs.code.usercode import is_own_code
-from cdrate.inputs.settings.section import SettingError, check_keys, under
+from cdrate.inputs.settings import SettingError, under
+from cdrate.inputs.settings.section import check_keys
 from cdrate.inputs.settings.values import as_seed, as_whole
 from cdrate.store.layout import Layout, Point
 from cdrate.store.reader import open_cells

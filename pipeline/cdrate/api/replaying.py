@@ -16,7 +16,8 @@ from cdrate.foundation.arrays import Array
 from cdrate.foundation.errors import DamagedStoreError, InputError, describe
 from cdrate.foundation.folders import PathLike
 from cdrate.foundation.provenance import environment, environment_changes
-from cdrate.inputs.settings.values import show, suggestion
+from cdrate.inputs.settings import show
+from cdrate.inputs.settings.values import suggestion
 from cdrate.store.cells import CellStore, damage_message, inner_positions
 from cdrate.store.compatibility import merge
 from cdrate.store.damage import bad_chunks

@@ -14,7 +14,7 @@ from cdrate.experiments.machines.kinds import TrainingKind
 from cdrate.experiments.machines.loading import saved_machine, stored_machine
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.folders import PathLike
-from cdrate.inputs.settings.values import show
+from cdrate.inputs.settings import show
 
 
 def load_machine(

@@ -13,8 +13,8 @@ from cdrate.boltzmann.trained import NUMERICS, Machine
 from cdrate.foundation.arrays import Array, Floats, Rng
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.streams import stream
-from cdrate.inputs.settings.section import Section
-from cdrate.inputs.settings.values import Flag, NonNegative, Positive, one_of, whole
+from cdrate.inputs.settings import Flag, Positive, Section, one_of, whole
+from cdrate.inputs.settings.values import NonNegative
 
 try:
     from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin

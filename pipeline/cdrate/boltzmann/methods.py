@@ -16,8 +16,17 @@ from cdrate.boltzmann.optimisers.dc import Iterates, Solver, proximal_step
 from cdrate.boltzmann.optimisers.descent import adagrad_update, sgd_update
 from cdrate.boltzmann.optimisers.inner import adagrad_solver, gradient_solver
 from cdrate.foundation.arrays import Array, Rng
-from cdrate.inputs.settings.section import Section, SettingError, Tables
-from cdrate.inputs.settings.values import Flag, NonNegative, Positive, one_of, real, whole
+from cdrate.inputs.settings import (
+    Flag,
+    Positive,
+    Section,
+    SettingError,
+    Tables,
+    one_of,
+    real,
+    whole,
+)
+from cdrate.inputs.settings.values import NonNegative
 
 STRETCH = 100  # updates of SGD or AdaGrad, between recentring and between additions to the average
 RECENCY = 3  # the average weighs update t by t to this power, which forgets the start
@@ -70,13 +79,13 @@ class Method(Section):
         return Centred.at(objective, x, rng) if self.centred else Uncentred(objective)
 
     def model(self, state: State, depth: int) -> Array:
-        """The parameters to evaluate and to hand to the user."""
+        """Return the parameters to evaluate and to hand to the user."""
         has_stepped = state.epoch > self.pretrain * depth
         return state.memory if self.reports_memory() and has_stepped else state.parameters
 
     @abstractmethod
     def reports_memory(self) -> bool:
-        """Whether its result is another iterate than the last."""
+        """Return whether its result is another iterate than the last."""
 
     def identity(self) -> Tables:
         return {"optimizer": self.optimizer, **self.significant()}

@@ -24,8 +24,8 @@ from cdrate.foundation.errors import InputError
 from cdrate.foundation.folders import PathLike, replacing
 from cdrate.foundation.streams import stream
 from cdrate.inputs.data.observations import read_observations
-from cdrate.inputs.settings.section import Section, under
-from cdrate.inputs.settings.values import Seed, as_whole, show, whole
+from cdrate.inputs.settings import Section, Seed, show, under, whole
+from cdrate.inputs.settings.values import as_whole
 
 MARGINAL_CHAINS = 200  # they give AIS its starting point
 MARGINAL_SWEEPS = 200
@@ -100,7 +100,7 @@ class Machine:
         return Network(self._sizes, self._parameters, backend_for("cpu", self._numerics))
 
     def _sampler(self, device: str = "cpu") -> Network:
-        """In single precision."""
+        """Return the network in single precision, on that device."""
         backend = backend_for(device, self._numerics)
         return Network(self._sizes, backend.array(self._parameters), backend)
 

@@ -18,18 +18,15 @@ from cdrate.cd.schedules.reading import check_steps, parse_schedule
 from cdrate.cd.theory.autoschedule import auto_schedule
 from cdrate.cd.theory.limits import stable_root
 from cdrate.cd.theory.targets import population_limit
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import DIVERGED_RUN, NOT_COMPUTED, Estimate
-from cdrate.families.sampling import Sampler
+from cdrate.families import Dataset, Estimate, Model, Sampler
+from cdrate.families.estimates import DIVERGED_RUN, NOT_COMPUTED
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError
 from cdrate.inference.drift import drift_on, exact_table, finds_the_mple
 from cdrate.inference.estimators.contract import Asymptotics, Estimator, Fitter, limit_nanoseconds
 from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
+from cdrate.inputs.settings import SettingError, Tables, under, whole
 from cdrate.inputs.settings.rules import Rule, as_count, at_size, count_at
-from cdrate.inputs.settings.section import SettingError, Tables, under
-from cdrate.inputs.settings.values import whole
 from cdrate.kernels.reading import parse_kernel
 
 AUTO = {"auto": True}
@@ -129,7 +126,7 @@ def _has_a_drift(settings: RunSettings, sampler: Sampler) -> bool:
 
 
 def limit_of(settings: RunSettings, dataset: Dataset) -> Estimate:
-    """Searched from the pseudo-likelihood estimate, which is CD-1's limit and costs little."""
+    """Find CD's limit on a dataset from the pseudo-likelihood estimate, which is CD-1's and costs little."""
     model = settings.model
     mple = maximum_pseudo_likelihood(model, dataset, model.default_start)
     if finds_the_mple(settings.drift_kernel, settings.m):
@@ -154,7 +151,7 @@ class RunFitter:
         return DIVERGED_RUN if summary.diverged else Estimate(summary.theta_bar)
 
     def progress(self, dataset: Dataset, estimate: Estimate) -> dict[str, float]:
-        """What a fit needs to tell whether it had converged."""
+        """Return what a fit needs to tell whether it had converged."""
         unfinished = math.inf
         if estimate.theta is not None:
             unfinished = limit_of(self.settings, dataset).error(estimate.theta)

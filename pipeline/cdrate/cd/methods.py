@@ -2,27 +2,27 @@
 
 import math
 from collections.abc import Callable
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Ints, Rng
-from cdrate.inference.drift import ExactDrift, drift_on, has_exact_drift
-from cdrate.kernels.contract import Kernel
+
+if TYPE_CHECKING:  # results are read with these classes, and that must not load Numba
+    from cdrate.families import Dataset
+    from cdrate.kernels import Kernel
 
 # From a number of steps to their row numbers (step, datum).
 Batches = Callable[[int], Ints]
 
 
 def whole_dataset(steps: int) -> Ints:
-    """No rows are named: every step reads them all."""
+    """Return no row numbers, which means that every step reads all the data."""
     return np.empty((steps, 0), dtype=np.int64)
 
 
 def in_order(size: int) -> Batches:
-    """One pass over independent draws that stand in the order of drawing, and so need no shuffle."""
+    """Read independent draws in the order of drawing, which is one pass that needs no shuffle."""
     taken = 0
 
     def following(steps: int) -> Ints:
@@ -48,7 +48,7 @@ class LearningMethod:
     is_one_pass = False  # whether the run ends with the data, and so has no limit in t
     is_in_the_theorem = False
 
-    def batches(self, dataset: Dataset, size: int, rng: Rng) -> Batches:
+    def batches(self, dataset: "Dataset", size: int, rng: Rng) -> Batches:
         """Return the source of each step's row numbers, for one run."""
         return whole_dataset
 
@@ -68,22 +68,12 @@ class LearningMethod:
     def tends_to_mle(self) -> bool:
         return self.keeps_chains or not self.uses_kernel
 
-    def drift_kernel(self, kernel: Kernel) -> Kernel | None:
+    def drift_kernel(self, kernel: "Kernel") -> "Kernel | None":
         """Return the kernel of its drift. Persistent chains are taken to have mixed, which is None."""
         return None if self.tends_to_mle else kernel
 
-    def is_biased_by(self, kernel: Kernel) -> bool:
+    def is_biased_by(self, kernel: "Kernel") -> bool:
         return self.uses_kernel and not kernel.keeps_the_law
-
-    def has_exact_drift(self, model: Model, kernel: Kernel) -> bool:
-        """Return whether its drift has a table or a closed form, and vanishes at the truth."""
-        return not self.is_biased_by(kernel) and has_exact_drift(model, self.drift_kernel(kernel))
-
-    def drift(self, model: Model, kernel: Kernel, m: int, points: Dataset) -> ExactDrift | None:
-        """Return the equation of its mean step on these points, where that can be computed."""
-        if self.keeps_chains and not kernel.keeps_the_law:  # they mix to a law that is not known
-            return None
-        return drift_on(model, self.drift_kernel(kernel), m, points)
 
 
 class FullBatch(LearningMethod):
@@ -104,7 +94,7 @@ class MiniBatch(LearningMethod):
     name = "minibatch"
     reads_batches = True
 
-    def batches(self, dataset: Dataset, size: int, rng: Rng) -> Batches:
+    def batches(self, dataset: "Dataset", size: int, rng: Rng) -> Batches:
         def with_replacement(steps: int) -> Ints:
             data = rng.integers(dataset.n, size=(steps, size))
             return np.searchsorted(np.cumsum(dataset.counts), data, "right")
@@ -119,7 +109,7 @@ class OnePass(LearningMethod):
     reads_batches = True
     is_one_pass = True
 
-    def batches(self, dataset: Dataset, size: int, rng: Rng) -> Batches:
+    def batches(self, dataset: "Dataset", size: int, rng: Rng) -> Batches:
         remaining = dataset.counts.copy()
 
         def without_replacement(steps: int) -> Ints:

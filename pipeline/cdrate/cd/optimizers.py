@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import Any, ClassVar
 
 from cdrate.foundation.arrays import Floats
-from cdrate.inputs.settings.section import Section
+from cdrate.inputs.settings import Section
 
 
 class Optimizer(Section):

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import NOT_COMPUTED, Estimate
+from cdrate.families import Dataset, Estimate, Model
+from cdrate.families.estimates import NOT_COMPUTED
 from cdrate.foundation.arrays import Floats
 from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
 from cdrate.inference.many_roots import plain_roots
-from cdrate.kernels.gibbs import RANDOM_SCAN
+from cdrate.kernels import RANDOM_SCAN
 from cdrate.kernels.lane_moves import MIXED
 
 MOST_KEPT_BYTES = 2**25
@@ -28,7 +27,7 @@ class References(NamedTuple):
 def references_of(
     model: Model, datasets: Sequence[Dataset], truth: Floats, with_mple: bool
 ) -> list[References]:
-    """Both are roots of drifts: of chains that have mixed, and of one transition of the random scan."""
+    """Find each dataset's MLE and pseudo-likelihood estimate, as roots of the drifts of CD-infinity and CD-1."""
     starts = np.tile(truth, (len(datasets), 1))
     mles = [
         maximum_likelihood(model, dataset, truth) if root is None else Estimate(root)

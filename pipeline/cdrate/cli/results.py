@@ -68,8 +68,8 @@ def fit(
 ) -> None:
     """Fit the rate in each group, and give a verdict."""
     from cdrate.api.outputs import open_lazily, view_of
-    from cdrate.inputs.settings.section import under
-    from cdrate.inputs.settings.values import choose, word
+    from cdrate.inputs.settings import under, word
+    from cdrate.inputs.settings.values import choose
     from cdrate.reporting.files import write_tables
     from cdrate.reporting.tables import FORMATS
 
@@ -105,8 +105,7 @@ def plot(
 ) -> None:
     """Draw the figures, from the store alone."""
     from cdrate.api.outputs import open_lazily, output_folder, view_of
-    from cdrate.inputs.settings.section import under
-    from cdrate.inputs.settings.values import word
+    from cdrate.inputs.settings import under, word
     from cdrate.reporting.files import FIGURE_FORMATS, write_figures
 
     with under("--format"):
@@ -144,8 +143,8 @@ def export(
     """Write tidy CSV or Parquet, or the whole store as NetCDF."""
     from cdrate.api.outputs import open_lazily, output_folder
     from cdrate.experiments.registry import kind_of
-    from cdrate.inputs.settings.section import under
-    from cdrate.inputs.settings.values import choose, word
+    from cdrate.inputs.settings import under, word
+    from cdrate.inputs.settings.values import choose
     from cdrate.reporting.export import ENDINGS
     from cdrate.reporting.export import export as write
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from cdrate.engine.experiment import Outcome, Outcomes
 from cdrate.foundation.arrays import Array
-from cdrate.inputs.settings.values import show
+from cdrate.inputs.settings import show
 from cdrate.store.layout import DIVERGED, FAILED, OK, PENDING, REASON, Layout
 
 

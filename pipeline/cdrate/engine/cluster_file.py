@@ -16,16 +16,10 @@ from pydantic import BeforeValidator
 from cdrate.engine.clusters import LOOPBACK
 from cdrate.engine.hosting import ONE_THREAD
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings.section import (
-    Section,
-    SettingError,
-    Tables,
-    check_keys,
-    from_source,
-    under,
-)
+from cdrate.inputs.settings import Section, SettingError, Tables, one_of, under, whole
+from cdrate.inputs.settings.section import check_keys, from_source
 from cdrate.inputs.settings.tomlfile import read_toml
-from cdrate.inputs.settings.values import Listed, Text, as_table, is_list, one_of, whole
+from cdrate.inputs.settings.values import Listed, Text, as_table, is_list
 
 SYSTEMS = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster", "lsf": "LSFCluster"}
 SHORTEST_WALL_SECONDS = 60

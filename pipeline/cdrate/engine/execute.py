@@ -19,7 +19,7 @@ from cdrate.engine.progress import Reporter
 from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
-from cdrate.inputs.settings.section import under
+from cdrate.inputs.settings import under
 from cdrate.inputs.settings.values import as_whole, in_range
 from cdrate.store.attributes import Json
 from cdrate.store.request import Request

@@ -14,20 +14,16 @@ from cdrate.cd.run.settings import MAX_M, MAX_STEPS
 from cdrate.estimation.fitting import SETTLED, DataFit, NoEstimateError, fit, run_on
 from cdrate.estimation.intake import Intake, take_in
 from cdrate.estimation.problem import Problem
-from cdrate.estimation.references import likelihood_variances
-from cdrate.estimation.uncertainty import (
-    Uncertainty,
-    bootstrap_errors,
-    sandwich_errors,
-)
-from cdrate.families.contract import Model
+from cdrate.estimation.solving import likelihood_variances
+from cdrate.estimation.uncertainty import Uncertainty, bootstrap_errors, sandwich_errors
+from cdrate.families import Model
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.streams import digest, stream
 from cdrate.inference.reasons import REASONS
 from cdrate.inputs.data.layouts import LAYOUTS, DataRequest
-from cdrate.inputs.settings.section import Section, under
-from cdrate.inputs.settings.values import Flag, Seed, Text, one_of, real, whole
+from cdrate.inputs.settings import Flag, Section, Seed, one_of, real, under, whole
+from cdrate.inputs.settings.values import Text
 from cdrate.kernels.reading import parse_kernel
 
 SPIN_COUPLING = 0.25  # of the same coupling between 0/1 units
@@ -72,7 +68,7 @@ def estimate(
     level: float = 0.95,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """DataFit a family to observations by contrastive divergence, with standard errors.
+    """Fit a family to observations by contrastive divergence, with standard errors.
 
     Args:
         data: A file, a DataFrame, an array or a networkx graph, or a list of networks or grids.

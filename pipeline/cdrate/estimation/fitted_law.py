@@ -9,10 +9,10 @@ from scipy.special import entr
 
 from cdrate.estimation.problem import Problem
 from cdrate.estimation.progress import tracked
-from cdrate.families.dataset import Dataset
+from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Mask, Rng, States
-from cdrate.inference.site_terms import conditionals
-from cdrate.kernels.gibbs import GibbsSweep
+from cdrate.inference.conditionals import conditionals
+from cdrate.kernels import GibbsSweep
 
 FEWEST_SWEEPS = 32
 MOST_SWEEPS = 1024
@@ -33,6 +33,7 @@ class Draws(NamedTuple):
 
 
 def draw_from_fit(problem: Problem, dataset: Dataset, theta: Floats, count: int, rng: Rng) -> Draws:
+    """Draw from the fitted model, exactly or by chains from the data, and say whether it is degenerate."""
     model = problem.model
     if model.continuous:
         return Draws(model.continuous.sample(theta, count, rng))
@@ -46,7 +47,7 @@ def draw_from_fit(problem: Problem, dataset: Dataset, theta: Floats, count: int,
 
 
 def _by_chains(problem: Problem, data: Dataset, theta: Floats, count: int, rng: Rng) -> Draws:
-    """Independent chains from the data, doubled in length until they forget their first half."""
+    """Run independent chains from the data, doubled in length until they forget their first half."""
     walker = problem.walker(rng)
     chains = walker.arrange(rng.choice(data.states, count, p=data.frequencies))
     most = np.clip(SWEEP_SECONDS / problem.seconds(count), FEWEST_SWEEPS, MOST_SWEEPS)
@@ -80,7 +81,7 @@ def _by_chains(problem: Problem, data: Dataset, theta: Floats, count: int, rng: 
 
 
 def _has_forgotten(earlier: Floats, later: Floats) -> bool:
-    """In nine statistics of ten, as a machine has thousands."""
+    """Return whether nine statistics in ten have forgotten their earlier values, as a machine has thousands."""
     noise = 1 / math.sqrt(len(later))
     varies = (earlier.std(axis=0) > 0) & (later.std(axis=0) > 0)
     earlier = earlier[:, varies]
@@ -93,7 +94,7 @@ def _has_forgotten(earlier: Floats, later: Floats) -> bool:
 
 
 def _level_odds(problem: Problem, states: States) -> Floats:
-    """(row, level): the log-odds that a site of the row is at the level."""
+    """Return the log-odds that a site of each row is at each level, as (row, level)."""
     assert problem.model.finite is not None
     levels = range(problem.model.finite.levels.max())
     counts = np.column_stack([(states == level).sum(axis=1) for level in levels])
@@ -134,7 +135,7 @@ def _unlike_the_data(problem: Problem, data: Dataset, states: States) -> str | N
 def _rival_mode(
     problem: Problem, data: Dataset, theta: Floats, chains: States, sweeps: int, rng: Rng
 ) -> str | None:
-    """Chains from the data can stay in a shallow mode for ever. Others start at the two extremes."""
+    """Test for a heavier mode, by chains from the two extremes. Chains from the data may never reach it."""
     assert problem.model.finite is not None
     walker = problem.walker(rng)
     highest = problem.model.finite.levels - 1
@@ -149,7 +150,7 @@ def _rival_mode(
 
 
 def _log_mass(problem: Problem, theta: Floats, states: States) -> float:
-    """Of the mode that holds these draws: their energy, plus the entropy of their conditionals."""
+    """Estimate the log mass of the mode that holds these draws, as their energy plus their entropy."""
     model = problem.model
     energy = problem.statistics(states) @ theta + model.log_carrier(states)
     entropy = sum(entr(part.law).sum() for part in conditionals(model, theta, states))

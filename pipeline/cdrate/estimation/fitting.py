@@ -7,11 +7,9 @@ import numpy as np
 
 from cdrate.estimation.intake import ADD_A_PENALTY
 from cdrate.estimation.problem import Problem
-from cdrate.estimation.references import pseudo_likelihood_estimate
-from cdrate.estimation.solving import Solution, exact_root, linear_root
+from cdrate.estimation.solving import Solution, exact_root, linear_root, pseudo_likelihood_estimate
 from cdrate.estimation.stepping import PreconditionedRun
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import Estimate
+from cdrate.families import Dataset, Estimate
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError
 from cdrate.inference.likelihood import has_mle, maximum_likelihood
@@ -41,7 +39,7 @@ class DataFit(NamedTuple):
 def fit(
     problem: Problem, dataset: Dataset, steps: int | None, rng: Rng, like: Solution | None = None
 ) -> DataFit:
-    """`steps` is how many to take, if the user said. A fit to data `like` these speeds the search."""
+    """Find CD's estimate, in `steps` if the user gave them. A fit to data `like` these speeds the search."""
     model = problem.model
     first_guess = model.default_start if has_mle(model) else np.zeros(model.dimension)
     guess = first_guess if like is None else like.theta

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cdrate.families import FAMILIES
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
+from cdrate.families import FAMILIES, Dataset, Model
 from cdrate.families.reading import model_for
 from cdrate.families.sample import tallied
 from cdrate.foundation.arrays import Mask, States
@@ -20,8 +18,8 @@ from cdrate.inputs.code.usercode import is_reference
 from cdrate.inputs.data.cleaning import part
 from cdrate.inputs.data.layouts import Arranged, DataRequest, arrange
 from cdrate.inputs.data.observations import Observations
-from cdrate.inputs.settings.section import under
-from cdrate.inputs.settings.values import choose, show
+from cdrate.inputs.settings import show, under
+from cdrate.inputs.settings.values import choose
 
 ADD_A_PENALTY = "add a penalty, such as l2=0.01 (--l2 0.01)"
 MOST_NAMES_SHOWN = 6
@@ -116,7 +114,7 @@ def _model_of(entries: dict[str, Any], arranged: Arranged) -> Model:
 
 
 def _colours_from_zero(table: Observations, model: Model) -> Observations:
-    """R numbers q colours from 1 to q."""
+    """Shift colours that are numbered from 1 to q, as R numbers them."""
     if model.finite is None or "grid" not in model.layouts:
         return table
     colours = model.finite.levels.max()
@@ -127,7 +125,7 @@ def _colours_from_zero(table: Observations, model: Model) -> Observations:
 
 
 def _without_columns(table: Observations, constant: Mask) -> Observations:
-    """Such a unit's bias is infinite, its penalised couplings are zero, and it changes no other."""
+    """Leave out constant units. Their biases are infinite, and they change no other estimate."""
     names = list(compress(table.columns, constant))
     note = f"{counted(len(names), 'constant column')} ({show(names)[1:-1]})"
     warn(f"{table.source}: {note} left out, as such a column has no finite bias")
@@ -135,7 +133,7 @@ def _without_columns(table: Observations, constant: Mask) -> Observations:
 
 
 def _check_variation(states: States, table: Observations, penalised: bool) -> None:
-    """Each unit and each pair has a parameter of its own, which an unseen value sends to infinity."""
+    """Refuse data in which a unit or a pair never takes some value, which sends its parameter to infinity."""
     constant = states.min(axis=0) == states.max(axis=0)
     if constant.any():
         fix = "add data" if constant.all() else f"exclude it, or {ADD_A_PENALTY}"

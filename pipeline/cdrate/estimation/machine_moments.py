@@ -8,7 +8,7 @@ import numpy as np
 
 from cdrate.estimation.problem import Problem
 from cdrate.estimation.progress import tracked
-from cdrate.families.dataset import Dataset
+from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Ints, Rng, row_blocks
 from cdrate.inference.fvbm_curvature import Curvature
 from cdrate.inference.unit_regressions import UnitEquation, combinations
@@ -28,7 +28,7 @@ def _pieces(dataset: Dataset) -> Ints:
 
 
 def scored_walks(problem: Problem, dataset: Dataset) -> int | None:
-    """How many pairs of walks each row needs, or None where enough of them cost too much."""
+    """Return how many pairs of walks each row needs, or None where enough of them cost too much."""
     if problem.model.site_count > MOST_SCORED_UNITS or problem.kernel.scan is None:
         return None
     cells = combinations(dataset.states, dataset.frequencies).values()
@@ -45,7 +45,7 @@ def scored_walks(problem: Problem, dataset: Dataset) -> int | None:
 def scored_moments(
     problem: Problem, dataset: Dataset, theta: Floats, walks: int, rng: Rng
 ) -> tuple[Floats, Floats]:
-    """From pairs of walks out of each row: J is the covariance of a walk's change and its score."""
+    """Estimate J and V from pairs of walks out of each row. J is the covariance of a walk's change and score."""
     couplings, scan = problem.model.couplings, problem.kernel.scan
     assert couplings is not None and scan is not None
     pieces = _pieces(dataset)
@@ -102,5 +102,5 @@ class PseudoLikelihoodDrift:
         return self.strength * self.equation.jacobian(self.theta), self.strength**2 * variance
 
     def solve(self, drifts: Floats, tolerance: float) -> Floats:
-        """(J + pull)^-1 drifts."""
+        """Return (J + pull)^-1 drifts."""
         return self.curvature.solve(drifts, tolerance) / self.strength

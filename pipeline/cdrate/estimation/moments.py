@@ -1,16 +1,17 @@
-"""J = -dh/dtheta and V = Cov(psi) over a set of rows, by simulation. Neither assumes that the model is right."""
+"""J and V over a set of rows by simulation, with steps that do not depend on the statistics' units."""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from cdrate.estimation.problem import Problem
 from cdrate.estimation.progress import tracked
-from cdrate.estimation.scales import Scales
-from cdrate.families.dataset import Dataset
+from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.streams import stream
+from cdrate.inference.conditionals import conditionals
 
 SIMULATED_WIDTH = 0.3
 JACOBIAN_VISITS = 2**17  # of sites, in each walk behind a simulated J
@@ -25,6 +26,54 @@ USUAL_SECONDS = 0.5
 MOST_SECONDS = 30
 WANTED_NOISE = 0.2  # as a share of a simulated variance, and so half that of a standard error
 MOST_NOISE = 0.5
+PROBED_CONDITIONALS = 2**17
+PROBED_ROWS = 256
+PROBES_A_ROW = 8  # and for each parameter
+FLATTEST = 1e-12  # of a correlation matrix's eigenvalues
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    units: Floats  # the most that a change of one site does to each statistic
+    axes: Floats  # columns of unit information, and none between them
+
+    @classmethod
+    def at(cls, problem: Problem, dataset: Dataset, theta: Floats, rng: Rng) -> "Scales":
+        model = problem.model
+        affordable = max(PROBED_CONDITIONALS // model.site_count, 1)
+        probes = min(affordable, PROBED_ROWS + PROBES_A_ROW * len(theta), PROBES_A_ROW * dataset.n)
+        states = rng.choice(dataset.states, probes, p=dataset.frequencies)
+        units = np.zeros(len(theta))
+        information = np.zeros((len(theta),) * 2)
+        for part in conditionals(model, theta, states) if model.finite else ():
+            units = np.maximum(units, np.ptp(part.centred, axis=1).max(axis=0))
+            weighted = (part.centred * np.sqrt(part.law)[..., None]).reshape(-1, len(theta))
+            information += weighted.T @ weighted / len(states)
+        missed = units == 0  # by every probe, as a rare statistic or a continuous one is
+        if missed.any():
+            phi = problem.statistics(dataset.states)
+            spread = dataset.frequencies @ (phi - dataset.frequencies @ phi) ** 2
+            units = np.where(missed, np.ptp(phi, axis=0), units)
+            information += np.diag(missed * spread)
+        fisher = model.exact.fisher(theta)
+        information = (information if fisher is None else fisher) + np.diag(problem.penalty)
+        size = np.sqrt(information.diagonal())
+        size[size == 0] = 1  # the statistic never varies, so nothing tells its units
+        spreads, directions = np.linalg.eigh(information / np.outer(size, size))
+        axes = directions / size[:, None] / np.sqrt(np.maximum(spreads, FLATTEST))
+        return cls(np.where(units > 0, units, size), axes)
+
+    def stride(self, step: Floats) -> float:
+        """Return the most that one parameter's part of the step changes a site's log-odds."""
+        return float(np.abs(step * self.units).max())
+
+    def preconditioner(self, jacobian: Floats, slowest: float) -> Floats:
+        """Return J^-1, damped where the drift is unstable or flat, so that steps still follow the drift."""
+        whitened = self.axes.T @ jacobian @ self.axes
+        least = np.linalg.eigvals(whitened).real.min()
+        damping = 0.0 if least > slowest else slowest + 2 * abs(least)
+        whitened += damping * np.eye(len(jacobian))
+        return self.axes @ np.linalg.inv(whitened) @ self.axes.T
 
 
 class Simulated(NamedTuple):
@@ -33,14 +82,14 @@ class Simulated(NamedTuple):
 
 
 def covariance(first: Floats, second: Floats, weights: Floats) -> Floats:
-    """Of two estimates of psi, one row a datum. If their noise is independent, it drops out."""
+    """Return the covariance of two estimates of psi, one row a datum. Their independent noise drops out."""
     first = first - weights @ first
     product = (first.T * weights) @ (second - weights @ second)
     return (product + product.T) / 2
 
 
 def simulated_drift(problem: Problem, chains: States, theta: Floats, rng: Rng) -> Floats:
-    """Equation (5): the mean of phi over the chains, less its mean after m transitions."""
+    """Return g of equation (5): the mean of phi over the chains, less its mean after m transitions."""
     walker = problem.walker(rng)
     return -walker.walk(theta, walker.arrange(chains), problem.m) / len(chains)
 
@@ -48,7 +97,7 @@ def simulated_drift(problem: Problem, chains: States, theta: Floats, rng: Rng) -
 def simulated_slope(
     problem: Problem, chains: States, theta: Floats, shift: Floats, rng: Rng
 ) -> Floats:
-    """J shift, by a central difference whose two walks share their random numbers."""
+    """Return J shift, by a central difference whose two walks share their random numbers."""
     key = int(rng.integers(2**63))
     behind = simulated_drift(problem, chains, theta - shift, stream(key))
     ahead = simulated_drift(problem, chains, theta + shift, stream(key))
@@ -58,6 +107,7 @@ def simulated_slope(
 def simulated_jacobian(
     problem: Problem, dataset: Dataset, theta: Floats, scales: Scales, rng: Rng, effort: float = 1.0
 ) -> Simulated:
+    """Estimate J by central differences along the axes of the information."""
     enough = max(JACOBIAN_VISITS / problem.model.site_count, CHAINS_A_PARAMETER * len(theta))
     chains = problem.chains_from(dataset, effort * enough / problem.reached(), rng)
     # No more than one observation's standard error, as a large network responds steeply.
@@ -78,6 +128,7 @@ def simulated_jacobian(
 
 
 def simulated_variance(problem: Problem, dataset: Dataset, theta: Floats, rng: Rng) -> Simulated:
+    """Estimate V = Cov(psi) from two independent estimates of each row's psi."""
     rows = problem.chains_from(dataset, 1, rng)
     seconds = 2 * problem.seconds(len(rows))
     wanted = min(PASSES / len(rows) / problem.reached(), USUAL_SECONDS / seconds)
@@ -94,7 +145,7 @@ def simulated_variance(problem: Problem, dataset: Dataset, theta: Floats, rng: R
 
 
 def _noise_share(first: Floats, second: Floats) -> float:
-    """The largest share of any statistic's variance that the noise of the two estimates may be."""
+    """Return the largest share of any statistic's variance that the noise of the two estimates may be."""
     first = first - first.mean(axis=0)
     second = second - second.mean(axis=0)
     noise = np.sqrt(((first - second) ** 2 * (first**2 + second**2)).sum(axis=0) / 2)
@@ -103,7 +154,7 @@ def _noise_share(first: Floats, second: Floats) -> float:
 
 
 def _simulated_psi(problem: Problem, rows: States, theta: Floats, walks: int, rng: Rng) -> Floats:
-    """A walker reports only its chains' total, so rows go apart where that costs little more."""
+    """Estimate each row's psi. A walker reports only a total, so rows go apart where that costs little more."""
     if problem.seconds(walks) * len(rows) < LITTLE_MORE * problem.seconds(len(rows)) * walks:
         copies = (np.broadcast_to(row, (walks, len(row))) for row in rows)
         return np.array([simulated_drift(problem, chains, theta, rng) for chains in copies])

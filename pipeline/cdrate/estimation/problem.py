@@ -7,9 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from cdrate.families import Dataset, Model
 from cdrate.families.abilities import Walker
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
 from cdrate.inference.drift import (
     ExactDrift,
@@ -18,7 +17,7 @@ from cdrate.inference.drift import (
     has_exact_drift,
     linear_form,
 )
-from cdrate.kernels.contract import Kernel
+from cdrate.kernels import Kernel
 
 MOST_VALUES = 2**25  # of sites, over all the chains that are held at once
 READING_NANOSECONDS = 2  # a site: a fit packs, unpacks and reads its chains around each walk
@@ -57,7 +56,7 @@ class Problem:
         return finds_the_mple(self.kernel, self.m) and self.model.finite is not None
 
     def reached(self, sites: int = 1) -> float:
-        """The chance that m transitions visit at least one of this many given sites."""
+        """Return the chance that m transitions visit at least one of this many given sites."""
         if self.kernel.scan is None or self.kernel.scan.sweep:
             return 1.0
         return 1 - max(1 - sites / self.model.site_count, 0) ** self.m
@@ -68,7 +67,7 @@ class Problem:
         return self.reached() * self.penalty
 
     def statistics(self, states: States) -> Floats:
-        """phi of each row, in bounded memory."""
+        """Return phi of each row, in bounded memory."""
         blocks = row_blocks(len(states), self.model.site_count + self.model.dimension)
         return np.concatenate([self.model.statistics(states[rows]) for rows in blocks])
 
@@ -76,7 +75,7 @@ class Problem:
         return self.kernel.walker(self.model, rng)
 
     def seconds(self, chains: int) -> float:
-        """A rough cost of one walk. It sets how long runs are, so that timing never does."""
+        """Return a rough cost of one walk. It sets how long runs are, so that timing never does."""
         scan = self.kernel.scan
         compiled = self.model.updates.compiled
         if compiled is not None and scan is not None:
@@ -86,7 +85,7 @@ class Problem:
         return (visits + 1) * (1e-4 + 4e-6 * chains)
 
     def chains_from(self, dataset: Dataset, fewest: float, rng: Rng) -> States:
-        """Whole copies of the data, or an even sample of them if they are too many to hold."""
+        """Return whole copies of the data, or an even sample of them if they are too many to hold."""
         most = max(MOST_VALUES // self.model.site_count, 1)
         if dataset.n > most:
             marks = (np.arange(most) + rng.random()) * (dataset.n / most)

@@ -6,20 +6,19 @@ get a standard error near zero.
 """
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from cdrate.estimation import machine_moments, moments
 from cdrate.estimation.machine_moments import PseudoLikelihoodDrift
+from cdrate.estimation.moments import Scales
 from cdrate.estimation.problem import Problem
 from cdrate.estimation.progress import tracked
-from cdrate.estimation.scales import Scales
 from cdrate.estimation.solving import exact_jacobian
-from cdrate.families.dataset import Dataset
+from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Rng
-from cdrate.inference.sandwich import Sandwich
-from cdrate.inference.site_terms import SiteEquation, pseudo_likelihood_terms
+from cdrate.inference.conditionals import SiteEquation, pseudo_likelihood_terms
+from cdrate.inference.equation import Sandwich
 
 MULTIPLIER_BLOCKS = 4
 MULTIPLIERS_A_BLOCK = 100  # 400 in all leave 3.5% of noise in a standard error
@@ -35,17 +34,6 @@ BORROWED = (
 )
 
 
-class ErrorSource(Protocol):
-    @property
-    def caveat(self) -> str | None: ...
-
-    def to_root(self, drift: Floats) -> Floats:
-        """The Newton step from a point with this drift."""
-
-    def variances(self, sampling: bool = True) -> Floats:
-        """Of the reported parameters, times n. Without `sampling`, the penalty's part alone."""
-
-
 class DenseSandwich:
     def __init__(
         self, problem: Problem, jacobian: Floats, variance: Floats, caveat: str | None = None
@@ -55,9 +43,11 @@ class DenseSandwich:
         self.caveat = caveat
 
     def to_root(self, drift: Floats) -> Floats:
+        """Return the Newton step from a point with this drift."""
         return self.sandwich.inverse_jacobian @ drift
 
     def variances(self, sampling: bool = True) -> Floats:
+        """Return n times the reported parameters' variances, or without `sampling` the penalty's part alone."""
         variance = np.diag(_bias_variances(self.problem)) + sampling * self.sandwich.variance
         return self.sandwich.around(variance, self.problem.report).diagonal()
 
@@ -87,13 +77,16 @@ class DrawnSandwich:
         return np.mean(squares, axis=0)
 
 
+ErrorSource = DenseSandwich | DrawnSandwich
+
+
 def _bias_variances(problem: Problem) -> Floats:
-    """n Var(pull theta), for theta of variance 1 / (n penalty)."""
+    """Return n Var(pull theta), for theta of variance 1 / (n penalty)."""
     return problem.reached() ** 2 * problem.penalty
 
 
 def sandwich_over(problem: Problem, rows: Dataset, theta: Floats, rng: Rng) -> ErrorSource:
-    """`rows` are the data for robust errors, or draws from the fitted model for the model's."""
+    """Return the sandwich over rows: the data for robust errors, or draws from the fit for the model's."""
     model = problem.model
     if problem.is_linear:  # the estimate is the sample's mean, whose variance has n - 1
         found = problem.equation(rows).sandwich(theta)

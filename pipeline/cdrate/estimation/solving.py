@@ -1,21 +1,27 @@
-"""Where an exact drift vanishes."""
+"""The estimates that need no simulation: CD's exact root, and the pseudo-likelihood's maximum."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
+from cdrate.estimation.moments import Scales
 from cdrate.estimation.problem import Problem
 from cdrate.estimation.progress import tracked
-from cdrate.estimation.scales import Scales
-from cdrate.families.dataset import Dataset
+from cdrate.families import Dataset, Estimate
 from cdrate.foundation.arrays import Floats, Rng
-from cdrate.inference.equation import Equation, drift_jacobian
+from cdrate.inference.equation import Equation, drift_jacobian, scaled_inverse
+from cdrate.inference.fvbm_curvature import Curvature
+from cdrate.inference.likelihood import maximum_pseudo_likelihood
 from cdrate.inference.penalty import Penalty
 from cdrate.inference.roots import find_root
+from cdrate.inference.unit_regressions import UnitRegressions, needs_unit_regressions
 
 MAX_NEWTON_STEPS = 100
 DIFFERENCE_WIDTH = 1e-4  # in log-odds
 NEWTON = "Newton's method on the exact drift"
+NEWTON_TOLERANCE = 1e-2
 
 
 class Solution(NamedTuple):
@@ -74,3 +80,33 @@ def exact_root(
         return None
     drift = equation.means(search.theta[None])[0] - problem.pull * search.theta
     return Solution(search.theta, most_steps, NEWTON, drift, striding=search.is_in_full_stride)
+
+
+def pseudo_likelihood_estimate(problem: Problem, dataset: Dataset, start: Floats) -> Estimate:
+    """Maximise the pseudo-likelihood, with a preconditioner and a progress bar for a wide machine."""
+    model = problem.model
+    penalty = Penalty(problem.penalty)
+    if model.couplings is None or not needs_unit_regressions(model):
+        return maximum_pseudo_likelihood(model, dataset, start, penalty)
+    regressions = UnitRegressions.of(dataset)
+    if not start.any():
+        start = start.copy()
+        start[~model.couplings.is_coupling] = logit(regressions.weights[:, 0] @ regressions.x)
+    newton_steps = iter(tracked(itertools.count(), "pseudo-likelihood", problem.progress))
+
+    def newton_step(variances: Floats, gradient: Floats) -> Floats:
+        next(newton_steps)
+        curvature = Curvature(regressions, variances, problem.penalty.max())
+        return curvature.solve(gradient, NEWTON_TOLERANCE)
+
+    with np.errstate(all="ignore"):
+        return regressions.fit(start, penalty, newton_step)
+
+
+def likelihood_variances(problem: Problem, mle: Estimate, n: int) -> Floats:
+    """Return the reported parameters' variances from the inverse of the information, the penalty's included."""
+    fisher = None if mle.theta is None else problem.model.exact.fisher(mle.theta)
+    if fisher is None:
+        return np.full(problem.model.dimension, np.nan)
+    covariance = scaled_inverse(fisher + np.diag(problem.penalty)) / n
+    return (problem.report @ (problem.report @ covariance).T).diagonal()

@@ -13,11 +13,11 @@ import numpy as np
 
 from cdrate.estimation import moments
 from cdrate.estimation.machine_moments import PseudoLikelihoodDrift
+from cdrate.estimation.moments import Scales
 from cdrate.estimation.problem import Problem
 from cdrate.estimation.progress import tracked
-from cdrate.estimation.scales import Scales
 from cdrate.estimation.solving import Solution
-from cdrate.families.dataset import Dataset
+from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.inference.unit_regressions import UnitRegressions
 
@@ -108,7 +108,7 @@ class PreconditionedRun:
         return Preconditioner(lambda gradient: matrix @ gradient, scales.stride, 1.0)
 
     def _machine_preconditioner(self) -> Preconditioner:
-        """The pseudo-likelihood's Hessian stands in for J, and a power iteration sizes the steps."""
+        """Take the pseudo-likelihood's Hessian for J, and size the steps by power iteration."""
         problem = self.problem
         theta = self.theta
         stand_in = PseudoLikelihoodDrift(problem, self.dataset, theta)

@@ -12,11 +12,9 @@ from cdrate.estimation.fitted_law import draw_from_fit
 from cdrate.estimation.fitting import NoEstimateError, fit
 from cdrate.estimation.problem import Problem
 from cdrate.estimation.progress import tracked
-from cdrate.estimation.references import likelihood_variances
 from cdrate.estimation.sandwich import ROUGH, ErrorSource, sandwich_over
-from cdrate.estimation.solving import Solution
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import Estimate
+from cdrate.estimation.solving import Solution, likelihood_variances
+from cdrate.families import Dataset, Estimate
 from cdrate.families.sample import tallied
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import CdrateWarning
@@ -46,7 +44,7 @@ class Uncertainty:
         return np.sqrt(np.where(self.variances > 0, self.variances, np.nan))
 
     def own_error(self, problem: Problem, solution: Solution) -> float:
-        """How far a solution may be from the root, as the largest share of any standard error."""
+        """Return how far a solution may be from the root, as the largest share of any standard error."""
         if solution.striding:
             return math.inf
         if solution.noise is None and not solution.drift.any():
@@ -59,7 +57,7 @@ class Uncertainty:
 
 
 def rests_on_model(problem: Problem, dataset: Dataset) -> bool:
-    """Whether the data are too few to show their own spread."""
+    """Return whether the data are too few to show their own spread."""
     if linear_form(problem.model, None) is not None:
         return dataset.n < 2
     if dataset.n < FEWEST_FOR_ROBUST:
@@ -71,6 +69,7 @@ def rests_on_model(problem: Problem, dataset: Dataset) -> bool:
 
 
 def sandwich_errors(problem: Problem, dataset: Dataset, theta: Floats, rng: Rng) -> Uncertainty:
+    """Return standard errors from J^-1 V J^-T / n, over the data or, if they are few, over the fitted law."""
     if rests_on_model(problem, dataset):
         found = _from_the_model(problem, dataset, theta, rng)
     else:
@@ -115,7 +114,7 @@ def _from_the_model(problem: Problem, dataset: Dataset, theta: Floats, rng: Rng)
 def _allow_for_overdispersion(
     found: Uncertainty, problem: Problem, dataset: Dataset, theta: Floats, rng: Rng
 ) -> None:
-    """A few networks cannot measure their spread, but they can show that it is not the model's."""
+    """Widen the errors if a chi-squared test finds that a few observations vary more than the model allows."""
     freedom = dataset.n - 1
     robust = sandwich_over(problem, dataset, theta, rng).variances() / freedom
     level = OVERDISPERSION_LEVEL / problem.model.dimension

@@ -10,14 +10,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BeforeValidator
 
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings.section import (
-    Section,
-    SettingError,
-    Tables,
-    check_keys,
-    table_in,
-    under,
-)
+from cdrate.inputs.settings import Section, SettingError, Tables, under
+from cdrate.inputs.settings.section import check_keys, table_in
 from cdrate.inputs.settings.values import (
     as_label,
     as_list,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import xarray as xr
 
 from cdrate.engine.experiment import Experiment
-from cdrate.inputs.settings.section import Tables
+from cdrate.inputs.settings import Tables
 from cdrate.rates.fit import Claim
 from cdrate.rates.fitting import Names
 from cdrate.reporting.rate_view import RateView

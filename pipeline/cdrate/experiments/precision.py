@@ -9,8 +9,8 @@ import xarray as xr
 
 from cdrate.experiments.grid import MAX_SEEDS
 from cdrate.foundation.errors import InputError, warn
-from cdrate.inputs.settings.section import Section, SettingError, under
-from cdrate.inputs.settings.values import Positive, as_table, whole, word
+from cdrate.inputs.settings import Positive, Section, SettingError, under, whole, word
+from cdrate.inputs.settings.values import as_table
 from cdrate.rates.curve import FEWEST_POINTS
 from cdrate.rates.fit import Claim
 from cdrate.rates.fitting import fits_of

@@ -8,7 +8,7 @@ from cdrate.experiments.function.kind import FunctionKind
 from cdrate.experiments.kind import Kind
 from cdrate.experiments.machines.kinds import SpdRateKind, TrainingKind
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings.values import show
+from cdrate.inputs.settings import show
 
 DEFAULT_KIND = CdKind()
 EVERY_KIND = (

@@ -18,16 +18,10 @@ from cdrate.foundation.errors import InputError
 from cdrate.foundation.folders import PathLike
 from cdrate.foundation.provenance import source_digest
 from cdrate.foundation.streams import digest
-from cdrate.inputs.settings.section import (
-    Section,
-    SettingError,
-    Tables,
-    check_keys,
-    from_source,
-    under,
-)
+from cdrate.inputs.settings import Section, Seed, SettingError, Tables, show, under, whole
+from cdrate.inputs.settings.section import check_keys, from_source
 from cdrate.inputs.settings.tomlfile import read_toml
-from cdrate.inputs.settings.values import Seed, as_label, choose, show, whole
+from cdrate.inputs.settings.values import as_label, choose
 from cdrate.rates.fit import Claim
 from cdrate.store.attributes import Description, Header, Json
 from cdrate.store.layout import Layout, Point

@@ -1,13 +1,19 @@
 """Exponential families, p(x) proportional to c(x) exp(theta . phi(x))."""
 
+from cdrate.families.abilities import Scan
 from cdrate.families.contract import Model
+from cdrate.families.dataset import Dataset
 from cdrate.families.ergm import Ergm
+from cdrate.families.estimates import NO_FORMULA, NONEXISTENT, TOO_LARGE, UNDETERMINED, Estimate
 from cdrate.families.fvbm import Fvbm
 from cdrate.families.gaussian import GaussianMean
 from cdrate.families.ising import Ising
+from cdrate.families.lumping import ClassTable
 from cdrate.families.polynomial import Polynomial
 from cdrate.families.potts import Potts
 from cdrate.families.precision import GaussianPrecision
+from cdrate.families.sampling import Sampler
+from cdrate.families.table import StateTable
 
 FAMILIES: dict[str, type[Model]] = {
     model.family: model

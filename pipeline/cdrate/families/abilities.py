@@ -1,7 +1,12 @@
 """The groups of abilities that a family may have, and the forms that they take."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple, Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
+
+import numpy as np
 
 from cdrate.families.dataset import Dataset
 from cdrate.families.densities import Density
@@ -13,6 +18,7 @@ from cdrate.foundation.arrays import Array, Floats, Ints, Mask, Rng, States
 Redraw = Callable[[Floats, States, Ints, Rng], None]
 # The gradient of log p in x, one row a datum: (theta, states).
 GradientInX = Callable[[Floats, States], Floats]
+MAX_LUMPED_STATES = 2**21
 
 
 class Scan(NamedTuple):
@@ -26,7 +32,7 @@ class Walker(Protocol):
     """Moves many data at once."""
 
     def arrange(self, states: States) -> States:
-        """A copy in the memory order that `walk` needs."""
+        """Return a copy in the memory order that `walk` needs."""
 
     def walk(self, theta: Floats, states: States, m: int) -> Floats:
         """Move every datum m times in place, and return the change in the sum of phi."""
@@ -36,10 +42,10 @@ class CompiledUpdates(Protocol):
     def walker(self, scan: Scan, rng: Rng) -> Walker: ...
 
     def packed_walker(self, scan: Scan, rng: Rng) -> Walker:
-        """One for callers that never read the states: `arrange` may give any form with a row a datum."""
+        """Return a walker for callers that never read the states. Its `arrange` may pack each datum's row."""
 
     def nanoseconds(self, scan: Scan, m: int, chains: int) -> float:
-        """The rough cost of one walk. It decides a run's path, so it is part of the numerics."""
+        """Return the rough cost of one walk. It decides a run's path, so it is part of the numerics."""
 
 
 class Tilts(NamedTuple):
@@ -53,15 +59,18 @@ class Tilts(NamedTuple):
 TiltedSweep = Callable[[Floats, Tilts, States, Rng], None]
 
 
-class BoundingChains(Protocol):
+class BoundingChains(ABC):
     """The least and the greatest state that a Gibbs chain can be in, whatever its start."""
 
-    def pack(self, states: States) -> Array: ...
+    def pack(self, states: States) -> Array:
+        return states
 
-    def unpack(self, packed: Array) -> States: ...
+    def unpack(self, packed: Array) -> States:
+        return packed
 
+    @abstractmethod
     def bounding_sweep(self, theta: Floats, low: Array, high: Array, rng: Rng) -> None:
-        """In place. Its noise depends on the generator and on the number of data alone."""
+        """Sweep both bounds in place. The noise depends on the generator and on the number of data alone."""
 
 
 class PairEnergies(NamedTuple):
@@ -92,61 +101,112 @@ class Updates(NamedTuple):
     compiled: CompiledUpdates | None = None
 
 
-class FiniteSites(Protocol):
-    """Sites that each hold one of a few levels."""
+class FiniteSites(ABC):
+    """Sites that each hold one of a few levels. All else follows from their values, phi and log c."""
+
+    if TYPE_CHECKING:  # the family has these
+
+        @property
+        def dimension(self) -> int: ...
+        @property
+        def uniform_at_zero(self) -> bool: ...
+        def statistics(self, states: States) -> Floats: ...
+        def log_carrier(self, states: States) -> Floats: ...
 
     @property
+    @abstractmethod
+    def site_values(self) -> list[tuple[float, ...]]:
+        """The values of each site. States hold indices into these."""
+
+    @cached_property
     def levels(self) -> Ints:
-        """The number of levels of each site."""
+        return np.array([len(values) for values in self.site_values])
 
     @property
-    def uniform_at_zero(self) -> bool:
-        """Whether all states are known to be equally likely at theta = 0."""
+    def site_count(self) -> int:
+        return len(self.levels)
 
-    def site_energies(self, theta: Floats, states: States, sites: Ints) -> Floats:
-        """Return the unnormalised conditional log-probabilities (datum, level) of each datum's site."""
+    @property
+    def most_lumped_states(self) -> int:
+        """Lumping computes phi at every state."""
+        return MAX_LUMPED_STATES
 
-    def alternatives(self, states: States, sites: Ints) -> tuple[Floats, Floats]:
-        """Return phi (datum, level, param) and log c (datum, level) with that site at each level."""
+    def tabulate(self, states: States) -> tuple[Floats, Floats]:
+        """Return phi and log c."""
+        return np.ascontiguousarray(self.statistics(states), dtype=float), self.log_carrier(states)
 
     def values(self, states: States) -> Floats:
         """Return the site values that the levels stand for."""
+        sites = enumerate(self.site_values)
+        return np.column_stack([np.array(values)[states[:, site]] for site, values in sites])
+
+    def alternatives(self, states: States, sites: Ints) -> tuple[Floats, Floats]:
+        """Return phi (datum, level, param) and log c (datum, level) with one site at each level in turn.
+
+        Only differences between levels matter. Levels that a site lacks have log c = -inf.
+        """
+        rows = np.arange(len(states))
+        trial = states.copy()
+        phi = []
+        log_carrier = []
+        for level in range(self.levels.max()):
+            exists = level < self.levels[sites]
+            trial[rows, sites] = np.where(exists, level, 0)
+            phi.append(self.statistics(trial))
+            log_carrier.append(np.where(exists, self.log_carrier(trial), -np.inf))
+        return np.stack(phi, axis=1), np.stack(log_carrier, axis=1)
+
+    def site_energies(self, theta: Floats, states: States, sites: Ints) -> Floats:
+        """Return the unnormalised conditional log-probabilities (datum, level) of each datum's chosen site."""
+        phi, log_carrier = self.alternatives(states, sites)
+        return phi @ theta + log_carrier
 
 
-class ContinuousSites(Protocol):
-    """Sites that each hold a real number. A member is None where the family lacks it."""
+class ContinuousSites(ABC):
+    """Sites that each hold a real number. All but `sample` are optional, and None where they are lacking."""
 
-    mple_is_mle: ClassVar[bool]  # whether the pseudo-likelihood has the likelihood's maximum
+    mple_is_mle: ClassVar[bool] = (
+        False  # whether the pseudo-likelihood has the likelihood's maximum
+    )
 
-    @property
-    def bounds(self) -> tuple[float, float]: ...
-
-    def admits(self, states: States) -> Mask:
-        """Return whether each datum lies within the bounds."""
-
+    @abstractmethod
     def sample(self, theta: Floats, n: int, rng: Rng) -> States:
         """Draw n exact, independent data."""
 
     @property
-    def gradient_in_x(self) -> GradientInX | None: ...
+    def bounds(self) -> tuple[float, float]:
+        return -math.inf, math.inf
+
+    def admits(self, states: States) -> Mask:
+        low, high = self.bounds
+        return np.logical_and.reduce((states >= low) & (states <= high), axis=1)
+
+    @property
+    def gradient_in_x(self) -> GradientInX | None:
+        return None
 
     @property
     def density(self) -> Density | None:
         """The form of the law that compiled kernels read."""
+        return None
 
     def affine_score(self, theta: Floats) -> tuple[Floats, Floats] | None:
         """Return (matrix, shift), where phi is quadratic and the gradient in x is shift - matrix x."""
+        return None
 
     @property
-    def linear(self) -> LinearLaw | None: ...
+    def linear(self) -> LinearLaw | None:
+        return None
 
     @property
     def known_mle(self) -> Callable[[Dataset], Estimate | None] | None:
         """What a formula says of a dataset's MLE. Where it says None, the MLE is sought on `nodes`."""
+        return None
 
     @property
     def nodes(self) -> Classes | None:
         """phi and the log weights of one quadrature that serves every theta."""
+        return None
 
 
 class ExactMeans(Protocol):

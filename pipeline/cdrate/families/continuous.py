@@ -1,68 +1,24 @@
 """What the families on real numbers share."""
 
-import math
-from abc import abstractmethod
-from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cdrate.families.abilities import (
-    ContinuousSites,
-    ExactMeans,
-    GradientInX,
-    LinearLaw,
-    Redraw,
-    Updates,
-)
+from cdrate.families.abilities import ContinuousSites, ExactMeans, Redraw, Updates
 from cdrate.families.contract import Model
 from cdrate.families.dataset import Dataset
-from cdrate.families.densities import Density
-from cdrate.families.divergences import Classes, Divergences, GaussianShift
-from cdrate.families.estimates import Estimate
-from cdrate.foundation.arrays import Floats, Mask, Rng, States
+from cdrate.families.divergences import Divergences, GaussianShift
+from cdrate.foundation.arrays import Floats, States
 
 if TYPE_CHECKING:
     from cdrate.inputs.data.observations import Observations
 
 
-class ContinuousModel(Model):
-    """A family with the members of ContinuousSites and ExactMeans. All but `sample` are optional."""
-
-    mple_is_mle: ClassVar[bool] = False
-
-    @abstractmethod
-    def sample(self, theta: Floats, n: int, rng: Rng) -> States: ...
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return -math.inf, math.inf
-
-    @property
-    def density(self) -> Density | None:
-        return None
-
-    def affine_score(self, theta: Floats) -> tuple[Floats, Floats] | None:
-        return None
-
-    @property
-    def gradient_in_x(self) -> GradientInX | None:
-        return None
+class ContinuousModel(ContinuousSites, Model):
+    """A family on real numbers. It may add the members of ContinuousSites and ExactMeans, and `redraw`."""
 
     @property
     def redraw(self) -> Redraw | None:
-        return None
-
-    @property
-    def linear(self) -> LinearLaw | None:
-        return None
-
-    @property
-    def known_mle(self) -> Callable[[Dataset], Estimate | None] | None:
-        return None
-
-    @property
-    def nodes(self) -> Classes | None:
         return None
 
     def law(self, theta: Floats) -> Dataset | None:
@@ -88,10 +44,6 @@ class ContinuousModel(Model):
     def updates(self) -> Updates:
         return Updates(self.redraw)
 
-    def admits(self, states: States) -> Mask:
-        low, high = self.bounds
-        return np.logical_and.reduce((states >= low) & (states <= high), axis=1)
-
     def states_of(self, observations: "Observations") -> States:
         values = observations.values
         low, high = self.bounds
@@ -101,6 +53,6 @@ class ContinuousModel(Model):
 
 
 def mean_statistics(model: Model, theta: Floats) -> Floats:
-    """NaN where theta gives no proper law."""
+    """Return E_theta phi, or NaN where theta gives no proper law."""
     law = model.exact.law(theta)
     return np.full(len(theta), np.nan) if law is None else law.mean(model.statistics(law.states))

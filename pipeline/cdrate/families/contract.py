@@ -6,16 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from cdrate.families.abilities import (
-    ContinuousSites,
-    ExactMeans,
-    FiniteSites,
-    Updates,
-)
+from cdrate.families.abilities import ContinuousSites, ExactMeans, FiniteSites, Updates
 from cdrate.families.fvbm_couplings import Couplings
 from cdrate.families.state_tables import StateTables
 from cdrate.foundation.arrays import Floats, States, row_blocks
-from cdrate.inputs.settings.section import Section, Tables
+from cdrate.inputs.settings import Section, Tables
 
 if TYPE_CHECKING:
     from cdrate.inputs.data.observations import Observations
@@ -61,11 +56,11 @@ class Model(Section):
 
     @abstractmethod
     def statistics(self, states: States) -> Floats:
-        """phi, one row a datum."""
+        """Return phi, one row a datum."""
 
     @abstractmethod
     def states_of(self, observations: "Observations") -> States:
-        """A user's table as states. Raises an InputError about any value that cannot be one."""
+        """Return a user's table as states. Raises an InputError about any value that cannot be one."""
 
     # Optional abilities.
 
@@ -74,7 +69,7 @@ class Model(Section):
         return np.zeros(len(states))
 
     def random_parameter(self, noise: Floats) -> Floats:
-        """A valid theta, from independent normal draws."""
+        """Return a valid theta, from independent normal draws."""
         return noise
 
     def check_parameter(self, theta: Floats) -> None:
@@ -97,12 +92,12 @@ class Model(Section):
         return np.zeros(self.dimension)
 
     def total_statistics(self, states: States) -> Floats:
-        """The sum of phi over data, in bounded memory."""
+        """Return the sum of phi over data, in bounded memory."""
         blocks = row_blocks(len(states), self.dimension + self.site_count)
         return np.sum([self.statistics(states[rows]).sum(axis=0) for rows in blocks], axis=0)
 
     def energy(self, theta: Floats, states: States) -> Floats:
-        """Unnormalised log-probabilities, in bounded memory."""
+        """Return unnormalised log-probabilities, in bounded memory."""
         blocks = [
             states[rows] for rows in row_blocks(len(states), self.dimension + self.site_count)
         ]
@@ -111,16 +106,16 @@ class Model(Section):
         )
 
     def identity(self) -> Tables:
-        """The family as stores and random streams know it."""
+        """Return the family as stores and random streams know it."""
         return {"family": self.family, **self.significant()}
 
     @classmethod
     def sizes_for(cls, columns: int) -> Tables:
-        """The keys that follow from the width of a user's table."""
+        """Return the keys that follow from the width of a user's table."""
         return {}
 
     def names_for(self, columns: list[str]) -> list[str]:
-        """The parameters' names, where a user's table names the sites."""
+        """Return the parameters' names, where a user's table names the sites."""
         return self.param_names
 
     @property

@@ -17,16 +17,8 @@ from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.streams import stream
 from cdrate.inputs.code.pickling import frozen
 from cdrate.inputs.code.usercode import behaviour_digest, code_digest
-from cdrate.inputs.settings.section import under
-from cdrate.inputs.settings.values import (
-    as_label,
-    as_list,
-    as_real,
-    as_whole,
-    distinct,
-    is_list,
-    show,
-)
+from cdrate.inputs.settings import show, under
+from cdrate.inputs.settings.values import as_label, as_list, as_real, as_whole, distinct, is_list
 
 PROBES = 2048
 MOST_CALLS = 2**18  # of a phi that takes one state at a time, for lumping
@@ -64,7 +56,7 @@ class CustomModel(DiscreteModel):
 
     @classmethod
     def checked(cls, definition: Family) -> "CustomModel":
-        """Raises an InputError that names whatever is wrong with the definition."""
+        """Build the model, or raise an InputError that names what is wrong with the definition."""
         with under("names"):
             names = None if definition.names is None else tuple(as_list(definition.names))
         carrier = None if definition.carrier is None else frozen(definition.carrier)
@@ -101,7 +93,7 @@ class CustomModel(DiscreteModel):
         return super().most_lumped_states if self.definition.vectorized else MOST_CALLS
 
     def probe_states(self) -> States:
-        """A fixed spread of states, from nearly all low to nearly all high."""
+        """Return a fixed spread of states, from nearly all low to nearly all high."""
         rng = stream("probe states")
         return rng.binomial(self.levels - 1, np.linspace(0, 1, PROBES)[:, None]).astype(np.uint8)
 
@@ -121,7 +113,7 @@ class CustomModel(DiscreteModel):
         return table.log_carrier[table.index(states)] if table else self._log_carrier(states)
 
     def identity(self) -> dict[str, Any]:
-        """A full table says all that there is to say. Probes do not, so the source counts too."""
+        """Return a hash of the whole table. Where there are only probes, the source is hashed too."""
         code = behaviour_digest(*self.tabulated)
         if not self.tables.enumerable:
             code += code_digest(self.definition.phi) + code_digest(self.definition.carrier)
@@ -148,7 +140,7 @@ class CustomModel(DiscreteModel):
             return np.log(carrier[:, 0])
 
     def _call(self, name: str, states: States) -> Floats:
-        """One of the user's functions over states, as a finite (state, output) array."""
+        """Call one of the user's functions on states, and return a finite (state, output) array."""
         function = getattr(self.definition, name)
         values = self.values(states)
         outputs = []
@@ -207,7 +199,7 @@ def _site_values(definition: Family) -> list[tuple[float, ...]]:
 
 
 def _check_independent(phi: Floats, names: list[str]) -> None:
-    """(A3): no combination of the statistics is constant."""
+    """Check (A3), that no combination of the statistics is constant."""
     if len(phi) <= len(names):
         raise InputError(
             f"{len(names)} statistics on {len(phi)} possible states are linearly dependent; use fewer"

@@ -17,7 +17,7 @@ from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.streams import digest, stream
 from cdrate.inputs.code.isolation import Isolated
 from cdrate.inputs.code.pickling import frozen
-from cdrate.inputs.settings.section import Tables, under
+from cdrate.inputs.settings import Tables, under
 from cdrate.inputs.settings.values import as_list, as_real, as_whole
 
 PROBES = 64
@@ -60,7 +60,7 @@ class CustomContinuousModel(ContinuousModel):
 
     @classmethod
     def checked(cls, definition: ContinuousFamily) -> "CustomContinuousModel":
-        """Raises an InputError that names whatever is wrong with the definition."""
+        """Build the model, or raise an InputError that names what is wrong with the definition."""
         with under("sites"):
             as_whole(definition.sites, 1, 10_000)
         with under("bounds"):
@@ -144,7 +144,7 @@ class CustomContinuousModel(ContinuousModel):
         return states
 
     def check_parameter(self, theta: Floats) -> None:
-        """Draws from the law satisfy score matching's equations, whatever its normaliser."""
+        """Check that the sampler's draws satisfy score matching's equations, which need no normaliser."""
         states = self.sample(theta, TRIAL_DRAWS, stream("trial draws"))
         if not np.array_equal(states, self.sample(theta, TRIAL_DRAWS, stream("trial draws"))):
             raise InputError(
@@ -190,7 +190,7 @@ class CustomContinuousModel(ContinuousModel):
                 )
 
     def _call(self, name: str, states: States, may_overflow: bool = False) -> Floats:
-        """A run that diverges may overflow, and its result says so."""
+        """Call one of the user's functions on states. Overflow is allowed in a run, which then diverges."""
         function = getattr(self.definition, name)
         try:
             with np.errstate(all="ignore"):

@@ -1,11 +1,13 @@
-"""A sample of n data."""
+"""A sample of n data, and what every way of drawing one provides."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from cdrate.foundation.arrays import Floats, Ints, States
+from cdrate.foundation.arrays import Floats, Ints, Rng, States
 
 # The position of a source is its flag value in a store: add new ones at the end.
 SOURCES = ("exact", "perfect_sampling", "long_chains", "mixed_chains", "tempering")
@@ -38,7 +40,7 @@ class Dataset:
         return self.counts / self.counts.sum()
 
     def mean(self, values: Floats) -> Floats:
-        """Of values that have one row for each of its own."""
+        """Return the weighted mean of values that have one row for each of the dataset's."""
         return np.tensordot(self.frequencies, values, 1)
 
     def covariance(self, values: Floats) -> Floats:
@@ -46,10 +48,34 @@ class Dataset:
         return (centred.T * self.frequencies) @ centred
 
     def expanded(self) -> States:
-        """One row for each datum."""
+        """Return one row for each datum."""
         return np.repeat(self.states, self.counts, axis=0)
 
     def occupied(self) -> "Dataset":
         """Return the rows that occur."""
         occurs = self.counts > 0
         return Dataset(self.states[occurs], self.counts[occurs])
+
+
+class SamplingMethod(ABC):
+    """It is prepared once for a law, and sent to the workers."""
+
+    source: ClassVar[str] = "exact"
+
+    @abstractmethod
+    def draw(self, n: int, rng: Rng) -> Dataset: ...
+
+    @property
+    def sweeps_a_datum(self) -> float:
+        """Its rough cost."""
+        return 1
+
+    @property
+    def outside(self) -> Dataset | None:
+        """The data's law as weighted states, where it is not the model's."""
+        return None
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether its preparation already failed to show that the data follow the law."""
+        return False

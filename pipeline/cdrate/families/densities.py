@@ -17,7 +17,7 @@ class Density(NamedTuple):
 
 @helper
 def log_density(form: int, matrix: Floats, theta: Floats, x: Floats, gradient: Floats) -> float:
-    """Up to a constant. It also fills in the gradient in x."""
+    """Return log p(x) up to a constant, and fill in its gradient in x."""
     sites = len(x)
     if form == POLYNOMIAL:
         value = 0.0
@@ -49,6 +49,7 @@ def log_density(form: int, matrix: Floats, theta: Floats, x: Floats, gradient: F
 
 @helper
 def add_statistics(form: int, matrix: Floats, x: Floats, weight: float, total: Floats) -> None:
+    """Add weight * phi(x) to the total."""
     if form == POLYNOMIAL:
         power = weight
         for j in range(len(total)):

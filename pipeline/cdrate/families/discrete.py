@@ -1,7 +1,6 @@
 """What the families with finitely many states share."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -26,39 +25,18 @@ from cdrate.foundation.streams import draw_rows
 if TYPE_CHECKING:
     from cdrate.inputs.data.observations import Observations
 
-MAX_LUMPED_STATES = 2**21
-# From (low, high, site) to the least and greatest log-odds over all states between low and high.
-Bounds = Callable[[States, States, int], tuple[Floats, Floats]]
 
-
-class DiscreteModel(Model):
+class DiscreteModel(FiniteSites, Model):
     """From its sites' values and phi alone it has conditionals, samplers and, if it is small, a table."""
 
     @property
-    @abstractmethod
-    def site_values(self) -> list[tuple[float, ...]]:
-        """The values of each site. States hold indices into these."""
-
-    @property
     def uniform_at_zero(self) -> bool:
+        """Whether all states are known to be equally likely at theta = 0."""
         return type(self).log_carrier is Model.log_carrier
 
     @property
     def finite(self) -> FiniteSites:
         return self
-
-    @cached_property
-    def levels(self) -> Ints:
-        return np.array([len(values) for values in self.site_values])
-
-    @property
-    def site_count(self) -> int:
-        return len(self.levels)
-
-    @property
-    def most_lumped_states(self) -> int:
-        """Lumping computes phi at every state."""
-        return MAX_LUMPED_STATES
 
     @cached_property
     def tables(self) -> StateTables:
@@ -81,36 +59,8 @@ class DiscreteModel(Model):
     def updates(self) -> Updates:
         return Updates(self.redraw, self.compiled)
 
-    def tabulate(self, states: States) -> tuple[Floats, Floats]:
-        """phi and log c."""
-        return np.ascontiguousarray(self.statistics(states), dtype=float), self.log_carrier(states)
-
-    def values(self, states: States) -> Floats:
-        sites = enumerate(self.site_values)
-        return np.column_stack([np.array(values)[states[:, site]] for site, values in sites])
-
-    def alternatives(self, states: States, sites: Ints) -> tuple[Floats, Floats]:
-        """phi (datum, level, param) and log c (datum, level) with one site set to each level in turn.
-
-        Only differences between levels matter. Levels that a site lacks have log c = -inf.
-        """
-        rows = np.arange(len(states))
-        trial = states.copy()
-        phi = []
-        log_carrier = []
-        for level in range(self.levels.max()):
-            exists = level < self.levels[sites]
-            trial[rows, sites] = np.where(exists, level, 0)
-            phi.append(self.statistics(trial))
-            log_carrier.append(np.where(exists, self.log_carrier(trial), -np.inf))
-        return np.stack(phi, axis=1), np.stack(log_carrier, axis=1)
-
-    def site_energies(self, theta: Floats, states: States, sites: Ints) -> Floats:
-        phi, log_carrier = self.alternatives(states, sites)
-        return phi @ theta + log_carrier
-
     def pair_energies(self, theta: Floats) -> PairEnergies | None:
-        """Where the law has that form, a narrow model is sampled exactly whatever its size."""
+        """Return the energy as a sum over sites and pairs, if it is one. That allows exact sampling."""
         return None
 
     @property
@@ -144,15 +94,11 @@ class BinaryModel(DiscreteModel):
 
     @abstractmethod
     def log_odds(self, theta: Floats, states: States, sites: Ints) -> Floats:
-        """Of level 1 against level 0, at each datum's chosen site."""
-
-    @abstractmethod
-    def log_odds_bounds(self, theta: Floats) -> Bounds: ...
+        """Return the log-odds of level 1 against level 0, at each datum's chosen site."""
 
     @property
-    def bounding_chains(self) -> BoundingChains | None:
-        """Compiled ones."""
-        return None
+    @abstractmethod
+    def bounding_chains(self) -> BoundingChains: ...
 
     def site_energies(self, theta: Floats, states: States, sites: Ints) -> Floats:
         return np.column_stack([np.zeros(len(states)), self.log_odds(theta, states, sites)])

@@ -17,7 +17,7 @@ class Divergences(Protocol):
     """One value for each row of `thetas`."""
 
     def kullback_leibler(self, thetas: Floats, truth: Floats) -> Floats:
-        """KL(true law || estimated law)."""
+        """Return KL(true law || estimated law)."""
 
     def total_variation(self, thetas: Floats, truth: Floats) -> Floats: ...
 
@@ -48,7 +48,7 @@ class Classes(NamedTuple):
         return np.concatenate(losses)
 
     def _changes(self, thetas: Floats, truth: Floats) -> Iterator[tuple[Floats, Floats, Floats]]:
-        """In blocks: the true law, each class's centred change of energy, and the divergence."""
+        """Yield, in blocks, the true law, each class's centred change of energy, and the divergence."""
         log_law = log_softmax(self.phi @ truth + self.log_carrier)
         law = np.exp(log_law)
         centred = self.phi - law @ self.phi
@@ -77,7 +77,7 @@ class GaussianScale(NamedTuple):
     sites: int
 
     def _excesses(self, thetas: Floats, truth: Floats) -> Floats:
-        """The eigenvalues of the true covariance times each precision, less 1."""
+        """Return the eigenvalues of the true covariance times each precision, less 1."""
         whiten = np.linalg.inv(np.linalg.cholesky(symmetric(truth, self.sites)))
         return np.linalg.eigvalsh(whiten @ symmetric(thetas - truth, self.sites) @ whiten.T)
 
@@ -97,7 +97,7 @@ class GaussianScale(NamedTuple):
 
 
 def symmetric(triangles: Floats, side: int) -> Floats:
-    """From upper triangles in row order, along the last axis."""
+    """Return symmetric matrices from their upper triangles in row order, along the last axis."""
     rows, columns = np.triu_indices(side)
     matrices = np.zeros((*triangles.shape[:-1], side, side))
     matrices[..., rows, columns] = matrices[..., columns, rows] = triangles

@@ -9,11 +9,11 @@ from pydantic import AfterValidator
 
 from cdrate.families.abilities import TiltedSweep
 from cdrate.families.contract import INDEPENDENT
-from cdrate.families.discrete import BinaryModel, Bounds
+from cdrate.families.discrete import BinaryModel
 from cdrate.families.updates.graphs import GraphUpdates
 from cdrate.foundation.arrays import Floats, Ints, States
-from cdrate.inputs.settings.section import Tables
-from cdrate.inputs.settings.values import Listed, distinct, one_of, whole
+from cdrate.inputs.settings import Tables, one_of, whole
+from cdrate.inputs.settings.values import Listed, distinct
 
 TERMS = ("edges", "two-stars", "triangles")
 Terms = Annotated[tuple[Annotated[str, one_of(*TERMS)], ...], Listed, AfterValidator(distinct)]
@@ -78,25 +78,16 @@ class Ergm(BinaryModel):
     def statistics(self, states: States) -> Floats:
         return self._updates.statistics(states)
 
-    def _change(self, states: States, sites: Ints) -> Floats:
-        """What adding each datum's chosen edge adds to phi."""
+    def change(self, states: States, sites: Ints) -> Floats:
+        """Return what adding each datum's chosen edge adds to phi."""
         left, right = (np.take_along_axis(states, wing[sites], axis=1) for wing in self._wings)
         return self._select(
             np.ones(len(states)), (left + right).sum(axis=1), (left & right).sum(axis=1)
         )
 
     def alternatives(self, states: States, sites: Ints) -> tuple[Floats, Floats]:
-        change = self._change(states, sites)
+        change = self.change(states, sites)
         return np.stack([np.zeros_like(change), change], axis=1), np.zeros((len(states), 2))
 
     def log_odds(self, theta: Floats, states: States, sites: Ints) -> Floats:
-        return self._change(states, sites) @ theta
-
-    def log_odds_bounds(self, theta: Floats) -> Bounds:
-        def bounds(low: States, high: States, site: int) -> tuple[Floats, Floats]:
-            # Every change statistic grows with the graph, so each term's extremes are at the two ends.
-            sites = np.full(len(low), site)
-            ends = self._change(low, sites) * theta, self._change(high, sites) * theta
-            return np.minimum(*ends).sum(axis=1), np.maximum(*ends).sum(axis=1)
-
-        return bounds
+        return self.change(states, sites) @ theta

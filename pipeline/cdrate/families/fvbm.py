@@ -12,8 +12,7 @@ from cdrate.families.graph import Graph
 from cdrate.families.pairwise import PairwiseModel
 from cdrate.families.updates.units import UnitUpdates
 from cdrate.foundation.arrays import Floats, Ints, States, row_blocks
-from cdrate.inputs.settings.section import Tables
-from cdrate.inputs.settings.values import whole
+from cdrate.inputs.settings import Tables, whole
 
 MAX_UNITS = 512
 

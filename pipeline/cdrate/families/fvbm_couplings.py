@@ -51,7 +51,7 @@ class Couplings:
     def scored_walk(
         self, theta: Floats, states: States, scan: Scan, m: int, rng: Rng
     ) -> tuple[Array, Array]:
-        """m transitions of each datum: the change in phi, and the gradient of the path's log-chance.
+        """Move each datum m times, and return the change in phi and the score of the path taken.
 
         Both are (parameter, datum). The covariance of the two is the derivative of the mean change.
         """
@@ -75,7 +75,7 @@ class Couplings:
 
 
 def _gibbs_visit(odds: Array, level: Array, rng: Rng) -> tuple[Array, Array]:
-    """The new level, and the derivative of its log-chance in the log-odds."""
+    """Return the new level, and the derivative of its log-chance in the log-odds."""
     chance = expit(odds)
     drawn = rng.random(len(odds)) < chance
     return drawn, drawn - chance

@@ -14,7 +14,7 @@ from cdrate.families.densities import LOCATION, Density
 from cdrate.families.estimates import Estimate
 from cdrate.families.quadrature import normal_rule
 from cdrate.foundation.arrays import Floats, Ints, Rng, States
-from cdrate.inputs.settings.values import real
+from cdrate.inputs.settings import real
 
 
 class GaussianMean(ContinuousModel):

@@ -19,7 +19,7 @@ class Graph:
 
     @classmethod
     def of(cls, site_count: int, edges: Ints) -> "Graph":
-        """In a complete graph, slot k of every site is site k, so that a row can be read without lookups."""
+        """Build the neighbour lists. In a complete graph slot k of every site is site k, which spares lookups."""
         complete = len(edges) == site_count * (site_count - 1) // 2
         degree = site_count if complete else int(np.bincount(edges.ravel()).max())
         width = 4 * math.ceil(degree / 4)  # the compiled sweep takes four neighbours at a time

@@ -9,8 +9,7 @@ from pydantic import model_validator
 from cdrate.families.contract import INDEPENDENT
 from cdrate.families.discrete import DiscreteModel
 from cdrate.families.graph import Graph
-from cdrate.inputs.settings.section import SettingError
-from cdrate.inputs.settings.values import Flag, whole
+from cdrate.inputs.settings import Flag, SettingError, whole
 
 
 class Lattice(DiscreteModel):

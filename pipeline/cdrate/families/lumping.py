@@ -7,10 +7,13 @@ at every theta. Multisets are compared by sums of 64-bit hashes.
 """
 
 import math
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from cdrate.families.abilities import FiniteSites
+from cdrate.families.dataset import Dataset
 from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Array, Floats, Ints, States, row_blocks
 from cdrate.foundation.streams import stream
@@ -23,30 +26,8 @@ MIXERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))
 OFFSET = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Tabulable(Protocol):
-    """What a discrete family provides, so that its states can be listed and lumped."""
-
-    @property
-    def levels(self) -> Ints: ...
-
-    @property
-    def site_count(self) -> int: ...
-
-    @property
-    def dimension(self) -> int: ...
-
-    @property
-    def most_lumped_states(self) -> int: ...
-
-    def tabulate(self, states: States) -> tuple[Floats, Floats]: ...
-
-    def statistics(self, states: States) -> Floats: ...
-
-    def log_carrier(self, states: States) -> Floats: ...
-
-
-def partition(model: Tabulable, table: StateTable | None) -> Ints | None:
-    """Each state's class, numbered by their first states. None if there are more than MOST_CLASSES."""
+def partition(model: FiniteSites, table: StateTable | None) -> Ints | None:
+    """Return each state's class, numbered by their first states. None if there are more than MOST_CLASSES."""
     if table is not None:
         marks = _first_marks(table.phi, table.log_carrier)
     elif _repeats_its_statistics(model):
@@ -63,7 +44,7 @@ def partition(model: Tabulable, table: StateTable | None) -> Ints | None:
 
 
 def states_at(levels: Ints, numbers: Ints) -> States:
-    """From their places in counting order."""
+    """Return the states at these places in counting order."""
     states = np.empty((len(numbers), len(levels)), dtype=np.uint8)
     rest = numbers.astype(np.uint32)
     for site, count in reversed(list(enumerate(levels.tolist()))):
@@ -74,14 +55,14 @@ def states_at(levels: Ints, numbers: Ints) -> States:
 
 
 def numbered(marks: Array) -> tuple[Ints, Ints]:
-    """A number for each mark, in order of first appearance; and where each number first appears."""
+    """Return a number for each mark, in order of first appearance; and where each number first appears."""
     _, firsts, which = np.unique(marks, return_index=True, return_inverse=True)
     order = np.argsort(firsts)
     return np.argsort(order)[which], firsts[order]
 
 
 def row_marks(rows: Floats) -> Array:
-    """A hash of each row's values."""
+    """Return a hash of each row's values."""
     marks = np.zeros(len(rows), dtype=np.uint64)
     for column in rows.T:
         marks = _hashed(marks ^ (column + 0.0).view(np.uint64))  # adding zero turns -0.0 into 0.0
@@ -105,17 +86,17 @@ def _first_marks(phi: Floats, log_carrier: Floats) -> Array:
     return row_marks(np.column_stack([phi, log_carrier]))
 
 
-def _marks_of(model: Tabulable, states: States) -> Array:
+def _marks_of(model: FiniteSites, states: States) -> Array:
     return _first_marks(model.statistics(states), model.log_carrier(states))
 
 
-def _repeats_its_statistics(model: Tabulable) -> bool:
-    """A cheap look, which spares a visit to every state of a family that cannot lump."""
+def _repeats_its_statistics(model: FiniteSites) -> bool:
+    """Return whether phi repeats on random states. If not, no visit to every state is worth making."""
     probes = stream("lumping").integers(model.levels, size=(PROBES, model.site_count))
     return PROBES - _distinct(_marks_of(model, probes.astype(np.uint8))) >= FEWEST_REPEATS
 
 
-def _marks_of_all_states(model: Tabulable) -> Array:
+def _marks_of_all_states(model: FiniteSites) -> Array:
     numbers = np.arange(math.prod(model.levels.tolist()))
     blocks = row_blocks(len(numbers), model.site_count**2 + model.dimension)
     return np.concatenate(
@@ -124,6 +105,7 @@ def _marks_of_all_states(model: Tabulable) -> Array:
 
 
 def _signatures(marks: Array, levels: Ints) -> Array:
+    """Return a hash of each state's class and of the classes that its one-site moves reach."""
     signatures = _hashed(marks)
     before = 1
     for count in levels.tolist():
@@ -135,3 +117,43 @@ def _signatures(marks: Array, levels: Ints) -> Array:
             signatures.reshape(shape)[:, level] += reached
         before *= count
     return signatures
+
+
+@dataclass(frozen=True, eq=False)
+class ClassTable(StateTable):
+    """A row shows its class's first state. Its carrier is the whole class's, so its law is theirs."""
+
+    class_of: Ints  # for each state, in counting order
+    sizes: Ints
+    member_log_carrier: Floats
+
+    @classmethod
+    def of(cls, model: FiniteSites, class_of: Ints) -> Self:
+        _, firsts, sizes = np.unique(class_of, return_index=True, return_counts=True)
+        states = states_at(model.levels, firsts)
+        log_carrier = model.log_carrier(states)
+        return cls(
+            levels=model.levels,
+            strides=len(class_of) // np.cumprod(model.levels),
+            states=states,
+            phi=np.ascontiguousarray(model.statistics(states), dtype=float),
+            log_carrier=log_carrier + np.log(sizes),
+            class_of=class_of,
+            sizes=sizes,
+            member_log_carrier=log_carrier,
+        )
+
+    def rows_at(self, numbers: Ints) -> Ints:
+        return self.class_of[numbers].astype(np.int64)
+
+    def state_energy(self, theta: Floats) -> Floats:
+        return self.phi @ theta + self.member_log_carrier
+
+    def gather(self, dataset: Dataset) -> Dataset:
+        """Add up a dataset's counts by class. Each datum is replaced by its class's first state."""
+        if dataset.states is self.states:
+            return dataset
+        occupied = dataset.counts.nonzero()[0]
+        counts = dataset.counts[occupied]
+        totals = np.bincount(self.index(dataset.states[occupied]), counts, len(self))
+        return Dataset(self.states, totals.astype(counts.dtype), dataset.source, dataset.mixing_z)

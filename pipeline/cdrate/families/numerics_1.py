@@ -12,16 +12,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from cdrate.families.abilities import CompiledUpdates
+from cdrate.families.abilities import BoundingChains, CompiledUpdates
 from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
+from cdrate.families.dataset import Dataset, SamplingMethod
 from cdrate.families.discrete import BinaryModel, DiscreteModel
+from cdrate.families.ergm import Ergm
 from cdrate.families.pairwise import PairwiseModel
-from cdrate.families.samplers.contract import SamplingMethod
+from cdrate.families.samplers.mixed_chains import walked
 from cdrate.families.samplers.perfect import PerfectSampling
 from cdrate.families.state_tables import StateTables
-from cdrate.families.walking import GIBBS_SWEEP, fastest_walker, gibbs_sweep
-from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
+from cdrate.foundation.arrays import Array, Floats, Rng, States, row_blocks
 from cdrate.foundation.streams import stream
 
 PILOT_CHAINS = 512
@@ -56,15 +56,12 @@ class LongChains(SamplingMethod):
     def draw(self, n: int, rng: Rng) -> Dataset:
         states = np.zeros((n, self.model.site_count), dtype=np.uint8)
         states[1::2] = self.model.levels - 1
-        walker = fastest_walker(self.model, gibbs_sweep, GIBBS_SWEEP, rng)
-        states = walker.arrange(states)
-        walker.walk(self.theta, states, self.sweeps)
-        states = np.ascontiguousarray(states)
+        states = walked(self.model, self.theta, states, self.sweeps, rng)
         mixing_z = self._between_halves(states) if n >= FEWEST_CHECKED else math.nan
         return Dataset.of_rows(states, self.source, mixing_z)
 
     def _between_halves(self, states: States) -> float:
-        """The larger z-score, of the energy and of the mean level."""
+        """Return the larger z-score between the halves' means, of the energy and of the level."""
         blocks = row_blocks(len(states), self.model.dimension)
         energy = np.concatenate(
             [self.model.statistics(states[rows]) @ self.theta for rows in blocks]
@@ -86,10 +83,25 @@ def first_sampling_method(model: Model, theta: Floats) -> SamplingMethod | None:
     return exact or LongChains.prepare(model, theta, rng)
 
 
+@dataclass(frozen=True)
+class _GraphBounds(BoundingChains):
+    model: Ergm
+
+    def bounding_sweep(self, theta: Floats, low: Array, high: Array, rng: Rng) -> None:
+        for site in range(self.model.site_count):
+            threshold = rng.logistic(size=len(low))
+            # Every change statistic grows with the graph, so each term's extremes are at the two ends.
+            ends = [self.model.change(end, np.full(len(low), site)) * theta for end in (low, high)]
+            low[:, site] = threshold < np.minimum(*ends).sum(axis=1)
+            high[:, site] = threshold < np.maximum(*ends).sum(axis=1)
+
+
 class _FirstShortcuts:
     """Stands before a discrete family among the bases of a class, and hides its later shortcuts."""
 
-    bounding_chains = None
+    @property
+    def bounding_chains(self: Any) -> BoundingChains:
+        return _GraphBounds(self) if isinstance(self, Ergm) else super().bounding_chains  # type: ignore[misc]
 
     @cached_property
     def tables(self: Any) -> StateTables:

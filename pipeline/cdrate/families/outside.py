@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
+from cdrate.families.dataset import Dataset, SamplingMethod
 from cdrate.families.reading import parse_model, parse_truth
-from cdrate.families.samplers.contract import SamplingMethod
 from cdrate.families.sampling import draw_continuous
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import Multinomial
-from cdrate.inputs.settings.section import Tables, check_keys, take, under
+from cdrate.inputs.settings import Tables, under
+from cdrate.inputs.settings.section import check_keys, take
 from cdrate.inputs.settings.values import as_list, in_range
 
 

@@ -1,18 +1,19 @@
 """Binary models whose statistics are linear in single sites and in pairs of sites."""
 
 from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from cdrate.families.abilities import CompiledUpdates, PairEnergies
-from cdrate.families.discrete import BinaryModel, Bounds
+from cdrate.families.abilities import BoundingChains, CompiledUpdates, PairEnergies
+from cdrate.families.discrete import BinaryModel
 from cdrate.families.graph import Graph
 from cdrate.families.updates.lanes import Lanes
-from cdrate.families.updates.pair_bounds import PairBounds
 from cdrate.families.updates.walkers import ByScan
-from cdrate.foundation.arrays import Floats, Ints, States
+from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States, row_blocks
 from cdrate.foundation.compiling import vectorised
 
 
@@ -44,7 +45,7 @@ class PairwiseModel(BinaryModel):
         return self.moment_map.T.tocsr()
 
     def fields(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Bias (site) and weights (site, slot): log-odds = bias + weights . the neighbours' levels."""
+        """Return biases (site) and weights (site, slot), with log-odds = bias + weights . neighbours."""
         natural = np.append(self._transposed_map @ theta, 0.0)
         return natural[: self.site_count], natural[self.site_count :][self.graph.edge_of]
 
@@ -64,29 +65,53 @@ class PairwiseModel(BinaryModel):
         return bias[sites] + np.einsum("ik,ik->i", weights[sites], around)
 
     @property
-    def bounding_chains(self) -> PairBounds:
+    def bounding_chains(self) -> BoundingChains:
         return PairBounds(self.graph.neighbours, self.fields)
 
-    def log_odds_bounds(self, theta: Floats) -> Bounds:
+
+@dataclass(frozen=True, eq=False)
+class PairBounds(BoundingChains):
+    """The compiled bounding chain of a pairwise model."""
+
+    neighbours: Ints
+    fields: Callable[[Floats], tuple[Floats, Floats]]
+
+    def bounding_sweep(self, theta: Floats, low: Array, high: Array, rng: Rng) -> None:
         bias, weights = self.fields(theta)
-
-        def bounds(low: States, high: States, site: int) -> tuple[Floats, Floats]:
-            return _bounds(low.T, high.T, bias[site], weights[site], self.graph.neighbours[site])
-
-        return bounds
+        down = low.T.copy()
+        up = high.T.copy()
+        for block in row_blocks(len(bias), len(low)):
+            sites = np.arange(len(bias))[block]
+            thresholds = rng.logistic(size=(len(sites), len(low)))
+            _visit(sites, thresholds, bias, weights, self.neighbours, down, up)
+        low[:] = down.T
+        high[:] = up.T
 
 
 @vectorised
-def _bounds(
-    low: States, high: States, bias: float, weights: Floats, around: Ints
-) -> tuple[Floats, Floats]:
-    least = np.full(low.shape[1], bias)
-    greatest = np.full(low.shape[1], bias)
-    for slot in range(len(weights)):
-        weight = weights[slot]
-        down = low[around[slot]]
-        up = high[around[slot]]
-        for datum in range(len(least)):
-            least[datum] += min(weight * down[datum], weight * up[datum])
-            greatest[datum] += max(weight * down[datum], weight * up[datum])
-    return least, greatest
+def _visit(
+    sites: Ints,
+    thresholds: Floats,
+    bias: Floats,
+    weights: Floats,
+    neighbours: Ints,
+    low: States,
+    high: States,
+) -> None:
+    """Update the bounds `low` and `high`, each (site, datum), at these sites in turn."""
+    data = low.shape[1]
+    least = np.empty(data)
+    greatest = np.empty(data)
+    for turn, site in enumerate(sites):
+        least[:] = bias[site]
+        greatest[:] = bias[site]
+        for slot in range(weights.shape[1]):
+            weight = weights[site, slot]
+            down = low[neighbours[site, slot]]
+            up = high[neighbours[site, slot]]
+            for datum in range(data):
+                least[datum] += min(weight * down[datum], weight * up[datum])
+                greatest[datum] += max(weight * down[datum], weight * up[datum])
+        for datum in range(data):
+            low[site, datum] = thresholds[turn, datum] < least[datum]
+            high[site, datum] = thresholds[turn, datum] < greatest[datum]

@@ -17,8 +17,7 @@ from cdrate.families.estimates import NONEXISTENT, Estimate
 from cdrate.families.quadrature import interval_rule
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings.section import SettingError
-from cdrate.inputs.settings.values import real, whole
+from cdrate.inputs.settings import SettingError, real, whole
 
 MAX_DEGREE = 8
 ENVELOPE_CELLS = 1024
@@ -82,7 +81,7 @@ class Polynomial(ContinuousModel):
             raise InputError("the law is too narrow for its interval; use a shorter interval")
 
     def sample(self, theta: Floats, n: int, rng: Rng) -> States:
-        """By rejection, under the density's largest value in each of many cells."""
+        """Draw by rejection, under the density's largest value in each of many cells."""
         energy = Series([0, *theta])
         edges = np.linspace(self.low, self.high, ENVELOPE_CELLS + 1)
         tops = np.maximum(energy(edges[:-1]), energy(edges[1:]))
@@ -100,7 +99,7 @@ class Polynomial(ContinuousModel):
         return kept[:, None]
 
     def known_mle(self, dataset: Dataset) -> Estimate | None:
-        """No MLE exists unless the distinct values are more than half the degree, an end counting half."""
+        """Say that no MLE exists if the distinct values are at most half the degree. An end counts half."""
         x = dataset.states[dataset.counts > 0, 0]
         is_few = len(np.unique(x[: 8 * self.degree])) <= self.degree
         if is_few and np.where(np.isin(np.unique(x), self.bounds), 1, 2).sum() <= self.degree:

@@ -9,7 +9,7 @@ from cdrate.families.abilities import PairEnergies, TiltedSweep
 from cdrate.families.lattice import Lattice
 from cdrate.families.updates.colours import ColourUpdates
 from cdrate.foundation.arrays import Floats, Ints, States
-from cdrate.inputs.settings.values import whole
+from cdrate.inputs.settings import whole
 
 
 class Potts(Lattice):

@@ -16,8 +16,7 @@ from cdrate.families.estimates import NONEXISTENT, Estimate
 from cdrate.families.quadrature import normal_rule
 from cdrate.foundation.arrays import Floats, Ints, Rng, States
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings.section import Tables
-from cdrate.inputs.settings.values import whole
+from cdrate.inputs.settings import Tables, whole
 
 MAX_SITES = 64
 SINGULAR = 1e-13  # the least eigenvalue of a correlation matrix
@@ -85,7 +84,7 @@ class GaussianPrecision(ContinuousModel):
             )
 
     def random_parameter(self, noise: Floats) -> Floats:
-        """The matrix exponential of the noise, which is always positive definite."""
+        """Return the matrix exponential of the noise, which is always positive definite."""
         values, vectors = np.linalg.eigh(self.matrix(noise))
         return ((vectors * np.exp(values)) @ vectors.T)[self.pairs]
 
@@ -94,7 +93,7 @@ class GaussianPrecision(ContinuousModel):
         return rng.standard_normal((n, self.p)) @ solve_triangular(root, np.eye(self.p), lower=True)
 
     def redraw(self, theta: Floats, states: States, sites: Ints, rng: Rng) -> None:
-        """A conditional without a positive precision gives NaN, so that the run counts as diverged."""
+        """Redraw each datum's site from its normal conditional, or as NaN if that has no positive precision."""
         rows = np.arange(len(states))
         matrix = self.matrix(theta)
         own = np.where(matrix.diagonal() > 0, matrix.diagonal(), np.nan)[sites]
@@ -113,7 +112,7 @@ class GaussianPrecision(ContinuousModel):
         return normal_rule(np.zeros(self.p), np.linalg.inv(self.matrix(theta)))
 
     def fisher(self, theta: Floats) -> Floats:
-        """By Isserlis's theorem."""
+        """Return the covariance of phi, by Isserlis's theorem."""
         covariance = np.linalg.inv(self.matrix(theta))
         j, k = self.pairs
         fourth = covariance[np.ix_(j, j)] * covariance[np.ix_(k, k)]
@@ -121,6 +120,7 @@ class GaussianPrecision(ContinuousModel):
         return fourth * np.outer(self._factors, self._factors)
 
     def known_mle(self, dataset: Dataset) -> Estimate:
+        """Return the inverse of the data's second moment."""
         moment = (dataset.states.T * dataset.frequencies) @ dataset.states
         scales = np.sqrt(np.outer(moment.diagonal(), moment.diagonal()))
         if not scales.all() or np.linalg.eigvalsh(moment / scales)[0] < SINGULAR:

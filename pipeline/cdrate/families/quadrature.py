@@ -20,14 +20,14 @@ STENCIL = 4
 
 @functools.lru_cache(maxsize=8)
 def interval_rule(low: float, high: float) -> Dataset:
-    """Gauss and Legendre's. The weights sum to the interval's length."""
+    """Return the Gauss-Legendre nodes of an interval, with weights that sum to its length."""
     nodes, weights = roots_legendre(INTERVAL_NODES)
     half = (high - low) / 2
     return Dataset((low + half * (nodes + 1))[:, None], half * weights)
 
 
 def normal_rule(mean: Floats, covariance: Floats) -> Dataset | None:
-    """A product of Gauss-Hermite rules. None in too many dimensions."""
+    """Return a product of Gauss-Hermite rules for a normal law, or None in too many dimensions."""
     sites = len(mean)
     count = min(MOST_NODES_A_SITE, math.floor(MOST_NORMAL_NODES ** (1 / sites)))
     if count < FEWEST_NODES_A_SITE:
@@ -40,7 +40,7 @@ def normal_rule(mean: Floats, covariance: Floats) -> Dataset | None:
 
 @functools.cache
 def fifth_degree_rule(sites: int) -> Dataset:
-    """For the standard normal law, exact to the fifth degree with 2 sites^2 + 1 nodes (Stroud, 1971)."""
+    """Return 2 sites^2 + 1 nodes for the standard normal law, exact to the fifth degree (Stroud, 1971)."""
     axes = np.eye(sites)
     diagonals = [
         (first + sign * second) / math.sqrt(2)
@@ -54,20 +54,20 @@ def fifth_degree_rule(sites: int) -> Dataset:
 
 
 def with_the_same_two_moments(points: Dataset) -> Dataset:
-    """Two nodes a site, on which every quadratic has the mean that it has on the points."""
+    """Return two nodes a site, on which every quadratic has the mean that it has on the points."""
     sites = points.states.shape[1]
     steps = math.sqrt(sites) * square_root(points.covariance(points.states)).T
     return Dataset.of_rows(points.mean(points.states) + np.vstack([steps, -steps]))
 
 
 def square_root(covariance: Floats) -> Floats:
-    """R with R R' = covariance, which may be singular."""
+    """Return R with R R' = covariance, which may be singular."""
     values, vectors = np.linalg.eigh(covariance)
     return vectors * np.sqrt(np.maximum(values, 0))
 
 
 def on_nodes(points: Dataset, nodes: States) -> Dataset:
-    """Points on a line, shared among the nearest nodes so that every cubic keeps its mean."""
+    """Share points on a line among the nearest nodes, so that every cubic keeps its mean."""
     x = points.states[:, 0]
     grid = nodes[:, 0]
     first = np.clip(np.searchsorted(grid, x) - STENCIL // 2, 0, len(grid) - STENCIL)

@@ -15,8 +15,9 @@ from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
 from cdrate.foundation.wording import counted
 from cdrate.inputs.code.usercode import is_reference, load_reference
-from cdrate.inputs.settings.section import Section, Tables, check_keys, from_source, take, under
-from cdrate.inputs.settings.values import Positive, Seed, as_list, as_real, choose
+from cdrate.inputs.settings import Positive, Section, Seed, Tables, under
+from cdrate.inputs.settings.section import check_keys, from_source, take
+from cdrate.inputs.settings.values import as_list, as_real, choose
 
 if TYPE_CHECKING:
     from cdrate.inputs.data.observations import Observations
@@ -30,7 +31,7 @@ class RandomTheta(Section):
 
 
 def parse_model(table: Tables, folder: Path) -> Model:
-    """From a [model] table. Its theta is left for `parse_vector`."""
+    """Read a [model] table. Its theta is left for `parse_vector`."""
     entries = dict(table)
     family = take(entries, "family", 'family = "fvbm"')
     with under("family"):
@@ -54,7 +55,7 @@ def parse_model(table: Tables, folder: Path) -> Model:
 
 
 def model_for(given: object, observations: "Observations") -> Model:
-    """From a [model] table without theta, or just its family. Sizes follow from the columns where they can."""
+    """Read a family's name or [model] table for a user's data, whose columns give the sizes."""
     entries = dict(given) if isinstance(given, Mapping) else {"family": given}
     columns = len(observations.columns)
     family = entries.get("family")
@@ -71,7 +72,7 @@ def model_for(given: object, observations: "Observations") -> Model:
 
 
 def in_parameter_order(given: Any, model: Model) -> Any:
-    """A Series or DataArray that names the parameters is read by those names."""
+    """Return a vector in the model's order, if it is a Series or DataArray that names the parameters."""
     labels: Any = getattr(given, "indexes", {}).get("param", getattr(given, "index", None))
     if (
         hasattr(labels, "get_indexer")

@@ -41,7 +41,7 @@ def as_sample(model: Model, dataset: Dataset) -> Sample:
 
 
 def tallied(model: Model, states: States, counts: Floats | None = None) -> Dataset:
-    """Each distinct row once, so that neither the rows' order nor the use of counts can matter."""
+    """Return each distinct row once, so that neither the rows' order nor the use of counts can matter."""
     if model.tables.enumerable:
         distinct = model.tables.states.states
         group = model.tables.states.index(states)

@@ -7,13 +7,11 @@ from typing import Self
 import numpy as np
 
 from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
+from cdrate.families.dataset import Dataset, SamplingMethod
 from cdrate.families.discrete import BinaryModel, DiscreteModel
 from cdrate.families.numerics_1 import first_sampling_method, with_first_shortcuts
-from cdrate.families.samplers.by_classes import ByClasses
-from cdrate.families.samplers.contract import SamplingMethod
 from cdrate.families.samplers.elimination import Elimination
-from cdrate.families.samplers.enumeration import Enumeration
+from cdrate.families.samplers.enumeration import ByClasses, Enumeration
 from cdrate.families.samplers.mixed_chains import MixedChains
 from cdrate.families.samplers.perfect import PerfectSampling
 from cdrate.families.samplers.tempering import POOR_ACCEPTANCE, Tempering
@@ -77,7 +75,7 @@ class Sampler:
         return Multinomial(self.model.tables.states.probabilities(self.theta))
 
     def draw_lumped(self, n: int, rng: Rng) -> Dataset:
-        """The same dataset, in which a datum may be shown by another member of its class."""
+        """Return the same dataset, in which a datum may be shown by another member of its class."""
         if isinstance(self.method, ByClasses):
             return self.method.draw_lumped(n, rng)
         return self.draw(n, rng)

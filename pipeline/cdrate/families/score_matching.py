@@ -22,6 +22,7 @@ class ScoreTerms(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, states: States, spreads: Floats) -> "ScoreTerms":
+        """Compute each datum's terms. The divergence of the weighted score is taken by central differences."""
         assert model.continuous is not None
         low, high = model.continuous.bounds
         base, directions = _scores(model, states)
@@ -39,7 +40,7 @@ class ScoreTerms(NamedTuple):
 
 
 def _scores(model: Model, states: States) -> tuple[Floats, Floats]:
-    """The gradient in x at theta = 0, and its change with each parameter (datum, param, site)."""
+    """Return the gradient in x at theta = 0, and its change with each parameter (datum, param, site)."""
     assert model.continuous is not None and model.continuous.gradient_in_x is not None
     gradient_in_x = model.continuous.gradient_in_x
     base = gradient_in_x(np.zeros(model.dimension), states)

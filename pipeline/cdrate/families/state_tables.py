@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cdrate.families.class_table import ClassTable
+from cdrate.families.abilities import FiniteSites
 from cdrate.families.dataset import Dataset
 from cdrate.families.divergences import Classes, Divergences
-from cdrate.families.lumping import Tabulable, partition
+from cdrate.families.lumping import ClassTable, partition
 from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, Ints, States
 
@@ -26,7 +26,7 @@ LEAST_SHRINKING = 3
 class StateTables:
     """Each table is built on first use. A continuous family has none, and gives no `model`."""
 
-    model: Tabulable | None = None
+    model: FiniteSites | None = None
     lumps: bool = True
 
     def __getstate__(self) -> dict[str, Any]:
@@ -118,6 +118,6 @@ def all_states(levels: Ints) -> States:
     return np.indices(levels.tolist(), dtype=np.uint8).reshape(len(levels), -1).T.copy()
 
 
-def _has_room(model: Tabulable, classes: int) -> bool:
+def _has_room(model: FiniteSites, classes: int) -> bool:
     moves = classes * model.site_count * int(model.levels.max() - 1)
     return moves <= MAX_CLASS_MOVES and classes * model.dimension <= MAX_TABLE_ENTRIES

@@ -8,8 +8,25 @@ import numpy as np
 from scipy.special import softmax
 
 from cdrate.families.dataset import Dataset
-from cdrate.families.units import standard_units
 from cdrate.foundation.arrays import Floats, Ints, States
+
+# Counts and the like are left alone, and so keep the last bits that stores hold of their estimates.
+LEAST_ORDINARY_SPREAD = 0.5
+LARGEST_ORDINARY_VALUE = 256
+
+
+def standard_units(phi: Floats) -> Floats | None:
+    """Return the power of two nearest each column's range, or None where all are of ordinary size.
+
+    In these units no solver's steps or tolerances depend on a user's choice, and dividing rounds nothing.
+    """
+    lowest = phi.min(axis=0)
+    highest = phi.max(axis=0)
+    spreads = np.where(highest > lowest, highest - lowest, 1.0)
+    largest = max(highest.max(), -lowest.min())
+    if spreads.min() >= LEAST_ORDINARY_SPREAD and largest <= LARGEST_ORDINARY_VALUE:
+        return None
+    return 2.0 ** np.round(np.log2(spreads))
 
 
 class StandardTable(NamedTuple):
@@ -36,26 +53,26 @@ class StateTable:
         return self.rows_at(states @ self.strides)
 
     def rows_at(self, numbers: Ints) -> Ints:
-        """Of the states at these places in counting order."""
+        """Return the rows of the states at these places in counting order."""
         return numbers
 
     def energy(self, theta: Floats) -> Floats:
-        """Unnormalised log-probabilities."""
+        """Return unnormalised log-probabilities."""
         return self.phi @ theta + self.log_carrier
 
     def state_energy(self, theta: Floats) -> Floats:
-        """The same for the one state that each row shows."""
+        """Return the unnormalised log-probability of the one state that each row shows."""
         return self.energy(theta)
 
     def gather(self, dataset: Dataset) -> Dataset:
-        """On this table's rows, as an enumerable model's datasets already are."""
+        """Return the dataset on this table's rows, where an enumerable model's datasets already are."""
         return dataset
 
     def probabilities(self, theta: Floats) -> Floats:
         return softmax(self.energy(theta))
 
     def fisher(self, theta: Floats) -> Floats:
-        """The covariance of phi, which is the Hessian of the log-partition function."""
+        """Return the covariance of phi, which is the Hessian of the log-partition function."""
         law = self.probabilities(theta)
         centred = self.phi - law @ self.phi
         return centred.T @ (centred * law[:, None])

@@ -35,7 +35,7 @@ class PlainWalker:
 
 
 def fastest_walker(model: Model, transition: Transition, scan: Scan | None, rng: Rng) -> Walker:
-    """`scan` is the transition's compiled form, if it has one."""
+    """Return the compiled walker if the transition is a scan that the family compiles, or else a plain one."""
     if scan is not None and model.updates.compiled is not None:
         return model.updates.compiled.walker(scan, rng)
     return PlainWalker(model, transition, rng)

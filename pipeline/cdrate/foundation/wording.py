@@ -1,8 +1,10 @@
 """Quantities in words."""
 
 import math
+from fractions import Fraction
 
 MOST_DIGITS = 7
+LARGEST_DENOMINATOR = 6
 
 
 def duration(seconds: float) -> str:
@@ -35,3 +37,14 @@ def steps_text(log10_steps: float | None) -> str:
         return f"10^{log10_steps:,.0f}"
     rounded = float(f"{10**log10_steps:.2g}")
     return f"{rounded:,.0f}"
+
+
+def rounded(number: float) -> str:
+    """To two digits."""
+    return f"{float(f'{number:.2g}'):,.10g}"
+
+
+def slope_text(slope: float) -> str:
+    """A fraction where it is a simple one."""
+    fraction = Fraction(slope).limit_denominator(LARGEST_DENOMINATOR)
+    return str(fraction) if abs(fraction - slope) < 1e-12 else f"{slope:.3g}"

@@ -7,9 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from cdrate.families.estimates import NONEXISTENT, Estimate
-from cdrate.families.table import StateTable
-from cdrate.families.units import standard_units
+from cdrate.families import NONEXISTENT, Estimate, StateTable
+from cdrate.families.table import standard_units
 from cdrate.foundation.arrays import LOWEST_ENERGY, Floats
 from cdrate.inference.maximiser import Expansion, StepLimits, maximise
 from cdrate.inference.penalty import NO_PENALTY, Penalty
@@ -33,7 +32,7 @@ class Choices(NamedTuple):
         return cls(table.phi[None], table.log_carrier[None], counts[None])
 
     def standard(self) -> tuple["Choices", Floats]:
-        """The same choices with phi in standard units, where theta is theta * units."""
+        """Return the same choices with phi in standard units, where theta is theta * units."""
         possible = np.isfinite(self.log_carrier)
         if standard_units(self.phi[possible]) is None:
             return self, np.ones(self.phi.shape[2])
@@ -45,7 +44,7 @@ class Choices(NamedTuple):
         return self._replace(phi=relative / units), units
 
     def gradient(self, theta: Floats) -> Floats:
-        """Of the mean log-probability of the choices made."""
+        """Return the gradient of the mean log-probability of the choices made."""
         law = softmax(self.phi @ theta + self.log_carrier, axis=1)
         excess = self.counts - law * self.counts.sum(axis=1, keepdims=True)
         return np.tensordot(excess, self.phi, 2) / self.counts.sum()
@@ -114,7 +113,7 @@ def fit_choices(
 
 
 def is_separated(choices: Choices) -> bool | None:
-    """Whether some direction never makes an observed option less likely: then no maximum is unique.
+    """Return whether some direction never makes an observed option less likely: then no maximum is unique.
 
     For the likelihood this says that the data's mean of phi is not interior to the convex hull of
     phi. None if the linear programme fails.
@@ -123,6 +122,7 @@ def is_separated(choices: Choices) -> bool | None:
 
 
 def _separation(choices: Choices) -> bool | None:
+    """Test for separation by a linear programme (Albert & Anderson, 1984), on choices in standard units."""
     phi, log_carrier, counts = choices
     seen = counts > 0
     unseen = ~seen & np.isfinite(log_carrier)

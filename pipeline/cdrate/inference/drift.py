@@ -13,20 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from cdrate.families import ClassTable, Dataset, Model, StateTable
 from cdrate.families.abilities import LinearLaw
-from cdrate.families.class_table import ClassTable
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
-from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, States
-from cdrate.inference.equation import Drift, Equation
-from cdrate.inference.sandwich import Sandwich
+from cdrate.inference.equation import Drift, Equation, Sandwich
+from cdrate.kernels import RANDOM_SCAN, Expectations, Kernel
 from cdrate.kernels.chain import chain_of, classes_under
-from cdrate.kernels.contract import Expectations, Kernel
-from cdrate.kernels.gibbs import RANDOM_SCAN
 from cdrate.kernels.lane_moves import LaneDrift
-from cdrate.kernels.moves import drifts
-from cdrate.kernels.sites import move_table
+from cdrate.kernels.moves import drifts, move_table
 
 
 def exact_table(model: Model, kernel: Kernel | None) -> StateTable | None:
@@ -244,7 +238,7 @@ def factors_of(table: StateTable, kernel: Kernel, theta: Floats) -> list[Any]:
 def apply_kernel(
     table: StateTable, kernel: Kernel, m: int, theta: Floats, functions: Floats
 ) -> Floats:
-    """K_theta^m applied to functions of the state, one a column."""
+    """Return K_theta^m applied to functions of the state, one a column."""
     factors = factors_of(table, kernel, theta)
     for _ in range(m):
         for factor in reversed(factors):
@@ -253,6 +247,6 @@ def apply_kernel(
 
 
 def units_of(model: Model) -> Floats:
-    """Standard units where there is a table to find them from, and otherwise ones."""
+    """Return standard units where there is a table to find them from, and otherwise ones."""
     table = model.tables.smallest
     return np.ones(model.dimension) if table is None else table.standard.units

@@ -30,7 +30,7 @@ class Curvature:
         self.inverse_diagonal = (regressions.off_diagonal / diagonal)[:, :, None]
 
     def solve(self, gradients: Floats, tolerance: float) -> Floats:
-        """For one gradient, or for one in each column. `tolerance` is the relative residual."""
+        """Return Hessian^-1 gradients, for one gradient or one a column. `tolerance` is the relative residual."""
         p = len(self.totals)
         units = np.arange(p)
         columns = gradients.reshape(len(gradients), -1)
@@ -51,7 +51,7 @@ class Curvature:
         return halves + halves.swapaxes(0, 1) + self.l2 * couplings
 
     def _conjugate_gradients(self, residual: Array, tolerance: float) -> Floats:
-        """All columns at once, which SciPy's solver cannot do: it makes the products matrix ones."""
+        """Solve for all columns at once. SciPy's solver cannot, and it makes the products matrix ones."""
         solution = np.zeros_like(residual)
         direction = self.inverse_diagonal * residual
         size = _dot(residual, direction)
@@ -75,5 +75,5 @@ def _dot(first: Array, second: Array) -> Array:
 
 
 def _ratio(above: Array, below: Array) -> Array:
-    """Zero for a column that is solved already."""
+    """Return above / below, or zero for a column that is solved already."""
     return np.divide(above, below, out=np.zeros_like(above), where=below > 0)

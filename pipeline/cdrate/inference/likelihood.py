@@ -6,15 +6,21 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import NO_FORMULA, NONEXISTENT, TOO_LARGE, UNDETERMINED, Estimate
+from cdrate.families import (
+    NO_FORMULA,
+    NONEXISTENT,
+    TOO_LARGE,
+    UNDETERMINED,
+    Dataset,
+    Estimate,
+    Model,
+)
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.inference.choices import Choices, fit_choices
+from cdrate.inference.conditionals import site_choices
 from cdrate.inference.maximiser import Expansion, StepLimits, maximise
 from cdrate.inference.penalty import NO_PENALTY, Penalty
-from cdrate.inference.site_choices import site_choices
 from cdrate.inference.unit_regressions import UnitRegressions, needs_unit_regressions
 
 DIGITS = 11  # of the closest point, so that every machine stores the same one

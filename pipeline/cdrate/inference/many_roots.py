@@ -8,9 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cdrate.families.abilities import Scan
-from cdrate.families.class_table import ClassTable
-from cdrate.families.dataset import Dataset
+from cdrate.families import ClassTable, Dataset, Scan
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.kernels.chain import chain_of
 from cdrate.kernels.lane_moves import LaneDrift
@@ -29,7 +27,7 @@ SHORT_STEP = 1e-4  # after which the last Jacobian still serves
 def plain_roots(
     table: ClassTable, scan: Scan, m: int, datasets: Sequence[Dataset], starts: Floats
 ) -> list[Floats | None]:
-    """Each is stable, and was reached from a stable start by short steps that all slowed the drift."""
+    """Find each dataset's root by Newton's method, or None. Each is stable, and every step slowed the drift."""
     standard, units = table.standard
     drifts = LaneDrift(chain_of(scan, standard), m)
     counts = np.array([table.gather(dataset).counts for dataset in datasets], dtype=float)
@@ -74,7 +72,7 @@ def plain_roots(
 
 
 def _is_stable(jacobians: Floats, scale: float) -> Mask:
-    """By a margin that the errors of the differences cannot explain."""
+    """Return whether each J is stable, by a margin that the errors of the differences cannot explain."""
     rates = np.linalg.eigvals(jacobians).real
     least = np.maximum(LEAST_RATE * scale**2, LEAST_RATE_RATIO * rates.max(axis=1))
     return rates.min(axis=1) > least

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.families.estimates import NONEXISTENT, UNDETERMINED, Estimate
+from cdrate.families import NONEXISTENT, UNDETERMINED, Estimate
 from cdrate.foundation.arrays import Floats
 from cdrate.inference.penalty import NO_PENALTY, Penalty
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.families.estimates import NONEXISTENT, UNDETERMINED, Estimate
+from cdrate.families import NONEXISTENT, UNDETERMINED, Estimate
 from cdrate.foundation.arrays import Floats
 from cdrate.inference.equation import Drift, drift_jacobian
 from cdrate.inference.penalty import NO_PENALTY, Penalty

@@ -12,9 +12,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import NONEXISTENT, Estimate
+from cdrate.families import NONEXISTENT, Dataset, Estimate, Model
 from cdrate.families.fvbm_couplings import Couplings
 from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
 from cdrate.inference.equation import Equation
@@ -34,7 +32,7 @@ def needs_unit_regressions(model: Model) -> bool:
 
 
 def combinations(states: States, weights: Floats) -> dict[tuple[int, int], Floats]:
-    """For each two levels, (unit, unit): the weight of the rows in which two units hold them."""
+    """Return, for each two levels, the weight (unit, unit) of the rows in which two units hold them."""
     x = states.astype(float)
     both = (x.T * weights) @ x
     first_only = both.diagonal()[:, None] - both
@@ -43,7 +41,7 @@ def combinations(states: States, weights: Floats) -> dict[tuple[int, int], Float
 
 
 def unseen_combination(states: States) -> tuple[int, int, int, int] | None:
-    """Two units, and then a level of each that no datum holds together."""
+    """Return two units, and then a level of each that no datum holds together."""
     for levels, seen in combinations(states, np.ones(len(states))).items():
         empty = np.argwhere(np.triu(seen == 0, 1))
         if len(empty):
@@ -67,19 +65,19 @@ class UnitRegressions:
         return cls(seen.states, seen.frequencies)
 
     def log_odds(self, theta: Floats) -> Floats:
-        """(row, unit)."""
+        """Return each unit's log-odds given the others, as (row, unit)."""
         matrix = np.zeros((self.p, self.p))
         matrix[self.pairs] = theta
         matrix.T[self.pairs] = theta
         return self.x @ (matrix * self.off_diagonal) + matrix.diagonal()
 
     def pull_back(self, residual: Floats) -> Floats:
-        """The transpose of `log_odds`."""
+        """Apply the transpose of `log_odds`."""
         products = self.x.T @ residual
         return np.where(self.off_diagonal, products + products.T, residual.sum(axis=0))[self.pairs]
 
     def variances(self, odds: Floats) -> Floats:
-        """Of each unit given the others, times the row's weight."""
+        """Return the variance of each unit given the others, times the row's weight."""
         chance = expit(odds)
         return self.weights * chance * (1 - chance)
 

@@ -1,8 +1,8 @@
 """Markov transition kernels. All but `langevin` leave the model's law invariant."""
 
-from cdrate.kernels.contract import Kernel
+from cdrate.kernels.contract import Expectations, Judgement, Kernel
 from cdrate.kernels.diffusions import Langevin, Mala, RandomWalk
-from cdrate.kernels.gibbs import GibbsRandom, GibbsSweep
+from cdrate.kernels.gibbs import RANDOM_SCAN, GibbsRandom, GibbsSweep
 from cdrate.kernels.metropolis import Metropolis
 
 KERNELS: dict[str, type[Kernel]] = {

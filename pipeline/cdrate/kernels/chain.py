@@ -11,9 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.families.abilities import Scan
-from cdrate.families.class_table import ClassTable
-from cdrate.families.contract import Model
+from cdrate.families import ClassTable, Model, Scan
 from cdrate.families.lumping import numbered, row_marks
 from cdrate.foundation.arrays import Floats, Ints, row_blocks
 
@@ -31,7 +29,7 @@ class Moves(NamedTuple):
 
     @classmethod
     def of(cls, rows: Ints, targets: Ints, stages: int, classes: int) -> "Moves":
-        """`rows` holds each move's stage * classes + source, in ascending order."""
+        """Build the moves from `rows`, which holds each one's stage * classes + source in ascending order."""
         starts = np.searchsorted(rows, np.arange(stages * classes + 1))
         ranks = np.arange(len(rows)) - starts[rows]
         turns = np.lexsort((ranks, rows // classes))
@@ -50,7 +48,7 @@ class Chain(NamedTuple):
 
 
 def classes_under(model: Model, scan: Scan | None) -> ClassTable | None:
-    """Between which the scan moves by one law. Each state is a class of its own for a sweep."""
+    """Return the classes between which the scan moves by one law. For a sweep each state is its own."""
     if scan is None:
         return None
     return model.tables.single_states if scan.sweep else model.tables.classes
@@ -58,6 +56,7 @@ def classes_under(model: Model, scan: Scan | None) -> ClassTable | None:
 
 @functools.lru_cache(maxsize=16)
 def chain_of(scan: Scan, table: ClassTable) -> Chain:
+    """Return a scan as a Markov chain between the table's classes."""
     classes = len(table)
     sites = len(table.levels)
     reached = _reached(table)
@@ -94,7 +93,7 @@ def chain_of(scan: Scan, table: ClassTable) -> Chain:
 
 
 def _reached(table: ClassTable) -> Ints:
-    """(class, site, level): the class of a first state with that site at that level."""
+    """Return (class, site, level): the class reached from a class's first state with that site at that level."""
     levels = np.arange(table.levels.max())
     exists = levels < table.levels[:, None]
     change = np.where(exists, levels - table.states[:, :, None], 0)
@@ -104,7 +103,7 @@ def _reached(table: ClassTable) -> Ints:
 
 
 def _first_places(reached: Ints) -> Ints:
-    """Where each class first stands among its site's, once those are sorted."""
+    """Return where each class first stands among its site's, once those are sorted."""
     classes, sites, width = reached.shape
     choice = np.arange(classes * sites).reshape(classes, sites, 1)
     keys = choice * (classes + 1) + reached
@@ -112,7 +111,7 @@ def _first_places(reached: Ints) -> Ints:
 
 
 def _distinct_choices(table: ClassTable, choices: Ints) -> tuple[Ints, Ints]:
-    """Each with its options sorted; and which of them stands for each of those given."""
+    """Return the distinct choices, each with its options sorted, and which stands for each of those given."""
     choices = np.sort(choices, axis=1)
     terms = np.column_stack([table.phi, np.nan_to_num(table.member_log_carrier, neginf=0)])
     marks = np.zeros(len(choices), dtype=np.uint64)

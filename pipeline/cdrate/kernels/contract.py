@@ -6,14 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
-from cdrate.families.abilities import LinearLaw, Scan, Walker
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
-from cdrate.families.table import StateTable
+from cdrate.families import Dataset, Model, Scan, StateTable
+from cdrate.families.abilities import LinearLaw, Walker
 from cdrate.families.walking import fastest_walker
 from cdrate.foundation.arrays import Floats, Rng, States
-from cdrate.inputs.settings.section import Section, Tables
-from cdrate.kernels.sites import site_factors
+from cdrate.inputs.settings import Section, Tables
+from cdrate.kernels.moves import site_factors
 
 # Dense or sparse matrices whose product, in order, is the transition matrix at theta.
 Factors = Callable[[StateTable, Floats], list[Any]]
@@ -87,18 +85,18 @@ class Kernel(Section):
     def expectations(
         self, model: Model, points: Dataset, m: int, of_phi_alone: bool = False
     ) -> Expectations | None:
-        """On continuous sites, these give exact limits and theory.
+        """Return exact means after m transitions on continuous sites, which give exact limits and theory.
 
         Its points may be others that stand in for those given: fewer, if only phi's mean is wanted.
         """
         return None
 
     def contraction(self, law: LinearLaw) -> Floats | None:
-        """A, where one transition takes E[x] - theta to A (E[x] - theta)."""
+        """Return the matrix A for which one transition takes E[x] - theta to A (E[x] - theta)."""
         return None
 
     def gap(self, model: Model, includes_zero: bool) -> Judgement:
-        """(A5), where alpha cannot be computed. `includes_zero` says whether Theta holds theta = 0."""
+        """Judge (A5), the spectral gap, where alpha cannot be computed. `includes_zero` is whether 0 is in Theta."""
         return None, "nothing is known of this kernel's spectral gap"
 
     # What follows from the above.
@@ -111,7 +109,7 @@ class Kernel(Section):
         return fastest_walker(model, self.transition, self.scan, rng)
 
     def identity(self) -> str | Tables:
-        """The kernel as stores and random streams know it."""
+        """Return the kernel as stores and random streams know it."""
         parameters = self.significant()
         return {"kind": self.kind, **parameters} if parameters else self.kind
 

@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
+from cdrate.families import Dataset, Model
 from cdrate.families.quadrature import (
     fifth_degree_rule,
     interval_rule,
@@ -25,7 +24,7 @@ MOST_FOLDS = 4  # reflections of one proposal that are counted
 def gaussian_chain(
     model: Model, step: float, points: Dataset, m: int, of_phi_alone: bool
 ) -> Expectations:
-    """Under an affine score, unadjusted steps take each point to a Gaussian."""
+    """Return the means after m unadjusted steps under an affine score, which take each point to a Gaussian."""
     if of_phi_alone:
         points = with_the_same_two_moments(points)
     sites = model.site_count
@@ -49,7 +48,7 @@ def gaussian_chain(
 
 
 def by_quadrature(model: Model, proposal: Proposal, points: Dataset, m: int) -> Expectations | None:
-    """The kernel as a matrix over the nodes. None past one site, or for steps too short for them."""
+    """Return the kernel as a matrix over the nodes. None past one site, or for steps too short for them."""
     assert model.continuous is not None
     low, high = model.continuous.bounds
     if model.site_count > 1 or model.continuous.density is None:
@@ -73,6 +72,7 @@ def by_quadrature(model: Model, proposal: Proposal, points: Dataset, m: int) -> 
 
 
 def _matrix(model: Model, proposal: Proposal, rule: Dataset, theta: Floats) -> Floats:
+    """Return one transition as a matrix over the nodes, with rejections or reflections at the bounds."""
     assert model.continuous is not None
     x = rule.states[:, 0]
     means = rule.states

@@ -6,8 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
+from cdrate.families import Dataset, Model
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings.rules import Scalable

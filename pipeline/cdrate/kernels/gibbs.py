@@ -1,7 +1,7 @@
 """Gibbs sampling: a visit redraws a site from its conditional."""
 
-from cdrate.families.abilities import LinearLaw, Scan
-from cdrate.families.contract import Model
+from cdrate.families import Model, Scan
+from cdrate.families.abilities import LinearLaw
 from cdrate.families.walking import GIBBS_SWEEP, gibbs_sweep
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError

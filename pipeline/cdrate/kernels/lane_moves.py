@@ -44,6 +44,7 @@ class Chances(NamedTuple):
 
 @subroutine
 def fill_chances(chain: Chain, theta: Rows, chances: Chances) -> None:
+    """Fill in each class's energy, and the probability of each move and of staying, at each lane's theta."""
     energy, options, moving, staying = chances
     for row in range(len(energy)):
         total = everywhere(chain.log_carrier[row])
@@ -83,7 +84,7 @@ def fill_chances(chain: Chain, theta: Rows, chances: Chances) -> None:
 
 @subroutine
 def fill_law(chain: Chain, energy: Rows, mass: float, law: Rows) -> None:
-    """The model's law over the classes, scaled to that total mass."""
+    """Fill in the model's law over the classes, scaled to that total mass."""
     top = everywhere(-math.inf)
     for row in range(len(law)):
         top = where(load(energy, row) > top, load(energy, row), top)
@@ -98,7 +99,7 @@ def fill_law(chain: Chain, energy: Rows, mass: float, law: Rows) -> None:
 
 @helper
 def lost_statistic(chain: Chain, before: Rows, after: Rows, j: int) -> Rows:
-    """The sum of phi_j over one spread of mass, less its sum over another."""
+    """Return the sum of phi_j over one spread of mass, less its sum over another."""
     total = everywhere(0.0)
     for row in range(len(before)):
         total = times_plus(load(before, row) - load(after, row), chain.phi[row, j], total)
@@ -117,7 +118,7 @@ class LaneDrift:
         self.data, self.mass, self.arrived = np.split(rows_of_lanes(3 * classes), 3)
 
     def __call__(self, frequencies: Floats, thetas: Floats) -> Floats:
-        """From w as (dataset, class) and thetas as (dataset, point, param), to drifts like the latter."""
+        """Return the drifts, from w as (dataset, class) and thetas as (dataset, point, param)."""
         result = np.empty(thetas.shape)
         _drifts(
             self.chain, self.m, self.chances, self.theta, self.data, self.mass, self.arrived,

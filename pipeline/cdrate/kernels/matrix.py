@@ -7,14 +7,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from cdrate.families.contract import Model
-from cdrate.families.table import StateTable
+from cdrate.families import Model, StateTable
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError, describe, warn
 from cdrate.foundation.streams import stream
 from cdrate.inputs.code.pickling import frozen
 from cdrate.inputs.code.usercode import behaviour_digest, code_digest
-from cdrate.inputs.settings.section import Tables
+from cdrate.inputs.settings import Tables
 from cdrate.kernels.contract import Kernel
 
 MAX_MATRIX_STATES = 4096
@@ -83,6 +82,7 @@ class MatrixKernel(Kernel):
         return [self.matrix(table, theta)]
 
     def checked_matrix(self, table: StateTable, theta: Floats) -> Floats:
+        """Return the matrix at theta, after checking that it is stochastic and leaves the law invariant."""
         where = f"at theta = {np.round(theta[:6], 3).tolist()}"
         try:
             with np.errstate(all="ignore"):

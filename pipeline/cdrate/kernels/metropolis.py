@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from cdrate.families.abilities import Scan
-from cdrate.families.contract import Model
+from cdrate.families import Model, Scan
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
 from cdrate.kernels.contract import NOT_ENUMERATED, Judgement, Kernel

@@ -1,15 +1,19 @@
-"""A site kernel over an enumerated state space, as compiled sparse arithmetic.
+"""A scan over an enumerated state space: as sparse matrices, and as compiled sparse arithmetic.
 
 A transition is a sequence of stages: one for a random scan, one for each site in a sweep. In a stage each
 state moves to one of a few targets, or stays.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.special import softmax
 
-from cdrate.foundation.arrays import Floats, Ints
+from cdrate.families import Scan, StateTable
+from cdrate.foundation.arrays import LOWEST_ENERGY, Floats, Ints
 from cdrate.foundation.compiling import helper, vectorised
 
 SMALLEST_SAFE_WEIGHT = 1e-280
@@ -27,7 +31,7 @@ class MoveTable(NamedTuple):
 def fill_weights(
     phi: Floats, log_carrier: Floats, theta: Floats, energy: Floats, weight: Floats
 ) -> None:
-    """Log-probabilities and probabilities of all states, unnormalised, the largest weight being 1."""
+    """Fill in the unnormalised log-probability and probability of each state, the largest weight being 1."""
     for state in range(len(energy)):
         energy[state] = log_carrier[state]
     for j in range(len(theta)):
@@ -45,7 +49,7 @@ def fill_weights(
 def fill_moves(
     targets: Ints, width: int, metropolis: bool, energy: Floats, weight: Floats, moves: Floats
 ) -> None:
-    """The probability of each slot in `targets`."""
+    """Fill in the probability of each slot in `targets`."""
     stages, states, slots = targets.shape
     share = width / slots  # the chance that a stage picks a given site
     for stage in range(stages):
@@ -96,7 +100,7 @@ def push(targets: Ints, moves: Floats, mass: Floats, scratch: Floats) -> None:
 
 @vectorised
 def drifts(table: MoveTable, frequencies: Floats, m: int, thetas: Floats) -> Floats:
-    """h(theta) = sum_x w(x) (phi - K_theta^m phi)(x), for each row of `thetas`."""
+    """Return h(theta) = sum_x w(x) (phi - K_theta^m phi)(x), for each row of `thetas`."""
     phi, log_carrier, targets, width, metropolis = table
     states = len(frequencies)
     energy = np.empty(states)
@@ -118,3 +122,49 @@ def drifts(table: MoveTable, frequencies: Floats, m: int, thetas: Floats) -> Flo
                 total += (frequencies[state] - mass[state]) * phi[j, state]
             result[row, j] = total
     return result
+
+
+def site_factors(scan: Scan, table: StateTable, theta: Floats) -> list[sparse.csr_array]:
+    """Return sparse matrices whose product, in order, is the transition matrix."""
+    energy = np.maximum(table.state_energy(theta), LOWEST_ENERGY)
+    rows = np.arange(len(table))
+    visits = []
+    for targets, count in zip(_other_states(table), table.levels, strict=True):
+        real = np.broadcast_to(np.arange(1, table.levels.max()) < count, targets.shape)
+        others = np.where(real, energy[targets], -np.inf)
+        if scan.metropolis:
+            acceptance = np.exp(np.minimum(others - energy[:, None], 0))
+            chances = acceptance / real.sum(axis=1, keepdims=True)
+        else:
+            chances = softmax(np.column_stack([others, energy]), axis=1)[:, :-1]
+        entries = np.column_stack([chances, np.maximum(1 - chances.sum(axis=1), 0)])
+        columns = np.column_stack([targets, rows])
+        starts = np.arange(0, entries.size + 1, entries.shape[1])
+        compressed = (entries.ravel(), columns.ravel(), starts)
+        visits.append(sparse.csr_array(compressed, shape=(len(rows), len(rows))))
+    return visits if scan.sweep else [sum(visits[1:], visits[0]) / len(visits)]
+
+
+@functools.lru_cache(maxsize=4)
+def _other_states(table: StateTable) -> Ints:
+    """Return (site, row, k): the row with that site at its k-th other level, or the row itself as padding."""
+    shifts = np.arange(1, table.levels.max())
+    current = table.states.T[:, :, None].astype(np.int64)
+    levels = table.levels[:, None, None]
+    change = np.where(shifts < levels, (current + shifts) % levels - current, 0)
+    numbers = (table.states @ table.strides)[:, None] + change * table.strides[:, None, None]
+    return table.rows_at(numbers)
+
+
+@functools.lru_cache(maxsize=4)
+def move_table(scan: Scan, table: StateTable) -> MoveTable:
+    others = _other_states(table)
+    sites, states, width = others.shape
+    targets = others if scan.sweep else others.transpose(1, 0, 2).reshape(1, states, sites * width)
+    return MoveTable(
+        phi=np.ascontiguousarray(table.phi.T),
+        log_carrier=np.maximum(table.log_carrier, LOWEST_ENERGY),
+        targets=np.ascontiguousarray(targets, dtype=np.uint32),
+        site_width=width,
+        metropolis=scan.metropolis,
+    )

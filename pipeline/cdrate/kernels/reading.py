@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cdrate.families.contract import Model
+from cdrate.families import Model
 from cdrate.inputs.code.usercode import is_reference, load_function
 from cdrate.inputs.settings.section import parse_tagged
 from cdrate.inputs.settings.values import choose

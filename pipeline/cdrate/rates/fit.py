@@ -11,8 +11,7 @@ import xarray as xr
 
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.errors import InputError
-from cdrate.foundation.numbers_in_words import slope_text
-from cdrate.foundation.wording import counted
+from cdrate.foundation.wording import counted, slope_text
 from cdrate.rates.bends import Floor, LogFactor
 from cdrate.rates.bootstrap import Statistic
 from cdrate.rates.curve import Curve, Interval

@@ -9,8 +9,8 @@ import xarray as xr
 
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings.section import Section
-from cdrate.inputs.settings.values import Real, real
+from cdrate.inputs.settings import Section, real
+from cdrate.inputs.settings.values import Real
 from cdrate.rates.bootstrap import FEWEST_SEEDS, Statistic
 from cdrate.rates.fit import Claim, Fit, LossArgument
 from cdrate.rates.groups import array_name, as_dataset, groups_of

@@ -5,8 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
-from cdrate.foundation.numbers_in_words import rounded, slope_text
-from cdrate.foundation.wording import counted
+from cdrate.foundation.wording import counted, rounded, slope_text
 from cdrate.rates.curve import FEWEST_POINTS
 from cdrate.rates.fit import Fit
 from cdrate.rates.verdict import (

@@ -8,9 +8,9 @@ from pathlib import Path
 import jinja2
 
 from cdrate.rates.completeness import cell_counts
-from cdrate.reporting.style import Panel, draw, house_style, save
+from cdrate.reporting.style import draw, house_style, save
 from cdrate.reporting.tables import FORMATS
-from cdrate.reporting.view import View
+from cdrate.reporting.view import Panel, View
 
 MOST_PANELS = 24
 MOST_ROWS = 500

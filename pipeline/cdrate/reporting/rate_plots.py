@@ -14,8 +14,15 @@ from cdrate.rates.evidence import Prediction
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group, label_text
 from cdrate.rates.verdict import NOT_A_POWER_LAW, NOT_CONVERGED
-from cdrate.reporting.axes import log_axes
-from cdrate.reporting.style import GUIDE, LegendEntry, legend_below, plain, say_empty, series_style
+from cdrate.reporting.style import (
+    GUIDE,
+    LegendEntry,
+    legend_below,
+    log_axes,
+    plain,
+    say_empty,
+    series_style,
+)
 
 GUIDE_DASHES = ("-.", ":")
 # As shares of the axes.

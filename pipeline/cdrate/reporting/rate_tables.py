@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from cdrate.rates.comparison import comparison_table
 from cdrate.rates.fit import Fit, RunCounts
-from cdrate.rates.frames import curve_table, fit_labels, rate_table
+from cdrate.rates.frames import comparison_table, curve_table, fit_labels, rate_table
 from cdrate.reporting.agreement import Agreement
 from cdrate.reporting.tables import Table, with_interval, without_empty
 

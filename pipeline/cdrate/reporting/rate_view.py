@@ -3,22 +3,19 @@
 import itertools
 import math
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import xarray as xr
 
 from cdrate.foundation.errors import InputError
-from cdrate.foundation.numbers_in_words import slope_text
+from cdrate.foundation.wording import slope_text
 from cdrate.rates.fit import Claim, Fit, LossArgument
 from cdrate.rates.fitting import Names, fits_of
 from cdrate.reporting.agreement import Agreement, agreements
 from cdrate.reporting.findings import finding, headline
 from cdrate.reporting.rate_tables import RateTables, joined_table
 from cdrate.reporting.tables import Table
-from cdrate.reporting.view import Finding, TableMakers, View
-
-if TYPE_CHECKING:
-    from cdrate.reporting.style import Sheet
+from cdrate.reporting.view import Finding, Sheet, TableMakers, View
 
 T = TypeVar("T")
 MOST_LISTED = 16  # fits in a terminal
@@ -91,9 +88,8 @@ class RateView(View):
         by_variable = [list(fits) for _, fits in itertools.groupby(self.filled, lambda fit: fit.of)]
         return [bundle for fits in by_variable for bundle in in_panels(fits)]
 
-    def sheets(self) -> "list[Sheet]":
+    def sheets(self) -> list[Sheet]:
         from cdrate.reporting.rate_plots import draw_rate
-        from cdrate.reporting.style import Sheet
 
         panels = [partial(draw_rate, bundle) for bundle in self.bundles()]
         return [Sheet("rate", "Rate", self.rate_caption, panels)]
@@ -101,10 +97,9 @@ class RateView(View):
     def with_points(self) -> list[list[Fit]]:
         return [bundle for bundle in self.bundles() if any(len(fit.curve.usable) for fit in bundle)]
 
-    def compensated(self) -> "list[Sheet]":
+    def compensated(self) -> list[Sheet]:
         """The points over the usual rate of an estimator, if the loss has one."""
         from cdrate.reporting.rate_plots import draw_rate
-        from cdrate.reporting.style import Sheet
 
         loss = self.fits[0].loss
         power = (loss.order if loss else 1) / 2

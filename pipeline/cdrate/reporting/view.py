@@ -1,8 +1,9 @@
 """What there is to say about a store. Each kind of experiment has its own view."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import xarray as xr
 
@@ -12,10 +13,16 @@ from cdrate.rates.fit import LossArgument
 from cdrate.reporting.tables import Table
 from cdrate.store.attributes import Description
 
-if TYPE_CHECKING:
-    from cdrate.reporting.style import Sheet
-
+Panel = Callable[[Any], object]  # it draws on the Matplotlib axes that it is given
 TableMakers = dict[str, Callable[[], Table]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    title: str
+    caption: str
+    panels: Sequence[Panel]
 
 
 class Finding(NamedTuple):
@@ -51,7 +58,7 @@ class View(ABC):
         """By name, the main one first. Each is computed only when asked for."""
 
     @abstractmethod
-    def sheets(self) -> "list[Sheet]":
+    def sheets(self) -> list[Sheet]:
         """The figures. Import Matplotlib here, so that tables need not wait for it."""
 
     @abstractmethod

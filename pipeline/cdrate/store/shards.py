@@ -7,7 +7,7 @@ import numpy as np
 
 from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings.values import show
+from cdrate.inputs.settings import show
 from cdrate.store.layout import Layout
 
 MOST_SHARDS = 10**6

@@ -15,8 +15,8 @@ from cdrate.cd.run.side_by_side import run_seeds
 from cdrate.cd.run.simulation import simulate, summarise
 from cdrate.cd.schedules import Power
 from cdrate.cd.theory.limits import run_limit, run_limits
-from cdrate.families import Ergm, Fvbm, Ising
-from cdrate.families.sampling import Sampler, model_of_version
+from cdrate.families import Ergm, Fvbm, Ising, Sampler
+from cdrate.families.sampling import model_of_version
 from cdrate.foundation.llvm.vectors import WIDTH, everywhere, load, store
 from cdrate.foundation.streams import stream
 from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood

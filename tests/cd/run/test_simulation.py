@@ -13,9 +13,8 @@ from cdrate.cd.run.paths import cheapest_path
 from cdrate.cd.run.simulation import ladder, simulate, summarise
 from cdrate.cd.schedules import Logarithmic, Power, StepDecay
 from cdrate.cd.theory.limits import run_limit
-from cdrate.families import Ergm, Fvbm, Ising
-from cdrate.families.dataset import Dataset
-from cdrate.families.sampling import Sampler, model_of_version
+from cdrate.families import Dataset, Ergm, Fvbm, Ising, Sampler
+from cdrate.families.sampling import model_of_version
 from cdrate.foundation.streams import stream
 from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
 

@@ -7,10 +7,8 @@ from sklearn.linear_model import LogisticRegression
 from builders import EXACT, settings
 from cdrate.cd.schedules import Power
 from cdrate.cd.theory.limits import run_limit
-from cdrate.families import Fvbm, Ising
-from cdrate.families.dataset import Dataset
+from cdrate.families import Dataset, Fvbm, Ising, Sampler
 from cdrate.families.sample import tallied
-from cdrate.families.sampling import Sampler
 from cdrate.foundation.streams import stream
 from cdrate.inference.drift import TableDrift
 from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood

@@ -7,12 +7,7 @@ import pytest
 
 import cdrate
 from builders import experiment_of, run, study, write_study
-from rival_values import (
-    ESTIMATORS,
-    SQUARE,
-    UNDER_THE_WRONG_LAW,
-    WRONG_LAW,
-)
+from rival_values import ESTIMATORS, SQUARE, UNDER_THE_WRONG_LAW, WRONG_LAW
 
 PAIR = {"family": "fvbm", "p": 2, "theta": [0.5, 1.0, 0.5]}
 

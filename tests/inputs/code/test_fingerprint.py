@@ -161,7 +161,7 @@ def test_other_processes_agree_whether_the_file_is_a_script_or_is_named(parts_af
     ending = """
 import json
 from cdrate.inputs.code.isolation import Isolated
-print(json.dumps(Isolated.of(run_function, Path()).fingerprint))
+print(json.dumps(Isolated.of(run, Path()).fingerprint))
 """
     write("script.py", MAIN + ending)
     environment = os.environ | {"PYTHONHASHSEED": "7"}

@@ -326,7 +326,7 @@ def test_first_cells_may_fail(failing):
     values = computed(experiment(picky, {"n": [1, 2, 3, 4, 5], "seeds": 1}))
     assert (values["status"] == FAILED).sum() == len(failing)
     assert np.isnan(values["value"][0]) and values["value"][-1] == 5
-    assert values["reason"][0].startswith("ValueError: too few (test_cells.py, line ")
+    assert values["reason"][0].startswith("ValueError: too few (test_isolation.py, line ")
 
 
 def test_a_function_that_always_fails_says_where(write):
@@ -343,7 +343,7 @@ def test_a_function_that_always_fails_says_where(write):
     [
         "N = 0\ndef run(rng):\n    global N\n    N += 1\n    return N",
         "def run(rng, seen=[]):\n    seen.append(0)\n    return len(seen)",
-        "def run(rng):\n    run.n = getattr(run_function, 'n', 0) + 1\n    return run.n",
+        "def run(rng):\n    run.n = getattr(run, 'n', 0) + 1\n    return run.n",
         "class C:\n    n = 0\ndef run(rng):\n    C.n += 1\n    return C.n",
         "class C:\n    n = 0\n    def __call__(s, rng):\n        s.n += 1\n        return s.n\nrun = C()",
         "def f(n):\n    def g(rng):\n        nonlocal n\n        n += 1\n        return n\n    return g\nrun = f(0)",

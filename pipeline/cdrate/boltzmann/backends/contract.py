@@ -14,15 +14,15 @@ class Factor(Protocol):
     """A matrix laid out once, for any number of products. It must not change meanwhile."""
 
     def times(self, bits: Array, out: Array | None = None) -> Array:
-        """bits @ matrix, for an array of 0s and 1s."""
+        """Return bits @ matrix, for an array of 0s and 1s."""
 
 
 class Coins(Protocol):
     def toss(self, chances: Array) -> Array:
-        """A Bernoulli draw for each entry, in the same type."""
+        """Return a Bernoulli draw for each entry, in the same type."""
 
     def shared_out(self, rows: int) -> "list[tuple[slice, Coins]]":
-        """Runs of rows that can be sampled side by side, each with its own coins."""
+        """Return runs of rows that can be sampled side by side, each with its own coins."""
 
 
 class Backend(ABC):
@@ -34,7 +34,7 @@ class Backend(ABC):
 
     @abstractmethod
     def array(self, values: Any, dtype: Any = None) -> Array:
-        """The values on the device, as float32 or the given type of `xp`; copied only if need be."""
+        """Return the values on the device, as float32 or the given type of `xp`; copied only if need be."""
 
     @abstractmethod
     def numpy(self, values: Array) -> Array: ...
@@ -43,20 +43,20 @@ class Backend(ABC):
     def factor(self, matrix: Array) -> Factor: ...
 
     def chain_factors(self, matrix: Array, rows: int) -> tuple[Factor, Factor] | None:
-        """Quicker, rounded factors of a matrix and its transpose, if so many rows will repay them."""
+        """Return quicker, rounded factors of a matrix and its transpose, if so many rows will repay them."""
         return None
 
     @abstractmethod
     def logistic(self, inputs: Array, bias: Array, scale: float = 1.0) -> Array:
-        """1 / (1 + exp(-(scale inputs + bias))). It may be written over `inputs`."""
+        """Return 1 / (1 + exp(-(scale inputs + bias))). It may be written over `inputs`."""
 
     @abstractmethod
     def coins(self, rng: Rng) -> Coins: ...
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterable[Result]:
-        """The results in order, perhaps computed side by side."""
+        """Return the results in order, perhaps computed side by side."""
         return map(work, items)
 
     @abstractmethod
     def clock(self) -> float:
-        """Seconds of work so far, from any origin."""
+        """Return seconds of work so far, from any origin."""

@@ -10,7 +10,7 @@ from cdrate.boltzmann.backends.contract import Backend
 from cdrate.boltzmann.backends.cpu import Cpu
 from cdrate.boltzmann.backends.numerics_1 import FirstCpu
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings.values import word
+from cdrate.inputs.settings import word
 
 DEVICES = ("cpu", "cuda", "torch-cpu")
 

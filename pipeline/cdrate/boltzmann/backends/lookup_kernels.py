@@ -62,7 +62,7 @@ class _Lines:
 
 
 def _typed(write: Callable[[_Lines, Any], None], *kinds: Any) -> tuple[Any, Any]:
-    """A signature and a code generator, as Numba asks of an intrinsic."""
+    """Return a signature and a code generator, as Numba asks of an intrinsic."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         write(_Lines(context, builder, signature, arguments), builder)
@@ -76,7 +76,7 @@ def _width_of(number: Any) -> int:
 
 
 def _width(array: Array) -> int:
-    """The numbers in a line. In compiled code it is a constant, so loops over a line unroll."""
+    """Return the numbers in a line. In compiled code it is a constant, so loops over a line unroll."""
     return LINE_BYTES // array.itemsize
 
 
@@ -139,7 +139,7 @@ def _copy_line(typing_context: Any, target: Any, source: Any) -> tuple[Any, Any]
 
 @_llvm_step
 def _write_line(typing_context: Any, source: Any, unit: Any, target: Any) -> tuple[Any, Any]:
-    """The start of the float32 `target` becomes unit * source."""
+    """Set the start of the float32 `target` to unit * source."""
 
     def write(lines: _Lines, builder: Any) -> None:
         floats = ir.VectorType(ir.FloatType(), lines.vector.count)
@@ -156,7 +156,7 @@ def _write_line(typing_context: Any, source: Any, unit: Any, target: Any) -> tup
 
 @_llvm_step
 def _transpose_square(typing_context: Any, target: Any, source: Any) -> tuple[Any, Any]:
-    """The lines of `target` become the first columns of the first rows of `source`, a line long."""
+    """Set the lines of `target` to the first columns of the first rows of `source`, a line long."""
 
     def write(lines: _Lines, builder: Any) -> None:
         width = lines.vector.count
@@ -188,7 +188,7 @@ def _transpose_square(typing_context: Any, target: Any, source: Any) -> tuple[An
 
 @compiled
 def pack(matrix: Array, strips: Array) -> None:
-    """Copies the matrix into (strip, row, column)."""
+    """Copy the matrix into (strip, row, column)."""
     width = _width(matrix)
     rows, columns = matrix.shape
     whole = columns // width
@@ -217,7 +217,7 @@ def pack_transposed(transposed: Array, strips: Array) -> None:
 
 @vectorised
 def largest_sum(matrix: Array, columns: Array) -> np.float32:
-    """The largest |sum| of any entries within one row or one column. `columns` is zeroed room."""
+    """Return the largest |sum| of any entries within one row or one column. `columns` is zeroed room."""
     largest = np.float32(0)
     sizes, totals = columns[0], columns[1]
     # Written as `for row in matrix` with one inner loop, it takes five times as long.

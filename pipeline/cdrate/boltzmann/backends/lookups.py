@@ -62,7 +62,7 @@ def factor(matrix: Array) -> Factor:
 
 
 def rounded_factors(matrix: Array) -> tuple[Factor, Factor] | None:
-    """The matrix and its transpose in 16-bit fixed point, which doubles the speed of a product.
+    """Return the matrix and its transpose in 16-bit fixed point, which doubles the speed of a product.
 
     Both hold the same rounded weights, so a Gibbs sweep is exact for those. The unit is the least
     with which no sum within a row or a column overflows.

@@ -43,7 +43,7 @@ class RowFactor:
                 _pack(np.ascontiguousarray(matrix), self.strips)
 
     def times(self, bits: Array, out: Array | None = None) -> Array:
-        """bits @ matrix, for an array of 0s and 1s."""
+        """Return bits @ matrix, for an array of 0s and 1s."""
         if self.strips is None:
             return np.matmul(bits, self.matrix, out=out)
         if out is None:

@@ -65,7 +65,7 @@ class Torch(Backend):
         return _TorchCoins(rng, self.place)
 
     def clock(self) -> float:
-        """Elapsed time, since CPU time says nothing of a GPU's work."""
+        """Return the elapsed time, since CPU time says nothing of a GPU's work."""
         if self.place.type == "cuda":
             torch.cuda.synchronize(self.place)
         return time.perf_counter()

@@ -38,7 +38,7 @@ def _draw_in_teams(chances: Array, words: Array, drawn: Array, entries: int) -> 
 
 
 def logistic(inputs: Array, bias: Array, scale: float = 1.0) -> Array:
-    """1 / (1 + exp(-(scale inputs + bias))), written over `inputs`. Double precision stays exact."""
+    """Return 1 / (1 + exp(-(scale inputs + bias))), written over `inputs`. Double precision stays exact."""
     if inputs.dtype != f32:
         return 0.5 + 0.5 * np.tanh(0.5 * (scale * inputs + bias))
     _logistic(inputs, bias, f32(scale))

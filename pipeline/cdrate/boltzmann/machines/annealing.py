@@ -11,7 +11,7 @@ from cdrate.foundation.arrays import Floats, Rng
 
 
 def temperatures(count: int, deep: bool) -> Floats:
-    """Nitanda & Suzuki's: even for a DBM.
+    """Return Nitanda & Suzuki's temperatures, which are even for a DBM.
 
     For an RBM, 1, 8 and 20 parts in 29 lie on [0, 0.5], [0.5, 0.9] and [0.9, 1].
     """
@@ -22,7 +22,7 @@ def temperatures(count: int, deep: bool) -> Floats:
 def annealed_log_partition(
     network: Network, base: Floats, particles: int, betas: Floats, rng: Rng
 ) -> tuple[float, float]:
-    """log Z and its standard error, starting from independent visible units with logits `base`.
+    """Return log Z and its standard error, starting from independent visible units with logits `base`.
 
     The error is the weights' own, so it misses modes that no particle found.
     """
@@ -40,7 +40,7 @@ def annealed_log_partition(
 def _log_weights(
     network: Network, base: Floats, betas: Floats, particles: int, coins: Coins
 ) -> Floats:
-    """Each particle's estimate of log Z. The odd layers are summed out."""
+    """Return each particle's estimate of log Z. The odd layers are summed out."""
     backend = network.backend
     xp, logistic = backend.xp, backend.logistic
     start = [network.array(bias) for bias in (base, *map(np.zeros, network.sizes[1:]))]

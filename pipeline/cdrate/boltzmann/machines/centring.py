@@ -29,7 +29,7 @@ class Uncentred:
         return z
 
     def _pulled(self, gradient: Array) -> Array:
-        """A gradient with respect to x, as one with respect to z. It may be overwritten."""
+        """Return a gradient with respect to x, as one with respect to z. It may be overwritten."""
         return gradient
 
     def grad_g(self, z: Array) -> Array:
@@ -52,7 +52,7 @@ class Centred(Uncentred):
 
     @classmethod
     def at(cls, objective: Objective, x: Array, rng: Rng) -> "Centred":
-        """Each unit's offset is its mean given the data, over a sample of them."""
+        """Centre each unit at its mean given the data, over a sample of them."""
         rows = rng.permutation(len(objective.data))[:OFFSET_ROWS]
         means = objective.network(x).mean_field(objective.data[rows], objective.mean_field)
         return cls(objective, [layer.mean(axis=0) for layer in means])
@@ -80,7 +80,7 @@ class Centred(Uncentred):
         return gradient
 
     def hessian_diagonal(self, z: Array, grad_h: Array, exact: bool) -> Array:
-        """As in `Objective`, for the statistics (a - m)(b - n) of each two joined bits a and b."""
+        """Return the diagonal of h's Hessian, for the statistics (a - m)(b - n) of joined bits a and b."""
         moments = self._pulled(grad_h + 0, sign=+1)
         # For a bit, (a - m)^2 = (1 - 2 m) a + m^2.
         scales = [1 - 2 * offset for offset in self.offsets]
@@ -91,7 +91,7 @@ class Centred(Uncentred):
         return squares - self._affine(moments, ones, [-offset for offset in self.offsets]) ** 2
 
     def _affine(self, moments: Array, scales: Layers, shifts: Layers) -> Array:
-        """From the mean statistics of the units x to those of scale x + shift."""
+        """Convert the mean statistics of the units x to those of scale x + shift."""
         outer = self.objective.backend.xp.outer
         result = self.objective.network(moments + 0)
         for bias, scale in zip(result.biases, scales, strict=True):
@@ -105,7 +105,7 @@ class Centred(Uncentred):
         return result.vector
 
     def _mean_squares(self, x: Array) -> Array:
-        """Over the data, of each datum's mean statistic."""
+        """Return the data's mean of the square of each datum's mean statistic."""
         objective = self.objective
         network = objective.network(x)
 

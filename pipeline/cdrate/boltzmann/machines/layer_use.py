@@ -20,7 +20,7 @@ class LayerUse(NamedTuple):
 
 
 def layer_use(network: Network, data: Array) -> LayerUse:
-    """Under the mean-field posterior, over at most MOST_ROWS data spread evenly through the set."""
+    """Measure each hidden layer's use under the mean-field posterior, over an even spread of the data."""
     rows = np.linspace(0, len(data) - 1, min(len(data), MOST_ROWS)).round().astype(int)
     by_unit = []
     for layer in network.mean_field(data[rows], BOUND_ITERATIONS)[1:]:

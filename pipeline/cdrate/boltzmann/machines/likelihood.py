@@ -17,7 +17,7 @@ from cdrate.boltzmann.machines.partition import (
     smaller_side,
 )
 from cdrate.foundation.arrays import Array, Floats, Rng
-from cdrate.inputs.settings.values import whole
+from cdrate.inputs.settings import whole
 
 # The position of each is its flag value in a store.
 EVALUATIONS = ("none", "exact", "ais", "variational_bound", "variational_bound_ais")
@@ -64,14 +64,14 @@ class Evaluator:
         return self.particles or particles, self.temperatures or count
 
     def log_partition(self, network: Network, base: Floats, rng: Rng) -> tuple[float, float]:
-        """log Z and its standard error."""
+        """Return log Z and its standard error."""
         if not self.anneals:
             return exact_log_partition(network.on_cpu()), 0.0
         particles, count = self.effort
         return annealed_log_partition(network, base, particles, temperatures(count, self.deep), rng)
 
     def unnormalised(self, network: Network, data: Array) -> Floats:
-        """log sum_hidden exp(-E) for each datum, or its mean-field lower bound."""
+        """Return log sum_hidden exp(-E) for each datum, or its mean-field lower bound."""
         score = partial(variational_bound, network)
         if not self.bounds:
             score = partial(summed_out, network.on_cpu())
@@ -80,6 +80,7 @@ class Evaluator:
 
 
 def summed_out(network: Network, data: Array) -> Floats:
+    """Return log sum_hidden exp(-E) for each datum, exactly."""
     visible = data.astype(network.vector.dtype)
     first = (visible @ network.weights[0]).astype(float)
     own = (visible @ network.biases[0]).astype(float)
@@ -95,6 +96,7 @@ def summed_out(network: Network, data: Array) -> Floats:
 
 
 def variational_bound(network: Network, data: Array) -> Floats:
+    """Return each datum's mean-field bound on log sum_hidden exp(-E): the mean of -E plus the entropy."""
     means = network.mean_field(data, BOUND_ITERATIONS)
     numpy = network.backend.numpy
     spread = sum(entropy(numpy(layer)).sum(axis=1, dtype=float) for layer in means[1:])
@@ -102,5 +104,5 @@ def variational_bound(network: Network, data: Array) -> Floats:
 
 
 def entropy(chances: Array) -> Array:
-    """Of a bit, in nats."""
+    """Return the entropy of a bit, in nats."""
     return entr(chances) + entr(1 - chances)

@@ -18,7 +18,7 @@ def parameter_count(sizes: Sequence[int]) -> int:
 
 
 def marginal_logits(data: Array) -> Floats:
-    """Half a count on each side keeps a constant pixel finite."""
+    """Return the logit of each unit's mean. Half a count on each side keeps a constant pixel finite."""
     ones = data.sum(axis=0, dtype=float) + 0.5
     return np.log(ones / (len(data) + 1 - ones))
 
@@ -52,7 +52,7 @@ class Network:
         return network
 
     def like(self, vector: Array) -> "Network":
-        """Another vector in the same layout, such as a gradient."""
+        """Return another vector in the same layout, such as a gradient."""
         return Network(self.sizes, vector, self.backend)
 
     def on_cpu(self) -> "Network":
@@ -61,7 +61,7 @@ class Network:
         )
 
     def array(self, values: Array) -> Array:
-        """The values on the network's device, in its precision."""
+        """Return the values on the network's device, in its precision."""
         return self.backend.array(values, self.vector.dtype)
 
     @property
@@ -79,7 +79,7 @@ class Network:
         return self._downward[at]
 
     def for_chains(self, chains: int, sweeps: int) -> "Network":
-        """The network that training samples from: its products may use weights rounded to 16 bits."""
+        """Return the network that training samples from: its products may use weights rounded to 16 bits."""
         rows = chains * sweeps
         rounded = [self.backend.chain_factors(weights, rows) for weights in self.weights]
         if not any(rounded):
@@ -91,7 +91,7 @@ class Network:
         return twin
 
     def inputs(self, bits: Layers, at: int) -> Array:
-        """What a layer receives from its neighbours' bits, without its bias."""
+        """Return what a layer receives from its neighbours' bits, without its bias."""
         if at == 0:
             return self.downward(0).times(bits[1])
         total = self.upward(at - 1).times(bits[at - 1])
@@ -100,6 +100,7 @@ class Network:
         return total
 
     def negative_energy(self, layers: Layers) -> Floats:
+        """Return -E = sum_l x_l . b_l + sum_l x_l W_l x_(l+1) for each row."""
         total = layers[0] @ self.biases[0]
         for layer, bias in zip(layers[1:], self.biases[1:], strict=True):
             total = total + layer @ bias
@@ -108,7 +109,7 @@ class Network:
         return total
 
     def gibbs(self, chains: Layers, sweeps: int, coins: Coins) -> Layers:
-        """Block Gibbs in place: even layers, then odd ones. Returns the state with the odd layers' means."""
+        """Sweep by block Gibbs in place, even layers first, and return the state with the odd layers' means."""
 
         def run(share: tuple[slice, Coins]) -> tuple[Layers, Layers]:
             rows, own_coins = share
@@ -135,7 +136,7 @@ class Network:
         return [self.backend.xp.concatenate(parts) for parts in zip(*shares, strict=True)]
 
     def mean_field(self, visible: Array, iterations: int) -> Layers:
-        """The factorised posterior of the hidden layers, after at most so many sweeps.
+        """Return the factorised posterior of the hidden layers, after at most so many sweeps.
 
         For an RBM it is exact, and needs none.
         """
@@ -168,7 +169,7 @@ class Network:
     def statistics(
         self, layers: Layers, shares: Array | None = None, visible_bits: bool = True
     ) -> Array:
-        """The gradient of -E, summed over rows with these shares (by default, averaged)."""
+        """Return the gradient of -E, summed over rows with these shares (by default, averaged)."""
         xp = self.backend.xp
         if shares is None:
             shares = np.full(len(layers[0]), 1 / len(layers[0]))

@@ -31,7 +31,7 @@ class Objective:
         return Network(self.sizes, x, self.backend)
 
     def _posterior(self, network: Network, visible: Array) -> tuple[Layers, Array]:
-        """Rows and their shares, summing to 1, that stand for p(hidden | visible) over some data."""
+        """Return rows and their shares, summing to 1, that stand for p(hidden | visible) over some data."""
         means = network.mean_field(visible, self.mean_field)
         if network.depth == 1 or not self.importance_samples:
             return means, np.full(len(visible), 1 / len(visible))
@@ -47,7 +47,7 @@ class Objective:
         return draws, softmax(by_datum, axis=1).ravel() / len(visible)
 
     def terms(self, term: Callable[[Array], Array]) -> Iterable[Array]:
-        """A term for each block of the data."""
+        """Return a term for each block of the data."""
         rows = max(1, self.backend.block_rows // max(1, self.importance_samples))
         blocks = (self.data[at : at + rows] for at in range(0, len(self.data), rows))
         if self.importance_samples:  # its draws come from one stream, in order
@@ -60,13 +60,13 @@ class Objective:
         return gradient
 
     def grad_g(self, x: Array) -> Array:
-        """From the persistent chains, after k more sweeps."""
+        """Estimate the gradient of g from the persistent chains, after k more sweeps."""
         network = self.network(x).for_chains(len(self.chains[0]), self.k)
         layers = network.gibbs(self.chains, self.k, self.coins)
         return self._penalised(network, network.statistics(layers))
 
     def grad_h(self, x: Array) -> Array:
-        """Over all the data: exact for an RBM."""
+        """Return the gradient of h over all the data, which is exact for an RBM."""
         network = self.network(x)
 
         def of_block(block: Array) -> Array:
@@ -79,7 +79,7 @@ class Objective:
         return total
 
     def hessian_diagonal(self, x: Array, grad_h: Array, exact: bool) -> Array:
-        """Of h: each datum's mean statistic less its square.
+        """Return the diagonal of h's Hessian: each datum's mean statistic less its square.
 
         Squaring the averaged gradient instead gives an upper bound.
         """
@@ -97,7 +97,7 @@ class Objective:
         return diagonal
 
     def batch_gradient(self, x: Array, rows: Ints, persistent: bool) -> Array:
-        """grad f on a mini-batch, by PCD-k or CD-k. Both phases share one matrix product."""
+        """Return grad f on a mini-batch, by PCD-k or CD-k. Both phases share one matrix product."""
         network = self.network(x).for_chains(len(rows), self.k)
         positive, shares = self._posterior(network, self.data[rows])
         chains = self.chains if persistent else [positive[0], *map(self.coins.toss, positive[1:])]

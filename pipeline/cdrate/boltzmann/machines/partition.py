@@ -21,7 +21,7 @@ def all_bits(units: int) -> Floats:
 
 
 def bipartite(network: Network, lowest: int = 0) -> tuple[Floats, Floats, Floats]:
-    """The layers from `lowest` up as one RBM: weights, then the biases of `lowest`'s side and of the other."""
+    """Return the layers from `lowest` up as one RBM: weights, then the biases of `lowest`'s side and of the other."""
     sides = [range(lowest + shift, network.depth + 1, 2) for shift in (0, 1)]
 
     def block(row: int, column: int) -> Array:
@@ -53,7 +53,7 @@ def _every_state(weights: Floats, bias: Floats) -> _States:
 
 
 def exact_log_partition(network: Network) -> float:
-    """Enumerates the smaller side in blocks, and sums the other out."""
+    """Return log Z, by enumerating the smaller side in blocks and summing the other out."""
     weights, small, large = bipartite(network)
     if len(small) > len(large):
         weights, small, large = weights.T, large, small
@@ -78,7 +78,7 @@ def exact_log_partition(network: Network) -> float:
 
 
 def _segment_ends(reach: Floats) -> Ints:
-    """Splits the units into runs whose product cannot overflow, given a bound on each log-factor."""
+    """Split the units into runs whose product cannot overflow, given a bound on each log-factor."""
     starts = [0]
     used = 0.0
     for unit, most in enumerate(reach):
@@ -91,7 +91,7 @@ def _segment_ends(reach: Floats) -> Ints:
 
 @vectorised
 def _softplus_sums(row_factors: Floats, lane_factors: Floats, ends: Ints) -> Floats:
-    """sum_i log(1 + a_i b_i) for each row a and lane b, as the log of a product: one log for each state."""
+    """Return sum_i log(1 + a_i b_i) for each row a and lane b, as the log of a product: one log for each state."""
     rows, lanes = len(row_factors), lane_factors.shape[1]
     products = np.ones((rows, lanes))
     exponents = np.zeros((rows, lanes), dtype=np.int64)

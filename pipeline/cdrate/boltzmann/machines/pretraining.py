@@ -31,7 +31,7 @@ class Stack:
         return 2.0 if 0 < layer < self.network.depth else 1.0
 
     def _features(self, rows: Array, layer: int) -> Array:
-        """The chances of a layer's units, going up from some data."""
+        """Return the chances of a layer's units, going up from some data."""
         network = self.network
         chances = network.array(self.objective.data[rows])
         for at in range(1, layer + 1):
@@ -42,7 +42,7 @@ class Stack:
         return chances
 
     def begin(self, pair: int, rng: Rng) -> None:
-        """An upper RBM starts from its features' marginals."""
+        """Start an upper RBM from its features' marginals."""
         if pair > 0:
             xp = self.network.backend.xp
             rows = rng.permutation(len(self.objective.data))[:SAMPLE_ROWS]
@@ -50,7 +50,7 @@ class Stack:
             self.spare.biases[pair][:] = xp.log(means / (1 - means))
 
     def train(self, pair: int, eta: float, batch: int, rng: Rng) -> None:
-        """One epoch of the RBM that joins the layers `pair` and `pair` + 1."""
+        """Train the RBM that joins the layers `pair` and `pair` + 1 for one epoch."""
         network, backend = self.network, self.network.backend
         below = network.biases[0] if pair == 0 else self.spare.biases[pair]
         parts = [network.weights[pair].reshape(-1), below, network.biases[pair + 1]]
@@ -87,7 +87,7 @@ class Stack:
         return gradient
 
     def assemble(self, rng: Rng) -> None:
-        """Each middle layer takes the mean of its two biases, and the chains start from the data."""
+        """Join the RBMs: a middle layer takes the mean of its two biases, and the chains start from the data."""
         objective = self.objective
         for at in range(1, self.network.depth):
             self.network.biases[at][:] = (self.network.biases[at] + self.spare.biases[at]) / 2

@@ -9,8 +9,8 @@ import numpy as np
 from cdrate.foundation.arrays import Array, Rng
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.streams import stream
-from cdrate.inputs.settings.section import Section
-from cdrate.inputs.settings.values import NonNegative, Seed, show, whole
+from cdrate.inputs.settings import Section, Seed, show, whole
+from cdrate.inputs.settings.values import NonNegative
 
 Gradient = Callable[[Array], Array]
 
@@ -38,7 +38,7 @@ class Iterates:
     random: Array
 
     def step(self, k: int, loop: int | None, following: Callable[[Array], Array], rng: Rng) -> None:
-        """Outer step k = 1, 2, .... The double loop restarts from the random iterate after every `loop` steps."""
+        """Take outer step k = 1, 2, .... The double loop restarts from the random iterate every `loop` steps."""
         within = (k - 1) % loop + 1 if loop else k
         if within == 1 and k > 1:
             self.last = self.random
@@ -55,7 +55,7 @@ def proximal_step(
     inner: Solver,
     hessian: Callable[[Array, Array], Array] | None,
 ) -> Array:
-    """x_(k+1): h is replaced by its tangent at x_k. The metric is mu, plus |diag Hess h| if that is given."""
+    """Return x_(k+1): h is replaced by its tangent at x_k. The metric is mu, plus |diag Hess h| if that is given."""
     v = grad_h(x)
     metric = mu if hessian is None else abs(hessian(x, v)) + mu
     return inner(Subproblem(grad_g, v, x, metric))
@@ -130,7 +130,7 @@ def spd(
 def _checked(
     name: str, function: Callable[..., Any], shape: tuple[int, ...]
 ) -> Callable[..., Array]:
-    """NumPy would broadcast a result of another shape, and turn None into NaN."""
+    """Wrap a user's function in a check of its result, as NumPy would broadcast a wrong shape."""
     if not callable(function):
         raise InputError(f"{name}: {show(function)} is not a function")
 

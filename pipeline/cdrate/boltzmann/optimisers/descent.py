@@ -15,7 +15,7 @@ from cdrate.foundation.compiling import helper, vectorised
 
 
 def sgd_update(x: Array, gradient: Array, eta: float) -> None:
-    """x <- x - eta s."""
+    """Update x <- x - eta s."""
     if is_tensor(x):
         x -= float(eta) * gradient
     else:
@@ -29,7 +29,7 @@ def _sgd_loop(x: Array, gradient: Array, eta: float) -> None:
 
 
 def adagrad_update(x: Array, squares: Array, gradient: Array, eta: float) -> None:
-    """x <- x - eta s / sqrt(damping + sum of s^2) (Duchi, Hazan & Singer, 2011)."""
+    """Update x <- x - eta s / sqrt(damping + sum of s^2) (Duchi, Hazan & Singer, 2011)."""
     if is_tensor(x):
         sqrt = type(x).sqrt  # type: ignore[attr-defined]
         x[:], squares[:] = _adagrad(x, squares, gradient, float(eta), DAMPING, sqrt)

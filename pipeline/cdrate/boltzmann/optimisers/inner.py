@@ -9,8 +9,7 @@ import numpy as np
 from cdrate.boltzmann.optimisers.dc import Solver, Subproblem
 from cdrate.foundation.arrays import Array
 from cdrate.foundation.compiling import helper, vectorised
-from cdrate.inputs.settings.section import Section
-from cdrate.inputs.settings.values import Positive, whole
+from cdrate.inputs.settings import Positive, Section, whole
 
 DAMPING = 1e-4
 
@@ -57,7 +56,7 @@ def _solver(eta: float, iterations: int, damping: float, adaptive: bool) -> Solv
 
 
 def is_tensor(array: object) -> bool:
-    """Whether it is PyTorch's, without importing PyTorch."""
+    """Return whether it is PyTorch's, without importing PyTorch."""
     return type(array).__module__ == "torch"
 
 
@@ -77,7 +76,7 @@ def _recurrence(
     y: Any, squares: Any, s: Any, centre: Any, pull: Any, eta: float, adaptive: float,
     sqrt: Callable[[Any], Any],
 ) -> tuple[Any, Any]:  # fmt: skip
-    """The next y less the centre, and the next sum of squares, for numbers or tensors. `pull` is eta H."""
+    """Return the next y less the centre, and the next sum of squares, for numbers or tensors. `pull` is eta H."""
     squares = squares + adaptive * s * s
     scale = sqrt(squares)
     return (scale * (y - centre) - eta * s) / (pull + scale), squares
@@ -99,7 +98,7 @@ class _ArrayWalk:
         self.moved = np.zeros_like(self.centre)
 
     def _flat(self, array: Array) -> Array:
-        """The compiled loop checks no bounds, so all that it gets has the centre's size."""
+        """Return a flat array of the centre's size, as the compiled loop checks no bounds."""
         if np.shape(array) != self.shape:
             array = np.broadcast_to(array, self.shape)
         return np.asarray(array, dtype=self.number).ravel()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.families.contract import Model
+from cdrate.families import Model
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.compiling import compiled, helper
 
@@ -44,7 +44,7 @@ def _norm(weights: Floats, theta: Floats) -> float:
 
 @compiled
 def freezes(weights: Floats, radius: float, reach: float, theta: Floats, eta: float) -> bool:
-    """Rule (11). No weight exceeds 1, so radius - norm is a lower bound on the distance to the edge."""
+    """Return whether rule (11) skips the step. As no weight exceeds 1, radius - norm is at most the distance."""
     return reach > 0 and radius - _norm(weights, theta) <= eta * reach
 
 

@@ -8,12 +8,11 @@ import numpy as np
 from cdrate.cd.run.boundary import Boundary, freezes, project
 from cdrate.cd.run.draws import binomial
 from cdrate.cd.run.settings import RunSettings
-from cdrate.families.dataset import Dataset
+from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
 from cdrate.foundation.compiling import compiled, helper
-from cdrate.kernels.gibbs import RANDOM_SCAN
-from cdrate.kernels.moves import MoveTable, fill_moves, fill_weights, push
-from cdrate.kernels.sites import move_table
+from cdrate.kernels import RANDOM_SCAN
+from cdrate.kernels.moves import MoveTable, fill_moves, fill_weights, move_table, push
 
 # How a step finds the counts after m transitions.
 JUMP, STEPWISE, EXPECTATION = range(3)
@@ -81,7 +80,7 @@ def _advance(
     iterates: Floats,
     frozen: Mask,
 ) -> None:
-    """theta_t = theta_(t-1) + eta_t g(theta_(t-1)), with g of equation (5)."""
+    """Take the steps theta_t = theta_(t-1) + eta_t g(theta_(t-1)), with g of equation (5)."""
     phi, log_carrier, targets, width, metropolis = table
     weights, radius, reach, projects = boundary
     states = len(data)
@@ -129,7 +128,7 @@ def _advance(
 
 @helper
 def _expect(weight: Floats, size: float, chains: Floats) -> None:
-    """Equation (1): the model's own law stands in for the chains."""
+    """Fill in the model's own law in place of the chains, as in equation (1)."""
     total = 0.0
     for state in range(len(weight)):
         total += weight[state]
@@ -163,7 +162,7 @@ def _fill_power(
     row: Floats,
     scratch: Floats,
 ) -> None:
-    """K^m, by squaring."""
+    """Fill in K^m, by squaring."""
     side = len(single)
     for i in range(side):
         for j in range(side):
@@ -183,7 +182,7 @@ def _fill_power(
 
 @helper
 def _jump(rng: Rng, power: Floats, counts: Floats, left: Floats, tail: Floats) -> None:
-    """One multinomial for each starting state, as conditional binomials.
+    """Draw one multinomial for each starting state, as conditional binomials.
 
     The starting states take turns, so that the processor can overlap their independent draws.
     """
@@ -209,7 +208,7 @@ def _jump(rng: Rng, power: Floats, counts: Floats, left: Floats, tail: Floats) -
 def _move_stepwise(
     rng: Rng, targets: Ints, moves: Floats, m: int, counts: Floats, before: Floats
 ) -> None:
-    """m transitions, one stage at a time, of the occupied states alone."""
+    """Move the counts of the occupied states by m transitions, one stage at a time."""
     stages, states, slots = targets.shape
     for turn in range(m * stages):
         stage = turn % stages

@@ -6,7 +6,7 @@ import numpy as np
 
 from cdrate.cd.run.boundary import Boundary, freezes, project
 from cdrate.cd.run.settings import RunSettings
-from cdrate.families.dataset import Dataset
+from cdrate.families import Dataset
 from cdrate.families.densities import Density, add_statistics, log_density
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng, States
 from cdrate.foundation.compiling import compiled, helper
@@ -54,7 +54,7 @@ def _advance(
     iterates: Floats,
     frozen: Mask,
 ) -> None:
-    """Equations (2) and (5). Chains persist where there are any, and otherwise start at the data."""
+    """Take the steps of equations (2) and (5). Chains persist if there are any, or else start at the data."""
     weights, radius, reach, projects = boundary
     batch = picks.shape[1]
     size = batch if batch else len(data)
@@ -90,7 +90,7 @@ def _advance(
 def _walk(
     rng: Rng, density: Density, proposal: Proposal, m: int, theta: Floats, scratch: Floats
 ) -> None:
-    """m transitions of the datum in the first row of `scratch`."""
+    """Move the datum in the first row of `scratch` by m transitions."""
     form, low, high, matrix = density
     x = scratch[0]
     gradient = scratch[1]

@@ -14,7 +14,7 @@ LEAST_MEAN_FOR_REJECTION = 10
 
 @helper
 def _stirling_error(k: float) -> float:
-    """log k! less its Stirling approximation at k + 1."""
+    """Return log k! less its Stirling approximation at k + 1."""
     x = k + 1.0
     if k < 15:
         return math.lgamma(x) - ((k + 0.5) * math.log(x) - x + HALF_LOG_TWO_PI)
@@ -24,7 +24,7 @@ def _stirling_error(k: float) -> float:
 
 @helper
 def _log_ratio(n: float, p: float, k: float, mode: float) -> float:
-    """log(P(k) / P(mode)), arranged so that no two terms of size n cancel."""
+    """Return log(P(k) / P(mode)), arranged so that no two terms of size n cancel."""
     gap = k - mode
     return (
         gap * math.log(p * (n - k + 1) / ((1 - p) * (k + 1)))
@@ -41,6 +41,7 @@ def _log_ratio(n: float, p: float, k: float, mode: float) -> float:
 
 @helper
 def _by_inversion(rng: Rng, n: float, p: float) -> float:
+    """Draw a binomial by searching its distribution function from zero."""
     odds = p / (1 - p)
     none = math.exp(n * math.log1p(-p))
     k = 0.0
@@ -59,7 +60,7 @@ def _by_inversion(rng: Rng, n: float, p: float) -> float:
 
 @helper
 def _by_rejection(rng: Rng, n: float, p: float) -> float:
-    """Transformed rejection with decomposition (Hormann, 1993), for n p >= 10 and p <= 1/2."""
+    """Draw a binomial by transformed rejection with decomposition (Hormann, 1993): n p >= 10, p <= 1/2."""
     variance = n * p * (1 - p)
     spread = math.sqrt(variance)
     b = 1.15 + 2.53 * spread
@@ -100,7 +101,7 @@ def _by_rejection(rng: Rng, n: float, p: float) -> float:
 
 @compiled
 def binomial(rng: Rng, n: float, p: float) -> float:
-    """Counts are floats, which hold every integer up to 9e15."""
+    """Draw from Binomial(n, p). Counts are floats, which hold every integer up to 9e15."""
     rare = min(p, 1 - p)
     k = 0.0
     if n > 0 and rare > 0:

@@ -33,7 +33,7 @@ SCORE_REFINEMENTS = 3
 
 
 def _score_series() -> tuple[float, ...]:
-    """The normal quantile of u over 2 u - 1, in powers of -log(4 u (1 - u))."""
+    """Return the normal quantile of u over 2 u - 1, in powers of -log(4 u (1 - u))."""
 
     def ratio(depth: Vector) -> Vector:
         centred = np.sqrt(-np.expm1(-depth))
@@ -48,7 +48,7 @@ SCORE_SERIES = _score_series()
 
 @helper
 def binomials(n: Vector, p: Vector, u: Vector) -> Vector:
-    """The u-quantile of the count of the rarer outcome, as successes. None where p is NaN."""
+    """Return the u-quantile of the count of the rarer outcome, as successes. None where p is NaN."""
     flipped = p > 0.5
     rare = where(flipped, 1.0 - p, p)
     mean = n * rare
@@ -89,7 +89,7 @@ def _search(n: Vector, p: Vector, u: Vector, going: Vector) -> Vector:
 
 @helper
 def expansion(n: Vector, p: Vector, score: Vector, score_error: float) -> tuple[Vector, Vector]:
-    """The quantile at a normal score, and whether it is sure. For p <= 1/2, on floats or vectors.
+    """Return the quantile at a normal score, and whether it is sure. For p <= 1/2, on floats or vectors.
 
     The slack bounds the terms left out: the tests hold it against the exact law's every step.
     """
@@ -113,7 +113,7 @@ def expansion(n: Vector, p: Vector, score: Vector, score_error: float) -> tuple[
 
 @subroutine
 def careful_quantile(n: float, p: float, u: float) -> float:
-    """With the normal score in full precision; and if that does not settle it, from the law."""
+    """Return a binomial's u-quantile from the normal score in full precision, or failing that from the law."""
     tail = min(u, 1 - u)
     depth = -2 * math.log(2 * tail)
     score = -math.sqrt(max(depth - math.log(1 + depth), 0.0))

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.families.abilities import Scan
-from cdrate.families.class_table import ClassTable
+from cdrate.families import ClassTable, Scan
 from cdrate.families.lumping import numbered, row_marks
 from cdrate.foundation.arrays import Ints
 from cdrate.foundation.llvm.vectors import WIDTH
@@ -45,7 +44,7 @@ def stepwise_plan(chain: Chain, m: int) -> LanePlan:
 
 @functools.lru_cache(maxsize=256)
 def jump_plan(scan: Scan, table: ClassTable, m: int, keeps_chains: bool) -> LanePlan:
-    """Chains that are not kept matter only by their phi, so fewer columns serve, unless K^m is squared."""
+    """Choose the cheapest way to build K^m. Chains that are not kept need only a column for each phi."""
     chain = chain_of(scan, table)
     classes = np.arange(len(table))
     columns, ends = (classes, classes) if keeps_chains else numbered(row_marks(table.phi))
@@ -61,7 +60,7 @@ def jump_plan(scan: Scan, table: ClassTable, m: int, keeps_chains: bool) -> Lane
 
 
 def _to_each(ends: Ints, classes: int) -> Moves:
-    """From every class to every end, and then to none: a row is filled up to whole blocks."""
+    """Return moves from every class to every end, with each row padded to whole blocks."""
     padded = np.zeros(COLUMN_BLOCK * math.ceil(len(ends) / COLUMN_BLOCK), dtype=np.int64)
     padded[: len(ends)] = ends
     sources = np.repeat(np.arange(classes), len(padded))
@@ -70,7 +69,7 @@ def _to_each(ends: Ints, classes: int) -> Moves:
 
 
 def _recipe(m: int, squarings: int) -> Ints:
-    """K^m from the identity: the leading bits of m by counting, and the rest by squaring."""
+    """Return K^m from the identity: the leading bits of m by counting, and the rest by squaring."""
     operations = [TIMES_K] * (m >> squarings)
     for bit in reversed(range(squarings)):
         operations += [SQUARE, TIMES_K] if m >> bit & 1 else [SQUARE]
@@ -78,7 +77,7 @@ def _recipe(m: int, squarings: int) -> Ints:
 
 
 def chances_nanoseconds(chain: Chain) -> float:
-    """Of all that a step does besides moving the data."""
+    """Return the cost of all that a step does besides moving the data."""
     options = OPTION_NANOSECONDS * chain.choices.size
     sums = 2 * TERM_NANOSECONDS * chain.phi.size
     return STEP_NANOSECONDS + sums + options + MOVE_NANOSECONDS * len(chain.shares)

@@ -77,7 +77,7 @@ class LaneSteps:
         )
 
     def advance(self, theta: Rows, etas: Floats, picks: Ints, iterates: Rows, frozen: Mask) -> None:
-        """`picks` is (seed, step, datum), `iterates` (step and param, lane), `frozen` (step, lane)."""
+        """Take a block of steps. `picks` is (seed, step, datum), and `iterates` (step and param, lane)."""
         _advance(*self.fixed, self.workspace, self.taken, theta, etas, picks, iterates, frozen)
         self.taken += len(etas)
 
@@ -116,7 +116,7 @@ def _advance(
     iterates: Rows,
     frozen: Mask,
 ) -> None:
-    """theta_t = theta_(t-1) + eta_t g(theta_(t-1)), with g of equation (5).
+    """Take the steps theta_t = theta_(t-1) + eta_t g(theta_(t-1)), with g of equation (5).
 
     A lane's iterates are NaN after the first that is not finite.
     """
@@ -199,7 +199,7 @@ def _fill_jumps(
     product: Rows,
     given: Rows,
 ) -> None:
-    """K^m, with the columns of the plan, as conditional chances."""
+    """Fill in K^m, with the columns of the plan, as conditional probabilities."""
     classes = len(plan.columns)
     width = len(power) // classes
     for entry in range(len(power)):
@@ -223,7 +223,7 @@ def _fill_jumps(
 def _multiply(
     moves: Moves, moving: Rows, staying: Rows, stage: int, width: int, right: Rows, product: Rows
 ) -> None:
-    """By the matrix of one stage of moves, from the left."""
+    """Multiply from the left by the matrix of one stage of moves."""
     for row in range(len(right) // width):
         kept = load(staying, stage + row)
         for column in range(0, width, COLUMN_BLOCK):
@@ -247,7 +247,7 @@ def _multiply(
 
 @helper
 def _condition(moves: Moves, moving: Rows, staying: Rows, given: Rows) -> None:
-    """A multinomial as conditional binomials. Summing from the end loses no digits of a rare move."""
+    """Write a multinomial as conditional binomials. Summing from the end loses no digits of a rare move."""
     for row in range(len(staying)):
         rest = load(staying, row)
         for move in range(i64(moves.starts[row + 1]) - 1, i64(moves.starts[row]) - 1, -1):

@@ -12,7 +12,6 @@ import numpy as np
 
 from cdrate.cd.optimizers import PLAIN_STEP
 from cdrate.cd.run.boundary import Boundary
-from cdrate.cd.run.by_matrices import matrix_gradient
 from cdrate.cd.run.counts import EXPECTATION, JUMP, STEPWISE, CountPath
 from cdrate.cd.run.diffusing import DATUM_NANOSECONDS, DiffusionPath
 from cdrate.cd.run.lane_plans import (
@@ -23,35 +22,25 @@ from cdrate.cd.run.lane_plans import (
     stepwise_plan,
 )
 from cdrate.cd.run.lane_steps import LaneSteps, OneLane
-from cdrate.cd.run.per_datum import walking_gradient
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.run.stepping import Gradient, GradientPath, SimulationPath, gradient_of
-from cdrate.families.abilities import Scan
-from cdrate.families.class_table import ClassTable
-from cdrate.families.continuous import mean_statistics
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
+from cdrate.cd.run.stepping import (
+    GradientPath,
+    SimulationPath,
+    exact_gradient,
+    gradient_of,
+    matrix_gradient,
+    walking_gradient,
+)
+from cdrate.families import ClassTable, Dataset, Model, Scan
 from cdrate.families.walking import PlainWalker
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.llvm.vectors import WIDTH
-from cdrate.inference.drift import linear_form
-from cdrate.inference.likelihood import maximum_likelihood
+from cdrate.kernels import RANDOM_SCAN
 from cdrate.kernels.chain import Chain, chain_of, classes_under
-from cdrate.kernels.gibbs import RANDOM_SCAN
 from cdrate.kernels.lane_moves import MIXED
 
 # These hold one seed in each vector lane. The path called "lanes" holds one datum in each.
 LANE_PATHS = ("seeds_jump", "seeds_stepwise", "seeds_expectation")
-PATHS = (
-    "counts_jump",
-    "counts_stepwise",
-    "counts_matrix",
-    "lanes",
-    "numpy",
-    "expectation",
-    "diffusion",
-    *LANE_PATHS,
-)
 # Paths are compared as if this many seeds shared the lanes, so that none is far slower for a lone seed.
 USUAL_SEEDS = 4
 # Where counts are possible, a run never holds more site values than this, so memory stays bounded in n.
@@ -61,7 +50,7 @@ COUNTING_MODES = {"counts_jump": JUMP, "counts_stepwise": STEPWISE, "expectation
 
 
 def step_costs(settings: RunSettings, n: int) -> dict[str, float]:
-    """Every path that can run these settings, with its cost. That of a lane path is for all its lanes."""
+    """Return every path that can run these settings, with its cost. That of a lane path is for all its lanes."""
     table = lane_table(settings)
     if table is None:
         return _costs_one_by_one(settings, n)
@@ -127,7 +116,7 @@ def _walking_costs(model: Model, scan: Scan | None, m: int, chains: int) -> dict
 
 
 def cheapest_path(settings: RunSettings, n: int, seeds: int = USUAL_SEEDS) -> tuple[str, float]:
-    """And its cost for one of that many seeds."""
+    """Return the cheapest path's name, and its cost a step for one of that many seeds."""
     costs = step_costs(settings, n)
     shares = {name: cost / seeds if name in LANE_PATHS else cost for name, cost in costs.items()}
     return min(shares.items(), key=lambda item: item[1])
@@ -138,12 +127,12 @@ def seeds_at_once(path: str) -> int:
 
 
 def _lane_scan(settings: RunSettings) -> Scan | None:
-    """Exact gradients read only phi and the carrier, so the random scan's classes serve every kernel."""
+    """Return the scan that a lane path follows. Exact gradients read no kernel, so they take the random scan's."""
     return settings.kernel.scan if settings.method.uses_kernel else RANDOM_SCAN
 
 
 def lane_table(settings: RunSettings) -> ClassTable | None:
-    """The classes whose counts a lane path moves. None where there is no such path."""
+    """Return the classes whose counts a lane path moves. None where there is no such path."""
     return classes_under(settings.model, _lane_scan(settings))
 
 
@@ -177,7 +166,7 @@ def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> S
     if name == "diffusion":
         return DiffusionPath(settings, dataset, rng)
     if name == "expectation" and not model.tables.enumerable:
-        gradient = _exact_gradient(model, dataset)
+        gradient = exact_gradient(model, dataset)
     elif name == "counts_matrix":
         gradient = matrix_gradient(settings, dataset, rng)
     elif name == "lanes":
@@ -191,12 +180,3 @@ def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> S
     else:
         return CountPath(settings, dataset, rng, COUNTING_MODES[name])
     return GradientPath(gradient, settings)
-
-
-def _exact_gradient(model: Model, dataset: Dataset) -> Gradient:
-    linear = linear_form(model, None)
-    if linear is None:
-        observed = dataset.mean(model.statistics(dataset.states))
-        return lambda theta, rows: observed - mean_statistics(model, theta)
-    mle = maximum_likelihood(model, dataset, np.zeros(model.dimension)).vector(model.dimension)
-    return lambda theta, rows: linear.fisher @ (mle - theta)

@@ -6,7 +6,7 @@ from cdrate.cd.methods import FULL_BATCH, LearningMethod
 from cdrate.cd.optimizers import PLAIN_STEP, Optimizer
 from cdrate.cd.run.boundary import Boundary
 from cdrate.cd.schedules.contract import Schedule
-from cdrate.families.contract import Model
+from cdrate.families import Model
 from cdrate.kernels import Kernel
 
 MAX_M = 10**6
@@ -42,5 +42,5 @@ class RunSettings:
         return (self.first_averaged + self.steps + 1) // 2
 
     def chains(self, n: int) -> int:
-        """How many data move in one step."""
+        """Return how many data move in one step."""
         return self.batch if self.method.reads_batches else n

@@ -18,7 +18,7 @@ from cdrate.cd.run.simulation import (
     simulate,
     summarise,
 )
-from cdrate.families.dataset import Dataset
+from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
 from cdrate.foundation.compiling import compiled
 from cdrate.foundation.llvm.vectors import (
@@ -57,7 +57,7 @@ def run_seeds(
     rngs: Sequence[Rng],
     watchers: Sequence[Sequence[Watcher]],
 ) -> list[RunSummary]:
-    """One run for each dataset, side by side if the path allows. A run's watchers see its blocks."""
+    """Run CD on each dataset, side by side if the path allows. A run's watchers see its blocks."""
     summaries = []
     if path not in LANE_PATHS or not settings.optimizer.is_compiled:
         for dataset, start, rng, own in zip(datasets, starts, rngs, watchers, strict=True):
@@ -96,7 +96,7 @@ def simulate_lanes(
     rngs: Sequence[Rng],
     path: str,
 ) -> Iterator[LaneBlock]:
-    """Up to WIDTH runs. Each is what `simulate` gives alone."""
+    """Simulate up to WIDTH runs at once. Each is what `simulate` gives alone."""
     table = lane_table(settings)
     assert table is not None
     datasets = [table.gather(dataset) for dataset in datasets]
@@ -123,7 +123,7 @@ def simulate_lanes(
 def summarise_lanes(
     settings: RunSettings, truth: Floats, run: Iterable[LaneBlock], seeds: int
 ) -> list[RunSummary]:
-    """For each of the first lanes, what `summarise` gives. A lane's record ends where it diverges."""
+    """Summarise each of the first lanes as `summarise` does. A lane's record ends where it diverges."""
     checkpoints = ladder(settings.steps)
     tail = settings.tail_start
     distance = np.full((len(checkpoints), WIDTH), np.nan)
@@ -174,7 +174,7 @@ def summarise_lanes(
 
 
 def _lengths(vectors: Floats) -> Floats:
-    """Over the parameters, which come just before the lanes."""
+    """Return the norms over the parameters, which come just before the lanes."""
     return np.sqrt((vectors * vectors).sum(axis=-2))
 
 
@@ -190,7 +190,7 @@ class LaneAverage:
         self.midway = rows_of_lanes(len(truth))  # the same where delta's window opens
 
     def distances(self, block: LaneBlock) -> Rows:
-        """|theta_bar_t - theta*| at each step of the block; NaN before the burn-in."""
+        """Return |theta_bar_t - theta*| at each step of the block; NaN before the burn-in."""
         settings = self.settings
         first = int(block.t[0])
         distances = np.full((len(block.t), WIDTH), np.nan)
@@ -219,7 +219,7 @@ def _average(
     midway: Rows,
     distances: Rows,
 ) -> float:
-    """Returns the sum of the weights so far."""
+    """Add a block to the running averages of equation (6), and return the sum of the weights so far."""
     dimension = len(truth)
     weight = 0.0
     for step in range(skip, len(weights)):

@@ -11,7 +11,7 @@ from cdrate.cd.methods import Batches, in_order
 from cdrate.cd.run.paths import LANE_PATHS, cheapest_path, lane_table, open_path
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.stepping import SimulationPath
-from cdrate.families.dataset import Dataset
+from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
 
 # Renard's R20 series: twenty steps a decade, evenly spaced in log t, that include the round numbers.
@@ -56,7 +56,7 @@ class RunSummary:
 
 
 def block_steps(settings: RunSettings) -> Iterator[Ints]:
-    """The t of each block."""
+    """Return the t of each block."""
     batch = settings.batch if settings.method.reads_batches else 1
     widest = max(settings.model.dimension, batch)
     length = min(LONGEST_BLOCK, max(1, MOST_BLOCK_ENTRIES // widest))
@@ -79,7 +79,7 @@ def blocks(
 def simulate(
     settings: RunSettings, dataset: Dataset, start: Floats, rng: Rng, path: str | None = None
 ) -> Iterator[Block]:
-    """One run. By default it takes the path that is cheapest for a seed on its own."""
+    """Simulate one run, by default on the path that is cheapest for a seed on its own."""
     path = path or cheapest_path(settings, dataset.n, seeds=1)[0]
     table = lane_table(settings) if path in LANE_PATHS else None
     if table is not None:
@@ -102,7 +102,7 @@ class RunningAverage:
         self.weight = 0.0
 
     def errors(self, block: Block) -> tuple[Ints, Floats]:
-        """The steps of the block that are averaged, and theta_bar_t - theta* at each."""
+        """Return the steps of the block that are averaged, and theta_bar_t - theta* at each."""
         skip = max(self.settings.first_averaged - int(block.t[0]), 0)
         t = block.t[skip:]
         if not len(t):
@@ -117,7 +117,7 @@ class RunningAverage:
 
 
 def summarise(settings: RunSettings, truth: Floats, run: Iterable[Block]) -> RunSummary:
-    """delta is the largest |theta_bar_t - theta*| over t >= (burn_in + T)/2: (7) at a finite horizon."""
+    """Summarise a run. delta is (7) at a finite horizon: max |theta_bar_t - theta*| over t >= (burn_in + T)/2."""
     checkpoints = ladder(settings.steps)
     tail = settings.tail_start
     unknown = np.full(len(truth), np.nan)

@@ -1,14 +1,20 @@
-"""The update loop in plain Python, for every path that supplies its gradient one step at a time."""
+"""The update loop in plain Python, and the gradients that are supplied to it one step at a time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from cdrate.cd.run.boundary import freezes, project
 from cdrate.cd.run.settings import RunSettings
-from cdrate.foundation.arrays import Floats, Ints, Mask
+from cdrate.families import Dataset, Model
+from cdrate.families.abilities import Walker
+from cdrate.families.continuous import mean_statistics
+from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
+from cdrate.inference.drift import linear_form
+from cdrate.inference.likelihood import maximum_likelihood
 
 # From theta and the step's row numbers (none for a full batch) to g.
 Gradient = Callable[[Floats, Ints], Floats]
@@ -55,3 +61,74 @@ def gradient_of(plain: SimulationPath) -> Gradient:
         return moved - theta
 
     return gradient
+
+
+def matrix_gradient(settings: RunSettings, dataset: Dataset, rng: Rng) -> Gradient:
+    """Return g of equation (5) on state counts, for a kernel whose matrices only Python can build."""
+    table = settings.model.tables.states
+    factors_at = settings.kernel.factors
+    assert factors_at is not None
+    chains = dataset.counts.copy()
+
+    def gradient(theta: Floats, rows: Ints) -> Floats:
+        data = np.bincount(rows, minlength=len(table)) if len(rows) else dataset.counts
+        if not settings.method.keeps_chains:
+            chains[:] = data
+        stages = [_targets_and_chances(factor) for factor in factors_at(table, theta)]
+        for _ in range(settings.m):
+            for targets, chances in stages:
+                occupied = np.flatnonzero(chains)
+                moved = rng.multinomial(chains[occupied], chances[occupied])
+                chains[:] = np.bincount(targets[occupied].ravel(), moved.ravel(), len(table))
+        return (data - chains) @ table.phi / data.sum()
+
+    return gradient
+
+
+def _targets_and_chances(factor: Any) -> tuple[Ints, Floats]:
+    """Return targets and probabilities as (state, slot). Short sparse rows are padded in front."""
+    if sparse.issparse(factor):
+        matrix = sparse.csr_array(factor)
+        lengths = np.diff(matrix.indptr)
+        used = np.arange(lengths.max(), 0, -1) <= lengths[:, None]
+        targets = np.zeros(used.shape, dtype=np.int64)
+        targets[used] = matrix.indices
+        chances = np.zeros(used.shape)
+        chances[used] = matrix.data
+    else:
+        targets = np.broadcast_to(np.arange(len(factor)), factor.shape)
+        chances = factor
+    chances = np.maximum(chances, 0)
+    return targets, chances / chances.sum(axis=1, keepdims=True)
+
+
+def walking_gradient(settings: RunSettings, dataset: Dataset, walker: Walker) -> Gradient:
+    """Return g of equation (5): the data's mean of phi, less its mean after m transitions."""
+
+    def batched(theta: Floats, rows: Ints) -> Floats:
+        return -walker.walk(theta, walker.arrange(dataset.states[rows]), settings.m) / len(rows)
+
+    if settings.method.reads_batches:
+        return batched
+    data = walker.arrange(dataset.expanded())
+    chains = data.copy(order="K")
+    change = np.zeros(settings.model.dimension)
+
+    def full(theta: Floats, rows: Ints) -> Floats:
+        if not settings.method.keeps_chains:
+            chains[...] = data
+            change[:] = 0
+        change[:] += walker.walk(theta, chains, settings.m)
+        return -change / len(data)
+
+    return full
+
+
+def exact_gradient(model: Model, dataset: Dataset) -> Gradient:
+    """Return the likelihood's gradient, the data's mean of phi less the model's: equation (1)."""
+    linear = linear_form(model, None)
+    if linear is None:
+        observed = dataset.mean(model.statistics(dataset.states))
+        return lambda theta, rows: observed - mean_statistics(model, theta)
+    mle = maximum_likelihood(model, dataset, np.zeros(model.dimension)).vector(model.dimension)
+    return lambda theta, rows: linear.fisher @ (mle - theta)

@@ -1,9 +1,7 @@
 """Learning-rate schedules."""
 
+from cdrate.cd.schedules.built_in import Logarithmic, Power, StepDecay
 from cdrate.cd.schedules.contract import Schedule
-from cdrate.cd.schedules.logarithmic import Logarithmic
-from cdrate.cd.schedules.power import Power
-from cdrate.cd.schedules.step import StepDecay
 
 SCHEDULES: dict[str, type[Schedule]] = {
     schedule.kind: schedule for schedule in (Power, Logarithmic, StepDecay)

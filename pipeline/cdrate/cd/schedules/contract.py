@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from cdrate.foundation.arrays import Floats
+from cdrate.inputs.settings import Section, Tables
 from cdrate.inputs.settings.rules import at_size
-from cdrate.inputs.settings.section import Section, Tables
 
 EVERY_STEP_UP_TO = 4096
 LATER_STEPS = 200
@@ -20,7 +20,7 @@ class Schedule(Section):
 
     @abstractmethod
     def rates(self, t: Floats) -> Floats:
-        """eta_t for steps t = 1, 2, ..., given as floats."""
+        """Return eta_t for steps t = 1, 2, ..., given as floats."""
 
     @abstractmethod
     def formula(self) -> str: ...
@@ -36,7 +36,7 @@ class Schedule(Section):
         return self.robbins_monro
 
     def resolved(self, n: int, kernel_step: float | None) -> "Schedule":
-        """With numbers for whatever follows the sample size or the kernel."""
+        """Return the schedule with numbers for whatever follows the sample size or the kernel."""
         return at_size(self, n)
 
     def rate(self, t: float) -> float:
@@ -52,6 +52,6 @@ def shifted(offset: float) -> str:
 
 
 def spread_of_steps(last: int, thinning_from: int = 1) -> Floats:
-    """Where a schedule is examined: every early step, and later ones in geometric progression."""
+    """Return the steps at which a schedule is checked: every early one, and later ones spread geometrically."""
     early = np.arange(1, min(last, EVERY_STEP_UP_TO) + 1)
     return np.union1d(early, np.geomspace(thinning_from, last, LATER_STEPS).round())

@@ -10,12 +10,13 @@ from cdrate.cd.schedules.contract import Schedule, spread_of_steps
 from cdrate.cd.schedules.custom import CustomSchedule
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.code.usercode import is_reference, load_function
-from cdrate.inputs.settings.section import check_keys, under
-from cdrate.inputs.settings.values import as_flag, as_table, choose, show
+from cdrate.inputs.settings import show, under
+from cdrate.inputs.settings.section import check_keys
+from cdrate.inputs.settings.values import as_flag, as_table, choose
 
 
 def parse_schedule(given: Any, folder: Path) -> Schedule | None:
-    """None stands for { auto = true }."""
+    """Read an entry of [schedules]. None stands for { auto = true }."""
     if is_reference(given) or callable(given):
         return CustomSchedule.of(load_function(given, folder))
     if not isinstance(given, dict):
@@ -38,7 +39,7 @@ def parse_schedule(given: Any, folder: Path) -> Schedule | None:
 
 
 def check_steps(schedule: Schedule, horizon: int, burn_in: int) -> None:
-    """The first steps and a spread of later ones. A user's function is checked again at every step of a run."""
+    """Check the first steps and a spread of later ones. A run checks a user's function again at each step."""
     t = np.union1d(spread_of_steps(horizon), [max(burn_in, 1)])
     with np.errstate(all="ignore"):
         rates = schedule.rates(t)

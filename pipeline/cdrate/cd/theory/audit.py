@@ -9,11 +9,12 @@ from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.schedules.contract import Schedule
 from cdrate.cd.theory.constants import Constants
 from cdrate.cd.theory.records import Assumption
-from cdrate.families.contract import INDEPENDENT, Model
+from cdrate.families import Model
+from cdrate.families.contract import INDEPENDENT
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.inference.drift import linear_form
-from cdrate.kernels.contract import Judgement, Kernel
+from cdrate.kernels import Judgement, Kernel
 
 
 def audit(

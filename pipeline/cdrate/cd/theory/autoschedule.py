@@ -11,14 +11,13 @@ from cdrate.cd.theory.sampled import (
     sampled_jacobian,
 )
 from cdrate.cd.theory.targets import PopulationLimit, population_limit
-from cdrate.families.contract import Model
-from cdrate.families.sampling import Sampler
+from cdrate.families import Model, Sampler
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
 from cdrate.inference.drift import units_of
 from cdrate.inference.equation import Drift, drift_jacobian
-from cdrate.kernels.contract import Kernel
+from cdrate.kernels import Kernel
 
 FORGETTING_POWER = 6  # the start is forgotten like t^-6
 WIDEST_RATE_RATIO = 1e12
@@ -31,7 +30,7 @@ MOST_GROWTH_AT_START = 4
 
 
 def schedule_for_rates(slowest: float, fastest: float) -> Power:
-    """eta_1 = 1/fastest is stable, and eta0 = 6/slowest. Two digits make it the same on every machine."""
+    """Return the schedule with eta0 = 6/slowest and eta_1 = 1/fastest, to two digits for every machine."""
     if not slowest * WIDEST_RATE_RATIO > fastest > 0:
         raise InputError(
             "the drift is flat in some direction, or the statistics differ too much in scale, so no "
@@ -42,6 +41,7 @@ def schedule_for_rates(slowest: float, fastest: float) -> Power:
 
 
 def _fastest_rate(model: Model, drift: Drift, theta: Floats, whole_jacobian: bool) -> float:
+    """Return the largest modulus of an eigenvalue of J at theta."""
     widths = DIFFERENCE_WIDTH / units_of(model)
     if whole_jacobian or model.dimension <= POWER_ITERATIONS:
         jacobian = np.nan_to_num(drift_jacobian(drift, theta, widths))

@@ -13,7 +13,7 @@ class Budget:
         self.left -= seconds
 
     def affords(self, seconds: float) -> bool:
-        """If it does, the seconds are spent."""
+        """Spend the seconds if that many are left, and return whether they were."""
         if seconds > self.left:
             return False
         self.spend(seconds)

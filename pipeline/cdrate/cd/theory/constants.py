@@ -11,14 +11,12 @@ import scipy
 from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.special import logsumexp
 
-from cdrate.families.abilities import Scan
-from cdrate.families.contract import Model
-from cdrate.families.table import StateTable
+from cdrate.families import Model, Scan, StateTable
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import stream
 from cdrate.inference.drift import factors_of
-from cdrate.kernels.contract import Kernel
-from cdrate.kernels.sites import move_table
+from cdrate.kernels import Kernel
+from cdrate.kernels.moves import move_table
 
 DENSE_STATES = 64
 MAX_DERIVATIVE_ENTRIES = 2**16
@@ -49,23 +47,23 @@ class Constants:
         return math.sqrt(self.d) * self.C * self.L * self.alpha**m
 
     def a(self, m: int) -> float:
-        """a_m of Lemma 5.1."""
+        """Return a_m of Lemma 5.1."""
         return self.curvature - self.mixing_term(m)
 
     def b(self, n: int, m: int, gamma: float) -> float:
-        """b_nm of Lemma 5.1."""
+        """Return b_nm of Lemma 5.1."""
         return (1 + self.mixing_term(m)) * n ** (gamma - 0.5)
 
     def K(self, m: int) -> float:
-        """K_m from the proof of Lemma 7.1; infinite where the theorem does not cover m."""
+        """Return K_m from the proof of Lemma 7.1; infinite where the theorem does not cover m."""
         return self._ball(m) + self.diameter / 4
 
     def K_direct(self, m: int) -> float:
-        """Of delta_n <= K_direct n^(gamma - 1/2), which docs/theory.md derives from (15)."""
+        """Return the K of delta_n <= K n^(gamma - 1/2), which docs/theory.md derives from (15)."""
         return self._ball(m) + 1
 
     def _ball(self, m: int) -> float:
-        """b_nm / a_m, without its power of n."""
+        """Return b_nm / a_m, without its power of n."""
         return (1 + self.mixing_term(m)) / self.a(m) if self.a(m) > 0 else math.inf
 
     @property
@@ -80,6 +78,7 @@ class Constants:
 def theorem_constants(
     model: Model, kernel: Kernel, truth: Floats, radius: float | None
 ) -> Constants:
+    """Return the constants of Theorem 2.1: their extremes over Theta, or with no radius their values at theta*."""
     table = model.tables.states
 
     def largest(function: Callable[[Floats], float]) -> float:
@@ -102,7 +101,7 @@ def theorem_constants(
 
 
 def ball_points(model: Model, radius: float, count: int) -> Floats:
-    """A fixed spread over Theta: its centre, then three in four on its surface."""
+    """Return a fixed spread over Theta: its centre, then three in four on its surface."""
     rng = stream("points of Theta")
     points = rng.normal(size=(count, model.dimension))
     lengths = np.where(np.arange(count) % 4, 1.0, np.linspace(0, 1, count))
@@ -113,7 +112,7 @@ def ball_points(model: Model, radius: float, count: int) -> Floats:
 def search_ball(
     function: Callable[[Floats], float], model: Model, radius: float, truth: Floats
 ) -> float:
-    """The best of a spread of points, polished by Nelder-Mead. Large models get fewer evaluations."""
+    """Maximise a function over Theta, from a spread of points and by Nelder-Mead. Large models get fewer tries."""
     size = model.tables.states.phi.size * model.site_count
     _, count, restarts, polish = next(effort for effort in EFFORTS if size <= effort.largest_table)
     scale = radius / np.sqrt(model.norm_weights)
@@ -135,7 +134,7 @@ def search_ball(
 
 
 def divergence_slope(table: StateTable, truth: Floats, theta: Floats) -> float:
-    """The length of the gradient of function (9). At theta* that function has a cone's point."""
+    """Return the length of the gradient of function (9). At theta* that function has a cone's point."""
     mirror = 2 * truth - theta
     exponent = (
         logsumexp(table.energy(theta))
@@ -159,7 +158,7 @@ def _dense(table: StateTable, kernel: Kernel, theta: Floats) -> Floats:
 
 
 def operator_norm(table: StateTable, kernel: Kernel, theta: Floats) -> float:
-    """alpha(theta): K's norm on mean-zero functions in L2(p). A singular value, as a sweep is not reversible."""
+    """Return alpha(theta): K's norm on mean-zero functions in L2(p). A singular value, as a sweep is not reversible."""
     root = np.sqrt(table.probabilities(theta))
     inverse = np.divide(1, root, out=np.zeros_like(root), where=root > 1e-140)
     if len(table) <= DENSE_STATES:
@@ -185,7 +184,7 @@ def operator_norm(table: StateTable, kernel: Kernel, theta: Floats) -> float:
 
 
 def kernel_slope(table: StateTable, kernel: Kernel, theta: Floats) -> float:
-    """The local zeta: the largest sum_y |u . grad k(x, y)| over states x and unit directions u."""
+    """Return the local zeta: the largest sum_y |u . grad k(x, y)| over states x and unit directions u."""
     base = _dense(table, kernel, theta)
     widths = 1e-6 / table.standard.units
     changes = [_dense(table, kernel, theta + shift) - base for shift in np.diag(widths)]
@@ -200,7 +199,7 @@ def kernel_slope(table: StateTable, kernel: Kernel, theta: Floats) -> float:
 
 
 def kernel_slope_bound(table: StateTable, scan: Scan) -> float:
-    """A zeta for every theta, from how far one site can move phi."""
+    """Return a zeta for every theta, from how far one site can move phi."""
     moves = move_table(scan, table)
     stages, states, slots = moves.targets.shape
     jumps = np.empty((stages, states, slots))

@@ -5,9 +5,8 @@ import numpy as np
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.budget import Budget
 from cdrate.cd.theory.limits import stable_root
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import NONEXISTENT, NOT_COMPUTED
-from cdrate.families.sampling import Sampler
+from cdrate.families import NONEXISTENT, Dataset, Sampler
+from cdrate.families.estimates import NOT_COMPUTED
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import stream
 from cdrate.inference.drift import exact_table, finds_the_mple
@@ -24,7 +23,7 @@ SIZE_SECONDS = 1.0  # of estimated work at one n
 def chances_of_no_estimate(
     by_size: dict[int, RunSettings], sampler: Sampler, budget: Budget
 ) -> dict[int, float]:
-    """By ascending n. Sizes that the budget does not reach are left out."""
+    """Estimate the probability of no finite limit at each n. Sizes past the budget are left out."""
     model = sampler.model
     first = by_size[min(by_size)]
     table = exact_table(model, first.drift_kernel)

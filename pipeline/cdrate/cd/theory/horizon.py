@@ -16,7 +16,7 @@ from cdrate.cd.run.simulation import blocks, summarise
 from cdrate.cd.run.stepping import GradientPath
 from cdrate.cd.schedules.contract import Schedule
 from cdrate.cd.theory.response import LinearRun
-from cdrate.cd.theory.sandwich import CdSandwich
+from cdrate.cd.theory.targets import CdSandwich
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.normal import CONVERGED_WITHIN
@@ -68,6 +68,7 @@ class Clock:
         return np.interp(np.log(t), self.log_t, self.tau)
 
     def log10_steps(self, tau: float) -> float:
+        """Return log10 of the number of steps whose sizes sum to tau."""
         if tau <= self.tau[-1]:
             return max(float(np.interp(tau, self.tau, self.log_t)), 0.0) / math.log(10)
         if self.log_t[-1] < LOG_MOST_STEPS:
@@ -101,7 +102,7 @@ class Flow:
     def integrate(
         cls, drift: Drift | None, sandwich: CdSandwich, start: Floats, truth: Floats, from_mle: bool
     ) -> "Flow":
-        """Toward the root `truth`. A drift that is missing, or too stiff to solve, is taken as linear."""
+        """Integrate dtheta/dtau = h(theta) toward `truth`. A missing or too stiff drift is taken as linear."""
         slowest = sandwich.rates[0]
         fastest = sandwich.rates[-1]
         tau = np.r_[0, np.geomspace(FIRST_TIME / fastest, LAST_TIME / slowest, FLOW_POINTS)]
@@ -122,7 +123,7 @@ class Flow:
         return cls(tau, errors, np.exp(np.interp(tau, coarse, np.log(shares))))
 
     def time_needed(self, sampling_error: float) -> float:
-        """The tau after which the start leaves less than a quarter of the sampling error."""
+        """Return the tau after which the start leaves less than a quarter of the sampling error."""
         left = np.hypot(np.linalg.norm(self.errors, axis=1) / sampling_error, self.unfinished)
         late = np.flatnonzero(left > CONVERGED_WITHIN)
         if not len(late):
@@ -133,6 +134,7 @@ class Flow:
         return float(np.interp(math.log(CONVERGED_WITHIN), np.log(left[around]), self.tau[around]))
 
     def at_horizon(self, settings: RunSettings, clock: Clock) -> Remains:
+        """Return what the start leaves in the average of equation (6), at the run's horizon."""
         first = settings.first_averaged
         last = settings.steps
         spread = np.r_[
@@ -199,7 +201,7 @@ def _errors_along(
 def by_recursion(
     drift: Drift, settings: RunSettings, start: Floats, truth: Floats, by_flow: Remains
 ) -> Remains:
-    """The run at n = infinity, step by step. Unlike the flow, it sees overshoots and the boundary."""
+    """Run the noiseless recursion step by step. Unlike the flow, it sees overshoots and the boundary."""
     path = GradientPath(lambda theta, rows: drift(theta[None])[0], settings)
     summary = summarise(settings, truth, blocks(settings, path, start, whole_dataset))
     bias = math.inf if summary.diverged else float(np.linalg.norm(summary.theta_bar - truth))

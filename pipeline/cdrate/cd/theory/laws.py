@@ -8,14 +8,14 @@ import numpy as np
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.outlook import Horizon
 from cdrate.cd.theory.records import AtSize, GroupTheory, LimitLaw, Matrix, ScaledLaw
-from cdrate.cd.theory.sandwich import CdSandwich
-from cdrate.families.contract import Model
+from cdrate.cd.theory.targets import CdSandwich
+from cdrate.families import Model
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.normal import QUANTILES, GaussianNorm, normal_draws
 from cdrate.foundation.wording import counted
 from cdrate.inference.drift import has_exact_drift, population_drift
-from cdrate.inference.sandwich import scaled_inverse
-from cdrate.kernels.gibbs import GibbsRandom
+from cdrate.inference.equation import scaled_inverse
+from cdrate.kernels import GibbsRandom
 
 MAX_COVARIANCE_SIDE = 30
 ROOT_N_SLOPE = -0.5
@@ -23,7 +23,7 @@ NAMED_WEIGHT = 0.1
 
 
 def limit_law(sandwich: CdSandwich, one_pass: bool) -> LimitLaw:
-    """One pass with a uniform average has the same J, and the chain's noise in V as well."""
+    """Record N(0, J^-1 V J^-T). For one pass with a uniform average, V includes the chains' noise."""
     dimension = len(sandwich.jacobian)
     identified = not sandwich.is_degenerate and sandwich.flat_direction is None
     efficient = math.inf if sandwich.is_degenerate else np.trace(sandwich.mle_covariance)
@@ -91,7 +91,7 @@ def exact_estimate_laws(model: Model, truth: tuple[float, ...]) -> dict[str, Sca
 
 
 def error_sizes(covariance: Floats, offset: Floats) -> dict[str, float]:
-    """Statistics of the length of offset + N(0, covariance)."""
+    """Return statistics of the length of offset + N(0, covariance)."""
     if not offset.any():
         return GaussianNorm(covariance).summary()
     lengths = np.linalg.norm(offset + normal_draws(covariance), axis=1)
@@ -105,7 +105,7 @@ def error_sizes(covariance: Floats, offset: Floats) -> dict[str, float]:
 def errors_at(
     law: LimitLaw, sandwich: CdSandwich, offset: Floats, n: int, no_estimate: float | None
 ) -> AtSize:
-    """A quantile is infinite where that many datasets have no estimate, and a mean where any has none."""
+    """Predict the error's statistics at one n. Each is infinite where too many datasets have no estimate."""
     errors: dict[str, Any] = {
         name: size / math.sqrt(n) for name, size in law["sqrt_n_delta"].items()
     }

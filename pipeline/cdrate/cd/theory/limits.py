@@ -1,16 +1,27 @@
 """theta_limit: where a run would end after infinitely many steps on its dataset."""
 
+import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 
+from cdrate.cd.run.boundary import Boundary, project
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.theory.projected import projected_limit
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import NO_FORMULA, NONEXISTENT, TOO_LARGE, UNDETERMINED, Estimate
-from cdrate.families.table import StateTable
+from cdrate.cd.theory.targets import drift_of
+from cdrate.families import (
+    NO_FORMULA,
+    NONEXISTENT,
+    TOO_LARGE,
+    UNDETERMINED,
+    Dataset,
+    Estimate,
+    StateTable,
+)
 from cdrate.foundation.arrays import Floats
 from cdrate.inference.choices import Choices, is_separated
+from cdrate.inference.conditionals import site_choices
 from cdrate.inference.drift import (
     TableDrift,
     exact_table,
@@ -21,11 +32,13 @@ from cdrate.inference.drift import (
 )
 from cdrate.inference.equation import Drift
 from cdrate.inference.many_roots import plain_roots
-from cdrate.inference.roots import find_root
-from cdrate.inference.site_choices import site_choices
+from cdrate.inference.roots import find_root, follow_flow
 from cdrate.kernels.chain import classes_under
 
 SWEEPS_TO_REACH = 4  # more transitions a site than this reach no further states
+WIDENING = math.log(4)
+MOST_WIDENINGS = 30
+NO_ESCAPE = 10**18  # as a sample size: a penalised flow cannot escape
 
 
 def run_limits(
@@ -35,7 +48,7 @@ def run_limits(
     mles: Sequence[Estimate],
     mples: Sequence[Estimate],
 ) -> list[Estimate]:
-    """As `run_limit`, for several seeds. The plain cases are solved together."""
+    """Return `run_limit` for several seeds, solving the plain cases together."""
     scan = settings.kernel.scan
     table = classes_under(settings.model, scan)
     needs_no_search = (
@@ -59,7 +72,7 @@ def run_limits(
 def run_limit(
     settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate, mple: Estimate
 ) -> Estimate:
-    """Each method's own limit, with its caveat where the run need not reach it."""
+    """Return each method's own limit, with its caveat where the run need not reach it."""
     if settings.method.is_one_pass:
         return Estimate(None, "method_has_none")
     return _with_its_caveat(settings, dataset, end, stable_root(settings, dataset, end, mle, mple))
@@ -82,7 +95,7 @@ def _with_its_caveat(
 def stable_root(
     settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate, mple: Estimate
 ) -> Estimate:
-    """Of the drift, whatever the boundary."""
+    """Find the stable root of a dataset's drift, whatever the boundary."""
     model = settings.model
     kernel = settings.kernel
     if settings.method.tends_to_mle:
@@ -124,9 +137,9 @@ def stable_root(
 def _on_continuous_sites(
     settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate
 ) -> Estimate:
-    """A drift that fades here may only mean that proposals are refused, so it never gives +inf."""
+    """Find the root by quadrature. A fading drift may only mean refused proposals, so this never gives +inf."""
     model = settings.model
-    drift = settings.method.drift(model, settings.kernel, settings.m, dataset)
+    drift = drift_of(settings.method, model, settings.kernel, settings.m, dataset)
     if drift is None:
         return NO_FORMULA
     units = np.sqrt(dataset.covariance(model.statistics(dataset.states)).diagonal())
@@ -139,10 +152,10 @@ def _on_continuous_sites(
 
 
 def _leaves_its_face(settings: RunSettings, table: StateTable, dataset: Dataset) -> bool:
-    """Without an MLE, the data lie on a face of the hull, with outward normal u. Then u . h >= 0.
+    """Return whether m transitions leave the face of the hull on which data without an MLE lie.
 
-    A root is impossible if m transitions can leave the face, and they can if they reach data that
-    do have an MLE.
+    With u the face's outward normal, u . h > 0 then, so there is no root. They leave it if they reach data that do
+    have an MLE.
     """
     model = settings.model
     reached = (dataset.counts > 0).astype(float)
@@ -163,9 +176,9 @@ def _on_the_boundary(settings: RunSettings, dataset: Dataset, end: Floats) -> Es
 
 
 def _dataset_drift(settings: RunSettings, dataset: Dataset) -> Drift | None:
-    """Up to a positive factor."""
+    """Return the drift on a dataset up to a positive factor, if it can be computed."""
     model = settings.model
-    drift = settings.method.drift(model, settings.kernel, settings.m, dataset)
+    drift = drift_of(settings.method, model, settings.kernel, settings.m, dataset)
     if drift is not None:
         return drift.means
     choices = (
@@ -176,3 +189,50 @@ def _dataset_drift(settings: RunSettings, dataset: Dataset) -> Drift | None:
     if choices is None:
         return None
     return lambda thetas: np.array([choices.gradient(theta) for theta in thetas])
+
+
+class _NoRootError(Exception):
+    pass
+
+
+def projected_limit(drift: Drift, boundary: Boundary, near: Floats, units: Floats) -> Floats | None:
+    """Return the point of the edge at which the drift points straight out: h(theta) = pull W theta.
+
+    Each pull has a stable root of h - pull W theta, and the search is for the pull that puts it on the
+    edge. `units` are the standard ones. None if the search fails.
+    """
+    weights = boundary.weights
+    theta = near.copy() if np.isfinite(near).all() else np.zeros(len(near))
+    project(weights, boundary.radius, theta)
+
+    @functools.cache
+    def root(log_pull: float) -> Floats:
+        pulls = math.exp(log_pull) * weights / units**2
+        found = follow_flow(
+            lambda points: drift(points / units) / units - pulls * points,
+            theta * units,
+            scale=1.0,
+            n=NO_ESCAPE,
+        ).estimate
+        if found.theta is None:
+            raise _NoRootError
+        theta[:] = found.theta / units  # the next search starts here
+        return theta.copy()
+
+    def excess(log_pull: float) -> float:
+        return math.sqrt(weights @ root(log_pull) ** 2) / boundary.radius - 1
+
+    guess = float(np.linalg.norm(drift(theta[None])[0])) / boundary.radius
+    if not guess > 0:
+        return None
+    log_pull = math.log(guess)
+    try:
+        change = WIDENING if excess(log_pull) > 0 else -WIDENING
+        for _ in range(MOST_WIDENINGS):
+            if excess(log_pull) * excess(log_pull + change) <= 0:
+                best = scipy.optimize.brentq(excess, log_pull, log_pull + change, xtol=1e-11)
+                return root(best) if abs(excess(best)) < 1e-7 else None
+            log_pull += change
+    except _NoRootError:
+        return None
+    return None

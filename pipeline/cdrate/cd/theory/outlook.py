@@ -13,12 +13,10 @@ from cdrate.cd.theory import causes
 from cdrate.cd.theory.horizon import Clock, Flow, Remains, by_recursion
 from cdrate.cd.theory.records import AtSize
 from cdrate.cd.theory.response import LinearRun
-from cdrate.cd.theory.sandwich import CdSandwich
-from cdrate.cd.theory.targets import PopulationLimit
+from cdrate.cd.theory.targets import CdSandwich, PopulationLimit
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.normal import CONVERGED_WITHIN, GaussianNorm
-from cdrate.foundation.numbers_in_words import rounded
-from cdrate.foundation.wording import steps_text
+from cdrate.foundation.wording import rounded, steps_text
 from cdrate.inference.drift import exact_table
 from cdrate.inference.equation import Drift
 
@@ -108,7 +106,7 @@ class Horizon:
         )
 
     def noise_covariance(self, step: int, averaged: bool = True) -> Floats:
-        """With batches as it is; with all the data, times n."""
+        """Return the covariance that the steps' noise leaves at a step. For a full batch it is times n."""
         settings = self.settings
         sandwich = self.dynamics.sandwich
         variance = sandwich.chain_noise
@@ -121,7 +119,7 @@ class Horizon:
         return _rms(self.noise_covariance(self.settings.steps))
 
     def noise(self, n: int) -> float:
-        """The RMS that the steps' own noise leaves in the final average."""
+        """Return the RMS that the steps' own noise leaves in the final average."""
         if self.settings.method.reads_batches:
             return self._final_noise
         return self._final_noise / math.sqrt(n)
@@ -147,6 +145,7 @@ class Horizon:
         return boundary.radius - math.sqrt(boundary.weights @ self.dynamics.target**2)
 
     def at(self, n: int) -> AtSize:
+        """Predict whether the run converges at this n, and if not, why."""
         dynamics = self.dynamics
         error = dynamics.median / math.sqrt(n)
         tau = dynamics.flow.time_needed(error)
@@ -164,7 +163,7 @@ class Horizon:
         return entry
 
     def _judge(self, n: int, error: float) -> tuple[bool, str]:
-        """Whether it converges, and what holds it back most."""
+        """Return whether it converges, and what holds it back most."""
         stable = self.dynamics.sandwich.largest_stable_step
         if self.dynamics.drift is None:
             stable *= SAMPLED_STEP_MARGIN

@@ -9,8 +9,7 @@ import numpy as np
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.simulation import Block, ladder
 from cdrate.cd.theory.constants import Constants, ball_points
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
+from cdrate.families import Dataset, Model
 from cdrate.foundation.arrays import Floats
 from cdrate.inference.drift import apply_kernel
 
@@ -52,7 +51,7 @@ class Proof:
         return np.array([self.transitions(theta, self.model.tables.states.phi) for theta in points])
 
     def constraints(self, dataset: Dataset, mle_error: float) -> dict[str, float]:
-        """The left sides of (12) and (13) over their right side."""
+        """Return the left sides of (12) and (13) over their right side."""
         scale = dataset.n ** (0.5 - self.gamma)
         excess = dataset.frequencies - self.model.tables.states.probabilities(self.truth)
         deviation = float(np.linalg.norm(excess @ self.expected_phi, axis=1).max())
@@ -78,12 +77,13 @@ class Observer:
         self.series = {name: np.full(len(self.checkpoints), np.nan) for name in SERIES}
 
     def _increments(self, change: Floats, eta: Floats) -> tuple[Floats, Floats]:
-        """Y of (16) and Z of (17), from the change in h^2."""
+        """Return Y of (16) and Z of (17), from the change in h^2."""
         beta = self.proof.beta
         common = change - self.noise * eta**2
         return common + 2 * eta * beta * (beta - 1) * self.pull, common - eta * self.pull / 2
 
     def observe(self, block: Block) -> None:
+        """Add a block's steps to the sums of (18), (19) and (20), and evaluate the bounds at its checkpoints."""
         if not np.isfinite(block.iterates).all():
             return
         path = np.vstack([block.before, block.iterates])
@@ -105,7 +105,7 @@ class Observer:
                 self.series[name][at] = value
 
     def _one_step(self, theta: Floats, eta: float, frozen: bool, settled: bool) -> dict[str, float]:
-        """Both sides of (14) and (15), and the conditional means in (22) and (23). All are exact."""
+        """Return both sides of (14) and (15), and the conditional means in (22) and (23). All are exact."""
         proof = self.proof
         table = proof.model.tables.states
         weights = self.dataset.frequencies

@@ -5,7 +5,7 @@ These are JSON values, so NaN and infinity stand as None. docs/theory.md explain
 
 from typing import Any, TypedDict
 
-from cdrate.inputs.settings.section import Tables
+from cdrate.inputs.settings import Tables
 
 Matrix = list[list[float]]
 

@@ -24,7 +24,7 @@ class Response(NamedTuple):
     noise_weights: Array  # by pair of eigenvalues
 
     def of_noise(self, step_variance: Floats) -> Floats:
-        """The covariance that steps with noise of this variance leave."""
+        """Return the covariance that steps with noise of this variance leave."""
         split = self.inverse @ step_variance @ self.inverse.conj().T
         return (self.vectors @ (split * self.noise_weights) @ self.vectors.conj().T).real
 
@@ -35,7 +35,7 @@ class LinearRun:
         self.inverse = np.linalg.inv(self.vectors)
 
     def response(self, settings: RunSettings, step: int, averaged: bool = True) -> Response:
-        """At a step that is not before the burn-in."""
+        """Return how the average, or the iterate, at a step past the burn-in responds to each step's noise."""
         edges = _edges(settings.first_averaged, step)
         lengths = np.diff(edges)[:, None]
         to_middle = (lengths - 1) // 2
@@ -66,7 +66,7 @@ class LinearRun:
 
 
 def _edges(first_averaged: int, last: int) -> Floats:
-    """Blocks are short at the start, and just before the burn-in and the end."""
+    """Return the edges of the blocks, which are short at the start, and before the burn-in and the end."""
     spread = np.geomspace(1, last, EDGES)
     stretches = [
         np.array([0, last]),
@@ -79,7 +79,7 @@ def _edges(first_averaged: int, last: int) -> Floats:
 
 
 def _backwards(factors: Array, sources: Array) -> Array:
-    """Solves x_k = factors_k x_(k+1) + sources_k for all rows, by doubling the reach of each."""
+    """Solve x_k = factors_k x_(k+1) + sources_k for all rows, by doubling the reach of each."""
     reach = 1
     while reach < len(sources):
         sources[:-reach] += factors[:-reach] * sources[reach:]

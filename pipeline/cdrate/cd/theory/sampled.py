@@ -8,12 +8,11 @@ import numpy as np
 from cdrate.cd.methods import FULL_BATCH, LearningMethod
 from cdrate.cd.run.paths import cheapest_path
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.theory.sandwich import CdSandwich
-from cdrate.families.contract import Model
-from cdrate.families.sampling import Sampler
+from cdrate.cd.theory.targets import CdSandwich
+from cdrate.families import Model, Sampler
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.streams import stream
-from cdrate.kernels.contract import Kernel
+from cdrate.kernels import Kernel
 
 MAX_SAMPLED_PARAMETERS = 1000
 FEWEST_DATA = 2000
@@ -27,7 +26,7 @@ def sample_size(model: Model) -> int:
 def sampled_changes(
     model: Model, kernel: Kernel, m: int, theta: Floats, states: States, rng: Rng
 ) -> Floats:
-    """phi(x) - phi(y) for each datum x, with y drawn by m transitions: psi(x) plus noise."""
+    """Return phi(x) - phi(y) for each datum x, with y drawn by m transitions: psi(x) plus noise."""
     walker = kernel.walker(model, rng)
     moved = walker.arrange(states)
     walker.walk(theta, moved, m)
@@ -37,7 +36,7 @@ def sampled_changes(
 def sampled_jacobian(
     model: Model, kernel: Kernel, m: int, theta: Floats, states: States, rng: Rng
 ) -> Floats:
-    """J's symmetric part, which is half the second moment of those changes."""
+    """Return J's symmetric part, which is half the second moment of those changes."""
     moment = np.zeros((model.dimension,) * 2)
     for part in np.array_split(states, 1 + len(states) // FEWEST_DATA):
         changes = sampled_changes(model, kernel, m, theta, part, rng)
@@ -52,7 +51,7 @@ def sampled_fisher(model: Model, states: States) -> Floats:
 def sampled_sandwich(
     kernel: Kernel, m: int, method: LearningMethod, sampler: Sampler
 ) -> CdSandwich:
-    """Rough: V is that of an efficient estimator, so its covariance is the least possible."""
+    """Estimate J from a sample, and take V to be an efficient estimator's. The covariance is then a lower bound."""
     model = sampler.model
     rng = stream("sampled theory")
     states = sampler.draw(sample_size(model), rng).expanded()
@@ -69,7 +68,7 @@ def sampled_sandwich(
 
 
 def sampled_seconds(settings: RunSettings, sampler: Sampler) -> float:
-    """The rough cost of that sandwich, and of what follows from it."""
+    """Return the rough cost of that sandwich, and of what follows from it."""
     model = settings.model
     if model.dimension > MAX_SAMPLED_PARAMETERS:
         return math.inf

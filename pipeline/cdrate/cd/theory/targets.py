@@ -1,23 +1,74 @@
 """Where an estimator goes as n grows, and its limit law there."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
 from cdrate.cd.methods import LearningMethod
-from cdrate.cd.theory.sandwich import CdSandwich
-from cdrate.families.contract import Model
-from cdrate.families.sampling import Sampler
+from cdrate.families import Dataset, Model, Sampler
 from cdrate.foundation.arrays import Floats, States
-from cdrate.inference.drift import population_drift
-from cdrate.inference.equation import Drift, drift_jacobian
+from cdrate.inference.drift import ExactDrift, drift_on, has_exact_drift, population_drift
+from cdrate.inference.equation import FLAT, Drift, Sandwich, drift_jacobian, scaled_inverse
 from cdrate.inference.roots import find_root
-from cdrate.kernels.contract import NOT_ENUMERATED, Expectations, Kernel
+from cdrate.kernels import Expectations, Kernel
+from cdrate.kernels.contract import NOT_ENUMERATED
 
 DIFFERENCE_WIDTH = 1e-5  # in standard units
 INFINITE_DATA = 10**18
 NO_TARGET = "the drift has no stable root near theta*, even with infinitely many data"
+LOST_IN_ROUNDING = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class CdSandwich(Sandwich):
+    fisher: Floats
+    chain_noise: Floats  # the variance of phi after m transitions from a given datum, on average
+    data_variance: Floats | None = None  # of phi, where the data's law may not be the model's
+
+    def faster(self, factor: float) -> Self:
+        """Return the sandwich of the same estimator with a drift that many times as strong."""
+        return replace(self, jacobian=factor * self.jacobian, variance=factor**2 * self.variance)
+
+    @cached_property
+    def spreads(self) -> Floats:
+        """The standard deviations of phi, which serve as units even where the drift is flat."""
+        return np.sqrt(np.maximum(self.fisher.diagonal(), 1e-300))
+
+    @cached_property
+    def is_degenerate(self) -> bool:
+        """Whether the law itself is so concentrated that some combination of phi never varies."""
+        correlations = self.fisher / np.outer(self.spreads, self.spreads)
+        return bool(self.fisher.diagonal().min() <= 0 or np.linalg.eigvalsh(correlations)[0] < FLAT)
+
+    @property
+    def step_noise(self) -> Floats:
+        """The variance of a step on one fresh datum."""
+        return self.variance + self.chain_noise
+
+    @cached_property
+    def mle_covariance(self) -> Floats:
+        if self.data_variance is None:
+            return scaled_inverse(self.fisher)
+        return Sandwich(self.fisher, self.data_variance).covariance
+
+    @cached_property
+    def rates(self) -> Floats:
+        """The real parts of J's eigenvalues, slowest first."""
+        rates = np.sort(np.linalg.eigvals(self.jacobian).real)
+        if rates[0] > LOST_IN_ROUNDING * rates[-1] or self.flat_direction is not None:
+            return rates
+        times = np.linalg.eigvals(self.inverse_jacobian)
+        rates[0] = (1 / times[np.abs(times).argmax()]).real
+        return np.maximum(rates, rates[0])
+
+    @cached_property
+    def largest_stable_step(self) -> float:
+        """The step eta past which |1 - eta lambda| exceeds 1 for some eigenvalue lambda of J."""
+        values = np.linalg.eigvals(self.jacobian)
+        fast = values[np.abs(values) > LOST_IN_ROUNDING * np.abs(values).max()]
+        return float(np.min(2 * fast.real / np.abs(fast) ** 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +79,17 @@ class PopulationLimit:
 
 
 def is_biased(kernel: Kernel, method: LearningMethod, sampler: Sampler) -> bool:
-    """Whether the target may be another point than theta*."""
+    """Return whether the target may be another point than theta*."""
     return sampler.is_outside or method.is_biased_by(kernel)
+
+
+def drift_of(
+    method: LearningMethod, model: Model, kernel: Kernel, m: int, points: Dataset
+) -> ExactDrift | None:
+    """Return the equation of a method's mean step on these points, where that can be computed."""
+    if method.keeps_chains and not kernel.keeps_the_law:  # they mix to a law that is not known
+        return None
+    return drift_on(model, method.drift_kernel(kernel), m, points)
 
 
 def population_limit(
@@ -39,12 +99,12 @@ def population_limit(
     model = sampler.model
     truth = sampler.theta
     biased = is_biased(kernel, method, sampler)
-    if method.has_exact_drift(model, kernel) and not biased:
+    if not biased and has_exact_drift(model, method.drift_kernel(kernel)):
         return _at_the_truth(model, kernel, m, method, truth)
     law = sampler.law
     if law is None:
         return NOT_ENUMERATED if model.finite else "the family has no exact means"
-    drift = method.drift(model, kernel, m, law)
+    drift = drift_of(method, model, kernel, m, law)
     if drift is None or (exact := drift.expectations) is None:
         return "the kernel offers no matrix or closed form here"
     fisher = model.exact.fisher(truth)
@@ -78,7 +138,7 @@ def _at_the_truth(
 
 
 def _chain_noise(model: Model, exact: Expectations, theta: Floats) -> Floats:
-    """The variance of phi where a chain ends, less the part that its start explains."""
+    """Return the variance of phi where a chain ends, less the part that its start explains."""
     ends = exact.after(theta, model.statistics)
     centre = exact.points.mean(ends)
 
@@ -91,7 +151,7 @@ def _chain_noise(model: Model, exact: Expectations, theta: Floats) -> Floats:
 
 
 def target_of(kernel: Kernel, m: int, method: LearningMethod, sampler: Sampler) -> Floats:
-    """NaN where it is not known."""
+    """Return the estimator's limit as n grows, or NaN where it is not known."""
     if not is_biased(kernel, method, sampler):
         return sampler.theta
     with np.errstate(all="ignore"):

@@ -12,10 +12,10 @@ from cdrate.cd.theory.sampled import MAX_SAMPLED_PARAMETERS
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.grid import Sweep
 from cdrate.foundation.errors import InputError
-from cdrate.inference.drift import exact_table
+from cdrate.inference.drift import exact_table, has_exact_drift
 from cdrate.inference.likelihood import has_mle
+from cdrate.inputs.settings import SettingError, under
 from cdrate.inputs.settings.rules import at_size
-from cdrate.inputs.settings.section import SettingError, under
 from cdrate.inputs.settings.values import show_key
 
 MAX_ONLINE_N = 10**9 - 1  # of NumPy's hypergeometric sampler
@@ -114,7 +114,11 @@ def _at_the_ends(design: Design, schedule: Schedule) -> list[Schedule]:
 
 def _has_exact_drifts(design: Design) -> bool:
     pairs = itertools.product(design.kernels.values(), design.methods)
-    return all(method.has_exact_drift(design.model, kernel) for kernel, method in pairs)
+    return all(
+        not method.is_biased_by(kernel)
+        and has_exact_drift(design.model, method.drift_kernel(kernel))
+        for kernel, method in pairs
+    )
 
 
 def _check_boundary(design: Design, sweep: Sweep) -> None:

@@ -11,18 +11,18 @@ import numpy as np
 from cdrate.cd.methods import METHODS, LearningMethod
 from cdrate.cd.run.boundary import Boundary
 from cdrate.cd.run.settings import RunSettings
+from cdrate.cd.schedules.built_in import Power
 from cdrate.cd.schedules.contract import Schedule
-from cdrate.cd.schedules.power import Power
 from cdrate.cd.theory.autoschedule import auto_schedule
 from cdrate.cd.theory.constants import Constants, theorem_constants
 from cdrate.cd.theory.targets import target_of
 from cdrate.experiments.cd.settings import CdSection, TheorySection
 from cdrate.experiments.parametric.datasets import Population
-from cdrate.families.contract import Model
+from cdrate.families import Model
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import digest
 from cdrate.inputs.settings.rules import Rule, at_size, count_at
-from cdrate.kernels.contract import Kernel
+from cdrate.kernels import Kernel
 from cdrate.store.layout import Axis, Point
 
 

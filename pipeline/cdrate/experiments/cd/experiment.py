@@ -19,8 +19,8 @@ from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.experiments.cd import variables
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import NOT_COMPUTED, Estimate
+from cdrate.families import Dataset, Estimate
+from cdrate.families.estimates import NOT_COMPUTED
 from cdrate.foundation.arrays import BLOCK_ENTRIES, Array, Floats, Rng
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
 from cdrate.foundation.streams import digest, stream

@@ -7,17 +7,15 @@ from functools import partial
 from pathlib import Path
 
 from cdrate.experiments.grid import named
-from cdrate.families.contract import Model
+from cdrate.families import Model
 from cdrate.families.reading import parse_vector
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import digest
 from cdrate.inputs.code.usercode import is_own_code, is_reference
+from cdrate.inputs.settings import SettingError, Tables, word
 from cdrate.inputs.settings.rules import Rule, as_count, is_rule
-from cdrate.inputs.settings.section import SettingError, Tables
-from cdrate.inputs.settings.values import word
-from cdrate.kernels import KERNELS
-from cdrate.kernels.contract import Kernel
+from cdrate.kernels import KERNELS, Kernel
 from cdrate.kernels.reading import parse_kernel
 from cdrate.store.layout import Axis
 

@@ -33,12 +33,7 @@ from cdrate.cd.theory.outlook import (
 )
 from cdrate.cd.theory.records import AtSize, GroupTheory, Theory
 from cdrate.cd.theory.sampled import sampled_sandwich, sampled_seconds
-from cdrate.cd.theory.targets import (
-    NO_TARGET,
-    PopulationLimit,
-    is_biased,
-    population_limit,
-)
+from cdrate.cd.theory.targets import NO_TARGET, PopulationLimit, is_biased, population_limit
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.grid import grid_warnings
 from cdrate.experiments.parametric.theory import MAX_NAMES
@@ -46,7 +41,7 @@ from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.jsonsafe import json_safe
 from cdrate.foundation.streams import digest
 from cdrate.inference.drift import exact_table
-from cdrate.kernels.contract import Kernel
+from cdrate.kernels import Kernel
 from cdrate.store.layout import Point
 
 MAX_GROUPS = 256

@@ -25,8 +25,9 @@ from cdrate.experiments.parametric.datasets import DELTA_TARGET, Population, mod
 from cdrate.experiments.parametric.fit_table import FitTable
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.code.usercode import is_own_code
+from cdrate.inputs.settings import Tables, section_in, under
 from cdrate.inputs.settings.rules import is_rule
-from cdrate.inputs.settings.section import Tables, section_in, table_in, under
+from cdrate.inputs.settings.section import table_in
 from cdrate.store.attributes import Json
 from cdrate.store.layout import Axis, Layout, Point
 

@@ -9,8 +9,7 @@ from cdrate.cd.run.boundary import RULES
 from cdrate.cd.run.settings import MAX_BATCH, MAX_M, MAX_STEPS
 from cdrate.experiments.grid import Seeds, counts_up_to
 from cdrate.experiments.parametric.datasets import MAX_N
-from cdrate.inputs.settings.section import Section
-from cdrate.inputs.settings.values import Flag, one_of, real, whole, word
+from cdrate.inputs.settings import Flag, Section, one_of, real, whole, word
 
 
 class SweptSettings(Section):

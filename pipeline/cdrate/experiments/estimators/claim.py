@@ -26,8 +26,7 @@ from cdrate.experiments.parametric.theory import (
     too_early,
 )
 from cdrate.foundation.arrays import Floats
-from cdrate.foundation.numbers_in_words import slope_text
-from cdrate.foundation.wording import counted
+from cdrate.foundation.wording import counted, slope_text
 from cdrate.rates.bootstrap import FEWEST_SEEDS, MEDIAN
 from cdrate.rates.evidence import Convergence, Prediction
 from cdrate.rates.fit import Claim, Fit, LossArgument

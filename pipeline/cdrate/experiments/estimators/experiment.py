@@ -11,8 +11,8 @@ from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.estimators.own import OwnEstimator
 from cdrate.experiments.estimators.variables import ESTIMATE, OF_RUNS, OUTCOMES, WARNING
 from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE, Population
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import DIVERGED_RUN, Estimate
+from cdrate.families import Dataset, Estimate
+from cdrate.families.estimates import DIVERGED_RUN
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
 from cdrate.inference.estimators.contract import FLAT_OBJECTIVE, Asymptotics, Estimator
 from cdrate.inputs.settings.rules import Rule, at_size

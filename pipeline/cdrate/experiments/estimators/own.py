@@ -9,17 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import NONEXISTENT, UNDETERMINED, Estimate
+from cdrate.families import NONEXISTENT, UNDETERMINED, Dataset, Estimate, Model
 from cdrate.families.reading import in_parameter_order
 from cdrate.families.sample import as_sample
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
 from cdrate.inputs.code.isolation import Attempt, Isolated
-from cdrate.inputs.settings.section import Tables
-from cdrate.inputs.settings.values import show
+from cdrate.inputs.settings import Tables, show
 
 
 @dataclass(frozen=True, eq=False)

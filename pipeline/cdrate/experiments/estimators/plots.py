@@ -6,9 +6,15 @@ from matplotlib.lines import Line2D
 
 from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.fit import Fit
-from cdrate.reporting.axes import log_axes
 from cdrate.reporting.rate_plots import split_labels
-from cdrate.reporting.style import LegendEntry, legend_below, plain, say_empty, series_style
+from cdrate.reporting.style import (
+    LegendEntry,
+    legend_below,
+    log_axes,
+    plain,
+    say_empty,
+    series_style,
+)
 
 
 def draw_cost(fits: list[Fit], ax: Axes) -> Axes:

@@ -1,6 +1,5 @@
 """From the tables of a study of rival estimators to its experiment, and back."""
 
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -11,23 +10,39 @@ from cdrate.cd.estimator import ContrastiveDivergence
 from cdrate.experiments.estimators.experiment import AnyEstimator, EstimatorsExperiment
 from cdrate.experiments.estimators.own import OwnEstimator
 from cdrate.experiments.estimators.predictions import predictions
-from cdrate.experiments.estimators.registry import ESTIMATORS
 from cdrate.experiments.estimators.variables import SAMPLER_VERSION
 from cdrate.experiments.grid import Seeds, check_size, counts_up_to, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
 from cdrate.experiments.parametric.datasets import DELTA_TARGET, MAX_N, Population, model_tables
 from cdrate.experiments.parametric.fit_table import FitTable
-from cdrate.families.contract import Model
+from cdrate.families import Model
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.keyed_streams import cell_keys
 from cdrate.foundation.streams import stream
+from cdrate.inference.estimators.contract import Estimator
+from cdrate.inference.estimators.likelihood import MaximumLikelihood
+from cdrate.inference.estimators.noise_contrastive import NoiseContrastive
+from cdrate.inference.estimators.score_matching import ScoreMatching
+from cdrate.inference.estimators.site_losses import ProbabilityFlow, PseudoLikelihood, RatioMatching
 from cdrate.inputs.code.usercode import is_own_code, is_reference
-from cdrate.inputs.settings.section import Section, Tables, parse_tagged, section_in, under
+from cdrate.inputs.settings import Section, Tables, section_in, under
+from cdrate.inputs.settings.section import parse_tagged
 from cdrate.inputs.settings.values import show_key
-from cdrate.store.attributes import Json
 from cdrate.store.layout import Axis, Layout, Point
 
 TRIAL_DATA = 200
+ESTIMATORS: dict[str, type[Estimator]] = {
+    estimator.kind: estimator
+    for estimator in (
+        MaximumLikelihood,
+        PseudoLikelihood,
+        RatioMatching,
+        ProbabilityFlow,
+        NoiseContrastive,
+        ScoreMatching,
+        ContrastiveDivergence,
+    )
+}
 
 
 class EstimatorsGrid(Section):
@@ -59,24 +74,12 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
         "estimators": definitions,
         **FitTable.read(tables, errors),
     }
-    built = Built(experiment)
-    return Reading(built.under, resolved, built.predict, population=built.population)
-
-
-@dataclass(frozen=True, eq=False)
-class Built:
-    """This kind has one version of the numerics."""
-
-    experiment: EstimatorsExperiment
-
-    def under(self, numerics: int) -> EstimatorsExperiment:
-        return self.experiment
-
-    def predict(self, numerics: int) -> Json:
-        return predictions(self.experiment)
-
-    def population(self, numerics: int, labels: Point) -> Population:
-        return self.experiment.population
+    return Reading(  # this kind has one version of the numerics
+        lambda numerics: experiment,
+        resolved,
+        lambda numerics: predictions(experiment),
+        population=lambda numerics, labels: population,
+    )
 
 
 def _parse(given: object, model: Model, folder: Path) -> AnyEstimator:

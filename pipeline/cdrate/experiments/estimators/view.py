@@ -1,23 +1,26 @@
 """The findings, tables and figures of a study of rival estimators."""
 
+import math
 import textwrap
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import Any
 
+import numpy as np
 import pandas as pd
+import xarray as xr
 
-from cdrate.experiments.estimators.efficiency import efficiency_table
 from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
 from cdrate.experiments.parametric.losses import TO_TARGET, TRUTH
+from cdrate.rates.bootstrap import FEWEST_SEEDS, MEDIAN, interval
+from cdrate.rates.curve import Interval
+from cdrate.rates.fit import Claim, Fit
+from cdrate.rates.fitting import fits_of
 from cdrate.rates.groups import groups_of
 from cdrate.reporting.findings import headline
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table, with_interval
-from cdrate.reporting.view import TableMakers
+from cdrate.reporting.view import Sheet, TableMakers
 from cdrate.store.attributes import Json
-
-if TYPE_CHECKING:
-    from cdrate.reporting.style import Sheet
 
 MOST_RANKED = 7
 
@@ -82,9 +85,8 @@ class EstimatorsView(RateView):
         dims = [name for name in self.fits[0].group.labels if name in self.dataset.dims]
         return sandwich_table([group.theory for group in groups], dims)
 
-    def sheets(self) -> "list[Sheet]":
+    def sheets(self) -> list[Sheet]:
         from cdrate.experiments.estimators.plots import draw_cost
-        from cdrate.reporting.style import Sheet
 
         bundles = [bundle for bundle in self.bundles() if bundle[0].of == self.filled[0].of]
         panels = [partial(draw_cost, bundle) for bundle in bundles if "seconds" in self.dataset]
@@ -125,3 +127,61 @@ def sandwich_table(groups: list[Json], dims: list[str]) -> Table:
         "one. The target's distance from theta* is the floor of delta."
     )
     return Table("sandwich", "Limit laws", caption, pd.DataFrame(rows))
+
+
+def efficiency_table(dataset: xr.Dataset, claim: Claim) -> pd.DataFrame:
+    """Pooled over the larger half of the sizes. Without an MLE, the first estimator is the yardstick.
+
+    Under a wrong model each error is taken from the estimator's own target.
+    """
+    if "estimator" not in dataset.dims:
+        return pd.DataFrame()
+    of = TO_TARGET if TO_TARGET in dataset else "delta"
+    together: dict[tuple[Any, ...], list[Fit]] = {}
+    for fit in fits_of(dataset, claim, of, "rms"):
+        others = tuple(label for name, label in fit.group.labels.items() if name != "estimator")
+        together.setdefault(others, []).append(fit)
+    rows = []
+    for fits in together.values():
+        reference = next(filter(_is_the_mle, fits), fits[0])
+        ranked = [_row(fit, reference) for fit in fits]
+        rows += sorted(ranked, key=lambda row: -np.nan_to_num(row["efficiency"], nan=-1))
+    return pd.DataFrame(rows)
+
+
+def _is_the_mle(fit: Fit) -> bool:
+    layout = fit.group.source.about.layout
+    definition = layout.axis("estimator").meaning(fit.group.labels["estimator"]) if layout else None
+    return definition == {"kind": "mle"}
+
+
+def _row(fit: Fit, reference: Fit) -> dict[str, Any]:
+    x = fit.curve.x
+    larger = np.flatnonzero(reference.curve.runs)
+    larger = larger[len(larger) // 2 :]
+    points = np.intersect1d(np.intersect1d(fit.curve.usable, reference.curve.usable), larger)
+    efficiency = Interval(math.nan, math.nan, math.nan)
+    if len(points):
+        ratios = np.exp(2 * (reference.curve.logs - fit.curve.logs)[:, points].mean(axis=1))
+        enough = min(each.curve.runs[points].min() for each in (fit, reference)) >= FEWEST_SEEDS
+        efficiency = Interval(
+            ratios[0], *(interval(ratios[1:]) if enough else (math.nan, math.nan))
+        )
+    own, its = (
+        each.group.theory.get("sandwich", {}).get("trace") or math.nan for each in (fit, reference)
+    )
+    last = points[-1:] if len(points) else larger[-1:]
+    seconds = (
+        MEDIAN.of(fit.group.values("seconds")[last]) if fit.group.has("seconds") else np.empty(0)
+    )
+    return {
+        **fit.group.labels,
+        "against": reference.group.labels["estimator"],
+        **efficiency.columns("efficiency"),
+        "predicted": its / own,
+        "n_mse": np.mean(x[points] * fit.curve.points[points] ** 2) if len(points) else math.nan,
+        "trace": own,
+        "target_error": fit.group.theory.get("target_error", math.nan),
+        "seconds": next(iter(seconds), math.nan),
+        "converged": not fit.convergence.unconverged.any(),
+    }

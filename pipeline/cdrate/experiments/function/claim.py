@@ -13,8 +13,8 @@ from cdrate.experiments.function.returned import LONE_NAME, shapes_in
 from cdrate.experiments.function.settings import SAMPLE_SIZE, sort_of
 from cdrate.experiments.grid import values_of
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings.section import Section, SettingError
-from cdrate.inputs.settings.values import Text, as_label, as_real, show, suggestion
+from cdrate.inputs.settings import Section, SettingError, show
+from cdrate.inputs.settings.values import Text, as_label, as_real, suggestion
 from cdrate.rates.bootstrap import Statistic
 from cdrate.rates.fit import Claim, Fit
 from cdrate.store.attributes import Description

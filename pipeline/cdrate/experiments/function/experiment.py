@@ -13,7 +13,7 @@ from cdrate.experiments.function.settings import Setting, stream_label
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.keyed_streams import cell_keys
 from cdrate.inputs.code.isolation import Attempt, Function, Isolated
-from cdrate.inputs.settings.values import show
+from cdrate.inputs.settings import show
 from cdrate.store.layout import FAILED, OK, REASON, Layout, Point, Values
 
 SMALLEST_COST = 1e-4  # seconds

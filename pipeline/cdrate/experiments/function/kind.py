@@ -10,7 +10,7 @@ from cdrate.experiments.function.summary import Summary
 from cdrate.experiments.function.view import FittedView, SummaryView
 from cdrate.experiments.kind import Kind, Reading
 from cdrate.foundation.errors import DamagedStoreError, InputError
-from cdrate.inputs.settings.section import Tables
+from cdrate.inputs.settings import Tables
 from cdrate.rates.fit import Claim
 from cdrate.rates.fitting import Names
 from cdrate.reporting.view import View

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings.values import as_label, show
+from cdrate.inputs.settings import show
+from cdrate.inputs.settings.values import as_label
 from cdrate.store.layout import BOOKKEEPING, FAULT, Variable
 
 # A library may warn only the first time, so a replay need not repeat it.

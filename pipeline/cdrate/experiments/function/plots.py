@@ -9,9 +9,16 @@ from matplotlib.axes import Axes
 from cdrate.experiments.function.summary import Summary, column_for
 from cdrate.foundation.arrays import Array, Floats
 from cdrate.rates.groups import label_text
-from cdrate.reporting.axes import enough_ticks
 from cdrate.reporting.rate_view import in_panels
-from cdrate.reporting.style import COLOURS, Sheet, legend_below, plain, say_empty, series_style
+from cdrate.reporting.style import (
+    COLOURS,
+    enough_ticks,
+    legend_below,
+    plain,
+    say_empty,
+    series_style,
+)
+from cdrate.reporting.view import Sheet
 
 LOG_RATIO = 20  # positive values that span more get a logarithmic axis
 DODGE = 0.4  # the share of a category's width over which its series are spread

@@ -29,24 +29,9 @@ from cdrate.experiments.function.trials import extend_layout, learn_layout
 from cdrate.experiments.grid import Seeds, check_size, seed_axis, seeds_json, values_of
 from cdrate.experiments.kind import Reading
 from cdrate.inputs.code.isolation import Isolated
-from cdrate.inputs.settings.section import (
-    Section,
-    SettingError,
-    Tables,
-    section_in,
-    table_in,
-    take,
-    under,
-)
-from cdrate.inputs.settings.values import (
-    as_label,
-    as_list,
-    as_whole,
-    is_list,
-    show,
-    show_key,
-    suggestion,
-)
+from cdrate.inputs.settings import Section, SettingError, Tables, section_in, show, under
+from cdrate.inputs.settings.section import table_in, take
+from cdrate.inputs.settings.values import as_label, as_list, as_whole, is_list, show_key, suggestion
 from cdrate.store.compatibility import differences
 from cdrate.store.layout import Axis, Layout
 

@@ -15,7 +15,7 @@ import pandas as pd
 from cdrate.experiments.function.names import WARNING, checked_name, is_a_timing
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings.values import show
+from cdrate.inputs.settings import show
 from cdrate.store.layout import Axis, Layout, Point, Variable
 
 Numbers = dict[str, float | Floats]

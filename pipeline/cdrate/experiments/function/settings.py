@@ -11,16 +11,8 @@ import numpy as np
 from cdrate.experiments.function.names import checked_name
 from cdrate.experiments.grid import values_of
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings.section import SettingError, Tables, under
-from cdrate.inputs.settings.values import (
-    as_label,
-    as_real,
-    distinct,
-    is_list,
-    show,
-    show_key,
-    suggestion,
-)
+from cdrate.inputs.settings import SettingError, Tables, show, under
+from cdrate.inputs.settings.values import as_label, as_real, distinct, is_list, show_key, suggestion
 from cdrate.store.layout import Axis, Label, NoDefault
 
 SAMPLE_SIZE = "n"  # as in every other kind, so that n = 1e3 is a whole number

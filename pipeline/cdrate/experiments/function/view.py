@@ -1,7 +1,6 @@
 """The findings, tables and figures of a function study."""
 
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import pandas as pd
 import xarray as xr
@@ -14,10 +13,7 @@ from cdrate.rates.groups import label_text
 from cdrate.reporting.rate_tables import effect_table
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table, cell_text
-from cdrate.reporting.view import Finding, TableMakers, View
-
-if TYPE_CHECKING:
-    from cdrate.reporting.style import Sheet
+from cdrate.reporting.view import Finding, Sheet, TableMakers, View
 
 INTERVALS = "Student's, or Clopper and Pearson's for a variable that is only ever 0 or 1"
 
@@ -101,7 +97,7 @@ class SummaryView(View):
         caption = "What the function warned of. These cells count like any others."
         return Table("warnings", "Warnings", caption, self.summary.warnings)
 
-    def sheets(self) -> "list[Sheet]":
+    def sheets(self) -> list[Sheet]:
         from cdrate.experiments.function.plots import summary_sheet
 
         fitted_along = self.about.study.get("fit", {}).get("along")
@@ -141,7 +137,7 @@ class FittedView(RateView):
     def _effect(self, dim: str) -> Table:
         return effect_table(self.fits, dim)
 
-    def sheets(self) -> "list[Sheet]":
+    def sheets(self) -> list[Sheet]:
         return [*super().sheets(), *self.plain.sheets()]
 
     def methods(self) -> str:

@@ -5,13 +5,13 @@ from pathlib import Path
 import xarray as xr
 
 from cdrate.experiments.kind import Kind, Reading
-from cdrate.experiments.machines.spd_rate.view import SpdView
 from cdrate.experiments.machines.training.blowups import CALLED_OK
-from cdrate.experiments.machines.training.view import TrainingView
+from cdrate.experiments.machines.training.view import TrainingView, data_text, methods_text
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings.section import Tables
+from cdrate.inputs.settings import Tables
 from cdrate.rates.fit import Claim
 from cdrate.rates.fitting import Names
+from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.view import View
 from cdrate.store.attributes import Description
 from cdrate.store.layout import Layout, Point
@@ -34,6 +34,23 @@ NO_CLAIM = Claim(
         "and `training_tables` returns them"
     ),
 )
+
+
+class SpdView(RateView):
+    rate_caption = (
+        "Theorem 1 of Nitanda & Suzuki: a 1/M term, and a floor from inner accuracy and gradient "
+        "noise."
+    )
+
+    def methods(self) -> str:
+        hidden = self.about.study["model"]["hidden"][0]
+        return (
+            f"We ran SPD (Nitanda & Suzuki, 2017) on an RBM with {hidden} hidden units and "
+            f"{data_text(self.about)}, from {self.dataset['seed'].size} random starts, with exact "
+            f"gradients plus Gaussian noise. The settings were {methods_text(self.about)}. We "
+            "averaged |grad f|^2 over the first M iterates, which is its expectation at the random "
+            "iterate, and regressed its log on log M."
+        )
 
 
 class TrainingKind(Kind):

@@ -11,7 +11,7 @@ import xarray as xr
 
 from cdrate.boltzmann.trained import FILE_FORMAT, Machine
 from cdrate.foundation.errors import InputError, describe, warn
-from cdrate.inputs.settings.values import show
+from cdrate.inputs.settings import show
 from cdrate.store.attributes import Description
 from cdrate.store.format import ALIASES
 from cdrate.store.layout import DIVERGED

@@ -8,17 +8,18 @@ from typing import Any, Self
 
 from cdrate.experiments.grid import named
 from cdrate.experiments.parametric.mixing import DATASET_SOURCE, MIXING_Z
-from cdrate.families.contract import Model
-from cdrate.families.dataset import SOURCES, Dataset
+from cdrate.families import Dataset, Model, Sampler
+from cdrate.families.dataset import SOURCES
 from cdrate.families.divergences import Classes
 from cdrate.families.outside import OutsideLaw
 from cdrate.families.reading import parse_model, parse_truth
-from cdrate.families.sampling import LATEST_SAMPLERS, UPDATE_NANOSECONDS, Sampler, model_of_version
+from cdrate.families.sampling import LATEST_SAMPLERS, UPDATE_NANOSECONDS, model_of_version
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import digest, stream
 from cdrate.inference.likelihood import closest_point
 from cdrate.inputs.code.usercode import is_own_code
-from cdrate.inputs.settings.section import SettingError, Tables, table_in, take, under
+from cdrate.inputs.settings import SettingError, Tables, under
+from cdrate.inputs.settings.section import table_in, take
 from cdrate.store.layout import Axis, Values, Variable
 
 MAX_N = 10**12

@@ -7,8 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 from cdrate.experiments.grid import values_of
 from cdrate.experiments.parametric.losses import BETWEEN_LAWS, OF_PARAMETERS
-from cdrate.inputs.settings.section import Section, Tables, section_in, under
-from cdrate.inputs.settings.values import one_of, word
+from cdrate.inputs.settings import Section, Tables, one_of, section_in, under, word
 from cdrate.rates.bootstrap import Statistic
 from cdrate.rates.fit import Claim
 from cdrate.store.attributes import Description

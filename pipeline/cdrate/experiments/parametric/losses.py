@@ -12,8 +12,7 @@ from cdrate.cd.theory.records import ScaledLaw
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.errors import InputError, describe
 from cdrate.inputs.code.usercode import is_own_code
-from cdrate.inputs.settings.section import under
-from cdrate.inputs.settings.values import word
+from cdrate.inputs.settings import under, word
 from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.evidence import Prediction
 from cdrate.rates.fit import Fit, LossArgument

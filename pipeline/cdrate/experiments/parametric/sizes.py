@@ -19,7 +19,8 @@ from cdrate.families import FAMILIES
 from cdrate.families.reading import RandomTheta
 from cdrate.foundation.arrays import Array
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings.section import SettingError, Tables, table_in, under
+from cdrate.inputs.settings import SettingError, Tables, under
+from cdrate.inputs.settings.section import table_in
 from cdrate.inputs.settings.values import as_list
 from cdrate.rates.groups import label_text
 from cdrate.store.attributes import Json

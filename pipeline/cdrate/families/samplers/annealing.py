@@ -30,7 +30,7 @@ class Particles(NamedTuple):
 
 
 def uniform_reference(model: DiscreteModel) -> Floats:
-    """Probabilities (site, level)."""
+    """Return probabilities (site, level)."""
     exists = np.arange(model.levels.max()) < model.levels[:, None]
     return exists / model.levels[:, None]
 
@@ -38,7 +38,7 @@ def uniform_reference(model: DiscreteModel) -> Floats:
 def fit_references(
     model: DiscreteModel, theta: Floats, ends: States, rng: Rng
 ) -> tuple[list[Floats], float]:
-    """One for each mode in which chains ended, the likeliest first; and the share of chains left over."""
+    """Fit a product law to each mode in which chains ended, and return the share of chains left over too."""
     waiting = ends[np.argsort(-model.energy(theta, ends), kind="stable")]
     references: list[Floats] = []
     least_typical: list[float] = []
@@ -80,7 +80,7 @@ def _log_probabilities(reference: Floats, states: States) -> Floats:
 def anneal(
     model: DiscreteModel, theta: Floats, references: Floats, origins: Ints, sweeps: int, rng: Rng
 ) -> Particles:
-    """One particle from each origin's reference q, through q^(1 - beta) p^beta for even steps of beta."""
+    """Anneal one particle from each origin's reference q, through q^(1 - beta) p^beta for even steps of beta."""
     count = len(origins)
     log_references = np.log(np.where(references > 0, references, 1))
     states = np.empty((count, model.site_count), dtype=np.uint8)
@@ -95,7 +95,7 @@ def anneal(
 
 
 def _log_ratio(model: DiscreteModel, theta: Floats, references: Tilts, states: States) -> Floats:
-    """Of p, unnormalised, to each particle's q."""
+    """Return the log of the unnormalised p over each particle's reference q."""
     log_q = references.energies[references.origins[:, None], np.arange(model.site_count), states]
     return model.energy(theta, states) - log_q.sum(axis=1)
 
@@ -103,7 +103,7 @@ def _log_ratio(model: DiscreteModel, theta: Floats, references: Tilts, states: S
 def _plain_sweeps(
     model: DiscreteModel, theta: Floats, references: Tilts, states: States, sweeps: int, rng: Rng
 ) -> Floats:
-    """Moves the particles in place, and returns their log-weights."""
+    """Move the particles in place, and returns their log-weights."""
     rows = np.arange(len(states))
     log_ratio = _log_ratio(model, theta, references, states)
     log_weights = np.zeros(len(states))

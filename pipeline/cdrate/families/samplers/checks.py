@@ -32,6 +32,7 @@ def _features(
 def moments(
     model: DiscreteModel, theta: Floats, states: States, weights: Floats | None = None
 ) -> Moments:
+    """Return the means and variances of phi, of the energy and of each site's level."""
     shares = np.full(len(states), 1 / len(states)) if weights is None else weights / weights.sum()
     mean = np.sum([shares[rows] @ part for rows, part in _features(model, theta, states)], axis=0)
     squares = [shares[rows] @ (part - mean) ** 2 for rows, part in _features(model, theta, states)]
@@ -39,13 +40,13 @@ def moments(
 
 
 def difference_z(first: Moments, second: Moments) -> float:
-    """Between two samples' means. The larger variance serves, as a small sample can miss a rare value."""
+    """Test whether two samples' means differ. The larger variance serves, as a small sample can miss a value."""
     variance = np.maximum(first.variance, second.variance) * (1 / first.size + 1 / second.size)
     return _largest(np.abs(first.mean - second.mean), variance, _varies(first) | _varies(second))
 
 
 def memory_z(model: DiscreteModel, theta: Floats, before: States, after: States) -> float:
-    """How far independent chains remember where they were: a chain stuck in a mode does."""
+    """Return how far independent chains remember where they were: a chain stuck in a mode does."""
     earlier = moments(model, theta, before)
     later = moments(model, theta, after)
     total = np.zeros(len(later.mean))
@@ -63,7 +64,7 @@ def _varies(sample: Moments) -> Mask:
 
 
 def _largest(sizes: Floats, variances: Floats, tested: Mask) -> float:
-    """The z-score that one test would need to be as surprising as the largest of these."""
+    """Return the z-score that one test would need to be as surprising as the largest of these."""
     if not tested.any():
         return 0.0
     largest = np.max(sizes[tested] / np.sqrt(variances[tested]))

@@ -12,8 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from cdrate.families.abilities import PairEnergies
-from cdrate.families.dataset import Dataset
-from cdrate.families.samplers.contract import SamplingMethod
+from cdrate.families.dataset import Dataset, SamplingMethod
 from cdrate.foundation.arrays import Floats, Ints, Rng
 from cdrate.foundation.streams import draw_rows
 
@@ -28,7 +27,7 @@ class Elimination(SamplingMethod):
 
     @classmethod
     def prepare(cls, energies: PairEnergies) -> Self | None:
-        """None if the model is too wide."""
+        """Choose an order of elimination, or return None if the model is too wide."""
         coupled = energies.pairs.any(axis=(1, 2))
         edges = energies.edges[coupled].astype(np.int32)
         sites, levels = energies.singles.shape
@@ -67,7 +66,7 @@ def _parents(edges: Ints, sites: int, levels: int) -> list[list[int]] | None:
 
 @functools.lru_cache(maxsize=2)
 def _conditionals(method: Elimination) -> list[Floats]:
-    """Each site's probabilities (parent, ..., parent, level). Too large to send, so rebuilt."""
+    """Return each site's probabilities (parent, ..., parent, level). Too large to send, so rebuilt."""
     singles, edges, pairs = method.energies
     levels = singles.shape[1]
     last_end = edges.max(axis=1)
@@ -91,5 +90,5 @@ def _conditionals(method: Elimination) -> list[Floats]:
 
 
 def _spread(table: Floats, sites: list[int], scope: list[int]) -> Floats:
-    """A table over some sites, in ascending order, shaped to broadcast over all of the scope."""
+    """Return a table over some sites, in ascending order, shaped to broadcast over all of the scope."""
     return np.expand_dims(table, tuple(at for at, site in enumerate(scope) if site not in sites))

@@ -1,20 +1,18 @@
-"""Exact draws from every state's energy, where the states can be visited once but not kept.
-
-Only the law of the leading sites, the head, is kept. The few tails of a drawn head are visited again.
-"""
+"""Exact draws from a model that has too many states for a table, but few enough to visit each once."""
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from cdrate.families.dataset import Dataset
+from cdrate.families.dataset import Dataset, SamplingMethod
 from cdrate.families.discrete import DiscreteModel
-from cdrate.families.samplers.contract import SamplingMethod
-from cdrate.foundation.arrays import Floats, Ints, Rng, States, row_blocks
-from cdrate.foundation.streams import draw_rows
+from cdrate.families.lumping import ClassTable, states_at
+from cdrate.foundation.arrays import Floats, Ints, Rng, row_blocks
+from cdrate.foundation.streams import Multinomial, draw_rows
 
 MOST_STATES = 2**22
 MOST_STATISTICS = 2**28  # states times parameters
@@ -22,7 +20,44 @@ FEWEST_TAILS = 32
 
 
 @dataclass(frozen=True, eq=False)
+class ByClasses(SamplingMethod):
+    """First the classes' counts, and then members, which are equally likely within a class."""
+
+    table: ClassTable
+    theta: Floats
+
+    def draw_lumped(self, n: int, rng: Rng) -> Dataset:
+        return Dataset(self.table.states, self._law.draw(n, rng))
+
+    def draw(self, n: int, rng: Rng) -> Dataset:
+        table = self.table
+        counts = self.draw_lumped(n, rng).counts
+        if n <= len(table.class_of):
+            classes = rng.permutation(np.repeat(np.arange(len(table)), counts))
+            starts = np.cumsum(table.sizes) - table.sizes
+            places = starts[classes] + rng.integers(table.sizes[classes])
+            return Dataset.of_rows(states_at(table.levels, self._members[places]))
+        shares = zip(counts, table.sizes, strict=True)
+        by_member = np.concatenate(
+            [rng.multinomial(count, np.full(size, 1 / size)) for count, size in shares]
+        )
+        places = np.flatnonzero(by_member)
+        return Dataset(states_at(table.levels, self._members[places]), by_member[places])
+
+    @cached_property
+    def _law(self) -> Multinomial:
+        return Multinomial(self.table.probabilities(self.theta))
+
+    @cached_property
+    def _members(self) -> Ints:
+        """The states' places in counting order, class by class."""
+        return np.argsort(self.table.class_of, kind="stable")
+
+
+@dataclass(frozen=True, eq=False)
 class Enumeration(SamplingMethod):
+    """It keeps the law of the leading sites, the head, and visits the tails of a drawn head again."""
+
     model: DiscreteModel
     theta: Floats
     tails: int  # states for each head
@@ -30,7 +65,7 @@ class Enumeration(SamplingMethod):
 
     @classmethod
     def prepare(cls, model: DiscreteModel, theta: Floats) -> Self | None:
-        """None if there are too many states."""
+        """Compute the law of the head, or return None if there are too many states."""
         states = math.prod(model.levels.tolist())
         if states > MOST_STATES or states * model.dimension > MOST_STATISTICS:
             return None
@@ -54,15 +89,10 @@ class Enumeration(SamplingMethod):
             distinct, which = np.unique(heads[rows], return_inverse=True)
             chances = softmax(_energies(self.model, self.theta, distinct, self.tails), axis=1)
             numbers = heads[rows] * self.tails + draw_rows(chances[which], rng)
-            blocks.append(_states(self.model, numbers))
+            blocks.append(states_at(self.model.levels, numbers))
         return Dataset.of_rows(np.concatenate(blocks))
-
-
-def _states(model: DiscreteModel, numbers: Ints) -> States:
-    """From their places in counting order."""
-    return np.stack(np.unravel_index(numbers, model.levels.tolist()), axis=1).astype(np.uint8)
 
 
 def _energies(model: DiscreteModel, theta: Floats, heads: Ints, tails: int) -> Floats:
     numbers = heads[:, None] * tails + np.arange(tails)
-    return model.energy(theta, _states(model, numbers.ravel())).reshape(numbers.shape)
+    return model.energy(theta, states_at(model.levels, numbers.ravel())).reshape(numbers.shape)

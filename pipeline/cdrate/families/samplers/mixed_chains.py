@@ -6,10 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from cdrate.families.dataset import Dataset
+from cdrate.families.dataset import Dataset, SamplingMethod
 from cdrate.families.discrete import DiscreteModel
 from cdrate.families.samplers.checks import memory_z
-from cdrate.families.samplers.contract import SamplingMethod
 from cdrate.families.walking import GIBBS_SWEEP, fastest_walker, gibbs_sweep
 from cdrate.foundation.arrays import Floats, Rng, States
 
@@ -30,7 +29,7 @@ class MixedChains(SamplingMethod):
 
     @classmethod
     def prepare(cls, model: DiscreteModel, theta: Floats, rng: Rng) -> tuple[Self, States]:
-        """Also returns where the pilot's chains ended, which shows the modes if they did not mix."""
+        """Find the chains' length by a trial run. Its last states are returned too, as they show the modes."""
         starts = scattered_starts(model, PILOT_CHAINS, rng)
         lag = 2
         states = walked(model, theta, starts, lag, rng)
@@ -62,7 +61,7 @@ class MixedChains(SamplingMethod):
 
 
 def scattered_starts(model: DiscreteModel, count: int, rng: Rng) -> States:
-    """Each is uniform, or else has all its sites at one level."""
+    """Draw starts of which each is uniform, or else has all its sites at one level."""
     uniform = rng.integers(model.levels, size=(count, model.site_count), dtype=np.uint8)
     level = rng.integers(model.levels.max(), size=(count, 1), dtype=np.uint8)
     constant = np.minimum(level, (model.levels - 1).astype(np.uint8))
@@ -70,6 +69,7 @@ def scattered_starts(model: DiscreteModel, count: int, rng: Rng) -> States:
 
 
 def walked(model: DiscreteModel, theta: Floats, states: States, sweeps: int, rng: Rng) -> States:
+    """Return the states after so many Gibbs sweeps."""
     walker = fastest_walker(model, gibbs_sweep, GIBBS_SWEEP, rng)
     moved = walker.arrange(states)
     walker.walk(theta, moved, sweeps)

@@ -7,9 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from cdrate.families.dataset import Dataset
+from cdrate.families.dataset import Dataset, SamplingMethod
 from cdrate.families.discrete import BinaryModel
-from cdrate.families.samplers.contract import SamplingMethod
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.streams import stream
 
@@ -28,7 +27,7 @@ class PerfectSampling(SamplingMethod):
 
     @classmethod
     def prepare(cls, model: BinaryModel, theta: Floats, rng: Rng) -> Self | None:
-        """A pilot decides. Giving up on a slow sample later on would bias the dataset."""
+        """Return None if a trial run does not coalesce. Giving up on a slow sample later would bias the data."""
         pilot = couple_from_the_past(model, theta, PILOT_DATA, rng, FIRST_SWEEPS, MOST_PILOT_SWEEPS)
         return None if pilot is None else cls(model, theta, pilot[1])
 
@@ -49,40 +48,23 @@ class PerfectSampling(SamplingMethod):
 def couple_from_the_past(
     model: BinaryModel, theta: Floats, n: int, rng: Rng, sweeps: int, give_up: float = math.inf
 ) -> tuple[States, int] | None:
-    """The draws, and the sweeps that they took."""
+    """Return the draws, and the sweeps that they took."""
     key = int(rng.integers(2**63))
-    bounded = _plain_bounds if model.bounding_chains is None else _compiled_bounds
     while sweeps <= give_up:
         # Each restart from further back must meet the same noise again.
         noises = (stream(key, age) for age in range(sweeps, 0, -1))
-        low, high = bounded(model, theta, n, noises)
+        low, high = _bounds(model, theta, n, noises)
         if np.array_equal(low, high):
             return np.ascontiguousarray(low), sweeps
         sweeps *= 2
     return None
 
 
-def _plain_bounds(
+def _bounds(
     model: BinaryModel, theta: Floats, n: int, noises: Iterable[Rng]
 ) -> tuple[States, States]:
-    """The least and the greatest states that n chains can be in, after one sweep for each noise."""
-    bounds = model.log_odds_bounds(theta)
-    low = np.zeros((n, model.site_count), dtype=np.uint8, order="F")
-    high = np.ones_like(low)
-    for noise in noises:
-        for site in range(model.site_count):
-            threshold = noise.logistic(size=n)
-            least, greatest = bounds(low, high, site)
-            low[:, site] = threshold < least
-            high[:, site] = threshold < greatest
-    return low, high
-
-
-def _compiled_bounds(
-    model: BinaryModel, theta: Floats, n: int, noises: Iterable[Rng]
-) -> tuple[States, States]:
+    """Return the least and greatest states that n chains can be in, after one sweep for each noise."""
     chains = model.bounding_chains
-    assert chains is not None
     empty = np.zeros((1, model.site_count), dtype=np.uint8)
     low = np.repeat(chains.pack(empty), n, axis=0)
     high = np.repeat(chains.pack(empty + 1), n, axis=0)

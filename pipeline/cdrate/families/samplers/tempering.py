@@ -13,11 +13,10 @@ from typing import Self
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from cdrate.families.dataset import Dataset
+from cdrate.families.dataset import Dataset, SamplingMethod
 from cdrate.families.discrete import DiscreteModel
 from cdrate.families.samplers.annealing import MOST_MODES, anneal, fit_references, uniform_reference
 from cdrate.families.samplers.checks import Moments, difference_z, moments
-from cdrate.families.samplers.contract import SamplingMethod
 from cdrate.families.samplers.mixed_chains import walked
 from cdrate.foundation.arrays import BLOCK_ENTRIES, Floats, Rng, States
 
@@ -54,7 +53,7 @@ class Tempering(SamplingMethod):
 
     @classmethod
     def prepare(cls, model: DiscreteModel, theta: Floats, ends: States, rng: Rng) -> Self | None:
-        """`ends` are where chains got stuck. None if the model is too large for even one pilot."""
+        """Tune the annealing from `ends`, where chains got stuck. Return None if the model is too large to try."""
         most_particles = UNIFORM_PARTICLES + MOST_MODES * PARTICLES_A_MODE
         if most_particles * model.site_count * FIRST_SWEEPS > 2 * PILOT_UPDATES:
             return None

@@ -54,7 +54,7 @@ class ColourUpdates(SiteUpdates):
 
 @helper
 def _agreeing(around: int, colour: int) -> int:
-    """How many of four bytes, each below 128, equal the colour."""
+    """Return how many of four bytes, each below 128, equal the colour."""
     differences = around ^ (colour * EACH_BYTE)
     return count_bits((0x80 * EACH_BYTE - differences) & (0x80 * EACH_BYTE))
 
@@ -78,7 +78,7 @@ def _walk(
     words: Array,
     factors: Tilts | None,
 ) -> Floats:
-    """Returns the changes in the counts of colour 0 and of agreeing edges. `factors` are exp(tilts)."""
+    """Return the changes in the counts of colour 0 and of agreeing edges. `factors` are exp(tilts)."""
     q = len(colours)
     weight_of = np.empty((2, SLOTS + 1))  # by whether the colour is 0, and its agreeing neighbours
     for agreeing in range(SLOTS + 1):

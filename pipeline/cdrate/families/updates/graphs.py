@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cdrate.families.abilities import Scan, Tilts
+from cdrate.families.abilities import BoundingChains, Scan, Tilts
 from cdrate.families.updates.visits import BLOCK, GROUP, draw_below, draw_thresholds
 from cdrate.families.updates.walkers import STEP_NANOSECONDS, SiteUpdates
 from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States, i64, u64
@@ -19,7 +19,7 @@ Span = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class GraphUpdates(SiteUpdates):
+class GraphUpdates(SiteUpdates, BoundingChains):
     nodes: int
     terms: list[int]  # the model's, as positions among edges, two-stars and triangles
 
@@ -38,7 +38,7 @@ class GraphUpdates(SiteUpdates):
         return full
 
     def pack(self, states: States) -> Array:
-        """(datum, each node's words in turn)."""
+        """Return the graphs as (datum, word), with each node's set of neighbours in turn."""
         graphs = np.zeros((len(states), self.nodes * len(self._span)), dtype=u64)
         _pack(super().pack(states), self._ends, self._span, graphs)
         return graphs
@@ -75,7 +75,7 @@ class GraphUpdates(SiteUpdates):
 
 @helper
 def _place(node: int, member: int, span: Span) -> int:
-    """Of the word that says whether `member` is a neighbour of the node."""
+    """Return the place of the word that says whether `member` is a neighbour of the node."""
     return node * len(span) + (member // WORD if len(span) > 1 else 0)
 
 
@@ -86,14 +86,14 @@ def _joined(graphs: Array, datum: int, one: int, other: int, span: Span) -> int:
 
 @helper
 def _toggle(graphs: Array, datum: int, one: int, other: int, span: Span, flips: int) -> None:
-    """If `flips` is 1. A branch on it would be mispredicted."""
+    """Flip an edge if `flips` is 1, with no branch, which would be mispredicted."""
     graphs[datum, _place(one, other, span)] ^= u64(flips) << u64(other % WORD)
     graphs[datum, _place(other, one, span)] ^= u64(flips) << u64(one % WORD)
 
 
 @helper
 def _around(graphs: Array, datum: int, one: int, other: int, span: Span) -> tuple[int, int, int]:
-    """Whether the pair is joined, and the two-stars and triangles that its edge is or would be in."""
+    """Return whether the pair is joined, and the two-stars and triangles that its edge is or would be in."""
     joined = _joined(graphs, datum, one, other, span)
     two_stars = -2 * joined
     triangles = 0
@@ -122,7 +122,7 @@ def _unpack(graphs: Array, ends: Ints, span: Span, states: States) -> None:
 
 @compiled
 def _count(graphs: Array, ends: Ints, span: Span, counts: Floats) -> None:
-    """Edges, two-stars and triangles: each is met once for every edge that it has."""
+    """Count edges, two-stars and triangles. Each is met once for every edge that it has."""
     for datum in range(len(graphs)):
         edges = all_two_stars = all_triangles = 0
         for site in range(len(ends)):
@@ -149,7 +149,7 @@ def _walk(
     words: Array,
     tilts: Tilts | None,
 ) -> Floats:
-    """Returns the changes in the counts of edges, two-stars and triangles."""
+    """Return the changes in the counts of edges, two-stars and triangles."""
     for_edge, for_two_star, for_triangle = theta
     sites = np.zeros(BLOCK, dtype=np.uint32)
     thresholds = np.empty(BLOCK, dtype=np.float32)
@@ -190,7 +190,7 @@ def _walk(
 def _bounding_sweep(
     theta: Floats, low: Array, high: Array, ends: Ints, span: Span, words: Array
 ) -> None:
-    """One Gibbs sweep of the least and the greatest graph that a chain can be in.
+    """Sweep the least and the greatest graph that a Gibbs chain can be in.
 
     Both statistics of an edge grow with the graph, so each term's extremes are at those two.
     """

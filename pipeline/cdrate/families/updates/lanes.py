@@ -80,7 +80,7 @@ class LaneWalker:
 
 @inlined
 def _add_moments(block: Array, used: int, edges: Ints, sign: int, bits: Array, sums: Ints) -> None:
-    """By counting bits, as a product for each edge would cost more than the sweep."""
+    """Add the sums over sites and edges by counting bits, as products would cost more than the sweep."""
     sites = len(block)
     for first in range(0, used, WORD):
         in_use = ~np.uint64(0) >> np.uint64(max(first + WORD - used, 0))
@@ -95,7 +95,7 @@ def _add_moments(block: Array, used: int, edges: Ints, sign: int, bits: Array, s
 def _sweep(
     levels: States, bias: Array, weights: Array, neighbours: Ints, edges: Ints, m: int, words: Array
 ) -> Ints:
-    """m Gibbs sweeps of `levels` (site, datum). Returns the change in the sums over sites and edges."""
+    """Make m Gibbs sweeps of `levels` (site, datum), and return the change in the sums over sites and edges."""
     sites, count = levels.shape
     block = np.zeros((sites, LANES), dtype=f32)
     field = np.empty(LANES, dtype=f32)
@@ -145,7 +145,7 @@ def _scan(
     m: int,
     words: Array,
 ) -> tuple[Floats, Floats]:
-    """m random-scan visits to `levels` (datum, site). Returns the changes in the sums over sites and slots."""
+    """Make m random visits to `levels` (datum, site), and return the changes in the sums over sites and slots."""
     count, sites = levels.shape
     singles = np.zeros(sites)
     slots = np.zeros(weights.shape)

@@ -19,7 +19,7 @@ CASES = (SLOTS, SLOTS + 1, 2)
 
 
 def _flip_changes() -> Floats:
-    """(case, param): what flipping the spin adds to phi."""
+    """Return what flipping a spin adds to phi, as (case, param)."""
     empty, total, own = np.indices(CASES).reshape(3, -1)
     around = 2 * (total - empty * own) - (SLOTS - empty)
     towards = 2.0 - 4.0 * own
@@ -58,7 +58,7 @@ def _count_flips(
     m: int,
     words: Array,
 ) -> Ints:
-    """Makes m visits to each datum, and returns how many flips there were in each case."""
+    """Make m visits to each datum, and returns how many flips there were in each case."""
     limits = np.zeros(len(gains), dtype=np.int64)  # a flip's chance, in units of 2^-32
     for case in range(len(gains)):
         odds_against = math.exp(-gains[case])

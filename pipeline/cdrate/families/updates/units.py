@@ -29,7 +29,7 @@ class UnitUpdates(SiteUpdates):
         return table.ravel()
 
     def pack(self, states: States) -> Array:
-        """(datum, word)."""
+        """Return the units as bits, in (datum, word)."""
         packed = np.zeros((len(states), words_for(self.p)), dtype="<u8")
         octets = np.packbits(states, axis=1, bitorder="little")
         packed.view(np.uint8)[:, : octets.shape[1]] = octets
@@ -51,7 +51,7 @@ class UnitUpdates(SiteUpdates):
 
 @helper
 def _own_bit(unit: int, word: int, span: tuple[int, ...]) -> np.uint64:
-    """The unit as a set, one word of it."""
+    """Return the unit as a set, one word of it."""
     return u64(len(span) == 1 or unit // WORD == word) << u64(unit % WORD)
 
 
@@ -65,7 +65,7 @@ def _walk(
     m: int,
     words: Array,
 ) -> Floats:
-    """m visits to each datum. With its own bit set, a unit's row gives its bias and its own count too."""
+    """Make m visits to each datum. With its own bit set, a unit's row gives its bias and its own count too."""
     width = WORD * len(span)
     spare = np.empty(len(parameter_of) + CACHE_LINE // 4, dtype=f32)
     weights = spare[-spare.ctypes.data % CACHE_LINE // 4 :]

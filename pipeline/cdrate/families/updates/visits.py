@@ -18,7 +18,7 @@ LOG_2 = 0.6931471805599453
 
 @inlined
 def fast_log(x: np.float32) -> np.float32:
-    """For positive normal x: within 2e-7, or a relative 2e-7 if that is more."""
+    """Approximate log x for positive normal x, within 2e-7, or a relative 2e-7 if that is more."""
     bits = f32(x).view(np.int32)
     power = np.int32(np.int32(bits - np.int32(ROOT_OF_A_HALF)) >> np.int32(23))
     near_one = np.int32(bits - np.int32(power << np.int32(23))).view(np.float32)
@@ -30,7 +30,7 @@ def fast_log(x: np.float32) -> np.float32:
 
 @compiled
 def draw_bits(words: Array, bits: Array) -> None:
-    """Uniform 32-bit numbers."""
+    """Draw uniform 32-bit numbers."""
     for first in range(0, BLOCK, LANES):
         for lane in range(LANES):
             bits[np.uint64(first + lane)] = next_bits(words, lane)
@@ -38,7 +38,7 @@ def draw_bits(words: Array, bits: Array) -> None:
 
 @compiled
 def draw_below(words: Array, count: int, picks: Array) -> None:
-    """Uniform picks among `count` things."""
+    """Draw uniform picks among `count` things."""
     draw_bits(words, picks)
     for at in range(BLOCK):
         picks[at] = (np.uint64(picks[at]) * np.uint64(u32(count))) >> np.uint64(32)
@@ -46,7 +46,7 @@ def draw_below(words: Array, count: int, picks: Array) -> None:
 
 @compiled
 def draw_thresholds(words: Array, metropolis: bool, thresholds: Array) -> None:
-    """What the gain of each visit's flip must exceed."""
+    """Draw the thresholds that the gain of each visit's flip must exceed."""
     for first in range(0, BLOCK, LANES):
         for lane in range(LANES):
             bits = next_bits(words, lane)

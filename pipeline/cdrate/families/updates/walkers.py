@@ -17,52 +17,46 @@ class SiteUpdates(ABC):
 
     @abstractmethod
     def walk(self, theta: Floats, packed: Array, scan: Scan, m: int, words: Array) -> Floats:
-        """As a walker's. `words` are the lanes' generators."""
+        """Move every packed datum m times, and return the change in the sum of phi. `words` are the generators."""
 
     @abstractmethod
     def nanoseconds(self, scan: Scan, m: int, chains: int) -> float: ...
 
     def pack(self, states: States) -> Array:
-        """It may share the states' memory."""
+        """Return the states in the compiled code's form, which may share their memory."""
         return np.require(states, np.uint8, ["C_CONTIGUOUS", "WRITEABLE"])
 
     def unpack(self, packed: Array) -> States:
         return packed
 
     def walker(self, scan: Scan, rng: Rng) -> Walker:
-        return StateWalker(self, scan, lane_generators(rng))
+        return CompiledWalker(self, scan, lane_generators(rng), keeps_packed=False)
 
     def packed_walker(self, scan: Scan, rng: Rng) -> Walker:
-        return PackedWalker(self, scan, lane_generators(rng))
+        return CompiledWalker(self, scan, lane_generators(rng), keeps_packed=True)
 
 
 @dataclass(frozen=True, eq=False)
-class StateWalker:
+class CompiledWalker:
     updates: SiteUpdates
     scan: Scan
     words: Array
+    keeps_packed: bool  # between walks, for callers that never read the states
 
     def arrange(self, states: States) -> States:
-        return np.array(states, dtype=np.uint8, order="C")
+        return (
+            np.array(self.updates.pack(states), order="C")
+            if self.keeps_packed
+            else np.array(states, np.uint8, order="C")
+        )
 
     def walk(self, theta: Floats, states: States, m: int) -> Floats:
+        if self.keeps_packed:
+            return self.updates.walk(theta, states, self.scan, m, self.words)
         packed = self.updates.pack(states)
         change = self.updates.walk(theta, packed, self.scan, m, self.words)
         states[...] = self.updates.unpack(packed)
         return change
-
-
-@dataclass(frozen=True, eq=False)
-class PackedWalker:
-    updates: SiteUpdates
-    scan: Scan
-    words: Array
-
-    def arrange(self, states: States) -> Array:
-        return self.updates.pack(states).copy()
-
-    def walk(self, theta: Floats, states: Array, m: int) -> Floats:
-        return self.updates.walk(theta, states, self.scan, m, self.words)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,18 +7,14 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import Estimate
-from cdrate.families.sampling import Sampler
+from cdrate.families import Dataset, Estimate, Model, Sampler
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
 from cdrate.inference.drift import exact_table, units_of
 from cdrate.inference.equation import Equation, PlainEquation
 from cdrate.inference.roots import find_root
-from cdrate.inputs.settings.section import Section, Tables
-from cdrate.kernels.contract import Kernel
-from cdrate.kernels.gibbs import GibbsRandom
+from cdrate.inputs.settings import Section, Tables
+from cdrate.kernels import GibbsRandom, Kernel
 
 # From a dataset and the cell's stream to its estimate.
 Fitter = Callable[[Dataset, Rng], Estimate]
@@ -49,7 +45,7 @@ class Estimator(Section):
     is_consistent: ClassVar[bool] = False  # whether psi is known to have mean zero at the truth
 
     def checked(self, model: Model, folder: Path) -> Self:
-        """Ready to use on this family, or else an InputError."""
+        """Return the estimator ready to use on this family, or raise an InputError."""
         return self
 
     def psi(self, model: Model, theta: Floats, states: States) -> Floats:
@@ -82,7 +78,7 @@ class Estimator(Section):
         return Asymptotics.of(target, self.equation(sampler.model, law).sandwich(target).covariance)
 
     def nanoseconds(self, sampler: Sampler, n: int) -> float:
-        """The rough cost of one fit."""
+        """Return the rough cost of one fit."""
         return limit_nanoseconds(sampler.model, GibbsRandom(), 1, n)
 
     def identity(self) -> Tables:
@@ -95,7 +91,7 @@ def needs_discrete_sites(kind: str, model: Model) -> None:
 
 
 def limit_nanoseconds(model: Model, kernel: Kernel, m: int, n: int) -> float:
-    """The rough cost of a dataset's limit, MLE and pseudo-likelihood estimate."""
+    """Return the rough cost of a dataset's limit, MLE and pseudo-likelihood estimate."""
     if model.continuous:
         return 1e6 + 100 * n * model.dimension
     table = exact_table(model, kernel) or model.tables.smallest

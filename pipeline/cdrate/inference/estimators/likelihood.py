@@ -3,11 +3,8 @@
 from pathlib import Path
 from typing import Self
 
+from cdrate.families import Dataset, Estimate, Model, Sampler
 from cdrate.families.continuous import mean_statistics
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import Estimate
-from cdrate.families.sampling import Sampler
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.inference.equation import Equation

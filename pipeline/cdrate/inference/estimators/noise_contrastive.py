@@ -7,23 +7,14 @@ from typing import Annotated, Any, Self
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import TOO_LARGE, Estimate
+from cdrate.families import TOO_LARGE, Dataset, Estimate, Model, Sampler
 from cdrate.families.reading import parse_truth
-from cdrate.families.sampling import Sampler
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.streams import Multinomial
 from cdrate.inference.choices import Choices, fit_choices
-from cdrate.inference.estimators.contract import (
-    NO_POPULATION_ROOT,
-    Asymptotics,
-    Estimator,
-    Fitter,
-)
-from cdrate.inference.sandwich import Sandwich
-from cdrate.inputs.settings.section import under
-from cdrate.inputs.settings.values import real
+from cdrate.inference.equation import Sandwich
+from cdrate.inference.estimators.contract import NO_POPULATION_ROOT, Asymptotics, Estimator, Fitter
+from cdrate.inputs.settings import real, under
 
 MOST_ENTRIES = 2**25
 
@@ -51,13 +42,13 @@ class NoiseContrastive(Estimator):
         return self
 
     def _noise_theta(self, model: Model) -> Floats | None:
-        """None for uniform noise on discrete sites, which a carrier would not allow."""
+        """Return the noise's theta, or None for uniform noise on discrete sites, which no theta need give."""
         if self.noise is not None:
             return np.array(self.noise)
         return model.default_start if model.continuous else None
 
     def _log_noise(self, model: Model, states: States) -> Floats:
-        """Up to a constant."""
+        """Return the noise's log-density up to a constant."""
         theta = self._noise_theta(model)
         return np.zeros(len(states)) if theta is None else model.energy(theta, states)
 
@@ -92,7 +83,7 @@ class NoiseContrastive(Estimator):
         return fit
 
     def _regression(self, model: Model, data: Dataset, noise: Dataset) -> Estimate:
-        """Of theta and the intercept. Each row is a choice between the labels noise and datum."""
+        """Estimate theta and the intercept. Each row is a choice between the labels noise and datum."""
         if model.tables.enumerable:
             states = data.states
             counts = np.column_stack([noise.counts, data.counts])
@@ -118,11 +109,12 @@ class NoiseContrastive(Estimator):
         )
 
     def _features(self, model: Model, states: States) -> tuple[Floats, Floats]:
-        """The log-odds of the label datum are features . (theta, intercept) + offsets."""
+        """Return features and offsets: the log-odds of a datum are features . (theta, intercept) + offsets."""
         features = np.column_stack([model.statistics(states), np.ones(len(states))])
         return features, model.log_carrier(states) - self._log_noise(model, states)
 
     def asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> Asymptotics | str:
+        """Return theta's block of the sandwich, whose V is a sum over the two independent samples."""
         model = sampler.model
         noise = self._noise_law(model)
         if noise is None:

@@ -6,16 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from cdrate.families.contract import Model
-from cdrate.families.dataset import Dataset
-from cdrate.families.estimates import NONEXISTENT, UNDETERMINED, Estimate
+from cdrate.families import NONEXISTENT, UNDETERMINED, Dataset, Estimate, Model
 from cdrate.families.score_matching import ScoreTerms
 from cdrate.foundation.arrays import Floats, row_blocks
 from cdrate.foundation.errors import InputError
 from cdrate.inference.equation import Equation
-from cdrate.inference.estimators.contract import (
-    Estimator,
-)
+from cdrate.inference.estimators.contract import Estimator
 
 SINGULAR = 1e-13
 
@@ -71,7 +67,7 @@ def _mean_terms(model: Model, points: Dataset) -> tuple[Floats, Floats]:
 
 
 def _solve(slope: Floats, shift: Floats) -> Estimate:
-    """Without a positive definite slope, the objective has no one minimum."""
+    """Solve slope theta + shift = 0. Unless the slope is positive definite, there is no one minimum."""
     sizes = np.sqrt(slope.diagonal())
     if not np.isfinite([*sizes, *shift]).all():
         return UNDETERMINED

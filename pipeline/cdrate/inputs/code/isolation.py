@@ -27,7 +27,7 @@ from cdrate.inputs.code.fingerprint import HASH_DIGITS, Fingerprint, Part, is_li
 from cdrate.inputs.code.pickling import IMPORTS, pickle_with_code
 from cdrate.inputs.code.snapshots import snapshot
 from cdrate.inputs.code.usercode import load_reference
-from cdrate.inputs.settings.values import show
+from cdrate.inputs.settings import show
 
 Function = Callable[..., Any]
 # From the function, the cell's place among the keys and its generator, to what is kept of the call.

@@ -16,7 +16,7 @@ import numpy as np
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError, describe
 from cdrate.inputs.code.pickling import IMPORTS, Frozen, frozen, is_users
-from cdrate.inputs.settings.values import show
+from cdrate.inputs.settings import show
 
 HASHED_BITS = 36  # of a number's 53
 _helper_modules: set[str] = set()

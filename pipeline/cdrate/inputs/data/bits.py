@@ -15,19 +15,15 @@ from cdrate.foundation.streams import stream
 from cdrate.inputs.data.binarising import BINARISATIONS, binarise, one_past_a_square
 from cdrate.inputs.data.downloads import PUBLIC, fetch
 from cdrate.inputs.data.files import DataFile, pick, read_file
-from cdrate.inputs.settings.section import Section, SettingError, under
+from cdrate.inputs.settings import Flag, Section, Seed, SettingError, one_of, under, whole
 from cdrate.inputs.settings.values import (
-    Flag,
     Listed,
-    Seed,
     Text,
     as_list,
     as_text,
     as_whole,
     in_range,
     is_list,
-    one_of,
-    whole,
 )
 
 GENERATED = "bars-and-stripes"

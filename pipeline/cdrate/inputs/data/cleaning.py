@@ -13,7 +13,8 @@ from cdrate.foundation.wording import counted
 from cdrate.inputs.data.cells import WORDS, clean, each, is_missing
 from cdrate.inputs.data.columns import listed, position
 from cdrate.inputs.data.observations import Observations, read_observations
-from cdrate.inputs.settings.section import from_source, under
+from cdrate.inputs.settings import under
+from cdrate.inputs.settings.section import from_source
 
 MAX_COUNT = 10**12
 WORD_PAIRS = ("false/true", "no/yes", "f/t", "n/y")

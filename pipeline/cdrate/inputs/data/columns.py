@@ -5,7 +5,8 @@ from typing import Any
 
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.data.cells import clean
-from cdrate.inputs.settings.values import show, suggestion
+from cdrate.inputs.settings import show
+from cdrate.inputs.settings.values import suggestion
 
 
 def as_names(given: Any) -> list[str]:

@@ -12,7 +12,8 @@ import pandas as pd
 
 from cdrate.foundation.errors import InputError, describe
 from cdrate.inputs.data.sheets import text_cells
-from cdrate.inputs.settings.values import show, suggestion
+from cdrate.inputs.settings import show
+from cdrate.inputs.settings.values import suggestion
 from cdrate.inputs.text import decode
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}

@@ -18,7 +18,7 @@ from cdrate.inputs.data.cleaning import coding_of, counted_rows, names_a_column,
 from cdrate.inputs.data.columns import as_names
 from cdrate.inputs.data.networks import FEWEST_NODES, Networks
 from cdrate.inputs.data.observations import Observations, read_observations
-from cdrate.inputs.settings.section import Tables
+from cdrate.inputs.settings import Tables
 
 LAYOUTS = ("rows", "adjacency", "edges", "grid")
 UNLIKELY = 0.01

@@ -15,7 +15,7 @@ from cdrate.foundation.wording import counted
 from cdrate.inputs.data.cells import NUMBER, clean, each, is_missing, number
 from cdrate.inputs.data.cleaning import coding_of, part
 from cdrate.inputs.data.observations import Observations
-from cdrate.inputs.settings.values import show
+from cdrate.inputs.settings import show
 
 USUAL_END_NAMES = {"from", "to", "source", "target", "tail", "head", "ego", "alter", "src", "dst"}
 HEADER_SEARCH_ROWS = 5

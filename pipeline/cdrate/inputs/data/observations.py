@@ -15,8 +15,8 @@ from cdrate.inputs.data.columns import as_names, choose_columns, listed
 from cdrate.inputs.data.containers import as_frame
 from cdrate.inputs.data.formats import Contents, load
 from cdrate.inputs.data.sheets import find_table
-from cdrate.inputs.settings.section import from_source, under
-from cdrate.inputs.settings.values import show
+from cdrate.inputs.settings import show, under
+from cdrate.inputs.settings.section import from_source
 
 # What pandas, R and readr call a first column of row labels.
 LABEL_NAMES = ("", "unnamed: 0", "rownames", "row.names", "...1", "index", "id")

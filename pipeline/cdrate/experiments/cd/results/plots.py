@@ -13,9 +13,17 @@ from cdrate.experiments.cd.results.slack import least_ball_time
 from cdrate.foundation.arrays import Floats, Ints, Mask
 from cdrate.rates.bootstrap import MEDIAN, Statistic
 from cdrate.rates.groups import Group, label_text
-from cdrate.reporting.axes import enough_ticks, log_axes
 from cdrate.reporting.rate_plots import split_labels
-from cdrate.reporting.style import GUIDE, LegendEntry, legend_below, plain, say_empty, series_style
+from cdrate.reporting.style import (
+    GUIDE,
+    LegendEntry,
+    enough_ticks,
+    legend_below,
+    log_axes,
+    plain,
+    say_empty,
+    series_style,
+)
 
 TRAJECTORY_SEEDS = 256
 MOST_TRAJECTORIES = 9

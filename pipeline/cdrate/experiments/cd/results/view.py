@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import pandas as pd
 
@@ -19,10 +19,7 @@ from cdrate.rates.groups import Group, groups_of
 from cdrate.reporting.rate_tables import effect_table
 from cdrate.reporting.rate_view import RateView, in_panels
 from cdrate.reporting.tables import Table
-from cdrate.reporting.view import TableMakers
-
-if TYPE_CHECKING:
-    from cdrate.reporting.style import Sheet
+from cdrate.reporting.view import Sheet, TableMakers
 
 MOST_TOGETHER = 6  # groups that share a panel though they differ in several settings
 
@@ -116,9 +113,8 @@ class CdView(RateView):
         ]
         return [bundle for bundle in bundles if any(map(has_marks, bundle))] or bundles[:1]
 
-    def sheets(self) -> "list[Sheet]":
+    def sheets(self) -> list[Sheet]:
         from cdrate.experiments.cd.results import plots
-        from cdrate.reporting.style import Sheet
 
         sheets = [*super().sheets(), *self.compensated()]
         caption = (

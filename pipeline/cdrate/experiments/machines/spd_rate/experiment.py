@@ -17,8 +17,8 @@ from cdrate.foundation.arrays import Array, Floats
 from cdrate.foundation.errors import CdrateWarning
 from cdrate.foundation.streams import stream
 from cdrate.inputs.data.bits import Bits
-from cdrate.inputs.settings.section import Section
-from cdrate.inputs.settings.values import NonNegative, Positive, whole
+from cdrate.inputs.settings import Positive, Section, whole
+from cdrate.inputs.settings.values import NonNegative
 from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values, Variable
 
 SECONDS_A_GRADIENT = 4e-5

@@ -11,7 +11,7 @@ from cdrate.experiments.grid import Seeds, check_size, counts_up_to, named, seed
 from cdrate.experiments.kind import Reading
 from cdrate.experiments.machines.spd_rate.experiment import NoisySpd, SpdRateExperiment
 from cdrate.experiments.machines.training.reader import machine_and_data
-from cdrate.inputs.settings.section import Section, SettingError, Tables, section_in
+from cdrate.inputs.settings import Section, SettingError, Tables, section_in
 from cdrate.inputs.settings.values import NonNegative
 from cdrate.store.layout import Axis
 

@@ -8,7 +8,6 @@ from typing import Self
 
 import numpy as np
 
-from cdrate.boltzmann import checkpoints
 from cdrate.boltzmann.backends.contract import Backend
 from cdrate.boltzmann.backends.devices import DEVICES, backend_for
 from cdrate.boltzmann.machines.layer_use import layer_use
@@ -16,7 +15,7 @@ from cdrate.boltzmann.machines.likelihood import EVALUATIONS, Evaluator
 from cdrate.boltzmann.machines.network import Network, marginal_logits, parameter_count
 from cdrate.boltzmann.machines.partition import smaller_side
 from cdrate.boltzmann.methods import Method
-from cdrate.boltzmann.run import Run, fresh_start
+from cdrate.boltzmann.run import Run, checkpoint_bytes, fresh_start, packed, unpacked
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.machines.training import variables
 from cdrate.experiments.machines.training.blowups import blown_up, starting_value
@@ -67,7 +66,7 @@ class TrainingExperiment(Experiment):
         if self.evaluator.anneals:
             evaluation["particles"], evaluation["temperatures"] = self.evaluator.effort
         most_chains = next(axis for axis in self.axes if axis.name == "batch").labels[-1]
-        length = checkpoints.checkpoint_bytes(self.sizes, most_chains)
+        length = checkpoint_bytes(self.sizes, most_chains)
         return Layout(
             experiment="training",
             numerics=self.numerics,
@@ -122,7 +121,7 @@ class TrainingExperiment(Experiment):
     def _run(self, point: Point, train: Array, earlier: Values | None = None) -> Run:
         """Methods of one seed start from the same weights."""
         if earlier:
-            start = checkpoints.unpacked(earlier["checkpoint"], self.sizes, point["batch"])
+            start = unpacked(earlier["checkpoint"], self.sizes, point["batch"])
         else:
             rng = stream("weights", self.root_seed, self.sizes, point["seed"])
             start = fresh_start(self.sizes, self._visible_bias(point, train), point["batch"], rng)
@@ -164,7 +163,7 @@ class TrainingExperiment(Experiment):
             "evaluation": EVALUATIONS.index(self.evaluator.name),
             "device": DEVICE_FLAGS.index(self._devices_so_far(earlier)),
             "parameters": run.parameters,
-            "checkpoint": checkpoints.packed(run.state, run.chains, length),
+            "checkpoint": packed(run.state, run.chains, length),
             "epochs_done": run.state.epoch,
         }
         return Outcome(values, status)

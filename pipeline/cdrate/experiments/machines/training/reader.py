@@ -15,26 +15,18 @@ from cdrate.experiments.kind import Reading
 from cdrate.experiments.machines.training.experiment import TrainingExperiment
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.data.bits import Bits, DataSection
-from cdrate.inputs.settings.section import (
+from cdrate.inputs.settings import (
+    Flag,
     Section,
     SettingError,
     Tables,
-    parse_tagged,
-    section_in,
-    table_in,
-    under,
-)
-from cdrate.inputs.settings.values import (
-    Flag,
-    Listed,
-    NonNegative,
-    as_list,
-    as_real,
-    as_whole,
-    is_list,
     one_of,
+    section_in,
+    under,
     whole,
 )
+from cdrate.inputs.settings.section import parse_tagged, table_in
+from cdrate.inputs.settings.values import Listed, NonNegative, as_list, as_real, as_whole, is_list
 from cdrate.store.layout import Axis, Layout, Point
 
 MAX_EPOCHS = 10**6

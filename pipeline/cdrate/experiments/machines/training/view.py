@@ -3,7 +3,6 @@
 import math
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -19,12 +18,9 @@ from cdrate.experiments.machines.training.learning_curves import (
 from cdrate.rates.groups import label_text
 from cdrate.reporting.rate_view import MOST_SERIES, in_panels
 from cdrate.reporting.tables import Table
-from cdrate.reporting.view import Finding, TableMakers, View
+from cdrate.reporting.view import Finding, Panel, Sheet, TableMakers, View
 from cdrate.store.attributes import Description
 from cdrate.store.layout import DIVERGED
-
-if TYPE_CHECKING:
-    from cdrate.reporting.style import Panel, Sheet
 
 MEANS = {
     "exact": "exactly",
@@ -152,12 +148,11 @@ class TrainingView(View):
             "layers": self._layer_table,
         }
 
-    def sheets(self) -> "list[Sheet]":
+    def sheets(self) -> list[Sheet]:
         return self._curve_sheets() + self._picture_sheets()
 
-    def _curve_sheets(self) -> "list[Sheet]":
+    def _curve_sheets(self) -> list[Sheet]:
         from cdrate.experiments.machines.training import plots
-        from cdrate.reporting.style import Sheet
 
         draw = partial(plots.draw_curves, self.quantity, self.published)
         if len(self.featured) <= MOST_SERIES:
@@ -168,7 +163,7 @@ class TrainingView(View):
         abridged = len(self.featured) < len(self.curves)
         caption = f"{BANDS} Each optimiser has its best setting." if abridged else BANDS
 
-        def against(x: str) -> "list[Panel]":
+        def against(x: str) -> list[Panel]:
             return [partial(draw, bundle, split, x) for bundle in bundles for split in splits]
 
         sheets = [
@@ -181,9 +176,8 @@ class TrainingView(View):
             sheets.append(Sheet("tuning", "Every setting of each optimiser", BANDS, every))
         return sheets
 
-    def _picture_sheets(self) -> "list[Sheet]":
+    def _picture_sheets(self) -> list[Sheet]:
         from cdrate.experiments.machines.training import plots
-        from cdrate.reporting.style import Sheet
 
         ranked = sorted(self.featured, key=lambda curve: curve.merit, reverse=True)
         groups = [curve.group for curve in ranked[:MOST_PICTURED]]
