@@ -77,7 +77,8 @@ def test_shipped_studies(path, cli, shared_workers, tmp_path):
     study = tomllib.loads(path.read_text())
     study["grid"]["seeds"] = 1
     if "function" in study:
-        study["grid"]["n"] = study["grid"]["n"][:1]
+        sizes = "n" if "n" in study["grid"] else "h"
+        study["grid"][sizes] = study["grid"][sizes][:1]
         study["grid"] |= {"epochs": 2} if "epochs" in study["grid"] else {}
     elif "cd" in study:
         study["grid"]["n"] = study["grid"]["n"][1:2]

@@ -99,11 +99,15 @@ def test_every_released_call_still_binds(name, signature):
     released = inspect.signature(eval(f"lambda {signature}: None")).parameters
     current = inspect.signature(operator.attrgetter(name)(cdrate)).parameters
     for position, (key, old) in enumerate(released.items()):
-        assert (current[key].kind, current[key].default) == (old.kind, old.default)
+        # These two now come from [fit] first, and are as released for a study that has none.
+        follows_fit = (name, key) in {("fit_rate", "level"), ("plot_compensated", "statistic")}
+        default = None if follows_fit else old.default
+        assert (current[key].kind, current[key].default) == (old.kind, default)
         if old.kind == old.POSITIONAL_OR_KEYWORD:
             assert list(current).index(key) == position
     for key in current.keys() - released.keys():
-        assert current[key].default is not inspect.Parameter.empty
+        new = current[key]
+        assert new.kind == new.VAR_KEYWORD or new.default is not new.empty
 
 
 def test_released_names_and_their_bases():

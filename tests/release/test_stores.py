@@ -36,6 +36,8 @@ def test_a_released_store_opens_fits_reports_and_grows(fixture, store, client, c
     old = xr.open_zarr(fixture).compute()
     if "method" in old.dims and old.cdrate_format == 1:
         old.coords["algorithm"] = ("method", old["method"].values.astype(object))
+    if "p" in old.dims:
+        old.coords["param_name"] = cdrate.open(store)["param_name"]
     same_cells(old, cdrate.open(store)[list(old)])
     assert cdrate.status(store)["damaged"] == []
     assert json.loads(cli("fit", store, "--json").stdout)

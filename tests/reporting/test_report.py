@@ -12,8 +12,6 @@ from matplotlib.figure import Figure
 import cdrate
 from builders import run
 from cdrate.api.outputs import view_of
-from cdrate.rates.fit import Claim
-from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.style import draw, house_style
 from cdrate.reporting.tables import Table
 from cdrate.reporting.terminal import terminal_summary
@@ -82,7 +80,7 @@ def test_a_partial_store_with_one_n_extra_dimensions_and_hostile_labels(store, c
     ds.done[1], ds.status[1] = False, 0
     page = cdrate.report(ds, store.with_suffix(".html")).read_text()
     assert "<script>" not in page and "<i>" not in page and "&lt;script&gt;" in page
-    assert "the data is partial: 2 of 4" in page and "too little data" in page
+    assert "the data is partial: 2 of 4" in page and "t n = 100 the median of delta" in page
 
 
 def test_labels_stay_text_in_tables():
@@ -131,7 +129,7 @@ def test_the_terminal_and_the_page_open_with_the_finding(cli, rate_store):
 def test_six_hundred_groups_fit_on_a_screen():
     curves = [SIZES**-0.5, SIZES**-0.2, SIZES**-0.5 + 1e-3]
     data = xr.concat([errors(curves[at % 3], 10, seed=at) for at in range(600)], "setting")
-    view = RateView(data.to_dataset(name="error"), Claim(("error",), "n", "mean", -1 / 3))
+    view = view_of(data.to_dataset(name="error"), statistic="mean")
     lines = terminal_summary(view, 100).splitlines()
     assert len(lines) <= 40 and "of 600 groups" in lines[0]
 
@@ -185,5 +183,5 @@ def test_trajectories_show_the_iterate_from_the_first_step(rate_store):
 
 def test_what_was_not_computed_gets_no_row_or_panel(store, client):
     view = view_of(run(store, client, cd__limits=False))
-    assert list(view.overview().display["of"]) == ["delta"] and len(view.overview().frame) == 2
+    assert list(view.table("rates").display["of"]) == ["delta"] and len(view.table().frame) == 2
     assert [len(sheet.panels) for sheet in view.sheets()] == [1, 1, 1, 1]

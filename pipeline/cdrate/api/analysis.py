@@ -1,6 +1,8 @@
 """From results to tables: the rate, and the questions beyond it."""
 
-from typing import Annotated
+import contextlib
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 import pandas as pd
 import xarray as xr
@@ -15,28 +17,24 @@ from cdrate.experiments.parametric.losses import TRUTH
 from cdrate.experiments.registry import kind_of
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import Positive, Section, real, under
-from cdrate.inputs.settings.values import choose
-from cdrate.rates.fit import Fit, LossArgument
-from cdrate.rates.fitting import Data, Names, fits_of
-from cdrate.rates.frames import comparison_table, curve_table, rate_table
+from cdrate.inputs.settings.values import as_real, choose
+from cdrate.rates.fit import Fit
+from cdrate.rates.fitting import Data, fits_of, stated_options
+from cdrate.rates.frames import NoReferenceError, comparison_table, curve_table, rate_table
 from cdrate.rates.groups import Group, as_dataset, groups_of
+from cdrate.rates.options import Bound, FitOptions, LossArgument, Names
+from cdrate.rates.performance import performance_table
+from cdrate.rates.sample_size import SampleSize, size_table
 from cdrate.store.attributes import Description
 
 
-def fitted(
-    data: Data,
-    of: Names = None,
-    statistic: str | float | None = None,
-    along: str | None = None,
-    bound: float | None = None,
-    level: float = 0.95,
-    loss: LossArgument = None,
-) -> list[Fit]:
-    """Under the claim of the kind of experiment that the data come from."""
+def fitted(data: Data, of: Names = None, **options: Any) -> list[Fit]:
+    """Fit under the claim of the kind of experiment that the data come from."""
+    given = FitOptions.of_arguments(of=of, **options)
     dataset = as_dataset(data)
     claim = kind_of(dataset).claim(Description.of(dataset.attrs))
     data = checked(data) if isinstance(data, xr.DataArray) else checked(dataset)
-    return fits_of(data, claim, of, statistic, along, bound, level, loss)
+    return fits_of(data, claim, given)
 
 
 def groups_along_n(dataset: xr.Dataset, of: str) -> list[Group]:
@@ -48,32 +46,49 @@ def fit_rate(
     of: Names = None,
     *,
     statistic: str | float | None = None,
-    along: str | None = None,
-    bound: float | None = None,
-    level: float = 0.95,
+    along: Names = None,
+    bound: Bound = None,
+    level: float | None = None,
     loss: LossArgument = None,
+    towards: str | Mapping[str, str] | None = None,
+    log_power: float | Mapping[str, float] | None = None,
+    form: str | None = None,
+    best_over: str | None = None,
 ) -> pd.DataFrame:
     """Regress the log of a statistic over seeds on log n, for each variable and group.
 
-    The defaults are the study's own claim. For CD, and for an array from elsewhere, that is the median along n
-    against -1/3; for SPD's rate, the mean of `squared_gradient` along M against -1.
+    An option that is not given comes from the study's [fit] table, or else from its kind. For CD, and for
+    a bare array, that is the median along n against -1/3.
 
     Args:
-        data: A store's Dataset, or any DataArray with the dimensions `along` and `seed`.
+        data: A store's Dataset, one from `from_table`, or any DataArray with the dimensions `along` and `seed`.
         of: The variable, or several. For CD, by default `delta` and `delta_limit`.
-        statistic: "median", "mean", "rms", or a quantile such as 0.9.
-        along: The dimension that the error falls along.
-        bound: The slope that the verdict compares with. Along another axis than the claim's there
-            is none, unless you give it.
-        level: Of the intervals.
-        loss: "euclidean", "sup", "squared", "kl", "tv" or `function(estimate, truth)`, applied to the
-            estimate behind `of`. The bound follows it: -2/3 for "squared" and "kl".
+        statistic: "median", "mean", "rms", "bias" (the absolute value of the mean), "sd", or a quantile
+            such as 0.9.
+        along: The numeric dimension that the error falls along. Several give one joint fit, and then
+            `bound`, `towards` and `log_power` may be mappings by dimension.
+        bound: The slope that the verdict compares with: a number, a fraction such as "-4/5", or "none".
+            There is a default only along the study's own axis.
+        level: Of the intervals. By default 0.95.
+        loss: "euclidean", "sup", "squared", "kl", "tv", "none" or `function(estimate, truth)`, applied to
+            the estimate behind `of`. A default bound follows it: -2/3 for "squared" and "kl".
+        towards: "infinity" or "zero": where the axis runs. By default it is zero if the bound is positive
+            and no value of the axis exceeds 1.
+        log_power: The power c of a factor (log n)^c, which is divided out before the fit.
+        form: "power", or "exponential" for a statistic whose log is linear in n itself.
+        best_over: A dimension over which the least statistic is taken at each size.
 
     Returns:
-        A row for each variable and group: its labels, `slope` and `constant` with their `_low` and `_high` ends,
-        the `verdict`, counts of runs, checks on the line, and a `note`.
+        A row for each variable, group and axis: its labels, `slope` and `constant` with their `_low` and
+        `_high` ends, the `verdict`, counts of runs, checks on the line, and a `note`. With `best_over`,
+        `best_slope` is the rate of the best setting itself.
     """
-    return rate_table(fitted(data, of, statistic, along, bound, level, loss))
+    shape = {"towards": towards, "log_power": log_power, "form": form, "best_over": best_over}
+    return rate_table(
+        fitted(
+            data, of, statistic=statistic, along=along, bound=bound, level=level, loss=loss, **shape
+        )
+    )
 
 
 def rate_curve(
@@ -81,8 +96,9 @@ def rate_curve(
     of: Names = None,
     *,
     statistic: str | float | None = None,
-    along: str | None = None,
+    along: Names = None,
     loss: LossArgument = None,
+    **options: Any,
 ) -> pd.DataFrame:
     """List the points behind each fit.
 
@@ -92,12 +108,72 @@ def rate_curve(
         statistic: As in `fit_rate`.
         along: As in `fit_rate`.
         loss: As in `fit_rate`.
+        **options: Any other option of `fit_rate`.
 
     Returns:
         A row for each variable, group and n: the statistic's `value` with its `se` and interval, the `predicted`
-        value, the `local_slope` to the next n, and the `slope_from_here` on.
+        value, the `local_slope` to the next n, and the `slope_from_here` on. `left_out` says why a point is not
+        on the line, and with `best_over`, `best` is the best setting.
     """
-    return curve_table(fitted(data, of, statistic, along, loss=loss))
+    return curve_table(fitted(data, of, statistic=statistic, along=along, loss=loss, **options))
+
+
+def sample_size(
+    data: Data,
+    of: Names,
+    target: float,
+    *,
+    statistic: str | float | None = None,
+    along: str | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Find the size at which a falling error, or a rising share of successes, reaches a target.
+
+    Args:
+        data: As in `fit_rate`.
+        of: The variable, or several.
+        target: The value that the statistic must reach.
+        statistic: As in `fit_rate`. For a variable that is only ever 0 or 1, by default the mean.
+        along: As in `fit_rate`.
+        **options: Any other option of `fit_rate`.
+
+    Returns:
+        A row for each variable and group: `size`, with its interval from `size_low` to `size_high`.
+        What lies outside the grid is NaN, and the `note` says so.
+    """
+    with under("target"):
+        target = as_real(target)
+    fits = fitted(data, of, target=target, statistic=statistic, along=along, **options)
+    return size_table([SampleSize(fit, target) for fit in fits])
+
+
+def performance(
+    data: xr.Dataset,
+    estimate: str,
+    truth: float | str,
+    *,
+    se: str | None = None,
+    level: float = 0.95,
+) -> pd.DataFrame:
+    """Measure an estimator as Morris, White & Crowther (2019) do for a simulation study.
+
+    Args:
+        data: A Dataset with the dimension `seed`.
+        estimate: The variable that holds each run's estimate.
+        truth: The true value, or the variable or setting that holds it.
+        se: The variable that holds each run's standard error, if there is one.
+        level: Of the normal intervals and tests behind `coverage` and `power`.
+
+    Returns:
+        A row for each group: `bias`, `empirical_se` and `mse`; with `se`, also `model_se`, its
+        `relative_error` in per cent, and the shares `coverage`, `debiased_coverage` and `power`. Each has its
+        Monte Carlo standard error, as in `bias_mcse`. `used` counts the runs with finite values, and `lost`
+        the others.
+    """
+    with under("truth"):
+        truth = truth if isinstance(truth, str) else as_real(truth)
+    level = FitOptions.parse_value("level", level)
+    return performance_table(checked(as_dataset(data)), estimate, truth, se, level)
 
 
 def bias(dataset: xr.Dataset, of: str = "delta") -> pd.DataFrame:
@@ -152,8 +228,10 @@ def compare_rates(
     across: str = "m",
     statistic: str | float | None = None,
     loss: LossArgument = None,
+    reference: object = None,
+    **options: Any,
 ) -> pd.DataFrame:
-    """Compare each value of a setting with its first. The same resamples of seeds serve both, so they are paired.
+    """Compare each value of a setting with one of them. The same resamples of seeds serve both, so they are paired.
 
     Args:
         dataset: A store's Dataset.
@@ -161,16 +239,26 @@ def compare_rates(
         across: The dimension to compare across.
         statistic: As in `fit_rate`.
         loss: As in `fit_rate`.
+        reference: The value that the others are compared with. By default that of [fit], or the first.
+        **options: Any other option of `fit_rate`.
 
     Returns:
-        A row for each variable and group but the first, with intervals: the `slope_difference`, and the
+        A row for each variable and group but the reference, with intervals: the `slope_difference`, and the
         `constant_ratio`, which is the geometric mean over n of the ratio of the statistics.
     """
-    if across not in dataset.dims or across in ("n", "seed"):
+    if across not in dataset.dims or across == "seed":
         raise InputError(f"there is no dimension {across!r} to compare across")
     if dataset.sizes[across] < 2:
         raise InputError(f"{across} has only one value; add another to the study")
-    return comparison_table(fitted(dataset, of, statistic, loss=loss), across)
+    fits = fitted(dataset, of, statistic=statistic, loss=loss, **options)
+    if any(across not in fit.group.labels for fit in fits):
+        raise InputError(
+            f"there is no dimension {across!r} to compare across, beside those of the fit"
+        )
+    if reference is None:
+        with contextlib.suppress(NoReferenceError):  # that of [fit] may be another dimension's
+            return comparison_table(fits, across, stated_options(dataset).reference)
+    return comparison_table(fits, across, reference)
 
 
 def split_error(dataset: xr.Dataset) -> pd.DataFrame:

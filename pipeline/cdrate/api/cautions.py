@@ -22,7 +22,7 @@ def flagged(dataset: xr.Dataset) -> xr.Dataset:
     kind = kind_of(dataset)
     if dataset.attrs.get("experiment") != kind.name:
         return dataset
-    dataset = with_faults(dataset, kind.corrections)
+    dataset = with_faults(kind.with_names(dataset), kind.corrections)
     if FAULT not in dataset:
         return dataset
     spoils = {

@@ -1,20 +1,36 @@
-"""From a store to what people read: `open` and `report`."""
+"""From a store, or a table of results, to what people read."""
 
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 from cdrate.api.cautions import cautions, checked, flagged
-from cdrate.experiments.registry import stored_kind
+from cdrate.experiments.elsewhere import as_results
+from cdrate.experiments.function.names import RESERVED
+from cdrate.experiments.registry import TABLES, kind_of, stored_kind
+from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.folders import PathLike
-from cdrate.rates.fit import LossArgument
-from cdrate.rates.fitting import Names
+from cdrate.inputs.data.columns import as_names, listed
+from cdrate.inputs.data.tidy import read_tidy
+from cdrate.inputs.settings import under, word
+from cdrate.inputs.settings.section import from_source
+from cdrate.rates.completeness import has_bookkeeping
+from cdrate.rates.fitting import Data
+from cdrate.rates.frames import reference_of
+from cdrate.rates.groups import as_dataset
+from cdrate.rates.options import FitOptions, LossArgument, Names
 from cdrate.reporting.files import write_text
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.view import View
 from cdrate.store.attributes import Description
 from cdrate.store.location import LocalFolder, locate
 from cdrate.store.reader import open_dataset
+
+RECORDS = frozenset(RESERVED) - {"seed"}
 
 
 def open(store: PathLike) -> xr.Dataset:
@@ -33,26 +49,92 @@ def open_lazily(store: PathLike) -> xr.Dataset:
     return checked(open_dataset(store, load=False))
 
 
-def view_of(
-    dataset: xr.Dataset,
-    of: Names = None,
-    statistic: str | float | None = None,
-    loss: LossArgument = None,
-) -> View:
-    kind = stored_kind(dataset.attrs.get("experiment"))
-    dataset = flagged(dataset)
+def view_of(dataset: xr.Dataset, of: Names = None, **options: Any) -> View:
+    given = FitOptions.of_arguments(of=of, **options)
     about = Description.of(dataset.attrs)
-    if not about.study:  # xarray drops the attributes that joined stores disagree on
-        return RateView(dataset, kind.claim(about), of, statistic, loss)
-    return kind.view(dataset, of, statistic).with_loss(loss)
+    kind = stored_kind(about.experiment) if about.format and about.experiment else kind_of(dataset)
+    dataset = flagged(dataset)
+    # xarray drops the attributes that joined stores disagree on.
+    is_whole = has_bookkeeping(dataset) and (about.study or kind is TABLES)
+    view = kind.view(dataset, given) if is_whole else RateView(dataset, kind.claim(about), given)
+    if given.reference is not None:
+        _check_reference(given.reference, dataset)
+    return view
+
+
+def _check_reference(reference: object, dataset: xr.Dataset) -> None:
+    for dim in reference if isinstance(reference, Mapping) else ():
+        with under("reference"):
+            word(dim, map(str, dataset.indexes))
+        reference_of(reference, dim, dataset[dim].values.tolist())
+    settings = [index for dim, index in dataset.indexes.items() if dim != "seed"]
+    if not isinstance(reference, Mapping):
+        reference_of(reference, "any setting", [label for each in settings for label in each])
+
+
+def _as_results(results: PathLike | Data) -> xr.Dataset:
+    return open_lazily(results) if isinstance(results, str | os.PathLike) else as_dataset(results)
+
+
+def table(data: PathLike | Data, name: str | None = None, **options: Any) -> pd.DataFrame:
+    """Compute any table that `cdrate fit --table` prints.
+
+    Args:
+        data: A store, its Dataset, or one from `from_table`.
+        name: Such as "curve", "summary" or "compare-m". By default the main table. A name that these
+            results lack raises an error that lists theirs.
+        **options: Any option of `fit_rate`; `target`, as in `sample_size`; and `reference`, the label that
+            paired comparisons are made with.
+
+    Returns:
+        The table, with every column.
+    """
+    return view_of(_as_results(data), **options).table(name).frame
+
+
+def from_table(
+    table: Any,
+    *,
+    seed: str,
+    values: str | Sequence[str],
+    exclude: Names = None,
+    sheet: str | None = None,
+) -> xr.Dataset:
+    """Turn results that were made elsewhere into a Dataset that can be fitted, plotted and reported.
+
+    Args:
+        table: A DataFrame, or a text, .xlsx or .parquet file, with a row for each run.
+        seed: The column that numbers the replicates.
+        values: The columns that hold results. Every other column is a setting.
+        exclude: Columns to leave out.
+        sheet: The sheet of a workbook. By default its first.
+
+    Returns:
+        A Dataset with a dimension for each setting and for `seed`. It has no default bound.
+
+    Raises:
+        InputError: Naming a replicate that stands twice. Missing ones are named in a warning.
+    """
+    names = as_names(values)
+    if not names:
+        raise InputError("values: name the columns that hold results")
+    source, frame, left_out = read_tidy(table, str(seed), names, as_names(exclude), sheet)
+    # An export has the store's own records of each run beside its results.
+    records = [name for name in frame if name in RECORDS and name not in (seed, *names)]
+    left_out += [listed("column", records)] if records else []
+    if left_out:
+        warn(f"{source}: left out {' and '.join(left_out)}")
+    with from_source(source), under(""):
+        dataset = as_results(frame.drop(columns=records), str(seed), names)
+    return dataset.assign_attrs({} if source == "table" else {"name": Path(os.fspath(table)).stem})
 
 
 def output_folder(store: PathLike) -> Path:
-    """Beside a local store, under its name without .zarr; for a remote one, under results/."""
+    """Beside a local store, or a table, under its name without the ending; for a remote one, under results/."""
     folder = locate(store)
     stem = f"{folder.name}-output"
-    if folder.name.endswith(".zarr"):
-        stem = folder.name.removesuffix(".zarr")
+    if folder.name.endswith(".zarr") or (os.path.isfile(store) and Path(store).suffix):
+        stem = folder.name.rpartition(".")[0]
     if not stem.strip("."):
         stem = "output"
     if not isinstance(folder, LocalFolder):
@@ -68,25 +150,30 @@ def report(
     statistic: str | float | None = None,
     of: Names = None,
     loss: LossArgument = None,
+    **options: Any,
 ) -> Path:
     """Write one HTML file that holds a study's verdicts, figures, tables and methods, and opens offline.
 
     Args:
-        store: A store, or its Dataset.
+        store: A store, its Dataset, or one from `from_table`.
         out: The file. By default report.html, in a folder named after the store.
         statistic: Over seeds, as in `fit_rate`.
         of: As in `fit_rate`.
         loss: As in `fit_rate`.
+        **options: As in `table`.
 
     Returns:
         The report's path.
     """
-    from cdrate.reporting.page import render
-
-    dataset = store if isinstance(store, xr.Dataset) else open_lazily(store)
-    view = view_of(dataset, of, statistic, loss)
+    view = view_of(_as_results(store), of, statistic=statistic, loss=loss, **options)
     if out is None:
-        if isinstance(store, xr.Dataset):
+        if not isinstance(store, str | os.PathLike):
             store = Path("results") / f"{Path(view.about.name or 'results').name}.zarr"
         out = output_folder(store) / "report.html"
-    return write_text(Path(out), render(view, cautions(view.dataset)))
+    return write_report(view, Path(out))
+
+
+def write_report(view: View, path: Path) -> Path:
+    from cdrate.reporting.page import render
+
+    return write_text(path, render(view, cautions(view.dataset)))

@@ -8,10 +8,12 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from cdrate.api.outputs import open_lazily, view_of
+from cdrate.api.cautions import flagged
+from cdrate.api.outputs import open_lazily
 from cdrate.boltzmann.trained import Machine
 from cdrate.experiments.machines.kinds import TrainingKind
 from cdrate.experiments.machines.loading import saved_machine, stored_machine
+from cdrate.experiments.machines.training.view import TrainingView
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.folders import PathLike
 from cdrate.inputs.settings import show
@@ -62,4 +64,6 @@ def training_tables(store: PathLike | xr.Dataset) -> dict[str, pd.DataFrame]:
             "these are not a training study's results, or have lost their attributes; "
             "for a rate, use fit_rate"
         )
-    return {name: make().frame for name, make in view_of(dataset).table_makers().items()}
+    return {
+        name: make().frame for name, make in TrainingView(flagged(dataset)).table_makers().items()
+    }

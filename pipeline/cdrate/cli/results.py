@@ -1,20 +1,14 @@
 """Commands that take a store."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import cdrate
-from cdrate.cli.shared import Json, Of, StatisticName, Store, print_json, print_summary, print_table
+from cdrate.cli.fitting import Results, chosen_view, with_fit_flags
+from cdrate.cli.shared import Json, Store, print_json, print_summary, print_table
 from cdrate.foundation.errors import InputError
-
-LossName = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME", help="euclidean, sup, squared, kl or tv, of the estimate behind --of."
-    ),
-]
 
 
 def status(store: Store, json: Json = False) -> None:
@@ -49,10 +43,9 @@ def status(store: Store, json: Json = False) -> None:
         raise typer.Exit(1)
 
 
+@with_fit_flags
 def fit(
-    store: Store,
-    of: Of = None,
-    statistic: StatisticName = None,
+    store: Results,
     table: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Another table, such as curve, split or compare-m."),
@@ -64,10 +57,9 @@ def fit(
         Path | None, typer.Option(metavar="DIR", help="Write every table there, in each format.")
     ] = None,
     json: Json = False,
-    loss: LossName = None,
+    **flags: Any,
 ) -> None:
     """Fit the rate in each group, and give a verdict."""
-    from cdrate.api.outputs import open_lazily, view_of
     from cdrate.inputs.settings import under, word
     from cdrate.inputs.settings.values import choose
     from cdrate.reporting.files import write_tables
@@ -75,7 +67,7 @@ def fit(
 
     with under("--format"):
         formats = [word(format, FORMATS)] if format else list(FORMATS)
-    view = view_of(open_lazily(store), of, statistic, loss)
+    view = chosen_view(store, flags)
     makers = view.table_makers()
     with under("--table"):
         make = choose(table or next(iter(makers)), makers)
@@ -91,40 +83,40 @@ def fit(
         print_summary(view)
 
 
+@with_fit_flags
 def plot(
-    store: Store,
+    store: Results,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Default: the store's path without .zarr.")
     ] = None,
-    of: Of = None,
-    statistic: StatisticName = None,
     format: Annotated[
         list[str] | None, typer.Option(metavar="KIND", help="png, pdf or svg. Default: all three.")
     ] = None,
-    loss: LossName = None,
+    **flags: Any,
 ) -> None:
     """Draw the figures, from the store alone."""
-    from cdrate.api.outputs import open_lazily, output_folder, view_of
+    from cdrate.api.outputs import output_folder
     from cdrate.inputs.settings import under, word
     from cdrate.reporting.files import FIGURE_FORMATS, write_figures
 
     with under("--format"):
         formats = [word(kind, FIGURE_FORMATS) for kind in format or FIGURE_FORMATS]
-    view = view_of(open_lazily(store), of, statistic, loss)
+    view = chosen_view(store, flags)
     print(*write_figures(view, out or output_folder(store), formats), sep="\n")
 
 
+@with_fit_flags
 def report(
-    store: Store,
+    store: Results,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Default: report.html beside the figures.")
     ] = None,
-    statistic: StatisticName = None,
-    of: Of = None,
-    loss: LossName = None,
+    **flags: Any,
 ) -> None:
     """Write one self-contained HTML report."""
-    print(cdrate.report(store, out, statistic=statistic, of=of, loss=loss))
+    from cdrate.api.outputs import output_folder, write_report
+
+    print(write_report(chosen_view(store, flags), out or output_folder(store) / "report.html"))
 
 
 def export(

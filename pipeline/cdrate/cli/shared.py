@@ -24,18 +24,6 @@ StoreOption = Annotated[
     str | None, typer.Option(metavar="PATH", help="The store. Default: results/<name>.zarr.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Of = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="VARIABLE", help="What to fit; may be repeated. Default: delta and delta_limit."
-    ),
-]
-StatisticName = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME", help="median (the default), mean, rms, or a quantile such as 0.9."
-    ),
-]
 
 
 def print_json(value: Any) -> None:

@@ -10,7 +10,7 @@ import xarray as xr
 from cdrate.engine.experiment import Experiment
 from cdrate.inputs.settings import Tables
 from cdrate.rates.fit import Claim
-from cdrate.rates.fitting import Names
+from cdrate.rates.options import FitOptions
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table
 from cdrate.reporting.view import View
@@ -42,11 +42,14 @@ class Kind(ABC):
     """Every command loads every kind, so import simulation code within `read`, not beside the class."""
 
     name: ClassVar[str]
-    tables: ClassVar[tuple[str, ...]]  # those that its study may have
+    tables: ClassVar[tuple[str, ...]]  # those that its study may have, beside [fit]
+    view_class: ClassVar[type[RateView]] = RateView
     # The latest version. Raise it when a stored number would change, and keep the old ones computing.
     numerics: ClassVar[int] = 1
     corrections: ClassVar[tuple[Correction, ...]] = ()
-    precision_of: ClassVar[tuple[str, ...]] = ()  # the variables that a [precision] table may name
+    precision_of: ClassVar[
+        tuple[str, ...]
+    ] = ()  # what [precision] may name, beside what [fit] does
     # A dimension within a cell that an export spreads over rows.
     series: ClassVar[str | None] = None
     # The variables along it whose last values `replay` prints.
@@ -67,12 +70,16 @@ class Kind(ABC):
         """The version of the samplers that draw its datasets; None for a kind that draws none."""
         return None
 
-    def precision_variables(self, claim: Claim) -> tuple[str, ...]:
-        """A kind whose variables depend on its study overrides this, and has "precision" in `tables`."""
-        return self.precision_of
+    def completed_fit(self, given: FitOptions, outline: Layout) -> FitOptions:
+        """Return a study's [fit] table with any defaults that depend on its grid."""
+        return given
 
-    def view(self, dataset: xr.Dataset, of: Names, statistic: str | float | None) -> View:
-        return RateView(dataset, self.claim(Description.of(dataset.attrs)), of, statistic)
+    def view(self, dataset: xr.Dataset, options: FitOptions) -> View:
+        return self.view_class(dataset, self.claim(Description.of(dataset.attrs)), options)
+
+    def with_names(self, dataset: xr.Dataset) -> xr.Dataset:
+        """Return the results with any coordinates that their attributes imply."""
+        return dataset
 
     def recognises(self, dataset: xr.Dataset) -> bool:
         """Whether results whose attributes xarray has dropped are this kind's."""

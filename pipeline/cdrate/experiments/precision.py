@@ -14,6 +14,7 @@ from cdrate.inputs.settings.values import as_table
 from cdrate.rates.curve import FEWEST_POINTS
 from cdrate.rates.fit import Claim
 from cdrate.rates.fitting import fits_of
+from cdrate.rates.options import FitOptions
 from cdrate.store.layout import MAX_CELLS, Layout
 
 FEWEST_FIRST_SEEDS = 10
@@ -28,8 +29,12 @@ class Precision(Section):
     of: Any
 
     @classmethod
-    def checked(cls, table: object, variables: Sequence[str], layout: Layout, along: str) -> Self:
+    def checked(
+        cls, table: object, variables: Sequence[str], layout: Layout, axes: Sequence[str]
+    ) -> Self:
         """`of` is one of `variables`, by default the first."""
+        if not variables:
+            raise InputError("it narrows the interval of a slope; add a [fit] table")
         precision = cls.parse({"of": variables[0]} | as_table(table))
         with under("of"):
             word(precision.of, variables)
@@ -45,10 +50,11 @@ class Precision(Section):
             raise SettingError(
                 "max_seeds", f"the grid would pass the limit of {MAX_CELLS:,} cells; lower it"
             )
-        if len(layout.axis(along)) < FEWEST_POINTS:
-            raise InputError(
-                f"a slope needs three values of {along} or more; add some to grid.{along}"
-            )
+        for along in axes:
+            if layout.has_axis(along) and len(layout.axis(along)) < FEWEST_POINTS:
+                raise InputError(
+                    f"a slope needs three values of {along} or more; add some to grid.{along}"
+                )
         return precision
 
     def next_round(
@@ -59,7 +65,8 @@ class Precision(Section):
         The rounds follow from the results alone, so a resumed study repeats them.
         """
         seeds = dataset.sizes["seed"]
-        widths = [(fit.slope.high - fit.slope.low) / 2 for fit in fits_of(dataset, claim, self.of)]
+        fits = fits_of(dataset, claim, FitOptions(of=self.of))
+        widths = [(fit.slope.high - fit.slope.low) / 2 for fit in fits]
         width = max((width for width in widths if not math.isnan(width)), default=math.nan)
         report = (
             f"with {seeds:,} seeds the widest half-width on the slope of {self.of} is {width:.4f}"

@@ -3,6 +3,7 @@
 import xarray as xr
 
 from cdrate.experiments.cd.kind import CdKind
+from cdrate.experiments.elsewhere import TableKind
 from cdrate.experiments.estimators.kind import EstimatorsKind
 from cdrate.experiments.function.kind import FunctionKind
 from cdrate.experiments.kind import Kind
@@ -18,22 +19,20 @@ EVERY_KIND = (
     TrainingKind(),
     SpdRateKind(),
 )
+TABLES = TableKind()  # no study can name it
 KINDS: dict[str, Kind] = {kind.name: kind for kind in EVERY_KIND}
 
 
 def kind_of(dataset: xr.Dataset) -> Kind:
-    """Results from elsewhere are held to the default kind's claim."""
+    """A bare array is held to the default kind's claim."""
     name = dataset.attrs.get("experiment")
     if isinstance(name, str) and name in KINDS:
         return KINDS[name]
-    return next((kind for kind in KINDS.values() if kind.recognises(dataset)), DEFAULT_KIND)
+    kinds = (TABLES, *KINDS.values())
+    return next((kind for kind in kinds if kind.recognises(dataset)), DEFAULT_KIND)
 
 
-def stored_kind(name: str | None) -> Kind:
-    if name is None:
-        raise InputError(
-            "this Dataset does not come from a cdrate store; get one from cdrate.open(store)"
-        )
+def stored_kind(name: str) -> Kind:
     if name not in KINDS:
         raise InputError(
             f"these results are of the kind {show(name)}, which this cdrate lacks; upgrade cdrate"

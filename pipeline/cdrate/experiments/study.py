@@ -10,6 +10,7 @@ from pydantic import BeforeValidator
 from threadpoolctl import threadpool_limits
 
 from cdrate.engine.experiment import Experiment
+from cdrate.experiments.fit_table import check_fit
 from cdrate.experiments.grid import FEW_SEEDS
 from cdrate.experiments.kind import Kind, Reading
 from cdrate.experiments.precision import Precision
@@ -18,11 +19,21 @@ from cdrate.foundation.errors import InputError
 from cdrate.foundation.folders import PathLike
 from cdrate.foundation.provenance import source_digest
 from cdrate.foundation.streams import digest
-from cdrate.inputs.settings import Section, Seed, SettingError, Tables, show, under, whole
+from cdrate.inputs.settings import (
+    Section,
+    Seed,
+    SettingError,
+    Tables,
+    section_in,
+    show,
+    under,
+    whole,
+)
 from cdrate.inputs.settings.section import check_keys, from_source
 from cdrate.inputs.settings.tomlfile import read_toml
 from cdrate.inputs.settings.values import as_label, choose
 from cdrate.rates.fit import Claim
+from cdrate.rates.options import FitOptions
 from cdrate.store.attributes import Description, Header, Json
 from cdrate.store.layout import Layout, Point
 
@@ -73,7 +84,7 @@ class ParsedStudy:
         with from_source(source):
             with under("experiment"):
                 kind = choose(tables.get("experiment", DEFAULT_KIND.name), KINDS)
-            allowed = [*TopLevel.model_fields, *kind.tables]
+            allowed = [*TopLevel.model_fields, *kind.tables, "fit"]
             if "experiment" not in tables:
                 _refuse_other_kinds_keys(tables)
             check_keys(tables, [*allowed, "precision"] if kind.precision_of else allowed)
@@ -91,16 +102,25 @@ class ParsedStudy:
             study = cls(
                 source, top.name, kind, reading, top.numerics, None, resolved | reading.resolved
             )
+            if "fit" in tables:
+                study = study._with_fit(section_in(tables, "fit", FitOptions))
             if "precision" not in tables:
                 return study
             with under("precision"):
-                variables = kind.precision_variables(study.claim)
+                fit = FitOptions.parse(study.resolved.get("fit", {}))
+                variables = list(dict.fromkeys([*(fit.of or ()), *kind.precision_of]))
                 precision = Precision.checked(
-                    tables["precision"], variables, study.outline, study.claim.along
+                    tables["precision"], variables, study.outline, fit.along or [study.claim.along]
                 )
             return replace(
                 study, precision=precision, resolved=study.resolved | {"precision": dict(precision)}
             )
+
+    def _with_fit(self, given: FitOptions) -> Self:
+        with under("fit"):
+            fit = self.kind.completed_fit(given, self.outline)
+            check_fit(fit, self.outline, self.claim)
+        return replace(self, resolved=self.resolved | {"fit": fit.given}) if fit.given else self
 
     @classmethod
     def of_cell(cls, header: Header, point: Point) -> Self:
@@ -126,7 +146,11 @@ class ParsedStudy:
     def experiment(self, stored: Layout | None = None) -> Experiment:
         """Under the numerics that the study asks for; or else those of its store; or else the latest."""
         with from_source(self.source):
-            return self._experiment(stored)
+            experiment = self._experiment(stored)
+            if self.reading.outline and "fit" in self.resolved:  # its variables are known only now
+                with under("fit"):
+                    check_fit(FitOptions.parse(self.resolved["fit"]), experiment.layout, self.claim)
+            return experiment
 
     def _experiment(self, stored: Layout | None) -> Experiment:
         is_ours = stored is not None and stored.experiment == self.kind.name

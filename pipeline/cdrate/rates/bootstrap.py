@@ -8,10 +8,10 @@ import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import bdtr, chdtri, stdtrit
+from scipy.special import bdtr, betaincinv, chdtri, stdtrit
 
 from cdrate.foundation.arrays import Array, Floats, Ints
 from cdrate.foundation.errors import InputError
@@ -29,8 +29,8 @@ MOST_ONE_SIDED = 0.065
 UNSEEN_TAIL = 3.5
 FEW_FOR_A_QUANTILE = 10  # with fewer runs, the bootstrap's spread is too small
 DEFINED_SHARE = 0.99
-TAIL = 0.025  # on each side of a 95% interval
 LEAST_TAIL = 0.002
+MOMENTS = {"mean": "mean", "rms": "RMS", "bias": "bias", "sd": "standard deviation"}
 
 
 class Replicates(NamedTuple):
@@ -47,7 +47,7 @@ class Statistic:
 
     @classmethod
     def parse(cls, given: str | float) -> "Statistic":
-        if given in ("mean", "rms"):
+        if given in MOMENTS:
             return cls(str(given))
         try:
             level = 0.5 if given == "median" else float(given)
@@ -55,14 +55,15 @@ class Statistic:
             level = math.nan
         if not 0 < level < 1:
             raise InputError(
-                f"statistic {given!r} is not known; use median, mean, rms, or a quantile such as 0.9"
+                f"statistic {given!r} is not known; use median, mean, rms, bias, sd, "
+                "or a quantile such as 0.9"
             )
         return cls("median" if level == 0.5 else f"q{100 * level:g}", level)
 
     @property
     def in_words(self) -> str:
         if self.level in (None, 0.5):
-            return "RMS" if self.name == "rms" else self.name
+            return MOMENTS.get(self.name, self.name)
         return f"{self.level:g} quantile"
 
     @property
@@ -87,10 +88,29 @@ class Statistic:
             if self.level is not None:
                 rows = zip(values, totals.T, strict=True)
                 return np.column_stack([self._quantile(row, total, weights) for row, total in rows])
-            powers = values**2 if self.name == "rms" else values
+            powers = self.terms(values)
             means = weights @ np.where(np.isfinite(powers), powers, 0).T / totals
             means[weights @ np.isinf(powers).T > 0] = np.inf
-            return np.sqrt(means) if self.name == "rms" else means
+            if self.is_a_root:
+                return np.sqrt(means)
+            return np.abs(means) if self.name == "bias" else means
+
+    @property
+    def is_a_root(self) -> bool:
+        """Whether it is the square root of the mean of its terms."""
+        return self.name in ("rms", "sd")
+
+    def terms(self, values: Floats) -> Floats:
+        """Return what each run adds to the mean behind a statistic that is no quantile."""
+        if self.name in ("mean", "rms"):
+            return values**2 if self.is_a_root else values
+        finite = np.isfinite(values)
+        runs = finite.sum(axis=1, keepdims=True)
+        with np.errstate(all="ignore"):
+            centres = np.sum(values, axis=1, where=finite, keepdims=True) / runs
+            if self.name == "sd":
+                return (values - np.nan_to_num(centres)) ** 2 * runs / (runs - 1)
+        return np.where(centres < 0, -values, values)
 
     def _quantile(self, row: Floats, totals: Floats, weights: Floats) -> Floats:
         assert self.level is not None
@@ -118,14 +138,18 @@ class Statistic:
     def replicates(self, values: Floats) -> Replicates:
         """Of a quantile by the bootstrap, and of a mean by the jackknife."""
         if self.level is not None:
-            batches = _batches(_resamples, values.shape[1])
-            resampled = np.concatenate([self.weighted(values, batch) for batch in batches])
+            resampled = self.resampled(values)
             return Replicates(resampled, self._stretched(resampled, values))
         with np.errstate(all="ignore"):
-            if self.name == "mean":
-                return _replicates_of_means(values)
-            squares = _replicates_of_means(values**2)
-            return Replicates(*(np.sqrt(np.maximum(part, 0)) for part in squares))
+            means = _replicates_of_means(self.terms(values))
+            if not self.is_a_root:
+                return means
+            return Replicates(*(np.sqrt(np.maximum(part, 0)) for part in means))
+
+    def resampled(self, values: Floats) -> Floats:
+        """Return the statistic of each bootstrap resample of the seeds, as (resample, row)."""
+        batches = _batches(_resamples, values.shape[1])
+        return np.concatenate([self.weighted(values, batch) for batch in batches])
 
     def _stretched(self, resampled: Floats, values: Floats) -> Floats:
         runs = np.count_nonzero(~np.isnan(values), axis=1)
@@ -205,15 +229,16 @@ def interval(replicates: Floats, level: float = 0.95) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def quantile_interval(runs: Floats, level: float) -> tuple[float, float]:
+def quantile_interval(runs: Floats, level: float, confidence: float = 0.95) -> tuple[float, float]:
     """Between two of the runs, under any law. The bootstrap covers a tail's quantile far too seldom."""
     ordered = np.sort(runs[~np.isnan(runs)])
     # For each run, the chance that the quantile lies below it.
     below = bdtr(np.arange(len(ordered)), len(ordered), level)
     above = 1 - below
     # Where even the outermost run leaves too much beyond it, the other end makes up for that.
-    low_tail = np.clip(2 * TAIL - above[-1], LEAST_TAIL, TAIL)
-    high_tail = np.clip(2 * TAIL - below[0], LEAST_TAIL, TAIL)
+    tail = (1 - confidence) / 2
+    low_tail = np.clip(2 * tail - above[-1], LEAST_TAIL, tail)
+    high_tail = np.clip(2 * tail - below[0], LEAST_TAIL, tail)
     low = max(int(np.sum(below <= low_tail)) - 1, 0)
     high = min(int(np.sum(above > high_tail)), len(ordered) - 1)
     return float(ordered[low]), float(ordered[high])
@@ -222,6 +247,13 @@ def quantile_interval(runs: Floats, level: float) -> tuple[float, float]:
 def standard_error(replicates: Floats) -> float:
     finite = replicates[np.isfinite(replicates)]
     return float(finite.std(ddof=1)) if len(finite) >= DEFINED_SHARE * len(replicates) else math.nan
+
+
+def share_interval(hits: Any, runs: Any, level: float = 0.95) -> tuple[Floats, Floats]:
+    """Return the interval of Clopper and Pearson, which has a width even if no run hit."""
+    tail = (1 - level) / 2
+    low = np.where(hits == 0, 0.0, betaincinv(hits, runs - hits + 1, tail))
+    return low, np.where(hits == runs, 1.0, betaincinv(hits + 1, runs - hits, 1 - tail))
 
 
 MEDIAN = Statistic.parse("median")

@@ -19,6 +19,10 @@ class CellCounts(NamedTuple):
     not_requested: int
 
 
+def has_bookkeeping(dataset: xr.Dataset) -> bool:
+    return DONE.name in dataset and STATUS.name in dataset
+
+
 def cell_counts(dataset: xr.Dataset) -> CellCounts:
     return count_cells(dataset[STATUS.name].values, dataset[DONE.name].values)
 
@@ -31,7 +35,7 @@ def count_cells(status: Array, done: Mask) -> CellCounts:
 
 
 def shortfalls(dataset: xr.Dataset) -> list[str]:
-    if DONE.name not in dataset or STATUS.name not in dataset:
+    if not has_bookkeeping(dataset):
         return []
     counts = cell_counts(dataset)
     found = []

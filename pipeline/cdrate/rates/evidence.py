@@ -47,3 +47,10 @@ class Prediction(NamedTuple):
             return self.constant * x**self.slope
         log_x, log_y = np.log(np.array(self.points, dtype=float)).T
         return np.exp(np.interp(np.log(x), log_x, log_y, left=np.nan, right=np.nan))
+
+
+class LimitSample(NamedTuple):
+    """Draws from the law that x^exponent times the fitted variable tends to."""
+
+    exponent: float
+    draws: Floats

@@ -17,6 +17,8 @@ from cdrate.store.layout import DONE, FAILED, FAULT, NOT_REQUESTED, STATUS
 from cdrate.store.restoring import restored
 
 WHOLE_READ_BYTES = 2**26
+# The ending of a coordinate that names the entries of a dimension, where these differ between groups.
+NAME_OF = "_name"
 
 
 class Source:
@@ -135,6 +137,13 @@ class Group:
         values[(~self.done | self.failed | self.faulty(name))[:, seeds]] = np.nan
         return values
 
+    def lost(self, values: Floats) -> Mask:
+        """Return which runs failed or gave no value."""
+        missing = np.isnan(values)
+        if self.has(DONE.name):
+            return missing & self.done
+        return missing & was_attempted(~missing)
+
     def setting(self, name: str) -> Any:
         return self.labels.get(name, self.source.about.setting(name))
 
@@ -161,9 +170,15 @@ class Group:
         return {meaning: count for meaning, count in pairs if count}
 
 
+def labels_apart_from(group: Group, dims: Sequence[str]) -> dict[str, Any]:
+    """Return the labels that a group shares with those that differ from it only in these dimensions."""
+    dropped = {*dims, *(dim + NAME_OF for dim in dims)}
+    return {name: label for name, label in group.labels.items() if name not in dropped}
+
+
 def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str) -> list[Group]:
-    """Groups that no study asked for are left out."""
-    dataset = _arranged(as_dataset(data), of, along)
+    """Groups that no study asked for, and entries that have no name, are left out."""
+    dataset = arranged(as_dataset(data), of, along)
     dims = [str(dim) for dim in dataset[of].dims if dim not in (along, "seed")]
     selected = {
         str(name): coord.item() for name, coord in dataset[of].coords.items() if coord.ndim == 0
@@ -172,17 +187,21 @@ def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str) -> list[Grou
         if name in dataset.coords:
             selected.pop(alias, None)  # it only repeats that label
     labels = {dim: dataset[dim].values.tolist() for dim in dims}
+    names = [dataset[dim + NAME_OF].compute() for dim in dims if dim + NAME_OF in dataset.coords]
+    names = [each for each in names if set(each.dims) <= set(dims)]
     source = Source(dataset, along)
     found = []
     for position in np.ndindex(*(dataset.sizes[dim] for dim in dims)):
         index = dict(zip(dims, position, strict=True))
-        group = Group(source, selected | {dim: labels[dim][at] for dim, at in index.items()}, index)
-        if (group.done | group.pending).any():
+        own = {dim: labels[dim][at] for dim, at in index.items()}
+        named = {str(each.name): each.isel(index, missing_dims="ignore").item() for each in names}
+        group = Group(source, selected | own | named, index)
+        if (group.done | group.pending).any() and "" not in named.values():
             found.append(group)
     return found
 
 
-def _arranged(dataset: xr.Dataset, of: str, along: str) -> xr.Dataset:
+def arranged(dataset: xr.Dataset, of: str, along: str) -> xr.Dataset:
     """With `along` ascending, after checking that the variable can be fitted along it."""
     if of not in dataset.data_vars:
         raise InputError(
@@ -197,7 +216,7 @@ def _arranged(dataset: xr.Dataset, of: str, along: str) -> xr.Dataset:
         if name not in dataset[of].dims:
             dims = ", ".join(map(str, dataset[of].dims))
             raise InputError(f"{of!r} has no dimension {name!r}; it has {dims}")
-    holds_numbers = dataset[along].dtype.kind in "iuf" and dataset[of].dtype.kind in "iuf"
+    holds_numbers = dataset[along].dtype.kind in "iuf" and dataset[of].dtype.kind in "biuf"
     if along not in dataset.coords or not holds_numbers:
         raise InputError(f"{of!r} and the coordinate {along!r} must both hold numbers")
     if not dataset.indexes[along].is_unique:
@@ -224,3 +243,20 @@ def array_name(array: xr.DataArray) -> str:
 
 def label_text(labels: dict[str, Any]) -> str:
     return ", ".join(f"{name} = {label}" for name, label in labels.items())
+
+
+def was_attempted(known: Mask) -> Mask:
+    """Judge which runs (point, seed) were attempted, where only their values show it.
+
+    A point may have been given fewer seeds or other seeds, so only gaps within its own range count.
+    """
+    if len(known) > 1 and not (known.sum(axis=0) > 1).any():
+        return known
+    has_begun = np.logical_or.accumulate(known, axis=1)
+    return has_begun & np.logical_or.accumulate(known[:, ::-1], axis=1)[:, ::-1]
+
+
+def numeric_dimensions(data: xr.Dataset | xr.DataArray) -> list[str]:
+    """Return the dimensions that a rate could run along."""
+    indexed = (dim for dim in data.dims if dim in data.coords and dim != "seed")
+    return [str(dim) for dim in indexed if data[dim].dtype.kind in "iuf"]

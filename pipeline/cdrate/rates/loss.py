@@ -8,7 +8,6 @@ import numpy as np
 
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.normal import normal_draws, normal_points
-from cdrate.rates.bootstrap import Statistic
 
 # From estimates (one a row) and the truth to one loss each.
 Measure = Callable[[Floats, Floats], Floats]
@@ -37,10 +36,9 @@ class Loss:
             losses[point, seeds] = self.measure(estimates[point, seeds], truth)
         return losses
 
-    def under_normal(self, covariance: Floats, truth: Floats, statistic: Statistic) -> float:
-        """The limit of statistic(loss) / scale^order, for errors that are scale times this normal."""
-        losses = self.measure(truth + NEAR * normal_draws(covariance), truth) / NEAR**self.order
-        return float(statistic.of(losses[None])[0])
+    def under_normal(self, covariance: Floats, truth: Floats) -> Floats:
+        """Draw from the limit law of loss / scale^order, for errors that are scale times this normal."""
+        return self.measure(truth + NEAR * normal_draws(covariance), truth) / NEAR**self.order
 
 
 def measured_order(measure: Measure, truth: Floats, spreads: Floats) -> float:

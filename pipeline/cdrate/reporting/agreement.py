@@ -1,16 +1,17 @@
 """Fits that agree, taken together."""
 
-import itertools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 
+from cdrate.rates.curve import Interval
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import label_text
-from cdrate.rates.verdict import FASTER, MATCHES, SLOPE_ONLY, SLOWER
+from cdrate.rates.verdict import FASTER, MATCHES, NOT_CONVERGED, SLOPE_ONLY, SLOWER
 
 MOST_NAMED_LABELS = 4
 
@@ -57,16 +58,8 @@ class Agreement:
             return "both groups" if len(self.fits) == 2 else f"all {len(self.fits):,} groups"
         if self._conditions:
             return self._conditions
-        example = self.example(self.everyone)
+        example = telling_labels(self.first, self.everyone)
         return f"{len(self.fits):,} of {len(self.everyone):,} groups (such as {example})"
-
-    def example(self, among: list[Fit]) -> str:
-        """The labels that tell the first fit from some others."""
-        labels = self.first.group.labels
-        telling = [
-            name for name in labels if any(fit.group.labels[name] != labels[name] for fit in among)
-        ]
-        return label_text({name: labels[name] for name in telling})
 
     @property
     def where(self) -> str:
@@ -76,18 +69,40 @@ class Agreement:
         by_labels = self._conditions and len(self.fits) < len(self.everyone)
         return f"{'with' if by_labels else 'in'} {self.groups}, "
 
-    def slopes(self, with_intervals: bool = True) -> str:
-        slopes = [fit.slope for fit in self.fits if not math.isnan(fit.slope.value)]
+    @property
+    def is_not_tight(self) -> bool:
+        """Whether these fits show that a theorem's bound holds with room to spare."""
+        return all(
+            fit.verdict == FASTER and fit.claim.is_theorem(fit) and not fit.judgement.flattens
+            for fit in self.fits
+        )
+
+    def slopes(
+        self, with_intervals: bool = True, of: Callable[[Fit], Interval] = attrgetter("slope")
+    ) -> str:
+        slopes = [of(fit) for fit in self.fits if not math.isnan(of(fit).value)]
+        digits = max(fit.digits for fit in self.fits)
         if not slopes:
             return ""
         values = sorted(slope.value for slope in slopes)
-        text = " to ".join(dict.fromkeys(f"{value:.3f}" for value in (values[0], values[-1])))
+        text = " to ".join(
+            dict.fromkeys(f"{value:.{digits}f}" for value in (values[0], values[-1]))
+        )
         low = np.min([slope.low for slope in slopes])
         high = np.max([slope.high for slope in slopes])
         if math.isnan(low) or not with_intervals:
             return text
         kind = "interval" if len(slopes) == 1 else "intervals within"
-        return f"{text} ({self.first.level:.0%} {kind} {low:.3f} to {high:.3f})"
+        return f"{text} ({self.first.level:.0%} {kind} {low:.{digits}f} to {high:.{digits}f})"
+
+
+def telling_labels(fit: Fit, among: Sequence[Fit]) -> str:
+    """Return the labels that tell a fit from some others."""
+    labels = fit.group.labels
+    telling = [
+        name for name in labels if any(each.group.labels[name] != labels[name] for each in among)
+    ]
+    return label_text({name: labels[name] for name in telling})
 
 
 def either(labels: Sequence[object]) -> str:
@@ -96,10 +111,12 @@ def either(labels: Sequence[object]) -> str:
 
 
 def agreements(fits: list[Fit]) -> list[Agreement]:
-    """By variable. Within one, those with a rate come first, and then the most numerous."""
+    """By variable and axis. Within one, those with a rate come first, and then the most numerous."""
     found = []
-    for _, same in itertools.groupby(fits, lambda fit: fit.of):
-        everyone = list(same)
+    subjects: dict[tuple[str, str], list[Fit]] = {}
+    for fit in fits:
+        subjects.setdefault((fit.of, fit.along), []).append(fit)
+    for everyone in subjects.values():
         alike: dict[Hashable, list[Fit]] = {}
         for fit in everyone:
             key = (
@@ -108,6 +125,7 @@ def agreements(fits: list[Fit]) -> list[Agreement]:
                 tuple(fit.alerts),
                 bool(fit.bend),
                 fit.is_empty,
+                fit.judgement.has_enough and fit.verdict != NOT_CONVERGED and fit.trend,
             )
             alike.setdefault(key, []).append(fit)
         ordered = sorted(alike.values(), key=lambda some: (not has_rate(some[0]), -len(some)))

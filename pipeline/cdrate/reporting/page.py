@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from cdrate.rates.completeness import cell_counts
+from cdrate.rates.completeness import cell_counts, has_bookkeeping
 from cdrate.reporting.style import draw, house_style, save
 from cdrate.reporting.tables import FORMATS
 from cdrate.reporting.view import Panel, View
@@ -15,7 +15,7 @@ from cdrate.reporting.view import Panel, View
 MOST_PANELS = 24
 MOST_ROWS = 500
 MOST_SAVED_ROWS = 10_000
-OPEN_TABLES = ("rates", "efficiency", "summary", "audit", "counts", "compare-m")
+OPEN_TABLES = ("rates", "sample-size", "efficiency", "summary", "audit", "counts", "compare-m")
 
 
 def _data_address(content: bytes | str, kind: str = "text/plain;charset=utf-8") -> str:
@@ -52,7 +52,7 @@ def render(view: View, cautions: list[str]) -> str:
         headline=view.headline(),
         findings=view.findings(),
         warnings=about.theory.get("warnings", []),
-        counts=cell_counts(view.dataset),
+        counts=cell_counts(view.dataset) if has_bookkeeping(view.dataset) else None,
         sheets=sheets,
         tables=view.tables(),
         formats=FORMATS,

@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from cdrate.foundation.arrays import Floats
+from cdrate.foundation.arrays import Floats, Mask
+from cdrate.foundation.wording import slope_text
 from cdrate.rates.evidence import Prediction
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group, label_text
@@ -41,45 +42,65 @@ def split_labels(groups: list[Group]) -> tuple[str, list[str]]:
     return label_text(shared), names
 
 
+def titled(fits: list[Fit], ax: Axes) -> list[str]:
+    """Title the axes by the variable and the shared labels, and return each fit's name for the legend."""
+    shared, names = split_labels([fit.group for fit in fits])
+    first = fits[0]
+    title = first.name if first.loss or first.tuning else first.claim.caption(first.of)
+    ax.set_title(plain(title) + (f"\n{plain(shared)}" if shared else ""))
+    return names
+
+
+def quantity_label(fit: Fit, power: float = 0.0, of_runs: bool = False) -> str:
+    """Name the fitted statistic, or else the runs' own values, times the axis to a power."""
+    x = plain(fit.along)
+    scale = {0.0: "", 1.0: f"{x} \N{MULTIPLICATION SIGN} "}.get(
+        power, rf"{x}$^{{{slope_text(power)}}}\,\times$ "
+    )
+    quantity = plain(f"{fit.loss.name} loss" if fit.loss else fit.of)
+    return scale + (quantity if of_runs else f"{fit.statistic.in_words} of {quantity}")
+
+
 def draw_rate(fits: list[Fit], ax: Axes, power: float = 0.0) -> Axes:
     """Values are multiplied by x^power."""
     if not fits:
         return say_empty(ax)
-    shared, names = split_labels([fit.group for fit in fits])
     first = fits[0]
-    title = first.name if first.loss else first.claim.caption(first.of)
-    ax.set_title(plain(title) + (f"\n{plain(shared)}" if shared else ""))
+    names = titled(fits, ax)
     if not any(map(has_marks, fits)):
         return say_empty(ax, plain(first.note or "no finite values", 45))
     # Points that coincide nest, and all stay visible.
     sizes = np.linspace(7, 3.5, max(len(fits), 3))
     styles = [series_style(at) | {"ms": sizes[at]} for at in range(len(fits))]
     entries = [_draw_fit(ax, *series, power) for series in zip(fits, names, styles, strict=True)]
-    x = np.unique(np.concatenate([fit.curve.x[fit.curve.runs > 0] for fit in fits])).astype(float)
-    x = x[x > 0]
+    x = np.unique(np.concatenate([fit.curve.x[_is_placed(fit)] for fit in fits])).astype(float)
     entries += _draw_predictions(ax, fits, power)
     entries += _draw_left_out(ax, fits, styles, power)
-    ax.set(xscale="log", yscale="log")
-    margin = max(x[-1] / x[0], 2) ** 0.05
-    ax.set_xlim(x[0] / margin, x[-1] * margin)
+    ax.set_yscale("log")
+    if first.scale.is_power:
+        ax.set_xscale("log")
+        margin = max(x[-1] / x[0], 2) ** 0.05
+        ax.set_xlim(x[0] / margin, x[-1] * margin)
     # On a compensated plot, guides would flatten the differences of constants.
     if not power and any(len(fit.curve.usable) > 1 for fit in fits):
-        entries += _draw_guides(ax, first.claim.guides(first))
+        entries += _draw_guides(ax, first)
     entries += _draw_infinite(ax, fits, styles)
-    log_axes(ax, may_be_linear=power > 0 or len(x) == 1)
-    scale = {0: "", 0.5: r"$\sqrt{n}\,\times$ ", 1: r"$n\,\times$ "}.get(
-        power, rf"$n^{{{power:g}}}\,\times$ "
-    )
-    quantity = f"{first.loss.name} loss" if first.loss else first.of
+    if first.scale.is_power:
+        log_axes(ax, may_be_linear=power != 0 or len(x) == 1)
     ax.set_xlabel(plain(first.claim.caption(first.along)))
-    ax.set_ylabel(f"{scale}{first.statistic.in_words} of {plain(quantity)}")
+    ax.set_ylabel(quantity_label(first, power))
     legend_below(ax, entries)
     return ax
 
 
+def _is_placed(fit: Fit) -> Mask:
+    """Return which points have runs, and a place on the horizontal axis."""
+    return (fit.curve.runs > 0) & np.isfinite(fit.curve.positions[:, 0])
+
+
 def has_marks(fit: Fit) -> bool:
     """Whether a plot of it would show anything."""
-    return bool(((fit.curve.points > 0) & (fit.curve.x > 0)).any())
+    return bool(((fit.curve.points > 0) & _is_placed(fit)).any())
 
 
 def _draw_fit(ax: Axes, fit: Fit, name: str, style: dict[str, Any], power: float) -> LegendEntry:
@@ -95,28 +116,32 @@ def _draw_fit(ax: Axes, fit: Fit, name: str, style: dict[str, Any], power: float
         ax.plot([size, size], ends, color=style["color"], lw=1, marker="_", ms=6, zorder=3)
     model, label = _model_of(fit)
     if len(x) > 1:
-        x = np.geomspace(x[0], x[-1])
+        x = (np.geomspace if fit.scale.is_power else np.linspace)(x[0], x[-1])
         ax.plot(x, model(x) * x**power, color=style["color"], ls=dashes, zorder=3)
     label = label.replace("-", "\u2212")
     if fit.verdict in (NOT_CONVERGED, NOT_A_POWER_LAW):
         label += f", {fit.verdict.replace('-', ' ')}"
-    elif fit.fits_badly and model == fit.line_at:
-        label += ", a poor fit"
     handle = Line2D([], [], ls=dashes, mfc=face, **style)
     return handle, plain(f"{name}: {label}" if name else label)
 
 
 def _model_of(fit: Fit) -> tuple[Callable[[Floats], Floats], str]:
-    if fit.levels_off and fit.floor.has_rate:
-        return fit.floor.at, f"slope -{fit.floor.b:.2f} to a floor of {fit.floor.c.value:.2g}"
+    """Return the model that describes the curve best, and its label."""
+    floor, factor, scale = fit.shape.floor, fit.shape.log_factor, fit.scale
+    sign = scale.direction
+    if fit.levels_off and floor.has_rate:
+        label = f"slope {-sign * floor.b:.2f} to a floor of {floor.c.value:.2g}"
+        return lambda x: floor.at(x**sign), label
     if fit.levels_off:
-        return lambda x: np.full(len(x), fit.floor.c.value), f"level at {fit.floor.c.value:.2g}"
-    if fit.has_log_factor and fit.bend:
-        factor = fit.log_factor
-        return factor.at, f"slope -{factor.b.value:.2f} with log^{factor.c.value:.1f}"
-    return fit.line_at, "no slope" if math.isnan(
-        fit.slope.value
-    ) else f"slope {fit.slope.value:.2f}"
+        return lambda x: np.full(len(x), floor.c.value), f"level at {floor.c.value:.2g}"
+    if fit.bend and fit.shape.has_log_factor:
+        label = f"slope {-sign * factor.b.value:.2f} with log^{factor.c.value:.1f}"
+        return lambda x: factor.at(x**sign), label
+    slope = fit.slope.value
+    label = "no slope" if math.isnan(slope) else f"slope {slope:.{fit.digits - 1}f}"
+    label += f" with {scale.log_formula}" if scale.log_power else ""
+    is_poor = fit.fits_badly and fit.verdict != NOT_A_POWER_LAW
+    return lambda x: fit.constant.value * scale.factor(x, slope), label + ", a poor fit" * is_poor
 
 
 def _draw_predictions(ax: Axes, fits: list[Fit], power: float) -> list[LegendEntry]:
@@ -142,7 +167,7 @@ def _draw_left_out(
     any_drawn = False
     for fit, style in zip(fits, styles, strict=True):
         curve = fit.curve
-        left_out = np.isfinite(curve.points) & (curve.points > 0) & (curve.x > 0)
+        left_out = np.isfinite(curve.points) & (curve.points > 0) & _is_placed(fit)
         left_out[curve.usable] = False
         if left_out.any():
             x = curve.x[left_out].astype(float)
@@ -160,7 +185,7 @@ def _draw_infinite(ax: Axes, fits: list[Fit], styles: list[dict[str, Any]]) -> l
         ("\u2193", "zero or less", lambda points: points <= 0),
     ):
         series = [
-            (fit.curve.x[is_off(fit.curve.points) & (fit.curve.x > 0)], style["color"])
+            (fit.curve.x[is_off(fit.curve.points) & _is_placed(fit)], style["color"])
             for fit, style in zip(fits, styles, strict=True)
         ]
         series = [(x, colour) for x, colour in series if len(x)]
@@ -179,11 +204,12 @@ def _draw_infinite(ax: Axes, fits: list[Fit], styles: list[dict[str, Any]]) -> l
     return entries
 
 
-def _draw_guides(ax: Axes, guides: dict[str, float]) -> list[LegendEntry]:
+def _draw_guides(ax: Axes, fit: Fit) -> list[LegendEntry]:
     """Short strokes in the lower left corner, below the data, so that no one reads their height."""
+    guides, scale = fit.claim.guides(fit), fit.scale
     if not guides:
         return []
-    left, right = np.log(ax.get_xlim())
+    left, right = scale.positions(np.array(ax.get_xlim()))
     bottom, top = np.log(ax.get_ylim())
     steepest = max(map(abs, guides.values())) or 1
     start = left + GUIDE_MARGIN * (right - left)
@@ -196,7 +222,7 @@ def _draw_guides(ax: Axes, guides: dict[str, float]) -> list[LegendEntry]:
         np.log(y)
         for line in ax.lines
         for x, y in np.asarray(line.get_xydata())
-        if y > 0 and np.log(x) <= start + 2 * width
+        if y > 0 and scale.positions(np.array(x)) <= start + 2 * width
     ]
     clear = min(nearby, default=top) - 2 * GUIDE_MARGIN * height
     drop = steepest * width
@@ -207,6 +233,8 @@ def _draw_guides(ax: Axes, guides: dict[str, float]) -> list[LegendEntry]:
     entries = []
     for (label, slope), dashes in zip(guides.items(), itertools.cycle(GUIDE_DASHES)):
         log_y = base + (drop if slope < 0 else 0) + slope * log_x
-        line = ax.plot(np.exp(start + log_x), np.exp(log_y), color=GUIDE, ls=dashes, lw=1.1)[0]
-        entries.append((line, f"slope {label} (at any height)"))
+        x = np.exp(start + log_x) if scale.is_power else start + log_x
+        line = ax.plot(x, np.exp(log_y), color=GUIDE, ls=dashes, lw=1.1)[0]
+        without = "without the log, " if scale.log_power else ""
+        entries.append((line, f"slope {label} ({without}at any height)"))
     return entries

@@ -8,8 +8,9 @@ import pandas as pd
 
 from cdrate.rates.fit import Fit, RunCounts
 from cdrate.rates.frames import comparison_table, curve_table, fit_labels, rate_table
+from cdrate.rates.sample_size import SampleSize, size_table
 from cdrate.reporting.agreement import Agreement
-from cdrate.reporting.tables import Table, with_interval, without_empty
+from cdrate.reporting.tables import Table, cell_text, with_interval, without_empty
 
 
 class RateTables:
@@ -17,7 +18,8 @@ class RateTables:
 
     def __init__(self, fits: list[Fit]) -> None:
         self.fits = fits
-        self.labels = list(fit_labels(fits[0]))
+        self.labels = max((list(fit_labels(fit)) for fit in fits), key=len)
+        self.percent = f"{fits[0].level:.0%}"
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -32,14 +34,19 @@ class RateTables:
         frame = self.filled
         runs = zip(frame["used"], frame["attempted"], strict=True)
         shown = frame[self.labels].assign(
-            slope=with_interval(frame, "slope"),
+            slope=with_interval(frame, "slope", max(fit.digits for fit in self.fits)),
             constant=frame["constant"],
             K=frame["envelope"],
             used=[f"{used:,}/{attempted:,}" for used, attempted in runs],
             verdict=frame["verdict"],
         )
-        caption = f"Slope of the log {self.fits[0].statistic.name} with its 95% interval."
-        if math.isnan(self.fits[0].bound):
+        first = self.fits[0]
+        caption = f"Slope of the log {first.statistic.name} with its {self.percent} interval."
+        if first.tuning:
+            best = [fit.best_slope.text() for fit in self.fits]
+            shown.insert(len(self.labels) + 1, "best slope", pd.Series(best), allow_duplicates=True)
+            caption += f" The best slope is that of the best {first.tuning.name} itself."
+        if frame["envelope"].isna().all() and any(math.isnan(fit.bound) for fit in self.fits):
             return Table("rates", "Rates", caption, self.frame, shown.drop(columns="K"))
         caption += " K is the least constant for which the bound's line covers every point."
         return Table("rates", "Rates", caption, self.frame, shown)
@@ -65,7 +72,7 @@ class RateTables:
         ]
         along = self.fits[0].along
         caption = (
-            f"The floor model is a {along}^-b + c, and floor_c_low the lower end of c's 95% interval. "
+            f"The floor model is a {along}^-b + c, and floor_c_low the lower end of c's {self.percent} interval. "
             f"The log model is a {along}^-b (log {along})^c."
         )
         columns = self.labels + checks
@@ -82,6 +89,7 @@ class RateTables:
         if len(frame):
             shown = frame.drop(columns=["low", "high", "local_slope_low", "local_slope_high"])
             shown = shown.dropna(axis="columns", how="all")
+            shown = shown.loc[:, (shown != "").any()]
             if "local_slope" in shown:
                 shown = shown.assign(local_slope=with_interval(frame, "local_slope", 2))
         caption = (
@@ -95,6 +103,7 @@ def joined_table(agreed: list[Agreement]) -> Table:
     rows = [
         {
             "of": each.first.name,
+            **({"along": each.first.along} if each.first.curve.is_joint else {}),
             "groups": len(each.fits),
             "slopes": each.slopes(with_intervals=False),
             "verdict": each.first.verdict,
@@ -108,8 +117,8 @@ def joined_table(agreed: list[Agreement]) -> Table:
     return Table("verdicts", "Verdicts", "Groups that agree, joined.", frame)
 
 
-def effect_table(fits: list[Fit], dim: str) -> Table:
-    frame = comparison_table(fits, dim)
+def effect_table(fits: list[Fit], dim: str, reference: object) -> Table:
+    frame = comparison_table(fits, dim, reference)
     shown = None
     if len(frame):
         ends = [name for name in frame if str(name).endswith(("_low", "_high"))]
@@ -118,8 +127,24 @@ def effect_table(fits: list[Fit], dim: str) -> Table:
             constant_ratio=with_interval(frame, "constant_ratio"),
         )
         shown = shown.dropna(axis="columns", how="all")
+        shown = shown.loc[:, [name for name in shown if any(map(cell_text, shown[name]))]]
     caption = (
-        "Paired by seed, with 95% intervals. "
+        f"Paired by seed, with {fits[0].level:.0%} intervals. "
         f"If {dim} changes only the constant, the slope difference is zero."
     )
     return Table(f"compare-{dim}", f"The effect of {dim}", caption, frame, shown)
+
+
+def sample_size_table(sizes: list[SampleSize]) -> Table:
+    first = sizes[0]
+    frame = size_table(sizes)
+    caption = (
+        f"The {first.fit.along} at which the {first.fit.statistic.in_words} reaches {first.target:g}, "
+        f"with its {first.fit.level:.0%} interval."
+    )
+    idle = [
+        "statistic",
+        *(name for name in ("along", "target") if name not in first.fit.group.labels),
+    ]
+    shown = frame.drop(columns=idle + ([] if any(frame["note"]) else ["note"]))
+    return Table("sample-size", "Sample size", caption, frame, shown)

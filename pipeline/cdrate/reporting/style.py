@@ -159,3 +159,8 @@ def _tick_text(value: float, position: int) -> str:
     digits, power = f"{value:.4e}".split("e")
     factor = "" if float(digits) == 1 else rf"{float(digits):g}{{\times}}"
     return f"${factor}10^{{{int(power)}}}$"
+
+
+def size_text(n: float) -> str:
+    power = round(math.log10(n))
+    return f"$10^{{{power}}}$" if power >= 2 and n == 10**power else f"{n:,.12g}"

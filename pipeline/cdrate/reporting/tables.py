@@ -91,6 +91,8 @@ class Table:
 
 
 def cell_text(value: Any) -> str:
+    if value is pd.NA:  # only a check can have this for its answer
+        return "not checked"
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, int | np.integer):

@@ -1,5 +1,6 @@
 """What there is to say about a store. Each kind of experiment has its own view."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,9 +8,9 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from cdrate.foundation.errors import InputError
-from cdrate.rates.completeness import cell_counts
-from cdrate.rates.fit import LossArgument
+from cdrate.inputs.settings.values import choose
+from cdrate.rates.completeness import cell_counts, has_bookkeeping
+from cdrate.rates.frames import NoReferenceError
 from cdrate.reporting.tables import Table
 from cdrate.store.attributes import Description
 
@@ -37,11 +38,6 @@ class View(ABC):
         self.dataset = dataset
         self.about = Description.of(dataset.attrs)
 
-    def with_loss(self, loss: LossArgument) -> "View":
-        if loss is not None:
-            raise InputError("loss: this kind of study has no estimate to apply a loss to")
-        return self
-
     def headline(self) -> str:
         """Two or three sentences that an author could quote; empty where the findings are that."""
         return ""
@@ -51,7 +47,7 @@ class View(ABC):
 
     def overview(self) -> Table:
         """The table that a terminal shows."""
-        return next(iter(self.table_makers().values()))()
+        return self.table()
 
     @abstractmethod
     def table_makers(self) -> TableMakers:
@@ -67,8 +63,16 @@ class View(ABC):
 
     @property
     def partial(self) -> bool:
-        return cell_counts(self.dataset).pending > 0
+        return has_bookkeeping(self.dataset) and cell_counts(self.dataset).pending > 0
+
+    def table(self, name: str | None = None) -> Table:
+        """Return one table, by default the main one."""
+        makers = self.table_makers()
+        return choose(next(iter(makers)) if name is None else name, makers)()
 
     def tables(self) -> list[Table]:
-        made = [make() for make in self.table_makers().values()]
+        made = []
+        for make in self.table_makers().values():
+            with contextlib.suppress(NoReferenceError):  # it is a label of another dimension
+                made.append(make())
         return [table for table in made if len(table.display)]

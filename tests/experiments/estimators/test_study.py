@@ -56,7 +56,9 @@ def test_a_study_shares_cds_datasets_grows_replays_and_ranks(tmp_path, client, c
     ranking = pd.DataFrame(
         json.loads(cli("fit", store, "--table", "efficiency", "--json").stdout)
     ).set_index("estimator")
-    assert list(ranking.index[-2:]) == ["noisy", "stuck"] and set(ranking["against"]) == {"mle"}
+    assert list(ranking.index[-3:]) == ["noisy", "stuck", "own"] and set(ranking["against"]) == {
+        "mle"
+    }
     noisy = ranking.loc["noisy"]
     assert noisy["efficiency_low"] < noisy["predicted"] < noisy["efficiency_high"]
     assert list(ranking.loc["own", ["efficiency_low", "efficiency_high"]]) == pytest.approx([1, 1])

@@ -1,5 +1,10 @@
 """Why runs fail to converge, and what to change where theory has nothing more exact to say."""
 
+from collections.abc import Sequence
+
+from cdrate.cd.theory.records import AtSize
+
+STEADY_NOISE = 1.25  # the most by which its share of the error may differ between sizes
 HORIZON = "horizon"
 UNSTABLE = "unstable step"
 FREEZES = "freezes"
@@ -11,3 +16,12 @@ REMEDIES = {
     FREEZES: 'rule (11) freezes the runs near the edge of Theta; raise the radius, or use boundary = "project"',
     NOISE: "the steps' own noise is not averaged out; average over more steps, or use larger batches",
 }
+
+
+def noise_keeps_pace(by_n: Sequence[AtSize]) -> bool:
+    """Whether the noise of the batches falls like the sampling error, as they or the steps grow with n.
+
+    It then changes the constant of the error, and not its rate.
+    """
+    scaled = [entry["noise"] * entry["n"] ** 0.5 for entry in by_n if entry.get("noise")]
+    return len(scaled) == len(by_n) > 1 and max(scaled) <= STEADY_NOISE * min(scaled)

@@ -84,9 +84,14 @@ class Remains(NamedTuple):
     """What the start leaves in a run's average."""
 
     floor: float  # `delta` at n = infinity
-    bias: float  # the final average's error there
+    average: Floats  # the final average less the target, there
+    last: Floats  # the same for the last iterate
     unfinished: float  # the final share of the way from the start to the dataset's limit
     freezes: int = 0
+
+    @property
+    def bias(self) -> float:
+        return float(np.linalg.norm(self.average))
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +155,7 @@ class Flow:
         bias = np.linalg.norm(totals, axis=1) / np.cumsum(weights)
         unfinished = np.average(np.interp(tau, self.tau, self.unfinished), weights=weights)
         floor = bias[t >= settings.tail_start].max()
-        return Remains(float(floor), float(bias[-1]), float(unfinished))
+        return Remains(float(floor), totals[-1] / weights.sum(), errors[-1], float(unfinished))
 
 
 class _TooStiffError(Exception):
@@ -204,5 +209,8 @@ def by_recursion(
     """Run the noiseless recursion step by step. Unlike the flow, it sees overshoots and the boundary."""
     path = GradientPath(lambda theta, rows: drift(theta[None])[0], settings)
     summary = summarise(settings, truth, blocks(settings, path, start, whole_dataset))
-    bias = math.inf if summary.diverged else float(np.linalg.norm(summary.theta_bar - truth))
-    return Remains(summary.delta, bias, by_flow.unfinished, summary.freezes)
+    average, last = (
+        np.full(len(truth), math.inf) if summary.diverged else theta - truth
+        for theta in (summary.theta_bar, summary.theta_last)
+    )
+    return Remains(summary.delta, average, last, by_flow.unfinished, summary.freezes)

@@ -139,12 +139,11 @@ def add_one_pass(record: GroupTheory, horizons: list[Horizon]) -> None:
         record["laws"][name] = scaled_law(covariances[-1] / sizes[-1] ** (2 * slope), slope)
     for entry, horizon, average, last in zip(by_n, horizons, averages, lasts, strict=True):
         offset = horizon.dynamics.offset
-        errors = error_sizes(average, offset)
-        with_start = {name: math.hypot(size, horizon.remains.bias) for name, size in errors.items()}
-        entry.update(cast(AtSize, with_start))
-        entry["last"] = error_sizes(last, offset)
+        left = horizon.remains
+        entry.update(cast(AtSize, error_sizes(average, offset + left.average)))
+        entry["last"] = error_sizes(last, offset + left.last)
         if offset.any():
-            entry["to_target"] = error_sizes(average, 0 * offset)
+            entry["to_target"] = error_sizes(average, left.average)
     record["notes"].append(
         "one pass has no limit: the limit law is that of a uniform average over the whole pass, and the "
         "errors by n are those of this schedule's final average, which `delta` exceeds. They leave out a "

@@ -144,7 +144,7 @@ class Horizon:
         boundary = self.settings.boundary
         return boundary.radius - math.sqrt(boundary.weights @ self.dynamics.target**2)
 
-    def at(self, n: int) -> AtSize:
+    def at(self, n: int, tolerates_noise: bool = False) -> AtSize:
         """Predict whether the run converges at this n, and if not, why."""
         dynamics = self.dynamics
         error = dynamics.median / math.sqrt(n)
@@ -157,12 +157,12 @@ class Horizon:
         }
         if dynamics.suggested is not None:
             entry["log10_steps_suggested"] = clock_of(dynamics.suggested).log10_steps(tau)
-        entry["converges"], entry["cause"] = self._judge(n, error)
+        entry["converges"], entry["cause"] = self._judge(n, error, tolerates_noise)
         if not entry["converges"]:
             entry["remedy"] = self._remedy(n, entry)
         return entry
 
-    def _judge(self, n: int, error: float) -> tuple[bool, str]:
+    def _judge(self, n: int, error: float, tolerates_noise: bool) -> tuple[bool, str]:
         """Return whether it converges, and what holds it back most."""
         stable = self.dynamics.sandwich.largest_stable_step
         if self.dynamics.drift is None:
@@ -181,7 +181,7 @@ class Horizon:
         else:
             left = math.hypot(self.remains.bias / error, self.remains.unfinished)
             left_by_flow = math.hypot(self.by_flow.bias / error, self.by_flow.unfinished)
-            noise = self.noise(n) / error * self._median_over_rms
+            noise = 0.0 if tolerates_noise else self.noise(n) / error * self._median_over_rms
             if self.dynamics.drift is None:
                 noise /= SAMPLING_MARGIN
         converges = math.hypot(left, noise) <= CONVERGED_WITHIN
@@ -251,8 +251,8 @@ class Horizon:
                 f"average; average over about {factor} times the steps"
             )
         return (
-            f"the noise of batches of {self.settings.batch:,} leaves {self.noise(n):.2g} in the average at "
-            f"every n, against a sampling error of {error:.2g} at n = {n:,}; that n needs about {factor} "
+            f"the noise of batches of {self.settings.batch:,} leaves {self.noise(n):.2g} in the average, "
+            f"against a sampling error of {error:.2g} at n = {n:,}; that n needs about {factor} "
             "times the batch or the steps"
         )
 

@@ -12,7 +12,6 @@ from cdrate.experiments.cd.results.claim import BARE_ARRAY, CD_CLAIM, EXACT_ERRO
 from cdrate.experiments.cd.results.theory_tables import theory_tables
 from cdrate.experiments.cd.results.view import CdView
 from cdrate.experiments.parametric.kind import ParametricKind
-from cdrate.rates.fit import Claim
 from cdrate.rates.groups import as_dataset
 from cdrate.reporting.tables import Table
 from cdrate.store.attributes import Json
@@ -28,16 +27,13 @@ class CdKind(ParametricKind):
     reader = "cdrate.experiments.cd.reader"
     usual_claim = CD_CLAIM
     view_class = CdView
-    tables = ("model", "truths", "data", "grid", "schedules", "kernels", "cd", "theory", "fit")
+    tables = ("model", "truths", "data", "grid", "schedules", "kernels", "cd", "theory")
     numerics = 2
     corrections = CORRECTIONS
     precision_of = ("delta", *EXACT_ERRORS, "delta_last", "delta_target")
 
     def sampler_version(self, numerics: int) -> int:
         return numerics
-
-    def precision_variables(self, claim: Claim) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([claim.variables[0], *self.precision_of]))
 
     def array_cautions(self, array: xr.DataArray) -> list[str]:
         is_of_runs = array.name not in EXACT_ERRORS and is_from_a_store(as_dataset(array))

@@ -14,6 +14,7 @@ from cdrate.cd.methods import LearningMethod
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.audit import audit
 from cdrate.cd.theory.budget import Budget
+from cdrate.cd.theory.causes import noise_keeps_pace
 from cdrate.cd.theory.existence import chances_of_no_estimate
 from cdrate.cd.theory.laws import (
     add_one_pass,
@@ -353,8 +354,14 @@ class Predictor:
                 )
         judged = [entry for entry in record["by_n"] if dynamics[entry["n"]] is not None]
         in_order = [horizons[keys[entry["n"]]] for entry in judged]
+        noises = [
+            AtSize(n=entry["n"], noise=horizon.noise(entry["n"]))
+            for entry, horizon in zip(judged, in_order, strict=True)
+            if horizon.dynamics.drift is not None
+        ]
+        keeps_pace = in_order[-1].settings.method.resamples and noise_keeps_pace(noises)
         for entry, horizon in zip(judged, in_order, strict=True):
-            entry.update(horizon.at(entry["n"]))
+            entry.update(horizon.at(entry["n"], tolerates_noise=keeps_pace))
             if horizon.dynamics.drift is None:  # only the judgement is good enough to report
                 del entry["floor"], entry["noise"], entry["log10_steps_needed"]
         suggested = in_order[-1].dynamics.suggested

@@ -17,12 +17,10 @@ from cdrate.experiments.cd.labels import (
     has_rules,
     named_counts,
 )
-from cdrate.experiments.cd.results.claim import ESTIMATES
 from cdrate.experiments.cd.settings import CdSection, GridSection, SweptSettings, TheorySection
 from cdrate.experiments.grid import Sweep, check_size, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
-from cdrate.experiments.parametric.datasets import DELTA_TARGET, Population, model_tables
-from cdrate.experiments.parametric.fit_table import FitTable
+from cdrate.experiments.parametric.datasets import Population, model_tables
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.code.usercode import is_own_code
 from cdrate.inputs.settings import Tables, section_in, under
@@ -80,8 +78,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     check_size(axes)
     design = Design(population, axes, kernels.used, schedules, starts.vectors, counts, cd, theory)
     check_design(design, sweep)
-    errors = [name for name in ESTIMATES if name != DELTA_TARGET.name or design.has_targets]
-    resolved = _resolved(design) | kernels.resolved | FitTable.read(tables, errors)
+    resolved = _resolved(design) | kernels.resolved
     versions = Versions(design, sweep)
     return Reading(versions.experiment, resolved, versions.predict, population=versions.population)
 

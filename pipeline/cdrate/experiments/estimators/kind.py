@@ -17,7 +17,7 @@ class EstimatorsKind(ParametricKind):
     reader = "cdrate.experiments.estimators.reader"
     usual_claim = ESTIMATORS_CLAIM
     view_class = EstimatorsView
-    tables = ("model", "truths", "data", "grid", "estimators", "fit")
+    tables = ("model", "truths", "data", "grid", "estimators")
     precision_of = ("delta", TO_TARGET)
 
     def sampler_version(self, numerics: int) -> int:

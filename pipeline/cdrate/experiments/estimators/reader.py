@@ -13,8 +13,7 @@ from cdrate.experiments.estimators.predictions import predictions
 from cdrate.experiments.estimators.variables import SAMPLER_VERSION
 from cdrate.experiments.grid import Seeds, check_size, counts_up_to, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
-from cdrate.experiments.parametric.datasets import DELTA_TARGET, MAX_N, Population, model_tables
-from cdrate.experiments.parametric.fit_table import FitTable
+from cdrate.experiments.parametric.datasets import MAX_N, Population, model_tables
 from cdrate.families import Model
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.keyed_streams import cell_keys
@@ -68,11 +67,9 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     for label, estimator in estimators.items():
         with under(f"estimators.{show_key(label)}"):
             _try(estimator, population, grid.n)
-    errors = ["delta", DELTA_TARGET.name] if experiment.has_targets else ["delta"]
     resolved = population.resolved | {
         "grid": {"n": grid.n, "seeds": seeds_json(grid.seeds)},
         "estimators": definitions,
-        **FitTable.read(tables, errors),
     }
     return Reading(  # this kind has one version of the numerics
         lambda numerics: experiment,

@@ -1,5 +1,6 @@
 """The findings, tables and figures of a study of rival estimators."""
 
+import contextlib
 import math
 import textwrap
 from functools import cached_property, partial
@@ -9,13 +10,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from cdrate.experiments.estimators.claim import definition_of
 from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
 from cdrate.experiments.parametric.losses import TO_TARGET, TRUTH
+from cdrate.foundation.arrays import Ints
+from cdrate.foundation.wording import counted
 from cdrate.rates.bootstrap import FEWEST_SEEDS, MEDIAN, interval
 from cdrate.rates.curve import Interval
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.fitting import fits_of
-from cdrate.rates.groups import groups_of
+from cdrate.rates.frames import NoReferenceError, reference_of, with_convergence
+from cdrate.rates.groups import Group, groups_of
+from cdrate.rates.options import FitOptions
+from cdrate.reporting.agreement import either
 from cdrate.reporting.findings import headline
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table, with_interval
@@ -28,35 +35,45 @@ MOST_RANKED = 7
 class EstimatorsView(RateView):
     @cached_property
     def ranking(self) -> pd.DataFrame:
-        return efficiency_table(self.dataset, self.claim)
+        return efficiency_table(self.dataset, self.claim, self.reference)
 
     def headline(self) -> str:
         ranking = self.ranking
-        if ranking.empty or ranking["estimator"].duplicated().any():
+        if ranking.empty or ranking["estimator"].duplicated().any() or not self._ranks_first:
             return super().headline()
-        rivals = ranking[(ranking["estimator"] != ranking["against"]) & ranking["converged"]]
-        # Too few seeds for an interval are too few for a ranking.
-        rivals = rivals.dropna(subset="efficiency_low")[:MOST_RANKED]
-        if rivals.empty:
-            return super().headline()
-        ranked = zip(rivals["estimator"], with_interval(rivals, "efficiency", 2), strict=True)
-        listed = ", ".join(f"{name} {value}" for name, value in ranked)
+        rivals = ranking[ranking["estimator"] != ranking["against"]]
+        against = ranking["against"][0]
         about = "about their own targets, " if TO_TARGET in self.dataset else ""
-        lead = (
-            f"By efficiency against {ranking['against'][0]}, {about}the estimators rank: {listed}."
-        )
-        return f"{lead} {headline(self.agreed, most=2)}"
+        # Too few seeds for an interval are too few for a ranking.
+        known = rivals.dropna(subset="efficiency_low")
+        checked, unchecked = known["converged"].fillna(False), known["converged"].isna()
+        sentences = []
+        if checked.any():
+            lead = f"By efficiency against {against}, {about}the estimators rank"
+            sentences.append(f"{lead}: {_efficiencies(known[checked])}.")
+        if unchecked.any():
+            lead = f"Not checked for convergence, and so not ranked, with efficiencies against {against}"
+            sentences.append(f"{lead}: {_efficiencies(known[unchecked])}.")
+        for note, rows in rivals[rivals["efficiency"].isna()].groupby("note", sort=False):
+            names = either(rows["estimator"].tolist())
+            sentences.append(f"There is no efficiency for {names}, as {note}.")
+        return " ".join([*sentences, headline(self.agreed, most=2 if sentences else 3)])
+
+    @property
+    def _ranks_first(self) -> bool:
+        return self.is_plain and not self.sizes
 
     def overview(self) -> Table:
         return (
             self._efficiency()
-            if len(self.ranking) > 1 and self.loss is None
+            if len(self.ranking) > 1 and self.options.loss is None and self._ranks_first
             else super().overview()
         )
 
     def table_makers(self) -> TableMakers:
         makers = super().table_makers()
-        makers = {"rates": makers["rates"], "efficiency": self._efficiency} | makers
+        first = next(iter(makers))
+        makers = {first: makers[first], "efficiency": self._efficiency} | makers
         return makers | {"bias": self._bias, "sandwich": self._sandwich}
 
     def _efficiency(self) -> Table:
@@ -71,25 +88,30 @@ class EstimatorsView(RateView):
             shown = frame.drop(columns=["efficiency_low", "efficiency_high", "against"])
             shown = shown.assign(efficiency=with_interval(frame, "efficiency"))
             idle = [] if frame["target_error"].any() else ["target_error"]
-            idle += ["converged"] if frame["converged"].all() else []
+            idle += ["converged"] if frame["converged"].fillna(False).all() else []
+            idle += [] if any(frame["note"]) else ["note"]
             shown = shown.drop(columns=idle).dropna(axis="columns", how="all")
         return Table("efficiency", "Efficiency", caption, frame, shown)
 
+    @cached_property
+    def _groups(self) -> list[Group]:
+        return groups_of(self.dataset, "delta", "n")
+
     def _bias(self) -> Table:
         has_estimates = "theta_hat" in self.dataset and TRUTH in self.dataset
-        groups = groups_of(self.dataset, "delta", "n") if has_estimates else []
+        groups = self._groups if has_estimates else []
         return Table("bias", "Signed bias", BIAS_CAPTION, bias_table(groups, "delta", "theta_hat"))
 
     def _sandwich(self) -> Table:
-        groups = {id(fit.group.theory): fit.group for fit in self.fits if fit.group.theory}.values()
-        dims = [name for name in self.fits[0].group.labels if name in self.dataset.dims]
-        return sandwich_table([group.theory for group in groups], dims)
+        dims = list(self._groups[0].index)
+        return sandwich_table([group.theory for group in self._groups if group.theory], dims)
 
     def sheets(self) -> list[Sheet]:
         from cdrate.experiments.estimators.plots import draw_cost
 
         bundles = [bundle for bundle in self.bundles() if bundle[0].of == self.filled[0].of]
-        panels = [partial(draw_cost, bundle) for bundle in bundles if "seconds" in self.dataset]
+        has_costs = self.is_plain and "seconds" in self.dataset
+        panels = [partial(draw_cost, bundle) for bundle in bundles if has_costs]
         caption = "One point for each n, the largest lowest. An upright line is a cost free of n."
         return [
             *super().sheets(),
@@ -108,6 +130,12 @@ class EstimatorsView(RateView):
             f"We drew datasets from {source}the {study['model']['family']} family, and fitted each with "
             f"{', '.join(kinds)}. delta is the estimate's distance from theta*. {super().methods()}"
         )
+
+
+def _efficiencies(rows: pd.DataFrame) -> str:
+    rows = rows[:MOST_RANKED]
+    pairs = zip(rows["estimator"], with_interval(rows, "efficiency", 2), strict=True)
+    return ", ".join(f"{name} {value}" for name, value in pairs)
 
 
 def sandwich_table(groups: list[Json], dims: list[str]) -> Table:
@@ -129,8 +157,8 @@ def sandwich_table(groups: list[Json], dims: list[str]) -> Table:
     return Table("sandwich", "Limit laws", caption, pd.DataFrame(rows))
 
 
-def efficiency_table(dataset: xr.Dataset, claim: Claim) -> pd.DataFrame:
-    """Pooled over the larger half of the sizes. Without an MLE, the first estimator is the yardstick.
+def efficiency_table(dataset: xr.Dataset, claim: Claim, reference: object) -> pd.DataFrame:
+    """Pooled over the larger half of the sizes. The yardstick is the reference, the MLE or the first.
 
     Under a wrong model each error is taken from the estimator's own target.
     """
@@ -138,21 +166,34 @@ def efficiency_table(dataset: xr.Dataset, claim: Claim) -> pd.DataFrame:
         return pd.DataFrame()
     of = TO_TARGET if TO_TARGET in dataset else "delta"
     together: dict[tuple[Any, ...], list[Fit]] = {}
-    for fit in fits_of(dataset, claim, of, "rms"):
+    for fit in fits_of(dataset, claim, FitOptions(of=[of], statistic="rms"), stated=FitOptions()):
         others = tuple(label for name, label in fit.group.labels.items() if name != "estimator")
         together.setdefault(others, []).append(fit)
     rows = []
     for fits in together.values():
-        reference = next(filter(_is_the_mle, fits), fits[0])
-        ranked = [_row(fit, reference) for fit in fits]
-        rows += sorted(ranked, key=lambda row: -np.nan_to_num(row["efficiency"], nan=-1))
-    return pd.DataFrame(rows)
+        usual = sorted(fits, key=lambda fit: definition_of(fit.group) != {"kind": "mle"})
+        by_label = {fit.group.labels["estimator"]: fit for fit in usual}
+        yardstick = usual[0]
+        with contextlib.suppress(NoReferenceError):  # it is a label of another dimension
+            yardstick = by_label[reference_of(reference, "estimator", list(by_label))]
+        rows += sorted((_row(fit, yardstick) for fit in fits), key=_rank)
+    return with_convergence(pd.DataFrame(rows))
 
 
-def _is_the_mle(fit: Fit) -> bool:
-    layout = fit.group.source.about.layout
-    definition = layout.axis("estimator").meaning(fit.group.labels["estimator"]) if layout else None
-    return definition == {"kind": "mle"}
+def _rank(row: dict[str, Any]) -> tuple[bool, float]:
+    """An estimator that was not checked comes last, whatever its efficiency."""
+    return row["converged"] is None, -np.nan_to_num(row["efficiency"], nan=-1)
+
+
+def _why_no_efficiency(fit: Fit, reference: Fit, points: Ints) -> str:
+    for each in (reference, fit):
+        name = each.group.labels["estimator"]
+        if np.isinf(each.curve.points[points]).any():
+            missing = counted(int(np.isinf(each.values[points]).sum()), "dataset")
+            return f"{name} has no finite estimate on {missing} of the larger sizes, so its MSE is infinite"
+        if not np.isin(points, each.curve.usable).any():
+            return f"{name} has too few runs with a value at the larger sizes"
+    return "the two have no size in common"
 
 
 def _row(fit: Fit, reference: Fit) -> dict[str, Any]:
@@ -183,5 +224,6 @@ def _row(fit: Fit, reference: Fit) -> dict[str, Any]:
         "trace": own,
         "target_error": fit.group.theory.get("target_error", math.nan),
         "seconds": next(iter(seconds), math.nan),
-        "converged": not fit.convergence.unconverged.any(),
+        "converged": fit.converged,
+        "note": "" if len(points) else _why_no_efficiency(fit, reference, larger),
     }

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import xarray as xr
 
-from cdrate.experiments.function.claim import claim_of
+from cdrate.experiments.function.claim import claim_of, with_defaults
 from cdrate.experiments.function.names import WARNING
 from cdrate.experiments.function.summary import Summary
 from cdrate.experiments.function.view import FittedView, SummaryView
@@ -12,7 +12,8 @@ from cdrate.experiments.kind import Kind, Reading
 from cdrate.foundation.errors import DamagedStoreError, InputError
 from cdrate.inputs.settings import Tables
 from cdrate.rates.fit import Claim
-from cdrate.rates.fitting import Names
+from cdrate.rates.fitting import stated_options
+from cdrate.rates.options import FitOptions
 from cdrate.reporting.view import View
 from cdrate.store.attributes import Description
 from cdrate.store.layout import REASON, Layout, Point
@@ -20,7 +21,8 @@ from cdrate.store.layout import REASON, Layout, Point
 
 class FunctionKind(Kind):
     name = "function"
-    tables = ("function", "paired", "returns", "grid", "fit", "precision")
+    tables = ("function", "paired", "returns", "grid", "precision")
+    fits_unasked = False
 
     def read(self, tables: Tables, root_seed: int, folder: Path) -> Reading:
         from cdrate.experiments.function import reader
@@ -35,18 +37,19 @@ class FunctionKind(Kind):
     def claim(self, about: Description) -> Claim:
         return claim_of(about)
 
-    def precision_variables(self, claim: Claim) -> tuple[str, ...]:
-        if not claim.variables:
-            raise InputError("it narrows the interval of a slope; add a [fit] table")
-        return claim.variables
+    def completed_fit(self, given: FitOptions, outline: Layout) -> FitOptions:
+        return with_defaults(given, outline.axes)
 
-    def view(self, dataset: xr.Dataset, of: Names, statistic: str | float | None) -> View:
-        about = Description.of(dataset.attrs)
-        claim = self.claim(about)
-        has_axis = claim.along in dataset.dims
-        if statistic is not None or (has_axis and (of or "fit" in about.study)):
-            return FittedView(dataset, claim, of, statistic)
-        return SummaryView(dataset, of)
+    def view(self, dataset: xr.Dataset, options: FitOptions) -> View:
+        """It shows a rate where [fit] or an option asks for one, and otherwise a summary."""
+        claim = self.claim(Description.of(dataset.attrs)).about(dataset)
+        stated = stated_options(dataset)
+        has_axis = any(name in dataset.dims for name in stated.along or [claim.along])
+        has_variable = options.of or stated.of or (self.fits_unasked and claim.variables)
+        if set(options.given) - {"of", "reference"} or (has_axis and has_variable):
+            return FittedView(dataset, claim, options)
+        reference = stated.reference if options.reference is None else options.reference
+        return SummaryView(dataset, options.of, reference)
 
     def recognises(self, dataset: xr.Dataset) -> bool:
         return WARNING.name in dataset and REASON.name in dataset

@@ -1,4 +1,4 @@
-"""The keys of a function study: `function`, `paired`, `returns`, [grid] and [fit]."""
+"""The keys of a function study: `function`, `paired`, `returns` and [grid]."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,7 +8,8 @@ from pathlib import Path
 from pydantic import Field
 
 from cdrate.engine.experiment import Experiment
-from cdrate.experiments.function.claim import FitSection, likely_axis
+from cdrate.experiments.fit_table import numeric_axes
+from cdrate.experiments.function.claim import likely_axis
 from cdrate.experiments.function.experiment import Caller, FunctionExperiment
 from cdrate.experiments.function.returned import (
     MOST_NUMBERS,
@@ -32,6 +33,7 @@ from cdrate.inputs.code.isolation import Isolated
 from cdrate.inputs.settings import Section, SettingError, Tables, section_in, show, under
 from cdrate.inputs.settings.section import table_in, take
 from cdrate.inputs.settings.values import as_label, as_list, as_whole, is_list, show_key, suggestion
+from cdrate.rates.options import FitOptions
 from cdrate.store.compatibility import differences
 from cdrate.store.layout import Axis, Layout
 
@@ -57,7 +59,7 @@ class FunctionDesign:
     seeds: Axis
     paired: list[str]
     declared: Shapes  # under `returns`
-    fit: FitSection | None
+    along: str | None  # as [fit] names it
 
     @cached_property
     def outline(self) -> Layout:
@@ -102,13 +104,8 @@ class FunctionDesign:
         return self._experiment(layout)
 
     def _experiment(self, layout: Layout) -> Experiment:
-        names = list(shapes_in(layout))
-        for name in self.fit.of if self.fit else ():
-            if name not in names:
-                problem = f"the function returns no {show(name)}; {suggestion(name, names)}"
-                raise SettingError("fit.of", problem)
-        along = self.fit.along if self.fit else None
-        experiment = FunctionExperiment(self.caller, layout, along or likely_axis(layout.axes))
+        along = self.along or likely_axis(numeric_axes(layout.axes))
+        experiment = FunctionExperiment(self.caller, layout, along)
         if self.function.keeps_state:
             experiment.note = KEEPS_STATE
         return experiment
@@ -130,15 +127,11 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     check_size([*axes, seed_axis(seeds)])
     with under("paired"):
         paired = _read_paired(tables.get("paired", []), list(grid))
-    fit = None
-    if "fit" in tables:
-        section = section_in(tables, "fit", FitSection)
-        with under("fit"):
-            fit = section.with_axis(axes)
+    along = next(iter(section_in(tables, "fit", FitOptions, required=False).along or ()), None)
     with under("returns"):
         declared = _read_returns(tables["returns"]) if "returns" in tables else {}
         design = FunctionDesign(
-            function, parameters, root_seed, settings, seed_axis(seeds), paired, declared, fit
+            function, parameters, root_seed, settings, seed_axis(seeds), paired, declared, along
         )
         if "returns" in tables:
             with_variables(design.outline, declared)
@@ -189,6 +182,4 @@ def _resolved(design: FunctionDesign) -> Tables:
     }
     if design.declared:
         resolved["returns"] = {name: list(shape) for name, shape in design.declared.items()}
-    if design.fit:
-        resolved["fit"] = design.fit.model_dump(exclude_none=True)
     return resolved

@@ -9,14 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import betaincinv, stdtrit
+from scipy.special import stdtrit
 
 from cdrate.experiments.function.names import RESERVED, WARNING, is_a_timing
 from cdrate.foundation.arrays import Array, Floats, Mask
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
 from cdrate.inputs.settings.values import suggestion
-from cdrate.rates.fitting import Names
+from cdrate.rates.bootstrap import share_interval
+from cdrate.rates.frames import reference_of
+from cdrate.rates.options import Names
+from cdrate.rates.sample_size import is_a_share
 from cdrate.store.layout import DONE, FAILED, STATUS
 
 LEVEL = 0.95
@@ -53,12 +56,7 @@ class Mean(NamedTuple):
         return cls(runs, mean, se, mean - reach, mean + reach, sd)
 
     def as_share(self) -> "Mean":
-        """With the interval of Clopper and Pearson, which has a width even if no run hit."""
-        hits = np.round(self.mean * self.runs)
-        misses = self.runs - hits
-        tail = (1 - LEVEL) / 2
-        low = np.where(hits == 0, 0.0, betaincinv(hits, misses + 1, tail))
-        high = np.where(misses == 0, 1.0, betaincinv(hits + 1, misses, 1 - tail))
+        low, high = share_interval(np.round(self.mean * self.runs), self.runs, LEVEL)
         return self._replace(low=low, high=high)
 
 
@@ -123,8 +121,8 @@ class Summary:
         for label, cube in self.entries():
             values = cube.reshape(has_result.shape)
             mean = Mean.of(values)
-            is_a_share = np.isin(values[~np.isnan(values)], (0, 1)).all()
-            if is_a_share:
+            counts_hits = is_a_share(values)
+            if counts_hits:
                 mean = mean.as_share()
             with warnings.catch_warnings(action="ignore"):
                 spread = {
@@ -137,7 +135,7 @@ class Summary:
             counts = {
                 "missing": has_result.sum(axis=1) - mean.runs,
                 "infinite": np.isinf(values).sum(axis=1),
-                "heavy_tail": dominated & (mean.runs >= FEWEST_FOR_TAILS) & ~is_a_share,
+                "heavy_tail": dominated & (mean.runs >= FEWEST_FOR_TAILS) & (not counts_hits),
             }
             columns = {"variable": label} | self._labels(self.dims) | mean._asdict()
             frames.append(pd.DataFrame(columns | spread | counts)[has_result.any(axis=1)])
@@ -145,14 +143,15 @@ class Summary:
             return pd.DataFrame(columns=COLUMNS)
         return pd.concat(frames, ignore_index=True)
 
-    def differences(self, dim: str) -> pd.DataFrame:
-        """Each label of a dimension less its first, seed by seed."""
+    def differences(self, dim: str, reference: object = None) -> pd.DataFrame:
+        """Each label of a dimension less one of them, by default the first, seed by seed."""
         labels = self._labels(self.dims)
-        first = self.dataset[dim].values[0]
+        every = self.dataset[dim].values.tolist()
+        first = reference_of(reference, dim, every)
         frames = []
         for label, cube in self.entries():
             with np.errstate(invalid="ignore"):
-                gaps = cube - cube.take([0], axis=self.dims.index(dim))
+                gaps = cube - cube.take([every.index(first)], axis=self.dims.index(dim))
             mean = Mean.of(gaps.reshape(-1, gaps.shape[-1]))
             columns = {"variable": label, **labels, "against": first, "runs": mean.runs}
             columns |= {"difference": mean.mean, "se": mean.se, "low": mean.low, "high": mean.high}

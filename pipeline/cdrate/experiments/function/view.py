@@ -1,5 +1,6 @@
 """The findings, tables and figures of a function study."""
 
+import itertools
 from functools import cached_property, partial
 
 import pandas as pd
@@ -8,13 +9,15 @@ import xarray as xr
 from cdrate.experiments.function.claim import likely_axis
 from cdrate.experiments.function.summary import MOST_ENTRIES, Summary, column_for
 from cdrate.foundation.wording import counted
-from cdrate.rates.fitting import Names
-from cdrate.rates.groups import label_text
-from cdrate.reporting.rate_tables import effect_table
+from cdrate.rates.fitting import stated_options
+from cdrate.rates.groups import label_text, numeric_dimensions
+from cdrate.rates.options import Names
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table, cell_text
 from cdrate.reporting.view import Finding, Sheet, TableMakers, View
+from cdrate.store.layout import STATUS
 
+MOST_QUOTED = 3  # variables in the headline
 INTERVALS = "Student's, or Clopper and Pearson's for a variable that is only ever 0 or 1"
 
 
@@ -25,14 +28,20 @@ def _listed(names: list[str]) -> str:
 class SummaryView(View):
     """Of a study that claims no rate."""
 
-    def __init__(self, dataset: xr.Dataset, of: Names = None) -> None:
+    def __init__(self, dataset: xr.Dataset, of: Names = None, reference: object = None) -> None:
         super().__init__(dataset)
         self.summary = Summary(dataset, of)
+        self.reference = reference
 
     @property
     def paired(self) -> list[str]:
+        """The settings whose values share their seeds. In results from elsewhere, any may."""
         pairings = self.about.fixed.get("paired", {})
-        return [dim for dim in self.summary.dims if pairings.get(dim)]
+        return [dim for dim in self.summary.dims if pairings.get(dim) or not self.about.study]
+
+    def headline(self) -> str:
+        entries = itertools.islice(self.summary.frame.groupby("variable", sort=False), MOST_QUOTED)
+        return " ".join(self._means(f"The mean of {name}", rows) for name, rows in entries)
 
     def findings(self) -> list[Finding]:
         summary = self.summary
@@ -59,16 +68,15 @@ class SummaryView(View):
                 f"In {counted(heavy, 'group')}, one run holds over half of the variance, so the "
                 "standard error may be far too small; the median is safer."
             )
+        return Finding("", name, self._means("Its mean", rows), tuple(details))
+
+    def _means(self, subject: str, rows: pd.DataFrame) -> str:
         known = rows[rows["mean"].notna()].sort_values("mean", kind="stable").to_dict("records")
         if not known:
-            sentence = "It has no mean."
-        elif len(known) == 1:
-            sentence = f"Its mean is {self._mean_text(known[0])}."
-        else:
-            sentence = (
-                f"Its mean runs from {self._mean_text(known[0])} to {self._mean_text(known[-1])}."
-            )
-        return Finding("", name, sentence, tuple(details))
+            return f"{subject} is not known."
+        if len(known) == 1:
+            return f"{subject} is {self._mean_text(known[0])}."
+        return f"{subject} runs from {self._mean_text(known[0])} to {self._mean_text(known[-1])}."
 
     def _mean_text(self, row: dict) -> str:
         error = "" if pd.isna(row["se"]) else f" (standard error {row['se']:.2g})"
@@ -87,10 +95,8 @@ class SummaryView(View):
         return Table("summary", "Summary", caption, frame, shown)
 
     def _differences(self, dim: str) -> Table:
-        caption = (
-            f"The mean difference from the first {dim}, paired by seed, with its 95% interval."
-        )
-        frame = self.summary.differences(dim)
+        caption = f"The mean difference from the {dim} in `against`, paired by seed, with its 95% interval."
+        frame = self.summary.differences(dim, self.reference)
         return Table(f"difference-{dim}", f"Differences by {dim}", caption, frame)
 
     def _warnings(self) -> Table:
@@ -100,16 +106,18 @@ class SummaryView(View):
     def sheets(self) -> list[Sheet]:
         from cdrate.experiments.function.plots import summary_sheet
 
-        fitted_along = self.about.study.get("fit", {}).get("along")
-        axes = self.about.layout.axes if self.about.layout else ()
-        return [summary_sheet(self.summary, fitted_along or likely_axis(axes))]
+        axes = stated_options(self.dataset).along or numeric_dimensions(self.dataset[STATUS.name])
+        return [summary_sheet(self.summary, likely_axis(axes))]
 
     def design(self) -> str:
         name = self.about.study.get("function", {}).get("name", "the function")
-        text = f"We ran {name} with {counted(self.summary.dataset.sizes['seed'], 'seed')}"
+        seeds = self.summary.dataset.sizes["seed"]
+        text = f"We ran {name} with {counted(seeds, 'seed')}"
+        if not self.about.study:
+            text = f"The results hold up to {counted(seeds, 'replicate')}"
         if self.summary.dims:
             text += f" for each value of {_listed(self.summary.dims)}"
-        if self.paired:
+        if self.paired and self.about.study:
             text += f", with common random numbers across {_listed(self.paired)}"
         return f"{text}."
 
@@ -123,19 +131,15 @@ class SummaryView(View):
 class FittedView(RateView):
     """The rate, and then the summary of every variable."""
 
-    rate_caption = "Points with 95% intervals, and fitted lines."
+    rate_caption = ""
+    fewest_compared = 1
 
     @cached_property
     def plain(self) -> SummaryView:
-        return SummaryView(self.dataset)
+        return SummaryView(self.dataset, reference=self.reference)
 
     def table_makers(self) -> TableMakers:
-        dims = [dim for dim in self.plain.summary.dims if dim != self.claim.along]
-        effects = {f"compare-{dim}": partial(self._effect, dim) for dim in dims}
-        return super().table_makers() | effects | self.plain.table_makers()
-
-    def _effect(self, dim: str) -> Table:
-        return effect_table(self.fits, dim)
+        return super().table_makers() | self.plain.table_makers()
 
     def sheets(self) -> list[Sheet]:
         return [*super().sheets(), *self.plain.sheets()]

@@ -10,9 +10,10 @@ from cdrate.experiments.machines.training.view import TrainingView, data_text, m
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import Tables
 from cdrate.rates.fit import Claim
-from cdrate.rates.fitting import Names
+from cdrate.rates.fitting import stated_options
+from cdrate.rates.options import FitOptions
 from cdrate.reporting.rate_view import RateView
-from cdrate.reporting.view import View
+from cdrate.reporting.view import Sheet, TableMakers, View
 from cdrate.store.attributes import Description
 from cdrate.store.layout import Layout, Point
 
@@ -21,6 +22,7 @@ SPD_CLAIM = Claim(
     along="M",
     statistic="mean",
     bound=-1.0,
+    is_proven=True,
     captions={"M": "outer steps M", "squared_gradient": "squared gradient at SPD's random iterate"},
 )
 # A variable that the user names is held to the default claim of `fit_rate`.
@@ -43,14 +45,28 @@ class SpdView(RateView):
     )
 
     def methods(self) -> str:
+        general = "" if self.is_plain else f" {super().methods()}"
         hidden = self.about.study["model"]["hidden"][0]
         return (
             f"We ran SPD (Nitanda & Suzuki, 2017) on an RBM with {hidden} hidden units and "
             f"{data_text(self.about)}, from {self.dataset['seed'].size} random starts, with exact "
             f"gradients plus Gaussian noise. The settings were {methods_text(self.about)}. We "
             "averaged |grad f|^2 over the first M iterates, which is its expectation at the random "
-            "iterate, and regressed its log on log M."
+            f"iterate{'.' + general if general else ', and regressed its log on log M.'}"
         )
+
+
+class TrainingRateView(RateView):
+    rate_caption = ""
+
+    def table_makers(self) -> TableMakers:
+        return super().table_makers() | TrainingView(self.dataset).table_makers()
+
+    def sheets(self) -> list[Sheet]:
+        return [*super().sheets(), *TrainingView(self.dataset).sheets()]
+
+    def methods(self) -> str:
+        return f"{TrainingView(self.dataset).methods()} {super().methods()}"
 
 
 class TrainingKind(Kind):
@@ -74,12 +90,24 @@ class TrainingKind(Kind):
     def claim(self, about: Description) -> Claim:
         return NO_CLAIM
 
-    def view(self, dataset: xr.Dataset, of: Names, statistic: str | float | None) -> View:
-        if of or statistic not in (None, "median"):
+    def view(self, dataset: xr.Dataset, options: FitOptions) -> View:
+        """A variable and an axis make it a study of a rate. Its own tables follow those of the fit."""
+        asked = stated_options(dataset).given | options.given
+        if "of" in asked and "along" in asked:
+            return TrainingRateView(dataset, NO_CLAIM, options)
+        if set(asked) - {"statistic"} or options.statistic not in (None, "median"):
             raise InputError(
-                "a training study shows median log-likelihoods only; leave out --of and --statistic"
+                "a training study shows median log-likelihoods only; leave out --of and --statistic, "
+                "or give --of and --along for a rate"
             )
         return TrainingView(dataset)
+
+    def completed_fit(self, given: FitOptions, outline: Layout) -> FitOptions:
+        if not (given.of and given.along):
+            raise InputError(
+                "a training study claims no rate of its own; give both `of` and `along`"
+            )
+        return given
 
     def past_the_goal(self, reached: int, goal: int) -> str:
         return (
@@ -93,6 +121,7 @@ class SpdRateKind(Kind):
     name = "spd-rate"
     tables = ("data", "model", "grid", "methods", "training")
     series = "M"
+    view_class = SpdView
 
     def read(self, tables: Tables, root_seed: int, folder: Path) -> Reading:
         from cdrate.experiments.machines.spd_rate import reader
@@ -106,9 +135,6 @@ class SpdRateKind(Kind):
 
     def claim(self, about: Description) -> Claim:
         return SPD_CLAIM
-
-    def view(self, dataset: xr.Dataset, of: Names, statistic: str | float | None) -> View:
-        return SpdView(dataset, SPD_CLAIM, of, statistic)
 
     def recognises(self, dataset: xr.Dataset) -> bool:
         return SPD_CLAIM.variables[0] in dataset and SPD_CLAIM.along in dataset.coords

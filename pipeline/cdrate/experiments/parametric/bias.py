@@ -6,8 +6,9 @@ from scipy.special import stdtrit
 
 from cdrate.experiments.parametric.losses import PARAMETER, TRUTH, estimates_in, truths_in
 from cdrate.rates.bootstrap import FEWEST_SEEDS
-from cdrate.rates.groups import Group
+from cdrate.rates.groups import NAME_OF, Group
 
+NAMES = PARAMETER + NAME_OF
 BIAS_CAPTION = (
     "The mean of the estimate less the truth, with its Monte Carlo standard error, over the runs that "
     "have an estimate."
@@ -34,6 +35,7 @@ def _of_group(group: Group, of: str, estimate: str) -> pd.DataFrame:
     columns = {
         group.source.along: group.x[:, None],
         PARAMETER: group.source.dataset[PARAMETER].values.astype(object),
+        **({NAMES: group.raw(NAMES)[:, 0]} if NAMES in group.source.dataset.coords else {}),
         "runs": runs,
         "missing": (group.done & ~group.failed).sum(axis=1, keepdims=True) - runs,
         "bias": bias,

@@ -14,10 +14,11 @@ from cdrate.foundation.errors import InputError, describe
 from cdrate.inputs.code.usercode import is_own_code
 from cdrate.inputs.settings import under, word
 from cdrate.rates.bootstrap import MEDIAN
-from cdrate.rates.evidence import Prediction
-from cdrate.rates.fit import Fit, LossArgument
+from cdrate.rates.evidence import LimitSample, Prediction
+from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss, measured_order
+from cdrate.rates.options import LossArgument
 from cdrate.store.attributes import Description, Json
 
 if TYPE_CHECKING:
@@ -152,25 +153,37 @@ def predicted_line(fit: Fit, law: ScaledLaw) -> Prediction | None:
     """The fit's statistic of its loss, for an estimate with this limit law."""
     loss = fit.loss or EUCLIDEAN
     statistic = fit.statistic
-    whole = PARAMETER not in fit.group.source.dataset.coords or has_all_parameters(
-        fit.group.source.dataset
-    )
-    if math.isnan(loss.order) or (fit.loss and not whole):
+    if math.isnan(loss.order) or (fit.loss and not _is_whole(fit)):
         return None
     stored = law["norm"].get(statistic.name)
     if loss is SQUARED and statistic.level is None:
         stored = law["norm"]["rms"] if statistic.name == "mean" else None
     if loss in (EUCLIDEAN, SQUARED) and stored is not None:
         constant = stored**loss.order
-    elif law["covariance"] is None or not (whole and fit.group.has(TRUTH)):
-        return None
+    elif sample := limit_sample(fit, law):
+        constant = float(statistic.of(sample.draws[None])[0])
     else:
-        truths = fit.group.raw(TRUTH)[..., : len(law["covariance"])]
-        truth = truths[np.isfinite(truths).all(axis=2)][0]
-        if fit.of == TO_TARGET:
-            truth = np.array(fit.group.theory["target"])
-        constant = loss.under_normal(np.array(law["covariance"]), truth, statistic)
+        return None
     return Prediction(constant, law["slope"] * loss.order, "the limit law")
+
+
+def _is_whole(fit: Fit) -> bool:
+    dataset = fit.group.source.dataset
+    return PARAMETER not in dataset.coords or has_all_parameters(dataset)
+
+
+def limit_sample(fit: Fit, law: ScaledLaw) -> LimitSample | None:
+    """Draw from the limit law of the fit's loss, for an estimate with this limit law."""
+    loss = fit.loss or EUCLIDEAN
+    is_known = law["covariance"] is not None and not math.isnan(loss.order)
+    if not (is_known and _is_whole(fit) and fit.group.has(TRUTH)):
+        return None
+    covariance = np.array(law["covariance"])
+    truths = fit.group.raw(TRUTH)[..., : len(covariance)]
+    truth = truths[np.isfinite(truths).all(axis=2)][0]
+    if fit.of == TO_TARGET:
+        truth = np.array(fit.group.theory["target"])
+    return LimitSample(-law["slope"] * loss.order, loss.under_normal(covariance, truth))
 
 
 def predicted_curve(fit: Fit, sizes_of: Callable[[Json], Json]) -> Prediction | None:
@@ -180,9 +193,8 @@ def predicted_curve(fit: Fit, sizes_of: Callable[[Json], Json]) -> Prediction | 
         name = "rms" if name == "mean" else ""
     if fit.loss not in (None, EUCLIDEAN, SQUARED):
         return None
-    order = fit.loss.order if fit.loss else 1
     sizes = {entry["n"]: sizes_of(entry).get(name) for entry in fit.group.theory.get("by_n", [])}
-    points = [(n, size**order) for n, size in sizes.items() if size]
+    points = [(n, size**fit.order) for n, size in sizes.items() if size]
     return Prediction.through(points, "the limit law and the bias")
 
 

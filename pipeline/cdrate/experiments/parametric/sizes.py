@@ -1,5 +1,6 @@
 """Sweeping a model's size: one study for each size, side by side in one store."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import xarray as xr
 
 from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.experiments.grid import check_size, values_of
@@ -22,7 +24,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import SettingError, Tables, under
 from cdrate.inputs.settings.section import table_in
 from cdrate.inputs.settings.values import as_list
-from cdrate.rates.groups import label_text
+from cdrate.rates.groups import NAME_OF, label_text
 from cdrate.store.attributes import Json
 from cdrate.store.layout import Axis, Point, Values
 
@@ -221,3 +223,25 @@ def _parameters_follow(model: Tables, names: list[str]) -> bool:
     keys = {key: value for key, value in model.items() if key != "family"}
     small, large = (family.parse(keys | dict.fromkeys(names, size)) for size in (3, 4))
     return small.dimension != large.dimension
+
+
+def with_parameter_names(dataset: xr.Dataset, model: Tables) -> xr.Dataset:
+    """Add a coordinate that names each size's parameters. It is empty where a size has none."""
+    swept = [name for name in size_keys(model) if name not in model]
+    if PARAMETER + NAME_OF in dataset.coords or not set(swept) <= set(dataset.coords):
+        return dataset
+    keys = {key: value for key, value in model.items() if key != "family"}
+
+    @functools.cache
+    def names_at(*sizes: int) -> list[str]:
+        return (
+            FAMILIES[model["family"]].parse(keys | dict(zip(swept, sizes, strict=True))).param_names
+        )
+
+    def name_of(position: int, *sizes: int) -> str:
+        names = names_at(*map(int, sizes))
+        return names[position] if position < len(names) else ""
+
+    coordinates = [dataset[name].variable.to_base_variable() for name in (PARAMETER, *swept)]
+    names = xr.apply_ufunc(np.vectorize(name_of, otypes=[object]), *coordinates, keep_attrs=False)
+    return dataset.assign_coords({PARAMETER + NAME_OF: names.transpose(..., *coordinates[0].dims)})

@@ -31,17 +31,15 @@ def merged_theory(old: Theory, new: Theory, layout: Layout) -> Theory:
 
 
 def slower_than_root_n(fit: Fit) -> bool:
-    order = fit.loss.order if fit.loss else 1
-    return fit.along == "n" and fit.slope.side(order * ROOT_N) > 0
+    return fit.along == "n" and fit.scale.is_power and fit.slope.side(fit.order * ROOT_N) > 0
 
 
 def too_early(fit: Fit) -> str:
     """Where the rate is known to be n^(-1/2), a slower slope says nothing about the theorem's bound."""
     theory = fit.group.theory
-    order = fit.loss.order if fit.loss else 1
     is_consistent = fit.of in (TO_TARGET, "delta_mle") or not off_target(theory)
     is_known = is_consistent and "sandwich" in theory and not theory.get("follows_n")
-    if is_known and fit.bound == order * THEOREM_BOUND and slower_than_root_n(fit):
+    if is_known and fit.bound == fit.order * THEOREM_BOUND and slower_than_root_n(fit):
         return (
             "the limit law has the rate n^(-1/2), so these values of n are too small to show the rate, "
             "as when a boundary caps the errors; use larger ones"

@@ -91,7 +91,7 @@ def read_observations(
     others = [label for at, label in enumerate(labels) if at not in chosen]
     left_out += [listed("column", others)] if others else []
     row_labels = frame.index
-    if columns is None and chosen[0] == 0 and len(chosen) > 1 and _opens_with_labels(frame):
+    if columns is None and chosen[0] == 0 and len(chosen) > 1 and opens_with_labels(frame):
         row_labels = frame.iloc[:, chosen.pop(0)]
         left_out.append("the first column, of row labels")
     cells = frame.iloc[:, chosen].to_numpy()
@@ -113,7 +113,7 @@ def read_observations(
     return table
 
 
-def _opens_with_labels(frame: pd.DataFrame) -> bool:
+def opens_with_labels(frame: pd.DataFrame) -> bool:
     """By its name, or because it repeats the header, as in an adjacency matrix."""
     first = frame.iloc[:, 0]
     if isinstance(frame.columns, pd.RangeIndex) or not first.is_unique:

@@ -1,16 +1,23 @@
 """What Theorem 2.1 of Jiang, Wu & Wong claims, and what a fit of a CD study says beside it."""
 
+import math
+
+import numpy as np
 import xarray as xr
 
 from cdrate.cd.theory.records import ScaledLaw
-from cdrate.experiments.cd.results.convergence import convergence, method_of
+from cdrate.experiments.cd.results.convergence import (
+    convergence,
+    has_steady_noise,
+    method_of,
+    theory_of_point,
+)
+from cdrate.experiments.parametric.claim import ParametricClaim, sandwich_law
 from cdrate.experiments.parametric.losses import (
     TO_TARGET,
-    losses_of,
     off_target,
     predicted_curve,
     predicted_line,
-    read_loss,
 )
 from cdrate.experiments.parametric.mixing import group_doubt
 from cdrate.experiments.parametric.theory import (
@@ -20,13 +27,10 @@ from cdrate.experiments.parametric.theory import (
     slower_than_root_n,
     too_early,
 )
-from cdrate.foundation.arrays import Floats
-from cdrate.foundation.wording import counted, slope_text
+from cdrate.foundation.wording import counted
 from cdrate.inference.reasons import REASONS
 from cdrate.rates.evidence import Convergence, Prediction
-from cdrate.rates.fit import Claim, Fit, LossArgument
-from cdrate.rates.groups import Group
-from cdrate.rates.loss import Loss
+from cdrate.rates.fit import Fit
 from cdrate.rates.verdict import NOT_A_POWER_LAW
 from cdrate.store.layout import DONE
 
@@ -39,6 +43,7 @@ ESTIMATES = {
     "delta_mle": "theta_mle",
     "delta_mple": "theta_mple",
 }
+OFF_THE_LINE = 0.05
 BARE_ARRAY = (
     "a bare array cannot show whether its runs converged; pass the whole Dataset, as in fit_rate(ds) "
     'or fit_rate(ds.assign(mine=...), "mine")'
@@ -51,25 +56,33 @@ def is_from_a_store(dataset: xr.Dataset) -> bool:
     return has_our_sizes or dataset.attrs.get("experiment") == "cd"
 
 
-class CdClaim(Claim):
-    def loss(self, given: LossArgument, dataset: xr.Dataset) -> Loss:
-        return read_loss(given, dataset)
-
-    def losses(self, group: Group, of: str, loss: Loss) -> Floats:
-        return losses_of(group, of, loss, ESTIMATES)
+class CdClaim(ParametricClaim):
+    estimates = ESTIMATES
 
     def convergence(self, fit: Fit) -> Convergence:
         if fit.of not in EXACT_ERRORS:
             return convergence(fit)
         return Convergence.unchecked(fit.group, "exact" if fit.group.has(DONE.name) else "none")
 
-    def prediction(self, fit: Fit) -> Prediction | None:
+    def is_theorem(self, fit: Fit) -> bool:
+        return is_from_a_store(fit.group.source.dataset) and super().is_theorem(fit)
+
+    def scaled_law(self, fit: Fit) -> ScaledLaw | None:
         theory = fit.group.theory
-        is_curved = theory.get("follows_n") or (theory.get("target_error") and fit.of != TO_TARGET)
-        if is_curved and fit.of not in ("delta_mle", "delta_mple"):
-            return _curve_of(fit)
-        law = _law_of(fit)
-        return predicted_line(fit, law) if law else None
+        estimate = ESTIMATES.get(fit.of)
+        if estimate in ("theta_mle", "theta_mple"):
+            return theory.get("laws", {}).get(estimate)
+        if estimate is None or _is_curved(fit):
+            return None
+        if method_of(fit.group).is_one_pass:
+            return theory.get("laws", {}).get(estimate) if fit.loss or fit.of != "delta" else None
+        return sandwich_law(theory) if theory.get("sandwich") and "obstacle" not in theory else None
+
+    def prediction(self, fit: Fit) -> Prediction | None:
+        law = self.scaled_law(fit)
+        if law:
+            return predicted_line(fit, law)
+        return _curve_of(fit) if _is_curved(fit) else None
 
     def objection(self, fit: Fit, verdict: str) -> str:
         group = fit.group
@@ -91,10 +104,10 @@ class CdClaim(Claim):
         return group_doubt(group) or (too_early(fit) if has_limit_law else "")
 
     def alerts(self, fit: Fit) -> list[str]:
-        alerts = [group_doubt(fit.group), _obstacle(fit)]
+        alerts = [*super().alerts(fit), _obstacle(fit), _transient(fit)]
         if fit.verdict in (*AGAINST_ROOT_N, NOT_A_POWER_LAW) and slower_than_root_n(fit):
             alerts.append(_why_slow(fit))
-        return [alert for alert in alerts if alert]
+        return alerts
 
     def notes(self, fit: Fit) -> list[str]:
         group = fit.group.cell
@@ -109,21 +122,17 @@ class CdClaim(Claim):
                 "`delta` is the largest error over the second half of a single pass, which has no limit; "
                 'loss = "euclidean" gives the error at its end'
             )
+        if fit.of not in EXACT_ERRORS and has_steady_noise(group):
+            notes.append(
+                "the noise of the batches falls with n like the sampling error, so it adds to the "
+                "constant and leaves the rate"
+            )
         status = f"{fit.of.removeprefix('delta_')}_status"
         if group.has(status):
             counts = group.flag_counts(status, list(REASONS))
             counts.pop("found", None)
             notes += [f"{REASONS[key]} ({counted(count, 'run')})" for key, count in counts.items()]
         return notes
-
-    def guides(self, fit: Fit) -> dict[str, float]:
-        order = fit.loss.order if fit.loss else 1
-        if fit.bound != order * THEOREM_BOUND:
-            return super().guides(fit)
-        return {
-            f"{slope_text(fit.bound)}, the theorem's bound": fit.bound,
-            slope_text(order * ROOT_N): order * ROOT_N,
-        }
 
 
 def _obstacle(fit: Fit) -> str:
@@ -142,18 +151,40 @@ def _curve_of(fit: Fit) -> Prediction | None:
     return predicted_curve(fit, lambda entry: entry)
 
 
-def _law_of(fit: Fit) -> ScaledLaw | None:
+def _is_curved(fit: Fit) -> bool:
+    """Whether theory's errors lie off the limit law's line, through a bias or what the start leaves."""
     theory = fit.group.theory
-    estimate = ESTIMATES.get(fit.of)
-    if method_of(fit.group).is_one_pass:
-        is_final = fit.loss is not None or fit.of != "delta"
-        return theory.get("laws", {}).get(estimate) if is_final else None
-    if estimate in ("theta_mle", "theta_mple"):
-        return theory.get("laws", {}).get(estimate)
-    sandwich = theory.get("sandwich")
-    if estimate is None or not sandwich or "obstacle" in theory:
-        return None
-    return {"covariance": sandwich["covariance"], "slope": ROOT_N, "norm": sandwich["sqrt_n_delta"]}
+    if fit.of in ("delta_mle", "delta_mple"):
+        return False
+    if theory.get("follows_n") or (theory.get("target_error") and fit.of != TO_TARGET):
+        return True
+    law = theory.get("laws", {}).get(ESTIMATES.get(fit.of))
+    if not (law and method_of(fit.group).is_one_pass):
+        return False
+    sizes = [
+        (each["n"], each.get("last", {}) if fit.of == "delta_last" else each)
+        for each in theory["by_n"]
+    ]
+    return not all(
+        math.isclose(errors["rms"], law["norm"]["rms"] * n ** law["slope"], rel_tol=OFF_THE_LINE)
+        for n, errors in sizes
+        if errors.get("rms")
+    )
+
+
+def _transient(fit: Fit) -> str:
+    """One pass has a rate if its largest n is past the start, but the smaller ones may not be."""
+    group = fit.group.cell
+    if fit.of in EXACT_ERRORS or not method_of(group).is_one_pass or fit.converged is False:
+        return ""
+    early = [theory_of_point(group, at).get("converges") is False for at in range(len(group.x))]
+    points = np.array(early) & (fit.curve.runs > 0)
+    if not points.any():
+        return ""
+    return (
+        f"theory says that the pass is still transient at {fit.places(points)}, where it has not "
+        "forgotten its start, so the slope is not yet the limiting one"
+    )
 
 
 def _why_slow(fit: Fit) -> str:
@@ -173,6 +204,7 @@ CD_CLAIM = CdClaim(
     along="n",
     statistic="median",
     bound=THEOREM_BOUND,
+    is_proven=True,
     captions={
         "n": "sample size n",
         "delta": "delta: the error at the run's horizon",

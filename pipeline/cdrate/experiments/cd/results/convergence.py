@@ -18,6 +18,7 @@ from cdrate.experiments.parametric.losses import (
 )
 from cdrate.experiments.parametric.mixing import group_doubt
 from cdrate.foundation.arrays import Floats, Mask
+from cdrate.foundation.normal import CONVERGED_WITHIN
 from cdrate.inference.reasons import REASONS
 from cdrate.rates.bootstrap import FEWEST_SEEDS, MEDIAN
 from cdrate.rates.evidence import Convergence
@@ -28,6 +29,7 @@ from cdrate.rates.groups import Group
 STUCK_BIAS = 0.5
 BIAS_ERRORS = 4  # standard errors of the centre, allowed for
 NOISY_ITERATE = 1.5  # the last iterate's distance from the limit, over the average's
+NOISE_ALLOWED = 1.5  # times its predicted RMS
 OUTSIDE = list(REASONS).index("outside_boundary")
 
 
@@ -54,6 +56,8 @@ def convergence(fit: Fit) -> Convergence:
             found = _of_one_pass(group, will_not, has_runs, has_theory)
         else:
             found = _by_limit(fit, group) if _has_limits(group) else unchecked
+            if has_steady_noise(group) and found.check == "limit":
+                found = found._replace(ratios=found.ratios / _allowance_for_noise(group, expected))
             unknown = np.isnan(found.ratios) & ~found.endless & has_runs
             if unknown.any():
                 weak = _without_limits(
@@ -73,6 +77,19 @@ def theory_of_point(group: Group, at: int) -> AtSize:
     n = group.x[at] if group.source.along == "n" else group.labels.get("n")
     by_n = group.theory_at(at).get("by_n", [])
     return next((entry for entry in by_n if entry["n"] == n), AtSize())
+
+
+def has_steady_noise(group: Group) -> bool:
+    """Whether a group's mini-batches leave the same share of noise at every n."""
+    by_n = group.theory.get("by_n", []) if group.source.along == "n" else []
+    return method_of(group).resamples and causes.noise_keeps_pace(by_n)
+
+
+def _allowance_for_noise(group: Group, expected: list[AtSize]) -> Floats:
+    """Return how much further from their limits runs may end, given the noise that theory expects."""
+    noise = np.array([entry.get("noise", 0.0) for entry in expected])
+    share = np.nan_to_num(noise / MEDIAN.of(group.values("delta_limit")))
+    return np.hypot(1, NOISE_ALLOWED * share / CONVERGED_WITHIN)
 
 
 def _has_limits(group: Group) -> bool:

@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv
 
 from cdrate.experiments.cd.results.convergence import gap_to_limit, theory_of_point
 from cdrate.experiments.parametric.losses import estimates_in
-from cdrate.rates.bootstrap import MEDIAN
+from cdrate.rates.bootstrap import MEDIAN, share_interval
 from cdrate.rates.groups import Group
 
 DEFAULT_GAMMA = 0.25
@@ -30,6 +29,7 @@ def exceedance_table(
             if runs == 0 or math.isnan(constant):
                 continue
             over = int((row >= constant).sum())
+            low, high = map(float, share_interval(over, runs))
             rows.append(
                 {
                     **group.labels,
@@ -39,8 +39,8 @@ def exceedance_table(
                     "K": constant,
                     "runs": runs,
                     "probability": over / runs,
-                    "low": betaincinv(over, runs - over + 1, 0.025) if over else 0.0,
-                    "high": betaincinv(over + 1, runs - over, 0.975) if over < runs else 1.0,
+                    "low": low,
+                    "high": high,
                     "K_m": theorem or math.nan,
                     "probability_K_m": (row >= theorem).sum() / runs if theorem else math.nan,
                 }

@@ -23,6 +23,7 @@ from cdrate.reporting.style import (
     plain,
     say_empty,
     series_style,
+    size_text,
 )
 
 TRAJECTORY_SEEDS = 256
@@ -87,11 +88,6 @@ def draw_trajectories(group: Group, ax: Axes) -> Axes:
     ax.set(xlabel="step t", ylabel=r"distance from $\theta^*$")
     legend_below(ax, entries, columns=3)
     return ax
-
-
-def size_text(n: int) -> str:
-    power = round(math.log10(n))
-    return f"$10^{{{power}}}$" if power >= 2 and n == 10**power else f"{n:,}"
 
 
 def draw_exceedance(

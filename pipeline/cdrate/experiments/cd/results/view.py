@@ -16,7 +16,6 @@ from cdrate.experiments.cd.results.theory_tables import theory_tables
 from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group, groups_of
-from cdrate.reporting.rate_tables import effect_table
 from cdrate.reporting.rate_view import RateView, in_panels
 from cdrate.reporting.tables import Table
 from cdrate.reporting.view import Sheet, TableMakers
@@ -32,9 +31,6 @@ class CdView(RateView):
     def table_makers(self) -> TableMakers:
         makers = super().table_makers()
         makers |= {"bias": self._bias, "exceedance": self._exceedance, "split": self._split}
-        for dim in self.groups[0].index:
-            if self.dataset.sizes[dim] > 1:
-                makers[f"compare-{dim}"] = partial(effect_table, self.fits, dim)
         if "gradient_bias" in self.dataset:
             makers["proof"] = self._proof
         for name in self._theory_tables:
@@ -62,7 +58,8 @@ class CdView(RateView):
 
     def _exceedance(self) -> Table:
         caption = "Statement (8) with exact 95% intervals. K is exceeded by half of the runs at the smallest n."
-        frame = exceedance_table(self.groups, self.fits[0].of)
+        of = self.fits[0].of
+        frame = exceedance_table(self.groups, of if of in ESTIMATES else "delta")
         shown = frame.dropna(axis="columns", how="all")
         return Table("exceedance", "Exceedance", caption, frame, shown)
 
@@ -89,7 +86,7 @@ class CdView(RateView):
     @cached_property
     def _outer_dims(self) -> list[str]:
         """The settings that get panels of their own, so that few enough series share one."""
-        dims = list(self.groups[0].index)
+        dims = [dim for dim in self.groups[0].index if dim in self.fits[0].group.labels]
         for count in range(len(dims)):
             sizes = [self.dataset.sizes[dim] for dim in dims[count:]]
             if math.prod(sizes) <= MOST_TOGETHER or sum(size > 1 for size in sizes) <= 1:
@@ -130,8 +127,8 @@ class CdView(RateView):
         )
         panels = [
             partial(plots.draw_exceedance, [fit.group for fit in bundle], bundle[0].of)
-            for bundle in self.with_points()
-            if bundle[0].loss is None
+            for bundle in (self.with_points() if self.is_plain else [])
+            if bundle[0].loss is None and bundle[0].of in ESTIMATES
         ]
         sheets.append(Sheet("exceedance", "Exceedance", caption, panels))
 
@@ -170,6 +167,7 @@ class CdView(RateView):
             if dim != "schedule"
         ]
         sizes = self.groups[0].x
+        theorem = " The bound of n^(-1/3) on the error is that of Jiang, Wu & Wong (2016)."
         source = "datasets from a law outside" if "data" in self.about.study else "datasets from"
         return (
             f"We drew {source} the {family} family ({', '.join(details)}) at {len(sizes)} sample sizes from "
@@ -177,5 +175,5 @@ class CdView(RateView):
             f"with {', '.join(sweeps + settings)}. The schedules were {'; '.join(formulas)}. Runs of one seed and size "
             "share their dataset. delta is the largest distance of the running average from theta* over the second "
             "half of the averaging period, and delta_limit that of the point to which the run's mean drift leads. "
-            f"{super().methods()} The bound of n^(-1/3) on the error is that of Jiang, Wu & Wong (2016)."
+            f"{super().methods()}{theorem if self.claim.is_theorem(self.fits[0]) else ''}"
         )

@@ -1,0 +1,39 @@
+"""A study's [fit] table, which every kind has."""
+
+from collections.abc import Sequence
+
+from cdrate.inputs.settings import SettingError, show, under, word
+from cdrate.inputs.settings.values import suggestion
+from cdrate.rates.fit import Claim
+from cdrate.rates.options import NONE, FitOptions
+from cdrate.store.layout import Axis, Layout
+
+
+def numeric_axes(axes: Sequence[Axis]) -> list[str]:
+    swept = [axis for axis in axes if axis.shown and axis.name != "seed"]
+    return [axis.name for axis in swept if axis.array().dtype.kind in "iuf"]
+
+
+def check_fit(options: FitOptions, layout: Layout, claim: Claim) -> None:
+    """Refuse before the runs what would fail after them. A layout without variables is not known to lack any."""
+    axes = (*layout.axes, *layout.inner)
+    choices = numeric_axes(axes)
+    for name in options.along or ():
+        if name not in choices:
+            problem = f"{show(name)} is not a list of numbers under [grid]"
+            fix = suggestion(name, choices) if choices else "add one"
+            raise SettingError("along", f"{problem}; {fix}")
+    options.check_axes(options.along or [claim.along])
+    if options.target is not None and len(options.along or ()) > 1:
+        raise SettingError("target", "it is reached along one axis; give `along` just one")
+    settings = [axis.name for axis in axes if axis.shown and axis.name != "seed"]
+    with under("best_over"):
+        word(options.best_over or NONE, [*settings, NONE])
+    if options.loss is not None:
+        with under("loss"):
+            word(options.loss, [*claim.loss_names, NONE])
+    numbers = [each.name for each in layout.variables if each.dtype != "str" and not each.flags]
+    for name in (options.of or ()) if numbers else ():
+        if name not in numbers:
+            maker = "the function returns" if layout.experiment == "function" else "this study has"
+            raise SettingError("of", f"{maker} no {show(name)}; {suggestion(name, numbers)}")

@@ -1,0 +1,68 @@
+"""What the claims about an estimate of theta have in common."""
+
+import math
+from collections.abc import Mapping
+from typing import ClassVar
+
+import xarray as xr
+
+from cdrate.cd.theory.records import ScaledLaw
+from cdrate.experiments.parametric.losses import (
+    BETWEEN_LAWS,
+    OF_PARAMETERS,
+    limit_sample,
+    losses_of,
+    read_loss,
+)
+from cdrate.experiments.parametric.mixing import group_doubt
+from cdrate.experiments.parametric.theory import ROOT_N
+from cdrate.foundation.arrays import Floats
+from cdrate.foundation.wording import slope_text
+from cdrate.rates.evidence import LimitSample
+from cdrate.rates.fit import Claim, Fit
+from cdrate.rates.groups import Group
+from cdrate.rates.loss import Loss
+from cdrate.rates.options import LossArgument
+from cdrate.store.attributes import Json
+
+
+class ParametricClaim(Claim):
+    estimates: ClassVar[Mapping[str, str]]  # the variable behind each error
+    loss_names = (*OF_PARAMETERS, *BETWEEN_LAWS)
+
+    def has_estimate(self, of: str) -> bool:
+        return of in self.estimates
+
+    def loss(self, given: LossArgument, dataset: xr.Dataset) -> Loss:
+        return read_loss(given, dataset)
+
+    def losses(self, group: Group, of: str, loss: Loss) -> Floats:
+        return losses_of(group, of, loss, self.estimates)
+
+    def scaled_law(self, fit: Fit) -> ScaledLaw | None:
+        """Return the limit law of the estimate behind a fit, where no bias stands in its way."""
+        raise NotImplementedError
+
+    def limit_law(self, fit: Fit) -> LimitSample | None:
+        law = self.scaled_law(fit) if fit.prediction else None
+        return limit_sample(fit, law) if law else None
+
+    def alerts(self, fit: Fit) -> list[str]:
+        alerts = [group_doubt(fit.group)]
+        if fit.statistic.name == "bias" and self.has_estimate(fit.of):
+            alerts.append(
+                f"`{fit.of}` is a distance, so this is its mean and not the estimator's bias, "
+                "which the table `bias` has"
+            )
+        return alerts
+
+    def guides(self, fit: Fit) -> dict[str, float]:
+        usual = ROOT_N * fit.order
+        is_usual = self.has_estimate(fit.of) and fit.along == "n" and fit.scale.is_power
+        is_new = is_usual and not math.isnan(usual) and usual != fit.bound
+        return super().guides(fit) | ({slope_text(usual): usual} if is_new else {})
+
+
+def sandwich_law(theory: Json) -> ScaledLaw:
+    sandwich = theory["sandwich"]
+    return {"covariance": sandwich["covariance"], "slope": ROOT_N, "norm": sandwich["sqrt_n_delta"]}

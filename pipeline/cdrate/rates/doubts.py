@@ -1,0 +1,95 @@
+"""What can mislead a statistic over seeds: heavy tails, values near zero, and runs that were lost."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from cdrate.foundation.arrays import Floats, Ints, Mask
+from cdrate.rates.bootstrap import Statistic
+from cdrate.rates.curve import Curve
+
+FEWEST_FOR_TAILS = 30  # runs at a point; among fewer, normal data look heavy too
+ONE_SIDED_95 = 1.645
+CLEAR_BIAS = 3  # standard errors
+CLEAR_SIGN = 2
+FEWEST_EVENTS = 5
+UNEQUAL_LOSS_LEVEL = 0.05
+
+
+class Tail(NamedTuple):
+    """Of the terms that a mean averages."""
+
+    lacks_variance: bool
+    may_lack_mean: bool
+
+    @classmethod
+    def of(cls, curve: Curve) -> "Tail":
+        """Estimate the tail's index as Hill (1975) does, from the largest terms of all points together."""
+        if curve.statistic.level is not None:
+            return cls(False, False)
+        terms = np.abs(curve.statistic.terms(curve.values[curve.has_runs]))
+        rows = [row[np.isfinite(row) & (row > 0)] for row in terms]
+        scaled = [row / np.quantile(row, 0.75) for row in rows if len(row) >= FEWEST_FOR_TAILS]
+        if not scaled:
+            return cls(False, False)
+        logs = np.log(np.sort(np.concatenate(scaled)))
+        count = round(math.sqrt(len(logs)))
+        # Moments of an order from 1 / index up are infinite.
+        index = float(np.mean(logs[-count:] - logs[-count - 1]))
+        reach = ONE_SIDED_95 * index / math.sqrt(count)
+        return cls(index - reach > 0.5, index - reach > 0.5 and index + reach >= 1)
+
+
+def near_zero(values: Floats, statistic: Statistic, is_exponential: bool) -> Mask:
+    """Find the points that cannot be told from zero. The few that seem clear of it would be too high."""
+    if statistic.name == "bias":
+        runs = np.count_nonzero(~np.isnan(values), axis=1)
+        with np.errstate(all="ignore"):
+            errors = Statistic("sd").of(values) / np.sqrt(runs)
+        return statistic.of(values) <= CLEAR_BIAS * errors
+    events = np.count_nonzero(np.nan_to_num(values), axis=1)
+    is_rare = (events < FEWEST_EVENTS) & (values == 0).any(axis=1)
+    return is_rare & is_exponential
+
+
+def sign_problem(curve: Curve, name: str) -> str:
+    """Say why the signs of the values leave the statistic without a rate, if they do."""
+    statistic = curve.statistic
+    if statistic.is_a_root or not (curve.values < 0).any():
+        return ""
+    if statistic.name == "bias":
+        signs = np.sign(Statistic("mean").of(curve.values)[curve.usable])
+        return f"the bias of `{name}` changes sign" if len(set(signs)) > 1 else ""
+    filled = np.flatnonzero(curve.runs).tolist()
+    if all(curve.points[at] > CLEAR_SIGN * np.nan_to_num(curve.point_error(at)) for at in filled):
+        return ""
+    return (
+        f"`{name}` takes negative values, and its {statistic.in_words} is not clearly positive; use "
+        'the statistic "bias" for the size of its mean, or "rms" for the size of a run\'s error'
+    )
+
+
+def if_the_worst_were_lost(curve: Curve, lost: Ints) -> Floats | None:
+    """Return the shift of each log that makes the points comparable, if the lost runs were the worst.
+
+    Each point drops its largest values until all have lost the same share (Lee, 2009). The answer is
+    None where the shares differ by no more than chance.
+    """
+    usable = curve.usable
+    attempted = curve.runs[usable] + lost[usable]
+    if len(usable) < 2 or not lost[usable].any():
+        return None
+    shares = lost[usable] / attempted
+    pooled = np.average(shares, weights=attempted)
+    spread = np.sum(attempted * (shares - pooled) ** 2) / (pooled * (1 - pooled))
+    if chdtrc(len(usable) - 1, spread) >= UNEQUAL_LOSS_LEVEL:
+        return None
+    values = curve.values[usable]
+    ranks = np.abs(values).argsort(axis=1).argsort(axis=1)
+    trimmed = np.where(ranks < np.round(attempted * (1 - shares.max()))[:, None], values, np.nan)
+    shift = np.zeros(len(curve.points))
+    with np.errstate(all="ignore"):
+        shift[usable] = np.log(curve.statistic.of(trimmed) / curve.points[usable])
+    return shift

@@ -1,0 +1,106 @@
+"""The options of a fit. A study's [fit] table, Python's arguments and the command's flags all come here."""
+
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from functools import partial
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator
+
+from cdrate.foundation.arrays import Floats
+from cdrate.foundation.errors import InputError
+from cdrate.inputs.settings import Section, SettingError, Tables, one_of, real, show, under, word
+from cdrate.inputs.settings.values import Real, Text, as_list, as_real, as_text, show_key
+from cdrate.rates.bootstrap import Statistic
+
+T = TypeVar("T")
+Names = str | Sequence[str] | None
+LossArgument = str | Callable[[Floats, Floats], float] | None
+Bound = float | str | Mapping[str, float | str] | None
+NONE = "none"  # for no bound, loss or tuning axis, where [fit] has one
+USUAL_LEVEL = 0.95
+
+
+def _as_names(given: object) -> list[str]:
+    return list(dict.fromkeys(map(as_text, as_list(given))))
+
+
+def _as_statistic(given: object) -> str | float:
+    statistic = Statistic.parse(given if isinstance(given, str) else as_real(given))
+    return statistic.name if statistic.level in (None, 0.5) else statistic.level
+
+
+def as_exponent(given: object) -> float:
+    """Read a number, or a fraction as text."""
+    if not isinstance(given, str):
+        return as_real(given)
+    try:
+        return float(Fraction(given.replace(" ", "").replace("\N{MINUS SIGN}", "-")))
+    except (ValueError, ArithmeticError):
+        raise InputError(f'{show(given)} is not a slope; write -0.5, or "-1/3"') from None
+
+
+def _as_bound(given: object) -> float | str:
+    return NONE if isinstance(given, str) and given.lower() == NONE else as_exponent(given)
+
+
+def _by_axis(read: Callable[[object], T]) -> BeforeValidator:
+    """For an option that is one value for every axis, or a table of values by axis."""
+
+    def read_each(given: object) -> T | dict[str, T]:
+        if not isinstance(given, Mapping):
+            return read(given)
+        values = {}
+        for name, value in given.items():
+            with under(show_key(name)):
+                values[as_text(name)] = read(value)
+        return values
+
+    return BeforeValidator(read_each)
+
+
+class FitOptions(Section):
+    """Each is None unless it is given. `fit_rate` explains them."""
+
+    of: Annotated[list[str] | None, BeforeValidator(_as_names)] = None
+    along: Annotated[list[str] | None, BeforeValidator(_as_names)] = None
+    statistic: Annotated[str | float | None, BeforeValidator(_as_statistic)] = None
+    bound: Annotated[Any, _by_axis(_as_bound)] = None
+    towards: Annotated[Any, _by_axis(partial(word, options=("infinity", "zero")))] = None
+    log_power: Annotated[Any, _by_axis(as_exponent)] = None
+    form: Annotated[str | None, one_of("power", "exponential")] = None
+    best_over: Text | None = None
+    level: Annotated[float | None, real(above=0, below=1)] = None
+    loss: Any = None
+    target: Real | None = None
+    reference: Any = None
+
+    @classmethod
+    def parse(cls, table: object) -> "FitOptions":
+        if isinstance(table, Mapping):
+            table = {key: value for key, value in table.items() if value is not None}
+        return super().parse(table)
+
+    @property
+    def given(self) -> Tables:
+        """The options that are set, as a study stores them."""
+        values = {name: value for name, value in self if value is not None}
+        is_one_axis = self.along is not None and len(self.along) == 1
+        return values | {"along": values["along"][0]} if is_one_axis else values
+
+    def along_axis(self, option: str, axis: str) -> Any:
+        """Return the value that `bound`, `towards` or `log_power` has along one axis."""
+        value = getattr(self, option)
+        return value.get(axis) if isinstance(value, Mapping) else value
+
+    def check_axes(self, axes: Sequence[str]) -> None:
+        """Refuse options that do not suit a fit along these axes."""
+        for option in ("bound", "towards", "log_power"):
+            value = getattr(self, option)
+            for name in value if isinstance(value, Mapping) else ():
+                if name not in axes:
+                    problem = f"{show(name)} is not an axis of this fit; use {' or '.join(axes)}"
+                    raise SettingError(option, problem)
+        if self.best_over in (*axes, "seed"):
+            problem = f"the fit runs over {self.best_over} itself; name another setting"
+            raise SettingError("best_over", problem)
