@@ -163,8 +163,8 @@ def _why_inconclusive(agreement: Agreement, quantity: str) -> str:
     if not all(each.judgement.has_enough for each in agreement.fits):
         causes = [reason for reason in fit.left_out if reason != TOO_FEW_RUNS]
         return (
-            f"there is too little data for a rate of {quantity} {_onward(fit)}: it needs three values of {fit.along} or "
-            f"more, with {fit.statistic.fewest_seeds:,} runs each"
+            f"there is too little data for a rate of {quantity} {_onward(fit)}: it needs three values of {fit.along} "
+            f"or more, with {fit.statistic.fewest_seeds:,} runs each"
         ) + "".join(f"; at some points {cause}" for cause in causes)
     reach, slope = fit.judgement.reach, fit.slope
     rivals = [each for each in (fit.bound - reach, fit.bound + reach) if not slope.side(each)]
