@@ -43,4 +43,5 @@ from .foundation.errors import CdrateWarning as CdrateWarning
 from .foundation.errors import DamagedStoreError as DamagedStoreError
 from .foundation.errors import InputError as InputError
 from .foundation.errors import RunError as RunError
+from .foundation.errors import Skip as Skip
 from .foundation.version import __version__ as __version__

@@ -1,5 +1,7 @@
 """Work that a run or a plan leaves out, and that leaving it out changes no result."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -7,8 +9,9 @@ import cdrate
 from builders import REPOSITORY, experiment_of, run, same_cells, study
 from cdrate.cd.methods import FULL_BATCH
 from cdrate.cd.theory.autoschedule import auto_schedule
-from cdrate.engine import batching, hosting, in_driver
+from cdrate.engine import batching, hosting, serial
 from cdrate.engine.batch import Computation, Pacing
+from cdrate.engine.committing import StoredJob
 from cdrate.experiments.cd import predictions
 from cdrate.families import Fvbm, Sampler
 from cdrate.foundation.streams import stream
@@ -20,8 +23,13 @@ from cdrate.store.writer import Piece
 def hosts(monkeypatch):
     """The arguments of each local cluster that starts."""
     started = []
-    start = hosting._start_host
-    monkeypatch.setattr(hosting, "_start_host", lambda given: started.append(given) or start(given))
+    start = hosting.started
+
+    def noted(command, *others):
+        started.extend([command] if "local_host" in command[0] else [])
+        return start(command, *others)
+
+    monkeypatch.setattr(hosting, "started", noted)
     return started
 
 
@@ -34,39 +42,37 @@ def test_quick_cells_start_no_worker_and_equal_a_workers(store, client, tmp_path
 def test_cells_that_prove_slow_go_to_workers(store, client, tmp_path, hosts, monkeypatch):
     computed = []
 
-    def slowly(experiment, cells):
-        computed.extend(cells)
-        monkeypatch.setattr(in_driver, "PATIENCE_SECONDS", -1.0)
-        return compute(experiment, cells)
+    def slowly(self, cells, *others):
+        computed.extend(cells[:3])
+        monkeypatch.setattr(serial.ThisProcess, "prepared_at", lambda self: 0.0)
+        time.sleep(0.2)
+        return compute(self, cells[:3], *others)
 
-    compute = in_driver.compute_batch
-    monkeypatch.setattr(in_driver, "compute_batch", slowly)
-    monkeypatch.setattr(in_driver, "MOST_CELLS_A_CALL", 7)
+    compute = serial.ThisProcess.compute
+    monkeypatch.setattr(serial.ThisProcess, "compute", slowly)
+    monkeypatch.setattr(serial, "PATIENCE_SECONDS", 0.1)
     mixed = cdrate.run(study(), store, progress=False, dashboard=False)
-    assert len(computed) == 7 and len(hosts) == 1
+    assert len(computed) == 3 and len(hosts) == 1
     same_cells(mixed, run(tmp_path / "there.zarr", client))
 
 
 def test_quick_cells_are_committed_as_they_go(store, monkeypatch):
     done_before = []
 
-    def watched(experiment, cells):
+    def watched(self, cells, *others):
         done_before.append(cdrate.status(store)["ok"])
-        return compute(experiment, cells)
+        return compute(self, cells[:7], *others)
 
-    compute = in_driver.compute_batch
-    monkeypatch.setattr(in_driver, "compute_batch", watched)
-    monkeypatch.setattr(in_driver, "MOST_CELLS_A_CALL", 7)
-    monkeypatch.setattr(in_driver.Committer, "is_due", True)
+    compute = serial.ThisProcess.compute
+    monkeypatch.setattr(serial.ThisProcess, "compute", watched)
+    monkeypatch.setattr(StoredJob, "is_due", True)
     cdrate.run(study(), store, progress=False)
     assert done_before == [0, 7]
 
 
-def test_a_users_code_never_runs_its_cells_in_the_driver():
-    own = experiment_of(study(schedules={"own": lambda t: 1 / t}))
-    everything = np.ones(own.layout.shape, dtype=bool)
-    assert in_driver.is_quick(experiment_of(study()), everything)
-    assert not in_driver.is_quick(own, everything)
+def test_a_users_code_never_runs_its_cells_in_the_driver_unasked():
+    assert experiment_of(study()).may_run_in_driver
+    assert not experiment_of(study(schedules={"own": lambda t: 1 / t})).may_run_in_driver
 
 
 def test_stored_theory_serves_until_the_study_changes(store, client, monkeypatch):

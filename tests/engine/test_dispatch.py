@@ -13,6 +13,7 @@ from unittest.mock import Mock
 import numpy as np
 import psutil
 import pytest
+import xarray as xr
 
 import cdrate
 from builders import write_study
@@ -142,7 +143,8 @@ def test_a_long_cell_is_named_and_ctrl_c_stops_it_even_after_ctrl_z(
     toy = {"faults": {7: "wait"}, "log": str(tmp_path / "log")}
     driver = processes.toy(store, toy=toy, scheduler=client.scheduler.address)
     wait_until(lambda: "waiting for n=10 seed=7, running" in driver.output())
-    wait_until(lambda: cells_done(store) >= 32)  # all that came after it went to the other worker
+    # All that came after it went to the other worker.
+    wait_until(lambda: xr.open_zarr(store, chunks=None).done.sel(seed=slice(10, None)).all())
     assert busy_threads() == 1
     driver.send_signal(signal.SIGSTOP)
     time.sleep(0.5)  # past the deadline of whatever it was waiting on

@@ -147,7 +147,7 @@ def test_a_store_that_is_moved_during_a_run_stops_it_and_stays_whole(tmp_path, w
             shutil.rmtree(moved.parent / ".cells.zarr.work")  # its driver is this live process
         else:
             shutil.move(store, moved)
-        with pytest.raises(cdrate.RunError, match=r"was moved.*--store"):
+        with pytest.raises(cdrate.RunError, match=r"was moved.*store="):
             commit(writer, Toy(), [3])
         with pytest.raises(FileNotFoundError):  # as if it had moved within the commit
             writer.folder.write("value/c/0/0", b"")

@@ -118,7 +118,7 @@ def test_refusals(store, client, tmp_path):
         grid={"n": [10, 100, 1000], "m": 1, "seeds": 10},
         precision={"half_width": 0.1, "max_seeds": 20},
     )
-    with pytest.raises(cdrate.InputError, match=r"\[precision\].*without --shard"):
+    with pytest.raises(cdrate.InputError, match=r"\[precision\].*without shard="):
         cdrate.run(cdrate.Study(**precise), store, shard="1/2")
     assert not store.exists()
     assert not cdrate.run(

@@ -194,7 +194,7 @@ def test_methods_starts_and_growing_horizons(store, client):
 def test_changed_settings_are_refused(store, client, changes, shown):
     run(store, client)
     before = {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
-    with pytest.raises(InputError, match="--overwrite") as caught:
+    with pytest.raises(InputError, match="overwrite=True") as caught:
         run(store, client, **changes)
     assert shown in str(caught.value)
     assert before == {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
@@ -251,7 +251,7 @@ def test_a_users_code_runs_on_workers_and_is_watched_for_changes(store, client, 
     code.write_text(code.read_text().replace("def phi(x):", "def phi(x):\n    # a comment"))
     cdrate.run(path, store, client, progress=False)
     assert computed() == 8
-    with pytest.raises(InputError, match="--study"):
+    with pytest.raises(InputError, match="study="):
         cdrate.replay(store, {"n": 100, "seed": 1})
     assert cdrate.replay(store, {"n": 100, "seed": 1}, path)["matches"]
     write_user_files(tmp_path, scale=2)

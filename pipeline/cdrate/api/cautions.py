@@ -9,6 +9,7 @@ from cdrate.foundation.errors import warn
 from cdrate.foundation.wording import counted
 from cdrate.rates.completeness import shortfalls
 from cdrate.rates.groups import as_dataset
+from cdrate.store.attributes import Description
 from cdrate.store.corrections import flagged_cells, with_faults
 from cdrate.store.layout import FAULT
 from cdrate.store.restoring import restored
@@ -25,10 +26,11 @@ def flagged(dataset: xr.Dataset) -> xr.Dataset:
     dataset = with_faults(kind.with_names(dataset), kind.corrections)
     if FAULT not in dataset:
         return dataset
+    layout = Description.of(dataset.attrs).layout
     spoils = {
-        f"spoils_{code}": " ".join(correction.variables)
+        f"spoils_{code}": "/".join(correction.spoiled(layout))  # no name has a slash
         for code, correction in enumerate(kind.corrections, start=1)
-        if correction.variables
+        if correction.spoiled(layout)
     }
     return dataset.assign({FAULT: dataset[FAULT].assign_attrs(spoils)})
 
@@ -43,7 +45,7 @@ def cautions(dataset: xr.Dataset) -> list[str]:
 def fault_text(description: str, cells: int) -> str:
     return (
         f"a fault that is now corrected touched {counted(cells, 'cell')} ({description}): fits leave out "
-        "what it spoiled, and `cdrate run --recompute-flagged` computes them again"
+        "what it spoiled, and a run with --recompute-flagged computes them again"
     )
 
 

@@ -12,10 +12,11 @@ from cdrate.foundation.errors import DamagedStoreError, InputError, RunError
 from cdrate.foundation.folders import PathLike
 from cdrate.rates.completeness import count_cells
 from cdrate.store.cells import CellStore
+from cdrate.store.code import EARLIER_CODE, code_versions
 from cdrate.store.corrections import faults_in, flagged_cells
 from cdrate.store.damage import find_damage
 from cdrate.store.grid import Block
-from cdrate.store.layout import DONE, FAILED, REASON, STATUS
+from cdrate.store.layout import DONE, FAILED, REASON, SKIPPED, STATUS
 from cdrate.store.location import storage_errors
 from cdrate.store.lock import holder
 from cdrate.store.reader import open_cells
@@ -34,6 +35,12 @@ class Flagged(TypedDict):
     cells: int
 
 
+class MadeBy(TypedDict):
+    code: str
+    cells: int
+    is_present: bool
+
+
 class Status(TypedDict):
     name: str
     experiment: str
@@ -46,6 +53,8 @@ class Status(TypedDict):
     diverged: int
     failed: int
     not_requested: int
+    skipped: int
+    code: list[MadeBy]
     failures: list[Failure]
     flagged: list[Flagged]
     damaged: list[str]
@@ -59,8 +68,8 @@ def status(store: PathLike) -> Status:
         store: A folder that `run` wrote, or an s3:// address.
 
     Returns:
-        Counts of cells by their outcome; the commonest "failures"; the cells "flagged" for a corrected fault;
-        the "damaged" chunks; and the "driver" at work, if any.
+        Counts of cells by their outcome, and by the version of your "code" that made them; the commonest
+        "failures"; the cells "flagged" for a corrected fault; the "damaged" chunks; and the "driver" at work, if any.
     """
     while True:
         cells = open_cells(store)
@@ -85,6 +94,10 @@ def _status(store: CellStore) -> Status:
     done = store.whole(DONE, damage.blocks)
     codes = store.whole(STATUS, damage.blocks)
     counts = count_cells(codes, done)
+    skipped = done & (codes == SKIPPED)
+    has_marks = layout.has_variable(EARLIER_CODE.name)
+    marks = store.whole(EARLIER_CODE, damage.blocks) if has_marks else None
+    versions = code_versions(layout, marks, done & ~skipped)
     return Status(
         name=store.header.study["name"],
         experiment=layout.experiment,
@@ -97,6 +110,8 @@ def _status(store: CellStore) -> Status:
         diverged=counts.diverged,
         failed=counts.failed,
         not_requested=counts.not_requested,
+        skipped=int(skipped.sum()),
+        code=[MadeBy(code=code, cells=cells, is_present=now) for code, cells, now in versions],
         failures=_failures(store, done & (codes == FAILED)),
         flagged=_flagged(store, damage.blocks),
         damaged=damage.keys,

@@ -27,10 +27,11 @@ from cdrate.reporting.files import write_text
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.view import View
 from cdrate.store.attributes import Description
+from cdrate.store.code import EARLIER_CODE
 from cdrate.store.location import LocalFolder, locate
 from cdrate.store.reader import open_dataset
 
-RECORDS = frozenset(RESERVED) - {"seed"}
+RECORDS = frozenset({*RESERVED, EARLIER_CODE.name}) - {"seed"}
 
 
 def open(store: PathLike) -> xr.Dataset:

@@ -9,7 +9,7 @@ from cdrate.cd.theory.records import Theory
 from cdrate.engine.batching import row_costs
 from cdrate.engine.experiment import Experiment
 from cdrate.experiments.study import ParsedStudy, Study, parsed
-from cdrate.foundation.errors import InputError, describe
+from cdrate.foundation.errors import InputError, describe, in_callers_words
 from cdrate.foundation.folders import PathLike
 from cdrate.foundation.jsonsafe import json_safe
 from cdrate.store.attributes import Json
@@ -17,6 +17,7 @@ from cdrate.store.cells import CellStore
 from cdrate.store.compatibility import merge
 from cdrate.store.location import locate, storage_errors
 from cdrate.store.request import Request, cells_to_do
+from cdrate.store.revising import StudyInStore
 from cdrate.store.staging import check_ours
 
 PILOT_ROWS = 6
@@ -82,22 +83,28 @@ def _plan(study: ParsedStudy, store: PathLike | None) -> Plan:
     with storage_errors(folder, InputError):
         check_ours(folder)
         existing = CellStore.at(folder)
-        experiment = study.experiment(existing.layout if existing else None)
+        experiment = study.experiment(existing.header if existing else None)
         layout = experiment.layout
         everything = np.ones(layout.shape, dtype=bool)
         grown = layout
         todo = everything
         if existing:
-            grown = merge(existing.layout, layout, str(folder))
+            seen = StudyInStore(existing, layout)
+            grown = merge(seen.edited, layout, str(folder))
             todo = cells_to_do(existing, grown, Request(layout, study.resolved, experiment.goal))
     predicted = study.theory_for(layout, existing.header.theory if existing else {})
     warnings = list(predicted["warnings"])
+    if existing and seen.is_edited:
+        warnings.append(
+            in_callers_words("the code has changed: the cells that are done count only with --keep")
+        )
     costs = row_costs(experiment, everything)
     seconds = costs * _pace(experiment, costs, warnings)
+    skipped = seen.skipped_cells() if existing else 0
     result = Plan(
         store=str(folder),
-        total=layout.size,
-        done=int((~todo).sum()),
+        total=layout.size - skipped,
+        done=int((~todo).sum()) - skipped,
         to_do=int(todo.sum()),
         cpu_seconds=float(seconds @ todo.reshape(len(costs), -1).sum(axis=1)),
         store_bytes=grown.size * grown.cell_bytes,

@@ -1,6 +1,5 @@
 """Running one stored cell again: `replay`."""
 
-import json
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
@@ -8,24 +7,39 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from cdrate.api.labels import point_of
 from cdrate.engine.checking import OutcomeCheck
-from cdrate.engine.experiment import Experiment, Outcome
+from cdrate.engine.experiment import Outcome
+from cdrate.engine.serial import ThisProcess
+from cdrate.engine.warm import warm_process
 from cdrate.experiments.registry import stored_kind
 from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.foundation.arrays import Array
-from cdrate.foundation.errors import DamagedStoreError, InputError, describe
+from cdrate.foundation.errors import DamagedStoreError, InputError, Skip, describe
 from cdrate.foundation.folders import PathLike
-from cdrate.foundation.provenance import environment, environment_changes
+from cdrate.foundation.provenance import PACKAGE, environment, environment_changes
 from cdrate.inputs.settings import show
-from cdrate.inputs.settings.values import suggestion
 from cdrate.store.cells import CellStore, damage_message, inner_positions
-from cdrate.store.compatibility import merge
+from cdrate.store.code import has_own_code
+from cdrate.store.compatibility import differences, listed, merge
 from cdrate.store.damage import bad_chunks
-from cdrate.store.format import aliases
-from cdrate.store.layout import DONE, FAILED, PENDING, STATUS, STATUSES, Axis, Layout, Point, Values
+from cdrate.store.layout import (
+    DONE,
+    FAILED,
+    PENDING,
+    REASON,
+    SKIPPED,
+    STATUS,
+    STATUSES,
+    Layout,
+    Point,
+    Values,
+)
+from cdrate.store.location import locate
 from cdrate.store.reader import open_cells
+from cdrate.store.revising import StudyInStore
 
-MOST_LABELS_SHOWN = 8
+ENDED = "the cell ended its process (out of memory, or a crash in its code)"
 
 
 class Replay(TypedDict):
@@ -45,23 +59,33 @@ def replay(
     study: Study | PathLike | None = None,
     *,
     trajectory: bool = False,
+    debug: bool = False,
 ) -> Replay:
-    """Run one cell again in this process, under the store's version of the numerics, and compare it with the store.
+    """Run one cell again, under the store's version of the numerics, and compare it with the store.
 
     Args:
         store: A folder that `run` wrote, or an s3:// address.
         cell: A label for each dimension that has several.
         study: Needed only where the study has code of its own, which a store never holds.
         trajectory: Also return every step.
+        debug: Run the study's code as it is now, in this process, and let its exception through. Nothing is
+            compared, and the store need not exist.
 
     Returns:
         Whether it "matches" bit for bit (None if the store has no result yet), the variables that are
         "different", the cell's "values" and "status", any "environment_changes", and its "trajectory".
     """
+    if debug:
+        return _debugged(store, cell, study)
     cells = open_cells(store)
-    point = _point(cells.layout, cell)
+    point = point_of(cells.layout, cell, "store")
     source = ParsedStudy.of_cell(cells.header, point) if study is None else parsed(study)
-    experiment = source.experiment(cells.layout)
+    experiment = source.experiment(cells.header)
+    if StudyInStore(cells, experiment.layout).is_edited:
+        raise InputError(
+            f"the study's code has changed since it was last run into {cells.folder}: "
+            f"{listed(differences(cells.layout, experiment.layout))}. Replay with --debug to run it as it is now"
+        )
     merge(cells.layout, experiment.layout, str(cells.folder))
     own = _own_point(experiment.layout, cells.layout, point)
     stored = _stored(cells, point)
@@ -69,7 +93,14 @@ def replay(
     stored_status = int(stored[STATUS.name]) if done else PENDING
     if done and stored_status != FAILED:
         experiment = experiment.as_stored(cells.layout, stored)
-    outcome, columns = _attempt(experiment, own, trajectory)
+    if has_own_code(experiment.layout):
+        with warm_process(experiment) as process:  # where it gives a worker's bits
+            outcome, columns = process.call(_attempt, own, trajectory) or (
+                Outcome.failure(ENDED),
+                None,
+            )
+    else:
+        outcome, columns = _attempt(ThisProcess(experiment), own, trajectory)
     comparable = done and FAILED not in (outcome.status, stored_status)
     different = _different(cells, stored, experiment.layout, outcome.values) if comparable else []
     changes = [environment_changes(old, environment()) for old in cells.header.versions]
@@ -85,11 +116,50 @@ def replay(
     )
 
 
+def _debugged(store: PathLike, cell: Mapping[str, Any], study: Study | PathLike | None) -> Replay:
+    cells = open_cells(store) if study is None else CellStore.at(locate(store))
+    header = cells.header if cells else None
+    if study is None:
+        assert cells is not None
+        source = ParsedStudy.of_cell(cells.header, point_of(cells.layout, cell, "store"))
+    else:
+        source = parsed(study)
+    experiment = source.reading.untried or source.experiment(header)
+    point = point_of(experiment.layout, cell, "study")
+    try:
+        with threadpool_limits(1):
+            outcome = experiment.debug(point)
+    except Skip as skip:
+        outcome = Outcome({REASON.name: f"skipped: {skip}"}, SKIPPED)
+    except Exception as error:
+        raise _as_the_user_raised_it(error)  # noqa: B904
+    return Replay(
+        cell={name: point[name] for name in experiment.layout.dims},
+        status=STATUSES[outcome.status],
+        stored_status="",
+        matches=None,
+        different=[],
+        environment_changes=[],
+        values=outcome.values,
+        trajectory=None,
+    )
+
+
+def _as_the_user_raised_it(error: BaseException) -> BaseException:
+    """Return an exception without our account of it, and without our frames above the user's."""
+    if isinstance(error, InputError) and error.__context__:
+        error = error.__context__
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(str(PACKAGE)):
+        frames = frames.tb_next
+    return error.with_traceback(frames or error.__traceback__)
+
+
 def headline(store: PathLike, values: Values) -> Values:
     """Those of a cell's values that fit on a line, and mean something without a legend."""
-    layout = open_cells(store).layout
-    series = stored_kind(layout.experiment).headline
-    flags = [variable.name for variable in layout.variables if variable.flags]
+    cells = CellStore.at(locate(store))
+    series = stored_kind(cells.layout.experiment).headline if cells else ()
+    flags = [each.name for each in cells.layout.variables if each.flags] if cells else []
     shown = {}
     for name, value in values.items():
         if name in series:
@@ -100,8 +170,9 @@ def headline(store: PathLike, values: Values) -> Values:
 
 
 def _attempt(
-    experiment: Experiment, point: Point, trajectory: bool
+    process: ThisProcess, point: Point, trajectory: bool
 ) -> tuple[Outcome, dict[str, Array] | None]:
+    experiment = process.experiment
     columns = None
     try:
         with threadpool_limits(1):
@@ -109,6 +180,8 @@ def _attempt(
                 outcome, columns = experiment.trajectory(point)
             else:
                 outcome = experiment.whole_run(point)
+            if experiment.take_unplaced():  # it has labels that the store lacks
+                outcome = Outcome(outcome.values)
     except Exception as error:
         return Outcome.failure(describe(error)), None
     return OutcomeCheck(experiment.layout)(outcome), columns
@@ -131,37 +204,6 @@ def _different(store: CellStore, stored: Values, layout: Layout, values: Values)
 
 def _same(first: Array, second: Array) -> bool:
     return np.array_equal(first, second, equal_nan=np.asarray(second).dtype.kind == "f")
-
-
-def _point(layout: Layout, given: Mapping[str, Any]) -> Point:
-    first_names = {alias.variable.name: alias.variable.dims[0] for alias in aliases(layout)}
-    cell = {first_names.get(name, name): label for name, label in given.items()}
-    for name in cell:
-        if name not in layout.dims:
-            raise InputError(
-                f"the store has no dimension {show(name)}; {suggestion(name, layout.dims)}"
-            )
-    return {axis.name: _label(axis, cell) for axis in layout.axes}
-
-
-def _label(axis: Axis, cell: Mapping[str, Any]) -> Any:
-    some = ", ".join(map(str, axis.labels[:MOST_LABELS_SHOWN]))
-    if len(axis) > MOST_LABELS_SHOWN:
-        some += ", ..."
-    if axis.name not in cell:
-        if len(axis) > 1:
-            raise InputError(
-                f"name the cell's {axis.name}, as in {axis.name}={axis.labels[0]} (one of {some})"
-            )
-        return axis.labels[0]
-    given = cell[axis.name]
-    try:
-        given = json.loads(given.lower()) if axis.numeric and isinstance(given, str) else given
-        return axis.labels[axis.labels.index(given)]
-    except ValueError:
-        raise InputError(
-            f"the store has no {axis.name} = {show(given)}; use one of {some}"
-        ) from None
 
 
 def _own_point(own: Layout, stored: Layout, point: Point) -> Point:

@@ -4,26 +4,32 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
 from cdrate.api.cautions import checked
+from cdrate.api.labels import selection_of
+from cdrate.api.reviewing import Review
+from cdrate.api.scope import Scope
 from cdrate.engine.execute import Engine, Workers
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.progress import Reporter
 from cdrate.experiments.study import ParsedStudy, Study, parsed
-from cdrate.foundation.errors import CdrateError, InputError, warn
+from cdrate.foundation.errors import CdrateError, InputError, in_callers_words, warn
 from cdrate.foundation.folders import PathLike
+from cdrate.inputs.settings import under
+from cdrate.store.attributes import Selection
 from cdrate.store.cells import CellStore
-from cdrate.store.compatibility import merge
+from cdrate.store.code import stream_code
 from cdrate.store.layout import Layout
 from cdrate.store.location import locate
 from cdrate.store.reader import load_if_small, read_dataset
 from cdrate.store.request import Request
-from cdrate.store.shards import Shard
 from cdrate.store.writer import hold
 
 if TYPE_CHECKING:
@@ -31,19 +37,6 @@ if TYPE_CHECKING:
 
 MAX_WARNINGS = 8
 WITHOUT_OVERWRITE = "the command resumes without --overwrite, which would discard the new cells too"
-
-
-class Scope(NamedTuple):
-    """Which cells a run computes, other than all that are missing."""
-
-    overwrite: bool = False
-    retry_failed: bool = False
-    recompute_flagged: bool = False
-    shard: Shard | None = None
-
-    @classmethod
-    def of(cls, overwrite: bool, failed: bool, flagged: bool, shard: object) -> Scope:
-        return cls(overwrite, failed, flagged, None if shard is None else Shard.parse(shard))
 
 
 def run(
@@ -59,6 +52,8 @@ def run(
     overwrite: bool = False,
     retry_failed: bool = False,
     recompute_flagged: bool = False,
+    keep: bool = False,
+    redo: Mapping[str, Any] | None = None,
     progress: bool = True,
     dashboard: bool = True,
 ) -> xr.Dataset:
@@ -68,7 +63,8 @@ def run(
         study: A `Study`, or a study file.
         store: A folder or an s3:// address. By default results/<name>.zarr.
         client: A Dask client to compute on. Give at most one of this and the next three.
-        workers: Local worker processes. By default one for each core.
+        workers: Local worker processes. By default one for each core, or for a small study one that starts at
+            once. With 0, cells run in this process, where a crash ends the run.
         scheduler: A running Dask scheduler's address or file.
         cluster: A file that describes jobs on SLURM, PBS, SGE or LSF.
         shard: "K/N" or (K, N): compute only the Kth of N shares of the cells, for `merge` to join.
@@ -77,6 +73,8 @@ def run(
         overwrite: Discard the store's results, and start afresh.
         retry_failed: Run failed cells again.
         recompute_flagged: Run again the cells that a fault touched before it was corrected.
+        keep: Keep the stored cells though the study's own code has changed, if a sample of them repeats.
+        redo: Compute these labels again, as in {"method": "huber"}, and keep the rest as `keep` does.
         progress: Show progress on standard error.
         dashboard: Serve Dask's dashboard on loopback, if bokeh is installed.
 
@@ -86,13 +84,13 @@ def run(
     address = None if scheduler is None else os.fspath(scheduler)
     cluster_file = Path(cluster) if cluster else None
     where = Workers(client, workers, address or None, cluster_file, dashboard, cell_timeout)
-    scope = Scope.of(overwrite, retry_failed, recompute_flagged, shard)
-    return load_if_small(checked(complete(parsed(study), store, where, Reporter(progress), scope)))
+    scope = Scope(store, overwrite, retry_failed, recompute_flagged, None, keep, redo).checked(
+        shard
+    )
+    return load_if_small(checked(complete(parsed(study), where, Reporter(progress), scope)))
 
 
-def complete(
-    study: ParsedStudy, store: PathLike | None, workers: Workers, reporter: Reporter, scope: Scope
-) -> xr.Dataset:
+def complete(study: ParsedStudy, workers: Workers, reporter: Reporter, scope: Scope) -> xr.Dataset:
     default = study.default_store
     if scope.shard:
         if study.precision:
@@ -101,53 +99,61 @@ def complete(
                 "never sees; remove that table and set grid.seeds, or run without --shard"
             )
         default = default.with_stem(f"{default.stem}-part-{scope.shard.number}")
-    folder = locate(default if store is None else store)
+    folder = locate(default if scope.store is None else scope.store)
     with hold(folder, reporter.say) as writer, contextlib.ExitStack() as stack:
         try:
             return _run_rounds(study, Engine(writer, workers, reporter, stack), scope)
         except KeyboardInterrupt:
             advice = WITHOUT_OVERWRITE if writer.has_discarded else "the same command resumes"
-            raise KeyboardInterrupt(f"committed cells are safe, and {advice}") from None
+            raise KeyboardInterrupt(
+                in_callers_words(f"committed cells are safe, and {advice}")
+            ) from None
         except CdrateError as error:
             if writer.has_discarded:
-                error.args = (f"{error}. The old results are gone, and {WITHOUT_OVERWRITE}",)
+                error.args = (
+                    in_callers_words(f"{error}. The old results are gone, and {WITHOUT_OVERWRITE}"),
+                )
             raise
 
 
 def _run_rounds(study: ParsedStudy, engine: Engine, scope: Scope) -> xr.Dataset:
-    """One round, unless a [precision] table asks for more seeds."""
+    """One round, unless results bring new labels or a [precision] table asks for more seeds."""
     kind = study.kind
     writer = engine.writer
     reporter = engine.reporter
     existing = None if scope.overwrite else writer.existing()
-    with reporter.doing("preparing the study"):
-        experiment = study.experiment(existing.layout if existing else None)
-    if existing:  # refuse before theory takes its time
-        merge(existing.layout, experiment.layout, str(writer.folder))
+    experiment, discarded = _reviewed(study, engine, scope, existing)
     if experiment.note:
         reporter.say(experiment.note)
+    request = Request(
+        layout=experiment.layout,
+        study=study.resolved,
+        goal=experiment.goal,
+        corrections=kind.corrections,
+        retry_failed=scope.retry_failed,
+        recompute_flagged=scope.recompute_flagged,
+        shard=scope.shard,
+        accepts_code=True,
+        redo=discarded,
+        fault=experiment.fault,
+    )
     overwrite = scope.overwrite
-
-    def request_for(experiment: Experiment) -> Request:
-        return Request(
-            layout=experiment.layout,
-            study=study.resolved,
-            goal=experiment.goal,
-            corrections=kind.corrections,
-            retry_failed=scope.retry_failed,
-            recompute_flagged=scope.recompute_flagged,
-            shard=scope.shard,
-        )
-
     if existing is None:
-        engine.start_early(experiment, request_for(experiment).cells())
+        engine.start_early(experiment, request.cells())
     with reporter.doing("working out the theory"):
         theory = study.theory_for(experiment.layout, existing.header.theory if existing else {})
     _warn_of_the_design(theory["warnings"])
     while True:
         layout = experiment.layout
         with_theory = partial(kind.merged_theory, new=theory, layout=layout)
-        engine.complete(experiment, request_for(experiment), with_theory, overwrite)
+        unplaced = engine.complete(
+            experiment, replace(request, layout=layout), with_theory, overwrite
+        )
+        overwrite = False
+        request = replace(request, redo={}, fault="")
+        if unplaced:
+            experiment = experiment.widened(unplaced)
+            continue
         dataset = own_grid(writer.store, layout)
         reached = int(dataset[layout.progress].max()) if layout.progress else 0
         if reached > experiment.goal:
@@ -159,7 +165,22 @@ def _run_rounds(study: ParsedStudy, engine: Engine, scope: Scope) -> xr.Dataset:
         if seeds is None:
             return dataset
         experiment = experiment.with_seeds(seeds)
-        overwrite = False
+
+
+def _reviewed(
+    study: ParsedStudy, engine: Engine, scope: Scope, existing: CellStore | None
+) -> tuple[Experiment, Selection]:
+    """Return the experiment, and the cells to discard. Any refusal comes before theory takes its time."""
+    with engine.reporter.doing("preparing the study"):
+        experiment = study.experiment(existing.header if existing else None)
+    with under("redo"):
+        redo = {} if scope.redo is None else selection_of(experiment.layout, scope.redo)
+    if existing is None:
+        return experiment, {}
+    experiment = experiment.with_stream_code(stream_code(existing.layout, experiment.layout, redo))
+    review = Review(study, experiment, engine, existing, scope, redo)
+    review.conclude()
+    return experiment, review.discarded
 
 
 def _warn_of_the_design(warnings: list[str]) -> None:

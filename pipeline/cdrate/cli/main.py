@@ -13,7 +13,7 @@ import typer
 
 from cdrate.cli import data, results, streams, studies
 from cdrate.foundation.collecting import collect_rarely
-from cdrate.foundation.errors import CdrateError, CdrateWarning
+from cdrate.foundation.errors import CdrateError, CdrateWarning, as_a_command
 from cdrate.foundation.version import __version__
 
 app = typer.Typer(
@@ -28,7 +28,10 @@ def _wrapped(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapped(**arguments: Any) -> None:
         try:
-            with streams.only_the_answer() if arguments.get("json") else contextlib.nullcontext():
+            with (
+                as_a_command(),
+                streams.only_the_answer() if arguments.get("json") else contextlib.nullcontext(),
+            ):
                 command(**arguments)
         except KeyboardInterrupt as interrupt:
             print(": ".join(["stopped", *map(str, interrupt.args)]), file=sys.stderr, flush=True)

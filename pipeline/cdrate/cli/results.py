@@ -13,6 +13,8 @@ from cdrate.foundation.errors import InputError
 
 def status(store: Store, json: Json = False) -> None:
     """Count finished, failed and damaged cells. Works during a run."""
+    from cdrate.store.code import CodeVersion
+
     found = cdrate.status(store)
     if json:
         print_json(found)
@@ -31,6 +33,10 @@ def status(store: Store, json: Json = False) -> None:
         print(", ".join(f"{count:,} {name}" for name, count in counts.items()))
         if found["driver"]:
             print(f"Running: {found['driver']}")
+        if found["skipped"]:
+            print(f"Skipped, and in no count: {found['skipped']:,}")
+        for version in found["code"]:
+            print(f"{CodeVersion(**version)}.")
         for failure in found["failures"]:
             print(f"Failed, {failure['cells']:,} such as {failure['example']}: {failure['reason']}")
         for flag in found["flagged"]:
@@ -166,8 +172,12 @@ def replay(
     trajectory: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save every step as CSV.")
     ] = None,
+    debug: Annotated[
+        bool,
+        typer.Option("--debug", help="Run your code as it is now, and let its exception through."),
+    ] = False,
 ) -> None:
-    """Run one cell again here, and check it against the store."""
+    """Run one cell again, and check it against the store."""
     from cdrate.api.replaying import headline
     from cdrate.foundation.folders import replacing
     from cdrate.reporting.tables import spreadsheet_safe
@@ -175,13 +185,15 @@ def replay(
     labels = dict(part.partition("=")[::2] for part in cell or [] if "=" in part)
     if len(labels) != len(cell or []):
         raise InputError("name each dimension once, as in n=1000 m=2 schedule=tuned seed=7")
-    found = cdrate.replay(store, labels, study, trajectory=trajectory is not None)
+    found = cdrate.replay(store, labels, study, trajectory=trajectory is not None, debug=debug)
     print(
         " ".join(f"{name}={label}" for name, label in found["cell"].items())
         + f": {found['status']}"
     )
     for name, value in headline(store, found["values"]).items():
         print(f"  {name} = {value}")
+    if debug:
+        return
     if found["matches"] is None:
         print("The store has no result for this cell yet.")
     elif found["matches"]:

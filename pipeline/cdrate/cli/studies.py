@@ -18,6 +18,7 @@ from cdrate.cli.shared import (
     print_wrapped,
 )
 from cdrate.cli.starting import KINDS, NEW_STUDY, write_starter
+from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import byte_size, counted, duration
 
 if TYPE_CHECKING:
@@ -90,7 +91,8 @@ def run(
     study: StudyFile,
     store: StoreOption = None,
     workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Local worker processes. Default: one a core.")
+        int | None,
+        typer.Option(metavar="N", help="Local worker processes; 0 for none. Default: one a core."),
     ] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler's address or file.")
@@ -114,6 +116,16 @@ def run(
             "--recompute-flagged", help="Run again the cells that a corrected fault touched."
         ),
     ] = False,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Keep the stored cells though your code has changed.")
+    ] = False,
+    redo: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=LABEL",
+            help="Compute these cells again, and keep the rest; may be repeated.",
+        ),
+    ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Discard the store's results and start afresh.")
     ] = False,
@@ -130,17 +142,31 @@ def run(
     with reporter.doing(f"reading {study}"):
         read = parsed(study)  # first, so that a mistake is reported before Dask loads
 
-    from cdrate.api.running import Scope, complete
+    from cdrate.api.running import complete
+    from cdrate.api.scope import Scope
     from cdrate.engine.execute import Workers
 
     _quieten_dask()
     where = Workers(None, workers, scheduler, cluster, dashboard, cell_timeout)
-    scope = Scope.of(overwrite, retry_failed, recompute_flagged, shard)
-    dataset = complete(read, store, where, reporter, scope)
+    scope = Scope(
+        store, overwrite, retry_failed, recompute_flagged, None, keep, _labels(redo or [])
+    )
+    scope = scope.checked(shard)
+    dataset = complete(read, where, reporter, scope)
     if scope.shard:
         print(f"Shard {scope.shard} is finished. When all are: cdrate merge STORE PART...")
     with reporter.doing("fitting the results"):
         _conclude(dataset, with_summary=not scope.shard)
+
+
+def _labels(given: list[str]) -> dict[str, str | list[str]]:
+    labels: dict[str, list[str]] = {}
+    for each in given:
+        name, equals, label = each.partition("=")
+        if not equals:
+            raise InputError(f"--redo: {each!r} names no label; write it as method=huber")
+        labels.setdefault(name, []).append(label)
+    return {name: own if own[1:] else own[0] for name, own in labels.items()}
 
 
 def merge(

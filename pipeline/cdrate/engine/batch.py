@@ -15,6 +15,7 @@ from cdrate.foundation.arrays import Ints
 from cdrate.store.layout import FAILED, REASON, STATUS, Layout, Point, Results, Values
 
 CALL_SECONDS = 1.0
+KILLED = "the cell killed its worker, also when run alone (out of memory, or a crash in its code)"
 FASTEST_GROWTH = 8  # of the seeds in a call, as the first few may be no guide to the rest
 
 
@@ -70,7 +71,7 @@ class Computation:
         self.experiment = experiment
         self.earlier = earlier
         self.pacing = pacing
-        self.check = OutcomeCheck(experiment.layout)
+        self.check = OutcomeCheck(experiment.layout, experiment.may_widen)
         self.results = blank_results(experiment.layout, cells)
         self.finished = 0  # the cells before this one have their results
         self.call: Call | None = None  # the one under way

@@ -167,14 +167,18 @@ class Batcher:
         self.unsent_cells -= len(cells)
         return Batch(cells, tuple(whole_blocks))
 
+    def outruns_driver(self, piece: Piece, threads: int) -> bool:
+        """Whether it is a block whose cells are computed faster than the driver could pack them."""
+        seconds = self.seconds(piece.cells).mean() / threads
+        return piece.is_whole and bool(self.paces) and seconds < PACKING_SECONDS_A_CELL
+
     def _goes_uncut(self, piece: Piece, seconds: float, threads: int) -> bool:
         """It nearly fits; or it is a block that would outrun the driver's packing, far from the end."""
         if seconds <= STRETCH * self.target_seconds(threads):
             return True
-        outruns_driver = seconds / threads < len(piece.cells) * PACKING_SECONDS_A_CELL
         end_if_uncut = self.unsent_seconds / threads + seconds
         is_early = end_if_uncut < self.unsent_cells * PACKING_SECONDS_A_CELL
-        return piece.is_whole and outruns_driver and is_early
+        return is_early and self.outruns_driver(piece, threads)
 
     def _filled_up(self, cells: Ints, size: int) -> int:
         """With the further seeds that cost next to nothing beside the last of these cells."""

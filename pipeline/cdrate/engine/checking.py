@@ -7,19 +7,19 @@ import numpy as np
 from cdrate.engine.experiment import Outcome, Outcomes
 from cdrate.foundation.arrays import Array
 from cdrate.inputs.settings import show
-from cdrate.store.layout import DIVERGED, FAILED, OK, PENDING, REASON, Layout
+from cdrate.store.layout import DIVERGED, FAILED, OK, PENDING, REASON, SKIPPED, Layout
 
 
 class OutcomeCheck:
     """Turns an outcome that does not fit into a failure."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, may_widen: bool = False) -> None:
         self.slots = {
             each.name: (layout.inner_shape(each), each.memory_dtype)
             for each in (*layout.variables, REASON)
         }
-        self.statuses = [OK, DIVERGED, FAILED]
-        if layout.progress:
+        self.statuses = [OK, DIVERGED, FAILED, SKIPPED]
+        if layout.progress or may_widen:
             self.statuses.append(PENDING)
 
     def __call__(self, outcome: object) -> Outcome:

@@ -1,20 +1,26 @@
-"""Results on their way to the store, and the count of them."""
+"""Results on their way to the store, or to a spot check, and the count of them."""
 
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from cdrate.engine.experiment import Experiment
 from cdrate.engine.progress import Reporter
-from cdrate.store.layout import Results
+from cdrate.foundation.arrays import Mask
+from cdrate.store.attributes import Environment
+from cdrate.store.layout import Results, Values
 from cdrate.store.packing import Packed
-from cdrate.store.writer import StoreWriter
+from cdrate.store.writer import Piece, StoreWriter
 
 COMMIT_SECONDS = 2.0
 SLOWEST_COMMIT_SECONDS = 30.0
 PAUSE_OVER_WRITING = 30  # so that writing stays a small part of the driver's time on slow storage
 MAX_UNCOMMITTED_BYTES = 2**26
+MOST_UNPLACED_SHARE = 0.25
 
 
 @dataclass
@@ -25,19 +31,88 @@ class Tally:
 
 
 @dataclass
-class Committer:
-    writer: StoreWriter
-    reporter: Reporter
-    waiting: list[Results | Packed] = field(default_factory=list)
-    waiting_cells: int = 0
-    due_at: float = field(default_factory=lambda: time.monotonic() + COMMIT_SECONDS)
+class Job:
+    """Some cells to compute. This one holds their results in memory, and takes them in a given order."""
 
-    def __post_init__(self) -> None:
-        self.most_cells = MAX_UNCOMMITTED_BYTES // self.writer.store.layout.cell_bytes
+    experiment: Experiment
+    todo: Mask
+    order: Sequence[int] = ()
+    patience: float = math.inf  # seconds, after which the rest is given up
+    waiting: list[Results | Packed] = field(default_factory=list)
+    environments: list[Environment] = field(default_factory=list)  # of those who computed them
+    unplaced: list[Any] = field(default_factory=list)  # what the layout had no room for
+    is_stored = False
+
+    def pieces(self) -> Iterator[Piece]:
+        return (Piece(np.array([cell])) for cell in self.order)
+
+    def earlier(self, cell: int) -> Values | None:
+        return None
+
+    def note(self, environment: Environment, unplaced: list[Any]) -> None:
+        if environment not in self.environments:
+            self.environments.append(environment)
+        self.unplaced += unplaced
 
     def add(self, parts: Sequence[Results | Packed]) -> None:
         self.waiting += parts
-        self.waiting_cells += sum(part.cell_count for part in parts)
+
+    @property
+    def needs_room(self) -> bool:
+        """Whether to stop, as too many cells would have to be computed twice."""
+        return False
+
+    @property
+    def is_due(self) -> bool:
+        return False
+
+    def commit(self) -> None:
+        """Put the results in their final place."""
+
+
+class StoredJob(Job):
+    """Its results go to the store every few seconds. `watch` sees those that the driver packs."""
+
+    is_stored = True
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        todo: Mask,
+        writer: StoreWriter,
+        reporter: Reporter,
+        watch: Callable[[Results], None],
+    ) -> None:
+        super().__init__(experiment, todo)
+        self.writer = writer
+        self.reporter = reporter
+        self.watch = watch
+        self.most_cells = MAX_UNCOMMITTED_BYTES // writer.store.layout.cell_bytes
+        self.waiting_cells = 0
+        self.added_cells = 0
+        self.due_at = time.monotonic() + COMMIT_SECONDS
+
+    def pieces(self) -> Iterator[Piece]:
+        return self.writer.chunk_order(self.todo)
+
+    def earlier(self, cell: int) -> Values | None:
+        return self.writer.earlier(cell)
+
+    def note(self, environment: Environment, unplaced: list[Any]) -> None:
+        super().note(environment, unplaced)
+        self.writer.note_environment(environment)
+
+    def add(self, parts: Sequence[Results | Packed]) -> None:
+        super().add(parts)
+        for part in parts:
+            self.waiting_cells += part.cell_count
+            self.added_cells += part.cell_count
+            if isinstance(part, Results):
+                self.watch(part)
+
+    @property
+    def needs_room(self) -> bool:
+        return len(self.unplaced) > MOST_UNPLACED_SHARE * self.added_cells
 
     @property
     def is_due(self) -> bool:

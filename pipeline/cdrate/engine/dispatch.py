@@ -9,22 +9,23 @@ from dataclasses import replace
 from distributed import KilledWorker
 
 from cdrate.engine import interrupts
-from cdrate.engine.batch import failure
+from cdrate.engine.batch import KILLED, failure
 from cdrate.engine.batching import TARGET_SECONDS, Batch, Batcher
 from cdrate.engine.clusters import Connection
-from cdrate.engine.committing import Committer, Tally
+from cdrate.engine.committing import Job, Tally
 from cdrate.engine.messages import Finished, LongCall, Order, RunSetup
-from cdrate.engine.progress import Reporter
+from cdrate.engine.passes import in_passes
+from cdrate.engine.progress import SILENT, Reporter
 from cdrate.engine.remote import mismatch
 from cdrate.engine.sent_batches import SentBatch, SentBatches, cause_of_delay
 from cdrate.engine.tasks import Answer, TaskChannel, task_channel
 from cdrate.engine.worker_deaths import DeathCause, WorkerDeaths
-from cdrate.foundation.arrays import Ints, Mask
+from cdrate.foundation.arrays import Ints
 from cdrate.foundation.errors import RunError, describe
 from cdrate.foundation.wording import counted
 from cdrate.store.layout import PENDING, STATUS, Results
 from cdrate.store.packing import Packed
-from cdrate.store.writer import StoreWriter
+from cdrate.store.writer import Piece
 
 TICK_SECONDS = 0.25
 TASKS_A_THREAD = 3
@@ -42,7 +43,6 @@ MOST_MEMORY_FAILURES = 5  # beyond these, the cells are plainly too large, and r
 DELAY_SECONDS = 5.0
 FIRST_NOTICE_SECONDS = 3.0
 NOTICE_SECONDS = 30.0
-KILLED = "the cell killed its worker, also when run alone (out of memory, or a crash in its code)"
 
 
 class Dispatcher:
@@ -53,20 +53,22 @@ class Dispatcher:
         self,
         connection: Connection,
         setup: RunSetup,
-        todo: Mask,
-        writer: StoreWriter,
+        job: Job,
         reporter: Reporter,
         tally: Tally,
     ) -> None:
         self.connection = connection
         self.setup = setup
         self.layout = setup.experiment.layout
-        self.writer = writer
+        self.job = job
         self.reporter = reporter
         self.tally = tally
-        self.total_cells = int(todo.sum())
-        self.batcher = Batcher(setup.experiment, todo, writer.chunk_order(todo))
-        self.committer = Committer(writer, reporter)
+        self.total_cells = int(job.todo.sum())
+        pieces = job.pieces()
+        if job.is_stored:
+            pieces = in_passes(setup.experiment, pieces, self._stays_whole)
+        self.batcher = Batcher(setup.experiment, job.todo, pieces)
+        self.gives_up_at = math.inf
         self.deaths = WorkerDeaths(connection)
         self.suspects: list[Batch] = []
         self.given_up: list[int] = []
@@ -77,23 +79,33 @@ class Dispatcher:
         self.answered_at = time.monotonic()
         self.notice_due = time.monotonic() + FIRST_NOTICE_SECONDS
 
+    @property
+    def threads(self) -> int:
+        return max(self.channel.roster.threads, self.connection.expected_threads, 1)
+
+    def _stays_whole(self, piece: Piece) -> bool:
+        return self.batcher.outruns_driver(piece, self.threads)
+
     def run(self) -> None:
-        with self.reporter.bar(self.total_cells) as update, interrupts.deferred() as signals:
+        shown = self.reporter if self.job.is_stored else SILENT
+        with shown.bar(self.total_cells) as update, interrupts.deferred() as signals:
             try:
                 with task_channel(self.connection.client, self.setup) as self.channel:
                     self.sent_batches = SentBatches(self.channel)
                     self._loop(update, signals)
             except (RunError, OSError) as error:
                 with contextlib.suppress(RunError):
-                    self.committer.commit()
+                    self.job.commit()
                 raise error if isinstance(error, RunError) else self._lost(error) from None
-            self.committer.commit()
-        if self.given_up:
+            self.job.commit()
+        if self.given_up and self.job.is_stored:
             raise RunError(self._given_up_text())
 
     def _loop(self, update: Callable[[int, float, str], None], signals: list[int]) -> None:
         tended_at = 0.0
         while not signals and len(self.given_up) < MOST_GIVEN_UP:
+            if self.job.needs_room or time.monotonic() > self.gives_up_at:
+                return
             for cause in self.deaths.causes(self.channel.roster):
                 self._judge(cause)
             has_more = self._submit()
@@ -104,8 +116,8 @@ class Dispatcher:
                 if is_over:
                     return
                 self._watch_cluster()
-            if self.committer.is_due:
-                self.committer.commit()
+            if self.job.is_due:
+                self.job.commit()
             for news in self.channel.news(0 if has_more else TICK_SECONDS):
                 if news.key in self.sent_batches.by_key:
                     self._read(self.sent_batches.by_key[news.key], news)
@@ -142,7 +154,7 @@ class Dispatcher:
     def _submit(self) -> bool:
         """Whether it stopped early. Filling a large cluster takes seconds, and answers size the rest."""
         deadline = time.monotonic() + TICK_SECONDS
-        threads = max(self.channel.roster.threads, self.connection.expected_threads, 1)
+        threads = self.threads
         target = self.batcher.target_seconds(threads)
         while len(self.sent_batches) < self._most_in_flight(threads, target):
             batch = self.batcher.take(threads)
@@ -155,7 +167,7 @@ class Dispatcher:
             order = Order(
                 cells=batch.cells,
                 whole_blocks=batch.whole_blocks,
-                earlier=self.writer.earlier(int(batch.cells[0])),
+                earlier=self.job.earlier(int(batch.cells[0])),
                 budget=max(BUDGET_OVER_TARGET * max(target, float(planned)), LEAST_BUDGET_SECONDS),
                 restarts_out_of_memory=self.memory_failures < MOST_MEMORY_FAILURES,
                 is_last_try=batch.ran_out_of_memory,
@@ -208,7 +220,9 @@ class Dispatcher:
         if answer.is_restarting:
             self.deaths.expect_restart(answer.worker)
         self.sent_batches.drop(sent, sent.keys)
-        self.writer.note_environment(answer.environment)
+        self.job.note(answer.environment, answer.unplaced)
+        patience = 0 if answer.gave_up else self.job.patience
+        self.gives_up_at = min(self.gives_up_at, self.answered_at + patience)
         self.tally.worker_seconds += answer.seconds
         self.batcher.observe(answer.cell_seconds)
         count = answer.cell_count
@@ -251,11 +265,11 @@ class Dispatcher:
             self.batcher.again.append(batch)
 
     def _accept(self, cells: Ints, parts: Sequence[Results | Packed]) -> None:
-        self.committer.add(parts)
+        self.job.add(parts)
         cost = self.batcher.cost(cells)
         progress = self.layout.progress
         if progress:
-            self.committer.commit()  # a checkpoint is worth minutes, and the next leg starts from it
+            self.job.commit()  # a checkpoint is worth minutes, and the next leg starts from it
             (leg,) = parts
             if isinstance(leg, Results) and leg.values[STATUS.name][0] == PENDING:
                 share = leg.values[progress][0] / self.setup.experiment.goal

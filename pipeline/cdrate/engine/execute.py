@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from cdrate.engine import hosting
-from cdrate.engine.committing import Committer, Tally
+import numpy as np
+
+from cdrate.engine import hosting, serial
+from cdrate.engine.batch import KILLED, failure
+from cdrate.engine.committing import Job, StoredJob, Tally
 from cdrate.engine.experiment import Experiment
-from cdrate.engine.in_driver import compute_here, is_quick
 from cdrate.engine.messages import RunSetup
-from cdrate.engine.progress import Reporter
+from cdrate.engine.progress import SILENT, Reporter
+from cdrate.engine.trial_check import TrialCheck
+from cdrate.engine.warm import WarmProcess, warm_process
 from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
 from cdrate.inputs.settings import under
 from cdrate.inputs.settings.values import as_whole, in_range
 from cdrate.store.attributes import Json
+from cdrate.store.code import has_own_code
 from cdrate.store.request import Request
+from cdrate.store.revising import StudyInStore
 from cdrate.store.writer import StoreWriter
 
 if TYPE_CHECKING:
@@ -35,7 +42,10 @@ LONGEST_TIMEOUT_SECONDS = 1e8
 
 @dataclass(frozen=True)
 class Workers:
-    """Where cells run. With nothing set, a local cluster has one worker for each core."""
+    """Where cells run. With nothing set, a local cluster has one worker for each core.
+
+    A count of zero means the driver's own process.
+    """
 
     client: Client | None = None
     count: int | None = None
@@ -50,10 +60,14 @@ class Workers:
             raise InputError("give only one of workers, scheduler, cluster and client")
         if self.count is not None:
             with under("workers"):
-                as_whole(self.count, 1, hosting.MAX_LOCAL_WORKERS)
+                as_whole(self.count, 0, hosting.MAX_LOCAL_WORKERS)
         if self.cell_timeout is not None:
             with under("cell timeout"):
                 in_range(self.cell_timeout, above=0, most=LONGEST_TIMEOUT_SECONDS)
+            if self.count == 0:
+                raise InputError(
+                    "only a worker can be stopped, so --cell-timeout needs one or more"
+                )
         if self.cluster_file is not None:
             from cdrate.engine.cluster_file import read_cluster_file
 
@@ -67,6 +81,10 @@ class Workers:
     def are_optional(self) -> bool:
         """Nothing was asked for that only a worker can give."""
         return self.are_local and self.count is None and self.cell_timeout is None
+
+    @property
+    def are_like_a_warm_process(self) -> bool:
+        return self.are_local and self.count != 0 and self.cell_timeout is None
 
     @property
     def local_cores(self) -> int:
@@ -104,16 +122,20 @@ class Engine:
     def start_early(self, experiment: Experiment, cells: Mask) -> None:
         """For cells that are sure to be computed: local workers start while the driver prepares."""
         workers = self.workers
-        if workers.are_local and cells.any() and not self._stays_here(experiment, cells):
+        if workers.are_local and cells.any() and not self._needs_no_cluster(experiment, cells):
             module = type(experiment).__module__
             preload = [module] if module.startswith("cdrate.") else []
             count = min(workers.local_cores, int(cells.sum()))
             started = hosting.started_host(count, workers.serve_dashboard, *preload)
             self.host = self.stack.enter_context(started)
 
-    def _stays_here(self, experiment: Experiment, cells: Mask) -> bool:
+    def _needs_no_cluster(self, experiment: Experiment, cells: Mask) -> bool:
+        if self.workers.count == 0:
+            return True
         has_workers = self.host is not None or self.connection is not None
-        return self.workers.are_optional and not has_workers and is_quick(experiment, cells)
+        can_be_quick = experiment.may_run_in_driver or has_own_code(experiment.layout)
+        is_free = self.workers.are_optional and not has_workers
+        return is_free and can_be_quick and serial.is_quick(experiment, cells)
 
     def connect(self, cells: int) -> Connection:
         from cdrate.engine.remote import check_workers
@@ -133,38 +155,76 @@ class Engine:
         request: Request,
         theory: Callable[[Json], Json] = dict,
         overwrite: bool = False,
-    ) -> None:
+    ) -> list[Any]:
+        """Return what the layout had no room for. Those cells, and perhaps others, are still pending."""
         named = int(request.cells().sum())
         is_new = overwrite or self.writer.existing() is None
-        if named and is_new and not self._stays_here(experiment, request.cells()):
+        if named and is_new and not self._needs_no_cluster(experiment, request.cells()):
             self.connect(named)  # first: a wrong address must neither make a store nor discard one
         with self.reporter.doing(f"checking and preparing {self.writer.folder}"):
             todo = self.writer.prepare(request, theory, overwrite)
         count = int(todo.sum())
+        done = named - count - StudyInStore(self.writer.store, request.layout).skipped_cells()
         self.reporter.say(
-            f"{self.writer.folder}: {counted(count, 'cell')} to compute, "
-            f"{named - count:,} already done"
+            f"{self.writer.folder}: {counted(count, 'cell')} to compute, {done:,} already done"
         )
-        if count and self._stays_here(experiment, todo):
-            with self.reporter.doing("computing"):
-                todo = compute_here(experiment, todo, Committer(self.writer, self.reporter))
-        if todo.any():
-            self._dispatch(experiment, todo)
-        self.writer.finish()
+        unplaced = self._compute_into_store(experiment, todo) if count else []
+        if not unplaced:
+            self.writer.finish()
+        return unplaced
 
-    def _dispatch(self, experiment: Experiment, todo: Mask) -> None:
+    def _compute_into_store(self, experiment: Experiment, todo: Mask) -> list[Any]:
+        trials = TrialCheck(experiment.layout, experiment.trials(todo))
+        job = StoredJob(experiment, todo, self.writer, self.reporter, trials.compare)
+        if self.workers.count == 0:
+            serial.compute_in_turn(job, serial.ThisProcess(experiment), math.inf, self.reporter)
+        elif self._needs_no_cluster(experiment, todo):
+            with self.reporter.doing("computing"), self._process(experiment) as process:
+                serial.compute_in_turn(job, process, serial.PATIENCE_SECONDS, SILENT)
+        if job.todo.any() and not job.needs_room:
+            self._dispatch(job)
+        return job.unplaced
+
+    def _process(self, experiment: Experiment) -> AbstractContextManager[serial.Process]:
+        if self.workers.count == 0 or experiment.may_run_in_driver:
+            return contextlib.nullcontext(serial.ThisProcess(experiment))
+        return warm_process(experiment)
+
+    def compute_apart(self, experiment: Experiment, cells: Sequence[int], patience: float) -> Job:
+        """Compute cells in this order, as new ones would be, and keep them out of the store.
+
+        The rest are given up after `patience` seconds.
+        """
+        todo = np.zeros(experiment.layout.shape, dtype=bool)
+        todo.flat[cells] = True
+        job = Job(experiment, todo, cells, patience)
+        if not (self.workers.count == 0 or self.workers.are_like_a_warm_process):
+            self._dispatch(job)
+            return job
+        with self._process(experiment) as process:
+            serial.compute_in_turn(job, process, patience, SILENT)
+        if isinstance(process, WarmProcess) and process.has_loaded and process.has_died:
+            fatal = np.array([next(cell for cell in cells if todo.flat[cell])])
+            job.add([failure(experiment.layout, fatal, KILLED)])
+        return job
+
+    def _dispatch(self, job: Job) -> None:
         from cdrate.engine.dispatch import Dispatcher
 
-        count = int(todo.sum())
-        connection = self.connect(count)
+        count = int(job.todo.sum())
+        # A check's few cells must not decide the size of a cluster that the run goes on to use.
+        connection = self.connect(count if job.is_stored else job.todo.size)
         with self.reporter.doing("estimating the cells' costs"):
-            setup = self._setup(experiment, connection, count)
-            dispatcher = Dispatcher(connection, setup, todo, self.writer, self.reporter, self.tally)
+            setup = self._setup(job, connection, count)
+            tally = self.tally if job.is_stored else Tally()
+            dispatcher = Dispatcher(connection, setup, job, self.reporter, tally)
         dispatcher.run()
 
-    def _setup(self, experiment: Experiment, connection: Connection, cells: int) -> RunSetup:
+    def _setup(self, job: Job, connection: Connection, cells: int) -> RunSetup:
+        experiment = job.experiment
         if connection.is_local and cells < self.workers.local_cores:
             experiment = copy.copy(experiment)
             experiment.threads = self.workers.local_cores // cells
         timeout = self.workers.cell_timeout
-        return RunSetup(experiment, self.writer.packer, timeout and float(timeout))
+        packer = self.writer.packer if job.is_stored else None
+        return RunSetup(experiment, packer, timeout and float(timeout), job.patience)

@@ -4,9 +4,10 @@ import copy
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
-from cdrate.foundation.arrays import Array
+from cdrate.foundation.arrays import Array, Mask
 from cdrate.foundation.errors import describe
 from cdrate.store.layout import FAILED, OK, PENDING, REASON, Layout, Point, Values
 
@@ -36,6 +37,10 @@ class Experiment(ABC):
     threads: int = 1  # cores that one cell may use; it changes the time, never a result
     runs_alone: bool = False  # its cells use a process's global state, so threads must take turns
     may_run_in_driver: bool = False  # it runs no user's code, so quick cells need no worker
+    may_widen: bool = False  # a cell may stay pending until the layout has room for its result
+    # A change since the stored cells that should be harmless. It is accepted if they repeat.
+    doubt: str = ""
+    fault: str = ""  # the name of a correction that has turned out to touch every stored result
     note: str = ""  # one line that a run says before it starts, such as how its data were read
 
     @abstractmethod
@@ -91,6 +96,28 @@ class Experiment(ABC):
     def as_stored(self, layout: Layout, stored: Values) -> Self:
         """The experiment that gives this finished cell of a store, which an earlier study may have asked for."""
         return self
+
+    def debug(self, point: Point) -> Outcome:
+        """Run one cell, and let any exception of users' code through."""
+        return self.whole_run(point)
+
+    def trials(self, todo: Mask) -> dict[int, Outcome]:
+        """Return what some of these cells give in the driver, for comparison with the workers."""
+        return {}
+
+    def take_unplaced(self) -> list[Any]:
+        """Return, and forget, what the layout has had no room for."""
+        return []
+
+    def widened(self, unplaced: list[Any]) -> Self:
+        """Return the experiment whose layout has room for those, or else fails their cells."""
+        return self
+
+    def with_stream_code(self, stream_code: dict[str, str]) -> Self:
+        """Return the experiment in which users' edited code keeps the streams of these earlier hashes."""
+        keyed = copy.copy(self)
+        keyed.layout = replace(self.layout, stream_code=stream_code)
+        return keyed
 
     def with_seeds(self, count: int) -> Self:
         grown = copy.copy(self)

@@ -1,4 +1,4 @@
-"""Starting and ending the process that hosts a local cluster. Dask is not imported, so it can start early."""
+"""Starting and ending the processes that host local workers. Dask is not imported, so they can start early."""
 
 import contextlib
 import importlib.util
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -31,19 +32,40 @@ def usable_cores() -> int:
     return int(CPU_COUNT)
 
 
-@contextlib.contextmanager
-def started_host(workers: int, dashboard: bool, *preload: str) -> Iterator[Host]:
+def started_host(workers: int, dashboard: bool, *preload: str) -> AbstractContextManager[Host]:
     """It returns at once. Workers import the modules in `preload` as they start."""
-    host = _start_host([str(workers), "dashboard" if dashboard else "-", *preload])
+    command = [
+        "cdrate.engine.local_host",
+        str(workers),
+        "dashboard" if dashboard else "-",
+        *preload,
+    ]
+    return started(command, worker_variables(), CLOSING_SECONDS)
+
+
+@contextlib.contextmanager
+def started(command: list[str], variables: dict[str, str], patience: float) -> Iterator[Host]:
+    """Run one of our modules. On leaving, it has so many seconds to end by itself."""
+    host = subprocess.Popen(
+        [sys.executable, "-P", "-m", *command],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=variables,
+        # Ctrl-C is for the driver, which then ends the rest in order.
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
     assert host.stdin and host.stdout and host.stderr
     relay = threading.Thread(target=_relay, args=[host.stderr], daemon=True)
     relay.start()
     try:
         yield host
     finally:
-        host.stdin.close()
+        with contextlib.suppress(OSError):
+            host.stdin.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            host.wait(CLOSING_SECONDS)
+            host.wait(patience)
         if sys.platform != "win32":  # its own session may hold a worker that was just restarting
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(host.pid, signal.SIGKILL)
@@ -53,24 +75,13 @@ def started_host(workers: int, dashboard: bool, *preload: str) -> Iterator[Host]
         relay.join(CLOSING_SECONDS)
 
 
-def _start_host(arguments: list[str]) -> Host:
-    module = [sys.executable, "-P", "-m", "cdrate.engine.local_host"]
-    # Workers must find cdrate where the driver did, but not the user's script or files that shadow
-    # a library.
+def worker_variables() -> dict[str, str]:
+    """Workers must find cdrate where the driver did, but not the user's script or files that shadow a library."""
     source = str(Path(__file__).parents[2])
     paths = [] if "-packages" in source else [source]
     search = os.pathsep.join(filter(None, [*paths, os.environ.get("PYTHONPATH")]))
     python = {"PYTHONPATH": search, "PYTHONWARNINGS": "ignore", "PYTHONUNBUFFERED": "1"}
-    return subprocess.Popen(
-        [*module, *arguments],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        env=os.environ | ONE_THREAD | python,
-        # Ctrl-C is for the driver, which then ends the rest in order.
-        start_new_session=True,
-        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-    )
+    return os.environ | ONE_THREAD | python
 
 
 def _relay(printed: IO[bytes]) -> None:

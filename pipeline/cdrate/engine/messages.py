@@ -1,6 +1,7 @@
 """What the driver and a worker tell each other."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 from cdrate.engine.experiment import Experiment
 from cdrate.foundation.arrays import Ints
@@ -15,8 +16,9 @@ class RunSetup(NamedTuple):
     """Sent to each worker once."""
 
     experiment: Experiment
-    packer: Packer
+    packer: Packer | None  # for whole blocks
     cell_timeout: float | None
+    patience: float = math.inf  # seconds, after which a cell is given up, and has not failed
 
 
 class Order(NamedTuple):
@@ -41,6 +43,16 @@ class Finished(NamedTuple):
     worker: str
     is_restarting: bool
     ran_out_of_memory: bool  # in the last cell here on a last try, and otherwise in the next
+    unplaced: list[Any]  # what the layout had no room for
+    gave_up: bool  # the next cell outlasted the patience
+
+
+class Computed(NamedTuple):
+    """The first of some cells, from a process that computes them in turn."""
+
+    results: Results
+    environment: Environment
+    unplaced: list[Any]
 
 
 class LongCall(NamedTuple):

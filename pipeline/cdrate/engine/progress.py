@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
+from cdrate.foundation.errors import in_callers_words
 from cdrate.foundation.wording import duration
 
 LOG_SECONDS = 10.0
@@ -43,7 +44,7 @@ class Reporter:
     def say(self, message: str) -> None:
         if self.enabled:
             with contextlib.suppress(OSError):  # a reader that has left is no reason to stop
-                print(message, file=sys.stderr, flush=True)
+                print(in_callers_words(message), file=sys.stderr, flush=True)
 
     @contextlib.contextmanager
     def doing(self, activity: str) -> Iterator[None]:
@@ -99,3 +100,6 @@ class Reporter:
         task = progress.add_task(f"0/{cells:,} cells", total=1.0)
         with progress if is_live else contextlib.nullcontext():
             yield update
+
+
+SILENT = Reporter(enabled=False)

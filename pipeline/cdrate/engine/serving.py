@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import faulthandler
 import functools
+import math
 import os
 import pickle
 import threading
@@ -80,11 +81,12 @@ class BatchMonitor:
         self.run = run
         self.key = key
         self.order = order
-        self.experiment, self.packer, self.timeout = kept.setup
+        self.experiment, self.packer, self.timeout, patience = kept.setup
+        self.limit = min(self.timeout or math.inf, patience)
         self.can_restart = bool(worker.nanny)
         pacing = Pacing(
             order.budget,
-            one_at_a_time=self.timeout is not None,
+            one_at_a_time=math.isfinite(self.limit),
             stops_out_of_memory=order.restarts_out_of_memory and self.can_restart,
             call_sizes=kept.call_sizes,
         )
@@ -106,7 +108,7 @@ class BatchMonitor:
 
     def serve(self) -> Finished:
         computation = self.computation
-        if self.timeout is not None:
+        if math.isfinite(self.limit):
             compiled_at()  # starts listening
         self._reset_hang_timer()
         self.thread.start()
@@ -122,13 +124,15 @@ class BatchMonitor:
         if computation.is_out_of_memory and not self.order.is_last_try:
             count -= 1
         parts = self._parts(count)
-        if overdue is not None:
+        gave_up = overdue is not None and self.limit != self.timeout
+        if overdue is not None and not gave_up:
             reason = f"the cell ran past --cell-timeout, of {self.timeout:g} s"
             parts.append(
                 failure(self.experiment.layout, self.order.cells[count : count + 1], reason)
             )
             count += 1
-        must_restart = computation.is_out_of_memory or (is_stuck and self._may_end_a_stuck_cell())
+        must_end = is_stuck and not gave_up and self._may_end_a_stuck_cell()
+        must_restart = computation.is_out_of_memory or must_end
         if must_restart:
             _restart_after(self.worker, self.key)
         return Finished(
@@ -140,6 +144,8 @@ class BatchMonitor:
             worker=self.worker.address,
             is_restarting=must_restart,
             ran_out_of_memory=computation.is_out_of_memory,
+            unplaced=self.experiment.take_unplaced(),
+            gave_up=gave_up,
         )
 
     def _reset_hang_timer(self) -> None:
@@ -160,7 +166,7 @@ class BatchMonitor:
             now = time.monotonic()
             if call is None:
                 continue
-            if self.timeout is not None and now - max(call.started, compiled_at()) > self.timeout:
+            if now - call.started > self.limit and now - compiled_at() > self.limit:
                 return call
             is_last = now - self.started > self.order.budget + TICK_SECONDS
             if is_last and now - call.started > LONG_CALL_SECONDS and not self.has_announced:
@@ -194,7 +200,7 @@ class BatchMonitor:
         is_loose = np.arange(len(results.cells)) < count
         parts: list[Results | Packed] = []
         for start, stop in self.order.whole_blocks:
-            if stop <= count:
+            if self.packer and stop <= count:
                 parts += self.packer.pack(results[start:stop])
                 is_loose[start:stop] = False
         return [*parts, results[is_loose]] if is_loose.any() else parts

@@ -14,12 +14,15 @@ def numeric_axes(axes: Sequence[Axis]) -> list[str]:
     return [axis.name for axis in swept if axis.array().dtype.kind in "iuf"]
 
 
-def check_fit(options: FitOptions, layout: Layout, claim: Claim) -> None:
+def check_fit(options: FitOptions, layout: Layout, claim: Claim, is_declared: bool) -> None:
     """Refuse before the runs what would fail after them. A layout without variables is not known to lack any."""
     axes = (*layout.axes, *layout.inner)
     choices = numeric_axes(axes)
+    choices += [axis.coordinate for axis in layout.inner if axis.coordinate not in ("", *choices)]
+    # An array that `returns` declares shows its labels only when it is computed.
+    is_open = is_declared and bool(layout.inner)
     for name in options.along or ():
-        if name not in choices:
+        if name not in choices and not is_open:
             problem = f"{show(name)} is not a list of numbers under [grid]"
             fix = suggestion(name, choices) if choices else "add one"
             raise SettingError("along", f"{problem}; {fix}")

@@ -14,7 +14,7 @@ from cdrate.rates.options import FitOptions
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table
 from cdrate.reporting.view import View
-from cdrate.store.attributes import Description, Json
+from cdrate.store.attributes import Description, Header, Json
 from cdrate.store.corrections import Correction
 from cdrate.store.layout import Layout, Point
 
@@ -33,7 +33,8 @@ class Reading(NamedTuple):
     # For a kind that must try cells to learn its variables: the layout without them, at no cost;
     outline: Layout | None = None
     # and the experiment that adds to a store of this kind, which knows them already.
-    resume: Callable[[Layout], Experiment] | None = None
+    resume: Callable[[Header], Experiment] | None = None
+    untried: Experiment | None = None  # and one that can debug a cell without trying others
     # For a kind that draws datasets: from the numerics and a cell's labels to their laws.
     population: "Callable[[int, Point], Population] | None" = None
 

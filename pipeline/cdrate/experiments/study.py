@@ -20,6 +20,7 @@ from cdrate.foundation.folders import PathLike
 from cdrate.foundation.provenance import source_digest
 from cdrate.foundation.streams import digest
 from cdrate.inputs.settings import (
+    Flag,
     Section,
     Seed,
     SettingError,
@@ -35,9 +36,11 @@ from cdrate.inputs.settings.values import as_label, choose
 from cdrate.rates.fit import Claim
 from cdrate.rates.options import FitOptions
 from cdrate.store.attributes import Description, Header, Json
+from cdrate.store.code import stream_code
 from cdrate.store.layout import Layout, Point
 
 MAX_NAME_BYTES = 200
+UNNAMED = "study"
 
 
 def _file_name(value: object) -> str:
@@ -65,6 +68,7 @@ class TopLevel(Section):
     root_seed: Seed = 0
     experiment: Any = None
     numerics: Annotated[int, whole(1, 10**6)] | None = None
+    spot_checks: Flag = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +103,8 @@ class ParsedStudy:
             resolved = {"name": top.name, "experiment": kind.name, "root_seed": top.root_seed}
             if top.numerics is not None:
                 resolved["numerics"] = top.numerics
+            if not top.spot_checks:
+                resolved["spot_checks"] = False
             study = cls(
                 source, top.name, kind, reading, top.numerics, None, resolved | reading.resolved
             )
@@ -119,7 +125,11 @@ class ParsedStudy:
     def _with_fit(self, given: FitOptions) -> Self:
         with under("fit"):
             fit = self.kind.completed_fit(given, self.outline)
-            check_fit(fit, self.outline, self.claim)
+            layout = self.outline
+            is_within_cells = not all(map(layout.has_axis, fit.along or ()))
+            if is_within_cells and self.reading.outline:  # only a trial shows the labels there
+                layout = self.reading.build(self.kind.numerics).layout
+            check_fit(fit, layout, self.claim, "returns" in self.resolved)
         return replace(self, resolved=self.resolved | {"fit": fit.given}) if fit.given else self
 
     @classmethod
@@ -143,19 +153,28 @@ class ParsedStudy:
     def default_store(self) -> Path:
         return Path("results") / f"{self.name}.zarr"
 
-    def experiment(self, stored: Layout | None = None) -> Experiment:
+    @property
+    def has_spot_checks(self) -> bool:
+        return self.resolved.get("spot_checks", True)
+
+    def experiment(self, stored: Header | None = None) -> Experiment:
         """Under the numerics that the study asks for; or else those of its store; or else the latest."""
         with from_source(self.source):
             experiment = self._experiment(stored)
             if self.reading.outline and "fit" in self.resolved:  # its variables are known only now
                 with under("fit"):
-                    check_fit(FitOptions.parse(self.resolved["fit"]), experiment.layout, self.claim)
+                    fit = FitOptions.parse(self.resolved["fit"])
+                    check_fit(fit, experiment.layout, self.claim, "returns" in self.resolved)
+        if stored is None:
             return experiment
+        return experiment.with_stream_code(stream_code(stored.layout, experiment.layout, {}))
 
-    def _experiment(self, stored: Layout | None) -> Experiment:
+    def _experiment(self, header: Header | None) -> Experiment:
+        stored = header.layout if header else None
         is_ours = stored is not None and stored.experiment == self.kind.name
-        if self.reading.resume and stored and is_ours and stored.numerics == self.kind.numerics:
-            return self.reading.resume(stored)
+        is_current = is_ours and stored is not None and stored.numerics == self.kind.numerics
+        if self.reading.resume and header and is_current:
+            return self.reading.resume(header)
         if self.numerics is not None:
             return self.reading.build(self.numerics)
         if stored is None or not is_ours:
@@ -209,7 +228,7 @@ class Study:
             raise InputError(
                 "Study takes keywords only; write Study.from_file(path) or Study(**tables)"
             )
-        self._parsed = ParsedStudy.read(keys, "Study", "study", Path())
+        self._parsed = ParsedStudy.read(keys, "Study", UNNAMED, Path())
         self.name = self._parsed.name
 
     @classmethod

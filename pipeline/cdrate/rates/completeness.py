@@ -6,7 +6,7 @@ import xarray as xr
 
 from cdrate.foundation.arrays import Array, Mask
 from cdrate.foundation.wording import counted
-from cdrate.store.layout import DIVERGED, DONE, FAILED, NOT_REQUESTED, OK, STATUS
+from cdrate.store.layout import DIVERGED, DONE, FAILED, NOT_REQUESTED, OK, SKIPPED, STATUS
 
 
 class CellCounts(NamedTuple):
@@ -28,8 +28,8 @@ def cell_counts(dataset: xr.Dataset) -> CellCounts:
 
 
 def count_cells(status: Array, done: Mask) -> CellCounts:
-    total = int((done | (status != NOT_REQUESTED)).sum())
-    finished = int(done.sum())
+    total = int((status != NOT_REQUESTED).sum())
+    finished = int((done & (status != SKIPPED)).sum())
     ok, diverged, failed = (int((done & (status == code)).sum()) for code in (OK, DIVERGED, FAILED))
     return CellCounts(total, finished, total - finished, ok, diverged, failed, status.size - total)
 

@@ -85,7 +85,11 @@ class Question:
     @cached_property
     def axes(self) -> list[str]:
         """A selection from a joint study's results is fitted along the axes that it still has."""
-        remaining = [name for name in self._stated_axes if name in self.dataset.dims]
+        varying = {
+            *self.dataset.dims,
+            *(name for name, each in self.dataset.coords.items() if each.ndim),
+        }
+        remaining = [name for name in self._stated_axes if name in varying]
         axes = self.given.along or remaining or self._stated_axes[:1]
         self.given.check_axes(axes)
         return axes
@@ -110,7 +114,8 @@ class Question:
                 return None if each.loss == NONE else self.claim.loss(each.loss, self.dataset)
         return None
 
-    def _scale(self, axis: str, of: str, loss: Loss | None) -> Scale:
+    def _scale(self, values: xr.DataArray, of: str, loss: Loss | None) -> Scale:
+        axis = str(values.name)
         form = self._option("form") or "power"
         stated = self.stated if axis in self._stated_axes else FitOptions()
         towards = self.given.along_axis("towards", axis) or stated.along_axis("towards", axis)
@@ -119,7 +124,7 @@ class Question:
             log_power = stated.along_axis("log_power", axis)
         bound = self._bound(axis, of, form, stated, loss)
         if towards is None:
-            is_a_step = bound > 0 and form == "power" and (self.dataset[axis] <= 1).all()
+            is_a_step = bound > 0 and form == "power" and (values <= 1).all()
             towards = "zero" if is_a_step else "infinity"
         return Scale(axis, bound, towards, log_power or 0.0, form)
 
@@ -150,7 +155,7 @@ class Question:
         for axis in self.axes:
             dataset = arranged(dataset, of, axis)
         loss = self._loss(of, self.given, self.stated)
-        scales = tuple(self._scale(axis, of, loss) for axis in self.axes)
+        scales = tuple(self._scale(dataset[axis], of, loss) for axis in self.axes)
         # A kind knows most about its runs along its own axis.
         main = next((scale for scale in scales if scale.name == self.claim.along), scales[0])
         statistic = self._statistic(of)

@@ -1,6 +1,6 @@
 """A Dataset cut into groups: one (n, seed) table for each combination of the other dimensions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,12 +13,10 @@ from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings.values import suggestion
 from cdrate.store.attributes import Description, Json
 from cdrate.store.format import ALIASES
-from cdrate.store.layout import DONE, FAILED, FAULT, NOT_REQUESTED, STATUS
+from cdrate.store.layout import DONE, FAILED, FAULT, NAME_OF, NOT_REQUESTED, STATUS
 from cdrate.store.restoring import restored
 
 WHOLE_READ_BYTES = 2**26
-# The ending of a coordinate that names the entries of a dimension, where these differ between groups.
-NAME_OF = "_name"
 
 
 class Source:
@@ -122,14 +120,7 @@ class Group:
         """Cells whose value of a variable a fault touched before it was corrected."""
         if not self.has(FAULT):
             return np.zeros(self._shape, dtype=bool)
-        faults = self.raw(FAULT)
-        spoils = self.source.dataset[FAULT].attrs
-        harmless = [
-            code
-            for code in np.unique(faults[faults > 0]).astype(int)
-            if name not in spoils.get(f"spoils_{code}", name).split()
-        ]
-        return self.done & (faults > 0) & ~np.isin(faults, harmless)
+        return self.done & is_spoiled(self.raw(FAULT), self.source.dataset[FAULT].attrs, name)
 
     def values(self, name: str, seeds: slice = slice(None)) -> Floats:
         """NaN wherever the cell has no committed, sound result."""
@@ -170,9 +161,18 @@ class Group:
         return {meaning: count for meaning, count in pairs if count}
 
 
+def is_spoiled(faults: Array, spoils: Mapping[str, str], name: str) -> Mask:
+    """Return which flags spoil a variable. `spoils` are the attributes of the variable `fault`."""
+    codes = np.unique(faults[faults > 0]).astype(int)
+    return np.isin(
+        faults, [code for code in codes if name in spoils.get(f"spoils_{code}", name).split("/")]
+    )
+
+
 def labels_apart_from(group: Group, dims: Sequence[str]) -> dict[str, Any]:
     """Return the labels that a group shares with those that differ from it only in these dimensions."""
-    dropped = {*dims, *(dim + NAME_OF for dim in dims)}
+    names = (entry_names(group.source.dataset, dim) for dim in dims)
+    dropped = {*dims, *(each.name for each in names if each is not None)}
     return {name: label for name, label in group.labels.items() if name not in dropped}
 
 
@@ -187,9 +187,9 @@ def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str) -> list[Grou
         if name in dataset.coords:
             selected.pop(alias, None)  # it only repeats that label
     labels = {dim: dataset[dim].values.tolist() for dim in dims}
-    names = [dataset[dim + NAME_OF].compute() for dim in dims if dim + NAME_OF in dataset.coords]
-    names = [each for each in names if set(each.dims) <= set(dims)]
     source = Source(dataset, along)
+    names = [each for dim in dims if (each := entry_names(dataset, dim)) is not None]
+    names = [each.compute() for each in names if set(each.dims) <= set(dims)]
     found = []
     for position in np.ndindex(*(dataset.sizes[dim] for dim in dims)):
         index = dict(zip(dims, position, strict=True))
@@ -201,6 +201,29 @@ def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str) -> list[Grou
     return found
 
 
+def entry_names(dataset: xr.Dataset, dim: str) -> xr.DataArray | None:
+    """Return the coordinate that labels the positions of a dimension within a cell, if it has one."""
+    layout = Description.of(dataset.attrs).layout
+    declared = layout.axis(dim).coordinate if layout and layout.has_axis(dim) else ""
+    names = (name for name in (declared, dim + NAME_OF) if name != dim and name in dataset.coords)
+    return next((dataset[name] for name in names), None)
+
+
+def with_dimension(dataset: xr.Dataset, of: str, along: str) -> xr.Dataset:
+    """Make `along` a dimension, where it labels the positions within a variable's cells."""
+    if of not in dataset.data_vars or along in dataset[of].dims:
+        return dataset
+    for name in (along, f"{of}_{along}"):  # the second where another variable has taken the first
+        if name in dataset[of].coords and dataset[name].ndim == 1:
+            (dim,) = dataset[name].dims
+            labels = dataset[name].variable
+            swapped = dataset.drop_vars({name, along, dim}, errors="ignore").assign_coords(
+                {along: labels}
+            )
+            return swapped.swap_dims({dim: along})
+    return dataset
+
+
 def arranged(dataset: xr.Dataset, of: str, along: str) -> xr.Dataset:
     """With `along` ascending, after checking that the variable can be fitted along it."""
     if of not in dataset.data_vars:
@@ -209,6 +232,7 @@ def arranged(dataset: xr.Dataset, of: str, along: str) -> xr.Dataset:
         )
     if along == "seed":
         raise InputError("the statistic is taken over seeds; fit along another dimension")
+    dataset = with_dimension(dataset, of, along)
     for name in (along, "seed"):
         if name in dataset.coords and dataset[name].ndim == 0:
             expanded = {key: each.expand_dims(name) for key, each in dataset.data_vars.items()}

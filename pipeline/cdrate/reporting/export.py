@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cdrate.foundation.errors import InputError
+from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.folders import replacing
 from cdrate.inputs.settings.values import suggestion
 from cdrate.reporting.tables import spreadsheet_safe
@@ -79,6 +79,12 @@ def tidy_pieces(
         for name, each in dataset.items()
         if set(cell) <= set(each.dims) <= {*cell, series}
     ]
+    others = [str(name) for name in dataset if name not in names]
+    if others and not variables:
+        warn(
+            f"left out {', '.join(others)}, as a row has room for one value of each; "
+            "export one with --variable NAME, or all with --format netcdf"
+        )
     all_dims = dict.fromkeys(str(dim) for name in names for dim in dataset[name].dims)
     inner = [dim for dim in all_dims if dim not in cell]
     if not any(set(inner) <= set(dataset[name].dims) for name in names):

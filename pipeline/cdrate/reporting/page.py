@@ -11,6 +11,7 @@ from cdrate.rates.completeness import cell_counts, has_bookkeeping
 from cdrate.reporting.style import draw, house_style, save
 from cdrate.reporting.tables import FORMATS
 from cdrate.reporting.view import Panel, View
+from cdrate.store.code import code_versions_of
 
 MOST_PANELS = 24
 MOST_ROWS = 500
@@ -53,6 +54,7 @@ def render(view: View, cautions: list[str]) -> str:
         findings=view.findings(),
         warnings=about.theory.get("warnings", []),
         counts=cell_counts(view.dataset) if has_bookkeeping(view.dataset) else None,
+        code_versions=code_versions_of(view.dataset),
         sheets=sheets,
         tables=view.tables(),
         formats=FORMATS,

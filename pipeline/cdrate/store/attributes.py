@@ -22,6 +22,7 @@ HEADER_KEYS = (
 )
 Json = dict[str, Any]
 Environment = dict[str, str]
+Selection = dict[str, list[Any]]  # the cells that have one of these labels of each setting
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class Header:
     corrections: tuple[str, ...] = ()  # the faults for which its cells have been checked
     added: tuple[str, ...] = ()  # the variables that its oldest cells lack
     shard: str | None = None  # "K/N", if the latest run was one share of its study
+    redo: Selection | None = None  # the labels that an unfinished run is computing again
+    # The settings' labels before the store last moved to other environments, and how many of
+    # `versions` it had then. Only the later ones can have made a cell that lies outside.
+    earlier_grid: tuple[Axis, ...] = ()
+    earlier_versions: int = 0
     # The rest is settled when a generation is built: see generations.py.
     format: int = FORMAT_VERSION
     generation: str = ""
@@ -59,6 +65,11 @@ class Header:
         history: Json = {"corrections": self.corrections, "added": self.added}
         if self.shard:
             history["shard"] = self.shard
+        if self.redo:
+            history["redo"] = self.redo
+        if self.earlier_versions:
+            history["earlier_grid"] = [_axis_json(axis) for axis in self.earlier_grid]
+            history["earlier_versions"] = self.earlier_versions
         nested = {
             "study": self.study,
             "versions": self.versions,
@@ -91,6 +102,9 @@ class Header:
                 corrections=tuple(history.get("corrections", ())),
                 added=tuple(history.get("added", ())),
                 shard=history.get("shard"),
+                redo=history.get("redo"),
+                earlier_grid=tuple(map(_read_axis, history.get("earlier_grid", ()))),
+                earlier_versions=history.get("earlier_versions", 0),
                 format=attributes["cdrate_format"],
                 generation=attributes["generation"],
                 chunks=tuple(layout["chunks"]),
@@ -170,7 +184,7 @@ def layout_json(layout: Layout) -> Json:
         "variables": [_variable_json(variable) for variable in layout.variables],
         "spelled_out": {name: _variable_json(each) for name, each in layout.spelled_out.items()},
         "progress": layout.progress,
-    }
+    } | ({"stream_code": layout.stream_code} if layout.stream_code else {})
 
 
 def _read_layout(data: Json) -> Layout:
@@ -183,6 +197,7 @@ def _read_layout(data: Json) -> Layout:
         variables=tuple(_read_variable(entry) for entry in data["variables"]),
         spelled_out={name: _read_variable(entry) for name, entry in data["spelled_out"].items()},
         progress=data["progress"],
+        stream_code=data.get("stream_code", {}),
     )
 
 
@@ -194,7 +209,7 @@ def _axis_json(axis: Axis) -> Json:
         "shown": axis.shown,
         "definitions": axis.definitions,
         "indexed": axis.indexed,
-    }
+    } | ({"coordinate": axis.coordinate} if axis.coordinate else {})
 
 
 def _read_axis(data: Json) -> Axis:
@@ -206,6 +221,7 @@ def _read_axis(data: Json) -> Axis:
         shown=data["shown"],
         definitions=data["definitions"],
         indexed=data["indexed"],
+        coordinate=data.get("coordinate", ""),
     )
 
 

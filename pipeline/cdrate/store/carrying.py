@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdrate.foundation.arrays import Array, Ints, Mask
-from cdrate.store.attributes import Header
+from cdrate.store.attributes import Header, Selection
 from cdrate.store.blocks import BlockCodec, File
 from cdrate.store.cells import CellStore, inner_positions, settled_status
+from cdrate.store.code import EARLIER_CODE
 from cdrate.store.compatibility import origins
 from cdrate.store.grid import Block, Places
 from cdrate.store.layout import DONE, FAILED, FAULT, STATUS, Layout, Variable
+from cdrate.store.revising import selected
 
 NOWHERE = -1
 
@@ -21,6 +23,7 @@ class CellSource:
     store: CellStore
     faults: Array | None = None  # takes the place of the stored variable
     damaged: Collection[Block] = ()
+    earlier_code: Array | None = None  # so does this
 
     def merit(self) -> Ints:
         """For each cell, how much it is worth keeping; zero where there is nothing to keep.
@@ -41,6 +44,8 @@ class CellSource:
     def take(self, variable: Variable, places: Places) -> Array | None:
         if variable.name == FAULT and self.faults is not None:
             return self.faults[places]
+        if variable.name == EARLIER_CODE.name and self.earlier_code is not None:
+            return self.earlier_code[places]
         if not self.store.layout.has_variable(variable.name):
             return None
         return self.store.take(self.store.layout.variable(variable.name), places)
@@ -70,12 +75,13 @@ def relaid(values: Array, old: Layout, new: Layout) -> Array:
 
 
 class Carrier:
-    def __init__(self, header: Header, sources: Sequence[CellSource]) -> None:
+    def __init__(self, header: Header, sources: Sequence[CellSource], discarded: Selection) -> None:
         self.codec = BlockCodec(header)
         self.layout = header.layout
         self.sources = sources
         self.origins = [origins(self.layout, source.store.layout) for source in sources]
         self.chosen = self._choose()
+        self.chosen[selected(self.layout, discarded)] = NOWHERE
 
     def _choose(self) -> Array:
         """For each cell, the first source that has the best of it."""

@@ -88,7 +88,7 @@ def positions_in(whole: Layout, part: Layout) -> list[Ints]:
 
 def inner_positions(whole: Layout, part: Layout, variable: Variable) -> tuple[Any, ...]:
     """An index that picks the part's values out of the whole's inner dimensions."""
-    if whole.inner_shape(variable) == part.inner_shape(variable):
+    if all(whole.axis(dim).labels == part.axis(dim).labels for dim in variable.dims):
         return (slice(None),) * len(variable.dims)
     return np.ix_(*(whole.axis(dim).positions(part.axis(dim)) for dim in variable.dims))
 

@@ -39,7 +39,11 @@ def merge(stored: Layout, wanted: Layout, where: str) -> Layout:
     ]
     inner += [axis for axis in wanted.inner if not stored.has_axis(axis.name)]
     merged = replace(
-        stored, axes=axes, inner=tuple(inner), spelled_out=wanted.spelled_out | stored.spelled_out
+        stored,
+        axes=axes,
+        inner=tuple(inner),
+        spelled_out=wanted.spelled_out | stored.spelled_out,
+        stream_code=stored.stream_code | wanted.stream_code,
     )
     if len(axes) > len(stored.axes):  # what comes with a new setting is fixed from now on
         merged = replace(merged, fixed=_with_defaults(stored.fixed, wanted.fixed_defaults))
@@ -113,6 +117,11 @@ def differences(stored: Layout, wanted: Layout) -> list[Change]:
 def origins(merged: Layout, stored: Layout) -> dict[str, Ints]:
     """For each axis of the merged layout, where its labels stand in the stored one; -1 for new labels."""
     return {axis.name: _aligned(stored, axis).positions(axis) for axis in merged.axes}
+
+
+def stored_positions(stored: Layout, wanted: Layout) -> list[Ints]:
+    """Return, for each of a study's axes, where its labels stand in the store; -1 for new labels."""
+    return [_aligned(stored, axis).positions(axis) for axis in wanted.axes]
 
 
 def _as_stored(stored: Layout, new: Axis) -> Axis:

@@ -25,7 +25,13 @@ class Correction:
     name: str  # one word: a meaning of the flag `fault`
     description: str  # what was wrong
     touches: Callable[[xr.Dataset, Layout], xr.DataArray]  # which cells, had the fault been there
-    variables: tuple[str, ...] = ()  # those that it spoiled; none named means all
+    # Those that it spoiled, or how to find them in a layout. None named means all.
+    variables: tuple[str, ...] | Callable[[Layout], tuple[str, ...]] = ()
+
+    def spoiled(self, layout: Layout | None) -> tuple[str, ...]:
+        if not callable(self.variables):
+            return self.variables
+        return self.variables(layout) if layout else ()
 
 
 def fault_variable(corrections: Sequence[Correction]) -> Variable:

@@ -52,6 +52,16 @@ def constants(header: Header) -> Iterator[Constant]:
             yield Constant(variable, values[0])
     if header.format > 1:
         yield from aliases(layout)
+    yield from inner_labels(layout)
+
+
+def inner_labels(layout: Layout) -> Iterator[Constant]:
+    """Yield the further coordinates that label positions within a cell."""
+    for axis in layout.inner:
+        if axis.coordinate not in ("", axis.name):
+            labels = np.array(axis.labels)
+            dtype = labels.dtype.str if labels.dtype.kind == "U" else labels.dtype.name
+            yield Constant(Variable(axis.coordinate, axis.long_name, (axis.name,), dtype), labels)
 
 
 def aliases(layout: Layout) -> Iterator[Constant]:
@@ -84,15 +94,16 @@ def arrays_metadata(header: Header) -> dict[str, Json]:
     """Each array's zarr.json, by the array's name."""
     layout = header.layout
     grid = header.grid
-    second_names = [alias.variable.name for alias in aliases(layout)] if header.format > 1 else []
+    further = [*(aliases(layout) if header.format > 1 else ()), *inner_labels(layout)]
     arrays = {}
     for variable in layout.stored:
         inner = layout.inner_shape(variable)
         encoding = replace(encoding_of(header, variable), shape=grid.shown(grid.chunks) + inner)
         with_cells = replace(variable, dims=layout.dims + variable.dims)
         metadata = _array(with_cells, grid.shown(layout.shape) + inner, encoding, header.envelope)
-        if second_names:
-            metadata["attributes"]["coordinates"] = " ".join(second_names)
+        names = [each.variable.name for each in further if each.variable.dims[0] in with_cells.dims]
+        if names:
+            metadata["attributes"]["coordinates"] = " ".join(names)
         arrays[variable.name] = metadata
     for constant in constants(header):
         arrays[constant.variable.name] = _array(

@@ -18,6 +18,7 @@ Values = dict[str, Any]  # of one cell, by variable
 MAX_CELLS = 10**8
 STATUSES = ("pending", "ok", "diverged", "failed", "not_requested")
 PENDING, OK, DIVERGED, FAILED, NOT_REQUESTED = range(5)
+SKIPPED = NOT_REQUESTED  # with `done` set: the cell's own code has declined it
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ STATUS = Variable("status", "outcome of the cell", dtype="int8", flags=STATUSES)
 DONE = Variable("done", "whether the cell's outcome is committed", dtype="bool")
 BOOKKEEPING = (REASON, STATUS, DONE)  # `done` is written last, and commits the rest
 FAULT = "fault"  # the variable that flags cells: see corrections.py
+NAME_OF = "_name"  # the ending of a coordinate that names the entries of a dimension
 
 
 class NoDefault(enum.Enum):
@@ -61,6 +63,9 @@ class Axis:
     shown: bool = True
     definitions: dict[str, Any] = field(default_factory=dict)  # what each named label stands for
     indexed: bool = True  # whether the store has a coordinate for it
+    # For an axis within a cell whose labels come in any order: the coordinate that holds them.
+    # The dimension's own coordinate then holds their positions.
+    coordinate: str = ""
     # These two come from the code, and are not stored: its label in stores that predate it, and its
     # place in a study file if that is not its name.
     default: Any = field(default=NoDefault.REQUIRED, compare=False)
@@ -71,18 +76,20 @@ class Axis:
 
     @property
     def numeric(self) -> bool:
-        return isinstance(self.labels[0], int | float)
+        return bool(self.coordinate) or isinstance(self.labels[0], int | float)
 
     def array(self) -> Array:
-        if isinstance(self.labels, range):
+        """Return the dimension's own coordinate."""
+        if isinstance(self.labels, range) or self.coordinate:
             return np.arange(len(self.labels))
         return np.array(self.labels, dtype=None if self.numeric else object)
 
     def positions(self, other: "Axis") -> Ints:
         """Where the other axis's labels stand in this one; -1 for those that do not."""
-        if isinstance(self.labels, range) and isinstance(other.labels, range):
+        are_counts = isinstance(self.labels, range) and isinstance(other.labels, range)
+        if are_counts or bool(self.coordinate) != bool(other.coordinate):
             return np.where(other.array() < len(self), other.array(), -1)
-        if self.numeric and other.numeric:
+        if self.numeric and other.numeric and not self.coordinate:
             mine = self.array()
             theirs = other.array()
             found = np.minimum(np.searchsorted(mine, theirs), len(mine) - 1)
@@ -94,6 +101,10 @@ class Axis:
         return self.definitions.get(label, label)
 
     def union(self, other: "Axis") -> "Axis":
+        if other.coordinate and not self.coordinate:  # its positions gain their labels
+            return other
+        if self.coordinate and other.coordinate:
+            return replace(other, labels=list(dict.fromkeys([*self.labels, *other.labels])))
         if (self.positions(other) >= 0).all():
             labels = self.labels
         elif self.numeric:
@@ -127,6 +138,9 @@ class Layout:
     spelled_out: dict[str, Variable] = field(default_factory=dict)
     # For cells that can be continued: the variable that says how far each has come. It is written last.
     progress: str | None = None
+    # For users' code that was edited and whose cells were kept: from its hash now to the one that
+    # keys its random streams.
+    stream_code: dict[str, str] = field(default_factory=dict)
     # Not stored: the values of `fixed` in stores that predate them, nested in the same way.
     fixed_defaults: dict[str, Any] = field(default_factory=dict, compare=False)
 

@@ -18,7 +18,16 @@ from cdrate.store.cells import CellStore, damage_message
 from cdrate.store.damage import holds, promise_of
 from cdrate.store.format import aliases, array_attributes, constants, json_bytes
 from cdrate.store.grid import Block
-from cdrate.store.layout import DONE, FAILED, NOT_REQUESTED, PENDING, REASON, STATUS, Variable
+from cdrate.store.layout import (
+    DONE,
+    FAILED,
+    NOT_REQUESTED,
+    PENDING,
+    REASON,
+    SKIPPED,
+    STATUS,
+    Variable,
+)
 from cdrate.store.location import Folder, locate, storage_errors
 from cdrate.store.lock import holder
 from cdrate.store.restoring import restored
@@ -149,7 +158,7 @@ def read_dataset(store: CellStore, load: bool) -> xr.Dataset:
         status[~done & (status != NOT_REQUESTED)] = PENDING
         dataset[DONE.name] = dataset[DONE.name].variable.copy(data=done)
         dataset[STATUS.name] = dataset[STATUS.name].variable.copy(data=status)
-        _read_reasons(store, dataset, done & (status == FAILED))
+        _read_reasons(store, dataset, done & np.isin(status, (FAILED, SKIPPED)))
         for variable in store.layout.variables:
             if variable.dtype == "str" and not variable.dims:
                 with contextlib.suppress(DamagedStoreError):  # it raises when it is used

@@ -1,13 +1,13 @@
 """What a study asks of a store, and how much of that is left to do."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from cdrate.foundation.arrays import Array, Mask
-from cdrate.store.attributes import Json
+from cdrate.store.attributes import Json, Selection
 from cdrate.store.carrying import relaid
 from cdrate.store.cells import CellStore, positions_in
 from cdrate.store.corrections import Correction, faults_in
@@ -26,6 +26,9 @@ class Request:
     retry_failed: bool = False
     recompute_flagged: bool = False
     shard: Shard | None = None
+    accepts_code: bool = False  # the store takes the study's code for its own, and keeps its cells
+    redo: Selection = field(default_factory=dict)  # cells to discard first
+    fault: str = ""  # a correction's name: it has turned out to touch every stored result
 
     def cells(self) -> Mask:
         """Those that it names, in its own layout."""

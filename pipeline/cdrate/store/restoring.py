@@ -17,6 +17,7 @@ from cdrate.store.layout import (
     FAULT,
     NOT_REQUESTED,
     REASON,
+    SKIPPED,
     STATUS,
     Layout,
     Variable,
@@ -29,7 +30,7 @@ NUMBERS = "biuf"  # as kinds of dtype
 def restored(data: AnyData) -> AnyData:
     """A cell that was masked out, or that a merge left empty, becomes one that no study asked for.
 
-    Results that are as a store holds them come back as they are, and unread.
+    So does a skipped one. Otherwise results that are as a store holds them come back as they are.
     """
     if not isinstance(data, xr.Dataset) or DONE.name not in data or STATUS.name not in data:
         return data
@@ -43,7 +44,12 @@ def restored(data: AnyData) -> AnyData:
         mended = _mended(array.variable, str(name), declared.get(str(name)))
         if mended is not None:
             changes[name] = mended
-    return dataset.assign(changes) if changes else dataset
+    dataset = dataset.assign(changes) if changes else dataset
+    done = dataset[DONE.name]
+    is_skipped = done & (dataset[STATUS.name] == SKIPPED)
+    if is_skipped.any():
+        return dataset.assign({DONE.name: (done & ~is_skipped).assign_attrs(done.attrs)})
+    return dataset
 
 
 def _without_spread(dataset: xr.Dataset, layout: Layout) -> xr.Dataset:

@@ -6,12 +6,12 @@ complete. From that moment it is the store: whoever finds the marker finishes mo
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import InputError
 from cdrate.store import additions
-from cdrate.store.attributes import ROOT, Header
+from cdrate.store.attributes import ROOT, Header, Selection
 from cdrate.store.blocks import File
 from cdrate.store.carrying import Carrier, CellSource
 from cdrate.store.cells import CellStore
@@ -62,6 +62,7 @@ class StagingPlan:
     requested: Mask  # the cells that are pending unless they are carried over
     sources: Sequence[CellSource] = ()
     old: CellStore | None = None  # the store as it stands
+    discarded: Selection = field(default_factory=dict)  # cells that are not carried over
 
     @property
     def keeps_old(self) -> bool:
@@ -115,7 +116,7 @@ def _metadata_files(header: Header, members: dict[str, dict]) -> Iterator[File]:
 
 
 def _cell_files(plan: StagingPlan) -> Iterator[File]:
-    carrier = Carrier(plan.header, plan.sources)
+    carrier = Carrier(plan.header, plan.sources, plan.discarded)
     for block in plan.header.grid.blocks():
         yield from carrier.files(block, plan.requested)
 

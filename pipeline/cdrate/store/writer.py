@@ -15,15 +15,17 @@ from cdrate.store import staging
 from cdrate.store.attributes import Environment, Header, Json
 from cdrate.store.carrying import CellSource, longest_text
 from cdrate.store.cells import CellStore, inner_positions, revision_of, settled_status
+from cdrate.store.code import EARLIER_CODE
 from cdrate.store.compatibility import merge, only_extends, same_layout, with_variable
 from cdrate.store.corrections import fault_variable, faults_in
 from cdrate.store.damage import find_damage, repair, withdraw
 from cdrate.store.generations import first_generation, next_generation
-from cdrate.store.layout import DONE, Layout, Results, Values
+from cdrate.store.layout import DONE, OK, STATUS, Layout, Results, Values
 from cdrate.store.location import Folder, storage_errors
 from cdrate.store.lock import StoreLock
 from cdrate.store.packing import Packed, Packer
 from cdrate.store.request import Request, cells_to_do, standing
+from cdrate.store.revising import StudyInStore
 from cdrate.store.root import SECOND_COPY
 
 
@@ -52,6 +54,7 @@ class StoreWriter:
         self.folder = folder
         self.lock = lock
         self.has_discarded = False
+        self.is_mended = False
         self.header_copy: bytes | None = None  # as this driver last left it
 
     def existing(self) -> CellStore | None:
@@ -90,34 +93,55 @@ class StoreWriter:
     def replace_with(self, plan: staging.StagingPlan) -> None:
         self.store = staging.build(self.folder, plan, self.lock.check)
 
+    def mend(self, old: CellStore) -> None:
+        """Repair the store, once in a hold."""
+        if not self.is_mended:
+            with self._writing():
+                _mend(old)
+        self.is_mended = True
+
     def _adapt(self, old: CellStore, request: Request, theory: Json) -> bool:
         """Returns False if the store is left as an older release wrote it, as there is no work."""
-        layout = merge(old.layout, request.layout, str(self.folder))
-        mend(old)
+        seen = StudyInStore(old, request.layout)
+        layout = merge(
+            seen.edited if request.accepts_code else old.layout, request.layout, str(self.folder)
+        )
+        self.mend(old)
         names = [correction.name for correction in request.corrections]
         checked = tuple(dict.fromkeys([*old.header.corrections, *names]))
         faults = faults_in(old, request.corrections)
+        if request.fault:
+            faults = np.where(old.whole(STATUS) == OK, names.index(request.fault) + 1, 0)
         if faults is not None:
             layout = with_variable(layout, fault_variable(request.corrections))
+        marks = seen.revised_marks() if request.accepts_code else None
+        if marks is not None:
+            layout = with_variable(layout, EARLIER_CODE)
         has_new_flags = faults is not None and checked != old.header.corrections
         is_current = old.codec.is_stamped and same_layout(old.layout, layout)
-        if not has_new_flags and (is_current or _is_finished(old, layout, request)):
+        is_revised = has_new_flags or marks is not None or request.redo
+        if not is_revised and (is_current or _is_finished(old, layout, request)):
             old.update(study=request.study, theory=theory, corrections=checked)
             self.store = old
             return is_current
         added = [each.name for each in layout.variables if not old.layout.has_variable(each.name)]
         wanted = replace(
-            old.header,
+            _before_new_environment(old.header),
             layout=layout,
             study=request.study,
             theory=theory,
             corrections=checked,
             complete=False,
             added=(*old.header.added, *added),
+            redo=request.redo or old.header.redo,
         )
-        source = CellSource(old, faults)
-        header = next_generation(wanted, old.header, longest_text(source))
-        self.replace_with(staging.StagingPlan(header, request.cells_in(layout), [source], old))
+        source = CellSource(old, faults, earlier_code=marks)
+        width = longest_text(source)
+        # A reader from before must not take a cell that is computed again for its old self.
+        build = first_generation if request.redo else next_generation
+        header = build(wanted, old.header, width)
+        plan = staging.StagingPlan(header, request.cells_in(layout), [source], old, request.redo)
+        self.replace_with(plan)
         return True
 
     def _mark(self, request: Request) -> Mask:
@@ -143,7 +167,7 @@ class StoreWriter:
 
     def finish(self) -> None:
         with self._writing():
-            self._update(complete=True)
+            self._update(complete=True, redo=None)
 
     def note_environment(self, current: Environment) -> None:
         known = self.store.header.versions
@@ -243,7 +267,13 @@ def _is_finished(old: CellStore, merged: Layout, request: Request) -> bool:
     return not cells_to_do(old, merged, request, damaged=()).any()
 
 
-def mend(store: CellStore) -> None:
+def _before_new_environment(header: Header) -> Header:
+    if environment() in header.versions:
+        return header
+    return replace(header, earlier_grid=header.layout.axes, earlier_versions=len(header.versions))
+
+
+def _mend(store: CellStore) -> None:
     damage = find_damage(store)
     if damage.blocks:
         warn(

@@ -97,7 +97,9 @@ def test_a_store_grows_in_every_direction_and_no_cell_changes(run_function, stor
         run_function(mean_error, wider)
 
 
-def test_a_new_label_may_bring_a_new_variable_and_a_resume_calls_nothing(run_function, tmp_path):
+def test_a_new_label_may_bring_a_new_variable_and_an_unchecked_resume_calls_nothing(
+    run_function, tmp_path
+):
     log = str(tmp_path / "calls")
 
     def branching(rng, way):
@@ -109,7 +111,7 @@ def test_a_new_label_may_bring_a_new_variable_and_a_resume_calls_nothing(run_fun
     ds = run_function(branching, {"way": ["a", "b"], "seeds": 2})
     np.testing.assert_array_equal(ds.b[:, 0], [np.nan, 1])
     calls = (tmp_path / "calls").read_text()
-    same_cells(ds, run_function(branching, {"way": ["a", "b"], "seeds": 2}))
+    same_cells(ds, run_function(branching, {"way": ["a", "b"], "seeds": 2}, spot_checks=False))
     assert (tmp_path / "calls").read_text() == calls
 
 

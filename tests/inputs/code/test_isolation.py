@@ -259,7 +259,7 @@ def test_what_a_function_may_return(returned, expected):
         (1j, "complex"),
         ([[1], [1, 2]], "ragged"),
         ([], "empty array"),
-        ({}, "0 variables"),
+        ({}, "or no variable"),
         (np.timedelta64(1, "s"), "return a number"),
         ({1: 2}, "1 is not text"),
         ({"status": 1}, "every store has its own 'status'"),
@@ -388,3 +388,97 @@ def test_what_keeps_no_state_shares_one_copy(write):
     built = experiment("main.py:run", returns="a")
     assert (computed(built)["status"] == OK).all()
     assert not built.caller.function.keeps_state
+
+
+@pytest.mark.parametrize("size", [1, 300_000])
+def test_state_that_returns_to_its_start_reaches_no_cell(size, run_function):
+    state = np.zeros(size)
+
+    def toggling(rng, n):
+        before, state[0] = state[0], rng.random() < 0.1
+        return float(before)
+
+    assert run_function(toggling, {"n": [1, 2], "seeds": 100}).value.sum() == 0
+
+
+def test_dask_draws_nothing_from_a_cells_generator(run_function, store, tmp_path):
+    def patient(rng, n):
+        from dask.sizeof import sizeof
+
+        return [sizeof(list(range(n))), random.random()][1]
+
+    ds = run_function(patient, {"n": [2, 1000], "seeds": 3}, paired=["n"])
+    np.testing.assert_array_equal(ds.value[0], ds.value[1])
+
+
+ORDINARY = """
+import functools, sys
+import numpy as np, pandas as pd
+
+CUT, POWER = 0.5, 2
+
+def bend(x):
+    return x + 1
+
+@functools.singledispatch
+def size(value):
+    return sum(map(size, value))
+
+size.register(int, lambda value: value)
+
+def formula(text):  # as patsy and formulaic look names up
+    return eval(text.partition("~")[2], sys._getframe(1).f_globals, {"x": 3})
+
+def run(rng, n, model):
+    if n == 1:
+        return None
+    rows = len(pd.DataFrame({"x": [0.2, 0.6, 0.9]}).query("x > @CUT"))
+    return {"rows": rows, "size": size([n, [1]]), "fit": formula("y ~ bend(x)"), "given": formula(model)}
+"""
+
+
+def test_ordinary_code_runs_and_names_in_its_text_are_hashed(run_function, write):
+    grid = {"n": [1, 10], "model": "y ~ x**POWER", "seeds": 1}
+    write("mine.py", ORDINARY)
+    ds = run_function("mine.py:run", grid)
+    assert (ds.status == 1).all() and ds.rows.sel(n=1).isnull()
+    assert [ds[name].sel(n=10).item() for name in ("rows", "size", "fit", "given")] == [2, 11, 4, 9]
+    for old, new, message in (
+        ("0.5, 2", "0.55, 2", "CUT was 0.5"),
+        ("0.5, 2", "0.5, 3", "in given"),
+        ("value: value", "value: -value", "code.size"),
+    ):
+        write("mine.py", ORDINARY.replace(old, new))
+        with pytest.raises(cdrate.InputError, match=message):
+            run_function("mine.py:run", grid)
+
+
+def test_what_numba_compiled_before_an_edit_is_never_used(write, store, monkeypatch):
+    write(
+        "mine.py",
+        """
+        import numba
+        GAIN = 2.0
+        total = numba.njit(lambda x: GAIN * x)
+        def run(rng, n): return total(float(n))
+        run(None, 1)
+        GAIN = 30.0
+    """,
+    )
+    study = cdrate.Study(
+        experiment="function", function="mine.py:run", grid={"n": [10], "seeds": 1}
+    )
+    assert cdrate.run(study, store, workers=0, progress=False).value == 300
+    assert cdrate.replay(store, {}, study)["matches"]
+
+
+def test_debugging_needs_no_store_and_calls_one_cell(write, cli):
+    write("mine.py", "def run(rng, n):\n    print('at', n)\n    return {'inverse': 1 / (n - 2)}")
+    write(
+        "s.toml",
+        'experiment = "function"\nfunction = "mine.py:run"\n[grid]\nn = [1, 2, 3]\nseeds = 1',
+    )
+    shown = cli("replay", "none.zarr", "n=3", "--study", "s.toml", "--debug").stdout
+    assert shown == "at 3\nn=3 seed=0: ok\n  inverse = 1.0\n"
+    with pytest.raises(ZeroDivisionError):
+        cli("replay", "none.zarr", "n=2", "--study", "s.toml", "--debug")

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from cdrate.foundation.streams import digest, stream
 from cdrate.inference.drift import exact_table
 from cdrate.inference.estimators.contract import limit_nanoseconds
 from cdrate.inference.reasons import REASONS
-from cdrate.inputs.code.usercode import is_own_code
+from cdrate.store.code import has_own_code
 from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
 
 MOST_SEEDS_HELD = 256
@@ -89,12 +90,15 @@ class CdExperiment(Experiment):
         )
         self.checkpoint_count = len(self.layout.axis("t"))
         self.reference_cache = ReferenceCache()
-        meanings = (
-            axis.meaning(label) for axis in design.axes if not axis.numeric for label in axis.labels
-        )
-        self.may_run_in_driver = not any(
-            map(is_own_code, (fixed["model"], fixed.get("data"), *meanings))
-        )
+        self.may_run_in_driver = not has_own_code(self.layout)
+
+    def with_stream_code(self, stream_code: dict[str, str]) -> Self:
+        keyed = super().with_stream_code(stream_code)
+        if stream_code != self.layout.stream_code:
+            population = replace(self.design.population, stream_code=stream_code)
+            keyed.design = replace(self.design, population=population)
+            keyed.reference_cache = ReferenceCache()
+        return keyed
 
     def row(self, point: Point) -> Row:
         """Keys hold what shapes the iterates, by value. So a longer horizon continues a trajectory."""
@@ -110,7 +114,8 @@ class CdExperiment(Experiment):
             "init": "mle" if point["init"] == "mle" else design.population_start(point).tolist(),
             "boundary": [point["boundary"], point["radius"]] if bounded else None,
         }
-        chain_key = digest(design.population.key(point["truth"], point["n"]), chain)
+        population = design.population
+        chain_key = digest(population.key(point["truth"], point["n"]), population.keyed(chain))
         proof = None
         if design.theory.diagnose:
             proof = Proof(

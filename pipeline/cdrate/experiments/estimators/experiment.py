@@ -3,6 +3,8 @@
 import functools
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -13,10 +15,12 @@ from cdrate.experiments.estimators.variables import ESTIMATE, OF_RUNS, OUTCOMES,
 from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE, Population
 from cdrate.families import Dataset, Estimate
 from cdrate.families.estimates import DIVERGED_RUN
+from cdrate.foundation.arrays import Mask
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
 from cdrate.inference.estimators.contract import FLAT_OBJECTIVE, Asymptotics, Estimator
 from cdrate.inputs.settings.rules import Rule, at_size
-from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
+from cdrate.store.code import has_own_code
+from cdrate.store.layout import DIVERGED, FAILED, OK, REASON, SKIPPED, Axis, Layout, Point, Values
 
 CELL_NANOSECONDS = 1e5
 OWN_NANOSECONDS = 5e6
@@ -57,6 +61,37 @@ class EstimatorsExperiment(Experiment):
         )
         # Filled on the driver, so that workers do not repeat the work.
         self.limits: dict[tuple[str, str, int | None], Asymptotics | str] = {}
+        self.may_run_in_driver = not has_own_code(self.layout)
+
+    def with_stream_code(self, stream_code: dict[str, str]) -> Self:
+        keyed = super().with_stream_code(stream_code)
+        keyed.population = replace(self.population, stream_code=stream_code)
+        return keyed
+
+    def trials(self, todo: Mask) -> dict[int, Outcome]:
+        """Each of the user's estimators is tried at the smallest n, if that cell is to be computed."""
+        own = [
+            at for at, each in enumerate(self.estimators.values()) if isinstance(each, OwnEstimator)
+        ]
+        cells = [int(np.ravel_multi_index((0, at, 0, 0), todo.shape)) for at in own]
+        outcomes = {
+            cell: self.attempt(self.layout.point(cell)) for cell in cells if todo.flat[cell]
+        }
+        return {cell: outcome for cell, outcome in outcomes.items() if outcome.status == OK}
+
+    def debug(self, point: Point) -> Outcome:
+        estimator = self.estimators[point["estimator"]]
+        if not isinstance(estimator, OwnEstimator):
+            return super().debug(point)
+        dataset = self.population.draw(point["truth"], point["n"], point["seed"])
+        (key,) = self._keys(point, [point["seed"]])
+        result = estimator.function.debug(key, estimator.call(self.population.model, dataset))
+        return Outcome(self._values(point, dataset, *result))
+
+    def _keys(self, row: Point, seeds: Sequence[int]) -> list[bytes]:
+        """By value, so that an estimator's name plays no part in its random numbers."""
+        identity = self.population.keyed(self.estimators[row["estimator"]].identity())
+        return cell_keys([self.population.key(row["truth"], row["n"]), identity], seeds)
 
     def asymptotics(self, point: Point) -> Asymptotics | str:
         estimator = self.estimators[point["estimator"]]
@@ -96,8 +131,7 @@ class EstimatorsExperiment(Experiment):
     def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Iterator[Outcome]:
         estimator = self.estimators[row["estimator"]]
         truth, n = row["truth"], row["n"]
-        # By value, so that an estimator's name plays no part in its random numbers.
-        keys = cell_keys([self.population.key(truth, n), estimator.identity()], seeds)
+        keys = self._keys(row, seeds)
         if isinstance(estimator, OwnEstimator):
             for seed, key in zip(seeds, keys, strict=True):
                 yield self._of_own(estimator, row, self.population.draw(truth, n, seed), key)
@@ -118,7 +152,7 @@ class EstimatorsExperiment(Experiment):
     def _of_own(self, estimator: OwnEstimator, row: Point, dataset: Dataset, key: bytes) -> Outcome:
         attempt = estimator.attempt(self.population.model, dataset, key)
         if attempt.error:
-            return Outcome.failure(attempt.error)
+            return Outcome({REASON.name: attempt.error}, SKIPPED if attempt.is_skipped else FAILED)
         return Outcome(
             self._values(row, dataset, *attempt.result) | {WARNING.name: attempt.warning}
         )

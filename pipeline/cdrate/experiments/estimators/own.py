@@ -15,7 +15,7 @@ from cdrate.families.sample import as_sample
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
-from cdrate.inputs.code.isolation import Attempt, Isolated
+from cdrate.inputs.code.isolation import Attempt, Call, Isolated
 from cdrate.inputs.settings import Tables, show
 
 
@@ -40,6 +40,9 @@ class OwnEstimator:
         return {"code": self.function.digest}
 
     def attempt(self, model: Model, dataset: Dataset, key: bytes) -> Attempt:
+        return self.function.attempts([key], self.call(model, dataset))[0]
+
+    def call(self, model: Model, dataset: Dataset) -> Call:
         """Its result is the estimate and the CPU seconds that it took."""
 
         def call(function: Callable[..., Any], at: int, rng: Rng) -> tuple[Estimate, float]:
@@ -49,7 +52,7 @@ class OwnEstimator:
             seconds = time.thread_time() - started
             return _as_estimate(returned, model), seconds
 
-        return self.function.attempts([key], call)[0]
+        return call
 
 
 def _as_estimate(returned: Any, model: Model) -> Estimate:

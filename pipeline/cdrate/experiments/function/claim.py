@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 from cdrate.experiments.fit_table import numeric_axes
-from cdrate.experiments.function.returned import LONE_NAME, shapes_in
+from cdrate.experiments.function.outputs import forms_in
+from cdrate.experiments.function.returned import LONE_NAME
 from cdrate.experiments.function.settings import SAMPLE_SIZE
 from cdrate.inputs.settings import SettingError
 from cdrate.rates.fit import Claim
@@ -34,6 +35,6 @@ def with_defaults(given: FitOptions, axes: Sequence[Axis]) -> FitOptions:
 
 def claim_of(about: Description) -> Claim:
     """There is no bound, and a lone variable is the one to fit."""
-    names = tuple(shapes_in(about.layout)) if about.layout else ()
+    names = tuple(forms_in(about.layout)) if about.layout else ()
     along = likely_axis(numeric_axes(about.layout.axes) if about.layout else ())
     return Claim(names if len(names) == 1 else (), along, "median", math.nan, refusal=NO_FIT)

@@ -1,25 +1,37 @@
 """The cells of a function study."""
 
 import bisect
+import copy
 import time
 from collections.abc import Collection, Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.experiments.function.names import WARNING
-from cdrate.experiments.function.returned import Numbers, as_numbers, shape_text, shapes_in
+from cdrate.experiments.function.outputs import (
+    forms_in,
+    placed,
+    shape_of,
+    shape_text,
+    with_room_for,
+    with_variables,
+)
+from cdrate.experiments.function.returned import Labelled, Numbers, Value, as_numbers, is_missing
 from cdrate.experiments.function.settings import Setting, stream_label
-from cdrate.foundation.arrays import Rng
+from cdrate.foundation.arrays import Mask
+from cdrate.foundation.errors import InputError
 from cdrate.foundation.keyed_streams import cell_keys
-from cdrate.inputs.code.isolation import Attempt, Function, Isolated
+from cdrate.inputs.code.isolation import Attempt, Call, Isolated
 from cdrate.inputs.settings import show
-from cdrate.store.layout import FAILED, OK, REASON, Layout, Point, Values
+from cdrate.store.layout import FAILED, OK, PENDING, REASON, SKIPPED, Layout, Point, Values
 
 SMALLEST_COST = 1e-4  # seconds
 PILOT_SECONDS = 0.2
 LONG_PILOT_SECONDS = 5.0  # past this, compiling is a small part
 MOST_PILOT_CELLS = 1000
+MOST_WIDENINGS = 12  # of the store, for labels that the trials did not meet
 
 
 class Caller:
@@ -36,12 +48,15 @@ class Caller:
         self.values = {each.name: {value: value for value in each.values} for each in settings}
 
     def attempts(self, row: Point, seeds: Sequence[int]) -> list[Attempt]:
+        return self.function.attempts(cell_keys(self._key(row), seeds), self._call(row))
+
+    def debug(self, point: Point) -> Numbers:
+        (key,) = cell_keys(self._key(point), [point["seed"]])
+        return self.function.debug(key, self._call(point))
+
+    def _call(self, row: Point) -> Call:
         arguments = {name: values[row[name]] for name, values in self.values.items()}
-
-        def call(function: Function, at: int, rng: Rng) -> Numbers:
-            return as_numbers(function(rng, **arguments), arguments)
-
-        return self.function.attempts(cell_keys(self._key(row), seeds), call)
+        return lambda function, at, rng: as_numbers(function(rng, **arguments), arguments)
 
     def _key(self, row: Point) -> tuple[object, ...]:
         """A setting at the function's default is left out, so that listing it changes no cell."""
@@ -55,65 +70,118 @@ class Caller:
 
 class FunctionExperiment(Experiment):
     runs_alone = True
+    may_widen = True
 
     def __init__(self, caller: Caller, layout: Layout, along: str) -> None:
         self.caller = caller
         self.layout = layout
         self.along = along
-        self.shapes = shapes_in(layout)
+        self.forms = forms_in(layout)
+        self.smallest_cost = SMALLEST_COST
+        self.tried: dict[int, Attempt] = {}  # in the driver, by cell
+        self.unplaced: list[tuple[str, Labelled]] = []
+        self.widenings = 0
 
     def cost(self, point: Point) -> float:
         """All that can be guessed is that it grows with the sample."""
         if self.along not in point or not self.layout.axis(self.along).numeric:
-            return SMALLEST_COST
+            return self.smallest_cost
         rank = bisect.bisect(self.layout.axis(self.along).labels, point[self.along])
-        return SMALLEST_COST * rank
+        return self.smallest_cost * rank
 
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
-        (attempt,) = self.caller.attempts(point, [point["seed"]])
-        heard = {WARNING.name: attempt.warning} if attempt.warning else {}
-        problem = attempt.error or self._misfit(attempt.result)
-        if problem:
-            return Outcome({REASON.name: problem} | heard, FAILED)
-        return Outcome(self._present(attempt.result) | heard)
+        return self._outcome(self.caller.attempts(point, [point["seed"]])[0])
 
     def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Outcomes:
         count = len(seeds)
         values: Values = {
-            name: np.full((count, *shape), np.nan) for name, shape in self.shapes.items()
+            name: np.full((count, *shape_of(form)), np.nan) for name, form in self.forms.items()
         }
         texts = {name: np.full(count, "", dtype=object) for name in (REASON.name, WARNING.name)}
+        every = values | texts
         status = np.full(count, OK)
         for at, attempt in enumerate(self.caller.attempts(row, seeds)):
-            if attempt.warning:
-                texts[WARNING.name][at] = attempt.warning
-            problem = attempt.error or self._misfit(attempt.result)
-            if problem:
-                texts[REASON.name][at] = problem
-                status[at] = FAILED
-                continue
-            for name, value in attempt.result.items():
-                values[name][at] = value
+            own, status[at] = self._outcome(attempt)
+            for name, value in own.items():
+                every[name][at] = value
         return Outcomes(values | {name: each for name, each in texts.items() if each.any()}, status)
 
-    def _misfit(self, numbers: Numbers) -> str:
-        """Why the store cannot take them, if it cannot."""
-        for name, value in numbers.items():
-            if name not in self.shapes:
-                return (
-                    f"it returned {show(name)}, which is not among the study's variables; "
-                    "list them all under `returns`, and run with --retry-failed"
-                )
-            shape = () if isinstance(value, float) else value.shape
-            if shape != self.shapes[name] and not is_missing(value):
-                return (
-                    f"its {name!r} is {shape_text(shape)} here, and {shape_text(self.shapes[name])} "
-                    "in the store; pad it with NaN to one shape"
-                )
+    def debug(self, point: Point) -> Outcome:
+        numbers = self.caller.debug(point)
+        return Outcome(
+            {
+                name: each.values if isinstance(each, Labelled) else each
+                for name, each in numbers.items()
+            }
+        )
+
+    def trials(self, todo: Mask) -> dict[int, Outcome]:
+        return {cell: self._outcome(each) for cell, each in self.tried.items() if todo.flat[cell]}
+
+    def _outcome(self, attempt: Attempt) -> Outcome:
+        heard: Values = {WARNING.name: attempt.warning} if attempt.warning else {}
+        if attempt.error:
+            return Outcome(
+                {REASON.name: attempt.error} | heard, SKIPPED if attempt.is_skipped else FAILED
+            )
+        values: Values = {}
+        unplaced = []
+        for name, value in attempt.result.items():
+            form = self.forms.get(name)
+            if form == () and isinstance(value, float):
+                values[name] = value
+            elif form is not None and (numbers := placed(value, form)) is not None:
+                values[name] = numbers
+            elif form is not None and is_missing(value):
+                continue
+            elif problem := self._misfit(name, value):
+                return Outcome({REASON.name: problem} | heard, FAILED)
+            else:
+                unplaced.append((name, value))
+        if unplaced:
+            self.unplaced = [*self.unplaced, *unplaced]  # a copy of the experiment has its own
+        return Outcome(values | heard, PENDING if unplaced else OK)
+
+    def _misfit(self, name: str, value: Value) -> str:
+        """Return why the store cannot take a value; nothing if it only lacks some of its labels."""
+        if name not in self.forms:
+            return (
+                f"it returned {show(name)}, which is not among the study's variables; "
+                "list them all under `returns`, and run with --retry-failed"
+            )
+        if with_room_for(value, name, self.forms[name]) is None:
+            return (
+                f"its {name!r} is {shape_text(np.shape(value))} here, and "
+                f"{shape_text(shape_of(self.forms[name]))} in the store; pad it with NaN to one shape"
+            )
+        if self.widenings >= MOST_WIDENINGS:
+            return (
+                f"its {name!r} has ever new labels; give every cell the same, or return .to_numpy()"
+            )
         return ""
 
-    def _present(self, numbers: Numbers) -> Values:
-        return {name: np.full(self.shapes[name], value)[()] for name, value in numbers.items()}
+    def take_unplaced(self) -> list[Any]:
+        taken = self.unplaced
+        self.unplaced = []
+        return taken
+
+    def widened(self, unplaced: list[Any]) -> Self:
+        forms = dict(self.forms)
+        for name, value in unplaced:
+            forms[name] = with_room_for(value, name, forms[name]) or forms[name]
+        wider = copy.copy(self)
+        wider.widenings += 1
+        try:
+            wider.layout = with_variables(self.layout, forms)
+            wider.forms = forms_in(wider.layout)
+        except InputError:
+            wider.widenings = MOST_WIDENINGS
+        return wider
+
+    def with_seeds(self, count: int) -> Self:
+        grown = super().with_seeds(count)
+        grown.tried = {}
+        return grown
 
     def pilot(self, point: Point) -> float:
         first = self._seconds_a_cell(point, 1)  # it may compile
@@ -126,8 +194,3 @@ class FunctionExperiment(Experiment):
         started = time.process_time()
         self.compute_seeds(point, range(count))
         return (time.process_time() - started) / count
-
-
-def is_missing(value: object) -> bool:
-    """One NaN stands for a whole array of them."""
-    return isinstance(value, float) and value != value

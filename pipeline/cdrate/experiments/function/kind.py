@@ -5,6 +5,7 @@ from pathlib import Path
 import xarray as xr
 
 from cdrate.experiments.function.claim import claim_of, with_defaults
+from cdrate.experiments.function.corrections import CORRECTIONS
 from cdrate.experiments.function.names import WARNING
 from cdrate.experiments.function.summary import Summary
 from cdrate.experiments.function.view import FittedView, SummaryView
@@ -22,6 +23,7 @@ from cdrate.store.layout import REASON, Layout, Point
 class FunctionKind(Kind):
     name = "function"
     tables = ("function", "paired", "returns", "grid", "precision")
+    corrections = CORRECTIONS
     fits_unasked = False
 
     def read(self, tables: Tables, root_seed: int, folder: Path) -> Reading:
@@ -31,7 +33,7 @@ class FunctionKind(Kind):
 
     def tables_of_cell(self, layout: Layout, study: Tables, point: Point) -> Tables:
         raise InputError(
-            "a store holds no code, so replay needs the study too; name it with --study, or study="
+            "a store holds no code, so replay needs the study too; name it with --study"
         )
 
     def claim(self, about: Description) -> Claim:
@@ -44,7 +46,8 @@ class FunctionKind(Kind):
         """It shows a rate where [fit] or an option asks for one, and otherwise a summary."""
         claim = self.claim(Description.of(dataset.attrs)).about(dataset)
         stated = stated_options(dataset)
-        has_axis = any(name in dataset.dims for name in stated.along or [claim.along])
+        axes = {*dataset.dims, *(name for name, each in dataset.coords.items() if each.ndim)}
+        has_axis = bool(axes & set(stated.along or [claim.along]))
         has_variable = options.of or stated.of or (self.fits_unasked and claim.variables)
         if set(options.given) - {"of", "reference"} or (has_axis and has_variable):
             return FittedView(dataset, claim, options)

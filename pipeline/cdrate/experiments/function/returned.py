@@ -1,4 +1,4 @@
-"""What a user's function returns, as variables of the store.
+"""What a user's function returns, as numbers and their labels.
 
 Every number is stored as a float, so that NaN can mark a value that is missing.
 """
@@ -6,24 +6,42 @@ Every number is stored as a float, so that NaN can mark a value that is missing.
 import dataclasses
 import decimal
 import numbers
+import sys
+from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from cdrate.experiments.function.names import WARNING, checked_name, is_a_timing
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import show
-from cdrate.store.layout import Axis, Layout, Point, Variable
+from cdrate.store.layout import Label, Point
 
-Numbers = dict[str, float | Floats]
-Shapes = dict[str, tuple[int, ...]]
 LONE_NAME = "value"
-MOST_NUMBERS = 10**7  # in one cell
-MOST_VARIABLES = 1000
 EXPECTED = "return a number, or a dict of numbers and arrays"
+
+
+class Labels(NamedTuple):
+    """Of the entries along one dimension of a Series, a DataFrame or a DataArray."""
+
+    values: tuple[Label, ...]
+    name: str  # of the index or the coordinate; empty if it has none
+    dimension: str  # a DataArray's
+
+
+class Labelled(NamedTuple):
+    values: Floats
+    labels: tuple[Labels, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+
+Value = float | Floats | Labelled
+Numbers = dict[str, Value]
 
 
 def as_numbers(returned: Any, point: Point) -> Numbers:
@@ -31,15 +49,15 @@ def as_numbers(returned: Any, point: Point) -> Numbers:
     if isinstance(returned, float):
         return {LONE_NAME: returned}
     if returned is None:
-        raise InputError(f"it returned None; {EXPECTED}")
+        return {}
     entries = _entries(returned)
     if entries is None:
-        return {LONE_NAME: _floats(returned, "it returned")}
-    found = {}
+        return {LONE_NAME: _value(returned, "it returned")}
+    found: Numbers = {}
     for name, value in entries.items():
         if name in point and np.ndim(value) == 0 and value == point[name]:
             continue  # it only repeats a setting
-        found[name] = value if isinstance(value, float) else _floats(value, f"its {show(name)} is")
+        found[name] = value if isinstance(value, float) else _value(value, f"its {show(name)} is")
     return found
 
 
@@ -56,6 +74,50 @@ def _entries(returned: Any) -> Mapping[Any, Any] | None:
             raise InputError("it returned a Series that repeats a name; give each name once")
         return returned.to_dict()
     return None
+
+
+def is_missing(value: object) -> bool:
+    """One NaN stands for a whole array of them."""
+    return isinstance(value, float) and value != value
+
+
+def _value(value: Any, subject: str) -> Value:
+    if isinstance(value, pd.Series | pd.DataFrame):
+        labels = [_labels(index, index.name, "") for index in value.axes]
+    elif _is_a_data_array(value):
+        labels = [
+            _labels(value.get_index(dim), dim if dim in value.coords else None, str(dim))
+            for dim in value.dims
+        ]
+    else:
+        labels = []
+    if labels and not value.size:  # such as the counts of nothing
+        return np.nan
+    floats = _floats(value, subject)
+    return Labelled(floats, tuple(labels)) if isinstance(floats, np.ndarray) and labels else floats
+
+
+def _is_a_data_array(value: object) -> bool:
+    """Workers need not load xarray for a function that does not."""
+    return isinstance(value, getattr(sys.modules.get("xarray"), "DataArray", ()))
+
+
+def _labels(index: pd.Index, name: object, dimension: str) -> Labels:
+    """A label that stands twice is told apart by its turn, as in "a (2)"."""
+    values = [_label(each) for each in index.tolist()]
+    if len(set(values)) < len(values):
+        turns = Counter[Label]()
+        for at, value in enumerate(values):
+            turns[value] += 1
+            values[at] = value if turns[value] == 1 else f"{value} ({turns[value]})"
+    return Labels(tuple(values), name if isinstance(name, str) else "", dimension)
+
+
+def _label(value: object) -> Label:
+    if isinstance(value, tuple):
+        return ", ".join(map(str, value))
+    is_a_number = type(value) in (int, float) and abs(value) < 2**63  # type: ignore[arg-type]
+    return value if is_a_number else str(value)  # type: ignore[return-value]
 
 
 def _floats(value: Any, subject: str) -> float | Floats:
@@ -80,37 +142,3 @@ def _floats(value: Any, subject: str) -> float | Floats:
 def _is_real_or_missing(value: object) -> bool:
     is_real = isinstance(value, numbers.Real | decimal.Decimal | np.bool_)
     return is_real or value is None or value is pd.NA
-
-
-def shape_text(shape: tuple[int, ...]) -> str:
-    return f"an array of shape {shape}" if shape else "a number"
-
-
-def with_variables(outline: Layout, shapes: Shapes) -> Layout:
-    """Raises an InputError for a name that the store cannot take."""
-    if not 0 < len(shapes) <= MOST_VARIABLES:
-        raise InputError(f"there are {len(shapes):,} variables; give from 1 to {MOST_VARIABLES:,}")
-    if sum(np.prod(shape, dtype=float) for shape in shapes.values()) > MOST_NUMBERS:
-        raise InputError(f"a cell has over {MOST_NUMBERS:,} numbers; return summaries of them")
-    taken = [axis.name for axis in outline.axes]
-    variables = []
-    inner = []
-    for name, shape in shapes.items():
-        taken.append(checked_name(name, taken))
-        dims = _dimensions(name, len(shape))
-        for dim, size in zip(dims, shape, strict=True):
-            taken.append(checked_name(dim, taken))
-            inner.append(Axis(dim, f"position in {name}", range(size)))
-        variables.append(Variable(name, name, dims, repeatable=not is_a_timing(name)))
-    return dataclasses.replace(outline, inner=tuple(inner), variables=(*variables, WARNING))
-
-
-def _dimensions(name: str, count: int) -> tuple[str, ...]:
-    if count == 1:
-        return (f"{name}_index",)
-    return tuple(f"{name}_index_{at}" for at in range(count))
-
-
-def shapes_in(layout: Layout) -> Shapes:
-    own = [each for each in layout.variables if each.dtype == "float64"]
-    return {variable.name: layout.inner_shape(variable) for variable in own}

@@ -1,5 +1,6 @@
 """The [grid] of a function study: settings of any name, which the function takes as keywords."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from cdrate.experiments.grid import values_of
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import SettingError, Tables, show, under
 from cdrate.inputs.settings.values import as_label, as_real, distinct, is_list, show_key, suggestion
-from cdrate.store.layout import Axis, Label, NoDefault
+from cdrate.store.layout import Axis, Label, Layout, NoDefault
 
 SAMPLE_SIZE = "n"  # as in every other kind, so that n = 1e3 is a whole number
 LARGEST_WHOLE = 2**63 - 1
@@ -94,10 +95,25 @@ def default_of(parameter: Parameter | None) -> Any:
     return default
 
 
-def parameters_of(function: Callable[..., Any], follow_wrapped: bool = True) -> Parameters | None:
+def parameters_of(function: Callable[..., Any]) -> Parameters:
+    """Return its parameters, and those that a wrapper passes on. A wrapper's own default is the one used."""
+    own = _own_parameters(function)
+    passes_on = own is None or any(each.kind == Parameter.VAR_KEYWORD for each in own.values())
+    inner: Any = getattr(function, "__wrapped__", None)
+    fixed = {}
+    if isinstance(function, functools.partial):
+        inner, fixed = function.func, function.keywords
+    passed = parameters_of(inner) if passes_on and inner else {}
+    passed = {
+        name: each.replace(default=fixed.get(name, each.default)) for name, each in passed.items()
+    }
+    return passed | dict(own or {})
+
+
+def _own_parameters(function: Callable[..., Any]) -> Parameters | None:
     """None for compiled functions, which do not say."""
     try:
-        return signature(function, follow_wrapped=follow_wrapped).parameters
+        return signature(function, follow_wrapped=False).parameters
     except (TypeError, ValueError):
         return None
 
@@ -115,7 +131,7 @@ def read_settings(grid: Tables, parameters: Parameters) -> list[Setting]:
 
 def check_call(function: Callable[..., Any], names: list[str]) -> None:
     """That function(rng, **settings) can be called."""
-    parameters = parameters_of(function, follow_wrapped=False)
+    parameters = _own_parameters(function)
     if parameters is None:
         return
     first = next(iter(parameters.values()), None)
@@ -164,3 +180,21 @@ def as_in_store(
             )
         ordered.append(setting)
     return [*ordered, *own.values()]
+
+
+def retyped(settings: list[Setting], stored: Layout, grid: Tables) -> list[str]:
+    """Describe each label that was whole and is now a float, or the reverse. `grid` is the last study's."""
+    found = []
+    for setting in settings:
+        given = grid.get(setting.name, [])
+        earlier = given if isinstance(given, list) else [given]
+        labels = (
+            stored.axis(setting.name).labels if stored.has_axis(setting.name) else [setting.default]
+        )
+        before = {value: value for value in labels} | {value: value for value in earlier}
+        found += [
+            f"{setting.name} = {before[value]} is now {value}"
+            for value in setting.values
+            if type(before.get(value, value)) is not type(value)
+        ]
+    return found

@@ -1,16 +1,26 @@
 """Trying a few cells before any cluster starts, to learn the function's variables."""
 
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from cdrate.experiments.function.experiment import Caller, is_missing
-from cdrate.experiments.function.returned import Numbers, Shapes, shape_text, with_variables
+from cdrate.engine.worker_setup import libraries
+from cdrate.experiments.function.experiment import Caller
+from cdrate.experiments.function.names import is_a_timing
+from cdrate.experiments.function.outputs import (
+    Forms,
+    form_of,
+    is_labelled,
+    shape_of,
+    shape_text,
+    with_room_for,
+)
+from cdrate.experiments.function.returned import EXPECTED, Labelled, Value, is_missing
 from cdrate.experiments.function.settings import sort_of
-from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError, warn
+from cdrate.foundation.streams import stream
 from cdrate.foundation.wording import counted
 from cdrate.inputs.code.isolation import Attempt
 from cdrate.store.layout import Layout, Point
@@ -18,49 +28,83 @@ from cdrate.store.layout import Layout, Point
 TRIAL_SECONDS = 10.0  # once one cell has worked, no further one starts after this
 SPREAD_CELLS = 6  # across the grid, if the first cell and its neighbours all fail
 MOST_FAILURES = 16
+MOST_ORDER_TRIALS = 1000  # of whether labels always come in one order
+FEWEST_ORDER_TRIALS = 100
 
 
 class Trials:
-    def __init__(self, caller: Caller, outline: Layout, known: Shapes) -> None:
+    def __init__(self, caller: Caller, outline: Layout, known: Forms) -> None:
         self.caller = caller
         self.outline = outline
-        self.shapes = dict(known)
+        self.forms = dict(known)
         self.seen_at = dict.fromkeys(known, "in the store")
         self.failures: list[tuple[Point, str]] = []
-        self.first_success: tuple[Point, Numbers] | None = None
+        self.successes: dict[int, Attempt] = {}  # by cell
+        self.quickest = math.inf  # seconds
         self.started = time.monotonic()
 
     @property
-    def seconds(self) -> float:
-        return time.monotonic() - self.started
+    def has_time(self) -> bool:
+        return time.monotonic() - self.started <= TRIAL_SECONDS
+
+    @property
+    def has_results(self) -> bool:
+        return any(attempt.result for attempt in self.successes.values())
 
     def run(self, point: Point) -> None:
+        axes = self.outline.axes
+        place = [axis.labels.index(point[axis.name]) for axis in axes]
         attempt = self._attempt(point)
         if attempt.error:
-            self.failures.append((point, attempt.error))
+            self.failures += [] if attempt.is_skipped else [(point, attempt.error)]
             return
-        self.first_success = self.first_success or (point, attempt.result)
+        self.successes[int(np.ravel_multi_index(place, self.outline.shape))] = attempt
         for name, value in attempt.result.items():
             self._note(name, value, point)
 
     def _attempt(self, point: Point) -> Attempt:
-        with threadpool_limits(1):
-            return self.caller.attempts(point, [point["seed"]])[0]
+        started = time.monotonic()
+        with libraries().limit(limits=1):
+            (attempt,) = self.caller.attempts(point, [point["seed"]])
+        if not attempt.error:
+            self.quickest = min(self.quickest, time.monotonic() - started)
+        return attempt
 
-    def _note(self, name: str, value: float | Floats, point: Point) -> None:
-        shape = np.shape(value)
+    def _note(self, name: str, value: Value, point: Point) -> None:
         if is_missing(value):  # it may stand for an array
-            self.shapes.setdefault(name, shape)
+            self.forms.setdefault(name, ())
         elif name not in self.seen_at:
-            self.shapes[name] = shape
+            self.forms[name] = form_of(name, value)
             self.seen_at[name] = f"at {_cell_text(point)}"
-        elif shape != self.shapes[name]:
+        elif (form := with_room_for(value, name, self.forms[name])) is not None:
+            self.forms[name] = form
+        else:
+            is_stored = self.seen_at[name] == "in the store"
             raise InputError(
-                f"its {name!r} is {shape_text(self.shapes[name])} {self.seen_at[name]}, and "
-                f"{shape_text(shape)} at {_cell_text(point)}; pad it with NaN to one shape"
+                f"its {name!r} is {shape_text(shape_of(self.forms[name]))} {self.seen_at[name]}, and "
+                f"{shape_text(np.shape(value))} at {_cell_text(point)}; pad it with NaN to one shape"
+                + (", give it a new name, or start afresh with --overwrite" if is_stored else "")
             )
 
-    def failure(self) -> InputError:
+    def explore(self) -> None:
+        """Try the first cell and its neighbours, and if none gives a result, some across the grid."""
+        outline = self.outline
+        for point in _first_and_neighbours(outline):
+            if (self.has_results and not self.has_time) or len(self.failures) >= MOST_FAILURES:
+                break
+            self.run(point)
+        for cell in np.unique(np.linspace(0, outline.size - 1, SPREAD_CELLS + 1).astype(int))[1:]:
+            if not self.has_results:
+                self.run(outline.point(int(cell)))
+
+    def require_results(self) -> None:
+        if self.has_results:
+            return
+        if not self.failures:
+            what = "it returned None, or no variable," if self.successes else "it raised Skip"
+            raise InputError(
+                f"{what} in every trial cell; {EXPECTED}, or list them under `returns`"
+            )
         point, error = self.failures[0]
         text = f"at {_cell_text(point)}, {error}"
         if len(self.failures) > 1:
@@ -68,58 +112,70 @@ class Trials:
         has_whole_floats = any(isinstance(v, float) and v.is_integer() for v in point.values())
         if error.startswith("TypeError") and has_whole_floats:
             text += ". Where it needs a whole number, write 1000 and not 1e3"
-        return InputError(text)
+        raise InputError(text)
 
-    def warn_unless_repeatable(self, layout: Layout) -> None:
-        if self.first_success is None:
+    def try_new_names(self, stored: Layout) -> None:
+        """A store knows its variables, but a new name or switch in the grid may bring more."""
+        first = self.outline.point(0)
+        for axis in self.outline.axes:
+            if sort_of(axis.labels[0]) == "numbers":
+                continue
+            old = stored.axis(axis.name).labels if stored.has_axis(axis.name) else [axis.default]
+            for label in axis.labels:
+                if label not in old and self.has_time:
+                    self.run(first | {axis.name: label})
+
+    def warn_unless_repeatable(self) -> None:
+        """Where there is no time for this, the workers' results are still compared with the trials."""
+        if not self.has_time:
             return
-        point, first = self.first_success
-        again = self._attempt(point).result or {}
+        cell, first = next(each for each in self.successes.items() if each[1].result)
+        again = self._attempt(self.outline.point(cell)).result or {}
         different = [
             name
-            for name, value in first.items()
-            if layout.variable(name).repeatable
-            and not np.array_equal(value, again.get(name, np.nan), equal_nan=True)
+            for name, value in first.result.items()
+            if not is_a_timing(name)
+            and not np.array_equal(
+                _numbers(value), _numbers(again.get(name, np.nan)), equal_nan=True
+            )
         ]
         if different:
+            self.successes.clear()  # once is enough to say so
             warn(
                 f"two calls for one cell gave different {', '.join(different)}, so results cannot "
                 "be replayed or paired; draw every random number from the function's first "
                 "argument, and name a timing `seconds`"
             )
 
+    def order_may_vary(self, names: Iterable[str]) -> bool:
+        """Return whether these outputs' labels may come in another order in some cells."""
+        names = [name for name in names if is_labelled(self.forms[name])]
+        size = self.outline.size
+        further = stream("order").choice(size, min(size, MOST_ORDER_TRIALS), replace=False)
+        tried = 0
+        orders = {name: {tuple(tuple(axis.labels) for axis in self.forms[name])} for name in names}
+        for cell in further.tolist() if names else ():
+            if not self.has_time or any(len(each) > 1 for each in orders.values()):
+                break
+            tried += 1
+            for name, value in (self._attempt(self.outline.point(cell)).result or {}).items():
+                if name in orders and isinstance(value, Labelled):
+                    orders[name].add(tuple(labels.values for labels in value.labels))
+        if any(len(each) > 1 for each in orders.values()):
+            return True
+        axes = (axis for name in names for axis in self.forms[name])
+        return tried < min(size, FEWEST_ORDER_TRIALS) and not all(
+            _ascends(axis.labels) for axis in axes
+        )
 
-def learn_layout(caller: Caller, outline: Layout) -> Layout:
-    """Raises an InputError if no trial cell gives what a store can hold."""
-    trials = Trials(caller, outline, {})
-    for point in _first_and_neighbours(outline):
-        is_enough = trials.shapes and trials.seconds > TRIAL_SECONDS
-        if is_enough or len(trials.failures) >= MOST_FAILURES:
-            break
-        trials.run(point)
-    for cell in np.unique(np.linspace(0, outline.size - 1, SPREAD_CELLS + 1).astype(int))[1:]:
-        if not trials.shapes:
-            trials.run(outline.point(int(cell)))
-    if trials.failures and not trials.shapes:
-        raise trials.failure()
-    layout = with_variables(outline, trials.shapes)
-    if trials.seconds <= TRIAL_SECONDS:
-        trials.warn_unless_repeatable(layout)
-    return layout
+
+def _ascends(labels: Iterable[object]) -> bool:
+    values = np.array(labels)
+    return values.dtype.kind in "if" and bool((np.diff(values) > 0).all())
 
 
-def extend_layout(caller: Caller, outline: Layout, stored: Layout, known: Shapes) -> Layout:
-    """A store knows its variables, but a new name or switch in the grid may bring more."""
-    trials = Trials(caller, outline, known)
-    first = outline.point(0)
-    for axis in outline.axes:
-        if sort_of(axis.labels[0]) == "numbers":
-            continue
-        old = stored.axis(axis.name).labels if stored.has_axis(axis.name) else [axis.default]
-        for label in axis.labels:
-            if label not in old and trials.seconds <= TRIAL_SECONDS:
-                trials.run(first | {axis.name: label})
-    return with_variables(outline, trials.shapes)
+def _numbers(value: Value) -> np.ndarray:
+    return np.asarray(value.values if isinstance(value, Labelled) else value)
 
 
 def _first_and_neighbours(outline: Layout) -> Iterator[Point]:

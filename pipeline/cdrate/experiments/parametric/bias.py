@@ -6,7 +6,8 @@ from scipy.special import stdtrit
 
 from cdrate.experiments.parametric.losses import PARAMETER, TRUTH, estimates_in, truths_in
 from cdrate.rates.bootstrap import FEWEST_SEEDS
-from cdrate.rates.groups import NAME_OF, Group
+from cdrate.rates.groups import Group
+from cdrate.store.layout import NAME_OF
 
 NAMES = PARAMETER + NAME_OF
 BIAS_CAPTION = (

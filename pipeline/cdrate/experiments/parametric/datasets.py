@@ -20,6 +20,7 @@ from cdrate.inference.likelihood import closest_point
 from cdrate.inputs.code.usercode import is_own_code
 from cdrate.inputs.settings import SettingError, Tables, under
 from cdrate.inputs.settings.section import table_in, take
+from cdrate.store.code import keyed_as_stored
 from cdrate.store.layout import Axis, Values, Variable
 
 MAX_N = 10**12
@@ -49,6 +50,7 @@ class Population:
     sampler_version: int = LATEST_SAMPLERS
     # Filled on the driver, so that workers do not repeat the pilots.
     samplers: dict[str, Sampler] = field(default_factory=dict)
+    stream_code: dict[str, str] = field(default_factory=dict)  # as in a layout
 
     @classmethod
     def read(cls, tables: Tables, root_seed: int, folder: Path) -> Self:
@@ -163,15 +165,21 @@ class Population:
             return {}
         return {"classes": {"phi": classes.phi, "log_carrier": classes.log_carrier}}
 
+    def keyed(self, settings: Any) -> Any:
+        """Return settings as they key a stream."""
+        return keyed_as_stored(settings, self.stream_code)
+
     def key(self, truth: str, n: int) -> str:
         """What all seeds of one law and size share. Keys of further streams can build on it."""
         if self.outside:  # models that are fitted to one law share its datasets
             return digest(self.root_seed, self._outside_key, n)
-        return digest(self.root_seed, self.fixed["model"], self.truths[truth].tolist(), n)
+        return digest(
+            self.root_seed, self.keyed(self.fixed["model"]), self.truths[truth].tolist(), n
+        )
 
     @cached_property
     def _outside_key(self) -> str:
-        return digest(self.fixed["data"])
+        return digest(self.keyed(self.fixed["data"]))
 
     def draws(self, truth: str, n: int, seeds: Iterable[int], lumped: bool) -> list[Dataset]:
         """With `lumped`, a datum may be shown by another member of its class."""

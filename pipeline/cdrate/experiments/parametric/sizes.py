@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -19,14 +19,14 @@ from cdrate.experiments.parametric.datasets import THETA_TRUE, Population, model
 from cdrate.experiments.parametric.losses import PARAMETER
 from cdrate.families import FAMILIES
 from cdrate.families.reading import RandomTheta
-from cdrate.foundation.arrays import Array
+from cdrate.foundation.arrays import Array, Mask
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import SettingError, Tables, under
 from cdrate.inputs.settings.section import table_in
 from cdrate.inputs.settings.values import as_list
-from cdrate.rates.groups import NAME_OF, label_text
+from cdrate.rates.groups import label_text
 from cdrate.store.attributes import Json
-from cdrate.store.layout import Axis, Point, Values
+from cdrate.store.layout import NAME_OF, Axis, Point, Values
 
 MOST_SIZES = 64
 Reader = Callable[[Tables, int, Path], Reading]
@@ -168,6 +168,25 @@ class SizedExperiment(Experiment):
             spelled_out={},
         )
         check_size(self.layout.axes)
+
+    def with_stream_code(self, stream_code: dict[str, str]) -> Self:
+        keyed = super().with_stream_code(stream_code)
+        keyed.parts = {
+            sizes: part.with_stream_code(stream_code) for sizes, part in self.parts.items()
+        }
+        return keyed
+
+    def trials(self, todo: Mask) -> dict[int, Outcome]:
+        """Those of the smallest size, whose cells come first."""
+        part = next(iter(self.parts.values()))
+        tried = part.trials(todo[(0,) * len(self.names)])
+        return {
+            cell: self._padded(part, part.layout.point(cell), each) for cell, each in tried.items()
+        }
+
+    def debug(self, point: Point) -> Outcome:
+        part, own = self._part(point)
+        return part.debug(own)
 
     def _part(self, point: Point) -> tuple[Experiment, Point]:
         own = {name: label for name, label in point.items() if name not in self.names}

@@ -55,6 +55,15 @@ def global_names(code: CodeType) -> Iterator[tuple[str, ...]]:
             chain = [step.argval] if step.opname in LOADS_A_NAME else []
 
 
+def texts(code: CodeType) -> Iterator[str]:
+    """The text constants that a function uses. Its docstring is none of them."""
+    for block in _blocks(code):
+        for step in _steps(block):
+            constant = step.argval if step.opcode in dis.hasconst else None
+            items = constant if isinstance(constant, tuple | frozenset) else [constant]
+            yield from (item for item in items if isinstance(item, str))
+
+
 def imports(code: CodeType) -> Iterator[Import]:
     """The import statements within a function."""
     for block in _blocks(code):

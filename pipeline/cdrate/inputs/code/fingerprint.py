@@ -9,14 +9,16 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import itertools
 import logging
 import marshal
 import math
 import random
+import re
 import sys
 import types
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,9 +27,11 @@ import numpy as np
 import pandas as pd
 
 from cdrate.foundation.errors import InputError, describe
-from cdrate.inputs.code.definitions import Import, global_names, imports, meaning
+from cdrate.inputs.code.definitions import Import, global_names, imports, meaning, texts
 from cdrate.inputs.code.pickling import (
     CachedFunction,
+    Globals,
+    is_a_dispatcher,
     is_users,
     numpy_global_generator,
     python_global_generator,
@@ -41,6 +45,12 @@ PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes})
 MARSHAL_VERSION = 2  # later ones depend on which equal values are one object
 PICKLE_PROTOCOL = 4
 GENERATORS = (np.random.RandomState, np.random.BitGenerator, np.random.SeedSequence, random.Random)
+FORMULA = re.compile(r"[~@]|^\s*[01]\s*\+|\w\(")
+WORD = re.compile(r"[^\W\d]\w*")
+QUERY_NAME = re.compile(rf"(?<!\w)@({WORD.pattern})")
+CALL = re.compile(rf"(?<![\w.])({WORD.pattern})\(")
+LONGEST_FORMULA = 10_000
+MOST_FORMULAS = 1000  # in a list
 # What Python and pydantic note in a class for themselves. Some of it differs between processes.
 CLASS_NOTES = (
     *("__module__", "__doc__", "__dict__", "__weakref__", "__slotnames__", "_abc_impl"),
@@ -57,9 +67,13 @@ class Fingerprint:
         parts: A hash for the function, and for each name that it reaches.
         generators: The random generators that it captured, by name.
         imported: The user's modules that it imports only when it is called.
+        named_in_text: The global variables that its formulas and queries may name.
     """
 
-    def __init__(self, function: Callable[..., Any], folder: Path) -> None:
+    def __init__(
+        self, function: Callable[..., Any], folder: Path, given: Iterable[str] = ()
+    ) -> None:
+        """`given` are the texts that the function will be given."""
         self.parts: dict[str, Part] = {}
         self.generators: dict[str, list[object]] = {}
         self.imported: dict[str, types.ModuleType] = {}
@@ -68,11 +82,28 @@ class Fingerprint:
         self._waiting: deque[tuple[str, object]] = deque()
         # By id. The value is kept too, so that its id is not given to another.
         self._hashes: dict[int, tuple[str, object]] = {}
+        self._texts: set[str] = set()
+        self._namespaces: dict[int, dict[str, Any]] = {}  # of the user's functions
         self._refer(ROOT, ROOT, function)
         while self._waiting:
             self._label, value = self._waiting.popleft()
             self.parts[self._label] = self._part(value)
+            if not self._waiting:
+                self._refer_to_names_in_texts()
         self.parts |= _installed_source(function)
+        # A formula's other words may be columns, so they travel, and are left to the spot checks.
+        formulas = (text for text in (*self._texts, *given) if FORMULA.search(text))
+        words = sorted({word for text in formulas for word in WORD.findall(text)})
+        found = (Globals.of(namespace, words) for namespace in self._namespaces.values())
+        self.named_in_text = [each for each in found if each.names]
+
+    def _refer_to_names_in_texts(self) -> None:
+        """In a query, @name is a variable; in a formula, name( is a function."""
+        names = {name for text in self._texts if "@" in text for name in QUERY_NAME.findall(text)}
+        names |= {name for text in self._texts if "~" in text for name in CALL.findall(text)}
+        for namespace, name in itertools.product(self._namespaces.values(), sorted(names)):
+            if not isinstance(namespace.get(name), types.ModuleType):
+                self._global(namespace, (name,))
 
     def _part(self, value: object) -> Part:
         if type(value) in (bool, int) or (isinstance(value, float) and math.isfinite(value)):
@@ -100,6 +131,8 @@ class Fingerprint:
         return self._labels[binding]
 
     def _hash(self, value: Any) -> str:
+        if type(value) is str and len(value) <= LONGEST_FORMULA:
+            self._texts.add(value)
         if type(value) in PLAIN:
             return _digest(marshal.dumps(value, MARSHAL_VERSION))
         if id(value) not in self._hashes:
@@ -110,6 +143,8 @@ class Fingerprint:
     def _content(self, value: Any) -> bytes:
         kind = type(value)
         if kind in (list, tuple) and PLAIN.issuperset(map(type, value)):
+            if len(value) <= MOST_FORMULAS:
+                self._texts.update(each for each in value if type(each) is str)
             return marshal.dumps(value, MARSHAL_VERSION)
         if kind is np.ndarray and not (value.dtype.hasobject or value.dtype.names):
             return f"{value.dtype.str} {value.shape}".encode() + value.tobytes()
@@ -141,6 +176,8 @@ class Fingerprint:
     def _function(self, function: types.FunctionType) -> list[object]:
         if _is_exported(function, function.__module__, function.__qualname__):
             return [_public_name(function.__module__, function.__qualname__)]
+        if is_a_dispatcher(function):
+            return [dict(vars(function)["registry"])]
         code = function.__code__
         home = function.__globals__.get("__name__")
         pieces: list[object] = [function.__defaults__, function.__kwdefaults__, vars(function)]
@@ -149,6 +186,8 @@ class Fingerprint:
                 pieces.append(self._refer(id(cell), name, cell.cell_contents))
         if is_library(home):  # such as a decorator's wrapper
             return [*pieces, _public_name(home, code.co_qualname)]
+        self._namespaces[id(function.__globals__)] = function.__globals__
+        self._texts.update(texts(code))
         for chain in sorted(set(global_names(code))):  # their order varies with Python's version
             pieces.append(self._global(function.__globals__, chain))
         for statement in sorted(set(imports(code))):

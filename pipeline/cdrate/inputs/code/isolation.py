@@ -5,14 +5,16 @@ NumPy and Python seeded from the cell. Its warnings and its exception are kept, 
 """
 
 import contextlib
+import functools
 import pickle
 import random
 import sys
 import threading
+import time
 import traceback
 import types
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -20,12 +22,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from cdrate.foundation.arrays import Rng
-from cdrate.foundation.errors import InputError, describe
+from cdrate.foundation.errors import InputError, Skip, describe
 from cdrate.foundation.keyed_streams import keyed_stream, seed_global_generators
 from cdrate.foundation.streams import digest
 from cdrate.inputs.code.fingerprint import HASH_DIGITS, Fingerprint, Part, is_library
-from cdrate.inputs.code.pickling import IMPORTS, pickle_with_code
-from cdrate.inputs.code.snapshots import snapshot
+from cdrate.inputs.code.pickling import IMPORTS, pickle_with_code, python_global_generator
+from cdrate.inputs.code.snapshots import PlainState, snapshot
 from cdrate.inputs.code.usercode import load_reference
 from cdrate.inputs.settings import show
 
@@ -34,7 +36,9 @@ Function = Callable[..., Any]
 Call = Callable[[Function, int, Rng], Any]
 MOST_WARNINGS = 3  # distinct ones, of a cell
 LONGEST_MESSAGE = 150
-DASK_MODULES_THAT_DRAW = ("utils_comm", "comm.core", "scheduler", "worker")
+# A slow check of the captured values is left out after quick cells, once so many have passed it.
+ALWAYS_CHECKED_CALLS = 256
+SLOW_CHECK_SECONDS = 1e-3
 
 _turn = threading.RLock()  # the global generators and the warning filters belong to the process
 
@@ -43,6 +47,7 @@ class Attempt(NamedTuple):
     result: Any  # None after an error
     error: str
     warning: str
+    is_skipped: bool = False  # `error` then says why
 
 
 class _Copy(NamedTuple):
@@ -51,9 +56,33 @@ class _Copy(NamedTuple):
     function: Function
     imported: dict[str, types.ModuleType]
     generators: dict[str, list[object]]
+    named_in_text: object
 
     def generator_states(self) -> dict[str, bytes]:
         return {name: pickle.dumps(each) for name, each in self.generators.items()}
+
+
+class _SharedCopy:
+    """A copy that serves cell after cell, for as long as none changes it."""
+
+    def __init__(self, copy: _Copy) -> None:
+        self.copy = copy
+        self.state = snapshot(copy)
+        self.plain = PlainState([copy.function, copy.imported, copy.named_in_text])
+        self.checks = 0
+        self.due_at = 0.0
+
+    @property
+    def is_due(self) -> bool:
+        return self.checks < ALWAYS_CHECKED_CALLS or time.perf_counter() > self.due_at
+
+    def is_unchanged(self) -> bool:
+        started = time.perf_counter()
+        is_same = self.plain.is_unchanged() or snapshot(self.copy) == (self.state or b"")
+        seconds = time.perf_counter() - started
+        self.checks += 1
+        self.due_at = started + 2 * seconds if seconds > SLOW_CHECK_SECONDS else 0.0
+        return is_same
 
 
 @dataclass
@@ -64,11 +93,15 @@ class Isolated:
     fingerprint: dict[str, Part]
     content: bytes
     keeps_state: bool = False  # a call has changed what it captured, so each now gets its own copy
-    _spare: tuple[_Copy, bytes | None] | None = field(default=None, repr=False)  # with its state
+    _spare: _SharedCopy | None = field(default=None, repr=False)
+    _changed: _Copy | None = field(default=None, repr=False)  # by the first such call
 
     @classmethod
-    def of(cls, given: object, folder: Path) -> Self:
-        """From "file.py:name", whose path starts at `folder`, or from the function itself."""
+    def of(cls, given: object, folder: Path, texts: Iterable[str] = ()) -> Self:
+        """From "file.py:name", whose path starts at `folder`, or from the function itself.
+
+        `texts` are those that it will be given, which may be formulas.
+        """
         function = load_reference(given, folder) if isinstance(given, str) else given
         if not callable(function):
             raise InputError(f"{show(given)} is not a function; name one")
@@ -76,8 +109,10 @@ class Isolated:
         if isinstance(given, str):
             beside = (folder / given.rpartition(":")[0]).parent
         with _importing_afresh(beside):
-            found = Fingerprint(function, beside or folder)
-            content = pickle_with_code((function, found.imported, found.generators))
+            found = Fingerprint(function, beside or folder, texts)
+            content = pickle_with_code(
+                (function, found.imported, found.generators, found.named_in_text)
+            )
         isolated = cls(_name_of(function), found.parts, content)
         try:
             isolated.copy()
@@ -100,59 +135,88 @@ class Isolated:
 
     def attempts(self, keys: Sequence[bytes], call: Call) -> list[Attempt]:
         """One call for each key of `cell_keys`. A call may be repeated, so it should only return."""
-        _give_dask_its_own_generator()
+        _give_dask_its_own_generator(len(sys.modules))
         with _turn, _global_generators_restored(), _Listener().listening() as listener:
-            if not self.keeps_state:
-                shared = self._on_one_copy(keys, call, listener)
-                if shared is not None:
-                    return shared
-            found = []
-            for at, key in enumerate(keys):
-                found += _attempts(self._fresh(), [(at, key)], call, listener)
+            found = [] if self.keeps_state else self._on_one_copy(keys, call, listener)
+            for at in range(len(found), len(keys)):
+                copy = self._fresh()
+                before = copy.generator_states()
+                attempt = _attempt(copy, at, keys[at], call, listener)
+                found.append(_unless_it_drew(attempt, before, copy))
             return found
+
+    def debug(self, key: bytes, call: Call) -> Any:
+        """Make one call, and let its exception and its warnings through."""
+        copy = self._fresh()
+        with _turn, _global_generators_restored(), _importable(copy.imported):
+            seed_global_generators(key)
+            return call(copy.function, 0, keyed_stream(key))
+
+    def parts_that_calls_change(self) -> set[str]:
+        """Return the names in its fingerprint that a call has been seen to change."""
+        if self._changed is None:
+            return set()
+        with (
+            contextlib.suppress(InputError),
+            _importing_afresh(None),
+            _importable(self._changed.imported),
+        ):
+            before, after = (
+                Fingerprint(each.function, Path()).parts for each in (self._fresh(), self._changed)
+            )
+            return {name for name in before | after if before.get(name) != after.get(name)}
+        return set()
 
     def _fresh(self) -> _Copy:
         return _Copy(*pickle.loads(self.content))
 
     def _on_one_copy(
         self, keys: Sequence[bytes], call: Call, listener: "_Listener"
-    ) -> list[Attempt] | None:
-        """Most functions change nothing, and so can share a copy. None if that proves wrong."""
-        if self._spare is None:
-            fresh = self._fresh()
-            self._spare = fresh, snapshot(fresh)
-        copy, before = self._spare
+    ) -> list[Attempt]:
+        """Most functions change nothing, and so can share a copy. Return the calls until one does."""
+        shared = self._spare or _SharedCopy(self._fresh())
         self._spare = None  # until it is known to be unchanged
-        found = _attempts(copy, list(enumerate(keys)), call, listener)
-        if before is not None and snapshot(copy) == before:
-            self._spare = copy, before
-            return found
-        self.keeps_state = True
-        return found if len(keys) == 1 else None
+        before = shared.copy.generator_states()
+        found = []
+        sound = 0  # the calls up to this one began from unchanged values
+        for at, key in enumerate(keys):
+            found.append(_attempt(shared.copy, at, key, call, listener))
+            if not (shared.is_due or at == len(keys) - 1):
+                continue
+            if not shared.is_unchanged():
+                self.keeps_state = True
+                self._changed = shared.copy
+                last = [_unless_it_drew(found[at], before, shared.copy)] if at == sound else []
+                return found[:sound] + last
+            sound = at + 1
+        self._spare = shared
+        return found
 
 
-def _attempts(
-    copy: _Copy, keys: list[tuple[int, bytes]], call: Call, listener: "_Listener"
-) -> list[Attempt]:
-    before = copy.generator_states()
-    found = []
-    with _importable(copy.imported):
-        for at, key in keys:
-            seed_global_generators(key)
-            try:
-                with np.errstate(all="warn", under="ignore"):
-                    result = call(copy.function, at, keyed_stream(key))
-                found.append(Attempt(result, "", listener.take()))
-            except (Exception, SystemExit) as error:
-                found.append(Attempt(None, _explained(error), listener.take()))
+def _attempt(copy: _Copy, at: int, key: bytes, call: Call, listener: "_Listener") -> Attempt:
+    seed_global_generators(key)
+    try:
+        importable = _importable(copy.imported) if copy.imported else contextlib.nullcontext()
+        with importable, np.errstate(all="warn", under="ignore"):
+            result = call(copy.function, at, keyed_stream(key))
+    except Skip as skip:
+        listener.take()
+        return Attempt(None, f"skipped: {skip}".removesuffix(": "), "", is_skipped=True)
+    except (Exception, SystemExit) as error:
+        return Attempt(None, _explained(error), listener.take())
+    return Attempt(result, "", listener.take())
+
+
+def _unless_it_drew(attempt: Attempt, before: dict[str, bytes], copy: _Copy) -> Attempt:
+    """Fail a call that has moved a captured generator on from its state `before`."""
     used = [name for name, state in copy.generator_states().items() if state != before[name]]
-    if used:
-        problem = (
-            f"it draws from the generator in {used[0]}, which would give every cell the same "
-            "numbers; draw from its first argument"
-        )
-        return [Attempt(None, problem, "")] * len(keys)
-    return found
+    if not used:
+        return attempt
+    problem = (
+        f"it draws from the generator in {used[0]}, which would give every cell the same "
+        "numbers; draw from its first argument"
+    )
+    return Attempt(None, problem, "")
 
 
 def _explained(error: BaseException) -> str:
@@ -202,12 +266,21 @@ class _Listener:
         return text
 
 
-def _give_dask_its_own_generator() -> None:
+@functools.lru_cache(maxsize=1)
+def _give_dask_its_own_generator(modules_loaded: int) -> None:
     """Its event loop draws from Python's global one at any moment, which would shift a cell's numbers."""
-    for name in DASK_MODULES_THAT_DRAW:
-        module = sys.modules.get(f"distributed.{name}")
-        if getattr(module, "random", None) is random:
-            vars(module)["random"] = random.Random()
+    own = random.Random()
+    members = {name: getattr(own, name, getattr(random, name)) for name in random.__all__}
+    for name, module in list(sys.modules.items()):
+        if name not in ("dask.sizeof", "tornado.ioloop") and not name.startswith("distributed."):
+            continue
+        for key, value in list(vars(module).items()):
+            if value is random:
+                vars(module)[key] = types.SimpleNamespace(**members)
+            elif (
+                isinstance(value, types.MethodType) and value.__self__ is python_global_generator()
+            ):
+                vars(module)[key] = getattr(own, value.__name__)
 
 
 @contextlib.contextmanager

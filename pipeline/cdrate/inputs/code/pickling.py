@@ -1,7 +1,9 @@
 """Users' code as bytes: for workers that have none of their files, and to keep it as it was hashed."""
 
+import contextlib
 import functools
 import io
+import marshal
 import pickle
 import random
 import site
@@ -9,8 +11,10 @@ import sys
 import sysconfig
 import threading
 import types
+import uuid
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self, cast
 
 import cloudpickle
 import numpy as np
@@ -20,6 +24,7 @@ from cdrate.foundation.provenance import PACKAGE
 
 IMPORTS = threading.RLock()  # over sys.modules, sys.path and cloudpickle's registry
 CachedFunction = type(functools.cache(print))
+DISPATCHING_CODE = cast(Any, functools.singledispatch(print)).__code__
 CLASS_ID_ARGUMENT = -2  # of cloudpickle's functions that rebuild a class or an Enum
 GLOBALS_ARGUMENT = 1  # of the one that rebuilds a function
 MODULE_IDENTITY = ("__package__", "__name__", "__path__", "__file__")
@@ -47,6 +52,29 @@ def python_global_generator() -> random.Random:
     return random.seed.__self__  # type: ignore[attr-defined]
 
 
+def is_a_dispatcher(value: object) -> bool:
+    """Whether functools.singledispatch made it."""
+    return isinstance(value, types.FunctionType) and value.__code__ is DISPATCHING_CODE
+
+
+@dataclass(frozen=True)
+class Globals:
+    """Variables that no instruction names. Loading it puts them beside the functions of their module."""
+
+    namespace: dict[str, Any]
+    names: list[str]
+
+    @classmethod
+    def of(cls, namespace: dict[str, Any], words: list[str]) -> Self:
+        """Take those of some words that name a variable which can be sent."""
+        names = []
+        for word in words:
+            with contextlib.suppress(Exception):
+                _dumps(namespace[word])
+                names.append(word)
+        return cls(namespace, names)
+
+
 class _Call:
     """Loads as what the call returns."""
 
@@ -67,6 +95,15 @@ def _itself(value: object) -> object:
     return value
 
 
+def _register(dispatcher: Any, functions: dict[type, Callable[..., Any]]) -> None:
+    for kind, function in functions.items():
+        dispatcher.register(kind, function)
+
+
+def _compiled_anew(kind: Any, states: dict[str, Any]) -> object:
+    return kind._rebuild(**states)  # noqa: SLF001
+
+
 class _Pickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
@@ -85,6 +122,26 @@ class _Pickler(cloudpickle.Pickler):
         if isinstance(value, types.ModuleType) and _travels_by_value(value):
             names = {key: each for key, each in vars(value).items() if key != "__builtins__"}
             return _itself, (self._home(vars(value)),), names
+        if isinstance(
+            value, types.CodeType
+        ):  # cloudpickle drops its file, which tracebacks and debuggers need
+            return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, Globals):
+            names = {name: value.namespace[name] for name in value.names}
+            return _itself, (self._home(value.namespace),), names
+        if is_a_dispatcher(value) and not _is_installed(value.__module__):
+            return (
+                functools.singledispatch,
+                (value.__wrapped__,),
+                dict(value.registry),
+                None,
+                None,
+                _register,
+            )
+        if _is_compiled_by_numba(value):
+            # With its old id, it would load as whatever a process has compiled before, or has cached.
+            states = value._reduce_states() | {"uuid": uuid.uuid4().hex}  # noqa: SLF001
+            return _compiled_anew, (type(value), states)
         if isinstance(value, CachedFunction) and not _is_installed(value.__module__):
             settings = value.cache_parameters()
             return _cached, (value.__wrapped__, settings["maxsize"], settings["typed"])
@@ -101,6 +158,11 @@ class _Pickler(cloudpickle.Pickler):
             arguments[CLASS_ID_ARGUMENT] = None
             return (reduced[0], tuple(arguments), *reduced[2:])
         return reduced
+
+
+def _is_compiled_by_numba(value: object) -> bool:
+    dispatcher = getattr(sys.modules.get("numba.core.dispatcher"), "Dispatcher", ())
+    return isinstance(value, dispatcher) and not _is_installed(vars(value)["py_func"].__module__)
 
 
 def _travels_by_value(module: types.ModuleType) -> bool:

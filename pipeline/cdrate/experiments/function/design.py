@@ -1,0 +1,129 @@
+"""A function study, before it is known what the function returns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from cdrate.engine.experiment import Experiment
+from cdrate.experiments.fit_table import numeric_axes
+from cdrate.experiments.function.claim import likely_axis
+from cdrate.experiments.function.corrections import BY_POSITION
+from cdrate.experiments.function.experiment import SMALLEST_COST, Caller, FunctionExperiment
+from cdrate.experiments.function.outputs import (
+    Forms,
+    forms_in,
+    is_labelled,
+    shape_of,
+    shape_text,
+    with_variables,
+)
+from cdrate.experiments.function.settings import Parameters, Setting, as_in_store, retyped
+from cdrate.experiments.function.trials import Trials
+from cdrate.inputs.code.isolation import Isolated
+from cdrate.inputs.settings import SettingError, under
+from cdrate.store.attributes import Header
+from cdrate.store.code import with_code_of
+from cdrate.store.compatibility import differences
+from cdrate.store.layout import Axis, Layout
+
+NUMERICS = 1
+TRIAL_OVERHEAD_SECONDS = 1e-3  # which the seeds of a batch share
+KEEPS_STATE = (
+    "The function changes values that it captured, so each cell gets a fresh copy of them. "
+    "A functools.cache is kept where nothing else changes."
+)
+
+
+@dataclass(frozen=True)
+class FunctionDesign:
+    function: Isolated
+    parameters: Parameters
+    root_seed: int
+    settings: list[Setting]
+    seeds: Axis
+    paired: list[str]
+    declared: Forms  # under `returns`
+    along: str | None  # as [fit] names it
+
+    @cached_property
+    def outline(self) -> Layout:
+        axes = (*(setting.axis for setting in self.settings), self.seeds)
+        # A store that gains a setting takes the study's word on whether that one is paired.
+        paired = {"paired": {each.name: each.name in self.paired for each in self.settings}}
+        fixed = {"root_seed": self.root_seed, "code": self.function.fingerprint} | paired
+        return Layout("function", NUMERICS, fixed, axes, (), (), fixed_defaults=paired)
+
+    @cached_property
+    def caller(self) -> Caller:
+        return Caller(self.function, self.root_seed, self.settings, self.paired)
+
+    @cached_property
+    def fresh(self) -> Experiment:
+        trials = Trials(self.caller, self.outline, self.declared)
+        if not self.declared:
+            with under("function"):
+                trials.explore()
+                trials.require_results()
+                with_variables(self.outline, trials.forms)
+            trials.warn_unless_repeatable()
+        return self._experiment(trials)
+
+    @property
+    def untried(self) -> Experiment:
+        """It has no variables, so it can only debug."""
+        return FunctionExperiment(self.caller, self.outline, "")
+
+    def in_the_order_of(self, stored: Layout) -> Self:
+        settings = as_in_store(self.settings, list(stored.axes[:-1]), self.parameters)
+        unlisted = {each.name for each in settings} - {each.name for each in self.settings}
+        paired = [*self.paired, *(name for name in unlisted if stored.fixed["paired"][name])]
+        return replace(self, settings=settings, paired=paired)
+
+    def resume(self, stored: Header) -> Experiment:
+        return self.in_the_order_of(stored.layout).adding_to(stored)
+
+    def adding_to(self, header: Header) -> Experiment:
+        stored = header.layout
+        if differences(with_code_of(self.outline, stored), self.outline):
+            return self.untried  # the store will refuse it, and say why
+        known = forms_in(stored)
+        for name, form in self.declared.items():
+            if not is_labelled(known.setdefault(name, form)) and known[name] != form:
+                problem = f"it is {shape_text(shape_of(known[name]))} in the store; keep that shape"
+                raise SettingError(f"returns.{name}", problem)
+        trials = Trials(self.caller, self.outline, known)
+        before, now = stored.fixed["code"], self.function.fingerprint
+        edited = {name for name in before | now if before.get(name) != now.get(name)}
+        # A released version stored labelled results by position, and left no sign that they had labels.
+        is_unexamined = BY_POSITION.name not in header.corrections
+        arrays = [name for name, form in forms_in(stored).items() if form and is_unexamined]
+        with under("function"):
+            if arrays or (edited and not self.declared):
+                trials.explore()
+            if not (edited or self.declared):
+                trials.try_new_names(stored)
+            if edited and not self.declared:
+                trials.require_results()
+        experiment = self._experiment(trials)
+        experiment.fault = BY_POSITION.name if trials.order_may_vary(arrays) else ""
+        if not edited:
+            experiment.doubt = "; ".join(
+                retyped(self.settings, stored, header.study.get("grid", {}))
+            )
+        elif edited <= self.function.parts_that_calls_change():
+            experiment.doubt = (
+                f"only {', '.join(sorted(edited))} changed, which the function itself changes"
+            )
+        return experiment
+
+    def _experiment(self, trials: Trials) -> Experiment:
+        with under("returns" if self.declared else "function"):
+            layout = with_variables(self.outline, trials.forms)
+        along = self.along or likely_axis(numeric_axes(layout.axes))
+        experiment = FunctionExperiment(self.caller, layout, along)
+        experiment.tried = trials.successes
+        if len(trials.successes) > 1:  # the first may have compiled
+            experiment.smallest_cost = max(trials.quickest - TRIAL_OVERHEAD_SECONDS, SMALLEST_COST)
+        if self.function.keeps_state:
+            experiment.note = KEEPS_STATE
+        return experiment

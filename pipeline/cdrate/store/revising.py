@@ -1,0 +1,126 @@
+"""What an edit of users' code, or a request to compute cells again, does to a store's cells."""
+
+import contextlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from cdrate.foundation.arrays import Array, Ints, Mask
+from cdrate.foundation.errors import DamagedStoreError
+from cdrate.store.attributes import Selection
+from cdrate.store.cells import CellStore
+from cdrate.store.code import EARLIER_CODE, UNCHECKED, code_of_rows, has_own_code, with_code_of
+from cdrate.store.compatibility import stored_positions
+from cdrate.store.layout import DONE, REASON, SKIPPED, STATUS, Layout, Results
+
+
+def selected(layout: Layout, selection: Selection) -> Mask:
+    """Return which cells have one of the chosen labels of each setting. An empty selection has none."""
+    mask = np.full(layout.shape, bool(selection))
+    for at, axis in enumerate(layout.axes):
+        if axis.name in selection:
+            chosen = set(selection[axis.name])
+            others = [place for place, label in enumerate(axis.labels) if label not in chosen]
+            mask[(slice(None),) * at + (others,)] = False
+    return mask
+
+
+@dataclass(frozen=True, eq=False)
+class StudyInStore:
+    """A store as it stands, seen from a study that may have more labels, settings and code than it."""
+
+    store: CellStore
+    wanted: Layout
+
+    @cached_property
+    def edited(self) -> Layout:
+        """The store's layout once it has accepted the study's code."""
+        edited = with_code_of(self.wanted, self.store.layout)
+        return replace(edited, stream_code=self.wanted.stream_code)
+
+    @property
+    def is_edited(self) -> bool:
+        old = self.store.layout
+        return (self.edited.fixed, self.edited.axes) != (old.fixed, old.axes)
+
+    @cached_property
+    def _positions(self) -> dict[str, Ints]:
+        names = (axis.name for axis in self.wanted.axes)
+        return dict(zip(names, stored_positions(self.edited, self.wanted), strict=True))
+
+    def in_study(self, values: Array) -> Array:
+        """Lay out one value for each of the store's cells as the study's are. New cells get zero."""
+        old = self.store.layout
+        sizes = [len(old.axis(name)) if old.has_axis(name) else 1 for name in self._positions]
+        known = [np.flatnonzero(at >= 0) for at in self._positions.values()]
+        sources = [at[at >= 0] for at in self._positions.values()]
+        result = np.zeros(self.wanted.shape, dtype=values.dtype)
+        whole = np.broadcast_to(values, old.shape).reshape(sizes)
+        result[np.ix_(*known)] = whole[np.ix_(*sources)]
+        return result
+
+    @cached_property
+    def named(self) -> Mask:
+        """Which of the store's cells lie in the study's grid."""
+        old = self.store.layout
+        mask = np.zeros(old.shape, dtype=bool)
+        if all((at >= 0).any() for at in self._positions.values()):
+            own = (self._positions[axis.name] for axis in old.axes)
+            mask[np.ix_(*(at[at >= 0] for at in own))] = True
+        return mask
+
+    def skipped_cells(self) -> int:
+        """Count the study's cells that its own code has declined."""
+        if not has_own_code(self.wanted):
+            return 0
+        with contextlib.suppress(DamagedStoreError):
+            is_skipped = self.store.whole(DONE) & (self.store.whole(STATUS) == SKIPPED)
+            return int((is_skipped & self.named).sum())
+        return 0
+
+    @cached_property
+    def marks(self) -> Array:
+        """Each cell's EARLIER_CODE."""
+        layout = self.store.layout
+        if layout.has_variable(EARLIER_CODE.name):
+            return self.store.whole(layout.variable(EARLIER_CODE.name))
+        return np.broadcast_to(np.array("", dtype=object), layout.shape)
+
+    @cached_property
+    def unchecked(self) -> Mask:
+        """Which of the store's cells have not been checked against the study's code."""
+        marks = self.marks
+        doubted = [mark for mark in set(marks.flat) if mark.endswith(UNCHECKED)]
+        is_changed = code_of_rows(self.store.layout) != code_of_rows(self.edited)
+        return (is_changed | np.isin(marks, doubted)) & self.store.whole(DONE)
+
+    def revised_marks(self) -> Array | None:
+        """Return each cell's EARLIER_CODE once the study's cells are checked; None if none changes."""
+        if not (self.is_edited or (self.unchecked & self.named).any()):
+            return None
+        made_by = np.where(self.marks == "", code_of_rows(self.store.layout), self.marks)
+        for code in set(made_by.flat):
+            made_by[made_by == code] = code.removesuffix(UNCHECKED)
+        marks = np.where(self.unchecked & ~self.named, made_by + UNCHECKED, made_by)
+        return np.where(made_by == code_of_rows(self.edited), "", marks)
+
+    def results(self, cells: Ints) -> Results:
+        """Read some of the study's cells, with those of its variables that the store has."""
+        old = self.store.layout
+        own = np.unravel_index(cells, self.wanted.shape)
+        by_axis = zip(self._positions.items(), own, strict=True)
+        places = tuple(positions[at] for (name, positions), at in by_axis if old.has_axis(name))
+        values = {}
+        for variable in (*self.wanted.variables, REASON, STATUS):
+            if not old.has_variable(variable.name):
+                continue
+            stored = old.variable(variable.name)
+            taken = self.store.take(stored, places)
+            for at, dim in enumerate(variable.dims, start=1):
+                sources = old.axis(dim).positions(self.wanted.axis(dim))
+                taken = np.moveaxis(taken.take(sources, at), at, 0)
+                taken[sources < 0] = stored.fill
+                taken = np.moveaxis(taken, 0, at)
+            values[variable.name] = taken
+        return Results(cells, values)
