@@ -32,6 +32,11 @@ def cells_done(store):
         return 0
 
 
+def later_seeds_are_done(store):
+    """Those that come after seed 7 in every order of work."""
+    return cells_done(store) and cdrate.open(store).done.sel(seed=slice(10, None)).all()
+
+
 def is_alive(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

@@ -13,7 +13,6 @@ from unittest.mock import Mock
 import numpy as np
 import psutil
 import pytest
-import xarray as xr
 
 import cdrate
 from builders import write_study
@@ -25,7 +24,7 @@ from cdrate.engine.roster import Roster, RosterEntry
 from cdrate.engine.sent_batches import SentBatch, SentBatches
 from cdrate.store.packing import Packed
 from cdrate.store.writer import Piece, StoreWriter
-from processes import cells_done, wait_until
+from processes import cells_done, later_seeds_are_done, wait_until
 from toy import Toy, assert_uninterrupted, run_experiment
 
 
@@ -144,7 +143,7 @@ def test_a_long_cell_is_named_and_ctrl_c_stops_it_even_after_ctrl_z(
     driver = processes.toy(store, toy=toy, scheduler=client.scheduler.address)
     wait_until(lambda: "waiting for n=10 seed=7, running" in driver.output())
     # All that came after it went to the other worker.
-    wait_until(lambda: xr.open_zarr(store, chunks=None).done.sel(seed=slice(10, None)).all())
+    wait_until(lambda: later_seeds_are_done(store))
     assert busy_threads() == 1
     driver.send_signal(signal.SIGSTOP)
     time.sleep(0.5)  # past the deadline of whatever it was waiting on

@@ -11,7 +11,7 @@ import pytest
 
 import cdrate
 from cdrate.engine.cluster_file import SYSTEMS, read_cluster_file
-from processes import cells_done, wait_until
+from processes import later_seeds_are_done, wait_until
 from toy import Toy, assert_uninterrupted, run_experiment
 
 CLUSTER = 'kind = "slurm"\ncores = 2\nmemory = "4GB"\nwalltime = "02:00:00"\nmax_jobs = 1\nqueue = "short"\n'
@@ -61,7 +61,7 @@ def test_a_computing_job_is_left_alone_and_a_lost_one_is_replaced(
     log = tmp_path / "log"
     with running(Toy(faults={7: "wait"}, log=str(log)), store, tmp_path / "cluster.toml") as run:
         wait_until(lambda: run.done() or log.with_suffix(".wait").exists())
-        wait_until(lambda: run.done() or (cells_done(store) >= 32 and queue("cancelled")))
+        wait_until(lambda: run.done() or (later_seeds_are_done(store) and queue("cancelled")))
         busy = os.getpgid(int(log.with_suffix(".wait").read_text()))
         assert queue("cancelled") == [job for job in queue("submitted") if job != busy]
         assert log.read_text().splitlines().count("10 7") == 1
