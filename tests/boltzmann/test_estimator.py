@@ -59,3 +59,11 @@ def test_the_estimator_speaks_up():
         fitted.set_params(n_components=3).partial_fit(ROWS)
     with pytest.raises(InputError, match="diverged"):
         RBM(2, learning_rate=1e38, l2=1).fit(ROWS)
+
+
+def test_it_has_the_chains_and_the_generator_of_bernoulli_rbm_and_takes_one_row():
+    bits = np.random.default_rng(0).random((40, 6)) < 0.5
+    rbm = cdrate.RBM(3, batch_size=5, n_iter=1, random_state=0).fit(bits)
+    assert rbm.h_samples_.shape == (5, 3) and set(rbm.h_samples_.flat) == {0, 1}
+    assert isinstance(rbm.random_state_, np.random.RandomState)
+    assert rbm.gibbs(bits[0]).shape == (6,) and not hasattr(cdrate.RBM(), "h_samples_")

@@ -11,6 +11,7 @@ import xarray as xr
 
 import cdrate
 from builders import run, same_cells
+from cdrate.store.location import locate
 from processes import cells_done, free_port, wait_until
 from sleepy import write_sleepy_study
 
@@ -61,6 +62,15 @@ def test_a_killed_run_on_s3_resumes_and_grows(bucket, client, processes, tmp_pat
     assert s3fs.S3FileSystem().ls("studies", refresh=True) == ["studies/rate.zarr"]
     with pytest.raises(cdrate.CdrateError, match="storage failed"):
         run("s3://no-such-bucket/rate.zarr", client)
+
+
+def test_reading_a_key_on_s3_takes_one_request(bucket, processes):
+    folder = locate(f"{bucket}/any.zarr")
+    folder.write("key", b"content")
+    assert folder.read("key") == b"content"
+    (server,) = processes.started
+    wait_until(lambda: "GET /studies/any.zarr/key" in server.output())
+    assert "HEAD /studies/any.zarr/key" not in server.output()
 
 
 def test_a_full_disk(client, processes, tmp_path):

@@ -1,5 +1,6 @@
 """A separate `dask scheduler` with `dask worker`s, and scripts that start their own."""
 
+import ctypes
 import shutil
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 
 import cdrate
 from builders import REPOSITORY, same_cells, write_study
+from cdrate.engine.clusters import local_cluster
 from members import write_user_files
 from processes import Processes, cells_done, free_port, wait_until
 from sleepy import SLEEPY_SCHEDULE
@@ -102,3 +104,30 @@ def test_a_script_needs_no_main_guard_and_an_event_loop_is_no_obstacle(processes
     assert script.wait() == 0, script.output()
     assert script.output().count("top of the script") == 1 and "cells 8" in script.output()
     assert (tmp_path / "results/small.zarr").is_dir()
+
+
+def holds_the_gil(seconds):
+    function = lambda rng: ctypes.PyDLL(None).sleep(seconds)  # noqa: E731
+    return cdrate.Study(
+        experiment="function", function=function, returns=["value"], grid={"seeds": 1}
+    )
+
+
+def test_our_own_clusters_wait_for_a_cell_that_holds_the_gil(monkeypatch):
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL", "1s")
+    with local_cluster(1, dashboard=False) as connection:
+        ttl = connection.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.worker_ttl)
+    assert not ttl
+
+
+def test_a_users_scheduler_that_ends_such_a_cell_is_named(store, processes, monkeypatch):
+    monkeypatch.setattr("cdrate.engine.dispatch.CRASHES_TO_ISOLATE", 0)
+    monkeypatch.setattr("cdrate.engine.dispatch.LOSSES_TO_ISOLATE", 0)
+    settings = {
+        "DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "1s",
+        "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "0",
+    }
+    _, file = processes.scheduler(**settings)
+    processes.worker(file)
+    ds = cdrate.run(holds_the_gil(60), store, scheduler=file, progress=False)
+    assert "without a heartbeat" in ds.reason.item() and "worker-ttl" in ds.reason.item()

@@ -10,6 +10,7 @@ import shutil
 import signal
 import sys
 import threading
+import time
 
 import numpy as np
 import psutil
@@ -222,3 +223,27 @@ def test_of_many_drivers_that_find_a_dead_lock_one_wins(store):
         thread.join()
     assert (len(winners), len(losers)) == (1, 7)
     winners[0].__exit__()
+
+
+@pytest.mark.parametrize("launcher", [(), ("nohup",)])
+def test_a_hangup_stops_a_run_as_sigterm_does_unless_it_is_ignored(launcher, processes, tmp_path):
+    path = write_sleepy_study(tmp_path, 64)
+    command = (
+        *launcher,
+        sys.executable,
+        "-m",
+        "cdrate",
+        "run",
+        path,
+        "--store",
+        "s.zarr",
+        "--workers",
+        0,
+    )
+    driver = processes.start(*command, CELL_SECONDS="0.3", CELL_LOG=str(tmp_path / "log"))
+    wait_until(lambda: "to compute" in driver.output())
+    time.sleep(0.5)
+    driver.send_signal(signal.SIGHUP)
+    assert driver.wait(60) == (0 if launcher else 1)
+    assert launcher or "committed cells are safe" in driver.output()
+    assert 0 < cells_done(tmp_path / "s.zarr") <= 64

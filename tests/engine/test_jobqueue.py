@@ -11,6 +11,7 @@ import pytest
 
 import cdrate
 from cdrate.engine.cluster_file import SYSTEMS, read_cluster_file
+from cdrate.engine.fleet import Fleet
 from processes import later_seeds_are_done, wait_until
 from toy import Toy, assert_uninterrupted, run_experiment
 
@@ -156,3 +157,57 @@ def test_reading_a_cluster_file_leaves_ctrl_c_alone(tmp_path, monkeypatch):
     before = signal.getsignal(signal.SIGINT)
     read_cluster_file(tmp_path / "cluster.toml")
     assert signal.getsignal(signal.SIGINT) == before
+
+
+def test_options_add_to_the_sites_lists_under_either_name_and_set_the_lifetime(tmp_path):
+    site = {
+        "env-extra": ["module load old"],
+        "job-extra": ["--qos=site"],
+        "extra": ["--resources", "x=1"],
+    }
+    options = """[options]
+        job_script_prologue = ["source mine"]
+        job_extra_directives = ["--exclusive"]
+        walltime = "10"
+    """
+    with (
+        dask.config.set({f"jobqueue.slurm.{key}": value for key, value in site.items()}),
+        pytest.warns(FutureWarning),
+    ):
+        script, _ = job_script(tmp_path / "cluster.toml", CLUSTER + options)
+    assert script.index("module load old") < script.index("source mine")
+    assert all(
+        part in script
+        for part in ("--qos=site", "--exclusive", "x=1", "-t 00:10:00", "--lifetime 480s")
+    )
+
+
+def test_jobs_on_another_cluster_are_looked_for_there_and_old_ones_are_ended(
+    queue, store, tmp_path, monkeypatch
+):
+    folder = tmp_path / "queue"
+    for name, old, new in (
+        (
+            "sbatch",
+            'echo $! | tee -a "$QUEUE/submitted"',
+            'echo $! >> "$QUEUE/submitted"; echo "Submitted batch job $! on cluster far"',
+        ),
+        (
+            "squeue",
+            "for job",
+            '[[ "$*" == *--clusters=far* ]] || exit 0; echo "CLUSTER: far"; for job',
+        ),
+        ("scancel", 'echo "$1"', '[[ "$1" == --clusters=far ]] || exit 1; shift; echo "$1"'),
+    ):
+        (folder / name).write_text((folder / name).read_text().replace(old, new))
+    # Its workers keep their long lifetime, as one that was restarted does.
+    monkeypatch.setattr(
+        "cdrate.engine.jobqueue.Fleet", lambda **given: Fleet(**given | {"working_seconds": 4})
+    )
+    (tmp_path / "cluster.toml").write_text(CLUSTER.replace("cores = 2", "cores = 1"))
+    toy = Toy(n=[10], seeds=1, faults={0: "wait"}, log=str(tmp_path / "log"))
+    with running(toy, store, tmp_path / "cluster.toml") as run:
+        wait_until(lambda: run.done() or len(queue("submitted")) == 2)
+        assert (tmp_path / "log").exists() and queue("cancelled") == queue("submitted")[:1]
+    run.result()
+    assert cdrate.status(store)["ok"] == 1

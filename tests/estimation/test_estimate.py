@@ -15,6 +15,9 @@ from builders import EXACT
 from cdrate.estimation import moments, progress, sandwich, stepping
 from cdrate.families import Ergm, Fvbm, GaussianMean, Ising, Sampler
 from cdrate.foundation.streams import stream
+from cdrate.inference.drift import TableDrift
+from cdrate.inference.gibbs_jacobian import gibbs_jacobian
+from cdrate.kernels import KERNELS
 
 pytestmark = pytest.mark.filterwarnings("error::cdrate.CdrateWarning")
 
@@ -364,3 +367,34 @@ def test_a_penalty_on_a_family_whose_zero_is_no_law():
     fitted = cdrate.estimate(data, "precision", l2=1e-3, steps=60)
     exact = np.linalg.inv(data.T @ data / 300)[np.triu_indices(2)]
     np.testing.assert_allclose(fitted["estimate"], exact, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "m"), [("gibbs-sweep", 1), ("gibbs-sweep", 2), ("gibbs-random", 3)]
+)
+@pytest.mark.parametrize("model", [Fvbm(p=4), Ergm(nodes=4)], ids=["fvbm", "ergm"])
+def test_the_one_pass_jacobian_equals_differences(kernel, m, model):
+    rng = np.random.default_rng(0)
+    table = model.tables.states
+    weights = rng.multinomial(30, np.ones(len(table)) / len(table)) / 30
+    drift = TableDrift(table, KERNELS[kernel](), m, weights)
+    theta = 0.5 * rng.normal(size=model.dimension)
+    jacobian, psi = gibbs_jacobian(drift, theta)
+    np.testing.assert_allclose(jacobian, drift.jacobian(theta), atol=1e-7)
+    np.testing.assert_allclose(psi, drift.psi(theta)[weights > 0], atol=1e-12)
+
+
+def test_a_large_networks_errors_are_those_of_a_coin_and_a_degenerate_fit_is_marked(cli, tmp_path):
+    graph = networkx.gnp_random_graph(100, 0.05, seed=1)
+    fitted = cdrate.estimate(graph, {"family": "ergm", "terms": ["edges"]}, progress=False)
+    edges = graph.number_of_edges()
+    assert fitted.se.item() == pytest.approx((edges * (1 - edges / 4950)) ** -0.5, rel=0.15)
+    assert "degenerate" not in fitted
+    networkx.write_gml(networkx.karate_club_graph(), tmp_path / "club.gml")
+    with pytest.warns(cdrate.CdrateWarning) as heard:
+        shown = cli("estimate", "club.gml", "--family", "ergm", "--out", "club.csv").stdout
+    assert not any("raise m" in str(each.message) for each in heard)
+    assert "is degenerate" in " ".join(shown.split()) and "degenerate" in pd.read_csv("club.csv")
+    with pytest.warns(cdrate.CdrateWarning):
+        found = json.loads(cli("estimate", "club.gml", "--family", "ergm", "--json").stdout)
+    assert found["degenerate"] and all(row["degenerate"] for row in found["parameters"])

@@ -83,7 +83,7 @@ def test_batches_that_grow_with_n_have_a_rate(run, power, verdict):
     assert cdrate.fit_rate(ds, "delta")["verdict"][0] == verdict
 
 
-def test_a_cd_study_of_one_n_says_what_it_found_and_fits_along_m(run):
+def test_a_cd_study_of_one_n_says_what_it_found_and_fits_along_m(run, tmp_path):
     tables = {"model": ISING, "grid": {"n": 1e4, "m": [1, 2, 4], "seeds": 16}}
     tables |= {"schedules": {"auto": {"auto": True}}, "cd": {"steps": 400, "burn_in": 200}}
     ds = run(**tables)
@@ -93,7 +93,7 @@ def test_a_cd_study_of_one_n_says_what_it_found_and_fits_along_m(run):
     assert cdrate.compare_rates(ds, reference=4)["constant_ratio_low"].notna().all()
     along_m = run(**tables, fit={"along": "m", "of": "delta_limit"})
     assert "as m grows" in view_of(along_m).headline()
-    assert cdrate.report(along_m, "report.html").exists()
+    assert cdrate.report(along_m, tmp_path / "report.html").exists()
 
 
 def test_an_unchecked_estimator_is_not_ranked(run):

@@ -7,9 +7,11 @@ import threading
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
+import zarrs  # noqa: F401
 
 import cdrate
-from builders import experiment_of
+from builders import experiment_of, study
 from cdrate.engine.batch import compute_batch
 from cdrate.store.location import LocalFolder, locate
 from cdrate.store.request import Request
@@ -188,3 +190,43 @@ def test_macos_flushes_the_drives_cache(tmp_path, monkeypatch):
         patch.setattr("sys.platform", "darwin")
         LocalFolder(tmp_path).write("file", b"new")
     assert asked == [51]
+
+
+def test_a_reader_from_before_a_new_dimension_never_reads_zeros(store):
+    def grow(grid, cd):
+        cd = {"boundary": "freeze", "radius": 1.5, "steps": None, "burn_in": None} | cd
+        keys = {
+            "grid": {"n": [3, 100], "m": 1, "seeds": 3} | grid,
+            "schedules": {"s": {"eta0": 2.0}},
+        }
+        given = {key: value for key, value in cd.items() if value is not None}
+        return cdrate.run(study(**keys, cd=given), store, progress=False)
+
+    first = grow({}, {"steps": 120})
+    readers = [xr.open_zarr(store, chunks=None)]
+    grow({"steps": [120, 200]}, {})
+    readers.append(xr.open_zarr(store, chunks=None))
+    grow({"steps": [120, 200], "averaging": ["weighted", "uniform"]}, {})
+    grow({"steps": [120, 200], "averaging": ["weighted", "uniform"], "seeds": 4}, {})
+    for reader, name in itertools.product(readers, ("freezes", "status", "done")):
+        with pytest.raises(ValueError, match="checksum"):
+            reader[name].load()
+    latest = xr.open_zarr(store, chunks=None).sel(steps=120, averaging="weighted", seed=slice(2))
+    assert first.freezes.any() and (latest.freezes == first.freezes).all()
+    assert cdrate.status(store)["damaged"] == []
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_decoder_that_ignores_surplus_checksums_refuses_a_whole_chunk_of_other_cells(
+    store, monkeypatch
+):
+    monkeypatch.setattr("cdrate.store.grid.CHUNK_CELLS", 8)
+    readers = []
+    for n in (100, 10, 5):
+        without_dask(Toy([n], 8), store)
+        for reader in readers[:1]:  # which reads whole chunks: it checks no others
+            with pytest.raises(Exception, match="size"):
+                reader.value.sel(n=100).load()
+        with zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"}):
+            readers.append(xr.open_dataset(store, engine="zarr", cache=False))
+        assert readers[-1].value.sel(n=100, seed=3) == cheap(100, 3)

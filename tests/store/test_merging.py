@@ -1,5 +1,6 @@
 """Job arrays: shards of a study, and `merge`."""
 
+import itertools
 import json
 import shutil
 
@@ -124,3 +125,35 @@ def test_refusals(store, client, tmp_path):
     assert not cdrate.run(
         study(), store, shard="20/20", progress=False
     ).done.any()  # no cell is left
+
+
+def scaled(store, shard=None, **grid):
+    function = lambda rng, n, w=1.0: w * rng.normal()  # noqa: E731
+    study = cdrate.Study(experiment="function", function=function, grid=grid | {"seeds": 4})
+    return cdrate.run(study, store, workers=0, progress=False, shard=shard).value
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_parts_that_growth_would_accept_merge_in_any_order(order, tmp_path):
+    grids = [{"n": [1, 2], "w": [2.0]}, {"w": [3.0], "n": [1, 2]}, {"n": [1, 2]}]
+    for number, grid in enumerate(grids):
+        scaled(tmp_path / f"{number}.zarr", **grid)
+    merged = cdrate.merge(tmp_path / "all.zarr", [tmp_path / f"{number}.zarr" for number in order])
+    whole = scaled(tmp_path / "whole.zarr", n=[1, 2], w=[1.0, 2.0, 3.0])
+    assert merged.value.transpose(*whole.dims).equals(whole)
+    assert scaled(tmp_path / "all.zarr", n=[1, 2, 3]).notnull().all()
+
+
+def test_a_value_that_no_study_asks_for_any_more_is_not_pending(tmp_path):
+    scaled(tmp_path / "1.zarr", "1/2", n=[1, 2, 3])
+    for number in (1, 2):
+        scaled(tmp_path / f"{number}.zarr", (number, 2), n=[1, 2])
+    cdrate.merge(tmp_path / "all.zarr", [tmp_path / "1.zarr", tmp_path / "2.zarr"])
+    assert cdrate.status(tmp_path / "all.zarr")["pending"] == 0
+
+
+def test_a_float_never_rounds_a_long_whole_label(store):
+    scaled(store, n=1, w=[2**53 + 1])
+    for grid in ([0.5], [0.5, 2**53 + 1]):
+        with pytest.raises(cdrate.InputError, match=r"9007199254740993.* would round"):
+            scaled(store, n=1, w=grid)

@@ -198,3 +198,32 @@ def test_results_written_back_in_another_order_are_damage(store):
         cdrate.open(store)
     assert without_dask(Toy(), store) == 40
     assert_uninterrupted(store)
+
+
+def by_letter(store, kinds):
+    grid = {"kind": kinds, "seeds": 2}
+    study = cdrate.Study(experiment="function", function=lambda rng, kind: ord(kind), grid=grid)
+    return cdrate.run(study, store, workers=0, progress=False)
+
+
+def test_what_is_made_from_a_run_lands_under_its_own_labels(store):
+    by_letter(store, ["a", "c"])
+    value = by_letter(store, ["a", "b", "c"]).value
+    save(xr.Dataset({"twice": 2 * value, "thrice": 3 * value}), store, mode="a")
+    assert cdrate.status(store)["damaged"] == []
+    by_letter(store, ["c", "b", "a", "d"])
+    ds = cdrate.open(store).drop_sel(kind="d")
+    assert (ds.twice == 2 * ds.value).all() and (ds.thrice == 3 * ds.value).all()
+
+
+def test_an_addition_in_another_order_is_put_right_or_set_apart(store):
+    value = by_letter(store, ["b", "c", "a"]).value.sortby("kind")
+    save(xr.Dataset({"twice": 2 * value}), store, mode="a")
+    by_letter(store, ["b", "c", "a"])
+    ds = cdrate.open(store)
+    assert (ds.twice == 2 * ds.value).all()
+    save(xr.Dataset({"thrice": 3 * value}), store, mode="a")
+    with pytest.warns(cdrate.CdrateWarning) as heard:
+        by_letter(store, ["b", "c", "a"])
+    assert any("nothing shows whether twice was" in str(each.message) for each in heard)
+    assert cdrate.open(store).thrice.dims == ("kind_unknown_order", "seed")

@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 import cdrate
 from builders import within_errors
 from cdrate.boltzmann.backends.cpu import Cpu
-from cdrate.boltzmann.backends.devices import backend_for
+from cdrate.boltzmann.backends.devices import backend_for, gpus_for
+from cdrate.boltzmann.backends.pytorch import Torch
 from cdrate.boltzmann.machines.annealing import annealed_log_partition, temperatures
 from cdrate.boltzmann.machines.enumerated import ExactRbm
 from cdrate.boltzmann.machines.layer_use import layer_use
@@ -15,6 +18,7 @@ from cdrate.boltzmann.machines.likelihood import Evaluator
 from cdrate.boltzmann.machines.network import Network, parameter_count
 from cdrate.boltzmann.machines.objective import Objective
 from cdrate.boltzmann.machines.partition import exact_log_partition
+from cdrate.boltzmann.methods import State
 from cdrate.boltzmann.run import Run, fresh_start
 from cdrate.experiments.machines.training.reader import parse_method
 from cdrate.foundation.streams import stream
@@ -160,3 +164,68 @@ def test_a_machine_anneals_on_the_device(device):
         trained.log_partition(temperatures=500, device=where) for where in ("cpu", device)
     )
     assert 0 < abs(here - there) < 4 * np.hypot(error, other) < 0.2
+
+
+class Traffic(TorchDispatchMode):
+    """Counts copies to the `meta` device, which stands in for a GPU. Reading a value there raises."""
+
+    copies = 0
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        tensors = [
+            each for each in tree_leaves((arguments, keywords)) if isinstance(each, torch.Tensor)
+        ]
+        result = operation(*arguments, **keywords or {})
+        from_host = any(each.device.type == "cpu" and each.ndim for each in tensors)
+        self.copies += from_host and isinstance(result, torch.Tensor) and result.is_meta
+        return result
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_an_update_copies_nothing_to_the_device_and_waits_for_nothing(name):
+    class Coins:
+        def toss(self, chances):
+            return torch.empty_like(chances)
+
+        def shared_out(self, rows):
+            return [(slice(None), self)]
+
+    backend, sizes = Torch("meta"), (9, 4, 3)
+    backend.resident(DATA)
+
+    def copies(batch):
+        state, chains = fresh_start(sizes, np.zeros(9), batch, stream())
+        state = State(1, backend.array(state.parameters), backend.array(state.memory))
+        method = parse_method(METHODS[name])
+        objective = Objective(
+            sizes,
+            backend.resident(DATA),
+            list(map(backend.array, chains)),
+            Coins(),
+            1,
+            0.01,
+            3,
+            method.importance_samples,
+            backend,
+        )
+        with Traffic() as traffic:
+            method.advance(state, objective, batch, stream())
+        return traffic.copies
+
+    assert copies(30) == copies(6) <= 2
+
+
+def test_the_mean_field_stops_on_the_device_where_it_would_on_the_host(device):
+    def means(is_remote):
+        backend = backend_for(device, 2)
+        backend.is_remote = is_remote
+        return torch.cat(machine((9, 5, 4, 3), backend).mean_field(DATA, 30), dim=1)
+
+    assert torch.equal(means(True), means(False))
+
+
+def test_pytorch_is_recorded_and_each_gpu_gets_one_worker(monkeypatch):
+    assert backend_for("torch-cpu", 2).versions() == {"torch": torch.__version__}
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert [gpus_for(each) for each in ("cuda", "cuda:1", "torch-cpu", "cpu")] == [2, 1, 0, 0]
+    assert [backend_for("cuda", 2, worker=each).place.index for each in range(3)] == [0, 1, 0]

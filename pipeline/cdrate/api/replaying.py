@@ -17,8 +17,9 @@ from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.foundation.arrays import Array
 from cdrate.foundation.errors import DamagedStoreError, InputError, Skip, describe
 from cdrate.foundation.folders import PathLike
-from cdrate.foundation.provenance import PACKAGE, environment, environment_changes
+from cdrate.foundation.provenance import PACKAGE, environment_changes
 from cdrate.inputs.settings import show
+from cdrate.store.attributes import Environment
 from cdrate.store.cells import CellStore, damage_message, inner_positions
 from cdrate.store.code import has_own_code
 from cdrate.store.compatibility import differences, listed, merge
@@ -103,7 +104,9 @@ def replay(
         outcome, columns = _attempt(ThisProcess(experiment), own, trajectory)
     comparable = done and FAILED not in (outcome.status, stored_status)
     different = _different(cells, stored, experiment.layout, outcome.values) if comparable else []
-    changes = [environment_changes(old, environment()) for old in cells.header.versions]
+    changes = [
+        environment_changes(old, experiment.environment()) for old in _makers(cells.header.versions)
+    ]
     return Replay(
         cell={name: point[name] for name in cells.layout.dims},
         status=STATUSES[outcome.status],
@@ -114,6 +117,13 @@ def replay(
         values=outcome.values,
         trajectory=None if columns is None else pd.DataFrame(columns),
     )
+
+
+def _makers(versions: list[Environment]) -> list[Environment]:
+    """Leave out a record that another repeats and adds to, as a GPU's worker does to its driver's."""
+    return [
+        each for each in versions if not any(each.items() < other.items() for other in versions)
+    ]
 
 
 def _debugged(store: PathLike, cell: Mapping[str, Any], study: Study | PathLike | None) -> Replay:

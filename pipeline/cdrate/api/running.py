@@ -123,6 +123,8 @@ def _run_rounds(study: ParsedStudy, engine: Engine, scope: Scope) -> xr.Dataset:
     reporter = engine.reporter
     existing = None if scope.overwrite else writer.existing()
     experiment, discarded = _reviewed(study, engine, scope, existing)
+    if engine.workers.are_local and engine.workers.count is None:
+        engine.workers = replace(engine.workers, count=experiment.usual_workers())
     if experiment.note:
         reporter.say(experiment.note)
     request = Request(

@@ -66,6 +66,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         components_: The weights, one row a hidden unit.
         intercept_visible_: The visible biases.
         intercept_hidden_: The hidden biases.
+        h_samples_: The hidden units of the persistent chains, one row a chain.
+        random_state_: A RandomState on the stream that training and `gibbs` draw from.
     """
 
     def __init__(
@@ -159,12 +161,14 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """Take one block Gibbs sweep.
 
         Args:
-            v: The visible units, one row a chain.
+            v: The visible units, one row a chain; or those of one chain, as a vector.
 
         Returns:
             Their next values.
         """
         check_is_fitted(self)
+        if np.ndim(v) == 1:
+            return self.gibbs(v.to_frame().T if hasattr(v, "to_frame") else np.asarray(v)[None])[0]
         hidden = _drawn(self._hidden(self._chances(v, reset=False)), self._rng)
         visible = expit(hidden @ self.components_ + self.intercept_visible_)
         return _drawn(visible, self._rng).astype(bool)
@@ -198,6 +202,18 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         biases = [self.intercept_visible_, self.intercept_hidden_]
         return Machine.from_weights(self.components_.T, biases)
+
+    @property
+    def h_samples_(self) -> Floats:
+        """The hidden units of the persistent chains."""
+        check_is_fitted(self)
+        return self._run.chains[1].astype(float)
+
+    @property
+    def random_state_(self) -> np.random.RandomState:
+        """A RandomState on the stream that training and `gibbs` draw from."""
+        check_is_fitted(self)
+        return np.random.RandomState(self._rng.bit_generator)
 
     def _settings(self) -> _Settings:
         return _Settings.parse({name: getattr(self, name) for name in _Settings.model_fields})

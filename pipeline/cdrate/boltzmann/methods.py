@@ -110,7 +110,7 @@ class Sgd(Method):
     def optimise(
         self, state: State, epoch: int, objective: Objective, batch: int, rng: Rng
     ) -> None:
-        order = rng.permutation(len(objective.data))
+        order = objective.shuffled(rng)
         batches = [order[first : first + batch] for first in range(0, len(order), batch)]
         done = (epoch - 1) * len(batches)
         t = done + np.arange(1.0, len(batches) + 1)

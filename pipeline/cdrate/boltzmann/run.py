@@ -64,7 +64,7 @@ class Run:
         state = State(self.state.epoch + 1, parameters, backend.array(self.state.memory))
         objective = Objective(
             self.sizes,
-            data,
+            backend.resident(data),
             [backend.array(layer) for layer in self.chains],
             backend.coins(rng),
             self.k,

@@ -26,7 +26,7 @@ def estimate(
     data: Annotated[
         Path,
         typer.Argument(
-            metavar="DATA", help="A CSV, TSV, .xlsx, .npy or .mat file.", readable=False
+            metavar="DATA", help="A table, an array or a network's file.", readable=False
         ),
     ],
     family: Annotated[
@@ -144,6 +144,8 @@ def _print_fit(fitted: "pd.DataFrame", method: str) -> None:
         f"{counted(about['n'], 'observation')}, {steps} of {method}, {about['errors']} standard "
         f"errors, {100 * about['level']:g}% intervals.{coding}"
     )
+    if about["degenerate"]:
+        caption += f" The fitted model is degenerate: {about['degeneracy']}."
     frame = fitted.reset_index().dropna(axis="columns", how="all")
     for name in frame.columns.intersection(["estimate", "mle", "mple", "z"]):
         scale = 1.0 if name == "z" else fitted["se"].to_numpy()

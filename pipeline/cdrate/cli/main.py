@@ -14,6 +14,7 @@ import typer
 from cdrate.cli import data, results, streams, studies
 from cdrate.foundation.collecting import collect_rarely
 from cdrate.foundation.errors import CdrateError, CdrateWarning, as_a_command
+from cdrate.foundation.signals import ending_signals
 from cdrate.foundation.version import __version__
 
 app = typer.Typer(
@@ -84,7 +85,8 @@ def _print_warnings_plainly() -> None:
 def main() -> None:
     collect_rarely()
     _print_warnings_plainly()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in ending_signals():
+        signal.signal(number, signal.default_int_handler)
     streams.outlast_readers()
     try:
         app(prog_name="cdrate")

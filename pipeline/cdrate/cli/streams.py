@@ -1,6 +1,7 @@
 """Standard output and error, as a command needs them."""
 
 import contextlib
+import errno
 import io
 import os
 import sys
@@ -14,7 +15,9 @@ class _Forgiving(io.FileIO):
     def write(self, data: Any) -> int:
         try:
             return super().write(data)
-        except BrokenPipeError:
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EIO):  # a closed pipe, or a closed terminal
+                raise
             return len(data)
 
 
@@ -22,7 +25,8 @@ def outlast_readers() -> None:
     """So that `cdrate run ... | head` does not lose the run, whoever prints."""
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
-        if isinstance(stream, io.TextIOWrapper) and stream.isatty():
+        # Windows' console needs Python's own stream.
+        if isinstance(stream, io.TextIOWrapper) and stream.isatty() and sys.platform == "win32":
             stream.reconfigure(errors="backslashreplace")
         elif isinstance(stream, io.TextIOWrapper):
             setattr(sys, name, _forgiving(stream.fileno(), stream.encoding))

@@ -38,6 +38,7 @@ class Batch:
     crashes: int = 0  # workers that crashed while they held these cells
     losses: int = 0  # workers that were lost with them, through no known fault of theirs
     ran_out_of_memory: bool = False
+    silent_seconds: float = 0.0  # after which a user's scheduler has ended a worker that held them
 
     def of(self, cells: Ints) -> "Batch":
         """Some of its cells, with its record."""

@@ -28,6 +28,14 @@ MARGIN = (0.15, 600)
 STAGGER = (0.05, 240)
 # A paused worker would wait for memory that only a restart frees.
 WORKER_ENVIRONMENT = ONE_THREAD | {"DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False"}
+# dask-jobqueue's lists, each with its older name. Those of [options] add to the site's.
+LISTS = {
+    "job_script_prologue": "env_extra",
+    "worker_extra_args": "extra",
+    "job_extra_directives": "job_extra",
+    "job_directives_skip": "header_skip",
+}
+OWN_SIZES = ("cores", "memory", "walltime")  # which [options] may override
 
 
 def site_setting(system: str, options: Tables, name: str) -> Any:
@@ -57,8 +65,25 @@ class ClusterFile(Section):
         return site_setting(self.kind, self.options, name)
 
     def site_list(self, name: str) -> list[str]:
-        given = self.site(name) or []
-        return [str(entry) for entry in given] if is_list(given) else [str(given)]
+        """Return the site's entries, and then those of [options]."""
+        names = (name, LISTS[name])
+        sites = (site_setting(self.kind, self._config_name, each) for each in names)
+        own = (self.options.get(each) for each in names)
+        return [
+            entry for lists in (sites, own) for entry in _as_texts(next(filter(None, lists), None))
+        ]
+
+    @property
+    def _scheduler_table(self) -> Tables:
+        own = self.options.get("scheduler_options", {})
+        sites = dict(site_setting(self.kind, self._config_name, "scheduler_options") or {})
+        if own.keys() & {"host", "interface"}:
+            sites = {key: value for key, value in sites.items() if key not in ("host", "interface")}
+        return sites | own
+
+    @property
+    def _config_name(self) -> Tables:
+        return {key: value for key, value in self.options.items() if key == "config_name"}
 
     @property
     def wall_seconds(self) -> int:
@@ -89,7 +114,7 @@ class ClusterFile(Section):
         """Where the scheduler listens: as the file says, or else the site, or else on loopback."""
         if self.interface and self.host:
             raise SettingError("host", "interface is set too; keep one of them")
-        scheduler = self.site("scheduler_options") or {}
+        scheduler = self._scheduler_table
         choices = [
             ("interface", self.interface),
             ("host", self.host),
@@ -129,25 +154,35 @@ class ClusterFile(Section):
                 *self.prologue,
             ],
             "worker_extra_args": [*self._worker_arguments(), *self.site_list("worker_extra_args")],
+            "job_extra_directives": self.site_list("job_extra_directives"),
+            "job_directives_skip": self.site_list("job_directives_skip"),
             "scheduler_options": self._scheduler_options(dashboard),
         }
-        return defaults | self.options | combined | self._resources()
+        replaced = (*LISTS.values(), *OWN_SIZES)
+        options = {key: value for key, value in self.options.items() if key not in replaced}
+        return defaults | options | combined | self._resources()
 
     def _walltime(self) -> str:
         minutes, seconds = divmod(self.wall_seconds, 60)
         text = f"{minutes // 60:02}:{minutes % 60:02}"
         return text if self.kind == "lsf" else f"{text}:{seconds:02}"
 
+    @property
+    def working_seconds(self) -> float:
+        """How long after a job's start its last worker retires."""
+        share, most = MARGIN
+        return self.wall_seconds - min(share * self.wall_seconds, most)
+
     def _worker_arguments(self) -> list[str]:
-        wall = self.wall_seconds
-        margin, stagger = (min(share * wall, most) for share, most in (MARGIN, STAGGER))
-        arguments = ["--lifetime", f"{wall - margin - stagger:.0f}s"]
+        share, most = STAGGER
+        stagger = min(share * self.wall_seconds, most)
+        arguments = ["--lifetime", f"{self.working_seconds - stagger:.0f}s"]
         arguments += ["--lifetime-stagger", f"{stagger:.0f}s"]
         arguments += ["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
         return [*arguments, "--host", LOOPBACK] if self.on_loopback else arguments
 
     def _scheduler_options(self, dashboard: bool) -> Tables:
-        given = dict(self.site("scheduler_options") or {})
+        given = self._scheduler_table
         given.pop("host", None)
         given.pop("interface", None)
         return {"dashboard": dashboard, "dashboard_address": f"{LOOPBACK}:0"} | given | self.network
@@ -157,7 +192,7 @@ class ClusterFile(Section):
         megabytes = math.ceil(self.memory_bytes / self.cores / 2**20)
         if self.kind != "sge":
             return {}
-        resources = self.site_list("resource_spec")
+        resources = _as_texts(self.site("resource_spec"))
         directives = self.site_list("job_extra_directives")
         if not re.search(r"mem\w*=|h_(data|rss)=", " ".join(resources + directives)):
             resources.append(f"mem_free={megabytes}M")
@@ -166,12 +201,16 @@ class ClusterFile(Section):
         return {"resource_spec": ",".join(resources) or None, "job_extra_directives": directives}
 
 
+def _as_texts(given: Any) -> list[str]:
+    return [str(entry) for entry in given] if is_list(given) else [str(given)] * bool(given)
+
+
 def read_cluster_file(path: Path) -> tuple[ClusterFile, Any]:
     """The settings, checked, and dask-jobqueue's class for them."""
     table = read_toml(path)
     dask_jobqueue = _library()
     with from_source(str(path)):
-        settings = ClusterFile.parse(_site_sizes(table) | table)
+        settings = ClusterFile.parse(_site_sizes(table) | table | _sizes_in_options(table))
         cluster_class = getattr(dask_jobqueue, SYSTEMS[settings.kind])
         owners = (dask_jobqueue.JobQueueCluster, dask_jobqueue.core.Job, cluster_class.job_cls)
         allowed = {name for owner in owners for name in inspect.signature(owner).parameters}
@@ -202,3 +241,17 @@ def _site_sizes(table: Tables) -> Tables:
         name: site_setting(str(table.get("kind")), options, name) for name in ("cores", "memory")
     }
     return {name: size for name, size in sizes.items() if size}
+
+
+def _sizes_in_options(table: Tables) -> Tables:
+    """The job and its workers' lifetime must agree on these. A short time is read as the batch system reads it."""
+    sizes = {name: value for name, value in table.get("options", {}).items() if name in OWN_SIZES}
+    time = re.fullmatch(r"(?:(\d+)-)?(\d+)(?::(\d+))?", str(sizes.get("walltime")))
+    if time:
+        days, first, second = (int(part or 0) for part in time.groups())
+        is_in_hours = time[1] or (time[3] and table.get("kind") == "lsf")
+        is_in_minutes = time[3] or table.get("kind") in ("slurm", "lsf")
+        unit = 3600 if is_in_hours else 60 if is_in_minutes else 1
+        minutes, seconds = divmod(days * 86400 + first * unit + second * unit // 60, 60)
+        sizes["walltime"] = f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return sizes

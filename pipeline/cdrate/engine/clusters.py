@@ -21,6 +21,8 @@ CONNECT_SECONDS = 10
 DASKS_CONNECT_TIMEOUT = "30s"
 OWN_CLUSTER_SETTINGS = {
     "distributed.scheduler.allowed-failures": 0,  # the driver retries, and narrows a death down to its cell
+    # A cell that holds the GIL sends no heartbeat. A lost node still shows, as its connection breaks.
+    "distributed.scheduler.worker-ttl": None,
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.interval": "5s",
     "distributed.admin.system-monitor.gil.enabled": False,

@@ -16,7 +16,7 @@ from cdrate.engine.committing import Job, Tally
 from cdrate.engine.messages import Finished, LongCall, Order, RunSetup
 from cdrate.engine.passes import in_passes
 from cdrate.engine.progress import SILENT, Reporter
-from cdrate.engine.remote import mismatch
+from cdrate.engine.remote import ended_for_silence, mismatch
 from cdrate.engine.sent_batches import SentBatch, SentBatches, cause_of_delay
 from cdrate.engine.tasks import Answer, TaskChannel, task_channel
 from cdrate.engine.worker_deaths import DeathCause, WorkerDeaths
@@ -43,6 +43,10 @@ MOST_MEMORY_FAILURES = 5  # beyond these, the cells are plainly too large, and r
 DELAY_SECONDS = 5.0
 FIRST_NOTICE_SECONDS = 3.0
 NOTICE_SECONDS = 30.0
+SILENT_CELL = (
+    "the scheduler ended its worker after {:g} s without a heartbeat, as when a cell holds the GIL; "
+    "raise distributed.scheduler.worker-ttl there, or compile with nogil=True"
+)
 
 
 class Dispatcher:
@@ -242,7 +246,8 @@ class Dispatcher:
         if self.deaths.was_expected(error):
             self.batcher.again.append(batch)
         else:
-            self.deaths.add(batch, error)
+            silence = ended_for_silence(self.connection.client, error.last_worker.address)
+            self.deaths.add(replace(batch, silent_seconds=silence), error)
 
     def _judge(self, cause: DeathCause) -> None:
         """Only a cell on its own collects more than one crash or loss."""
@@ -252,7 +257,12 @@ class Dispatcher:
             batch = replace(batch, crashes=batch.crashes + 1 if is_single else 1)
         else:
             batch = replace(batch, losses=batch.losses + 1 if is_single else 1)
-        if batch.crashes >= CRASHES_TO_FAIL:
+        # Once it has run alone: a worker's death also fails the tasks that were only queued on it.
+        was_alone = batch.crashes > CRASHES_TO_ISOLATE or batch.losses > LOSSES_TO_ISOLATE
+        if was_alone and batch.silent_seconds:
+            reason = SILENT_CELL.format(batch.silent_seconds)
+            self._accept(batch.cells, [failure(self.layout, batch.cells, reason)])
+        elif batch.crashes >= CRASHES_TO_FAIL:
             hung = ", or hung past --cell-timeout" if self.setup.cell_timeout else ""
             self._accept(batch.cells, [failure(self.layout, batch.cells, KILLED + hung)])
         elif batch.losses >= LOSSES_TO_GIVE_UP:

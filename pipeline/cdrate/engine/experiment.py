@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from cdrate.foundation.arrays import Array, Mask
 from cdrate.foundation.errors import describe
+from cdrate.foundation.provenance import environment
 from cdrate.store.layout import FAILED, OK, PENDING, REASON, Layout, Point, Values
 
 
@@ -37,6 +38,7 @@ class Experiment(ABC):
     threads: int = 1  # cores that one cell may use; it changes the time, never a result
     runs_alone: bool = False  # its cells use a process's global state, so threads must take turns
     may_run_in_driver: bool = False  # it runs no user's code, so quick cells need no worker
+    worker_number: int = 0  # among those of its machine, so that each can take a device of its own
     may_widen: bool = False  # a cell may stay pending until the layout has room for its result
     # A change since the stored cells that should be harmless. It is accepted if they repeat.
     doubt: str = ""
@@ -96,6 +98,14 @@ class Experiment(ABC):
     def as_stored(self, layout: Layout, stored: Values) -> Self:
         """The experiment that gives this finished cell of a store, which an earlier study may have asked for."""
         return self
+
+    def environment(self) -> dict[str, str]:
+        """Return all that the last bit of a result computed in this process may depend on."""
+        return environment()
+
+    def usual_workers(self) -> int | None:
+        """Return how many local workers suit it, if that is not one for each core."""
+        return None
 
     def debug(self, point: Point) -> Outcome:
         """Run one cell, and let any exception of users' code through."""

@@ -36,7 +36,11 @@ class JobWorker:
     job: Any  # dask-jobqueue's
     seen_at: float  # when it last had a worker, or else was submitted
     busy_at: float = -math.inf
-    has_joined: bool = False
+    joined_at: float = math.inf  # when its first worker did
+
+    @property
+    def has_joined(self) -> bool:
+        return math.isfinite(self.joined_at)
 
 
 @dataclass
@@ -49,6 +53,7 @@ class Fleet:
     min_jobs: int
     max_jobs: int
     idle_seconds: float
+    working_seconds: float  # after which a job's workers should all have retired
     listing_command: Sequence[str]  # prints a line for each of the user's jobs, its id first
 
     members: dict[str, JobWorker] = field(default_factory=dict)
@@ -98,6 +103,7 @@ class Fleet:
             while not self.is_closing:
                 self._look_at_workers()
                 await self._forget_ended()
+                await self._end_the_old()
                 await self._shrink()
                 await self._grow()
                 await asyncio.sleep(STEP_SECONDS)
@@ -124,7 +130,7 @@ class Fleet:
                 continue
             if not member.has_joined:
                 self.false_starts = 0
-            member.has_joined = True
+            member.joined_at = min(member.joined_at, now)
             member.seen_at = now
             if _is_busy(worker):
                 member.busy_at = now
@@ -156,9 +162,13 @@ class Fleet:
 
     def _listed_ids(self) -> set[str] | None:
         """None if the batch system does not say."""
+        others = {member.job.elsewhere for member in list(self.members.values())} - {""}
         try:
             listing = subprocess.run(
-                self.listing_command,
+                [
+                    *self.listing_command,
+                    *([f"--clusters={','.join(sorted(others))}"] if others else []),
+                ],
                 capture_output=True,
                 check=True,
                 timeout=SLOWEST_LISTING_SECONDS,
@@ -179,12 +189,21 @@ class Fleet:
             workers = self._workers_of(name)
             is_idle = now - self.members[name].busy_at > self.idle_seconds
             if len(self.members) > self.target and is_idle and not any(map(_is_busy, workers)):
-                leaving = (self._dismiss(worker.address) for worker in workers)
-                await asyncio.gather(*leaving)
-                await self._cancel(name)
+                await self._dismiss(name)
 
-    async def _dismiss(self, address: str) -> None:
-        await self.scheduler.remove_worker(address, expected=True, stimulus_id="cdrate-idle-job")
+    async def _end_the_old(self) -> None:
+        """A worker that its nanny restarts gets a fresh lifetime, and would run into the wall time."""
+        for name, member in list(self.members.items()):
+            if time.monotonic() - member.joined_at > self.working_seconds:
+                await self._dismiss(name)
+
+    async def _dismiss(self, name: str) -> None:
+        """End a job. Its tasks go to other workers, and none is blamed."""
+        for worker in self._workers_of(name):
+            await self.scheduler.remove_worker(
+                worker.address, expected=True, stimulus_id="cdrate-job"
+            )
+        await self._cancel(name)
 
     async def _grow(self) -> None:
         if self.failure or time.monotonic() - self.refused_at < REFUSED_SECONDS:

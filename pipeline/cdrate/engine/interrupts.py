@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, held back until finished cells are committed."""
+"""Ctrl-C, SIGTERM and SIGHUP, held back until finished cells are committed."""
 
 import contextlib
 import signal
@@ -6,13 +6,17 @@ import threading
 from collections.abc import Callable, Iterator
 from types import FrameType
 
+from cdrate.foundation.signals import ending_signals
+
 
 @contextlib.contextmanager
 def handling(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    earlier = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
+    earlier = {
+        number: signal.signal(number, handler) for number in (signal.SIGINT, *ending_signals())
+    }
     try:
         yield
     finally:

@@ -2,8 +2,10 @@
 
 import contextlib
 import getpass
+import re
 import shlex
 import shutil
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -37,7 +39,8 @@ def batch_cluster(path: Path, dashboard: bool) -> Iterator[Connection]:
         )
     with dask.config.set(OWN_CLUSTER_SETTINGS), contextlib.ExitStack() as stack:
         try:
-            cluster = cluster_class(**settings.arguments(dashboard))
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):
+                cluster = cluster_class(**settings.arguments(dashboard))
             stack.callback(cluster.close)
             client = stack.enter_context(connected(cluster))
             fleet = _fleet(settings, cluster)
@@ -60,7 +63,20 @@ def batch_cluster(path: Path, dashboard: bool) -> Iterator[Connection]:
 
 def _fleet(settings: ClusterFile, cluster: Any) -> Fleet:
     def new_job(name: str) -> Any:
-        return cluster.job_cls(cluster.scheduler_address, name=name, **cluster.new_spec["options"])
+        with warnings.catch_warnings(
+            action="ignore", category=FutureWarning
+        ):  # of a site's older keys
+            return BatchJob(cluster.scheduler_address, name=name, **cluster.new_spec["options"])
+
+    class BatchJob(cluster.job_cls):
+        cancel_command: str
+        elsewhere = ""  # the other SLURM cluster that took it, as with `sbatch -M`
+
+        def _job_id_from_submit_output(self, out: str) -> str:
+            if named := re.search(r"on cluster (\S+)", out):
+                self.elsewhere = named[1]
+                self.cancel_command = f"{self.cancel_command} --clusters={shlex.quote(named[1])}"
+            return super()._job_id_from_submit_output(out)
 
     return Fleet(
         scheduler=cluster.scheduler,
@@ -69,5 +85,6 @@ def _fleet(settings: ClusterFile, cluster: Any) -> Fleet:
         min_jobs=settings.min_jobs,
         max_jobs=settings.max_jobs,
         idle_seconds=min(LONGEST_IDLE_SECONDS, IDLE_SHARE_OF_WALL_TIME * settings.wall_seconds),
+        working_seconds=settings.working_seconds,
         listing_command=[*LISTING_COMMANDS[settings.kind], getpass.getuser()],
     )

@@ -87,6 +87,16 @@ def check_workers(client: Client) -> None:
             raise InputError(mismatch(f"{worker} {problem}"))
 
 
+def ended_for_silence(client: Client, worker: str) -> float:
+    """Return the scheduler's worker-ttl if that is why it ended this worker, and otherwise zero."""
+    with contextlib.suppress(OSError):
+        for _, event in _briefly(client, lambda: client.scheduler.events(topic="scheduler")) or ():
+            is_a_timeout = isinstance(event, dict) and event.get("action") == "worker-ttl-timed-out"
+            if is_a_timeout and worker in event["workers"]:
+                return float(event["ttl"])
+    return 0.0
+
+
 @contextlib.contextmanager
 def shared(client: Client, setup: RunSetup) -> Iterator[str]:
     """Yields the run's name, under which the scheduler hands the setup to workers as they join."""

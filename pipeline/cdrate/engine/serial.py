@@ -18,7 +18,6 @@ from cdrate.engine.passes import in_passes
 from cdrate.engine.progress import Reporter
 from cdrate.engine.worker_setup import libraries
 from cdrate.foundation.arrays import Ints, Mask
-from cdrate.foundation.provenance import environment
 from cdrate.store.layout import PENDING, STATUS, Values
 
 QUICK_SECONDS = 2.0  # estimated
@@ -67,7 +66,7 @@ class ThisProcess:
         if computation.is_out_of_memory:
             return None
         results = computation.results[: computation.finished]
-        return Computed(results, environment(), self.experiment.take_unplaced())
+        return Computed(results, self.experiment.environment(), self.experiment.take_unplaced())
 
     def prepared_at(self) -> float:
         return compiled_at()

@@ -63,6 +63,8 @@ def serve(worker: Worker, run: str, message: bytes) -> Finished | str:
             except Exception as error:
                 return f"cannot load the study ({error!r})"
     kept = vars(plugin)["kept"]
+    number = str(worker.name).rpartition("-")[2]  # as in 0, or job3-0
+    kept.setup.experiment.worker_number = int(number) if number.isdecimal() else 0
     # Here, so that no cell's time limit counts the wait.
     with _taking_turns if kept.setup.experiment.runs_alone else contextlib.nullcontext():
         if _is_cancelled(worker, key):
@@ -140,7 +142,7 @@ class BatchMonitor:
             cell_count=count,
             seconds=time.monotonic() - self.started,
             cell_seconds=self._cell_seconds(),
-            environment=environment(),
+            environment=self.experiment.environment(),
             worker=self.worker.address,
             is_restarting=must_restart,
             ran_out_of_memory=computation.is_out_of_memory,

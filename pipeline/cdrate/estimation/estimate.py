@@ -119,6 +119,8 @@ def estimate(
     for caution in cautions:
         warn(caution)
     result = _table(problem, intake, fitted, found, given.level)
+    if found.degeneracy is not None:
+        result["degenerate"] = True  # so that no copy of the table loses the mark
     reading = intake.reading
     result.attrs = {
         "n": intake.dataset.n,
@@ -129,6 +131,7 @@ def estimate(
         "simulated": fitted.run is not None,
         "converged": converged,
         "degenerate": found.degeneracy is not None,
+        "degeneracy": found.degeneracy,
         "errors": found.method,
         "family": intake.model.family,
         "coding": given.coding or _own_coding(intake.model),
@@ -191,7 +194,7 @@ def _cautions(found: Uncertainty, converged: bool) -> list[str]:
     if found.degeneracy is not None:
         cautions.append(
             f"the fitted model is degenerate: {found.degeneracy}. It is a poor account of "
-            "how the data arose; try other statistics, or raise m"
+            "how the data arose, and no setting of CD can mend that; try other statistics"
         )
     if np.isnan(found.errors).any():
         cautions.append(

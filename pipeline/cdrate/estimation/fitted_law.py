@@ -21,6 +21,8 @@ FORGOTTEN = 0.2  # the correlation of a statistic between the middle of a chain 
 FAR_ODDS = math.log(5)  # in the share of sites at some level, between a draw and every observation
 DEGENERATE_SHARE = 0.25  # of the law that lies far from the data
 FAR_STATISTIC = 5  # standard deviations of the draws
+MOST_SITES_OF_A_SMALL_MODEL = 4000
+CHAINS_OF_A_LARGE_MODEL = 64
 RIVAL_CHAINS = 4
 OWN_CHAINS = 16  # behind the mass of the data's mode
 ROUGH = "the standard errors come from chains of one sweep from the data, and are only rough"
@@ -49,8 +51,11 @@ def draw_from_fit(problem: Problem, dataset: Dataset, theta: Floats, count: int,
 def _by_chains(problem: Problem, data: Dataset, theta: Floats, count: int, rng: Rng) -> Draws:
     """Run independent chains from the data, doubled in length until they forget their first half."""
     walker = problem.walker(rng)
-    chains = walker.arrange(rng.choice(data.states, count, p=data.frequencies))
+    is_large = problem.model.site_count > MOST_SITES_OF_A_SMALL_MODEL
+    chain_count = min(count, CHAINS_OF_A_LARGE_MODEL) if is_large else count
+    chains = walker.arrange(rng.choice(data.states, chain_count, p=data.frequencies))
     most = np.clip(SWEEP_SECONDS / problem.seconds(count), FEWEST_SWEEPS, MOST_SWEEPS)
+    lag = 0  # sweeps that were seen to be enough to forget a state
     lengths = [2**power for power in range(int(math.log2(most)) + 1)]
     earlier = problem.statistics(chains)
     nearby = chains
@@ -58,17 +63,21 @@ def _by_chains(problem: Problem, data: Dataset, theta: Floats, count: int, rng: 
     mixed = False
     for length in tracked(lengths, "draws from the fitted model", problem.progress):
         walker.walk(theta, chains, length - sweeps)
-        sweeps = length
         far = _far(problem, data, chains)
-        if sweeps == 1:
+        if length == 1:
             nearby = chains.copy()
         statistics = problem.statistics(chains)
         mixed = _has_forgotten(earlier, statistics)
+        lag = (lag or length - sweeps) if mixed and sweeps else 0
+        sweeps = length
         if (mixed or far.mean() >= DEGENERATE_SHARE) and sweeps >= FEWEST_SWEEPS:
             break
         earlier = statistics
     degeneracy = _unlike_the_data(problem, data, chains)
     if far.mean() >= DEGENERATE_SHARE:
+        if chain_count < count:
+            nearby = walker.arrange(rng.choice(data.states, count, p=data.frequencies))
+            walker.walk(theta, nearby, 1)
         return Draws(np.ascontiguousarray(nearby), degeneracy, ROUGH)
     degeneracy = degeneracy or _rival_mode(problem, data, theta, chains[~far], sweeps, rng)
     caveat = None if mixed else f"chains of the fitted model had not mixed after {sweeps} sweeps"
@@ -77,7 +86,13 @@ def _by_chains(problem: Problem, data: Dataset, theta: Floats, count: int, rng: 
     outlying = np.abs(statistics - usual.mean(axis=0)) > FAR_STATISTIC * usual.std(axis=0)
     runaways = far & outlying.any(axis=1)
     chains[runaways] = rng.choice(chains[~runaways], runaways.sum())
-    return Draws(np.ascontiguousarray(chains), degeneracy, caveat)
+    draws = [chains.copy()]
+    while len(draws) * chain_count < count:  # a large model's few chains give several draws each
+        walker.walk(theta, chains, 2 * lag or sweeps)
+        is_far = _far(problem, data, chains) & ~far
+        chains[is_far] = draws[-1][is_far]
+        draws.append(chains.copy())
+    return Draws(np.ascontiguousarray(np.concatenate(draws)[:count]), degeneracy, caveat)
 
 
 def _has_forgotten(earlier: Floats, later: Floats) -> bool:

@@ -44,7 +44,8 @@ def fit(
     first_guess = model.default_start if has_mle(model) else np.zeros(model.dimension)
     guess = first_guess if like is None else like.theta
     mple = pseudo_likelihood_estimate(problem, dataset, guess)
-    mle = maximum_likelihood(model, dataset, guess, Penalty(problem.penalty))
+    near = guess if like or mple.theta is None else mple.theta
+    mle = maximum_likelihood(model, dataset, near, Penalty(problem.penalty))
     _require_a_start(problem, dataset, mle, mple)
     start = next(theta for theta in (mle.theta, mple.theta, guess) if theta is not None)
     if problem.is_pseudo_likelihood and mple.theta is not None:

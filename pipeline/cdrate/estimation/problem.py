@@ -91,4 +91,6 @@ class Problem:
             marks = (np.arange(most) + rng.random()) * (dataset.n / most)
             return dataset.states[np.searchsorted(np.cumsum(dataset.counts), marks, "right")]
         copies = min(math.ceil(fewest / dataset.n), most // dataset.n)
+        if len(dataset.states) == 1:  # as one view, which is packed only once
+            return np.broadcast_to(dataset.states, (dataset.n * copies, self.model.site_count))
         return np.repeat(dataset.states, dataset.counts * copies, axis=0)

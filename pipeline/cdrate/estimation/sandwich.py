@@ -14,7 +14,7 @@ from cdrate.estimation.machine_moments import PseudoLikelihoodDrift
 from cdrate.estimation.moments import Scales
 from cdrate.estimation.problem import Problem
 from cdrate.estimation.progress import tracked
-from cdrate.estimation.solving import exact_jacobian
+from cdrate.estimation.solving import exact_jacobian, quick_moments, statistic_units
 from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.inference.conditionals import SiteEquation, pseudo_likelihood_terms
@@ -99,11 +99,15 @@ def sandwich_over(problem: Problem, rows: Dataset, theta: Floats, rng: Rng) -> E
         found = SiteEquation(model, rows, pseudo_likelihood_terms).sandwich(theta)
         sites = model.site_count  # a transition visits one of them
         return DenseSandwich(problem, found.jacobian / sites, found.variance / sites**2)
-    scales = Scales.at(problem, rows, theta, rng)
     if problem.has_exact_drift:
         equation = problem.equation(rows)
-        jacobian = exact_jacobian(problem, equation, theta, scales.units)
+        if quick := quick_moments(equation, theta):
+            return DenseSandwich(problem, *quick)
+        jacobian = exact_jacobian(
+            problem, equation, theta, statistic_units(problem, rows, theta, rng)
+        )
         return DenseSandwich(problem, jacobian, equation.variance(theta))
+    scales = Scales.at(problem, rows, theta, rng)
     slopes = moments.simulated_jacobian(problem, rows, theta, scales, rng)
     spread = moments.simulated_variance(problem, rows, theta, rng)
     caveat = ROUGH if slopes.rough or spread.rough else None

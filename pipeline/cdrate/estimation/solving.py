@@ -11,14 +11,17 @@ from cdrate.estimation.problem import Problem
 from cdrate.estimation.progress import tracked
 from cdrate.families import Dataset, Estimate
 from cdrate.foundation.arrays import Floats, Rng
+from cdrate.inference.drift import TableDrift
 from cdrate.inference.equation import Equation, drift_jacobian, scaled_inverse
 from cdrate.inference.fvbm_curvature import Curvature
+from cdrate.inference.gibbs_jacobian import gibbs_jacobian, has_gibbs_jacobian
 from cdrate.inference.likelihood import maximum_pseudo_likelihood
 from cdrate.inference.penalty import Penalty
 from cdrate.inference.roots import find_root
 from cdrate.inference.unit_regressions import UnitRegressions, needs_unit_regressions
 
 MAX_NEWTON_STEPS = 100
+FEWEST_SLOW_STATES = 2**12
 DIFFERENCE_WIDTH = 1e-4  # in log-odds
 NEWTON = "Newton's method on the exact drift"
 NEWTON_TOLERANCE = 1e-2
@@ -38,8 +41,27 @@ class Solution(NamedTuple):
         return cls(theta, steps, NEWTON, np.zeros(len(theta)))
 
 
+def quick_moments(equation: Equation, theta: Floats) -> tuple[Floats, Floats] | None:
+    """Return J and V, on a table that is large enough for differences to be slow."""
+    if not isinstance(equation, TableDrift) or len(equation.table) < FEWEST_SLOW_STATES:
+        return None
+    if not has_gibbs_jacobian(equation):
+        return None
+    jacobian, psi = gibbs_jacobian(equation, theta)
+    return jacobian, Dataset(psi, equation.weights[equation.weights != 0]).covariance(psi)
+
+
+def statistic_units(problem: Problem, dataset: Dataset, theta: Floats, rng: Rng) -> Floats:
+    model = problem.model
+    if model.couplings is not None and 2**model.site_count >= FEWEST_SLOW_STATES:
+        return np.ones(len(theta))  # products of bits
+    return Scales.at(problem, dataset, theta, rng).units
+
+
 def exact_jacobian(problem: Problem, equation: Equation, theta: Floats, units: Floats) -> Floats:
-    """Return J by central differences, with a progress bar."""
+    """Return J, by central differences with a progress bar unless there is a quicker form."""
+    if quick := quick_moments(equation, theta):
+        return quick[0]
 
     def means(thetas: Floats) -> Floats:
         shown = tracked(thetas, "rates of the drift", problem.progress)
@@ -64,7 +86,7 @@ def exact_root(
 ) -> Solution | None:
     """Find the drift's stable root, or return None. With `steps`, the search may stop short of it."""
     equation = problem.equation(dataset)
-    units = Scales.at(problem, dataset, start, rng).units
+    units = statistic_units(problem, dataset, start, rng)
     if jacobian is None:
         jacobian = exact_jacobian(problem, equation, start, units) + np.diag(problem.pull)
     most_steps = min(steps or MAX_NEWTON_STEPS, MAX_NEWTON_STEPS)

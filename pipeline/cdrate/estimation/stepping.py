@@ -93,7 +93,8 @@ class PreconditionedRun:
             fewest /= max(1, self.problem.model.site_count / FEWEST_CHAINS)
             fewest = max(fewest, FEWEST_LARGE_CHAINS)
         chains = self.problem.chains_from(self.dataset, fewest, self.rng)
-        return self.problem.walker(self.rng).arrange(chains)
+        walker = self.problem.walker(self.rng)
+        return walker.arrange(chains) if chains.strides[0] else chains
 
     def _preconditioner(self) -> Preconditioner:
         problem = self.problem

@@ -61,29 +61,12 @@ class Ergm(BinaryModel):
     def tilted_sweep(self) -> TiltedSweep:
         return self._updates.tilted_sweep
 
-    @cached_property
-    def _wings(self) -> Ints:
-        """(end, site, third node): the site that joins that end of a pair to each other node."""
-        first, second = np.triu_indices(self.nodes, 1)
-        site_of = np.zeros((self.nodes, self.nodes), dtype=int)
-        site_of[first, second] = site_of[second, first] = np.arange(len(first))
-        thirds = np.array(
-            [np.delete(np.arange(self.nodes), pair) for pair in zip(first, second, strict=True)]
-        )
-        return np.stack([site_of[first[:, None], thirds], site_of[second[:, None], thirds]])
-
-    def _select(self, *counts: Floats) -> Floats:
-        return np.column_stack([counts[TERMS.index(term)] for term in self.terms]).astype(float)
-
     def statistics(self, states: States) -> Floats:
         return self._updates.statistics(states)
 
     def change(self, states: States, sites: Ints) -> Floats:
         """Return what adding each datum's chosen edge adds to phi."""
-        left, right = (np.take_along_axis(states, wing[sites], axis=1) for wing in self._wings)
-        return self._select(
-            np.ones(len(states)), (left + right).sum(axis=1), (left & right).sum(axis=1)
-        )
+        return self._updates.change(states, sites)
 
     def alternatives(self, states: States, sites: Ints) -> tuple[Floats, Floats]:
         change = self.change(states, sites)

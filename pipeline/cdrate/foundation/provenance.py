@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import importlib.metadata
+import os
 import platform
 import threading
 from pathlib import Path
@@ -11,6 +12,7 @@ from cdrate.foundation.version import __version__
 
 PACKAGE = Path(__file__).parents[1]
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "numba", "llvmlite")
+NUMBA_FEATURES = ("NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX")
 _reading = threading.Lock()
 
 
@@ -38,12 +40,20 @@ def environment() -> dict[str, str]:
         "python": platform.python_version(),
         **{name: importlib.metadata.version(name) for name in NUMERICAL_LIBRARIES},
         "platform": f"{platform.system()} {platform.machine()} {get_host_cpu_name()}",
+        "numba's target": _numba_target(get_host_cpu_name()),
     }
 
 
+def _numba_target(host: str) -> str:
+    """The processor that Numba compiles for, which these variables can make another than the host."""
+    changes = (f"{name}={os.environ[name]}" for name in NUMBA_FEATURES if name in os.environ)
+    return " ".join([os.environ.get("NUMBA_CPU_NAME", host), *changes])
+
+
 def environment_changes(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    """What only one of the two records is no change."""
     return [
-        f"{key} {old.get(key)} against {value}"
+        f"{key} {old[key]} against {value}"
         for key, value in new.items()
-        if old.get(key) != value
+        if old.get(key, value) != value
     ]

@@ -13,6 +13,7 @@ from cdrate.inference.choices import Choices
 from cdrate.inference.equation import Equation, Sandwich
 
 SITES_A_FLOAT = 16  # a block of states may be this much larger than a block of numbers
+MANY_SITES_A_ROW = 256
 MAX_DESIGN_ENTRIES = 2**25
 
 
@@ -108,27 +109,38 @@ def site_choices(model: Model, dataset: Dataset) -> Choices | None:
     ):
         return _from_the_table(model.tables.states, dataset)
     assert model.finite is not None
-    occupied = np.flatnonzero(dataset.counts)
     options = int(model.finite.levels.max())
     width = model.dimension + 1  # phi, and log c
     groups: dict[bytes, Floats] = {}
-    for rows in row_blocks(len(occupied), max(options * width, model.site_count)):
-        states = dataset.states[occupied[rows]]
-        weights = dataset.counts[occupied[rows]]
-        for site in range(model.site_count):
-            phi, log_carrier = model.finite.alternatives(states, np.full(len(states), site))
-            # Adding zero turns -0.0 into 0.0, so that equal conditionals have equal bytes.
-            described = np.dstack([phi - phi[:, :1], log_carrier]).reshape(len(states), -1) + 0.0
-            as_bytes = described.view(f"V{described[0].nbytes}").ravel()
-            keys, group = np.unique(as_bytes, return_inverse=True)
-            counts = np.bincount(group * options + states[:, site], weights, len(keys) * options)
-            for key, row in zip(keys.tolist(), counts.reshape(-1, options), strict=True):
-                groups[key] = groups.get(key, 0) + row
-            if len(groups) * options * width > MAX_DESIGN_ENTRIES:
-                return None
+    for states, sites, weights in _site_blocks(dataset, max(options * width, model.site_count)):
+        phi, log_carrier = model.finite.alternatives(states, sites)
+        # Adding zero turns -0.0 into 0.0, so that equal conditionals have equal bytes.
+        described = np.dstack([phi - phi[:, :1], log_carrier]).reshape(len(states), -1) + 0.0
+        as_bytes = described.view(f"V{described[0].nbytes}").ravel()
+        keys, group = np.unique(as_bytes, return_inverse=True)
+        levels = states[np.arange(len(states)), sites]
+        counts = np.bincount(group * options + levels, weights, len(keys) * options)
+        for key, row in zip(keys.tolist(), counts.reshape(-1, options), strict=True):
+            groups[key] = groups.get(key, 0) + row
+        if len(groups) * options * width > MAX_DESIGN_ENTRIES:
+            return None
     design = np.frombuffer(b"".join(groups)).reshape(-1, options, width)
     phi = np.ascontiguousarray(design[..., :-1])
     return Choices(phi, design[..., -1], np.array(list(groups.values())))
+
+
+def _site_blocks(dataset: Dataset, entries_a_row: int) -> Iterator[tuple[States, Ints, Ints]]:
+    """Yield states, a site of each and its count, until every site of every row has been met."""
+    occupied = np.flatnonzero(dataset.counts)
+    sites = dataset.states.shape[1]
+    if len(occupied) * MANY_SITES_A_ROW < sites:
+        for states, rows, at in _calls(dataset.states[occupied], 0):
+            yield states, at, dataset.counts[occupied[rows]]
+        return
+    for block in row_blocks(len(occupied), entries_a_row):
+        states = dataset.states[occupied[block]]
+        for site in range(sites):
+            yield states, np.full(len(states), site), dataset.counts[occupied[block]]
 
 
 def _from_the_table(table: StateTable, dataset: Dataset) -> Choices:

@@ -1,12 +1,15 @@
 """Keeping the variables that users added to a store, aligned by label, when it is built anew."""
 
 import warnings
+from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from cdrate.foundation.errors import warn
+from cdrate.inputs.settings import show
 from cdrate.store.adapter import FolderStore
 from cdrate.store.attributes import ROOT, Header, Json
 from cdrate.store.cells import CellStore
@@ -24,6 +27,7 @@ from cdrate.store.location import Folder
 from cdrate.store.root import Additions
 
 RENAMED_SUFFIX = "_own"
+UNKNOWN_ORDER_SUFFIX = "_unknown_order"
 
 
 def _dims(metadata: Json) -> set[str]:
@@ -51,11 +55,19 @@ def discard(old: CellStore, header: Header) -> Additions:
     return replace(additions, members=kept)
 
 
-def carry(old: CellStore, header: Header, staged: Folder) -> Additions:
+def over(store: CellStore, dims: Collection[str]) -> list[str]:
+    """Return the users' variables that run over any of these dimensions."""
+    arrays = _root_arrays(Additions.of(store.folder, store.header))
+    return [name for name, metadata in arrays.items() if _dims(metadata) & set(dims)]
+
+
+def carry(
+    old: CellStore, header: Header, staged: Folder, overwritten: dict[str, list[Any]]
+) -> Additions:
     """Write into `staged` those of the users' variables that must change."""
     additions = Additions.of(old.folder, old.header)
     ours = arrays_metadata(header)
-    changed = _changed_dims(old.layout, header.layout)
+    changed = _changed_dims(old.layout, header.layout) | set(overwritten)
     for name, metadata in _root_arrays(additions).items():
         dims = _dims(metadata)
         gains_dims = bool(dims & set(old.layout.dims)) and old.layout.dims != header.layout.dims
@@ -69,10 +81,29 @@ def carry(old: CellStore, header: Header, staged: Folder) -> Additions:
             new_name += RENAMED_SUFFIX
         if new_name != name:
             warn(f"{old.folder}: cdrate now has a variable {name}, so yours is kept as {new_name}")
-        variable = _aligned(_read(old.folder, name, metadata), old.layout, header.layout)
+        variable = _read(old.folder, name, metadata)
+        for dim in dims & set(overwritten):
+            variable = _reordered(variable, name, old, dim, overwritten[dim])
+        variable = _aligned(variable, old.layout, header.layout)
         del additions.members[name]
         additions.members[new_name] = _write(variable, new_name, header, staged)
     return additions
+
+
+def _reordered(
+    variable: xr.Variable, name: str, store: CellStore, dim: str, order: list[Any]
+) -> xr.Variable:
+    """Put a variable that was appended with its labels in another order into the store's order."""
+    labels = store.layout.axis(dim).array().tolist()
+    if over(store, [dim]) == [name] and set(order) == set(labels):
+        return variable.isel({dim: [order.index(label) for label in labels]})
+    apart = f"{dim}{UNKNOWN_ORDER_SUFFIX}"
+    warn(
+        f"{store.folder}: some of your variables were added with {dim} in the order {show(order)}, and "
+        f"nothing shows whether {name} was; it now runs over {apart}: add it again in the store's order"
+    )
+    dims = [apart if each == dim else each for each in variable.dims]
+    return xr.Variable(dims, variable.values, variable.attrs)
 
 
 def _changed_dims(old: Layout, new: Layout) -> set[str]:

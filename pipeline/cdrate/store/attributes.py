@@ -20,6 +20,8 @@ HEADER_KEYS = (
     *("cdrate_format", "name", "state", "experiment", "numerics", "generation"),
     *("study", "versions", "theory", "layout", "history"),
 )
+# Releases that know only slashes refuse a store without "chunks". Else they would take its chunks for lost.
+CHUNKS_KEYS = {"/": "chunks", ".": "dotted_chunks"}
 Json = dict[str, Any]
 Environment = dict[str, str]
 Selection = dict[str, list[Any]]  # the cells that have one of these labels of each setting
@@ -37,6 +39,8 @@ class Header:
     corrections: tuple[str, ...] = ()  # the faults for which its cells have been checked
     added: tuple[str, ...] = ()  # the variables that its oldest cells lack
     shard: str | None = None  # "K/N", if the latest run was one share of its study
+    shard_grid: tuple[Axis, ...] = ()  # that study's labels
+    defaults: Json = field(default_factory=dict)  # of settings, which a part of its study may lack
     redo: Selection | None = None  # the labels that an unfinished run is computing again
     # The settings' labels before the store last moved to other environments, and how many of
     # `versions` it had then. Only the later ones can have made a cell that lies outside.
@@ -48,10 +52,12 @@ class Header:
     chunks: tuple[int, ...] = ()
     checksums: int = 1  # at the end of each chunk
     text_width: int = 0  # of the cells' text; 0 where it has any length
+    separator: str = "/"  # within the keys of the cells' chunks
+    earlier_chunk_cells: tuple[int, ...] = ()  # the sizes that its chunks have had
 
     @property
     def grid(self) -> ChunkGrid:
-        return ChunkGrid(self.layout, self.chunks)
+        return ChunkGrid(self.layout, self.chunks, self.separator)
 
     @property
     def envelope(self) -> Envelope:
@@ -59,12 +65,17 @@ class Header:
 
     def attributes(self) -> Json:
         """Nested values are JSON text, which xarray can carry into any other format."""
-        layout = layout_json(self.layout) | {"chunks": self.chunks}
+        layout = layout_json(self.layout) | {CHUNKS_KEYS[self.separator]: self.chunks}
+        if self.earlier_chunk_cells:
+            layout["earlier_chunk_cells"] = self.earlier_chunk_cells
         if self.format > 1:
             layout |= {"checksums": self.checksums, "text_width": self.text_width}
         history: Json = {"corrections": self.corrections, "added": self.added}
         if self.shard:
             history["shard"] = self.shard
+            history["shard_grid"] = [_axis_json(axis) for axis in self.shard_grid]
+        if self.defaults:
+            history["defaults"] = self.defaults
         if self.redo:
             history["redo"] = self.redo
         if self.earlier_versions:
@@ -93,6 +104,7 @@ class Header:
         try:
             layout = json.loads(attributes["layout"])
             history = json.loads(attributes.get("history", "{}"))
+            separator = "." if CHUNKS_KEYS["."] in layout else "/"
             return cls(
                 layout=_read_layout(layout),
                 study=json.loads(attributes["study"]),
@@ -102,12 +114,16 @@ class Header:
                 corrections=tuple(history.get("corrections", ())),
                 added=tuple(history.get("added", ())),
                 shard=history.get("shard"),
+                shard_grid=tuple(map(_read_axis, history.get("shard_grid", ()))),
+                defaults=history.get("defaults", {}),
                 redo=history.get("redo"),
                 earlier_grid=tuple(map(_read_axis, history.get("earlier_grid", ()))),
                 earlier_versions=history.get("earlier_versions", 0),
                 format=attributes["cdrate_format"],
                 generation=attributes["generation"],
-                chunks=tuple(layout["chunks"]),
+                chunks=tuple(layout[CHUNKS_KEYS[separator]]),
+                separator=separator,
+                earlier_chunk_cells=tuple(layout.get("earlier_chunk_cells", ())),
                 checksums=layout.get("checksums", 1),
                 text_width=layout.get("text_width", 0),
             )

@@ -10,9 +10,9 @@ from cdrate.store.attributes import Header, Selection
 from cdrate.store.blocks import BlockCodec, File
 from cdrate.store.cells import CellStore, inner_positions, settled_status
 from cdrate.store.code import EARLIER_CODE
-from cdrate.store.compatibility import origins
+from cdrate.store.compatibility import origins, relaid
 from cdrate.store.grid import Block, Places
-from cdrate.store.layout import DONE, FAILED, FAULT, STATUS, Layout, Variable
+from cdrate.store.layout import DONE, FAILED, FAULT, STATUS, Variable
 from cdrate.store.revising import selected
 
 NOWHERE = -1
@@ -63,23 +63,15 @@ def longest_text(source: CellSource) -> int:
     return longest
 
 
-def relaid(values: Array, old: Layout, new: Layout) -> Array:
-    """One value for each cell of `old`, placed by label in `new`. Other cells get zero."""
-    found = origins(new, old)
-    sizes = [len(old.axis(name)) if old.has_axis(name) else 1 for name in found]
-    known = [np.flatnonzero(at != NOWHERE) for at in found.values()]
-    sources = [at[at != NOWHERE] for at in found.values()]
-    result = np.zeros(new.shape, dtype=values.dtype)
-    result[np.ix_(*known)] = values.reshape(sizes)[np.ix_(*sources)]
-    return result
-
-
 class Carrier:
     def __init__(self, header: Header, sources: Sequence[CellSource], discarded: Selection) -> None:
         self.codec = BlockCodec(header)
         self.layout = header.layout
         self.sources = sources
         self.origins = [origins(self.layout, source.store.layout) for source in sources]
+        whole = tuple(each for each in self.layout.stored if each.memory_dtype.kind in "biu")
+        is_reused = bool(header.earlier_chunk_cells) and not self.layout.progress
+        self.whole_numbers = whole if is_reused else (STATUS, DONE)
         self.chosen = self._choose()
         self.chosen[selected(self.layout, discarded)] = NOWHERE
 
@@ -94,12 +86,12 @@ class Carrier:
         return chosen
 
     def files(self, block: Block, requested: Mask) -> Iterator[File]:
-        """A block that gets no cell has only its flags."""
+        """A block that gets no cell has only its flags; and its whole numbers, if an old reader may look there."""
         region = self.codec.grid.region(block)
         held = self.chosen[region] != NOWHERE
         revision = int(held.any())
         done = self._gather(DONE, block)
-        for variable in self.layout.stored if held.any() else (STATUS, DONE):
+        for variable in self.layout.stored if held.any() else self.whole_numbers:
             values = self._gather(variable, block)
             if variable == STATUS:
                 values = settled_status(values, done, requested[region])
@@ -114,10 +106,8 @@ class Carrier:
             old = source.store.layout
             within = np.nonzero(chosen == number)
             by_axis = zip(self.origins[number].items(), region, within, strict=True)
-            places = tuple(
-                origin[span][at] for (name, origin), span, at in by_axis if old.has_axis(name)
-            )
-            taken = source.take(variable, places)
+            places = {name: origin[span][at] for (name, origin), span, at in by_axis}
+            taken = source.take(variable, tuple(places[axis.name] for axis in old.axes))
             if taken is not None:
                 widened = values[within]
                 widened[(slice(None), *inner_positions(self.layout, old, variable))] = taken

@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from cdrate.foundation.arrays import Ints
+import numpy as np
+
+from cdrate.foundation.arrays import Array, Ints
 from cdrate.foundation.errors import InputError
 from cdrate.store.attributes import Json, layout_json
 from cdrate.store.layout import MAX_CELLS, Axis, Layout, NoDefault, Variable
@@ -119,9 +121,17 @@ def origins(merged: Layout, stored: Layout) -> dict[str, Ints]:
     return {axis.name: _aligned(stored, axis).positions(axis) for axis in merged.axes}
 
 
-def stored_positions(stored: Layout, wanted: Layout) -> list[Ints]:
-    """Return, for each of a study's axes, where its labels stand in the store; -1 for new labels."""
-    return [_aligned(stored, axis).positions(axis) for axis in wanted.axes]
+def relaid(values: Array, old: Layout, new: Layout) -> Array:
+    """One value for each cell of `old`, placed by label in `new`. Other cells get zero."""
+    found = origins(new, old)
+    names = [axis.name for axis in old.axes]
+    order = [names.index(name) for name in found if name in names]
+    sizes = [len(old.axis(name)) if name in names else 1 for name in found]
+    known = [np.flatnonzero(at >= 0) for at in found.values()]
+    sources = [at[at >= 0] for at in found.values()]
+    result = np.zeros(new.shape, dtype=values.dtype)
+    result[np.ix_(*known)] = values.transpose(order).reshape(sizes)[np.ix_(*sources)]
+    return result
 
 
 def _as_stored(stored: Layout, new: Axis) -> Axis:
@@ -148,6 +158,13 @@ def _axis_changes(stored: Layout, new: Axis) -> Iterator[Change]:
         yield from _compare(key, ABSENT, new.meaning(new.labels[0]))
         return
     old = _as_stored(stored, new)
+    for whole, others in ((old, new), (new, old)):
+        if isinstance(others.labels[0], float) and isinstance(whole.labels[0], int):
+            inexact = (label for label in whole.labels if float(label) != label)
+            yield from (
+                Change(f"{key} has {label}, which a float beside it would round")
+                for label in inexact
+            )
     both_fixed = not (old.shown or new.shown)
     if both_fixed or None in (old.labels[0], new.labels[0]):
         yield from _compare(key, old.meaning(old.labels[0]), new.meaning(new.labels[0]))

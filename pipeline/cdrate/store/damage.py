@@ -1,6 +1,8 @@
 """Finding chunks that are missing, corrupt or stale, and withdrawing their cells."""
 
+import contextlib
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +32,9 @@ MOST_KEYS_SHOWN = 3
 class Damage:
     blocks: dict[Block, list[str]] = field(default_factory=dict)  # the bad chunks of each
     metadata: dict[str, bytes] = field(default_factory=dict)  # what these files should hold
+    overwritten: dict[str, list[Any]] = field(
+        default_factory=dict
+    )  # coordinates, with their labels now
 
     @property
     def keys(self) -> list[str]:
@@ -56,7 +61,11 @@ def find_damage(store: CellStore) -> Damage:
         data = store.folder.read(constant.key)
         if not holds(constant, data, header.envelope):
             damage.metadata[constant.key] = constant.content(header)
-            is_relabelled |= header.envelope.unsealed(data) is not None
+            if chunk := header.envelope.unsealed(data):
+                is_relabelled = True
+                with contextlib.suppress(ValueError, RuntimeError):
+                    labels = constant.encoding.expand(chunk.frame).tolist()
+                    damage.overwritten[constant.variable.name] = labels
     for block in store.grid.blocks():
         keys = bad_chunks(store, block, needs_stamps=is_relabelled and store.codec.is_stamped)
         if keys:

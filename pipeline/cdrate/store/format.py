@@ -15,7 +15,13 @@ from cdrate.store.layout import Layout, Variable
 
 # Second names for dimensions that `Dataset.sel` would take for its own keyword.
 ALIASES = {"method": "algorithm"}
-STRUCTURE = ("shape", "data_type", "chunk_grid", "codecs")  # the metadata that decoding rests on
+STRUCTURE = (
+    "shape",
+    "data_type",
+    "chunk_grid",
+    "chunk_key_encoding",
+    "codecs",
+)  # the metadata that decoding rests on
 
 
 class Constant(NamedTuple):
@@ -101,6 +107,7 @@ def arrays_metadata(header: Header) -> dict[str, Json]:
         encoding = replace(encoding_of(header, variable), shape=grid.shown(grid.chunks) + inner)
         with_cells = replace(variable, dims=layout.dims + variable.dims)
         metadata = _array(with_cells, grid.shown(layout.shape) + inner, encoding, header.envelope)
+        metadata["chunk_key_encoding"]["configuration"]["separator"] = header.separator
         names = [each.variable.name for each in further if each.variable.dims[0] in with_cells.dims]
         if names:
             metadata["attributes"]["coordinates"] = " ".join(names)

@@ -1,40 +1,73 @@
 """The header of a store's next generation, such that no reader of an earlier one can misread it.
 
 A Dataset that xarray opened keeps the metadata of that moment, and looks chunks up by position. So
-whenever a chunk's name may come to mean other cells, chunks get one more checksum than before: an
-old reader then fails to decompress them, and raises.
+whenever a chunk's name may come to mean other cells, chunks get one more checksum than before, and a
+size that they have never had. An old reader then fails to decode them, and raises.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from cdrate.store.attributes import FORMAT_VERSION, Header, generation_of
+from cdrate.store.blocks import File
+from cdrate.store.cells import CellStore
 from cdrate.store.grid import choose_chunks
 from cdrate.store.layout import Layout
+from cdrate.store.location import PARTIAL
 
 TEXT_WIDTH = 200
+RETIRED = b"This store has changed its shape since it was opened. Open it again."
 
 
 def first_generation(wanted: Header, replaced: Header | None, longest_text: int = 0) -> Header:
-    """For a store that keeps no cell of the one that it replaces."""
-    checksums = replaced.checksums + 1 if replaced else 1
-    return _settled(wanted, checksums, max(TEXT_WIDTH, longest_text))
+    """For a store whose chunks' names do not mean the cells that they did."""
+    chunks = choose_chunks(wanted.layout)
+    text_width = max(TEXT_WIDTH, longest_text)
+    if replaced is None:
+        return _settled(wanted, chunks, 1, text_width)
+    used = (*replaced.earlier_chunk_cells, math.prod(replaced.chunks))
+    # Some decoders pass over a surplus checksum. A cell that checkpoints needs a chunk to itself.
+    while math.prod(chunks) in used and not wanted.layout.progress:
+        chunks = (*chunks[:-1], chunks[-1] + 1)
+    # With one more dimension, slashes would make each old key a folder, which reads as zeros.
+    is_reshaped = len(wanted.layout.dims) != len(replaced.layout.dims)
+    wanted = replace(
+        wanted,
+        separator="." if is_reshaped else replaced.separator,
+        earlier_chunk_cells=tuple(sorted(set(used))),
+    )
+    return _settled(wanted, chunks, replaced.checksums + 1, text_width)
 
 
 def next_generation(wanted: Header, old: Header, longest_text: int) -> Header:
-    chunks = choose_chunks(wanted.layout)
-    # A chunk of more cells than any before is safe too: it does not fit an old reader's shape.
-    is_safe = chunks == old.chunks or math.prod(chunks) > math.prod(old.chunks)
     text_width = max(TEXT_WIDTH, old.text_width, longest_text)
-    if is_safe and text_width == old.text_width and _only_appends(old.layout, wanted.layout):
-        return _settled(wanted, old.checksums, text_width)
-    return _settled(wanted, old.checksums + 1, text_width)
+    header = first_generation(wanted, old, text_width)
+    if text_width != old.text_width or not _only_appends(old.layout, wanted.layout):
+        return header
+    if choose_chunks(wanted.layout) == old.chunks:
+        return _settled(header, old.chunks, old.checksums, text_width)
+    # A chunk of more cells than any before does not fit an old reader's shape.
+    is_larger = math.prod(header.chunks) > math.prod(old.chunks)
+    return _settled(header, header.chunks, old.checksums, text_width) if is_larger else header
 
 
-def _settled(wanted: Header, checksums: int, text_width: int) -> Header:
-    chunks = choose_chunks(wanted.layout)
+def retired_chunks(old: CellStore, header: Header) -> Iterator[File]:
+    """Yield files that no decoder accepts, for the old keys that a reader would take for zeros."""
+    grid = header.grid
+    for variable in header.layout.stored:
+        if variable.memory_dtype.kind not in "biu":
+            continue  # a missing chunk reads as NaN, or as no text
+        current = {grid.chunk_key(variable, block) for block in grid.blocks()}
+        for name in old.folder.child(variable.name).keys():  # noqa: SIM118
+            key = f"{variable.name}/{name}"
+            if name[:2] in ("c/", "c.") and key not in current and not key.endswith(PARTIAL):
+                yield File(key, RETIRED)
+
+
+def _settled(wanted: Header, chunks: tuple[int, ...], checksums: int, text_width: int) -> Header:
     return replace(
         wanted,
         format=FORMAT_VERSION,

@@ -29,6 +29,7 @@ class Share(NamedTuple):
 class ChunkGrid:
     layout: Layout
     chunks: tuple[int, ...]
+    separator: str = "/"  # within a chunk's key
 
     @property
     def counts(self) -> tuple[int, ...]:
@@ -66,10 +67,10 @@ class ChunkGrid:
 
     def chunk_key(self, variable: Variable, block: Block) -> str:
         position = self.shown(block) + (0,) * len(variable.dims)
-        return "/".join([variable.name, "c", *map(str, position)])
+        return f"{variable.name}/" + self.separator.join(["c", *map(str, position)])
 
     def block_of(self, key: str) -> Block:
-        position = map(int, key.split("/")[2:])
+        position = map(int, key.partition("/")[2].split(self.separator)[1:])
         return tuple(next(position) if axis.shown else 0 for axis in self.layout.axes)
 
 

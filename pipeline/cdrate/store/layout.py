@@ -105,7 +105,9 @@ class Axis:
             return other
         if self.coordinate and other.coordinate:
             return replace(other, labels=list(dict.fromkeys([*self.labels, *other.labels])))
-        if (self.positions(other) >= 0).all():
+        if not self.numeric and set(self.labels) <= set(other.labels):
+            labels = other.labels  # what a run returns then has the store's order
+        elif (self.positions(other) >= 0).all():
             labels = self.labels
         elif self.numeric:
             labels = ascending(np.union1d(self.array(), other.array()))

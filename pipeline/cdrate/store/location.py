@@ -222,7 +222,9 @@ def locate(address: str | os.PathLike[str]) -> Folder:
     try:
         import fsspec
 
-        return RemoteFolder(fsspec.filesystem("s3", use_listings_cache=False), path)
+        # With more concurrency, s3fs asks for each object's size before it reads it.
+        files = fsspec.filesystem("s3", use_listings_cache=False, max_concurrency=1)
+        return RemoteFolder(files, path)
     except ImportError:
         raise InputError(f"{text}: s3:// needs s3fs; install cdrate with its s3 extra") from None
 

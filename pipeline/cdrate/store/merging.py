@@ -1,27 +1,29 @@
 """Joining stores of one study, such as the parts that a job array wrote."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from cdrate.foundation.errors import DamagedStoreError, InputError, warn
 from cdrate.store import staging
 from cdrate.store.attributes import Environment, Header, Json
-from cdrate.store.carrying import CellSource, longest_text, relaid
+from cdrate.store.carrying import CellSource, longest_text
 from cdrate.store.cells import CellStore
 from cdrate.store.code import has_own_code, with_code_of
 from cdrate.store.comparing import disagreements
-from cdrate.store.compatibility import differences, listed, merge, with_variable
+from cdrate.store.compatibility import differences, listed, merge, relaid, with_variable
 from cdrate.store.corrections import Correction, fault_variable, faults_in
 from cdrate.store.damage import find_damage
 from cdrate.store.generations import first_generation, next_generation
 from cdrate.store.layout import DONE, NOT_REQUESTED, STATUS, Layout
-from cdrate.store.revising import StudyInStore
+from cdrate.store.revising import StudyInStore, selected
 from cdrate.store.writer import StoreWriter
 
 EDITED = (
     "After an edit, run every part again with --keep or a redo, and merge them into a new store"
 )
+PAIRED = "paired"  # among a layout's fixed values: one entry for each setting
 MOST_COMPARED = 1000  # cells that two stores both hold
 # From the predictions so far, a part's, and its layout, to those that the whole holds.
 TheoryMerger = Callable[[Json, Json, Layout], Json]
@@ -60,11 +62,11 @@ def merge_into(
 
 
 def joint_layout(stores: Sequence[CellStore]) -> Layout:
-    layout = stores[0].layout
-    for store in stores[1:]:
-        changes = differences(layout, store.layout)
+    layout, *others = _with_every_setting(stores)
+    for store, part in zip(stores[1:], others, strict=True):
+        changes = differences(layout, part)
         if changes:
-            is_an_edit = not differences(with_code_of(store.layout, layout), store.layout)
+            is_an_edit = not differences(with_code_of(part, layout), part)
             fix = EDITED if is_an_edit else "Merge only stores of one study"
             raise InputError(
                 f"{store.folder} holds results of other settings than {stores[0].folder}: "
@@ -75,8 +77,42 @@ def joint_layout(stores: Sequence[CellStore]) -> Layout:
                 f"only one of {stores[0].folder} and {store.folder} has kept cells of earlier code, "
                 "whose random streams it goes on using; compute the same labels again in both"
             )
-        layout = merge(layout, store.layout, "the merged store")
+        layout = merge(layout, part, "the merged store")
     return layout
+
+
+def _with_every_setting(stores: Sequence[CellStore]) -> list[Layout]:
+    """Return their layouts with the settings in one order. One that a part lacks is at its default there."""
+    layouts = [store.layout for store in stores]
+    widest_first = sorted(layouts, key=lambda layout: -len(layout.axes))
+    every = {axis.name: axis for layout in widest_first for axis in layout.axes}
+    every["seed"] = every.pop("seed")  # last
+    defaults = _defaults(stores)
+    paired = {
+        name: each for layout in layouts for name, each in layout.fixed.get(PAIRED, {}).items()
+    }
+    completed = []
+    for layout in layouts:
+        lacking = {
+            name: replace(every[name], labels=[default], shown=False, definitions={})
+            for name, default in defaults.items()
+            if name in every
+        }
+        own = lacking | {axis.name: axis for axis in layout.axes}
+        axes = [
+            replace(own[name], default=defaults.get(name, own[name].default))
+            for name in every
+            if name in own
+        ]
+        fixed = layout.fixed | (
+            {PAIRED: paired | layout.fixed[PAIRED]} if PAIRED in layout.fixed else {}
+        )
+        completed.append(replace(layout, axes=tuple(axes), fixed=fixed))
+    return completed
+
+
+def _defaults(stores: Sequence[CellStore]) -> Json:
+    return {name: value for store in stores for name, value in store.header.defaults.items()}
 
 
 def _source(store: CellStore, corrections: Sequence[Correction]) -> CellSource:
@@ -111,7 +147,8 @@ def _named(source: CellSource) -> np.ndarray:
     """A shard answers for its study's whole grid, so that one which is missing shows as pending."""
     store = source.store
     if store.header.shard:
-        return np.ones(store.layout.shape, dtype=bool)
+        grid = {axis.name: list(axis.labels) for axis in store.header.shard_grid}
+        return selected(store.layout, grid) if grid else np.ones(store.layout.shape, dtype=bool)
     return store.whole(STATUS, source.damaged) != NOT_REQUESTED
 
 
@@ -139,5 +176,6 @@ def _joint_header(
         versions,
         theory,
         corrections=tuple(checked),
+        defaults=_defaults(stores),
         added=tuple(dict.fromkeys(added)),
     )

@@ -8,8 +8,8 @@ import numpy as np
 
 from cdrate.foundation.arrays import Array, Mask
 from cdrate.store.attributes import Json, Selection
-from cdrate.store.carrying import relaid
 from cdrate.store.cells import CellStore, positions_in
+from cdrate.store.compatibility import relaid
 from cdrate.store.corrections import Correction, faults_in
 from cdrate.store.damage import find_damage
 from cdrate.store.grid import Block

@@ -11,7 +11,7 @@ from cdrate.foundation.errors import DamagedStoreError
 from cdrate.store.attributes import Selection
 from cdrate.store.cells import CellStore
 from cdrate.store.code import EARLIER_CODE, UNCHECKED, code_of_rows, has_own_code, with_code_of
-from cdrate.store.compatibility import stored_positions
+from cdrate.store.compatibility import origins, relaid
 from cdrate.store.layout import DONE, REASON, SKIPPED, STATUS, Layout, Results
 
 
@@ -46,19 +46,11 @@ class StudyInStore:
 
     @cached_property
     def _positions(self) -> dict[str, Ints]:
-        names = (axis.name for axis in self.wanted.axes)
-        return dict(zip(names, stored_positions(self.edited, self.wanted), strict=True))
+        return origins(self.wanted, self.edited)
 
     def in_study(self, values: Array) -> Array:
         """Lay out one value for each of the store's cells as the study's are. New cells get zero."""
-        old = self.store.layout
-        sizes = [len(old.axis(name)) if old.has_axis(name) else 1 for name in self._positions]
-        known = [np.flatnonzero(at >= 0) for at in self._positions.values()]
-        sources = [at[at >= 0] for at in self._positions.values()]
-        result = np.zeros(self.wanted.shape, dtype=values.dtype)
-        whole = np.broadcast_to(values, old.shape).reshape(sizes)
-        result[np.ix_(*known)] = whole[np.ix_(*sources)]
-        return result
+        return relaid(values, self.edited, self.wanted)
 
     @cached_property
     def named(self) -> Mask:
@@ -108,9 +100,8 @@ class StudyInStore:
     def results(self, cells: Ints) -> Results:
         """Read some of the study's cells, with those of its variables that the store has."""
         old = self.store.layout
-        own = np.unravel_index(cells, self.wanted.shape)
-        by_axis = zip(self._positions.items(), own, strict=True)
-        places = tuple(positions[at] for (name, positions), at in by_axis if old.has_axis(name))
+        own = dict(zip(self._positions, np.unravel_index(cells, self.wanted.shape), strict=True))
+        places = tuple(self._positions[axis.name][own[axis.name]] for axis in old.axes)
         values = {}
         for variable in (*self.wanted.variables, REASON, STATUS):
             if not old.has_variable(variable.name):

@@ -7,6 +7,7 @@ complete. From that moment it is the store: whoever finds the marker finishes mo
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import InputError
@@ -16,6 +17,7 @@ from cdrate.store.blocks import File
 from cdrate.store.carrying import Carrier, CellSource
 from cdrate.store.cells import CellStore
 from cdrate.store.format import arrays_metadata, constants, json_bytes, metadata_key
+from cdrate.store.generations import retired_chunks
 from cdrate.store.location import Folder
 from cdrate.store.root import SECOND_COPY, Additions, SavedCopyError, group_metadata
 
@@ -63,6 +65,8 @@ class StagingPlan:
     sources: Sequence[CellSource] = ()
     old: CellStore | None = None  # the store as it stands
     discarded: Selection = field(default_factory=dict)  # cells that are not carried over
+    # The labels, in their order, with which a user's addition has overwritten some coordinates.
+    overwritten: dict[str, list[Any]] = field(default_factory=dict)
 
     @property
     def keeps_old(self) -> bool:
@@ -103,7 +107,7 @@ def _additions(plan: StagingPlan, staged: Folder) -> Additions:
     if plan.old is None:
         return Additions()
     if plan.keeps_old:
-        return additions.carry(plan.old, plan.header, staged)
+        return additions.carry(plan.old, plan.header, staged, plan.overwritten)
     return additions.discard(plan.old, plan.header)
 
 
@@ -116,6 +120,8 @@ def _metadata_files(header: Header, members: dict[str, dict]) -> Iterator[File]:
 
 
 def _cell_files(plan: StagingPlan) -> Iterator[File]:
+    if plan.old:
+        yield from retired_chunks(plan.old, plan.header)
     carrier = Carrier(plan.header, plan.sources, plan.discarded)
     for block in plan.header.grid.blocks():
         yield from carrier.files(block, plan.requested)

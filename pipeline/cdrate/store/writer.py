@@ -11,7 +11,7 @@ import numpy as np
 from cdrate.foundation.arrays import Ints, Mask
 from cdrate.foundation.errors import InputError, RunError, warn
 from cdrate.foundation.provenance import environment, environment_changes
-from cdrate.store import staging
+from cdrate.store import additions, staging
 from cdrate.store.attributes import Environment, Header, Json
 from cdrate.store.carrying import CellSource, longest_text
 from cdrate.store.cells import CellStore, inner_positions, revision_of, settled_status
@@ -20,7 +20,7 @@ from cdrate.store.compatibility import merge, only_extends, same_layout, with_va
 from cdrate.store.corrections import fault_variable, faults_in
 from cdrate.store.damage import find_damage, repair, withdraw
 from cdrate.store.generations import first_generation, next_generation
-from cdrate.store.layout import DONE, OK, STATUS, Layout, Results, Values
+from cdrate.store.layout import DONE, NOT_REQUESTED, OK, STATUS, Layout, NoDefault, Results, Values
 from cdrate.store.location import Folder, storage_errors
 from cdrate.store.lock import StoreLock
 from cdrate.store.packing import Packed, Packer
@@ -97,8 +97,29 @@ class StoreWriter:
         """Repair the store, once in a hold."""
         if not self.is_mended:
             with self._writing():
-                _mend(old)
+                self._mend(old)
         self.is_mended = True
+
+    def _mend(self, store: CellStore) -> None:
+        damage = find_damage(store)
+        if damage.blocks:
+            warn(
+                f"{store.folder}: {damage.summary()}; "
+                "the cells in those chunks are computed again when a study asks"
+            )
+        elif damage.metadata:
+            warn(f"{store.folder}: {damage.summary()}; restored from the store's attributes")
+        if additions.over(store, damage.overwritten):
+            # In one step with the labels, which are the only record of those variables' order.
+            requested = store.whole(STATUS, damage.blocks) != NOT_REQUESTED
+            source = CellSource(store, damaged=damage.blocks)
+            self.replace_with(
+                staging.StagingPlan(
+                    store.header, requested, [source], store, {}, damage.overwritten
+                )
+            )
+        else:
+            repair(store, damage)
 
     def _adapt(self, old: CellStore, request: Request, theory: Json) -> bool:
         """Returns False if the store is left as an older release wrote it, as there is no work."""
@@ -149,8 +170,14 @@ class StoreWriter:
         requested = request.cells_in(store.layout)
         unfinished, flagged, status, done = standing(store, request)
         todo = unfinished & requested
-        shard = str(request.shard) if request.shard else None
-        self._update(complete=store.header.complete and not todo.any(), shard=shard)
+        axes = request.layout.axes
+        self._update(
+            complete=store.header.complete and not todo.any(),
+            shard=str(request.shard) if request.shard else None,
+            shard_grid=axes if request.shard else (),
+            defaults=store.header.defaults
+            | {axis.name: axis.default for axis in axes if axis.default is not NoDefault.REQUIRED},
+        )
         new_done = done & ~todo
         new_status = settled_status(status, new_done, requested)
         changed = (new_status != status) | (new_done != done)
@@ -173,7 +200,9 @@ class StoreWriter:
         known = self.store.header.versions
         if current in known:
             return
-        changes = environment_changes(known[-1], current)
+        changes = environment_changes(
+            {key: value for each in known for key, value in each.items()}, current
+        )
         of_others = [change for change in changes if not change.startswith("cdrate")]
         if of_others:
             warn(
@@ -271,15 +300,3 @@ def _before_new_environment(header: Header) -> Header:
     if environment() in header.versions:
         return header
     return replace(header, earlier_grid=header.layout.axes, earlier_versions=len(header.versions))
-
-
-def _mend(store: CellStore) -> None:
-    damage = find_damage(store)
-    if damage.blocks:
-        warn(
-            f"{store.folder}: {damage.summary()}; "
-            "the cells in those chunks are computed again when a study asks"
-        )
-    elif damage.metadata:
-        warn(f"{store.folder}: {damage.summary()}; restored from the store's attributes")
-    repair(store, damage)

@@ -95,7 +95,7 @@ def test_nodes_without_an_edge():
         (networkx.path_graph(5000), "too many"),
         (networkx.DiGraph(EDGES), "directed"),
         ([MATRIX, MATRIX[:4, :4]], "from 4 to 6 nodes"),
-        (NAMED_EDGES.assign(weight=2), "two columns, and this has 3"),
+        (NAMED_EDGES.assign(weight=2), "column 'weight': 2 is not 0 or 1"),
         ("Ada,Bo\nCy,Di\nDi,Ed\n", "may be a header or an edge"),
     ],
 )

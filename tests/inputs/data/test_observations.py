@@ -163,7 +163,7 @@ def test_columns_are_labels_in_any_case_and_numbers_only_where_there_are_none(sa
         (",a,b,c\nann,,,1\nbob,1,0,1\ncy,0,0,1\n", "row 2, column 'a': the value is missing"),
         ("x,1,1\n1,0,1\n", "row 1, column 1: 'x' is not binary"),
         ("a,b\n" + "ja,nein\n" * 9 + "0,1\n" * 20, "row 2, column 'a': 'ja' is not binary"),
-        ("a,b\n0,1\n# 1,1\n", "row 3, column 'a': '# 1' is not binary"),
+        ("a,b\n0,1\n#1,1\n", "row 3, column 'a': '#1' is not binary"),
         ("a,b\n0,1\n1,2\n", "row 3, column 'b': '2' is not binary"),
         ("a,b\n1,2\n2,9\n", "row 3, column 'b': '9' is not binary"),
         ("0,1\n1,0\n-1,1\n", "row 3, column 1: '-1' mixes two codings"),

@@ -4,7 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeVar
 
-from cdrate.foundation.arrays import Array, Rng
+import numpy as np
+from scipy.special import softmax
+
+from cdrate.foundation.arrays import Array, Ints, Rng
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,6 +33,8 @@ class Backend(ABC):
     block_rows: int  # data whose posterior is held at once
     # The mean field has settled once a sweep moves no mean further than this. 0 never stops early.
     settled = 0.0
+    # Whether reading a value makes the host wait for the device's queue of work.
+    is_remote = False
     most_particles: int | None = None  # that AIS anneals together
 
     @abstractmethod
@@ -38,6 +43,27 @@ class Backend(ABC):
 
     @abstractmethod
     def numpy(self, values: Array) -> Array: ...
+
+    def resident(self, data: Array) -> Array:
+        """Return the training data on the device, where they stay from epoch to epoch."""
+        return data
+
+    def indices(self, rows: Ints) -> Array:
+        return rows
+
+    def full(self, count: int, value: float) -> Array:
+        """Return a constant vector in double precision, made on the device."""
+        return np.full(count, value)
+
+    def repeated(self, rows: Array, times: int) -> Array:
+        return np.repeat(rows, times, axis=0)
+
+    def softmax(self, rows: Array) -> Array:
+        return softmax(rows, axis=1)
+
+    def versions(self) -> dict[str, str]:
+        """Return what its results depend on, beside NumPy and the processor."""
+        return {}
 
     @abstractmethod
     def factor(self, matrix: Array) -> Factor: ...

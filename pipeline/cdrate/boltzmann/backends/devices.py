@@ -28,9 +28,21 @@ def _as_device(given: object) -> str:
 Device = Annotated[str, BeforeValidator(_as_device)]
 
 
-def backend_for(device: str, numerics: int, threads: int = 1) -> Backend:
+def backend_for(device: str, numerics: int, threads: int = 1, worker: int = 0) -> Backend:
+    """With "cuda", each worker of a machine takes the next GPU."""
     if device == "cpu":
         return FirstCpu() if numerics == 1 else Cpu(threads)
     from cdrate.boltzmann.backends.pytorch import Torch
 
+    if device == "cuda" and (count := gpus_for(device)):
+        device = f"cuda:{worker % count}"
     return Torch(device.removeprefix("torch-"))
+
+
+def gpus_for(device: str) -> int:
+    """Return how many of this machine's GPUs a device's name stands for."""
+    if device != "cuda":
+        return int(device.startswith("cuda"))
+    from cdrate.boltzmann.backends.pytorch import gpu_count
+
+    return gpu_count()

@@ -12,6 +12,10 @@ from cdrate.foundation.arrays import Array, Rng
 from cdrate.foundation.errors import InputError
 
 
+def gpu_count() -> int:
+    return torch.cuda.device_count()
+
+
 class _TorchFactor:
     def __init__(self, matrix: Any) -> None:
         self.matrix = matrix
@@ -40,7 +44,9 @@ class Torch(Backend):
 
     def __init__(self, place: str) -> None:
         self.place = torch.device(place)
-        gpus = torch.cuda.device_count()
+        self.is_remote = self.place.type != "cpu"
+        self._data: tuple[Array | None, Any] = (None, None)  # on the host, and here
+        gpus = gpu_count()
         if self.place.type == "cuda" and (self.place.index or 0) >= gpus:
             raise InputError(
                 f'device "{place}" is not there: PyTorch finds {gpus} GPUs on this machine; '
@@ -54,6 +60,27 @@ class Torch(Backend):
 
     def numpy(self, values: Any) -> Array:
         return values.cpu().numpy()
+
+    def resident(self, data: Array) -> Any:
+        if data is not self._data[0]:
+            self._data = data, self.indices(data)
+        return self._data[1]
+
+    def indices(self, rows: Array) -> Any:
+        return torch.from_numpy(np.array(rows)).to(self.place)
+
+    def full(self, count: int, value: float) -> Any:
+        return torch.full((count,), value, dtype=torch.float64, device=self.place)
+
+    def repeated(self, rows: Any, times: int) -> Any:
+        return rows[:, None].expand(-1, times, -1).reshape(len(rows) * times, -1)
+
+    def softmax(self, rows: Any) -> Any:
+        return rows.softmax(dim=1)
+
+    def versions(self) -> dict[str, str]:
+        card = {"gpu": torch.cuda.get_device_name(self.place)} if self.place.type == "cuda" else {}
+        return {"torch": str(torch.__version__)} | card
 
     def factor(self, matrix: Any) -> Factor:
         return _TorchFactor(matrix)

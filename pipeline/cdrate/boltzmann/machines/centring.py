@@ -7,8 +7,6 @@ longer shifts each unit's mean input, so the weights need not do the biases' wor
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from cdrate.boltzmann.machines.network import Layers
 from cdrate.boltzmann.machines.objective import Objective
 from cdrate.foundation.arrays import Array, Ints, Rng
@@ -53,7 +51,7 @@ class Centred(Uncentred):
     @classmethod
     def at(cls, objective: Objective, x: Array, rng: Rng) -> "Centred":
         """Centre each unit at its mean given the data, over a sample of them."""
-        rows = rng.permutation(len(objective.data))[:OFFSET_ROWS]
+        rows = objective.shuffled(rng)[:OFFSET_ROWS]
         means = objective.network(x).mean_field(objective.data[rows], objective.mean_field)
         return cls(objective, [layer.mean(axis=0) for layer in means])
 
@@ -112,7 +110,7 @@ class Centred(Uncentred):
         def of_block(block: Array) -> Array:
             means = network.mean_field(block, objective.mean_field)
             squares = [(layer - m) ** 2 for layer, m in zip(means, self.offsets, strict=True)]
-            shares = np.full(len(block), 1 / len(objective.data))
+            shares = objective.backend.full(len(block), 1 / len(objective.data))
             return network.statistics(squares, shares, visible_bits=False)
 
         return sum(objective.terms(of_block), start=0 * x)

@@ -1,7 +1,10 @@
 """A layered Boltzmann machine over one flat vector of parameters. With one hidden layer it is an RBM."""
 
+import functools
 import itertools
+import operator
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -149,7 +152,8 @@ class Network:
             below = means[-1] @ self.weights[at - 1] if at > 1 else from_data + 0
             # Going up, doubled input stands in for the layer above (Salakhutdinov & Hinton, 2009).
             means.append(logistic(below, self.biases[at], 2.0 if at < self.depth else 1.0))
-        for _ in range(iterations):
+        has_settled: Any = False
+        for sweep in range(iterations):
             before = list(means)
             for at in range(1, self.depth + 1):
                 inputs = means[at - 1] @ self.weights[at - 1] if at > 1 else from_data
@@ -157,14 +161,20 @@ class Network:
                     inputs = inputs + means[at + 1] @ self.weights[at].T
                 means[at] = logistic(inputs, self.biases[at])
             # The first hidden layer cannot move again unless the second has.
-            if self._settled(before[2:], means[2:]):
+            is_still = self._settled(before[2:], means[2:])
+            if not self.backend.is_remote and is_still:
                 break
+            if self.backend.is_remote and sweep:  # the same stop, with no wait for the answer
+                hold = functools.partial(self.backend.xp.where, has_settled)
+                means[1:] = map(hold, before[1:], means[1:])
+            has_settled = is_still | has_settled
         return means
 
-    def _settled(self, before: Layers, after: Layers) -> bool:
+    def _settled(self, before: Layers, after: Layers) -> Any:
+        """Return a truth value, which may lie on the device."""
         most = self.backend.settled
-        pairs = zip(before, after, strict=True)
-        return most > 0 and all(abs(new - old).max() <= most for old, new in pairs)
+        each = (abs(new - old).max() <= most for old, new in zip(before, after, strict=True))
+        return most > 0 and functools.reduce(operator.and_, each)
 
     def statistics(
         self, layers: Layers, shares: Array | None = None, visible_bits: bool = True
@@ -172,7 +182,7 @@ class Network:
         """Return the gradient of -E, summed over rows with these shares (by default, averaged)."""
         xp = self.backend.xp
         if shares is None:
-            shares = np.full(len(layers[0]), 1 / len(layers[0]))
+            shares = self.backend.full(len(layers[0]), 1 / len(layers[0]))
         shares = self.array(shares)
         total = self.like(xp.empty_like(self.vector))
         for at, weights in enumerate(total.weights):

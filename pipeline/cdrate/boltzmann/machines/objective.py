@@ -6,19 +6,16 @@ g is log Z plus l2 |W|^2 / 2, and h is the data's mean of log sum_hidden exp(-E)
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-from scipy.special import softmax
-
 from cdrate.boltzmann.backends.contract import Backend, Coins
 from cdrate.boltzmann.backends.cpu import CPU
 from cdrate.boltzmann.machines.network import Layers, Network
-from cdrate.foundation.arrays import Array, Ints
+from cdrate.foundation.arrays import Array, Ints, Rng
 
 
 @dataclass
 class Objective:
     sizes: Sequence[int]
-    data: Array  # in NumPy; the chains and every x are the back end's arrays
+    data: Array  # they, the chains and every x are the back end's arrays
     chains: Layers
     coins: Coins
     k: int = 1
@@ -30,21 +27,24 @@ class Objective:
     def network(self, x: Array) -> Network:
         return Network(self.sizes, x, self.backend)
 
+    def shuffled(self, rng: Rng) -> Array:
+        """Return the data's row numbers in a random order, on the device."""
+        return self.backend.indices(rng.permutation(len(self.data)))
+
     def _posterior(self, network: Network, visible: Array) -> tuple[Layers, Array]:
         """Return rows and their shares, summing to 1, that stand for p(hidden | visible) over some data."""
         means = network.mean_field(visible, self.mean_field)
         if network.depth == 1 or not self.importance_samples:
-            return means, np.full(len(visible), 1 / len(visible))
+            return means, self.backend.full(len(visible), 1 / len(visible))
         # Self-normalised importance sampling, with the mean field as the proposal.
         xp = self.backend.xp
-        repeated = np.repeat(np.arange(len(visible)), self.importance_samples)
-        proposal = [layer[repeated] for layer in means]
+        proposal = [self.backend.repeated(layer, self.importance_samples) for layer in means]
         draws = [proposal[0], *map(self.coins.toss, proposal[1:])]
         log_weights = network.negative_energy(draws)
         for chances, drawn in zip(proposal[1:], draws[1:], strict=True):
             log_weights -= xp.log(xp.where(drawn > 0, chances, 1 - chances)).sum(axis=1)
-        by_datum = self.backend.numpy(log_weights).reshape(len(visible), -1)
-        return draws, softmax(by_datum, axis=1).ravel() / len(visible)
+        by_datum = log_weights.reshape(len(visible), -1)
+        return draws, self.backend.softmax(by_datum).ravel() / len(visible)
 
     def terms(self, term: Callable[[Array], Array]) -> Iterable[Array]:
         """Return a term for each block of the data."""
@@ -89,7 +89,7 @@ class Objective:
 
         def of_block(block: Array) -> Array:
             squares = [means**2 for means in network.mean_field(block, self.mean_field)]
-            return network.statistics(squares, np.full(len(block), 1 / len(self.data)))
+            return network.statistics(squares, self.backend.full(len(block), 1 / len(self.data)))
 
         diagonal = grad_h
         for term in self.terms(of_block):
@@ -102,7 +102,8 @@ class Objective:
         positive, shares = self._posterior(network, self.data[rows])
         chains = self.chains if persistent else [positive[0], *map(self.coins.toss, positive[1:])]
         negative = network.gibbs(chains, self.k, self.coins)
-        own = np.full(len(negative[0]), 1 / len(negative[0])) if persistent else shares
+        own = self.backend.full(len(negative[0]), 1 / len(negative[0])) if persistent else shares
         pairs = zip(negative, positive, strict=True)
         both = [self.backend.xp.concatenate(pair) for pair in pairs]
-        return self._penalised(network, network.statistics(both, np.concatenate([own, -shares])))
+        signed = self.backend.xp.concatenate([own, -shares])
+        return self._penalised(network, network.statistics(both, signed))

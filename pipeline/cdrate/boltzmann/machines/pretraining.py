@@ -4,8 +4,6 @@ Each pair of layers is trained by CD-k as an RBM, on the features of the pairs b
 has two neighbours in the DBM gets its input doubled, which stands in for the absent one.
 """
 
-import numpy as np
-
 from cdrate.boltzmann.machines.network import Network
 from cdrate.boltzmann.machines.objective import Objective
 from cdrate.foundation.arrays import Array, Rng
@@ -45,7 +43,7 @@ class Stack:
         """Start an upper RBM from its features' marginals."""
         if pair > 0:
             xp = self.network.backend.xp
-            rows = rng.permutation(len(self.objective.data))[:SAMPLE_ROWS]
+            rows = self.objective.shuffled(rng)[:SAMPLE_ROWS]
             means = self._features(rows, pair).mean(axis=0).clip(LEAST_CHANCE, 1 - LEAST_CHANCE)
             self.spare.biases[pair][:] = xp.log(means / (1 - means))
 
@@ -57,7 +55,7 @@ class Stack:
         sizes = network.sizes[pair : pair + 2]
         vector = backend.xp.concatenate(parts)
         velocity = backend.xp.zeros_like(vector)
-        order = rng.permutation(len(self.objective.data))
+        order = self.objective.shuffled(rng)
         for first in range(0, len(order), batch):
             features = self._features(order[first : first + batch], pair)
             gradient = self._gradient(Network(sizes, vector, backend), features, pair)
@@ -82,7 +80,8 @@ class Stack:
             visible = objective.coins.toss(chances(objective.coins.toss(hidden), 0))
             hidden = chances(visible, 1)
         both = [backend.xp.concatenate(part) for part in ((visible, data), (hidden, data_hidden))]
-        gradient = rbm.statistics(both, np.repeat([1, -1], len(data)) / len(data))
+        shares = backend.full(len(data), 1 / len(data))
+        gradient = rbm.statistics(both, backend.xp.concatenate([shares, -shares]))
         gradient[: rbm.weight_count] += objective.l2 * rbm.vector[: rbm.weight_count]
         return gradient
 

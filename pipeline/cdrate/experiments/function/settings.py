@@ -38,6 +38,12 @@ class Setting:
         is_a_count = name == SAMPLE_SIZE or (parameter and parameter.annotation in (int, "int"))
         if is_a_count:
             values = [_whole_if_possible(value) for value in values]
+        if any(isinstance(value, float) for value in values):
+            for value in values:
+                if float(value) != value:
+                    raise InputError(
+                        f"a float beside {value} would round it; use whole numbers only"
+                    )
         if not isinstance(values[0], str):
             values.sort()
         default = default_of(parameter)

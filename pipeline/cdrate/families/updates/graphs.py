@@ -39,6 +39,8 @@ class GraphUpdates(SiteUpdates, BoundingChains):
 
     def pack(self, states: States) -> Array:
         """Return the graphs as (datum, word), with each node's set of neighbours in turn."""
+        if len(states) > 1 and not states.strides[0]:  # views of one graph
+            return np.repeat(self.pack(states[:1]), len(states), axis=0)
         graphs = np.zeros((len(states), self.nodes * len(self._span)), dtype=u64)
         _pack(super().pack(states), self._ends, self._span, graphs)
         return graphs
@@ -51,6 +53,13 @@ class GraphUpdates(SiteUpdates, BoundingChains):
     def statistics(self, states: States) -> Floats:
         counts = np.zeros((len(states), 3))
         _count(self.pack(states), self._ends, self._span, counts)
+        return np.ascontiguousarray(counts[:, self.terms])
+
+    def change(self, states: States, sites: Ints) -> Floats:
+        """Return what each datum's chosen edge adds to phi. The rows may be views of one graph."""
+        graphs = self.pack(states if states.strides[0] else states[:1])
+        counts = np.ones((len(states), 3))
+        _changes(graphs, self._ends[sites], self._span, counts)
         return np.ascontiguousarray(counts[:, self.terms])
 
     def walk(self, theta: Floats, packed: Array, scan: Scan, m: int, words: Array) -> Floats:
@@ -135,6 +144,14 @@ def _count(graphs: Array, ends: Ints, span: Span, counts: Floats) -> None:
         counts[datum, 0] = edges
         counts[datum, 1] = all_two_stars // 2
         counts[datum, 2] = all_triangles // 3
+
+
+@compiled
+def _changes(graphs: Array, ends: Ints, span: Span, counts: Floats) -> None:
+    for at in range(len(ends)):
+        _, counts[at, 1], counts[at, 2] = _around(
+            graphs, at % len(graphs), ends[at, 0], ends[at, 1], span
+        )
 
 
 @vectorised

@@ -3,7 +3,9 @@
 import math
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from cdrate.foundation.arrays import Array, Mask
 WORDS = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
 MISSING = {"", "na", "n/a", "nan", "nat", "null", "none", "?", ".", "-", "#n/a", "<na>"}
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+WHOLE = re.compile(r"-?(0|[1-9]\d{0,999})([.,]0*)?|-?\d[.,]\d+e\+\d\d")
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 
 
@@ -44,3 +47,20 @@ def ambiguous_numbers(cells: Array) -> Mask:
     if not suspects or numbers <= {"1,000", "-1,000"}:  # spins, with three decimals
         return np.zeros(cells.shape, dtype=bool)
     return each(lambda cell: clean(cell) in suspects, cells)
+
+
+def whole_number(cell: Any) -> int | None:
+    """Return the number that 2, 2.0 or 2.000e+00 stands for, exactly. 02, 2.5 and 2e3 are other names."""
+    text = clean(cell)
+    if not WHOLE.fullmatch(text):
+        return None
+    exact = Decimal(text.replace(",", "."))
+    return int(exact) if exact == exact.to_integral_value() else None
+
+
+def label_key(label: Any) -> int | str:
+    """Return what is left of a label without its case, blanks and punctuation, which R rewrites in a header."""
+    whole = whole_number(re.sub(r"^X(?=\d+$)", "", str(label)))
+    if whole is not None or NUMBER.fullmatch(clean(label)):
+        return clean(label) if whole is None else whole
+    return re.sub(r"[\W_]", "", normalize("NFKC", str(label)).casefold()) or str(label)

@@ -10,6 +10,8 @@ from cdrate.foundation.errors import InputError
 
 def as_frame(data: Any) -> pd.DataFrame:
     """Labels, masks and sparsity survive, where np.asarray would lose them. Arrays count from 1."""
+    if hasattr(type(data), "has_edge"):
+        raise InputError("it holds a network, which only the family ergm can fit")
     try:
         for method in (
             "toarray",

@@ -1,5 +1,6 @@
-"""What a data file holds: arrays (.mat, .npz, .npy, IDX, .amat), or a sheet of cells (text, .xlsx)."""
+"""What a data file holds: arrays (.mat, .npz, .npy, IDX, .amat, .mtx), a graph, or a sheet (text, .xlsx)."""
 
+import codecs
 import gzip
 import io
 import os
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cdrate.foundation.errors import InputError, describe
+from cdrate.inputs.data.graph_files import read_graph
 from cdrate.inputs.data.sheets import text_cells
 from cdrate.inputs.settings import show
 from cdrate.inputs.settings.values import suggestion
@@ -80,6 +82,12 @@ def _parse(name: str, content: bytes) -> dict[str, Any]:
         return {"": entries.reshape(shape)}
     if name.endswith(".amat"):
         return {"": np.loadtxt(io.StringIO(decode(content)), dtype=np.float32, ndmin=2)}
+    if content[:20].lstrip(codecs.BOM_UTF8).lower().startswith(b"%%matrixmarket"):
+        from scipy.io import mmread
+
+        return {"": mmread(io.StringIO(decode(content)), spmatrix=False)}
+    if (graph := read_graph(name, content)) is not None:
+        return {"": graph}
     if content.startswith(ZIP):
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # about its styles
             sheets = pd.read_excel(

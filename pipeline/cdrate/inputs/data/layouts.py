@@ -16,6 +16,10 @@ from cdrate.foundation.errors import InputError, warn
 from cdrate.inputs.data import networks
 from cdrate.inputs.data.cleaning import coding_of, counted_rows, names_a_column, split_bit_strings
 from cdrate.inputs.data.columns import as_names
+from cdrate.inputs.data.edge_lists import from_edge_list, named_ends, with_edge_header
+from cdrate.inputs.data.formats import Contents, load
+from cdrate.inputs.data.labelled_matrices import from_matrix, in_row_order, labels_its_nodes
+from cdrate.inputs.data.long_grids import as_grid
 from cdrate.inputs.data.networks import FEWEST_NODES, Networks
 from cdrate.inputs.data.observations import Observations, read_observations
 from cdrate.inputs.settings import Tables
@@ -119,19 +123,27 @@ def _as_networks(data: Any, request: DataRequest, nodes: Any) -> Arranged:
     nodes = nodes if isinstance(nodes, int | np.integer) else None  # the family refuses any other
     found: list[Networks] = []
     for item in data if _is_stack(data) else [data]:
-        if networks.is_graph(item):
-            found.append(networks.from_graph(item, nodes))
+        is_a_file = isinstance(item, str | os.PathLike)
+        contents = load(item) if is_a_file else Contents(source, {"": item})
+        whole: Any = contents.parts.get("")
+        if networks.is_graph(whole):
+            found.append(networks.from_graph(whole, nodes, contents.source))
             continue
-        table = request.read(item)
-        layout = request.layout or _network_layout(_one_row(table), request, nodes)
+        layout = request.layout
+        if hasattr(type(whole), "toarray") and len(set(np.shape(whole))) == 1:
+            networks.check_size(max(np.shape(whole)[0], FEWEST_NODES))  # before it is made dense
+            layout = layout or ("adjacency" if is_a_file else None)
+        read = partial(request.read, contents if is_a_file else item)
+        table = read()
+        layout = layout or _network_layout(_one_row(table), request, nodes)
         if layout == "rows" and item is data:
             return _as_rows(_one_row(table), request)
         if layout != "edges":
-            found.append(networks.from_adjacency(networks.in_row_order(table)))
+            found.append(from_matrix(table, nodes))
             continue
-        if isinstance(item, str | os.PathLike) and not (table.named and request.columns):
-            table = networks.with_edge_header(partial(request.read, item), table, request.header)
-        found.append(networks.from_edge_list(table, nodes))
+        if is_a_file and not (table.named and request.columns):
+            table = with_edge_header(read, table, request.header)
+        found.append(from_edge_list(table, nodes))
     sizes = sorted({each.nodes for each in found})
     if len(sizes) > 1:
         raise InputError(
@@ -153,15 +165,17 @@ def _plain(source: str, values: Array, left_out: tuple[str, ...]) -> Observation
 
 def _network_layout(table: Observations, request: DataRequest, nodes: int | None) -> str:
     rows, width = table.values.shape
-    if len(table.shape) == 3 or networks.labels_its_nodes(table):
+    if len(table.shape) == 3 or labels_its_nodes(table):
         return "adjacency"
+    if named_ends(table.columns) or (len(table.cells) and named_ends(list(table.cells[0]))):
+        return "edges"
     # Node names or numbers, perhaps with a weight, and not the three pairs of three nodes.
     are_bits = np.isin(table.values[:, :2], (-1, 0, 1)).all(axis=1)
     if width == 2 or (width == 3 and are_bits.mean() < 0.5):
         return "edges"
     if names_a_column(request.weights) or (nodes and math.comb(nodes, 2) == width != nodes):
         return "rows"
-    blocks = networks.square_blocks(networks.in_row_order(table))
+    blocks = networks.square_blocks(in_row_order(table))
     if blocks is None or width < FEWEST_NODES:
         return "rows"
     diagonals = np.nan_to_num(blocks.diagonal(axis1=1, axis2=2))
@@ -197,6 +211,8 @@ def _as_grids(data: Any, request: DataRequest, size: tuple[Any, Any]) -> Arrange
         table = read_observations(np.stack(grids))
     else:
         table = _one_row(request.read(data))
+    if size not in ((1, 3), (3, 1), table.values.shape) and (grid := as_grid(table)):
+        table, request = grid, request._replace(layout="grid")
     shape = _grid_shape(table, request, size)
     if shape is None:
         return _as_rows(table, request)

@@ -10,16 +10,17 @@ import pandas as pd
 
 from cdrate.foundation.arrays import Array, Floats, Mask
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.data.cells import ambiguous_numbers, clean, each, is_missing, number
+from cdrate.inputs.data.cells import ambiguous_numbers, clean, each, is_missing, label_key, number
 from cdrate.inputs.data.columns import as_names, choose_columns, listed
 from cdrate.inputs.data.containers import as_frame
 from cdrate.inputs.data.formats import Contents, load
-from cdrate.inputs.data.sheets import find_table
+from cdrate.inputs.data.sheets import Comments, find_table
 from cdrate.inputs.settings import show, under
 from cdrate.inputs.settings.section import from_source
 
 # What pandas, R and readr call a first column of row labels.
 LABEL_NAMES = ("", "unnamed: 0", "rownames", "row.names", "...1", "index", "id")
+EXACT_IN_A_FLOAT = 2**53
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +32,9 @@ class Observations:
     columns: list[str]
     named: bool
     left_out: tuple[str, ...] = ()
-    row_labels: Sequence[Any] = ()
+    row_labels: Sequence[Any] = ()  # none where the rows are only counted
     shape: tuple[int, ...] = ()  # of the array that it came from
+    commented_names: Sequence[str] = ()  # the words of the last comment above it
 
     def column_name(self, column: int) -> str:
         return f"column {show(self.columns[column]) if self.named else self.columns[column]}"
@@ -75,26 +77,35 @@ def read_observations(
     """From a path, a DataFrame or an array. `header` is detected unless given."""
     source = "data"
     left_out: list[str] = []
-    if isinstance(data, str | os.PathLike | Contents):
+    commented_names: Sequence[str] = ()
+    is_a_file = isinstance(data, str | os.PathLike | Contents)
+    if is_a_file:
         contents = data if isinstance(data, Contents) else load(data)
         source, data, left_out = contents.one(sheet)
         if isinstance(data, pd.DataFrame):
             with from_source(source), under(""):
-                data, titles = find_table(data, as_names(columns), header)
-            left_out += [listed("title row", titles)] if titles else []
+                commented_names = Comments.of(data).last_on_top
+                data, above = find_table(data, as_names(columns), header)
+            left_out += above
     with from_source(source), under(""):
         frame = as_frame(data)
         labels = [str(label) or str(at + 1) for at, label in enumerate(frame.columns)]
         chosen = [] if frame.empty else choose_columns(labels, columns, exclude)
         if not chosen:
             raise InputError("there are no observations; give one row for each")
-    others = [label for at, label in enumerate(labels) if at not in chosen]
+    counts_rows = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
+    row_labels = () if is_a_file or counts_rows else frame.index
+    is_spare = 0 not in chosen or (columns is None and len(chosen) > 1)
+    has_labels = is_spare and opens_with_labels(frame)
+    others = [label for at, label in enumerate(labels) if at not in chosen and at >= has_labels]
     left_out += [listed("column", others)] if others else []
-    row_labels = frame.index
-    if columns is None and chosen[0] == 0 and len(chosen) > 1 and opens_with_labels(frame):
-        row_labels = frame.iloc[:, chosen.pop(0)]
+    if has_labels:
+        row_labels = frame.iloc[:, 0]
+        chosen = [at for at in chosen if at]
         left_out.append("the first column, of row labels")
-    cells = frame.iloc[:, chosen].to_numpy()
+    taken = frame.iloc[:, chosen]
+    # Beside a column of floats, long whole numbers would be rounded.
+    cells = taken.to_numpy(object if _holds_long_wholes(taken) else None)
     is_text = cells.dtype.kind not in "biuf"
     table = Observations(
         source=source,
@@ -106,11 +117,17 @@ def read_observations(
         left_out=tuple(left_out),
         row_labels=row_labels,
         shape=np.shape(data),
+        commented_names=commented_names,
     )
     if is_text:
         problem = "may hold a decimal mark or a thousands separator; save it without separators"
         table.refuse(ambiguous_numbers(cells), problem)
     return table
+
+
+def _holds_long_wholes(frame: pd.DataFrame) -> bool:
+    wholes = frame.select_dtypes("integer")
+    return frame.dtypes.nunique() > 1 and bool((wholes.abs() > EXACT_IN_A_FLOAT).any(axis=None))
 
 
 def opens_with_labels(frame: pd.DataFrame) -> bool:
@@ -120,7 +137,12 @@ def opens_with_labels(frame: pd.DataFrame) -> bool:
         return False
     labels = first.map(str)
     name = clean(frame.columns[0])
-    if sorted(labels) == sorted(map(str, frame.columns[1:])):
+    own, header = (set(map(label_key, each)) for each in (labels, frame.columns[1:]))
+    shared_names = [label for label in own & header if isinstance(label, str)]
+    by_chance = (
+        1 if len(header) <= 2 else 0
+    )  # an edge list's first edge may be taken for its header
+    if own == header or len(own & header) > max(len(own) / 2, 2) or len(shared_names) > by_chance:
         return True
     are_values = labels.str.fullmatch(r"-?\d*\.\d+").any() or (name and len(first) <= 2)
     return name in LABEL_NAMES and not are_values

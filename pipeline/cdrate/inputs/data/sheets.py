@@ -4,6 +4,7 @@ import contextlib
 import io
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,32 @@ import pandas as pd
 from cdrate.foundation.arrays import Array, Mask
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.data.cells import NUMBER, WORDS, clean, each, is_missing, number
+from cdrate.inputs.data.columns import listed
 
 SEPARATORS = ("\t", ";", ",", "|", None)  # None is white space. A comma may be a decimal mark
 SAMPLE_ROWS = 200
+COMMENT = re.compile(r"^[ \t]*([#%]+(?:[ \t].*)?|##.*|%%.*)$", re.MULTILINE)
+
+
+class Comments(NamedTuple):
+    """Those of a text file. Its cells carry them among their attributes."""
+
+    lines: Sequence[int] = ()
+    last_on_top: Sequence[str] = ()  # as cells: NumPy and others write a header so
+
+    @classmethod
+    def of(cls, sheet: pd.DataFrame) -> "Comments":
+        return sheet.attrs.get("comments", cls())
 
 
 def text_cells(text: str) -> pd.DataFrame:
     """Cut at the first separator that gives most rows a number, or else several cells."""
-    text = re.sub(r"(?im)\A\"?sep=.\"?$|^\x1a\s*\Z|^# (?![\d+-])", "", text)  # Excel, DOS, NumPy
+    text = re.sub(r"(?im)\A\"?sep=.\"?$|^\x1a\s*\Z", "", text)  # Excel, DOS
+    lines = text.split("\n")
+    comments = (
+        [at for at, line in enumerate(lines) if COMMENT.match(line)] if COMMENT.search(text) else []
+    )
+    text = COMMENT.sub("", text)
     sample = "\n".join(text.strip().split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS])
     scores = dict.fromkeys(SEPARATORS, 0.0)
     for separator in SEPARATORS:
@@ -30,7 +49,15 @@ def text_cells(text: str) -> pd.DataFrame:
             scores[separator] = (several & numeric).sum() + several[-1:].sum() / SAMPLE_ROWS
     best = max(scores.values())
     good = [separator for separator in SEPARATORS if 2 * scores[separator] >= best > 0]
-    return _parse(text, good[0] if good else ",")
+    separator = good[0] if good else ","
+    sheet = _parse(text, separator)
+    on_top = [at for at in comments if at < text[: len(text) - len(text.lstrip())].count("\n")]
+    names: list[str] = []
+    with contextlib.suppress(ValueError, IndexError):  # there is none, or it is no row
+        row = _parse(lines[on_top[-1]].removeprefix("# "), separator).iloc[0]
+        names = [name.strip() for name in row if name]
+    sheet.attrs["comments"] = Comments([at + 1 for at in comments], names)
+    return sheet
 
 
 def _parse(text: str, separator: str | None) -> pd.DataFrame:
@@ -43,8 +70,31 @@ def _parse(text: str, separator: str | None) -> pd.DataFrame:
 
 def find_table(
     sheet: pd.DataFrame, wanted: Sequence[str], header: bool | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table, indexed by row number and with a RangeIndex for no header, and what is left out."""
+    comments = Comments.of(sheet)
+    are_wanted = bool(wanted) and set(map(clean, wanted)) <= set(map(clean, comments.last_on_top))
+    body, titles = _under_its_header(
+        sheet, wanted, False if are_wanted and header is None else header
+    )
+    lines = list(comments.lines)
+    names = comments.last_on_top
+    can_name = len(names) == body.shape[1] and not any(
+        NUMBER.fullmatch(clean(each)) for each in names
+    )
+    if can_name and header is not False and len(body):
+        if header and not titles:  # the comment is the header that the user speaks of
+            body, titles = _under_its_header(sheet, wanted, None)
+        if isinstance(body.columns, pd.RangeIndex):
+            body.columns = pd.Index(names, dtype=object)
+            lines.remove(max(line for line in lines if line < body.index[0]))
+    found = (("title row", titles), ("comment line", lines))
+    return body, [listed(noun, rows) for noun, rows in found if rows]
+
+
+def _under_its_header(
+    sheet: pd.DataFrame, wanted: Sequence[str], header: bool | None
 ) -> tuple[pd.DataFrame, list[int]]:
-    """The table, indexed by row number and with a RangeIndex for no header, and the titles' rows."""
     cells = each(lambda cell: str(cell).strip(), sheet.to_numpy()).astype(object)
     filled = cells != ""
     lines = np.flatnonzero(filled.any(axis=1)) + 1

@@ -12,7 +12,7 @@ import pandas as pd
 from cdrate.foundation.arrays import Array, Mask
 from cdrate.foundation.errors import InputError, describe
 from cdrate.inputs.data.cells import NUMBER, ambiguous_numbers, clean, each, is_missing, number
-from cdrate.inputs.data.columns import choose_columns, listed
+from cdrate.inputs.data.columns import choose_columns
 from cdrate.inputs.data.containers import as_frame
 from cdrate.inputs.data.formats import load
 from cdrate.inputs.data.observations import opens_with_labels
@@ -43,8 +43,8 @@ def read_tidy(
         source, data, left_out = load(data).one(sheet)
         if isinstance(data, pd.DataFrame):
             with from_source(source), under(""):
-                data, titles = find_table(data, named, True)
-            left_out += [listed("title row", titles)] if titles else []
+                data, above = find_table(data, named, True)
+            left_out += above
     with from_source(source), under(""):
         frame = as_frame(data)
         if any(frame.index.names):

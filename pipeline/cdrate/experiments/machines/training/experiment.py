@@ -1,5 +1,6 @@
 """One cell: train a machine, a leg of about a minute at a time, and evaluate it at chosen epochs."""
 
+import contextlib
 import math
 import time
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from cdrate.boltzmann.backends.contract import Backend
-from cdrate.boltzmann.backends.devices import DEVICES, backend_for
+from cdrate.boltzmann.backends.devices import DEVICES, backend_for, gpus_for
 from cdrate.boltzmann.machines.layer_use import layer_use
 from cdrate.boltzmann.machines.likelihood import EVALUATIONS, Evaluator
 from cdrate.boltzmann.machines.network import Network, marginal_logits, parameter_count
@@ -21,6 +22,7 @@ from cdrate.experiments.machines.training import variables
 from cdrate.experiments.machines.training.blowups import blown_up, starting_value
 from cdrate.experiments.machines.training.variables import DEVICE_FLAGS
 from cdrate.foundation.arrays import Array, Floats
+from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import digest, stream
 from cdrate.inputs.data.bits import Bits
 from cdrate.store.layout import DIVERGED, OK, PENDING, Axis, Layout, Point, Values, ascending
@@ -91,6 +93,17 @@ class TrainingExperiment(Experiment):
     def goal(self) -> int:
         return self.evaluated[-1]
 
+    def _backend(self) -> Backend:
+        return backend_for(self.device, self.numerics, self.threads, self.worker_number)
+
+    def environment(self) -> dict[str, str]:
+        with contextlib.suppress(InputError):  # the cells fail, and say why
+            return super().environment() | self._backend().versions()
+        return super().environment()
+
+    def usual_workers(self) -> int | None:
+        return gpus_for(self.device) or None
+
     def cost(self, point: Point) -> float:
         products = 2 * point["k"] + 3 + (point["mean_field"] if self.evaluator.deep else 0)
         update = PER_UPDATE + PER_UPDATED_PARAMETER * self.count
@@ -146,7 +159,7 @@ class TrainingExperiment(Experiment):
 
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
         deadline = time.monotonic() + self.leg_seconds
-        backend = backend_for(self.device, self.numerics, self.threads)
+        backend = self._backend()
         train = self.data.train
         run = self._run(point, train, earlier)
         values: Values = {
