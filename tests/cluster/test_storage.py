@@ -34,6 +34,7 @@ def bucket(processes, monkeypatch):
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
     wait_until(listens)
+    s3fs.S3FileSystem.clear_instance_cache()  # an earlier test had another port
     s3fs.S3FileSystem().mkdir("studies")
     return "s3://studies"
 
