@@ -15,7 +15,7 @@ from cdrate.families import Sampler
 from cdrate.families.continuous import ContinuousModel
 from cdrate.foundation.streams import stream
 from cdrate.inputs.settings import Section, real, section_in
-from cdrate.kernels import GibbsRandom, GibbsSweep, Kernel
+from cdrate.kernels import GibbsRandom, GibbsSweep, MarkovKernel
 from cdrate.rates.fit import Claim
 from cdrate.store.layout import Axis, Layout, Variable
 
@@ -35,7 +35,7 @@ class Exponential(ContinuousModel):
         return rng.exponential(1 / (1 + theta[0]), size=(n, 1))
 
 
-class Refresh(Kernel):
+class Refresh(MarkovKernel):
     """Each datum is drawn afresh with some chance. It has a parameter, and only the plain transition."""
 
     kind = "refresh"

@@ -18,7 +18,7 @@ from cdrate.cd.schedules.reading import check_steps, parse_schedule
 from cdrate.cd.theory.autoschedule import auto_schedule
 from cdrate.cd.theory.limits import stable_root
 from cdrate.cd.theory.targets import population_limit
-from cdrate.families import Dataset, Estimate, Model, Sampler
+from cdrate.families import Dataset, Estimate, FamilyModel, Sampler
 from cdrate.families.estimates import DIVERGED_RUN, NOT_COMPUTED
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError
@@ -43,7 +43,7 @@ class ContrastiveDivergence(Estimator):
     schedule: Any = None
     burn_in: Annotated[int, whole(0, MAX_STEPS)] | None = None
 
-    def checked(self, model: Model, folder: Path) -> Self:
+    def checked(self, model: FamilyModel, folder: Path) -> Self:
         with under("kernel"):
             kernel = parse_kernel(self.kernel, model, folder)
         if self.steps is None:

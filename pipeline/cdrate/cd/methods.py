@@ -10,7 +10,7 @@ from cdrate.foundation.arrays import Ints, Rng
 
 if TYPE_CHECKING:  # results are read with these classes, and that must not load Numba
     from cdrate.families import Dataset
-    from cdrate.kernels import Kernel
+    from cdrate.kernels import MarkovKernel
 
 # From a number of steps to their row numbers (step, datum).
 Batches = Callable[[int], Ints]
@@ -68,11 +68,11 @@ class LearningMethod:
     def tends_to_mle(self) -> bool:
         return self.keeps_chains or not self.uses_kernel
 
-    def drift_kernel(self, kernel: "Kernel") -> "Kernel | None":
+    def drift_kernel(self, kernel: "MarkovKernel") -> "MarkovKernel | None":
         """Return the kernel of its drift. Persistent chains are taken to have mixed, which is None."""
         return None if self.tends_to_mle else kernel
 
-    def is_biased_by(self, kernel: "Kernel") -> bool:
+    def is_biased_by(self, kernel: "MarkovKernel") -> bool:
         return self.uses_kernel and not kernel.keeps_the_law
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cdrate.families import Dataset, Estimate, Model
+from cdrate.families import Dataset, Estimate, FamilyModel
 from cdrate.families.estimates import NOT_COMPUTED
 from cdrate.foundation.arrays import Floats
 from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
@@ -25,7 +25,7 @@ class References(NamedTuple):
 
 
 def references_of(
-    model: Model, datasets: Sequence[Dataset], truth: Floats, with_mple: bool
+    model: FamilyModel, datasets: Sequence[Dataset], truth: Floats, with_mple: bool
 ) -> list[References]:
     """Find each dataset's MLE and pseudo-likelihood estimate, as roots of the drifts of CD-infinity and CD-1."""
     starts = np.tile(truth, (len(datasets), 1))
@@ -46,7 +46,7 @@ def references_of(
 
 
 def _roots(
-    model: Model, m: int, datasets: Sequence[Dataset], starts: Floats
+    model: FamilyModel, m: int, datasets: Sequence[Dataset], starts: Floats
 ) -> list[Floats | None]:
     if model.tables.classes is None:
         return [None] * len(datasets)

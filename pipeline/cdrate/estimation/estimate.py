@@ -16,7 +16,7 @@ from cdrate.estimation.intake import Intake, take_in
 from cdrate.estimation.problem import Problem
 from cdrate.estimation.solving import likelihood_variances
 from cdrate.estimation.uncertainty import Uncertainty, bootstrap_errors, sandwich_errors
-from cdrate.families import Model
+from cdrate.families import FamilyModel
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.streams import digest, stream
@@ -148,7 +148,7 @@ def estimate(
     return result
 
 
-def _own_coding(model: Model) -> str | None:
+def _own_coding(model: FamilyModel) -> str | None:
     if model.finite is None or set(model.finite.levels) != {2}:
         return None
     extremes = np.repeat(np.array([[0], [1]], dtype=np.uint8), model.site_count, axis=1)
@@ -156,7 +156,7 @@ def _own_coding(model: Model) -> str | None:
     return CODINGS.get(tuple(values.ravel()))
 
 
-def _problem(model: Model, kernel: Any, given: Arguments) -> Problem:
+def _problem(model: FamilyModel, kernel: Any, given: Arguments) -> Problem:
     with under("kernel"):
         transition = parse_kernel(kernel, model, Path())
     report = sparse.eye_array(model.dimension, format="csr")

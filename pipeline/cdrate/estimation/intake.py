@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cdrate.families import FAMILIES, Dataset, Model
+from cdrate.families import FAMILIES, Dataset, FamilyModel
 from cdrate.families.reading import model_for
 from cdrate.families.sample import tallied
 from cdrate.foundation.arrays import Mask, States
@@ -69,7 +69,7 @@ def _what_was_read(arranged: Arranged) -> str:
 
 class Intake(NamedTuple):
     source: str
-    model: Model
+    model: FamilyModel
     dataset: Dataset
     names: list[str]  # of the parameters
     reading: InputAccount
@@ -78,7 +78,7 @@ class Intake(NamedTuple):
 def take_in(data: Any, model: Any, request: DataRequest, penalised: bool) -> Intake:
     entries = dict(model) if isinstance(model, Mapping) else {"family": model}
     name = entries.get("family")
-    layouts = Model.layouts
+    layouts = FamilyModel.layouts
     if isinstance(name, str) and not is_reference(name):
         with under("model.family"):
             layouts = choose(name, FAMILIES).layouts
@@ -103,7 +103,7 @@ def take_in(data: Any, model: Any, request: DataRequest, penalised: bool) -> Int
     )
 
 
-def _model_of(entries: dict[str, Any], arranged: Arranged) -> Model:
+def _model_of(entries: dict[str, Any], arranged: Arranged) -> FamilyModel:
     for key, size in arranged.sizes.items():
         if entries[key] != size:
             raise InputError(
@@ -113,7 +113,7 @@ def _model_of(entries: dict[str, Any], arranged: Arranged) -> Model:
     return model_for(entries, arranged.table)
 
 
-def _colours_from_zero(table: Observations, model: Model) -> Observations:
+def _colours_from_zero(table: Observations, model: FamilyModel) -> Observations:
     """Shift colours that are numbered from 1 to q, as R numbers them."""
     if model.finite is None or "grid" not in model.layouts:
         return table

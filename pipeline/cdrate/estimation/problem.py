@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from cdrate.families import Dataset, Model
+from cdrate.families import Dataset, FamilyModel
 from cdrate.families.abilities import Walker
 from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
 from cdrate.inference.drift import (
@@ -17,7 +17,7 @@ from cdrate.inference.drift import (
     has_exact_drift,
     linear_form,
 )
-from cdrate.kernels import Kernel
+from cdrate.kernels import MarkovKernel
 
 MOST_VALUES = 2**25  # of sites, over all the chains that are held at once
 READING_NANOSECONDS = 2  # a site: a fit packs, unpacks and reads its chains around each walk
@@ -25,8 +25,8 @@ READING_NANOSECONDS = 2  # a site: a fit packs, unpacks and reads its chains aro
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    model: Model
-    kernel: Kernel
+    model: FamilyModel
+    kernel: MarkovKernel
     m: int
     penalty: Floats  # the mean log-likelihood loses sum(penalty theta^2) / 2
     report: sparse.csr_array  # from theta to the parameters that the user reads

@@ -1,7 +1,7 @@
 """Exponential families, p(x) proportional to c(x) exp(theta . phi(x))."""
 
 from cdrate.families.abilities import Scan
-from cdrate.families.contract import Model
+from cdrate.families.contract import FamilyModel
 from cdrate.families.dataset import Dataset
 from cdrate.families.ergm import Ergm
 from cdrate.families.estimates import NO_FORMULA, NONEXISTENT, TOO_LARGE, UNDETERMINED, Estimate
@@ -15,7 +15,7 @@ from cdrate.families.precision import GaussianPrecision
 from cdrate.families.sampling import Sampler
 from cdrate.families.table import StateTable
 
-FAMILIES: dict[str, type[Model]] = {
+FAMILIES: dict[str, type[FamilyModel]] = {
     model.family: model
     for model in (Fvbm, Ising, Potts, Ergm, GaussianMean, GaussianPrecision, Polynomial)
 }

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cdrate.families.abilities import ContinuousSites, ExactMeans, Redraw, Updates
-from cdrate.families.contract import Model
+from cdrate.families.contract import FamilyModel
 from cdrate.families.dataset import Dataset
 from cdrate.families.divergences import Divergences, GaussianShift
 from cdrate.foundation.arrays import Floats, States
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from cdrate.inputs.data.observations import Observations
 
 
-class ContinuousModel(ContinuousSites, Model):
+class ContinuousModel(ContinuousSites, FamilyModel):
     """A family on real numbers. It may add the members of ContinuousSites and ExactMeans, and `redraw`."""
 
     @property
@@ -52,7 +52,7 @@ class ContinuousModel(ContinuousSites, Model):
         return values
 
 
-def mean_statistics(model: Model, theta: Floats) -> Floats:
+def mean_statistics(model: FamilyModel, theta: Floats) -> Floats:
     """Return E_theta phi, or NaN where theta gives no proper law."""
     law = model.exact.law(theta)
     return np.full(len(theta), np.nan) if law is None else law.mean(model.statistics(law.states))

@@ -19,7 +19,7 @@ INDEPENDENT = "the statistics are linearly independent"
 LAW = ("statistics", "log_carrier", "site_values")
 
 
-class Model(Section):
+class FamilyModel(Section):
     """A family without its parameter. Its fields are the keys of a study's [model] table.
 
     Derive from ContinuousModel or DiscreteModel. Its abilities are the six properties from `finite` to

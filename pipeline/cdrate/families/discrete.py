@@ -16,7 +16,7 @@ from cdrate.families.abilities import (
     TiltedSweep,
     Updates,
 )
-from cdrate.families.contract import Model
+from cdrate.families.contract import FamilyModel
 from cdrate.families.state_tables import StateTables
 from cdrate.foundation.arrays import Floats, Ints, Rng, States
 from cdrate.foundation.errors import InputError
@@ -26,13 +26,13 @@ if TYPE_CHECKING:
     from cdrate.inputs.data.observations import Observations
 
 
-class DiscreteModel(FiniteSites, Model):
+class DiscreteModel(FiniteSites, FamilyModel):
     """From its sites' values and phi alone it has conditionals, samplers and, if it is small, a table."""
 
     @property
     def uniform_at_zero(self) -> bool:
         """Whether all states are known to be equally likely at theta = 0."""
-        return type(self).log_carrier is Model.log_carrier
+        return type(self).log_carrier is FamilyModel.log_carrier
 
     @property
     def finite(self) -> FiniteSites:

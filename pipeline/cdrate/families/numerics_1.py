@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from cdrate.families.abilities import BoundingChains, CompiledUpdates
-from cdrate.families.contract import Model
+from cdrate.families.contract import FamilyModel
 from cdrate.families.dataset import Dataset, SamplingMethod
 from cdrate.families.discrete import BinaryModel, DiscreteModel
 from cdrate.families.ergm import Ergm
@@ -74,7 +74,7 @@ class LongChains(SamplingMethod):
         return float(np.max(difference / (np.sqrt(variance) + 1e-12)))
 
 
-def first_sampling_method(model: Model, theta: Floats) -> SamplingMethod | None:
+def first_sampling_method(model: FamilyModel, theta: Floats) -> SamplingMethod | None:
     """Choose how to draw from a law, or return None where its table or its own sampler serves."""
     if model.tables.enumerable or not isinstance(model, DiscreteModel):
         return None
@@ -115,7 +115,7 @@ class _FirstShortcuts:
         return with_first_shortcuts, (_rebuilt(self, type(self).__bases__[1]),)
 
 
-def with_first_shortcuts(model: Model) -> Model:
+def with_first_shortcuts(model: FamilyModel) -> FamilyModel:
     """Return the same law, computed as version 1 computed it."""
     if not model.finite or isinstance(model, _FirstShortcuts):
         return model
@@ -123,9 +123,9 @@ def with_first_shortcuts(model: Model) -> Model:
 
 
 @functools.cache
-def _first_form(family: Any) -> type[Model]:
+def _first_form(family: Any) -> type[FamilyModel]:
     return type(family)(family.__name__, (_FirstShortcuts, family), {"__module__": __name__})
 
 
-def _rebuilt(model: Model, family: type[Model]) -> Model:
+def _rebuilt(model: FamilyModel, family: type[FamilyModel]) -> FamilyModel:
     return family.model_construct(**{name: getattr(model, name) for name in family.model_fields})

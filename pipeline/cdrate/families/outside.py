@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cdrate.families.contract import Model
+from cdrate.families.contract import FamilyModel
 from cdrate.families.dataset import Dataset, SamplingMethod
 from cdrate.families.reading import parse_model, parse_truth
 from cdrate.families.sampling import draw_continuous
@@ -28,7 +28,7 @@ class OutsideLaw(SamplingMethod):
     draw_other: Callable[[int, Rng], Dataset] | None = None  # from a continuous family
 
     @classmethod
-    def read(cls, entries: Tables, model: Model, folder: Path) -> "OutsideLaw":
+    def read(cls, entries: Tables, model: FamilyModel, folder: Path) -> "OutsideLaw":
         if model.finite and not model.tables.enumerable:
             raise InputError(
                 "the closest point in the model needs one that can be enumerated; use a smaller model"
@@ -64,7 +64,7 @@ class OutsideLaw(SamplingMethod):
         return self.points
 
 
-def _weights(given: object, model: Model) -> Floats:
+def _weights(given: object, model: FamilyModel) -> Floats:
     if not model.finite:
         raise InputError("a continuous model has no list of states; name another family")
     weights = np.array([in_range(value, least=0) for value in as_list(given)])
@@ -79,13 +79,13 @@ def _weights(given: object, model: Model) -> Floats:
     return np.array([float(f"{value:.14g}") for value in weights / weights.sum()])
 
 
-def _on_the_table(model: Model, weights: Floats) -> Dataset:
+def _on_the_table(model: FamilyModel, weights: Floats) -> Dataset:
     if weights[np.isinf(model.tables.states.log_carrier)].any():
         raise InputError("it gives weight to a state that the model's carrier forbids; remove that")
     return Dataset(model.tables.states.states, weights)
 
 
-def _check_sites(model: Model, other: Model) -> None:
+def _check_sites(model: FamilyModel, other: FamilyModel) -> None:
     if other.site_count != model.site_count:
         raise InputError(
             f"it has {other.site_count} sites, and the model has {model.site_count}; match them"

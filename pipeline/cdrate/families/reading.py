@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cdrate.families import FAMILIES
-from cdrate.families.contract import Model
+from cdrate.families.contract import FamilyModel
 from cdrate.families.custom import CustomModel, Family
 from cdrate.families.custom_continuous import ContinuousFamily, CustomContinuousModel
 from cdrate.foundation.arrays import Floats
@@ -30,7 +30,7 @@ class RandomTheta(Section):
     scale: Positive
 
 
-def parse_model(table: Tables, folder: Path) -> Model:
+def parse_model(table: Tables, folder: Path) -> FamilyModel:
     """Read a [model] table. Its theta is left for `parse_vector`."""
     entries = dict(table)
     family = take(entries, "family", 'family = "fvbm"')
@@ -54,7 +54,7 @@ def parse_model(table: Tables, folder: Path) -> Model:
     return chosen.parse(entries)
 
 
-def model_for(given: object, observations: "Observations") -> Model:
+def model_for(given: object, observations: "Observations") -> FamilyModel:
     """Read a family's name or [model] table for a user's data, whose columns give the sizes."""
     entries = dict(given) if isinstance(given, Mapping) else {"family": given}
     columns = len(observations.columns)
@@ -71,7 +71,7 @@ def model_for(given: object, observations: "Observations") -> Model:
     return model
 
 
-def in_parameter_order(given: Any, model: Model) -> Any:
+def in_parameter_order(given: Any, model: FamilyModel) -> Any:
     """Return a vector in the model's order, if it is a Series or DataArray that names the parameters."""
     labels: Any = getattr(given, "indexes", {}).get("param", getattr(given, "index", None))
     if (
@@ -83,7 +83,7 @@ def in_parameter_order(given: Any, model: Model) -> Any:
     return given
 
 
-def parse_vector(given: object, model: Model) -> Floats:
+def parse_vector(given: object, model: FamilyModel) -> Floats:
     if isinstance(given, dict):
         drawn = RandomTheta.parse(given)
         # Rounded, so that the stored study is short, and the same on every machine.
@@ -100,7 +100,7 @@ def parse_vector(given: object, model: Model) -> Floats:
     return vector
 
 
-def parse_truth(given: object, model: Model) -> Floats:
+def parse_truth(given: object, model: FamilyModel) -> Floats:
     theta = parse_vector(given, model)
     model.check_parameter(theta)
     return theta

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdrate.families.contract import Model
+from cdrate.families.contract import FamilyModel
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Array, Floats, Ints, States
 
@@ -35,12 +35,12 @@ class Sample:
         return np.repeat(self.states, self.counts, axis=0)
 
 
-def as_sample(model: Model, dataset: Dataset) -> Sample:
+def as_sample(model: FamilyModel, dataset: Dataset) -> Sample:
     seen = dataset.occupied()
     return Sample(model.finite.values(seen.states) if model.finite else seen.states, seen.counts)
 
 
-def tallied(model: Model, states: States, counts: Floats | None = None) -> Dataset:
+def tallied(model: FamilyModel, states: States, counts: Floats | None = None) -> Dataset:
     """Return each distinct row once, so that neither the rows' order nor the use of counts can matter."""
     if model.tables.enumerable:
         distinct = model.tables.states.states

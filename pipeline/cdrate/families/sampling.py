@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from cdrate.families.contract import Model
+from cdrate.families.contract import FamilyModel
 from cdrate.families.dataset import Dataset, SamplingMethod
 from cdrate.families.discrete import BinaryModel, DiscreteModel
 from cdrate.families.numerics_1 import first_sampling_method, with_first_shortcuts
@@ -25,13 +25,13 @@ LATEST_SAMPLERS = 2
 
 @dataclass(frozen=True, eq=False)
 class Sampler:
-    model: Model
+    model: FamilyModel
     theta: Floats
     method: SamplingMethod | None  # None where the family's own table or sampler serves
     version: int  # a new sampler changes stored numbers, so each store keeps to its version
 
     @classmethod
-    def choose(cls, model: Model, theta: Floats, version: int) -> Self:
+    def choose(cls, model: FamilyModel, theta: Floats, version: int) -> Self:
         """Pick the sampler by a short trial run.
 
         The trial has its own random numbers, so every dataset of one model at one theta uses the
@@ -88,12 +88,12 @@ class Sampler:
         return Dataset(self.model.tables.states.states, self._on_the_table.draw(n, rng))
 
 
-def model_of_version(model: Model, version: int) -> Model:
+def model_of_version(model: FamilyModel, version: int) -> FamilyModel:
     """Return the model with the shortcuts that this version of the numerics takes."""
     return with_first_shortcuts(model) if version == 1 else model
 
 
-def draw_continuous(model: Model, theta: Floats, n: int, rng: Rng) -> Dataset:
+def draw_continuous(model: FamilyModel, theta: Floats, n: int, rng: Rng) -> Dataset:
     """Draw from a continuous family's own sampler, and check the shape of what it returns."""
     assert model.continuous is not None
     states = np.array(model.continuous.sample(theta, n, rng), dtype=float)
@@ -104,7 +104,7 @@ def draw_continuous(model: Model, theta: Floats, n: int, rng: Rng) -> Dataset:
     return Dataset.of_rows(states)
 
 
-def _sampling_method(model: Model, theta: Floats) -> SamplingMethod | None:
+def _sampling_method(model: FamilyModel, theta: Floats) -> SamplingMethod | None:
     """Choose the first method that serves: the exact ones, then checked chains, then tempering."""
     if model.tables.enumerable or not isinstance(model, DiscreteModel):
         return None

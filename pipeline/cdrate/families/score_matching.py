@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.families.contract import Model
+from cdrate.families.contract import FamilyModel
 from cdrate.foundation.arrays import Floats, States
 
 DIFFERENCE_WIDTH = 1e-4  # of a site's spread
@@ -21,7 +21,7 @@ class ScoreTerms(NamedTuple):
     shifts: Floats
 
     @classmethod
-    def of(cls, model: Model, states: States, spreads: Floats) -> "ScoreTerms":
+    def of(cls, model: FamilyModel, states: States, spreads: Floats) -> "ScoreTerms":
         """Compute each datum's terms. The divergence of the weighted score is taken by central differences."""
         assert model.continuous is not None
         low, high = model.continuous.bounds
@@ -39,7 +39,7 @@ class ScoreTerms(NamedTuple):
         return cls(weighted @ directions.transpose(0, 2, 1), shifts)
 
 
-def _scores(model: Model, states: States) -> tuple[Floats, Floats]:
+def _scores(model: FamilyModel, states: States) -> tuple[Floats, Floats]:
     """Return the gradient in x at theta = 0, and its change with each parameter (datum, param, site)."""
     assert model.continuous is not None and model.continuous.gradient_in_x is not None
     gradient_in_x = model.continuous.gradient_in_x

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdrate.families.abilities import Scan, Walker
-from cdrate.families.contract import Model
+from cdrate.families.contract import FamilyModel
 from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
 
 # Moves every datum once, in place: (model, theta, states, rng).
-Transition = Callable[[Model, Floats, States, Rng], None]
+Transition = Callable[[FamilyModel, Floats, States, Rng], None]
 GIBBS_SWEEP = Scan(sweep=True, metropolis=False)
 
 
 @dataclass(frozen=True)
 class PlainWalker:
-    model: Model
+    model: FamilyModel
     transition: Transition
     rng: Rng
 
@@ -34,14 +34,16 @@ class PlainWalker:
         return change
 
 
-def fastest_walker(model: Model, transition: Transition, scan: Scan | None, rng: Rng) -> Walker:
+def fastest_walker(
+    model: FamilyModel, transition: Transition, scan: Scan | None, rng: Rng
+) -> Walker:
     """Return the compiled walker if the transition is a scan that the family compiles, or else a plain one."""
     if scan is not None and model.updates.compiled is not None:
         return model.updates.compiled.walker(scan, rng)
     return PlainWalker(model, transition, rng)
 
 
-def gibbs_sweep(model: Model, theta: Floats, states: States, rng: Rng) -> None:
+def gibbs_sweep(model: FamilyModel, theta: Floats, states: States, rng: Rng) -> None:
     assert model.updates.redraw is not None
     for site in range(model.site_count):
         model.updates.redraw(theta, states, np.full(len(states), site), rng)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from cdrate.families import Dataset, Model, StateTable
+from cdrate.families import Dataset, FamilyModel, StateTable
 from cdrate.foundation.arrays import Floats, Ints, States, row_blocks
 from cdrate.inference.choices import Choices
 from cdrate.inference.equation import Equation, Sandwich
@@ -42,7 +42,7 @@ def _calls(states: States, dimension: int) -> Iterator[tuple[States, Ints, Ints]
             yield np.broadcast_to(state, (len(at), sites)), np.full(len(at), row), at
 
 
-def conditionals(model: Model, theta: Floats, states: States) -> Iterator[Conditionals]:
+def conditionals(model: FamilyModel, theta: Floats, states: States) -> Iterator[Conditionals]:
     """Yield the conditional law of every site of every row, in as few calls as the table's shape allows."""
     assert model.finite is not None
     for some_states, rows, at in _calls(states, model.dimension):
@@ -73,7 +73,7 @@ def weighted_squares(vectors: Floats, weights: Floats) -> Floats:
 
 
 class SiteEquation(Equation):
-    def __init__(self, model: Model, points: Dataset, terms: SiteTerms) -> None:
+    def __init__(self, model: FamilyModel, points: Dataset, terms: SiteTerms) -> None:
         self.model = model
         self.points = points.occupied()
         self.weights = self.points.frequencies
@@ -101,7 +101,7 @@ class SiteEquation(Equation):
         return Sandwich(jacobian, self.points.covariance(psi))
 
 
-def site_choices(model: Model, dataset: Dataset) -> Choices | None:
+def site_choices(model: FamilyModel, dataset: Dataset) -> Choices | None:
     """Return one group for each distinct conditional that the data meet; None if they do not fit in memory."""
     if (
         model.tables.enumerable

@@ -13,17 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from cdrate.families import ClassTable, Dataset, Model, StateTable
+from cdrate.families import ClassTable, Dataset, FamilyModel, StateTable
 from cdrate.families.abilities import LinearLaw
 from cdrate.foundation.arrays import Floats, States
 from cdrate.inference.equation import Drift, Equation, Sandwich
-from cdrate.kernels import RANDOM_SCAN, Expectations, Kernel
+from cdrate.kernels import RANDOM_SCAN, Expectations, MarkovKernel
 from cdrate.kernels.chain import chain_of, classes_under
 from cdrate.kernels.lane_moves import LaneDrift
 from cdrate.kernels.moves import drifts, move_table
 
 
-def exact_table(model: Model, kernel: Kernel | None) -> StateTable | None:
+def exact_table(model: FamilyModel, kernel: MarkovKernel | None) -> StateTable | None:
     """Return the smallest table that gives the drift exactly. Only a random scan lumps states."""
     if kernel is None:
         return model.tables.smallest
@@ -33,7 +33,7 @@ def exact_table(model: Model, kernel: Kernel | None) -> StateTable | None:
     return model.tables.states if model.tables.enumerable and kernel.factors is not None else None
 
 
-def linear_form(model: Model, kernel: Kernel | None) -> LinearLaw | None:
+def linear_form(model: FamilyModel, kernel: MarkovKernel | None) -> LinearLaw | None:
     """Return the family's closed forms, where they make the drift linear and its root the MLE."""
     law = model.continuous.linear if model.continuous else None
     if law is None or (kernel is not None and kernel.contraction(law) is None):
@@ -41,14 +41,16 @@ def linear_form(model: Model, kernel: Kernel | None) -> LinearLaw | None:
     return law
 
 
-def has_exact_drift(model: Model, kernel: Kernel | None) -> bool:
+def has_exact_drift(model: FamilyModel, kernel: MarkovKernel | None) -> bool:
     """Return whether the drift has a table or a closed form, and vanishes at the truth."""
     if kernel is not None and not kernel.keeps_the_law:
         return False
     return exact_table(model, kernel) is not None or linear_form(model, kernel) is not None
 
 
-def drift_on(model: Model, kernel: Kernel | None, m: int, points: Dataset) -> "ExactDrift | None":
+def drift_on(
+    model: FamilyModel, kernel: MarkovKernel | None, m: int, points: Dataset
+) -> "ExactDrift | None":
     """Return the equation on a dataset, or on weighted states. None means that it must be simulated."""
     table = exact_table(model, kernel)
     if table is not None:
@@ -60,7 +62,7 @@ def drift_on(model: Model, kernel: Kernel | None, m: int, points: Dataset) -> "E
 
 
 def population_drift(
-    model: Model, kernel: Kernel | None, m: int, truth: Floats
+    model: FamilyModel, kernel: MarkovKernel | None, m: int, truth: Floats
 ) -> "TableDrift | LinearDrift":
     """Return the equation on infinitely many data from the model, where `has_exact_drift`."""
     table = exact_table(model, kernel)
@@ -69,7 +71,7 @@ def population_drift(
     return TableDrift(table, kernel, m, table.probabilities(truth))
 
 
-def finds_the_mple(kernel: Kernel | None, m: int) -> bool:
+def finds_the_mple(kernel: MarkovKernel | None, m: int) -> bool:
     """Return whether this is random-scan CD-1, whose root is the pseudo-likelihood's (Hyvarinen, 2006)."""
     return kernel is not None and m == 1 and kernel.scan == RANDOM_SCAN
 
@@ -86,7 +88,7 @@ class TableDrift(ExactDrift):
     """The means are sums over a table, each of whose rows is a state or a class of states."""
 
     table: StateTable
-    kernel: Kernel | None
+    kernel: MarkovKernel | None
     m: int
     weights: Floats
 
@@ -152,7 +154,9 @@ class TableDrift(ExactDrift):
 class LinearDrift(ExactDrift):
     """In a Gaussian location family psi = J (x - theta), with J = fisher (I - A^m)."""
 
-    def __init__(self, model: Model, kernel: Kernel | None, m: int, points: Dataset) -> None:
+    def __init__(
+        self, model: FamilyModel, kernel: MarkovKernel | None, m: int, points: Dataset
+    ) -> None:
         law = linear_form(model, kernel)
         assert law is not None
         self.law = law
@@ -188,7 +192,12 @@ class NodeDrift(ExactDrift):
     """The means come from a quadrature. `nodes` stand in for the points, and keep the mean of phi."""
 
     def __init__(
-        self, model: Model, kernel: Kernel | None, m: int, points: Dataset, nodes: Expectations
+        self,
+        model: FamilyModel,
+        kernel: MarkovKernel | None,
+        m: int,
+        points: Dataset,
+        nodes: Expectations,
     ) -> None:
         self.statistics = model.statistics
         self.nodes = nodes
@@ -213,7 +222,11 @@ class NodeDrift(ExactDrift):
 
 
 def _expectations(
-    model: Model, kernel: Kernel | None, m: int, points: Dataset, of_phi_alone: bool = False
+    model: FamilyModel,
+    kernel: MarkovKernel | None,
+    m: int,
+    points: Dataset,
+    of_phi_alone: bool = False,
 ) -> Expectations | None:
     """Return the means where chains on continuous sites end, if the kernel or the family knows them."""
     if kernel is not None:
@@ -230,13 +243,13 @@ def _expectations(
     return Expectations(points, in_the_model)
 
 
-def factors_of(table: StateTable, kernel: Kernel, theta: Floats) -> list[Any]:
+def factors_of(table: StateTable, kernel: MarkovKernel, theta: Floats) -> list[Any]:
     assert kernel.factors is not None
     return kernel.factors(table, theta)
 
 
 def apply_kernel(
-    table: StateTable, kernel: Kernel, m: int, theta: Floats, functions: Floats
+    table: StateTable, kernel: MarkovKernel, m: int, theta: Floats, functions: Floats
 ) -> Floats:
     """Return K_theta^m applied to functions of the state, one a column."""
     factors = factors_of(table, kernel, theta)
@@ -246,7 +259,7 @@ def apply_kernel(
     return functions
 
 
-def units_of(model: Model) -> Floats:
+def units_of(model: FamilyModel) -> Floats:
     """Return standard units where there is a table to find them from, and otherwise ones."""
     table = model.tables.smallest
     return np.ones(model.dimension) if table is None else table.standard.units

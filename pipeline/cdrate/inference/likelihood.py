@@ -13,7 +13,7 @@ from cdrate.families import (
     UNDETERMINED,
     Dataset,
     Estimate,
-    Model,
+    FamilyModel,
 )
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
@@ -27,7 +27,7 @@ DIGITS = 11  # of the closest point, so that every machine stores the same one
 NODE_LIMITS = StepLimits(most_steps=100, final_reach=1e-11)
 
 
-def has_mle(model: Model) -> bool:
+def has_mle(model: FamilyModel) -> bool:
     """Return whether `maximum_likelihood` can be computed for this family."""
     if model.continuous:
         return model.continuous.known_mle is not None
@@ -35,7 +35,7 @@ def has_mle(model: Model) -> bool:
 
 
 def maximum_likelihood(
-    model: Model, dataset: Dataset, start: Floats, penalty: Penalty = NO_PENALTY
+    model: FamilyModel, dataset: Dataset, start: Floats, penalty: Penalty = NO_PENALTY
 ) -> Estimate:
     """Maximise the mean log-likelihood less the penalty. The start only speeds the search."""
     sites = model.continuous
@@ -57,7 +57,7 @@ def maximum_likelihood(
 
 
 def maximum_pseudo_likelihood(
-    model: Model, dataset: Dataset, start: Floats, penalty: Penalty = NO_PENALTY
+    model: FamilyModel, dataset: Dataset, start: Floats, penalty: Penalty = NO_PENALTY
 ) -> Estimate:
     """Maximise the mean of sum_i log p(x_i | the other sites) (Besag, 1975), less the penalty."""
     if model.continuous:
@@ -72,7 +72,7 @@ def maximum_pseudo_likelihood(
     return fit_choices(choices, start, penalty.times(1 / model.site_count))
 
 
-def closest_point(model: Model, law: Dataset) -> Floats:
+def closest_point(model: FamilyModel, law: Dataset) -> Floats:
     """Return the theta nearest a law in Kullback-Leibler divergence: the MLE on infinitely many data."""
     found = maximum_likelihood(model, law, model.default_start)
     if found.reason == NONEXISTENT.reason:
@@ -109,7 +109,7 @@ class _NodeLikelihood(Expansion):
         return float(np.abs(self.gradient()).max())
 
 
-def _on_nodes(model: Model, dataset: Dataset) -> Estimate:
+def _on_nodes(model: FamilyModel, dataset: Dataset) -> Estimate:
     """Find the MLE by quadrature. The statistics are whitened, as powers of x are nearly collinear."""
     zeros = np.zeros(model.dimension)
     nodes = model.continuous.nodes if model.continuous else None

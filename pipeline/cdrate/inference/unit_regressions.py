@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 
-from cdrate.families import NONEXISTENT, Dataset, Estimate, Model
+from cdrate.families import NONEXISTENT, Dataset, Estimate, FamilyModel
 from cdrate.families.fvbm_couplings import Couplings
 from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
 from cdrate.inference.equation import Equation
@@ -26,7 +26,7 @@ SMALLEST_VARIANCE = 1e-30  # keeps a unit that is certain in every row from divi
 NewtonSolver = Callable[[Floats, Floats], Floats]
 
 
-def needs_unit_regressions(model: Model) -> bool:
+def needs_unit_regressions(model: FamilyModel) -> bool:
     """Return whether the model is a machine whose design matrix would be too large to hold."""
     return model.couplings is not None and model.site_count > MOST_UNITS_WITH_A_DESIGN
 

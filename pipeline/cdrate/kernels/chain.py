@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.families import ClassTable, Model, Scan
+from cdrate.families import ClassTable, FamilyModel, Scan
 from cdrate.families.lumping import numbered, row_marks
 from cdrate.foundation.arrays import Floats, Ints, row_blocks
 
@@ -47,7 +47,7 @@ class Chain(NamedTuple):
     shares: Floats
 
 
-def classes_under(model: Model, scan: Scan | None) -> ClassTable | None:
+def classes_under(model: FamilyModel, scan: Scan | None) -> ClassTable | None:
     """Return the classes between which the scan moves by one law. For a sweep each state is its own."""
     if scan is None:
         return None

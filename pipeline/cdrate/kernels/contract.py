@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
-from cdrate.families import Dataset, Model, Scan, StateTable
+from cdrate.families import Dataset, FamilyModel, Scan, StateTable
 from cdrate.families.abilities import LinearLaw, Walker
 from cdrate.families.walking import fastest_walker
 from cdrate.foundation.arrays import Floats, Rng, States
@@ -37,7 +37,7 @@ class Expectations(NamedTuple):
     after: Callable[[Floats, Callable[[States], Floats]], Floats]
 
 
-class Kernel(Section):
+class MarkovKernel(Section):
     """Its fields are the keys of its table in a study. With `transition` alone it runs correctly, slowly."""
 
     kind: ClassVar[str]
@@ -49,7 +49,7 @@ class Kernel(Section):
         if any("kind" in vars(base) for base in cls.__mro__[1:]):
             for name in ABILITIES:
                 if name not in vars(cls):
-                    setattr(cls, name, vars(Kernel)[name])
+                    setattr(cls, name, vars(MarkovKernel)[name])
 
     def model_post_init(self, context: Any) -> None:
         # Not a check on the class: one that is sent to a worker is first built empty.
@@ -59,10 +59,10 @@ class Kernel(Section):
             )
 
     @abstractmethod
-    def transition(self, model: Model, theta: Floats, states: States, rng: Rng) -> None:
+    def transition(self, model: FamilyModel, theta: Floats, states: States, rng: Rng) -> None:
         """Move every datum once, in place."""
 
-    def check(self, model: Model) -> None:
+    def check(self, model: FamilyModel) -> None:
         """Raise an InputError if the family lacks an ability that the transition needs."""
 
     # Optional abilities.
@@ -83,7 +83,7 @@ class Kernel(Section):
         return None
 
     def expectations(
-        self, model: Model, points: Dataset, m: int, of_phi_alone: bool = False
+        self, model: FamilyModel, points: Dataset, m: int, of_phi_alone: bool = False
     ) -> Expectations | None:
         """Return exact means after m transitions on continuous sites, which give exact limits and theory.
 
@@ -95,7 +95,7 @@ class Kernel(Section):
         """Return the matrix A for which one transition takes E[x] - theta to A (E[x] - theta)."""
         return None
 
-    def gap(self, model: Model, includes_zero: bool) -> Judgement:
+    def gap(self, model: FamilyModel, includes_zero: bool) -> Judgement:
         """Judge (A5), the spectral gap, where alpha cannot be computed. `includes_zero` is whether 0 is in Theta."""
         return None, "nothing is known of this kernel's spectral gap"
 
@@ -105,7 +105,7 @@ class Kernel(Section):
     def step_size(self) -> float | None:
         return self.proposal.step if self.proposal else None
 
-    def walker(self, model: Model, rng: Rng) -> Walker:
+    def walker(self, model: FamilyModel, rng: Rng) -> Walker:
         return fastest_walker(model, self.transition, self.scan, rng)
 
     def identity(self) -> str | Tables:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cdrate.families import Dataset, Model
+from cdrate.families import Dataset, FamilyModel
 from cdrate.families.quadrature import (
     fifth_degree_rule,
     interval_rule,
@@ -22,7 +22,7 @@ MOST_FOLDS = 4  # reflections of one proposal that are counted
 
 
 def gaussian_chain(
-    model: Model, step: float, points: Dataset, m: int, of_phi_alone: bool
+    model: FamilyModel, step: float, points: Dataset, m: int, of_phi_alone: bool
 ) -> Expectations:
     """Return the means after m unadjusted steps under an affine score, which take each point to a Gaussian."""
     if of_phi_alone:
@@ -47,7 +47,9 @@ def gaussian_chain(
     return Expectations(points, after)
 
 
-def by_quadrature(model: Model, proposal: Proposal, points: Dataset, m: int) -> Expectations | None:
+def by_quadrature(
+    model: FamilyModel, proposal: Proposal, points: Dataset, m: int
+) -> Expectations | None:
     """Return the kernel as a matrix over the nodes. None past one site, or for steps too short for them."""
     assert model.continuous is not None
     low, high = model.continuous.bounds
@@ -71,7 +73,7 @@ def by_quadrature(model: Model, proposal: Proposal, points: Dataset, m: int) -> 
     return Expectations(on_nodes(inside, rule.states), after)
 
 
-def _matrix(model: Model, proposal: Proposal, rule: Dataset, theta: Floats) -> Floats:
+def _matrix(model: FamilyModel, proposal: Proposal, rule: Dataset, theta: Floats) -> Floats:
     """Return one transition as a matrix over the nodes, with rejections or reflections at the bounds."""
     assert model.continuous is not None
     x = rule.states[:, 0]

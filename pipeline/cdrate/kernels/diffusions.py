@@ -6,21 +6,21 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from cdrate.families import Dataset, Model
+from cdrate.families import Dataset, FamilyModel
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings.rules import Scalable
-from cdrate.kernels.contract import Expectations, Judgement, Kernel, Proposal
+from cdrate.kernels.contract import Expectations, Judgement, MarkovKernel, Proposal
 from cdrate.kernels.diffusion_means import by_quadrature, gaussian_chain
 
 
-class Diffusion(Kernel):
+class Diffusion(MarkovKernel):
     """What the three share. They never need the law to be proper."""
 
     follows_gradient: ClassVar[bool] = True
     step: Scalable = Field(examples=["step = 0.1"])
 
-    def check(self, model: Model) -> None:
+    def check(self, model: FamilyModel) -> None:
         if model.continuous is None:
             raise InputError(
                 f'{self.kind} needs continuous sites; use "gibbs-random" or "metropolis"'
@@ -30,13 +30,13 @@ class Diffusion(Kernel):
                 f'{self.kind} needs a gradient, which this family lacks; use "random-walk"'
             )
 
-    def _mean(self, model: Model, theta: Floats, states: States) -> States:
+    def _mean(self, model: FamilyModel, theta: Floats, states: States) -> States:
         if not self.follows_gradient:
             return states
         assert model.continuous and model.continuous.gradient_in_x
         return states + self.step * model.continuous.gradient_in_x(theta, states)
 
-    def transition(self, model: Model, theta: Floats, states: States, rng: Rng) -> None:
+    def transition(self, model: FamilyModel, theta: Floats, states: States, rng: Rng) -> None:
         assert model.continuous is not None
         with np.errstate(all="ignore"):
             noise = rng.standard_normal(states.shape)
@@ -57,7 +57,7 @@ class Diffusion(Kernel):
         return Proposal(self.step, self.follows_gradient, self.keeps_the_law)
 
     def expectations(
-        self, model: Model, points: Dataset, m: int, of_phi_alone: bool = False
+        self, model: FamilyModel, points: Dataset, m: int, of_phi_alone: bool = False
     ) -> Expectations | None:
         family = model.continuous
         assert family is not None
@@ -65,7 +65,7 @@ class Diffusion(Kernel):
             return gaussian_chain(model, self.step, points, m, of_phi_alone)
         return by_quadrature(model, self.proposal, points, m)
 
-    def gap(self, model: Model, includes_zero: bool) -> Judgement:
+    def gap(self, model: FamilyModel, includes_zero: bool) -> Judgement:
         assert model.continuous is not None
         if not self.keeps_the_law:
             return (

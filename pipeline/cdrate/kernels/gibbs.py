@@ -1,25 +1,25 @@
 """Gibbs sampling: a visit redraws a site from its conditional."""
 
-from cdrate.families import Model, Scan
+from cdrate.families import FamilyModel, Scan
 from cdrate.families.abilities import LinearLaw
 from cdrate.families.walking import GIBBS_SWEEP, gibbs_sweep
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
-from cdrate.kernels.contract import NOT_ENUMERATED, Judgement, Kernel
+from cdrate.kernels.contract import NOT_ENUMERATED, Judgement, MarkovKernel
 
 RANDOM_SCAN = Scan(sweep=False, metropolis=False)
 
 
-class Gibbs(Kernel):
+class Gibbs(MarkovKernel):
     """What the two orders of visits share."""
 
-    def check(self, model: Model) -> None:
+    def check(self, model: FamilyModel) -> None:
         if model.updates.redraw is None:
             raise InputError(
                 f"{self.kind} needs conditionals, which this family lacks; name another kernel"
             )
 
-    def gap(self, model: Model, includes_zero: bool) -> Judgement:
+    def gap(self, model: FamilyModel, includes_zero: bool) -> Judgement:
         if model.continuous and model.continuous.linear:
             return True, "Gibbs sampling of a Gaussian has the same spectral gap at every theta"
         if model.finite is None:
@@ -35,7 +35,7 @@ class GibbsRandom(Gibbs):
 
     kind = "gibbs-random"
 
-    def transition(self, model: Model, theta: Floats, states: States, rng: Rng) -> None:
+    def transition(self, model: FamilyModel, theta: Floats, states: States, rng: Rng) -> None:
         assert model.updates.redraw is not None
         model.updates.redraw(theta, states, rng.integers(model.site_count, size=len(states)), rng)
 
@@ -52,7 +52,7 @@ class GibbsSweep(Gibbs):
 
     kind = "gibbs-sweep"
 
-    def transition(self, model: Model, theta: Floats, states: States, rng: Rng) -> None:
+    def transition(self, model: FamilyModel, theta: Floats, states: States, rng: Rng) -> None:
         gibbs_sweep(model, theta, states, rng)
 
     @property

@@ -7,21 +7,21 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from cdrate.families import Model, StateTable
+from cdrate.families import FamilyModel, StateTable
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError, describe, warn
 from cdrate.foundation.streams import stream
 from cdrate.inputs.code.pickling import frozen
 from cdrate.inputs.code.usercode import behaviour_digest, code_digest
 from cdrate.inputs.settings import Tables
-from cdrate.kernels.contract import Kernel
+from cdrate.kernels.contract import MarkovKernel
 
 MAX_MATRIX_STATES = 4096
 PROBES = 3
 KernelFunction = Callable[[Floats, Floats, Floats], Any]
 
 
-class MatrixKernel(Kernel):
+class MatrixKernel(MarkovKernel):
     """`function(theta, states, probabilities)` returns the transition matrix, dense or sparse."""
 
     kind = "custom"
@@ -31,7 +31,7 @@ class MatrixKernel(Kernel):
     code: str = ""
 
     @classmethod
-    def checked(cls, name: str, function: KernelFunction, model: Model) -> "MatrixKernel":
+    def checked(cls, name: str, function: KernelFunction, model: FamilyModel) -> "MatrixKernel":
         if (
             model.finite is None
             or not model.tables.enumerable
@@ -63,7 +63,7 @@ class MatrixKernel(Kernel):
     def label(self) -> str:
         return self.name
 
-    def transition(self, model: Model, theta: Floats, states: States, rng: Rng) -> None:
+    def transition(self, model: FamilyModel, theta: Floats, states: States, rng: Rng) -> None:
         table = model.tables.states
         cumulative = np.cumsum(np.maximum(self.matrix(table, theta), 0), axis=1)
         starts = table.index(states)

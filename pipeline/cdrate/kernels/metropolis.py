@@ -2,22 +2,22 @@
 
 import numpy as np
 
-from cdrate.families import Model, Scan
+from cdrate.families import FamilyModel, Scan
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
-from cdrate.kernels.contract import NOT_ENUMERATED, Judgement, Kernel
+from cdrate.kernels.contract import NOT_ENUMERATED, Judgement, MarkovKernel
 
 
-class Metropolis(Kernel):
+class Metropolis(MarkovKernel):
     """Each datum picks a site, and proposes one of its other values uniformly."""
 
     kind = "metropolis"
 
-    def check(self, model: Model) -> None:
+    def check(self, model: FamilyModel) -> None:
         if model.finite is None:
             raise InputError('metropolis needs discrete sites; use "gibbs-random" or "gibbs-sweep"')
 
-    def transition(self, model: Model, theta: Floats, states: States, rng: Rng) -> None:
+    def transition(self, model: FamilyModel, theta: Floats, states: States, rng: Rng) -> None:
         assert model.finite is not None
         rows = np.arange(len(states))
         sites = rng.integers(model.site_count, size=len(states))
@@ -33,7 +33,7 @@ class Metropolis(Kernel):
     def scan(self) -> Scan:
         return Scan(sweep=False, metropolis=True)
 
-    def gap(self, model: Model, includes_zero: bool) -> Judgement:
+    def gap(self, model: FamilyModel, includes_zero: bool) -> Judgement:
         assert model.finite is not None
         if includes_zero and model.finite.uniform_at_zero and model.finite.levels.max() == 2:
             return False, "Theta holds theta = 0, where Metropolis on binary sites is periodic"

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cdrate.families import Model
+from cdrate.families import FamilyModel
 from cdrate.inputs.code.usercode import is_reference, load_function
 from cdrate.inputs.settings.section import parse_tagged
 from cdrate.inputs.settings.values import choose
 from cdrate.kernels import KERNELS
-from cdrate.kernels.contract import Kernel
+from cdrate.kernels.contract import MarkovKernel
 from cdrate.kernels.matrix import MatrixKernel
 
 
-def parse_kernel(given: Any, model: Model, folder: Path) -> Kernel:
+def parse_kernel(given: Any, model: FamilyModel, folder: Path) -> MarkovKernel:
     if is_reference(given):
         return MatrixKernel.checked(given.rpartition(":")[2], load_function(given, folder), model)
     if callable(given):

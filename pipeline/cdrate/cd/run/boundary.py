@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.families import Model
+from cdrate.families import FamilyModel
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.compiling import compiled, helper
 
@@ -22,7 +22,7 @@ class Boundary(NamedTuple):
     projects: bool
 
     @classmethod
-    def of(cls, model: Model, rule: str, radius: float | None) -> "Boundary":
+    def of(cls, model: FamilyModel, rule: str, radius: float | None) -> "Boundary":
         reach = 2 * math.sqrt(model.dimension) * model.statistic_bound if rule == "freeze" else 0.0
         if radius is None or rule == "none":
             radius = math.inf

@@ -31,7 +31,7 @@ from cdrate.cd.run.stepping import (
     matrix_gradient,
     walking_gradient,
 )
-from cdrate.families import ClassTable, Dataset, Model, Scan
+from cdrate.families import ClassTable, Dataset, FamilyModel, Scan
 from cdrate.families.walking import PlainWalker
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.llvm.vectors import WIDTH
@@ -91,7 +91,7 @@ def _costs_one_by_one(settings: RunSettings, n: int) -> dict[str, float]:
     return costs
 
 
-def _counting_costs(model: Model, scan: Scan, m: int, chains: int) -> dict[str, float]:
+def _counting_costs(model: FamilyModel, scan: Scan, m: int, chains: int) -> dict[str, float]:
     assert model.finite is not None and model.tables.state_count is not None
     states = model.tables.state_count
     slots = model.site_count * (int(model.finite.levels.max()) - 1)
@@ -108,7 +108,7 @@ def _counting_costs(model: Model, scan: Scan, m: int, chains: int) -> dict[str, 
     return costs
 
 
-def _walking_costs(model: Model, scan: Scan | None, m: int, chains: int) -> dict[str, float]:
+def _walking_costs(model: FamilyModel, scan: Scan | None, m: int, chains: int) -> dict[str, float]:
     if scan is not None and model.updates.compiled is not None:
         return {"lanes": model.updates.compiled.nanoseconds(scan, m, chains)}
     visits = m * (model.site_count if scan is not None and scan.sweep else 1)

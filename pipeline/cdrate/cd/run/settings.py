@@ -6,8 +6,8 @@ from cdrate.cd.methods import FULL_BATCH, LearningMethod
 from cdrate.cd.optimizers import PLAIN_STEP, Optimizer
 from cdrate.cd.run.boundary import Boundary
 from cdrate.cd.schedules.contract import Schedule
-from cdrate.families import Model
-from cdrate.kernels import Kernel
+from cdrate.families import FamilyModel
+from cdrate.kernels import MarkovKernel
 
 MAX_M = 10**6
 MAX_BATCH = 10**6
@@ -16,8 +16,8 @@ MAX_STEPS = 10**10
 
 @dataclass(frozen=True)
 class RunSettings:
-    model: Model
-    kernel: Kernel
+    model: FamilyModel
+    kernel: MarkovKernel
     m: int
     schedule: Schedule
     steps: int
@@ -29,7 +29,7 @@ class RunSettings:
     optimizer: Optimizer = PLAIN_STEP
 
     @property
-    def drift_kernel(self) -> Kernel | None:
+    def drift_kernel(self) -> MarkovKernel | None:
         return self.method.drift_kernel(self.kernel)
 
     @property

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from cdrate.cd.run.boundary import freezes, project
 from cdrate.cd.run.settings import RunSettings
-from cdrate.families import Dataset, Model
+from cdrate.families import Dataset, FamilyModel
 from cdrate.families.abilities import Walker
 from cdrate.families.continuous import mean_statistics
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
@@ -124,7 +124,7 @@ def walking_gradient(settings: RunSettings, dataset: Dataset, walker: Walker) ->
     return full
 
 
-def exact_gradient(model: Model, dataset: Dataset) -> Gradient:
+def exact_gradient(model: FamilyModel, dataset: Dataset) -> Gradient:
     """Return the likelihood's gradient, the data's mean of phi less the model's: equation (1)."""
     linear = linear_form(model, None)
     if linear is None:

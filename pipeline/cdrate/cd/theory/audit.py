@@ -9,12 +9,12 @@ from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.schedules.contract import Schedule
 from cdrate.cd.theory.constants import Constants
 from cdrate.cd.theory.records import Assumption
-from cdrate.families import Model
+from cdrate.families import FamilyModel
 from cdrate.families.contract import INDEPENDENT
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.inference.drift import linear_form
-from cdrate.kernels import Judgement, Kernel
+from cdrate.kernels import Judgement, MarkovKernel
 
 
 def audit(
@@ -60,7 +60,7 @@ def _algorithm(settings: RunSettings) -> Judgement:
     return True, "full-batch CD with rule (11) and the eta-weighted average"
 
 
-def _bounded(model: Model) -> Judgement:
+def _bounded(model: FamilyModel) -> Judgement:
     bound = model.statistic_bound
     if math.isinf(bound):
         return False, "phi is unbounded, so the theorem does not cover this family"
@@ -71,7 +71,7 @@ def _bounded(model: Model) -> Judgement:
     return None, "the family gives no bound on phi"
 
 
-def _compact(model: Model, truth: Floats, radius: float | None) -> Judgement:
+def _compact(model: FamilyModel, truth: Floats, radius: float | None) -> Judgement:
     if radius is None:
         return (
             False,
@@ -86,7 +86,7 @@ def _compact(model: Model, truth: Floats, radius: float | None) -> Judgement:
     )
 
 
-def _independent(model: Model, truth: Floats, constants: Constants | None) -> Judgement:
+def _independent(model: FamilyModel, truth: Floats, constants: Constants | None) -> Judgement:
     if model.independence is None:
         fisher = model.exact.fisher(truth)
         if fisher is None:
@@ -99,7 +99,7 @@ def _independent(model: Model, truth: Floats, constants: Constants | None) -> Ju
     return True, model.independence or INDEPENDENT
 
 
-def _lipschitz(model: Model, kernel: Kernel, constants: Constants | None) -> Judgement:
+def _lipschitz(model: FamilyModel, kernel: MarkovKernel, constants: Constants | None) -> Judgement:
     is_linear = linear_form(model, None) is not None
     if constants and math.isfinite(constants.zeta):
         return True, f"zeta = {constants.zeta:.4g} serves"
@@ -152,7 +152,7 @@ def _decay(schedule: Schedule) -> str:
     return f"; it falls like t^-{power:.2f}, and (1/2, 1] would do"
 
 
-def _enough_transitions(model: Model, m: int, constants: Constants | None) -> Judgement:
+def _enough_transitions(model: FamilyModel, m: int, constants: Constants | None) -> Judgement:
     if constants is None:
         need = "the kernel's matrix" if model.tables.enumerable else "an enumerable model"
         return None, f"a_m needs {need}"

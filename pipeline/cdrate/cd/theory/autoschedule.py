@@ -11,13 +11,13 @@ from cdrate.cd.theory.sampled import (
     sampled_jacobian,
 )
 from cdrate.cd.theory.targets import PopulationLimit, population_limit
-from cdrate.families import Model, Sampler
+from cdrate.families import FamilyModel, Sampler
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
 from cdrate.inference.drift import units_of
 from cdrate.inference.equation import Drift, drift_jacobian
-from cdrate.kernels import Kernel
+from cdrate.kernels import MarkovKernel
 
 FORGETTING_POWER = 6  # the start is forgotten like t^-6
 WIDEST_RATE_RATIO = 1e12
@@ -40,7 +40,7 @@ def schedule_for_rates(slowest: float, fastest: float) -> Power:
     return Power(eta0=eta0, offset=float(f"{eta0 * fastest:.2g}"))
 
 
-def _fastest_rate(model: Model, drift: Drift, theta: Floats, whole_jacobian: bool) -> float:
+def _fastest_rate(model: FamilyModel, drift: Drift, theta: Floats, whole_jacobian: bool) -> float:
     """Return the largest modulus of an eigenvalue of J at theta."""
     widths = DIFFERENCE_WIDTH / units_of(model)
     if whole_jacobian or model.dimension <= POWER_ITERATIONS:
@@ -60,7 +60,7 @@ def _fastest_rate(model: Model, drift: Drift, theta: Floats, whole_jacobian: boo
 
 
 def auto_schedule(
-    kernel: Kernel,
+    kernel: MarkovKernel,
     m: int,
     method: LearningMethod,
     sampler: Sampler,

@@ -11,11 +11,11 @@ import scipy
 from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.special import logsumexp
 
-from cdrate.families import Model, Scan, StateTable
+from cdrate.families import FamilyModel, Scan, StateTable
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import stream
 from cdrate.inference.drift import factors_of
-from cdrate.kernels import Kernel
+from cdrate.kernels import MarkovKernel
 from cdrate.kernels.moves import move_table
 
 DENSE_STATES = 64
@@ -76,7 +76,7 @@ class Constants:
 
 
 def theorem_constants(
-    model: Model, kernel: Kernel, truth: Floats, radius: float | None
+    model: FamilyModel, kernel: MarkovKernel, truth: Floats, radius: float | None
 ) -> Constants:
     """Return the constants of Theorem 2.1: their extremes over Theta, or with no radius their values at theta*."""
     table = model.tables.states
@@ -100,7 +100,7 @@ def theorem_constants(
     )
 
 
-def ball_points(model: Model, radius: float, count: int) -> Floats:
+def ball_points(model: FamilyModel, radius: float, count: int) -> Floats:
     """Return a fixed spread over Theta: its centre, then three in four on its surface."""
     rng = stream("points of Theta")
     points = rng.normal(size=(count, model.dimension))
@@ -110,7 +110,7 @@ def ball_points(model: Model, radius: float, count: int) -> Floats:
 
 
 def search_ball(
-    function: Callable[[Floats], float], model: Model, radius: float, truth: Floats
+    function: Callable[[Floats], float], model: FamilyModel, radius: float, truth: Floats
 ) -> float:
     """Maximise a function over Theta, from a spread of points and by Nelder-Mead. Large models get fewer tries."""
     size = model.tables.states.phi.size * model.site_count
@@ -149,7 +149,7 @@ def divergence_slope(table: StateTable, truth: Floats, theta: Floats) -> float:
     )
 
 
-def _dense(table: StateTable, kernel: Kernel, theta: Floats) -> Floats:
+def _dense(table: StateTable, kernel: MarkovKernel, theta: Floats) -> Floats:
     factors = [
         part if isinstance(part, np.ndarray) else part.toarray()
         for part in factors_of(table, kernel, theta)
@@ -157,7 +157,7 @@ def _dense(table: StateTable, kernel: Kernel, theta: Floats) -> Floats:
     return functools.reduce(np.matmul, factors)
 
 
-def operator_norm(table: StateTable, kernel: Kernel, theta: Floats) -> float:
+def operator_norm(table: StateTable, kernel: MarkovKernel, theta: Floats) -> float:
     """Return alpha(theta): K's norm on mean-zero functions in L2(p). A singular value, as a sweep is not reversible."""
     root = np.sqrt(table.probabilities(theta))
     inverse = np.divide(1, root, out=np.zeros_like(root), where=root > 1e-140)
@@ -183,7 +183,7 @@ def operator_norm(table: StateTable, kernel: Kernel, theta: Floats) -> float:
     return math.sqrt(max(eigsh(operator, k=1, v0=start, tol=1e-9, return_eigenvectors=False)[0], 0))
 
 
-def kernel_slope(table: StateTable, kernel: Kernel, theta: Floats) -> float:
+def kernel_slope(table: StateTable, kernel: MarkovKernel, theta: Floats) -> float:
     """Return the local zeta: the largest sum_y |u . grad k(x, y)| over states x and unit directions u."""
     base = _dense(table, kernel, theta)
     widths = 1e-6 / table.standard.units

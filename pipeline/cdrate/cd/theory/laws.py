@@ -9,7 +9,7 @@ from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.outlook import Horizon
 from cdrate.cd.theory.records import AtSize, GroupTheory, LimitLaw, Matrix, ScaledLaw
 from cdrate.cd.theory.targets import CdSandwich
-from cdrate.families import Model
+from cdrate.families import FamilyModel
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.normal import QUANTILES, GaussianNorm, normal_draws
 from cdrate.foundation.wording import counted
@@ -76,7 +76,7 @@ def why_unidentified(sandwich: CdSandwich, settings: RunSettings) -> str:
     )
 
 
-def exact_estimate_laws(model: Model, truth: tuple[float, ...]) -> dict[str, ScaledLaw]:
+def exact_estimate_laws(model: FamilyModel, truth: tuple[float, ...]) -> dict[str, ScaledLaw]:
     """Return the limit laws of the MLE and of the pseudo-likelihood estimate, where they are known."""
     theta = np.array(truth)
     fisher = model.exact.fisher(theta)

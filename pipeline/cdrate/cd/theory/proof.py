@@ -9,7 +9,7 @@ import numpy as np
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.simulation import Block, ladder
 from cdrate.cd.theory.constants import Constants, ball_points
-from cdrate.families import Dataset, Model
+from cdrate.families import Dataset, FamilyModel
 from cdrate.foundation.arrays import Floats
 from cdrate.inference.drift import apply_kernel
 
@@ -31,7 +31,7 @@ SERIES = (
 class Proof:
     """What all seeds of one setting share."""
 
-    model: Model
+    model: FamilyModel
     settings: RunSettings
     truth: Floats
     radius: float

@@ -9,22 +9,22 @@ from cdrate.cd.methods import FULL_BATCH, LearningMethod
 from cdrate.cd.run.paths import cheapest_path
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.targets import CdSandwich
-from cdrate.families import Model, Sampler
+from cdrate.families import FamilyModel, Sampler
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.streams import stream
-from cdrate.kernels import Kernel
+from cdrate.kernels import MarkovKernel
 
 MAX_SAMPLED_PARAMETERS = 1000
 FEWEST_DATA = 2000
 DATA_A_PARAMETER = 20
 
 
-def sample_size(model: Model) -> int:
+def sample_size(model: FamilyModel) -> int:
     return max(FEWEST_DATA, DATA_A_PARAMETER * model.dimension)
 
 
 def sampled_changes(
-    model: Model, kernel: Kernel, m: int, theta: Floats, states: States, rng: Rng
+    model: FamilyModel, kernel: MarkovKernel, m: int, theta: Floats, states: States, rng: Rng
 ) -> Floats:
     """Return phi(x) - phi(y) for each datum x, with y drawn by m transitions: psi(x) plus noise."""
     walker = kernel.walker(model, rng)
@@ -34,7 +34,7 @@ def sampled_changes(
 
 
 def sampled_jacobian(
-    model: Model, kernel: Kernel, m: int, theta: Floats, states: States, rng: Rng
+    model: FamilyModel, kernel: MarkovKernel, m: int, theta: Floats, states: States, rng: Rng
 ) -> Floats:
     """Return J's symmetric part, which is half the second moment of those changes."""
     moment = np.zeros((model.dimension,) * 2)
@@ -44,12 +44,12 @@ def sampled_jacobian(
     return moment / (2 * len(states))
 
 
-def sampled_fisher(model: Model, states: States) -> Floats:
+def sampled_fisher(model: FamilyModel, states: States) -> Floats:
     return np.atleast_2d(np.cov(model.statistics(states), rowvar=False))
 
 
 def sampled_sandwich(
-    kernel: Kernel, m: int, method: LearningMethod, sampler: Sampler
+    kernel: MarkovKernel, m: int, method: LearningMethod, sampler: Sampler
 ) -> CdSandwich:
     """Estimate J from a sample, and take V to be an efficient estimator's. The covariance is then a lower bound."""
     model = sampler.model

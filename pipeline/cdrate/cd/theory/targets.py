@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 
 from cdrate.cd.methods import LearningMethod
-from cdrate.families import Dataset, Model, Sampler
+from cdrate.families import Dataset, FamilyModel, Sampler
 from cdrate.foundation.arrays import Floats, States
 from cdrate.inference.drift import ExactDrift, drift_on, has_exact_drift, population_drift
 from cdrate.inference.equation import FLAT, Drift, Sandwich, drift_jacobian, scaled_inverse
 from cdrate.inference.roots import find_root
-from cdrate.kernels import Expectations, Kernel
+from cdrate.kernels import Expectations, MarkovKernel
 from cdrate.kernels.contract import NOT_ENUMERATED
 
 DIFFERENCE_WIDTH = 1e-5  # in standard units
@@ -78,13 +78,13 @@ class PopulationLimit:
     drift: Drift | None  # None where the sandwich is only sampled
 
 
-def is_biased(kernel: Kernel, method: LearningMethod, sampler: Sampler) -> bool:
+def is_biased(kernel: MarkovKernel, method: LearningMethod, sampler: Sampler) -> bool:
     """Return whether the target may be another point than theta*."""
     return sampler.is_outside or method.is_biased_by(kernel)
 
 
 def drift_of(
-    method: LearningMethod, model: Model, kernel: Kernel, m: int, points: Dataset
+    method: LearningMethod, model: FamilyModel, kernel: MarkovKernel, m: int, points: Dataset
 ) -> ExactDrift | None:
     """Return the equation of a method's mean step on these points, where that can be computed."""
     if method.keeps_chains and not kernel.keeps_the_law:  # they mix to a law that is not known
@@ -93,7 +93,7 @@ def drift_of(
 
 
 def population_limit(
-    kernel: Kernel, m: int, method: LearningMethod, sampler: Sampler
+    kernel: MarkovKernel, m: int, method: LearningMethod, sampler: Sampler
 ) -> PopulationLimit | str:
     """Return the estimator's limit as n grows, or a sentence that says why it has none."""
     model = sampler.model
@@ -124,7 +124,7 @@ def population_limit(
 
 
 def _at_the_truth(
-    model: Model, kernel: Kernel, m: int, method: LearningMethod, truth: Floats
+    model: FamilyModel, kernel: MarkovKernel, m: int, method: LearningMethod, truth: Floats
 ) -> PopulationLimit:
     drift = population_drift(model, method.drift_kernel(kernel), m, truth)
     moments = drift.at_the_truth(truth)
@@ -137,7 +137,7 @@ def _at_the_truth(
     return PopulationLimit(truth, sandwich, drift.means)
 
 
-def _chain_noise(model: Model, exact: Expectations, theta: Floats) -> Floats:
+def _chain_noise(model: FamilyModel, exact: Expectations, theta: Floats) -> Floats:
     """Return the variance of phi where a chain ends, less the part that its start explains."""
     ends = exact.after(theta, model.statistics)
     centre = exact.points.mean(ends)
@@ -150,7 +150,7 @@ def _chain_noise(model: Model, exact: Expectations, theta: Floats) -> Floats:
     return np.array([exact.points.mean(row) for row in rows]) - exact.points.covariance(ends)
 
 
-def target_of(kernel: Kernel, m: int, method: LearningMethod, sampler: Sampler) -> Floats:
+def target_of(kernel: MarkovKernel, m: int, method: LearningMethod, sampler: Sampler) -> Floats:
     """Return the estimator's limit as n grows, or NaN where it is not known."""
     if not is_biased(kernel, method, sampler):
         return sampler.theta

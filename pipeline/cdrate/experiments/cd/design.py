@@ -18,11 +18,11 @@ from cdrate.cd.theory.constants import Constants, theorem_constants
 from cdrate.cd.theory.targets import target_of
 from cdrate.experiments.cd.settings import CdSection, TheorySection
 from cdrate.experiments.parametric.datasets import Population
-from cdrate.families import Model
+from cdrate.families import FamilyModel
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import digest
 from cdrate.inputs.settings.rules import Rule, at_size, count_at
-from cdrate.kernels import Kernel
+from cdrate.kernels import MarkovKernel
 from cdrate.store.layout import Axis, Point
 
 
@@ -30,7 +30,7 @@ from cdrate.store.layout import Axis, Point
 class Design:
     population: Population
     axes: tuple[Axis, ...]
-    kernels: dict[str, Kernel]
+    kernels: dict[str, MarkovKernel]
     schedules: dict[str, Schedule | None]  # None: chosen from the model
     starts: dict[str, Floats]  # for the labels of `init` that are vectors
     counts: dict[str, dict[str, int | Rule]]  # for `m` and `batch`, where their labels are names
@@ -42,7 +42,7 @@ class Design:
     targets: dict[str, Floats] = field(default_factory=dict)
 
     @property
-    def model(self) -> Model:
+    def model(self) -> FamilyModel:
         return self.population.model
 
     @property
@@ -93,7 +93,7 @@ class Design:
         all_keep_it = all(kernel.keeps_the_law for kernel in self.kernels.values())
         return self.population.outside is not None or not all_keep_it
 
-    def _chain(self, point: Point) -> tuple[Kernel, int]:
+    def _chain(self, point: Point) -> tuple[MarkovKernel, int]:
         n = point["n"]
         return at_size(self.kernels[point["kernel"]], n), self.count("m", point["m"], n)
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from cdrate.experiments.grid import named
-from cdrate.families import Model
+from cdrate.families import FamilyModel
 from cdrate.families.reading import parse_vector
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
@@ -15,7 +15,7 @@ from cdrate.foundation.streams import digest
 from cdrate.inputs.code.usercode import is_own_code, is_reference
 from cdrate.inputs.settings import SettingError, Tables, word
 from cdrate.inputs.settings.rules import Rule, as_count, is_rule
-from cdrate.kernels import KERNELS, Kernel
+from cdrate.kernels import KERNELS, MarkovKernel
 from cdrate.kernels.reading import parse_kernel
 from cdrate.store.layout import Axis
 
@@ -25,10 +25,10 @@ LONGEST_VECTOR_LABEL = 60
 class KernelLabels:
     """Reads the setting `kernel`, and keeps the kernel behind each label."""
 
-    def __init__(self, tables: Tables, model: Model, folder: Path, swept: bool) -> None:
+    def __init__(self, tables: Tables, model: FamilyModel, folder: Path, swept: bool) -> None:
         self.parse = partial(parse_kernel, model=model, folder=folder)
         self.swept = swept
-        self.used: dict[str, Kernel] = {}
+        self.used: dict[str, MarkovKernel] = {}
         self.named = named(tables, "kernels", self.parse) if "kernels" in tables else {}
         for label, kernel in self.named.items():
             if label in KERNELS and kernel.kind != label:
@@ -74,7 +74,7 @@ class KernelLabels:
 class StartLabels:
     """Reads the setting `init`, and keeps the vector behind each label that has one."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: FamilyModel) -> None:
         self.model = model
         self.vectors: dict[str, Floats] = {}
 

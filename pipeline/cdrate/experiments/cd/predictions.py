@@ -42,7 +42,7 @@ from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.jsonsafe import json_safe
 from cdrate.foundation.streams import digest
 from cdrate.inference.drift import exact_table
-from cdrate.kernels import Kernel
+from cdrate.kernels import MarkovKernel
 from cdrate.store.layout import Point
 
 MAX_GROUPS = 256
@@ -102,7 +102,7 @@ class LimitSettings(NamedTuple):
     """The settings that decide a limit, by value."""
 
     truth: str
-    kernel: Kernel
+    kernel: MarkovKernel
     m: int
     method: LearningMethod
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cdrate.families import NONEXISTENT, UNDETERMINED, Dataset, Estimate, Model
+from cdrate.families import NONEXISTENT, UNDETERMINED, Dataset, Estimate, FamilyModel
 from cdrate.families.reading import in_parameter_order
 from cdrate.families.sample import as_sample
 from cdrate.foundation.arrays import Rng
@@ -39,10 +39,10 @@ class OwnEstimator:
     def identity(self) -> Tables:
         return {"code": self.function.digest}
 
-    def attempt(self, model: Model, dataset: Dataset, key: bytes) -> Attempt:
+    def attempt(self, model: FamilyModel, dataset: Dataset, key: bytes) -> Attempt:
         return self.function.attempts([key], self.call(model, dataset))[0]
 
-    def call(self, model: Model, dataset: Dataset) -> Call:
+    def call(self, model: FamilyModel, dataset: Dataset) -> Call:
         """Its result is the estimate and the CPU seconds that it took."""
 
         def call(function: Callable[..., Any], at: int, rng: Rng) -> tuple[Estimate, float]:
@@ -55,7 +55,7 @@ class OwnEstimator:
         return call
 
 
-def _as_estimate(returned: Any, model: Model) -> Estimate:
+def _as_estimate(returned: Any, model: FamilyModel) -> Estimate:
     """An infinite entry says that no estimate exists, and NaN that none was found."""
     wanted = f"return theta, as {counted(model.dimension, 'number')}"
     theta = np.asarray(in_parameter_order(returned, model))

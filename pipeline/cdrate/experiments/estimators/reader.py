@@ -14,7 +14,7 @@ from cdrate.experiments.estimators.variables import SAMPLER_VERSION
 from cdrate.experiments.grid import Seeds, check_size, counts_up_to, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
 from cdrate.experiments.parametric.datasets import MAX_N, Population, model_tables
-from cdrate.families import Model
+from cdrate.families import FamilyModel
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.keyed_streams import cell_keys
 from cdrate.foundation.streams import stream
@@ -79,7 +79,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     )
 
 
-def _parse(given: object, model: Model, folder: Path) -> AnyEstimator:
+def _parse(given: object, model: FamilyModel, folder: Path) -> AnyEstimator:
     if is_reference(given) or callable(given):
         return OwnEstimator.read(given, folder)
     table = {"kind": given} if isinstance(given, str) else given

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from cdrate.experiments.grid import named
 from cdrate.experiments.parametric.mixing import DATASET_SOURCE, MIXING_Z
-from cdrate.families import Dataset, Model, Sampler
+from cdrate.families import Dataset, FamilyModel, Sampler
 from cdrate.families.dataset import SOURCES
 from cdrate.families.divergences import Classes
 from cdrate.families.outside import OutsideLaw
@@ -42,7 +42,7 @@ SAMPLED = (
 class Population:
     """The laws that a study's data come from. A dataset depends on the root seed, its law, n and its seed alone."""
 
-    model: Model
+    model: FamilyModel
     truths: dict[str, Floats]
     swept: bool  # whether the study names its truths
     root_seed: int

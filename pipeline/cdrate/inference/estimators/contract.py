@@ -7,14 +7,14 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from cdrate.families import Dataset, Estimate, Model, Sampler
+from cdrate.families import Dataset, Estimate, FamilyModel, Sampler
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
 from cdrate.inference.drift import exact_table, units_of
 from cdrate.inference.equation import Equation, PlainEquation
 from cdrate.inference.roots import find_root
 from cdrate.inputs.settings import Section, Tables
-from cdrate.kernels import GibbsRandom, Kernel
+from cdrate.kernels import GibbsRandom, MarkovKernel
 
 # From a dataset and the cell's stream to its estimate.
 Fitter = Callable[[Dataset, Rng], Estimate]
@@ -44,18 +44,18 @@ class Estimator(Section):
     kind: ClassVar[str]
     is_consistent: ClassVar[bool] = False  # whether psi is known to have mean zero at the truth
 
-    def checked(self, model: Model, folder: Path) -> Self:
+    def checked(self, model: FamilyModel, folder: Path) -> Self:
         """Return the estimator ready to use on this family, or raise an InputError."""
         return self
 
-    def psi(self, model: Model, theta: Floats, states: States) -> Floats:
+    def psi(self, model: FamilyModel, theta: Floats, states: States) -> Floats:
         """Return the estimating function as (state, parameter). It points uphill, as a score does."""
         raise NotImplementedError
 
-    def equation(self, model: Model, points: Dataset) -> Equation:
+    def equation(self, model: FamilyModel, points: Dataset) -> Equation:
         return PlainEquation(partial(self.psi, model), points)
 
-    def fit(self, model: Model, dataset: Dataset) -> Estimate:
+    def fit(self, model: FamilyModel, dataset: Dataset) -> Estimate:
         """Find the equation's stable root, from the family's default start."""
         drift = self.equation(model, dataset).means
         return find_root(drift, model.default_start, units_of(model), max(dataset.n, 1)).estimate
@@ -85,12 +85,12 @@ class Estimator(Section):
         return {"kind": self.kind, **self.significant()}
 
 
-def needs_discrete_sites(kind: str, model: Model) -> None:
+def needs_discrete_sites(kind: str, model: FamilyModel) -> None:
     if model.finite is None:
         raise InputError(f'{kind} needs discrete sites; use "score-matching" or "nce"')
 
 
-def limit_nanoseconds(model: Model, kernel: Kernel, m: int, n: int) -> float:
+def limit_nanoseconds(model: FamilyModel, kernel: MarkovKernel, m: int, n: int) -> float:
     """Return the rough cost of a dataset's limit, MLE and pseudo-likelihood estimate."""
     if model.continuous:
         return 1e6 + 100 * n * model.dimension

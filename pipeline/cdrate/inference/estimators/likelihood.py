@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Self
 
-from cdrate.families import Dataset, Estimate, Model, Sampler
+from cdrate.families import Dataset, Estimate, FamilyModel, Sampler
 from cdrate.families.continuous import mean_statistics
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
@@ -15,16 +15,16 @@ from cdrate.inference.likelihood import has_mle, maximum_likelihood
 class MaximumLikelihood(Estimator):
     kind = "mle"
 
-    def checked(self, model: Model, folder: Path) -> Self:
+    def checked(self, model: FamilyModel, folder: Path) -> Self:
         if not has_mle(model):
             need = "a model that can be enumerated" if model.finite else "a family that offers it"
             raise InputError(f"the MLE needs {need}; remove this estimator")
         return self
 
-    def fit(self, model: Model, dataset: Dataset) -> Estimate:
+    def fit(self, model: FamilyModel, dataset: Dataset) -> Estimate:
         return maximum_likelihood(model, dataset, model.default_start)
 
-    def equation(self, model: Model, points: Dataset) -> Equation:
+    def equation(self, model: FamilyModel, points: Dataset) -> Equation:
         return _Score(model, points)
 
     def target(self, sampler: Sampler, law: Dataset) -> Floats:
@@ -35,7 +35,7 @@ class MaximumLikelihood(Estimator):
 class _Score(Equation):
     """psi = phi - E_theta phi, whose J is the Fisher information."""
 
-    def __init__(self, model: Model, points: Dataset) -> None:
+    def __init__(self, model: FamilyModel, points: Dataset) -> None:
         self.model = model
         self.phi = model.statistics(points.states)
         self.weights = points.frequencies

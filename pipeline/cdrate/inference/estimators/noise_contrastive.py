@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from cdrate.families import TOO_LARGE, Dataset, Estimate, Model, Sampler
+from cdrate.families import TOO_LARGE, Dataset, Estimate, FamilyModel, Sampler
 from cdrate.families.reading import parse_truth
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.streams import Multinomial
@@ -31,7 +31,7 @@ class NoiseContrastive(Estimator):
     noise_ratio: Annotated[float, real(least=0.01, most=1e4)] = 1.0
     noise: Any = None
 
-    def checked(self, model: Model, folder: Path) -> Self:
+    def checked(self, model: FamilyModel, folder: Path) -> Self:
         with under("noise"):
             if self.noise is not None:
                 return self.model_copy(
@@ -41,18 +41,18 @@ class NoiseContrastive(Estimator):
                 model.check_parameter(model.default_start)
         return self
 
-    def _noise_theta(self, model: Model) -> Floats | None:
+    def _noise_theta(self, model: FamilyModel) -> Floats | None:
         """Return the noise's theta, or None for uniform noise on discrete sites, which no theta need give."""
         if self.noise is not None:
             return np.array(self.noise)
         return model.default_start if model.continuous else None
 
-    def _log_noise(self, model: Model, states: States) -> Floats:
+    def _log_noise(self, model: FamilyModel, states: States) -> Floats:
         """Return the noise's log-density up to a constant."""
         theta = self._noise_theta(model)
         return np.zeros(len(states)) if theta is None else model.energy(theta, states)
 
-    def _noise_law(self, model: Model) -> Dataset | None:
+    def _noise_law(self, model: FamilyModel) -> Dataset | None:
         theta = self._noise_theta(model)
         if theta is not None:
             return model.exact.law(theta)
@@ -82,7 +82,7 @@ class NoiseContrastive(Estimator):
 
         return fit
 
-    def _regression(self, model: Model, data: Dataset, noise: Dataset) -> Estimate:
+    def _regression(self, model: FamilyModel, data: Dataset, noise: Dataset) -> Estimate:
         """Estimate theta and the intercept. Each row is a choice between the labels noise and datum."""
         if model.tables.enumerable:
             states = data.states
@@ -108,7 +108,7 @@ class NoiseContrastive(Estimator):
             choices, np.append(start, np.nan_to_num(intercept, posinf=0)), many_groups=True
         )
 
-    def _features(self, model: Model, states: States) -> tuple[Floats, Floats]:
+    def _features(self, model: FamilyModel, states: States) -> tuple[Floats, Floats]:
         """Return features and offsets: the log-odds of a datum are features . (theta, intercept) + offsets."""
         features = np.column_stack([model.statistics(states), np.ones(len(states))])
         return features, model.log_carrier(states) - self._log_noise(model, states)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from cdrate.families import NONEXISTENT, UNDETERMINED, Dataset, Estimate, Model
+from cdrate.families import NONEXISTENT, UNDETERMINED, Dataset, Estimate, FamilyModel
 from cdrate.families.score_matching import ScoreTerms
 from cdrate.foundation.arrays import Floats, row_blocks
 from cdrate.foundation.errors import InputError
@@ -20,22 +20,22 @@ class ScoreMatching(Estimator):
     kind = "score-matching"
     is_consistent = True
 
-    def checked(self, model: Model, folder: Path) -> Self:
+    def checked(self, model: FamilyModel, folder: Path) -> Self:
         if model.continuous is None or model.continuous.gradient_in_x is None:
             raise InputError(
                 'score matching needs continuous sites with a gradient; use "ratio-matching"'
             )
         return self
 
-    def fit(self, model: Model, dataset: Dataset) -> Estimate:
+    def fit(self, model: FamilyModel, dataset: Dataset) -> Estimate:
         return _solve(*_mean_terms(model, dataset))
 
-    def equation(self, model: Model, points: Dataset) -> Equation:
+    def equation(self, model: FamilyModel, points: Dataset) -> Equation:
         return _ScoreEquation(model, points)
 
 
 class _ScoreEquation(Equation):
-    def __init__(self, model: Model, points: Dataset) -> None:
+    def __init__(self, model: FamilyModel, points: Dataset) -> None:
         self.model = model
         self.points = points
         self.weights = points.frequencies
@@ -48,7 +48,7 @@ class _ScoreEquation(Equation):
         return _mean_terms(self.model, self.points)[0]
 
 
-def _terms(model: Model, points: Dataset) -> Iterator[tuple[slice, ScoreTerms]]:
+def _terms(model: FamilyModel, points: Dataset) -> Iterator[tuple[slice, ScoreTerms]]:
     spreads = np.sqrt(points.mean(points.states**2) - points.mean(points.states) ** 2 + 1e-300)
     spreads = np.where(spreads > 1e-100, spreads, 1.0)
     width = model.dimension * max(model.dimension, model.site_count)
@@ -56,7 +56,7 @@ def _terms(model: Model, points: Dataset) -> Iterator[tuple[slice, ScoreTerms]]:
         yield rows, ScoreTerms.of(model, points.states[rows], spreads)
 
 
-def _mean_terms(model: Model, points: Dataset) -> tuple[Floats, Floats]:
+def _mean_terms(model: FamilyModel, points: Dataset) -> tuple[Floats, Floats]:
     frequencies = points.frequencies
     slope = np.zeros((model.dimension,) * 2)
     shift = np.zeros(model.dimension)

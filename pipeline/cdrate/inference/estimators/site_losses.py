@@ -16,7 +16,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 
-from cdrate.families import TOO_LARGE, Dataset, Estimate, Model
+from cdrate.families import TOO_LARGE, Dataset, Estimate, FamilyModel
 from cdrate.foundation.arrays import Floats, Ints
 from cdrate.inference.choices import Choices
 from cdrate.inference.conditionals import (
@@ -117,7 +117,7 @@ class UnitFlips:
         return None if failed else step
 
 
-def moves_of(model: Model, dataset: Dataset) -> SiteMoves | None:
+def moves_of(model: FamilyModel, dataset: Dataset) -> SiteMoves | None:
     """Return the one-site moves from a dataset, or None if they do not fit in memory."""
     if needs_unit_regressions(model):
         return UnitFlips(UnitRegressions.of(dataset))
@@ -136,7 +136,7 @@ class Slopes(NamedTuple):
 class SiteLoss(Estimator):
     is_consistent = True
 
-    def checked(self, model: Model, folder: Path) -> Self:
+    def checked(self, model: FamilyModel, folder: Path) -> Self:
         needs_discrete_sites(self.kind, model)
         return self
 
@@ -146,10 +146,10 @@ class PseudoLikelihood(SiteLoss):
 
     kind = "pseudo-likelihood"
 
-    def fit(self, model: Model, dataset: Dataset) -> Estimate:
+    def fit(self, model: FamilyModel, dataset: Dataset) -> Estimate:
         return maximum_pseudo_likelihood(model, dataset, model.default_start)
 
-    def equation(self, model: Model, points: Dataset) -> Equation:
+    def equation(self, model: FamilyModel, points: Dataset) -> Equation:
         if model.couplings is not None:
             return UnitEquation(model.couplings, points)
         return SiteEquation(model, points, pseudo_likelihood_terms)
@@ -162,7 +162,7 @@ class GainLoss(SiteLoss):
     @abstractmethod
     def loss(gains: Floats) -> Slopes: ...
 
-    def equation(self, model: Model, points: Dataset) -> Equation:
+    def equation(self, model: FamilyModel, points: Dataset) -> Equation:
         return SiteEquation(model, points, self._site_terms)
 
     def _site_terms(self, part: Conditionals, own: Ints, weights: Floats) -> tuple[Floats, Floats]:
@@ -172,7 +172,7 @@ class GainLoss(SiteLoss):
         psi = -np.einsum("sl,slp->sp", first, changes)
         return psi, weighted_squares(changes, second * weights[:, None])
 
-    def fit(self, model: Model, dataset: Dataset) -> Estimate:
+    def fit(self, model: FamilyModel, dataset: Dataset) -> Estimate:
         # A direction that never raises a gain lowers every such loss for ever: all exist together.
         start = maximum_pseudo_likelihood(model, dataset, model.default_start)
         if start.theta is None:
