@@ -7,7 +7,6 @@ from typing import Annotated, ClassVar
 import numpy as np
 from scipy import sparse
 
-from cdrate.cd.optimizers import Optimizer
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.grid import Seeds, counts_up_to, seed_axis, seeds_json
 from cdrate.experiments.kind import Kind, Reading
@@ -75,15 +74,6 @@ class LazyGibbs(GibbsRandom):
         super().transition(model, theta, moved, rng)
         moving = rng.random(len(states)) >= self.rest
         states[moving] = moved[moving]
-
-
-class Momentum(Optimizer):
-    kind = "momentum"
-    decay: float
-
-    def step(self, theta, gradient, eta, memory):
-        memory["velocity"] = self.decay * memory.get("velocity", 0) + gradient
-        return theta + eta * memory["velocity"]
 
 
 class CoinGrid(Section):

@@ -33,6 +33,7 @@ from .boltzmann.optimisers.dc import spd as spd
 from .boltzmann.optimisers.inner import adagrad_solver as adagrad_solver
 from .boltzmann.optimisers.inner import gradient_solver as gradient_solver
 from .boltzmann.trained import Machine as Machine
+from .cd.building_blocks import Model as Model
 from .estimation.estimate import estimate as estimate
 from .experiments.study import Study as Study
 from .families.custom import Family as Family
@@ -45,3 +46,4 @@ from .foundation.errors import InputError as InputError
 from .foundation.errors import RunError as RunError
 from .foundation.errors import Skip as Skip
 from .foundation.version import __version__ as __version__
+from .kernels.transition import Kernel as Kernel

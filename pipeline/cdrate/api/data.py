@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from cdrate.experiments.parametric.datasets import MAX_N, Population, model_tables
+from cdrate.experiments.parametric.datasets import Population, model_tables
 from cdrate.experiments.parametric.sizes import size_keys
 from cdrate.experiments.registry import stored_kind
 from cdrate.experiments.study import ParsedStudy, Study, parsed
+from cdrate.families.dataset import MAX_N
 from cdrate.families.sample import Sample, as_sample
+from cdrate.families.sampling import check_held
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.folders import PathLike
 from cdrate.inputs.code.usercode import is_own_code
@@ -40,7 +42,7 @@ def dataset(source: Study | PathLike, *, n: int, seed: int, **labels: Any) -> Sa
     is_study = isinstance(source, Study) or Path(source).expanduser().is_file()
     population, truth = _of_study(parsed(source), labels) if is_study else _of_store(source, labels)
     if population.model.tables.smallest is None:
-        population.check_held(n, "n")
+        check_held(population.model, n, "n")
     return as_sample(population.model, population.draw(truth, n, seed))
 
 

@@ -1,17 +1,19 @@
 """The learning methods: which data a step reads, and where its chains start."""
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cdrate.foundation.arrays import Ints, Rng
+from cdrate.foundation.arrays import Floats, Ints, Rng
 
 if TYPE_CHECKING:  # results are read with these classes, and that must not load Numba
-    from cdrate.families import Dataset
+    from cdrate.families import Dataset, FamilyModel
+    from cdrate.inputs.code.callbacks import Callback
     from cdrate.kernels import MarkovKernel
 
+MOST_SHUFFLED = 10**9 - 1  # the limit of NumPy's hypergeometric sampler
 # From a number of steps to their row numbers (step, datum).
 Batches = Callable[[int], Ints]
 
@@ -39,7 +41,7 @@ class LearningMethod:
     Every simulation path and the theory read a method through these members alone.
     """
 
-    name: ClassVar[str]
+    name: str
     uses_kernel = True  # false where the model's own law stands in for the chains
     keeps_chains = False  # whether a step's chains go on from where the last step left them
     reads_batches = (
@@ -47,15 +49,35 @@ class LearningMethod:
     )
     is_one_pass = False  # whether the run ends with the data, and so has no limit in t
     is_in_the_theorem = False
+    has_known_drift = True  # false where `own_gradient` replaces CD's
+    callbacks: Sequence["Callback"] = ()
+    most_data = math.inf  # that `batches` can draw from
 
     def batches(self, dataset: "Dataset", size: int, rng: Rng) -> Batches:
         """Return the source of each step's row numbers, for one run."""
         return whole_dataset
 
-    def horizon(self, steps: int | None, steps_power: float, batch: int, n: int) -> int:
+    def horizon(self, steps: float | None, steps_power: float, batch: int, n: int) -> int:
         """Return the number of steps of a run, T = steps n^steps_power."""
         assert steps is not None
-        return math.ceil(round(steps * n**steps_power, 6))
+        return max(math.ceil(round(steps * n**steps_power, 6)), 1)
+
+    def share_of_batch_noise(self, data_read: float, n: int) -> float:
+        """Return the variance that the choice of so many data leaves in their mean, over that of independent draws."""
+        return 1.0
+
+    def own_gradient(
+        self, model: "FamilyModel", kernel: "MarkovKernel", m: int, dataset: "Dataset", rng: Rng
+    ) -> Callable[[Floats], Floats]:
+        """Return the function from theta to g, for one run."""
+        raise NotImplementedError
+
+    def identity(self) -> str | dict[str, str]:
+        return self.name
+
+    @property
+    def label(self) -> str:
+        return self.name
 
     # What follows from the above.
 
@@ -63,6 +85,10 @@ class LearningMethod:
     def resamples(self) -> bool:
         """Whether it reads batches for ever, so that their noise does not shrink with n."""
         return self.reads_batches and not self.is_one_pass
+
+    @property
+    def counts_site_updates(self) -> bool:
+        return self.uses_kernel and self.has_known_drift
 
     @property
     def tends_to_mle(self) -> bool:
@@ -73,7 +99,8 @@ class LearningMethod:
         return None if self.tends_to_mle else kernel
 
     def is_biased_by(self, kernel: "MarkovKernel") -> bool:
-        return self.uses_kernel and not kernel.keeps_the_law
+        """Return whether its runs may tend to another point than theta*, though the model is right."""
+        return self.uses_kernel and not (kernel.keeps_the_law and self.has_known_drift)
 
 
 class FullBatch(LearningMethod):
@@ -102,24 +129,47 @@ class MiniBatch(LearningMethod):
         return with_replacement
 
 
-class OnePass(LearningMethod):
-    """Each datum is read once, in a random order."""
+class Epochs(LearningMethod):
+    """Each epoch reads every datum once, in a new random order. A batch may span two epochs."""
 
-    name = "online"
+    name = "epochs"
     reads_batches = True
-    is_one_pass = True
+    most_data = MOST_SHUFFLED
 
     def batches(self, dataset: "Dataset", size: int, rng: Rng) -> Batches:
         remaining = dataset.counts.copy()
+        rows = np.arange(len(remaining))
+
+        def part_of_an_epoch(count: int) -> Ints:
+            taken = rng.multivariate_hypergeometric(remaining, count)
+            remaining[:] -= taken
+            return rng.permutation(np.repeat(rows, taken))
 
         def without_replacement(steps: int) -> Ints:
-            taken = rng.multivariate_hypergeometric(remaining, steps * size)
-            remaining[:] -= taken
-            return rng.permutation(np.repeat(np.arange(len(taken)), taken)).reshape(steps, size)
+            parts = [part_of_an_epoch(min(steps * size, int(remaining.sum())))]
+            epochs, rest = divmod(steps * size - len(parts[0]), dataset.n)
+            if epochs:
+                whole = np.tile(np.repeat(rows, dataset.counts), (epochs, 1))
+                parts.append(rng.permuted(whole, axis=1).ravel())
+            if rest:
+                remaining[:] = dataset.counts
+                parts.append(part_of_an_epoch(rest))
+            return np.concatenate(parts).reshape(steps, size)
 
         return without_replacement
 
-    def horizon(self, steps: int | None, steps_power: float, batch: int, n: int) -> int:
+    def share_of_batch_noise(self, data_read: float, n: int) -> float:
+        """Whole epochs leave none, and the part of an epoch at either end leaves little."""
+        return min(1.0, n / data_read)
+
+
+class OnePass(Epochs):
+    """Each datum is read once, in a random order."""
+
+    name = "online"
+    is_one_pass = True
+
+    def horizon(self, steps: float | None, steps_power: float, batch: int, n: int) -> int:
         return n // batch
 
 
@@ -133,5 +183,5 @@ class ExactGradient(LearningMethod):
 FULL_BATCH = FullBatch()
 METHODS: dict[str, LearningMethod] = {
     method.name: method
-    for method in (FULL_BATCH, Persistent(), MiniBatch(), OnePass(), ExactGradient())
+    for method in (FULL_BATCH, Persistent(), MiniBatch(), Epochs(), OnePass(), ExactGradient())
 }

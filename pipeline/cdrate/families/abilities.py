@@ -135,10 +135,26 @@ class FiniteSites(ABC):
         """Return phi and log c."""
         return np.ascontiguousarray(self.statistics(states), dtype=float), self.log_carrier(states)
 
+    @cached_property
+    def _value_table(self) -> Array:
+        """(site, level). A site repeats its first value in place of the levels that it lacks."""
+        most = int(self.levels.max())
+        return np.array([[*each, *each[:1] * (most - len(each))] for each in self.site_values])
+
     def values(self, states: States) -> Floats:
         """Return the site values that the levels stand for."""
-        sites = enumerate(self.site_values)
-        return np.column_stack([np.array(values)[states[:, site]] for site, values in sites])
+        table = self._value_table
+        return table.take(states + np.arange(0, table.size, table.shape[1]))
+
+    def levels_of(self, values: Array) -> tuple[States, Mask]:
+        """Return the levels that stand for site values, and which of the values a site can hold."""
+        states = np.zeros(values.shape, dtype=np.uint8)
+        known = values == self._value_table[:, 0]
+        for level, column in enumerate(self._value_table.T[1:], 1):
+            matches = (values == column) & ~known
+            states += matches * np.uint8(level)
+            known |= matches
+        return states, known
 
     def alternatives(self, states: States, sites: Ints) -> tuple[Floats, Floats]:
         """Return phi (datum, level, param) and log c (datum, level) with one site at each level in turn.

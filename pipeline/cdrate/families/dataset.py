@@ -9,6 +9,7 @@ import numpy as np
 
 from cdrate.foundation.arrays import Floats, Ints, Rng, States
 
+MAX_N = 10**12
 # The position of a source is its flag value in a store: add new ones at the end.
 SOURCES = ("exact", "perfect_sampling", "long_chains", "mixed_chains", "tempering")
 

@@ -74,14 +74,11 @@ class DiscreteModel(FiniteSites, FamilyModel):
         states[np.arange(len(states)), sites] = np.minimum(drawn, self.levels[sites] - 1)
 
     def states_of(self, observations: "Observations") -> States:
-        sites = enumerate(self.site_values)
-        matches = [observations.values[:, [site]] == np.array(values) for site, values in sites]
-        known = np.column_stack([match.any(axis=1) for match in matches])
+        states, known = self.levels_of(observations.values)
         first_bad_site = int(known.all(axis=0).argmin())
         observations.refuse(
             ~known, f"is not one of the site's values, {self.site_values[first_bad_site]}"
         )
-        states = np.column_stack([match.argmax(axis=1) for match in matches]).astype(np.uint8)
         impossible = np.isinf(self.log_carrier(states))
         if impossible.any():
             row = observations.rows[int(impossible.argmax())]

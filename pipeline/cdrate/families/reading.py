@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cdrate.families import FAMILIES
+from cdrate.families import FAMILIES, Estimate
 from cdrate.families.contract import FamilyModel
 from cdrate.families.custom import CustomModel, Family
 from cdrate.families.custom_continuous import ContinuousFamily, CustomContinuousModel
+from cdrate.families.estimates import NONEXISTENT, UNDETERMINED
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
 from cdrate.foundation.wording import counted
 from cdrate.inputs.code.usercode import is_reference, load_reference
-from cdrate.inputs.settings import Positive, Section, Seed, Tables, under
+from cdrate.inputs.settings import Positive, Section, Seed, Tables, show, under
 from cdrate.inputs.settings.section import check_keys, from_source, take
 from cdrate.inputs.settings.values import as_list, as_real, choose
 
@@ -83,6 +84,10 @@ def in_parameter_order(given: Any, model: FamilyModel) -> Any:
     return given
 
 
+def parameters_text(model: FamilyModel) -> str:
+    return f"({', '.join(model.param_names[:6])}{', ...' if model.dimension > 6 else ''})"
+
+
 def parse_vector(given: object, model: FamilyModel) -> Floats:
     if isinstance(given, dict):
         drawn = RandomTheta.parse(given)
@@ -91,9 +96,9 @@ def parse_vector(given: object, model: FamilyModel) -> Floats:
         given = model.random_parameter(noise).round(6)
     vector = np.array([as_real(value) for value in as_list(in_parameter_order(given, model))])
     if len(vector) != model.dimension:
-        names = ", ".join(model.param_names[:6]) + (", ..." if model.dimension > 6 else "")
         raise InputError(
-            f"has {len(vector)} values, but this model has {model.dimension} parameters; give ({names})"
+            f"has {len(vector)} values, but this model has {model.dimension} parameters; "
+            f"give {parameters_text(model)}"
         )
     if np.abs(vector).max() > MAX_THETA:
         raise InputError(f"a value is past the limit; keep each within {MAX_THETA:g} of zero")
@@ -104,3 +109,16 @@ def parse_truth(given: object, model: FamilyModel) -> Floats:
     theta = parse_vector(given, model)
     model.check_parameter(theta)
     return theta
+
+
+def as_estimate(returned: Any, model: FamilyModel) -> Estimate:
+    """Read a user's estimate. An infinite entry says that none exists, and NaN that none was found."""
+    wanted = f"return theta, as {counted(model.dimension, 'number')}"
+    theta = np.asarray(in_parameter_order(returned, model))
+    if theta.dtype.kind not in "biuf":
+        raise InputError(f"it returned {show(returned)}; {wanted}")
+    if theta.size != model.dimension or np.squeeze(theta).ndim > 1:
+        raise InputError(f"it returned shape {theta.shape}; {wanted}")
+    if np.isinf(theta).any():
+        return NONEXISTENT
+    return UNDETERMINED if np.isnan(theta).any() else Estimate(theta.astype(float).ravel())

@@ -7,6 +7,9 @@ import numpy as np
 from cdrate.families.contract import FamilyModel
 from cdrate.families.dataset import Dataset
 from cdrate.foundation.arrays import Array, Floats, Ints, States
+from cdrate.foundation.errors import InputError
+from cdrate.foundation.wording import counted
+from cdrate.inputs.settings.values import as_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,42 @@ class Sample:
 
 def as_sample(model: FamilyModel, dataset: Dataset) -> Sample:
     seen = dataset.occupied()
-    return Sample(model.finite.values(seen.states) if model.finite else seen.states, seen.counts)
+    return Sample(site_values(model, seen.states), seen.counts)
+
+
+def site_values(model: FamilyModel, states: States) -> Array:
+    """Return states as users see them, in an array of their own."""
+    return model.finite.values(states) if model.finite else np.array(states)
+
+
+def as_states(model: FamilyModel, given: object) -> States:
+    """Return a user's site values as states, or raise an InputError that says what is wrong."""
+    values = as_array(given)
+    if values.ndim == 1 and model.site_count == 1:
+        values = values[:, None]
+    if values.ndim != 2 or values.shape[1] != model.site_count or not len(values):
+        raise InputError(
+            f"the shape is {values.shape}; give one row for each datum, of "
+            f"{counted(model.site_count, 'site value')}"
+        )
+    if model.finite:
+        states, known = model.finite.levels_of(values)
+    else:
+        assert model.continuous is not None
+        states = values.astype(float)
+        low, high = model.continuous.bounds
+        known = (states >= low) & (states <= high)
+    if not known.all():
+        row, site = np.argwhere(~known)[0]
+        allowed = (
+            f"one of {model.finite.site_values[site]}"
+            if model.finite
+            else f"from {low:g} to {high:g}"
+        )
+        raise InputError(
+            f"row {row}, site {site} holds {values[row, site]:g}, which is not {allowed}"
+        )
+    return states
 
 
 def tallied(model: FamilyModel, states: States, counts: Floats | None = None) -> Dataset:

@@ -18,9 +18,11 @@ from cdrate.families.samplers.tempering import POOR_ACCEPTANCE, Tempering
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import Multinomial, stream
+from cdrate.inputs.settings import SettingError
 
 UPDATE_NANOSECONDS = 30  # of one site of one datum, for forecasts
 LATEST_SAMPLERS = 2
+MAX_DATASET_BYTES = 2**29
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +93,15 @@ class Sampler:
 def model_of_version(model: FamilyModel, version: int) -> FamilyModel:
     """Return the model with the shortcuts that this version of the numerics takes."""
     return with_first_shortcuts(model) if version == 1 else model
+
+
+def check_held(model: FamilyModel, count: int, key: str = "") -> None:
+    """Refuse more data than memory holds one by one."""
+    most = MAX_DATASET_BYTES // (model.site_count * (1 if model.finite else 8))
+    if count > most:
+        raise SettingError(
+            key, f"past the limit for a model whose data are held one by one; use {most:,} or less"
+        )
 
 
 def draw_continuous(model: FamilyModel, theta: Floats, n: int, rng: Rng) -> Dataset:

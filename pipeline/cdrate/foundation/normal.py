@@ -12,6 +12,7 @@ from cdrate.foundation.streams import stream
 
 QUANTILES = {"q10": 0.1, "q25": 0.25, "median": 0.5, "q75": 0.75, "q90": 0.9}
 # A run has converged once what it has left to do is this share of the sampling error.
+MIXING_LIMIT = 4.0  # the z-score past which a dataset has failed its check
 CONVERGED_WITHIN = 0.25
 # Of the Euler inversion: these give about eight digits.
 TERMS = 92

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from cdrate.families import Dataset
+from cdrate.families import Dataset, FamilyModel
 from cdrate.foundation.arrays import Floats, States
 
 DIFFERENCE_WIDTH = 1e-5
+NAMED_WEIGHT = 0.1
 
 # The mean of psi: from one theta a row to one mean a row.
 Drift = Callable[[Floats], Floats]
@@ -116,3 +117,11 @@ def drift_jacobian(drift: Drift, theta: Floats, width: float | Floats) -> Floats
     shifts = width * np.eye(len(theta))
     forward, backward = np.split(drift(np.concatenate([theta + shifts, theta - shifts])), 2)
     return (backward - forward).T / (2 * width)
+
+
+def flat_names(model: FamilyModel, sandwich: Sandwich) -> str:
+    """Name the parameters along which the mean of psi does not change."""
+    assert sandwich.flat_direction is not None
+    weights = zip(model.param_names, sandwich.flat_direction, strict=True)
+    names = [name for name, weight in weights if abs(weight) >= NAMED_WEIGHT]
+    return names[0] if len(names) == 1 else f"a combination of {', '.join(names[:6]) or 'many'}"

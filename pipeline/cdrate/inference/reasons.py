@@ -9,7 +9,7 @@ REASONS = {
     "too_many_states": "the model has too many states to enumerate",
     "method_has_none": "one-pass online CD has no t -> infinity limit",
     "outside_boundary": "the root lies outside Theta, where the run cannot follow it",
-    "reference_only": "the schedule's steps need not converge, so the root is only a reference",
-    "no_formula": "the family or the kernel offers no way to compute it",
+    "reference_only": "the schedule or the optimizer need not reach the root, which is only a reference",
+    "no_formula": "the family, the kernel or the method offers no way to compute it",
     "on_boundary": "the limit is the projected flow's, on the edge of Theta",
 }

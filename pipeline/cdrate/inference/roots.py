@@ -9,9 +9,11 @@ from cdrate.foundation.arrays import Floats
 from cdrate.inference.equation import Drift, drift_jacobian
 from cdrate.inference.penalty import NO_PENALTY, Penalty
 
+INFINITE_DATA = 10**18  # as a sample size
 MAX_FLOW_STEPS = 200
 MAX_DOUBLINGS = 60
 ESCAPE_STRIDES = 10
+MOST_ORIENTATIONS = 2
 # Relative to the size of phi.
 DIFFERENCE_WIDTH = 1e-5
 ESCAPE_SPEED = 1e-8
@@ -117,3 +119,24 @@ def find_root(
     theta = search.theta / units
     found = search.estimate if search.estimate.theta is None else Estimate(theta)
     return search._replace(estimate=found, theta=theta, jacobian=search.jacobian * squares)
+
+
+def nearby_root(drift: Drift, start: Floats, units: Floats, n: int) -> Estimate:
+    """Find a root of a drift whose entries may have any sign, scale and order.
+
+    Multiplied by the inverse of J at the start, it points towards a nearby root as a score does.
+    """
+    search = RootSearch(UNDETERMINED, start, 0, np.empty(0))
+    for _ in range(MOST_ORIENTATIONS):
+        try:
+            with np.errstate(all="ignore"):
+                inverse = np.linalg.inv(
+                    drift_jacobian(drift, search.theta, DIFFERENCE_WIDTH / units)
+                )
+        except np.linalg.LinAlgError:
+            break
+        oriented = inverse.T * units**2
+        search = find_root(lambda thetas: drift(thetas) @ oriented, search.theta, units, n)  # noqa: B023
+        if search.estimate is not UNDETERMINED:
+            break
+    return search.estimate

@@ -1,6 +1,5 @@
 """The contract of a kernel: its parameters, one plain transition, and the abilities that it may add."""
 
-import json
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +9,8 @@ from cdrate.families import Dataset, FamilyModel, Scan, StateTable
 from cdrate.families.abilities import LinearLaw, Walker
 from cdrate.families.walking import fastest_walker
 from cdrate.foundation.arrays import Floats, Rng, States
-from cdrate.inputs.settings import Section, Tables
+from cdrate.inputs.code.callbacks import Callback
+from cdrate.inputs.settings.section import Tagged
 from cdrate.kernels.moves import site_factors
 
 # Dense or sparse matrices whose product, in order, is the transition matrix at theta.
@@ -37,10 +37,9 @@ class Expectations(NamedTuple):
     after: Callable[[Floats, Callable[[States], Floats]], Floats]
 
 
-class MarkovKernel(Section):
+class MarkovKernel(Tagged):
     """Its fields are the keys of its table in a study. With `transition` alone it runs correctly, slowly."""
 
-    kind: ClassVar[str]
     keeps_the_law: ClassVar[bool] = True  # false for one that is only approximately invariant
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -99,6 +98,15 @@ class MarkovKernel(Section):
         """Judge (A5), the spectral gap, where alpha cannot be computed. `includes_zero` is whether 0 is in Theta."""
         return None, "nothing is known of this kernel's spectral gap"
 
+    @property
+    def callbacks(self) -> list[Callback]:
+        """The user's functions that a transition calls."""
+        return []
+
+    def site_updates(self, model: FamilyModel) -> float:
+        """Return the cost of one transition of one datum, in updates of a single site."""
+        return 1 if self.scan is not None and not self.scan.sweep else model.site_count
+
     # What follows from the above.
 
     @property
@@ -107,16 +115,3 @@ class MarkovKernel(Section):
 
     def walker(self, model: FamilyModel, rng: Rng) -> Walker:
         return fastest_walker(model, self.transition, self.scan, rng)
-
-    def identity(self) -> str | Tables:
-        """Return the kernel as stores and random streams know it."""
-        parameters = self.significant()
-        return {"kind": self.kind, **parameters} if parameters else self.kind
-
-    @property
-    def label(self) -> str:
-        """For a kernel that the study gives no name."""
-        parameters = ", ".join(
-            f"{key}={json.dumps(value)}" for key, value in self.significant().items()
-        )
-        return f"{self.kind}({parameters})" if parameters else self.kind

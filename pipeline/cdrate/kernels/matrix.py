@@ -18,6 +18,7 @@ from cdrate.kernels.contract import MarkovKernel
 
 MAX_MATRIX_STATES = 4096
 PROBES = 3
+AS_A_TRANSITION = "if it moves states, pass it as cdrate.Kernel(transition)"
 KernelFunction = Callable[[Floats, Floats, Floats], Any]
 
 
@@ -38,8 +39,8 @@ class MatrixKernel(MarkovKernel):
             or len(model.tables.states) > MAX_MATRIX_STATES
         ):
             raise InputError(
-                f"a kernel of your own needs a discrete model of at most {MAX_MATRIX_STATES:,} states; "
-                "use a built-in kernel or a smaller model"
+                f"a kernel given by its matrix needs a discrete model of at most {MAX_MATRIX_STATES:,} "
+                f"states; {AS_A_TRANSITION}"
             )
         function = frozen(function)
         table = model.tables.states
@@ -88,9 +89,13 @@ class MatrixKernel(MarkovKernel):
             with np.errstate(all="ignore"):
                 matrix = self.matrix(table, theta)
         except Exception as error:
-            raise InputError(f"the kernel raised {describe(error)} {where}") from None
+            raise InputError(
+                f"the kernel raised {describe(error)} {where}; {AS_A_TRANSITION}"
+            ) from None
         if matrix.shape != (len(table),) * 2:
-            raise InputError(f"the kernel returns shape {matrix.shape}; return {(len(table),) * 2}")
+            raise InputError(
+                f"the kernel returns shape {matrix.shape}; return {(len(table),) * 2}, or, {AS_A_TRANSITION}"
+            )
         sums_to_one = np.allclose(matrix.sum(axis=1), 1, rtol=0, atol=1e-9)
         if not (matrix >= -1e-12).all() or not sums_to_one:
             raise InputError(

@@ -8,7 +8,8 @@ import numpy as np
 from cdrate.cd.run.boundary import Boundary, freezes, project
 from cdrate.cd.run.draws import binomial
 from cdrate.cd.run.settings import RunSettings
-from cdrate.families import Dataset
+from cdrate.cd.run.step_rules import StepState, take_step
+from cdrate.families import Dataset, Scan, StateTable
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
 from cdrate.foundation.compiling import compiled, helper
 from cdrate.kernels import RANDOM_SCAN
@@ -51,6 +52,7 @@ class CountPath:
         self.data = dataset.counts.astype(float)
         self.chains = self.data.copy()
         self.workspace = Workspace.of(self.table, mode)
+        self.step_state = settings.step_state(np.empty(settings.model.dimension))
 
     def advance(
         self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask
@@ -59,7 +61,7 @@ class CountPath:
         persistent = settings.method.keeps_chains
         _advance(
             self.rng, self.table, settings.boundary, self.mode, settings.m, persistent,
-            self.data, self.chains, self.workspace, theta, etas, picks, iterates, frozen,
+            self.data, self.chains, self.workspace, self.step_state, theta, etas, picks, iterates, frozen,
         )  # fmt: skip
 
 
@@ -74,15 +76,17 @@ def _advance(
     data: Floats,
     chains: Floats,
     workspace: Workspace,
+    step_state: StepState,
     theta: Floats,
     etas: Floats,
     picks: Ints,
     iterates: Floats,
     frozen: Mask,
 ) -> None:
-    """Take the steps theta_t = theta_(t-1) + eta_t g(theta_(t-1)), with g of equation (5)."""
+    """Take the steps of the optimizer, with g of equation (5)."""
     phi, log_carrier, targets, width, metropolis = table
     weights, radius, reach, projects = boundary
+    rule, gradient, first, second = step_state
     states = len(data)
     batch = picks.shape[1]
     energy, weight, scratch, moves, single, power, product = workspace
@@ -115,7 +119,8 @@ def _advance(
                 total = 0.0
                 for state in range(states):
                     total += (data[state] - chains[state]) * phi[j, state]
-                theta[j] += etas[step] * (total / size)
+                gradient[j] = total / size
+            take_step(rule, gradient, first, second, theta, etas[step])
             if projects:
                 project(weights, radius, theta)
         finite = True
@@ -124,6 +129,26 @@ def _advance(
             finite &= math.isfinite(theta[j])
         if not finite:
             return
+
+
+def moved_counts(
+    table: StateTable, scan: Scan, theta: Floats, counts: Ints, m: int, rng: Rng
+) -> Ints:
+    """Return the counts of the states after m transitions of each datum."""
+    moves = move_table(scan, table)
+    chains = counts.astype(float)
+    _move(rng, *moves, theta, m, chains, *Workspace.of(moves, STEPWISE)[:4])
+    return chains.astype(np.int64)
+
+
+@compiled
+def _move(
+    rng: Rng, phi: Floats, log_carrier: Floats, targets: Ints, width: int, metropolis: bool,
+    theta: Floats, m: int, chains: Floats, energy: Floats, weight: Floats, scratch: Floats, moves: Floats,
+) -> None:  # fmt: skip
+    fill_weights(phi, log_carrier, theta, energy, weight)
+    fill_moves(targets, width, metropolis, energy, weight, moves)
+    _move_stepwise(rng, targets, moves, m, chains, scratch)
 
 
 @helper

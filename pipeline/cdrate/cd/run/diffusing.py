@@ -6,6 +6,7 @@ import numpy as np
 
 from cdrate.cd.run.boundary import Boundary, freezes, project
 from cdrate.cd.run.settings import RunSettings
+from cdrate.cd.run.step_rules import StepState, take_step
 from cdrate.families import Dataset
 from cdrate.families.densities import Density, add_statistics, log_density
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng, States
@@ -22,7 +23,7 @@ class DiffusionPath:
         self.data = np.ascontiguousarray(dataset.states)
         self.chains = self.data.copy() if settings.method.keeps_chains else self.data[:0].copy()
         self.scratch = np.empty((4, settings.model.site_count))
-        self.total = np.empty(settings.model.dimension)
+        self.step_state = settings.step_state(np.empty(settings.model.dimension))
 
     def advance(
         self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask
@@ -33,7 +34,7 @@ class DiffusionPath:
         assert settings.kernel.proposal is not None
         _advance(
             self.rng, family.density, settings.kernel.proposal, settings.boundary, settings.m,
-            self.data, self.chains, self.scratch, self.total, theta, etas, picks, iterates, frozen,
+            self.data, self.chains, self.scratch, self.step_state, theta, etas, picks, iterates, frozen,
         )  # fmt: skip
 
 
@@ -47,15 +48,16 @@ def _advance(
     data: States,
     chains: States,
     scratch: Floats,
-    total: Floats,
+    step_state: StepState,
     theta: Floats,
     etas: Floats,
     picks: Ints,
     iterates: Floats,
     frozen: Mask,
 ) -> None:
-    """Take the steps of equations (2) and (5). Chains persist if there are any, or else start at the data."""
+    """Take the steps of the optimizer, with g of (5). Chains persist if there are any, or else start at the data."""
     weights, radius, reach, projects = boundary
+    rule, total, first, second = step_state
     batch = picks.shape[1]
     size = batch if batch else len(data)
     x = scratch[0]
@@ -75,7 +77,8 @@ def _advance(
                     for site in range(len(x)):
                         chains[row, site] = x[site]
             for j in range(len(theta)):
-                theta[j] += etas[step] * (total[j] / size)
+                total[j] /= size
+            take_step(rule, total, first, second, theta, etas[step])
             if projects:
                 project(weights, radius, theta)
         finite = True

@@ -13,6 +13,8 @@ import numpy as np
 from cdrate.cd.run.boundary import Boundary, project
 from cdrate.cd.run.lane_draws import binomials
 from cdrate.cd.run.lane_plans import COLUMN_BLOCK, SQUARE, LanePlan
+from cdrate.cd.run.settings import RunSettings
+from cdrate.cd.run.step_rules import StepState, take_step
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng, i64
 from cdrate.foundation.compiling import compiled, helper, subroutine
 from cdrate.foundation.llvm.vector_math import random_words, uniforms
@@ -35,51 +37,71 @@ from cdrate.kernels.lane_moves import MIXED, Chances, fill_chances, fill_law, lo
 
 
 class LaneWorkspace(NamedTuple):
-    keys: Rows  # two words for each seed
-    data: Rows  # counts by class
-    chains: Rows
-    counts: Rows  # of the chains on their way
+    counts: Rows  # of the chains on their way, by class
     arrived: Rows
     given: Rows  # each move's chance, given that none of its class's earlier moves was taken
     power: Rows  # K^m and a product on the way there; empty where the plan is stepwise
     product: Rows
     none_staying: Rows  # zeros: no datum is left out of the moves by K^m
 
+    @classmethod
+    def room_for(cls, chain: Chain, plan: LanePlan) -> "LaneWorkspace":
+        classes, moves = len(chain.phi), len(plan.moves.targets)
+        entries = moves if len(plan.recipe) else 0
+        return cls(*map(rows_of_lanes, (classes, classes, moves, entries, entries, classes)))
+
+
+class LaneSeeds(NamedTuple):
+    """What differs between runs. The rows of one group of WIDTH seeds follow those of another."""
+
+    keys: Rows  # two words for each seed
+    data: Rows  # counts by class
+    chains: Rows
+
+    @classmethod
+    def of(cls, counts: Ints, rngs: Sequence[Rng]) -> "LaneSeeds":
+        keys = np.array([rng.bit_generator.random_raw(2) for rng in rngs])
+        return cls(*map(in_lanes, (keys, counts.astype(float), counts.astype(float))))
+
 
 class LaneSteps:
     """Up to WIDTH runs that differ only in their data, their start and their random numbers."""
 
     def __init__(
-        self,
-        chain: Chain,
-        plan: LanePlan,
-        boundary: Boundary,
-        persistent: bool,
-        counts: Ints,
-        rngs: Sequence[Rng],
+        self, chain: Chain, plan: LanePlan, settings: RunSettings, seeds: LaneSeeds
     ) -> None:
-        classes, dimension = chain.phi.shape
-        moves = len(plan.moves.targets)
-        entries = moves if len(plan.recipe) else 0
-        one_theta = np.empty(dimension) if boundary.projects else None
-        self.fixed = (chain, plan, boundary, one_theta, persistent, Chances.room_for(chain))
+        dimension = settings.model.dimension
+        one_theta = np.empty(dimension) if settings.boundary.projects else None
+        self.fixed = (
+            chain, plan, settings.boundary, one_theta, settings.method.keeps_chains,
+            Chances.room_for(chain), LaneWorkspace.room_for(chain, plan), seeds,
+            settings.step_state(rows_of_lanes(dimension)),
+        )  # fmt: skip
         self.taken = 0
-        self.workspace = LaneWorkspace(
-            keys=in_lanes(np.array([rng.bit_generator.random_raw(2) for rng in rngs])),
-            data=in_lanes(counts.astype(float)),
-            chains=in_lanes(counts.astype(float)),
-            counts=rows_of_lanes(classes),
-            arrived=rows_of_lanes(classes),
-            given=rows_of_lanes(moves),
-            power=rows_of_lanes(entries),
-            product=rows_of_lanes(entries),
-            none_staying=rows_of_lanes(classes),
-        )
 
     def advance(self, theta: Rows, etas: Floats, picks: Ints, iterates: Rows, frozen: Mask) -> None:
         """Take a block of steps. `picks` is (seed, step, datum), and `iterates` (step and param, lane)."""
-        _advance(*self.fixed, self.workspace, self.taken, theta, etas, picks, iterates, frozen)
+        _advance(*self.fixed, self.taken, theta, etas, picks, iterates, frozen)
         self.taken += len(etas)
+
+
+class LaneGradients:
+    """The gradients of any number of such runs, one step at a time, for an optimizer in Python."""
+
+    def __init__(
+        self, chain: Chain, plan: LanePlan, settings: RunSettings, seeds: LaneSeeds
+    ) -> None:
+        self.fixed = (
+            chain, plan, settings.method.keeps_chains, Chances.room_for(chain),
+            LaneWorkspace.room_for(chain, plan), seeds, rows_of_lanes(settings.model.dimension),
+        )  # fmt: skip
+        self.taken = 0
+
+    def __call__(self, thetas: Floats, picks: Ints, step: int) -> Floats:
+        gradients = np.empty(thetas.shape)
+        _gradients(*self.fixed, self.taken, thetas, picks, step, gradients)
+        self.taken += 1
+        return gradients
 
 
 class OneLane:
@@ -109,6 +131,8 @@ def _advance(
     persistent: bool,
     chances: Chances,
     workspace: LaneWorkspace,
+    seeds: LaneSeeds,
+    step_state: StepState,
     taken: int,
     theta: Rows,
     etas: Floats,
@@ -116,17 +140,15 @@ def _advance(
     iterates: Rows,
     frozen: Mask,
 ) -> None:
-    """Take the steps theta_t = theta_(t-1) + eta_t g(theta_(t-1)), with g of equation (5).
+    """Take the steps of the optimizer, with g of equation (5).
 
     A lane's iterates are NaN after the first that is not finite.
     """
-    keys, data, chains, counts, arrived, given, power, product, none_staying = workspace
+    keys, data, chains = seeds
+    rule, gradient, first, second = step_state
+    counts = workspace.counts
     dimension = len(theta)
-    batch = picks.shape[2]
-    size = 0.0
-    for row in range(len(data)):
-        size += data[row, 0]
-    size = batch if batch else size
+    size = moving_data(data, picks)
     for step in range(len(etas)):
         square = everywhere(0.0)
         nan_if_diverged = everywhere(0.0)
@@ -141,28 +163,14 @@ def _advance(
                 frozen[step, lane] = lane_of(freezes, lane)
 
         if any_of(free):
-            if batch:
-                _count_batch(picks, step, data)
-            for row in range(len(data)):
-                store(counts, row, load(chains, row) if persistent else load(data, row))
-            fill_chances(chain, theta, chances)
-            if plan.repeats == MIXED:
-                fill_law(chain, chances.energy, size, counts)
-            else:
-                if len(plan.recipe):
-                    _fill_jumps(chain, plan, chances, none_staying, power, product, given)
-                else:
-                    _condition(plan.moves, chances.moving, chances.staying, given)
-                seeds = random_words(random_words(load(keys, 0), taken + step) ^ load(keys, 1), 0)
-                _draw(plan.moves, plan.repeats, given, seeds, counts, arrived)
+            start_chains(picks, step, persistent, data, chains, counts)
+            _move(chain, plan, chances, workspace, theta, size, step_words(keys, taken + step))
             if persistent:
                 for row in range(len(data)):
                     store(chains, row, where(free, load(counts, row), load(chains, row)))
             for j in range(dimension):
-                moved = load(theta, j) + etas[step] * (
-                    lost_statistic(chain, data, counts, j) / size
-                )
-                store(theta, j, where(free, moved, load(theta, j)))
+                store(gradient, j, where(free, lost_statistic(chain, data, counts, j) / size, 0.0))
+            take_step(rule, gradient, first, second, theta, etas[step])
             if one_theta is not None:
                 _project(boundary, theta, one_theta)
 
@@ -170,13 +178,101 @@ def _advance(
             store(iterates, step * dimension + j, load(theta, j) + nan_if_diverged)
 
 
+@compiled
+def _gradients(
+    chain: Chain,
+    plan: LanePlan,
+    persistent: bool,
+    chances: Chances,
+    workspace: LaneWorkspace,
+    seeds: LaneSeeds,
+    theta: Rows,
+    taken: int,
+    thetas: Floats,
+    picks: Ints,
+    step: int,
+    gradients: Floats,
+) -> None:
+    """Fill in g of equation (5) at each run's theta."""
+    counts = workspace.counts
+    for first in range(0, len(thetas), WIDTH):
+        keys, data, chains = group_at(seeds, first, len(counts), thetas, theta)
+        size = moving_data(data, picks)
+        start_chains(picks[first : first + WIDTH], step, persistent, data, chains, counts)
+        _move(chain, plan, chances, workspace, theta, size, step_words(keys, taken))
+        for j in range(len(theta)):
+            store(theta, j, lost_statistic(chain, data, counts, j) / size)
+        hand_over(first, theta, counts, chains, gradients)
+
+
 @helper
-def _count_batch(picks: Ints, step: int, data: Rows) -> None:
+def group_at(
+    seeds: LaneSeeds, first: int, classes: int, thetas: Floats, theta: Rows
+) -> tuple[Rows, Rows, Rows]:
+    """Put the thetas of WIDTH runs into the lanes, and return those runs' keys, data and chains."""
+    for lane in range(WIDTH):
+        for j in range(len(theta)):
+            theta[j, lane] = thetas[first + lane if first + lane < len(thetas) else first, j]
+    group = first // WIDTH
+    rows = slice(group * classes, (group + 1) * classes)
+    return seeds.keys[2 * group : 2 * group + 2], seeds.data[rows], seeds.chains[rows]
+
+
+@helper
+def hand_over(first: int, gradient: Rows, counts: Rows, chains: Rows, gradients: Floats) -> None:
+    """Copy out the gradients of WIDTH runs, and keep their chains for the next step."""
+    for lane in range(min(WIDTH, len(gradients) - first)):
+        for j in range(len(gradient)):
+            gradients[first + lane, j] = gradient[j, lane]
+    for row in range(len(chains)):
+        store(chains, row, load(counts, row))
+
+
+@helper
+def moving_data(data: Rows, picks: Ints) -> float:
+    """Return how many data move in a step: a batch, or all."""
+    size = 0.0
     for row in range(len(data)):
-        store(data, row, 0.0)
-    for lane in range(len(picks)):
-        for pick in range(picks.shape[2]):
-            data[picks[lane, step, pick], lane] += 1.0
+        size += data[row, 0]
+    return float(picks.shape[2]) if picks.shape[2] else size
+
+
+@helper
+def step_words(keys: Rows, step: int) -> Vector:
+    return random_words(random_words(load(keys, 0), step) ^ load(keys, 1), 0)
+
+
+@helper
+def start_chains(
+    picks: Ints, step: int, persistent: bool, data: Rows, chains: Rows, counts: Rows
+) -> None:
+    """Count the step's batch into `data`, if it has one, and fill in where its chains start."""
+    if picks.shape[2]:
+        for row in range(len(data)):
+            store(data, row, 0.0)
+        for lane in range(len(picks)):
+            for pick in range(picks.shape[2]):
+                data[picks[lane, step, pick], lane] += 1.0
+    for row in range(len(data)):
+        store(counts, row, load(chains, row) if persistent else load(data, row))
+
+
+@helper
+def _move(
+    chain: Chain, plan: LanePlan, chances: Chances, workspace: LaneWorkspace, theta: Rows,
+    size: float, words: Vector,
+) -> None:  # fmt: skip
+    """Move the workspace's counts by m transitions."""
+    counts, arrived, given, power, product, none_staying = workspace
+    fill_chances(chain, theta, chances)
+    if plan.repeats == MIXED:
+        fill_law(chain, chances.energy, size, counts)
+        return
+    if len(plan.recipe):
+        _fill_jumps(chain, plan, chances, none_staying, power, product, given)
+    else:
+        _condition(plan.moves, chances.moving, chances.staying, given)
+    _draw(plan.moves, plan.repeats, given, words, counts, arrived)
 
 
 @helper

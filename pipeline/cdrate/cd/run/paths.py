@@ -21,10 +21,11 @@ from cdrate.cd.run.lane_plans import (
     step_nanoseconds,
     stepwise_plan,
 )
-from cdrate.cd.run.lane_steps import LaneSteps, OneLane
+from cdrate.cd.run.lane_steps import LaneGradients, LaneSeeds, LaneSteps, OneLane
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.stepping import (
     GradientPath,
+    Gradients,
     SimulationPath,
     exact_gradient,
     gradient_of,
@@ -46,11 +47,14 @@ USUAL_SEEDS = 4
 # Where counts are possible, a run never holds more site values than this, so memory stays bounded in n.
 MAX_EXPANDED_VALUES = 2**24
 MAX_JUMPING_STATES = 256
+OWN_NANOSECONDS = 1e5
 COUNTING_MODES = {"counts_jump": JUMP, "counts_stepwise": STEPWISE, "expectation": EXPECTATION}
 
 
 def step_costs(settings: RunSettings, n: int) -> dict[str, float]:
     """Return every path that can run these settings, with its cost. That of a lane path is for all its lanes."""
+    if not settings.method.has_known_drift:
+        return {"own": OWN_NANOSECONDS}
     table = lane_table(settings)
     if table is None:
         return _costs_one_by_one(settings, n)
@@ -122,6 +126,11 @@ def cheapest_path(settings: RunSettings, n: int, seeds: int = USUAL_SEEDS) -> tu
     return min(shares.items(), key=lambda item: item[1])
 
 
+def steps_in_python(path: str, settings: RunSettings) -> bool:
+    """Return whether a lane path supplies only the gradients, for many groups of lanes in one call."""
+    return path in LANE_PATHS and settings.optimizer.rule is None
+
+
 def seeds_at_once(path: str) -> int:
     return WIDTH if path in LANE_PATHS else 1
 
@@ -146,19 +155,38 @@ def _lane_plan(name: str, settings: RunSettings) -> tuple[Chain, LanePlan]:
     return chain, stepwise_plan(chain, MIXED if name == "seeds_expectation" else settings.m)
 
 
+def _lane_seeds(
+    settings: RunSettings, datasets: Sequence[Dataset], rngs: Sequence[Rng]
+) -> LaneSeeds:
+    table = lane_table(settings)
+    assert table is not None
+    return LaneSeeds.of(np.array([table.gather(dataset).counts for dataset in datasets]), rngs)
+
+
 def open_lanes(
     name: str, settings: RunSettings, datasets: Sequence[Dataset], rngs: Sequence[Rng]
 ) -> LaneSteps:
-    table = lane_table(settings)
-    assert table is not None
-    counts = np.array([table.gather(dataset).counts for dataset in datasets])
-    persistent = settings.method.keeps_chains
-    return LaneSteps(*_lane_plan(name, settings), settings.boundary, persistent, counts, rngs)
+    return LaneSteps(*_lane_plan(name, settings), settings, _lane_seeds(settings, datasets, rngs))
+
+
+def open_gradients(
+    name: str, settings: RunSettings, datasets: Sequence[Dataset], rngs: Sequence[Rng]
+) -> Gradients:
+    return LaneGradients(
+        *_lane_plan(name, settings), settings, _lane_seeds(settings, datasets, rngs)
+    )
 
 
 def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> SimulationPath:
     model = settings.model
-    if not settings.optimizer.is_compiled:
+    if name in LANE_PATHS and steps_in_python(name, settings):
+        many = open_gradients(name, settings, [dataset], [rng])
+        return GradientPath(lambda theta, rows: many(theta[None], rows[None, None], 0)[0], settings)
+    if name == "own":
+        own = settings.method.own_gradient(model, settings.kernel, settings.m, dataset, rng)
+        return GradientPath(lambda theta, rows: own(theta), settings)
+    is_compiled = name == "diffusion" or (name in COUNTING_MODES and model.tables.enumerable)
+    if is_compiled and settings.optimizer.rule is None:
         plain = replace(settings, optimizer=PLAIN_STEP, boundary=Boundary.of(model, "none", None))
         return GradientPath(gradient_of(open_path(name, plain, dataset, rng)), settings)
     if name in LANE_PATHS:

@@ -1,17 +1,24 @@
 """Everything that determines one run, apart from its data and its random stream."""
 
+import math
 from dataclasses import dataclass
 
 from cdrate.cd.methods import FULL_BATCH, LearningMethod
 from cdrate.cd.optimizers import PLAIN_STEP, Optimizer
 from cdrate.cd.run.boundary import Boundary
+from cdrate.cd.run.step_rules import StepState
 from cdrate.cd.schedules.contract import Schedule
 from cdrate.families import FamilyModel
+from cdrate.foundation.arrays import Floats
+from cdrate.inputs.code.callbacks import Callback
 from cdrate.kernels import MarkovKernel
 
 MAX_M = 10**6
 MAX_BATCH = 10**6
 MAX_STEPS = 10**10
+UNCOUNTED = (
+    "the cost of an exact gradient, or of one of your own, is not known beforehand; give steps"
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,22 @@ class RunSettings:
         return self.method.drift_kernel(self.kernel)
 
     @property
+    def gain(self) -> float:
+        """The optimizer's multiple of eta, where theory covers it."""
+        assert self.optimizer.gain is not None
+        return self.optimizer.gain
+
+    @property
+    def callbacks(self) -> list[Callback]:
+        """The user's functions that a run calls."""
+        return [*self.kernel.callbacks, *self.optimizer.callbacks, *self.method.callbacks]
+
+    def step_state(self, gradient: Floats) -> StepState:
+        """Return the state of a built-in optimizer at the start of a run."""
+        assert self.optimizer.rule is not None
+        return StepState.of(self.optimizer.rule, gradient)
+
+    @property
     def first_averaged(self) -> int:
         return max(self.burn_in, 1)
 
@@ -44,3 +67,12 @@ class RunSettings:
     def chains(self, n: int) -> int:
         """Return how many data move in one step."""
         return self.batch if self.method.reads_batches else n
+
+
+def step_site_updates(
+    model: FamilyModel, kernel: MarkovKernel, method: LearningMethod, m: int, batch: int, n: int
+) -> float:
+    """Return the cost of one step, in updates of a single site. It is NaN where the method hides it."""
+    if not method.counts_site_updates:
+        return math.nan
+    return (batch if method.reads_batches else n) * m * kernel.site_updates(model)

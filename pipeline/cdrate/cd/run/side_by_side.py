@@ -1,12 +1,12 @@
 """Whole runs of several seeds at once, and their running averages. `simulation` has the plain twins."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.cd.run.paths import LANE_PATHS, lane_table, open_lanes
+from cdrate.cd.run.paths import LANE_PATHS, lane_table, open_lanes, steps_in_python
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.simulation import (
     LARGEST_FLOAT32,
@@ -18,6 +18,7 @@ from cdrate.cd.run.simulation import (
     simulate,
     summarise,
 )
+from cdrate.cd.run.together import Watcher, run_together, seeds_together
 from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
 from cdrate.foundation.compiling import compiled
@@ -30,8 +31,6 @@ from cdrate.foundation.llvm.vectors import (
     rows_of_lanes,
     store,
 )
-
-Watcher = Callable[[Block], None]
 
 
 class LaneBlock(NamedTuple):
@@ -58,8 +57,16 @@ def run_seeds(
     watchers: Sequence[Sequence[Watcher]],
 ) -> list[RunSummary]:
     """Run CD on each dataset, side by side if the path allows. A run's watchers see its blocks."""
-    summaries = []
-    if path not in LANE_PATHS or not settings.optimizer.is_compiled:
+    summaries: list[RunSummary] = []
+    if steps_in_python(path, settings) and not settings.boundary.reach:
+        size = seeds_together(settings)
+        for first in range(0, len(datasets), size):
+            group = slice(first, first + size)
+            summaries += run_together(
+                settings, path, truth, datasets[group], starts[group], rngs[group], watchers[group]
+            )
+        return summaries
+    if path not in LANE_PATHS or steps_in_python(path, settings):
         for dataset, start, rng, own in zip(datasets, starts, rngs, watchers, strict=True):
             run = simulate(settings, dataset, start, rng, path)
             summaries.append(summarise(settings, truth, _watched(run, own)))

@@ -55,11 +55,16 @@ class RunSummary:
         return self.delta == math.inf
 
 
-def block_steps(settings: RunSettings) -> Iterator[Ints]:
-    """Return the t of each block."""
+def block_shape(settings: RunSettings) -> tuple[int, int]:
+    """Return the steps in a block, and the most numbers that one of them holds."""
     batch = settings.batch if settings.method.reads_batches else 1
     widest = max(settings.model.dimension, batch)
-    length = min(LONGEST_BLOCK, max(1, MOST_BLOCK_ENTRIES // widest))
+    return min(LONGEST_BLOCK, max(1, MOST_BLOCK_ENTRIES // widest)), widest
+
+
+def block_steps(settings: RunSettings) -> Iterator[Ints]:
+    """Return the t of each block."""
+    length, _ = block_shape(settings)
     for first in range(1, settings.steps + 1, length):
         yield np.arange(first, min(first + length, settings.steps + 1))
 
@@ -116,46 +121,65 @@ class RunningAverage:
         return t, totals / sums[:, None]
 
 
+class Summariser:
+    """Reads a run block by block. delta is (7) at a finite horizon: the largest |theta_bar_t - theta*|
+    over t >= (burn_in + T)/2.
+    """
+
+    def __init__(self, settings: RunSettings, truth: Floats) -> None:
+        self.settings = settings
+        self.truth = truth
+        self.checkpoints = ladder(settings.steps)
+        self.average = RunningAverage(settings, truth)
+        self.midway = unknown = np.full(len(truth), np.nan)
+        self.summary = RunSummary(
+            theta_bar=unknown,
+            theta_last=unknown,
+            distance=np.full(len(self.checkpoints), np.nan),
+            iterate_distance=np.full(len(self.checkpoints), np.inf),
+        )
+
+    def add(self, block: Block) -> None:
+        summary, truth, checkpoints = self.summary, self.truth, self.checkpoints
+        if summary.diverged:
+            return
+        if block.frozen.any():
+            summary.freezes += int(block.frozen.sum())
+            summary.last_freeze = int(block.t[block.frozen][-1])
+        here = among(checkpoints, block.t)
+        away = lengths(block.iterates[checkpoints[here] - block.t[0]] - truth)
+        summary.iterate_distance[here] = np.where(away < LARGEST_FLOAT32, away, np.inf)
+        t, errors = self.average.errors(block)
+        distances = lengths(errors)
+        if len(t):
+            here = among(checkpoints, t)
+            summary.distance[here] = distances[checkpoints[here] - t[0]]
+        if not (np.isfinite(block.iterates[-1]).all() and np.isfinite(distances).all()):
+            averaged = checkpoints >= self.settings.first_averaged
+            summary.distance[averaged & np.isnan(summary.distance)] = np.inf
+            summary.delta = summary.movement = math.inf
+            return
+        tail = self.settings.tail_start
+        if block.t[-1] >= tail:
+            if t[0] <= tail:
+                self.midway = errors[tail - t[0]]
+            summary.delta = max(summary.delta, float(distances[max(tail - t[0], 0) :].max()))
+        if block.t[-1] == self.settings.steps:
+            summary.theta_bar = truth + errors[-1]
+            summary.theta_last = block.iterates[-1].copy()
+            summary.delta_last = float(np.linalg.norm(summary.theta_last - truth))
+            summary.movement = float(np.linalg.norm(errors[-1] - self.midway))
+
+
 def summarise(settings: RunSettings, truth: Floats, run: Iterable[Block]) -> RunSummary:
-    """Summarise a run. delta is (7) at a finite horizon: max |theta_bar_t - theta*| over t >= (burn_in + T)/2."""
-    checkpoints = ladder(settings.steps)
-    tail = settings.tail_start
-    unknown = np.full(len(truth), np.nan)
-    summary = RunSummary(
-        theta_bar=unknown,
-        theta_last=unknown,
-        distance=np.full(len(checkpoints), np.nan),
-        iterate_distance=np.full(len(checkpoints), np.inf),
-    )
-    average = RunningAverage(settings, truth)
-    midway = unknown
+    """Follow a run to its end, or until it diverges, and summarise it."""
+    summariser = Summariser(settings, truth)
     with np.errstate(all="ignore"):
         for block in run:
-            if block.frozen.any():
-                summary.freezes += int(block.frozen.sum())
-                summary.last_freeze = int(block.t[block.frozen][-1])
-            here = among(checkpoints, block.t)
-            away = lengths(block.iterates[checkpoints[here] - block.t[0]] - truth)
-            summary.iterate_distance[here] = np.where(away < LARGEST_FLOAT32, away, np.inf)
-            t, errors = average.errors(block)
-            distances = lengths(errors)
-            if len(t):
-                here = among(checkpoints, t)
-                summary.distance[here] = distances[checkpoints[here] - t[0]]
-            if not (np.isfinite(block.iterates[-1]).all() and np.isfinite(distances).all()):
-                averaged = checkpoints >= settings.first_averaged
-                summary.distance[averaged & np.isnan(summary.distance)] = np.inf
-                summary.delta = summary.movement = math.inf
-                return summary
-            if block.t[-1] >= tail:
-                if t[0] <= tail:
-                    midway = errors[tail - t[0]]
-                summary.delta = max(summary.delta, float(distances[max(tail - t[0], 0) :].max()))
-        summary.theta_bar = truth + errors[-1]
-        summary.theta_last = block.iterates[-1]
-        summary.delta_last = float(np.linalg.norm(summary.theta_last - truth))
-        summary.movement = float(np.linalg.norm(errors[-1] - midway))
-    return summary
+            summariser.add(block)
+            if summariser.summary.diverged:
+                break
+    return summariser.summary
 
 
 def lengths(vectors: Floats) -> Floats:

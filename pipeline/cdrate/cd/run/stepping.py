@@ -1,7 +1,6 @@
 """The update loop in plain Python, and the gradients that are supplied to it one step at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,11 +12,13 @@ from cdrate.families import Dataset, FamilyModel
 from cdrate.families.abilities import Walker
 from cdrate.families.continuous import mean_statistics
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
-from cdrate.inference.drift import linear_form
+from cdrate.inference.drift import factors_of, linear_form
 from cdrate.inference.likelihood import maximum_likelihood
 
 # From theta and the step's row numbers (none for a full batch) to g.
 Gradient = Callable[[Floats, Ints], Floats]
+# The same for many runs: from their thetas, a block's row numbers (run, step, datum) and a step in it.
+Gradients = Callable[[Floats, Ints, int], Floats]
 
 
 class SimulationPath(Protocol):
@@ -27,24 +28,22 @@ class SimulationPath(Protocol):
         """Take one step for each eta, updating theta and filling `iterates` and `frozen`."""
 
 
-@dataclass(frozen=True)
 class GradientPath:
-    gradient: Gradient
-    settings: RunSettings
-    memory: dict[str, Any] = field(default_factory=dict)  # the optimizer's
+    def __init__(self, gradient: Gradient, settings: RunSettings) -> None:
+        self.gradient = gradient
+        self.boundary = settings.boundary
+        self.step = settings.optimizer.stepper(1, settings.model.dimension)
 
     def advance(
         self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask
     ) -> None:
         """Apply the optimizer and rule (11), stopping at the first iterate that is not finite."""
-        weights, radius, reach, projects = self.settings.boundary
-        optimizer = self.settings.optimizer
-        for step, eta in enumerate(etas):
+        weights, radius, reach, projects = self.boundary
+        for step, eta in enumerate(etas.tolist()):
             frozen[step] = reach > 0 and freezes(weights, radius, reach, theta, eta)
             if not frozen[step]:
-                theta[:] = optimizer.step(
-                    theta, self.gradient(theta, picks[step]), eta, self.memory
-                )
+                gradient = self.gradient(theta, picks[step])
+                theta[:] = self.step(theta[None].copy(), gradient[None], eta)[0]
                 if projects:
                     project(weights, radius, theta)
             iterates[step] = theta
@@ -66,23 +65,28 @@ def gradient_of(plain: SimulationPath) -> Gradient:
 def matrix_gradient(settings: RunSettings, dataset: Dataset, rng: Rng) -> Gradient:
     """Return g of equation (5) on state counts, for a kernel whose matrices only Python can build."""
     table = settings.model.tables.states
-    factors_at = settings.kernel.factors
-    assert factors_at is not None
     chains = dataset.counts.copy()
 
     def gradient(theta: Floats, rows: Ints) -> Floats:
         data = np.bincount(rows, minlength=len(table)) if len(rows) else dataset.counts
         if not settings.method.keeps_chains:
             chains[:] = data
-        stages = [_targets_and_chances(factor) for factor in factors_at(table, theta)]
-        for _ in range(settings.m):
-            for targets, chances in stages:
-                occupied = np.flatnonzero(chains)
-                moved = rng.multinomial(chains[occupied], chances[occupied])
-                chains[:] = np.bincount(targets[occupied].ravel(), moved.ravel(), len(table))
+        chains[:] = moved_by_factors(
+            factors_of(table, settings.kernel, theta), chains, settings.m, rng
+        )
         return (data - chains) @ table.phi / data.sum()
 
     return gradient
+
+
+def moved_by_factors(factors: list[Any], counts: Ints, m: int, rng: Rng) -> Ints:
+    """Return the counts of the states after m transitions, whose matrix is the product of the factors."""
+    stages = [(*_targets_and_chances(factor), factor.shape[1]) for factor in factors]
+    for targets, chances, width in m * stages:
+        occupied = np.flatnonzero(counts)
+        moved = rng.multinomial(counts[occupied], chances[occupied])
+        counts = np.bincount(targets[occupied].ravel(), moved.ravel(), width).astype(np.int64)
+    return counts
 
 
 def _targets_and_chances(factor: Any) -> tuple[Ints, Floats]:
@@ -96,7 +100,7 @@ def _targets_and_chances(factor: Any) -> tuple[Ints, Floats]:
         chances = np.zeros(used.shape)
         chances[used] = matrix.data
     else:
-        targets = np.broadcast_to(np.arange(len(factor)), factor.shape)
+        targets = np.broadcast_to(np.arange(factor.shape[1]), factor.shape)
         chances = factor
     chances = np.maximum(chances, 0)
     return targets, chances / chances.sum(axis=1, keepdims=True)

@@ -39,7 +39,8 @@ def audit(
     if not settings.kernel.keeps_the_law:
         findings["invariance"] = (
             False,
-            f"{settings.kernel.kind} does not leave the model's law invariant, so CD is biased at every n",
+            f"{settings.kernel.label.partition('(')[0]} does not leave the model's law invariant, so CD "
+            "is biased at every n",
         )
     if is_outside:
         findings["model"] = (
@@ -55,6 +56,8 @@ def audit(
 def _algorithm(settings: RunSettings) -> Judgement:
     if not (settings.method.is_in_the_theorem and settings.weighted):
         return False, "the theorem is about full-batch CD with the eta-weighted average"
+    if not settings.optimizer.is_plain:
+        return False, "the theorem is about plain steps, theta + eta g"
     if not settings.boundary.reach > 0:
         return False, 'the theorem is about rule (11), which is boundary = "freeze"'
     return True, "full-batch CD with rule (11) and the eta-weighted average"

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from cdrate.cd.methods import LearningMethod
+from cdrate.cd.methods import FULL_BATCH, LearningMethod
+from cdrate.cd.optimizers import Optimizer
 from cdrate.cd.schedules import Power
 from cdrate.cd.theory.sampled import (
     MAX_SAMPLED_PARAMETERS,
@@ -40,6 +41,13 @@ def schedule_for_rates(slowest: float, fastest: float) -> Power:
     return Power(eta0=eta0, offset=float(f"{eta0 * fastest:.2g}"))
 
 
+def for_optimizer(schedule: Power, optimizer: Optimizer) -> Power:
+    """Return an automatic schedule of plain steps, shortened by as much as the optimizer lengthens them."""
+    return schedule.model_copy(
+        update={"eta0": float(f"{schedule.eta0 / (optimizer.gain or 1):.6g}")}
+    )
+
+
 def _fastest_rate(model: FamilyModel, drift: Drift, theta: Floats, whole_jacobian: bool) -> float:
     """Return the largest modulus of an eigenvalue of J at theta."""
     widths = DIFFERENCE_WIDTH / units_of(model)
@@ -73,6 +81,8 @@ def auto_schedule(
     """
     model = sampler.model
     truth = sampler.theta
+    if not method.has_known_drift:
+        method = FULL_BATCH
     limit = population_limit(kernel, m, method, sampler)
     if isinstance(limit, PopulationLimit) and limit.drift is not None:
         rates = limit.sandwich.rates

@@ -9,8 +9,18 @@ HORIZON = "horizon"
 UNSTABLE = "unstable step"
 FREEZES = "freezes"
 NOISE = "noise"
+OPTIMIZER = "horizon or optimizer"
+
+ONLY_A_REFERENCE = (
+    "theory does not cover this optimizer: the root of the drift and its limit law are only a reference, "
+    "which its runs need not reach"
+)
 
 REMEDIES = {
+    OPTIMIZER: (
+        "the runs end away from the drift's root; either they need more steps or another schedule, or this "
+        "optimizer has another limit"
+    ),
     HORIZON: "the horizon is too short for this schedule; raise steps and the burn-in, or use { auto = true }",
     UNSTABLE: "the step is unstable; lower eta0, raise the offset, or use { auto = true }",
     FREEZES: 'rule (11) freezes the runs near the edge of Theta; raise the radius, or use boundary = "project"',

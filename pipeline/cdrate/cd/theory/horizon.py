@@ -43,7 +43,8 @@ AVERAGE_POINTS = 500
 class Clock:
     """Converts between steps and tau, up to 10^300 steps and, where tau grows like log t, beyond."""
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, gain: float = 1.0) -> None:
+        self.gain = gain
         self.log_t = np.array([-1.0])
         self.tau = np.array([0.0])
         fine = np.linspace(math.log(EXACT_STEPS), LOG_FINE_STEPS, CLOCK_POINTS, endpoint=False)
@@ -62,7 +63,7 @@ class Clock:
 
     def _extend(self, log_t: Floats, more: Floats) -> None:
         self.log_t = np.r_[self.log_t, log_t]
-        self.tau = np.r_[self.tau, self.tau[-1] + more]
+        self.tau = np.r_[self.tau, self.tau[-1] + self.gain * more]
 
     def time(self, t: Floats) -> Floats:
         return np.interp(np.log(t), self.log_t, self.tau)

@@ -14,12 +14,11 @@ from cdrate.foundation.arrays import Floats
 from cdrate.foundation.normal import QUANTILES, GaussianNorm, normal_draws
 from cdrate.foundation.wording import counted
 from cdrate.inference.drift import has_exact_drift, population_drift
-from cdrate.inference.equation import scaled_inverse
+from cdrate.inference.equation import flat_names, scaled_inverse
 from cdrate.kernels import GibbsRandom
 
 MAX_COVARIANCE_SIDE = 30
 ROOT_N_SLOPE = -0.5
-NAMED_WEIGHT = 0.1
 
 
 def limit_law(sandwich: CdSandwich, one_pass: bool) -> LimitLaw:
@@ -63,15 +62,10 @@ def why_unidentified(sandwich: CdSandwich, settings: RunSettings) -> str:
             "CD cannot identify theta here, and nor can any estimator: at theta* the law is so "
             "concentrated that a combination of the statistics all but never varies; use a smaller theta"
         )
-    assert sandwich.flat_direction is not None
-    weights = zip(settings.model.param_names, sandwich.flat_direction, strict=True)
-    names = [name for name, weight in weights if abs(weight) >= NAMED_WEIGHT]
-    direction = (
-        names[0] if len(names) == 1 else f"a combination of {', '.join(names[:6]) or 'many'}"
-    )
     return (
         f"CD cannot identify theta here: at theta*, {counted(settings.m, 'transition')} of this kernel "
-        f"never change the statistic of {direction}, as when a chain is periodic or stuck, so the drift "
+        f"never change the statistic of {flat_names(settings.model, sandwich)}, as when a chain is "
+        "periodic or stuck, so the drift "
         "is flat along it; use another m or kernel"
     )
 

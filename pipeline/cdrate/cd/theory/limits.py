@@ -32,13 +32,12 @@ from cdrate.inference.drift import (
 )
 from cdrate.inference.equation import Drift
 from cdrate.inference.many_roots import plain_roots
-from cdrate.inference.roots import find_root, follow_flow
+from cdrate.inference.roots import INFINITE_DATA, find_root, follow_flow
 from cdrate.kernels.chain import classes_under
 
 SWEEPS_TO_REACH = 4  # more transitions a site than this reach no further states
 WIDENING = math.log(4)
 MOST_WIDENINGS = 30
-NO_ESCAPE = 10**18  # as a sample size: a penalised flow cannot escape
 
 
 def run_limits(
@@ -54,6 +53,7 @@ def run_limits(
     needs_no_search = (
         settings.method.tends_to_mle
         or settings.method.is_one_pass
+        or not settings.method.has_known_drift
         or finds_the_mple(settings.drift_kernel, settings.m)
     )
     roots: list[Floats | None] = [None] * len(datasets)
@@ -87,7 +87,7 @@ def _with_its_caveat(
         return _on_the_boundary(settings, dataset, end)
     if outside:
         return Estimate(limit.theta, "outside_boundary")
-    if limit.theta is not None and not settings.schedule.robbins_monro:
+    if limit.theta is not None and not settings.optimizer.reaches_the_root(settings.schedule):
         return Estimate(limit.theta, "reference_only")
     return limit
 
@@ -98,6 +98,8 @@ def stable_root(
     """Find the stable root of a dataset's drift, whatever the boundary."""
     model = settings.model
     kernel = settings.kernel
+    if not settings.method.has_known_drift:
+        return NO_FORMULA
     if settings.method.tends_to_mle:
         return NO_FORMULA if settings.method.is_biased_by(kernel) else mle
     if linear_form(model, kernel) is not None:
@@ -212,7 +214,7 @@ def projected_limit(drift: Drift, boundary: Boundary, near: Floats, units: Float
             lambda points: drift(points / units) / units - pulls * points,
             theta * units,
             scale=1.0,
-            n=NO_ESCAPE,
+            n=INFINITE_DATA,  # a penalised flow cannot escape
         ).estimate
         if found.theta is None:
             raise _NoRootError

@@ -120,9 +120,18 @@ class Horizon:
 
     def noise(self, n: int) -> float:
         """Return the RMS that the steps' own noise leaves in the final average."""
-        if self.settings.method.reads_batches:
+        settings = self.settings
+        if not settings.method.reads_batches:
+            return self._final_noise / math.sqrt(n)
+        data_read = settings.batch * (settings.steps - settings.first_averaged + 1)
+        share = settings.method.share_of_batch_noise(data_read, n)
+        if share == 1 or settings.method.is_one_pass:
             return self._final_noise
-        return self._final_noise / math.sqrt(n)
+        response = self.dynamics.linear.response(settings, settings.steps)
+        sandwich = self.dynamics.sandwich
+        return _rms(
+            response.of_noise((share * sandwich.variance + sandwich.chain_noise) / settings.batch)
+        )
 
     @cached_property
     def floor(self) -> float:
@@ -156,7 +165,9 @@ class Horizon:
             "log10_steps_needed": self.clock.log10_steps(tau),
         }
         if dynamics.suggested is not None:
-            entry["log10_steps_suggested"] = clock_of(dynamics.suggested).log10_steps(tau)
+            entry["log10_steps_suggested"] = clock_of(
+                dynamics.suggested, self.settings.gain
+            ).log10_steps(tau)
         entry["converges"], entry["cause"] = self._judge(n, error, tolerates_noise)
         if not entry["converges"]:
             entry["remedy"] = self._remedy(n, entry)
@@ -164,7 +175,7 @@ class Horizon:
 
     def _judge(self, n: int, error: float, tolerates_noise: bool) -> tuple[bool, str]:
         """Return whether it converges, and what holds it back most."""
-        stable = self.dynamics.sandwich.largest_stable_step
+        stable = self.dynamics.sandwich.largest_stable_step(self.settings.gain)
         if self.dynamics.drift is None:
             stable *= SAMPLED_STEP_MARGIN
         if self.step > stable:
@@ -223,7 +234,7 @@ class Horizon:
         return f"{{ eta0 = {suggested.eta0:g}, offset = {suggested.offset:g} }}"
 
     def _of_the_step(self) -> str:
-        stable = self.dynamics.sandwich.largest_stable_step
+        stable = self.dynamics.sandwich.largest_stable_step(self.settings.gain)
         largest = f"the largest stable one is {stable:.2g}"
         if self.step > NEARLY_UNSTABLE * stable:
             return (

@@ -46,6 +46,9 @@ class LinearRun:
             weights = counts * (etas if settings.weighted else 1.0)
             weights = weights / np.sum(weights * lengths)
 
+        if settings.gain > 1:
+            # Momentum acts as longer plain steps, but stays stable where those would overshoot.
+            etas = np.minimum(settings.gain * etas, 1 / np.abs(self.rates))
         with np.errstate(divide="ignore"):
             log_kept = log1p(-etas * self.rates.astype(complex))
         # An unstable step forgets nothing. The bounded gradient keeps it from doing much worse.

@@ -12,6 +12,7 @@ from cdrate.cd.theory.targets import CdSandwich
 from cdrate.families import FamilyModel, Sampler
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.streams import stream
+from cdrate.inputs.code.callbacks import result_with
 from cdrate.kernels import MarkovKernel
 
 MAX_SAMPLED_PARAMETERS = 1000
@@ -29,7 +30,7 @@ def sampled_changes(
     """Return phi(x) - phi(y) for each datum x, with y drawn by m transitions: psi(x) plus noise."""
     walker = kernel.walker(model, rng)
     moved = walker.arrange(states)
-    walker.walk(theta, moved, m)
+    result_with(kernel.callbacks, lambda: walker.walk(theta, moved, m))
     return model.statistics(states) - model.statistics(moved)
 
 

@@ -11,12 +11,11 @@ from cdrate.families import Dataset, FamilyModel, Sampler
 from cdrate.foundation.arrays import Floats, States
 from cdrate.inference.drift import ExactDrift, drift_on, has_exact_drift, population_drift
 from cdrate.inference.equation import FLAT, Drift, Sandwich, drift_jacobian, scaled_inverse
-from cdrate.inference.roots import find_root
+from cdrate.inference.roots import INFINITE_DATA, find_root
 from cdrate.kernels import Expectations, MarkovKernel
 from cdrate.kernels.contract import NOT_ENUMERATED
 
 DIFFERENCE_WIDTH = 1e-5  # in standard units
-INFINITE_DATA = 10**18
 NO_TARGET = "the drift has no stable root near theta*, even with infinitely many data"
 LOST_IN_ROUNDING = 1e-10
 
@@ -63,9 +62,15 @@ class CdSandwich(Sandwich):
         rates[0] = (1 / times[np.abs(times).argmax()]).real
         return np.maximum(rates, rates[0])
 
+    def largest_stable_step(self, gain: float = 1.0) -> float:
+        """Return the step eta past which |1 - eta lambda| exceeds 1 for some eigenvalue lambda of J.
+
+        Momentum, whose gain is 1 / (1 - decay), multiplies that by 1 + decay.
+        """
+        return (2 - 1 / gain) * self._largest_plain_step
+
     @cached_property
-    def largest_stable_step(self) -> float:
-        """The step eta past which |1 - eta lambda| exceeds 1 for some eigenvalue lambda of J."""
+    def _largest_plain_step(self) -> float:
         values = np.linalg.eigvals(self.jacobian)
         fast = values[np.abs(values) > LOST_IN_ROUNDING * np.abs(values).max()]
         return float(np.min(2 * fast.real / np.abs(fast) ** 2))
@@ -87,7 +92,8 @@ def drift_of(
     method: LearningMethod, model: FamilyModel, kernel: MarkovKernel, m: int, points: Dataset
 ) -> ExactDrift | None:
     """Return the equation of a method's mean step on these points, where that can be computed."""
-    if method.keeps_chains and not kernel.keeps_the_law:  # they mix to a law that is not known
+    mixes_to_another_law = method.keeps_chains and not kernel.keeps_the_law
+    if mixes_to_another_law or not method.has_known_drift:
         return None
     return drift_on(model, method.drift_kernel(kernel), m, points)
 
@@ -96,6 +102,8 @@ def population_limit(
     kernel: MarkovKernel, m: int, method: LearningMethod, sampler: Sampler
 ) -> PopulationLimit | str:
     """Return the estimator's limit as n grows, or a sentence that says why it has none."""
+    if not method.has_known_drift:
+        return "nothing is known of the mean of your own gradient"
     model = sampler.model
     truth = sampler.theta
     biased = is_biased(kernel, method, sampler)

@@ -4,21 +4,20 @@ import itertools
 import math
 
 from cdrate.cd.run.boundary import Boundary
-from cdrate.cd.run.settings import MAX_BATCH, MAX_M, MAX_STEPS
+from cdrate.cd.run.settings import MAX_BATCH, MAX_M, MAX_STEPS, UNCOUNTED
 from cdrate.cd.schedules.contract import Schedule
 from cdrate.cd.schedules.reading import check_steps
 from cdrate.cd.theory.proof import MAX_TABLE_ENTRIES
 from cdrate.cd.theory.sampled import MAX_SAMPLED_PARAMETERS
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.grid import Sweep
+from cdrate.families.sampling import check_held
 from cdrate.foundation.errors import InputError
 from cdrate.inference.drift import exact_table, has_exact_drift
 from cdrate.inference.likelihood import has_mle
 from cdrate.inputs.settings import SettingError, under
 from cdrate.inputs.settings.rules import at_size
 from cdrate.inputs.settings.values import show_key
-
-MAX_ONLINE_N = 10**9 - 1  # of NumPy's hypergeometric sampler
 
 
 def check_design(design: Design, sweep: Sweep) -> None:
@@ -27,6 +26,13 @@ def check_design(design: Design, sweep: Sweep) -> None:
     _check_horizons(design, sweep)
     _check_boundary(design, sweep)
     check_exact_work(design, sweep)
+    for label, kernel in design.kernels.items():
+        with under(
+            f"{sweep.key('kernel')}.{show_key(label)}"
+            if len(design.kernels) > 1
+            else sweep.key("kernel")
+        ):
+            design.population.check_kernel(kernel)
     if design.theory.diagnose:
         _check_diagnosis(design)
 
@@ -47,7 +53,7 @@ def _check_rules(design: Design, sweep: Sweep) -> None:
 
 def _check_methods(design: Design, sweep: Sweep) -> None:
     labels = design.labels
-    methods = design.methods
+    methods = design.methods.values()
     has_one_pass = any(method.is_one_pass for method in methods)
     if labels["batch"] != [1] and not any(method.reads_batches for method in methods):
         raise SettingError(
@@ -62,9 +68,17 @@ def _check_methods(design: Design, sweep: Sweep) -> None:
             sweep.key("batch"),
             f"one pass over n = {too_small[0]} cannot fill a batch; use a smaller one",
         )
-    if has_one_pass and labels["n"][-1] > MAX_ONLINE_N:
-        raise SettingError("grid.n", f"past the limit of online CD; use {MAX_ONLINE_N:,} or less")
-    if not all(method.is_one_pass for method in methods) and not sweep.given("steps"):
+    for method in methods:
+        if labels["n"][-1] > method.most_data:
+            raise SettingError(
+                "grid.n", f"past the limit of {method.name} CD; use {method.most_data:,} or less"
+            )
+    if sweep.given("site_updates"):
+        if sweep.given("steps"):
+            raise SettingError(sweep.key("site_updates"), "steps is set too; keep one of the two")
+        if not all(method.counts_site_updates for method in methods):
+            raise SettingError(sweep.key("site_updates"), UNCOUNTED)
+    elif not all(method.is_one_pass for method in methods) and not sweep.given("steps"):
         raise SettingError("cd.steps", "missing; add steps = 2000")
 
 
@@ -75,7 +89,7 @@ def _check_horizons(design: Design, sweep: Sweep) -> None:
     shortest, longest = design.horizons()
     if longest > MAX_STEPS:
         raise SettingError(
-            sweep.key("steps_power"),
+            sweep.key("site_updates" if sweep.given("site_updates") else "steps_power"),
             f"the longest run is past the limit of {MAX_STEPS:,} steps; lower it",
         )
     burn_in = labels["burn_in"][-1]
@@ -113,7 +127,7 @@ def _at_the_ends(design: Design, schedule: Schedule) -> list[Schedule]:
 
 
 def _has_exact_drifts(design: Design) -> bool:
-    pairs = itertools.product(design.kernels.values(), design.methods)
+    pairs = itertools.product(design.kernels.values(), design.methods.values())
     return all(
         not method.is_biased_by(kernel)
         and has_exact_drift(design.model, method.drift_kernel(kernel))
@@ -132,6 +146,13 @@ def _check_boundary(design: Design, sweep: Sweep) -> None:
             sweep.key("boundary"),
             'freezing needs a known bound on phi, which this model lacks; use "project"',
         )
+    if "freeze" in labels["boundary"] and not all(
+        each.is_plain for each in design.optimizers.values()
+    ):
+        raise SettingError(
+            sweep.key("boundary"),
+            'freezing is a rule for plain steps; with another optimizer use "project"',
+        )
     ball = Boundary.of(design.model, "project", labels["radius"][0])
     for init, truth in itertools.product(set(labels["init"]) - {"mle"}, design.truths):
         if not ball.contains(design.population_start({"init": init, "truth": truth})):
@@ -146,16 +167,18 @@ def check_exact_work(design: Design, sweep: Sweep) -> None:
     labels = design.labels
     model = design.model
     has_table = model.tables.smallest is not None
-    needs_the_law = not all(method.uses_kernel for method in design.methods)
+    needs_the_law = not all(method.uses_kernel for method in design.methods.values())
     if needs_the_law and not has_table and model.exact.law(model.default_start) is None:
         fix = "use a smaller one" if model.finite else "use another method"
         raise SettingError(
             sweep.key("method"), f"exact gradients need a model that can be enumerated; {fix}"
         )
     if any(exact_table(model, kernel) is None for kernel in design.kernels.values()):
-        design.population.check_held(labels["n"][-1], "grid.n")
-        design.population.check_held(
-            design.count_range("batch", labels["n"][-1])[1], sweep.key("batch")
+        check_held(design.population.model, labels["n"][-1], "grid.n")
+        check_held(
+            design.population.model,
+            design.count_range("batch", labels["n"][-1])[1],
+            sweep.key("batch"),
         )
     if "mle" in labels["init"] and not has_mle(model):
         need = "a model that can be enumerated" if model.finite else "a family that offers it"
@@ -173,7 +196,8 @@ def _check_diagnosis(design: Design) -> None:
         (small, f"a discrete model with states times parameters of at most {MAX_TABLE_ENTRIES:,}"),
         (all(map(design.has_matrices, design.kernels)), "kernels that offer their matrices"),
         (labels["radius"] != [None], "a radius under [cd]"),
-        (all(method.is_in_the_theorem for method in design.methods), 'method = "cd"'),
+        (all(method.is_in_the_theorem for method in design.methods.values()), 'method = "cd"'),
+        (all(each.is_plain for each in design.optimizers.values()), 'optimizer = "sgd"'),
         (design.cd.limits, "limits = true"),
         (not design.has_targets, "data from the model, and kernels that leave its law invariant"),
     ):

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from cdrate.cd.methods import METHODS, LearningMethod
+from cdrate.cd.methods import LearningMethod
+from cdrate.cd.optimizers import Optimizer
 from cdrate.cd.run.boundary import Boundary
-from cdrate.cd.run.settings import RunSettings
+from cdrate.cd.run.settings import RunSettings, step_site_updates
 from cdrate.cd.schedules.built_in import Power
 from cdrate.cd.schedules.contract import Schedule
-from cdrate.cd.theory.autoschedule import auto_schedule
+from cdrate.cd.theory.autoschedule import auto_schedule, for_optimizer
 from cdrate.cd.theory.constants import Constants, theorem_constants
 from cdrate.cd.theory.targets import target_of
 from cdrate.experiments.cd.settings import CdSection, TheorySection
@@ -21,6 +22,7 @@ from cdrate.experiments.parametric.datasets import Population
 from cdrate.families import FamilyModel
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import digest
+from cdrate.inputs.code.callbacks import Callback
 from cdrate.inputs.settings.rules import Rule, at_size, count_at
 from cdrate.kernels import MarkovKernel
 from cdrate.store.layout import Axis, Point
@@ -30,6 +32,8 @@ from cdrate.store.layout import Axis, Point
 class Design:
     population: Population
     axes: tuple[Axis, ...]
+    methods: dict[str, LearningMethod]
+    optimizers: dict[str, Optimizer]
     kernels: dict[str, MarkovKernel]
     schedules: dict[str, Schedule | None]  # None: chosen from the model
     starts: dict[str, Floats]  # for the labels of `init` that are vectors
@@ -56,10 +60,6 @@ class Design:
     def labels(self) -> dict[str, Sequence[Any]]:
         return {axis.name: axis.labels for axis in self.axes}
 
-    @property
-    def methods(self) -> list[LearningMethod]:
-        return [METHODS[name] for name in self.axis("method").labels]
-
     def count(self, name: str, label: Any, n: int) -> int:
         """The value of `m` or `batch` at one n."""
         return count_at(self.counts[name][label], n) if name in self.counts else label
@@ -68,21 +68,42 @@ class Design:
         values = [self.count(name, label, n) for label in self.labels[name]]
         return min(values), max(values)
 
+    def _horizon(self, point: Point) -> int:
+        n, method, steps = point["n"], self.methods[point["method"]], point["steps"]
+        batch = self.count("batch", point["batch"], n)
+        if point["site_updates"] is not None:
+            kernel, m = self._chain(point)
+            steps = point["site_updates"] / step_site_updates(
+                self.model, kernel, method, m, batch, n
+            )
+        return method.horizon(steps, point["steps_power"], batch, n)
+
     def horizons(self) -> tuple[int, int]:
         """The steps of the shortest and the longest run."""
-        labels = self.labels
-        sizes = labels["n"] if "batch" in self.counts else (labels["n"][0], labels["n"][-1])
-        shortest = []
-        longest = []
-        for method, n in itertools.product(labels["method"], sizes):
-            smallest, largest = self.count_range("batch", n)
-            shortest.append(
-                METHODS[method].horizon(labels["steps"][0], labels["steps_power"][0], largest, n)
-            )
-            longest.append(
-                METHODS[method].horizon(labels["steps"][-1], labels["steps_power"][-1], smallest, n)
-            )
-        return min(shortest), max(longest)
+        names = ["method", "batch", "steps", "site_updates", "steps_power", "n"]
+        if self.labels["site_updates"] != [None]:
+            names += ["kernel", "m"]
+        # The horizon is monotone in each number, unless a rule ties another setting to n.
+        choices = [
+            (axis.labels[0], axis.labels[-1])
+            if axis.numeric and not (axis.name == "n" and self.counts)
+            else axis.labels
+            for axis in map(self.axis, names)
+        ]
+        found = [
+            self._horizon(dict(zip(names, each, strict=True)))
+            for each in itertools.product(*choices)
+        ]
+        return min(found), max(found)
+
+    @property
+    def callbacks(self) -> list[Callback]:
+        parts: tuple[Any, ...] = (
+            *self.methods.values(),
+            *self.optimizers.values(),
+            *self.kernels.values(),
+        )
+        return [callback for part in parts for callback in part.callbacks]
 
     def has_matrices(self, kernel: str) -> bool:
         return self.model.tables.enumerable and self.kernels[kernel].factors is not None
@@ -117,7 +138,7 @@ class Design:
         if key not in self.targets:
             kernel, m = self._chain(point)
             self.targets[key] = target_of(
-                kernel, m, METHODS[point["method"]], self.population.sampler(point["truth"])
+                kernel, m, self.methods[point["method"]], self.population.sampler(point["truth"])
             )
         return self.targets[key]
 
@@ -138,18 +159,18 @@ class Design:
             self.chosen_schedules[key] = auto_schedule(
                 kernel,
                 m,
-                METHODS[point["method"]],
+                self.methods[point["method"]],
                 sampler,
                 start,
                 whole_jacobian=sampler.version == 1,
             )
-        return self.chosen_schedules[key]
+        return for_optimizer(self.chosen_schedules[key], self.optimizers[point["optimizer"]])
 
     def settings(self, point: Point) -> RunSettings:
         n = point["n"]
         kernel, m = self._chain(point)
         batch = self.count("batch", point["batch"], n)
-        steps = METHODS[point["method"]].horizon(point["steps"], point["steps_power"], batch, n)
+        steps = self._horizon(point)
         schedule = self.schedules[point["schedule"]] or self.chosen_schedule(point)
         return RunSettings(
             model=self.model,
@@ -159,7 +180,8 @@ class Design:
             steps=steps,
             burn_in=max(point["burn_in"], math.floor(point["burn_in_fraction"] * steps)),
             boundary=Boundary.of(self.model, point["boundary"], point["radius"]),
-            method=METHODS[point["method"]],
+            method=self.methods[point["method"]],
             batch=batch,
             weighted=point["averaging"] == "weighted",
+            optimizer=self.optimizers[point["optimizer"]],
         )

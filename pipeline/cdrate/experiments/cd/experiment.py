@@ -4,35 +4,49 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from cdrate.cd.references import ReferenceCache, References, references_of
 from cdrate.cd.run.boundary import project
-from cdrate.cd.run.paths import LANE_PATHS, cheapest_path, seeds_at_once, step_costs
+from cdrate.cd.run.paths import (
+    LANE_PATHS,
+    cheapest_path,
+    seeds_at_once,
+    step_costs,
+    steps_in_python,
+)
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.run.side_by_side import Watcher, run_seeds
+from cdrate.cd.run.side_by_side import run_seeds
 from cdrate.cd.run.simulation import Block, RunningAverage, RunSummary, ladder, simulate
+from cdrate.cd.run.together import Watcher, seeds_together
 from cdrate.cd.theory.limits import run_limits
 from cdrate.cd.theory.proof import Observer, Proof
 from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.experiments.cd import variables
 from cdrate.experiments.cd.design import Design
-from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE
+from cdrate.experiments.parametric.attempts import outcome_with
+from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE, WARNING
 from cdrate.families import Dataset, Estimate
 from cdrate.families.estimates import NOT_COMPUTED
-from cdrate.foundation.arrays import BLOCK_ENTRIES, Array, Floats, Rng
+from cdrate.foundation.arrays import BLOCK_ENTRIES, Array, Floats, Mask, Rng
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
 from cdrate.foundation.streams import digest, stream
 from cdrate.inference.drift import exact_table
 from cdrate.inference.estimators.contract import limit_nanoseconds
 from cdrate.inference.reasons import REASONS
+from cdrate.inputs.code.callbacks import attempt_with, isolated, result_with
 from cdrate.store.code import has_own_code
-from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
+from cdrate.store.layout import DIVERGED, FAILED, OK, Axis, Layout, Point, Values
 
 MOST_SEEDS_HELD = 256
+OWN_STEP_NANOSECONDS = 3000
 PILOT_SECONDS = 0.05
+TRIAL_SECONDS = 0.1
+MOST_ROWS_TRIED = 256
+PYTHON_PILOT_STEPS = 200
 PILOT_CELLS = 3  # each cut short
 CELL_NANOSECONDS = 3e5
 PROOF_NANOSECONDS = 1e6  # at one checkpoint
@@ -66,6 +80,9 @@ class CdExperiment(Experiment):
         cell_variables = variables.RUN + population.variables
         if design.has_targets:
             cell_variables += (DELTA_TARGET,)
+        self.runs_alone = bool(design.callbacks)
+        if self.runs_alone:
+            cell_variables += (WARNING,)
         with_names = [name for name in design.counts if design.axis(name).shown]
         if with_names:
             fixed["named"] = with_names  # so that names never join numbers on one axis
@@ -101,14 +118,17 @@ class CdExperiment(Experiment):
         return keyed
 
     def row(self, point: Point) -> Row:
-        """Keys hold what shapes the iterates, by value. So a longer horizon continues a trajectory."""
+        """Keys hold what shapes the iterates, by value. So a longer horizon continues a trajectory.
+
+        The optimizer is left out, so that a user's step can be checked against a built-in one exactly.
+        """
         design = self.design
         settings = design.settings(point)
         bounded = point["boundary"] != "none"
         chain = {
             "m": settings.m,
             "kernel": settings.kernel.identity(),
-            "method": settings.method.name,
+            "method": settings.method.identity(),
             "batch": settings.batch if settings.method.reads_batches else None,
             "schedule": settings.schedule.identity(),
             "init": "mle" if point["init"] == "mle" else design.population_start(point).tolist(),
@@ -135,6 +155,7 @@ class CdExperiment(Experiment):
         path = cheapest_path(settings, point["n"])[0]
         nanoseconds = self._nanoseconds_besides_steps(point, settings)
         nanoseconds += settings.steps * step_costs(settings, point["n"])[path] / self._sharing(path)
+        nanoseconds += settings.steps * OWN_STEP_NANOSECONDS * len(settings.optimizer.callbacks)
         if design.has_targets:
             design.target(point)
         if design.theory.diagnose:
@@ -156,7 +177,11 @@ class CdExperiment(Experiment):
         return nanoseconds
 
     def seeds_at_once(self, row: Point) -> int:
-        return seeds_at_once(cheapest_path(self.design.settings(row), row["n"])[0])
+        settings = self.design.settings(row)
+        path = cheapest_path(settings, row["n"])[0]
+        if not steps_in_python(path, settings):
+            return seeds_at_once(path)
+        return seeds_together(settings) if all(each.is_pure for each in settings.callbacks) else 1
 
     def pilot_cost(self, point: Point) -> float:
         if self.design.population.has_long_pilots:
@@ -166,20 +191,58 @@ class CdExperiment(Experiment):
         return PILOT_CELLS * (self._nanoseconds_besides_steps(point, settings) + 2 * step) * 1e-9
 
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
-        return _only(self._compute(point, self.row(point), [point["seed"]]))
+        return self._one(point, self.row(point), point["seed"])
+
+    def debug(self, point: Point) -> Outcome:
+        row = self.row(point)
+        with isolated(row.settings.callbacks, _cell_key(row, point["seed"])):
+            return _only(self._compute(point, row, [point["seed"]]))
+
+    def trials(self, todo: Mask) -> dict[int, Outcome]:
+        """The first cell of a user's code is tried here too, if it is short."""
+        for cell in (
+            np.flatnonzero(todo[..., 0]).tolist()[:MOST_ROWS_TRIED] if self.runs_alone else ()
+        ):
+            point = self.layout.point(cell * todo.shape[-1])
+            if self.design.settings(point).callbacks and self.cost(point) < TRIAL_SECONDS:
+                outcome = self.attempt(point)
+                return {cell * todo.shape[-1]: outcome} if outcome.status == OK else {}
+        return {}
+
+    def _one(self, point: Point, row: Row, seed: int, record: Watcher | None = None) -> Outcome:
+        def work() -> Outcome:
+            return _only(self._compute(point, row, [seed], record))
+
+        callbacks = row.settings.callbacks
+        return outcome_with(callbacks, _cell_key(row, seed), work) if callbacks else work()
+
+    def _several(self, point: Point, row: Row, seeds: Sequence[int]) -> Outcomes | None:
+        """Run seeds together. None if a user's code failed, warned or kept state, so each must run alone."""
+        callbacks = row.settings.callbacks
+        work = partial(self._compute, point, row, seeds)
+        if not callbacks:
+            return work()
+        if not all(each.is_pure for each in callbacks):
+            return None
+        attempt = attempt_with(callbacks, _cell_key(row, seeds[0]), work)
+        is_sound = not attempt.warning and all(each.is_pure for each in callbacks)
+        return attempt.result if is_sound else None
 
     def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Iterator[Outcome] | Outcomes:
         shared = self.row(row)
+        one_by_one = (self._one(row, shared, seed) for seed in seeds)
         if shared.path not in LANE_PATHS:
-            return (_only(self._compute(row, shared, [seed])) for seed in seeds)
+            return one_by_one
         # Whole groups of lanes, and no more datasets than memory should hold.
         width = seeds_at_once(shared.path)
         fitting = min(MOST_SEEDS_HELD, BLOCK_ENTRIES // self._rows_of_a_dataset(shared.settings))
         size = width * max(1, fitting // width)
-        parts = [
-            self._compute(row, shared, seeds[first : first + size])
-            for first in range(0, len(seeds), size)
-        ]
+        parts = []
+        for first in range(0, len(seeds), size):
+            part = self._several(row, shared, seeds[first : first + size])
+            if part is None:
+                return one_by_one
+            parts.append(part)
         values = {
             name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values
         }
@@ -189,6 +252,8 @@ class CdExperiment(Experiment):
         """Whether a dataset's counts by class are all that its run needs."""
         kernel = settings.kernel if settings.method.uses_kernel else None
         classes = settings.model.tables.classes
+        if not settings.method.has_known_drift:
+            return False
         return classes is not None and exact_table(settings.model, kernel) is classes
 
     def _rows_of_a_dataset(self, settings: RunSettings) -> int:
@@ -311,13 +376,19 @@ class CdExperiment(Experiment):
 
     def pilot(self, point: Point) -> float:
         row = self.row(point)
+        return result_with(row.settings.callbacks, partial(self._pilot, point, row))
+
+    def _pilot(self, point: Point, row: Row) -> float:
         step_nanoseconds = step_costs(row.settings, point["n"])[row.path]
         steps = min(row.settings.steps, max(int(PILOT_SECONDS * 1e9 / step_nanoseconds), 2))
         labels = self.design.axis("seed").labels
         sharing = self._sharing(row.path)
         is_whole = steps == row.settings.steps
         count = sharing
-        if is_whole and row.path in LANE_PATHS:  # short runs share more than their lanes
+        if steps_in_python(row.path, row.settings):  # its time is measured whole, as seeds share it
+            count = min(self.seeds_at_once(point), len(labels))
+            steps = min(steps, PYTHON_PILOT_STEPS)
+        elif is_whole and row.path in LANE_PATHS:  # short runs share more than their lanes
             groups = int(PILOT_SECONDS / (self.cost(point) * sharing))
             count = sharing * max(groups, 1)
         seeds = list(labels[:count])
@@ -330,6 +401,9 @@ class CdExperiment(Experiment):
             return (time.process_time() - started) / len(seeds)
 
         seconds(1, seeds[:1])  # compiles
+        if steps_in_python(row.path, row.settings):
+            fixed = seconds(1, seeds)
+            return fixed + max(seconds(steps, seeds) - fixed, 0) * row.settings.steps / steps
         if is_whole:
             return min(seconds(steps, seeds), seconds(steps, seeds))
         sampler = self.design.population.sampler(point["truth"])
@@ -342,11 +416,13 @@ class CdExperiment(Experiment):
         per_step = (time.process_time() - started) / steps / sharing
         return seconds(steps, seeds) + per_step * (row.settings.steps - steps)
 
-    def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array]]:
+    def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array] | None]:
         row = self.row(point)
         truth = self.design.truths[point["truth"]]
         record: list[Block] = []
-        outcome = _only(self._compute(point, row, [point["seed"]], record.append))
+        outcome = self._one(point, row, point["seed"], record.append)
+        if not record or outcome.status == FAILED:
+            return outcome, None
         iterates = np.concatenate([block.iterates for block in record])
         average = RunningAverage(row.settings, truth)
         errors = np.full(iterates.shape, np.nan)
@@ -364,6 +440,11 @@ class CdExperiment(Experiment):
             for param, column in zip(self.design.model.param_names, values.T, strict=True):
                 columns[f"{name}[{param}]"] = column
         return outcome, columns
+
+
+def _cell_key(row: Row, seed: int) -> bytes:
+    """Return the key of the global generators, for a user's code that draws from those."""
+    return cell_keys(["own code", row.chain_key], [seed])[0]
 
 
 def _chain_streams(row: Row, seeds: Sequence[int]) -> list[Rng]:

@@ -27,7 +27,18 @@ class CdKind(ParametricKind):
     reader = "cdrate.experiments.cd.reader"
     usual_claim = CD_CLAIM
     view_class = CdView
-    tables = ("model", "truths", "data", "grid", "schedules", "kernels", "cd", "theory")
+    tables = (
+        "model",
+        "truths",
+        "data",
+        "grid",
+        "schedules",
+        "methods",
+        "optimizers",
+        "kernels",
+        "cd",
+        "theory",
+    )
     numerics = 2
     corrections = CORRECTIONS
     precision_of = ("delta", *EXACT_ERRORS, "delta_last", "delta_target")

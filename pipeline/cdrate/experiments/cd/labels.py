@@ -1,11 +1,13 @@
-"""The labels of settings whose values are objects: kernels, starting points and rules."""
+"""The labels of settings whose values are objects: parts of the algorithm, starts and rules."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from typing import Any, Generic, TypeVar
 
+from cdrate.cd.methods import LearningMethod
+from cdrate.cd.optimizers import Optimizer
 from cdrate.experiments.grid import named
 from cdrate.families import FamilyModel
 from cdrate.families.reading import parse_vector
@@ -15,25 +17,40 @@ from cdrate.foundation.streams import digest
 from cdrate.inputs.code.usercode import is_own_code, is_reference
 from cdrate.inputs.settings import SettingError, Tables, word
 from cdrate.inputs.settings.rules import Rule, as_count, is_rule
-from cdrate.kernels import KERNELS, MarkovKernel
-from cdrate.kernels.reading import parse_kernel
+from cdrate.kernels import MarkovKernel
 from cdrate.store.layout import Axis
 
 LONGEST_VECTOR_LABEL = 60
+Part = TypeVar("Part", MarkovKernel, Optimizer, LearningMethod)
 
 
-class KernelLabels:
-    """Reads the setting `kernel`, and keeps the kernel behind each label."""
+class PartLabels(Generic[Part]):
+    """Reads a setting that names a part of the algorithm, and keeps the part behind each label.
 
-    def __init__(self, tables: Tables, model: FamilyModel, folder: Path, swept: bool) -> None:
-        self.parse = partial(parse_kernel, model=model, folder=folder)
+    The study's table of that name, in the plural, may give parts names of their own.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        tables: Tables,
+        parse: Callable[[Any], Part],
+        built_in: Collection[str],
+        swept: bool,
+    ) -> None:
+        self.table = f"{name}s"
+        self.parse: Callable[[Any], Part] = parse
+        self.built_in = built_in
         self.swept = swept
-        self.used: dict[str, MarkovKernel] = {}
-        self.named = named(tables, "kernels", self.parse) if "kernels" in tables else {}
-        for label, kernel in self.named.items():
-            if label in KERNELS and kernel.kind != label:
+        self.used: dict[str, Part] = {}
+        self.named: dict[str, Part] = (
+            named(tables, self.table, parse) if self.table in tables else {}
+        )
+        for label, part in self.named.items():
+            is_its_own = part.label.partition("(")[0] == label and not is_own_code(part.identity())
+            if label in built_in and not is_its_own:
                 raise SettingError(
-                    f"kernels.{label}", "that is another kernel's name; choose a new one"
+                    f"{self.table}.{label}", f"that is another {name}'s name; choose a new one"
                 )
 
     def label(self, given: object) -> str:
@@ -41,34 +58,36 @@ class KernelLabels:
             self.used[given] = self.named[given]
             return given
         if isinstance(given, str) and not is_reference(given):
-            word(given, [*self.named, *KERNELS])
-        kernel = self.parse(given)
-        label = kernel.label
-        if is_own_code(kernel.identity()):
+            word(given, [*self.named, *self.built_in])
+        part = self.parse(given)
+        label = part.label
+        if is_own_code(part.identity()):
             label = label if self.swept else "custom"
-            if label in KERNELS:
+            if label in self.built_in:
                 label += " (custom)"
-        self.used[label] = kernel
+            if label in self.used and self.used[label].identity() != part.identity():
+                raise InputError(
+                    f"two of your own are called {label!r}; name them under [{self.table}]"
+                )
+        self.used[label] = part
         return label
 
     @property
     def definitions(self) -> Tables:
-        """Of the labels that are not a built-in kernel's own name."""
+        """Of the labels that are not a built-in part's own name."""
         return {
-            label: kernel.identity()
-            for label, kernel in self.used.items()
-            if kernel.identity() != label
+            label: part.identity() for label, part in self.used.items() if part.identity() != label
         }
 
     @property
     def resolved(self) -> Tables:
-        """The [kernels] table that spells those out. Code that the study gave no name has no place in it."""
+        """The table that spells those out. Code that the study gave no name has no place in it."""
         spelled = {
             label: definition
             for label, definition in self.definitions.items()
             if label in self.named or not is_own_code(definition)
         }
-        return {"kernels": spelled} if spelled else {}
+        return {self.table: spelled} if spelled else {}
 
 
 class StartLabels:

@@ -14,7 +14,7 @@ from cdrate.cd.methods import LearningMethod
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.audit import audit
 from cdrate.cd.theory.budget import Budget
-from cdrate.cd.theory.causes import noise_keeps_pace
+from cdrate.cd.theory.causes import ONLY_A_REFERENCE, noise_keeps_pace
 from cdrate.cd.theory.existence import chances_of_no_estimate
 from cdrate.cd.theory.laws import (
     add_one_pass,
@@ -58,6 +58,11 @@ SEARCH_POINTS = 100  # times that, over a ball
 LIMIT_DRIFTS_A_PARAMETER = 0.25
 FLOW_DRIFTS = 400
 SKIPPED = "skipped, to keep theory to its time budget"
+AS_PLAIN_STEPS = (
+    "momentum has the limit of plain CD. Theory takes its steps as plain ones of eta / (1 - decay), which "
+    "holds once they are small: it does not cover the noise of the last iterate before then, and sees "
+    "oscillation only where it follows the run step by step"
+)
 NOTABLE_CHANCE = 0.05
 BySize = dict[int, RunSettings]
 
@@ -108,7 +113,7 @@ class LimitSettings(NamedTuple):
 
     @property
     def key(self) -> str:
-        return digest(self.truth, self.kernel.identity(), self.m, self.method.name)
+        return digest(self.truth, self.kernel.identity(), self.m, self.method.identity())
 
 
 class Predictor:
@@ -121,7 +126,7 @@ class Predictor:
         self.affordable_constants: dict[str, bool] = {}
         self.limits: dict[str, tuple[PopulationLimit | None, str]] = {}
         self.chances: dict[str, dict[int, float]] = {}
-        self.dynamics: dict[tuple[str, str], Dynamics] = {}
+        self.dynamics: dict[tuple[str, str, float], Dynamics] = {}
         self.exact_laws = functools.cache(partial(exact_estimate_laws, design.model))
         self.limit_law = functools.cache(limit_law)
 
@@ -151,6 +156,14 @@ class Predictor:
             )
         if design.schedules[point["schedule"]] is None:
             record["notes"].append(f"the automatic schedule is eta_t = {formula}")
+        optimizer = ends[-1].optimizer
+        if optimizer.gain is None:
+            record["notes"].append(f"{ONLY_A_REFERENCE}, and no horizon is predicted")
+        elif not optimizer.is_plain:
+            record["notes"].append(AS_PLAIN_STEPS)
+        is_covered = optimizer.gain is not None and ends[-1].method.has_known_drift
+        if design.schedules[point["schedule"]] is None and not is_covered:
+            record["notes"].append("that schedule suits plain CD, and may not suit this algorithm")
         if point["init"] == "truth":
             record["notes"].append("runs that start at the truth and stop early flatter the error")
         for add in (self._add_constants, self._add_predictions):
@@ -244,7 +257,7 @@ class Predictor:
                 {} if sampler.is_outside else dict(self.exact_laws(tuple(sampler.theta)))
             )
             self._add_sizes(record, point, by_size)
-        if "obstacle" not in record:
+        if "obstacle" not in record and settings.optimizer.gain is not None:
             self._add_outlook(record, point, by_size)
 
     def _limit(self, point: Point, settings: RunSettings) -> tuple[PopulationLimit | None, str]:
@@ -317,7 +330,7 @@ class Predictor:
         limit, _ = self._limit(point, settings)
         if limit is None or limit.sandwich.flat_direction is not None:
             return None
-        key = (_estimator(point, settings).key, point["init"])
+        key = (_estimator(point, settings).key, point["init"], settings.gain)
         if key not in self.dynamics:
             suggested = None
             seconds = FLOW_DRIFTS * drift_seconds(settings)
@@ -350,7 +363,7 @@ class Predictor:
         for n, shared in dynamics.items():
             if shared is not None:
                 horizons[keys[n]] = Horizon(
-                    by_size[n], shared, clock_of(by_size[n].schedule), may_recur
+                    by_size[n], shared, clock_of(by_size[n].schedule, by_size[n].gain), may_recur
                 )
         judged = [entry for entry in record["by_n"] if dynamics[entry["n"]] is not None]
         in_order = [horizons[keys[entry["n"]]] for entry in judged]

@@ -1,17 +1,22 @@
 """From the tables of a CD study to its design, and back."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from cdrate.cd.building_blocks import public_model
 from cdrate.cd.methods import METHODS, MiniBatch
+from cdrate.cd.optimizers import OPTIMIZERS, parse_optimizer
+from cdrate.cd.own_method import parse_method
 from cdrate.cd.run.settings import MAX_BATCH, MAX_M
 from cdrate.cd.schedules.reading import parse_schedule
 from cdrate.experiments.cd.checks import check_design, check_exact_work
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.cd.experiment import CdExperiment
 from cdrate.experiments.cd.labels import (
-    KernelLabels,
+    PartLabels,
     StartLabels,
     count_axis,
     has_rules,
@@ -26,6 +31,8 @@ from cdrate.inputs.code.usercode import is_own_code
 from cdrate.inputs.settings import Tables, section_in, under
 from cdrate.inputs.settings.rules import is_rule
 from cdrate.inputs.settings.section import table_in
+from cdrate.kernels import KERNELS
+from cdrate.kernels.reading import parse_kernel
 from cdrate.store.attributes import Json
 from cdrate.store.layout import Axis, Layout, Point
 
@@ -57,16 +64,27 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     grid = sweep.others(sweep.grid, GridSection, "grid")
     schedules = named(tables, "schedules", partial(parse_schedule, folder=folder))
     theory = section_in(tables, "theory", TheorySection, required=False)
-    if "kernels" in tables and not sweep.given("kernel"):
-        sweep = replace(sweep, grid=sweep.grid | {"kernel": list(table_in(tables, "kernels"))})
-    kernels = KernelLabels(tables, population.model, folder, swept="kernel" in sweep.grid)
-    starts = StartLabels(population.model)
+    model = population.model
+    readers: dict[str, tuple[Any, Collection[str]]] = {
+        "method": (partial(parse_method, folder=folder, public_model=public_model), METHODS),
+        "optimizer": (
+            partial(parse_optimizer, dimension=model.dimension, folder=folder),
+            OPTIMIZERS,
+        ),
+        "kernel": (partial(parse_kernel, model=model, folder=folder), KERNELS),
+    }
+    parts: dict[str, PartLabels[Any]] = {}
+    for name, (parse, built_in) in readers.items():
+        if f"{name}s" in tables and not sweep.given(name):
+            sweep = replace(sweep, grid=sweep.grid | {name: list(table_in(tables, f"{name}s"))})
+        parts[name] = PartLabels(name, tables, parse, built_in, swept=name in sweep.grid)
+    starts = StartLabels(model)
     definitions = {
         label: each.identity() if each else {"auto": True} for label, each in schedules.items()
     }
     plain_axes = (
         population.axis,
-        *(_swept_axis(sweep, name, kernels, starts) for name in sweep.names),
+        *(_swept_axis(sweep, name, parts, starts) for name in sweep.names),
         Axis("schedule", "learning-rate schedule", list(schedules), definitions=definitions),
         Axis("m", "transitions a step", grid.m),
         Axis("n", "sample size", grid.n),
@@ -76,9 +94,23 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
         count_axis(axis, counts[axis.name]) if axis.name in counts else axis for axis in plain_axes
     )
     check_size(axes)
-    design = Design(population, axes, kernels.used, schedules, starts.vectors, counts, cd, theory)
+    methods, optimizers, kernels = (each.used for each in parts.values())
+    design = Design(
+        population,
+        axes,
+        methods,
+        optimizers,
+        kernels,
+        schedules,
+        starts.vectors,
+        counts,
+        cd,
+        theory,
+    )
     check_design(design, sweep)
-    resolved = _resolved(design) | kernels.resolved
+    resolved = _resolved(design)
+    for each in parts.values():
+        resolved |= each.resolved
     versions = Versions(design, sweep)
     return Reading(versions.experiment, resolved, versions.predict, population=versions.population)
 
@@ -112,10 +144,12 @@ class Versions:
             return dict(predict(self.under(numerics)))
 
 
-def _swept_axis(sweep: Sweep, name: str, kernels: KernelLabels, starts: StartLabels) -> Axis:
-    if name == "kernel":
-        axis = sweep.axis(name, kernels.label)
-        return replace(axis, definitions=kernels.definitions)
+def _swept_axis(
+    sweep: Sweep, name: str, parts: dict[str, PartLabels[Any]], starts: StartLabels
+) -> Axis:
+    if name in parts:
+        axis = sweep.axis(name, parts[name].label)
+        return replace(axis, definitions=parts[name].definitions)
     if name == "init":
         axis = sweep.axis(name, starts.label, takes_vector=True)
         return replace(axis, definitions=starts.definitions)
@@ -153,20 +187,21 @@ def tables_of_cell(layout: Layout, point: Point) -> Tables:
         )
     truths = {point["truth"]: meanings.pop("truth")}
     schedules = {point["schedule"]: meanings.pop("schedule")}
-    kernels = {point["kernel"]: meanings["kernel"]}
+    names = [name for name in ("method", "optimizer", "kernel") if name in meanings]
+    parts = {f"{name}s": {point[name]: meanings[name]} for name in names}
     seeds = [meanings.pop("seed")]
     given = {name: value for name, value in meanings.items() if value is not None}
-    given["kernel"] = point["kernel"]
+    given |= {name: point[name] for name in names}
     grid: Tables = {name: [value] for name, value in given.items() if name in layout.dims}
     for name in layout.fixed.get("named", []):
         grid[name] = {point[name]: meanings[name]}
-    if point["batch"] != 1 and not METHODS[point["method"]].reads_batches:
+    if point["batch"] != 1 and not METHODS[meanings["method"]].reads_batches:
         grid["method"] = [point["method"], MiniBatch.name]  # a batch needs a method that reads it
     unswept = {name: value for name, value in given.items() if name not in grid}
     return model_tables(layout.fixed, truths, layout.axis("truth").shown) | {
         "grid": grid | {"seeds": seeds},
         "schedules": schedules,
-        "kernels": kernels,
+        **parts,
         "cd": layout.fixed["cd"] | unswept,
         "theory": layout.fixed.get("theory", {}),
     }

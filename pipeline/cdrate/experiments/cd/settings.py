@@ -2,22 +2,20 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from cdrate.cd.methods import METHODS
 from cdrate.cd.run.boundary import RULES
 from cdrate.cd.run.settings import MAX_BATCH, MAX_M, MAX_STEPS
 from cdrate.experiments.grid import Seeds, counts_up_to
-from cdrate.experiments.parametric.datasets import MAX_N
-from cdrate.inputs.settings import Flag, Section, one_of, real, whole, word
+from cdrate.families.dataset import MAX_N
+from cdrate.inputs.settings import Flag, Section, one_of, real, whole
 
 
 class SweptSettings(Section):
     """Keys of [cd] that may move to [grid]. Their order is that of a store's dimensions."""
 
-    method: Annotated[str, BeforeValidator(lambda given: word(given, METHODS))] = Field(
-        "cd", description="learning method"
-    )
+    method: Any = Field("cd", description="learning method")
+    optimizer: Any = Field("sgd", description="rule that turns a gradient into a step")
     kernel: Any = Field("gibbs-random", description="transition kernel")
     init: Any = Field("zeros", description="starting point")
     boundary: Annotated[str, one_of(*RULES)] = Field("none", description="rule at the boundary")
@@ -29,6 +27,9 @@ class SweptSettings(Section):
     )
     batch: Annotated[int, whole(1, MAX_BATCH)] = Field(1, description="data in a batch")
     steps: Annotated[int | None, whole(1, MAX_STEPS)] = Field(None, description="number of steps")
+    site_updates: Annotated[float | None, real(least=1, most=1e30)] = Field(
+        None, description="cost of a run in site updates, in place of steps"
+    )
     steps_power: Annotated[float, real(least=0, most=2)] = Field(
         0.0, description="power of n that multiplies the steps"
     )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cdrate.cd.methods import OnePass
 from cdrate.cd.theory.records import ScaledLaw
 from cdrate.experiments.estimators.variables import OUTCOMES
 from cdrate.experiments.parametric.claim import ParametricClaim, sandwich_law
@@ -39,6 +40,8 @@ def definition_of(group: Group) -> Json:
 
 def _advice(group: Group) -> str:
     has_schedule = definition_of(group).get("schedule") not in (None, {"auto": True})
+    if definition_of(group).get("method") == OnePass.name:
+        return "raise its burn_in_fraction, or lower its batch"
     return "raise its steps" + ", or leave its schedule to { auto = true }" * has_schedule
 
 
@@ -48,13 +51,13 @@ class EstimatorsClaim(ParametricClaim):
     def convergence(self, fit: Fit) -> Convergence:
         """Only a real run of CD has any to check. Its yardstick is the estimates' own scatter."""
         group = fit.group.cell
-        if (
-            fit.of == "seconds"
-            or not group.has("movement")
-            or np.isnan(group.values("movement")).all()
-        ):
-            is_built_in = "kind" in definition_of(group)
-            return Convergence.unchecked(group, "exact" if is_built_in else "none")
+        definition = definition_of(group)
+        has_runs = group.has("movement") and not all(
+            np.isnan(group.values(name)).all() for name in ("movement", "unfinished")
+        )
+        if fit.of in ("seconds", "site_updates") or not has_runs:
+            is_exact = "kind" in definition and (has_runs or "schedule" not in definition)
+            return Convergence.unchecked(group, "exact" if is_exact else "none")
         left = MEDIAN.of(group.values("unfinished"))
         check = "movement" if np.isnan(left).all() else "limit"
         has_diverged = np.isinf(MEDIAN.of(group.values("delta")))
@@ -67,6 +70,9 @@ class EstimatorsClaim(ParametricClaim):
         ratios[endless | (np.isfinite(fit.values).sum(axis=1) < FEWEST_SEEDS) & ~has_diverged] = (
             np.nan
         )
+        if definition.get("method") == OnePass.name and fit.along == "n":
+            # Its horizon grows with n, so only the sizes that are ranked must have forgotten the start.
+            ratios[: len(ratios) // 2] = np.nan
         found = Convergence(check, ratios, endless)
         return (
             found._replace(remedy=f"its runs stop short of their limits; {_advice(fit.group)}")
@@ -97,7 +103,11 @@ class EstimatorsClaim(ParametricClaim):
 
     def alerts(self, fit: Fit) -> list[str]:
         is_slow = fit.of == "delta" and slower_than_root_n(fit)
-        return [*super().alerts(fit), off_target(fit.group.theory) if is_slow else ""]
+        theory = fit.group.theory
+        return [
+            *super().alerts(fit),
+            *(theory.get("warnings") or [off_target(theory) if is_slow else ""]),
+        ]
 
     def notes(self, fit: Fit) -> list[str]:
         group = fit.group.cell

@@ -1,9 +1,11 @@
 """One cell: draw a dataset, and fit it with one estimator."""
 
 import functools
+import itertools
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -11,16 +13,20 @@ import numpy as np
 from cdrate.cd.estimator import ContrastiveDivergence, RunFitter
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.estimators.own import OwnEstimator
-from cdrate.experiments.estimators.variables import ESTIMATE, OF_RUNS, OUTCOMES, WARNING
-from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE, Population
-from cdrate.families import Dataset, Estimate
+from cdrate.experiments.estimators.variables import ESTIMATE, OF_RUNS, OUTCOMES
+from cdrate.experiments.parametric.attempts import outcome_of, outcome_with
+from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE, WARNING, Population
+from cdrate.families import Dataset, Estimate, Sampler
 from cdrate.families.estimates import DIVERGED_RUN
 from cdrate.foundation.arrays import Mask
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
-from cdrate.inference.estimators.contract import FLAT_OBJECTIVE, Asymptotics, Estimator
-from cdrate.inputs.settings.rules import Rule, at_size
+from cdrate.inference.estimators.contract import FLAT_OBJECTIVE, Asymptotics, Estimator, Fitter
+from cdrate.inference.estimators.own_equation import OwnEquation
+from cdrate.inputs.code.callbacks import isolated, result_with
+from cdrate.inputs.settings import under
+from cdrate.inputs.settings.values import show_key
 from cdrate.store.code import has_own_code
-from cdrate.store.layout import DIVERGED, FAILED, OK, REASON, SKIPPED, Axis, Layout, Point, Values
+from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
 
 CELL_NANOSECONDS = 1e5
 OWN_NANOSECONDS = 5e6
@@ -38,15 +44,24 @@ class EstimatorsExperiment(Experiment):
     ) -> None:
         self.population = population
         self.estimators = estimators
-        self.runs_alone = any(isinstance(each, OwnEstimator) for each in estimators.values())
+        self.runs_alone = any(
+            isinstance(each, OwnEstimator) or each.callbacks for each in estimators.values()
+        )
+        # Filled on the driver, so that workers do not repeat the work.
+        self.limits: dict[tuple[str, str, int | None], Asymptotics | str] = {}
         runs = [each for each in estimators.values() if isinstance(each, ContrastiveDivergence)]
         self.has_targets = population.outside is not None or not all(
             each.kernel.keeps_the_law for each in runs
         )
+        for label, truth in itertools.product(estimators, population.truths):
+            if isinstance(estimators[label], OwnEquation):
+                with under(f"estimators.{show_key(label)}"):
+                    limit = self.asymptotics({"truth": truth, "estimator": label, "n": 1})
+                self.has_targets |= isinstance(limit, Asymptotics) and bool(limit.warning)
         variables = ESTIMATE + population.variables
         if self.has_targets:
             variables += (DELTA_TARGET,)
-        if any(each.steps for each in runs):
+        if any(each.is_a_run for each in runs):
             variables += OF_RUNS
         if self.runs_alone:
             variables += (WARNING,)
@@ -59,8 +74,6 @@ class EstimatorsExperiment(Experiment):
             variables=variables,
             spelled_out={"truth": THETA_TRUE},
         )
-        # Filled on the driver, so that workers do not repeat the work.
-        self.limits: dict[tuple[str, str, int | None], Asymptotics | str] = {}
         self.may_run_in_driver = not has_own_code(self.layout)
 
     def with_stream_code(self, stream_code: dict[str, str]) -> Self:
@@ -71,7 +84,9 @@ class EstimatorsExperiment(Experiment):
     def trials(self, todo: Mask) -> dict[int, Outcome]:
         """Each of the user's estimators is tried at the smallest n, if that cell is to be computed."""
         own = [
-            at for at, each in enumerate(self.estimators.values()) if isinstance(each, OwnEstimator)
+            at
+            for at, each in enumerate(self.estimators.values())
+            if isinstance(each, OwnEstimator | OwnEquation)
         ]
         cells = [int(np.ravel_multi_index((0, at, 0, 0), todo.shape)) for at in own]
         outcomes = {
@@ -81,34 +96,31 @@ class EstimatorsExperiment(Experiment):
 
     def debug(self, point: Point) -> Outcome:
         estimator = self.estimators[point["estimator"]]
-        if not isinstance(estimator, OwnEstimator):
-            return super().debug(point)
         dataset = self.population.draw(point["truth"], point["n"], point["seed"])
         (key,) = self._keys(point, [point["seed"]])
+        if not isinstance(estimator, OwnEstimator):
+            fitter = estimator.fitter(self.population.sampler(point["truth"]), point["n"])
+            with isolated(estimator.callbacks, key):
+                return self._fit(fitter, point, dataset, key)
         result = estimator.function.debug(key, estimator.call(self.population.model, dataset))
         return Outcome(self._values(point, dataset, *result))
 
     def _keys(self, row: Point, seeds: Sequence[int]) -> list[bytes]:
-        """By value, so that an estimator's name plays no part in its random numbers."""
-        identity = self.population.keyed(self.estimators[row["estimator"]].identity())
+        """By value, so that an estimator's name plays no part in its random numbers. Optimizers share theirs."""
+        identity = dict(self.population.keyed(self.estimators[row["estimator"]].identity()))
+        identity.pop("optimizer", None)
         return cell_keys([self.population.key(row["truth"], row["n"]), identity], seeds)
 
     def asymptotics(self, point: Point) -> Asymptotics | str:
         estimator = self.estimators[point["estimator"]]
         if isinstance(estimator, OwnEstimator):
             return "nothing is known of the limit law of your own estimator"
-        key = (point["truth"], point["estimator"], point["n"] if follows_n(estimator) else None)
+        key = (point["truth"], point["estimator"], point["n"] if estimator.follows_n else None)
         if key not in self.limits:
             sampler = self.population.sampler(point["truth"])
-            law = sampler.law
-            try:
-                with np.errstate(all="ignore"):
-                    found = (
-                        NO_LAW if law is None else estimator.asymptotics(sampler, law, point["n"])
-                    )
-            except np.linalg.LinAlgError:
-                found = FLAT_OBJECTIVE
-            self.limits[key] = found
+            self.limits[key] = result_with(
+                estimator.callbacks, partial(_asymptotics, estimator, sampler, point["n"])
+            )
         return self.limits[key]
 
     def cost(self, point: Point) -> float:
@@ -139,23 +151,25 @@ class EstimatorsExperiment(Experiment):
         fitter = estimator.fitter(self.population.sampler(truth), n)
         for seed, key in zip(seeds, keys, strict=True):
             dataset = self.population.draw(truth, n, seed)
+            fit = partial(self._fit, fitter, row, dataset, key)
+            if estimator.callbacks:
+                fit = partial(outcome_with, estimator.callbacks, key, fit)
             if row["estimator"] not in _warmed_up(self):  # so that no time includes compiling
-                fitter(dataset, keyed_stream(key))
+                fit()
                 _warmed_up(self).add(row["estimator"])
-            started = time.thread_time()
-            estimate = fitter(dataset, keyed_stream(key))
-            values = self._values(row, dataset, estimate, time.thread_time() - started)
-            if isinstance(fitter, RunFitter):
-                values |= fitter.progress(dataset, estimate)
-            yield Outcome(values, DIVERGED if estimate is DIVERGED_RUN else OK)
+            yield fit()
+
+    def _fit(self, fitter: Fitter, row: Point, dataset: Dataset, key: bytes) -> Outcome:
+        started = time.thread_time()
+        estimate = fitter(dataset, keyed_stream(key))
+        values = self._values(row, dataset, estimate, time.thread_time() - started)
+        if isinstance(fitter, RunFitter):
+            values |= fitter.progress(dataset, estimate)
+        return Outcome(values, DIVERGED if estimate is DIVERGED_RUN else OK)
 
     def _of_own(self, estimator: OwnEstimator, row: Point, dataset: Dataset, key: bytes) -> Outcome:
         attempt = estimator.attempt(self.population.model, dataset, key)
-        if attempt.error:
-            return Outcome({REASON.name: attempt.error}, SKIPPED if attempt.is_skipped else FAILED)
-        return Outcome(
-            self._values(row, dataset, *attempt.result) | {WARNING.name: attempt.warning}
-        )
+        return outcome_of(attempt, lambda result: Outcome(self._values(row, dataset, *result)))
 
     def _values(self, row: Point, dataset: Dataset, estimate: Estimate, seconds: float) -> Values:
         values = self.population.values(dataset) | {
@@ -170,10 +184,13 @@ class EstimatorsExperiment(Experiment):
         return values
 
 
-def follows_n(estimator: AnyEstimator) -> bool:
-    if not isinstance(estimator, ContrastiveDivergence):
-        return False
-    return isinstance(estimator.m, Rule) or at_size(estimator.kernel, 2) is not estimator.kernel
+def _asymptotics(estimator: Estimator, sampler: Sampler, n: int) -> Asymptotics | str:
+    law = estimator.law_for(sampler)
+    try:
+        with np.errstate(all="ignore"):
+            return NO_LAW if law is None else estimator.asymptotics(sampler, law, n)
+    except np.linalg.LinAlgError:
+        return FLAT_OBJECTIVE
 
 
 @functools.lru_cache(maxsize=8)

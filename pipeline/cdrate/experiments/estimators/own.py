@@ -1,39 +1,29 @@
 """A user's own estimator: `fit(sample, rng)` returns theta."""
 
-import inspect
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-import numpy as np
-
-from cdrate.families import NONEXISTENT, UNDETERMINED, Dataset, Estimate, FamilyModel
-from cdrate.families.reading import in_parameter_order
+from cdrate.families import Dataset, Estimate, FamilyModel
+from cdrate.families.reading import as_estimate
 from cdrate.families.sample import as_sample
 from cdrate.foundation.arrays import Rng
-from cdrate.foundation.errors import InputError
-from cdrate.foundation.wording import counted
+from cdrate.inputs.code.callbacks import check_signature
 from cdrate.inputs.code.isolation import Attempt, Call, Isolated
-from cdrate.inputs.settings import Tables, show
+from cdrate.inputs.settings import Tables
 
 
 @dataclass(frozen=True, eq=False)
 class OwnEstimator:
     function: Isolated
+    follows_n: ClassVar[bool] = False
 
     @classmethod
     def read(cls, given: object, folder: Path) -> "OwnEstimator":
         function = Isolated.of(given, folder)
-        try:
-            inspect.signature(function.copy()).bind("sample", "rng")
-        except TypeError:
-            raise InputError(
-                f"{function.name} must take two arguments, as in fit(sample, rng)"
-            ) from None
-        except ValueError:  # a built-in function may have no signature
-            pass
+        check_signature(function.copy(), function.name, "fit(sample, rng)")
         return cls(function)
 
     def identity(self) -> Tables:
@@ -50,19 +40,6 @@ class OwnEstimator:
             started = time.thread_time()
             returned = function(sample, rng)
             seconds = time.thread_time() - started
-            return _as_estimate(returned, model), seconds
+            return as_estimate(returned, model), seconds
 
         return call
-
-
-def _as_estimate(returned: Any, model: FamilyModel) -> Estimate:
-    """An infinite entry says that no estimate exists, and NaN that none was found."""
-    wanted = f"return theta, as {counted(model.dimension, 'number')}"
-    theta = np.asarray(in_parameter_order(returned, model))
-    if theta.dtype.kind not in "biuf":
-        raise InputError(f"it returned {show(returned)}; {wanted}")
-    if theta.size != model.dimension or np.squeeze(theta).ndim > 1:
-        raise InputError(f"it returned shape {theta.shape}; {wanted}")
-    if np.isinf(theta).any():
-        return NONEXISTENT
-    return UNDETERMINED if np.isnan(theta).any() else Estimate(theta.astype(float).ravel())

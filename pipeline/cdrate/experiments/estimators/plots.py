@@ -17,13 +17,13 @@ from cdrate.reporting.style import (
 )
 
 
-def draw_cost(fits: list[Fit], ax: Axes) -> Axes:
+def draw_cost(fits: list[Fit], cost: str, ax: Axes) -> Axes:
     """One point for each n."""
     shared, names = split_labels([fit.group for fit in fits])
     ax.set_title("Error against CPU time" + (f"\n{plain(shared)}" if shared else ""))
     entries: list[LegendEntry] = []
     for at, (fit, name) in enumerate(zip(fits, names, strict=True)):
-        seconds = MEDIAN.of(fit.group.values("seconds"))
+        seconds = MEDIAN.of(fit.group.values(cost))
         errors = fit.curve.points
         shown = np.isfinite(seconds + errors) & (seconds > 0) & (errors > 0)
         if shown.any():
@@ -33,7 +33,7 @@ def draw_cost(fits: list[Fit], ax: Axes) -> Axes:
     if not entries:
         return say_empty(ax)
     log_axes(ax, may_be_linear=False)
-    ax.set_xlabel("median CPU seconds of one fit")
+    ax.set_xlabel(f"median {cost} of one fit")
     ax.set_ylabel(f"{fits[0].statistic.in_words} of {plain(fits[0].name)}")
     legend_below(ax, entries)
     return ax

@@ -5,8 +5,10 @@ import math
 
 import numpy as np
 
+from cdrate.cd.estimator import ContrastiveDivergence
+from cdrate.cd.theory.causes import ONLY_A_REFERENCE
 from cdrate.cd.theory.laws import error_sizes, scaled_law
-from cdrate.experiments.estimators.experiment import EstimatorsExperiment, follows_n
+from cdrate.experiments.estimators.experiment import NO_LAW, EstimatorsExperiment
 from cdrate.experiments.grid import grid_warnings
 from cdrate.experiments.parametric.theory import MAX_NAMES
 from cdrate.foundation.arrays import Floats
@@ -14,6 +16,7 @@ from cdrate.foundation.jsonsafe import json_safe
 from cdrate.foundation.normal import GaussianNorm
 from cdrate.inference.estimators.contract import NO_POPULATION_ROOT, Asymptotics
 from cdrate.inference.estimators.likelihood import MaximumLikelihood
+from cdrate.inference.estimators.own_equation import OwnEquation
 from cdrate.store.attributes import Json
 from cdrate.store.layout import Point
 
@@ -29,6 +32,9 @@ def predictions(experiment: EstimatorsExperiment) -> Json:
     warnings = population.warnings() + grid_warnings(
         layout.axis("n").labels, len(layout.axis("seed"))
     )
+    for group in groups:
+        label = f"truth={group['key']['truth']} " * population.swept + group["key"]["estimator"]
+        warnings += [f"{label}: {text}" for text in group["warnings"]]
     theory = {
         "parameters": population.model.param_names[:MAX_NAMES],
         "groups": groups,
@@ -39,7 +45,8 @@ def predictions(experiment: EstimatorsExperiment) -> Json:
 
 def _group(experiment: EstimatorsExperiment, key: Point) -> Json:
     every = experiment.layout.axis("n").labels
-    varies = follows_n(experiment.estimators[key["estimator"]])
+    estimator = experiment.estimators[key["estimator"]]
+    varies = estimator.follows_n
     most = MOST_FOLLOWING_SIZES if varies else MOST_SIZES
     sizes = [
         every[at] for at in np.unique(np.linspace(0, len(every) - 1, most).round().astype(int))
@@ -55,15 +62,21 @@ def _group(experiment: EstimatorsExperiment, key: Point) -> Json:
     if varies:
         record["follows_n"] = True
     limit = experiment.asymptotics(key | {"n": sizes[-1]})
+    if isinstance(limit, str) and isinstance(estimator, OwnEquation) and limit != NO_LAW:
+        record["warnings"].append(limit)
+        return record
     if isinstance(limit, str) or not np.isfinite(limit.covariance).all():
         record["notes"].append(
             f"{key['estimator']}: {limit if isinstance(limit, str) else NO_POPULATION_ROOT}"
         )
         return record
-    assert sampler.law is not None
-    efficient = (
-        MaximumLikelihood().equation(sampler.model, sampler.law).sandwich(sampler.theta).covariance
-    )
+    record["warnings"] += [limit.warning] if limit.warning else []
+    if isinstance(estimator, ContrastiveDivergence) and estimator.optimizer.gain is None:
+        record["notes"].append(f"{key['estimator']}: {ONLY_A_REFERENCE}")
+    efficient = np.full((1, 1), np.nan)
+    if sampler.law is not None:
+        score = MaximumLikelihood().equation(sampler.model, sampler.law)
+        efficient = score.sandwich(sampler.theta).covariance
     law = scaled_law(limit.covariance)
     record["target"] = limit.target
     record["target_error"] = _distance(limit.target, sampler.theta)

@@ -6,42 +6,28 @@ from typing import Annotated
 
 from pydantic import Field
 
+from cdrate.cd.building_blocks import public_model
 from cdrate.cd.estimator import ContrastiveDivergence
+from cdrate.cd.rivals import parse_estimator
 from cdrate.experiments.estimators.experiment import AnyEstimator, EstimatorsExperiment
 from cdrate.experiments.estimators.own import OwnEstimator
 from cdrate.experiments.estimators.predictions import predictions
 from cdrate.experiments.estimators.variables import SAMPLER_VERSION
 from cdrate.experiments.grid import Seeds, check_size, counts_up_to, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
-from cdrate.experiments.parametric.datasets import MAX_N, Population, model_tables
+from cdrate.experiments.parametric.datasets import Population, model_tables
 from cdrate.families import FamilyModel
+from cdrate.families.dataset import MAX_N
+from cdrate.families.sampling import check_held
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.keyed_streams import cell_keys
 from cdrate.foundation.streams import stream
-from cdrate.inference.estimators.contract import Estimator
-from cdrate.inference.estimators.likelihood import MaximumLikelihood
-from cdrate.inference.estimators.noise_contrastive import NoiseContrastive
-from cdrate.inference.estimators.score_matching import ScoreMatching
-from cdrate.inference.estimators.site_losses import ProbabilityFlow, PseudoLikelihood, RatioMatching
 from cdrate.inputs.code.usercode import is_own_code, is_reference
 from cdrate.inputs.settings import Section, Tables, section_in, under
-from cdrate.inputs.settings.section import parse_tagged
 from cdrate.inputs.settings.values import show_key
 from cdrate.store.layout import Axis, Layout, Point
 
 TRIAL_DATA = 200
-ESTIMATORS: dict[str, type[Estimator]] = {
-    estimator.kind: estimator
-    for estimator in (
-        MaximumLikelihood,
-        PseudoLikelihood,
-        RatioMatching,
-        ProbabilityFlow,
-        NoiseContrastive,
-        ScoreMatching,
-        ContrastiveDivergence,
-    )
-}
 
 
 class EstimatorsGrid(Section):
@@ -54,7 +40,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     grid = section_in(tables, "grid", EstimatorsGrid)
     estimators = named(tables, "estimators", partial(_parse, model=population.model, folder=folder))
     if not population.model.tables.enumerable:
-        population.check_held(grid.n[-1], "grid.n")
+        check_held(population.model, grid.n[-1], "grid.n")
     definitions = {label: estimator.identity() for label, estimator in estimators.items()}
     axes = (
         population.axis,
@@ -82,8 +68,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
 def _parse(given: object, model: FamilyModel, folder: Path) -> AnyEstimator:
     if is_reference(given) or callable(given):
         return OwnEstimator.read(given, folder)
-    table = {"kind": given} if isinstance(given, str) else given
-    return parse_tagged(table, "kind", ESTIMATORS, 'kind = "mle"').checked(model, folder)
+    return parse_estimator(given, model, folder, public_model)
 
 
 def _try(estimator: AnyEstimator, population: Population, sizes: list[int]) -> None:
@@ -92,6 +77,10 @@ def _try(estimator: AnyEstimator, population: Population, sizes: list[int]) -> N
     if isinstance(estimator, ContrastiveDivergence):
         for n in {sizes[0], sizes[-1]}:
             estimator.fitter(sampler, n)
+        if estimator.kernel.callbacks:
+            check_held(sampler.model, estimator.settings(sampler, sizes[-1]).chains(sizes[-1]))
+        with under("kernel"):
+            population.check_kernel(estimator.kernel)
     if isinstance(estimator, OwnEstimator):
         dataset = sampler.draw(max(sizes[0], min(sizes[-1], TRIAL_DATA)), stream("trial"))
         (key,) = cell_keys(["trial"], [0])

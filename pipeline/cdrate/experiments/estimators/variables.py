@@ -9,7 +9,7 @@ OUTCOMES = {
     "does_not_exist": "no finite value exists for the dataset",
     "undetermined": "the solver gave up without evidence either way",
     "too_many_states": "the problem is too large to hold in memory",
-    "no_formula": "the family or the kernel offers no way to compute it",
+    "no_formula": "the family, the kernel or the method offers no way to compute it",
     "diverged": "the run diverged",
 }
 ESTIMATE = (
@@ -23,5 +23,5 @@ OF_RUNS = (
     Variable(
         "movement", "distance that a run's average moved over the second half of its averaging"
     ),
+    Variable("site_updates", "cost of a run, in updates of one site of one chain"),
 )
-WARNING = Variable("warning", "what a function of the user's warned of", dtype="str")

@@ -79,7 +79,7 @@ class EstimatorsView(RateView):
     def _efficiency(self) -> Table:
         caption = (
             "The yardstick's mean squared error over each estimator's, on the same datasets, at the larger "
-            "half of the sizes, with paired 95% intervals. n_mse tends to the trace. Seconds are for one "
+            "half of the sizes, with paired 95% intervals. n_mse tends to the trace. Costs are for one "
             "fit at the largest n."
         )
         frame = self.ranking
@@ -110,14 +110,16 @@ class EstimatorsView(RateView):
         from cdrate.experiments.estimators.plots import draw_cost
 
         bundles = [bundle for bundle in self.bundles() if bundle[0].of == self.filled[0].of]
-        has_costs = self.is_plain and "seconds" in self.dataset
-        panels = [partial(draw_cost, bundle) for bundle in bundles if has_costs]
+        sheets = [*super().sheets(), *self.compensated()]
         caption = "One point for each n, the largest lowest. An upright line is a cost free of n."
-        return [
-            *super().sheets(),
-            *self.compensated(),
-            Sheet("cost", "Error against CPU time", caption, panels),
-        ]
+        for name, cost, title in (
+            ("cost", "seconds", "CPU time"),
+            ("site-updates", "site_updates", "site updates"),
+        ):
+            if self.is_plain and cost in self.dataset:
+                panels = [partial(draw_cost, bundle, cost) for bundle in bundles]
+                sheets.append(Sheet(name, f"Error against {title}", caption, panels))
+        return sheets
 
     def methods(self) -> str:
         study = self.about.study
@@ -191,9 +193,16 @@ def _why_no_efficiency(fit: Fit, reference: Fit, points: Ints) -> str:
         if np.isinf(each.curve.points[points]).any():
             missing = counted(int(np.isinf(each.values[points]).sum()), "dataset")
             return f"{name} has no finite estimate on {missing} of the larger sizes, so its MSE is infinite"
+        if each.of == TO_TARGET and each.group.theory.get("target", ()) is None:
+            return f"the target of {name} is not known; compare by `delta`"
         if not np.isin(points, each.curve.usable).any():
             return f"{name} has too few runs with a value at the larger sizes"
     return "the two have no size in common"
+
+
+def _cost(fit: Fit, name: str, last: Ints) -> float:
+    costs = MEDIAN.of(fit.group.values(name)[last]) if fit.group.has(name) else ()
+    return next(iter(costs), math.nan)
 
 
 def _row(fit: Fit, reference: Fit) -> dict[str, Any]:
@@ -212,9 +221,6 @@ def _row(fit: Fit, reference: Fit) -> dict[str, Any]:
         each.group.theory.get("sandwich", {}).get("trace") or math.nan for each in (fit, reference)
     )
     last = points[-1:] if len(points) else larger[-1:]
-    seconds = (
-        MEDIAN.of(fit.group.values("seconds")[last]) if fit.group.has("seconds") else np.empty(0)
-    )
     return {
         **fit.group.labels,
         "against": reference.group.labels["estimator"],
@@ -223,7 +229,12 @@ def _row(fit: Fit, reference: Fit) -> dict[str, Any]:
         "n_mse": np.mean(x[points] * fit.curve.points[points] ** 2) if len(points) else math.nan,
         "trace": own,
         "target_error": fit.group.theory.get("target_error", math.nan),
-        "seconds": next(iter(seconds), math.nan),
+        "seconds": _cost(fit, "seconds", last),
+        **(
+            {"site_updates": _cost(fit, "site_updates", last)}
+            if fit.group.has("site_updates")
+            else {}
+        ),
         "converged": fit.converged,
         "note": "" if len(points) else _why_no_efficiency(fit, reference, larger),
     }

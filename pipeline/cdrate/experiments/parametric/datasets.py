@@ -20,18 +20,19 @@ from cdrate.inference.likelihood import closest_point
 from cdrate.inputs.code.usercode import is_own_code
 from cdrate.inputs.settings import SettingError, Tables, under
 from cdrate.inputs.settings.section import table_in, take
+from cdrate.kernels import MarkovKernel
+from cdrate.kernels.invariance import check_invariance
 from cdrate.store.code import keyed_as_stored
 from cdrate.store.layout import Axis, Values, Variable
 
-MAX_N = 10**12
 MOST_PILOTED_SITES = 1024
 USUAL_SWEEPS = 64  # for one datum
 MOST_STORED_STATISTICS = 2**14
-MAX_DATASET_BYTES = 2**29
 THETA_TRUE = Variable("theta_true", "true parameter", ("param",))
 DELTA_TARGET = Variable(
     "delta_target", "distance of the final estimate from its own target at n = infinity"
 )
+WARNING = Variable("warning", "what a function of the user's warned of", dtype="str")
 SAMPLED = (
     Variable(DATASET_SOURCE, "how the dataset was drawn", dtype="int8", flags=SOURCES),
     MIXING_Z,
@@ -115,15 +116,6 @@ class Population:
             return {}
         return {DATASET_SOURCE: SOURCES.index(dataset.source), MIXING_Z.name: dataset.mixing_z}
 
-    def check_held(self, count: int, key: str) -> None:
-        """Refuse more data than memory holds one by one."""
-        most = MAX_DATASET_BYTES // (self.model.site_count * (1 if self.model.finite else 8))
-        if count > most:
-            raise SettingError(
-                key,
-                f"past the limit for a model whose data are held one by one; use {most:,} or less",
-            )
-
     def sampler(self, truth: str) -> Sampler:
         if self.outside:
             return Sampler(self.model, self.truths[truth], self.outside, self.sampler_version)
@@ -155,6 +147,12 @@ class Population:
             for truth in self.truths
             if self.sampler(truth).in_doubt
         ]
+
+    def check_kernel(self, kernel: MarkovKernel) -> None:
+        """Test a user's transition at the first and the last truth."""
+        labels = list(self.truths)
+        for truth in dict.fromkeys([labels[0], labels[-1]]) if kernel.callbacks else ():
+            check_invariance(kernel, self.sampler(truth))
 
     def for_losses(self) -> Tables:
         """A store holds no code, so for losses between laws it keeps the classes of a user's family."""

@@ -202,7 +202,9 @@ def off_target(theory: Json) -> str:
     """For a reader of an error from theta*, where the estimator does not tend to it."""
     if "target_error" not in theory or theory["target_error"] == 0:
         return ""
-    if theory.get("follows_n") or theory["target_error"] is None:
+    if theory["target_error"] is None:
+        return "the estimator's target is not known, and need not be theta*"
+    if theory.get("follows_n"):
         return "the estimator is biased at every n, which the theorem does not cover"
     return "the estimator tends to a target of its own, not to theta*, so its error has a floor"
 

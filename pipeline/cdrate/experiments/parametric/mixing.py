@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from cdrate.foundation.arrays import Array, Floats
+from cdrate.foundation.normal import MIXING_LIMIT
 from cdrate.rates.groups import Group
 from cdrate.store.layout import DONE, Variable
 
@@ -12,7 +13,6 @@ MIXING_Z = Variable(
 )
 DATASET_SOURCE = "dataset_source"
 LONG_CHAINS = 2  # its flag
-MIXING_LIMIT = 4.0
 TOLERATED_SHARE = 0.01
 
 

@@ -32,10 +32,18 @@ def rows_of_lanes(count: int, dtype: type = float) -> Rows:
 
 
 def in_lanes(vectors: Array) -> Rows:
-    """One lane for each of up to WIDTH vectors. Spare lanes repeat the first, which adds no work."""
-    rows = rows_of_lanes(vectors.shape[1], vectors.dtype.type)
-    rows[:] = vectors[0][:, None]
-    rows[:, : len(vectors)] = vectors.T
+    """Give each vector a lane. The rows of each further WIDTH vectors follow those of the first.
+
+    Spare lanes repeat the first of their group, which adds no work.
+    """
+    length = vectors.shape[1]
+    rows = rows_of_lanes(length * -(-len(vectors) // WIDTH), vectors.dtype.type)
+    for first, group in zip(
+        range(0, len(vectors), WIDTH), rows.reshape(-1, length, WIDTH), strict=True
+    ):
+        own = vectors[first : first + WIDTH]
+        group[:] = own[0][:, None]
+        group[:, : len(own)] = own.T
     return rows
 
 

@@ -13,6 +13,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.inference.drift import exact_table, units_of
 from cdrate.inference.equation import Equation, PlainEquation
 from cdrate.inference.roots import find_root
+from cdrate.inputs.code.callbacks import Callback
 from cdrate.inputs.settings import Section, Tables
 from cdrate.kernels import GibbsRandom, MarkovKernel
 
@@ -27,6 +28,7 @@ class Asymptotics(NamedTuple):
 
     target: Floats
     covariance: Floats
+    warning: str = ""
 
     @classmethod
     def of(cls, target: Floats, covariance: Floats) -> "Asymptotics | str":
@@ -47,6 +49,21 @@ class Estimator(Section):
     def checked(self, model: FamilyModel, folder: Path) -> Self:
         """Return the estimator ready to use on this family, or raise an InputError."""
         return self
+
+    @property
+    def callbacks(self) -> list[Callback]:
+        """The user's functions that a fit calls."""
+        return []
+
+    @property
+    def follows_n(self) -> bool:
+        """Whether its target or its limit law depends on n."""
+        return False
+
+    @property
+    def needs_a_pilot(self) -> bool:
+        """Whether `fitter` reads the sampler's theta, which must then be near the truth."""
+        return False
 
     def psi(self, model: FamilyModel, theta: Floats, states: States) -> Floats:
         """Return the estimating function as (state, parameter). It points uphill, as a score does."""
@@ -69,6 +86,10 @@ class Estimator(Section):
         if self.is_consistent and not sampler.is_outside:
             return sampler.theta
         return self.fit(sampler.model, law).theta
+
+    def law_for(self, sampler: Sampler) -> Dataset | None:
+        """Return the weighted states over which `asymptotics` takes its means, if there are any."""
+        return sampler.law
 
     def asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> Asymptotics | str:
         """Return the limit law under the data's law, or a sentence that says why there is none."""

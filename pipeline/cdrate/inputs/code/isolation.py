@@ -97,12 +97,15 @@ class Isolated:
     _changed: _Copy | None = field(default=None, repr=False)  # by the first such call
 
     @classmethod
-    def of(cls, given: object, folder: Path, texts: Iterable[str] = ()) -> Self:
+    def of(
+        cls, given: object, folder: Path, texts: Iterable[str] = (), loaded: object = None
+    ) -> Self:
         """From "file.py:name", whose path starts at `folder`, or from the function itself.
 
-        `texts` are those that it will be given, which may be formulas.
+        `texts` are those that it will be given, which may be formulas. `loaded` is the function, if the
+        caller has run its file already.
         """
-        function = load_reference(given, folder) if isinstance(given, str) else given
+        function = loaded or (load_reference(given, folder) if isinstance(given, str) else given)
         if not callable(function):
             raise InputError(f"{show(given)} is not a function; name one")
         beside = None
@@ -135,8 +138,7 @@ class Isolated:
 
     def attempts(self, keys: Sequence[bytes], call: Call) -> list[Attempt]:
         """One call for each key of `cell_keys`. A call may be repeated, so it should only return."""
-        _give_dask_its_own_generator(len(sys.modules))
-        with _turn, _global_generators_restored(), _Listener().listening() as listener:
+        with own_turn(), Listener().listening() as listener:
             found = [] if self.keeps_state else self._on_one_copy(keys, call, listener)
             for at in range(len(found), len(keys)):
                 copy = self._fresh()
@@ -148,9 +150,24 @@ class Isolated:
     def debug(self, key: bytes, call: Call) -> Any:
         """Make one call, and let its exception and its warnings through."""
         copy = self._fresh()
-        with _turn, _global_generators_restored(), _importable(copy.imported):
+        with own_turn(), _importable(copy.imported):
             seed_global_generators(key)
             return call(copy.function, 0, keyed_stream(key))
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[Function]:
+        """Lend a copy for any number of calls. It serves again only if they leave it unchanged."""
+        shared = self._spare or _SharedCopy(self._fresh())
+        self._spare = None
+        before = shared.copy.generator_states()
+        with _importable(shared.copy.imported):
+            yield shared.copy.function
+        if shared.is_unchanged():
+            self._spare = shared
+            return
+        self.keeps_state = True
+        if problem := _unless_it_drew(Attempt(None, "", ""), before, shared.copy).error:
+            raise InputError(problem)
 
     def parts_that_calls_change(self) -> set[str]:
         """Return the names in its fingerprint that a call has been seen to change."""
@@ -171,7 +188,7 @@ class Isolated:
         return _Copy(*pickle.loads(self.content))
 
     def _on_one_copy(
-        self, keys: Sequence[bytes], call: Call, listener: "_Listener"
+        self, keys: Sequence[bytes], call: Call, listener: "Listener"
     ) -> list[Attempt]:
         """Most functions change nothing, and so can share a copy. Return the calls until one does."""
         shared = self._spare or _SharedCopy(self._fresh())
@@ -193,12 +210,20 @@ class Isolated:
         return found
 
 
-def _attempt(copy: _Copy, at: int, key: bytes, call: Call, listener: "_Listener") -> Attempt:
-    seed_global_generators(key)
-    try:
+def _attempt(copy: _Copy, at: int, key: bytes, call: Call, listener: "Listener") -> Attempt:
+    def work() -> Any:
         importable = _importable(copy.imported) if copy.imported else contextlib.nullcontext()
         with importable, np.errstate(all="warn", under="ignore"):
-            result = call(copy.function, at, keyed_stream(key))
+            return call(copy.function, at, keyed_stream(key))
+
+    seed_global_generators(key)
+    return attempted(work, listener)
+
+
+def attempted(work: Callable[[], Any], listener: "Listener") -> Attempt:
+    """Return the work's result or its exception, with the warnings that it gave."""
+    try:
+        result = work()
     except Skip as skip:
         listener.take()
         return Attempt(None, f"skipped: {skip}".removesuffix(": "), "", is_skipped=True)
@@ -214,7 +239,7 @@ def _unless_it_drew(attempt: Attempt, before: dict[str, bytes], copy: _Copy) -> 
         return attempt
     problem = (
         f"it draws from the generator in {used[0]}, which would give every cell the same "
-        "numbers; draw from its first argument"
+        "numbers; draw from the generator that it is given"
     )
     return Attempt(None, problem, "")
 
@@ -230,7 +255,7 @@ def _explained(error: BaseException) -> str:
     return text + places[-1] if places else text
 
 
-class _Listener:
+class Listener:
     """Collects the warnings of the calling thread, whatever the filters were."""
 
     def __init__(self) -> None:
@@ -284,14 +309,17 @@ def _give_dask_its_own_generator(modules_loaded: int) -> None:
 
 
 @contextlib.contextmanager
-def _global_generators_restored() -> Iterator[None]:
-    numpy_state = np.random.get_state(legacy=False)  # noqa: NPY002
-    python_state = random.getstate()
-    try:
-        yield
-    finally:
-        np.random.set_state(numpy_state)  # noqa: NPY002
-        random.setstate(python_state)
+def own_turn() -> Iterator[None]:
+    """Keep other threads from the global generators, and restore those afterwards."""
+    _give_dask_its_own_generator(len(sys.modules))
+    with _turn:
+        numpy_state = np.random.get_state(legacy=False)  # noqa: NPY002
+        python_state = random.getstate()
+        try:
+            yield
+        finally:
+            np.random.set_state(numpy_state)  # noqa: NPY002
+            random.setstate(python_state)
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import functools
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -125,14 +126,33 @@ class Section(BaseModel):
         return {**super().__getstate__(), "__dict__": fields}
 
 
+class Tagged(Section):
+    """A section that a study names by its kind, with a table if it has parameters."""
+
+    kind: ClassVar[str]
+
+    def identity(self) -> str | Tables:
+        """Return it as stores and random streams know it."""
+        parameters = self.significant()
+        return {"kind": self.kind, **parameters} if parameters else self.kind
+
+    @property
+    def label(self) -> str:
+        """Its name, where the study gives it none."""
+        parameters = ", ".join(
+            f"{key}={json.dumps(value)}" for key, value in self.significant().items()
+        )
+        return f"{self.kind}({parameters})" if parameters else self.kind
+
+
 @functools.cache
 def _validator(section: type[Section], key: str) -> TypeAdapter[Any]:
     return TypeAdapter(section.model_fields[key].rebuild_annotation())
 
 
 def parse_tagged(given: object, tag: str, classes: Mapping[str, type[S]], example: str) -> S:
-    """A table whose key `tag` names the Section that reads its other keys."""
-    entries = as_table(given)
+    """Read a table whose key `tag` names the Section that reads its other keys, or that name alone."""
+    entries = {tag: given} if isinstance(given, str) else as_table(given)
     name = take(entries, tag, example)
     with under(tag):
         chosen = choose(name, classes)

@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 from pydantic import BeforeValidator
 
+from cdrate.foundation.arrays import Array, Floats
 from cdrate.foundation.errors import InputError
 
 T = TypeVar("T")
@@ -183,3 +184,24 @@ Flag = Annotated[bool, BeforeValidator(as_flag)]
 Text = Annotated[str, BeforeValidator(as_text)]
 Listed = BeforeValidator(as_list)
 Seed = Annotated[int, BeforeValidator(as_seed)]
+
+
+def as_array(given: object) -> Array:
+    """Return an array of numbers of any shape, from what a user's code gave."""
+    try:
+        values = np.asarray(given)
+    except ValueError:
+        raise InputError("its rows differ in length; give an array of numbers") from None
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{show(given)} is not an array of numbers; give one")
+    return values
+
+
+def as_shaped(returned: object, shape: tuple[int, ...], name: str, wanted: str) -> Floats:
+    """Return what a user's function gave, as floats of this shape. A last axis of one may be left out."""
+    values = np.asarray(returned)
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{name} returned {show(returned)}; return {wanted}")
+    if values.shape != shape and (*values.shape, 1) != shape:
+        raise InputError(f"{name} returned shape {values.shape}; return {wanted}, of shape {shape}")
+    return values.astype(float).reshape(shape)

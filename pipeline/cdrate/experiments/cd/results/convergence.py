@@ -1,6 +1,7 @@
 """Whether a group's runs had converged; and if not, why."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -193,6 +194,8 @@ def _explain(group: Group, at: int, expected: AtSize, found: Convergence) -> tup
     if found.check == "limit" and not np.isfinite(MEDIAN.of(group.values("delta_limit"))).any():
         return "no limit", "most datasets have no finite limit at any n; use larger samples"
     cause = _observed_cause(group, at, expected) or expected.get("cause", causes.HORIZON)
+    if _has_another_optimizer(group) and cause != causes.UNSTABLE:
+        return causes.OPTIMIZER, causes.REMEDIES[causes.OPTIMIZER]
     if cause == expected.get("cause") and "remedy" in expected:
         return cause, expected["remedy"]
     return cause, causes.REMEDIES[cause]
@@ -221,6 +224,19 @@ def _observed_cause(group: Group, at: int, expected: AtSize) -> str:
     return causes.NOISE if method_of(group).resamples and not expected else ""
 
 
+def _meaning(group: Group, name: str) -> Any:
+    """Return what the group's label for a setting stands for; None where the results do not say."""
+    layout, label = group.source.about.layout, group.setting(name)
+    return layout.axis(name).meaning(label) if layout and layout.has_axis(name) else label
+
+
 def method_of(group: Group) -> LearningMethod:
-    """Results that do not name their method are read as full-batch CD's."""
-    return METHODS.get(group.setting("method"), FULL_BATCH)
+    """Results that name no built-in method are read as full-batch CD's."""
+    return METHODS.get(str(_meaning(group, "method")), FULL_BATCH)
+
+
+def _has_another_optimizer(group: Group) -> bool:
+    """Whether its runs need not end at the drift's root."""
+    optimizer = _meaning(group, "optimizer") or "sgd"
+    kind = optimizer.get("kind") if isinstance(optimizer, dict) else optimizer
+    return kind not in ("sgd", "momentum")

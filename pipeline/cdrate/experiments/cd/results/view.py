@@ -155,7 +155,12 @@ class CdView(RateView):
             for group in self.groups
             if group.theory
         }
-        idle = {"limits": self.about.study["cd"]["limits"], "batch": 1, "boundary": "none"}
+        idle = {
+            "limits": self.about.study["cd"]["limits"],
+            "batch": 1,
+            "boundary": "none",
+            "optimizer": "sgd",
+        }
         settings = [
             f"{name} = {value}"
             for name, value in self.about.study["cd"].items()

@@ -1,0 +1,369 @@
+"""`Model`: the studies' own samplers, kernels and estimators, for use in a user's code."""
+
+import functools
+import json
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cdrate.cd.rivals import parse_estimator
+from cdrate.cd.run.counts import moved_counts
+from cdrate.cd.run.settings import MAX_M
+from cdrate.cd.run.stepping import moved_by_factors
+from cdrate.families import Dataset, Estimate, FamilyModel, Sampler
+from cdrate.families.dataset import MAX_N
+from cdrate.families.divergences import Divergences
+from cdrate.families.estimates import NO_FORMULA, TOO_LARGE
+from cdrate.families.outside import OutsideLaw
+from cdrate.families.reading import (
+    as_estimate,
+    in_parameter_order,
+    parameters_text,
+    parse_model,
+    parse_truth,
+)
+from cdrate.families.sample import Sample, as_sample, as_states, site_values, tallied
+from cdrate.families.sampling import LATEST_SAMPLERS, check_held
+from cdrate.foundation.arrays import Floats, Rng
+from cdrate.foundation.errors import InputError, warn
+from cdrate.foundation.normal import MIXING_LIMIT
+from cdrate.foundation.streams import digest, stream
+from cdrate.inference.estimators.contract import Estimator
+from cdrate.inference.estimators.own_equation import pilot_estimate
+from cdrate.inference.reasons import REASONS
+from cdrate.inputs.code.callbacks import isolated
+from cdrate.inputs.code.fingerprint import Fingerprint
+from cdrate.inputs.code.usercode import (
+    behaviour_digest,
+    is_reference,
+    load_function,
+    load_reference,
+)
+from cdrate.inputs.settings import SettingError, Tables, show, under
+from cdrate.inputs.settings.rules import at_size
+from cdrate.inputs.settings.values import as_array, as_whole
+from cdrate.kernels import MarkovKernel
+from cdrate.kernels.reading import parse_kernel
+from cdrate.kernels.transition import Kernel, OwnKernel
+
+DATA_A_STATE = 2  # with more than these, moving the counts is quicker than moving each datum
+NEEDS_MEANS = "needs a model whose states can be enumerated, or a continuous one with exact means"
+KEPT = 32  # families, samplers and so on, of each of which a process keeps the latest
+
+
+class Model:
+    """A family of laws, with the samplers, kernels and estimators that studies use.
+
+    States are site values, one row a datum. Set-up is done once in a process, however many `Model`s
+    ask for it, and a study's function may capture one.
+
+    Args:
+        family: A family's name, a `Family` or `ContinuousFamily`, or "file.py:name".
+        **keys: The other keys of a study's [model] table, without theta.
+    """
+
+    __module__ = "cdrate"  # so that pickles and hashes hold its public name
+
+    def __init__(self, family: Any, **keys: Any) -> None:
+        if "theta" in keys:
+            raise SettingError("theta", "a Model holds no parameter; pass it to `sample` or `move`")
+        with under("family"):
+            own = load_reference(family, Path()) if is_reference(family) else family
+        self._entries = {"family": own, **keys}
+        self._kernel: MarkovKernel | None = None
+        if isinstance(own, str):
+            self._entries = parse_model(self._entries, Path()).identity()
+        self._family  # noqa: B018 - so that a mistake shows here
+
+    @classmethod
+    def _of_a_study(cls, family: FamilyModel, kernel: MarkovKernel) -> Self:
+        """Return the model that a user's method is given, whose usual kernel is the study's."""
+        model = cls.__new__(cls)
+        vars(model).update(
+            _entries=family.identity(),
+            _kernel=kernel,
+            _shared=_shared_by(_Keyed(id(family), family)),
+        )
+        return model
+
+    def __getstate__(self) -> Tables:
+        return self._entries
+
+    def __setstate__(self, entries: Tables) -> None:
+        self._entries = entries
+        self._kernel = None
+
+    def __repr__(self) -> str:
+        keys = ", ".join(f"{key}={show(value)}" for key, value in self._family.identity().items())
+        return f"cdrate.Model({keys})"
+
+    @functools.cached_property
+    def _shared(self) -> "_SetUp":
+        entries = self._entries
+        is_built_in = isinstance(entries["family"], str)
+        key = digest(entries if is_built_in else Fingerprint((entries,), Path()).parts)  # type: ignore[arg-type]
+        return _shared_by(_Keyed(key, entries))
+
+    @property
+    def _family(self) -> FamilyModel:
+        return self._shared.family
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the parameters, in the order of theta."""
+        return list(self._family.param_names)
+
+    def statistics(self, states: ArrayLike | Sample) -> Floats:
+        """Compute the sufficient statistics phi.
+
+        Args:
+            states: Site values, one row a datum; or a `Sample`, whose `states` are meant.
+
+        Returns:
+            A row for each state, and a column for each parameter.
+        """
+        with under("states"):
+            return np.array(self._family.statistics(self._dataset(states).states), dtype=float)
+
+    def sample(self, theta: ArrayLike, n: int, rng: Rng | int) -> Sample:
+        """Draw independent data, as a study draws its datasets.
+
+        Args:
+            theta: The parameter.
+            n: How many data.
+            rng: A NumPy generator, or a seed.
+
+        Returns:
+            The data. Where the states can be enumerated they are counted, at a cost free of n.
+        """
+        family = self._family
+        at = self._theta(theta)
+        with under("n"):
+            n = as_whole(n, 1, MAX_N)
+            if family.tables.smallest is None:
+                check_held(family, n)
+        with under("theta"):
+            sampler = _sampler(self._shared, tuple(at.tolist()))
+        dataset = sampler.draw(n, _generator(rng))
+        if dataset.mixing_z > MIXING_LIMIT:
+            warn(
+                "chains failed their mixing check at this theta, so the sample may not follow the model"
+            )
+        return as_sample(family, dataset)
+
+    def move(
+        self, theta: ArrayLike, states: Any, rng: Rng | int, kernel: Any = None, m: int = 1
+    ) -> Any:
+        """Make m transitions from each datum.
+
+        Args:
+            theta: The parameter.
+            states: Site values, one row a datum; or a `Sample`. They are left unchanged.
+            rng: A NumPy generator, or a seed.
+            kernel: A kernel as a study names it, or a `Kernel`. By default "gibbs-random"; in the
+                model that a method of your own is given, the study's kernel.
+            m: How many transitions.
+
+        Returns:
+            The new states, row for row. A `Sample` gives a `Sample`, whose rows may be others.
+        """
+        family, at, rng = self._family, self._theta(theta), _generator(rng)
+        with under("kernel"):
+            transition = self._transition(kernel)
+        with under("m"):
+            m = as_whole(m, 1, MAX_M)
+        with under("states"):
+            dataset = self._dataset(states)
+            transition = at_size(transition, dataset.n)
+            table = family.tables.states if family.tables.enumerable else None
+            if (
+                isinstance(states, Sample)
+                and table
+                and transition.factors
+                and dataset.n > DATA_A_STATE * len(table)
+            ):
+                counts = tallied(family, dataset.states, dataset.counts).counts
+                if transition.scan is None:
+                    counts = moved_by_factors(transition.factors(table, at), counts, m, rng)
+                else:
+                    counts = moved_counts(table, transition.scan, at, counts, m, rng)
+                return as_sample(family, Dataset(table.states, counts))
+            check_held(family, dataset.n)
+        walker = transition.walker(family, rng)
+        moved = walker.arrange(dataset.expanded())
+        walker.walk(at, moved, m)
+        if isinstance(states, Sample):
+            return as_sample(family, tallied(family, moved) if table else Dataset.of_rows(moved))
+        return site_values(family, moved)
+
+    def fit(
+        self, sample: ArrayLike | Sample, estimator: Any, rng: Rng | int | None = None
+    ) -> Floats:
+        """Estimate theta.
+
+        Args:
+            sample: A `Sample`, or site values with one row a datum.
+            estimator: Any entry of a study's [estimators], such as "mle" or {"kind": "cd", "m": 4}.
+            rng: For an estimator that draws random numbers. By default they follow from the sample.
+
+        Returns:
+            The estimate. It is all +inf where no finite one exists, and NaN where none was found.
+        """
+        family = self._family
+        with under("sample"):
+            dataset = self._dataset(sample)
+        if family.tables.enumerable:
+            dataset = tallied(family, dataset.states, dataset.counts)
+        if rng is None:
+            rng = stream("fit", behaviour_digest(dataset.counts, dataset.states.sum(axis=1)))
+        with under("estimator"):
+            if is_reference(estimator) or callable(estimator):
+                returned = load_function(estimator, Path())(
+                    as_sample(family, dataset), _generator(rng)
+                )
+                found = as_estimate(returned, family)
+            else:
+                found = _fitted(self._estimator(estimator), family, dataset, _generator(rng))
+        if found.reason in (TOO_LARGE.reason, NO_FORMULA.reason):
+            raise SettingError("estimator", f"it cannot be computed here: {REASONS[found.reason]}")
+        zeros = np.zeros(family.dimension)
+        return zeros + (found.error(zeros) if found.theta is None else found.theta)
+
+    def fisher(self, theta: ArrayLike) -> Floats:
+        """Compute the Fisher information of one datum.
+
+        Args:
+            theta: The parameter.
+
+        Returns:
+            The covariance matrix of phi.
+        """
+        fisher = self._family.exact.fisher(self._theta(theta))
+        if fisher is None:
+            raise InputError(
+                f"the Fisher information {NEEDS_MEANS}; take the covariance of `statistics` over a sample"
+            )
+        return np.array(fisher)
+
+    def kl(self, truth: ArrayLike, estimate: ArrayLike) -> float:
+        """Compute the Kullback-Leibler divergence of the true law from the estimated one.
+
+        Args:
+            truth: The true parameter.
+            estimate: Another, such as `fit` returns.
+
+        Returns:
+            KL(p_truth || p_estimate). It is +inf or NaN where the estimate is.
+        """
+        divergences = self._shared.divergences
+        if divergences is None:
+            raise InputError(f"the divergence {NEEDS_MEANS}; measure the error in theta instead")
+        at, other = self._theta(truth, "truth"), self._theta(estimate, "estimate", finite=False)
+        if not np.isfinite(other).all():
+            return math.nan if np.isnan(other).any() else math.inf
+        return float(divergences.kullback_leibler(other[None], at)[0])
+
+    def _theta(self, given: object, name: str = "theta", finite: bool = True) -> Floats:
+        family = self._family
+        with under(name):
+            theta = as_array(in_parameter_order(given, family)).astype(float)
+            if theta.ndim > 1 or theta.size != family.dimension:
+                raise InputError(f"the shape is {theta.shape}; give {parameters_text(family)}")
+            if finite and not np.isfinite(theta).all():
+                raise InputError(f"{show(theta.tolist())} is not finite; give finite numbers")
+        return theta.reshape(-1)
+
+    def _dataset(self, given: object) -> Dataset:
+        if not isinstance(given, Sample):
+            return Dataset.of_rows(as_states(self._family, given))
+        states, counts = as_states(self._family, given.states), as_array(given.counts)
+        are_counts = (
+            counts.shape == (len(states),) and (counts >= 0).all() and not (counts % 1).any()
+        )
+        if not (are_counts and counts.any()):
+            raise InputError(
+                "its counts do not suit its states; give a whole number, 0 or more, for each row"
+            )
+        return Dataset(states, counts.astype(np.int64))
+
+    def _transition(self, given: Any) -> MarkovKernel:
+        if given is None and self._kernel is not None:
+            return self._kernel
+        if isinstance(given, Kernel):
+            return OwnKernel(definition=given)
+        given = "gibbs-random" if given is None else given
+        return _kernel(self._shared, _Keyed(id(given) if callable(given) else repr(given), given))
+
+    def _estimator(self, given: object) -> Estimator:
+        try:
+            text = json.dumps(given)
+        except TypeError:  # it holds a function, whose captured values may have changed
+            return parse_estimator(given, self._family, Path(), public_model)
+        return _estimator(self._shared, text)
+
+
+public_model = Model._of_a_study  # noqa: SLF001
+
+
+@dataclass(frozen=True)
+class _Keyed:
+    """A value that a cache knows by its key alone."""
+
+    key: Hashable
+    value: Any = field(compare=False)
+
+
+@dataclass(frozen=True, eq=False)
+class _SetUp:
+    family: FamilyModel
+
+    @functools.cached_property
+    def divergences(self) -> Divergences | None:
+        return self.family.exact.divergences
+
+
+@functools.lru_cache(KEPT)
+def _shared_by(given: _Keyed) -> _SetUp:
+    """Build a family from its entries, unless it is built already."""
+    return _SetUp(
+        parse_model(given.value, Path()) if isinstance(given.value, dict) else given.value
+    )
+
+
+@functools.lru_cache(KEPT)
+def _sampler(shared: _SetUp, theta: tuple[float, ...]) -> Sampler:
+    return Sampler.choose(shared.family, parse_truth(theta, shared.family), LATEST_SAMPLERS)
+
+
+@functools.lru_cache(KEPT)
+def _kernel(shared: _SetUp, given: _Keyed) -> MarkovKernel:
+    return parse_kernel(given.value, shared.family, Path())
+
+
+@functools.lru_cache(KEPT)
+def _estimator(shared: _SetUp, text: str) -> Estimator:
+    return parse_estimator(json.loads(text), shared.family, Path(), public_model)
+
+
+def _fitted(estimator: Estimator, family: FamilyModel, dataset: Dataset, rng: Rng) -> Estimate:
+    """No truth is known, so the data stand in for their law, where a schedule is chosen from that."""
+    near = pilot_estimate(family, dataset) if estimator.needs_a_pilot else None
+    data = OutsideLaw(dataset, {})
+    sampler = Sampler(family, family.default_start if near is None else near, data, LATEST_SAMPLERS)
+    with isolated(estimator.callbacks, rng.bytes(64) if estimator.callbacks else b""):
+        return estimator.fitter(sampler, dataset.n)(dataset, rng)
+
+
+def _generator(given: object) -> Rng:
+    if isinstance(given, np.random.Generator):
+        return given
+    if isinstance(given, int | np.integer) and given >= 0:
+        return np.random.default_rng(given)
+    raise SettingError(
+        "rng", f"{show(given)} is neither a generator nor a seed; pass numpy.random.default_rng(0)"
+    )

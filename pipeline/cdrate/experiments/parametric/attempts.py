@@ -1,0 +1,22 @@
+"""From an attempt with a user's code to a cell's outcome."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cdrate.engine.experiment import Outcome
+from cdrate.experiments.parametric.datasets import WARNING
+from cdrate.inputs.code.callbacks import Callback, attempt_with
+from cdrate.inputs.code.isolation import Attempt
+from cdrate.store.layout import FAILED, REASON, SKIPPED
+
+
+def outcome_of(attempt: Attempt, of_result: Callable[[Any], Outcome]) -> Outcome:
+    if attempt.error:
+        return Outcome({REASON.name: attempt.error}, SKIPPED if attempt.is_skipped else FAILED)
+    outcome = of_result(attempt.result)
+    return outcome._replace(values=outcome.values | {WARNING.name: attempt.warning})
+
+
+def outcome_with(callbacks: Sequence[Callback], key: bytes, work: Callable[[], Outcome]) -> Outcome:
+    """Compute a cell that calls these functions of the user's. If one raises, the cell fails alone."""
+    return outcome_of(attempt_with(callbacks, key, work), lambda outcome: outcome)
