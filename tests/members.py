@@ -31,6 +31,7 @@ GAMMA = ContinuousFamily(
 # Members with more to get wrong than the smallest has. A family need not be listed here.
 RICHER = {
     "fvbm": {"p": 3},
+    "spins": {"p": 4, "edges": [[0, 1], [2, 1], [0, 2]]},
     "ising": {"rows": 2, "cols": 3, "periodic": True},
     "polynomial": {"degree": 3, "low": -1, "high": 2},
     "ergm": {"nodes": 4, "terms": ["edges", "two-stars", "triangles"]},
@@ -51,7 +52,10 @@ def with_theta(model):
     )
 
 
-MEMBERS = {name: with_theta(small_member(family)) for name, family in FAMILIES.items()}
+# The exponential families. tests/families/test_rbm.py holds the same contracts for hidden units.
+MEMBERS = {
+    name: with_theta(small_member(family)) for name, family in FAMILIES.items() if name != "rbm"
+}
 MEMBERS["custom continuous"] = (CustomContinuousModel.checked(GAMMA), np.array([3.0, 1.5]))
 MEMBERS["custom"] = with_theta(CustomModel.checked(RAGGED))
 DISCRETE = {name: member for name, member in MEMBERS.items() if member[0].finite}

@@ -13,8 +13,8 @@ from matplotlib import pyplot
 import cdrate
 from builders import REPOSITORY, tables
 from cdrate.cd.methods import METHODS
+from cdrate.cd.rivals import ESTIMATORS
 from cdrate.engine.cluster_file import read_cluster_file
-from cdrate.experiments.estimators.reader import ESTIMATORS
 from cdrate.experiments.registry import KINDS
 from cdrate.families import FAMILIES
 from cdrate.kernels import KERNELS
@@ -79,12 +79,14 @@ def test_shipped_studies(path, cli, shared_workers, tmp_path):
     if "function" in study:
         sizes = "n" if "n" in study["grid"] else "h"
         study["grid"][sizes] = study["grid"][sizes][:1]
-        study["grid"] |= {"epochs": 2} if "epochs" in study["grid"] else {}
     elif "cd" in study:
-        study["grid"]["n"] = study["grid"]["n"][1:2]
+        study["grid"]["n"] = study["grid"]["n"][:2][-1:]
         study["cd"] |= {"steps": 20} | ({"burn_in": 10} if "burn_in" in study["cd"] else {})
     elif "estimators" in study:
         study["grid"]["n"] = study["grid"]["n"][:1]
+        for entry in study["estimators"].values():
+            if isinstance(entry, dict) and "steps" in entry:
+                entry["steps"] = 20
     else:
         study["data"] = {"name": "bars-and-stripes", "rows": 40}
         study["model"]["hidden"] = [3] * len(study["model"]["hidden"])

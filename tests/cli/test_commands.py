@@ -101,7 +101,7 @@ def test_replay(cli, rate_store, tmp_path, monkeypatch):
     monkeypatch.setattr(
         "cdrate.experiments.cd.experiment.keyed_stream", lambda *key: np.random.default_rng(0)
     )
-    monkeypatch.setattr("cdrate.api.replaying.environment", lambda: {"numpy": "9.9"})
+    monkeypatch.setattr("cdrate.engine.experiment.environment", lambda: {"numpy": "9.9"})
     result = cli("replay", rate_store, *cell)
     assert result.exit_code == 1 and "differs" in result.stdout and "against 9.9" in result.stdout
 

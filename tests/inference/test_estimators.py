@@ -8,7 +8,7 @@ import pytest
 
 import cdrate
 from builders import study, within_errors
-from cdrate.experiments.estimators.reader import ESTIMATORS as REGISTERED
+from cdrate.cd.rivals import ESTIMATORS as REGISTERED
 from cdrate.families import Fvbm, Ising, Potts, Sampler
 from cdrate.foundation.streams import stream
 from cdrate.inference.estimators.noise_contrastive import NoiseContrastive

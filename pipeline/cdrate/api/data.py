@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from cdrate.experiments.parametric.datasets import Population, model_tables
-from cdrate.experiments.parametric.sizes import size_keys
 from cdrate.experiments.registry import stored_kind
 from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.families.dataset import MAX_N
+from cdrate.families.reading import swept_keys
 from cdrate.families.sample import Sample, as_sample
 from cdrate.families.sampling import check_held
 from cdrate.foundation.errors import InputError
@@ -29,7 +29,7 @@ def dataset(source: Study | PathLike, *, n: int, seed: int, **labels: Any) -> Sa
         source: A `Study`, a study file, or a store. A family of your own needs its study.
         n: The sample size.
         seed: The seed.
-        **labels: The `truth` and the model's size, where those are swept. The data do not depend on
+        **labels: The `truth`, `beta` and the model's size, where those are swept. The data do not depend on
             any other dimension, so its label may be left out.
 
     Returns:
@@ -75,7 +75,7 @@ def _of_store(store: Any, labels: Point) -> tuple[Population, str]:
 def _deciding_labels(layout: Layout, labels: Point) -> Point:
     check_keys(labels, [name for name in layout.dims if name not in ("n", "seed")])
     point = {}
-    for name in ("truth", *filter(layout.has_axis, size_keys(layout.fixed["model"]))):
+    for name in ("truth", *filter(layout.has_axis, swept_keys(layout.fixed["model"]))):
         options = layout.axis(name).labels
         label = labels.get(name, options[0] if len(options) == 1 else None)
         if label not in options:

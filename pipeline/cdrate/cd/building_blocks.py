@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cdrate.cd.estimator import ContrastiveDivergence
 from cdrate.cd.rivals import parse_estimator
 from cdrate.cd.run.counts import moved_counts
 from cdrate.cd.run.settings import MAX_M
@@ -118,17 +119,23 @@ class Model:
         """The names of the parameters, in the order of theta."""
         return list(self._family.param_names)
 
-    def statistics(self, states: ArrayLike | Sample) -> Floats:
+    def statistics(self, states: ArrayLike | Sample, theta: ArrayLike | None = None) -> Floats:
         """Compute the sufficient statistics phi.
 
         Args:
             states: Site values, one row a datum; or a `Sample`, whose `states` are meant.
+            theta: Only for "rbm", whose statistics are means over its hidden units at this parameter.
 
         Returns:
             A row for each state, and a column for each parameter.
         """
         with under("states"):
-            return np.array(self._family.statistics(self._dataset(states).states), dtype=float)
+            rows = self._dataset(states).states
+        family = self._family
+        phi = (
+            family.statistics(rows) if theta is None else family.features(self._theta(theta), rows)
+        )
+        return np.array(phi, dtype=float)
 
     def sample(self, theta: ArrayLike, n: int, rng: Rng | int) -> Sample:
         """Draw independent data, as a study draws its datasets.
@@ -165,8 +172,9 @@ class Model:
             theta: The parameter.
             states: Site values, one row a datum; or a `Sample`. They are left unchanged.
             rng: A NumPy generator, or a seed.
-            kernel: A kernel as a study names it, or a `Kernel`. By default "gibbs-random"; in the
-                model that a method of your own is given, the study's kernel.
+            kernel: A kernel as a study names it, or a `Kernel`. By default "gibbs-random", or
+                "gibbs-block" for "rbm". In the model that a method of your own is given, the default
+                is the study's kernel.
             m: How many transitions.
 
         Returns:
@@ -202,7 +210,11 @@ class Model:
         return site_values(family, moved)
 
     def fit(
-        self, sample: ArrayLike | Sample, estimator: Any, rng: Rng | int | None = None
+        self,
+        sample: ArrayLike | Sample,
+        estimator: Any,
+        rng: Rng | int | None = None,
+        start: ArrayLike | None = None,
     ) -> Floats:
         """Estimate theta.
 
@@ -210,6 +222,7 @@ class Model:
             sample: A `Sample`, or site values with one row a datum.
             estimator: Any entry of a study's [estimators], such as "mle" or {"kind": "cd", "m": 4}.
             rng: For an estimator that draws random numbers. By default they follow from the sample.
+            start: Where a real run starts, or a search among hidden units. By default as in a study.
 
         Returns:
             The estimate. It is all +inf where no finite one exists, and NaN where none was found.
@@ -221,6 +234,7 @@ class Model:
             dataset = tallied(family, dataset.states, dataset.counts)
         if rng is None:
             rng = stream("fit", behaviour_digest(dataset.counts, dataset.states.sum(axis=1)))
+        origin = None if start is None else self._theta(start, "start")
         with under("estimator"):
             if is_reference(estimator) or callable(estimator):
                 returned = load_function(estimator, Path())(
@@ -228,7 +242,9 @@ class Model:
                 )
                 found = as_estimate(returned, family)
             else:
-                found = _fitted(self._estimator(estimator), family, dataset, _generator(rng))
+                found = _fitted(
+                    self._estimator(estimator), family, dataset, _generator(rng), origin
+                )
         if found.reason in (TOO_LARGE.reason, NO_FORMULA.reason):
             raise SettingError("estimator", f"it cannot be computed here: {REASONS[found.reason]}")
         zeros = np.zeros(family.dimension)
@@ -268,6 +284,19 @@ class Model:
             return math.nan if np.isnan(other).any() else math.inf
         return float(divergences.kullback_leibler(other[None], at)[0])
 
+    def relabel(self, estimate: ArrayLike, truth: ArrayLike) -> Floats:
+        """Permute and flip the hidden units of an estimate, so that its error can be measured.
+
+        Args:
+            estimate: A parameter of "rbm". That of another family is returned as it is.
+            truth: The true parameter.
+
+        Returns:
+            The parameter nearest the truth among those with the estimate's law.
+        """
+        other = self._theta(estimate, "estimate", finite=False)
+        return self._family.relabelled(other, self._theta(truth, "truth"))
+
     def _theta(self, given: object, name: str = "theta", finite: bool = True) -> Floats:
         family = self._family
         with under(name):
@@ -296,7 +325,7 @@ class Model:
             return self._kernel
         if isinstance(given, Kernel):
             return OwnKernel(definition=given)
-        given = "gibbs-random" if given is None else given
+        given = self._family.usual_kernel if given is None else given
         return _kernel(self._shared, _Keyed(id(given) if callable(given) else repr(given), given))
 
     def _estimator(self, given: object) -> Estimator:
@@ -350,9 +379,15 @@ def _estimator(shared: _SetUp, text: str) -> Estimator:
     return parse_estimator(json.loads(text), shared.family, Path(), public_model)
 
 
-def _fitted(estimator: Estimator, family: FamilyModel, dataset: Dataset, rng: Rng) -> Estimate:
+def _fitted(
+    estimator: Estimator, family: FamilyModel, dataset: Dataset, rng: Rng, start: Floats | None
+) -> Estimate:
     """No truth is known, so the data stand in for their law, where a schedule is chosen from that."""
     near = pilot_estimate(family, dataset) if estimator.needs_a_pilot else None
+    if start is not None:
+        near = start if near is None or family.latent else near
+        if isinstance(estimator, ContrastiveDivergence):
+            estimator = estimator.model_copy(update={"init": start.tolist()})
     data = OutsideLaw(dataset, {})
     sampler = Sampler(family, family.default_start if near is None else near, data, LATEST_SAMPLERS)
     with isolated(estimator.callbacks, rng.bytes(64) if estimator.callbacks else b""):

@@ -1,6 +1,7 @@
 """CD as an estimator: its exact limit, or a real run."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from cdrate.cd.methods import FULL_BATCH
 from cdrate.cd.optimizers import PLAIN_STEP, parse_optimizer
 from cdrate.cd.own_method import OwnMethod
 from cdrate.cd.run.boundary import Boundary
-from cdrate.cd.run.paths import cheapest_path
+from cdrate.cd.run.paths import cheapest_path, steps_in_python
 from cdrate.cd.run.settings import (
     MAX_BATCH,
     MAX_M,
@@ -22,7 +23,8 @@ from cdrate.cd.run.settings import (
     RunSettings,
     step_site_updates,
 )
-from cdrate.cd.run.simulation import simulate, summarise
+from cdrate.cd.run.simulation import RunSummary, simulate, summarise
+from cdrate.cd.run.together import run_together
 from cdrate.cd.schedules import Power
 from cdrate.cd.schedules.reading import check_steps, parse_schedule
 from cdrate.cd.theory.autoschedule import auto_schedule, for_optimizer
@@ -30,13 +32,14 @@ from cdrate.cd.theory.limits import stable_root
 from cdrate.cd.theory.outlook import Dynamics, Horizon, clock_of
 from cdrate.cd.theory.targets import population_limit
 from cdrate.families import Dataset, Estimate, FamilyModel, Sampler
-from cdrate.families.estimates import DIVERGED_RUN, NO_FORMULA, NOT_COMPUTED
+from cdrate.families.estimates import DIVERGED_RUN, NO_FORMULA, NOT_COMPUTED, OTHER_BASIN
 from cdrate.families.reading import parse_vector
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import InputError
 from cdrate.inference.drift import drift_on, exact_table, finds_the_mple
 from cdrate.inference.estimators.contract import Asymptotics, Estimator, Fitter, limit_nanoseconds
 from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
+from cdrate.inference.local import relabelled
 from cdrate.inputs.code.callbacks import Callback
 from cdrate.inputs.settings import SettingError, Tables, one_of, real, under, whole
 from cdrate.inputs.settings.rules import Rule, Scalable, as_count, at_size, count_at
@@ -50,7 +53,7 @@ class ContrastiveDivergence(Estimator):
 
     kind = "cd"
     m: Annotated[Any, BeforeValidator(partial(as_count, most=MAX_M))] = 1
-    kernel: Any = "gibbs-random"
+    kernel: Any = None  # the family's usual one
     steps: Annotated[int, whole(1, MAX_STEPS)] | None = None
     site_updates: Scalable | None = None  # in place of steps
     # The rest are for a real run.
@@ -84,7 +87,11 @@ class ContrastiveDivergence(Estimator):
         """`parse_estimator` has read the method, as one of the user's needs the public model."""
         given = self.model_fields_set
         with under("kernel"):
-            read: Tables = {"kernel": parse_kernel(self.kernel, model, folder)}
+            read: Tables = {
+                "kernel": parse_kernel(
+                    model.usual_kernel if self.kernel is None else self.kernel, model, folder
+                )
+            }
         if not self.is_a_run:
             for key in given - {"m", "kernel", "steps"}:
                 raise SettingError(key, "it is for a real run; add steps = 2000, or remove it")
@@ -139,7 +146,7 @@ class ContrastiveDivergence(Estimator):
     def start(self, model: FamilyModel) -> Floats:
         return model.default_start if self.init is None else np.array(self.init)
 
-    def _without_schedule(self, model: FamilyModel, n: int) -> RunSettings:
+    def without_schedule(self, model: FamilyModel, n: int) -> RunSettings:
         with under("kernel"):
             kernel = at_size(self.kernel, n)
         m, batch, method = count_at(self.m, n), count_at(self.batch, n), self.method
@@ -169,7 +176,7 @@ class ContrastiveDivergence(Estimator):
         )  # fmt: skip
 
     def settings(self, sampler: Sampler, n: int) -> RunSettings:
-        settings = self._without_schedule(sampler.model, n)
+        settings = self.without_schedule(sampler.model, n)
         if not self.is_a_run:
             return settings
         kernel = settings.kernel
@@ -188,14 +195,14 @@ class ContrastiveDivergence(Estimator):
         if not self.method.uses_kernel and model.tables.smallest is None and sampler.law is None:
             raise SettingError("method", "exact gradients need a model that can be enumerated")
         if self.is_a_run:
-            return RunFitter(settings, self.start(model), sampler)
+            return RunFitter(settings, self.start(model), sampler, n)
         if not finds_the_mple(settings.drift_kernel, settings.m) and not _has_a_drift(
             settings, sampler
         ):
             raise InputError(
                 "the limit cannot be computed for this model and kernel; add steps = 2000"
             )
-        return lambda dataset, rng: limit_of(settings, dataset)
+        return lambda dataset, rng: limit_of(settings, dataset, sampler.theta)
 
     def asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> Asymptotics | str:
         limit = population_limit(at_size(self.kernel, n), count_at(self.m, n), self.method, sampler)
@@ -211,7 +218,7 @@ class ContrastiveDivergence(Estimator):
         return Asymptotics(limit.target, n * horizon.noise_covariance(horizon.settings.steps))
 
     def nanoseconds(self, sampler: Sampler, n: int) -> float:
-        rough = self._without_schedule(sampler.model, n)
+        rough = self.without_schedule(sampler.model, n)
         limit = limit_nanoseconds(sampler.model, rough.kernel, rough.m, n)
         return limit + self.is_a_run * rough.steps * cheapest_path(rough, n, seeds=1)[1]
 
@@ -239,35 +246,57 @@ def _has_a_drift(settings: RunSettings, sampler: Sampler) -> bool:
     )
 
 
-def limit_of(settings: RunSettings, dataset: Dataset) -> Estimate:
-    """Find CD's limit on a dataset from the pseudo-likelihood estimate, which is CD-1's and costs little."""
+def limit_of(
+    settings: RunSettings, dataset: Dataset, truth: Floats, end: Floats | None = None
+) -> Estimate:
+    """Find CD's limit on a dataset from the pseudo-likelihood estimate, which is CD-1's and costs little.
+
+    Only with hidden units do the truth and the end of a run matter: they say which root is meant.
+    """
     model = settings.model
     if not settings.method.has_known_drift:
         return NO_FORMULA
+    nowhere = np.full(model.dimension, np.nan)
+    if model.latent:
+        mle = maximum_likelihood(model, dataset, truth)
+        return stable_root(settings, dataset, nowhere if end is None else end, mle, NOT_COMPUTED)
     mple = maximum_pseudo_likelihood(model, dataset, model.default_start)
     if finds_the_mple(settings.drift_kernel, settings.m):
         return mple
     mle = NOT_COMPUTED
     if mple.theta is None or model.continuous or settings.method.tends_to_mle:
         mle = maximum_likelihood(model, dataset, model.default_start)
-    return stable_root(settings, dataset, np.full(model.dimension, np.nan), mle, mple)
+    return stable_root(settings, dataset, nowhere, mle, mple)
+
+
+def estimate_of(run: RunSummary) -> Estimate:
+    return DIVERGED_RUN if run.diverged else Estimate(run.theta_bar)
 
 
 class RunFitter:
-    """A fitter that remembers how its latest run ended."""
+    """A fitter that can also say how its runs ended."""
 
-    def __init__(self, settings: RunSettings, start: Floats, sampler: Sampler) -> None:
+    def __init__(self, settings: RunSettings, start: Floats, sampler: Sampler, n: int) -> None:
         self.settings = settings
         self.start = start
         self.sampler = sampler
-        self.movement = math.nan
+        self.path = cheapest_path(settings, n, seeds=1)[0]
 
     def __call__(self, dataset: Dataset, rng: Rng) -> Estimate:
-        summary = summarise(
-            self.settings, self.start, simulate(self.settings, dataset, self.start, rng)
-        )
-        self.movement = summary.movement
-        return DIVERGED_RUN if summary.diverged else Estimate(summary.theta_bar)
+        return estimate_of(self.runs([dataset], [rng])[0])
+
+    def runs(self, datasets: Sequence[Dataset], rngs: Sequence[Rng]) -> list[RunSummary]:
+        settings, start = self.settings, self.start
+        origin = self.sampler.theta if settings.model.latent else start  # which gives the labels
+        if steps_in_python(self.path, settings):
+            starts = np.tile(start, (len(datasets), 1))
+            return run_together(
+                settings, self.path, origin, datasets, starts, rngs, [[]] * len(datasets)
+            )
+        return [
+            summarise(settings, origin, simulate(settings, dataset, start, rng, self.path))
+            for dataset, rng in zip(datasets, rngs, strict=True)
+        ]
 
     @cached_property
     def _left_by_the_start(self) -> float:
@@ -275,17 +304,19 @@ class RunFitter:
         horizon = _one_pass(self.settings, self.start, self.sampler)
         return math.nan if horizon is None else horizon.remains.bias
 
-    def progress(self, dataset: Dataset, estimate: Estimate) -> dict[str, float]:
+    def progress(self, dataset: Dataset, run: RunSummary) -> dict[str, float]:
         """Return the run's cost, and what a fit needs to tell whether it had converged."""
-        settings = self.settings
+        settings, estimate = self.settings, estimate_of(run)
         method = settings.method
         how = (settings.model, settings.kernel, method, settings.m, settings.batch, dataset.n)
         cost = settings.steps * step_site_updates(*how)
         if isinstance(method, OwnMethod):
             cost = float(method.memory.get("site_updates", math.nan))
         if estimate.theta is None:
-            return {"unfinished": math.inf, "movement": self.movement, "site_updates": cost}
+            return {"unfinished": math.inf, "movement": run.movement, "site_updates": cost}
         if method.is_one_pass:
             return {"unfinished": self._left_by_the_start, "site_updates": cost}
-        unfinished = limit_of(settings, dataset).error(estimate.theta)
-        return {"unfinished": unfinished, "movement": self.movement, "site_updates": cost}
+        limit = limit_of(settings, dataset, self.sampler.theta, run.end)
+        unfinished = relabelled(settings.model, limit, estimate.theta).error(estimate.theta)
+        basin = {OTHER_BASIN: True} if limit.reason == OTHER_BASIN else {}
+        return {"unfinished": unfinished, "movement": run.movement, "site_updates": cost, **basin}

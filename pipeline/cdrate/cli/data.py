@@ -31,7 +31,9 @@ def estimate(
     ],
     family: Annotated[
         str,
-        typer.Option(metavar="NAME", help='fvbm, ising, potts, ergm, gaussian or "file.py:name".'),
+        typer.Option(
+            metavar="NAME", help='fvbm, spins, ising, potts, ergm, gaussian or "file.py:name".'
+        ),
     ] = "fvbm",
     layout: Annotated[
         str | None,
@@ -40,6 +42,13 @@ def estimate(
     rows: Annotated[int | None, typer.Option(help="Of an ising or potts lattice.")] = None,
     cols: Annotated[int | None, typer.Option(help="Of an ising or potts lattice.")] = None,
     periodic: Annotated[bool, typer.Option("--periodic", help="The lattice wraps around.")] = False,
+    edge: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="A:B",
+            help="Of spins: two columns to couple; may be repeated. Default: all pairs.",
+        ),
+    ] = None,
     q: Annotated[int | None, typer.Option(help="Colours of a potts model.")] = None,
     term: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Of an ergm; may be repeated.")
@@ -108,6 +117,7 @@ def estimate(
         "rows": rows,
         "cols": cols,
         "periodic": periodic or None,
+        "edges": [each.split(":") for each in edge] if edge else None,
         "q": q,
         "terms": term or None,
         "nodes": nodes,

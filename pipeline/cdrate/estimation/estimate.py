@@ -85,7 +85,8 @@ def estimate(
         exclude: The columns to leave out, named in the same way.
         layout: "rows", "adjacency", "edges" or "grid". By default it is detected.
         coding: For fvbm, "01" (the default) or "spin": the units that the parameters are for.
-        l2: The mean log-likelihood loses l2 |theta|^2 / 2. The biases of fvbm are not penalised.
+        l2: The mean log-likelihood loses l2 |theta|^2 / 2. It spares the biases of fvbm and the
+            fields of spins.
         missing: "refuse" a missing value, or "drop" its row.
         weights: How often each row was seen: the name of a column, or the counts themselves.
         sheet: The sheet of a workbook, by default the first, or the array of a .mat or .npz file.
@@ -160,9 +161,8 @@ def _problem(model: FamilyModel, kernel: Any, given: Arguments) -> Problem:
     with under("kernel"):
         transition = parse_kernel(kernel, model, Path())
     report = sparse.eye_array(model.dimension, format="csr")
-    penalty = np.full(model.dimension, given.l2)
+    penalty = given.l2 * model.penalised
     if model.couplings is not None:
-        penalty *= model.couplings.is_coupling
         if given.coding == "spin":
             report = model.couplings.to_spins
             penalty *= SPIN_COUPLING**2
@@ -224,7 +224,7 @@ def _notes(problem: Problem, intake: Intake, fitted: DataFit, given: Arguments) 
     if intake.reading.coding == "1/2" and _own_coding(problem.model) is not None:
         notes.append("the data are 1/2, and 2 was taken to mean on; if 1 means yes, recode them")
     if problem.penalised:
-        what = "couplings" if has_couplings else "parameters"
+        what = "parameters" if problem.model.penalised.all() else "couplings"
         notes.append(
             f"l2 = {given.l2:g} pulls the {what} toward zero in every column of estimates, and the "
             "standard errors allow for that bias only on average"

@@ -82,6 +82,8 @@ def take_in(data: Any, model: Any, request: DataRequest, penalised: bool) -> Int
     if isinstance(name, str) and not is_reference(name):
         with under("model.family"):
             layouts = choose(name, FAMILIES).layouts
+            if not layouts:
+                raise InputError("hidden units have no standard errors here; train with cdrate.RBM")
     arranged = arrange(data, request, layouts, entries)
     table = arranged.table
     entries = arranged.sizes | entries

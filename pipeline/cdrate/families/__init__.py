@@ -12,10 +12,12 @@ from cdrate.families.lumping import ClassTable
 from cdrate.families.polynomial import Polynomial
 from cdrate.families.potts import Potts
 from cdrate.families.precision import GaussianPrecision
+from cdrate.families.rbm import Rbm
 from cdrate.families.sampling import Sampler
+from cdrate.families.spins import Spins
 from cdrate.families.table import StateTable
 
 FAMILIES: dict[str, type[FamilyModel]] = {
     model.family: model
-    for model in (Fvbm, Ising, Potts, Ergm, GaussianMean, GaussianPrecision, Polynomial)
+    for model in (Fvbm, Ising, Spins, Potts, Ergm, Rbm, GaussianMean, GaussianPrecision, Polynomial)
 }

@@ -225,6 +225,22 @@ class ContinuousSites(ABC):
         return None
 
 
+class HiddenUnits(ABC):
+    """A layer of 0/1 units that is summed out. Given either layer, the other's units are independent."""
+
+    if TYPE_CHECKING:  # the family has these
+        visible: int
+        hidden: int
+
+    @abstractmethod
+    def layers(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the visible biases, the hidden biases, and the weights as (visible, hidden)."""
+
+    @abstractmethod
+    def block_walker(self, rng: Rng) -> Walker:
+        """Return a walker whose transition redraws the hidden units, and then the visible ones."""
+
+
 class ExactMeans(Protocol):
     """Means under the model that need no simulation. Each is None where it cannot be had."""
 

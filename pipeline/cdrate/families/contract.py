@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from cdrate.families.abilities import ContinuousSites, ExactMeans, FiniteSites, Updates
+from cdrate.families.abilities import ContinuousSites, ExactMeans, FiniteSites, HiddenUnits, Updates
 from cdrate.families.fvbm_couplings import Couplings
+from cdrate.families.graph import Graph
 from cdrate.families.state_tables import StateTables
-from cdrate.foundation.arrays import Floats, States, row_blocks
+from cdrate.foundation.arrays import Floats, Mask, States, row_blocks
 from cdrate.inputs.settings import Section, Tables
 
 if TYPE_CHECKING:
@@ -22,8 +23,8 @@ LAW = ("statistics", "log_carrier", "site_values")
 class FamilyModel(Section):
     """A family without its parameter. Its fields are the keys of a study's [model] table.
 
-    Derive from ContinuousModel or DiscreteModel. Its abilities are the six properties from `finite` to
-    `couplings`, and abilities.py says what each group holds.
+    Derive from ContinuousModel or DiscreteModel. Its abilities are the properties from `finite` to
+    `latent`, and abilities.py says what each group holds.
     """
 
     family: ClassVar[str]
@@ -31,6 +32,8 @@ class FamilyModel(Section):
     independence: ClassVar[str | None] = None
     # How users may lay out their data: one row an observation, or also as graphs or grids.
     layouts: ClassVar[tuple[str, ...]] = ("rows",)
+
+    usual_kernel: ClassVar[str] = "gibbs-random"
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -96,6 +99,26 @@ class FamilyModel(Section):
         blocks = row_blocks(len(states), self.dimension + self.site_count)
         return np.sum([self.statistics(states[rows]).sum(axis=0) for rows in blocks], axis=0)
 
+    def features(self, theta: Floats, states: States) -> Floats:
+        """Return the gradient of `energy` in theta, one row a datum. Without hidden units it is phi."""
+        return self.statistics(states)
+
+    def total_features(self, theta: Floats, states: States) -> Floats:
+        return self.total_statistics(states)
+
+    def relabelled(self, thetas: Floats, truth: Floats) -> Floats:
+        """Return the same laws, with any hidden units labelled so that the last row is nearest the truth."""
+        return thetas
+
+    @property
+    def penalised(self) -> Mask:
+        """The parameters to which a penalty applies."""
+        return (
+            np.ones(self.dimension, dtype=bool)
+            if self.couplings is None
+            else self.couplings.is_coupling
+        )
+
     def energy(self, theta: Floats, states: States) -> Floats:
         """Return unnormalised log-probabilities, in bounded memory."""
         blocks = [
@@ -105,6 +128,11 @@ class FamilyModel(Section):
             [self.statistics(block) @ theta + self.log_carrier(block) for block in blocks]
         )
 
+    @property
+    def slowness(self) -> str:
+        """Why work on it may take long, and what would be quicker."""
+        return ""
+
     def identity(self) -> Tables:
         """Return the family as stores and random streams know it."""
         return {"family": self.family, **self.significant()}
@@ -113,6 +141,11 @@ class FamilyModel(Section):
     def sizes_for(cls, columns: int) -> Tables:
         """Return the keys that follow from the width of a user's table."""
         return {}
+
+    @classmethod
+    def keys_for(cls, entries: Tables, columns: list[str]) -> Tables:
+        """Return a [model] table, completed from the columns of a user's table."""
+        return cls.sizes_for(len(columns)) | entries
 
     def names_for(self, columns: list[str]) -> list[str]:
         """Return the parameters' names, where a user's table names the sites."""
@@ -141,4 +174,13 @@ class FamilyModel(Section):
     @property
     def couplings(self) -> Couplings | None:
         """The layout of theta, in a family that has a parameter for each unit and for each pair."""
+        return None
+
+    @property
+    def spin_graph(self) -> Graph | None:
+        """The graph, where theta is a field for each spin and then a coupling for each edge."""
+        return None
+
+    @property
+    def latent(self) -> HiddenUnits | None:
         return None

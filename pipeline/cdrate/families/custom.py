@@ -92,6 +92,16 @@ class CustomModel(DiscreteModel):
     def most_lumped_states(self) -> int:
         return super().most_lumped_states if self.definition.vectorized else MOST_CALLS
 
+    @property
+    def slowness(self) -> str:
+        if self.tables.enumerable:
+            return ""
+        how = "" if self.definition.vectorized else "vectorized=True is far quicker, and "
+        return (
+            "your family has too many states for a table, so each update of one site of one datum calls its phi "
+            f'for every value of that site ({how}family = "spins" has compiled updates for pairs of binary sites)'
+        )
+
     def probe_states(self) -> States:
         """Return a fixed spread of states, from nearly all low to nearly all high."""
         rng = stream("probe states")

@@ -1,6 +1,8 @@
 """How far the law at an estimate is from the true one."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -22,19 +24,16 @@ class Divergences(Protocol):
     def total_variation(self, thetas: Floats, truth: Floats) -> Floats: ...
 
 
-class Classes(NamedTuple):
-    """The states with each value of phi, taken together. phi is sufficient, so they lose nothing."""
+class FiniteDivergences(ABC):
+    """Sums over finitely many states, or classes of them."""
 
-    phi: Floats
-    log_carrier: Floats
+    @abstractmethod
+    def energy(self, theta: Floats) -> Floats: ...
 
-    @classmethod
-    def of(cls, table: StateTable) -> Self:
-        log_carrier = table.log_carrier[np.isfinite(table.log_carrier)]
-        phi, which = np.unique(table.possible_phi, axis=0, return_inverse=True)
-        totals = np.full(len(phi), -np.inf)
-        np.logaddexp.at(totals, which, log_carrier)
-        return cls(phi, totals)
+    def centred_changes(self, thetas: Floats, truth: Floats, law: Floats) -> Floats:
+        """Return each theta's energies less the truth's, with mean zero under the law."""
+        changes = np.array([self.energy(theta) for theta in thetas]) - self.energy(truth)
+        return changes - (changes @ law)[:, None]
 
     def kullback_leibler(self, thetas: Floats, truth: Floats) -> Floats:
         return np.concatenate([divergence for _, _, divergence in self._changes(thetas, truth)])
@@ -49,15 +48,36 @@ class Classes(NamedTuple):
 
     def _changes(self, thetas: Floats, truth: Floats) -> Iterator[tuple[Floats, Floats, Floats]]:
         """Yield, in blocks, the true law, each class's centred change of energy, and the divergence."""
-        log_law = log_softmax(self.phi @ truth + self.log_carrier)
+        log_law = log_softmax(self.energy(truth))
         law = np.exp(log_law)
-        centred = self.phi - law @ self.phi
         for rows in row_blocks(len(thetas), len(law)):
-            change = (thetas[rows] - truth) @ centred.T
+            change = self.centred_changes(thetas[rows], truth, law)
             divergence = logsumexp(log_law + change, axis=1)
             small = np.abs(change).max(axis=1) < SMALL_CHANGE
             divergence[small] = np.log1p((np.expm1(change[small]) - change[small]) @ law)
             yield law, change, divergence
+
+
+@dataclass(frozen=True, eq=False)
+class Classes(FiniteDivergences):
+    """The states with each value of phi, taken together. phi is sufficient, so they lose nothing."""
+
+    phi: Floats
+    log_carrier: Floats
+
+    @classmethod
+    def of(cls, table: StateTable) -> Self:
+        log_carrier = table.log_carrier[np.isfinite(table.log_carrier)]
+        phi, which = np.unique(table.possible_phi, axis=0, return_inverse=True)
+        totals = np.full(len(phi), -np.inf)
+        np.logaddexp.at(totals, which, log_carrier)
+        return cls(phi, totals)
+
+    def energy(self, theta: Floats) -> Floats:
+        return self.phi @ theta + self.log_carrier
+
+    def centred_changes(self, thetas: Floats, truth: Floats, law: Floats) -> Floats:
+        return (thetas - truth) @ (self.phi - law @ self.phi).T
 
 
 class GaussianShift(NamedTuple):

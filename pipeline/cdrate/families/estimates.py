@@ -7,6 +7,8 @@ import numpy as np
 
 from cdrate.foundation.arrays import Floats
 
+OTHER_BASIN = "other_basin"
+
 
 class Estimate(NamedTuple):
     theta: Floats | None
@@ -17,7 +19,9 @@ class Estimate(NamedTuple):
 
     def error(self, truth: Floats) -> float:
         if self.theta is None:
-            return math.inf if self.reason in ("does_not_exist", "diverged") else math.nan
+            return (
+                math.inf if self.reason in ("does_not_exist", "diverged", OTHER_BASIN) else math.nan
+            )
         return float(np.linalg.norm(self.theta - truth))
 
 

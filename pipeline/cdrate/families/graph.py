@@ -21,7 +21,7 @@ class Graph:
     def of(cls, site_count: int, edges: Ints) -> "Graph":
         """Build the neighbour lists. In a complete graph slot k of every site is site k, which spares lookups."""
         complete = len(edges) == site_count * (site_count - 1) // 2
-        degree = site_count if complete else int(np.bincount(edges.ravel()).max())
+        degree = site_count if complete else int(np.bincount(edges.ravel()).max(initial=1))
         width = 4 * math.ceil(degree / 4)  # the compiled sweep takes four neighbours at a time
         neighbours = np.repeat(np.arange(site_count, dtype=np.uint32)[:, None], width, axis=1)
         edge_of = np.full((site_count, width), len(edges))

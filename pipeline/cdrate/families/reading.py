@@ -50,6 +50,11 @@ def parse_model(table: Tables, folder: Path) -> FamilyModel:
             return CustomModel.checked(family)
     with under("family"):
         chosen = choose(family, FAMILIES)
+    if "side" in entries and "rows" in chosen.model_fields:
+        with under("side"):
+            if "rows" in entries or "cols" in entries:
+                raise InputError("it sets rows and cols together; remove those")
+            entries["rows"] = entries["cols"] = chosen.parse_value("rows", entries.pop("side"))
     check_keys(entries, ["theta", *chosen.model_fields])
     entries.pop("theta", None)
     return chosen.parse(entries)
@@ -60,9 +65,9 @@ def model_for(given: object, observations: "Observations") -> FamilyModel:
     entries = dict(given) if isinstance(given, Mapping) else {"family": given}
     columns = len(observations.columns)
     family = entries.get("family")
-    if isinstance(family, str) and family in FAMILIES:
-        entries = FAMILIES[family].sizes_for(columns) | entries
     with from_source(observations.source), under("model"):
+        if isinstance(family, str) and family in FAMILIES:
+            entries = FAMILIES[family].keys_for(entries, observations.columns)
         model = parse_model(entries, Path())
     if model.site_count != columns:
         raise InputError(
@@ -122,3 +127,16 @@ def as_estimate(returned: Any, model: FamilyModel) -> Estimate:
     if np.isinf(theta).any():
         return NONEXISTENT
     return UNDETERMINED if np.isnan(theta).any() else Estimate(theta.astype(float).ravel())
+
+
+def size_keys(model: Tables) -> list[str]:
+    """The keys of a built-in family that are whole numbers."""
+    family = model.get("family")
+    fields = FAMILIES[family].model_fields if isinstance(family, str) and family in FAMILIES else {}
+    return [name for name, declared in fields.items() if declared.annotation is int]
+
+
+def swept_keys(model: Tables) -> list[str]:
+    """Return the keys of [model] that may move to [grid]."""
+    sizes = size_keys(model)
+    return [*sizes, *(["side"] if "rows" in sizes else []), "beta"]

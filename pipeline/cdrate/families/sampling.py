@@ -12,12 +12,14 @@ from cdrate.families.discrete import BinaryModel, DiscreteModel
 from cdrate.families.numerics_1 import first_sampling_method, with_first_shortcuts
 from cdrate.families.samplers.elimination import Elimination
 from cdrate.families.samplers.enumeration import ByClasses, Enumeration
+from cdrate.families.samplers.hidden_first import HiddenFirst
 from cdrate.families.samplers.mixed_chains import MixedChains
 from cdrate.families.samplers.perfect import PerfectSampling
 from cdrate.families.samplers.tempering import POOR_ACCEPTANCE, Tempering
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import Multinomial, stream
+from cdrate.foundation.waiting import waiting_for
 from cdrate.inputs.settings import SettingError
 
 UPDATE_NANOSECONDS = 30  # of one site of one datum, for forecasts
@@ -41,7 +43,10 @@ class Sampler:
         """
         model = model_of_version(model, version)
         choose_method = first_sampling_method if version == 1 else _sampling_method
-        return cls(model, theta, choose_method(model, theta), version)
+        with waiting_for(
+            "; ".join(filter(None, ["the trial chains that choose a sampler", model.slowness]))
+        ):
+            return cls(model, theta, choose_method(model, theta), version)
 
     def at(self, theta: Floats) -> Self:
         """Return the sampler of the same model and version at another theta."""
@@ -125,6 +130,9 @@ def _sampling_method(model: FamilyModel, theta: Floats) -> SamplingMethod | None
     exact: SamplingMethod | None = None
     if isinstance(model, BinaryModel):
         exact = PerfectSampling.prepare(model, theta, rng)
+    if model.latent:
+        exact = HiddenFirst.prepare(model.latent, theta)
+        return exact or MixedChains.prepare(model, theta, rng)[0]
     energies = model.pair_energies(theta)
     if exact is None and energies is not None:
         exact = Elimination.prepare(energies)

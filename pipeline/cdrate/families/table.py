@@ -60,6 +60,10 @@ class StateTable:
         """Return unnormalised log-probabilities."""
         return self.phi @ theta + self.log_carrier
 
+    def features(self, theta: Floats) -> Floats:
+        """Return the gradient of `energy` in theta."""
+        return self.phi
+
     def state_energy(self, theta: Floats) -> Floats:
         """Return the unnormalised log-probability of the one state that each row shows."""
         return self.energy(theta)
@@ -74,7 +78,8 @@ class StateTable:
     def fisher(self, theta: Floats) -> Floats:
         """Return the covariance of phi, which is the Hessian of the log-partition function."""
         law = self.probabilities(theta)
-        centred = self.phi - law @ self.phi
+        features = self.features(theta)
+        centred = features - law @ features
         return centred.T @ (centred * law[:, None])
 
     @cached_property

@@ -27,10 +27,10 @@ class PlainWalker:
         change = np.zeros(self.model.dimension)
         for rows in row_blocks(len(states), self.model.site_count):
             block = states[rows]
-            change -= self.model.total_statistics(block)
+            change -= self.model.total_features(theta, block)
             for _ in range(m):
                 self.transition(self.model, theta, block, self.rng)
-            change += self.model.total_statistics(block)
+            change += self.model.total_features(theta, block)
         return change
 
 

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from cdrate.families import NONEXISTENT, Estimate, StateTable
 from cdrate.families.table import standard_units
-from cdrate.foundation.arrays import LOWEST_ENERGY, Floats
+from cdrate.foundation.arrays import LOWEST_ENERGY, Floats, Mask
 from cdrate.inference.maximiser import Expansion, StepLimits, maximise
 from cdrate.inference.penalty import NO_PENALTY, Penalty
 
@@ -80,6 +80,10 @@ class _LogChance(Expansion):
             return np.linalg.solve(information + np.diag(ridge), gradient)
         except np.linalg.LinAlgError:
             return None
+
+    def information(self, chosen: Mask) -> Floats:
+        centred = self.centred[:, chosen]
+        return centred.T @ (centred * self.expected[:, None])
 
     def reach(self, step: Floats) -> float:
         return float(np.abs(self.centred @ step).max())

@@ -2,7 +2,8 @@
 
 Its mean over a dataset is the drift h(theta). A kernel of None stands for chains that have mixed, and then
 psi = phi - E_theta phi is the likelihood's. The first form that applies is used: a table of classes or of
-states, a closed form, or a quadrature. Where there is none, the drift can only be simulated.
+states, a closed form, or a quadrature. Where there is none, the drift can only be simulated. With hidden
+units, the features at theta stand in for phi.
 """
 
 from abc import abstractmethod
@@ -109,18 +110,21 @@ class TableDrift(ExactDrift):
             lambda theta, function: self.after(theta, function(states)),
         )
 
-    @cached_property
-    def _centred(self) -> Floats:
-        """phi less its mean, so that a large constant in a statistic costs no digits."""
-        return self.table.phi - self.weights @ self.table.phi
+    def _centred(self, theta: Floats) -> Floats:
+        """Return the features less their mean, so that a large constant in a statistic costs no digits."""
+        features = self.table.features(theta)
+        return features - self.weights @ features
 
     def psi(self, theta: Floats) -> Floats:
-        return self._centred - self.after(theta, self._centred)
+        centred = self._centred(theta)
+        return centred - self.after(theta, centred)
 
     def means(self, thetas: Floats) -> Floats:
         if self.kernel is None:
             table = self.table
-            return np.array([(self.weights - table.probabilities(at)) @ table.phi for at in thetas])
+            return np.array(
+                [(self.weights - table.probabilities(at)) @ table.features(at) for at in thetas]
+            )
         units = self.table.standard.units
         return self._standard_means(thetas * units) * units
 
@@ -140,15 +144,16 @@ class TableDrift(ExactDrift):
             mass = weights
             for factor in m * factors_of(table, kernel, theta / units):
                 mass = mass @ factor
-            return (weights - mass) @ standard.phi
+            return (weights - mass) @ standard.features(theta)
 
         return lambda thetas: np.array([by_factors(theta) for theta in thetas])
 
     def at_the_truth(self, theta: Floats) -> Sandwich:
         """Return J and V where the data follow the model at theta. There J = Cov(psi, phi)."""
-        psi = self._centred if self.kernel is None else self.psi(theta)
+        centred = self._centred(theta)
+        psi = centred if self.kernel is None else self.psi(theta)
         weighted = psi.T * self.weights
-        return Sandwich(weighted @ self._centred, weighted @ psi)
+        return Sandwich(weighted @ centred, weighted @ psi)
 
 
 class LinearDrift(ExactDrift):

@@ -4,7 +4,7 @@ import math
 from functools import partial
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from cdrate.families import (
     NO_FORMULA,
@@ -19,8 +19,12 @@ from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.inference.choices import Choices, fit_choices
 from cdrate.inference.conditionals import site_choices
+from cdrate.inference.drift import TableDrift
+from cdrate.inference.lasso import quadratic_maximum
+from cdrate.inference.local import FlipEquation, local_root
 from cdrate.inference.maximiser import Expansion, StepLimits, maximise
 from cdrate.inference.penalty import NO_PENALTY, Penalty
+from cdrate.inference.site_moves import CONVEX_LIMITS, has_many_spins, least_loss, logistic_loss
 from cdrate.inference.unit_regressions import UnitRegressions, needs_unit_regressions
 
 DIGITS = 11  # of the closest point, so that every machine stores the same one
@@ -37,12 +41,17 @@ def has_mle(model: FamilyModel) -> bool:
 def maximum_likelihood(
     model: FamilyModel, dataset: Dataset, start: Floats, penalty: Penalty = NO_PENALTY
 ) -> Estimate:
-    """Maximise the mean log-likelihood less the penalty. The start only speeds the search."""
+    """Maximise the mean log-likelihood less the penalty. The start only speeds the search.
+
+    With hidden units it is the local maximum that the start leads to.
+    """
     sites = model.continuous
     if sites is None:
         table = model.tables.smallest
         if table is None:
             return TOO_LARGE
+        if model.latent:
+            return local_root(TableDrift(table, None, 1, dataset.frequencies), start, dataset.n)
         return fit_choices(
             Choices.among_states(table, table.gather(dataset).counts), start, penalty
         )
@@ -52,8 +61,7 @@ def maximum_likelihood(
     if not penalty or sites.linear is None or found.theta is None:
         return found
     fisher = sites.linear.fisher
-    ridge = np.diag(penalty.curvature(model.dimension))
-    return Estimate(np.linalg.solve(fisher + ridge, fisher @ found.theta))
+    return quadratic_maximum(fisher, fisher @ found.theta, penalty)
 
 
 def maximum_pseudo_likelihood(
@@ -63,6 +71,12 @@ def maximum_pseudo_likelihood(
     if model.continuous:
         is_known = model.continuous.mple_is_mle and not penalty
         return maximum_likelihood(model, dataset, start) if is_known else NO_FORMULA
+    if model.latent:
+        if not model.tables.enumerable:
+            return TOO_LARGE
+        return local_root(FlipEquation(model.tables.states, dataset, expit), start, dataset.n)
+    if has_many_spins(model):
+        return least_loss(model, dataset, logistic_loss, start, penalty, CONVEX_LIMITS)
     if needs_unit_regressions(model):
         return UnitRegressions.of(dataset).fit(start, penalty)
     choices = site_choices(model, dataset)
@@ -72,9 +86,9 @@ def maximum_pseudo_likelihood(
     return fit_choices(choices, start, penalty.times(1 / model.site_count))
 
 
-def closest_point(model: FamilyModel, law: Dataset) -> Floats:
+def closest_point(model: FamilyModel, law: Dataset, start: Floats) -> Floats:
     """Return the theta nearest a law in Kullback-Leibler divergence: the MLE on infinitely many data."""
-    found = maximum_likelihood(model, law, model.default_start)
+    found = maximum_likelihood(model, law, start)
     if found.reason == NONEXISTENT.reason:
         raise InputError(
             "the model has no closest point to this law, which lies on its edge; "

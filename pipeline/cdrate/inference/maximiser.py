@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cdrate.families import NONEXISTENT, UNDETERMINED, Estimate
-from cdrate.foundation.arrays import Floats
+from cdrate.foundation.arrays import Floats, Mask
+from cdrate.inference.lasso import lasso
 from cdrate.inference.penalty import NO_PENALTY, Penalty
 
 MOST_HALVINGS = 40
+MOST_MOVING = 8192  # parameters in one step under an l1 penalty
 VALUE_ROUNDING = 1e-13
 
 
@@ -28,6 +30,10 @@ class Expansion(ABC):
     @abstractmethod
     def solve(self, gradient: Floats, ridge: Floats) -> Floats | None:
         """Return (diag(ridge) - Hessian)^-1 gradient, or None if that matrix is singular."""
+
+    def information(self, chosen: Mask) -> Floats:
+        """Return minus the Hessian among the chosen parameters. Only an l1 penalty needs it."""
+        raise NotImplementedError
 
     @abstractmethod
     def reach(self, step: Floats) -> float:
@@ -56,7 +62,11 @@ def maximise(
     for _ in range(limits.most_steps):
         if here.proves_no_maximum and not penalty:
             return NONEXISTENT
-        step = here.solve(here.gradient() - penalty.gradient(theta), ridge)
+        gradient = here.gradient() - penalty.gradient(theta)
+        if penalty.l1.any():
+            step = _proximal_step(here, theta, gradient, ridge, penalty.l1 * np.ones(len(theta)))
+        else:
+            step = here.solve(gradient, ridge)
         if step is None or not math.isfinite(reach := here.reach(step)):
             break
         if reach < limits.final_reach:
@@ -71,3 +81,24 @@ def maximise(
             step /= 2
         theta = theta + step
     return UNDETERMINED
+
+
+def _proximal_step(
+    here: Expansion, theta: Floats, gradient: Floats, ridge: Floats, l1: Floats
+) -> Floats | None:
+    """Return the Newton step under an l1 penalty (Lee, Sun & Saunders, 2014).
+
+    A zero that the penalty holds in place stays out of it, so a sparse theta needs a small Hessian.
+    """
+    moving = (theta != 0) | (np.abs(gradient) > l1) | (l1 == 0)
+    step = np.zeros(len(theta))
+    if moving.sum() > MOST_MOVING:
+        return None
+    if moving.any():
+        matrix = here.information(moving) + np.diag(ridge[moving])
+        held = theta[moving]
+        reached = lasso(matrix, gradient[moving] + matrix @ held, l1[moving], held)
+        if reached is None:
+            return None
+        step[moving] = reached - held
+    return step

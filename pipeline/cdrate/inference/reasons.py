@@ -12,4 +12,5 @@ REASONS = {
     "reference_only": "the schedule or the optimizer need not reach the root, which is only a reference",
     "no_formula": "the family, the kernel or the method offers no way to compute it",
     "on_boundary": "the limit is the projected flow's, on the edge of Theta",
+    "other_basin": "the run ended in another basin than that of theta*",
 }

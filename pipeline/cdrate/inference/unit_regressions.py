@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from cdrate.families import NONEXISTENT, Dataset, Estimate, FamilyModel
 from cdrate.families.fvbm_couplings import Couplings
-from cdrate.foundation.arrays import Floats, Rng, States, row_blocks
+from cdrate.foundation.arrays import Floats, Mask, Rng, States, row_blocks
 from cdrate.inference.equation import Equation
 from cdrate.inference.maximiser import Expansion, StepLimits, maximise
 from cdrate.inference.penalty import NO_PENALTY, Penalty
@@ -96,6 +96,15 @@ class UnitRegressions:
             hessian[:, unit] = with_intercept
         return hessians
 
+    def information(self, variances: Floats, chosen: Mask) -> Floats:
+        """Return the sum of the units' Hessians, among the chosen parameters."""
+        places = np.cumsum(chosen) - 1
+        total = np.zeros((chosen.sum(),) * 2)
+        for own, part in zip(Couplings(self.p).positions, self.hessians(variances), strict=True):
+            kept = chosen[own]
+            total[np.ix_(places[own[kept]], places[own[kept]])] += part[np.ix_(kept, kept)]
+        return total
+
     def fit(
         self, start: Floats, penalty: Penalty = NO_PENALTY, solver: NewtonSolver | None = None
     ) -> Estimate:
@@ -140,6 +149,9 @@ class _LogConditionals(Expansion):
         )
         return cg(hessian, gradient, rtol=1e-4, maxiter=1000)[0]
 
+    def information(self, chosen: Mask) -> Floats:
+        return self.regressions.information(self.regressions.variances(self.odds), chosen)
+
     def reach(self, step: Floats) -> float:
         return float(np.abs(self.regressions.log_odds(step)).max())
 
@@ -167,11 +179,9 @@ class UnitEquation(Equation):
 
     def jacobian(self, theta: Floats) -> Floats:
         fitted = self.regressions
-        hessians = fitted.hessians(fitted.variances(fitted.log_odds(theta)))
-        total = np.zeros((len(theta),) * 2)
-        for own, part in zip(self.couplings.positions, hessians, strict=True):
-            total[np.ix_(own, own)] += part
-        return total
+        return fitted.information(
+            fitted.variances(fitted.log_odds(theta)), np.ones(len(theta), dtype=bool)
+        )
 
     def variance(
         self, theta: Floats, track: Callable[[list[slice]], Iterable[slice]] = iter

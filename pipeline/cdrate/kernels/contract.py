@@ -18,6 +18,7 @@ Factors = Callable[[StateTable, Floats], list[Any]]
 # Whether an assumption holds (None where that is unknown), and why.
 Judgement = tuple[bool | None, str]
 NOT_ENUMERATED = "the model has too many states to enumerate"
+BY_BLOCKS = 'a machine with hidden units is sampled a layer at a time; use "gibbs-block"'
 ABILITIES = ("scan", "proposal", "factors", "expectations", "contraction", "gap")
 
 
@@ -63,6 +64,11 @@ class MarkovKernel(Tagged):
 
     def check(self, model: FamilyModel) -> None:
         """Raise an InputError if the family lacks an ability that the transition needs."""
+
+    def for_model(self, model: FamilyModel) -> "MarkovKernel":
+        """Return the kernel, checked and in the form that suits this family."""
+        self.check(model)
+        return self
 
     # Optional abilities.
 

@@ -5,7 +5,7 @@ from cdrate.families.abilities import LinearLaw
 from cdrate.families.walking import GIBBS_SWEEP, gibbs_sweep
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
-from cdrate.kernels.contract import NOT_ENUMERATED, Judgement, MarkovKernel
+from cdrate.kernels.contract import BY_BLOCKS, NOT_ENUMERATED, Judgement, MarkovKernel
 
 RANDOM_SCAN = Scan(sweep=False, metropolis=False)
 
@@ -14,6 +14,8 @@ class Gibbs(MarkovKernel):
     """What the two orders of visits share."""
 
     def check(self, model: FamilyModel) -> None:
+        if model.latent:
+            raise InputError(BY_BLOCKS)
         if model.updates.redraw is None:
             raise InputError(
                 f"{self.kind} needs conditionals, which this family lacks; name another kernel"

@@ -96,7 +96,7 @@ def _spread(count: int) -> slice:
 
 
 def _features(model: FamilyModel, theta: Floats, states: States) -> Floats:
-    phi = model.statistics(states)[:, _spread(model.dimension)]
+    phi = model.features(theta, states)[:, _spread(model.dimension)]
     return np.column_stack([model.energy(theta, states), phi, states[:, _spread(model.site_count)]])
 
 

@@ -33,6 +33,10 @@ class MatrixKernel(MarkovKernel):
 
     @classmethod
     def checked(cls, name: str, function: KernelFunction, model: FamilyModel) -> "MatrixKernel":
+        if model.latent:
+            raise InputError(
+                f"with hidden units a kernel cannot be given by its matrix; {AS_A_TRANSITION}"
+            )
         if (
             model.finite is None
             or not model.tables.enumerable

@@ -5,7 +5,7 @@ import numpy as np
 from cdrate.families import FamilyModel, Scan
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
-from cdrate.kernels.contract import NOT_ENUMERATED, Judgement, MarkovKernel
+from cdrate.kernels.contract import BY_BLOCKS, NOT_ENUMERATED, Judgement, MarkovKernel
 
 
 class Metropolis(MarkovKernel):
@@ -14,6 +14,8 @@ class Metropolis(MarkovKernel):
     kind = "metropolis"
 
     def check(self, model: FamilyModel) -> None:
+        if model.latent:
+            raise InputError(BY_BLOCKS)
         if model.finite is None:
             raise InputError('metropolis needs discrete sites; use "gibbs-random" or "gibbs-sweep"')
 

@@ -33,5 +33,4 @@ def parse_kernel(given: Any, model: FamilyModel, folder: Path) -> MarkovKernel:
         kernel = parse_tagged(given, "kind", KERNELS, 'kind = "gibbs-sweep"')
     else:
         kernel = choose(given, KERNELS).parse({})
-    kernel.check(model)
-    return kernel
+    return kernel.for_model(model)

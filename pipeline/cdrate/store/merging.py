@@ -164,7 +164,7 @@ def _joint_header(
     checked = [correction.name for correction in corrections]
     for store in stores:
         header = store.header
-        theory = merged_theory(theory, header.theory, store.layout)
+        theory = merged_theory(theory, header.theory, layout)
         versions += [version for version in header.versions if version not in versions]
         added += header.added
         added += [

@@ -71,7 +71,7 @@ def test_a_study_shares_cds_datasets_grows_replays_and_ranks(tmp_path, client, c
 @pytest.mark.parametrize(
     ("estimator", "message"),
     [
-        (lambda sample: 0, "two arguments"),
+        (lambda sample: 0, "2 arguments"),
         (lambda sample, rng: [1, 2], r"shape \(2,\); return theta, as 3 numbers"),
         (lambda sample, rng: None, "it returned None"),
         ({"kind": "score-matching"}, "continuous sites"),

@@ -14,6 +14,7 @@ from cdrate.cd.optimizers import PLAIN_STEP
 from cdrate.cd.run.boundary import Boundary
 from cdrate.cd.run.counts import EXPECTATION, JUMP, STEPWISE, CountPath
 from cdrate.cd.run.diffusing import DATUM_NANOSECONDS, DiffusionPath
+from cdrate.cd.run.hidden_lanes import HiddenGradients, hidden_nanoseconds
 from cdrate.cd.run.lane_plans import (
     MOST_JUMPING_CLASSES,
     LanePlan,
@@ -32,16 +33,18 @@ from cdrate.cd.run.stepping import (
     matrix_gradient,
     walking_gradient,
 )
-from cdrate.families import ClassTable, Dataset, FamilyModel, Scan
+from cdrate.families import Dataset, FamilyModel, Scan, StateTable
+from cdrate.families.abilities import HiddenUnits
 from cdrate.families.walking import PlainWalker
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.llvm.vectors import WIDTH
 from cdrate.kernels import RANDOM_SCAN
+from cdrate.kernels.block_gibbs import TabledBlockGibbs
 from cdrate.kernels.chain import Chain, chain_of, classes_under
 from cdrate.kernels.lane_moves import MIXED
 
 # These hold one seed in each vector lane. The path called "lanes" holds one datum in each.
-LANE_PATHS = ("seeds_jump", "seeds_stepwise", "seeds_expectation")
+LANE_PATHS = ("seeds_jump", "seeds_stepwise", "seeds_expectation", "seeds_hidden")
 # Paths are compared as if this many seeds shared the lanes, so that none is far slower for a lone seed.
 USUAL_SEEDS = 4
 # Where counts are possible, a run never holds more site values than this, so memory stays bounded in n.
@@ -56,9 +59,11 @@ def step_costs(settings: RunSettings, n: int) -> dict[str, float]:
     if not settings.method.has_known_drift:
         return {"own": OWN_NANOSECONDS}
     table = lane_table(settings)
+    chains = settings.chains(n)
+    if settings.model.latent and settings.method.uses_kernel:
+        return _hidden_costs(settings, settings.model.latent, chains)
     if table is None:
         return _costs_one_by_one(settings, n)
-    chains = settings.chains(n)
     if not settings.method.uses_kernel:
         return {
             "seeds_expectation": step_nanoseconds(*_lane_plan("seeds_expectation", settings), 0)
@@ -75,12 +80,24 @@ def step_costs(settings: RunSettings, n: int) -> dict[str, float]:
     return costs
 
 
+def _hidden_costs(settings: RunSettings, machine: HiddenUnits, chains: int) -> dict[str, float]:
+    units = machine.visible + machine.hidden
+    datum = (2 + settings.m) * (8 * units + machine.visible * machine.hidden / 10)
+    costs = {"numpy": 100_000 + chains * datum}
+    if lane_table(settings) is None:
+        return costs
+    counting = {"seeds_hidden": hidden_nanoseconds(machine, settings.m, chains)}
+    return counting | costs if chains * units <= MAX_EXPANDED_VALUES else counting
+
+
 def _costs_one_by_one(settings: RunSettings, n: int) -> dict[str, float]:
     model = settings.model
     scan = settings.kernel.scan
     states = model.tables.state_count
     chains = settings.chains(n)
     if not settings.method.uses_kernel:
+        if model.latent:
+            return {"expectation": 50_000 + 5 * (states or 0) * model.dimension}
         return {"expectation": 30 + states * (6 + model.dimension) if states else 5000}
     if settings.kernel.proposal and model.continuous and model.continuous.density:
         visit = DATUM_NANOSECONDS * model.site_count + 2 * model.dimension
@@ -128,7 +145,7 @@ def cheapest_path(settings: RunSettings, n: int, seeds: int = USUAL_SEEDS) -> tu
 
 def steps_in_python(path: str, settings: RunSettings) -> bool:
     """Return whether a lane path supplies only the gradients, for many groups of lanes in one call."""
-    return path in LANE_PATHS and settings.optimizer.rule is None
+    return path == "seeds_hidden" or (path in LANE_PATHS and settings.optimizer.rule is None)
 
 
 def seeds_at_once(path: str) -> int:
@@ -140,14 +157,16 @@ def _lane_scan(settings: RunSettings) -> Scan | None:
     return settings.kernel.scan if settings.method.uses_kernel else RANDOM_SCAN
 
 
-def lane_table(settings: RunSettings) -> ClassTable | None:
+def lane_table(settings: RunSettings) -> StateTable | None:
     """Return the classes whose counts a lane path moves. None where there is no such path."""
+    if isinstance(settings.kernel, TabledBlockGibbs) and settings.method.uses_kernel:
+        return settings.model.tables.states
     return classes_under(settings.model, _lane_scan(settings))
 
 
 def _lane_plan(name: str, settings: RunSettings) -> tuple[Chain, LanePlan]:
     scan = _lane_scan(settings)
-    table = lane_table(settings)
+    table = classes_under(settings.model, scan)
     assert scan is not None and table is not None
     chain = chain_of(scan, table)
     if name == "seeds_jump":
@@ -172,9 +191,10 @@ def open_lanes(
 def open_gradients(
     name: str, settings: RunSettings, datasets: Sequence[Dataset], rngs: Sequence[Rng]
 ) -> Gradients:
-    return LaneGradients(
-        *_lane_plan(name, settings), settings, _lane_seeds(settings, datasets, rngs)
-    )
+    seeds = _lane_seeds(settings, datasets, rngs)
+    if name == "seeds_hidden":
+        return HiddenGradients(settings, seeds)
+    return LaneGradients(*_lane_plan(name, settings), settings, seeds)
 
 
 def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> SimulationPath:
@@ -185,7 +205,8 @@ def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> S
     if name == "own":
         own = settings.method.own_gradient(model, settings.kernel, settings.m, dataset, rng)
         return GradientPath(lambda theta, rows: own(theta), settings)
-    is_compiled = name == "diffusion" or (name in COUNTING_MODES and model.tables.enumerable)
+    is_tabled = model.tables.enumerable and not model.latent
+    is_compiled = name == "diffusion" or (name in COUNTING_MODES and is_tabled)
     if is_compiled and settings.optimizer.rule is None:
         plain = replace(settings, optimizer=PLAIN_STEP, boundary=Boundary.of(model, "none", None))
         return GradientPath(gradient_of(open_path(name, plain, dataset, rng)), settings)
@@ -193,7 +214,7 @@ def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> S
         return OneLane(open_lanes(name, settings, [dataset], [rng]))
     if name == "diffusion":
         return DiffusionPath(settings, dataset, rng)
-    if name == "expectation" and not model.tables.enumerable:
+    if name == "expectation" and not is_tabled:
         gradient = exact_gradient(model, dataset)
     elif name == "counts_matrix":
         gradient = matrix_gradient(settings, dataset, rng)
@@ -201,6 +222,8 @@ def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> S
         assert model.updates.compiled is not None and settings.kernel.scan is not None
         walker = model.updates.compiled.packed_walker(settings.kernel.scan, rng)
         gradient = walking_gradient(settings, dataset, walker)
+    elif name == "numpy" and model.latent:
+        gradient = walking_gradient(settings, dataset, settings.kernel.walker(model, rng))
     elif name == "numpy":
         gradient = walking_gradient(
             settings, dataset, PlainWalker(model, settings.kernel.transition, rng)

@@ -49,6 +49,7 @@ class RunSummary:
     movement: float = math.nan
     freezes: int = 0
     last_freeze: int = 0
+    end: Floats | None = None  # the last iterate, if `theta_last` has relabelled its hidden units
 
     @property
     def diverged(self) -> bool:
@@ -107,7 +108,10 @@ class RunningAverage:
         self.weight = 0.0
 
     def errors(self, block: Block) -> tuple[Ints, Floats]:
-        """Return the steps of the block that are averaged, and theta_bar_t - theta* at each."""
+        """Return the steps of the block that are averaged, and theta_bar_t - theta* at each.
+
+        The average is taken in the run's own labels of any hidden units, and then relabelled.
+        """
         skip = max(self.settings.first_averaged - int(block.t[0]), 0)
         t = block.t[skip:]
         if not len(t):
@@ -118,7 +122,11 @@ class RunningAverage:
         sums = self.weight + np.cumsum(weights)
         self.total = totals[-1]
         self.weight = sums[-1]
-        return t, totals / sums[:, None]
+        errors = totals / sums[:, None]
+        model = self.settings.model
+        return t, model.relabelled(
+            self.truth + errors, self.truth
+        ) - self.truth if model.latent else errors
 
 
 class Summariser:
@@ -147,7 +155,9 @@ class Summariser:
             summary.freezes += int(block.frozen.sum())
             summary.last_freeze = int(block.t[block.frozen][-1])
         here = among(checkpoints, block.t)
-        away = lengths(block.iterates[checkpoints[here] - block.t[0]] - truth)
+        model = self.settings.model
+        shown = model.relabelled(block.iterates[[*(checkpoints[here] - block.t[0]), -1]], truth)
+        away = lengths(shown[:-1] - truth)
         summary.iterate_distance[here] = np.where(away < LARGEST_FLOAT32, away, np.inf)
         t, errors = self.average.errors(block)
         distances = lengths(errors)
@@ -166,7 +176,8 @@ class Summariser:
             summary.delta = max(summary.delta, float(distances[max(tail - t[0], 0) :].max()))
         if block.t[-1] == self.settings.steps:
             summary.theta_bar = truth + errors[-1]
-            summary.theta_last = block.iterates[-1].copy()
+            summary.theta_last = shown[-1]
+            summary.end = block.iterates[-1].copy()
             summary.delta_last = float(np.linalg.norm(summary.theta_last - truth))
             summary.movement = float(np.linalg.norm(errors[-1] - self.midway))
 

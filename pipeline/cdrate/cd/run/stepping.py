@@ -116,12 +116,15 @@ def walking_gradient(settings: RunSettings, dataset: Dataset, walker: Walker) ->
         return batched
     data = walker.arrange(dataset.expanded())
     chains = data.copy(order="K")
-    change = np.zeros(settings.model.dimension)
+    model = settings.model
+    change = np.zeros(model.dimension)
 
     def full(theta: Floats, rows: Ints) -> Floats:
         if not settings.method.keeps_chains:
             chains[...] = data
             change[:] = 0
+        elif model.latent:  # the features of where the chains stand have changed with theta
+            change[:] = model.total_features(theta, chains) - model.total_features(theta, data)
         change[:] += walker.walk(theta, chains, settings.m)
         return -change / len(data)
 
@@ -130,6 +133,9 @@ def walking_gradient(settings: RunSettings, dataset: Dataset, walker: Walker) ->
 
 def exact_gradient(model: FamilyModel, dataset: Dataset) -> Gradient:
     """Return the likelihood's gradient, the data's mean of phi less the model's: equation (1)."""
+    if model.latent:
+        table, weights = model.tables.states, dataset.frequencies
+        return lambda theta, rows: (weights - table.probabilities(theta)) @ table.features(theta)
     linear = linear_form(model, None)
     if linear is None:
         observed = dataset.mean(model.statistics(dataset.states))

@@ -20,6 +20,8 @@ MOST_ENTRIES = 2**22  # of all their blocks
 
 def seeds_together(settings: RunSettings) -> int:
     """Return how many seeds may run together, so that their blocks fit in memory."""
+    if not all(each.is_pure for each in settings.callbacks):
+        return 1
     length, widest = block_shape(settings)
     fitting = MOST_ENTRIES // (min(length, settings.steps) * widest)
     return WIDTH * max(min(fitting, MOST_SEEDS) // WIDTH, 1)

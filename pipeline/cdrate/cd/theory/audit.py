@@ -26,6 +26,9 @@ def audit(
 ) -> list[Assumption]:
     """Check a run against each condition of Theorem 2.1. `is_outside` says that the model is wrong."""
     model = settings.model
+    if model.latent:
+        detail = "the theorem is about exponential families, and does not cover hidden units"
+        return [{"assumption": "family", "holds": False, "detail": detail}]
     findings = {
         "A1": _bounded(model),
         "A2": _compact(model, truth, radius),

@@ -93,7 +93,7 @@ def auto_schedule(
     rng = stream("auto schedule")
     states = sampler.draw(sample_size(model), rng).expanded()
     if method.tends_to_mle:
-        rates = np.linalg.eigvalsh(sampled_fisher(model, states))
+        rates = np.linalg.eigvalsh(sampled_fisher(model, truth, states))
         return schedule_for_rates(rates[0], LIKELIHOOD_MARGIN * rates[-1])
     rates = np.linalg.eigvalsh(sampled_jacobian(model, kernel, m, truth, states, rng))
     at_start = np.linalg.eigvalsh(sampled_jacobian(model, kernel, m, start, states, rng))

@@ -19,6 +19,7 @@ from cdrate.families import (
     Estimate,
     StateTable,
 )
+from cdrate.families.estimates import OTHER_BASIN
 from cdrate.foundation.arrays import Floats
 from cdrate.inference.choices import Choices, is_separated
 from cdrate.inference.conditionals import site_choices
@@ -31,11 +32,13 @@ from cdrate.inference.drift import (
     units_of,
 )
 from cdrate.inference.equation import Drift
+from cdrate.inference.local import local_root, relabelled
 from cdrate.inference.many_roots import plain_roots
 from cdrate.inference.roots import INFINITE_DATA, find_root, follow_flow
 from cdrate.kernels.chain import classes_under
 
 SWEEPS_TO_REACH = 4  # more transitions a site than this reach no further states
+SAME_ROOT = 1e-4  # the distance within which two searches have found one root
 WIDENING = math.log(4)
 MOST_WIDENINGS = 30
 
@@ -85,6 +88,8 @@ def _with_its_caveat(
     no_root = limit.reason in (NONEXISTENT.reason, UNDETERMINED.reason)
     if settings.boundary.projects and (outside or no_root):
         return _on_the_boundary(settings, dataset, end)
+    if limit.reason == OTHER_BASIN:
+        return limit
     if outside:
         return Estimate(limit.theta, "outside_boundary")
     if limit.theta is not None and not settings.optimizer.reaches_the_root(settings.schedule):
@@ -100,6 +105,8 @@ def stable_root(
     kernel = settings.kernel
     if not settings.method.has_known_drift:
         return NO_FORMULA
+    if model.latent:
+        return _with_hidden_units(settings, dataset, end, mle)
     if settings.method.tends_to_mle:
         return NO_FORMULA if settings.method.is_biased_by(kernel) else mle
     if linear_form(model, kernel) is not None:
@@ -134,6 +141,26 @@ def stable_root(
     if mle.theta is None and mple.theta is None:
         found = find_root(drift, np.zeros(model.dimension), units, dataset.n, scale=scale).estimate
     return found
+
+
+def _with_hidden_units(
+    settings: RunSettings, dataset: Dataset, end: Floats, mle: Estimate
+) -> Estimate:
+    """Follow the drift from where the run ended, and compare with the root next to the truth's local MLE."""
+    model = settings.model
+    drift = drift_of(settings.method, model, settings.kernel, settings.m, dataset)
+    if drift is None:
+        return NO_FORMULA if model.tables.enumerable else TOO_LARGE
+    usual = mle
+    if mle.theta is not None and not settings.method.tends_to_mle:
+        usual = local_root(drift, mle.theta, dataset.n)
+    if not np.isfinite(end).all():
+        return usual
+    found = local_root(drift, end, dataset.n)
+    if usual.theta is None or found.reason == UNDETERMINED.reason:
+        return found
+    is_the_same = relabelled(model, found, usual.theta).error(usual.theta) < SAME_ROOT
+    return found if is_the_same else found._replace(reason=OTHER_BASIN)
 
 
 def _on_continuous_sites(

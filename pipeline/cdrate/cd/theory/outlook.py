@@ -35,6 +35,8 @@ def drift_seconds(settings: RunSettings) -> float:
     model = settings.model
     if model.continuous and not model.continuous.linear:
         return QUADRATURE_SECONDS
+    if model.latent:
+        return 1e-4 + 2e-8 * settings.m * model.dimension * (model.tables.state_count or 0)
     table = exact_table(model, settings.drift_kernel)
     entries = (model.site_count * (settings.m + 3) + model.dimension) * len(table or [0])
     return (1e4 + 2 * entries) * 1e-9

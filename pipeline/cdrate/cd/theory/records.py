@@ -88,6 +88,7 @@ class GroupTheory(TypedDict, total=False):
     sandwich: LimitLaw
     laws: dict[str, ScaledLaw]  # of further estimates, by the variable that holds them
     by_n: list[AtSize]
+    unidentified: str  # why hidden units leave its parameters without a verdict
     obstacle: str  # why no run can estimate theta*
     suggested_schedule: Tables
     warnings: list[str]

@@ -31,7 +31,7 @@ def sampled_changes(
     walker = kernel.walker(model, rng)
     moved = walker.arrange(states)
     result_with(kernel.callbacks, lambda: walker.walk(theta, moved, m))
-    return model.statistics(states) - model.statistics(moved)
+    return model.features(theta, states) - model.features(theta, moved)
 
 
 def sampled_jacobian(
@@ -45,8 +45,8 @@ def sampled_jacobian(
     return moment / (2 * len(states))
 
 
-def sampled_fisher(model: FamilyModel, states: States) -> Floats:
-    return np.atleast_2d(np.cov(model.statistics(states), rowvar=False))
+def sampled_fisher(model: FamilyModel, theta: Floats, states: States) -> Floats:
+    return np.atleast_2d(np.cov(model.features(theta, states), rowvar=False))
 
 
 def sampled_sandwich(
@@ -56,7 +56,7 @@ def sampled_sandwich(
     model = sampler.model
     rng = stream("sampled theory")
     states = sampler.draw(sample_size(model), rng).expanded()
-    fisher = sampled_fisher(model, states)
+    fisher = sampled_fisher(model, sampler.theta, states)
     jacobian = fisher
     if not method.tends_to_mle:
         jacobian = sampled_jacobian(model, kernel, m, sampler.theta, states, rng)
@@ -77,3 +77,15 @@ def sampled_seconds(settings: RunSettings, sampler: Sampler) -> float:
     walk = cheapest_path(replace(settings, method=FULL_BATCH), size)[1]
     algebra = 0.2 * size * model.dimension**2 + 8 * model.dimension**3
     return (size * sampler.nanoseconds_a_datum + walk + algebra) * 1e-9
+
+
+def is_unidentified(sampler: Sampler) -> bool:
+    """Return whether hidden units leave the Fisher information singular at theta*."""
+    model = sampler.model
+    if not model.latent or model.dimension > MAX_SAMPLED_PARAMETERS:
+        return False
+    fisher = model.exact.fisher(sampler.theta)
+    if fisher is None:
+        states = sampler.draw(sample_size(model), stream("sampled theory")).expanded()
+        fisher = sampled_fisher(model, sampler.theta, states)
+    return CdSandwich(fisher, fisher, fisher, fisher).is_degenerate

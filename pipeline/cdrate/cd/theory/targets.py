@@ -25,6 +25,7 @@ class CdSandwich(Sandwich):
     fisher: Floats
     chain_noise: Floats  # the variance of phi after m transitions from a given datum, on average
     data_variance: Floats | None = None  # of phi, where the data's law may not be the model's
+    curvature: Floats | None = None  # of the likelihood, where that is not `fisher`
 
     def faster(self, factor: float) -> Self:
         """Return the sandwich of the same estimator with a drift that many times as strong."""
@@ -50,7 +51,9 @@ class CdSandwich(Sandwich):
     def mle_covariance(self) -> Floats:
         if self.data_variance is None:
             return scaled_inverse(self.fisher)
-        return Sandwich(self.fisher, self.data_variance).covariance
+        return Sandwich(
+            self.fisher if self.curvature is None else self.curvature, self.data_variance
+        ).covariance
 
     @cached_property
     def rates(self) -> Floats:
@@ -121,12 +124,15 @@ def population_limit(
     target = find_root(drift.means, truth, units, INFINITE_DATA).estimate.theta if biased else truth
     if target is None:
         return NO_TARGET
+    # With hidden units and a wrong model, the likelihood's curvature is not the Fisher information.
+    likelihood = drift_on(model, None, 1, law) if model.latent else None
     sandwich = CdSandwich(
         jacobian=drift_jacobian(drift.means, target, DIFFERENCE_WIDTH / units),
         variance=drift.variance(target),
         fisher=fisher,
         chain_noise=_chain_noise(model, exact, target) if method.uses_kernel else 0 * fisher,
-        data_variance=exact.points.covariance(model.statistics(exact.points.states)),
+        data_variance=exact.points.covariance(model.features(truth, exact.points.states)),
+        curvature=None if likelihood is None else likelihood.jacobian(truth),
     )
     return PopulationLimit(target, sandwich, drift.means)
 
@@ -147,11 +153,11 @@ def _at_the_truth(
 
 def _chain_noise(model: FamilyModel, exact: Expectations, theta: Floats) -> Floats:
     """Return the variance of phi where a chain ends, less the part that its start explains."""
-    ends = exact.after(theta, model.statistics)
+    ends = exact.after(theta, partial(model.features, theta))
     centre = exact.points.mean(ends)
 
     def products_with(column: int, states: States) -> Floats:
-        centred = model.statistics(states) - centre
+        centred = model.features(theta, states) - centre
         return centred * centred[:, [column]]
 
     rows = [exact.after(theta, partial(products_with, j)) for j in range(model.dimension)]

@@ -106,7 +106,12 @@ class Design:
         return [callback for part in parts for callback in part.callbacks]
 
     def has_matrices(self, kernel: str) -> bool:
-        return self.model.tables.enumerable and self.kernels[kernel].factors is not None
+        model = self.model
+        return (
+            model.tables.enumerable
+            and not model.latent
+            and self.kernels[kernel].factors is not None
+        )
 
     @property
     def has_targets(self) -> bool:

@@ -27,7 +27,7 @@ from cdrate.cd.theory.proof import Observer, Proof
 from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.experiments.cd import variables
 from cdrate.experiments.cd.design import Design
-from cdrate.experiments.parametric.attempts import outcome_with
+from cdrate.experiments.parametric.attempts import for_several_cells, outcome_with
 from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE, WARNING
 from cdrate.families import Dataset, Estimate
 from cdrate.families.estimates import NOT_COMPUTED
@@ -36,8 +36,9 @@ from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
 from cdrate.foundation.streams import digest, stream
 from cdrate.inference.drift import exact_table
 from cdrate.inference.estimators.contract import limit_nanoseconds
+from cdrate.inference.local import relabelled
 from cdrate.inference.reasons import REASONS
-from cdrate.inputs.code.callbacks import attempt_with, isolated, result_with
+from cdrate.inputs.code.callbacks import isolated, result_with
 from cdrate.store.code import has_own_code
 from cdrate.store.layout import DIVERGED, FAILED, OK, Axis, Layout, Point, Values
 
@@ -75,6 +76,7 @@ class Row:
 class CdExperiment(Experiment):
     def __init__(self, design: Design, numerics: int) -> None:
         self.design = design
+        self.note = design.population.note
         population = design.population
         fixed = population.fixed | {"cd": design.cd.significant()}
         cell_variables = variables.RUN + population.variables
@@ -179,9 +181,7 @@ class CdExperiment(Experiment):
     def seeds_at_once(self, row: Point) -> int:
         settings = self.design.settings(row)
         path = cheapest_path(settings, row["n"])[0]
-        if not steps_in_python(path, settings):
-            return seeds_at_once(path)
-        return seeds_together(settings) if all(each.is_pure for each in settings.callbacks) else 1
+        return seeds_together(settings) if steps_in_python(path, settings) else seeds_at_once(path)
 
     def pilot_cost(self, point: Point) -> float:
         if self.design.population.has_long_pilots:
@@ -216,18 +216,6 @@ class CdExperiment(Experiment):
         callbacks = row.settings.callbacks
         return outcome_with(callbacks, _cell_key(row, seed), work) if callbacks else work()
 
-    def _several(self, point: Point, row: Row, seeds: Sequence[int]) -> Outcomes | None:
-        """Run seeds together. None if a user's code failed, warned or kept state, so each must run alone."""
-        callbacks = row.settings.callbacks
-        work = partial(self._compute, point, row, seeds)
-        if not callbacks:
-            return work()
-        if not all(each.is_pure for each in callbacks):
-            return None
-        attempt = attempt_with(callbacks, _cell_key(row, seeds[0]), work)
-        is_sound = not attempt.warning and all(each.is_pure for each in callbacks)
-        return attempt.result if is_sound else None
-
     def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Iterator[Outcome] | Outcomes:
         shared = self.row(row)
         one_by_one = (self._one(row, shared, seed) for seed in seeds)
@@ -239,7 +227,10 @@ class CdExperiment(Experiment):
         size = width * max(1, fitting // width)
         parts = []
         for first in range(0, len(seeds), size):
-            part = self._several(row, shared, seeds[first : first + size])
+            work = partial(self._compute, row, shared, seeds[first : first + size])
+            part = for_several_cells(
+                shared.settings.callbacks, _cell_key(shared, seeds[first]), work
+            )
             if part is None:
                 return one_by_one
             parts.append(part)
@@ -286,11 +277,15 @@ class CdExperiment(Experiment):
 
         limits = [NOT_COMPUTED] * len(seeds)
         if design.cd.limits:
-            ends = np.array([summary.theta_last for summary in summaries])
+            ends = np.array(
+                [each.theta_last if each.end is None else each.end for each in summaries]
+            )
             limits = run_limits(settings, datasets, ends, mles, mples)
         values = self._of_the_runs(point, summaries)
         for name, estimates in (("limit", limits), ("mle", mles), ("mple", mples)):
-            values |= _of_the_estimates(name, estimates, truth)
+            values |= _of_the_estimates(
+                name, [relabelled(design.model, each, truth) for each in estimates], truth
+            )
         values |= self._extras(row, datasets, values["delta_mle"], observers)
         diverged = [summary.diverged for summary in summaries]
         return Outcomes(values, np.where(diverged, DIVERGED, OK))
@@ -423,7 +418,9 @@ class CdExperiment(Experiment):
         outcome = self._one(point, row, point["seed"], record.append)
         if not record or outcome.status == FAILED:
             return outcome, None
-        iterates = np.concatenate([block.iterates for block in record])
+        iterates = np.concatenate(
+            [self.design.model.relabelled(block.iterates, truth) for block in record]
+        )
         average = RunningAverage(row.settings, truth)
         errors = np.full(iterates.shape, np.nan)
         with np.errstate(all="ignore"):

@@ -33,11 +33,11 @@ from cdrate.cd.theory.outlook import (
     recursion_seconds,
 )
 from cdrate.cd.theory.records import AtSize, GroupTheory, Theory
-from cdrate.cd.theory.sampled import sampled_sandwich, sampled_seconds
+from cdrate.cd.theory.sampled import is_unidentified, sampled_sandwich, sampled_seconds
 from cdrate.cd.theory.targets import NO_TARGET, PopulationLimit, is_biased, population_limit
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.grid import grid_warnings
-from cdrate.experiments.parametric.theory import MAX_NAMES
+from cdrate.experiments.parametric.theory import LOCAL_ESTIMATES, MAX_NAMES, UNIDENTIFIED
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.jsonsafe import json_safe
 from cdrate.foundation.streams import digest
@@ -128,6 +128,7 @@ class Predictor:
         self.chances: dict[str, dict[int, float]] = {}
         self.dynamics: dict[tuple[str, str, float], Dynamics] = {}
         self.exact_laws = functools.cache(partial(exact_estimate_laws, design.model))
+        self.is_unidentified = functools.cache(is_unidentified)
         self.limit_law = functools.cache(limit_law)
 
     def group(self, point: Point) -> GroupTheory:
@@ -232,6 +233,16 @@ class Predictor:
             )
             return
         sampler = self.design.population.sampler(point["truth"])
+        if settings.model.latent:
+            record["notes"].append(LOCAL_ESTIMATES)
+            if not self.design.population_start(point)[settings.model.site_count :].any():
+                record["warnings"].append(
+                    'hidden units that start alike stay alike; use init = "default"'
+                )
+            if self.is_unidentified(sampler):
+                record["unidentified"] = UNIDENTIFIED
+                record["warnings"].append(UNIDENTIFIED)
+                return
         limit, inexact = self._limit(point, settings)
         is_known = not inexact or not is_biased(settings.kernel, settings.method, sampler)
         target = limit.target if limit else sampler.theta
@@ -257,7 +268,11 @@ class Predictor:
                 {} if sampler.is_outside else dict(self.exact_laws(tuple(sampler.theta)))
             )
             self._add_sizes(record, point, by_size)
-        if "obstacle" not in record and settings.optimizer.gain is not None:
+        if settings.model.latent and point["init"] not in ("truth", "mle"):
+            record["notes"].append(
+                "no horizon is predicted, as it depends on the basin that a run reaches"
+            )
+        elif "obstacle" not in record and settings.optimizer.gain is not None:
             self._add_outlook(record, point, by_size)
 
     def _limit(self, point: Point, settings: RunSettings) -> tuple[PopulationLimit | None, str]:
@@ -286,6 +301,7 @@ class Predictor:
         settings = by_size[min(by_size)]
         if (
             exact_table(settings.model, settings.drift_kernel) is None
+            or settings.model.latent
             or settings.method.is_one_pass
             or settings.boundary.projects
         ):

@@ -59,6 +59,9 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
             table[name] = 1
     if population.model.default_start.any() and "init" not in grid_table:
         cd_table.setdefault("init", "default")
+    has_a_kernel = "kernel" in grid_table or "kernels" in tables
+    if population.model.latent and not has_a_kernel:
+        cd_table.setdefault("kernel", population.model.usual_kernel)
     sweep = Sweep(SweptSettings, "cd", grid=grid_table, fixed=cd_table)
     cd = sweep.others(sweep.fixed, CdSection, "cd")
     grid = sweep.others(sweep.grid, GridSection, "grid")

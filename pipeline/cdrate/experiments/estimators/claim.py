@@ -5,7 +5,7 @@ import numpy as np
 from cdrate.cd.methods import OnePass
 from cdrate.cd.theory.records import ScaledLaw
 from cdrate.experiments.estimators.variables import OUTCOMES
-from cdrate.experiments.parametric.claim import ParametricClaim, sandwich_law
+from cdrate.experiments.parametric.claim import ParametricClaim, has_flag, sandwich_law
 from cdrate.experiments.parametric.losses import (
     TO_TARGET,
     estimates_in,
@@ -21,6 +21,7 @@ from cdrate.experiments.parametric.theory import (
     slower_than_root_n,
     too_early,
 )
+from cdrate.foundation.arrays import Mask
 from cdrate.foundation.wording import counted
 from cdrate.rates.bootstrap import FEWEST_SEEDS, MEDIAN
 from cdrate.rates.evidence import Convergence, Prediction
@@ -58,15 +59,19 @@ class EstimatorsClaim(ParametricClaim):
         if fit.of in ("seconds", "site_updates") or not has_runs:
             is_exact = "kind" in definition and (has_runs or "schedule" not in definition)
             return Convergence.unchecked(group, "exact" if is_exact else "none")
-        left = MEDIAN.of(group.values("unfinished"))
+        if "unidentified" in group.theory:
+            return Convergence.unchecked(group)
+        # Runs in another basin have not merely been slow, so they are counted apart.
+        elsewhere = self.other_basins(fit)
+        left = MEDIAN.of(np.where(elsewhere, np.nan, group.values("unfinished")))
+        left[elsewhere.any(axis=1) & np.isnan(left)] = 0
         check = "movement" if np.isnan(left).all() else "limit"
         has_diverged = np.isinf(MEDIAN.of(group.values("delta")))
         endless = np.isinf(left) & ~has_diverged
+        estimates = np.where(elsewhere[..., None], np.nan, estimates_in(group, "theta_hat"))
         with np.errstate(all="ignore"):
             left = np.where(np.isnan(left), MEDIAN.of(group.values("movement")), left)
-            ratios = np.where(
-                has_diverged, np.inf, left / scatter(estimates_in(group, "theta_hat"))[1]
-            )
+            ratios = np.where(has_diverged, np.inf, left / scatter(estimates)[1])
         ratios[endless | (np.isfinite(fit.values).sum(axis=1) < FEWEST_SEEDS) & ~has_diverged] = (
             np.nan
         )
@@ -79,6 +84,9 @@ class EstimatorsClaim(ParametricClaim):
             if found.unconverged.any()
             else found
         )
+
+    def other_basins(self, fit: Fit) -> Mask:
+        return has_flag(fit.group.cell, "estimate_status", OUTCOMES, "other_basin")
 
     def scaled_law(self, fit: Fit) -> ScaledLaw | None:
         theory = fit.group.theory
@@ -94,8 +102,10 @@ class EstimatorsClaim(ParametricClaim):
         return predicted_curve(fit, lambda entry: entry.get(key, entry))
 
     def objection(self, fit: Fit, verdict: str) -> str:
-        if verdict == FASTER or fit.of == "seconds":
+        if fit.of == "seconds":
             return ""
+        if (objection := self.hidden_objection(fit, verdict)) or verdict == FASTER:
+            return objection
         if fit.convergence.check == "movement":
             return f"with no exact limit, a run that is stuck could give this slope; {_advice(fit.group)}"
         is_about_the_bound = verdict in AGAINST_ROOT_N and fit.of in ESTIMATE_OF
@@ -104,9 +114,10 @@ class EstimatorsClaim(ParametricClaim):
     def alerts(self, fit: Fit) -> list[str]:
         is_slow = fit.of == "delta" and slower_than_root_n(fit)
         theory = fit.group.theory
+        warnings = [] if "unidentified" in theory else theory.get("warnings")
         return [
             *super().alerts(fit),
-            *(theory.get("warnings") or [off_target(theory) if is_slow else ""]),
+            *(warnings or [off_target(theory) if is_slow else ""]),
         ]
 
     def notes(self, fit: Fit) -> list[str]:
@@ -115,7 +126,10 @@ class EstimatorsClaim(ParametricClaim):
             return []
         counts = group.flag_counts("estimate_status", list(OUTCOMES))
         counts.pop("found", None)
-        return [f"{OUTCOMES[key]} ({counted(count, 'run')})" for key, count in counts.items()]
+        counts.pop("other_basin", None)  # which has an alert
+        notes = [f"{OUTCOMES[key]} ({counted(count, 'run')})" for key, count in counts.items()]
+        is_penalised = {"l1", "l2"} & set(definition_of(group))
+        return notes + (group.theory.get("notes", []) if is_penalised else [])
 
 
 ESTIMATORS_CLAIM = EstimatorsClaim(

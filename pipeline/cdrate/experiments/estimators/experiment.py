@@ -6,22 +6,25 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from cdrate.cd.estimator import ContrastiveDivergence, RunFitter
+from cdrate.cd.estimator import ContrastiveDivergence, RunFitter, estimate_of
+from cdrate.cd.run.paths import cheapest_path, steps_in_python
+from cdrate.cd.run.together import seeds_together
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.estimators.own import OwnEstimator
 from cdrate.experiments.estimators.variables import ESTIMATE, OF_RUNS, OUTCOMES
-from cdrate.experiments.parametric.attempts import outcome_of, outcome_with
+from cdrate.experiments.parametric.attempts import for_several_cells, outcome_of, outcome_with
 from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE, WARNING, Population
 from cdrate.families import Dataset, Estimate, Sampler
-from cdrate.families.estimates import DIVERGED_RUN
+from cdrate.families.estimates import OTHER_BASIN
 from cdrate.foundation.arrays import Mask
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
 from cdrate.inference.estimators.contract import FLAT_OBJECTIVE, Asymptotics, Estimator, Fitter
 from cdrate.inference.estimators.own_equation import OwnEquation
+from cdrate.inference.local import relabelled
 from cdrate.inputs.code.callbacks import isolated, result_with
 from cdrate.inputs.settings import under
 from cdrate.inputs.settings.values import show_key
@@ -43,6 +46,7 @@ class EstimatorsExperiment(Experiment):
         numerics: int,
     ) -> None:
         self.population = population
+        self.note = population.note
         self.estimators = estimators
         self.runs_alone = any(
             isinstance(each, OwnEstimator) or each.callbacks for each in estimators.values()
@@ -149,31 +153,66 @@ class EstimatorsExperiment(Experiment):
                 yield self._of_own(estimator, row, self.population.draw(truth, n, seed), key)
             return
         fitter = estimator.fitter(self.population.sampler(truth), n)
-        for seed, key in zip(seeds, keys, strict=True):
-            dataset = self.population.draw(truth, n, seed)
-            fit = partial(self._fit, fitter, row, dataset, key)
-            if estimator.callbacks:
-                fit = partial(outcome_with, estimator.callbacks, key, fit)
-            if row["estimator"] not in _warmed_up(self):  # so that no time includes compiling
-                fit()
-                _warmed_up(self).add(row["estimator"])
-            yield fit()
+        callbacks = estimator.callbacks
+        size = self.seeds_at_once(row)
+        for first in range(0, len(seeds), size):
+            own = keys[first : first + size]
+            datasets = self.population.draws(truth, n, seeds[first : first + size], lumped=False)
+            work = partial(self._fits, fitter, row, datasets, own)
+            together = for_several_cells(callbacks, own[0], work) if len(own) > 1 else None
+            if together:
+                yield from together
+                continue
+            for dataset, key in zip(datasets, own, strict=True):
+                fit = partial(self._fit, fitter, row, dataset, key)
+                if callbacks:
+                    fit = partial(outcome_with, callbacks, key, fit)
+                if row["estimator"] not in _warmed_up(self):  # so that no time includes compiling
+                    fit()
+                    _warmed_up(self).add(row["estimator"])
+                yield fit()
+
+    def seeds_at_once(self, row: Point) -> int:
+        estimator = self.estimators[row["estimator"]]
+        if not (isinstance(estimator, ContrastiveDivergence) and estimator.is_a_run):
+            return 1
+        settings = estimator.without_schedule(self.population.model, row["n"])
+        is_shared = steps_in_python(cheapest_path(settings, row["n"], seeds=1)[0], settings)
+        return seeds_together(settings) if is_shared else 1
 
     def _fit(self, fitter: Fitter, row: Point, dataset: Dataset, key: bytes) -> Outcome:
+        if isinstance(fitter, RunFitter):
+            return self._fits(fitter, row, [dataset], [key])[0]
         started = time.thread_time()
         estimate = fitter(dataset, keyed_stream(key))
-        values = self._values(row, dataset, estimate, time.thread_time() - started)
-        if isinstance(fitter, RunFitter):
-            values |= fitter.progress(dataset, estimate)
-        return Outcome(values, DIVERGED if estimate is DIVERGED_RUN else OK)
+        return Outcome(self._values(row, dataset, estimate, time.thread_time() - started))
+
+    def _fits(
+        self, fitter: Any, row: Point, datasets: list[Dataset], keys: list[bytes]
+    ) -> list[Outcome]:
+        """Make real runs. Those that run together share their time evenly."""
+        started = time.thread_time()
+        runs = fitter.runs(datasets, [keyed_stream(key) for key in keys])
+        seconds = (time.thread_time() - started) / len(runs)
+        outcomes = []
+        for dataset, run in zip(datasets, runs, strict=True):
+            values = self._values(row, dataset, estimate_of(run), seconds) | fitter.progress(
+                dataset, run
+            )
+            if values.pop(OTHER_BASIN, False):
+                values["estimate_status"] = list(OUTCOMES).index(OTHER_BASIN)
+            outcomes.append(Outcome(values, DIVERGED if run.diverged else OK))
+        return outcomes
 
     def _of_own(self, estimator: OwnEstimator, row: Point, dataset: Dataset, key: bytes) -> Outcome:
         attempt = estimator.attempt(self.population.model, dataset, key)
         return outcome_of(attempt, lambda result: Outcome(self._values(row, dataset, *result)))
 
     def _values(self, row: Point, dataset: Dataset, estimate: Estimate, seconds: float) -> Values:
+        truth = self.population.truths[row["truth"]]
+        estimate = relabelled(self.population.model, estimate, truth)
         values = self.population.values(dataset) | {
-            "delta": estimate.error(self.population.truths[row["truth"]]),
+            "delta": estimate.error(truth),
             "theta_hat": estimate.vector(self.population.model.dimension),
             "seconds": seconds,
             "estimate_status": list(OUTCOMES).index(estimate.reason),

@@ -8,9 +8,10 @@ import numpy as np
 from cdrate.cd.estimator import ContrastiveDivergence
 from cdrate.cd.theory.causes import ONLY_A_REFERENCE
 from cdrate.cd.theory.laws import error_sizes, scaled_law
+from cdrate.cd.theory.sampled import is_unidentified
 from cdrate.experiments.estimators.experiment import NO_LAW, EstimatorsExperiment
 from cdrate.experiments.grid import grid_warnings
-from cdrate.experiments.parametric.theory import MAX_NAMES
+from cdrate.experiments.parametric.theory import LOCAL_ESTIMATES, MAX_NAMES, UNIDENTIFIED
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.jsonsafe import json_safe
 from cdrate.foundation.normal import GaussianNorm
@@ -61,6 +62,10 @@ def _group(experiment: EstimatorsExperiment, key: Point) -> Json:
     }
     if varies:
         record["follows_n"] = True
+    if sampler.model.latent:
+        record["notes"].append(LOCAL_ESTIMATES)
+        if is_unidentified(sampler):
+            return record | {"unidentified": UNIDENTIFIED, "warnings": [UNIDENTIFIED]}
     limit = experiment.asymptotics(key | {"n": sizes[-1]})
     if isinstance(limit, str) and isinstance(estimator, OwnEquation) and limit != NO_LAW:
         record["warnings"].append(limit)

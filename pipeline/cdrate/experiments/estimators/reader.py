@@ -73,6 +73,8 @@ def _parse(given: object, model: FamilyModel, folder: Path) -> AnyEstimator:
 
 def _try(estimator: AnyEstimator, population: Population, sizes: list[int]) -> None:
     """So that a mistake shows before any worker starts."""
+    if not isinstance(estimator, ContrastiveDivergence | OwnEstimator):
+        return
     sampler = population.sampler(next(iter(population.truths)))
     if isinstance(estimator, ContrastiveDivergence):
         for n in {sizes[0], sizes[-1]}:

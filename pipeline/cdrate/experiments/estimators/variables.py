@@ -11,6 +11,7 @@ OUTCOMES = {
     "too_many_states": "the problem is too large to hold in memory",
     "no_formula": "the family, the kernel or the method offers no way to compute it",
     "diverged": "the run diverged",
+    "other_basin": "the run ended in another basin than that of theta*",
 }
 ESTIMATE = (
     Variable("delta", "distance of the estimate from theta*"),

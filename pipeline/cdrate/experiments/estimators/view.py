@@ -190,6 +190,8 @@ def _rank(row: dict[str, Any]) -> tuple[bool, float]:
 def _why_no_efficiency(fit: Fit, reference: Fit, points: Ints) -> str:
     for each in (reference, fit):
         name = each.group.labels["estimator"]
+        if "unidentified" in each.group.theory:
+            return "theta* is not identified"
         if np.isinf(each.curve.points[points]).any():
             missing = counted(int(np.isinf(each.values[points]).sum()), "dataset")
             return f"{name} has no finite estimate on {missing} of the larger sizes, so its MSE is infinite"
@@ -210,6 +212,8 @@ def _row(fit: Fit, reference: Fit) -> dict[str, Any]:
     larger = np.flatnonzero(reference.curve.runs)
     larger = larger[len(larger) // 2 :]
     points = np.intersect1d(np.intersect1d(fit.curve.usable, reference.curve.usable), larger)
+    if "unidentified" in fit.group.theory:
+        points = points[:0]
     efficiency = Interval(math.nan, math.nan, math.nan)
     if len(points):
         ratios = np.exp(2 * (reference.curve.logs - fit.curve.logs)[:, points].mean(axis=1))
@@ -220,12 +224,15 @@ def _row(fit: Fit, reference: Fit) -> dict[str, Any]:
     own, its = (
         each.group.theory.get("sandwich", {}).get("trace") or math.nan for each in (fit, reference)
     )
+    is_biased = fit.of != TO_TARGET and any(
+        each.group.theory.get("target_error") for each in (fit, reference)
+    )
     last = points[-1:] if len(points) else larger[-1:]
     return {
         **fit.group.labels,
         "against": reference.group.labels["estimator"],
         **efficiency.columns("efficiency"),
-        "predicted": its / own,
+        "predicted": math.nan if is_biased else its / own,
         "n_mse": np.mean(x[points] * fit.curve.points[points] ** 2) if len(points) else math.nan,
         "trace": own,
         "target_error": fit.group.theory.get("target_error", math.nan),

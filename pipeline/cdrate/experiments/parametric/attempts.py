@@ -1,13 +1,15 @@
 """From an attempt with a user's code to a cell's outcome."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from cdrate.engine.experiment import Outcome
 from cdrate.experiments.parametric.datasets import WARNING
 from cdrate.inputs.code.callbacks import Callback, attempt_with
 from cdrate.inputs.code.isolation import Attempt
 from cdrate.store.layout import FAILED, REASON, SKIPPED
+
+Result = TypeVar("Result")
 
 
 def outcome_of(attempt: Attempt, of_result: Callable[[Any], Outcome]) -> Outcome:
@@ -20,3 +22,20 @@ def outcome_of(attempt: Attempt, of_result: Callable[[Any], Outcome]) -> Outcome
 def outcome_with(callbacks: Sequence[Callback], key: bytes, work: Callable[[], Outcome]) -> Outcome:
     """Compute a cell that calls these functions of the user's. If one raises, the cell fails alone."""
     return outcome_of(attempt_with(callbacks, key, work), lambda outcome: outcome)
+
+
+def for_several_cells(
+    callbacks: Sequence[Callback], key: bytes, work: Callable[[], Result]
+) -> Result | None:
+    """Do the work of several cells at once. None if a user's code failed, warned or kept state.
+
+    Each cell must then run alone.
+    """
+    if not callbacks:
+        return work()
+    if not all(each.is_pure for each in callbacks):
+        return None
+    attempt = attempt_with(callbacks, key, work)
+    return (
+        attempt.result if not attempt.warning and all(each.is_pure for each in callbacks) else None
+    )

@@ -1,9 +1,10 @@
 """What the claims about an estimate of theta have in common."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
+import numpy as np
 import xarray as xr
 
 from cdrate.cd.theory.records import ScaledLaw
@@ -16,13 +17,14 @@ from cdrate.experiments.parametric.losses import (
 )
 from cdrate.experiments.parametric.mixing import group_doubt
 from cdrate.experiments.parametric.theory import ROOT_N
-from cdrate.foundation.arrays import Floats
-from cdrate.foundation.wording import slope_text
+from cdrate.foundation.arrays import Floats, Mask
+from cdrate.foundation.wording import counted, slope_text
 from cdrate.rates.evidence import LimitSample
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss
 from cdrate.rates.options import LossArgument
+from cdrate.rates.verdict import FASTER
 from cdrate.store.attributes import Json
 
 
@@ -47,8 +49,31 @@ class ParametricClaim(Claim):
         law = self.scaled_law(fit) if fit.prediction else None
         return limit_sample(fit, law) if law else None
 
+    def other_basins(self, fit: Fit) -> Mask:
+        """Return which runs, as (along, seed), ended in another basin than that of theta*."""
+        raise NotImplementedError
+
+    def _of_other_basins(self, fit: Fit) -> str:
+        count = 0 if "unidentified" in fit.group.theory else int(self.other_basins(fit).sum())
+        return bool(count) * (
+            f"{count:,} of {counted(int(fit.group.cell.done.sum()), 'run')} ended in another basin than that of "
+            "theta*, which no horizon mends; try another start, or larger early steps"
+        )
+
+    def hidden_objection(self, fit: Fit, verdict: str) -> str:
+        """Return why hidden units stand in the way of a verdict, if they do."""
+        if _is_about_lost_parameters(self, fit):
+            return fit.group.theory["unidentified"]
+        if verdict == FASTER:  # which nothing here could feign
+            return ""
+        if "unidentified" in fit.group.theory and fit.convergence.check == "none":
+            return "with no identified limit to compare with, a run that is stuck could give this slope"
+        return self._of_other_basins(fit)
+
     def alerts(self, fit: Fit) -> list[str]:
-        alerts = [group_doubt(fit.group)]
+        alerts = [group_doubt(fit.group), self._of_other_basins(fit)]
+        if _is_about_lost_parameters(self, fit):
+            alerts.append(fit.group.theory["unidentified"])
         if fit.statistic.name == "bias" and self.has_estimate(fit.of):
             alerts.append(
                 f"`{fit.of}` is a distance, so this is its mean and not the estimator's bias, "
@@ -61,6 +86,20 @@ class ParametricClaim(Claim):
         is_usual = self.has_estimate(fit.of) and fit.along == "n" and fit.scale.is_power
         is_new = is_usual and not math.isnan(usual) and usual != fit.bound
         return super().guides(fit) | ({slope_text(usual): usual} if is_new else {})
+
+
+def _is_about_lost_parameters(claim: ParametricClaim, fit: Fit) -> bool:
+    is_of_parameters = claim.has_estimate(fit.of) and (
+        fit.loss is None or fit.loss.name in OF_PARAMETERS
+    )
+    return is_of_parameters and "unidentified" in fit.group.theory
+
+
+def has_flag(group: Group, name: str, meanings: Iterable[str], meaning: str) -> Mask:
+    """Return which runs have this meaning in a variable of flags."""
+    if not group.has(name):
+        return np.zeros(group.done.shape, dtype=bool)
+    return group.values(name) == list(meanings).index(meaning)
 
 
 def sandwich_law(theory: Json) -> ScaledLaw:

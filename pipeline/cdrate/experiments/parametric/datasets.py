@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from cdrate.families import Dataset, FamilyModel, Sampler
 from cdrate.families.dataset import SOURCES
 from cdrate.families.divergences import Classes
 from cdrate.families.outside import OutsideLaw
-from cdrate.families.reading import parse_model, parse_truth
+from cdrate.families.reading import MAX_THETA, parse_model, parse_truth, parse_vector
 from cdrate.families.sampling import LATEST_SAMPLERS, UPDATE_NANOSECONDS, model_of_version
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import digest, stream
@@ -20,6 +20,7 @@ from cdrate.inference.likelihood import closest_point
 from cdrate.inputs.code.usercode import is_own_code
 from cdrate.inputs.settings import SettingError, Tables, under
 from cdrate.inputs.settings.section import table_in, take
+from cdrate.inputs.settings.values import in_range
 from cdrate.kernels import MarkovKernel
 from cdrate.kernels.invariance import check_invariance
 from cdrate.store.code import keyed_as_stored
@@ -52,33 +53,57 @@ class Population:
     # Filled on the driver, so that workers do not repeat the pilots.
     samplers: dict[str, Sampler] = field(default_factory=dict)
     stream_code: dict[str, str] = field(default_factory=dict)  # as in a layout
+    search_start: Floats | None = None  # for the closest point, where the study gives one
 
     @classmethod
     def read(cls, tables: Tables, root_seed: int, folder: Path) -> Self:
         entries = table_in(tables, "model")
+        with under("model.beta"):
+            beta = as_beta(entries.pop("beta")) if "beta" in entries else None
         with under("model"):
             model = parse_model(entries, folder)
         if "data" in tables:
-            if "theta" in entries or "truths" in tables:
-                raise SettingError(
-                    "model.theta" if "theta" in entries else "truths",
-                    "with [data], the truth is the model's closest point to that law; remove this",
-                )
-            given = table_in(tables, "data")
-            with under("data"):
-                outside = OutsideLaw.read(given, model, folder)
-                truths = {"theta": closest_point(model, outside.points)}
-            return cls(model, truths, swept=False, root_seed=root_seed, outside=outside)
+            return cls._outside(tables, model, root_seed, folder)
+
+        def parse(given: object) -> Floats:
+            return parse_truth(
+                given if beta is None else beta * parse_vector(given, model) + 0.0, model
+            )
+
         if "truths" in tables:
             if "theta" in entries:
                 raise SettingError("model.theta", "[truths] is given too; keep one of the two")
-            truths = named(tables, "truths", partial(parse_truth, model=model))
-            return cls(model, truths, swept=True, root_seed=root_seed)
+            return cls(model, named(tables, "truths", parse), swept=True, root_seed=root_seed)
         with under("model"):
             theta = take(entries, "theta", f"theta = [...] with {model.dimension} values")
             with under("theta"):
-                truths = {"theta": parse_truth(theta, model)}
+                truths = {"theta": parse(theta)}
         return cls(model, truths, swept=False, root_seed=root_seed)
+
+    @classmethod
+    def _outside(cls, tables: Tables, model: FamilyModel, root_seed: int, folder: Path) -> Self:
+        """With hidden units the closest point is a local one, and theta says where its search starts."""
+        entries = table_in(tables, "model")
+        has_a_start = bool(model.latent) and "theta" in entries
+        for key, is_given in (
+            ("model.theta", "theta" in entries and not has_a_start),
+            ("model.beta", "beta" in entries),
+            ("truths", "truths" in tables),
+        ):
+            if is_given:
+                raise SettingError(
+                    key,
+                    "with [data], the truth is the model's closest point to that law; remove this",
+                )
+        with under("model.theta"):
+            start = parse_vector(entries["theta"], model) if has_a_start else None
+        given = table_in(tables, "data")
+        with under("data"):
+            outside = OutsideLaw.read(given, model, folder)
+            truth = closest_point(
+                model, outside.points, model.default_start if start is None else start
+            )
+        return cls(model, {"theta": truth}, False, root_seed, outside, search_start=start)
 
     def with_samplers(self, version: int) -> Self:
         return replace(
@@ -88,7 +113,9 @@ class Population:
     @cached_property
     def fixed(self) -> Tables:
         """Its part of a layout's fixed values."""
-        data = {"data": self.outside.identity} if self.outside else {}
+        data: Tables = {"data": self.outside.identity} if self.outside else {}
+        if self.search_start is not None:
+            data["search_start"] = self.search_start.tolist()
         return {"root_seed": self.root_seed, "model": self.model.identity(), **data}
 
     @property
@@ -138,6 +165,11 @@ class Population:
         if self.has_long_pilots:
             return UPDATE_NANOSECONDS * self.model.site_count * USUAL_SWEEPS
         return self.sampler(truth).nanoseconds_a_datum
+
+    @property
+    def note(self) -> str:
+        """What a run says before it starts."""
+        return f"Cells may be slow: {self.model.slowness}" if self.model.slowness else ""
 
     def warnings(self) -> list[str]:
         """Of the laws that no sampler is known to follow."""
@@ -190,11 +222,16 @@ class Population:
         return self.draws(truth, n, [seed], lumped=False)[0]
 
 
+def as_beta(given: object) -> float:
+    return in_range(given, least=-MAX_THETA, most=MAX_THETA) + 0.0
+
+
 def model_tables(fixed: Tables, truths: Mapping[str, Any], swept: bool) -> Tables:
     """[model] with its theta, or with [truths] or [data] beside it, from a layout's fixed values."""
     model = fixed["model"]
     if "data" in fixed:
-        return {"model": model, "data": fixed["data"]}
+        start = {"theta": fixed["search_start"]} if "search_start" in fixed else {}
+        return {"model": model | start, "data": fixed["data"]}
     if swept:
         return {"model": model, "truths": dict(truths)}
     (theta,) = truths.values()

@@ -126,10 +126,12 @@ def _own(function: Callable[[Floats, Floats], float], dataset: xr.Dataset) -> Lo
 
 def _divergences(dataset: xr.Dataset) -> "Divergences":
     from cdrate.families.divergences import Classes
-    from cdrate.families.reading import parse_model
+    from cdrate.families.reading import parse_model, swept_keys
 
     about = Description.of(dataset.attrs)
-    if about.layout is not None and not about.layout.spelled_out:
+    layout = about.layout
+    model = {key: value for key, value in about.fixed.get("model", {}).items() if key != "beta"}
+    if layout is not None and any(map(layout.has_axis, set(swept_keys(model)) - {"beta"})):
         raise InputError(
             "a loss between laws needs a model of one size; pass a function(estimate, truth)"
         )
@@ -143,7 +145,7 @@ def _divergences(dataset: xr.Dataset) -> "Divergences":
             "the store lacks this family's table; running the study again adds a small one, "
             "and in Python you can pass a function(estimate, truth)"
         )
-    divergences = parse_model(about.fixed["model"], Path()).exact.divergences
+    divergences = parse_model(model, Path()).exact.divergences
     if divergences is None:
         raise InputError("a loss between laws needs a model that can be enumerated; use another")
     return divergences

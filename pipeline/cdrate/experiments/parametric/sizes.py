@@ -1,4 +1,4 @@
-"""Sweeping a model's size: one study for each size, side by side in one store."""
+"""Sweeping a model's size or its inverse temperature: one study for each value, side by side in one store."""
 
 import functools
 import itertools
@@ -15,10 +15,10 @@ import xarray as xr
 from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.experiments.grid import check_size, values_of
 from cdrate.experiments.kind import Reading
-from cdrate.experiments.parametric.datasets import THETA_TRUE, Population, model_tables
+from cdrate.experiments.parametric.datasets import THETA_TRUE, Population, as_beta, model_tables
 from cdrate.experiments.parametric.losses import PARAMETER
 from cdrate.families import FAMILIES
-from cdrate.families.reading import RandomTheta
+from cdrate.families.reading import RandomTheta, size_keys, swept_keys
 from cdrate.foundation.arrays import Array, Mask
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import SettingError, Tables, under
@@ -30,33 +30,26 @@ from cdrate.store.layout import NAME_OF, Axis, Point, Values
 
 MOST_SIZES = 64
 Reader = Callable[[Tables, int, Path], Reading]
-Sizes = tuple[int, ...]
+Sizes = tuple[float, ...]
 Result = TypeVar("Result", Outcome, Outcomes)
-
-
-def size_keys(model: Tables) -> list[str]:
-    """The keys of a built-in family that are whole numbers."""
-    family = model.get("family")
-    fields = FAMILIES[family].model_fields if isinstance(family, str) and family in FAMILIES else {}
-    return [name for name, declared in fields.items() if declared.annotation is int]
 
 
 def read_with_sizes(read: Reader, tables: Tables, root_seed: int, folder: Path) -> Reading:
     """`read` reads a study of one size."""
     model = table_in(tables, "model")
     grid = table_in(tables, "grid")
-    names = [name for name in size_keys(model) if name in grid]
+    names = [name for name in swept_keys(model) if name in grid]
     if not names:
         return read(tables, root_seed, folder)
     axes = [_size_axis(name, model, grid[name]) for name in names]
     if "data" in tables or math.prod(map(len, axes)) > MOST_SIZES:
         problem = (
-            "[data] fixes the sites"
+            "[data] fixes the law"
             if "data" in tables
-            else f"over {MOST_SIZES} sizes are past the limit"
+            else f"over {MOST_SIZES} models are past the limit"
         )
         raise SettingError(
-            f"grid.{names[0]}", f"{problem}; give the size under [model], or fewer of them"
+            f"grid.{names[0]}", f"{problem}; give one value under [model], or fewer of them"
         )
     rest = {key: value for key, value in grid.items() if key not in names}
     readings = {}
@@ -68,7 +61,9 @@ def read_with_sizes(read: Reader, tables: Tables, root_seed: int, folder: Path) 
             raise SettingError(error.key, f"with {_text(names, sizes)}, {error.problem}") from None
     given = table_in(tables, "truths") if "truths" in tables else {"theta": model["theta"]}
     truths = {label: _as_given(theta) for label, theta in given.items()}
-    sweep = SizeSweep(tuple(axes), readings, truths)
+    sweep = SizeSweep(
+        tuple(axes), readings, truths, {"beta": as_beta(model["beta"])} if "beta" in model else {}
+    )
     return Reading(sweep.experiment, sweep.resolved, sweep.predict, population=sweep.population)
 
 
@@ -76,7 +71,14 @@ def _size_axis(name: str, model: Tables, given: object) -> Axis:
     with under(f"grid.{name}"):
         if name in model:
             raise InputError("it is set under [model] too; keep one of the two")
-        sizes = values_of(given, partial(FAMILIES[model["family"]].parse_value, name))
+        if name == "beta":
+            return Axis(
+                name,
+                "inverse temperature, which multiplies theta*",
+                sorted(values_of(given, as_beta)),
+            )
+        key = "rows" if name == "side" else name
+        sizes = values_of(given, partial(FAMILIES[model["family"]].parse_value, key))
     return Axis(name, f"the model's {name}", sorted(sizes))
 
 
@@ -95,13 +97,15 @@ class SizeSweep:
     axes: tuple[Axis, ...]
     readings: dict[Sizes, Reading]  # the largest last
     truths: Tables  # as the study gives them, which is the same at every size
+    scale: Tables  # a beta that is not swept, as the truths above do not show it
 
     @property
     def names(self) -> list[str]:
         return [axis.name for axis in self.axes]
 
     def without_sizes(self, model: Tables) -> Tables:
-        return {key: value for key, value in model.items() if key not in (*self.names, "theta")}
+        swept = (*self.names, *(("rows", "cols") if "side" in self.names else ()), "theta")
+        return {key: value for key, value in model.items() if key not in swept} | self.scale
 
     @property
     def resolved(self) -> Tables:
@@ -238,8 +242,11 @@ class SizedExperiment(Experiment):
 
 
 def _parameters_follow(model: Tables, names: list[str]) -> bool:
+    names = [name for name in names if name in size_keys(model)]
+    if not names:
+        return False
     family = FAMILIES[model["family"]]
-    keys = {key: value for key, value in model.items() if key != "family"}
+    keys = {key: value for key, value in model.items() if key not in ("family", "edges")}
     small, large = (family.parse(keys | dict.fromkeys(names, size)) for size in (3, 4))
     return small.dimension != large.dimension
 
@@ -249,7 +256,7 @@ def with_parameter_names(dataset: xr.Dataset, model: Tables) -> xr.Dataset:
     swept = [name for name in size_keys(model) if name not in model]
     if PARAMETER + NAME_OF in dataset.coords or not set(swept) <= set(dataset.coords):
         return dataset
-    keys = {key: value for key, value in model.items() if key != "family"}
+    keys = {key: value for key, value in model.items() if key not in ("family", "beta")}
 
     @functools.cache
     def names_at(*sizes: int) -> list[str]:

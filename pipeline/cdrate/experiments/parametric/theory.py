@@ -11,6 +11,14 @@ ROOT_N = -1 / 2
 # These would be read as evidence about the theorem.
 AGAINST_ROOT_N = (SLOWER, MATCHES)
 MAX_NAMES = 1000
+UNIDENTIFIED = (
+    "theta* is not identified, as the Fisher information is singular there: it may have more hidden units "
+    'than it needs. An error in the parameters then has no rate; fit loss = "kl"'
+)
+LOCAL_ESTIMATES = (
+    "with hidden units the exact estimates are local, and their searches start at theta*: they are "
+    "yardsticks, not methods. Errors are measured after relabelling the hidden units"
+)
 
 
 def merged_theory(old: Theory, new: Theory, layout: Layout) -> Theory:

@@ -25,7 +25,7 @@ def _features(
     model: DiscreteModel, theta: Floats, states: States
 ) -> Iterator[tuple[slice, Floats]]:
     for rows in row_blocks(len(states), model.dimension + model.site_count):
-        phi = model.statistics(states[rows])
+        phi = model.features(theta, states[rows])
         yield rows, np.column_stack([phi, phi @ theta, states[rows]])
 
 

@@ -70,7 +70,10 @@ def scattered_starts(model: DiscreteModel, count: int, rng: Rng) -> States:
 
 def walked(model: DiscreteModel, theta: Floats, states: States, sweeps: int, rng: Rng) -> States:
     """Return the states after so many Gibbs sweeps."""
-    walker = fastest_walker(model, gibbs_sweep, GIBBS_SWEEP, rng)
+    latent = model.latent
+    walker = (
+        latent.block_walker(rng) if latent else fastest_walker(model, gibbs_sweep, GIBBS_SWEEP, rng)
+    )
     moved = walker.arrange(states)
     walker.walk(theta, moved, sweeps)
     return np.ascontiguousarray(moved)

@@ -12,6 +12,7 @@ from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
 from cdrate.inference.drift import exact_table, units_of
 from cdrate.inference.equation import Equation, PlainEquation
+from cdrate.inference.local import local_root
 from cdrate.inference.roots import find_root
 from cdrate.inputs.code.callbacks import Callback
 from cdrate.inputs.settings import Section, Tables
@@ -40,7 +41,7 @@ class Estimator(Section):
 
     Only `psi` is required: the root on each dataset and the limit law follow from it. Each other method
     may be replaced by a quicker or surer form. No search starts from the truth, so that CPU times are
-    those of real use.
+    those of real use; except with hidden units, where the estimate is the root nearest the truth.
     """
 
     kind: ClassVar[str]
@@ -79,13 +80,19 @@ class Estimator(Section):
 
     def fitter(self, sampler: Sampler, n: int) -> Fitter:
         """Prepare to fit datasets of n from the sampler's law. The preparation is not timed."""
-        return lambda dataset, rng: self.fit(sampler.model, dataset)
+        return lambda dataset, rng: self._estimate(sampler, dataset)
+
+    def _estimate(self, sampler: Sampler, dataset: Dataset) -> Estimate:
+        model = sampler.model
+        if model.latent:
+            return local_root(self.equation(model, dataset), sampler.theta, dataset.n)
+        return self.fit(model, dataset)
 
     def target(self, sampler: Sampler, law: Dataset) -> Floats | None:
         """Return where the estimate goes as n grows: its value on the data's law itself."""
         if self.is_consistent and not sampler.is_outside:
             return sampler.theta
-        return self.fit(sampler.model, law).theta
+        return self._estimate(sampler, law).theta
 
     def law_for(self, sampler: Sampler) -> Dataset | None:
         """Return the weighted states over which `asymptotics` takes its means, if there are any."""
@@ -113,6 +120,8 @@ def needs_discrete_sites(kind: str, model: FamilyModel) -> None:
 
 def limit_nanoseconds(model: FamilyModel, kernel: MarkovKernel, m: int, n: int) -> float:
     """Return the rough cost of a dataset's limit, MLE and pseudo-likelihood estimate."""
+    if model.latent:
+        return 1e7 + 4000 * (model.tables.state_count or 0) * model.dimension
     if model.continuous:
         return 1e6 + 100 * n * model.dimension
     table = exact_table(model, kernel) or model.tables.smallest
@@ -120,3 +129,10 @@ def limit_nanoseconds(model: FamilyModel, kernel: MarkovKernel, m: int, n: int) 
         return 500 * n * model.site_count
     entries = len(table) * (model.site_count * (m + 3) + model.dimension)
     return 7e5 + 8 * entries * (model.dimension + 4)
+
+
+def needs_a_table(kind: str, model: FamilyModel) -> None:
+    if model.latent and not model.tables.enumerable:
+        raise InputError(
+            f"with hidden units, {kind} needs visible states that can be enumerated; use fewer units"
+        )

@@ -7,24 +7,31 @@ from cdrate.families import Dataset, Estimate, FamilyModel, Sampler
 from cdrate.families.continuous import mean_statistics
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
+from cdrate.inference.drift import TableDrift
 from cdrate.inference.equation import Equation
-from cdrate.inference.estimators.contract import Estimator
+from cdrate.inference.estimators.penalised import PenalisedEstimator
 from cdrate.inference.likelihood import has_mle, maximum_likelihood
 
 
-class MaximumLikelihood(Estimator):
+class MaximumLikelihood(PenalisedEstimator):
     kind = "mle"
 
     def checked(self, model: FamilyModel, folder: Path) -> Self:
         if not has_mle(model):
             need = "a model that can be enumerated" if model.finite else "a family that offers it"
             raise InputError(f"the MLE needs {need}; remove this estimator")
-        return self
+        if model.continuous and model.continuous.linear is None:
+            self.refuse_a_penalty("this family's MLE comes from a formula or a quadrature")
+        return super().checked(model, folder)
 
     def fit(self, model: FamilyModel, dataset: Dataset) -> Estimate:
-        return maximum_likelihood(model, dataset, model.default_start)
+        return maximum_likelihood(
+            model, dataset, model.default_start, self.penalty(model, dataset.n)
+        )
 
     def equation(self, model: FamilyModel, points: Dataset) -> Equation:
+        if model.latent:
+            return TableDrift(model.tables.states, None, 1, points.frequencies)
         return _Score(model, points)
 
     def target(self, sampler: Sampler, law: Dataset) -> Floats:

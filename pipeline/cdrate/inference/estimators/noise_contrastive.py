@@ -10,16 +10,19 @@ from scipy.special import expit, logsumexp
 from cdrate.families import TOO_LARGE, Dataset, Estimate, FamilyModel, Sampler
 from cdrate.families.reading import parse_truth
 from cdrate.foundation.arrays import Floats, Rng, States
+from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import Multinomial
 from cdrate.inference.choices import Choices, fit_choices
 from cdrate.inference.equation import Sandwich
-from cdrate.inference.estimators.contract import NO_POPULATION_ROOT, Asymptotics, Estimator, Fitter
+from cdrate.inference.estimators.contract import NO_POPULATION_ROOT, Asymptotics, Fitter
+from cdrate.inference.estimators.penalised import PenalisedEstimator
+from cdrate.inference.penalty import NO_PENALTY, Penalty
 from cdrate.inputs.settings import real, under
 
 MOST_ENTRIES = 2**25
 
 
-class NoiseContrastive(Estimator):
+class NoiseContrastive(PenalisedEstimator):
     """Logistic regression of the data against noise, with log Z as a further parameter.
 
     The noise is uniform, or on unbounded sites the model at its default start. `noise` gives
@@ -32,6 +35,10 @@ class NoiseContrastive(Estimator):
     noise: Any = None
 
     def checked(self, model: FamilyModel, folder: Path) -> Self:
+        if model.latent:
+            raise InputError(
+                'nce needs an exponential family; with hidden units use "pseudo-likelihood"'
+            )
         with under("noise"):
             if self.noise is not None:
                 return self.model_copy(
@@ -77,12 +84,14 @@ class NoiseContrastive(Estimator):
         def fit(dataset: Dataset, rng: Rng) -> Estimate:
             if not model.tables.enumerable and (n + count) * (model.dimension + 1) > MOST_ENTRIES:
                 return TOO_LARGE
-            found = self._regression(model, dataset, draw_noise(rng))
+            found = self._regression(model, dataset, draw_noise(rng), self.penalty(model, n))
             return found if found.theta is None else Estimate(found.theta[:-1])
 
         return fit
 
-    def _regression(self, model: FamilyModel, data: Dataset, noise: Dataset) -> Estimate:
+    def _regression(
+        self, model: FamilyModel, data: Dataset, noise: Dataset, penalty: Penalty = NO_PENALTY
+    ) -> Estimate:
         """Estimate theta and the intercept. Each row is a choice between the labels noise and datum."""
         if model.tables.enumerable:
             states = data.states
@@ -104,16 +113,21 @@ class NoiseContrastive(Estimator):
             log_carrier=np.column_stack([np.zeros(len(states)), offsets]),
             counts=counts,
         )
-        return fit_choices(
-            choices, np.append(start, np.nan_to_num(intercept, posinf=0)), many_groups=True
-        )
+        if penalty:  # the choices' loss is a mean over the noise too, and the intercept is spared
+            share = counts[:, 1].sum() / counts.sum()
+            penalty = Penalty(np.append(penalty.l2, 0), np.append(penalty.l1, 0)).times(share)
+        start = np.append(start, np.nan_to_num(intercept, posinf=0))
+        return fit_choices(choices, start, penalty if penalty else NO_PENALTY, many_groups=True)
 
     def _features(self, model: FamilyModel, states: States) -> tuple[Floats, Floats]:
         """Return features and offsets: the log-odds of a datum are features . (theta, intercept) + offsets."""
         features = np.column_stack([model.statistics(states), np.ones(len(states))])
         return features, model.log_carrier(states) - self._log_noise(model, states)
 
-    def asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> Asymptotics | str:
+    def ridge_asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> str:
+        return "an l2 penalty that falls no faster than n^(-1/2) is outside the theory of nce"
+
+    def plain_asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> Asymptotics | str:
         """Return theta's block of the sandwich, whose V is a sum over the two independent samples."""
         model = sampler.model
         noise = self._noise_law(model)

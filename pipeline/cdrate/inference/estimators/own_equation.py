@@ -13,7 +13,7 @@ from cdrate.foundation.arrays import Floats, States
 from cdrate.foundation.streams import stream
 from cdrate.inference.drift import units_of
 from cdrate.inference.equation import Equation, PlainEquation, Sandwich, drift_jacobian, flat_names
-from cdrate.inference.estimators.contract import Asymptotics, Estimator
+from cdrate.inference.estimators.contract import Asymptotics, Estimator, Fitter
 from cdrate.inference.estimators.score_matching import ScoreMatching
 from cdrate.inference.likelihood import has_mle, maximum_likelihood, maximum_pseudo_likelihood
 from cdrate.inference.roots import INFINITE_DATA, nearby_root
@@ -81,6 +81,11 @@ class OwnEquation(Estimator):
                 return found
             reasons.add(found.reason)
         return NONEXISTENT if reasons == {NONEXISTENT.reason} else UNDETERMINED
+
+    def fitter(self, sampler: Sampler, n: int) -> Fitter:
+        if sampler.model.latent and not self.start:
+            return self.model_copy(update={"start": sampler.theta.tolist()}).fitter(sampler, n)
+        return lambda dataset, rng: self.fit(sampler.model, dataset)
 
     def law_for(self, sampler: Sampler) -> Dataset | None:
         """Return all states, or else a large sample: a quadrature need not suit an unknown psi."""

@@ -11,12 +11,13 @@ from cdrate.families.score_matching import ScoreTerms
 from cdrate.foundation.arrays import Floats, row_blocks
 from cdrate.foundation.errors import InputError
 from cdrate.inference.equation import Equation
-from cdrate.inference.estimators.contract import Estimator
+from cdrate.inference.estimators.penalised import PenalisedEstimator
+from cdrate.inference.lasso import quadratic_maximum
 
 SINGULAR = 1e-13
 
 
-class ScoreMatching(Estimator):
+class ScoreMatching(PenalisedEstimator):
     kind = "score-matching"
     is_consistent = True
 
@@ -28,7 +29,11 @@ class ScoreMatching(Estimator):
         return self
 
     def fit(self, model: FamilyModel, dataset: Dataset) -> Estimate:
-        return _solve(*_mean_terms(model, dataset))
+        slope, shift = _mean_terms(model, dataset)
+        penalty = self.penalty(model, dataset.n)
+        if penalty and np.isfinite(slope).all():
+            return quadratic_maximum(slope, -shift, penalty)
+        return _solve(slope, shift)
 
     def equation(self, model: FamilyModel, points: Dataset) -> Equation:
         return _ScoreEquation(model, points)

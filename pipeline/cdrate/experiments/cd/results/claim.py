@@ -9,6 +9,7 @@ from cdrate.cd.theory.records import ScaledLaw
 from cdrate.experiments.cd.results.convergence import (
     convergence,
     has_steady_noise,
+    in_other_basins,
     method_of,
     theory_of_point,
 )
@@ -27,6 +28,7 @@ from cdrate.experiments.parametric.theory import (
     slower_than_root_n,
     too_early,
 )
+from cdrate.foundation.arrays import Mask
 from cdrate.foundation.wording import counted
 from cdrate.inference.reasons import REASONS
 from cdrate.rates.evidence import Convergence, Prediction
@@ -61,11 +63,24 @@ class CdClaim(ParametricClaim):
 
     def convergence(self, fit: Fit) -> Convergence:
         if fit.of not in EXACT_ERRORS:
-            return convergence(fit)
+            return (
+                Convergence.unchecked(fit.group)
+                if "unidentified" in fit.group.theory
+                else convergence(fit)
+            )
         return Convergence.unchecked(fit.group, "exact" if fit.group.has(DONE.name) else "none")
 
     def is_theorem(self, fit: Fit) -> bool:
-        return is_from_a_store(fit.group.source.dataset) and super().is_theorem(fit)
+        has_hidden_units = fit.group.source.about.study.get("model", {}).get("family") == "rbm"
+        return (
+            is_from_a_store(fit.group.source.dataset)
+            and not has_hidden_units
+            and super().is_theorem(fit)
+        )
+
+    def other_basins(self, fit: Fit) -> Mask:
+        is_of_runs = fit.of not in ("delta_mle", "delta_mple")
+        return in_other_basins(fit.group.cell) & is_of_runs
 
     def scaled_law(self, fit: Fit) -> ScaledLaw | None:
         theory = fit.group.theory
@@ -86,6 +101,8 @@ class CdClaim(ParametricClaim):
 
     def objection(self, fit: Fit, verdict: str) -> str:
         group = fit.group
+        if objection := self.hidden_objection(fit, verdict):
+            return objection
         check = fit.convergence.check
         no_theory = not any("converges" in entry for entry in group.theory.get("by_n", []))
         if (
@@ -131,6 +148,7 @@ class CdClaim(ParametricClaim):
         if group.has(status):
             counts = group.flag_counts(status, list(REASONS))
             counts.pop("found", None)
+            counts.pop("other_basin", None)  # which has an alert
             notes += [f"{REASONS[key]} ({counted(count, 'run')})" for key, count in counts.items()]
         return notes
 

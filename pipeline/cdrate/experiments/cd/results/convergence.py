@@ -8,6 +8,7 @@ import numpy as np
 from cdrate.cd.methods import FULL_BATCH, METHODS, LearningMethod
 from cdrate.cd.theory import causes
 from cdrate.cd.theory.records import AtSize
+from cdrate.experiments.parametric.claim import has_flag
 from cdrate.experiments.parametric.losses import (
     EUCLIDEAN,
     SQUARED,
@@ -41,7 +42,12 @@ def gap_to_limit(group: Group, estimate: str = "theta_bar", units: Floats | floa
             (estimates_in(group, estimate) - estimates_in(group, "theta_limit")) / units, axis=2
         )
     gap[np.isinf(group.values("delta")) | np.isinf(group.values("delta_limit"))] = np.inf
+    gap[in_other_basins(group)] = np.nan
     return gap
+
+
+def in_other_basins(group: Group) -> Mask:
+    return has_flag(group, "limit_status", REASONS, "other_basin")
 
 
 def convergence(fit: Fit) -> Convergence:
@@ -60,6 +66,7 @@ def convergence(fit: Fit) -> Convergence:
             if has_steady_noise(group) and found.check == "limit":
                 found = found._replace(ratios=found.ratios / _allowance_for_noise(group, expected))
             unknown = np.isnan(found.ratios) & ~found.endless & has_runs
+            unknown &= ~in_other_basins(group).any(axis=1)
             if unknown.any():
                 weak = _without_limits(
                     group, will_not, any("converges" in each for each in expected)
@@ -99,7 +106,9 @@ def _has_limits(group: Group) -> bool:
 
 
 def _by_limit(fit: Fit, group: Group) -> Convergence:
-    limits = group.values("delta_limit")
+    # Runs in another basin have not merely been slow, so they are counted apart.
+    elsewhere = in_other_basins(group)
+    limits = np.where(elsewhere, np.nan, group.values("delta_limit"))
     scale = MEDIAN.of(limits)
     ratios = MEDIAN.of(gap_to_limit(group)) / scale
     if fit.of == "delta_last" and group.has("theta_last"):
@@ -109,9 +118,11 @@ def _by_limit(fit: Fit, group: Group) -> Convergence:
     is_euclidean = fit.of in ("delta", "delta_last") and fit.loss in (None, EUCLIDEAN, SQUARED)
     if not is_euclidean and group.has(TRUTH):
         ratios = np.fmax(ratios, _in_own_units(group))
-    too_few = np.count_nonzero(~np.isnan(limits), axis=1) < group.done.sum(axis=1) / 2
+    too_few = (
+        np.count_nonzero(~np.isnan(limits), axis=1) < (group.done & ~elsewhere).sum(axis=1) / 2
+    )
     ratios[too_few | np.isinf(scale)] = np.nan
-    if not np.isfinite(scale).any():
+    if not (np.isfinite(scale).any() or elsewhere.any()):
         return Convergence.unchecked(group, "limit")._replace(ratios=scale)
     return Convergence("limit", ratios, np.isinf(fit.statistic.of(limits)))
 
