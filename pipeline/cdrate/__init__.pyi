@@ -18,6 +18,7 @@ from .api.outputs import report as report
 from .api.outputs import table as table
 from .api.planning import plan as plan
 from .api.planning import theory as theory
+from .api.plotting import figure as figure
 from .api.plotting import plot_compensated as plot_compensated
 from .api.plotting import plot_exceedance as plot_exceedance
 from .api.plotting import plot_limit_law as plot_limit_law

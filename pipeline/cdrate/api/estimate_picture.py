@@ -13,7 +13,8 @@ from cdrate.foundation.errors import InputError
 from cdrate.foundation.folders import replacing
 from cdrate.foundation.streams import digest
 from cdrate.reporting.files import FIGURE_FORMATS
-from cdrate.reporting.style import COLOURS, GUIDE, house_style, plain, save
+from cdrate.reporting.look import COLOURS, plain
+from cdrate.reporting.style import GUIDE, house_style, save
 
 SIZE = (7.0, 6.2)
 MOST_LABELS = 40

@@ -12,6 +12,7 @@ from cdrate.api.cautions import cautions, checked, flagged
 from cdrate.experiments.elsewhere import as_results
 from cdrate.experiments.function.names import RESERVED
 from cdrate.experiments.registry import TABLES, kind_of, stored_kind
+from cdrate.experiments.study_text import study_text
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.folders import PathLike
 from cdrate.inputs.data.columns import as_names, listed
@@ -73,7 +74,7 @@ def _check_reference(reference: object, dataset: xr.Dataset) -> None:
         reference_of(reference, "any setting", [label for each in settings for label in each])
 
 
-def _as_results(results: PathLike | Data) -> xr.Dataset:
+def results_in(results: PathLike | Data) -> xr.Dataset:
     return open_lazily(results) if isinstance(results, str | os.PathLike) else as_dataset(results)
 
 
@@ -90,7 +91,7 @@ def table(data: PathLike | Data, name: str | None = None, **options: Any) -> pd.
     Returns:
         The table, with every column.
     """
-    return view_of(_as_results(data), **options).table(name).frame
+    return view_of(results_in(data), **options).table(name).frame
 
 
 def from_table(
@@ -166,7 +167,7 @@ def report(
     Returns:
         The report's path.
     """
-    view = view_of(_as_results(store), of, statistic=statistic, loss=loss, **options)
+    view = view_of(results_in(store), of, statistic=statistic, loss=loss, **options)
     if out is None:
         if not isinstance(store, str | os.PathLike):
             store = Path("results") / f"{Path(view.about.name or 'results').name}.zarr"
@@ -177,4 +178,4 @@ def report(
 def write_report(view: View, path: Path) -> Path:
     from cdrate.reporting.page import render
 
-    return write_text(path, render(view, cautions(view.dataset)))
+    return write_text(path, render(view, cautions(view.dataset), study_text(view.about.study)))

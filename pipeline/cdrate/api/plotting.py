@@ -1,22 +1,35 @@
-"""From results to plots. Each function draws on the Axes given, or on new ones, and returns them."""
+"""From results to a whole figure, or to one plot on the user's own Axes."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from cdrate.api.analysis import fitted, groups_along_n
-from cdrate.experiments.cd.results.plots import draw_exceedance, draw_trajectories
+from cdrate.api.outputs import results_in, view_of
+from cdrate.experiments.cd.results.plots import exceedance_sheet, trajectory_sheet
+from cdrate.experiments.registry import kind_of
 from cdrate.foundation.errors import InputError
+from cdrate.foundation.folders import PathLike
 from cdrate.inputs.settings import under
-from cdrate.inputs.settings.values import as_real
+from cdrate.inputs.settings.section import from_source
+from cdrate.inputs.settings.values import as_real, choose
 from cdrate.rates.fit import Fit
 from cdrate.rates.fitting import Data, stated_options
+from cdrate.rates.groups import Group
 from cdrate.rates.options import Bound, LossArgument, Names, as_exponent
-from cdrate.reporting.form_plots import draw_collapse, draw_limit_law, draw_sizes
-from cdrate.reporting.rate_plots import draw_rate
-from cdrate.reporting.style import given_or_new
+from cdrate.reporting.arrangement import labels_by_dimension
+from cdrate.reporting.figure_options import FigureOptions
+from cdrate.reporting.figures import draw, draw_on, pages
+from cdrate.reporting.form_plots import collapse_sheet, limit_law_sheet, sizes_sheet
+from cdrate.reporting.look import VARIABLE, Look
+from cdrate.reporting.rate_plots import compensated_sheet, rate_sheet
+from cdrate.reporting.view import Sheet
+
+Labels = Mapping[Any, str] | None
 
 
 def _fits(data: Data, of: str | None, **options: Any) -> list[Fit]:
@@ -32,6 +45,72 @@ def _exponent(given: float | str | None) -> float | None:
         return None if given is None else as_exponent(given)
 
 
+def _plot(ax: Axes | None, sheet: Sheet, group: Group, **options: Any) -> Axes:
+    dataset = group.source.dataset
+    given = FigureOptions.of_arguments(**options)
+    look = Look(dataset, kind_of(dataset).claim(group.source.about).symbols, given)
+    _check_against(sheet, look, given)
+    return draw_on(ax, sheet, look)
+
+
+def _check_against(sheet: Sheet, look: Look, given: FigureOptions) -> None:
+    """Refuse arguments that this figure cannot follow. A study's own options apply where they can."""
+    with from_source(f"the figure {sheet.name}"), under(""):
+        given.check_places([dim for dim in labels_by_dimension(sheet.series) if dim != VARIABLE])
+    look.warn_of_unknown_names()
+
+
+def figure(
+    data: PathLike | Data,
+    name: str | None = None,
+    *,
+    row: str | None = None,
+    col: str | None = None,
+    hue: str | None = None,
+    labels: Labels = None,
+    width: str | float | None = None,
+    guides: bool | None = None,
+    references: Mapping[str, float] | None = None,
+    **options: Any,
+) -> Figure:
+    r"""Draw any figure that `cdrate plot` writes, with a panel for each combination of settings.
+
+    An option that is left out comes from the study's [figures] table, or else is chosen for you.
+
+    Args:
+        data: A store, its Dataset, a selection of it, or a Dataset from `from_table`.
+        name: Such as "rate", "compensated", "efficiency" or "summary". By default the main figure. A name
+            that these results lack raises an error that lists theirs.
+        row: The dimension whose labels get a row of panels each, or "variable".
+        col: The dimension whose labels get a column each, or "variable".
+        hue: The dimension whose labels get a colour and a marker each, or "variable".
+        labels: The text to show for a variable, a dimension or a value, as in
+            `{"cd4": "CD-4", "m=1": "one step", "error": r"$\Vert\hat\beta - \beta\Vert$"}`. Here alone, text
+            between two dollar signs is mathematics.
+        width: "column" (3.25 inches), "full" (6.75 inches), or a number of inches. Type is 7 and 8
+            points at any width.
+        guides: False leaves out the guides for slopes, and the reference lines.
+        references: The height of a reference line for each variable named, in the figure "summary".
+        **options: As in `table`.
+
+    Returns:
+        A Matplotlib figure. Its `savefig` keeps that width, and embeds the fonts.
+    """
+    given = FigureOptions.of_arguments(
+        row=row, col=col, hue=hue, labels=labels, width=width, guides=guides, references=references
+    )
+    view = view_of(results_in(data), **options)
+    sheets = {sheet.name: sheet for sheet in view.sheets() if sheet.series}
+    if not sheets:
+        raise InputError("there is no run to plot: no cell has a value yet")
+    with from_source("figure"), under("name"):
+        sheet = choose(next(iter(sheets)) if name is None else name, sheets)
+    look = view.look(given)
+    _check_against(sheet, look, given)
+    (whole,) = pages(sheet, look, rows_a_page=len(sheet.series))
+    return draw(sheet, look, whole, view.partial)
+
+
 def plot_rate(
     data: Data,
     of: str | None = None,
@@ -41,6 +120,9 @@ def plot_rate(
     along: Names = None,
     bound: Bound = None,
     loss: LossArgument = None,
+    guides: bool | None = None,
+    hue: str | None = None,
+    labels: Labels = None,
     **options: Any,
 ) -> Axes:
     """Plot the statistic against n on log scales, with intervals, fitted and predicted lines, and guides.
@@ -55,13 +137,17 @@ def plot_rate(
         along: As in `fit_rate`.
         bound: As in `fit_rate`.
         loss: As in `fit_rate`.
+        guides: As in `figure`.
+        hue: As in `figure`.
+        labels: As in `figure`.
         **options: Any other option of `fit_rate`.
 
     Returns:
         The Axes.
     """
     fits = _fits(data, of, statistic=statistic, along=along, bound=bound, loss=loss, **options)
-    return (draw_collapse if fits[0].curve.is_joint else draw_rate)(fits, given_or_new(ax))
+    sheet = collapse_sheet(fits) if fits[0].curve.is_joint else rate_sheet(fits)
+    return _plot(ax, sheet, fits[0].group, hue=hue, labels=labels, guides=guides)
 
 
 def plot_compensated(
@@ -72,6 +158,8 @@ def plot_compensated(
     statistic: str | float | None = None,
     loss: LossArgument = None,
     exponent: float | str | None = None,
+    hue: str | None = None,
+    labels: Labels = None,
     **options: Any,
 ) -> Axes:
     """Plot n^exponent times the statistic, which is level when the rate is n^(-exponent).
@@ -84,6 +172,8 @@ def plot_compensated(
         loss: As in `fit_rate`.
         exponent: A number or a fraction as text. By default minus the bound that you or [fit] give. With no
             such bound it is 1/2, or 1 for a squared loss.
+        hue: As in `figure`.
+        labels: As in `figure`.
         **options: Any other option of `fit_rate`.
 
     Returns:
@@ -104,7 +194,8 @@ def plot_compensated(
             "loss: it does not vanish like a power at the truth, so no power of n levels it"
         )
     usual = first.scale.direction * first.order / 2
-    return draw_rate(fits, given_or_new(ax), power=usual if power is None else power)
+    sheet = compensated_sheet(fits, usual if power is None else power)
+    return _plot(ax, sheet, first.group, hue=hue, labels=labels)
 
 
 def plot_limit_law(
@@ -113,6 +204,8 @@ def plot_limit_law(
     *,
     exponent: float | str | None = None,
     ax: Axes | None = None,
+    hue: str | None = None,
+    labels: Labels = None,
     **options: Any,
 ) -> Axes:
     """Plot the distribution function of n^exponent times the error at each n, beside theory's if there is one.
@@ -123,16 +216,28 @@ def plot_limit_law(
         exponent: A number or a fraction as text. By default it is theory's, or else minus a bound that the
             slope matches, or else minus the slope.
         ax: Where to draw. By default a new figure.
+        hue: As in `figure`.
+        labels: As in `figure`.
         **options: Any option of `fit_rate`.
 
     Returns:
         The Axes.
     """
-    return draw_limit_law(_fits(data, of, **options), _exponent(exponent), given_or_new(ax))
+    fits = _fits(data, of, **options)
+    return _plot(
+        ax, limit_law_sheet(fits, _exponent(exponent)), fits[0].group, hue=hue, labels=labels
+    )
 
 
 def plot_sample_size(
-    data: Data, of: str | None, target: float, *, ax: Axes | None = None, **options: Any
+    data: Data,
+    of: str | None,
+    target: float,
+    *,
+    ax: Axes | None = None,
+    hue: str | None = None,
+    labels: Labels = None,
+    **options: Any,
 ) -> Axes:
     """Plot the statistic against n, and mark where it reaches a target, as `sample_size` finds it.
 
@@ -141,6 +246,8 @@ def plot_sample_size(
         of: The variable.
         target: As in `sample_size`.
         ax: Where to draw. By default a new figure.
+        hue: As in `figure`.
+        labels: As in `figure`.
         **options: Any option of `fit_rate`.
 
     Returns:
@@ -148,15 +255,19 @@ def plot_sample_size(
     """
     with under("target"):
         target = as_real(target)
-    return draw_sizes(_fits(data, of, target=target, **options), target, given_or_new(ax))
+    fits = _fits(data, of, target=target, **options)
+    return _plot(ax, sizes_sheet(fits, target), fits[0].group, hue=hue, labels=labels)
 
 
-def plot_trajectories(dataset: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+def plot_trajectories(
+    dataset: xr.Dataset, *, ax: Axes | None = None, labels: Labels = None
+) -> Axes:
     """Plot the errors of the iterate and of its running average against the step t, for each n.
 
     Args:
         dataset: One group of a CD study, selected with `dataset.sel`.
         ax: Where to draw. By default a new figure.
+        labels: As in `figure`.
 
     Returns:
         The Axes.
@@ -166,7 +277,7 @@ def plot_trajectories(dataset: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         raise InputError(
             f"there are {len(groups)} groups; select one, as in ds.isel(schedule=0, m=0)"
         )
-    return draw_trajectories(groups[0], given_or_new(ax))
+    return _plot(ax, trajectory_sheet(groups), groups[0], labels=labels)
 
 
 def plot_exceedance(
@@ -176,6 +287,8 @@ def plot_exceedance(
     ax: Axes | None = None,
     gamma: float | None = None,
     K: float | None = None,
+    hue: str | None = None,
+    labels: Labels = None,
 ) -> Axes:
     """Plot the probabilities of `exceedance` against n.
 
@@ -185,8 +298,12 @@ def plot_exceedance(
         ax: Where to draw. By default a new figure.
         gamma: As in `exceedance`.
         K: As in `exceedance`.
+        hue: As in `figure`.
+        labels: As in `figure`.
 
     Returns:
         The Axes.
     """
-    return draw_exceedance(groups_along_n(dataset, of), of, given_or_new(ax), gamma, K)
+    groups = groups_along_n(dataset, of)
+    sheet = exceedance_sheet([(group, of) for group in groups], gamma, K)
+    return _plot(ax, sheet, groups[0], hue=hue, labels=labels)

@@ -57,7 +57,8 @@ def fit(
         typer.Option(metavar="NAME", help="Another table, such as curve, split or compare-m."),
     ] = None,
     format: Annotated[
-        str | None, typer.Option(metavar="KIND", help="csv, markdown or latex.")
+        str | None,
+        typer.Option(metavar="KIND", help="csv, markdown, latex, or booktabs for a paper."),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write every table there, in each format.")
@@ -82,7 +83,7 @@ def fit(
     elif json:
         print_json(make().frame.to_dict("records"))
     elif format:
-        print(getattr(make(), format)())
+        print(make().written(formats[0], view.look()))
     elif table:
         print_table(make())
     else:
@@ -98,17 +99,31 @@ def plot(
     format: Annotated[
         list[str] | None, typer.Option(metavar="KIND", help="png, pdf or svg. Default: all three.")
     ] = None,
+    row: Annotated[
+        str | None, typer.Option(metavar="DIMENSION", help="It gets the rows of panels.")
+    ] = None,
+    col: Annotated[
+        str | None, typer.Option(metavar="DIMENSION", help="It gets the columns of panels.")
+    ] = None,
+    hue: Annotated[
+        str | None, typer.Option(metavar="DIMENSION", help="It gets the colours and markers.")
+    ] = None,
+    width: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="column, full, or a number of inches.")
+    ] = None,
     **flags: Any,
 ) -> None:
-    """Draw the figures, from the store alone."""
+    """Draw the figures from the store, as the study's figures table and these flags ask."""
     from cdrate.api.outputs import output_folder
     from cdrate.inputs.settings import under, word
+    from cdrate.reporting.figure_options import FigureOptions
     from cdrate.reporting.files import FIGURE_FORMATS, write_figures
 
     with under("--format"):
         formats = [word(kind, FIGURE_FORMATS) for kind in format or FIGURE_FORMATS]
+    given = FigureOptions.of_arguments(row=row, col=col, hue=hue, width=width)
     view = chosen_view(store, flags)
-    print(*write_figures(view, out or output_folder(store), formats), sep="\n")
+    print(*write_figures(view, out or output_folder(store), formats, given), sep="\n")
 
 
 @with_fit_flags

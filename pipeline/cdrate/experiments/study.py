@@ -35,6 +35,7 @@ from cdrate.inputs.settings.tomlfile import read_toml
 from cdrate.inputs.settings.values import as_label, choose
 from cdrate.rates.fit import Claim
 from cdrate.rates.options import FitOptions
+from cdrate.reporting.figure_options import BY_VARIABLE, FigureOptions
 from cdrate.store.attributes import Description, Header, Json
 from cdrate.store.code import stream_code
 from cdrate.store.layout import Layout, Point
@@ -88,7 +89,7 @@ class ParsedStudy:
         with from_source(source):
             with under("experiment"):
                 kind = choose(tables.get("experiment", DEFAULT_KIND.name), KINDS)
-            allowed = [*TopLevel.model_fields, *kind.tables, "fit"]
+            allowed = [*TopLevel.model_fields, *kind.tables, "fit", "figures"]
             if "experiment" not in tables:
                 _refuse_other_kinds_keys(tables)
             check_keys(tables, [*allowed, "precision"] if kind.precision_of else allowed)
@@ -110,6 +111,8 @@ class ParsedStudy:
             )
             if "fit" in tables:
                 study = study._with_fit(section_in(tables, "fit", FitOptions))
+            if "figures" in tables:
+                study = study._with_figures(section_in(tables, "figures", FigureOptions))
             if "precision" not in tables:
                 return study
             with under("precision"):
@@ -131,6 +134,24 @@ class ParsedStudy:
                 layout = self.reading.build(self.kind.numerics).layout
             check_fit(fit, layout, self.claim, "returns" in self.resolved)
         return replace(self, resolved=self.resolved | {"fit": fit.given}) if fit.given else self
+
+    def _with_figures(self, given: FigureOptions) -> Self:
+        layout = self.outline
+        if self.reading.outline and not all(
+            map(layout.has_axis, set(given.places.values()) - {BY_VARIABLE})
+        ):
+            layout = self.reading.build(
+                self.kind.numerics
+            ).layout  # a trial shows the dimensions within cells
+        with under("figures"):
+            given.check_places(
+                [axis.name for axis in (*layout.axes, *layout.inner) if axis.name != "seed"]
+            )
+        return (
+            replace(self, resolved=self.resolved | {"figures": given.given})
+            if given.given
+            else self
+        )
 
     @classmethod
     def of_cell(cls, header: Header, point: Point) -> Self:
@@ -198,9 +219,8 @@ class ParsedStudy:
     def theory_for(self, layout: Layout, stored: Json) -> Json:
         """The stored theory, if this code made it for this study. More seeds change nothing in it."""
         grid = self.resolved.get("grid", {}) | {"seeds": layout.shape[-1] < FEW_SEEDS}
-        basis = digest(
-            source_digest(), layout.numerics, layout.fixed, self.resolved | {"grid": grid}
-        )
+        study = {key: value for key, value in self.resolved.items() if key != "figures"}
+        basis = digest(source_digest(), layout.numerics, layout.fixed, study | {"grid": grid})
         if stored.get("basis") == basis:
             return stored
         return self.theory(layout.numerics) | {"basis": basis}

@@ -382,7 +382,10 @@ class Claim:
     along: str
     statistic: str | float
     bound: float  # NaN for none
-    captions: Mapping[str, str] = field(default_factory=dict)  # for figures, by variable or axis
+    captions: Mapping[str, str] = field(default_factory=dict)  # what a variable means, for findings
+    symbols: Mapping[str, str] = field(
+        default_factory=dict
+    )  # what figures call a variable or an axis
     # Where it has no variables.
     refusal: str = "this kind of study claims no rate; name the variable to fit"
     is_proven: bool = False  # whether the bound is a theorem's
@@ -390,6 +393,10 @@ class Claim:
 
     def caption(self, name: str) -> str:
         return self.captions.get(name, name)
+
+    def loss_symbol(self, of: str, loss: Loss) -> str | None:
+        """Return the formula of a loss of the estimate behind a variable, if it has one."""
+        return None
 
     def about(self, dataset: xr.Dataset) -> "Claim":
         """Return the claim with any defaults that only the results themselves can give."""
@@ -440,4 +447,4 @@ class Claim:
         if math.isnan(fit.bound):
             return {}
         whose = "the theorem's" if self.is_theorem(fit) else "the"
-        return {f"{slope_text(fit.bound)}, {whose} bound": fit.bound}
+        return {f"{slope_text(fit.bound)} ({whose} bound)": fit.bound}

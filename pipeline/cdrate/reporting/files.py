@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cdrate.foundation.folders import replacing
+from cdrate.reporting.figure_options import FigureOptions
 from cdrate.reporting.tables import FORMATS
 from cdrate.reporting.view import View
 
 FIGURE_FORMATS = ("png", "pdf", "svg")
-PANELS_A_FILE = 8
 
 
 def write_text(path: Path, text: str) -> Path:
@@ -18,26 +18,33 @@ def write_text(path: Path, text: str) -> Path:
 
 
 def write_tables(view: View, folder: Path, formats: Sequence[str] = tuple(FORMATS)) -> list[Path]:
+    look = view.look()
     return [
-        write_text(folder / f"{table.name}.{FORMATS[kind]}", getattr(table, kind)() + "\n")
+        write_text(folder / f"{table.name}.{FORMATS[kind]}", table.written(kind, look) + "\n")
         for table in view.tables()
         for kind in formats
     ]
 
 
-def write_figures(view: View, folder: Path, formats: Sequence[str] = FIGURE_FORMATS) -> list[Path]:
-    from cdrate.reporting.style import draw, house_style, save, stamp
+def write_figures(
+    view: View,
+    folder: Path,
+    formats: Sequence[str] = FIGURE_FORMATS,
+    given: FigureOptions | None = None,
+) -> list[Path]:
+    from cdrate.reporting.figures import draw, pages
+    from cdrate.reporting.style import save
 
+    look = view.look(given)
+    look.warn_of_unknown_names()
     written = []
-    with house_style():
-        for sheet in view.sheets():
-            for page, first in enumerate(range(0, len(sheet.panels), PANELS_A_FILE)):
-                figure = draw(sheet.panels[first : first + PANELS_A_FILE])
-                if view.partial:
-                    stamp(figure, "partial data")
-                stem = f"{sheet.name}-{page + 1}" if page else sheet.name
-                for kind in formats:
-                    written.append(folder / f"{stem}.{kind}")
-                    with replacing(written[-1]) as scratch:
-                        save(figure, scratch, kind)
+    for sheet in view.sheets():
+        for at, page in enumerate(pages(sheet, look) if sheet.series else ()):
+            figure = draw(sheet, look, page, view.partial)
+            stem = f"{sheet.name}-{at + 1}" if at else sheet.name
+            for kind in formats:
+                written.append(folder / f"{stem}.{kind}")
+                with replacing(written[-1]) as scratch:
+                    save(figure, scratch, kind)
+                figure.set_layout_engine("none")  # the other formats keep this layout
     return written

@@ -27,16 +27,21 @@ MOST_REMARKS = 3
 NOT_TIGHT = ", which holds and is not tight"
 
 
-def headline(agreed: list[Agreement], most: int = 3) -> str:
-    """In at most so many sentences: the main variable's findings, and if there is room the next one's."""
+def quoted(agreed: list[Agreement], most: int) -> list[Agreement]:
+    """Return what a headline of so many sentences states: the main variable's findings, then the next one's."""
     if not agreed:
-        return ""
+        return []
     main = [each for each in agreed if each.first.of == agreed[0].first.of]
     most = max(most, len(agreed[0].first.curve.scales))
-    others = agreed[len(main) :]
-    shown = (main + others[:1])[:most] if len(main) <= most else main[: most - 1]
+    return agreed[: min(most, len(main) + 1)] if len(main) <= most else main[: most - 1]
+
+
+def headline(agreed: list[Agreement], most: int = 3) -> str:
+    """State the findings in at most so many sentences, and count the main variable's other verdicts."""
+    shown = quoted(agreed, most)
     sentences = [_sentence(each, shown[:at]) for at, each in enumerate(shown)]
-    tally = Counter(fit.verdict for each in main if each not in shown for fit in each.fits)
+    rest = [each for each in agreed[len(shown) :] if each.first.of == agreed[0].first.of]
+    tally = Counter(fit.verdict for each in rest for fit in each.fits)
     if tally:
         counts = ", ".join(f"{count:,} {verdict}" for verdict, count in tally.most_common())
         sentences.append(f"The other verdicts are {counts}.")

@@ -1,140 +1,140 @@
 """The plots of a joint fit, a best setting, a sample size and a limit law."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
-from cdrate.foundation.arrays import Floats
+from cdrate.foundation.arrays import Floats, Ints
 from cdrate.foundation.errors import InputError
 from cdrate.rates.fit import Fit
-from cdrate.rates.groups import label_text
 from cdrate.rates.sample_size import SampleSize
 from cdrate.rates.verdict import MATCHES
-from cdrate.reporting.rate_plots import quantity_label, titled
-from cdrate.reporting.style import (
-    GUIDE,
-    LegendEntry,
-    enough_ticks,
-    legend_below,
-    log_axes,
-    plain,
-    say_empty,
-    series_style,
-    size_text,
-)
+from cdrate.reporting.look import number_text, plain
+from cdrate.reporting.panel import Panel
+from cdrate.reporting.rate_plots import log_text, power_text, quantity_label, series_of, true_minus
+from cdrate.reporting.style import GUIDE, PREDICTION, log_axes, log_x, log_y, wrapped
+from cdrate.reporting.view import Sheet
 
 LAW_DASHES = ("-", "--", ":", "-.")
 MOST_LAW_SIZES = 8
 LAW_LEVELS = np.linspace(0.0025, 0.9975, 200)
+LAW_MARKS = 50  # levels between a curve's markers
 SHOWN_TAIL = 0.01  # of each law, that may lie outside the plot
 
 
-def draw_collapse(fits: list[Fit], ax: Axes) -> Axes:
+def collapse_sheet(fits: Sequence[Fit]) -> Sheet:
+    caption = "If the joint model holds, all points fall on one line."
+    series = [each._replace(x_scale=None) for each in series_of(fits)]
+    return Sheet("rate", "Collapse", caption, series, _draw_collapse, has_hue=False)
+
+
+def _draw_collapse(panel: Panel) -> None:
     """Draw joint fits against their fitted product of powers, along which they should be straight."""
-    names = titled(fits, ax)
-    entries: list[LegendEntry] = []
-    for fit, name in zip(fits, names, strict=True):
+    ax, look = panel.ax, panel.look
+    fitted = [(fit, pen) for fit, pen in panel if not math.isnan(fit.slope.value)]
+    if not fitted:
+        panel.say_empty(wrapped(plain(panel.items[0].note or "no slope"), 40))
+        return
+    for fit, pen in fitted:
         curve = fit.curve
-        if math.isnan(fit.slope.value):
-            continue
         product = np.exp(curve.fitted_logs) / fit.constant.value
-        # One fit has a series for each value of its other axes, and several have one series each.
-        series: dict[str, list[int]] = {}
-        for at in curve.usable.tolist():
-            others = zip(curve.scales[1:], curve.coordinates[1:], strict=True)
-            own = label_text({scale.name: f"{x[at]:g}" for scale, x in others})
-            series.setdefault(name or own, []).append(at)
-        for label, points in series.items():
-            style = series_style(len(entries))
-            ends = np.array([curve.point(at)[1:] for at in points]).T
-            ax.vlines(product[points], *ends, color=style["color"], lw=1)
-            marks = ax.plot(product[points], curve.points[points], ls="", alpha=0.85, **style)[0]
-            entries.append((marks, plain(label)))
+        # A lone fit takes its colours from its second axis.
+        second, labels = curve.scales[1].name, curve.coordinates[1]
+        for label, style in look.styles(second, labels.tolist()).items():
+            points = curve.usable[labels[curve.usable] == label]
+            own = pen if fitted[1:] else replace(pen, colour=style["color"], marker=style["marker"])
+            if len(points):
+                own.points(product[points], *np.array([curve.point(at) for at in points]).T)
+            if len(points) and not fitted[1:]:
+                panel.key(look.label(second, label), ls="", **style)
         span = np.array([product[curve.usable].min(), product[curve.usable].max()])
-        ax.plot(span, fit.constant.value * span, color=GUIDE, lw=1, zorder=1)
-    if not entries:
-        return say_empty(ax, plain(fits[0].note or "no slope", 45))
-    log_axes(ax, may_be_linear=False)
-    curve = fits[0].curve
-    slopes = zip(curve.scales, curve.line[1:, 0], strict=True)
-    formula = " ".join(scale.formula(float(f"{slope:.2g}")) for scale, slope in slopes)
-    ax.set_xlabel(plain(formula) if len(fits) == 1 else "each group's fitted product of powers")
-    ax.set_ylabel(quantity_label(fits[0]))
-    label = "the joint fit" + (", a poor one" if any(fit.bend for fit in fits) else "")
-    legend_below(ax, [*entries, (Line2D([], [], color=GUIDE, lw=1), label)], 1 if fits[1:] else 3)
-    return ax
+        ax.plot(span, fit.constant.value * span, color=GUIDE, zorder=1)
+        panel.key("the joint fit" + ", a poor one" * bool(fit.bend))
+    curve = fitted[0][0].curve
+    factors = [
+        (
+            power_text(look, scale.name, float(f"{slope:.2g}"))
+            if scale.is_power
+            else f"exp({true_minus(f'{slope:.2g}')} {look.symbol(scale.name)})"
+        )
+        + (f" {log_text(look, scale)}" if scale.log_power else "")
+        for scale, slope in zip(curve.scales, curve.line[1:, 0], strict=True)
+    ]
+    ax.set_xlabel("each group's fitted product of powers" if fitted[1:] else " ".join(factors))
+    ax.set_ylabel(quantity_label(panel))
+    panel.later.append(partial(log_axes, ax, may_be_linear=False))
 
 
-def draw_best(fits: list[Fit], ax: Axes) -> Axes:
-    """Draw the best setting at each size."""
-    entries = []
-    for at, (fit, name) in enumerate(zip(fits, titled(fits, ax), strict=True)):
+def best_sheet(fits: Sequence[Fit]) -> Sheet:
+    caption = "The setting with the least statistic at each size."
+    title = f"The best {fits[0].tuning.name if fits[0].tuning else 'setting'}"
+    return Sheet("best", title, caption, series_of(fits), _draw_best, notes="slope")
+
+
+def _draw_best(panel: Panel) -> None:
+    for fit, pen in panel:
         tuning, curve = fit.tuning, fit.curve
-        assert tuning is not None
-        style = series_style(at)
         inside = curve.has_runs & ~tuning.at_edge
-        best = (
-            tuning.best
-            if tuning.best.dtype.kind in "iuf"
-            else np.array(list(map(plain, tuning.best)))
-        )
-        marks = ax.plot(curve.x[inside], best[inside], **style)[0]
-        ax.plot(curve.x[tuning.at_edge], best[tuning.at_edge], "x", color=style["color"])
-        slope = "" if math.isnan(fit.best_slope.value) else f"slope {fit.best_slope.value:.2f}"
-        entries.append((marks, plain(": ".join(filter(None, [name, slope])))))
-        ax.set_ylabel(plain(f"best {tuning.name}"))
-    if any(fit.tuning and np.isfinite(fit.tuning.logs[0]).all() for fit in fits):
-        ax.set_yscale("log")
-        enough_ticks(ax.yaxis)
-    _label_the_axis(fits[0], ax)
-    legend_below(ax, [entry for entry in entries if entry[1]])
-    return ax
+        best = tuning.best
+        if best.dtype.kind not in "iuf":
+            best = np.array(
+                [panel.look.label(tuning.name, each, alone=True) for each in best.tolist()]
+            )
+        pen.points(curve.x[inside], best[inside], ls=pen.dashes)
+        if tuning.at_edge.any():
+            pen.points(curve.x[tuning.at_edge], best[tuning.at_edge], marker="x")
+            panel.key("at the grid's edge", ls="", marker="x")
+        if not math.isnan(fit.best_slope.value):
+            pen.short_note = true_minus(f"{fit.best_slope.value:.2f}")
+            pen.note = f"slope {pen.short_note}"
+        panel.ax.set_ylabel(f"best {panel.look.text(tuning.name)}")
+        if np.isfinite(tuning.logs[0]).all():
+            panel.later.append(partial(log_y, panel.ax))
+    _label_the_axis(panel)
 
 
-def _label_the_axis(fit: Fit, ax: Axes) -> None:
-    ax.set_xlabel(plain(fit.claim.caption(fit.along)))
+def _label_the_axis(panel: Panel) -> None:
+    fit = panel.items[0]
+    panel.ax.set_xlabel(panel.look.text(fit.along))
     if fit.scale.is_power and (fit.curve.x > 0).any():
-        ax.set_xscale("log")
-        enough_ticks(ax.xaxis)
+        panel.later.append(partial(log_x, panel.ax))
 
 
-def draw_sizes(fits: list[Fit], target: float, ax: Axes) -> Axes:
+def sizes_sheet(fits: Sequence[Fit], target: float) -> Sheet:
+    caption = "Each bar on the target is the interval of the size that reaches it."
+    sizes = {fit: SampleSize(fit, target) for fit in fits}
+    is_log = target > 0 and all(
+        (fit.curve.points[size.points] > 0).all() and not size.is_of_a_share
+        for fit, size in sizes.items()
+    )
+    draw = partial(_draw_sizes, sizes, is_log)
+    return Sheet("sample-size", "Sample size", caption, series_of(fits), draw, notes="size")
+
+
+def _draw_sizes(sizes: dict[Fit, SampleSize], is_log: bool, panel: Panel) -> None:
     """Draw each curve, and on the target the interval of the size that reaches it."""
-    sizes = [SampleSize(fit, target) for fit in fits]
-    entries: list[LegendEntry] = []
-    for at, (size, name) in enumerate(zip(sizes, titled(fits, ax), strict=True)):
-        curve, style = size.fit.curve, series_style(at)
-        x = curve.x[size.points]
-        line = ax.plot(x, curve.points[size.points], lw=1, **style)[0]
+    for fit, pen in panel:
+        size, curve = sizes[fit], fit.curve
         ends = np.array([size.point_interval(each) for each in size.points]).reshape(-1, 2).T
-        ax.vlines(x, *ends, color=style["color"], lw=1)
+        pen.points(curve.x[size.points], curve.points[size.points], *ends, ls=pen.dashes)
         value, low, high = size.size
-        ax.plot(
-            [low, high],
-            [target, target],
-            color=style["color"],
-            lw=6,
-            alpha=0.45,
-            solid_capstyle="butt",
-        )
-        ax.plot([value], [target], "|", color=style["color"], ms=12, mew=1.5)
-        found = (
-            "not found" if math.isnan(value) else f"{size.fit.along} = {float(f'{value:.3g}'):,g}"
-        )
-        entries.append((line, plain(f"{name}: {found}" if name else found)))
-    entries.append((ax.axhline(target, color=GUIDE, ls="--", lw=1, zorder=1), "the target"))
-    is_positive = all((size.fit.curve.points[size.points] > 0).all() for size in sizes)
-    if is_positive and target > 0 and not sizes[0].is_of_a_share:
-        ax.set_yscale("log")
-        enough_ticks(ax.yaxis)
-    _label_the_axis(fits[0], ax)
-    ax.set_ylabel(quantity_label(fits[0]))
-    legend_below(ax, entries)
-    return ax
+        pen.line([low, high], [size.target] * 2, lw=5, alpha=0.45, ls="-", solid_capstyle="butt")
+        pen.line([value], [size.target], marker="|", ms=9, mew=1.2)
+        pen.note = pen.short_note = "not found"
+        if not math.isnan(value):
+            pen.short_note = number_text(float(f"{value:.3g}"))
+            pen.note = f"{panel.look.symbol(fit.along)} = {pen.short_note}"
+    panel.ax.axhline(size.target, color=GUIDE, ls="--", lw=0.8, zorder=1)
+    panel.key("the target", ls="--", lw=0.8)
+    if is_log:
+        panel.later.append(partial(log_y, panel.ax))
+    _label_the_axis(panel)
+    panel.ax.set_ylabel(quantity_label(panel))
 
 
 def usual_exponent(fit: Fit) -> float:
@@ -145,10 +145,26 @@ def usual_exponent(fit: Fit) -> float:
     return -fit.bound if fit.verdict == MATCHES else -round(fit.slope.value, 2)
 
 
-def draw_limit_law(fits: list[Fit], exponent: float | None, ax: Axes) -> Axes:
+def limit_law_sheet(fits: Sequence[Fit], exponent: float | None, groups: int = 0) -> Sheet:
+    """`groups` is the number of groups that these fits are the first of."""
+    caption = (
+        "The curves of different sizes coincide where the scaled error has reached its limit law."
+    )
+    caption += f" These are the first {len(fits)} of {groups:,} groups." * (groups > len(fits))
+    series = [each._replace(x_scale=None, y_scale="") for each in series_of(fits)]
+    draw = partial(_draw_limit_law, exponent)
+    return Sheet("limit-law", "Limit law", caption, series, draw, has_hue=False)
+
+
+def spread_over(points: Ints, most: int) -> Ints:
+    """Return at most so many of these points, evenly spread, with the first and the last."""
+    return points[np.unique(np.linspace(0, len(points) - 1, most).round().astype(int))]
+
+
+def _draw_limit_law(exponent: float | None, panel: Panel) -> None:
     """Draw the distribution function of the scaled values at each size, and theory's limit of it."""
-    first = fits[0]
-    if len(fits) > len(LAW_DASHES) or first.curve.is_joint or not first.scale.is_power:
+    ax, look, first = panel.ax, panel.look, panel.items[0]
+    if len(panel.items) > len(LAW_DASHES) or first.curve.is_joint or not first.scale.is_power:
         raise InputError(
             f"a limit law is drawn for a power of one axis, and {len(LAW_DASHES)} groups at most; "
             "select with .sel()"
@@ -156,40 +172,31 @@ def draw_limit_law(fits: list[Fit], exponent: float | None, ax: Axes) -> Axes:
     exponent = usual_exponent(first) if exponent is None else exponent
     if math.isnan(exponent):
         raise InputError("exponent: these runs have no slope to take it from; give one")
-    names = titled(fits, ax)
-    shown = np.flatnonzero(
-        np.any([fit.curve.has_runs for fit in fits], axis=0) & first.curve.is_on_scale
-    )
+    has_runs = np.any([fit.curve.has_runs for fit in panel.items], axis=0)
+    shown = np.flatnonzero(has_runs & first.curve.is_on_scale)
     if not len(shown):
-        return say_empty(ax)
-    shown = shown[np.unique(np.linspace(0, len(shown) - 1, MOST_LAW_SIZES).round().astype(int))]
-    colours = colormaps["viridis"](np.linspace(0, 0.88, len(shown)))
+        panel.say_empty()
+        return
     x = first.curve.x
-    entries: list[LegendEntry] = [
-        (Line2D([], [], color=colour), f"{plain(first.along)} = {size_text(x[at])}")
-        for at, colour in zip(shown, colours, strict=True)
-    ]
+    styles = look.styles(first.along, x.tolist())
     ends: list[float] = []
-    predicted = None
-    for fit, name, dashes in zip(fits, names, LAW_DASHES, strict=False):
+    for (fit, pen), dashes in zip(panel, LAW_DASHES, strict=False):
+        pen.colour, pen.marker, pen.dashes = GUIDE, "", dashes
         scaled = fit.values / fit.scale.factor(x, -exponent)[:, None]
-        for at, colour in zip(shown, colours, strict=True):
-            ends += _draw_law(ax, scaled[at], color=colour, ls=dashes)
+        for order, at in enumerate(spread_over(shown, MOST_LAW_SIZES)):
+            style = styles[x[at].item()]
+            marks = (order * LAW_MARKS // MOST_LAW_SIZES, LAW_MARKS)
+            ends += _draw_law(ax, scaled[at], ls=dashes, markevery=marks, **style)
+            panel.key(look.label(first.along, x[at].item()), **style)
         law = fit.claim.limit_law(fit)
         if law and math.isclose(law.exponent, exponent) and not fit.scale.log_power:
-            _draw_law(ax, law.draws, color="#999999", lw=5, alpha=0.4, zorder=1)
-            predicted = ax.lines[-1]
-        if name:
-            entries.append((Line2D([], [], color=GUIDE, ls=dashes), plain(name)))
-    if predicted:
-        entries.append((predicted, "predicted"))
+            _draw_law(ax, law.draws, color=GUIDE, **PREDICTION)
+            panel.key("predicted by theory", **PREDICTION)
     if ends and min(ends) < max(ends):
         ax.set_xlim(min(ends) - 0.03 * np.ptp(ends), max(ends))
-    divided = plain(f" / {first.scale.log_formula}") if first.scale.log_power else ""
-    ax.set_xlabel(quantity_label(first, exponent, of_runs=True) + divided)
+    divided = f" / {log_text(look, first.scale)}" if first.scale.log_power else ""
+    ax.set_xlabel(quantity_label(panel, exponent, of_runs=True) + divided)
     ax.set(ylabel="share of runs at or below", ylim=(-0.03, 1.03))
-    legend_below(ax, entries, columns=1 if fits[1:] else 3)
-    return ax
 
 
 def _draw_law(ax: Axes, values: Floats, **style: Any) -> list[float]:

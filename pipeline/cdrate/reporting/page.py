@@ -2,18 +2,21 @@
 
 import base64
 import io
-import json
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from cdrate.rates.completeness import cell_counts, has_bookkeeping
-from cdrate.reporting.style import draw, house_style, save
+from cdrate.rates.groups import label_text
+from cdrate.reporting.arrangement import labels_by_dimension
+from cdrate.reporting.figures import draw, pages
+from cdrate.reporting.look import VARIABLE, Look
+from cdrate.reporting.style import save
 from cdrate.reporting.tables import FORMATS
-from cdrate.reporting.view import Panel, View
+from cdrate.reporting.view import Sheet, View
 from cdrate.store.code import code_versions_of
 
-MOST_PANELS = 24
 MOST_ROWS = 500
 MOST_SAVED_ROWS = 10_000
 OPEN_TABLES = ("rates", "sample-size", "efficiency", "summary", "audit", "counts", "compare-m")
@@ -24,44 +27,51 @@ def _data_address(content: bytes | str, kind: str = "text/plain;charset=utf-8") 
     return f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def _image(panel: Panel) -> dict[str, str]:
-    """Each panel is an image of its own, so that a narrow screen stacks them instead of shrinking them."""
-    figure = draw([panel])
+def _picture(view: View, look: Look, sheet: Sheet) -> dict[str, Any]:
+    """Return the first page of a figure, and what the template says of it."""
+    first, *others = pages(sheet, look)
+    figure = draw(sheet, look, first, view.partial)
     buffer = io.BytesIO()
     save(figure, buffer, "svg")
-    title = figure.axes[0].get_title().replace("\n", " ").replace(r"\$", "$")
-    return {"source": _data_address(buffer.getvalue(), "image/svg+xml"), "title": title}
+    dims = labels_by_dimension(sheet.series).items()
+    return {
+        "source": _data_address(buffer.getvalue(), "image/svg+xml"),
+        "inches": figure.get_figwidth(),
+        "shared": label_text(
+            {dim: labels[0] for dim, labels in dims if not labels[1:] and dim != VARIABLE}
+        ),
+        "is_whole": not others,
+    }
 
 
-def render(view: View, cautions: list[str]) -> str:
+def render(view: View, cautions: list[str], study_file: str) -> str:
     about = view.about
-    with house_style():
-        sheets = [
-            (sheet, [_image(panel) for panel in sheet.panels[:MOST_PANELS]])
-            for sheet in view.sheets()
-            if sheet.panels
-        ]
-    pages = jinja2.Environment(
+    look = view.look()
+    look.warn_of_unknown_names()
+    sheets = [(sheet, _picture(view, look, sheet)) for sheet in view.sheets() if sheet.series]
+    tables = view.tables()
+    templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    pages.filters["download"] = _data_address
-    return pages.get_template("report.html").render(
+    templates.filters["download"] = _data_address
+    return templates.get_template("report.html").render(
         name=about.name or "Results",
         cautions=cautions,
         headline=view.headline(),
-        findings=view.findings(),
+        findings=view.further_findings(),
         warnings=about.theory.get("warnings", []),
         counts=cell_counts(view.dataset) if has_bookkeeping(view.dataset) else None,
         code_versions=code_versions_of(view.dataset),
         sheets=sheets,
-        tables=view.tables(),
+        tables=tables,
+        look=look,
         formats=FORMATS,
         open_tables=OPEN_TABLES,
         most_rows=MOST_ROWS,
         most_saved_rows=MOST_SAVED_ROWS,
         methods=view.methods(),
         about=about,
-        study=json.dumps(about.study, ensure_ascii=False),
+        study_file=study_file,
     )

@@ -1,96 +1,132 @@
-"""The plot of a rate, and what other plots of groups share."""
+"""The plot of a rate, and what other plots of fits share."""
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.wording import slope_text
-from cdrate.rates.evidence import Prediction
 from cdrate.rates.fit import Fit
-from cdrate.rates.groups import Group, label_text
+from cdrate.rates.groups import Group, entry_names
+from cdrate.rates.scale import Scale
 from cdrate.rates.verdict import NOT_A_POWER_LAW, NOT_CONVERGED
-from cdrate.reporting.style import (
-    GUIDE,
-    LegendEntry,
-    legend_below,
-    log_axes,
-    plain,
-    say_empty,
-    series_style,
-)
+from cdrate.reporting.look import VARIABLE, Look, plain
+from cdrate.reporting.panel import Panel, Pen
+from cdrate.reporting.style import GUIDE, PREDICTION, log_axes, log_y, wrapped
+from cdrate.reporting.view import Series, Sheet
 
 GUIDE_DASHES = ("-.", ":")
 # As shares of the axes.
 GUIDE_WIDTH = 0.22
 GUIDE_DROP = 0.24
 GUIDE_MARGIN = 0.04
-MARK_STEP = 0.045
+MARK_STEP = 0.06
 
 
-def split_labels(groups: list[Group]) -> tuple[str, list[str]]:
-    """What all groups share, for a title, and what tells each apart, for a legend."""
-    first = groups[0].labels
-    varying = [name for name in first if len({group.labels[name] for group in groups}) > 1]
-    shared = {name: label for name, label in first.items() if name not in varying}
-    names = [label_text({name: group.labels[name] for name in varying}) for group in groups]
-    return label_text(shared), names
+def shown_labels(group: Group) -> dict[str, Any]:
+    """Return a group's labels, with the name of an entry within a cell in place of its position."""
+    labels = dict(group.labels)
+    for dim in group.index:
+        names = entry_names(group.source.dataset, dim)
+        if names is not None and names.name in labels:
+            labels[dim] = labels.pop(str(names.name))
+    return labels
 
 
-def titled(fits: list[Fit], ax: Axes) -> list[str]:
-    """Title the axes by the variable and the shared labels, and return each fit's name for the legend."""
-    shared, names = split_labels([fit.group for fit in fits])
-    first = fits[0]
-    title = first.name if first.loss or first.tuning else first.claim.caption(first.of)
-    ax.set_title(plain(title) + (f"\n{plain(shared)}" if shared else ""))
-    return names
+def series_of(fits: Sequence[Fit]) -> list[Series]:
+    """Errors of estimates share one vertical scale, and any other variable has its own."""
+    return [
+        Series(shown_labels(fit.group) | {VARIABLE: fit.of}, fit, y_scale=_scale_key(fit))
+        for fit in fits
+    ]
 
 
-def quantity_label(fit: Fit, power: float = 0.0, of_runs: bool = False) -> str:
+def _scale_key(fit: Fit) -> Hashable:
+    return "" if fit.claim.has_estimate(fit.of) else fit.of
+
+
+def true_minus(text: str) -> str:
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def power_text(look: Look, name: str, power: float) -> str:
+    return look.symbol(name) + ("" if power == 1 else f"$^{{{slope_text(power)}}}$")
+
+
+def log_text(look: Look, scale: Scale) -> str:
+    power = "" if scale.log_power == 1 else f"$^{{{scale.log_power:g}}}$"
+    return f"(log {'1/' * (scale.towards == 'zero')}{look.symbol(scale.name)}){power}"
+
+
+def quantity_label(panel: Panel, power: float = 0.0, of_runs: bool = False) -> str:
     """Name the fitted statistic, or else the runs' own values, times the axis to a power."""
-    x = plain(fit.along)
-    scale = {0.0: "", 1.0: f"{x} \N{MULTIPLICATION SIGN} "}.get(
-        power, rf"{x}$^{{{slope_text(power)}}}\,\times$ "
+    look, first = panel.look, panel.items[0]
+
+    def quantity(fit: Fit) -> str:
+        if not fit.loss or look.is_named(fit.of):
+            return look.symbol(fit.of) if power else look.text(fit.of)
+        formula = fit.claim.loss_symbol(fit.of, fit.loss)
+        return formula or f"{plain(fit.loss.name)} loss"
+
+    text = ", ".join(dict.fromkeys(map(quantity, panel.items)))
+    if first.tuning:
+        text += f" at the best {look.symbol(first.tuning.name)}"
+    if not of_runs:
+        is_adjective = first.statistic.name in ("median", "mean", "rms")
+        text = f"{first.statistic.in_words}{'' if is_adjective else ' of'} {text}"
+    return (
+        f"{power_text(look, first.along, power)} \N{MULTIPLICATION SIGN} {text}" if power else text
     )
-    quantity = plain(f"{fit.loss.name} loss" if fit.loss else fit.of)
-    return scale + (quantity if of_runs else f"{fit.statistic.in_words} of {quantity}")
 
 
-def draw_rate(fits: list[Fit], ax: Axes, power: float = 0.0) -> Axes:
-    """Values are multiplied by x^power."""
-    if not fits:
-        return say_empty(ax)
-    first = fits[0]
-    names = titled(fits, ax)
-    if not any(map(has_marks, fits)):
-        return say_empty(ax, plain(first.note or "no finite values", 45))
-    # Points that coincide nest, and all stay visible.
-    sizes = np.linspace(7, 3.5, max(len(fits), 3))
-    styles = [series_style(at) | {"ms": sizes[at]} for at in range(len(fits))]
-    entries = [_draw_fit(ax, *series, power) for series in zip(fits, names, styles, strict=True)]
-    x = np.unique(np.concatenate([fit.curve.x[_is_placed(fit)] for fit in fits])).astype(float)
-    entries += _draw_predictions(ax, fits, power)
-    entries += _draw_left_out(ax, fits, styles, power)
-    ax.set_yscale("log")
-    if first.scale.is_power:
-        ax.set_xscale("log")
-        margin = max(x[-1] / x[0], 2) ** 0.05
-        ax.set_xlim(x[0] / margin, x[-1] * margin)
+def rate_sheet(fits: Sequence[Fit], remark: str = "") -> Sheet:
+    caption = f"Points with {fits[0].level:.0%} intervals, and fitted lines. {remark}".strip()
+    return Sheet("rate", "Rate", caption, series_of(fits), draw_rate, notes="slope")
+
+
+def compensated_sheet(fits: Sequence[Fit], power: float) -> Sheet:
+    caption = (
+        f"The same points times n^({slope_text(power)}). A level line means the usual rate of an "
+        "estimator, and its height is the constant."
+    )
+    draw = partial(draw_rate, power=power)
+    return Sheet("compensated", "Compensated error", caption, series_of(fits), draw, notes="slope")
+
+
+def draw_rate(panel: Panel, power: float = 0.0) -> None:
+    """Draw each fit's points and line, multiplied by x^power."""
+    ax, first = panel.ax, panel.items[0]
+    ax.set(xlabel=panel.look.text(first.along), ylabel=quantity_label(panel, power))
+    if not any(((fit.curve.points > 0) & _is_placed(fit)).any() for fit in panel.items):
+        panel.say_empty(wrapped(plain(first.note or "no finite values"), 40))
+        return
+    ax.set(xscale="log" if first.scale.is_power else "linear", yscale="log")
+    for fit, pen in panel:
+        _draw_fit(panel, fit, pen, power)
+    x = np.unique(np.concatenate([fit.curve.x[_is_placed(fit)] for fit in panel.items])).astype(
+        float
+    )
+    ax.update_datalim([(x[0], 1), (x[-1], 1)], updatey=False)
+    ax.set_xmargin(0.07)
     # On a compensated plot, guides would flatten the differences of constants.
-    if not power and any(len(fit.curve.usable) > 1 for fit in fits):
-        entries += _draw_guides(ax, first)
-    entries += _draw_infinite(ax, fits, styles)
-    if first.scale.is_power:
-        log_axes(ax, may_be_linear=power != 0 or len(x) == 1)
-    ax.set_xlabel(plain(first.claim.caption(first.along)))
-    ax.set_ylabel(quantity_label(first, power))
-    legend_below(ax, entries)
-    return ax
+    if (
+        panel.look.has_guides
+        and not power
+        and any(len(fit.curve.usable) > 1 for fit in panel.items)
+    ):
+        panel.later.append(partial(_draw_guides, panel))
+    panel.later.append(partial(_draw_infinite, panel))
+    may_be_linear = power != 0 or len(x) == 1
+    panel.later.append(
+        partial(log_axes, ax, may_be_linear) if first.scale.is_power else partial(log_y, ax)
+    )
+
+    if len(x) == 1 and len(panel.look.labels_of(first.along)) == 1:
+        panel.later += [partial(ax.set_xticks, x), partial(ax.set_xticks, [], minor=True)]
 
 
 def _is_placed(fit: Fit) -> Mask:
@@ -98,117 +134,86 @@ def _is_placed(fit: Fit) -> Mask:
     return (fit.curve.runs > 0) & np.isfinite(fit.curve.positions[:, 0])
 
 
-def has_marks(fit: Fit) -> bool:
-    """Whether a plot of it would show anything."""
-    return bool(((fit.curve.points > 0) & _is_placed(fit)).any())
-
-
-def _draw_fit(ax: Axes, fit: Fit, name: str, style: dict[str, Any], power: float) -> LegendEntry:
-    """Unconverged groups get hollow markers and a dashed line."""
+def _draw_fit(panel: Panel, fit: Fit, pen: Pen, power: float) -> None:
     curve = fit.curve
-    stuck = fit.verdict == NOT_CONVERGED
-    face = "white" if stuck else style["color"]
-    dashes: Any = (0, (3, 2)) if stuck else "-"
+    if fit.verdict == NOT_CONVERGED:
+        panel.hollow(pen)
     x = curve.x[curve.usable].astype(float)
-    ax.plot(x, curve.points[curve.usable] * x**power, ls="", mfc=face, zorder=4, **style)
-    for at, size in zip(curve.usable, x, strict=True):
-        ends = np.array(curve.point(at)[1:]) * size**power
-        ax.plot([size, size], ends, color=style["color"], lw=1, marker="_", ms=6, zorder=3)
-    model, label = _model_of(fit)
-    if len(x) > 1:
-        x = (np.geomspace if fit.scale.is_power else np.linspace)(x[0], x[-1])
-        ax.plot(x, model(x) * x**power, color=style["color"], ls=dashes, zorder=3)
-    label = label.replace("-", "\u2212")
+    values = np.array([curve.point(at) for at in curve.usable]).reshape(-1, 3).T
+    pen.points(x, *(values * x**power))
+    model, note, short = _model_of(fit, panel.look)
     if fit.verdict in (NOT_CONVERGED, NOT_A_POWER_LAW):
-        label += f", {fit.verdict.replace('-', ' ')}"
-    handle = Line2D([], [], ls=dashes, mfc=face, **style)
-    return handle, plain(f"{name}: {label}" if name else label)
+        note += f", {fit.verdict.replace('-', ' ')}"
+    pen.note, pen.short_note = note, "" if pen.is_hollow else short
+    if len(x) > 1:
+        between = (np.geomspace if fit.scale.is_power else np.linspace)(x[0], x[-1])
+        pen.line(between, model(between) * between**power)
+    if fit.prediction and len(x):
+        span = x if len(x) > 1 else x * [0.9, 1.1]
+        pen.line(span, fit.prediction.at(span) * span**power, **PREDICTION)
+        panel.key("predicted by theory", **PREDICTION)
+    left_out = np.isfinite(curve.points) & (curve.points > 0) & _is_placed(fit)
+    left_out[curve.usable] = False
+    if left_out.any():
+        x = curve.x[left_out].astype(float)
+        pen.points(x, curve.points[left_out] * x**power, marker="x")
+        panel.key("left out of the line", ls="", marker="x")
 
 
-def _model_of(fit: Fit) -> tuple[Callable[[Floats], Floats], str]:
-    """Return the model that describes the curve best, and its label."""
+def _model_of(fit: Fit, look: Look) -> tuple[Callable[[Floats], Floats], str, str]:
+    """Return the model that describes the curve best, with a long and a short note on it."""
     floor, factor, scale = fit.shape.floor, fit.shape.log_factor, fit.scale
     sign = scale.direction
     if fit.levels_off and floor.has_rate:
-        label = f"slope {-sign * floor.b:.2f} to a floor of {floor.c.value:.2g}"
-        return lambda x: floor.at(x**sign), label
+        note = true_minus(f"slope {-sign * floor.b:.2f} to a floor of {floor.c.value:.2g}")
+        return lambda x: floor.at(x**sign), note, "floor"
     if fit.levels_off:
-        return lambda x: np.full(len(x), floor.c.value), f"level at {floor.c.value:.2g}"
+        return lambda x: np.full(len(x), floor.c.value), f"level at {floor.c.value:.2g}", "floor"
     if fit.bend and fit.shape.has_log_factor:
-        label = f"slope {-sign * factor.b.value:.2f} with log^{factor.c.value:.1f}"
-        return lambda x: factor.at(x**sign), label
+        note = (
+            true_minus(f"slope {-sign * factor.b.value:.2f}")
+            + f" with log$^{{{factor.c.value:.1f}}}$"
+        )
+        return lambda x: factor.at(x**sign), note, "bends"
     slope = fit.slope.value
-    label = "no slope" if math.isnan(slope) else f"slope {slope:.{fit.digits - 1}f}"
-    label += f" with {scale.log_formula}" if scale.log_power else ""
-    is_poor = fit.fits_badly and fit.verdict != NOT_A_POWER_LAW
-    return lambda x: fit.constant.value * scale.factor(x, slope), label + ", a poor fit" * is_poor
+    number = "" if math.isnan(slope) else true_minus(f"{slope:.{fit.digits - 1}f}")
+    note = number and f"slope {number}" + (
+        f" with {log_text(look, scale)}" if scale.log_power else ""
+    )
+    note += ", a poor fit" * bool(fit.fits_badly and fit.verdict != NOT_A_POWER_LAW)
+    short = "bends" if fit.verdict == NOT_A_POWER_LAW else number
+    return lambda x: fit.constant.value * scale.factor(x, slope), note, short
 
 
-def _draw_predictions(ax: Axes, fits: list[Fit], power: float) -> list[LegendEntry]:
-    spans: dict[Prediction, list[float]] = {}
-    for fit in fits:
-        if fit.prediction and len(fit.curve.usable):
-            line = fit.prediction._replace(constant=float(f"{fit.prediction.constant:.6g}"))
-            spans.setdefault(line, []).extend(fit.curve.x[fit.curve.usable])
-    entries = {}
-    for line, sizes in sorted(spans.items()):
-        x = np.unique(sizes).astype(float)
-        y = line.at(x) * x**power
-        marker = "_" if len(x) == 1 else ""
-        entries[line.basis] = ax.plot(
-            x, y, color="#999999", lw=5, alpha=0.4, zorder=1, marker=marker
-        )[0]
-    return [(drawn, f"predicted by {basis}") for basis, drawn in entries.items()]
-
-
-def _draw_left_out(
-    ax: Axes, fits: list[Fit], styles: list[dict[str, Any]], power: float
-) -> list[LegendEntry]:
-    any_drawn = False
-    for fit, style in zip(fits, styles, strict=True):
-        curve = fit.curve
-        left_out = np.isfinite(curve.points) & (curve.points > 0) & _is_placed(fit)
-        left_out[curve.usable] = False
-        if left_out.any():
-            x = curve.x[left_out].astype(float)
-            ax.plot(x, curve.points[left_out] * x**power, "x", color=style["color"], ms=style["ms"])
-            any_drawn = True
-    key = Line2D([], [], ls="", marker="x", color=GUIDE)
-    return [(key, "left out of the line")] if any_drawn else []
-
-
-def _draw_infinite(ax: Axes, fits: list[Fit], styles: list[dict[str, Any]]) -> list[LegendEntry]:
-    """Values that a log scale cannot hold, as arrows in a margin of their own."""
-    entries = []
+def _draw_infinite(panel: Panel) -> None:
+    """Draw the values that a log scale cannot hold as arrows, in a margin of their own."""
+    ax = panel.ax
     for marker, label, is_off in (
         ("\u2191", "infinite", np.isposinf),
         ("\u2193", "zero or less", lambda points: points <= 0),
     ):
         series = [
-            (fit.curve.x[is_off(fit.curve.points) & _is_placed(fit)], style["color"])
-            for fit, style in zip(fits, styles, strict=True)
+            (fit.curve.x[is_off(fit.curve.points) & _is_placed(fit)], pen) for fit, pen in panel
         ]
-        series = [(x, colour) for x, colour in series if len(x)]
+        series = [(x, pen) for x, pen in series if len(x)]
         if not series:
             continue
         low, high = ax.get_ylim()
-        room = (high / low) ** (1.5 * MARK_STEP * len(series))
+        room = (high / low) ** (1.5 * MARK_STEP)
         at_top = label == "infinite"
         ax.set_ylim((low, high * room) if at_top else (low / room, high))
-        arrow: dict[str, Any] = {"ls": "", "marker": f"${marker}$", "ms": 7}
-        for rank, (x, colour) in enumerate(series):
-            inset = MARK_STEP * (rank + 0.7)
-            y = np.full(len(x), 1 - inset if at_top else inset)
-            ax.plot(x, y, color=colour, transform=ax.get_xaxis_transform(), scaley=False, **arrow)
-        entries.append((Line2D([], [], color=GUIDE, **arrow), label))
-    return entries
+        arrow: dict[str, Any] = {"ls": "", "marker": f"${marker}$", "ms": 6}
+        for x, pen in series:
+            pen.points(x, np.full(len(x), high * room**0.5 if at_top else low / room**0.5), **arrow)
+        panel.key(label, **arrow)
 
 
-def _draw_guides(ax: Axes, fit: Fit) -> list[LegendEntry]:
-    """Short strokes in the lower left corner, below the data, so that no one reads their height."""
+def _draw_guides(panel: Panel) -> None:
+    """Draw short strokes in the lower left corner, below the data, so that no one reads their height."""
+    ax, fit = panel.ax, panel.items[0]
     guides, scale = fit.claim.guides(fit), fit.scale
     if not guides:
-        return []
+        return
     left, right = scale.positions(np.array(ax.get_xlim()))
     bottom, top = np.log(ax.get_ylim())
     steepest = max(map(abs, guides.values())) or 1
@@ -230,11 +235,9 @@ def _draw_guides(ax: Axes, fit: Fit) -> list[LegendEntry]:
     ax.set_ylim(np.exp(bottom), np.exp(top))
     base = bottom + GUIDE_MARGIN * height
     log_x = np.array([0, width])
-    entries = []
     for (label, slope), dashes in zip(guides.items(), itertools.cycle(GUIDE_DASHES)):
-        log_y = base + (drop if slope < 0 else 0) + slope * log_x
+        heights = np.exp(base + (drop if slope < 0 else 0) + slope * log_x)
         x = np.exp(start + log_x) if scale.is_power else start + log_x
-        line = ax.plot(x, np.exp(log_y), color=GUIDE, ls=dashes, lw=1.1)[0]
-        without = "without the log, " if scale.log_power else ""
-        entries.append((line, f"slope {label} ({without}at any height)"))
-    return entries
+        ax.plot(x, heights, color=GUIDE, ls=dashes, scalex=False)
+        without = ", without the log" if scale.log_power else ""
+        panel.key(f"slope {true_minus(label)}{without}", ls=dashes)

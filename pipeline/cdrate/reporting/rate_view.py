@@ -1,33 +1,29 @@
 """The view of any study that claims a rate."""
 
-import itertools
 import math
+from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import TypeVar
 
 import xarray as xr
 
 from cdrate.foundation.errors import InputError
-from cdrate.foundation.wording import slope_text
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.fitting import fits_of, stated_options
 from cdrate.rates.options import FitOptions
 from cdrate.rates.sample_size import SampleSize
 from cdrate.reporting.agreement import Agreement, agreements, has_rate
-from cdrate.reporting.findings import asks_for_a_rate, finding, headline, size_finding
+from cdrate.reporting.findings import asks_for_a_rate, finding, headline, quoted, size_finding
 from cdrate.reporting.rate_tables import RateTables, effect_table, joined_table, sample_size_table
 from cdrate.reporting.tables import Table
 from cdrate.reporting.view import Finding, Sheet, TableMakers, View
 
-T = TypeVar("T")
 MOST_LISTED = 16  # fits in a terminal
-MOST_SERIES = 7  # in a panel: one for each colour
 MOST_SIZES_QUOTED = 3
-MOST_LAWS = 4  # groups whose limit laws get a panel each
+MOST_LAWS = 24  # groups whose limit laws get a panel each
 
 
 class RateView(View):
-    rate_caption = "Hollow points on dashed lines had not converged."
+    rate_caption = ""
     fewest_compared = 2  # labels of a dimension that gets a table of comparisons
 
     def __init__(self, dataset: xr.Dataset, claim: Claim, options: FitOptions) -> None:
@@ -68,12 +64,30 @@ class RateView(View):
     def rate_tables(self) -> RateTables:
         return RateTables(self.fits)
 
+    @property
+    def most_quoted(self) -> int:
+        """The number of sentences on rates in the headline."""
+        return 3
+
     def headline(self) -> str:
         sentences = [size_finding(size).sentence for size in self.sizes[:MOST_SIZES_QUOTED]]
-        return " ".join(filter(None, [*sentences, headline(self.agreed)]))
+        return " ".join(filter(None, [*sentences, headline(self.agreed, self.most_quoted)]))
 
     def findings(self) -> list[Finding]:
-        return [*map(size_finding, self.sizes), *map(finding, self.agreed)]
+        stated = len(quoted(self.agreed, self.most_quoted))
+        parts = (
+            (map(size_finding, self.sizes), MOST_SIZES_QUOTED),
+            (map(finding, self.agreed), stated),
+        )
+        return [
+            each._replace(is_in_headline=at < count)
+            for found, count in parts
+            for at, each in enumerate(found)
+        ]
+
+    @property
+    def symbols(self) -> Mapping[str, str]:
+        return self.claim.symbols
 
     def overview(self) -> Table:
         if self.sizes:
@@ -103,11 +117,6 @@ class RateView(View):
             **comparisons,
         }
 
-    def bundles(self) -> list[list[Fit]]:
-        """The fits of each panel."""
-        by_variable = [list(fits) for _, fits in itertools.groupby(self.filled, lambda fit: fit.of)]
-        return [bundle for fits in by_variable for bundle in in_panels(fits)]
-
     @property
     def is_plain(self) -> bool:
         """Whether it fits a power of the claim's own axis, as a kind's further figures assume."""
@@ -116,50 +125,39 @@ class RateView(View):
         return is_one_power and fit.along == self.claim.along
 
     def sheets(self) -> list[Sheet]:
-        from cdrate.reporting import form_plots
-        from cdrate.reporting.rate_plots import draw_rate
+        from cdrate.reporting import form_plots, rate_plots
 
         first = self.fits[0]
-        caption = f"Points with {first.level:.0%} intervals, and fitted lines. {self.rate_caption}".strip()
         if first.curve.is_joint:
-            caption = "If the joint model holds, all points fall on one line."
-            rows = [fit for fit in self.filled if fit.along == first.along]
-            panels = [partial(form_plots.draw_collapse, [fit]) for fit in rows]
-            return [Sheet("rate", "Collapse", caption, panels)]
-        bundles = self.bundles()
-        sheets = [Sheet("rate", "Rate", caption, [partial(draw_rate, each) for each in bundles])]
+            return [
+                form_plots.collapse_sheet([fit for fit in self.filled if fit.along == first.along])
+            ]
+        sheets = [rate_plots.rate_sheet(self.drawn, self.rate_caption)]
         if self.target is not None:
-            caption = "Each bar on the target is the interval of the size that reaches it."
-            panels = [partial(form_plots.draw_sizes, each, self.target) for each in bundles]
-            sheets.insert(0, Sheet("sample-size", "Sample size", caption, panels))
+            sheets.insert(0, form_plots.sizes_sheet(self.filled, self.target))
         if first.tuning:
-            caption = (
-                "The setting with the least statistic at each size. Crosses lie at the grid's edge."
-            )
-            panels = [partial(form_plots.draw_best, each) for each in bundles]
-            sheets.append(Sheet("best", f"The best {first.tuning.name}", caption, panels))
-        rated = [fit for fit in self.filled if fit.of == first.of and has_rate(fit)]
+            sheets.append(form_plots.best_sheet(self.filled))
         if first.scale.is_power and first.statistic.name != "bias" and not self.sizes:
-            caption = "The curves of different sizes coincide where the scaled error has reached its limit law."
-            panels = [partial(form_plots.draw_limit_law, [fit], None) for fit in rated[:MOST_LAWS]]
-            sheets.append(Sheet("limit-law", "Limit law", caption, panels))
+            rated = [fit for fit in self.filled if fit.of == first.of and has_rate(fit)]
+            sheets.append(form_plots.limit_law_sheet(rated[:MOST_LAWS], None, len(rated)))
         return sheets
 
-    def with_points(self) -> list[list[Fit]]:
-        return [bundle for bundle in self.bundles() if any(len(fit.curve.usable) for fit in bundle)]
+    @cached_property
+    def drawn(self) -> list[Fit]:
+        """The fits that have anything to show on log scales, or else the first."""
+        return [fit for fit in self.filled if (fit.curve.points > 0).any()] or self.filled[:1]
+
+    @cached_property
+    def with_points(self) -> list[Fit]:
+        return [fit for fit in self.filled if len(fit.curve.usable)]
 
     def compensated(self) -> list[Sheet]:
-        """The points over the usual rate of an estimator, if the loss has one."""
-        from cdrate.reporting.rate_plots import draw_rate
+        """Return the figure of the points over the usual rate of an estimator, if the loss has one."""
+        from cdrate.reporting.rate_plots import compensated_sheet
 
         if not self.is_plain or math.isnan(self.fits[0].order):
             return []
-        caption = (
-            f"The same points times n^({slope_text(self.fits[0].order / 2)}): a level line means the usual "
-            "rate of an estimator, and its height is the constant."
-        )
-        panels = [partial(draw_rate, each, power=each[0].order / 2) for each in self.with_points()]
-        return [Sheet("compensated", "Compensated error", caption, panels)]
+        return [compensated_sheet(self.with_points, self.fits[0].order / 2)]
 
     def methods(self) -> str:
         first = self.fits[0]
@@ -182,7 +180,3 @@ class RateView(View):
         if self.sizes:
             text += f" We interpolated between the values of {first.along} for where it reaches {self.target:g}."
         return text
-
-
-def in_panels(series: list[T]) -> list[list[T]]:
-    return [series[at : at + MOST_SERIES] for at in range(0, len(series), MOST_SERIES)]

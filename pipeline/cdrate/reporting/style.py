@@ -1,10 +1,11 @@
-"""The look that all figures share: their colours, axes, legends and panels."""
+"""The type, lines and ticks that all figures share."""
 
 import contextlib
-import math
+import io
+import re
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import matplotlib as mpl
@@ -13,79 +14,58 @@ from matplotlib.axis import Axis as PlotAxis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
 
-from cdrate.reporting.view import Panel
+from cdrate.foundation.arrays import Array
+from cdrate.reporting.look import MATHEMATICS, number_text
 
-# Okabe and Ito's colour-blind safe palette. Markers repeat the distinction for print in grey.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-MARKERS = "osD^vPX"
 GUIDE = "#555555"
-# In inches.
-PANEL_WIDTH = 4.6
-PLOT_HEIGHT = 2.7
-LEFT_MARGIN = 0.85
-RIGHT_MARGIN = 0.2
-TITLE_MARGIN = 0.15
-TITLE_LINE = 0.165
-AXIS_MARGIN = 0.64
+PREDICTION: dict[str, Any] = {
+    "lw": 4,
+    "alpha": 0.25,
+    "ls": "-",
+    "solid_capstyle": "butt",
+    "zorder": 1,
+}
+# In points. Figures are made at their printed size, so these are the sizes on the page.
+TYPE = 8
+SMALL_TYPE = 7
 SETTINGS: Any = {
-    "font.size": 9,
-    "axes.titlesize": 9.5,
-    "legend.fontsize": 8,
+    "font.size": TYPE,
+    "axes.titlesize": TYPE,
+    "axes.titlepad": 4,
+    "axes.labelsize": TYPE,
+    "figure.titlesize": TYPE,
+    "xtick.labelsize": SMALL_TYPE,
+    "ytick.labelsize": SMALL_TYPE,
+    "legend.fontsize": SMALL_TYPE,
+    "legend.frameon": False,
+    "legend.borderpad": 0.1,
+    "legend.borderaxespad": 0.2,
+    "legend.labelspacing": 0.3,
+    "legend.columnspacing": 1.2,
+    "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "grid.color": "#e8e8e8",
-    "lines.linewidth": 1.3,
-    "lines.markersize": 4.5,
+    "grid.color": "#ececec",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.0,
+    "lines.markersize": 3.5,
+    "lines.markeredgewidth": 0.8,
     "pdf.fonttype": 42,
+    "ps.fonttype": 42,
+    "svg.fonttype": "path",
     "svg.hashsalt": "cdrate",
+    "savefig.bbox": "standard",
+    "savefig.dpi": 200,
     "text.usetex": False,
 }
 UNDATED: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
-LegendEntry = tuple[Any, str]  # an artist and its label
 # Ratios of an axis's ends.
 WIDE = 400  # powers of ten are enough
 MEDIUM = 40
 NARROW = 6
-
-
-def plain(text: object, width: int = 56) -> str:
-    """A user's text, wrapped, with nothing that Matplotlib would read as mathematics."""
-    lines = textwrap.wrap(str(text), width, max_lines=4, placeholder="...")
-    return "\n".join(lines).replace("$", r"\$")
-
-
-def series_style(index: int) -> dict[str, Any]:
-    return {
-        "color": COLOURS[index % len(COLOURS)],
-        "marker": MARKERS[(index + index // len(MARKERS)) % len(MARKERS)],
-    }
-
-
-def legend_below(ax: Axes, entries: list[LegendEntry], columns: int = 1) -> None:
-    """Under the axis label, where it can cover no data."""
-    if entries:
-        below = mpl.transforms.ScaledTranslation(0, -0.52, ax.figure.dpi_scale_trans)
-        handles, labels = zip(*entries, strict=True)
-        ax.legend(
-            handles, labels, loc="upper left", bbox_to_anchor=(0, 0), bbox_transform=ax.transAxes + below,
-            frameon=False, ncols=columns, borderaxespad=0, borderpad=0, labelspacing=0.35, columnspacing=1.2,
-        )  # fmt: skip
-
-
-def say_empty(ax: Axes, text: str = "no finite values") -> Axes:
-    ax.text(0.5, 0.5, text, ha="center", va="center", transform=ax.transAxes, color=GUIDE)
-    ax.set(xticks=[], yticks=[])
-    return ax
-
-
-def given_or_new(ax: Axes | None) -> Axes:
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot
-
-    return pyplot.subplots(figsize=(5.5, 5), layout="constrained")[1]
+LOG_RATIO = 20
 
 
 @contextlib.contextmanager
@@ -95,41 +75,44 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def draw(panels: Sequence[Panel]) -> Figure:
-    """Each row is as tall as its longest legend needs, so plots keep their size. Call within house_style."""
-    fills_rows_of_three = len(panels) % 3 == 0 and len(panels) % 2 == 1
-    columns = 3 if fills_rows_of_three else min(len(panels), 2)
-    rows = math.ceil(len(panels) / columns)
-    width = PANEL_WIDTH * columns
-    figure = Figure(figsize=(width, (PLOT_HEIGHT + AXIS_MARGIN) * rows))
-    axes = [figure.add_subplot(rows, columns, at + 1) for at in range(len(panels))]
-    for panel, ax in zip(panels, axes, strict=True):
-        panel(ax)
-    above = TITLE_MARGIN + TITLE_LINE * max(ax.get_title().count("\n") + 1 for ax in axes)
-    legends = [ax.get_legend() for ax in axes]
-    heights = [each.get_window_extent().height / figure.dpi if each else 0 for each in legends]
-    below = [AXIS_MARGIN + max(heights[row * columns : (row + 1) * columns]) for row in range(rows)]
-    height = rows * (above + PLOT_HEIGHT) + sum(below)
-    figure.set_size_inches(width, height)
-    plot_width = PANEL_WIDTH - LEFT_MARGIN - RIGHT_MARGIN
-    for at, ax in enumerate(axes):
-        row, column = divmod(at, columns)
-        left = column * PANEL_WIDTH + LEFT_MARGIN
-        bottom = height - (row + 1) * (above + PLOT_HEIGHT) - sum(below[:row])
-        ax.set_position((left / width, bottom / height, plot_width / width, PLOT_HEIGHT / height))
-    return figure
+class PaperFigure(Figure):
+    """A Matplotlib figure that is saved with its fonts embedded, and that a notebook shows."""
 
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with house_style():
+            super().savefig(*arguments, **options)
 
-def stamp(figure: Figure, text: str) -> None:
-    figure.text(0.003, 0.003, text, color=COLOURS[1], weight="bold", va="bottom")
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png", dpi=130)
+        return picture.getvalue()
 
 
 def save(figure: Figure, target: Any, kind: str) -> None:
-    figure.savefig(target, format=kind, dpi=170, metadata=UNDATED[kind])
+    figure.savefig(target, format=kind, metadata=UNDATED[kind])
+
+
+def wrapped(text: str, letters: int) -> str:
+    """Break text into lines of about so many letters, but never within mathematics."""
+    formulas = MATHEMATICS.findall(text)
+    # Each formula stands as a word that is about as wide as it prints.
+    sketch = MATHEMATICS.sub(
+        lambda found: "\0" + "\1" * min(len(found[0]) // 3, letters // 2), text
+    )
+    sketch = re.sub(r"=\s(?=[\d\0])", "=\2", sketch).replace(" =", "\2=").replace(r"\$", "\3")
+    lines = [
+        line
+        for part in sketch.splitlines()
+        for line in textwrap.wrap(
+            part, max(letters, 8), max_lines=4, placeholder="...", break_on_hyphens=False
+        )
+    ]
+    restored = "\n".join(lines).translate({1: "", 2: " ", 3: r"\$"})
+    return re.sub("\0", lambda _: formulas.pop(0), restored)
 
 
 def log_axes(ax: Axes, may_be_linear: bool = True) -> None:
-    """Within a decade or so, a linear scale of y has better ticks."""
+    """Put both axes on log scales. Within a decade or so, a linear scale of y has better ticks."""
     ax.set(xscale="log", yscale="log")
     low, high = ax.get_ylim()
     if may_be_linear and high < 2 * NARROW * low:
@@ -139,8 +122,31 @@ def log_axes(ax: Axes, may_be_linear: bool = True) -> None:
     enough_ticks(ax.xaxis)
 
 
+def spans_decades(values: Array) -> bool:
+    """Whether values are positive, and far enough apart for a log scale."""
+    return bool(len(values) and values.min() > 0 and values.max() / LOG_RATIO > values.min())
+
+
+def log_x(ax: Axes) -> None:
+    ax.set_xscale("log")
+    enough_ticks(ax.xaxis)
+
+
+def setting_axis(ax: Axes, values: Array) -> None:
+    """Scale the horizontal axis for the values of a setting."""
+    if spans_decades(values):
+        log_x(ax)
+    elif values.dtype.kind in "iu":
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+
+
+def log_y(ax: Axes) -> None:
+    ax.set_yscale("log")
+    enough_ticks(ax.yaxis)
+
+
 def enough_ticks(axis: PlotAxis) -> None:
-    """For an axis on a log scale whose limits are final."""
+    """Give three ticks or more to an axis on a log scale whose limits are final."""
     low, high = axis.get_view_interval()
     axis.set_minor_formatter(NullFormatter())
     if high >= WIDE * low:
@@ -148,19 +154,6 @@ def enough_ticks(axis: PlotAxis) -> None:
     if high >= NARROW * low:
         axis.set_major_locator(LogLocator(subs=(1, 3) if high >= MEDIUM * low else (1, 2, 5)))
     else:
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
+        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
         axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(_tick_text))
-
-
-def _tick_text(value: float, position: int) -> str:
-    if 1e-3 <= value < 1e5 or value <= 0:
-        return f"{value:,g}"
-    digits, power = f"{value:.4e}".split("e")
-    factor = "" if float(digits) == 1 else rf"{float(digits):g}{{\times}}"
-    return f"${factor}10^{{{int(power)}}}$"
-
-
-def size_text(n: float) -> str:
-    power = round(math.log10(n))
-    return f"$10^{{{power}}}$" if power >= 2 and n == 10**power else f"{n:,.12g}"
+    axis.set_major_formatter(FuncFormatter(lambda value, _: number_text(float(f"{value:.6g}"))))

@@ -10,19 +10,10 @@ import numpy as np
 import pandas as pd
 
 from cdrate.rates.curve import Interval
+from cdrate.reporting.booktabs import booktabs, escaped_for_latex
+from cdrate.reporting.look import Look
 
-FORMATS = {"csv": "csv", "markdown": "md", "latex": "tex"}
-LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-}
+FORMATS = {"csv": "csv", "markdown": "md", "latex": "tex", "booktabs": "booktabs.tex"}
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 NOT_PLAIN_TEXT = re.compile(
@@ -55,6 +46,12 @@ class Table:
     def numeric(self) -> list[bool]:
         return [dtype.kind in "iuf" for dtype in self.display.dtypes]
 
+    def written(self, kind: str, look: Look) -> str:
+        """Return the table in one of FORMATS. Only a paper's table takes the names that figures use."""
+        if kind == "booktabs":
+            return booktabs(f"{self.title}. {self.caption}", self.display, self.rows, look)
+        return getattr(self, kind)()
+
     def text(self) -> str:
         lines = [self.header, *self.rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -78,8 +75,7 @@ class Table:
 
     def latex(self) -> str:
         def line(cells: list[str]) -> str:
-            escaped = [cell.translate(str.maketrans(LATEX_ESCAPES)) for cell in cells]
-            return " & ".join(escaped) + r" \\"
+            return " & ".join(map(escaped_for_latex, cells)) + r" \\"
 
         columns = "".join("r" if right else "l" for right in self.numeric)
         body = [r"\hline", line(self.header), r"\hline", *map(line, self.rows), r"\hline"]

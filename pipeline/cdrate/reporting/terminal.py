@@ -21,10 +21,9 @@ def terminal_summary(view: View, width: int) -> str:
     lines += [*wrapped(f"{table.title}. {table.caption}"), "", header, *rows[:MOST_ROWS], ""]
     main_table = next(iter(view.table_makers()))
     is_whole = len(rows) <= MOST_ROWS and table.name in view.table_makers()
-    for finding in view.findings():
+    for finding in view.further_findings():
         # After a headline and the table, only what they leave unsaid is worth the space.
-        texts = [text for text in finding.details if text[1:-1] not in headline]
-        texts = texts if headline else [finding.sentence, *texts]
+        texts = finding.details if headline else (finding.sentence, *finding.details)
         paragraph = (
             [*wrapped(f"{finding.subject}:"), *wrapped(" ".join(texts), "  ")] if texts else []
         )

@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,19 +11,34 @@ import xarray as xr
 from cdrate.inputs.settings.values import choose
 from cdrate.rates.completeness import cell_counts, has_bookkeeping
 from cdrate.rates.frames import NoReferenceError
+from cdrate.reporting.figure_options import FigureOptions
+from cdrate.reporting.look import Look
 from cdrate.reporting.tables import Table
 from cdrate.store.attributes import Description
 
-Panel = Callable[[Any], object]  # it draws on the Matplotlib axes that it is given
 TableMakers = dict[str, Callable[[], Table]]
+
+
+class Series(NamedTuple):
+    """One curve of a figure. Panels share an axis where their series have the same key for it."""
+
+    labels: dict[str, Any]
+    item: Any  # what the sheet's function draws
+    x_scale: Hashable = ""  # None for an axis of its own
+    y_scale: Hashable = ""
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """What one figure shows, before it is arranged in panels."""
+
     name: str
     title: str
     caption: str
-    panels: Sequence[Panel]
+    series: Sequence[Series]
+    draw: Callable[[Any], object]  # it draws one Panel
+    has_hue: bool = True  # False where a series needs the colours, and so a panel, for itself
+    notes: str = ""  # the heading of the series' short notes
 
 
 class Finding(NamedTuple):
@@ -31,6 +46,7 @@ class Finding(NamedTuple):
     subject: str
     sentence: str
     details: tuple[str, ...] = ()
+    is_in_headline: bool = False
 
 
 class View(ABC):
@@ -44,6 +60,18 @@ class View(ABC):
 
     @abstractmethod
     def findings(self) -> list[Finding]: ...
+
+    def further_findings(self) -> list[Finding]:
+        """Return the findings without what the headline has said."""
+        headline = self.headline()
+        trimmed = (
+            finding._replace(
+                sentence="" if finding.is_in_headline else finding.sentence,
+                details=tuple(text for text in finding.details if text[1:-1] not in headline),
+            )
+            for finding in self.findings()
+        )
+        return [finding for finding in trimmed if finding.sentence or finding.details]
 
     def overview(self) -> Table:
         """The table that a terminal shows."""
@@ -60,6 +88,14 @@ class View(ABC):
     @abstractmethod
     def methods(self) -> str:
         """A paragraph for a paper."""
+
+    @property
+    def symbols(self) -> Mapping[str, str]:
+        """What figures call variables and dimensions, unless the user says otherwise."""
+        return {}
+
+    def look(self, given: FigureOptions | None = None) -> Look:
+        return Look(self.dataset, self.symbols, given or FigureOptions())
 
     @property
     def partial(self) -> bool:

@@ -5,7 +5,12 @@ import numpy as np
 from cdrate.cd.methods import OnePass
 from cdrate.cd.theory.records import ScaledLaw
 from cdrate.experiments.estimators.variables import OUTCOMES
-from cdrate.experiments.parametric.claim import ParametricClaim, has_flag, sandwich_law
+from cdrate.experiments.parametric.claim import (
+    SETTING_SYMBOLS,
+    ParametricClaim,
+    has_flag,
+    sandwich_law,
+)
 from cdrate.experiments.parametric.losses import (
     TO_TARGET,
     estimates_in,
@@ -138,8 +143,12 @@ ESTIMATORS_CLAIM = EstimatorsClaim(
     statistic="median",
     bound=THEOREM_BOUND,
     captions={
-        "n": "sample size n",
         "delta": "delta: the estimate's distance from theta*",
         TO_TARGET: "delta_target: its distance from the estimator's own target",
+    },
+    symbols=SETTING_SYMBOLS
+    | {
+        "delta": r"error $\Vert\hat\theta_n - \theta^*\Vert$",
+        TO_TARGET: r"$\Vert\hat\theta_n - \theta_\mathrm{target}\Vert$",
     },
 )

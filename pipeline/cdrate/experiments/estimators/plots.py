@@ -1,39 +1,42 @@
-"""Error against CPU time."""
+"""The plot of an estimator's error against its cost."""
+
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.fit import Fit
-from cdrate.reporting.rate_plots import split_labels
-from cdrate.reporting.style import (
-    LegendEntry,
-    legend_below,
-    log_axes,
-    plain,
-    say_empty,
-    series_style,
-)
+from cdrate.rates.verdict import NOT_CONVERGED
+from cdrate.reporting.panel import Panel
+from cdrate.reporting.rate_plots import quantity_label, series_of
+from cdrate.reporting.style import log_axes
+from cdrate.reporting.view import Sheet
+
+# By the variable that holds a cost: its figure's name, and its words.
+COSTS = {"seconds": ("cost", "CPU seconds"), "site_updates": ("site-updates", "site updates")}
 
 
-def draw_cost(fits: list[Fit], cost: str, ax: Axes) -> Axes:
-    """One point for each n."""
-    shared, names = split_labels([fit.group for fit in fits])
-    ax.set_title("Error against CPU time" + (f"\n{plain(shared)}" if shared else ""))
-    entries: list[LegendEntry] = []
-    for at, (fit, name) in enumerate(zip(fits, names, strict=True)):
-        seconds = MEDIAN.of(fit.group.values(cost))
-        errors = fit.curve.points
-        shown = np.isfinite(seconds + errors) & (seconds > 0) & (errors > 0)
-        if shown.any():
-            style = series_style(at)
-            ax.plot(seconds[shown], errors[shown], **style)
-            entries.append((Line2D([], [], **style), plain(name or fit.name)))
-    if not entries:
-        return say_empty(ax)
-    log_axes(ax, may_be_linear=False)
-    ax.set_xlabel(f"median {cost} of one fit")
-    ax.set_ylabel(f"{fits[0].statistic.in_words} of {plain(fits[0].name)}")
-    legend_below(ax, entries)
-    return ax
+def cost_sheet(fits: Sequence[Fit], cost: str) -> Sheet:
+    name, words = COSTS[cost]
+    caption = (
+        "There is one point for each n, the largest lowest. An upright line is a cost free of n."
+    )
+    costly = [fit for fit in fits if (fit.group.values(cost) > 0).any()]
+    return Sheet(
+        name, f"Error against {words}", caption, series_of(costly), partial(_draw_cost, cost)
+    )
+
+
+def _draw_cost(cost: str, panel: Panel) -> None:
+    for fit, pen in panel:
+        costs, errors = MEDIAN.of(fit.group.values(cost)), fit.curve.points
+        shown = np.isfinite(costs + errors) & (costs > 0) & (errors > 0)
+        if fit.verdict == NOT_CONVERGED:
+            panel.hollow(pen)
+        pen.points(costs[shown], errors[shown], ls=pen.dashes, spread=0)
+    if not any(np.isfinite(pen.last_y) for pen in panel.pens):
+        panel.say_empty()
+        return
+    panel.ax.set(xlabel=f"median {COSTS[cost][1]} of one fit", ylabel=quantity_label(panel))
+    panel.later.append(partial(log_axes, panel.ax, may_be_linear=False))

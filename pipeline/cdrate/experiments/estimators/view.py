@@ -3,7 +3,7 @@
 import contextlib
 import math
 import textwrap
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,25 @@ import xarray as xr
 
 from cdrate.experiments.estimators.claim import definition_of
 from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
+from cdrate.experiments.parametric.efficiency import (
+    Efficiency,
+    compared_sizes,
+    efficiency_sheets,
+    larger_sizes,
+    measured_efficiency,
+)
 from cdrate.experiments.parametric.losses import TO_TARGET, TRUTH
 from cdrate.foundation.arrays import Ints
 from cdrate.foundation.wording import counted
-from cdrate.rates.bootstrap import FEWEST_SEEDS, MEDIAN, interval
+from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.curve import Interval
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.fitting import fits_of
 from cdrate.rates.frames import NoReferenceError, reference_of, with_convergence
-from cdrate.rates.groups import Group, groups_of
+from cdrate.rates.groups import Group, groups_of, label_text
 from cdrate.rates.options import FitOptions
 from cdrate.reporting.agreement import either
-from cdrate.reporting.findings import headline
+from cdrate.reporting.findings import asks_for_a_rate
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table, with_interval
 from cdrate.reporting.view import Sheet, TableMakers
@@ -38,15 +45,35 @@ class EstimatorsView(RateView):
         return efficiency_table(self.dataset, self.claim, self.reference)
 
     def headline(self) -> str:
+        return " ".join(filter(None, [*self._ranking_sentences, super().headline()]))
+
+    @property
+    def most_quoted(self) -> int:
+        return 2 if self._ranking_sentences else 3
+
+    @cached_property
+    def _ranking_sentences(self) -> list[str]:
         ranking = self.ranking
-        if ranking.empty or ranking["estimator"].duplicated().any() or not self._ranks_first:
-            return super().headline()
+        if ranking.empty or not self._ranks_first:
+            return []
         rivals = ranking[ranking["estimator"] != ranking["against"]]
         against = ranking["against"][0]
         about = "about their own targets, " if TO_TARGET in self.dataset else ""
         # Too few seeds for an interval are too few for a ranking.
         known = rivals.dropna(subset="efficiency_low")
         checked, unchecked = known["converged"].fillna(False), known["converged"].isna()
+        if ranking["estimator"].duplicated().any():
+            if asks_for_a_rate(self.fits[0]) or not checked.any():
+                return []
+            least, most = (
+                known.loc[[at]] for at in known[checked]["efficiency"].agg(["idxmin", "idxmax"])
+            )
+            dims = [dim for dim in self.fits[0].group.labels if dim != "estimator"]
+            ends = [
+                f"{_efficiencies(row)} at {label_text(row[dims].to_dict('records')[0])}"
+                for row in (least, most)
+            ]
+            return [f"Against {against}, {about}the efficiencies run from {ends[0]} to {ends[1]}."]
         sentences = []
         if checked.any():
             lead = f"By efficiency against {against}, {about}the estimators rank"
@@ -57,7 +84,7 @@ class EstimatorsView(RateView):
         for note, rows in rivals[rivals["efficiency"].isna()].groupby("note", sort=False):
             names = either(rows["estimator"].tolist())
             sentences.append(f"There is no efficiency for {names}, as {note}.")
-        return " ".join([*sentences, headline(self.agreed, most=2 if sentences else 3)])
+        return sentences
 
     @property
     def _ranks_first(self) -> bool:
@@ -107,19 +134,33 @@ class EstimatorsView(RateView):
         return sandwich_table([group.theory for group in self._groups if group.theory], dims)
 
     def sheets(self) -> list[Sheet]:
-        from cdrate.experiments.estimators.plots import draw_cost
+        from cdrate.experiments.estimators.plots import COSTS, cost_sheet
 
-        bundles = [bundle for bundle in self.bundles() if bundle[0].of == self.filled[0].of]
-        sheets = [*super().sheets(), *self.compensated()]
-        caption = "One point for each n, the largest lowest. An upright line is a cost free of n."
-        for name, cost, title in (
-            ("cost", "seconds", "CPU time"),
-            ("site-updates", "site_updates", "site updates"),
-        ):
-            if self.is_plain and cost in self.dataset:
-                panels = [partial(draw_cost, bundle, cost) for bundle in bundles]
-                sheets.append(Sheet(name, f"Error against {title}", caption, panels))
-        return sheets
+        fits = [fit for fit in self.filled if fit.of == self.filled[0].of]
+        costs = [cost_sheet(fits, cost) for cost in COSTS if self.is_plain and cost in self.dataset]
+        rates = [*super().sheets(), *self.compensated()]
+        efficiencies = self._efficiency_sheets()
+        return (rates + efficiencies if asks_for_a_rate(fits[0]) else efficiencies + rates) + costs
+
+    def _efficiency_sheets(self) -> list[Sheet]:
+        if self.ranking.empty:
+            return []
+        dims = self._groups[0].labels
+        order = self.dataset["estimator"].values.tolist()
+        rows = sorted(
+            self.ranking.to_dict("records"), key=lambda row: order.index(row["estimator"])
+        )
+        found = [
+            Efficiency(
+                {dim: row[dim] for dim in dims},
+                Interval(row["efficiency"], row["efficiency_low"], row["efficiency_high"]),
+                row["predicted"],
+                row["converged"],
+            )
+            for row in rows
+            if row["estimator"] != row["against"]
+        ]
+        return efficiency_sheets(found, rows[0]["against"])
 
     def methods(self) -> str:
         study = self.about.study
@@ -209,18 +250,7 @@ def _cost(fit: Fit, name: str, last: Ints) -> float:
 
 def _row(fit: Fit, reference: Fit) -> dict[str, Any]:
     x = fit.curve.x
-    larger = np.flatnonzero(reference.curve.runs)
-    larger = larger[len(larger) // 2 :]
-    points = np.intersect1d(np.intersect1d(fit.curve.usable, reference.curve.usable), larger)
-    if "unidentified" in fit.group.theory:
-        points = points[:0]
-    efficiency = Interval(math.nan, math.nan, math.nan)
-    if len(points):
-        ratios = np.exp(2 * (reference.curve.logs - fit.curve.logs)[:, points].mean(axis=1))
-        enough = min(each.curve.runs[points].min() for each in (fit, reference)) >= FEWEST_SEEDS
-        efficiency = Interval(
-            ratios[0], *(interval(ratios[1:]) if enough else (math.nan, math.nan))
-        )
+    larger, points = larger_sizes(reference), compared_sizes(fit, reference)
     own, its = (
         each.group.theory.get("sandwich", {}).get("trace") or math.nan for each in (fit, reference)
     )
@@ -231,7 +261,7 @@ def _row(fit: Fit, reference: Fit) -> dict[str, Any]:
     return {
         **fit.group.labels,
         "against": reference.group.labels["estimator"],
-        **efficiency.columns("efficiency"),
+        **measured_efficiency(fit, reference).columns("efficiency"),
         "predicted": math.nan if is_biased else its / own,
         "n_mse": np.mean(x[points] * fit.curve.points[points] ** 2) if len(points) else math.nan,
         "trace": own,

@@ -1,107 +1,114 @@
 """The figure of each variable's mean over seeds."""
 
+import re
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from cdrate.experiments.function.summary import Summary, column_for
-from cdrate.foundation.arrays import Array, Floats
-from cdrate.rates.groups import label_text
-from cdrate.reporting.rate_view import in_panels
-from cdrate.reporting.style import (
-    COLOURS,
-    enough_ticks,
-    legend_below,
-    plain,
-    say_empty,
-    series_style,
-)
-from cdrate.reporting.view import Sheet
+from cdrate.foundation.arrays import Array
+from cdrate.reporting.look import VARIABLE
+from cdrate.reporting.panel import Panel
+from cdrate.reporting.style import log_y, setting_axis, spans_decades, wrapped
+from cdrate.reporting.view import Series, Sheet
 
-LOG_RATIO = 20  # positive values that span more get a logarithmic axis
-DODGE = 0.4  # the share of a category's width over which its series are spread
-LETTERS_ACROSS = 60
-MOST_CATEGORIES = 7  # in a panel
+USUAL_COVERAGE = 0.95
+CATEGORY_SPREAD = 3.0  # names stand far apart, so series there are dodged this much further
+LEVEL_LETTERS = 24  # longer names along an axis are slanted
 BINS = 30
-Series = tuple[str, pd.DataFrame]  # its name in the legend, and its rows of the summary
 
 
 def summary_sheet(summary: Summary, along: str) -> Sheet:
-    """Against `along` if the results have it, and else against their first dimension."""
+    """Draw against `along` if the results have it, and else against their first dimension."""
     if not summary.dims:
-        histograms = [partial(draw_histogram, *entry) for entry in summary.entries()]
-        return Sheet("summary", "Distributions", "Each variable over the seeds.", histograms)
+        entries = [
+            Series({VARIABLE: name}, (name, values), None, None)
+            for name, values in summary.entries()
+        ]
+        return Sheet(
+            "summary",
+            "Distributions",
+            "Each variable over the seeds.",
+            entries,
+            _draw_histogram,
+            False,
+        )
     along = along if along in summary.dims else summary.dims[0]
     others = [dim for dim in summary.dims if dim != along]
-    labels = summary.dataset[along].values
-    step = len(labels) if _are_numbers(labels) else MOST_CATEGORIES
-    panels = []
-    for name, rows in summary.frame.groupby("variable", sort=False):
-        for first in range(0, len(labels), step):
-            shown = labels[first : first + step]
-            drawn = rows[np.isfinite(rows["mean"]) & rows[column_for(along)].isin(shown)]
-            for bundle in in_panels(_series(drawn, others)):
-                panels.append(partial(draw_means, str(name), along, shown, bundle))
-    return Sheet("summary", "Means", "Means over seeds, with 95% intervals.", panels)
+    known = summary.frame[np.isfinite(summary.frame["mean"].astype(float))]
+    series = [
+        Series(
+            dict(zip([VARIABLE, *others], map(_as_python, key), strict=True)), rows, y_scale=key[0]
+        )
+        for key, rows in known.groupby(["variable", *map(column_for, others)], sort=False)
+    ]
+    draw = partial(_draw_means, along, summary.dataset[along].values, known)
+    return Sheet("summary", "Means", "Means over seeds, with 95% intervals.", series, draw)
 
 
-def _are_numbers(labels: Array) -> bool:
-    return labels.dtype.kind in "iuf"
+def _as_python(label: Any) -> Any:
+    return label.item() if isinstance(label, np.generic) else label
 
 
-def _series(rows: pd.DataFrame, dims: list[str]) -> list[Series]:
-    if not dims:
-        return [("", rows)] if len(rows) else []
-    groups = rows.groupby([column_for(dim) for dim in dims], sort=False)
-    return [(label_text(dict(zip(dims, key, strict=True))), group) for key, group in groups]
+def _usual_reference(name: str, rows: pd.DataFrame) -> float | None:
+    """Return the level that a coverage or a bias should have. A name such as covered_90 states its own."""
+    if "cover" in name.lower() and rows["min"].min() >= 0 and rows["max"].max() <= 1:
+        is_of_intervals = re.search(r"(?<![a-z])cover", name.lower())  # which "recovered" is not
+        stated = re.search(r"(?<![\d\[])([5-9]\d)(?![\d\]])", name)
+        return (int(stated[1]) / 100 if stated else USUAL_COVERAGE) if is_of_intervals else None
+    is_signed = rows["min"].min() < 0 < rows["max"].max()
+    return 0.0 if is_signed and re.search(r"(?<![a-z])(bias|err)", name.lower()) else None
 
 
-def draw_means(name: str, along: str, labels: Array, series: list[Series], ax: Axes) -> None:
-    is_numeric = _are_numbers(labels)
-    sizes = np.linspace(7, 3.5, max(len(series), 3))  # points that coincide nest
-    entries = []
-    for at, (legend, rows) in enumerate(series):
+def _draw_means(along: str, labels: Array, every_row: pd.DataFrame, panel: Panel) -> None:
+    ax, look = panel.ax, panel.look
+    is_numeric = labels.dtype.kind in "iuf"
+    for rows, pen in panel:
+        rows = rows.sort_values(column_for(along)) if is_numeric else rows
         x = rows[column_for(along)].to_numpy()
-        if not is_numeric:
-            x = pd.Index(labels).get_indexer(x) + DODGE * ((at + 0.5) / len(series) - 0.5)
-        style = series_style(at) | {"ms": sizes[at]}
-        (line,) = ax.plot(x, rows["mean"], ls="-" if is_numeric else "", **style)
-        ax.vlines(x, rows["low"], rows["high"], color=style["color"], lw=1)
-        if legend:
-            entries.append((line, plain(legend)))
+        values = rows[["mean", "low", "high"]].to_numpy(float).T
+        if is_numeric:
+            pen.points(x, *values, ls=pen.dashes)
+        else:
+            pen.points(pd.Index(labels).get_indexer(x), *values, spread=CATEGORY_SPREAD)
+    names = list(dict.fromkeys(rows["variable"].iloc[0] for rows in panel.items))
+    drawn = every_row[every_row["variable"].isin(names)]
+    stated = look.options.references or {}
+    levels = [
+        stated.get(name, stated.get(name.partition("[")[0], _usual_reference(name, drawn)))
+        for name in names
+    ]
+    for level in dict.fromkeys(level for level in levels if level is not None):
+        panel.reference(level)
+    if spans_decades(
+        np.append(drawn["mean"].to_numpy(float), [level for level in levels if level is not None])
+    ):
+        panel.later.append(partial(log_y, ax))
     if not is_numeric:
-        _name_categories(ax, labels)
-    elif _spans_decades(labels):
-        ax.set_xscale("log")
-        enough_ticks(ax.xaxis)
-    if _spans_decades(np.concatenate([rows["mean"] for _, rows in series])):
-        ax.set_yscale("log")
-        enough_ticks(ax.yaxis)
-    ax.set_title(plain(f"{name} by {along}"))
-    ax.set(xlabel=plain(along) if is_numeric else "", ylabel="mean")
-    legend_below(ax, entries)
+        texts = [look.label(along, label, alone=True) for label in labels.tolist()]
+        slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+        is_long = max(map(len, texts)) * len(texts) > LEVEL_LETTERS
+        ax.set_xticks(
+            range(len(labels)), [wrapped(text, 20) for text in texts], **(slant if is_long else {})
+        )
+        ax.set_xlim(-0.5, len(labels) - 0.5)
+    else:
+        panel.later.append(partial(setting_axis, ax, labels))
+    quantities = (
+        look.text(name) if look.is_named(name) else f"mean of {look.text(name)}" for name in names
+    )
+    ax.set(xlabel=look.text(along), ylabel=", ".join(quantities))
 
 
-def _spans_decades(values: Array) -> bool:
-    return bool(values.min() > 0 and values.max() / LOG_RATIO > values.min())
-
-
-def _name_categories(ax: Axes, labels: Array) -> None:
-    room = LETTERS_ACROSS // len(labels)
-    names = [plain(label, room) for label in labels]
-    ax.set_xticks(range(len(labels)), names, fontsize=7, linespacing=1.0)
-    ax.set_xlim(-0.5, len(labels) - 0.5)
-
-
-def draw_histogram(name: str, values: Floats, ax: Axes) -> None:
-    ax.set_title(plain(name))
+def _draw_histogram(panel: Panel) -> None:
+    (((name, values), pen),) = panel
+    panel.ax.set(xlabel=panel.look.text(name), ylabel="runs")
     finite = values[np.isfinite(values)]
     if not len(finite):
-        say_empty(ax)
+        panel.say_empty()
         return
     # Values that differ only by rounding leave no room for bins.
     is_constant = np.allclose(finite, finite[0], rtol=1e-12, atol=0)
-    ax.hist(finite, bins=1 if is_constant else BINS, color=COLOURS[0])
-    ax.set(xlabel=plain(name), ylabel="runs")
+    panel.ax.hist(finite, bins=1 if is_constant else BINS, color=pen.colour)

@@ -46,7 +46,10 @@ class SummaryView(View):
     def findings(self) -> list[Finding]:
         summary = self.summary
         entries = summary.frame.groupby("variable", sort=False)
-        found = [self._finding(str(name), rows) for name, rows in entries]
+        found = [
+            self._finding(str(name), rows)._replace(is_in_headline=at < MOST_QUOTED)
+            for at, (name, rows) in enumerate(entries)
+        ]
         for name in summary.names:
             count = summary.entry_count(name)
             if count > MOST_ENTRIES:

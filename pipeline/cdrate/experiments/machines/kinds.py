@@ -23,7 +23,10 @@ SPD_CLAIM = Claim(
     statistic="mean",
     bound=-1.0,
     is_proven=True,
-    captions={"M": "outer steps M", "squared_gradient": "squared gradient at SPD's random iterate"},
+    symbols={
+        "M": "outer steps $M$",
+        "squared_gradient": r"squared gradient $\Vert\nabla f\Vert^2$",
+    },
 )
 # A variable that the user names is held to the default claim of `fit_rate`.
 NO_CLAIM = Claim(

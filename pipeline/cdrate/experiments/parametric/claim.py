@@ -11,6 +11,7 @@ from cdrate.cd.theory.records import ScaledLaw
 from cdrate.experiments.parametric.losses import (
     BETWEEN_LAWS,
     OF_PARAMETERS,
+    TO_TARGET,
     limit_sample,
     losses_of,
     read_loss,
@@ -27,6 +28,23 @@ from cdrate.rates.options import LossArgument
 from cdrate.rates.verdict import FASTER
 from cdrate.store.attributes import Json
 
+SETTING_SYMBOLS = {"n": "sample size $n$", "m": "$m$", "beta": r"inverse temperature $\beta$"}
+ESTIMATE_SYMBOLS = {
+    "theta_hat": r"\hat\theta_n",
+    "theta_bar": r"\bar\theta_T",
+    "theta_last": r"\theta_T",
+    "theta_limit": r"\theta_\infty",
+    "theta_mle": r"\hat\theta_\mathrm{MLE}",
+    "theta_mple": r"\hat\theta_\mathrm{MPLE}",
+}
+LOSS_SYMBOLS = {
+    "euclidean": r"$\Vert %(estimate)s - %(truth)s\Vert$",
+    "sup": r"$\Vert %(estimate)s - %(truth)s\Vert_\infty$",
+    "squared": r"$\Vert %(estimate)s - %(truth)s\Vert^2$",
+    "kl": r"$\mathrm{KL}(%(truth)s, %(estimate)s)$",
+    "tv": r"$\mathrm{TV}(%(truth)s, %(estimate)s)$",
+}
+
 
 class ParametricClaim(Claim):
     estimates: ClassVar[Mapping[str, str]]  # the variable behind each error
@@ -40,6 +58,15 @@ class ParametricClaim(Claim):
 
     def losses(self, group: Group, of: str, loss: Loss) -> Floats:
         return losses_of(group, of, loss, self.estimates)
+
+    def loss_symbol(self, of: str, loss: Loss) -> str | None:
+        if loss.name not in LOSS_SYMBOLS:
+            return None
+        truth = r"\theta_\mathrm{target}" if of == TO_TARGET else r"\theta^*"
+        return LOSS_SYMBOLS[loss.name] % {
+            "estimate": ESTIMATE_SYMBOLS[self.estimates[of]],
+            "truth": truth,
+        }
 
     def scaled_law(self, fit: Fit) -> ScaledLaw | None:
         """Return the limit law of the estimate behind a fit, where no bias stands in its way."""

@@ -13,7 +13,7 @@ from cdrate.experiments.cd.results.convergence import (
     method_of,
     theory_of_point,
 )
-from cdrate.experiments.parametric.claim import ParametricClaim, sandwich_law
+from cdrate.experiments.parametric.claim import SETTING_SYMBOLS, ParametricClaim, sandwich_law
 from cdrate.experiments.parametric.losses import (
     TO_TARGET,
     off_target,
@@ -224,10 +224,19 @@ CD_CLAIM = CdClaim(
     bound=THEOREM_BOUND,
     is_proven=True,
     captions={
-        "n": "sample size n",
         "delta": "delta: the error at the run's horizon",
         "delta_last": "delta_last: the error of the last iterate",
         TO_TARGET: "delta_target: the final average's distance from its own target",
         "delta_limit": "delta_limit: the error after infinitely many steps",
+    },
+    symbols=SETTING_SYMBOLS
+    | {
+        "t": "step $t$",
+        "delta": r"error $\delta_n$",
+        "delta_limit": r"limiting error $\delta_n^\infty$",
+        "delta_last": r"last error $\Vert\theta_T - \theta^*\Vert$",
+        TO_TARGET: r"$\Vert\bar\theta_T - \theta_\mathrm{target}\Vert$",
+        "delta_mle": r"$\Vert\hat\theta_\mathrm{MLE} - \theta^*\Vert$",
+        "delta_mple": r"$\Vert\hat\theta_\mathrm{MPLE} - \theta^*\Vert$",
     },
 )

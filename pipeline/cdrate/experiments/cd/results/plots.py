@@ -1,39 +1,30 @@
 """The plots that only a CD study has."""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
-from cdrate.experiments.cd.results.claim import CD_CLAIM
 from cdrate.experiments.cd.results.inference import exceedance_table
 from cdrate.experiments.cd.results.slack import least_ball_time
-from cdrate.foundation.arrays import Floats, Ints, Mask
+from cdrate.foundation.arrays import Floats, Mask
 from cdrate.rates.bootstrap import MEDIAN, Statistic
-from cdrate.rates.groups import Group, label_text
-from cdrate.reporting.rate_plots import split_labels
-from cdrate.reporting.style import (
-    GUIDE,
-    LegendEntry,
-    enough_ticks,
-    legend_below,
-    log_axes,
-    plain,
-    say_empty,
-    series_style,
-    size_text,
-)
+from cdrate.rates.groups import Group
+from cdrate.reporting.form_plots import spread_over
+from cdrate.reporting.look import VARIABLE
+from cdrate.reporting.panel import Panel
+from cdrate.reporting.style import GUIDE, log_axes, log_x, log_y
+from cdrate.reporting.view import Series, Sheet
 
 TRAJECTORY_SEEDS = 256
 MOST_TRAJECTORIES = 9
 MOST_PROOF_SIZES = 3
-ITERATE_WIDTH = 0.9
-AVERAGE_WIDTH = 2.4
-PROOF_TITLES = {
-    "gradient_bias": "Gradient bias and bound (14)",
-    "ball_time": "Weighted time in the ball and bound (20)",
+ITERATE_WIDTH = 0.7
+AVERAGE_WIDTH = 1.8
+PROOF_LABELS = {
+    "gradient_bias": "gradient bias, and bound (14)",
+    "ball_time": "weighted time in the ball, and bound (20)",
 }
 
 
@@ -48,23 +39,30 @@ def _drawable(values: Floats) -> Mask:
     return np.count_nonzero(np.isfinite(values) & (values > 0), axis=(1, 2)) > 0
 
 
-def _spread(points: Ints, most: int) -> Ints:
-    return points[np.unique(np.linspace(0, len(points) - 1, most).round().astype(int))]
+def trajectory_sheet(groups: Sequence[Group]) -> Sheet:
+    caption = (
+        "The iterate from t = 1, and the average from the burn-in on, as in Figure 2 of Jiang, Wu & "
+        f"Wong (2016). Lines are medians, and bands quartiles, over up to {TRAJECTORY_SEEDS} seeds."
+    )
+    series = [Series(group.labels, group) for group in groups]
+    return Sheet(
+        "trajectories", "Error against t", caption, series, _draw_trajectories, has_hue=False
+    )
 
 
-def draw_trajectories(group: Group, ax: Axes) -> Axes:
-    """The iterate from t = 1 with its quartiles, and over it the average from the burn-in on."""
-    ax.set_title(plain(label_text(group.labels)))
+def _draw_trajectories(panel: Panel) -> None:
+    """Draw the iterate from t = 1 with its quartiles, and over it the average from the burn-in on."""
+    ax, (group,) = panel.ax, panel.items
     series = trajectory_series(group)
     if not series:
-        return say_empty(ax)
+        panel.say_empty()
+        return
     t = group.source.dataset["t"].values
     has_any = np.any([_drawable(values) for values in series.values()], axis=0)
-    shown = _spread(np.flatnonzero(has_any), MOST_TRAJECTORIES)
-    entries: list[LegendEntry] = []
-    for order, at in enumerate(shown):
-        colour = colormaps["viridis"](0.88 * order / max(len(shown) - 1, 1))
-        marker = series_style(order)["marker"]
+    styles = panel.look.styles("n")
+    for at in spread_over(np.flatnonzero(has_any), MOST_TRAJECTORIES):
+        n = group.x[at].item()
+        colour = styles[n]["color"]
         for rank, (name, values) in enumerate(series.items()):
             low, middle, high = (
                 Statistic.parse(level).of(values[at].T) for level in (0.25, 0.5, 0.75)
@@ -75,71 +73,79 @@ def draw_trajectories(group: Group, ax: Axes) -> Axes:
             if name == "iterate_distance":
                 ax.plot(t[known], middle[known], color=colour, lw=ITERATE_WIDTH)
             elif known.any():
-                ends = [0, int(known.sum()) - 1]
-                style = {"marker": marker, "markevery": ends, "ms": 4}
-                ax.plot(t[known], middle[known], color=colour, lw=AVERAGE_WIDTH, **style)
-        entries.append(
-            (Line2D([], [], color=colour, marker=marker, ms=4), f"n = {size_text(group.x[at])}")
-        )
-    log_axes(ax)
+                ax.plot(t[known], middle[known], lw=AVERAGE_WIDTH, markevery=[0, -1], **styles[n])
+        panel.key(panel.look.label("n", n), **styles[n])
+    panel.later.append(partial(log_axes, ax))
     if "iterate_distance" in series:
-        entries.append((Line2D([], [], color=GUIDE, lw=ITERATE_WIDTH), "iterate"))
-    entries.append((Line2D([], [], color=GUIDE, lw=AVERAGE_WIDTH), "average"))
-    ax.set(xlabel="step t", ylabel=r"distance from $\theta^*$")
-    legend_below(ax, entries, columns=3)
-    return ax
+        panel.key("iterate", lw=ITERATE_WIDTH)
+    panel.key("average", lw=AVERAGE_WIDTH)
+    ax.set(xlabel=panel.look.text("t"), ylabel=r"distance from $\theta^*$")
 
 
-def draw_exceedance(
-    groups: list[Group], of: str, ax: Axes, gamma: float | None = None, K: float | None = None
-) -> Axes:
-    shared, names = split_labels(groups)
-    ax.set_title(plain(CD_CLAIM.caption(of)) + (f"\n{plain(shared)}" if shared else ""))
-    entries = []
+def exceedance_sheet(
+    errors: Sequence[tuple[Group, str]], gamma: float | None = None, K: float | None = None
+) -> Sheet:
+    """Each error is a group and a variable."""
+    caption = "The theorem says that this probability tends to zero. Bands are exact 95% intervals."
+    series = [Series(group.labels | {VARIABLE: of}, (group, of)) for group, of in errors]
+    return Sheet(
+        "exceedance",
+        "Exceedance",
+        caption,
+        series,
+        partial(_draw_exceedance, gamma, K),
+        notes="$K$",
+    )
+
+
+def _draw_exceedance(gamma: float | None, K: float | None, panel: Panel) -> None:
     exponent = math.nan
-    for at, (group, name) in enumerate(zip(groups, names, strict=True)):
+    for (group, of), pen in panel:
         table = exceedance_table([group], of, gamma, K)
         if table.empty:
             continue
-        style = series_style(at)
         exponent = (1 - 2 * table["gamma"][0]) / 3
-        ax.fill_between(
-            table["n"], table["low"], table["high"], color=style["color"], alpha=0.15, lw=0
-        )
-        line = ax.plot(table["n"], table["probability"], **style)[0]
-        label = f"K = {table['K'][0]:.3g}"
-        entries.append((line, plain(f"{name}: {label}" if name else label)))
-    if not entries:
-        return say_empty(ax)
-    ax.set(xscale="log", ylim=(-0.03, 1.03), xlabel=CD_CLAIM.caption("n"))
-    enough_ticks(ax.xaxis)
-    ax.set_ylabel(rf"$P(\delta_n \geq K\,n^{{-{exponent:.3g}}})$")
-    legend_below(ax, entries)
-    return ax
+        pen.band(table["n"], table["low"], table["high"])
+        pen.points(table["n"], table["probability"], ls=pen.dashes)
+        pen.short_note = f"{table['K'][0]:.3g}"
+        pen.note = f"$K$ = {pen.short_note}"
+    if math.isnan(exponent):
+        panel.say_empty()
+        return
+    errors = ", ".join(dict.fromkeys(panel.look.symbol(of) for _, of in panel.items))
+    label = rf"$P(${errors}$\,\geq K\,n^{{-{exponent:.3g}}})$".replace("$$", "")
+    panel.ax.set(ylim=(-0.03, 1.03), xlabel=panel.look.text("n"), ylabel=label)
+    panel.later.append(partial(log_x, panel.ax))
 
 
-def has_proof_series(group: Group, observed: str) -> bool:
-    return bool(np.isfinite(group.values(observed, slice(TRAJECTORY_SEEDS))).any())
+def proof_sheet(groups: Sequence[Group]) -> Sheet:
+    series = [
+        Series(group.labels | {VARIABLE: name}, (group, name), y_scale=name)
+        for group in groups
+        for name in PROOF_LABELS
+        if group.has(name) and np.isfinite(group.values(name, slice(TRAJECTORY_SEEDS))).any()
+    ]
+    caption = "Medians over runs. The numbers of the bounds are those of Jiang, Wu & Wong (2016)."
+    return Sheet("proof", "The proof, observed", caption, series, _draw_proof, has_hue=False)
 
 
-def draw_proof(group: Group, observed: str, ax: Axes) -> Axes:
-    """One side of an inequality against t, solid, with its bound dashed: medians, for up to three n."""
-    ax.set_title(f"{PROOF_TITLES[observed]}\n{plain(label_text(group.labels))}")
+def _draw_proof(panel: Panel) -> None:
+    """Draw one side of an inequality against t, with its bound dashed, for up to three n."""
+    ax, ((group, observed),) = panel.ax, panel.items
     t = group.source.dataset["t"].values
     values = group.values(observed, slice(TRAJECTORY_SEEDS))
-    known = np.flatnonzero(np.isfinite(values).any(axis=(1, 2)))
-    entries: list[LegendEntry] = []
-    for order, at in enumerate(_spread(known, MOST_PROOF_SIZES)):
-        style = series_style(order)
-        line = ax.plot(t, MEDIAN.of(values[at].T), markevery=12, **style)[0]
-        entries.append((line, f"n = {size_text(group.x[at])}"))
+    styles = panel.look.styles("n")
+    for at in spread_over(np.flatnonzero(np.isfinite(values).any(axis=(1, 2))), MOST_PROOF_SIZES):
+        n = group.x[at].item()
+        ax.plot(t, MEDIAN.of(values[at].T), markevery=12, **styles[n])
+        panel.key(panel.look.label("n", n), **styles[n])
         if observed == "gradient_bias":
             bounds = group.values("gradient_bias_bound", slice(TRAJECTORY_SEEDS))
-            ax.plot(t, MEDIAN.of(bounds[at].T), color=style["color"], ls="--")
+            ax.plot(t, MEDIAN.of(bounds[at].T), color=styles[n]["color"], ls="--")
     if observed == "ball_time":
         ax.axhline(least_ball_time(group.source.about.theory["beta"]), color=GUIDE, ls="--")
-    ax.set(xscale="log", yscale="log" if observed == "gradient_bias" else "linear", xlabel="step t")
-    enough_ticks(ax.xaxis)
-    ax.set_ylabel(observed.replace("_", " "))
-    legend_below(ax, [*entries, (Line2D([], [], color=GUIDE, ls="--"), "bound")], columns=2)
-    return ax
+    else:
+        panel.later.append(partial(log_y, ax))
+    panel.later.append(partial(log_x, ax))
+    ax.set(xlabel=panel.look.text("t"), ylabel=PROOF_LABELS[observed])
+    panel.key("bound", ls="--")

@@ -1,6 +1,5 @@
 """The findings, tables and figures of a CD study."""
 
-import itertools
 import json
 import math
 from functools import cached_property, partial
@@ -14,13 +13,17 @@ from cdrate.experiments.cd.results.inference import exceedance_table, split_tabl
 from cdrate.experiments.cd.results.slack import slack_table
 from cdrate.experiments.cd.results.theory_tables import theory_tables
 from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
-from cdrate.rates.fit import Fit
+from cdrate.experiments.parametric.efficiency import (
+    Efficiency,
+    efficiency_sheets,
+    measured_efficiency,
+)
+from cdrate.rates.fitting import fits_of
 from cdrate.rates.groups import Group, groups_of
-from cdrate.reporting.rate_view import RateView, in_panels
+from cdrate.rates.options import FitOptions
+from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table
 from cdrate.reporting.view import Sheet, TableMakers
-
-MOST_TOGETHER = 6  # groups that share a panel though they differ in several settings
 
 
 class CdView(RateView):
@@ -83,65 +86,48 @@ class CdView(RateView):
         shown = frame[frame["runs"] > 0] if len(frame) else None
         return Table("proof", "The proof, observed", caption, frame, shown)
 
-    @cached_property
-    def _outer_dims(self) -> list[str]:
-        """The settings that get panels of their own, so that few enough series share one."""
-        dims = [dim for dim in self.groups[0].index if dim in self.fits[0].group.labels]
-        for count in range(len(dims)):
-            sizes = [self.dataset.sizes[dim] for dim in dims[count:]]
-            if math.prod(sizes) <= MOST_TOGETHER or sum(size > 1 for size in sizes) <= 1:
-                return dims[:count]
-        return dims
-
-    def bundles(self) -> list[list[Fit]]:
-        """Each setting's variables side by side. Panels that would be empty are left out."""
-        from cdrate.reporting.rate_plots import has_marks
-
-        together: dict[tuple[int, ...], dict[str, list[Fit]]] = {}
-        for fit in self.filled:
-            place = tuple(fit.group.index.get(dim, 0) for dim in self._outer_dims)
-            together.setdefault(place, {}).setdefault(fit.of, []).append(fit)
-        bundles = [
-            bundle
-            for by_variable in together.values()
-            for row in itertools.zip_longest(*map(in_panels, by_variable.values()))
-            for bundle in row
-            if bundle
-        ]
-        return [bundle for bundle in bundles if any(map(has_marks, bundle))] or bundles[:1]
-
     def sheets(self) -> list[Sheet]:
         from cdrate.experiments.cd.results import plots
 
-        sheets = [*super().sheets(), *self.compensated()]
-        caption = (
-            "The iterate from t = 1, and the average from the burn-in on, which is Figure 2 of Jiang, Wu & "
-            f"Wong: medians and quartiles over up to {plots.TRAJECTORY_SEEDS} seeds."
-        )
-        moving = [group for group in self.groups if plots.trajectory_series(group)]
-        panels = [partial(plots.draw_trajectories, group) for group in moving]
-        sheets.append(Sheet("trajectories", "Error against t", caption, panels))
-
-        caption = (
-            "The theorem says that this probability tends to zero. Bands are exact 95% intervals."
-        )
-        panels = [
-            partial(plots.draw_exceedance, [fit.group for fit in bundle], bundle[0].of)
-            for bundle in (self.with_points() if self.is_plain else [])
-            if bundle[0].loss is None and bundle[0].of in ESTIMATES
+        errors = [
+            fit
+            for fit in self.with_points
+            if self.is_plain and fit.loss is None and fit.of in ESTIMATES
         ]
-        sheets.append(Sheet("exceedance", "Exceedance", caption, panels))
-
-        panels = [
-            partial(plots.draw_proof, group, name)
-            for group in self.groups
-            for name in plots.PROOF_TITLES
-            if group.has(name) and plots.has_proof_series(group, name)
+        sheets = [
+            *super().sheets(),
+            *self.compensated(),
+            *efficiency_sheets(self._efficiencies(), "the MLE", "efficiency of the limit"),
+            plots.trajectory_sheet(
+                [group for group in self.groups if plots.trajectory_series(group)]
+            ),
+            plots.exceedance_sheet([(fit.group, fit.of) for fit in errors]),
+            plots.proof_sheet(self.groups),
         ]
-        sheets.append(
-            Sheet("proof", "The proof, observed", "Medians over runs; bounds are dashed.", panels)
-        )
-        return [sheet for sheet in sheets if sheet.panels]
+        return [sheet for sheet in sheets if sheet.series]
+
+    def _efficiencies(self) -> list[Efficiency]:
+        """Return the efficiency of each group's exact limit. Under a wrong model, errors are mostly bias."""
+        names = ["delta_limit", "delta_mle"]
+        if (
+            not self.is_plain
+            or "data" in self.about.study
+            or not all(name in self.dataset for name in names)
+        ):
+            return []
+        options = FitOptions(of=names, statistic="rms")
+        fits = fits_of(self.dataset, self.claim, options, stated=FitOptions())
+        pairs = zip(*([fit for fit in fits if fit.of == name] for name in names), strict=True)
+        return [
+            Efficiency(
+                limit.group.labels,
+                measured_efficiency(limit, mle),
+                limit.group.theory.get("sandwich", {}).get("efficiency") or math.nan,
+                None,
+            )
+            for limit, mle in pairs
+            if not limit.is_empty
+        ]
 
     def methods(self) -> str:
         dataset = self.dataset

@@ -10,11 +10,8 @@ from matplotlib.ticker import ScalarFormatter
 
 from cdrate.boltzmann.trained import Machine
 from cdrate.experiments.machines.loading import stored_machine
-from cdrate.experiments.machines.training.learning_curves import LearningCurve
 from cdrate.foundation.arrays import Array
-from cdrate.rates.groups import Group, label_text
-from cdrate.reporting.rate_plots import split_labels
-from cdrate.reporting.style import legend_below, plain, say_empty, series_style
+from cdrate.reporting.panel import Panel
 from cdrate.store.layout import DIVERGED
 
 PICTURES = 24
@@ -27,67 +24,61 @@ MOSAIC_ASPECT = 1.4
 MOST_STRETCH = 4  # a wider picture of rows fills its panel instead
 
 
-def draw_curves(
-    quantity: str,
-    published: dict[int, float],
-    curves: list[LearningCurve],
-    split: str,
-    x: str,
-    ax: Axes,
-) -> Axes:
-    shared, names = split_labels([curve.group for curve in curves])
-    ax.set_title(plain(shared))
-    entries = []
+def draw_curves(quantity: str, published: dict[int, float], x: str, panel: Panel) -> None:
+    """Each item is a learning curve and the split of the data to draw it on."""
+    ax = panel.ax
     in_view: list[float] = []
-    for at, (name, curve) in enumerate(zip(names, curves, strict=True)):
+    for (curve, split), pen in panel:
         if not curve.rows:
             continue
         table = pd.DataFrame(curve.rows)
-        style = series_style(at)
         least, greatest = table[f"{split}_min"], table[f"{split}_max"]
-        ax.fill_between(table[x], least, greatest, color=style["color"], alpha=0.15, lw=0)
+        pen.band(table[x], least, greatest)
         every = max(1, len(table) // MOST_MARKERS)
-        (line,) = ax.plot(table[x], table[split], markevery=every, **style)
-        entries.append((line, plain(name or "median")))
+        pen.points(table[x], table[split], ls=pen.dashes, markevery=every, spread=0)
         later = table["epoch"] >= EARLY_SHARE * table["epoch"].max()
         in_view += [*least[later], greatest.max()]
-    if not entries:
-        return say_empty(ax, "nothing evaluated yet")
-    if published and (split, x) == ("test", "epoch"):
-        last = max(row["epoch"] for curve in curves for row in curve.rows)
-        entries.append((_draw_published(ax, published, last), "published"))
+    if not in_view:
+        panel.say_empty("nothing evaluated yet")
+        return
+    splits = list(dict.fromkeys(split for _, split in panel.items))
+    if published and "test" in splits and x == "epoch":
+        _draw_published(panel, published, max(curve.last_epoch for curve, _ in panel.items))
         in_view += published.values()
     _show_range(ax, min(in_view), max(in_view))
-    ax.set_xlabel("epoch" if x == "epoch" else "CPU seconds of training")
-    ax.set_ylabel(f"{split} {quantity} (nats)")
-    legend_below(ax, entries)
-    return ax
+    ax.set_xlabel(panel.look.text("epoch") if x == "epoch" else "CPU seconds of training")
+    ax.set_ylabel(f"{', '.join(splits)} {quantity} (nats)")
 
 
-def _draw_published(ax: Axes, published: dict[int, float], last: int) -> Any:
-    (points,) = ax.plot(list(published), list(published.values()), "k*", markersize=9, zorder=1)
+def _draw_published(panel: Panel, published: dict[int, float], last: int) -> None:
+    ax = panel.ax
+    star: dict[str, Any] = {"color": "black", "marker": "*", "ls": "", "ms": 7}
+    ax.plot(list(published), list(published.values()), zorder=1, **star)
+    panel.key("published", **star)
     if max(published) > LOG_SCALE_PAST * last:
         ax.set_xscale("symlog", linthresh=1)
         ax.xaxis.set_major_formatter(ScalarFormatter())
         ax.autoscale(axis="x")
-    return points
 
 
 def _show_range(ax: Axes, low: float, high: float) -> None:
+    """Show this range, and any that another panel on the same scale has asked for."""
     if high < 0:
         low = max(low, WORST_SHOWN * high)
     if math.isfinite(high - low) and high > low:
-        ax.set_ylim(low - 0.15 * (high - low), high + 0.05 * (high - low))
+        ends = [low - 0.15 * (high - low), high + 0.05 * (high - low)]
+        if not all(each.get_autoscaley_on() for each in ax.get_shared_y_axes().get_siblings(ax)):
+            ends += ax.get_ylim()
+        ax.set_ylim(min(ends), max(ends))
 
 
-def _first_machine(group: Group, ax: Axes) -> Machine | None:
+def _first_machine(panel: Panel) -> Machine | None:
+    (group,) = panel.items
     trained = np.flatnonzero((group.raw("epochs_done")[0] > 0) & ~group.with_status(DIVERGED)[0])
     if not len(trained):
-        say_empty(ax, "no trained machine")
+        panel.say_empty("no trained machine")
         return None
-    cell = group.source.dataset.isel({**group.index, "seed": trained[0]})
-    ax.set_title(plain(label_text(group.labels | {"seed": cell["seed"].item()})))
-    return stored_machine(cell, {})
+    return stored_machine(group.source.dataset.isel({**group.index, "seed": trained[0]}), {})
 
 
 def _tiled(images: Array) -> Array:
@@ -109,19 +100,17 @@ def _mosaic(ax: Axes, rows: Array, **style: Any) -> None:
     ax.set_axis_off()
 
 
-def draw_filters(group: Group, ax: Axes) -> Axes:
-    machine = _first_machine(group, ax)
+def draw_filters(panel: Panel) -> None:
+    machine = _first_machine(panel)
     if machine:
         filters = machine.weights[0].T
         filters = filters[np.argsort(-np.linalg.norm(filters, axis=1))[:PICTURES]]
         largest = np.abs(filters).max(axis=1, keepdims=True).clip(min=np.finfo(np.float32).tiny)
-        _mosaic(ax, filters / largest, cmap="RdBu_r", vmin=-1, vmax=1)
-    return ax
+        _mosaic(panel.ax, filters / largest, cmap="RdBu_r", vmin=-1, vmax=1)
 
 
-def draw_samples(group: Group, ax: Axes) -> Axes:
-    machine = _first_machine(group, ax)
+def draw_samples(panel: Panel) -> None:
+    machine = _first_machine(panel)
     if machine:
         samples = machine.sample(PICTURES, sweeps=SAMPLE_SWEEPS).astype(float)
-        _mosaic(ax, samples, cmap="Greys", vmin=-0.25, vmax=1)
-    return ax
+        _mosaic(panel.ax, samples, cmap="Greys", vmin=-0.25, vmax=1)

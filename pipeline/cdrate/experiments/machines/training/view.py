@@ -11,14 +11,13 @@ from cdrate.experiments.machines.training.learning_curves import (
     LearningCurve,
     Row,
     best_tuned,
-    gathered,
     learning_curves,
     tunings,
 )
 from cdrate.rates.groups import label_text
-from cdrate.reporting.rate_view import MOST_SERIES, in_panels
+from cdrate.reporting.look import VARIABLE
 from cdrate.reporting.tables import Table
-from cdrate.reporting.view import Finding, Panel, Sheet, TableMakers, View
+from cdrate.reporting.view import Finding, Series, Sheet, TableMakers, View
 from cdrate.store.attributes import Description
 from cdrate.store.layout import DIVERGED
 
@@ -33,6 +32,7 @@ MEANS = {
 ON_SPLIT = {"train": "in training", "validation": "in validation", "test": "on the test data"}
 BANDS = "Medians over seeds, with bands from the least to the greatest."
 MOST_PICTURED = 8
+MOST_FEATURED = 7
 
 
 def data_text(about: Description) -> str:
@@ -51,10 +51,6 @@ def methods_text(about: Description) -> str:
     return "; ".join(
         f"{label}: {label_text(entries)}" for label, entries in about.study["methods"].items()
     )
-
-
-def _panels_of(bundles: list[list[LearningCurve]]) -> list[list[LearningCurve]]:
-    return [panel for bundle in bundles for panel in in_panels(bundle)]
 
 
 def _standing(best: LearningCurve, rivals: list[LearningCurve]) -> str:
@@ -85,8 +81,8 @@ class TrainingView(View):
 
     @cached_property
     def featured(self) -> list[LearningCurve]:
-        """Every curve while they fit one panel; past that, the best of each optimiser."""
-        return self.curves if len(self.curves) <= MOST_SERIES else best_tuned(self.curves)
+        """Every curve while there are few, and else the best of each optimiser."""
+        return self.curves if len(self.curves) <= MOST_FEATURED else best_tuned(self.curves)
 
     def findings(self) -> list[Finding]:
         found = []
@@ -155,38 +151,49 @@ class TrainingView(View):
         from cdrate.experiments.machines.training import plots
 
         draw = partial(plots.draw_curves, self.quantity, self.published)
-        if len(self.featured) <= MOST_SERIES:
-            bundles = _panels_of([self.featured])
-        else:
-            bundles = _panels_of(gathered(self.featured, lambda curve: curve.setting))
         splits = [split for split in SPLITS if self.about.fixed["data"].get(f"{split}_rows")]
         abridged = len(self.featured) < len(self.curves)
         caption = f"{BANDS} Each optimiser has its best setting." if abridged else BANDS
-
-        def against(x: str) -> list[Panel]:
-            return [partial(draw, bundle, split, x) for bundle in bundles for split in splits]
-
+        series = [
+            Series(curve.group.labels | {VARIABLE: split}, (curve, split))
+            for curve in self.featured
+            for split in splits
+        ]
         sheets = [
-            Sheet("learning", "Learning curves", caption, against("epoch")),
-            Sheet("time", "Against time", caption, against("seconds")),
+            Sheet("learning", "Learning curves", caption, series, partial(draw, "epoch")),
+            Sheet("time", "Against time", caption, series, partial(draw, "seconds")),
         ]
         if abridged:
-            panels = _panels_of(tunings(self.curves))
-            every = [partial(draw, panel, panel[0].judged_by, "epoch") for panel in panels]
-            sheets.append(Sheet("tuning", "Every setting of each optimiser", BANDS, every))
+            every = [
+                Series(
+                    curve.group.labels | {"optimiser": curve.optimiser.strip()},
+                    (curve, curve.judged_by),
+                )
+                for curve in self.curves
+            ]
+            sheets.append(
+                Sheet(
+                    "tuning",
+                    "Every setting of each optimiser",
+                    BANDS,
+                    every,
+                    partial(draw, "epoch"),
+                )
+            )
         return sheets
 
     def _picture_sheets(self) -> list[Sheet]:
         from cdrate.experiments.machines.training import plots
 
         ranked = sorted(self.featured, key=lambda curve: curve.merit, reverse=True)
-        groups = [curve.group for curve in ranked[:MOST_PICTURED]]
-        filters = [partial(plots.draw_filters, group) for group in groups]
-        samples = [partial(plots.draw_samples, group) for group in groups]
-        chains = f"Independent Gibbs chains after {plots.SAMPLE_SWEEPS} sweeps."
+        series = [
+            Series(curve.group.labels, curve.group, None, None) for curve in ranked[:MOST_PICTURED]
+        ]
+        filters = "The first layer's largest weight vectors, for the first seed that was trained."
+        chains = f"Independent Gibbs chains of that machine, after {plots.SAMPLE_SWEEPS} sweeps."
         return [
-            Sheet("filters", "Filters", "The first layer's largest weight vectors.", filters),
-            Sheet("samples", "Samples", chains, samples),
+            Sheet("filters", "Filters", filters, series, plots.draw_filters, has_hue=False),
+            Sheet("samples", "Samples", chains, series, plots.draw_samples, has_hue=False),
         ]
 
     def methods(self) -> str:

@@ -1,0 +1,109 @@
+"""Which dimension gives a figure its colours, and which its rows and columns of panels."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from cdrate.reporting.figure_options import BY_VARIABLE
+from cdrate.reporting.look import COLOURS, VARIABLE, Look, is_number
+from cdrate.reporting.view import Series, Sheet
+
+
+class Arrangement(NamedTuple):
+    hue: str | None
+    titled: list[str]  # the dimensions that tell panels apart
+    rows: list[list[list[Series]]]  # the series of each panel, where some panels may have none
+
+
+def labels_by_dimension(series: Sequence[Series]) -> dict[str, list[Any]]:
+    """Return the labels that these series have, with numbers in ascending order."""
+    found = {
+        dim: list(dict.fromkeys(each.labels.get(dim) for each in series))
+        for dim in dict.fromkeys(dim for each in series for dim in each.labels)
+    }
+    return {
+        dim: sorted(labels) if all(map(is_number, labels)) else labels
+        for dim, labels in found.items()
+    }
+
+
+def asked_places(look: Look, dims: dict[str, list[Any]]) -> dict[str, str]:
+    """Return the user's row, column and hue, without any dimension that this figure lacks."""
+    places = {
+        place: VARIABLE if dim == BY_VARIABLE and dim not in dims else dim
+        for place, dim in look.options.places.items()
+    }
+    return {place: dim for place, dim in places.items() if dim in dims}
+
+
+def hue_among(look: Look, series: Sequence[Series], has_panels: bool = True) -> str | None:
+    """Return the user's hue, or else the dimension that readers most likely compare.
+
+    Names come before numbers, and more labels before fewer. Names that outnumber the colours get panels.
+    """
+    dims = labels_by_dimension(series)
+    places = asked_places(look, dims)
+    if "hue" in places:
+        return places["hue"]
+
+    def rank(dim: str) -> tuple[bool, bool, bool, int]:
+        labels = look.labels_of(dim) or dims[dim]
+        return len(dims[dim]) > 1, len(labels) > 1, not all(map(is_number, labels)), len(labels)
+
+    def fits(dim: str) -> bool:
+        panels = Counter(
+            tuple(label for key, label in each.labels.items() if key != dim) for each in series
+        )
+        has_colours = max(panels.values()) <= len(COLOURS) or all(map(is_number, dims[dim]))
+        return not has_panels or (has_colours and dim not in places.values())
+
+    return max((dim for dim in dims if dim != VARIABLE and fits(dim)), key=rank, default=None)
+
+
+def arrange(sheet: Sheet, look: Look, most_columns: int) -> Arrangement:
+    """Give each combination of the dimensions other than the hue a panel. Long rows wrap."""
+    dims = labels_by_dimension(sheet.series)
+    places = asked_places(look, dims)
+    hue = hue_among(look, sheet.series) if sheet.has_hue else None
+    titled = [dim for dim in dims if dim != hue and len(dims[dim]) > 1]
+    free = [dim for dim in titled if dim not in places.values() or dim == places.get("hue")]
+    # Variables come last, as they may have scales of their own, which suit rows.
+    col = places.get("col") or max(
+        free, key=lambda dim: (dim != VARIABLE, len(dims[dim])), default=None
+    )
+    down = sorted(
+        (dim for dim in titled if dim != col),
+        key=lambda dim: (dim != places.get("row"), dim != VARIABLE),
+    )
+    # A label that the figure has only one of is named too, if the results have others.
+    alone = [
+        dim
+        for dim in dims
+        if dim != hue and not dims[dim][1:] and look.dataset.sizes.get(dim, 0) > 1
+    ]
+    across = dims[col] if col else [None]
+    order = {dim: {label: at for at, label in enumerate(dims[dim])} for dim in down}
+    lines: dict[tuple[int, ...], dict[Any, list[Series]]] = {}
+    for each in sheet.series:
+        line = lines.setdefault(tuple(order[dim][each.labels.get(dim)] for dim in down), {})
+        line.setdefault(each.labels.get(col) if col else None, []).append(each)
+    grid = [[lines[place].get(label, []) for label in across] for place in sorted(lines)]
+    if sum(map(len, lines.values())) <= max(len(lines), len(across)) and not places.keys() - {
+        "hue"
+    }:
+        grid = [
+            [panel for line in grid for panel in line if panel]
+        ]  # no two share a row and a column
+    count = len(grid[0])
+    columns = math.ceil(count / math.ceil(count / most_columns))
+    rows = [
+        line[first : first + columns]
+        for line, first in itertools.product(grid, range(0, count, columns))
+    ]
+    return Arrangement(
+        hue,
+        [*alone, *down, *(dim for dim in titled if dim == col)],
+        [row for row in rows if any(row)],
+    )

@@ -1,0 +1,106 @@
+"""One panel of a figure, as the functions that draw on it see it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation
+from numpy.typing import ArrayLike
+
+from cdrate.reporting.look import Look, number_text
+from cdrate.reporting.style import GUIDE
+
+# In points.
+DODGE_STEP = 2.0
+DODGE_SPAN = 8.0
+
+
+@dataclass(eq=False)
+class Pen:
+    """The style of one series in one panel, and what the figure says of that series."""
+
+    ax: Axes
+    item: Any  # what is to be drawn
+    name: str
+    colour: Any
+    marker: str
+    dashes: Any
+    rank: int  # among `count` series that are dodged against each other
+    count: int
+    is_hollow: bool = False
+    note: str = ""  # for the legend, where that has an entry for each series
+    short_note: str = (
+        ""  # for the panel's margin, where an entry stands for series in several panels
+    )
+    last_y: float = np.nan
+
+    @property
+    def handle(self) -> Line2D:
+        face = "white" if self.is_hollow else self.colour
+        return Line2D([], [], color=self.colour, marker=self.marker, mfc=face, ls=self.dashes)
+
+    def points(
+        self, x: ArrayLike, y: ArrayLike, *ends: ArrayLike, spread: float = 1.0, **style: Any
+    ) -> None:
+        """Draw markers, with intervals if their two ends are given, a little aside from other series'."""
+        face = "white" if self.is_hollow else self.colour
+        style = {"marker": self.marker, "ls": "", "mfc": face, "zorder": 4} | style
+        drawn: list[Any] = self.ax.plot(x, y, color=self.colour, **style)
+        if ends:
+            drawn.append(self.ax.vlines(x, ends[0], ends[1], color=self.colour, lw=0.8, zorder=3))
+        # The shift is on the page, so that the data keep their values.
+        step = spread * min(DODGE_STEP, DODGE_SPAN / self.count)
+        inches = step * (self.rank - (self.count - 1) / 2) / 72
+        for artist in drawn:
+            artist.set_transform(
+                self.ax.transData + ScaledTranslation(inches, 0, self.ax.figure.dpi_scale_trans)
+            )
+        if np.size(y) and style["marker"] == self.marker:
+            self.last_y = np.asarray(y)[-1]
+
+    def line(self, x: ArrayLike, y: ArrayLike, **style: Any) -> None:
+        self.ax.plot(x, y, **({"color": self.colour, "ls": self.dashes, "zorder": 3} | style))
+
+    def band(self, x: ArrayLike, low: ArrayLike, high: ArrayLike) -> None:
+        self.ax.fill_between(x, low, high, color=self.colour, alpha=0.15, lw=0)
+
+
+@dataclass(eq=False)
+class Panel:
+    ax: Axes
+    look: Look
+    pens: list[Pen]
+    keys: dict[str, Any] = field(default_factory=dict)  # the legend's entries that are no series
+    # To be called once all panels have their data, and so the shared scales their limits.
+    later: list[Callable[[], object]] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator[tuple[Any, Pen]]:
+        return ((pen.item, pen) for pen in self.pens)
+
+    @property
+    def items(self) -> list[Any]:
+        return [pen.item for pen in self.pens]
+
+    def key(self, text: str, **style: Any) -> None:
+        """Explain a line or a marker in the legend."""
+        style.setdefault("color", GUIDE)
+        self.keys.setdefault(text, Line2D([], [], **style))
+
+    def reference(self, y: float) -> None:
+        """Draw a level line to compare with, unless guides are turned off."""
+        if self.look.has_guides:
+            self.ax.axhline(y, color=GUIDE, ls="--", lw=0.8, zorder=1)
+            self.key(f"reference at {number_text(y)}", ls="--", lw=0.8)
+
+    def hollow(self, pen: Pen) -> None:
+        """Mark a series whose runs had not converged."""
+        pen.is_hollow = True
+        self.key("not converged", ls="", marker="o", mfc="white")
+
+    def say_empty(self, text: str = "no finite values") -> None:
+        self.ax.text(
+            0.5, 0.5, text, ha="center", va="center", transform=self.ax.transAxes, color=GUIDE
+        )
