@@ -20,13 +20,19 @@ study: $(VENV)/.installed
 	report=$$($(BIN)/cdrate report results/rate.zarr) && wait $$plot && echo "Report: $$report"
 
 ## Regenerate what is committed under results/: all of it, or one study with `make results-kernels`.
-results: $(addprefix results-,$(STUDIES))
+results: $(addprefix results-,$(STUDIES) guides)
 
 ## The studies in studies/training take hours and need downloads, so each runs only by name: `make results-mnist-rbm-15`.
 results-%: $(VENV)/.installed
 	$(BIN)/cdrate run $(or $(wildcard studies/training/$*.toml),studies/$*.toml)
 	$(BIN)/cdrate fit results/$*.zarr --out results/$*
 	$(BIN)/cdrate plot results/$*.zarr
+
+## The figures of the guides come from the guides' own examples, as the tests run them.
+results-guides: $(VENV)/.installed-dev
+	mkdir -p build results/guides
+	$(BIN)/pytest -q tests/test_manual.py -k "examples and guides" --basetemp build/guides
+	cp build/guides/test_examples*0/*.png results/guides/
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 -q
@@ -71,7 +77,7 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 # PyTorch lives apart, so that every other tier shows that cdrate works without it.
 .venv-torch/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-torch
-	$(call install,.venv-torch,--editable '.[torch]' pytest tomli-w)
+	$(call install,.venv-torch,--editable '.[torch]' pytest)
 	touch $@
 
 # moto lives apart, so that its botocore need not suit s3fs.

@@ -19,7 +19,7 @@ from cdrate.experiments.registry import KINDS
 from cdrate.families import FAMILIES
 from cdrate.kernels import KERNELS
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 STUDIES = sorted((REPOSITORY / "studies").rglob("*.toml"))
 BLOCK = re.compile(r"^```(\w*) ?(\S*)\n(.*?)^```", re.M | re.S)
 
@@ -38,7 +38,9 @@ def own_registries():
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if BLOCK.search(page.read_text())],
+    ids=lambda page: f"{page.parent.name}-{page.stem}",
 )
 def test_examples(page, cli, shared_workers, rate_store, tmp_path, own_registries):
     """A block with a file's name is saved; other TOML is part of a study; Python and `cdrate` lines run."""

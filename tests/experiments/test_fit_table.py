@@ -113,6 +113,27 @@ def test_an_unchecked_estimator_is_not_ranked(run):
     assert set(cdrate.table(ds, "efficiency", reference="cd1")["against"]) == {"cd1"}
 
 
+def test_runs_that_stand_still_away_from_the_truth_are_not_ranked(run):
+    def gives_up(theta, gradient, eta, memory):
+        memory["t"] = memory.get("t", 0) + 1
+        return theta + 0.05 * gradient * (memory["t"] < 5)
+
+    sweep = cdrate.Kernel(
+        lambda theta, states, rng: cdrate.Model("ising", side=2).move(theta, states, rng)
+    )
+    ds = run(
+        experiment="estimators",
+        model={"family": "ising", "side": 2, "theta": [0.1, 0.6]},
+        grid={"n": 1000, "seeds": 10},
+        estimators={
+            "mle": "mle",
+            "stuck": {"kind": "cd", "kernel": sweep, "optimizer": gives_up, "steps": 12},
+        },
+    )
+    assert cdrate.table(ds, "efficiency")["converged"].tolist() == [True, False]
+    assert "share a bias" in cdrate.fit_rate(ds)["note"][1] and "rank" not in view_of(ds).headline()
+
+
 def test_a_blank_efficiency_names_its_cause(run):
     ds = run(
         experiment="estimators",

@@ -1,5 +1,7 @@
 """Each form of a rate, on a problem whose answer is known."""
 
+import re
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -79,7 +81,7 @@ def test_joint_exponents_are_those_of_one_regression():
     assert set(cdrate.fit_rate(data, along=["p", "n"])["verdict"]) == {"slope-only"}
     assert len(cdrate.rate_curve(data, along=["n", "p"])) == 2 * len(rows)
     ax = cdrate.plot_rate(data.sel({"method": "a"}), along=["n", "p"])
-    assert "p = 128" in legend(ax) and ax.get_xlabel() == "n^(-1/2) p^(1/2)"
+    assert "p = 128" in legend(ax) and ax.get_xlabel() == "$n^{-1/2}$ p$^{1/2}$"
 
 
 def test_a_joint_model_that_fails_or_cannot_be_told_says_so():
@@ -157,7 +159,8 @@ def test_the_sample_size_for_an_error_and_for_power():
     found = cdrate.sample_size(rejects, "error", 0.5).iloc[0]
     assert 900 < found["size_low"] < (stats.norm.ppf(0.95) / 0.05) ** 2 < found["size_high"] < 1400
     assert any(
-        text.startswith("n = 1,") for text in legend(cdrate.plot_sample_size(rejects, "error", 0.5))
+        re.match(r"\$n\$ = 1\d{3}", text)
+        for text in legend(cdrate.plot_sample_size(rejects, "error", 0.5))
     )
     for target, side in ((1e-4, "above"), (1, "below")):
         beyond = cdrate.sample_size(z / z.n**0.5, "error", target, statistic="rms").iloc[0]
@@ -177,8 +180,10 @@ def test_the_limit_law_beside_theorys(rate_store):
     expected = (ds.delta_limit * ds.n**0.5).median("seed")
     np.testing.assert_allclose(sizes, expected, rtol=0.05)
     constant = cdrate.fit_rate(ds, "delta_limit")["predicted_constant"][0]
-    assert predicted == pytest.approx(constant, rel=0.03) and "predicted" in legend(ax)
-    assert "predicted" not in legend(cdrate.plot_limit_law(ds, "delta_limit", exponent="1/3"))
+    assert predicted == pytest.approx(constant, rel=0.03) and "predicted by theory" in legend(ax)
+    assert "predicted by theory" not in legend(
+        cdrate.plot_limit_law(ds, "delta_limit", exponent="1/3")
+    )
 
 
 def test_a_setting_keeps_a_name_that_a_new_column_wants():
@@ -204,3 +209,22 @@ def test_a_setting_keeps_a_name_that_a_new_column_wants():
 def test_bad_options(options, message):
     with pytest.raises(cdrate.InputError, match=message):
         cdrate.rate_curve(noise(5, n=N, h=[1, 2]), **options)
+
+
+def test_shares_that_reach_one_are_fitted_and_their_sizes_drawn_against_a_setting(cli, tmp_path):
+    counts = np.array(
+        [
+            [0, 0, 7, 38, 50, 50, 50],
+            [0, 4, 36, 50, 50, 50, 50],
+            [0, 0, 37, 50, 50, 50, 50],
+            [1, 18, 47, 50, 50, 50, 50],
+        ]
+    )
+    coords = {"signal/noise": [1, 2, 3, 4], "n": 125 * 2 ** np.arange(7), "seed": range(50)}
+    hits = xr.DataArray(1.0 * (np.arange(50) < counts[..., None]), coords, name="hit")
+    assert (cdrate.fit_rate(hits, statistic="mean")["lack_of_fit_p"] < 0.01).all()
+    (ax,) = cdrate.figure(hits, "sample-size-signal/noise", target=0.9).axes
+    assert list(ax.lines[1].get_ydata()) == list(cdrate.sample_size(hits, "hit", 0.9)["size"])
+    hits.to_dataframe().to_csv("hits.csv")
+    cli("plot", "hits.csv", "--values", "hit", "--target", 0.9, "--format", "png")
+    assert (tmp_path / "hits/sample-size-signal_noise.png").exists()

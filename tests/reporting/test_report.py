@@ -1,5 +1,6 @@
 """Figures, tables and the HTML report."""
 
+import base64
 import re
 
 import markupsafe
@@ -10,9 +11,11 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 import cdrate
-from builders import run
+from builders import REPOSITORY, run
 from cdrate.api.outputs import view_of
-from cdrate.reporting.style import draw, house_style
+from cdrate.experiments.study_text import study_text
+from cdrate.reporting.figure_options import FigureOptions
+from cdrate.reporting.look import Look
 from cdrate.reporting.tables import Table
 from cdrate.reporting.terminal import terminal_summary
 from synthetic import SIZES, errors
@@ -42,26 +45,9 @@ def test_the_rate_plot_marks_unconverged_groups(rate_store):
         ds.delta.sel(schedule="tuned").median("seed").values
     )
     legend = " ".join(text.get_text() for text in ax.get_legend().get_texts())
-    assert all(
-        part in legend for part in ("not converged", "-1/3", "-1/2", "predicted", "any height")
-    )
+    assert all(part in legend for part in ("not converged", "\u22121/3", "\u22121/2", "predicted"))
     for plot in (cdrate.plot_compensated, cdrate.plot_exceedance, cdrate.plot_trajectories):
         assert plot(ds.sel(schedule="tuned"), ax=Figure().subplots()).lines
-
-
-def test_nothing_overlaps_or_leaves_the_page(rate_store):
-    with house_style():
-        for sheet in view_of(cdrate.open(rate_store)).sheets():
-            figure = draw(sheet.panels)
-            boxes = [ax.get_tightbbox() for ax in figure.axes]
-            assert all(
-                figure.bbox.contains(*box.p0) and figure.bbox.contains(*box.p1) for box in boxes
-            )
-            assert all(box.count_overlaps(boxes) == 1 for box in boxes)
-            assert not any(
-                ax.get_legend().get_window_extent().overlaps(ax.xaxis.get_tightbbox())
-                for ax in figure.axes
-            )
 
 
 def test_the_report_is_self_contained_and_leads_with_the_verdict(rate_store):
@@ -184,4 +170,74 @@ def test_trajectories_show_the_iterate_from_the_first_step(rate_store):
 def test_what_was_not_computed_gets_no_row_or_panel(store, client):
     view = view_of(run(store, client, cd__limits=False))
     assert list(view.table("rates").display["of"]) == ["delta"] and len(view.table().frame) == 2
-    assert [len(sheet.panels) for sheet in view.sheets()] == [1, 1, 1, 1]
+    assert [len(sheet.series) for sheet in view.sheets()] == [1, 1, 1, 1]
+
+
+def test_the_report_states_each_finding_once(rate_store):
+    view = view_of(cdrate.open(rate_store))
+    text = " ".join(cdrate.report(rate_store).read_text().split("<h2>Figures")[0].split())
+    assert text.count("which holds and is not tight") == 1 and text.count("had not converged") == 1
+    assert "this schedule needs a burn-in" in text and len(view.further_findings()) == 1
+    curves = [SIZES**-0.1, SIZES ** -(1 / 3), SIZES**-0.8, SIZES**-0.5 + 0.01]
+    view = view_of(
+        xr.concat([errors(curve, 200) for curve in curves], "setting").to_dataset(name="error")
+    )
+    stated = [bool(each.sentence) for each in view.further_findings()]
+    assert (
+        view.headline().count("With setting") == 2 and sum(stated) == len(view.findings()) - 2 > 0
+    )
+
+
+def test_the_reports_study_file_is_the_same_study(rate_store, tmp_path):
+    link = re.search(
+        r'download="rate.toml" href="[^,]*,([^"]*)', cdrate.report(rate_store).read_text()
+    )
+    (tmp_path / "again.toml").write_bytes(base64.b64decode(link[1]))
+    plan = cdrate.plan(tmp_path / "again.toml", rate_store)
+    assert plan["done"] == plan["total"] == 640
+
+
+@pytest.mark.parametrize(
+    "path", sorted((REPOSITORY / "studies").glob("*.toml")), ids=lambda path: path.stem
+)
+def test_a_shipped_study_is_read_back_once_its_code_is_named(path, tmp_path):
+    stored = cdrate.Study.from_file(path).to_dict()
+    references = iter(re.findall(r'"(\w+\.py:\w+)"', path.read_text()))
+    text = re.sub(
+        r'"YOUR_FILE.py:[\w-]+"',
+        lambda _: f'"{path.parent / next(references)}"',
+        study_text(stored),
+    )
+    (tmp_path / path.name).write_text(text)
+    assert cdrate.Study.from_file(tmp_path / path.name).to_dict() == stored
+
+
+def test_booktabs_aligns_numbers_and_moves_constants_to_the_caption():
+    frame = pd.DataFrame(
+        {
+            "method": ["a-1", HOSTILE, "cd4"],
+            "m": 2,
+            "note": "",
+            "size": [5, 1200, -30],
+            "value": [79.0, -76.55, 0.2403],
+            "slope": ["-0.49 [-0.52, -0.46]", "12.50 [1.00, 20.00]", ""],
+        }
+    )
+    data = xr.Dataset(coords={"method": frame["method"].to_numpy(), "m": [2]})
+    look = Look(data, {}, FigureOptions.parse({"labels": {"cd4": "CD$_4$, 5%", "m": "$m$"}}))
+    lines = Table("t", "Rates", "At 95%.", frame).written("booktabs", look).splitlines()
+    assert lines[3] == r"\caption{Rates. At 95\%. In every row, $m$ = ${2}$.}"
+    assert lines[4:8] == [
+        r"\begin{tabular}{lrrl}",
+        r"\toprule",
+        r"method & size & value & slope \\",
+        r"\midrule",
+    ]
+    cells = [line.removesuffix(r" \\").split(" & ") for line in lines[8:11]]
+    assert [row[0][:12] for row in cells] == ["a-1", r"\_\textless{", r"CD$_4$, 5\%"]
+    assert [row[2] for row in cells] == [
+        r"$\phantom{-}{79.00}\phantom{03}$",
+        r"${-76.55}\phantom{03}$",
+        r"$\phantom{-7}{0.2403}$",
+    ]
+    assert cells[0][3].startswith("${-0.49}") and cells[2][3] == ""

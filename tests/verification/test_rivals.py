@@ -1,10 +1,12 @@
 """Real fits against the reference limit laws, and Langevin's bias against its formula."""
 
+import json
+
 import numpy as np
 import pytest
 
 import cdrate
-from builders import run
+from builders import REPOSITORY, run
 from numeric_verdict import verdict
 from rival_values import (
     ESTIMATORS,
@@ -87,3 +89,29 @@ def test_runs_find_the_langevin_root_and_under_mala_the_truth(store, client, m):
         check_mean(
             f"{kernel}, m = {m}: mean estimate", ds.theta_bar.sel(kernel=kernel).values, expected
         )
+
+
+@pytest.mark.filterwarnings("ignore:a rate needs")
+def test_real_runs_on_an_rbm_have_the_known_errors(store, client):
+    known = json.loads((REPOSITORY / "tests/fixtures/latent_values.json").read_text())
+    model = {"family": "rbm", "visible": 6, "hidden": 2}
+    n = 10**7
+    grid = {"n": n, "m": 1, "seeds": 160}
+    cd = {"steps": 30_000, "burn_in": 15_000, "init": "truth", "limits": False}
+    ds = run(
+        store,
+        client,
+        model=model | {"theta": known["theta"]},
+        grid=grid,
+        schedules={"auto": {"auto": True}},
+        cd=cd,
+    )
+    estimates = ds.theta_bar.values.reshape(160, -1)
+    divergences = [cdrate.Model(**model).kl(known["theta"], each) for each in estimates]
+    law = known["laws"]["cd-1"]
+    check_mean("CD-1 on the 6x2 RBM: n KL", n * np.array(divergences), law["n_kl"])
+    check_mean(
+        "CD-1 on the 6x2 RBM: n MSE",
+        n * ((estimates - known["theta"]) ** 2).sum(axis=1),
+        law["trace"],
+    )

@@ -69,7 +69,7 @@ def fit_rate(
             `bound`, `towards` and `log_power` may be mappings by dimension.
         bound: The slope that the verdict compares with: a number, a fraction such as "-4/5", or "none".
             There is a default only along the study's own axis.
-        level: Of the intervals. By default 0.95.
+        level: The confidence level of the intervals. By default 0.95.
         loss: "euclidean", "sup", "squared", "kl", "tv", "none" or `function(estimate, truth)`, applied to
             the estimate behind `of`. A default bound follows it: -2/3 for "squared" and "kl".
         towards: "infinity" or "zero": where the axis runs. By default it is zero if the bound is positive
@@ -162,7 +162,7 @@ def performance(
         estimate: The variable that holds each run's estimate.
         truth: The true value, or the variable or setting that holds it.
         se: The variable that holds each run's standard error, if there is one.
-        level: Of the normal intervals and tests behind `coverage` and `power`.
+        level: The confidence level of the normal intervals and tests behind `coverage` and `power`.
 
     Returns:
         A row for each group: `bias`, `empirical_se` and `mse`; with `se`, also `model_se`, its
@@ -180,7 +180,7 @@ def bias(dataset: xr.Dataset, of: str = "delta") -> pd.DataFrame:
     """Measure the signed bias of each parameter.
 
     Args:
-        dataset: Of a CD study, or of rival estimators.
+        dataset: The Dataset of a CD study or of an estimators study.
         of: The error whose estimate is meant. For `delta` that is the final `theta_bar`.
 
     Returns:
@@ -207,9 +207,9 @@ def exceedance(
     """Estimate P(delta_n >= K n^(-(1 - 2 gamma)/3)): statement (8) of Jiang, Wu & Wong.
 
     Args:
-        dataset: Of a CD study.
+        dataset: The Dataset of a CD study.
         of: The error to test.
-        gamma: By default the study's.
+        gamma: The theorem's gamma. By default it is the study's.
         K: The proof's K_m is far too large ever to be exceeded, so the default is the value that half of a
             group's runs exceed at its smallest n.
 
@@ -231,7 +231,7 @@ def compare_rates(
     reference: object = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """Compare each value of a setting with one of them. The same resamples of seeds serve both, so they are paired.
+    """Compare the fit at each value of a setting with that at one reference value, paired by seed.
 
     Args:
         dataset: A store's Dataset.
@@ -265,7 +265,7 @@ def split_error(dataset: xr.Dataset) -> pd.DataFrame:
     """Split theta_bar - theta* into three terms, whose lengths need not add up.
 
     Args:
-        dataset: Of a CD study.
+        dataset: The Dataset of a CD study.
 
     Returns:
         A row for each group and n, with the median lengths of `sampling` (MLE less truth), `cd_against_mle`
@@ -278,7 +278,7 @@ def proof_slack(dataset: xr.Dataset) -> pd.DataFrame:
     """Measure how much room each inequality in the proof of Jiang, Wu & Wong has on real runs.
 
     Args:
-        dataset: Of a CD study with `diagnose = true` under [theory].
+        dataset: The Dataset of a CD study with `diagnose = true` under [theory].
 
     Returns:
         A row for each group, n and step of the proof. `observed`, `bound` and `slack` are medians over runs, each

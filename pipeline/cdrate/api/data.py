@@ -23,7 +23,7 @@ NO_DATASETS = "this kind of study draws no datasets from a family"
 
 
 def dataset(source: Study | PathLike, *, n: int, seed: int, **labels: Any) -> Sample:
-    """Draw a cell's dataset again. A store keeps none, as each follows from its key.
+    """Draw a cell's dataset again. A store keeps none, as each follows from the study and its seed.
 
     Args:
         source: A `Study`, a study file, or a store. A family of your own needs its study.

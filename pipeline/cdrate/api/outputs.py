@@ -159,7 +159,7 @@ def report(
     Args:
         store: A store, its Dataset, or one from `from_table`.
         out: The file. By default report.html, in a folder named after the store.
-        statistic: Over seeds, as in `fit_rate`.
+        statistic: As in `fit_rate`.
         of: As in `fit_rate`.
         loss: As in `fit_rate`.
         **options: As in `table`.

@@ -43,7 +43,7 @@ class Plan(TypedDict):
 
 
 def theory(study: Study | PathLike) -> Theory:
-    """Predict a CD study's result without running it.
+    """Predict the result of a CD study or an estimators study, without running it.
 
     Args:
         study: A `Study`, or a study file.
@@ -72,7 +72,7 @@ def plan(study: Study | PathLike, store: PathLike | None = None) -> Plan:
         store: As in `run`.
 
     Returns:
-        The cells in "total", "done" and "to_do"; "cpu_seconds" from a short pilot; "store_bytes" before
+        The cells in "total", "done" and "to_do"; "cpu_seconds" from a short trial run; "store_bytes" before
         compression; "warnings" about the design; and a forecast for any [precision] table.
     """
     return _plan(parsed(study), store)

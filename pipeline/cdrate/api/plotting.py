@@ -21,10 +21,11 @@ from cdrate.rates.fit import Fit
 from cdrate.rates.fitting import Data, stated_options
 from cdrate.rates.groups import Group
 from cdrate.rates.options import Bound, LossArgument, Names, as_exponent
+from cdrate.rates.sample_size import SampleSize
 from cdrate.reporting.arrangement import labels_by_dimension
 from cdrate.reporting.figure_options import FigureOptions
 from cdrate.reporting.figures import draw, draw_on, pages
-from cdrate.reporting.form_plots import collapse_sheet, limit_law_sheet, sizes_sheet
+from cdrate.reporting.form_plots import collapse_sheet, limit_law_sheet, size_sheets
 from cdrate.reporting.look import VARIABLE, Look
 from cdrate.reporting.rate_plots import compensated_sheet, rate_sheet
 from cdrate.reporting.view import Sheet
@@ -256,7 +257,8 @@ def plot_sample_size(
     with under("target"):
         target = as_real(target)
     fits = _fits(data, of, target=target, **options)
-    return _plot(ax, sizes_sheet(fits, target), fits[0].group, hue=hue, labels=labels)
+    sheet = size_sheets([SampleSize(fit, target) for fit in fits])[0]
+    return _plot(ax, sheet, fits[0].group, hue=hue, labels=labels)
 
 
 def plot_trajectories(
@@ -293,7 +295,7 @@ def plot_exceedance(
     """Plot the probabilities of `exceedance` against n.
 
     Args:
-        dataset: Of a CD study.
+        dataset: The Dataset of a CD study.
         of: As in `exceedance`.
         ax: Where to draw. By default a new figure.
         gamma: As in `exceedance`.

@@ -73,13 +73,13 @@ def run(
         overwrite: Discard the store's results, and start afresh.
         retry_failed: Run failed cells again.
         recompute_flagged: Run again the cells that a fault touched before it was corrected.
-        keep: Keep the stored cells though the study's own code has changed, if a sample of them repeats.
+        keep: Keep the stored cells though the study's own code has changed, if a sample of them comes out the same.
         redo: Compute these labels again, as in {"method": "huber"}, and keep the rest as `keep` does.
         progress: Show progress on standard error.
         dashboard: Serve Dask's dashboard on loopback, if bokeh is installed.
 
     Returns:
-        The study's own grid, out of the store.
+        A Dataset with the cells that this study names.
     """
     address = None if scheduler is None else os.fspath(scheduler)
     cluster_file = Path(cluster) if cluster else None

@@ -208,7 +208,7 @@ class Machine:
         return np.concatenate([network.mean_field(b, BOUND_ITERATIONS)[layer] for b in blocks])
 
     def layer_use(self, bits: Any) -> pd.DataFrame:
-        """Measure how much each hidden layer knows of the data, as a training study does.
+        """Measure each hidden layer's information about the data, as a training study does.
 
         Args:
             bits: As the data of `log_likelihood`.

@@ -39,22 +39,22 @@ def estimate(
         str | None,
         typer.Option(metavar="KIND", help="rows, adjacency, edges or grid. Default: detect."),
     ] = None,
-    rows: Annotated[int | None, typer.Option(help="Of an ising or potts lattice.")] = None,
-    cols: Annotated[int | None, typer.Option(help="Of an ising or potts lattice.")] = None,
+    rows: Annotated[int | None, typer.Option(help="The rows of an ising or potts lattice.")] = None,
+    cols: Annotated[int | None, typer.Option(help="The columns of that lattice.")] = None,
     periodic: Annotated[bool, typer.Option("--periodic", help="The lattice wraps around.")] = False,
     edge: Annotated[
         list[str] | None,
         typer.Option(
             metavar="A:B",
-            help="Of spins: two columns to couple; may be repeated. Default: all pairs.",
+            help="For spins, two columns to couple; may be repeated. Default: all pairs.",
         ),
     ] = None,
     q: Annotated[int | None, typer.Option(help="Colours of a potts model.")] = None,
     term: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Of an ergm; may be repeated.")
+        list[str] | None, typer.Option(metavar="NAME", help="A term of an ergm; may be repeated.")
     ] = None,
     nodes: Annotated[
-        int | None, typer.Option(help="Of an ergm, where an edge list leaves some out.")
+        int | None, typer.Option(help="The number of nodes, if some have no edge.")
     ] = None,
     rho: Annotated[float | None, typer.Option(help="Known correlation of the gaussian.")] = None,
     column: Annotated[
@@ -72,29 +72,32 @@ def estimate(
         str, typer.Option(metavar="RULE", help="refuse a missing value, or drop its row.")
     ] = "refuse",
     sheet: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of a workbook. Default: the first.")
+        str | None,
+        typer.Option(metavar="NAME", help="The sheet of a workbook. Default: the first."),
     ] = None,
     header: Annotated[
         bool | None, typer.Option(help="Whether the first row holds names. Default: detect.")
     ] = None,
     coding: Annotated[
         str | None,
-        typer.Option(metavar="KIND", help="The parameters of fvbm: for 01 units, or spin."),
+        typer.Option(
+            metavar="KIND", help="01 or spin: the units that the parameters of fvbm are for."
+        ),
     ] = None,
-    l2: Annotated[
-        float, typer.Option("--l2", help="A penalty, against the mean log-likelihood.")
-    ] = 0.0,
-    m: Annotated[int, typer.Option(help="Transitions a step.")] = 1,
+    l2: Annotated[float, typer.Option("--l2", help="The weight of a ridge penalty.")] = 0.0,
+    m: Annotated[int, typer.Option(help="Markov transitions in one step.")] = 1,
     kernel: Annotated[
         str, typer.Option(metavar="NAME", help="gibbs-random, gibbs-sweep or metropolis.")
     ] = "gibbs-sweep",
-    steps: Annotated[int | None, typer.Option(help="Default: until the run has settled.")] = None,
+    steps: Annotated[
+        int | None, typer.Option(help="Steps of CD. Default: until it has converged.")
+    ] = None,
     errors: Annotated[
         str, typer.Option(metavar="KIND", help="Standard errors: sandwich or bootstrap.")
     ] = "sandwich",
-    resamples: Annotated[int, typer.Option(help="For the bootstrap.")] = 100,
-    seed: Annotated[int, typer.Option(help="Of the chains and the bootstrap.")] = 0,
-    level: Annotated[float, typer.Option(help="Of the intervals.")] = 0.95,
+    resamples: Annotated[int, typer.Option(help="The number of bootstrap resamples.")] = 100,
+    seed: Annotated[int, typer.Option(help="The seed of the chains and the bootstrap.")] = 0,
+    level: Annotated[float, typer.Option(help="The confidence level.")] = 0.95,
     plot: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Draw the couplings to a .png, .pdf or .svg file."),

@@ -31,7 +31,7 @@ FIT_FLAGS: dict[str, tuple[Any, str, str]] = {
     "log_power": (list[str], "C", f"Divide out a factor (log n)^C. {BY_AXIS}"),
     "form": (str, "NAME", "power or exponential."),
     "best_over": (str, "SETTING", "Take the least statistic over this setting, at each size."),
-    "level": (float, "SHARE", "Of the intervals. Default: 0.95."),
+    "level": (float, "SHARE", "The confidence level. Default: 0.95."),
     "target": (float, "VALUE", "Find the size at which the statistic reaches this value."),
     "reference": (str, "LABEL", "What paired comparisons are made with. Default: the first."),
 }

@@ -113,7 +113,7 @@ def plot(
     ] = None,
     **flags: Any,
 ) -> None:
-    """Draw the figures from the store, as the study's figures table and these flags ask."""
+    """Draw every figure, from the store alone."""
     from cdrate.api.outputs import output_folder
     from cdrate.inputs.settings import under, word
     from cdrate.reporting.figure_options import FigureOptions

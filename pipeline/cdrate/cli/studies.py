@@ -113,7 +113,7 @@ def run(
     recompute_flagged: Annotated[
         bool,
         typer.Option(
-            "--recompute-flagged", help="Run again the cells that a corrected fault touched."
+            "--recompute-flagged", help="Run again the cells that a since corrected bug affected."
         ),
     ] = False,
     keep: Annotated[

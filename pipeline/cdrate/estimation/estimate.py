@@ -77,20 +77,20 @@ def estimate(
         kernel: A kernel's name or table, or a function that returns its matrix.
         steps: Steps of CD, of which the first half is burn-in. By default, until it has settled.
         errors: "sandwich" or "bootstrap". With few observations, both draw on the fitted model.
-        resamples: Of the bootstrap.
-        seed: Of the chains and the resamples.
+        resamples: The number of bootstrap resamples.
+        seed: The seed of the chains and the resamples.
         columns: The columns to use: by label in any letter case, or by number from 1 in an array
             or a file with no header.
         header: Whether a file's first row holds names. By default it is detected.
         exclude: The columns to leave out, named in the same way.
         layout: "rows", "adjacency", "edges" or "grid". By default it is detected.
         coding: For fvbm, "01" (the default) or "spin": the units that the parameters are for.
-        l2: The mean log-likelihood loses l2 |theta|^2 / 2. It spares the biases of fvbm and the
-            fields of spins.
+        l2: The mean log-likelihood loses l2 |theta|^2 / 2. The biases of fvbm and the
+            fields of spins are not penalised.
         missing: "refuse" a missing value, or "drop" its row.
         weights: How often each row was seen: the name of a column, or the counts themselves.
         sheet: The sheet of a workbook, by default the first, or the array of a .mat or .npz file.
-        level: Of the intervals.
+        level: The confidence level of the intervals.
         progress: Whether slow stages show a bar on standard error.
 
     Returns:

@@ -267,7 +267,7 @@ class Study:
         return study
 
     def to_dict(self) -> Tables:
-        """The study with every default filled in.
+        """Return the study with every default filled in.
 
         Returns:
             Its keys and tables, as `Study(**tables)` takes them. Users' code stands as a hash.

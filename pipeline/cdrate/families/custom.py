@@ -31,8 +31,8 @@ class Family:
     Args:
         sites: How many sites there are.
         values: What a site can hold: one list for all sites, or one list for each.
-        phi: From the sites' values, a 1-D array, to the sufficient statistics.
-        carrier: From the same array to c(x), not its log. By default 1.
+        phi: A function from the sites' values, a 1-D array, to the sufficient statistics.
+        carrier: A function from the same array to c(x), not its log. By default 1.
         names: Labels of the statistics.
         vectorized: Whether `phi` and `carrier` take and return one row for each state.
     """

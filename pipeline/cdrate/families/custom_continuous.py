@@ -32,8 +32,8 @@ class ContinuousFamily:
 
     Args:
         sites: How many sites there are.
-        phi: From the sites' values, a 1-D array, to the sufficient statistics.
-        gradient: From the same array to the derivatives of phi, one row a statistic.
+        phi: A function from the sites' values, a 1-D array, to the sufficient statistics.
+        gradient: A function from the same array to the derivatives of phi, one row a statistic.
         sample: `sample(theta, n, rng)` returns n exact, independent draws, one a row.
         bounds: The least and greatest value of a site. Either may be infinite.
         start: Where runs start by default. By default zeros.

@@ -30,7 +30,7 @@ class Sample:
         return int(self.counts.sum())
 
     def expanded(self) -> Array:
-        """Write the data out.
+        """Return one row for each datum.
 
         Returns:
             One row for each datum. Equal states stand together, so the order is not random.

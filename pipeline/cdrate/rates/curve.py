@@ -246,8 +246,9 @@ class Curve:
         logs = self.plain_logs[:, points]
         residuals = logs[np.isfinite(logs).all(axis=1)] @ contrasts
         covariance = np.atleast_2d(np.cov(residuals[1:], rowvar=False))
-        covariance += ROUNDING**2 * np.eye(degrees)
-        wald = residuals[0] @ np.linalg.solve(covariance, residuals[0])
+        # Some contrasts may have no variance, as among shares that are all 1.
+        variances, axes = np.linalg.eigh(covariance)
+        wald = np.sum((residuals[0] @ axes) ** 2 / (variances.clip(0) + ROUNDING**2))
         hotelling = wald * (seeds - degrees) / (degrees * (seeds - 1))
         return float(fdtrc(degrees, seeds - degrees, hotelling))
 

@@ -31,16 +31,15 @@ class Prediction(NamedTuple):
 
     constant: float
     slope: float
-    basis: str  # for a legend, after "predicted by"
     points: tuple[tuple[float, float], ...] = ()
 
     @classmethod
-    def through(cls, points: list[tuple[float, float]], basis: str) -> "Prediction | None":
+    def through(cls, points: list[tuple[float, float]]) -> "Prediction | None":
         if not points:
             return None
         log_x, log_y = np.log(np.array(points, dtype=float)).T
         slope = (log_y[-1] - log_y[-2]) / (log_x[-1] - log_x[-2]) if points[1:] else math.nan
-        return cls(float(np.exp(log_y[-1] - slope * log_x[-1])), float(slope), basis, tuple(points))
+        return cls(float(np.exp(log_y[-1] - slope * log_x[-1])), float(slope), tuple(points))
 
     def at(self, x: Floats) -> Floats:
         if not self.points:

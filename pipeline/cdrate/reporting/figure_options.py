@@ -26,12 +26,12 @@ def _as_width(given: object) -> str | float:
 
 def _as_marked_text(given: object) -> str:
     """Read text in which a pair of dollar signs encloses mathematics."""
-    text = as_text(given)
-    if any(character in text for character in "\a\b\t\v\f\r"):
+    if isinstance(given, str) and not given.isprintable():
         raise InputError(
-            f"{show(text)} holds a control character; keep backslashes as they are, "
+            f"{show(given)} holds a control character; keep backslashes as they are, "
             "with '...' in a study file or r\"...\" in Python"
         )
+    text = as_text(given)
     if "$" in text:
         from matplotlib.figure import Figure
 

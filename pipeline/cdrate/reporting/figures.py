@@ -26,7 +26,7 @@ AXIS_LABELS = 0.3
 ASPECT = 0.72
 LETTERS_AN_INCH = 15
 ROWS_A_PAGE = 5
-MOST_ENTRIES = 12  # of an ordered palette, in the legend
+MOST_ENTRIES = 16  # of an ordered palette, in the legend
 DASHES = (
     "-",
     (0, (4, 1.5)),
@@ -44,7 +44,9 @@ def _width(look: Look, otherwise: float) -> float:
 
 def pages(sheet: Sheet, look: Look, rows_a_page: int = ROWS_A_PAGE) -> list[Arrangement]:
     """Return the sheet's panels, in parts that each fit on a page."""
-    whole = arrange(sheet, look, int(_width(look, WIDTHS["full"]) // NARROWEST_PANEL))
+    has_one_scale = len({each.y_scale for each in sheet.series}) == 1
+    narrowest = NARROWEST_PANEL + (0 if has_one_scale else 2 * AXIS_LABELS)
+    whole = arrange(sheet, look, max(int(_width(look, WIDTHS["full"]) // narrowest), 1))
     firsts = range(0, len(whole.rows), rows_a_page)
     return [whole._replace(rows=whole.rows[first : first + rows_a_page]) for first in firsts]
 
@@ -117,7 +119,7 @@ def draw(sheet: Sheet, look: Look, page: Arrangement, is_partial: bool = False) 
     width = _width(look, WIDTHS["full"] if columns > 1 else LONE_WIDTH)
     with house_style():
         figure = PaperFigure(figsize=(width, width), layout="constrained")
-        grid = figure.add_gridspec(rows, columns)
+        grid = figure.add_gridspec(rows, columns, wspace=0.05)
         panels: dict[tuple[int, int], Panel] = {}
         first: dict[tuple[str, Hashable], Axes] = {}
         for row, column in itertools.product(range(rows), range(columns)):
@@ -193,7 +195,10 @@ def _entries(panels: list[Panel], sheet: Sheet, letters: int, is_ordered: bool) 
     if is_ordered and len(entries) > MOST_ENTRIES:
         kept = np.linspace(0, len(entries) - 1, MOST_ENTRIES).round()
         entries = {text: entries[text] for at, text in enumerate(entries) if at in kept}
-    entries |= {text: key for panel in panels for text, key in panel.keys.items()}
+    notes = {part for pen in pens if has_notes for part in pen.note.split(", ")}
+    entries |= {
+        text: key for panel in panels for text, key in panel.keys.items() if text not in notes
+    }
     # Matplotlib leaves out an entry that starts with an underscore.
     return {
         wrapped(text, letters).replace("_", "\u200b_", text[0] == "_"): key

@@ -1,5 +1,6 @@
 """Writing tables and figures where the user asks."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,10 +18,16 @@ def write_text(path: Path, text: str) -> Path:
     return path
 
 
+def _file_in(folder: Path, name: str, ending: str) -> Path:
+    """A name may hold a column of the user's table, such as "signal/noise", which must not become a folder."""
+    stem = re.sub(r'[/\\:*?"<>|]', "_", name)
+    return folder / f"{stem}.{ending}"
+
+
 def write_tables(view: View, folder: Path, formats: Sequence[str] = tuple(FORMATS)) -> list[Path]:
     look = view.look()
     return [
-        write_text(folder / f"{table.name}.{FORMATS[kind]}", table.written(kind, look) + "\n")
+        write_text(_file_in(folder, table.name, FORMATS[kind]), table.written(kind, look) + "\n")
         for table in view.tables()
         for kind in formats
     ]
@@ -43,7 +50,7 @@ def write_figures(
             figure = draw(sheet, look, page, view.partial)
             stem = f"{sheet.name}-{at + 1}" if at else sheet.name
             for kind in formats:
-                written.append(folder / f"{stem}.{kind}")
+                written.append(_file_in(folder, stem, kind))
                 with replacing(written[-1]) as scratch:
                     save(figure, scratch, kind)
                 figure.set_layout_engine("none")  # the other formats keep this layout

@@ -194,7 +194,9 @@ def asks_for_a_rate(fit: Fit) -> bool:
 
 def size_finding(size: SampleSize) -> Finding:
     fit = size.fit
-    quantity = "the share of" if size.is_of_a_share else f"the {fit.statistic.in_words} of"
+    quantity = (
+        "the share of runs with" if size.is_of_a_share else f"the {fit.statistic.in_words} of"
+    )
     value, low, high = (f"{each:,.0f}" if each >= 100 else f"{each:.3g}" for each in size.size)
     text = f"{quantity} {fit.name} reaches {size.target:g} at {fit.along} = {value}"
     if math.isnan(size.size.value):

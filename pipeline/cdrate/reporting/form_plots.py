@@ -17,8 +17,9 @@ from cdrate.rates.verdict import MATCHES
 from cdrate.reporting.look import number_text, plain
 from cdrate.reporting.panel import Panel
 from cdrate.reporting.rate_plots import log_text, power_text, quantity_label, series_of, true_minus
+from cdrate.reporting.setting_plots import setting_sheets
 from cdrate.reporting.style import GUIDE, PREDICTION, log_axes, log_x, log_y, wrapped
-from cdrate.reporting.view import Sheet
+from cdrate.reporting.view import Measured, Sheet
 
 LAW_DASHES = ("-", "--", ":", "-.")
 MOST_LAW_SIZES = 8
@@ -105,15 +106,28 @@ def _label_the_axis(panel: Panel) -> None:
         panel.later.append(partial(log_x, panel.ax))
 
 
-def sizes_sheet(fits: Sequence[Fit], target: float) -> Sheet:
+def size_sheets(sizes: Sequence[SampleSize]) -> list[Sheet]:
+    """Return the figure of the curves and their target, and those of the size against each numeric setting."""
+    first = sizes[0]
     caption = "Each bar on the target is the interval of the size that reaches it."
-    sizes = {fit: SampleSize(fit, target) for fit in fits}
-    is_log = target > 0 and all(
-        (fit.curve.points[size.points] > 0).all() and not size.is_of_a_share
-        for fit, size in sizes.items()
+    is_log = first.target > 0 and all(
+        (size.fit.curve.points[size.points] > 0).all() and not size.is_of_a_share for size in sizes
     )
-    draw = partial(_draw_sizes, sizes, is_log)
-    return Sheet("sample-size", "Sample size", caption, series_of(fits), draw, notes="size")
+    series = series_of([size.fit for size in sizes])
+    draw = partial(_draw_sizes, {size.fit: size for size in sizes}, is_log)
+    found = [Measured(each.labels, size.size) for each, size in zip(series, sizes, strict=True)]
+    against_settings = setting_sheets(
+        "sample-size",
+        "Sample size",
+        f"The {first.fit.along} that reaches {first.target:g}, with its {first.fit.level:.0%} interval.",
+        found,
+        lambda look: f"{look.text(first.fit.along)} to reach {number_text(first.target)}",
+        is_log=first.fit.scale.is_power,
+    )
+    return [
+        Sheet("sample-size", "Sample size", caption, series, draw, notes="size"),
+        *against_settings,
+    ]
 
 
 def _draw_sizes(sizes: dict[Fit, SampleSize], is_log: bool, panel: Panel) -> None:

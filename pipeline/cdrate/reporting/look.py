@@ -21,7 +21,7 @@ COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
     *("#882255", "#999933", "#332288"),
 )
-MARKERS = "osD^vPX<>ph"  # they tell labels apart in greyscale
+MARKERS = "osD^v<>phPX"  # they tell labels apart in greyscale
 MATHEMATICS = re.compile(r"(?<!\\)\$.+?(?<!\\)\$")
 LIGHTEST = 0.85  # of the ordered palette, whose yellow end is too faint on white
 

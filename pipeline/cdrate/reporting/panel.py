@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
 
-from cdrate.reporting.look import Look, number_text
+from cdrate.reporting.look import Look
 from cdrate.reporting.style import GUIDE
 
 # In points.
@@ -93,7 +93,7 @@ class Panel:
         """Draw a level line to compare with, unless guides are turned off."""
         if self.look.has_guides:
             self.ax.axhline(y, color=GUIDE, ls="--", lw=0.8, zorder=1)
-            self.key(f"reference at {number_text(y)}", ls="--", lw=0.8)
+            self.key("reference value", ls="--", lw=0.8)
 
     def hollow(self, pen: Pen) -> None:
         """Mark a series whose runs had not converged."""

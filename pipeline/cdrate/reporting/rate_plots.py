@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
@@ -53,8 +54,13 @@ def true_minus(text: str) -> str:
     return text.replace("-", "\N{MINUS SIGN}")
 
 
+def joined(*texts: str) -> str:
+    """Join texts, and make one formula of any two that meet."""
+    return re.sub(r"(?<!\\)\$\$", "", "".join(texts))
+
+
 def power_text(look: Look, name: str, power: float) -> str:
-    return look.symbol(name) + ("" if power == 1 else f"$^{{{slope_text(power)}}}$")
+    return joined(look.symbol(name), "" if power == 1 else f"$^{{{slope_text(power)}}}$")
 
 
 def log_text(look: Look, scale: Scale) -> str:
@@ -145,7 +151,9 @@ def _draw_fit(panel: Panel, fit: Fit, pen: Pen, power: float) -> None:
     if fit.verdict in (NOT_CONVERGED, NOT_A_POWER_LAW):
         note += f", {fit.verdict.replace('-', ' ')}"
     pen.note, pen.short_note = note, "" if pen.is_hollow else short
-    if len(x) > 1:
+    if pen.is_hollow:  # a fitted line would suggest a rate
+        pen.line(x, values[0] * x**power, lw=0.6)
+    elif len(x) > 1:
         between = (np.geomspace if fit.scale.is_power else np.linspace)(x[0], x[-1])
         pen.line(between, model(between) * between**power)
     if fit.prediction and len(x):

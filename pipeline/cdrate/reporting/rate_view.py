@@ -132,9 +132,9 @@ class RateView(View):
             return [
                 form_plots.collapse_sheet([fit for fit in self.filled if fit.along == first.along])
             ]
-        sheets = [rate_plots.rate_sheet(self.drawn, self.rate_caption)]
-        if self.target is not None:
-            sheets.insert(0, form_plots.sizes_sheet(self.filled, self.target))
+        sheets = form_plots.size_sheets(self.sizes) if self.sizes else []
+        if self.agreed:
+            sheets.append(rate_plots.rate_sheet(self.drawn, self.rate_caption))
         if first.tuning:
             sheets.append(form_plots.best_sheet(self.filled))
         if first.scale.is_power and first.statistic.name != "bias" and not self.sizes:

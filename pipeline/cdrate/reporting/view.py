@@ -1,6 +1,7 @@
 """What there is to say about a store. Each kind of experiment has its own view."""
 
 import contextlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import xarray as xr
 
 from cdrate.inputs.settings.values import choose
 from cdrate.rates.completeness import cell_counts, has_bookkeeping
+from cdrate.rates.curve import Interval
 from cdrate.rates.frames import NoReferenceError
 from cdrate.reporting.figure_options import FigureOptions
 from cdrate.reporting.look import Look
@@ -39,6 +41,15 @@ class Sheet:
     draw: Callable[[Any], object]  # it draws one Panel
     has_hue: bool = True  # False where a series needs the colours, and so a panel, for itself
     notes: str = ""  # the heading of the series' short notes
+
+
+class Measured(NamedTuple):
+    """One number of a group, to be drawn against a setting."""
+
+    labels: dict[str, Any]
+    value: Interval
+    predicted: float = math.nan
+    converged: bool | None = None
 
 
 class Finding(NamedTuple):

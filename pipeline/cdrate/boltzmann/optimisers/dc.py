@@ -84,17 +84,17 @@ def spd(
     """Minimise g - h, for convex g and h, by the stochastic proximal DC algorithm of Nitanda & Suzuki (2017).
 
     Args:
-        grad_g: From x to the gradient of g, which may be noisy. Every function returns the shape of `start`.
+        grad_g: A function from x to the gradient of g, which may be noisy. Every function returns the shape of `start`.
         grad_h: The same for h.
         start: The first iterate.
         mu: The weight of the proximal term; 0 gives EM.
         steps: Outer steps in each loop.
-        inner: From a subproblem, with `gradient(y)`, `grad_g`, `v`, `centre` and `metric`, to its approximate
-            minimiser. See `adagrad_solver` and `gradient_solver`.
+        inner: A function from a subproblem, with `gradient(y)`, `grad_g`, `v`, `centre` and `metric`, to its
+            approximate minimiser. See `adagrad_solver` and `gradient_solver`.
         loops: Above 1, each loop restarts from the last one's random iterate.
-        hessian: From x and the estimate v of h's gradient to the diagonal of h's Hessian, for the metric.
-        seed: Draws the random iterate.
-        callback: Sees each x_k as a step leaves it.
+        hessian: A function from x and the estimate v of h's gradient to the diagonal of h's Hessian, for the metric.
+        seed: The seed that picks the random iterate.
+        callback: It is called with the iterate at the start of each step.
 
     Returns:
         The `last` iterate, and the `random` one that the theory is about.

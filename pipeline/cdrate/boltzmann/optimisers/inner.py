@@ -21,7 +21,7 @@ class SolverArguments(Section):
 
 
 def adagrad_solver(eta: float, iterations: int, damping: float = DAMPING) -> Solver:
-    """AdaSPD's inner solver. With s = grad g(y) - v and D = sqrt(damping + sum of s^2), elementwise:
+    """Return AdaSPD's inner solver. With s = grad g(y) - v and D = sqrt(damping + sum of s^2), elementwise:
 
     y <- (eta H x_k + D y - eta s) / (eta H + D).
 

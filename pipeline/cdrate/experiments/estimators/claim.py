@@ -20,6 +20,7 @@ from cdrate.experiments.parametric.losses import (
     scatter,
 )
 from cdrate.experiments.parametric.mixing import group_doubt
+from cdrate.experiments.parametric.stuck import shows_a_bias
 from cdrate.experiments.parametric.theory import (
     AGAINST_ROOT_N,
     THEOREM_BOUND,
@@ -49,6 +50,13 @@ def _advice(group: Group) -> str:
     if definition_of(group).get("method") == OnePass.name:
         return "raise its burn_in_fraction, or lower its batch"
     return "raise its steps" + ", or leave its schedule to { auto = true }" * has_schedule
+
+
+def _is_declared_biased(definition: Json) -> bool:
+    kernel = definition.get("kernel")
+    return isinstance(kernel, dict) and (
+        kernel.get("invariant") is False or kernel.get("kind") == "langevin"
+    )
 
 
 class EstimatorsClaim(ParametricClaim):
@@ -84,6 +92,18 @@ class EstimatorsClaim(ParametricClaim):
             # Its horizon grows with n, so only the sizes that are ranked must have forgotten the start.
             ratios[: len(ratios) // 2] = np.nan
         found = Convergence(check, ratios, endless)
+        if (
+            check == "movement"
+            and not found.unconverged.any()
+            and not _is_declared_biased(definition)
+        ):
+            is_biased = shows_a_bias(group, "theta_hat")
+            if is_biased.any():
+                cause = "its estimates share a bias, so its runs are stuck or it has another limit than theta*"
+                return found._replace(
+                    ratios=np.where(is_biased, np.inf, ratios),
+                    remedy=f"{cause}; {_advice(fit.group)}",
+                )
         return (
             found._replace(remedy=f"its runs stop short of their limits; {_advice(fit.group)}")
             if found.unconverged.any()

@@ -13,7 +13,6 @@ import xarray as xr
 from cdrate.experiments.estimators.claim import definition_of
 from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
 from cdrate.experiments.parametric.efficiency import (
-    Efficiency,
     compared_sizes,
     efficiency_sheets,
     larger_sizes,
@@ -33,7 +32,7 @@ from cdrate.reporting.agreement import either
 from cdrate.reporting.findings import asks_for_a_rate
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table, with_interval
-from cdrate.reporting.view import Sheet, TableMakers
+from cdrate.reporting.view import Measured, Sheet, TableMakers
 from cdrate.store.attributes import Json
 
 MOST_RANKED = 7
@@ -105,8 +104,9 @@ class EstimatorsView(RateView):
 
     def _efficiency(self) -> Table:
         caption = (
-            "The yardstick's mean squared error over each estimator's, on the same datasets, at the larger "
-            "half of the sizes, with paired 95% intervals. n_mse tends to the trace. Costs are for one "
+            "The reference estimator's mean squared error over each one's, on the same datasets, at the larger "
+            "half of the sizes, with paired 95% intervals. n_mse is n times that error, which tends to "
+            "the sandwich's trace. Costs are for one "
             "fit at the largest n."
         )
         frame = self.ranking
@@ -151,7 +151,7 @@ class EstimatorsView(RateView):
             self.ranking.to_dict("records"), key=lambda row: order.index(row["estimator"])
         )
         found = [
-            Efficiency(
+            Measured(
                 {dim: row[dim] for dim in dims},
                 Interval(row["efficiency"], row["efficiency_low"], row["efficiency_high"]),
                 row["predicted"],

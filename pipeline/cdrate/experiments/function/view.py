@@ -145,7 +145,9 @@ class FittedView(RateView):
         return super().table_makers() | self.plain.table_makers()
 
     def sheets(self) -> list[Sheet]:
-        return [*super().sheets(), *self.plain.sheets()]
+        """The figure of means keeps to the variables that the caller named, if any."""
+        named = [name for name in self.options.of or () if name in self.plain.summary.names]
+        return [*super().sheets(), *SummaryView(self.dataset, named).sheets()]
 
     def methods(self) -> str:
         return f"{self.plain.design()} {super().methods()}"

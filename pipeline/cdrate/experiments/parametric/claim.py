@@ -84,7 +84,7 @@ class ParametricClaim(Claim):
         count = 0 if "unidentified" in fit.group.theory else int(self.other_basins(fit).sum())
         return bool(count) * (
             f"{count:,} of {counted(int(fit.group.cell.done.sum()), 'run')} ended in another basin than that of "
-            "theta*, which no horizon mends; try another start, or larger early steps"
+            "theta*, which more steps would not change; try another start, or larger early steps"
         )
 
     def hidden_objection(self, fit: Fit, verdict: str) -> str:

@@ -166,7 +166,7 @@ def predicted_line(fit: Fit, law: ScaledLaw) -> Prediction | None:
         constant = float(statistic.of(sample.draws[None])[0])
     else:
         return None
-    return Prediction(constant, law["slope"] * loss.order, "the limit law")
+    return Prediction(constant, law["slope"] * loss.order)
 
 
 def _is_whole(fit: Fit) -> bool:
@@ -197,7 +197,7 @@ def predicted_curve(fit: Fit, sizes_of: Callable[[Json], Json]) -> Prediction | 
         return None
     sizes = {entry["n"]: sizes_of(entry).get(name) for entry in fit.group.theory.get("by_n", [])}
     points = [(n, size**fit.order) for n, size in sizes.items() if size]
-    return Prediction.through(points, "the limit law and the bias")
+    return Prediction.through(points)
 
 
 def off_target(theory: Json) -> str:

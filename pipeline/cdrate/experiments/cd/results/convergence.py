@@ -18,7 +18,7 @@ from cdrate.experiments.parametric.losses import (
     scatter,
     truths_in,
 )
-from cdrate.experiments.parametric.mixing import group_doubt
+from cdrate.experiments.parametric.stuck import shows_a_bias
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.normal import CONVERGED_WITHIN
 from cdrate.inference.reasons import REASONS
@@ -27,9 +27,6 @@ from cdrate.rates.evidence import Convergence
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group
 
-# With no limit to compare with: a consistent estimator's bias is far below its scatter over seeds.
-STUCK_BIAS = 0.5
-BIAS_ERRORS = 4  # standard errors of the centre, allowed for
 NOISY_ITERATE = 1.5  # the last iterate's distance from the limit, over the average's
 NOISE_ALLOWED = 1.5  # times its predicted RMS
 OUTSIDE = list(REASONS).index("outside_boundary")
@@ -143,7 +140,7 @@ def _of_one_pass(group: Group, will_not: Mask, has_runs: Mask, has_theory: bool)
     if group.source.along != "n" or (has_runs.any() and will_not[has_runs][-1]):
         found.ratios[will_not] = np.inf
     if not has_theory:
-        found.ratios[_shows_a_bias(group)] = np.inf
+        found.ratios[shows_a_bias(group, "theta_bar")] = np.inf
     return found
 
 
@@ -161,28 +158,7 @@ def _by_movement(group: Group) -> Floats:
     runs = np.isfinite(averages[..., 0]).sum(axis=1)
     movement = MEDIAN.of(group.values("movement"))
     scale = np.where(runs >= FEWEST_SEEDS, scatter(averages)[1], MEDIAN.of(group.values("delta")))
-    return np.where(np.isinf(movement) | _shows_a_bias(group), np.inf, movement / scale)
-
-
-def _shows_a_bias(group: Group) -> Mask:
-    """Runs whose steps have died out do not move either. At the largest n their bias gives them away."""
-    biased = np.zeros(len(group.x), dtype=bool)
-    may_be_biased = "obstacle" in group.theory or group_doubt(group)
-    may_be_biased = may_be_biased or group.theory.get("target_error", group.has(TO_TARGET)) != 0
-    if (
-        may_be_biased
-        or group.source.along != "n"
-        or not (group.has(TRUTH) and group.has("theta_bar"))
-    ):
-        return biased
-    errors = estimates_in(group, "theta_bar") - truths_in(group)
-    runs = np.isfinite(errors[..., 0]).sum(axis=1)
-    if runs.max() >= FEWEST_SEEDS:
-        last = np.flatnonzero(runs >= FEWEST_SEEDS)[-1]
-        centres, spreads = scatter(errors[[last]])
-        allowed = STUCK_BIAS + BIAS_ERRORS * math.sqrt(math.pi / runs[last])
-        biased[last] = np.linalg.norm(centres[0]) > allowed * spreads[0]
-    return biased
+    return np.where(np.isinf(movement) | shows_a_bias(group, "theta_bar"), np.inf, movement / scale)
 
 
 def _mostly_frozen(group: Group) -> Mask:

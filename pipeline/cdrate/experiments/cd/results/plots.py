@@ -14,6 +14,7 @@ from cdrate.rates.groups import Group
 from cdrate.reporting.form_plots import spread_over
 from cdrate.reporting.look import VARIABLE
 from cdrate.reporting.panel import Panel
+from cdrate.reporting.rate_plots import joined
 from cdrate.reporting.style import GUIDE, log_axes, log_x, log_y
 from cdrate.reporting.view import Series, Sheet
 
@@ -24,7 +25,7 @@ ITERATE_WIDTH = 0.7
 AVERAGE_WIDTH = 1.8
 PROOF_LABELS = {
     "gradient_bias": "gradient bias, and bound (14)",
-    "ball_time": "weighted time in the ball, and bound (20)",
+    "ball_time": "time in the ball, and bound (20)",
 }
 
 
@@ -113,7 +114,7 @@ def _draw_exceedance(gamma: float | None, K: float | None, panel: Panel) -> None
         panel.say_empty()
         return
     errors = ", ".join(dict.fromkeys(panel.look.symbol(of) for _, of in panel.items))
-    label = rf"$P(${errors}$\,\geq K\,n^{{-{exponent:.3g}}})$".replace("$$", "")
+    label = joined("$P($", errors, rf"$\,\geq K\,n^{{-{exponent:.3g}}})$")
     panel.ax.set(ylim=(-0.03, 1.03), xlabel=panel.look.text("n"), ylabel=label)
     panel.later.append(partial(log_x, panel.ax))
 

@@ -13,17 +13,13 @@ from cdrate.experiments.cd.results.inference import exceedance_table, split_tabl
 from cdrate.experiments.cd.results.slack import slack_table
 from cdrate.experiments.cd.results.theory_tables import theory_tables
 from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
-from cdrate.experiments.parametric.efficiency import (
-    Efficiency,
-    efficiency_sheets,
-    measured_efficiency,
-)
+from cdrate.experiments.parametric.efficiency import efficiency_sheets, measured_efficiency
 from cdrate.rates.fitting import fits_of
 from cdrate.rates.groups import Group, groups_of
 from cdrate.rates.options import FitOptions
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table
-from cdrate.reporting.view import Sheet, TableMakers
+from cdrate.reporting.view import Measured, Sheet, TableMakers
 
 
 class CdView(RateView):
@@ -106,7 +102,7 @@ class CdView(RateView):
         ]
         return [sheet for sheet in sheets if sheet.series]
 
-    def _efficiencies(self) -> list[Efficiency]:
+    def _efficiencies(self) -> list[Measured]:
         """Return the efficiency of each group's exact limit. Under a wrong model, errors are mostly bias."""
         names = ["delta_limit", "delta_mle"]
         if (
@@ -119,7 +115,7 @@ class CdView(RateView):
         fits = fits_of(self.dataset, self.claim, options, stated=FitOptions())
         pairs = zip(*([fit for fit in fits if fit.of == name] for name in names), strict=True)
         return [
-            Efficiency(
+            Measured(
                 limit.group.labels,
                 measured_efficiency(limit, mle),
                 limit.group.theory.get("sandwich", {}).get("efficiency") or math.nan,
