@@ -240,7 +240,9 @@ def test_a_hangup_stops_a_run_as_sigterm_does_unless_it_is_ignored(launcher, pro
         "--workers",
         0,
     )
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup too
     driver = processes.start(*command, CELL_SECONDS="0.3", CELL_LOG=str(tmp_path / "log"))
+    signal.signal(signal.SIGHUP, inherited)
     wait_until(lambda: "to compute" in driver.output())
     time.sleep(0.5)
     driver.send_signal(signal.SIGHUP)

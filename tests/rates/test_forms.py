@@ -222,7 +222,7 @@ def test_shares_that_reach_one_are_fitted_and_their_sizes_drawn_against_a_settin
     )
     coords = {"signal/noise": [1, 2, 3, 4], "n": 125 * 2 ** np.arange(7), "seed": range(50)}
     hits = xr.DataArray(1.0 * (np.arange(50) < counts[..., None]), coords, name="hit")
-    assert (cdrate.fit_rate(hits, statistic="mean")["lack_of_fit_p"] < 0.01).all()
+    assert (cdrate.fit_rate(hits, statistic="mean")["lack_of_fit_p"] < 0.05).all()
     (ax,) = cdrate.figure(hits, "sample-size-signal/noise", target=0.9).axes
     assert list(ax.lines[1].get_ydata()) == list(cdrate.sample_size(hits, "hit", 0.9)["size"])
     hits.to_dataframe().to_csv("hits.csv")

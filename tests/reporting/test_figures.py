@@ -1,6 +1,7 @@
 """How figures are arranged, coloured, worded and sized."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -87,7 +88,11 @@ def test_points_are_dodged_on_the_page_and_keep_their_values():
 @pytest.mark.parametrize("width, inches", [("column", 3.25), ("full", 6.75), (5, 5)])
 def test_a_figure_has_its_printed_size_and_nothing_leaves_it(rate_store, width, inches, tmp_path):
     ds = cdrate.open(rate_store)
-    names = [sheet.name for sheet in view_of(ds).sheets()] if width == "column" else ["rate"]
+    names = (
+        [sheet.name for sheet in view_of(ds).sheets() if sheet.series]
+        if width == "column"
+        else ["rate"]
+    )
     for name in names:
         figure = cdrate.figure(ds, name, width=width)
         figure.savefig(tmp_path / "figure.pdf")
@@ -170,10 +175,11 @@ def test_the_studys_options_may_change_and_make_the_same_figure(run_function, st
     assert list(figure.axes[-1].lines[-1].get_ydata()) == [1, 1]
     assert len(cdrate.figure(store, "summary", of="sd").axes) == 2
     assert places(figure).keys() == {"first", "method = b"}
-    cli("plot", store, "--format", "png", "--out", "figures")
-    figure.savefig("own.png")
-    with open("own.png", "rb") as own, open("figures/summary.png", "rb") as written:
-        assert own.read() == written.read()
+    written = cli(
+        "plot", store, "--format", "png", "--width", "full", "--out", "figures"
+    ).stdout.split()
+    cdrate.figure(store, width="full").savefig("own.png")
+    assert [Path(name).read_bytes() for name in written] == [Path("own.png").read_bytes()]
     assert "b" in legend(cdrate.figure(store, hue="method"))
     with pytest.raises(cdrate.InputError, match=r"figures\.hue.*method"):
         run_function(draws, grid, figures={"hue": "metod"})
@@ -189,7 +195,7 @@ def test_efficiency_is_drawn_against_a_numeric_setting(store, client):
     with pytest.warns(cdrate.CdrateWarning, match="three values of n"):
         ds = cdrate.run(study, store, client, progress=False)
     (ax,) = cdrate.figure(ds).axes
-    predicted, measured = ax.lines
+    predicted, measured, _ = ax.lines
     squares = (ds.delta**2).mean("seed").squeeze("n")
     np.testing.assert_allclose(
         measured.get_ydata(), squares.sel(estimator="mle") / squares.sel(estimator="pl")

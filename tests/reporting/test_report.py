@@ -2,6 +2,7 @@
 
 import base64
 import re
+import tomllib
 
 import markupsafe
 import numpy as np
@@ -18,6 +19,7 @@ from cdrate.reporting.figure_options import FigureOptions
 from cdrate.reporting.look import Look
 from cdrate.reporting.tables import Table
 from cdrate.reporting.terminal import terminal_summary
+from cdrate.store.attributes import Description
 from synthetic import SIZES, errors
 
 HOSTILE = "_<script>$\\frac$ 50% & a|b"
@@ -170,7 +172,7 @@ def test_trajectories_show_the_iterate_from_the_first_step(rate_store):
 def test_what_was_not_computed_gets_no_row_or_panel(store, client):
     view = view_of(run(store, client, cd__limits=False))
     assert list(view.table("rates").display["of"]) == ["delta"] and len(view.table().frame) == 2
-    assert [len(sheet.series) for sheet in view.sheets()] == [1, 1, 1, 1]
+    assert [len(sheet.series) for sheet in view.sheets() if sheet.series] == [1, 1, 1, 1]
 
 
 def test_the_report_states_each_finding_once(rate_store):
@@ -206,10 +208,40 @@ def test_a_shipped_study_is_read_back_once_its_code_is_named(path, tmp_path):
     text = re.sub(
         r'"YOUR_FILE.py:[\w-]+"',
         lambda _: f'"{path.parent / next(references)}"',
-        study_text(stored),
+        study_text(Description(study=stored)),
     )
     (tmp_path / path.name).write_text(text)
     assert cdrate.Study.from_file(tmp_path / path.name).to_dict() == stored
+
+
+def test_the_study_file_keeps_the_order_of_labels(store, client):
+    names = {"pl": "pseudo-likelihood", "cd": "cd"}
+    model = {"family": "ising", "side": 2, "theta": [0.1, 0.3]}
+    study = cdrate.Study(
+        experiment="estimators",
+        model=model,
+        grid={"n": [1e3, 1e4, 1e5], "seeds": 20},
+        estimators=names,
+    )
+    view = view_of(cdrate.run(study, store, client, progress=False))
+    assert list(tomllib.loads(study_text(view.about))["estimators"]) == ["pl", "cd"]
+    assert "mean squared error of pl over" in view.table("efficiency").caption
+
+
+def test_any_table_can_be_set_for_a_paper():
+    frame = pd.DataFrame(
+        {
+            "test": ["t", "w"],
+            "size": [92.82, 1200.0],
+            "size_low": [80.0, 1100.0],
+            "size_high": [99.0, np.nan],
+        }
+    )
+    lines = cdrate.booktabs(frame, "Sizes", labels={"t": "$t$-test", "size": "$n$"}).splitlines()
+    assert (
+        lines[6] == r"test & $n$ \\" and lines[8].startswith("$t$-test & $") and "\\ [" in lines[8]
+    )
+    assert "{1{,}100}" in lines[9]
 
 
 def test_booktabs_aligns_numbers_and_moves_constants_to_the_caption():

@@ -91,7 +91,7 @@ def test_runs_find_the_langevin_root_and_under_mala_the_truth(store, client, m):
         )
 
 
-@pytest.mark.filterwarnings("ignore:a rate needs")
+@pytest.mark.filterwarnings("ignore:no rate will")
 def test_real_runs_on_an_rbm_have_the_known_errors(store, client):
     known = json.loads((REPOSITORY / "tests/fixtures/latent_values.json").read_text())
     model = {"family": "rbm", "visible": 6, "hidden": 2}

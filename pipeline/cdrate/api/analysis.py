@@ -118,10 +118,21 @@ def rate_curve(
     return curve_table(fitted(data, of, statistic=statistic, along=along, loss=loss, **options))
 
 
+def target_for(data: Data, of: Names, given: float | None) -> float:
+    """Return the given target, or else that of [fit], which is a value of its own variable."""
+    stated = stated_options(data)
+    if given is None and FitOptions.of_arguments(of=of).of in (None, stated.of):
+        given = stated.target
+    if given is None:
+        raise InputError("target: give the value that the statistic must reach")
+    with under("target"):
+        return as_real(given)
+
+
 def sample_size(
     data: Data,
-    of: Names,
-    target: float,
+    of: Names = None,
+    target: float | None = None,
     *,
     statistic: str | float | None = None,
     along: str | None = None,
@@ -131,8 +142,8 @@ def sample_size(
 
     Args:
         data: As in `fit_rate`.
-        of: The variable, or several.
-        target: The value that the statistic must reach.
+        of: The variable, or several. By default that of [fit].
+        target: The value that the statistic must reach. By default that of [fit].
         statistic: As in `fit_rate`. For a variable that is only ever 0 or 1, by default the mean.
         along: As in `fit_rate`.
         **options: Any other option of `fit_rate`.
@@ -141,8 +152,7 @@ def sample_size(
         A row for each variable and group: `size`, with its interval from `size_low` to `size_high`.
         What lies outside the grid is NaN, and the `note` says so.
     """
-    with under("target"):
-        target = as_real(target)
+    target = target_for(data, of, target)
     fits = fitted(data, of, target=target, statistic=statistic, along=along, **options)
     return size_table([SampleSize(fit, target) for fit in fits])
 

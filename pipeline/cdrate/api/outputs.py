@@ -24,8 +24,11 @@ from cdrate.rates.fitting import Data
 from cdrate.rates.frames import reference_of
 from cdrate.rates.groups import as_dataset
 from cdrate.rates.options import FitOptions, LossArgument, Names
+from cdrate.reporting.figure_options import FigureOptions
 from cdrate.reporting.files import write_text
+from cdrate.reporting.look import Look
 from cdrate.reporting.rate_view import RateView
+from cdrate.reporting.tables import Table
 from cdrate.reporting.view import View
 from cdrate.store.attributes import Description
 from cdrate.store.code import EARLIER_CODE
@@ -92,6 +95,25 @@ def table(data: PathLike | Data, name: str | None = None, **options: Any) -> pd.
         The table, with every column.
     """
     return view_of(results_in(data), **options).table(name).frame
+
+
+def booktabs(
+    table: pd.DataFrame, caption: str = "", *, labels: Mapping[Any, str] | None = None
+) -> str:
+    """Set any table in LaTeX for a paper, as `cdrate fit --format booktabs` does.
+
+    Args:
+        table: The columns to show, such as some of those of `fit_rate` or `performance`. Its index is left out.
+        caption: Plain text. Columns that are the same in every row are added to it.
+        labels: The text to show for a column or a value, as in `figure`.
+
+    Returns:
+        A `table` environment, which needs the package booktabs.
+    """
+    if not isinstance(table, pd.DataFrame) or table.empty:
+        raise InputError("table: pass a DataFrame that has rows, such as `fit_rate` returns")
+    look = Look(xr.Dataset(), {}, FigureOptions.of_arguments(labels=labels))
+    return Table("", "", caption, table).written("booktabs", look)
 
 
 def from_table(
@@ -178,4 +200,4 @@ def report(
 def write_report(view: View, path: Path) -> Path:
     from cdrate.reporting.page import render
 
-    return write_text(path, render(view, cautions(view.dataset), study_text(view.about.study)))
+    return write_text(path, render(view, cautions(view.dataset), study_text(view.about)))

@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cdrate.api.analysis import fitted, groups_along_n
+from cdrate.api.analysis import fitted, groups_along_n, target_for
 from cdrate.api.outputs import results_in, view_of
 from cdrate.experiments.cd.results.plots import exceedance_sheet, trajectory_sheet
 from cdrate.experiments.registry import kind_of
@@ -16,7 +16,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.foundation.folders import PathLike
 from cdrate.inputs.settings import under
 from cdrate.inputs.settings.section import from_source
-from cdrate.inputs.settings.values import as_real, choose
+from cdrate.inputs.settings.values import choose
 from cdrate.rates.fit import Fit
 from cdrate.rates.fitting import Data, stated_options
 from cdrate.rates.groups import Group
@@ -101,7 +101,10 @@ def figure(
         row=row, col=col, hue=hue, labels=labels, width=width, guides=guides, references=references
     )
     view = view_of(results_in(data), **options)
-    sheets = {sheet.name: sheet for sheet in view.sheets() if sheet.series}
+    every = view.sheets()
+    sheets = {sheet.name: sheet for sheet in every if sheet.series}
+    if name not in sheets and name in (sheet.name for sheet in every):
+        raise InputError(f"no group of these results has anything to show in the figure {name}")
     if not sheets:
         raise InputError("there is no run to plot: no cell has a value yet")
     with from_source("figure"), under("name"):
@@ -232,8 +235,8 @@ def plot_limit_law(
 
 def plot_sample_size(
     data: Data,
-    of: str | None,
-    target: float,
+    of: str | None = None,
+    target: float | None = None,
     *,
     ax: Axes | None = None,
     hue: str | None = None,
@@ -254,8 +257,7 @@ def plot_sample_size(
     Returns:
         The Axes.
     """
-    with under("target"):
-        target = as_real(target)
+    target = target_for(data, of, target)
     fits = _fits(data, of, target=target, **options)
     sheet = size_sheets([SampleSize(fit, target) for fit in fits])[0]
     return _plot(ax, sheet, fits[0].group, hue=hue, labels=labels)

@@ -148,8 +148,12 @@ def check_size(axes: Iterable[Axis]) -> None:
 
 def grid_warnings(sizes: Sequence[int], seeds: int) -> list[str]:
     warnings = []
-    if len(sizes) < FEWEST_POINTS or sizes[-1] < 100 * sizes[0]:
-        warnings.append("a rate needs at least three values of n, over two decades or more")
+    if len(sizes) < FEWEST_POINTS:
+        warnings.append(
+            "no rate will be fitted along n, as a rate needs at least three values of n"
+        )
+    elif sizes[-1] < 100 * sizes[0]:
+        warnings.append("n spans less than two decades, so a rate along it will be rough")
     if seeds < FEW_SEEDS:
         warnings.append(f"fewer than {FEW_SEEDS} seeds give rough intervals")
     return warnings

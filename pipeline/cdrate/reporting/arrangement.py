@@ -71,7 +71,9 @@ def arrange(sheet: Sheet, look: Look, most_columns: int) -> Arrangement:
     free = [dim for dim in titled if dim not in places.values() or dim == places.get("hue")]
     # Variables come last, as they may have scales of their own, which suit rows.
     col = places.get("col") or max(
-        free, key=lambda dim: (dim != VARIABLE, len(dims[dim])), default=None
+        free,
+        key=lambda dim: (dim != VARIABLE, len(dims[dim]) <= most_columns, len(dims[dim])),
+        default=None,
     )
     down = sorted(
         (dim for dim in titled if dim != col),

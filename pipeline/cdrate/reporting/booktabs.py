@@ -18,7 +18,7 @@ ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "]": "{]}",
     "*": "{*}",
 }
-NUMBER = r"[-+]?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?:e[-+]\d+)?|-?inf"
+NUMBER = r"[-+]?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?:e[-+]\d+)?|-?inf|\?"
 INTERVAL = re.compile(rf"({NUMBER}) \[({NUMBER}), ({NUMBER})\]")
 DIGITS = 4  # significant ones, as in every table
 PROSE = 40  # letters; a column with a longer cell is set as a paragraph
@@ -78,10 +78,8 @@ def _column(
     name: str, values: pd.Series, cells: Sequence[str], look: Look
 ) -> tuple[str, list[str]]:
     """Return a column's alignment and its cells."""
-    given = [
-        look.given_label(name, value) if name in look.dataset.coords else None
-        for value in values.tolist()
-    ]
+    holds_labels = name in look.dataset.coords or values.dtype.kind not in "iufb"
+    given = [look.given_label(name, value) if holds_labels else None for value in values.tolist()]
     if name in OF_VARIABLES:
         given = [look.given_label(VARIABLE, cell) for cell in cells]
     if values.dtype.kind in "iuf" and not any(given):
@@ -118,8 +116,9 @@ def booktabs(caption: str, frame: pd.DataFrame, rows: list[list[str]], look: Loo
     for (name, values), cells in zip(frame.items(), texts, strict=False):
         title = _marked(
             look.given_text(str(name)),
-            str(name) if name in look.dataset.variables else str(name).replace("_", " "),
+            str(name) if name in look.dataset.coords else str(name).replace("_", " "),
         )
+        title = "variable" if title == "of" else title
         alignment, typeset = _column(str(name), values, cells, look)
         if varies and len(set(cells)) == 1:
             constants += [f"{title} = {typeset[0]}"] * bool(cells[0])
@@ -131,7 +130,12 @@ def booktabs(caption: str, frame: pd.DataFrame, rows: list[list[str]], look: Loo
     if constants:
         caption += f" In every row, {', '.join(constants)}."
     lines = [" & ".join(cells) + r" \\" for cells in [header, *zip(*columns, strict=True)]]
-    opening = [r"\begin{table}", r"\centering", r"\small", rf"\caption{{{caption}}}"]
+    opening = [
+        r"\begin{table}",
+        r"\centering",
+        r"\small\setlength{\tabcolsep}{4pt}",
+        rf"\caption{{{caption}}}",
+    ]
     body = [r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule"]
     tabular = [rf"\begin{{tabular}}{{{alignments or 'l'}}}", *body, r"\end{tabular}"]
     return "\n".join([*opening, *tabular, r"\end{table}"])

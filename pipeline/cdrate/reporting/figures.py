@@ -9,12 +9,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
 from cdrate.reporting.arrangement import Arrangement, arrange, hue_among, labels_by_dimension
 from cdrate.reporting.figure_options import WIDTHS
 from cdrate.reporting.look import COLOURS, MARKERS, VARIABLE, Look, is_number
-from cdrate.reporting.panel import Panel, Pen
+from cdrate.reporting.panel import POOR_FIT, Panel, Pen
 from cdrate.reporting.style import GUIDE, SMALL_TYPE, PaperFigure, house_style, wrapped
 from cdrate.reporting.view import Series, Sheet
 
@@ -22,6 +23,7 @@ from cdrate.reporting.view import Series, Sheet
 LONE_WIDTH = 4.5
 NARROWEST_PANEL = 1.55
 PANEL_HEIGHTS = (1.35, 2.7)
+PAGE_HEIGHT = 7.0  # of the panels alone
 AXIS_LABELS = 0.3
 ASPECT = 0.72
 LETTERS_AN_INCH = 15
@@ -109,6 +111,7 @@ def draw_on(ax: Axes | None, sheet: Sheet, look: Look) -> Axes:
         ax.legend(
             entries.values(), entries, loc="upper left", bbox_to_anchor=(0, 0), bbox_transform=ax.transAxes + below,
             frameon=False, ncols=1 if max(map(len, entries)) > 20 else 3, borderaxespad=0, borderpad=0,
+            handlelength=3.5,
         )  # fmt: skip
     return ax
 
@@ -136,7 +139,7 @@ def draw(sheet: Sheet, look: Look, page: Arrangement, is_partial: bool = False) 
                     wrapped(look.label_list(titled), _letters(width / columns - AXIS_LABELS))
                 )
         _fill(sheet, list(panels.values()))
-        height = float(np.clip(ASPECT * width / columns, *PANEL_HEIGHTS))
+        height = float(np.clip(min(ASPECT * width / columns, PAGE_HEIGHT / rows), *PANEL_HEIGHTS))
         for panel in panels.values():
             panel.ax.set_xlabel(
                 wrapped(panel.ax.get_xlabel(), _letters(width / columns - AXIS_LABELS))
@@ -152,7 +155,7 @@ def draw(sheet: Sheet, look: Look, page: Arrangement, is_partial: bool = False) 
             figure.suptitle("partial data", x=0.995, ha="right", color=COLOURS[1], weight="bold")
         if not _has_one_series_a_name(list(panels.values())):
             for panel in panels.values():
-                _write_notes(panel, sheet.notes, height - AXIS_LABELS)
+                _write_notes(panel, look.symbol(sheet.notes), height - AXIS_LABELS)
     return figure
 
 
@@ -199,6 +202,8 @@ def _entries(panels: list[Panel], sheet: Sheet, letters: int, is_ordered: bool) 
     entries |= {
         text: key for panel in panels for text, key in panel.keys.items() if text not in notes
     }
+    if not has_notes and any(pen.short_note.endswith(POOR_FIT) for pen in pens):
+        entries[f"{POOR_FIT} a straight line fits poorly"] = Line2D([], [], ls="")
     # Matplotlib leaves out an entry that starts with an underscore.
     return {
         wrapped(text, letters).replace("_", "\u200b_", text[0] == "_"): key

@@ -44,7 +44,7 @@ def headline(agreed: list[Agreement], most: int = 3) -> str:
     tally = Counter(fit.verdict for each in rest for fit in each.fits)
     if tally:
         counts = ", ".join(f"{count:,} {verdict}" for verdict, count in tally.most_common())
-        sentences.append(f"The other verdicts are {counts}.")
+        sentences.append(f"The verdicts of the other groups are {counts}.")
     return " ".join(sentences)
 
 
@@ -236,7 +236,7 @@ def _for_one(agreement: Agreement, text_of: Callable[[Fit], str]) -> str:
     text = text_of(agreement.first)
     if all(text_of(fit) == text for fit in agreement.fits):
         return text
-    return f"with {telling_labels(agreement.first, agreement.fits)}, for example, {text}"
+    return f"with {telling_labels(agreement.first, agreement.everyone)}, for example, {text}"
 
 
 def _why_stuck(fit: Fit) -> str:
@@ -245,4 +245,4 @@ def _why_stuck(fit: Fit) -> str:
     if len(sizes) > 1:
         where = f"{len(sizes)} values of {fit.along}, from {sizes[0]:,} to {sizes[-1]:,}"
     because = f", as {fit.convergence.remedy}" if fit.convergence.remedy else ""
-    return f"they fall short at {where}{because}"
+    return f"the runs fall short at {where}{because}"

@@ -121,11 +121,13 @@ def size_sheets(sizes: Sequence[SampleSize]) -> list[Sheet]:
         "Sample size",
         f"The {first.fit.along} that reaches {first.target:g}, with its {first.fit.level:.0%} interval.",
         found,
-        lambda look: f"{look.text(first.fit.along)} to reach {number_text(first.target)}",
-        is_log=first.fit.scale.is_power,
+        lambda look: (
+            f"{look.symbol(first.fit.along)} at which {look.text(first.fit.of)} reaches {number_text(first.target)}"
+        ),
+        is_log=True,
     )
     return [
-        Sheet("sample-size", "Sample size", caption, series, draw, notes="size"),
+        Sheet("sample-size", "Sample size", caption, series, draw, notes=first.fit.along),
         *against_settings,
     ]
 
@@ -135,7 +137,8 @@ def _draw_sizes(sizes: dict[Fit, SampleSize], is_log: bool, panel: Panel) -> Non
     for fit, pen in panel:
         size, curve = sizes[fit], fit.curve
         ends = np.array([size.point_interval(each) for each in size.points]).reshape(-1, 2).T
-        pen.points(curve.x[size.points], curve.points[size.points], *ends, ls=pen.dashes)
+        pen.line(curve.x[size.points], curve.points[size.points])
+        pen.points(curve.x[size.points], curve.points[size.points], *ends)
         value, low, high = size.size
         pen.line([low, high], [size.target] * 2, lw=5, alpha=0.45, ls="-", solid_capstyle="butt")
         pen.line([value], [size.target], marker="|", ms=9, mew=1.2)
@@ -145,6 +148,7 @@ def _draw_sizes(sizes: dict[Fit, SampleSize], is_log: bool, panel: Panel) -> Non
             pen.note = f"{panel.look.symbol(fit.along)} = {pen.short_note}"
     panel.ax.axhline(size.target, color=GUIDE, ls="--", lw=0.8, zorder=1)
     panel.key("the target", ls="--", lw=0.8)
+    panel.key("interval of the crossing", lw=5, alpha=0.45, solid_capstyle="butt")
     if is_log:
         panel.later.append(partial(log_y, panel.ax))
     _label_the_axis(panel)
@@ -164,6 +168,7 @@ def limit_law_sheet(fits: Sequence[Fit], exponent: float | None, groups: int = 0
     caption = (
         "The curves of different sizes coincide where the scaled error has reached its limit law."
     )
+    caption += " Only groups that have a rate are shown."
     caption += f" These are the first {len(fits)} of {groups:,} groups." * (groups > len(fits))
     series = [each._replace(x_scale=None, y_scale="") for each in series_of(fits)]
     draw = partial(_draw_limit_law, exponent)

@@ -23,7 +23,7 @@ COLOURS = (
 )
 MARKERS = "osD^v<>phPX"  # they tell labels apart in greyscale
 MATHEMATICS = re.compile(r"(?<!\\)\$.+?(?<!\\)\$")
-LIGHTEST = 0.85  # of the ordered palette, whose yellow end is too faint on white
+LIGHTEST = 0.78  # of the ordered palette, whose yellow end is too faint on white
 
 
 def plain(text: object) -> str:
@@ -82,7 +82,9 @@ class Look:
         for option in ("labels", "references"):
             for name in getattr(self.options, option) or ():
                 if _key(name) not in keys and name.partition("[")[0] not in keys:
-                    warn(f"{option}: these results have no {show(name)}; {suggestion(name, known)}")
+                    warn(
+                        f"{option}: these results have no {show(name)}; {suggestion(name, dict.fromkeys(known))}"
+                    )
 
     def is_named(self, name: str) -> bool:
         """Whether the user gave a text for this variable or dimension."""
@@ -95,6 +97,9 @@ class Look:
     def text(self, name: str) -> str:
         """Return what a figure calls a variable or a dimension."""
         given = self.given_text(name)
+        variable, bracket, entry = name.partition("[")
+        if given is None and bracket and variable in self.dataset.data_vars:
+            return self.text(variable) + plain(bracket + entry)
         return plain(name) if given is None else given
 
     def symbol(self, name: str) -> str:

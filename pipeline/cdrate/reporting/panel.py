@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from cdrate.reporting.look import Look
 from cdrate.reporting.style import GUIDE
 
+POOR_FIT = "*"  # ends a short note
 # In points.
 DODGE_STEP = 2.0
 DODGE_SPAN = 8.0

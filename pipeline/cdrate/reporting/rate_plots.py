@@ -13,10 +13,11 @@ from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.wording import slope_text
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group, entry_names
+from cdrate.rates.sample_size import is_a_share
 from cdrate.rates.scale import Scale
 from cdrate.rates.verdict import NOT_A_POWER_LAW, NOT_CONVERGED
 from cdrate.reporting.look import VARIABLE, Look, plain
-from cdrate.reporting.panel import Panel, Pen
+from cdrate.reporting.panel import POOR_FIT, Panel, Pen
 from cdrate.reporting.style import GUIDE, PREDICTION, log_axes, log_y, wrapped
 from cdrate.reporting.view import Series, Sheet
 
@@ -81,7 +82,10 @@ def quantity_label(panel: Panel, power: float = 0.0, of_runs: bool = False) -> s
     text = ", ".join(dict.fromkeys(map(quantity, panel.items)))
     if first.tuning:
         text += f" at the best {look.symbol(first.tuning.name)}"
-    if not of_runs:
+    is_a_named_share = (
+        look.is_named(first.of) and first.statistic.name == "mean" and is_a_share(first.values)
+    )
+    if not (of_runs or is_a_named_share):
         is_adjective = first.statistic.name in ("median", "mean", "rms")
         text = f"{first.statistic.in_words}{'' if is_adjective else ' of'} {text}"
     return (
@@ -132,7 +136,7 @@ def draw_rate(panel: Panel, power: float = 0.0) -> None:
     )
 
     if len(x) == 1 and len(panel.look.labels_of(first.along)) == 1:
-        panel.later += [partial(ax.set_xticks, x), partial(ax.set_xticks, [], minor=True)]
+        panel.later.append(partial(ax.set_xticks, x))
 
 
 def _is_placed(fit: Fit) -> Mask:
@@ -150,8 +154,11 @@ def _draw_fit(panel: Panel, fit: Fit, pen: Pen, power: float) -> None:
     model, note, short = _model_of(fit, panel.look)
     if fit.verdict in (NOT_CONVERGED, NOT_A_POWER_LAW):
         note += f", {fit.verdict.replace('-', ' ')}"
-    pen.note, pen.short_note = note, "" if pen.is_hollow else short
-    if pen.is_hollow:  # a fitted line would suggest a rate
+    is_bent = fit.verdict == NOT_A_POWER_LAW and not fit.levels_off
+    pen.note, pen.short_note = note, "" if pen.is_hollow else "bends" if is_bent else short
+    if pen.is_hollow or (
+        is_bent and not fit.shape.has_log_factor
+    ):  # a fitted line would suggest a rate
         pen.line(x, values[0] * x**power, lw=0.6)
     elif len(x) > 1:
         between = (np.geomspace if fit.scale.is_power else np.linspace)(x[0], x[-1])
@@ -168,6 +175,12 @@ def _draw_fit(panel: Panel, fit: Fit, pen: Pen, power: float) -> None:
         panel.key("left out of the line", ls="", marker="x")
 
 
+def _number(fit: Fit) -> str:
+    return (
+        "" if math.isnan(fit.slope.value) else true_minus(f"{fit.slope.value:.{fit.digits - 1}f}")
+    )
+
+
 def _model_of(fit: Fit, look: Look) -> tuple[Callable[[Floats], Floats], str, str]:
     """Return the model that describes the curve best, with a long and a short note on it."""
     floor, factor, scale = fit.shape.floor, fit.shape.log_factor, fit.scale
@@ -182,14 +195,14 @@ def _model_of(fit: Fit, look: Look) -> tuple[Callable[[Floats], Floats], str, st
             true_minus(f"slope {-sign * factor.b.value:.2f}")
             + f" with log$^{{{factor.c.value:.1f}}}$"
         )
-        return lambda x: factor.at(x**sign), note, "bends"
+        return lambda x: factor.at(x**sign), note, _number(fit) + POOR_FIT
     slope = fit.slope.value
-    number = "" if math.isnan(slope) else true_minus(f"{slope:.{fit.digits - 1}f}")
+    number = _number(fit)
     note = number and f"slope {number}" + (
         f" with {log_text(look, scale)}" if scale.log_power else ""
     )
     note += ", a poor fit" * bool(fit.fits_badly and fit.verdict != NOT_A_POWER_LAW)
-    short = "bends" if fit.verdict == NOT_A_POWER_LAW else number
+    short = number + POOR_FIT * bool(fit.fits_badly and number)
     return lambda x: fit.constant.value * scale.factor(x, slope), note, short
 
 

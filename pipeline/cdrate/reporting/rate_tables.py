@@ -104,17 +104,23 @@ def joined_table(agreed: list[Agreement]) -> Table:
         {
             "of": each.first.name,
             **({"along": each.first.along} if each.first.curve.is_joint else {}),
-            "groups": len(each.fits),
+            "count": len(each.fits),
             "slopes": each.slopes(with_intervals=False),
             "verdict": each.first.verdict,
             "cause": each.first.convergence.cause,
+            "groups": each.groups,
         }
         for each in agreed
     ]
     frame = pd.DataFrame(rows)
     if not any(frame["cause"]):
         frame = frame.drop(columns="cause")
-    return Table("verdicts", "Verdicts", "Groups that agree, joined.", frame)
+    return Table(
+        "verdicts",
+        "Verdicts",
+        "Groups share a row if they have the same verdict for the same reasons.",
+        frame,
+    )
 
 
 def effect_table(fits: list[Fit], dim: str, reference: object) -> Table:
@@ -139,7 +145,7 @@ def sample_size_table(sizes: list[SampleSize]) -> Table:
     first = sizes[0]
     frame = size_table(sizes)
     caption = (
-        f"The {first.fit.along} at which the {first.fit.statistic.in_words} reaches {first.target:g}, "
+        f"The {first.fit.along} at which the {first.fit.statistic.in_words} over the seeds reaches {first.target:g}, "
         f"with its {first.fit.level:.0%} interval."
     )
     idle = [

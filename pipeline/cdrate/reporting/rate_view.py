@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import xarray as xr
 
 from cdrate.foundation.errors import InputError
+from cdrate.foundation.wording import counted
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.fitting import fits_of, stated_options
 from cdrate.rates.options import FitOptions
@@ -71,6 +72,8 @@ class RateView(View):
 
     def headline(self) -> str:
         sentences = [size_finding(size).sentence for size in self.sizes[:MOST_SIZES_QUOTED]]
+        if others := self.sizes[MOST_SIZES_QUOTED:]:
+            sentences.append(f"The table has {counted(len(others), 'more size')}.")
         return " ".join(filter(None, [*sentences, headline(self.agreed, self.most_quoted)]))
 
     def findings(self) -> list[Finding]:

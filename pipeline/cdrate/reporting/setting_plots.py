@@ -22,7 +22,10 @@ def setting_sheets(
     *,
     is_log: bool,
 ) -> list[Sheet]:
-    """Return a figure for each numeric setting that varies, from the one with the most values down."""
+    """Return a figure for each numeric setting that varies, from the one with the most values down.
+
+    Values that are not on a log scale are ratios, to be compared with 1.
+    """
     if not any(math.isfinite(each.value.value) for each in found):
         return []
     values = {dim: {each.labels[dim] for each in found} for dim in found[0].labels}
@@ -61,6 +64,7 @@ def _draw(axis: str, axis_label: Callable[[Look], str], is_log: bool, panel: Pan
     if is_log:
         panel.later.append(partial(log_y, panel.ax))
     else:
-        panel.ax.update_datalim([(x[0], 0), (x[0], 1)])
+        panel.reference(1)
+        panel.ax.update_datalim([(x[0], 0.9), (x[0], 1)])
     panel.later.append(partial(setting_axis, panel.ax, np.array(panel.look.labels_of(axis))))
     panel.ax.set(xlabel=panel.look.text(axis), ylabel=axis_label(panel.look))

@@ -12,7 +12,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as PlotAxis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from cdrate.foundation.arrays import Array
 from cdrate.reporting.look import MATHEMATICS, number_text
@@ -32,6 +32,7 @@ SETTINGS: Any = {
     "font.size": TYPE,
     "axes.titlesize": TYPE,
     "axes.titlepad": 4,
+    "axes.titley": 1.0,
     "axes.labelsize": TYPE,
     "figure.titlesize": TYPE,
     "xtick.labelsize": SMALL_TYPE,
@@ -148,12 +149,11 @@ def log_y(ax: Axes) -> None:
 def enough_ticks(axis: PlotAxis) -> None:
     """Give three ticks or more to an axis on a log scale whose limits are final."""
     low, high = axis.get_view_interval()
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())  # at print size they only blur the axis
     if high >= WIDE * low:
         return
     if high >= NARROW * low:
         axis.set_major_locator(LogLocator(subs=(1, 3) if high >= MEDIUM * low else (1, 2, 5)))
     else:
         axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
-        axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: number_text(float(f"{value:.6g}"))))

@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cdrate.foundation.arrays import Floats
 from cdrate.rates.curve import Interval
 from cdrate.reporting.booktabs import booktabs, escaped_for_latex
 from cdrate.reporting.look import Look
@@ -49,7 +50,9 @@ class Table:
     def written(self, kind: str, look: Look) -> str:
         """Return the table in one of FORMATS. Only a paper's table takes the names that figures use."""
         if kind == "booktabs":
-            return booktabs(f"{self.title}. {self.caption}", self.display, self.rows, look)
+            joined = replace(self, shown=_with_joined_intervals(self.display))
+            caption = ". ".join(filter(None, [self.title, self.caption]))
+            return booktabs(caption, joined.display, joined.rows, look)
         return getattr(self, kind)()
 
     def text(self) -> str:
@@ -98,6 +101,32 @@ def cell_text(value: Any) -> str:
     if math.isnan(value):
         return ""
     return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e7 else f"{value:.4g}"
+
+
+def _as_precise_as_their_intervals(rows: Floats) -> list[list[str]]:
+    """Write rows of a value and its two ends, with the decimals that give the least width two digits."""
+    widths = rows[:, 2] - rows[:, 1]
+    least = widths[np.isfinite(widths) & (widths > 0)].min(initial=math.inf)
+    if not 1e-5 < least < math.inf:
+        return [list(map(cell_text, row)) for row in rows]
+    decimals = max(1 - math.floor(math.log10(least)), 0)
+    return [
+        ["" if math.isnan(value) else f"{value:,.{decimals}f}" for value in row] for row in rows
+    ]
+
+
+def _with_joined_intervals(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the frame with each x, x_low and x_high as one column. An unknown end is a question mark."""
+    for name in frame.columns:
+        low, high = f"{name}_low", f"{name}_high"
+        if {name, low, high} <= set(frame.columns) and frame[name].dtype.kind == "f":
+            rows = _as_precise_as_their_intervals(frame[[name, low, high]].to_numpy(float))
+            texts = [
+                f"{value} [{least or '?'}, {most or '?'}]" if value and (least or most) else value
+                for value, least, most in rows
+            ]
+            frame = frame.drop(columns=[low, high]).assign(**{name: texts})
+    return frame
 
 
 def with_interval(frame: pd.DataFrame, name: str, digits: int = 3) -> list[str]:

@@ -63,7 +63,9 @@ def test_a_study_shares_cds_datasets_grows_replays_and_ranks(tmp_path, client, c
     assert noisy["efficiency_low"] < noisy["predicted"] < noisy["efficiency_high"]
     assert list(ranking.loc["own", ["efficiency_low", "efficiency_high"]]) == pytest.approx([1, 1])
     page = cdrate.report(store).read_text()
-    assert "By efficiency against mle" in page.split("<h2>")[0] and "Error against CPU time" in page
+    assert (
+        "By efficiency against mle" in page.split("<h2>")[0] and "Error against CPU seconds" in page
+    )
     few = cdrate.report(ds.isel(seed=[0, 1]), tmp_path / "few.html").read_text()
     assert "By efficiency" not in few
 

@@ -34,7 +34,7 @@ def _draw_cost(cost: str, panel: Panel) -> None:
         shown = np.isfinite(costs + errors) & (costs > 0) & (errors > 0)
         if fit.verdict == NOT_CONVERGED:
             panel.hollow(pen)
-        pen.points(costs[shown], errors[shown], ls=pen.dashes, spread=0)
+        pen.points(costs[shown], errors[shown], ls=pen.dashes)
     if not any(np.isfinite(pen.last_y) for pen in panel.pens):
         panel.say_empty()
         return

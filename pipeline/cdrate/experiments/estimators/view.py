@@ -19,8 +19,10 @@ from cdrate.experiments.parametric.efficiency import (
     measured_efficiency,
 )
 from cdrate.experiments.parametric.losses import TO_TARGET, TRUTH
+from cdrate.experiments.parametric.model_text import model_text
 from cdrate.foundation.arrays import Ints
 from cdrate.foundation.wording import counted
+from cdrate.inputs.code.usercode import is_own_code
 from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.curve import Interval
 from cdrate.rates.fit import Claim, Fit
@@ -103,13 +105,13 @@ class EstimatorsView(RateView):
         return makers | {"bias": self._bias, "sandwich": self._sandwich}
 
     def _efficiency(self) -> Table:
-        caption = (
-            "The reference estimator's mean squared error over each one's, on the same datasets, at the larger "
-            "half of the sizes, with paired 95% intervals. n_mse is n times that error, which tends to "
-            "the sandwich's trace. Costs are for one "
-            "fit at the largest n."
-        )
         frame = self.ranking
+        against = frame["against"][0] if len(frame) else "the reference"
+        caption = (
+            f"The mean squared error of {against} over each estimator's, on the same datasets, at the larger half "
+            "of the values of n, with paired 95% intervals. n_mse is n times that error, which tends to the "
+            "sandwich's trace. Costs are for one fit at the largest n."
+        )
         shown = None
         if len(frame):
             shown = frame.drop(columns=["efficiency_low", "efficiency_high", "against"])
@@ -164,15 +166,29 @@ class EstimatorsView(RateView):
 
     def methods(self) -> str:
         study = self.about.study
-        kinds = [
-            f"{name} ({entry.get('kind', 'our own code')})"
-            for name, entry in study["estimators"].items()
+        names = [
+            name for name in self.dataset["estimator"].values.ravel() if name in study["estimators"]
         ]
+        estimators = "; ".join(f"{name}: {_in_words(study['estimators'][name])}" for name in names)
         source = "a law outside " if "data" in study else ""
         return (
-            f"We drew datasets from {source}the {study['model']['family']} family, and fitted each with "
-            f"{', '.join(kinds)}. delta is the estimate's distance from theta*. {super().methods()}"
+            f"We drew datasets from {source}{model_text(study['model'])}, with {_in_words(study['grid'])}. "
+            f"We fitted each with these estimators. {estimators}. delta is the estimate's distance from theta*. "
+            f"{super().methods()}"
         )
+
+
+def _in_words(entries: Json) -> str:
+    if is_own_code(entries):
+        return "our own code"
+    texts = {
+        key: f"({_in_words(value)})" if isinstance(value, dict) else value
+        for key, value in entries.items()
+        if key != "kind"
+    }
+    is_a_limit = entries.get("kind") == "cd" and "schedule" not in entries
+    kind = "the exact limit of CD" if is_a_limit else entries.get("kind")
+    return ", ".join(filter(None, [kind, label_text(texts)]))
 
 
 def _efficiencies(rows: pd.DataFrame) -> str:

@@ -146,8 +146,11 @@ class FittedView(RateView):
 
     def sheets(self) -> list[Sheet]:
         """The figure of means keeps to the variables that the caller named, if any."""
-        named = [name for name in self.options.of or () if name in self.plain.summary.names]
-        return [*super().sheets(), *SummaryView(self.dataset, named).sheets()]
+        summary = self.plain.summary
+        names = [name for name in self.options.of or () if name in summary.names] or summary.names
+        if self.fits[0].along not in summary.dims:  # the rate's figure shows these along that axis
+            names = [name for name in names if name not in (fit.of for fit in self.fits)]
+        return super().sheets() + (SummaryView(self.dataset, names).sheets() if names else [])
 
     def methods(self) -> str:
         return f"{self.plain.design()} {super().methods()}"

@@ -95,7 +95,7 @@ def exceedance_sheet(
         caption,
         series,
         partial(_draw_exceedance, gamma, K),
-        notes="$K$",
+        notes="K",
     )
 
 

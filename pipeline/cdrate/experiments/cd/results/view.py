@@ -1,6 +1,5 @@
 """The findings, tables and figures of a CD study."""
 
-import json
 import math
 from functools import cached_property, partial
 from typing import cast
@@ -14,6 +13,7 @@ from cdrate.experiments.cd.results.slack import slack_table
 from cdrate.experiments.cd.results.theory_tables import theory_tables
 from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
 from cdrate.experiments.parametric.efficiency import efficiency_sheets, measured_efficiency
+from cdrate.experiments.parametric.model_text import model_text
 from cdrate.rates.fitting import fits_of
 from cdrate.rates.groups import Group, groups_of
 from cdrate.rates.options import FitOptions
@@ -90,7 +90,7 @@ class CdView(RateView):
             for fit in self.with_points
             if self.is_plain and fit.loss is None and fit.of in ESTIMATES
         ]
-        sheets = [
+        return [
             *super().sheets(),
             *self.compensated(),
             *efficiency_sheets(self._efficiencies(), "the MLE", "efficiency of the limit"),
@@ -100,7 +100,6 @@ class CdView(RateView):
             plots.exceedance_sheet([(fit.group, fit.of) for fit in errors]),
             plots.proof_sheet(self.groups),
         ]
-        return [sheet for sheet in sheets if sheet.series]
 
     def _efficiencies(self) -> list[Measured]:
         """Return the efficiency of each group's exact limit. Under a wrong model, errors are mostly bias."""
@@ -127,11 +126,6 @@ class CdView(RateView):
 
     def methods(self) -> str:
         dataset = self.dataset
-        model = dict(self.about.study["model"])
-        family = model.pop("family")
-        theta = model.pop("theta", [])
-        details = [f"{key} = {value}" for key, value in model.items() if key != "values"]
-        details += [f"theta* = {json.dumps(theta)}"] if 0 < len(theta) <= 10 else []
         formulas = {
             f"{group.labels.get('schedule')}: eta_t = {group.theory['schedule']['formula']}": None
             for group in self.groups
@@ -157,7 +151,7 @@ class CdView(RateView):
         theorem = " The bound of n^(-1/3) on the error is that of Jiang, Wu & Wong (2016)."
         source = "datasets from a law outside" if "data" in self.about.study else "datasets from"
         return (
-            f"We drew {source} the {family} family ({', '.join(details)}) at {len(sizes)} sample sizes from "
+            f"We drew {source} {model_text(self.about.study['model'])} at {len(sizes)} sample sizes from "
             f"{sizes[0]:,} to {sizes[-1]:,}, with {dataset['seed'].size:,} seeds each, and ran contrastive divergence "
             f"with {', '.join(sweeps + settings)}. The schedules were {'; '.join(formulas)}. Runs of one seed and size "
             "share their dataset. delta is the largest distance of the running average from theta* over the second "
