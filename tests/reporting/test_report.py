@@ -25,8 +25,13 @@ from synthetic import SIZES, errors
 HOSTILE = "_<script>$\\frac$ 50% & a|b"
 
 
+@pytest.fixture(scope="module")
+def page(_rate_store, tmp_path_factory):
+    return cdrate.report(_rate_store, tmp_path_factory.mktemp("page") / "report.html").read_text()
+
+
 def test_plot_writes_every_format_from_the_store_alone(cli, rate_store, tmp_path):
-    cli("plot", rate_store)
+    cli("plot", rate_store, "--of", "delta")
     starts = {"png": b"\x89PNG", "pdf": b"%PDF", "svg": b"<?xml"}
     for name in ("rate", "trajectories", "compensated", "exceedance"):
         assert all(
@@ -52,8 +57,7 @@ def test_the_rate_plot_marks_unconverged_groups(rate_store):
         assert plot(ds.sel(schedule="tuned"), ax=Figure().subplots()).lines
 
 
-def test_the_report_is_self_contained_and_leads_with_the_verdict(rate_store):
-    page = cdrate.report(rate_store).read_text()
+def test_the_report_is_self_contained_and_leads_with_the_verdict(page):
     assert {address[:5] for address in re.findall(r'(?:src|href)="([^"]*)"', page)} == {"data:"}
     order = [
         page.index(part)
@@ -97,7 +101,7 @@ def legend_of(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
-def test_the_terminal_and_the_page_open_with_the_finding(cli, rate_store):
+def test_the_terminal_and_the_page_open_with_the_finding(cli, rate_store, page):
     view = view_of(cdrate.open(rate_store))
     opening = view.headline()
     assert (
@@ -111,7 +115,7 @@ def test_the_terminal_and_the_page_open_with_the_finding(cli, rate_store):
         "delta_limit, all 4 groups",
     ]
     assert " ".join(cli("fit", rate_store).stdout.split()).startswith(opening)
-    assert str(markupsafe.escape(opening)) in cdrate.report(rate_store).read_text().split("<h2>")[0]
+    assert str(markupsafe.escape(opening)) in page.split("<h2>")[0]
 
 
 def test_six_hundred_groups_fit_on_a_screen():
@@ -175,9 +179,9 @@ def test_what_was_not_computed_gets_no_row_or_panel(store, client):
     assert [len(sheet.series) for sheet in view.sheets() if sheet.series] == [1, 1, 1, 1]
 
 
-def test_the_report_states_each_finding_once(rate_store):
+def test_the_report_states_each_finding_once(rate_store, page):
     view = view_of(cdrate.open(rate_store))
-    text = " ".join(cdrate.report(rate_store).read_text().split("<h2>Figures")[0].split())
+    text = " ".join(page.split("<h2>Figures")[0].split())
     assert text.count("which holds and is not tight") == 1 and text.count("had not converged") == 1
     assert "this schedule needs a burn-in" in text and len(view.further_findings()) == 1
     curves = [SIZES**-0.1, SIZES ** -(1 / 3), SIZES**-0.8, SIZES**-0.5 + 0.01]
@@ -190,10 +194,8 @@ def test_the_report_states_each_finding_once(rate_store):
     )
 
 
-def test_the_reports_study_file_is_the_same_study(rate_store, tmp_path):
-    link = re.search(
-        r'download="rate.toml" href="[^,]*,([^"]*)', cdrate.report(rate_store).read_text()
-    )
+def test_the_reports_study_file_is_the_same_study(rate_store, page, tmp_path):
+    link = re.search(r'download="rate.toml" href="[^,]*,([^"]*)', page)
     (tmp_path / "again.toml").write_bytes(base64.b64decode(link[1]))
     plan = cdrate.plan(tmp_path / "again.toml", rate_store)
     assert plan["done"] == plan["total"] == 640

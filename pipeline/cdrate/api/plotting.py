@@ -103,7 +103,7 @@ def figure(
     view = view_of(results_in(data), **options)
     every = view.sheets()
     sheets = {sheet.name: sheet for sheet in every if sheet.series}
-    if name not in sheets and name in (sheet.name for sheet in every):
+    if name not in sheets and any(sheet.name == name for sheet in every):
         raise InputError(f"no group of these results has anything to show in the figure {name}")
     if not sheets:
         raise InputError("there is no run to plot: no cell has a value yet")

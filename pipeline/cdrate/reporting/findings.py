@@ -194,13 +194,13 @@ def asks_for_a_rate(fit: Fit) -> bool:
 
 def size_finding(size: SampleSize) -> Finding:
     fit = size.fit
-    quantity = (
-        "the share of runs with" if size.is_of_a_share else f"the {fit.statistic.in_words} of"
-    )
+    quantity = f"the {fit.statistic.in_words} of {fit.name}"
+    if size.is_of_a_share:
+        quantity = f"the share of runs with {fit.name} = 1"
     value, low, high = (f"{each:,.0f}" if each >= 100 else f"{each:.3g}" for each in size.size)
-    text = f"{quantity} {fit.name} reaches {size.target:g} at {fit.along} = {value}"
+    text = f"{quantity} reaches {size.target:g} at {fit.along} = {value}"
     if math.isnan(size.size.value):
-        text = f"no {fit.along} was found at which {quantity} {fit.name} reaches {size.target:g}"
+        text = f"no {fit.along} was found at which {quantity} reaches {size.target:g}"
     elif not math.isnan(size.size.low + size.size.high):
         text += f" ({fit.level:.0%} interval {low} to {high})"
     labels = label_text(fit.group.labels)
