@@ -11,7 +11,7 @@ install = $(1)/bin/python -m pip install --quiet --only-binary :all: --constrain
 	echo "The pinned versions did not install here, so trying unpinned ones. Results may differ in their last bits."; \
 	$(1)/bin/python -m pip install --quiet --prefer-binary $(2); }
 
-.PHONY: study results test lint verify test-cluster test-torch test-install bench
+.PHONY: study results test test-slow lint verify test-cluster test-torch test-install bench
 
 ## Run studies/rate.toml, print its verdict, and write its figures and report.
 study: $(VENV)/.installed
@@ -35,7 +35,11 @@ results-guides: $(VENV)/.installed-dev
 	cp build/guides/test_examples*0/*.png results/guides/
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 -q
+	$(BIN)/pytest -n 2 -q -m "not slow"
+
+## The tests of faults that start or wait for many real processes.
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/pytest -n 2 -q -m slow
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -175,6 +175,7 @@ EDITS = [
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_after_any_edit_the_store_equals_a_fresh_one_or_is_refused(
     seed, edit, write, store, tmp_path
 ):
@@ -234,6 +235,7 @@ HASH_MISSES = {
 
 @pytest.mark.parametrize("name", HASH_MISSES)
 @pytest.mark.parametrize("on_a_cluster", [False, True])
+@pytest.mark.slow
 def test_changes_that_the_hash_misses_are_refused(name, on_a_cluster, write, store, client):
     code, (before, after) = HASH_MISSES[name]
     where = {"client": client} if on_a_cluster else {}
@@ -330,6 +332,7 @@ def test_a_merge_warns_of_cells_that_were_computed_again(edit, write, tmp_path):
         cdrate.merge("whole.zarr", ["part.zarr"])
 
 
+@pytest.mark.slow
 def test_a_killed_redo_leaves_nothing_mixed_and_resumes(edit, processes, tmp_path, computed):
     store = tmp_path / "results/study.zarr"
     run(edit(), store)

@@ -39,6 +39,7 @@ def test_quick_cells_start_no_worker_and_equal_a_workers(store, client, tmp_path
     same_cells(here, run(tmp_path / "there.zarr", client))
 
 
+@pytest.mark.slow
 def test_cells_that_prove_slow_go_to_workers(store, client, tmp_path, hosts, monkeypatch):
     computed = []
 

@@ -26,6 +26,7 @@ def scheduler_file(tmp_path_factory):
     started.end_all()
 
 
+@pytest.mark.slow
 def test_workers_without_the_studys_files_join_late_and_leave(
     store, client, processes, scheduler_file, tmp_path
 ):
@@ -77,6 +78,7 @@ def test_workers_with_other_code_are_named(store, processes, scheduler_file, fil
     assert cdrate.status(store)["done"] == 0 and worker.poll() is None
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_is_absent_or_dies(store, processes, tmp_path, monkeypatch):
     monkeypatch.setattr("cdrate.engine.clusters.CONNECT_SECONDS", 1)
     with pytest.raises(cdrate.InputError, match="cannot reach the scheduler"):
@@ -93,6 +95,7 @@ def test_a_scheduler_that_is_absent_or_dies(store, processes, tmp_path, monkeypa
     assert "lost the work" in driver.output() and "Traceback" not in driver.output()
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_and_an_event_loop_is_no_obstacle(processes, tmp_path):
     write_study(tmp_path / "small.toml")
     (tmp_path / "script.py").write_text(
@@ -120,6 +123,7 @@ def test_our_own_clusters_wait_for_a_cell_that_holds_the_gil(monkeypatch):
     assert not ttl
 
 
+@pytest.mark.slow
 def test_a_users_scheduler_that_ends_such_a_cell_is_named(store, processes, monkeypatch):
     monkeypatch.setattr("cdrate.engine.dispatch.CRASHES_TO_ISOLATE", 0)
     monkeypatch.setattr("cdrate.engine.dispatch.LOSSES_TO_ISOLATE", 0)

@@ -125,6 +125,7 @@ def test_seeded_kills_of_the_driver(store, client, processes, tmp_path):
     assert len(saved_by_killed_drivers) >= 2
 
 
+@pytest.mark.slow
 def test_signals_leave_no_process_and_lose_no_cell(store, client, processes, tmp_path):
     path = write_sleepy_study(tmp_path, 400)
     done = 0
@@ -175,6 +176,7 @@ def test_failures_stay_local(store, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+@pytest.mark.slow
 def test_a_real_write_failure_stops_the_run_cleanly(store, client, processes):
     options = {"toy": {"seeds": 1500, "seconds": 0.004}, "scheduler": client.scheduler.address}
     driver = processes.toy(store, **options)
@@ -226,6 +228,7 @@ def test_of_many_drivers_that_find_a_dead_lock_one_wins(store):
 
 
 @pytest.mark.parametrize("launcher", [(), ("nohup",)])
+@pytest.mark.slow
 def test_a_hangup_stops_a_run_as_sigterm_does_unless_it_is_ignored(launcher, processes, tmp_path):
     path = write_sleepy_study(tmp_path, 64)
     command = (

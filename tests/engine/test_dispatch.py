@@ -58,6 +58,7 @@ def test_a_frozen_workers_cells_go_elsewhere(store, client, tmp_path, monkeypatc
     assert re.search(r"waiting for worker tcp://\S+, which is frozen", capsys.readouterr().err)
 
 
+@pytest.mark.slow
 def test_hung_cells_fail_with_their_reason_and_spoiled_workers_restart(store, tmp_path):
     log = tmp_path / "log"
     faults = {2: "wait", 5: "block", 9: "leak once", 14: "leak"}
@@ -119,6 +120,7 @@ def test_workers_pack_whole_blocks(store, client, monkeypatch):
     assert reasons(store) == {7000: "ZeroDivisionError: poisoned"}
 
 
+@pytest.mark.slow
 def test_an_adaptive_cluster_is_shown_enough_work_to_grow(store, client):
     def wants_more():
         assert not running.done(), running.result()
@@ -133,6 +135,7 @@ def test_an_adaptive_cluster_is_shown_enough_work_to_grow(store, client):
             running.exception()
 
 
+@pytest.mark.slow
 def test_a_long_cell_is_named_and_ctrl_c_stops_it_even_after_ctrl_z(
     store, client, processes, tmp_path
 ):
@@ -188,6 +191,7 @@ def rate(t):
 """
 
 
+@pytest.mark.slow
 def test_users_prints_spoil_no_json_and_a_closed_pipe_no_run(store, tmp_path):
     (tmp_path / "own.py").write_text(TALKATIVE)
     path = write_study(tmp_path / "study.toml", schedules={"own": "own.py:rate"})

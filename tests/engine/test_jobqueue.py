@@ -53,6 +53,7 @@ def running(toy, store, cluster_file):
             open(f"{toy.log}.go", "w").close()
 
 
+@pytest.mark.slow
 def test_a_computing_job_is_left_alone_and_a_lost_one_is_replaced(
     queue, store, tmp_path, monkeypatch
 ):
@@ -182,6 +183,7 @@ def test_options_add_to_the_sites_lists_under_either_name_and_set_the_lifetime(t
     )
 
 
+@pytest.mark.slow
 def test_jobs_on_another_cluster_are_looked_for_there_and_old_ones_are_ended(
     queue, store, tmp_path, monkeypatch
 ):

@@ -56,6 +56,7 @@ def test_no_run_sees_what_an_earlier_one_left(store, write, monkeypatch):
         assert run(tamper, store, {"n": 1, "seeds": 1}, overwrite=True).value == 2 * value
 
 
+@pytest.mark.slow
 def test_a_cell_that_kills_it_fails_alone(store):
     def fragile(rng, n):
         return os._exit(3) if n == 100 else rng.random()

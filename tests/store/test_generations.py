@@ -192,6 +192,7 @@ def test_macos_flushes_the_drives_cache(tmp_path, monkeypatch):
     assert asked == [51]
 
 
+@pytest.mark.slow
 def test_a_reader_from_before_a_new_dimension_never_reads_zeros(store):
     def grow(grid, cd):
         cd = {"boundary": "freeze", "radius": 1.5, "steps": None, "burn_in": None} | cd

@@ -104,6 +104,7 @@ def test_more_epochs_continue_and_legs_change_nothing(store, client):
         train(store, client, data=tables()["data"] | {"seed": 1})
 
 
+@pytest.mark.slow
 def test_a_killed_run_continues_from_its_checkpoint(store, client, processes, tmp_path):
     changes = {"epochs": 1200, "methods": ["adagrad"], "grid": {"seeds": 1}}
     path = tmp_path / "long.toml"
