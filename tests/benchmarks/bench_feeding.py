@@ -55,7 +55,7 @@ def simulate_workers():
     one_at_a_time = threading.Lock()  # hundreds of threads after the GIL would starve the transport
 
     def prepare(kept):
-        experiment, packer, _ = kept.setup
+        experiment, packer = kept.setup.experiment, kept.setup.packer
         results = blank_results(experiment.layout, np.arange(MAX_BATCH_CELLS))
         results.values["status"][:] = OK
         rng = np.random.default_rng(0)
@@ -83,7 +83,7 @@ def simulate_workers():
             return answer(worker, kept, order)
 
     def answer(worker, kept, order):
-        experiment, packer, _ = kept.setup
+        experiment, packer = kept.setup.experiment, kept.setup.packer
         if not hasattr(kept, "results"):
             kept.results = prepare(kept)
         cells = order.cells
@@ -96,7 +96,16 @@ def simulate_workers():
             parts.append(Results(cells[is_loose], kept.results[: is_loose.sum()].values))
         paces = {int(cells[0]) // experiment.layout.shape[-1]: experiment.seconds}
         return Finished(
-            parts, len(cells), seconds, paces, environment(), worker.address, False, False
+            parts=parts,
+            cell_count=len(cells),
+            seconds=seconds,
+            cell_seconds=paces,
+            environment=environment(),
+            worker=worker.address,
+            is_restarting=False,
+            ran_out_of_memory=False,
+            unplaced=[],
+            gave_up=False,
         )
 
     import cdrate.engine.serving
