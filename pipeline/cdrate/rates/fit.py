@@ -420,6 +420,10 @@ class Claim:
         stated = Scale(self.along, self.bound * fit.order)
         return self.is_proven and is_claimed and is_a_size and fit.curve.scales == (stated,)
 
+    def is_covered(self, fit: Fit) -> bool:
+        """Whether that theorem is also about the algorithm that was run, so that its bound may be said to hold."""
+        return self.is_theorem(fit)
+
     def convergence(self, fit: Fit) -> Convergence:
         """Whether the runs behind a variable had converged."""
         return Convergence.unchecked(fit.group)

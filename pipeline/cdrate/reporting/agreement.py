@@ -73,7 +73,7 @@ class Agreement:
     def is_not_tight(self) -> bool:
         """Whether these fits show that a theorem's bound holds with room to spare."""
         return all(
-            fit.verdict == FASTER and fit.claim.is_theorem(fit) and not fit.judgement.flattens
+            fit.verdict == FASTER and fit.claim.is_covered(fit) and not fit.judgement.flattens
             for fit in self.fits
         )
 

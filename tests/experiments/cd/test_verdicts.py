@@ -8,6 +8,7 @@ import xarray as xr
 
 import cdrate
 from builders import run, study, within_errors
+from cdrate.api.outputs import view_of
 from cdrate.inference.reasons import REASONS
 
 SIZES = [100, 10_000, 1_000_000]
@@ -235,3 +236,38 @@ def test_a_pass_that_never_forgets_a_flattering_start_has_no_rate(store, client,
         cd={"method": "online", "batch": 10, "init": init},
     )
     assert verdicts(ds) == [["not-converged", "horizon"]]
+
+
+@pytest.mark.parametrize(
+    ("changes", "of", "is_covered"),
+    [
+        ({}, "delta_limit", True),
+        ({}, "delta_mle", False),
+        ({"cd__optimizer": "momentum"}, "delta_limit", False),
+        ({"cd__optimizer": "adam"}, "delta_limit", False),
+        ({"cd__method": "persistent"}, "delta_limit", False),
+        (
+            {
+                "model": {"family": "gaussian", "rho": 0.5, "theta": [1.0, 0.5]},
+                "cd__kernel": {"kind": "langevin", "step": 1e-4},
+            },
+            "delta_limit",
+            False,
+        ),
+        (
+            {"model": {"family": "fvbm", "p": 2}, "data": {"probabilities": [1, 2, 3, 4]}},
+            "delta_limit",
+            False,
+        ),
+    ],
+)
+def test_the_bound_is_said_to_hold_only_for_the_theorems_algorithm(
+    tmp_path, changes, of, is_covered
+):
+    short = study(
+        grid__n=[100, 1000, 10_000], grid__seeds=200, cd__steps=2, cd__burn_in=1, **changes
+    )
+    ds = cdrate.run(short, tmp_path / "short.zarr", workers=0, progress=False)
+    finding = view_of(ds, of).headline()
+    assert "faster than n^(-1/3)" in finding
+    assert ("holds and is not tight" in finding) == is_covered

@@ -9,6 +9,7 @@ from cdrate.experiments.parametric.claim import (
     SETTING_SYMBOLS,
     ParametricClaim,
     has_flag,
+    is_declared_biased,
     sandwich_law,
 )
 from cdrate.experiments.parametric.losses import (
@@ -52,13 +53,6 @@ def _advice(group: Group) -> str:
     return "raise its steps" + ", or leave its schedule to { auto = true }" * has_schedule
 
 
-def _is_declared_biased(definition: Json) -> bool:
-    kernel = definition.get("kernel")
-    return isinstance(kernel, dict) and (
-        kernel.get("invariant") is False or kernel.get("kind") == "langevin"
-    )
-
-
 class EstimatorsClaim(ParametricClaim):
     estimates = ESTIMATE_OF
 
@@ -95,7 +89,7 @@ class EstimatorsClaim(ParametricClaim):
         if (
             check == "movement"
             and not found.unconverged.any()
-            and not _is_declared_biased(definition)
+            and not is_declared_biased(definition.get("kernel"))
         ):
             is_biased = shows_a_bias(group, "theta_hat")
             if is_biased.any():

@@ -129,6 +129,13 @@ def has_flag(group: Group, name: str, meanings: Iterable[str], meaning: str) -> 
     return group.values(name) == list(meanings).index(meaning)
 
 
+def is_declared_biased(kernel: object) -> bool:
+    """Return whether a kernel, as a store records it, does not leave the model's law invariant."""
+    return isinstance(kernel, dict) and (
+        kernel.get("invariant") is False or kernel.get("kind") == "langevin"
+    )
+
+
 def sandwich_law(theory: Json) -> ScaledLaw:
     sandwich = theory["sandwich"]
     return {"covariance": sandwich["covariance"], "slope": ROOT_N, "norm": sandwich["sqrt_n_delta"]}

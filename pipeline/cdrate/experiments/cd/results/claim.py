@@ -10,6 +10,7 @@ from cdrate.experiments.cd.results.convergence import (
     convergence,
     has_steady_noise,
     in_other_basins,
+    is_plain_cd,
     method_of,
     theory_of_point,
 )
@@ -36,7 +37,8 @@ from cdrate.rates.fit import Fit
 from cdrate.rates.verdict import NOT_A_POWER_LAW
 from cdrate.store.layout import DONE
 
-EXACT_ERRORS = ("delta_limit", "delta_mle", "delta_mple")
+OTHER_ESTIMATORS = ("delta_mle", "delta_mple")
+EXACT_ERRORS = ("delta_limit", *OTHER_ESTIMATORS)
 ESTIMATES = {
     "delta": "theta_bar",
     "delta_last": "theta_last",
@@ -78,8 +80,16 @@ class CdClaim(ParametricClaim):
             and super().is_theorem(fit)
         )
 
+    def is_covered(self, fit: Fit) -> bool:
+        return (
+            self.is_theorem(fit)
+            and fit.of not in OTHER_ESTIMATORS
+            and "data" not in fit.group.source.about.study
+            and is_plain_cd(fit.group)
+        )
+
     def other_basins(self, fit: Fit) -> Mask:
-        is_of_runs = fit.of not in ("delta_mle", "delta_mple")
+        is_of_runs = fit.of not in OTHER_ESTIMATORS
         return in_other_basins(fit.group.cell) & is_of_runs
 
     def scaled_law(self, fit: Fit) -> ScaledLaw | None:

@@ -8,7 +8,7 @@ import numpy as np
 from cdrate.cd.methods import FULL_BATCH, METHODS, LearningMethod
 from cdrate.cd.theory import causes
 from cdrate.cd.theory.records import AtSize
-from cdrate.experiments.parametric.claim import has_flag
+from cdrate.experiments.parametric.claim import has_flag, is_declared_biased
 from cdrate.experiments.parametric.losses import (
     EUCLIDEAN,
     SQUARED,
@@ -222,8 +222,20 @@ def method_of(group: Group) -> LearningMethod:
     return METHODS.get(str(_meaning(group, "method")), FULL_BATCH)
 
 
+def _optimizer_kind(group: Group) -> object:
+    optimizer = _meaning(group, "optimizer") or "sgd"
+    return optimizer.get("kind") if isinstance(optimizer, dict) else optimizer
+
+
 def _has_another_optimizer(group: Group) -> bool:
     """Whether its runs need not end at the drift's root."""
-    optimizer = _meaning(group, "optimizer") or "sgd"
-    kind = optimizer.get("kind") if isinstance(optimizer, dict) else optimizer
-    return kind not in ("sgd", "momentum")
+    return _optimizer_kind(group) not in ("sgd", "momentum")
+
+
+def is_plain_cd(group: Group) -> bool:
+    """Whether its runs are full-batch CD, with plain steps and an invariant kernel."""
+    return (
+        (_meaning(group, "method") or FULL_BATCH.name) == FULL_BATCH.name
+        and _optimizer_kind(group) == "sgd"
+        and not is_declared_biased(_meaning(group, "kernel"))
+    )
