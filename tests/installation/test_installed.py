@@ -23,7 +23,5 @@ def test_a_new_user_runs_a_study(tmp_path, source):
     )
     call("env/bin/cdrate", "init")
     assert "faster-than-bound" in call("env/bin/cdrate", "run", "study.toml")
-    assert (
-        "Findings"
-        in (tmp_path / call("env/bin/cdrate", "report", "results/study.zarr").strip()).read_text()
-    )
+    report = tmp_path / call("env/bin/cdrate", "report", "results/study.zarr").strip()
+    assert "holds and is not tight" in report.read_text()
