@@ -48,12 +48,13 @@ def test_floor_mixtures_that_average_a_third_are_flagged(seeds):
 
 
 def test_a_true_third_is_recognised():
+    """The margin absorbs the 5% of intervals that miss the bound, so nearly all must match."""
     found = fits(SIZES ** (-1 / 3), 200, studies=500)
     verdict(
         "n^(-1/3) called matches-bound",
         np.mean([f["verdict"] == "matches-bound" for f in found]),
-        0.91,
         0.98,
+        1,
     )
 
 
