@@ -11,6 +11,7 @@ from cdrate.store.writer import StoreWriter
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
 
+
 import pytest
 from typer.testing import CliRunner
 
@@ -52,6 +53,17 @@ def _rate_store(client, tmp_path_factory):
 def rate_store(_rate_store, tmp_path):
     """A copy of a small version of studies/rate.toml."""
     return shutil.copytree(_rate_store, tmp_path / "rate.zarr")
+
+
+@pytest.fixture
+def run_here(tmp_path):
+    """Runs a study in this process, without its warnings."""
+
+    def quietly(given):
+        with warnings.catch_warnings(action="ignore"):
+            return cdrate.run(given, tmp_path / "cells.zarr", workers=0, progress=False)
+
+    return quietly
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
 """Epochs, a user's own gradient, and real runs of any method beside the rivals and at equal cost."""
 
-import warnings
-
 import numpy as np
 import pytest
 
@@ -12,15 +10,6 @@ from cdrate.families import Dataset
 from cdrate.foundation.streams import stream
 
 PAIR = SMALL["model"]
-
-
-@pytest.fixture
-def run(tmp_path):
-    def run(given):
-        with warnings.catch_warnings(action="ignore"):
-            return cdrate.run(given, tmp_path / "cells.zarr", workers=0, progress=False)
-
-    return run
 
 
 def rivals(estimators, model=PAIR, **grid):
@@ -44,14 +33,14 @@ def test_each_epoch_reads_every_datum_once(blocks):
     assert len(np.unique(epochs, axis=0)) > 3
 
 
-def test_theory_knows_that_epochs_leave_less_noise(run):
+def test_theory_knows_that_epochs_leave_less_noise(run_here):
     given = study(
         model={"family": "fvbm", "p": 1, "theta": [0.0]},
         grid={"n": [1000], "m": [1], "seeds": 200, "method": ["minibatch", "epochs"]},
         schedules={"tuned": {"eta0": 20.0, "offset": 50}},
         cd={"steps": 2000, "burn_in": 200, "batch": 100},
     )
-    ds = run(given)
+    ds = run_here(given)
     measured = np.sqrt(
         ((ds.theta_bar - ds.theta_limit) ** 2).mean(["seed", "param"])
     ).values.ravel()
@@ -60,7 +49,7 @@ def test_theory_knows_that_epochs_leave_less_noise(run):
     assert predicted[1] < 0.75 * predicted[0]
 
 
-def test_a_users_gradient_keeps_the_counts_and_takes_the_studys_kernel(run):
+def test_a_users_gradient_keeps_the_counts_and_takes_the_studys_kernel(run_here):
     given = study(
         grid={
             "n": [10**12],
@@ -72,7 +61,7 @@ def test_a_users_gradient_keeps_the_counts_and_takes_the_studys_kernel(run):
         schedules={"slow": {"eta0": 1.0}},
         cd={"steps": 30, "optimizer": "momentum"},
     )
-    ds = run(given)
+    ds = run_here(given)
     np.testing.assert_allclose(
         ds.theta_last.sel({"method": "own_cd"}), ds.theta_last.sel({"method": "cd"}), atol=1e-4
     )
@@ -86,11 +75,11 @@ def test_a_users_gradient_keeps_the_counts_and_takes_the_studys_kernel(run):
     ]
 
 
-def test_a_users_gradient_cannot_change_the_sample_or_return_another_shape(run):
+def test_a_users_gradient_cannot_change_the_sample_or_return_another_shape(run_here):
     def changes(theta, sample, model, m, rng, memory):
         sample.states[:] = 0
 
-    ds = run(
+    ds = run_here(
         study(
             methods={"changes": changes, "short": lambda *given: [0.0]},
             grid__seeds=1,
@@ -101,16 +90,16 @@ def test_a_users_gradient_cannot_change_the_sample_or_return_another_shape(run):
     assert "read-only" in first and "return the gradient, of shape (3,)" in second
 
 
-def test_runs_of_equal_cost(run):
+def test_runs_of_equal_cost(run_here):
     grid = {"n": [100, 1000], "m": [1, 4], "seeds": 1, "kernel": ["gibbs-random", "gibbs-sweep"]}
     given = study(grid=grid, cd={"site_updates": 800, "steps_power": 1, "burn_in_fraction": 0.5})
     steps = [[each["steps"] for each in group["by_n"]] for group in cdrate.theory(given)["groups"]]
     assert steps == [[800, 800], [200, 200], [400, 400], [100, 100]]
-    last_step = run(given).distance.dropna("t", how="all").t.max()
+    last_step = run_here(given).distance.dropna("t", how="all").t.max()
     assert last_step == 800
 
 
-def test_any_method_stands_beside_the_rivals(run, tmp_path):
+def test_any_method_stands_beside_the_rivals(run_here, tmp_path):
     cd = {"kind": "cd", "m": 2}
     budget = {"site_updates": {"times": 4000, "n_power": 1}}
     one_pass = {"method": "online", "batch": 10, "averaging": "uniform", "burn_in_fraction": 0.1}
@@ -127,7 +116,7 @@ def test_any_method_stands_beside_the_rivals(run, tmp_path):
             "schedule": {"eta0": 1e-3},
         },
     }
-    ds = run(rivals(estimators, n=[10**5], seeds=100))
+    ds = run_here(rivals(estimators, n=[10**5], seeds=100))
     table = cdrate.table(ds, "efficiency").set_index("estimator")
     assert table["site_updates"][["persistent", "one pass", "epochs"]].tolist() == [4e8, 2e5, 2e5]
     assert table["converged"].to_dict() == {
@@ -142,8 +131,8 @@ def test_any_method_stands_beside_the_rivals(run, tmp_path):
     cdrate.replay(tmp_path / "cells.zarr", {"estimator": "one pass", "seed": 3})
 
 
-def test_a_users_gradient_reports_its_own_cost(run):
-    ds = run(rivals({"mine": {"kind": "cd", "method": own_cd, "m": 2, "steps": 10}}))
+def test_a_users_gradient_reports_its_own_cost(run_here):
+    ds = run_here(rivals({"mine": {"kind": "cd", "method": own_cd, "m": 2, "steps": 10}}))
     assert (ds.site_updates == 2e5).all()
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -25,15 +24,6 @@ KEYS = {"family": "rbm", "visible": 6, "hidden": 2}
 MACHINE = cdrate.Model(**KEYS)
 SMALL = {"family": "rbm", "visible": 4, "hidden": 1, "theta": [-1, -1, 1, 1, 0, 2, 2, -2, -2]}
 RIVALS = {"mle": "mle", "cd-1": {"kind": "cd"}, "cd-4": {"kind": "cd", "m": 4}}
-
-
-@pytest.fixture
-def run(tmp_path):
-    def run(given):
-        with warnings.catch_warnings(action="ignore"):
-            return cdrate.run(given, tmp_path / "cells.zarr", workers=0, progress=False)
-
-    return run
 
 
 def rivals(model, estimators=RIVALS, n=10**8, seeds=1, **tables):
@@ -89,7 +79,7 @@ def test_theory_gives_the_known_bias_under_a_wrong_law():
         assert [each["holds"] for each in group["assumptions"]] == [False]
 
 
-def test_exact_estimates_have_the_predicted_errors(run):
+def test_exact_estimates_have_the_predicted_errors(run_here):
     estimators = {
         "mle": "mle",
         "cd-1": {"kind": "cd"},
@@ -98,7 +88,7 @@ def test_exact_estimates_have_the_predicted_errors(run):
         "rm": "ratio-matching",
     }
     given = rivals(KEYS | {"theta": THETA}, estimators, seeds=40)
-    ds = run(given)
+    ds = run_here(given)
     fisher = MACHINE.fisher(THETA)
     for group in cdrate.theory(given)["groups"]:
         estimates = ds.theta_hat.sel(estimator=group["key"]["estimator"]).squeeze().values
@@ -151,9 +141,9 @@ def test_steps_have_the_exact_mean(path, method):
         ("exact", "adam", 4000, {"eta0": 5.0, "offset": 50}),
     ],
 )
-def test_runs_converge_after_relabelling(run, tmp_path, method, optimizer, steps, schedule):
+def test_runs_converge_after_relabelling(run_here, tmp_path, method, optimizer, steps, schedule):
     grid = {"seeds": 1 if method == "exact" else 8, "n": [10**8]}
-    ds = run(cd(SMALL, grid, schedule, steps=steps, method=method, optimizer=optimizer))
+    ds = run_here(cd(SMALL, grid, schedule, steps=steps, method=method, optimizer=optimizer))
     assert np.allclose(ds.theta_limit, ds.theta_mle, atol=1e-7)
     assert cdrate.fit_rate(ds, "delta")["verdict"][0] != "not-converged"
     assert max(ds.distance.isel(t=-1).max(), ds.delta_last.max()) < 0.02
@@ -177,7 +167,7 @@ def test_relabelling_keeps_the_law_and_finds_the_truth(hidden):
     np.testing.assert_allclose(model.relabel(other, truth), near, atol=1e-12)
 
 
-def test_runs_in_another_basin_are_counted_and_not_blamed_on_the_horizon(run):
+def test_runs_in_another_basin_are_counted_and_not_blamed_on_the_horizon(run_here):
     """One hidden unit can follow either of two pairs of visible ones."""
     v = np.array(list(itertools.product([0, 1], repeat=6)))
     law = 1 + 12 * (np.ptp(v[:, :3], axis=1) == 0)
@@ -191,25 +181,25 @@ def test_runs_in_another_basin_are_counted_and_not_blamed_on_the_horizon(run):
         grid={"n": [1e5, 1e6, 1e7], "m": [4], "seeds": 12}, schedules={"one": {"eta0": 1.0, "power": 0.0}},
         cd={"steps": 200, "init": second},
     )  # fmt: skip
-    fit = cdrate.fit_rate(run(given), "delta").iloc[0]
+    fit = cdrate.fit_rate(run_here(given), "delta").iloc[0]
     assert (
         fit["verdict"] == "inconclusive" and "36 of 36 runs ended in another basin" in fit["note"]
     )
 
 
-def test_a_truth_that_is_not_identified_is_pointed_to_the_divergence(run):
+def test_a_truth_that_is_not_identified_is_pointed_to_the_divergence(run_here):
     weights = np.column_stack([[2, 2, -2, -2], [0, 0, 0, 0]]).ravel()
     model = {"family": "rbm", "visible": 4, "hidden": 2, "theta": [-1, -1, 1, 1, 0, 0, *weights]}
     given = cd(model, {"n": [1e3, 1e4, 1e5]}, {"eta0": 500.0, "offset": 500}, limits=False)
     assert "not identified" in cdrate.theory(given)["warnings"][-1]
-    ds = run(given)
+    ds = run_here(given)
     for _, fit in cdrate.fit_rate(ds, ["delta", "delta_last"]).iterrows():
         assert fit["verdict"] == "inconclusive" and 'loss = "kl"' in fit["note"]
     fit = cdrate.fit_rate(ds, "delta", loss="kl").iloc[0]
     assert fit["slope"] < -0.4 and "not identified" not in fit["note"]
 
 
-def test_past_enumeration_data_are_exact_and_runs_use_the_training_library(run):
+def test_past_enumeration_data_are_exact_and_runs_use_the_training_library(run_here):
     family = Rbm(visible=6, hidden=2)
     drawn = HiddenFirst.prepare(family, THETA).draw(20_000, stream()).states
     law = family.exact.law(THETA)
@@ -217,7 +207,7 @@ def test_past_enumeration_data_are_exact_and_runs_use_the_training_library(run):
     weights = np.tile([[1.0], [-1.0]], (10, 1))
     theta = np.r_[-weights.sum(axis=1) / 2, -weights.sum(axis=0) / 2, weights.ravel()]
     model = {"family": "rbm", "visible": 20, "hidden": 1, "theta": theta}
-    ds = run(cd(model, {"n": [2000], "seeds": 2}, {"eta0": 0.5, "power": 0.0}, steps=600))
+    ds = run_here(cd(model, {"n": [2000], "seeds": 2}, {"eta0": 0.5, "power": 0.0}, steps=600))
     assert abs(ds.theta_bar - ds.theta_true).sel(param=["v1h1", "v2h1"]).max() < 0.4
 
 

@@ -20,15 +20,6 @@ RIVALS = {
 }
 
 
-@pytest.fixture
-def run(tmp_path):
-    def run(given):
-        with warnings.catch_warnings(action="ignore"):
-            return cdrate.run(given, tmp_path / "cells.zarr", workers=0, progress=False)
-
-    return run
-
-
 def rivals(model, estimators=RIVALS, **grid):
     grid = {"n": 10**8, "seeds": 2} | grid
     return cdrate.Study(experiment="estimators", model=model, grid=grid, estimators=estimators)
@@ -101,11 +92,11 @@ def test_bad_edges_are_named(edges, message):
         cdrate.Model("spins", p=3, edges=edges)
 
 
-def test_beta_gives_the_known_traces_and_the_data_of_its_theta(run, tmp_path):
+def test_beta_gives_the_known_traces_and_the_data_of_its_theta(run_here, tmp_path):
     given = rivals(
         {"family": "ising", "side": 3, "theta": [0.1, 1]}, beta=[0.2, 0.5, 0.8], seeds=100
     )
-    ds = run(given)
+    ds = run_here(given)
     for group in cdrate.theory(given)["groups"]:
         key = {name: group["key"][name] for name in ("beta", "estimator")}
         known = TRACES[str(key["beta"])][key["estimator"]]
@@ -118,7 +109,7 @@ def test_beta_gives_the_known_traces_and_the_data_of_its_theta(run, tmp_path):
     cdrate.replay(tmp_path / "cells.zarr", {"beta": 0.8, "estimator": "mle", "seed": 0})
 
 
-def test_side_and_beta_grow_a_cd_study(run, tmp_path):
+def test_side_and_beta_grow_a_cd_study(run_here, tmp_path):
     def study(beta=None, **grid):
         model = {"family": "ising", "theta": [0.1, 0.3]} | ({"beta": beta} if beta else {})
         grid = {"n": 1000, "m": 1, "seeds": 2} | grid
@@ -126,12 +117,12 @@ def test_side_and_beta_grow_a_cd_study(run, tmp_path):
             model=model, grid=grid, schedules={"auto": {"auto": True}}, cd={"steps": 10}
         )
 
-    run(study(0.5, side=[2]))
-    ds = run(study(0.5, side=[2, 3]))
+    run_here(study(0.5, side=[2]))
+    ds = run_here(study(0.5, side=[2, 3]))
     assert ds.theta_true.sel(side=3, param="coupling").values.flat[0] == 0.15
     cdrate.replay(tmp_path / "cells.zarr", {"side": 3, "seed": 0})
     with pytest.raises(cdrate.InputError, match=r"beta was 0.5"):
-        run(study(0.6, side=[2]))
+        run_here(study(0.6, side=[2]))
 
 
 def test_a_slow_family_of_the_users_says_what_it_waits_for(capsys, tmp_path):
