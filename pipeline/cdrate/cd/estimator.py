@@ -93,8 +93,10 @@ class ContrastiveDivergence(Estimator):
                 )
             }
         if not self.is_a_run:
-            for key in given - {"m", "kernel", "steps"}:
-                raise SettingError(key, "it is for a real run; add steps = 2000, or remove it")
+            if idle := given - {"m", "kernel", "steps"}:
+                raise SettingError(
+                    min(idle), "it is for a real run; add steps = 2000, or remove it"
+                )
             return self.model_copy(update=read)
         self._check_run(given)
         if "optimizer" in given:
@@ -116,8 +118,10 @@ class ContrastiveDivergence(Estimator):
         for first, second in (("steps", "site_updates"), ("burn_in", "burn_in_fraction")):
             if {first, second} <= given:
                 raise SettingError(second, f"{first} is set too; keep one of the two")
-        for key in given & {"steps", "site_updates"} if method.is_one_pass else ():
-            raise SettingError(key, "one pass ends with the data, after n / batch steps; remove it")
+        if method.is_one_pass and (horizons := given & {"steps", "site_updates"}):
+            raise SettingError(
+                min(horizons), "one pass ends with the data, after n / batch steps; remove it"
+            )
         if "site_updates" in given and not method.counts_site_updates:
             raise SettingError("site_updates", UNCOUNTED)
         if "batch" in given and not method.reads_batches:

@@ -165,9 +165,8 @@ class OwnOptimizer(Optimizer):
                     thetas, gradients, memories, is_alive, strict=True
                 )
             ]
-            with contextlib.suppress(
-                ValueError
-            ):  # checking each run apart would cost more than its step
+            # Checking each run apart would cost more than its step.
+            with contextlib.suppress(ValueError):
                 return checked(moved, runs, dimension)
             return np.array([checked(each, dimension) for each in moved])
 

@@ -11,8 +11,9 @@ from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import stream
 
 QUANTILES = {"q10": 0.1, "q25": 0.25, "median": 0.5, "q75": 0.75, "q90": 0.9}
-# A run has converged once what it has left to do is this share of the sampling error.
+ROOT_N = -1 / 2  # the slope of an error that has a normal limit law
 MIXING_LIMIT = 4.0  # the z-score past which a dataset has failed its check
+# A run has converged once what it has left to do is this share of the sampling error.
 CONVERGED_WITHIN = 0.25
 # Of the Euler inversion: these give about eight digits.
 TERMS = 92

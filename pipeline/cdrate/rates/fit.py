@@ -383,9 +383,7 @@ class Claim:
     statistic: str | float
     bound: float  # NaN for none
     captions: Mapping[str, str] = field(default_factory=dict)  # what a variable means, for findings
-    symbols: Mapping[str, str] = field(
-        default_factory=dict
-    )  # what figures call a variable or an axis
+    symbols: Mapping[str, str] = field(default_factory=dict)  # what figures call a name
     # Where it has no variables.
     refusal: str = "this kind of study claims no rate; name the variable to fit"
     is_proven: bool = False  # whether the bound is a theorem's

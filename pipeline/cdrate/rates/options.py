@@ -9,7 +9,8 @@ from pydantic import BeforeValidator
 
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings import Section, SettingError, Tables, one_of, real, show, under, word
+from cdrate.inputs.settings import SettingError, Tables, one_of, real, show, under, word
+from cdrate.inputs.settings.section import Options
 from cdrate.inputs.settings.values import Real, Text, as_list, as_real, as_text, show_key
 from cdrate.rates.bootstrap import Statistic
 
@@ -59,7 +60,7 @@ def _by_axis(read: Callable[[object], T]) -> BeforeValidator:
     return BeforeValidator(read_each)
 
 
-class FitOptions(Section):
+class FitOptions(Options):
     """Each is None unless it is given. `fit_rate` explains them."""
 
     of: Annotated[list[str] | None, BeforeValidator(_as_names)] = None
@@ -75,16 +76,9 @@ class FitOptions(Section):
     target: Real | None = None
     reference: Any = None
 
-    @classmethod
-    def parse(cls, table: object) -> "FitOptions":
-        if isinstance(table, Mapping):
-            table = {key: value for key, value in table.items() if value is not None}
-        return super().parse(table)
-
     @property
     def given(self) -> Tables:
-        """The options that are set, as a study stores them."""
-        values = {name: value for name, value in self if value is not None}
+        values = super().given
         is_one_axis = self.along is not None and len(self.along) == 1
         return values | {"along": values["along"][0]} if is_one_axis else values
 

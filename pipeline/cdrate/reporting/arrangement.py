@@ -92,12 +92,9 @@ def arrange(sheet: Sheet, look: Look, most_columns: int) -> Arrangement:
         line = lines.setdefault(tuple(order[dim][each.labels.get(dim)] for dim in down), {})
         line.setdefault(each.labels.get(col) if col else None, []).append(each)
     grid = [[lines[place].get(label, []) for label in across] for place in sorted(lines)]
-    if sum(map(len, lines.values())) <= max(len(lines), len(across)) and not places.keys() - {
-        "hue"
-    }:
-        grid = [
-            [panel for line in grid for panel in line if panel]
-        ]  # no two share a row and a column
+    is_sparse = sum(map(len, lines.values())) <= max(len(lines), len(across))
+    if is_sparse and places.keys() <= {"hue"}:
+        grid = [[panel for line in grid for panel in line if panel]]
     count = len(grid[0])
     columns = math.ceil(count / math.ceil(count / most_columns))
     rows = [

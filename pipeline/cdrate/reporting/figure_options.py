@@ -6,7 +6,8 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator
 
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings import Flag, Section, SettingError, Tables, show, under, word
+from cdrate.inputs.settings import Flag, SettingError, show, under, word
+from cdrate.inputs.settings.section import Options
 from cdrate.inputs.settings.values import Text, as_real, as_text, show_key
 
 WIDTHS = {"column": 3.25, "full": 6.75}  # in inches, of a page with two columns
@@ -56,7 +57,7 @@ def _by_name(read: Any) -> BeforeValidator:
     return BeforeValidator(read_each)
 
 
-class FigureOptions(Section):
+class FigureOptions(Options):
     """Each is None unless it is given. `figure` explains them."""
 
     row: Text | None = None
@@ -69,8 +70,6 @@ class FigureOptions(Section):
 
     @classmethod
     def parse(cls, table: object) -> Self:
-        if isinstance(table, Mapping):
-            table = {key: value for key, value in table.items() if value is not None}
         options = super().parse(table)
         taken: dict[str, str] = {}
         for place, dim in options.places.items():
@@ -79,11 +78,6 @@ class FigureOptions(Section):
                     place, f"{show(dim)} is already the {taken[dim]}; name another dimension"
                 )
         return options
-
-    @property
-    def given(self) -> Tables:
-        """The options that are set, as a study stores them."""
-        return {name: value for name, value in self if value is not None}
 
     @property
     def places(self) -> dict[str, str]:

@@ -13,9 +13,8 @@ from cdrate.rates.groups import entry_names
 from cdrate.reporting.figure_options import BY_VARIABLE, FigureOptions
 from cdrate.store.attributes import Description
 
-VARIABLE = (
-    " variable"  # the key of a series' variable among its labels, which no dimension can have
-)
+# The key of a series' variable among its labels. No dimension can have this name.
+VARIABLE = " variable"
 # Okabe and Ito's palette without its yellow, then three of Tol's. Both suit the colour-blind.
 COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),

@@ -33,9 +33,8 @@ class Pen:
     count: int
     is_hollow: bool = False
     note: str = ""  # for the legend, where that has an entry for each series
-    short_note: str = (
-        ""  # for the panel's margin, where an entry stands for series in several panels
-    )
+    # For the panel's margin, where an entry stands for series in several panels.
+    short_note: str = ""
     last_y: float = np.nan
 
     @property

@@ -174,12 +174,17 @@ def _lane_plan(name: str, settings: RunSettings) -> tuple[Chain, LanePlan]:
     return chain, stepwise_plan(chain, MIXED if name == "seeds_expectation" else settings.m)
 
 
+def on_lane_table(settings: RunSettings, datasets: Sequence[Dataset]) -> list[Dataset]:
+    """Return the datasets as counts of the classes that a lane path moves."""
+    table = lane_table(settings)
+    assert table is not None
+    return [table.gather(dataset) for dataset in datasets]
+
+
 def _lane_seeds(
     settings: RunSettings, datasets: Sequence[Dataset], rngs: Sequence[Rng]
 ) -> LaneSeeds:
-    table = lane_table(settings)
-    assert table is not None
-    return LaneSeeds.of(np.array([table.gather(dataset).counts for dataset in datasets]), rngs)
+    return LaneSeeds.of(np.array([each.counts for each in on_lane_table(settings, datasets)]), rngs)
 
 
 def open_lanes(

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.cd.run.paths import LANE_PATHS, lane_table, open_lanes, steps_in_python
+from cdrate.cd.run.paths import LANE_PATHS, on_lane_table, open_lanes, steps_in_python
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.simulation import (
     LARGEST_FLOAT32,
     Block,
     RunSummary,
     among,
+    batches_of_runs,
     block_steps,
     ladder,
     simulate,
@@ -104,14 +105,9 @@ def simulate_lanes(
     path: str,
 ) -> Iterator[LaneBlock]:
     """Simulate up to WIDTH runs at once. Each is what `simulate` gives alone."""
-    table = lane_table(settings)
-    assert table is not None
-    datasets = [table.gather(dataset) for dataset in datasets]
+    datasets = on_lane_table(settings, datasets)
     steps = open_lanes(path, settings, datasets, rngs)
-    batches = [
-        settings.method.batches(dataset, settings.batch, rng)
-        for dataset, rng in zip(datasets, rngs, strict=True)
-    ]
+    next_picks = batches_of_runs(settings, datasets, rngs)
     theta = in_lanes(np.asarray(starts, dtype=float))
     for t in block_steps(settings):
         iterates = rows_of_lanes(len(t) * len(theta))
@@ -122,7 +118,7 @@ def simulate_lanes(
             iterates=iterates.reshape(len(t), len(theta), WIDTH),
             frozen=np.zeros((len(t), WIDTH), dtype=bool),
         )
-        picks = np.array([next_rows(len(t)) for next_rows in batches])
+        picks = next_picks(len(t))
         steps.advance(theta, block.etas, picks, iterates, block.frozen)
         yield block
 

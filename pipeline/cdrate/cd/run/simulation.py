@@ -1,7 +1,7 @@
 """A whole run: iterates in blocks, so that memory never grows with the horizon, and their running average."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -61,6 +61,17 @@ def block_shape(settings: RunSettings) -> tuple[int, int]:
     batch = settings.batch if settings.method.reads_batches else 1
     widest = max(settings.model.dimension, batch)
     return min(LONGEST_BLOCK, max(1, MOST_BLOCK_ENTRIES // widest)), widest
+
+
+def batches_of_runs(
+    settings: RunSettings, datasets: Sequence[Dataset], rngs: Sequence[Rng]
+) -> Callable[[int], Ints]:
+    """Return the function from a number of steps to their row numbers, as (run, step, datum)."""
+    batches = [
+        settings.method.batches(dataset, settings.batch, rng)
+        for dataset, rng in zip(datasets, rngs, strict=True)
+    ]
+    return lambda steps: np.array([next_rows(steps) for next_rows in batches])
 
 
 def block_steps(settings: RunSettings) -> Iterator[Ints]:
@@ -124,9 +135,9 @@ class RunningAverage:
         self.weight = sums[-1]
         errors = totals / sums[:, None]
         model = self.settings.model
-        return t, model.relabelled(
-            self.truth + errors, self.truth
-        ) - self.truth if model.latent else errors
+        if model.latent:
+            errors = model.relabelled(self.truth + errors, self.truth) - self.truth
+        return t, errors
 
 
 class Summariser:

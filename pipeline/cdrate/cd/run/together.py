@@ -5,9 +5,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from cdrate.cd.run.boundary import project
-from cdrate.cd.run.paths import lane_table, open_gradients
+from cdrate.cd.run.paths import on_lane_table, open_gradients
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.run.simulation import Block, RunSummary, Summariser, block_shape, block_steps
+from cdrate.cd.run.simulation import (
+    Block,
+    RunSummary,
+    Summariser,
+    batches_of_runs,
+    block_shape,
+    block_steps,
+)
 from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.compiling import compiled
@@ -37,14 +44,9 @@ def run_together(
     watchers: Sequence[Sequence[Watcher]],
 ) -> list[RunSummary]:
     """Run CD on each dataset. Each run is what `simulate` gives alone."""
-    table = lane_table(settings)
-    assert table is not None
-    datasets = [table.gather(dataset) for dataset in datasets]
+    datasets = on_lane_table(settings, datasets)
     gradients = open_gradients(path, settings, datasets, rngs)
-    batches = [
-        settings.method.batches(dataset, settings.batch, rng)
-        for dataset, rng in zip(datasets, rngs, strict=True)
-    ]
+    next_picks = batches_of_runs(settings, datasets, rngs)
     thetas = np.array(starts, dtype=float)
     take_step = settings.optimizer.stepper(*thetas.shape)
     boundary = settings.boundary
@@ -52,7 +54,7 @@ def run_together(
     with np.errstate(all="ignore"):
         for t in block_steps(settings):
             etas = settings.schedule.rates(t.astype(float))
-            picks = np.array([next_rows(len(t)) for next_rows in batches])
+            picks = next_picks(len(t))
             before = thetas.copy()
             iterates = np.empty((len(thetas), len(t), len(truth)))
             for step, eta in enumerate(etas.tolist()):

@@ -11,14 +11,13 @@ from cdrate.cd.theory.records import AtSize, GroupTheory, LimitLaw, Matrix, Scal
 from cdrate.cd.theory.targets import CdSandwich
 from cdrate.families import FamilyModel
 from cdrate.foundation.arrays import Floats
-from cdrate.foundation.normal import QUANTILES, GaussianNorm, normal_draws
+from cdrate.foundation.normal import QUANTILES, ROOT_N, GaussianNorm, normal_draws
 from cdrate.foundation.wording import counted
 from cdrate.inference.drift import has_exact_drift, population_drift
 from cdrate.inference.equation import flat_names, scaled_inverse
 from cdrate.kernels import GibbsRandom
 
 MAX_COVARIANCE_SIDE = 30
-ROOT_N_SLOPE = -0.5
 
 
 def limit_law(sandwich: CdSandwich, one_pass: bool) -> LimitLaw:
@@ -48,7 +47,7 @@ def _stored(covariance: Floats) -> Matrix | None:
     return covariance.tolist() if len(covariance) <= MAX_COVARIANCE_SIDE else None
 
 
-def scaled_law(covariance: Floats, slope: float = ROOT_N_SLOPE) -> ScaledLaw:
+def scaled_law(covariance: Floats, slope: float = ROOT_N) -> ScaledLaw:
     return {
         "covariance": _stored(covariance),
         "slope": slope,
@@ -126,7 +125,7 @@ def add_one_pass(record: GroupTheory, horizons: list[Horizon]) -> None:
         for averaged in (True, False)
     )
     for name, covariances in (("theta_bar", averages), ("theta_last", lasts)):
-        slope = ROOT_N_SLOPE
+        slope = ROOT_N
         if len(sizes) > 1:
             ratio = np.trace(covariances[-1]) / np.trace(covariances[-2])
             slope = float(np.log(ratio) / np.log(sizes[-1] / sizes[-2])) / 2

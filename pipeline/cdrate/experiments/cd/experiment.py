@@ -200,13 +200,14 @@ class CdExperiment(Experiment):
 
     def trials(self, todo: Mask) -> dict[int, Outcome]:
         """The first cell of a user's code is tried here too, if it is short."""
-        for cell in (
-            np.flatnonzero(todo[..., 0]).tolist()[:MOST_ROWS_TRIED] if self.runs_alone else ()
-        ):
-            point = self.layout.point(cell * todo.shape[-1])
+        if not self.runs_alone:
+            return {}
+        for row in np.flatnonzero(todo[..., 0]).tolist()[:MOST_ROWS_TRIED]:
+            cell = row * todo.shape[-1]
+            point = self.layout.point(cell)
             if self.design.settings(point).callbacks and self.cost(point) < TRIAL_SECONDS:
                 outcome = self.attempt(point)
-                return {cell * todo.shape[-1]: outcome} if outcome.status == OK else {}
+                return {cell: outcome} if outcome.status == OK else {}
         return {}
 
     def _one(self, point: Point, row: Row, seed: int, record: Watcher | None = None) -> Outcome:

@@ -17,8 +17,8 @@ from cdrate.experiments.parametric.losses import (
     read_loss,
 )
 from cdrate.experiments.parametric.mixing import group_doubt
-from cdrate.experiments.parametric.theory import ROOT_N
 from cdrate.foundation.arrays import Floats, Mask
+from cdrate.foundation.normal import ROOT_N
 from cdrate.foundation.wording import counted, slope_text
 from cdrate.rates.evidence import LimitSample
 from cdrate.rates.fit import Claim, Fit

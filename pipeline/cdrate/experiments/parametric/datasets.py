@@ -182,8 +182,10 @@ class Population:
 
     def check_kernel(self, kernel: MarkovKernel) -> None:
         """Test a user's transition at the first and the last truth."""
+        if not kernel.callbacks:
+            return
         labels = list(self.truths)
-        for truth in dict.fromkeys([labels[0], labels[-1]]) if kernel.callbacks else ():
+        for truth in dict.fromkeys([labels[0], labels[-1]]):
             check_invariance(kernel, self.sampler(truth))
 
     def for_losses(self) -> Tables:

@@ -2,12 +2,12 @@
 
 from cdrate.cd.theory.records import GroupTheory, Theory
 from cdrate.experiments.parametric.losses import TO_TARGET, off_target
+from cdrate.foundation.normal import ROOT_N
 from cdrate.rates.fit import Fit
 from cdrate.rates.verdict import MATCHES, SLOWER
 from cdrate.store.layout import Layout, NoDefault
 
 THEOREM_BOUND = -1 / 3
-ROOT_N = -1 / 2
 # These would be read as evidence about the theorem.
 AGAINST_ROOT_N = (SLOWER, MATCHES)
 MAX_NAMES = 1000

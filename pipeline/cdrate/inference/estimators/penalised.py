@@ -8,14 +8,13 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from cdrate.families import Dataset, FamilyModel, Sampler
+from cdrate.foundation.normal import ROOT_N
 from cdrate.inference.equation import Sandwich
 from cdrate.inference.estimators.contract import NO_POPULATION_ROOT, Asymptotics, Estimator
 from cdrate.inference.penalty import Penalty
 from cdrate.inputs.settings import SettingError
 from cdrate.inputs.settings.rules import Rule, at_size
 from cdrate.inputs.settings.values import in_range
-
-ROOT_N = -0.5
 
 
 def _as_strength(given: object) -> float | Rule:

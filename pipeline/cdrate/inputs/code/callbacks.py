@@ -66,8 +66,9 @@ def isolated(callbacks: Sequence[Callback], key: bytes) -> Iterator[None]:
         seed_global_generators(key)
         before = _global_states()
         yield
-        for callback in callbacks if _global_states() != before else ():
-            callback.has_drawn = True
+        if _global_states() != before:
+            for callback in callbacks:
+                callback.has_drawn = True
 
 
 def attempt_with(callbacks: Sequence[Callback], key: bytes, work: Callable[[], Any]) -> Attempt:

@@ -126,6 +126,21 @@ class Section(BaseModel):
         return {**super().__getstate__(), "__dict__": fields}
 
 
+class Options(Section):
+    """A section whose every key is None unless it is given. A key that is given as None is left out."""
+
+    @classmethod
+    def parse(cls, table: object) -> Self:
+        if isinstance(table, Mapping):
+            table = {key: value for key, value in table.items() if value is not None}
+        return super().parse(table)
+
+    @property
+    def given(self) -> Tables:
+        """The options that are set, as a study stores them."""
+        return {name: value for name, value in self if value is not None}
+
+
 class Tagged(Section):
     """A section that a study names by its kind, with a table if it has parameters."""
 

@@ -24,12 +24,12 @@ from cdrate.experiments.parametric.losses import (
 from cdrate.experiments.parametric.mixing import group_doubt
 from cdrate.experiments.parametric.theory import (
     AGAINST_ROOT_N,
-    ROOT_N,
     THEOREM_BOUND,
     slower_than_root_n,
     too_early,
 )
 from cdrate.foundation.arrays import Mask
+from cdrate.foundation.normal import ROOT_N
 from cdrate.foundation.wording import counted
 from cdrate.inference.reasons import REASONS
 from cdrate.rates.evidence import Convergence, Prediction
