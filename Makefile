@@ -23,7 +23,7 @@ study: $(VENV)/.installed
 results: $(addprefix results-,$(STUDIES) guides)
 
 ## The studies in studies/training take hours and need downloads, so each runs only by name: `make results-mnist-rbm-15`.
-results-%: $(VENV)/.installed
+results-%: $(VENV)/.installed-dev
 	$(BIN)/cdrate run $(or $(wildcard studies/training/$*.toml),studies/$*.toml)
 	$(BIN)/cdrate fit results/$*.zarr --out results/$*
 	$(BIN)/cdrate plot results/$*.zarr
