@@ -2,6 +2,7 @@
 
 import copy
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ from cdrate.experiments.study import parsed
 from cdrate.kernels import KERNELS
 
 REPOSITORY = Path(__file__).parents[1]
+STORES = REPOSITORY / "tests/fixtures/stores"
+CODE = REPOSITORY / "tests/fixtures/code"  # behind those stores
 # From an independent enumeration. States are in counting order, the first site most significant.
 EXACT = json.loads((REPOSITORY / "tests/fixtures/exact_values.json").read_text())
 PAPER_THETA = np.array([0.5, 1.0, 0.5])
@@ -27,6 +30,12 @@ SMALL = {
     "schedules": {"tuned": {"eta0": 200.0, "offset": 50}},
     "cd": {"steps": 200, "burn_in": 100},
 }
+
+
+def released_store(name, path):
+    """Unpack a store that a release wrote."""
+    shutil.unpack_archive(STORES / f"{name}.zip", path)
+    return path
 
 
 def settings(

@@ -4,7 +4,6 @@ import functools
 import os
 import random
 import shlex
-import shutil
 import signal
 import time
 import warnings
@@ -14,7 +13,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import cdrate
-from builders import REPOSITORY, same_cells
+from builders import REPOSITORY, released_store, same_cells
 from cdrate.api import reviewing
 from cdrate.store.code import EARLIER_CODE
 from processes import cells_done, wait_until
@@ -384,10 +383,13 @@ def test_timings_and_warnings_are_not_compared(store):
 
 
 def test_a_releases_cells_draw_a_warning_and_later_ones_a_refusal(store, monkeypatch):
-    fixture = REPOSITORY / "tests/fixtures/function"
-    shutil.copytree(fixture / "function.zarr", store)
+    released_store("function", store)
     grid = {"n": [10, 100], "way": ["up", "down"], "seeds": 60}
-    keys = {"function": f"{fixture}/kept.py:run", "grid": grid, "paired": ["way"]}
+    keys = {
+        "function": f"{REPOSITORY}/tests/fixtures/code/kept.py:run",
+        "grid": grid,
+        "paired": ["way"],
+    }
     first, second = (cdrate.Study(experiment="function", **keys) for _ in range(2))
     with monkeypatch.context() as patch:
         patch.setattr(random.Random, "gauss", lambda self, *given: 1.0)  # as an upgrade might

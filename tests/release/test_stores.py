@@ -2,38 +2,47 @@
 
 import itertools
 import json
-import shutil
 
 import pytest
 import xarray as xr
 
 import cdrate
-from builders import REPOSITORY, same_cells
+from builders import CODE, STORES, released_store, same_cells
 from pinned import lazy_resampling
 
-FIXTURES = sorted((REPOSITORY / "tests/fixtures").glob("*.zarr"))
-FUNCTION = REPOSITORY / "tests/fixtures/function"
+NAMES = sorted(path.stem for path in STORES.glob("*.zip"))
+OWN_STEP = f"{CODE}/edited.py:heavy_ball"
 
 
 def with_another_seed(dataset):
+    """A store holds hashes of its code, so the code is named here."""
     tables = json.loads(dataset.attrs["study"])
     tables["grid"]["seeds"] += 1
     if "kernel" in tables["grid"]:
         tables["grid"]["kernel"] = ["gibbs-random", lazy_resampling]
+    if dataset.attrs["name"] == "edited":
+        tables["function"] = f"{CODE}/edited.py:run"
+        tables["grid"]["method"] = ["mean", "huber"]
+    if dataset.attrs["name"] == "own-optimizer":
+        tables["optimizers"]["own"] = OWN_STEP
+    if dataset.attrs["name"] == "own-estimator":
+        tables["estimators"]["own"] = f"{CODE}/edited.py:shrunk"
+        tables["estimators"]["run"]["optimizer"] = OWN_STEP
     return cdrate.Study(**tables)
 
 
-def test_there_is_a_store_of_every_released_kind_in_each_format():
-    stores = [*FIXTURES, FUNCTION / "function.zarr"]
+def test_there_is_a_store_of_every_released_kind_in_each_format(tmp_path):
+    stores = [released_store(name, tmp_path / name) for name in NAMES]
     found = {(each.cdrate_format, each.experiment) for each in map(xr.open_zarr, stores)}
     assert found >= set(itertools.product((1, 2), ("cd", "training", "spd-rate")))
     assert found >= {(2, "estimators"), (2, "function")}
 
 
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
-def test_a_released_store_opens_fits_reports_and_grows(fixture, store, client, cli):
-    shutil.copytree(fixture, store)
-    old = xr.open_zarr(fixture).compute()
+@pytest.mark.parametrize(
+    "name", [name for name in NAMES if name.startswith(("format", "own", "edited"))]
+)
+def test_a_released_store_opens_fits_reports_and_grows(name, store, client, cli):
+    old = xr.open_zarr(released_store(name, store)).compute()
     if "method" in old.dims and old.cdrate_format == 1:
         old.coords["algorithm"] = ("method", old["method"].values.astype(object))
     if "p" in old.dims:

@@ -1,7 +1,6 @@
 """Stores outlive the code: a later release adds settings, variables and numerics, and corrects faults."""
 
 import json
-import shutil
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 import xarray as xr
 
 import cdrate
-from builders import REPOSITORY, same_cells
+from builders import released_store, same_cells
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.kind import Kind, Reading
 from cdrate.experiments.registry import KINDS
@@ -186,7 +185,7 @@ def test_a_correction_flags_its_cells_until_they_are_computed_again(install, run
 
 
 def test_the_released_store_in_which_exact_ascent_ran_cd(store, client, computed, cli):
-    shutil.copytree(REPOSITORY / "tests/fixtures/format-1-exact-own-kernel.zarr", store)
+    released_store("format-1-exact-own-kernel", store)
     tables = json.loads(xr.open_zarr(store).study)
     tables["grid"]["kernel"] = ["gibbs-random", lazy_resampling]
     study = cdrate.Study(**tables)

@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import cdrate
-from builders import REPOSITORY, run, same_cells, study, tables, write_study
+from builders import released_store, run, same_cells, study, tables, write_study
 from cdrate import merge
 from cdrate.store.shards import Shard
 from toy import Toy
@@ -58,7 +58,7 @@ def test_merged_shards_equal_one_run(store, client, cli, tmp_path, computed):
 
 
 def test_parts_of_other_grids_are_joined_by_label(store, client, tmp_path):
-    old = REPOSITORY / "tests/fixtures/format-1.zarr"
+    old = released_store("format-1", tmp_path / "old.zarr")
     other = {"numerics": 1, "grid__n": [1000], "schedules__slow": {"eta0": 1.0}}
     run(tmp_path / "part.zarr", client, **other)
     merged = merge(store, [old, tmp_path / "part.zarr"])

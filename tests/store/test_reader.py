@@ -11,7 +11,7 @@ import zarr
 from matplotlib import pyplot
 
 import cdrate
-from builders import REPOSITORY, run, same_cells, study
+from builders import released_store, run, same_cells, study
 from cdrate.engine.experiment import Outcome
 from cdrate.store.restoring import restored
 from toy import Toy, assert_uninterrupted, cheap, without_dask
@@ -74,13 +74,13 @@ def test_reductions_and_the_algorithm_coordinate(_methods_store):
 
 
 def test_format_1_is_as_usable_and_is_left_as_it_is_without_work(store, client):
-    shutil.copytree(REPOSITORY / "tests/fixtures/format-1.zarr", store)
+    released_store("format-1", store)
     ds = cdrate.open(store)
     same_cells(ds, restored(OPERATIONS["merge"](ds.where(ds.n > 0))))
     chunks = {path: path.read_bytes() for path in store.glob("*/c/**/0") if path.is_file()}
     assert run(store, client).cdrate_format == 1
     assert chunks == {path: path.read_bytes() for path in chunks}
-    trained = cdrate.open(REPOSITORY / "tests/fixtures/format-1-training.zarr")
+    trained = cdrate.open(released_store("format-1-training", store.with_name("trained.zarr")))
     assert list(trained.algorithm.values) == list(trained["method"].values)
 
 

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import cdrate
-from builders import REPOSITORY, run, same_cells, study, write_study
+from builders import released_store, run, same_cells, study, write_study
 from cdrate import InputError
 from members import write_user_files
 
@@ -226,7 +226,7 @@ def test_upgrades(store, client, computed, monkeypatch):
 
 
 def test_a_store_of_format_1_opens_whole_and_grows(store, client, computed):
-    shutil.copytree(REPOSITORY / "tests/fixtures/format-1.zarr", store)
+    released_store("format-1", store)
     old = cdrate.open(store)
     assert (
         cdrate.status(store)["damaged"] == [] and old.done.all() and cdrate.report(store).exists()

@@ -1,16 +1,12 @@
 """Results keep their labels, and skipped cells stay out of every count."""
 
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
 import cdrate
-from builders import REPOSITORY
-
-RELEASED = REPOSITORY / "tests/fixtures/labelled"
+from builders import CODE, released_store
 
 
 def run(function, store, grid, options=None, **keys):
@@ -47,7 +43,7 @@ def test_labels_that_come_late_and_in_any_order_find_their_places(where, store, 
 
 
 def test_a_fair_coin_is_fair_in_the_store_and_the_summary(store):
-    ds = run(f"{RELEASED}/labelled.py:shares", store, {"n": [25], "seeds": 200})
+    ds = run(f"{CODE}/labelled.py:shares", store, {"n": [25], "seeds": 200})
     summary = cdrate.table(ds, "summary").set_index("variable")
     assert np.allclose(summary["mean"][["share[left]", "share[right]"]], 0.5, atol=0.03)
 
@@ -110,9 +106,9 @@ def test_a_trajectory_is_fitted_and_plotted_along_its_steps(store, cli):
 
 
 def test_a_released_store_grows_and_flags_what_may_be_scrambled(store, tmp_path):
-    shutil.copytree(RELEASED / "shares.zarr", store)
+    released_store("labelled-shares", store)
     old = cdrate.open(store)
-    shares = f"{RELEASED}/labelled.py:shares"
+    shares = f"{CODE}/labelled.py:shares"
     with pytest.warns(cdrate.CdrateWarning, match="touched 12 cells"):
         grown = run(shares, store, {"n": [25], "seeds": 14})
     np.testing.assert_array_equal(grown.share[:, :12], old.share)
@@ -124,9 +120,9 @@ def test_a_released_store_grows_and_flags_what_may_be_scrambled(store, tmp_path)
 
 
 def test_a_released_store_whose_labels_never_move_only_gains_them(store):
-    shutil.copytree(RELEASED / "trajectory.zarr", store)
+    released_store("labelled-trajectory", store)
     old = cdrate.open(store)
-    again = run(f"{RELEASED}/labelled.py:trajectory", store, {"n": [25], "seeds": 12})
+    again = run(f"{CODE}/labelled.py:trajectory", store, {"n": [25], "seeds": 12})
     assert "fault" not in again and list(again.t) == [1, 10, 100]
     np.testing.assert_array_equal(again.error, old.error)
 

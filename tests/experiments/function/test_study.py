@@ -1,7 +1,6 @@
 """Function studies from end to end: grids, growth, refusals, replay, fits and reports."""
 
 import math
-import shutil
 import tomllib
 
 import numpy as np
@@ -11,7 +10,7 @@ import xarray as xr
 from scipy import stats
 
 import cdrate
-from builders import REPOSITORY, same_cells
+from builders import CODE, released_store, same_cells
 from cdrate.api.merging import merge
 from cdrate.api.outputs import view_of
 from cdrate.store.layout import NOT_REQUESTED, OK
@@ -253,15 +252,14 @@ def test_a_mean_that_does_not_exist_is_doubted(run_function):
 
 def test_a_store_of_the_first_version_opens_replays_and_grows(client, store):
     """It pins the hash of users' code too: if that changes, their stores refuse to grow."""
-    fixtures = REPOSITORY / "tests/fixtures/function"
-    shutil.copytree(fixtures / "function.zarr", store)
+    released_store("function", store)
     old = cdrate.open(store)
     for cell in ({"n": 10, "way": "up", "seed": 0}, {"n": 100, "way": "down", "seed": 2}):
-        values = cdrate.replay(store, cell, fixtures / "function.toml")["values"]
+        values = cdrate.replay(store, cell, CODE / "function.toml")["values"]
         np.testing.assert_array_equal(values["theta"], old.theta.sel(cell))
         assert values["error"] == pytest.approx(old.error.sel(cell).item(), rel=1e-12)
-    tables = tomllib.loads((fixtures / "function.toml").read_text())
-    tables["function"] = f"{fixtures / 'kept.py'}:run"
+    tables = tomllib.loads((CODE / "function.toml").read_text())
+    tables["function"] = f"{CODE / 'kept.py'}:run"
     tables["grid"] |= {"spread": [1.0, 3.0], "seeds": 4}
     grown = cdrate.run(cdrate.Study(**tables), store, client, progress=False)
     same_cells(old, grown.sel(spread=1.0, drop=True))

@@ -1,7 +1,6 @@
 """Training studies on the shared engine and store."""
 
 import json
-import shutil
 import signal
 
 import numpy as np
@@ -11,7 +10,7 @@ import tomli_w
 import xarray as xr
 
 import cdrate
-from builders import REPOSITORY, same_cells
+from builders import released_store, same_cells
 from cdrate.boltzmann.machines.partition import all_bits
 from cdrate.experiments.machines.training.blowups import CALLED_OK
 from cdrate.inputs.data.bits import bars_and_stripes
@@ -128,7 +127,7 @@ def test_a_killed_run_continues_from_its_checkpoint(store, client, processes, tm
 
 
 def test_a_training_store_of_format_1_opens_whole_and_continues(store, client):
-    shutil.copytree(REPOSITORY / "tests/fixtures/format-1-training.zarr", store)
+    released_store("format-1-training", store)
     old, changes = cdrate.open(store), {"methods": ["hessian", "adagrad"], "grid": {"seeds": 1}}
     assert (
         cdrate.status(store)["damaged"] == []
