@@ -12,6 +12,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
 
 
+import dask
 import pytest
 from typer.testing import CliRunner
 
@@ -25,6 +26,17 @@ def client():
     """Two real worker processes, shared by the tests that do them no harm."""
     with local_cluster(2, dashboard=False) as connection:
         yield connection.client
+
+
+@pytest.fixture
+def scheduler(client, monkeypatch):
+    """Its address, with its keys in Dask's configuration here and in any process started from here."""
+    role = client.security.get_tls_config_for_role("client")
+    keys = {"ca_file": role["ca_file"], "client.cert": role["cert"], "client.key": role["key"]}
+    for name, value in keys.items():
+        monkeypatch.setenv(f"DASK_DISTRIBUTED__COMM__TLS__{name.replace('.', '__').upper()}", value)
+    with dask.config.set({f"distributed.comm.tls.{name}": value for name, value in keys.items()}):
+        yield client.scheduler.address
 
 
 @pytest.fixture

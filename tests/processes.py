@@ -1,14 +1,17 @@
 """Real processes for the fault tests. Only those started here are ever signalled."""
 
+import asyncio
 import contextlib
 import json
 import os
 import socket
+import ssl
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import distributed
 import psutil
 
 import cdrate
@@ -112,3 +115,25 @@ class Processes:
                     with contextlib.suppress(psutil.NoSuchProcess):
                         member.kill()
             process.wait()
+
+
+def is_refused(address, security=None):
+    """Whether a server of ours turns away those who lack its keys: with none, with others, and without TLS."""
+
+    async def is_answered(address, **arguments):
+        with contextlib.suppress(OSError, TimeoutError):
+            async with distributed.rpc(address, connection_args=arguments, timeout=1) as server:
+                return await asyncio.wait_for(server.identity(), 5)
+
+    keyless = ssl.create_default_context()
+    keyless.check_hostname, keyless.verify_mode = False, ssl.CERT_NONE
+    others = (security or distributed.Security.temporary()).get_connection_args("client")[
+        "ssl_context"
+    ]
+    others.verify_mode = ssl.CERT_NONE
+    tries = [
+        (address, {"ssl_context": keyless}),
+        (address, {"ssl_context": others}),
+        (address.replace("tls:", "tcp:"), {}),
+    ]
+    return not any(asyncio.run(is_answered(place, **arguments)) for place, arguments in tries)

@@ -19,4 +19,6 @@ def sleepy(t):
 def write_sleepy_study(folder, seeds, n=100):
     (folder / "sleepy.py").write_text(SLEEPY_SCHEDULE)
     grid = {"n": n, "m": 2, "seeds": seeds}
-    return write_study(folder / "study.toml", grid=grid, schedules={"own": "sleepy.py:sleepy"})
+    return write_study(
+        folder / "study.toml", grid=grid, schedules={"own": "sleepy.py:sleepy"}, spot_checks=False
+    )

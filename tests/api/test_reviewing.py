@@ -1,21 +1,27 @@
 """Spot checks, `keep` and `redo`: a store equals a fresh one, or the run is refused."""
 
+import contextlib
 import functools
 import os
+import pathlib
 import random
 import shlex
+import shutil
 import signal
 import time
 import warnings
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
 import cdrate
-from builders import REPOSITORY, released_store, same_cells
+from builders import released_store, same_cells, study
 from cdrate.api import reviewing
+from cdrate.foundation.provenance import environment
 from cdrate.store.code import EARLIER_CODE
+from cdrate.store.writer import StoreWriter
 from processes import cells_done, wait_until
 
 GRID = {"n": [5, 20, 80], "method": ["mean", "median", "huber"], "seeds": 40}
@@ -105,15 +111,11 @@ def test_the_refusal_names_what_differs_and_its_command_goes_on(edit, cli, tmp_p
     ]
 
 
-def test_a_false_claim_is_refused_within_fifty_calls_a_label(edit, store, tmp_path):
-    logging = "open('calls', 'a').write(f'{n} {method} ')"
-    first = run(edit(before=logging), store)
-    (tmp_path / "calls").unlink()
-    rare = "np.median(x) + (x[0] > 1)"
+def test_a_false_claim_is_refused_though_few_seeds_show_it(edit, store):
+    first = run(edit(), store)
+    rare = "np.median(x) + (x[0] > 2)"
     with pytest.raises(cdrate.InputError, match=r"redo={'method': 'median'}"):
-        run(edit(before=logging, median=rare), store, keep=True)
-    calls = (tmp_path / "calls").read_text().split()
-    assert len(set(calls)) == 6 and all(30 <= calls.count(label) <= 50 for label in set(calls))
+        run(edit(median=rare), store, keep=True)
     with pytest.raises(cdrate.InputError, match=r"redo={'method': \['median', 'huber'\]}"):
         run(edit(median=rare, huber=FIXED), store, redo={"method": "huber"})
     same_cells(first, cdrate.open(store))
@@ -140,17 +142,106 @@ def test_a_bug_fix_reruns_only_the_failed_cells(edit, store, tmp_path, computed)
     assert_fresh(mended, "mine.py:run", tmp_path)
 
 
-def test_cells_outside_the_grid_are_checked_when_they_return(edit, store):
-    run(edit(), store)
-    with pytest.warns(cdrate.CdrateWarning, match="120 cells of the earlier code outside"):
-        run(
-            edit(huber="np.clip(x, -1, 1).mean() + (x[0] > 1)"),
-            store,
-            GRID | {"method": ["mean", "median"]},
-            keep=True,
-        )
+def test_a_claim_covers_the_cells_outside_the_grid(edit, store):
+    first = run(edit(), store)
+    fewer = GRID | {"method": ["mean", "median"]}
     with pytest.raises(cdrate.InputError, match=r"redo={'method': 'huber'}"):
-        run("mine.py:run", store)
+        run(edit(huber=FIXED), store, fewer, keep=True)
+    run(edit(huber="1 / 0"), store, fewer, keep=True)  # a branch that was taken out
+    same_cells(first, cdrate.open(store)[list(first)])
+
+
+SCALED = "np.clip(x, -1, 1).mean() * float(open('scale').read())"
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [GRID | {"n": [1000]}, GRID | {"method": ["trimmed"]}, GRID | {"n": 7, "seeds": [99]}],
+    ids=["sizes", "names", "fixed"],
+)
+def test_a_study_with_only_new_labels_is_checked_against_the_old(grid, edit, write, store):
+    write("scale", "1")
+    first = run(edit(huber=SCALED), store)
+    write("scale", "3")
+    with pytest.raises(
+        cdrate.InputError, match=r"no longer gives.*redo=.*overwrite=.*spot_checks = false"
+    ):
+        run("mine.py:run", store, grid)
+    same_cells(first, cdrate.open(store))
+    write("scale", "1")
+    assert run("mine.py:run", store, grid).done.all()
+
+
+def test_each_label_that_gains_cells_is_checked_whatever_it_costs(edit, write, store, monkeypatch):
+    monkeypatch.setattr(reviewing, "SECONDS", 0)
+    write("scale", "1")
+    run(edit(before="x *= float(open('scale').read()) if n == 80 else 1"), store)
+    write("scale", "3")
+    for sizes in ([80], [5, 20, 80], [200]):
+        with pytest.raises(cdrate.InputError, match="n = 80"):
+            run("mine.py:run", store, GRID | {"n": sizes, "seeds": 41})
+    assert run("mine.py:run", store, GRID | {"n": [4]}).done.all()
+
+
+@pytest.mark.parametrize(
+    ("change", "is_elsewhere", "is_refused"),
+    [(1e-11, False, False), (1e-7, False, True), (1e-7, True, False), (1e-3, True, True)],
+)
+def test_rounding_is_nine_digits_or_four_in_another_environment(
+    change, is_elsewhere, is_refused, edit, write, store, monkeypatch
+):
+    write("scale", "1")
+    with monkeypatch.context() as patch:
+        if is_elsewhere:
+            patch.setitem(environment(), "numpy", "1.0")
+        run(edit(huber=SCALED), store, workers=0)
+    write("scale", repr(1 + change))
+    refusal = pytest.raises(
+        cdrate.InputError, match="numpy 1.0 against" if is_elsewhere else "huber"
+    )
+    with refusal if is_refused else contextlib.nullcontext():
+        run("mine.py:run", store, GRID | {"seeds": 41}, workers=0)
+
+
+def test_a_cd_study_that_shares_no_setting_with_its_store_is_refused(store):
+    def own(label):
+        return study(
+            schedules={label: {"eta0": 1.0}}, cd__optimizer=lambda theta, g, eta, memory: theta + g
+        )
+
+    cdrate.run(own("a"), store, workers=0, progress=False)
+    with pytest.raises(cdrate.InputError, match=r"none of the cells.*list one of their settings"):
+        cdrate.run(own("b"), store, workers=0, progress=False)
+
+
+@pytest.mark.slow
+def test_a_costly_check_runs_beside_new_cells_which_wait_for_it(write, store, client, tmp_path):
+    """The stored cell's check goes on only once the new cell has ended."""
+    write(
+        "mine.py",
+        f"""
+        import pathlib, time
+        def run(rng, n):
+            home = pathlib.Path({str(tmp_path)!r})
+            if n == 2:
+                (home / "ended").touch()
+            while (home / "wait").exists() and not (home / "ended").exists():
+                time.sleep(0.05)
+            return float((home / "scale").read_text()) * n
+        """,
+    )
+    keys = {"returns": ["value"]}
+    write("scale", "1")
+    first = run("mine.py:run", store, {"n": [1], "seeds": 1}, keys)
+    write("wait", "")
+    write("scale", "3")
+    with pytest.raises(cdrate.InputError, match="no longer gives"):
+        run("mine.py:run", store, {"n": [1, 2], "seeds": 1}, keys, client=client)
+    same_cells(first, cdrate.open(store))
+    (tmp_path / "ended").unlink()
+    write("scale", "1")
+    grown = run("mine.py:run", store, {"n": [1, 2], "seeds": 1}, keys)
+    assert grown.value.values.ravel().tolist() == [1, 2]
 
 
 EDITS = [
@@ -173,44 +264,57 @@ EDITS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("seed", "is_costly"), [(0, False), (1, False), (2, True), (3, True)])
 @pytest.mark.slow
-def test_after_any_edit_the_store_equals_a_fresh_one_or_is_refused(
-    seed, edit, write, store, tmp_path
+def test_after_any_change_the_store_equals_a_fresh_one_or_is_refused(
+    seed, is_costly, edit, write, tmp_path, monkeypatch
 ):
+    """Costly cells leave no time for any check but those that must be made, so each change hits a whole label."""
     chance = random.Random(seed)
+    edits = EDITS
+    if is_costly:
+        monkeypatch.setattr(reviewing, "SECONDS", 0)
+        monkeypatch.setattr(reviewing, "SECONDS_FOR_A_CLAIM", 0)
+        edits = [each for each in EDITS if "if len" not in str(each) and "> 0.5" not in str(each)]
+    parts = [tmp_path / f"part-{number}.zarr" for number in (1, 2)][: 1 + seed % 2]
+
+    def run_part(part, grid, **options):
+        shard = (parts.index(part) + 1, 2) if parts[1:] else None
+        return run("mine.py:run", part, grid, shard=shard, workers=0, **options)
+
     write("scale", "1")
-    state, seeds, outcomes = {}, 12, set()
-    run(edit(), store, GRID | {"seeds": seeds})
-    for _ in range(14):
-        change = chance.choice(EDITS)
-        write("scale", chance.choice("1112"))
-        options = chance.choice(
-            [
-                {},
-                {"keep": True},
-                {"keep": True},
-                {"redo": {"method": chance.choice(GRID["method"])}},
-                {"redo": {"n": 80}},
-            ]
-        )
-        grid = GRID | {"seeds": seeds + chance.randrange(2)}
-        before = cdrate.open(store)
-        try:
-            after = run(edit(**state | change), store, grid, **options)
-        except cdrate.InputError as refusal:
-            same_cells(before, cdrate.open(store))
-            call = str(refusal).rpartition("with: ")[2].replace(")", ", progress=False)")
-            study = cdrate.Study(experiment="function", function="mine.py:run", grid=grid)
-            outcomes.add("refused")
+    state, seeds, outcomes = {"huber": SCALED}, 12, set()
+    edit(**state)
+    for part in parts:
+        run_part(part, GRID | {"seeds": seeds})
+    for step in range(14):
+        state |= chance.choice(edits)
+        edit(**state)
+        seeds += 1
+        grid = GRID | {"seeds": seeds}
+        redone = chance.choice([{"method": chance.choice(GRID["method"])}, {"n": 80}])
+        options = chance.choice([{}, {"keep": True}, {"redo": redone}, {"overwrite": True}])
+        scales = []
+        for part in parts:
+            scales.append(chance.choice("1112"))
+            write("scale", scales[-1])
+            monkeypatch.setitem(environment(), "numpy", chance.choice("112"))
+            before = cdrate.open(part)
             try:
-                after = eval(call, {"cdrate": cdrate, "study": study})
+                after = run_part(part, grid, **options)
+                outcomes.add("accepted")
             except cdrate.InputError:
-                continue
-        state, seeds = state | change, grid["seeds"]
-        outcomes.add("accepted")
-        assert_fresh(after, "mine.py:run", tmp_path, grid)
-    assert outcomes == {"accepted", "refused"}
+                same_cells(before, cdrate.open(part))
+                outcomes.add("refused")
+                shutil.rmtree(part)
+                after = run_part(part, grid)
+            fresh = run("mine.py:run", tmp_path / f"fresh-{step}-{part.name}", grid, workers=0)
+            np.testing.assert_allclose(after.error, fresh.error.where(after.done), rtol=1e-4)
+        with contextlib.suppress(cdrate.InputError):
+            merged = cdrate.merge(tmp_path / f"merged-{step}.zarr", parts)
+            outcomes.add("merged")
+            np.testing.assert_allclose(merged.error, fresh.error, rtol=1e-4)
+    assert outcomes == {"accepted", "refused", "merged"}
 
 
 HASH_MISSES = {
@@ -320,15 +424,70 @@ def test_shards_are_redone_and_merged(edit, tmp_path):
     assert [each["cells"] for each in cdrate.status(tmp_path / "whole.zarr")["code"]] == [120, 240]
 
 
-def test_a_merge_warns_of_cells_that_were_computed_again(edit, write, tmp_path):
-    function = edit(huber="float(open('scale').read())")
+def test_shards_that_read_different_files_do_not_merge(edit, write):
+    function = edit(huber=SCALED)
+    for number, scale in enumerate("113", start=1):
+        write("scale", scale)
+        run(function, f"{number}.zarr", shard=(number, 3), workers=0)
+    with pytest.raises(
+        cdrate.InputError, match=r"1.zarr and .*3.zarr disagree, as at .*method=huber"
+    ):
+        cdrate.merge("whole.zarr", ["1.zarr", "2.zarr", "3.zarr"])
+    assert not os.path.exists("whole.zarr")
+    for number in (1, 2, 3):
+        run(function, f"{number}.zarr", keys={"spot_checks": False}, shard=(number, 3), workers=0)
+    assert cdrate.merge("whole.zarr", ["1.zarr", "2.zarr", "3.zarr"]).done.all()
+
+
+def test_any_two_parts_are_compared(edit, write):
+    function = edit(huber=SCALED)
+    for name, scale, seeds in (("a", "1", [0]), ("b", "1", [1, 2]), ("c", "3", [2, 3])):
+        write("scale", scale)
+        run(function, name, GRID | {"seeds": seeds}, workers=0)
+    with pytest.raises(cdrate.InputError, match=r"b and .*c disagree"):
+        cdrate.merge("whole.zarr", ["a", "b", "c"])
+
+
+def test_new_shards_need_a_cell_in_common_and_released_ones_do_not(edit, tmp_path):
+    for number, n in ((1, 5), (2, 20)):
+        run(edit(), f"{number}.zarr", GRID | {"n": [n]}, shard=(number, 2), workers=0)
+    with pytest.raises(cdrate.InputError, match="no result in common"):
+        cdrate.merge("whole.zarr", ["1.zarr", "2.zarr"])
+    released = [released_store(f"shard-{number}", tmp_path / f"old-{number}") for number in (1, 2)]
+    assert cdrate.merge("whole.zarr", released).done.all()
+
+
+@pytest.mark.parametrize("option", [{"redo": {"method": "huber"}}, {"overwrite": True}], ids=str)
+@pytest.mark.parametrize("typo", ["np.medain(x)", "x[100] if len(x) == 80 else 1.0", "np.nan"])
+def test_nothing_is_discarded_for_code_that_gives_no_result(option, typo, edit, store):
+    first = run(edit(), store, workers=0)
+    with pytest.raises(cdrate.InputError, match=r"nothing was discarded.*method=huber"):
+        run(edit(huber=typo), store, workers=0, **option)
+    same_cells(first, cdrate.open(store))
+    assert run(edit(huber="x[0] if x[0] > 0 else 1 / 0"), store, workers=0, **option).done.all()
+
+
+def test_an_interrupted_overwrite_resumes_unless_its_cells_no_longer_stand(
+    edit, write, store, computed, monkeypatch
+):
+    def overwrite(function, is_interrupted):
+        """Return how many cells it computed."""
+        with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+            if is_interrupted:
+                patch.setattr(StoreWriter, "finish", Mock(side_effect=KeyboardInterrupt))
+            run(function, store, workers=0, overwrite=True)
+        return computed()
+
     write("scale", "1")
-    run(function, "part.zarr")
-    cdrate.merge("whole.zarr", ["part.zarr"])
+    function = edit(huber=SCALED)
+    assert [overwrite(function, each) for each in (True, True, False, True)] == [360, 0, 0, 360]
     write("scale", "2")
-    run(function, "part.zarr", redo={"method": "huber"})
-    with pytest.warns(cdrate.CdrateWarning, match="different results.*method=huber"):
-        cdrate.merge("whole.zarr", ["part.zarr"])
+    assert overwrite(function, True) == 360
+    assert overwrite(edit(huber=SCALED, before="unused = 1"), True) == 360
+    write("scale", "3")
+    monkeypatch.setitem(environment(), "numpy", "1.0")
+    with pytest.raises(cdrate.InputError, match="does not start afresh in another environment"):
+        overwrite(function, False)
 
 
 @pytest.mark.slow
@@ -355,20 +514,41 @@ def test_a_killed_redo_leaves_nothing_mixed_and_resumes(edit, processes, tmp_pat
     assert computed() == 120
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda rng, n: np.random.default_rng().normal(),
-        lambda rng, n: float(np.random.default_rng().random() < 0.5),
-        lambda rng, n: {"pid": os.getpid(), "error": rng.random()},
-    ],
-    ids=["unseeded", "coin", "process"],
-)
-def test_a_function_that_does_not_repeat_is_warned_of_and_goes_on(function, store):
-    grid = {"n": list(range(12)), "seeds": 3}
-    run(function, store, grid)
-    with pytest.warns(cdrate.CdrateWarning, match="cannot be checked"):
-        assert run(function, store, grid | {"seeds": 4}).done.all()
+@pytest.mark.parametrize("keys", [{}, {"returns": ["value"]}], ids=["tried", "declared"])
+def test_a_function_that_does_not_repeat_is_refused_before_its_first_run(keys, store):
+    def unseeded(rng, n):
+        return np.random.default_rng().normal()
+
+    grid = {"n": [1, 2], "seeds": 3}
+    with pytest.raises(cdrate.InputError, match=r"gave different value.*spot_checks = false"):
+        run(unseeded, store, grid, keys)
+    assert not store.exists()
+    assert run(unseeded, store, grid, keys | {"spot_checks": False}).done.all()
+    with pytest.raises(cdrate.InputError, match="gave different value"):
+        run(unseeded, store, grid | {"seeds": 4}, keys)
+
+
+def test_outputs_that_do_not_repeat_do_no_harm(write, store):
+    def timed(rng, n):
+        scale = float(pathlib.Path("scale").read_text())
+        return {
+            "elapsed": time.perf_counter() % 1,
+            "process": os.getpid(),
+            "error": scale * rng.random(),
+        }
+
+    write("scale", "1")
+    for number in (1, 2):
+        run(timed, f"{number}.zarr", {"n": [1, 2], "seeds": 3}, shard=(number, 2))
+    cdrate.merge(store, ["1.zarr", "2.zarr"])
+    assert run(timed, store, {"n": [1, 2], "seeds": 4}).done.all()
+    write("scale", "2")
+    with pytest.raises(cdrate.InputError, match=r"in error\)"):
+        run(timed, store, {"n": [1, 2], "seeds": 5})
+    for seeds in (2, 3):
+        assert run(
+            lambda rng: {"seconds": time.perf_counter()}, "t.zarr", {"seeds": seeds}
+        ).done.all()
 
 
 def test_timings_and_warnings_are_not_compared(store):
@@ -382,29 +562,9 @@ def test_timings_and_warnings_are_not_compared(store):
     assert all("gave warnings" in str(each.message) for each in heard)
 
 
-def test_a_releases_cells_draw_a_warning_and_later_ones_a_refusal(store, monkeypatch):
-    released_store("function", store)
-    grid = {"n": [10, 100], "way": ["up", "down"], "seeds": 60}
-    keys = {
-        "function": f"{REPOSITORY}/tests/fixtures/code/kept.py:run",
-        "grid": grid,
-        "paired": ["way"],
-    }
-    first, second = (cdrate.Study(experiment="function", **keys) for _ in range(2))
-    with monkeypatch.context() as patch:
-        patch.setattr(random.Random, "gauss", lambda self, *given: 1.0)  # as an upgrade might
-        with pytest.warns(cdrate.CdrateWarning) as heard:
-            cdrate.run(first, store, workers=0, progress=False)
-    assert any(
-        "goes on" in str(each.message) and "cdrate 0.1.0" in str(each.message) for each in heard
-    )
-    with pytest.raises(cdrate.InputError, match="no longer gives"):
-        cdrate.run(second, store, workers=0, progress=False)
-
-
 @pytest.mark.parametrize("on_a_cluster", [False, True])
-def test_cells_that_are_too_dear_go_unchecked(
-    on_a_cluster, store, tmp_path, client, monkeypatch, capsys
+def test_a_run_with_nothing_to_add_waits_for_no_check(
+    on_a_cluster, store, tmp_path, client, monkeypatch
 ):
     slow = tmp_path / "slow"
 
@@ -418,25 +578,6 @@ def test_cells_that_are_too_dear_go_unchecked(
     slow.touch()
     monkeypatch.setattr(reviewing, "SECONDS", 0.3)
     assert cdrate.run(study, store, client if on_a_cluster else None).done.all()
-    assert "No stored cell was checked" in capsys.readouterr().err
-
-
-def test_a_setting_made_at_import_is_shown_up(write, store):
-    write(
-        "mine.py",
-        """
-        import decimal
-        decimal.getcontext().prec = 3
-        def run(rng, n): return float(decimal.Decimal(1) / n)
-    """,
-    )
-    import decimal
-
-    with (
-        decimal.localcontext(),
-        pytest.warns(cdrate.CdrateWarning, match="never reached the workers"),
-    ):
-        run("mine.py:run", store, {"n": [3], "seeds": 2})
 
 
 def test_trying_a_function_by_hand_does_not_strand_its_store(store):

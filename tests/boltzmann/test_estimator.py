@@ -52,9 +52,20 @@ def test_the_estimator_learns_the_law_and_continues(optimizer):
     np.testing.assert_allclose(whole.score_samples(all_bits(9)), pseudo, atol=1e-3)
 
 
+@pytest.mark.parametrize(("low", "high"), [(0, 255), (-1, 1), (0, 16)])
+def test_data_on_another_scale_give_the_same_machine(low, high):
+    chances = np.random.default_rng(0).integers(5, size=(40, 6)) / 4
+    plain, scaled = (RBM(2, n_iter=2, random_state=0) for _ in range(2))
+    hidden = scaled.fit_transform(low + (high - low) * chances)
+    np.testing.assert_allclose(hidden, plain.fit_transform(chances))
+    with pytest.raises(InputError, match="fitted to values from 0 to 1"):
+        plain.transform(low + (high - low) * chances)
+
+
 def test_the_estimator_speaks_up():
-    with pytest.warns(cdrate.CdrateWarning, match="from 0 to 255, and are clipped"):
-        fitted = RBM(2, n_iter=1).fit(255 * ROWS)
+    with pytest.raises(InputError, match=r"column 5 .* label"):
+        RBM(2).fit(np.column_stack([ROWS, np.arange(len(ROWS)) % 10]))
+    fitted = RBM(2, n_iter=1).fit(ROWS)
     with pytest.raises(InputError, match="has changed; call fit"):
         fitted.set_params(n_components=3).partial_fit(ROWS)
     with pytest.raises(InputError, match="diverged"):

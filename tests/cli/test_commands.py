@@ -31,7 +31,7 @@ def test_bad_input_is_one_line_status_2_and_no_store(processes, tmp_path):
     assert not (tmp_path / "results").exists()
 
 
-def test_the_starter_study_from_init_to_status(cli, client, tmp_path):
+def test_the_starter_study_from_init_to_status(cli, scheduler, tmp_path):
     cli("init")
     with pytest.raises(cdrate.InputError, match="name a new file"):
         cli("init")
@@ -43,7 +43,7 @@ def test_the_starter_study_from_init_to_status(cli, client, tmp_path):
     )
     assert "local" in cli("theory", "study.toml").stdout
     assert len(json.loads(cli("theory", "study.toml", "--json").stdout)["groups"]) == 2
-    result = cli("run", "study.toml", "--scheduler", client.scheduler.address)
+    result = cli("run", "study.toml", "--scheduler", scheduler)
     assert result.exit_code == 0 and "which holds and is not tight" in " ".join(
         result.stdout.split()
     )
@@ -53,13 +53,13 @@ def test_the_starter_study_from_init_to_status(cli, client, tmp_path):
     assert (status["total"], status["done"], status["failed"]) == (1000, 1000, 0)
 
 
-def test_a_failed_cell_gives_status_1_and_can_be_retried(cli, client, tmp_path):
+def test_a_failed_cell_gives_status_1_and_can_be_retried(cli, scheduler, tmp_path):
     (tmp_path / "own.py").write_text(
         "import os\ndef rate(t):\n"
         f"    assert t != 4100 or os.path.exists({str(tmp_path / 'mended')!r}), 'boom'\n    return 1 / t\n"
     )
     write_study(tmp_path / "study.toml", schedules__own="own.py:rate", cd__steps=5000)
-    command = ("run", "study.toml", "--scheduler", client.scheduler.address)
+    command = ("run", "study.toml", "--scheduler", scheduler)
     assert cli(*command).exit_code == 1
     assert (
         "Failed, 8 such as schedule=own" in (text := cli("status", "results/small.zarr").stdout)

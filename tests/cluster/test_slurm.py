@@ -1,6 +1,7 @@
 """Studies on a real one-host SLURM, with two cores a job. Each must equal an uninterrupted run."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -12,7 +13,7 @@ import tomli_w
 
 import cdrate
 from builders import same_cells, write_study
-from processes import Processes, cells_done, free_port, listening_hosts, wait_until
+from processes import Processes, cells_done, free_port, is_refused, listening_hosts, wait_until
 from sleepy import write_sleepy_study
 
 
@@ -123,6 +124,9 @@ def test_a_lost_job_is_replaced(slurm, store, client, processes):
     run = Run(processes, store, cells=100, seconds=2, walltime="00:20:00", max_jobs=2)
     run.wait_until(lambda: cells_done(store) and len(set(run.jobs_of_cells())) == 2)
     assert listening_hosts([psutil.Process(run.driver.pid)]) == {"127.0.0.1"}
+    script = " ".join(ask("scontrol", "write", "batch_script", running_jobs()[0], "-"))
+    assert is_refused(re.search(r"tls://[\d.:]+", script)[0])
+    assert not any("PRIVATE KEY" in path.read_text() for path in store.parent.glob("*.out"))
     first = running_jobs()
     ask("scancel", "--signal=KILL", "--full", first[0])
     run.wait_until(lambda: set(running_jobs()) - set(first))

@@ -96,7 +96,7 @@ def test_a_checkpoint_cut_short_at_any_change_is_no_damage(tmp_path, monkeypatch
         assert cdrate.status(store)["damaged"] == []
 
 
-def test_seeded_kills_of_the_driver(store, client, processes, tmp_path):
+def test_seeded_kills_of_the_driver(store, scheduler, processes, tmp_path):
     """Whatever any driver committed, killed or not, no later one computes."""
     rng = random.Random(1)
     safe = set()
@@ -113,9 +113,7 @@ def test_seeded_kills_of_the_driver(store, client, processes, tmp_path):
         for kill in kills:
             log = tmp_path / f"computed-{len(processes.started)}.log"
             log.touch()
-            driver = processes.toy(
-                store, toy=toy | {"log": str(log)}, scheduler=client.scheduler.address, **kill
-            )
+            driver = processes.toy(store, toy=toy | {"log": str(log)}, scheduler=scheduler, **kill)
             assert driver.wait() == (-signal.SIGKILL if kill else 0), driver.output()
             assert not safe & set(log.read_text().splitlines())
             if kill:
@@ -177,8 +175,8 @@ def test_failures_stay_local(store, tmp_path, monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
 @pytest.mark.slow
-def test_a_real_write_failure_stops_the_run_cleanly(store, client, processes):
-    options = {"toy": {"seeds": 1500, "seconds": 0.004}, "scheduler": client.scheduler.address}
+def test_a_real_write_failure_stops_the_run_cleanly(store, client, scheduler, processes):
+    options = {"toy": {"seeds": 1500, "seconds": 0.004}, "scheduler": scheduler}
     driver = processes.toy(store, **options)
     wait_until(lambda: cells_done(store))
     psutil.Process(driver.pid).rlimit(resource.RLIMIT_FSIZE, (6000, 6000))

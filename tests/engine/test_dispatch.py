@@ -55,7 +55,7 @@ def test_a_frozen_workers_cells_go_elsewhere(store, client, tmp_path, monkeypatc
     finally:
         os.kill(pid_in(tmp_path / "log.freeze"), signal.SIGCONT)
     assert_uninterrupted(store)
-    assert re.search(r"waiting for worker tcp://\S+, which is frozen", capsys.readouterr().err)
+    assert re.search(r"waiting for worker tls://\S+, which is frozen", capsys.readouterr().err)
 
 
 @pytest.mark.slow
@@ -137,13 +137,13 @@ def test_an_adaptive_cluster_is_shown_enough_work_to_grow(store, client):
 
 @pytest.mark.slow
 def test_a_long_cell_is_named_and_ctrl_c_stops_it_even_after_ctrl_z(
-    store, client, processes, tmp_path
+    store, client, scheduler, processes, tmp_path
 ):
     def busy_threads():
         return sum(client.run(lambda dask_worker: dask_worker.state.executing_count).values())
 
     toy = {"faults": {7: "wait"}, "log": str(tmp_path / "log")}
-    driver = processes.toy(store, toy=toy, scheduler=client.scheduler.address)
+    driver = processes.toy(store, toy=toy, scheduler=scheduler)
     wait_until(lambda: "waiting for n=10 seed=7, running" in driver.output())
     # All that came after it went to the other worker.
     wait_until(lambda: later_seeds_are_done(store))
@@ -205,24 +205,3 @@ def test_users_prints_spoil_no_json_and_a_closed_pipe_no_run(store, tmp_path):
     assert subprocess.call([*cdrate_command, *arguments], stdout=writing, stderr=writing) == 0
     os.close(writing)
     assert cdrate.status(store)["ok"] == 8
-
-
-@pytest.mark.parametrize("mishap", [KeyboardInterrupt(), cdrate.RunError("lost")], ids=repr)
-def test_the_advice_after_an_interrupted_overwrite_is_true(
-    store, client, cli, tmp_path, monkeypatch, mishap
-):
-    def advice(target, *flags):
-        with monkeypatch.context() as patch:
-            patch.setattr(target, Mock(side_effect=mishap))
-            try:
-                return cli(*command, *flags).stderr.splitlines()[-1]
-            except cdrate.RunError as error:
-                return str(error)
-
-    path = write_study(tmp_path / "study.toml")
-    command = ("run", path, "--store", store, "--scheduler", client.scheduler.address)
-    before_discarding = advice("cdrate.experiments.study.ParsedStudy.theory", "--overwrite")
-    without = advice("cdrate.engine.dispatch.Dispatcher.run")
-    assert "overwrite" not in before_discarding + without
-    after = advice("cdrate.engine.dispatch.Dispatcher.run", "--overwrite")
-    assert "resumes without --overwrite" in after and "same command" not in after

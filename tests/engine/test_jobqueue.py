@@ -213,3 +213,30 @@ def test_jobs_on_another_cluster_are_looked_for_there_and_old_ones_are_ended(
         assert (tmp_path / "log").exists() and queue("cancelled") == queue("submitted")[:1]
     run.result()
     assert cdrate.status(store)["ok"] == 1
+
+
+@pytest.mark.parametrize("kind", SYSTEMS)
+def test_keys_reach_a_job_by_a_way_that_others_cannot_read(kind, queue, store, tmp_path):
+    submit = {"slurm": "sbatch", "lsf": "bsub"}.get(kind, "qsub")
+    records = 'ls -l "$1" > mode; cp "$1" script; env > variables; echo "$@" > arguments; exit 1'
+    (tmp_path / "queue" / submit).write_text(f'#!/bin/bash\ncd "$QUEUE"; {records}\n')
+    (tmp_path / "queue" / submit).chmod(0o755)
+    options = (
+        '\nprologue = ["env"]\n[options]\nuse_stdin = false'
+        if kind == "lsf"
+        else 'prologue = ["env"]'
+    )
+    (tmp_path / "cluster.toml").write_text(CLUSTER.replace("slurm", kind) + options)
+    with pytest.raises(cdrate.InputError, match="not submitted") as refusal:
+        run_experiment(Toy(), store, cluster_file=tmp_path / "cluster.toml")
+    seen = {
+        name: (tmp_path / "queue" / name).read_text()
+        for name in ("mode", "script", "variables", "arguments")
+    }
+    assert [name for name in seen if "PRIVATE KEY" in seen[name]] == [
+        "variables" if kind == "lsf" else "script"
+    ]
+    assert seen["mode"].startswith("-rw-------") and "PRIVATE KEY" not in str(refusal.value)
+    assert (
+        "tls://127.0.0.1" in seen["script"] and "KEY" not in seen["script"].partition("\nenv\n")[0]
+    )

@@ -19,7 +19,9 @@ GRID = {"n": [10, 100], "seeds": 5}
 
 
 def run(function, store, grid=GRID, **options):
-    study = cdrate.Study(experiment="function", function=function, grid=grid, returns=["value"])
+    study = cdrate.Study(
+        experiment="function", function=function, grid=grid, returns=["value"], spot_checks=False
+    )
     return cdrate.run(study, store, progress=False, **options)
 
 

@@ -34,11 +34,11 @@ def test_shards_cover_each_cell_once_and_share_the_costly_ones(sizes, seeds, amo
     assert at_largest_n.max() <= max(1, 1.2 * seeds / among)
 
 
-def test_merged_shards_equal_one_run(store, client, cli, tmp_path, computed):
+def test_merged_shards_equal_one_run(store, client, scheduler, cli, tmp_path, computed):
     path = write_study(tmp_path / "study.toml", grid__seeds=5)
     whole = cdrate.run(path, tmp_path / "whole.zarr", client, progress=False)
     computed()
-    printed = cli("run", path, "--shard", "1/3", "--scheduler", client.scheduler.address)
+    printed = cli("run", path, "--shard", "1/3", "--scheduler", scheduler)
     assert printed.exit_code == 0 and "cdrate merge" in printed.stdout
     for shard in ((2, 3), "3/3"):
         cdrate.run(path, None, client, shard=shard, progress=False)

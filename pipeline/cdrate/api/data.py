@@ -12,7 +12,7 @@ from cdrate.families.sample import Sample, as_sample
 from cdrate.families.sampling import check_held
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.folders import PathLike
-from cdrate.inputs.code.usercode import is_own_code
+from cdrate.inputs.code.usercode import is_own_code, without_code
 from cdrate.inputs.settings import SettingError, under
 from cdrate.inputs.settings.section import check_keys
 from cdrate.inputs.settings.values import as_seed, as_whole
@@ -69,7 +69,9 @@ def _of_store(store: Any, labels: Point) -> tuple[Population, str]:
     tables = model_tables(
         fixed, {truth: layout.axis("truth").meaning(truth)}, layout.axis("truth").shown
     )
-    return Population.read(tables, layout.fixed["root_seed"], Path()).with_samplers(version), truth
+    return Population.read(without_code(tables), layout.fixed["root_seed"], Path()).with_samplers(
+        version
+    ), truth
 
 
 def _deciding_labels(layout: Layout, labels: Point) -> Point:

@@ -1,20 +1,24 @@
 """Before any run: `theory` says what will come out, and `plan` what it will cost."""
 
+import contextlib
 from typing import NotRequired, TypedDict, cast
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from cdrate.cd.theory.records import Theory
 from cdrate.engine.batching import row_costs
 from cdrate.engine.experiment import Experiment
+from cdrate.engine.serial import ThisProcess
+from cdrate.engine.warm import ENDED, warm_process
 from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.foundation.errors import InputError, describe, in_callers_words
 from cdrate.foundation.folders import PathLike
 from cdrate.foundation.jsonsafe import json_safe
 from cdrate.store.attributes import Json
 from cdrate.store.cells import CellStore
+from cdrate.store.code import has_own_code
 from cdrate.store.compatibility import merge
+from cdrate.store.layout import Point
 from cdrate.store.location import locate, storage_errors
 from cdrate.store.request import Request, cells_to_do
 from cdrate.store.revising import StudyInStore
@@ -131,19 +135,28 @@ def _pace(experiment: Experiment, costs: np.ndarray, warnings: list[str]) -> np.
             "the pilot was skipped, as even a short one would take long: the CPU time is a guess"
         )
         return np.ones(len(costs))
+    points = [experiment.layout.point(int(row) * experiment.layout.shape[-1]) for row in rows]
+    here = contextlib.nullcontext(ThisProcess(experiment))
     try:
-        with threadpool_limits(1):
-            measured = [
-                experiment.pilot(experiment.layout.point(int(row) * experiment.layout.shape[-1]))
-                for row in rows
-            ]
-    except Exception as error:
-        warnings.append(f"a pilot cell raised {describe(error)}, so the CPU time is a guess")
+        with warm_process(experiment) if has_own_code(experiment.layout) else here as process:
+            measured = process.call(_pilots, points) or ENDED
+    except InputError as error:
+        measured = str(error)
+    if isinstance(measured, str):
+        warnings.append(f"in a pilot, {measured}, so the CPU time is a guess")
         return np.ones(len(costs))
     levels, level_of = np.unique(costs[rows], return_inverse=True)
     return np.interp(
         costs, levels, np.bincount(level_of, measured / costs[rows]) / np.bincount(level_of)
     )
+
+
+def _pilots(experiment: Experiment, points: list[Point]) -> list[float] | str:
+    """Return the seconds of each, or what went wrong."""
+    try:
+        return [experiment.pilot(point) for point in points]
+    except Exception as error:
+        return f"a cell raised {describe(error)}"
 
 
 def _pilot_rows(experiment: Experiment, costs: np.ndarray) -> np.ndarray:

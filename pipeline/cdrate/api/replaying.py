@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from cdrate.api.labels import point_of
 from cdrate.engine.checking import OutcomeCheck
-from cdrate.engine.experiment import Outcome
+from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.engine.serial import ThisProcess
-from cdrate.engine.warm import warm_process
+from cdrate.engine.warm import ENDED, warm_process
 from cdrate.experiments.registry import stored_kind
 from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.foundation.arrays import Array
@@ -39,8 +39,6 @@ from cdrate.store.layout import (
 from cdrate.store.location import locate
 from cdrate.store.reader import open_cells
 from cdrate.store.revising import StudyInStore
-
-ENDED = "the cell ended its process (out of memory, or a crash in its code)"
 
 
 class Replay(TypedDict):
@@ -101,7 +99,7 @@ def replay(
                 None,
             )
     else:
-        outcome, columns = _attempt(ThisProcess(experiment), own, trajectory)
+        outcome, columns = ThisProcess(experiment).call(_attempt, own, trajectory)
     comparable = done and FAILED not in (outcome.status, stored_status)
     different = _different(cells, stored, experiment.layout, outcome.values) if comparable else []
     changes = [
@@ -180,18 +178,16 @@ def headline(store: PathLike, values: Values) -> Values:
 
 
 def _attempt(
-    process: ThisProcess, point: Point, trajectory: bool
+    experiment: Experiment, point: Point, trajectory: bool
 ) -> tuple[Outcome, dict[str, Array] | None]:
-    experiment = process.experiment
     columns = None
     try:
-        with threadpool_limits(1):
-            if trajectory:
-                outcome, columns = experiment.trajectory(point)
-            else:
-                outcome = experiment.whole_run(point)
-            if experiment.take_unplaced():  # it has labels that the store lacks
-                outcome = Outcome(outcome.values)
+        if trajectory:
+            outcome, columns = experiment.trajectory(point)
+        else:
+            outcome = experiment.whole_run(point)
+        if experiment.take_unplaced():  # it has labels that the store lacks
+            outcome = Outcome(outcome.values)
     except Exception as error:
         return Outcome.failure(describe(error)), None
     return OutcomeCheck(experiment.layout)(outcome), columns

@@ -1,332 +1,353 @@
-"""Before a run adds to a store: whether its cells still stand, and which are to be computed again."""
+"""Before a run changes a store: whether its cells still stand, and whether the new code may replace any."""
 
-from dataclasses import dataclass, field
+import contextlib
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.api.scope import Scope, run_text
+from cdrate.api.labels import selection_of
+from cdrate.api.refusals import Refusals, StaleError
+from cdrate.api.scope import Scope
 from cdrate.engine.execute import Engine
 from cdrate.engine.experiment import Experiment
-from cdrate.engine.sampling import MOST_A_LABEL, choose_cells
-from cdrate.engine.spot_checks import SpotCheck, SpotChecker
-from cdrate.experiments.study import UNNAMED, ParsedStudy
+from cdrate.engine.repeating import Repeats
+from cdrate.engine.spot_checks import QUICK_SECONDS, SECONDS, Comparison, SpotChecks
+from cdrate.experiments.study import ParsedStudy
 from cdrate.foundation.arrays import Mask
-from cdrate.foundation.errors import InputError, warn
-from cdrate.foundation.provenance import environment_changes
+from cdrate.foundation.errors import DamagedStoreError, InputError, warn
 from cdrate.foundation.wording import counted
-from cdrate.store.attributes import Selection
+from cdrate.inputs.settings import under
+from cdrate.store.attributes import Header, Selection
 from cdrate.store.cells import CellStore
-from cdrate.store.code import code_of_rows, has_own_code
-from cdrate.store.compatibility import differences, listed, merge
+from cdrate.store.code import code_of_rows, has_own_code, stream_code
+from cdrate.store.compatibility import differences, merge, relaid
 from cdrate.store.corrections import faults_in
-from cdrate.store.layout import DONE, FAILED, STATUS
+from cdrate.store.layout import DIVERGED, DONE, FAILED, OK, STATUS, Layout
+from cdrate.store.request import Request, cells_to_do
 from cdrate.store.revising import StudyInStore, selected
 
-FEW_A_LABEL = 3  # cells
-SECONDS = 2.0
+# The cells that a spot check draws, beyond those that it must compute.
+FEW_A_LABEL = 3  # where nothing is to be added
+MANY_A_LABEL = 32  # where cells are said to stand after an edit
 SECONDS_FOR_A_CLAIM = 60.0
-SHARE_OF_WORK = 0.03
-MOST_LABELS_NAMED = 8
-OTHER_WAYS = "choose another store with --store, or discard these results with --overwrite"
-ANOTHER_STUDY = "If this is another study, give it a name, as in Study(name=...)"
+MOST_CELLS = 20_000
+CHECKING = "computing some cells, to check them"
+
+
+class Reviewed(NamedTuple):
+    experiment: Experiment
+    request: Request
+    kept: Header | None  # of the store that the run adds to
+
+
+def reviewed(study: ParsedStudy, engine: Engine, scope: Scope) -> Reviewed:
+    """Return what the run is to do, or raise an InputError that says why it may not."""
+    store = None
+    with contextlib.suppress(
+        *[InputError] if scope.overwrite else []
+    ):  # it may replace an unreadable one
+        store = engine.writer.existing()
+    if store and not scope.overwrite:
+        return _adding(study, engine, scope, store)
+    if store and store.header.is_overwriting:
+        with contextlib.suppress(OtherStudy):
+            return _resuming_overwrite(study, engine, scope, store)
+    experiment = _experiment(study, engine, None)
+    _selection(experiment.layout, scope)
+    request = _request(study, experiment, scope)
+    checks = SpotChecks(engine, Repeats())
+    engine.hold(experiment, request.cells())
+    with engine.reporter.doing(CHECKING):
+        if study.has_spot_checks and has_own_code(experiment.layout):
+            engine.witnesses = checks.probe(
+                experiment, request.cells() & _has_code(experiment.layout)
+            )
+        if store:
+            _prove(checks, experiment, request.cells(), store.layout, _good_cells(store))
+    return Reviewed(
+        experiment, replace(request, unrepeatable=frozenset(checks.repeats.unrepeatable)), None
+    )
+
+
+class OtherStudy(Exception):
+    """An unfinished run's cells are not those that the study gives now."""
+
+
+def _resuming_overwrite(
+    study: ParsedStudy, engine: Engine, scope: Scope, store: CellStore
+) -> Reviewed:
+    try:
+        experiment = _experiment(study, engine, store.header)
+    except InputError:
+        raise OtherStudy from None
+    if differences(store.layout, experiment.layout):
+        raise OtherStudy
+    return _resuming(Review(study, experiment, engine, store, scope, {}))
+
+
+def _resuming(review: "Review") -> Reviewed:
+    """A job that is requeued on another kind of node must not lose its cells to that."""
+    try:
+        return review.conclude()
+    except StaleError as error:
+        if error.is_elsewhere:
+            raise
+        raise OtherStudy from None
+
+
+def _adding(study: ParsedStudy, engine: Engine, scope: Scope, store: CellStore) -> Reviewed:
+    experiment = _experiment(study, engine, store.header)
+    review = Review(study, experiment, engine, store, scope, {})
+    redo = _selection(review.reach.layout, scope)
+    if redo and redo == store.header.redo and not review.seen.is_edited:
+        with contextlib.suppress(OtherStudy):
+            return _resuming(review)
+    if redo:
+        experiment = experiment.with_stream_code(stream_code(store.layout, experiment.layout, redo))
+        review = replace(review, experiment=experiment, redo=redo)
+    return review.conclude()
+
+
+def _experiment(study: ParsedStudy, engine: Engine, stored: Header | None) -> Experiment:
+    with engine.reporter.doing("preparing the study"):
+        return study.experiment(stored, is_here=engine.workers.count == 0)
+
+
+def _selection(layout: Layout, scope: Scope) -> Selection:
+    with under("redo"):
+        return {} if scope.redo is None else selection_of(layout, scope.redo)
+
+
+def _request(study: ParsedStudy, experiment: Experiment, scope: Scope) -> Request:
+    overlaps = study.has_spot_checks and has_own_code(experiment.layout)
+    return Request(
+        layout=experiment.layout,
+        study=study.resolved,
+        goal=experiment.goal,
+        corrections=study.kind.corrections,
+        retry_failed=scope.retry_failed,
+        recompute_flagged=scope.recompute_flagged,
+        shard=scope.shard and scope.shard._replace(overlaps=overlaps),
+        accepts_code=True,
+        fault=experiment.fault,
+    )
+
+
+def _has_code(layout: Layout) -> Mask:
+    return np.asarray(code_of_rows(layout) != "")
+
+
+def _good_cells(store: CellStore) -> Mask:
+    """A run that has only a checkpoint counts, and so does any cell of a damaged store."""
+    if not store.layout.progress:
+        with contextlib.suppress(DamagedStoreError):
+            return store.whole(DONE) & np.isin(store.whole(STATUS), (OK, DIVERGED))
+    return np.ones(store.layout.shape, dtype=bool)
+
+
+def _prove(
+    checks: SpotChecks, experiment: Experiment, todo: Mask, old: Layout, discarded: Mask
+) -> None:
+    """Where no cell to do has the labels of a discarded one, any one good result is enough."""
+    layout = experiment.layout
+    replaced = np.zeros(layout.shape, dtype=bool)
+    if all(layout.has_axis(axis.name) for axis in old.axes):
+        replaced = relaid(discarded, old, layout) & todo
+    if replaced.any():
+        checks.prove(experiment, replaced, each_row=has_own_code(layout))
+    elif discarded.any():
+        checks.prove(experiment, todo, each_row=False)
 
 
 @dataclass
 class Review:
+    """Of a store that the run adds to. Its masks are laid out as `reach` is."""
+
     study: ParsedStudy
     experiment: Experiment
     engine: Engine
     store: CellStore
     scope: Scope
     redo: Selection
-    discarded: Selection = field(default_factory=dict)  # `redo`, unless an earlier run has begun it
+
+    @cached_property
+    def refusals(self) -> Refusals:
+        return Refusals(
+            self.study, self.experiment, self.store, self.scope, self.engine.workers, self.redo
+        )
+
+    @cached_property
+    def merged(self) -> Layout:
+        layout = self.experiment.layout
+        try:
+            return merge(StudyInStore(self.store, layout).edited, layout, str(self.store.folder))
+        except InputError as error:
+            raise self.refusals.of_other_settings(error) from None
+
+    @cached_property
+    def reach(self) -> Experiment:
+        """The experiment that can also compute stored cells outside the study's grid."""
+        return self.experiment.reaching(self.merged, self.store.header)
 
     @cached_property
     def seen(self) -> StudyInStore:
-        return StudyInStore(self.store, self.experiment.layout)
+        return StudyInStore(self.store, self.reach.layout)
 
-    def conclude(self) -> None:
+    @cached_property
+    def checks(self) -> SpotChecks:
+        is_same_code = not (self.seen.is_edited or self.redo)
+        return SpotChecks(
+            self.engine, Repeats(set(self.store.header.unrepeatable if is_same_code else ()))
+        )
+
+    def conclude(self) -> Reviewed:
         """Raises an InputError if the store's cells cannot stand beside the study's."""
-        self._refuse_other_settings()
-        self.discarded = self.redo
-        if not has_own_code(self.experiment.layout):
-            self.discarded = {} if self.store.header.redo == self.redo else self.redo
-            return
+        experiment = self.experiment
+        request = replace(_request(self.study, experiment, self.scope), redo=self.redo)
+        is_own = has_own_code(self.reach.layout)
+        if not (is_own or self.redo):
+            return Reviewed(experiment, request, self.store.header)
         self.engine.writer.mend(self.store)
-        is_asked = self.scope.keep or bool(self.redo)
-        if self.seen.is_edited and not (is_asked or self.experiment.doubt):
-            raise self._refusal(
-                self._check(self._claimed, MOST_A_LABEL) if self._can_check else None
-            )
-        if not self._can_check:
-            if self.seen.is_edited and not is_asked:
-                raise self._refusal(None)
-        else:
-            self._check_the_claim(is_asked)
-            self._check_the_rest()
-        if self._is_resuming():
-            self.discarded = {}
+        todo = cells_to_do(self.store, self.merged, request, damaged=())
+        todo |= selected(experiment.layout, self.redo) & request.cells()
+        with self.engine.reporter.doing(CHECKING):
+            self._refuse_an_unasked_edit()
+            self.engine.hold(experiment, todo)
+            if is_own and self.study.has_spot_checks:
+                self._check(todo)
+            if self.redo:
+                discarded = _good_cells(self.store) & selected(self.store.layout, self.redo)
+                _prove(self.checks, experiment, todo, self.store.layout, discarded)
         self._tell_what_is_kept()
+        unrepeatable = frozenset(self.checks.repeats.unrepeatable)
+        return Reviewed(experiment, replace(request, unrepeatable=unrepeatable), self.store.header)
 
-    def _refuse_other_settings(self) -> None:
-        layout = self.experiment.layout
-        is_asked = self.scope.keep or bool(self.redo)
-        if self._is_unnamed and not is_asked and differences(self.store.layout, layout):
-            old, new = (
-                each.get("function", {}).get("name") or f"the kind {each['experiment']}"
-                for each in (self.store.header.study, self.study.resolved)
-            )
-            if old != new:
-                raise InputError(
-                    f"{self.store.folder} holds another study that had no name (of {old}; this one is of {new}). "
-                    f"Give each study a name, as in Study(name=...), or else {OTHER_WAYS}"
-                )
-        try:
-            merge(self.seen.edited, layout, str(self.store.folder))
-        except InputError as error:
-            raise InputError(
-                f"{error}. {ANOTHER_STUDY}" if self._is_unnamed else str(error)
-            ) from None
-
-    @property
-    def _is_unnamed(self) -> bool:
-        return (self.study.source, self.study.name, self.scope.store) == ("Study", UNNAMED, None)
-
-    @cached_property
-    def _done(self) -> Mask:
-        return self.seen.in_study(self.store.whole(DONE))
-
-    @cached_property
-    def _failed(self) -> Mask:
-        return self._done & self.seen.in_study(self.store.whole(STATUS) == FAILED)
+    def _in_reach(self, cells: Mask) -> Mask:
+        return relaid(cells, self.experiment.layout, self.reach.layout)
 
     @cached_property
     def _results(self) -> Mask:
-        """The study's cells that hold a sound result of users' code."""
-        found = self._done & ~self._failed & (code_of_rows(self.experiment.layout) != "")
-        faults = faults_in(self.store, self.study.kind.corrections)
-        is_sound = True if faults is None else self.seen.in_study(faults == 0)
-        return found & is_sound & (not self.experiment.fault)
+        """The store's cells that hold a sound result of users' code, in its own layout."""
+        store = self.store
+        found = store.whole(DONE) & (store.whole(STATUS) != FAILED) & _has_code(store.layout)
+        faults = faults_in(store, self.study.kind.corrections)
+        is_sound = True if faults is None else faults == 0
+        return found & is_sound & (not self.experiment.fault) & ~selected(store.layout, self.redo)
 
     @cached_property
     def _kept(self) -> Mask:
-        return self._results & ~selected(self.experiment.layout, self.redo)
+        return self.seen.in_study(self._results)
+
+    @cached_property
+    def _named(self) -> Mask:
+        return self._in_reach(np.ones(self.experiment.layout.shape, dtype=bool))
 
     @cached_property
     def _claimed(self) -> Mask:
         """Those that are said to stand, though their code or their labels have changed."""
-        return self._kept & (bool(self.experiment.doubt) | self.seen.in_study(self.seen.unchecked))
-
-    @cached_property
-    def _todo(self) -> Mask:
-        todo = ~self._done | selected(self.experiment.layout, self.redo)
-        return todo & self.scope.shard.cells(self.experiment.layout) if self.scope.shard else todo
-
-    @property
-    def _can_check(self) -> bool:
-        """No batch job is queued only to confirm a finished store, or to word a refusal."""
-        is_wanted = (
-            self.scope.keep or bool(self.redo) or (self._todo.any() and not self.seen.is_edited)
-        )
-        return self.study.has_spot_checks and (
-            self.engine.workers.cluster_file is None or bool(is_wanted)
+        return self._kept & (
+            bool(self.experiment.doubt) | self.seen.in_study(self.seen.of_other_code)
         )
 
-    def _check(self, cells: Mask, each: int, is_a_claim: bool = False) -> SpotCheck:
-        if not cells.any():
-            return SpotCheck()
-        checker = SpotChecker(self.engine, self.experiment, self.seen)
-        chosen = choose_cells(self.experiment, cells, each)
-        required = len(chosen.covering)
-        if not is_a_claim:
-            is_refused = self.seen.is_edited and each == MOST_A_LABEL
-            required = (
-                0 if is_refused else checker.affordable(chosen.covering, self._todo, SHARE_OF_WORK)
-            )
-        with self.engine.reporter.doing("computing some stored cells again, to check them"):
-            return checker.check(chosen, required, SECONDS_FOR_A_CLAIM if is_a_claim else SECONDS)
+    def _a_label(self, count: int) -> int:
+        return count * max(self.reach.layout.shape[:-1], default=1)
 
-    def _check_the_claim(self, is_asked: bool) -> None:
-        if not self._claimed.any():
+    def _refuse_an_unasked_edit(self) -> None:
+        """The refusal says what the edit has changed, if that is quick to find. No job is queued for it."""
+        may_be_harmless = self.experiment.doubt and self.study.has_spot_checks
+        if not self.seen.is_edited or self.scope.keep or self.redo or may_be_harmless:
             return
-        found = self._check(self._claimed, MOST_A_LABEL, is_a_claim=True)
-        if self.seen.is_edited and not is_asked and (found.changed or found.unrepeatable):
-            raise self._refusal(found)
-        if not found.checked:
-            raise InputError(
-                "no stored cell could be computed again, so nothing shows that they still stand; "
-                "check that the study runs here, or set spot_checks = false to keep them unchecked"
+        found = None
+        if self.study.has_spot_checks and self.engine.workers.cluster_file is None:
+            nothing = np.zeros_like(self._kept)
+            samples = [(self._a_label(MANY_A_LABEL), SECONDS)]
+            found = self.checks.compare(
+                self.reach, self.seen, self._claimed, nothing, ~self._named, samples
             )
-        self._judge(found, is_a_claim=True)
-        if self.experiment.doubt:
-            self.engine.reporter.say(f"The stored cells stand, though {self.experiment.doubt}.")
+        raise self.refusals.of_other_results(found)
 
-    def _check_the_rest(self) -> None:
-        cells = self._kept & ~self._claimed
-        found = self._check(cells, FEW_A_LABEL)
-        if found.changed:  # enough to say which groups have changed
-            wider = self._check(cells, MOST_A_LABEL)
-            is_clearer = wider.unrepeatable or len(wider.changed) >= len(found.changed)
-            found = wider if is_clearer else found
-        if cells.any() and not found.checked:
-            self.engine.reporter.say(
-                f"No stored cell was checked against the code: none could be computed within {SECONDS:g} s."
+    def _check(self, todo: Mask) -> None:
+        todo = todo & _has_code(self.experiment.layout)
+        wanted = self._in_reach(todo) | self._claimed
+        if wanted.any():
+            found = self._compare_for(wanted)
+        elif (
+            self.engine.workers.cluster_file is None
+        ):  # no job is queued only to confirm a finished store
+            samples = [(self._a_label(FEW_A_LABEL), SECONDS)]
+            found = self.checks.compare(
+                self.reach, self.seen, self._kept & self._named, wanted, self._named, samples
             )
-        self._judge(found, is_a_claim=False)
-
-    def _is_resuming(self) -> bool:
-        """Whether an earlier run began this redo, and what it computed still stands."""
-        if not self.redo or self.store.header.redo != self.redo or self.seen.is_edited:
-            return False
-        return not (
-            self._can_check and self._check(self._results & ~self._kept, FEW_A_LABEL).changed
-        )
-
-    def _judge(self, found: SpotCheck, is_a_claim: bool) -> None:
-        if found.unrepeatable:
-            warn(
-                f"two calls for one cell gave different {', '.join(sorted(found.unrepeatable))}, so the "
-                "stored values cannot be checked; draw every random number from the generator that the "
-                "function is given, and name a timing `seconds`"
-            )
-        if found.no_longer_made and is_a_claim:
+        else:
+            return
+        if found.changed:
+            raise self.refusals.of_other_results(self._clearer(found))
+        if found.no_longer_made and self._claimed.any():
             warn(
                 f"the code no longer gives {', '.join(found.no_longer_made)}, which only kept cells have"
             )
-        if not found.changed:
-            return
-        excuses = {self._excuse(found, cell, is_a_claim) for cell in found.changed}
-        if "" in excuses or (is_a_claim and self._some_label_wholly_differs(found)):
-            raise self._refusal(found)
-        warn(
-            f"{self._differences(found)}. The run goes on, as {min(excuses)}. If the code or its files "
-            f"have changed since, {self._way_on(found)}"
+        if self.experiment.doubt:
+            self.engine.reporter.say(f"The stored cells stand, though {self.experiment.doubt}.")
+        is_new_code = self.redo or self.seen.is_edited or self._has_new_names
+        if todo.any() and (is_new_code or self.checks.seconds < QUICK_SECONDS):
+            self.engine.witnesses = self.checks.probe(self.experiment, todo)
+
+    def _compare_for(self, wanted: Mask) -> Comparison:
+        samples = [(MOST_CELLS, SECONDS)]
+        if self._claimed.any():
+            samples.insert(0, (self._a_label(MANY_A_LABEL), SECONDS_FOR_A_CLAIM))
+        found = self.checks.compare(
+            self.reach, self.seen, self._kept, wanted, ~self._named, samples
         )
-
-    def _excuse(self, found: SpotCheck, cell: int, is_a_claim: bool) -> str:
-        """Return why a sound cell might not repeat here; nothing if it must."""
-        if cell in found.failures and not is_a_claim:
-            return "a failure here says nothing of the stored results"
-        header = self.store.header
-        point = self.experiment.layout.point(cell)
-        is_later = any(
-            point[axis.name] not in axis.labels
-            for axis in header.earlier_grid
-            if axis.name in point
-        )
-        makers = header.versions[header.earlier_versions if is_later else 0 :]
-        changes = [
-            change
-            for then in makers
-            for now in found.environments
-            for change in environment_changes(then, now)
-        ]
-        return f"they may come from another environment ({changes[0]} now)" if changes else ""
-
-    def _by_label(self, found: SpotCheck) -> dict[str, dict[Any, list[bool]]]:
-        """Return, for each label of each setting, whether each of its checked cells differs."""
-        layout = self.experiment.layout
-        outcomes: dict[str, dict[Any, list[bool]]] = {name: {} for name in layout.dims[:-1]}
-        for cell in found.checked:
-            point = layout.point(cell)
-            for name, labels in outcomes.items():
-                labels.setdefault(point[name], []).append(cell in found.changed)
-        return outcomes
-
-    def _some_label_wholly_differs(self, found: SpotCheck) -> bool:
-        each = (own for labels in self._by_label(found).values() for own in labels.values())
-        return len(found.changed) == len(found.checked) or any(map(all, each))
-
-    def _changed_labels(self, found: SpotCheck) -> Selection:
-        """Return the labels of one setting that hold every cell which differs; nothing if they are all."""
-        layout = self.experiment.layout
-        options = []
-        for name, labels in self._by_label(found).items():
-            axis = layout.axis(name)
-            changed = [label for label in axis.labels if any(labels.get(label, ()))]
-            is_a_name = isinstance(axis.labels[0], str | bool)
-            # Among numbers, a few differing cells may miss a label by chance.
-            is_clear = is_a_name or (
-                len(changed) < len(labels) and all(all(labels[each]) for each in changed)
+        # New code for a new label shares nothing with the stored cells.
+        shares_code = np.isin(code_of_rows(self.seen.edited), code_of_rows(self.experiment.layout))
+        has_numbers = _good_cells(self.store)
+        if not found.checked and (self._results & shares_code & has_numbers).any():
+            raise InputError(
+                f"this study can compute none of the cells in {self.store.folder} again, so nothing shows "
+                "that they still stand; list one of their settings in it too, choose another store with "
+                "--store, or set spot_checks = false to add to them unchecked"
             )
-            also = [label for label in axis.labels if label in (*changed, *self.redo.get(name, ()))]
-            if is_clear and len(also) < len(axis) and set(self.redo) <= {name}:
-                options.append((not is_a_name, len(also) / len(axis), name, also))
-        return {min(options)[2]: min(options)[3]} if options else {}
+        return found
 
-    def _differences(self, found: SpotCheck) -> str:
-        names = dict.fromkeys(name for names in found.changed.values() for name in names)
-        what = f"in {', '.join(names)}"
-        if found.failures:
-            what = f"and some now fail: {next(iter(found.failures.values()))}"
-        where = []
-        for name, labels in self._by_label(found).items():
-            changed = [str(label) for label, outcomes in labels.items() if any(outcomes)]
-            more = ", ..." if len(changed) > MOST_LABELS_NAMED else ""
-            is_all = len(changed) == len(self.experiment.layout.axis(name)) > 1
-            where += [
-                f"every {name}"
-                if is_all
-                else f"{name} = {', '.join(changed[:MOST_LABELS_NAMED])}{more}"
-            ]
-        return (
-            f"of {counted(len(found.checked), 'stored cell')} computed again, {len(found.changed):,} "
-            f"came out otherwise ({'; '.join([*where, what])})"
+    def _clearer(self, found: Comparison) -> Comparison:
+        """A finished store's check is too small to tell which labels have changed."""
+        if (
+            len(found.checked) >= min(self._a_label(MANY_A_LABEL), self._kept.sum())
+            or self.checks.seconds
+        ):
+            return found
+        nothing = np.zeros_like(self._kept)
+        samples = [(self._a_label(MANY_A_LABEL), SECONDS)]
+        wider = self.checks.compare(
+            self.reach, self.seen, self._kept, nothing, nothing | True, samples
         )
+        return wider if len(wider.changed) >= len(found.changed) else found
 
-    def _way_on(self, found: SpotCheck | None) -> str:
-        redo = self._changed_labels(found) if found and found.changed else {}
-        scope = self.scope._replace(keep=False)
-        if found and found.changed and not redo:
-            purpose, scope = "compute every cell again", scope._replace(overwrite=True)
-        else:
-            purpose = "compute those again and keep the rest" if redo else "keep the stored cells"
-            scope = scope._replace(keep=not redo, retry_failed=bool(self._failed.any()))
-        return f"{purpose} with: {run_text(self.study.source, scope, self.engine.workers, redo)}"
-
-    def _refusal(self, found: SpotCheck | None) -> InputError:
-        folder = self.store.folder
-        if self.seen.is_edited:
-            changes = listed(differences(self.store.layout, self.experiment.layout))
-            text = f"{folder} holds results of other code: {changes}"
-        else:
-            cause = (
-                self.experiment.doubt
-                or "a file, a library or a value that the hash misses has changed"
+    @property
+    def _has_new_names(self) -> bool:
+        stored = self.store.layout
+        return any(
+            not (
+                stored.has_axis(axis.name)
+                and set(axis.labels) <= set(stored.axis(axis.name).labels)
             )
-            text = f"{folder} holds results that the study no longer gives, as {cause}"
-        if found and found.changed:
-            text += f"; {self._differences(found)}"
-        elif found and found.checked and not found.unrepeatable:
-            text += f"; {counted(len(found.checked), 'stored cell')} came out the same when computed again"
-        elif self._claimed.any():
-            text += "; whether its results have changed could not be checked"
-        if self._is_unnamed:
-            text += f". {ANOTHER_STUDY}"
-        return InputError(
-            f"{text}. Restore the old code, choose another store with --store, or {self._way_on(found)}"
+            for axis in self.experiment.layout.axes
+            if isinstance(axis.labels[0], str | bool)
         )
 
     def _tell_what_is_kept(self) -> None:
         if not self.seen.is_edited:
             return
-        layout = self.experiment.layout
-        kept = self._done & ~selected(layout, self.redo)
+        kept = self.store.whole(DONE) & ~selected(self.store.layout, self.redo)
         self.engine.reporter.say(
             f"The code has changed; keeping {counted(int(kept.sum()), 'stored cell')}."
         )
-        new = [
-            each.name for each in layout.variables if not self.store.layout.has_variable(each.name)
-        ]
+        variables = self.experiment.layout.variables
+        new = [each.name for each in variables if not self.store.layout.has_variable(each.name)]
         if new and kept.any():
             warn(
                 f"the kept cells have NaN for the new {', '.join(new)}; compute them again to fill it in"
-            )
-        outside = int(np.sum(self.seen.unchecked & ~self.seen.named))
-        if outside:
-            warn(
-                f"the store has {counted(outside, 'cell')} of the earlier code outside this study's grid; "
-                "they are checked when a study next names them"
             )

@@ -13,30 +13,24 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 
 from cdrate.api.cautions import checked
-from cdrate.api.labels import selection_of
-from cdrate.api.reviewing import Review
+from cdrate.api.reviewing import reviewed
 from cdrate.api.scope import Scope
 from cdrate.engine.execute import Engine, Workers
-from cdrate.engine.experiment import Experiment
 from cdrate.engine.progress import Reporter
 from cdrate.experiments.study import ParsedStudy, Study, parsed
-from cdrate.foundation.errors import CdrateError, InputError, in_callers_words, warn
+from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.folders import PathLike
-from cdrate.inputs.settings import under
-from cdrate.store.attributes import Selection
+from cdrate.inputs.code.user_files import is_importing
 from cdrate.store.cells import CellStore
-from cdrate.store.code import stream_code
 from cdrate.store.layout import Layout
 from cdrate.store.location import locate
 from cdrate.store.reader import load_if_small, read_dataset
-from cdrate.store.request import Request
 from cdrate.store.writer import hold
 
 if TYPE_CHECKING:
     from distributed import Client
 
 MAX_WARNINGS = 8
-WITHOUT_OVERWRITE = "the command resumes without --overwrite, which would discard the new cells too"
 
 
 def run(
@@ -70,13 +64,14 @@ def run(
         shard: "K/N" or (K, N): compute only the Kth of N shares of the cells, for `merge` to join.
             The default store is then results/<name>-part-K.zarr.
         cell_timeout: Seconds after which a cell is stopped, and fails. By default no limit.
-        overwrite: Discard the store's results, and start afresh.
+        overwrite: Start afresh. The old results go once the study has given good ones. If the run is
+            cut short, the same call resumes it.
         retry_failed: Run failed cells again.
         recompute_flagged: Run again the cells that a fault touched before it was corrected.
         keep: Keep the stored cells though the study's own code has changed, if a sample of them comes out the same.
         redo: Compute these labels again, as in {"method": "huber"}, and keep the rest as `keep` does.
         progress: Show progress on standard error.
-        dashboard: Serve Dask's dashboard on loopback, if bokeh is installed.
+        dashboard: In a terminal or a notebook, serve Dask's dashboard under a secret link, if bokeh is installed.
 
     Returns:
         A Dataset with the cells that this study names.
@@ -99,21 +94,23 @@ def complete(study: ParsedStudy, workers: Workers, reporter: Reporter, scope: Sc
                 "never sees; remove that table and set grid.seeds, or run without --shard"
             )
         default = default.with_stem(f"{default.stem}-part-{scope.shard.number}")
+    if is_importing.get():
+        raise InputError("a worker imports this file, so it must not run a study")
+    if workers.client is None and workers.scheduler is None and not reporter.is_watched:
+        workers = replace(workers, dashboard=False)  # its link is its key
     folder = locate(default if scope.store is None else scope.store)
     with hold(folder, reporter.say) as writer, contextlib.ExitStack() as stack:
+        engine = Engine(writer, workers, reporter, stack)
         try:
-            return _run_rounds(study, Engine(writer, workers, reporter, stack), scope)
+            dataset = _run_rounds(study, engine, scope)
         except KeyboardInterrupt:
-            advice = WITHOUT_OVERWRITE if writer.has_discarded else "the same command resumes"
             raise KeyboardInterrupt(
-                in_callers_words(f"committed cells are safe, and {advice}")
+                "committed cells are safe, and the same command resumes"
             ) from None
-        except CdrateError as error:
-            if writer.has_discarded:
-                error.args = (
-                    in_callers_words(f"{error}. The old results are gone, and {WITHOUT_OVERWRITE}"),
-                )
-            raise
+        finally:
+            engine.cancel_held()
+        writer.conclude()
+        return dataset
 
 
 def _run_rounds(study: ParsedStudy, engine: Engine, scope: Scope) -> xr.Dataset:
@@ -121,29 +118,16 @@ def _run_rounds(study: ParsedStudy, engine: Engine, scope: Scope) -> xr.Dataset:
     kind = study.kind
     writer = engine.writer
     reporter = engine.reporter
-    existing = None if scope.overwrite else writer.existing()
-    experiment, discarded = _reviewed(study, engine, scope, existing)
+    experiment, request, kept = reviewed(study, engine, scope)  # before theory takes its time
     if engine.workers.are_local and engine.workers.count is None:
         engine.workers = replace(engine.workers, count=experiment.usual_workers())
     if experiment.note:
         reporter.say(experiment.note)
-    request = Request(
-        layout=experiment.layout,
-        study=study.resolved,
-        goal=experiment.goal,
-        corrections=kind.corrections,
-        retry_failed=scope.retry_failed,
-        recompute_flagged=scope.recompute_flagged,
-        shard=scope.shard,
-        accepts_code=True,
-        redo=discarded,
-        fault=experiment.fault,
-    )
-    overwrite = scope.overwrite
-    if existing is None:
+    overwrite = scope.overwrite and kept is None
+    if kept is None:
         engine.start_early(experiment, request.cells())
     with reporter.doing("working out the theory"):
-        theory = study.theory_for(experiment.layout, existing.header.theory if existing else {})
+        theory = study.theory_for(experiment.layout, kept.theory if kept else {})
     _warn_of_the_design(theory["warnings"])
     while True:
         layout = experiment.layout
@@ -167,22 +151,6 @@ def _run_rounds(study: ParsedStudy, engine: Engine, scope: Scope) -> xr.Dataset:
         if seeds is None:
             return dataset
         experiment = experiment.with_seeds(seeds)
-
-
-def _reviewed(
-    study: ParsedStudy, engine: Engine, scope: Scope, existing: CellStore | None
-) -> tuple[Experiment, Selection]:
-    """Return the experiment, and the cells to discard. Any refusal comes before theory takes its time."""
-    with engine.reporter.doing("preparing the study"):
-        experiment = study.experiment(existing.header if existing else None)
-    with under("redo"):
-        redo = {} if scope.redo is None else selection_of(experiment.layout, scope.redo)
-    if existing is None:
-        return experiment, {}
-    experiment = experiment.with_stream_code(stream_code(existing.layout, experiment.layout, redo))
-    review = Review(study, experiment, engine, existing, scope, redo)
-    review.conclude()
-    return experiment, review.discarded
 
 
 def _warn_of_the_design(warnings: list[str]) -> None:

@@ -11,7 +11,7 @@ from cdrate.boltzmann.methods import OPTIMIZERS, Method, Spd
 from cdrate.boltzmann.run import Run, fresh_start
 from cdrate.boltzmann.trained import NUMERICS, Machine
 from cdrate.foundation.arrays import Array, Floats, Rng
-from cdrate.foundation.errors import InputError, warn
+from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
 from cdrate.inputs.settings import Flag, Positive, Section, one_of, whole
 from cdrate.inputs.settings.values import NonNegative
@@ -24,6 +24,8 @@ except ImportError as error:
     raise ImportError("cdrate.RBM needs scikit-learn; run pip install 'cdrate[sklearn]'") from error
 
 ROUNDING = 1e-6  # a scaler may leave values this far outside [0, 1]
+UNIT_RANGE = (0.0, 1.0)
+BRIGHTEST = 255.0  # grey level
 SPD_METRIC = {"metric": "hessian", "mu": 1e-4}  # Nitanda & Suzuki's
 
 
@@ -69,6 +71,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         h_samples_: The hidden units of the persistent chains, one row a chain.
         random_state_: A RandomState on the stream that training and `gibbs` draw from.
     """
+
+    data_range_ = UNIT_RANGE  # the values that stand for the probabilities 0 and 1
 
     def __init__(
         self,
@@ -221,12 +225,34 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _chances(self, X: Any, reset: bool) -> Array:
         X = validate_data(self, X, accept_sparse="csr", dtype=(np.float64, np.float32), reset=reset)
         values = X.toarray() if hasattr(X, "toarray") else X
-        if values.min() < -ROUNDING or values.max() > 1 + ROUNDING:
-            warn(
-                f"the values run from {values.min():g} to {values.max():g}, and are clipped to "
-                "[0, 1]; scale or binarise them first"
+        if reset:
+            self._learn_range(values)
+        low, high = self.data_range_
+        chances = (values - low) / (high - low)
+        # New data may pass the range of the old, but data on another scale would all be clipped.
+        slack = ROUNDING if self.data_range_ == UNIT_RANGE else 1
+        if chances.min() < -slack or chances.max() > 1 + slack:
+            raise InputError(
+                f"the values run from {values.min():g} to {values.max():g}, and the machine was fitted to "
+                f"values from {low:g} to {high:g}; scale them as those were"
             )
-        return values.clip(0, 1)
+        return chances.clip(0, 1)
+
+    def _learn_range(self, values: Array) -> None:
+        """Values on another scale, such as grey levels or spins, become probabilities by their range."""
+        self.__dict__.pop("data_range_", None)
+        is_outside = ((values < -ROUNDING) | (values > 1 + ROUNDING)).any(axis=0)
+        if not is_outside.any():
+            return
+        is_bits = np.isin(values, (0, 1)).all(axis=0) & values.any(axis=0)
+        if is_bits.sum() > is_outside.sum():
+            raise InputError(
+                f"most columns hold bits, but column {is_outside.argmax()} (from 0) has values outside "
+                "[0, 1]; drop it if it is a label, or scale it"
+            )
+        low, high = min(float(values.min()), 0.0), max(float(values.max()), 0.0)
+        is_grey = low == 0 and BRIGHTEST / 2 < high <= BRIGHTEST
+        self.data_range_ = (low, BRIGHTEST if is_grey else high)
 
     def _hidden(self, chances: Array) -> Floats:
         hidden = expit(chances @ self.components_.T + self.intercept_hidden_)

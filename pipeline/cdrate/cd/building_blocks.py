@@ -31,7 +31,7 @@ from cdrate.families.reading import (
 from cdrate.families.sample import Sample, as_sample, as_states, site_values, tallied
 from cdrate.families.sampling import LATEST_SAMPLERS, check_held
 from cdrate.foundation.arrays import Floats, Rng
-from cdrate.foundation.errors import InputError, warn
+from cdrate.foundation.errors import InputError
 from cdrate.foundation.normal import MIXING_LIMIT
 from cdrate.foundation.streams import digest, stream
 from cdrate.inference.estimators.contract import Estimator
@@ -157,9 +157,12 @@ class Model:
         with under("theta"):
             sampler = _sampler(self._shared, tuple(at.tolist()))
         dataset = sampler.draw(n, _generator(rng))
-        if dataset.mixing_z > MIXING_LIMIT:
-            warn(
-                "chains failed their mixing check at this theta, so the sample may not follow the model"
+        if (
+            dataset.mixing_z > 2 * MIXING_LIMIT
+        ):  # one sample in many thousands passes the limit by chance
+            raise InputError(
+                "chains failed their mixing check at this theta, so a sample would not follow the model; "
+                "use a smaller model or weaker couplings"
             )
         return as_sample(family, dataset)
 

@@ -8,7 +8,7 @@ import typer
 
 import cdrate
 from cdrate.cli.shared import Json, print_json, print_table, print_wrapped
-from cdrate.foundation.errors import InputError
+from cdrate.foundation.folders import as_input, check_output
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -109,9 +109,9 @@ def estimate(
     json: Json = False,
 ) -> None:
     """Fit your own observations by CD, with standard errors."""
-    for target in (plot, out):
-        if target is not None and target.resolve() == data.resolve():
-            raise InputError(f"{target}: this is the data file; write to another")
+    as_input(data)
+    for target in filter(None, (plot, out)):
+        check_output(target)
     if plot is not None:
         from cdrate.api.estimate_picture import picture_format, write_picture
 

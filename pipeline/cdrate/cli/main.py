@@ -28,6 +28,9 @@ app = typer.Typer(
 def _wrapped(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapped(**arguments: Any) -> None:
+        from cdrate.foundation.folders import INPUTS
+
+        INPUTS.clear()
         try:
             with (
                 as_a_command(),

@@ -27,7 +27,10 @@ SHORTEST_WALL_SECONDS = 60
 MARGIN = (0.15, 600)
 STAGGER = (0.05, 240)
 # A paused worker would wait for memory that only a restart frees.
-WORKER_ENVIRONMENT = ONE_THREAD | {"DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False"}
+WORKER_ENVIRONMENT = ONE_THREAD | {
+    "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False",
+    "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
+}
 # dask-jobqueue's lists, each with its older name. Those of [options] add to the site's.
 LISTS = {
     "job_script_prologue": "env_extra",
@@ -143,7 +146,9 @@ class ClusterFile(Section):
             **{key: value for key, value in named.items() if value},
         }
         python = shlex.quote(self.python) if self.python else self.site("python")
-        exports = [f"export {name}={value}" for name, value in WORKER_ENVIRONMENT.items()]
+        exports = [
+            f"export {name}={shlex.quote(value)}" for name, value in WORKER_ENVIRONMENT.items()
+        ]
         combined = {
             "python": python or shlex.quote(sys.executable),
             # Empty, as dask-jobqueue takes None to mean the site's, which would clash with --host.

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client
+from distributed import Client, Security
 
 from cdrate.engine.fleet import Fleet
 from cdrate.engine.hosting import CLOSING_SECONDS, Host, has_dashboard, started_host
@@ -19,11 +19,12 @@ from cdrate.inputs.text import decode
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 10
 DASKS_CONNECT_TIMEOUT = "30s"
-OWN_CLUSTER_SETTINGS = {
+OWN_CLUSTER_SETTINGS: dict[str, Any] = {
     "distributed.scheduler.allowed-failures": 0,  # the driver retries, and narrows a death down to its cell
     # A cell that holds the GIL sends no heartbeat. A lost node still shows, as its connection breaks.
     "distributed.scheduler.worker-ttl": None,
     "distributed.worker.profile.enabled": False,
+    "distributed.worker.http.routes": [],
     "distributed.admin.system-monitor.interval": "5s",
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.tick.interval": "500ms",
@@ -46,10 +47,10 @@ def local_cluster(workers: int, dashboard: bool, host: Host | None = None) -> It
     with contextlib.ExitStack() as stack:
         host = host or stack.enter_context(started_host(workers, dashboard))
         assert host.stdout
-        address, link = json.loads(host.stdout.readline() or '[null, "it exited"]')
+        address, link, keys = json.loads(host.stdout.readline() or '[null, "it exited", null]')
         if address is None:
             raise RunError(f"the local cluster did not start ({link})")
-        client = stack.enter_context(connected(address))
+        client = stack.enter_context(connected(address, security=Security(**keys)))
         link = link if dashboard else None
         yield Connection(client, "the local cluster", workers, link, is_local=True)
 

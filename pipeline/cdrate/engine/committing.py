@@ -10,10 +10,10 @@ import numpy as np
 
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.progress import Reporter
-from cdrate.foundation.arrays import Mask
+from cdrate.foundation.arrays import Ints, Mask
 from cdrate.store.attributes import Environment
-from cdrate.store.layout import Results, Values
-from cdrate.store.packing import Packed
+from cdrate.store.layout import PENDING, STATUS, Results, Values
+from cdrate.store.packing import Packed, Packer
 from cdrate.store.writer import Piece, StoreWriter
 
 COMMIT_SECONDS = 2.0
@@ -21,6 +21,10 @@ SLOWEST_COMMIT_SECONDS = 30.0
 PAUSE_OVER_WRITING = 30  # so that writing stays a small part of the driver's time on slow storage
 MAX_UNCOMMITTED_BYTES = 2**26
 MOST_UNPLACED_SHARE = 0.25
+PIECES_A_JOB = 200
+SLOW_SECONDS = 1.0
+MANY_CELLS = 4096
+QUICK_SECONDS = 1.0  # a cell
 
 
 @dataclass
@@ -36,30 +40,49 @@ class Job:
 
     experiment: Experiment
     todo: Mask
-    order: Sequence[int] = ()
+    order: Ints = field(default_factory=lambda: np.array([], dtype=int))
     patience: float = math.inf  # seconds, after which the rest is given up
+    piece_cells: int = 1  # those of one piece may be computed in any order
+    when_slow: Callable[[], object] = bool  # called, perhaps often, once it has taken SLOW_SECONDS
     waiting: list[Results | Packed] = field(default_factory=list)
     environments: list[Environment] = field(default_factory=list)  # of those who computed them
     unplaced: list[Any] = field(default_factory=list)  # what the layout had no room for
+    seconds: float = 0.0  # of computing
     is_stored = False
 
+    @classmethod
+    def of(
+        cls, experiment: Experiment, cells: Sequence[int] | Ints, patience: float = math.inf
+    ) -> "Job":
+        order = np.array(cells, dtype=int)
+        todo = np.zeros(experiment.layout.shape, dtype=bool)
+        todo.flat[order] = True
+        return cls(experiment, todo, order, patience, max(len(order) // PIECES_A_JOB, 1))
+
+    @property
+    def packer(self) -> Packer | None:
+        """With it, workers pack whole blocks."""
+        return None
+
     def pieces(self) -> Iterator[Piece]:
-        return (Piece(np.array([cell])) for cell in self.order)
+        cells = self.order[self.todo.flat[self.order]]
+        for start in range(0, len(cells), self.piece_cells):
+            yield Piece(np.sort(cells[start : start + self.piece_cells]))
 
     def earlier(self, cell: int) -> Values | None:
         return None
 
-    def note(self, environment: Environment, unplaced: list[Any]) -> None:
+    def note(self, environment: Environment, unplaced: list[Any], seconds: float) -> None:
         if environment not in self.environments:
             self.environments.append(environment)
         self.unplaced += unplaced
+        self.seconds += seconds
 
     def add(self, parts: Sequence[Results | Packed]) -> None:
         self.waiting += parts
 
     @property
-    def needs_room(self) -> bool:
-        """Whether to stop, as too many cells would have to be computed twice."""
+    def must_end(self) -> bool:
         return False
 
     @property
@@ -71,26 +94,24 @@ class Job:
 
 
 class StoredJob(Job):
-    """Its results go to the store every few seconds. `watch` sees those that the driver packs."""
+    """Its results go to the store every few seconds."""
 
     is_stored = True
 
     def __init__(
-        self,
-        experiment: Experiment,
-        todo: Mask,
-        writer: StoreWriter,
-        reporter: Reporter,
-        watch: Callable[[Results], None],
+        self, experiment: Experiment, todo: Mask, writer: StoreWriter, reporter: Reporter
     ) -> None:
         super().__init__(experiment, todo)
         self.writer = writer
         self.reporter = reporter
-        self.watch = watch
-        self.most_cells = MAX_UNCOMMITTED_BYTES // writer.store.layout.cell_bytes
+        self.most_cells = MAX_UNCOMMITTED_BYTES // experiment.layout.cell_bytes
         self.waiting_cells = 0
         self.added_cells = 0
         self.due_at = time.monotonic() + COMMIT_SECONDS
+
+    @property
+    def packer(self) -> Packer | None:
+        return self.writer.packer
 
     def pieces(self) -> Iterator[Piece]:
         return self.writer.chunk_order(self.todo)
@@ -98,20 +119,15 @@ class StoredJob(Job):
     def earlier(self, cell: int) -> Values | None:
         return self.writer.earlier(cell)
 
-    def note(self, environment: Environment, unplaced: list[Any]) -> None:
-        super().note(environment, unplaced)
-        self.writer.note_environment(environment)
-
     def add(self, parts: Sequence[Results | Packed]) -> None:
         super().add(parts)
         for part in parts:
             self.waiting_cells += part.cell_count
             self.added_cells += part.cell_count
-            if isinstance(part, Results):
-                self.watch(part)
 
     @property
-    def needs_room(self) -> bool:
+    def must_end(self) -> bool:
+        """Whether too many cells would have to be computed twice, as the layout has no room for them."""
         return len(self.unplaced) > MOST_UNPLACED_SHARE * self.added_cells
 
     @property
@@ -126,6 +142,51 @@ class StoredJob(Job):
         self.waiting = []
         self.waiting_cells = 0
         with self.reporter.doing(f"writing to {self.writer.folder}"):
+            for environment in self.environments:
+                self.writer.note_environment(environment)
             self.writer.commit(parts)
         pause = PAUSE_OVER_WRITING * (time.monotonic() - started)
         self.due_at = time.monotonic() + np.clip(pause, COMMIT_SECONDS, SLOWEST_COMMIT_SECONDS)
+
+
+class HeldJob(StoredJob):
+    """New cells that are computed beside costly checks. None is committed until it is released."""
+
+    def __init__(
+        self, experiment: Experiment, todo: Mask, writer: StoreWriter, reporter: Reporter
+    ) -> None:
+        super().__init__(experiment, todo, writer, reporter)
+        self.finished = np.zeros_like(todo)
+        self.is_released = False
+        self.is_cancelled = False
+
+    @property
+    def packer(self) -> None:
+        """The store is not yet ready for the cells."""
+
+    def pieces(self) -> Iterator[Piece]:
+        by_row = self.todo.reshape(-1, self.todo.shape[-1])
+        for row in np.flatnonzero(by_row.any(axis=1)):
+            yield Piece(row * by_row.shape[1] + np.flatnonzero(by_row[row]))
+
+    def earlier(self, cell: int) -> None:
+        """It has no cells that continue."""
+
+    def add(self, parts: Sequence[Results | Packed]) -> None:
+        super().add(parts)
+        for part in parts:
+            assert isinstance(part, Results)
+            self.finished.flat[part.cells] = part.values[STATUS.name] != PENDING
+
+    @property
+    def must_end(self) -> bool:
+        """Many quick cells are left to a job whose workers can pack them."""
+        are_quick = (
+            self.added_cells > MANY_CELLS and self.seconds < QUICK_SECONDS * self.added_cells
+        )
+        is_full = self.waiting_cells > self.most_cells and not self.is_released
+        return self.is_cancelled or are_quick or is_full or super().must_end
+
+    def commit(self) -> None:
+        if self.is_released:
+            super().commit()

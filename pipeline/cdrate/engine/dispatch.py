@@ -12,7 +12,7 @@ from cdrate.engine import interrupts
 from cdrate.engine.batch import KILLED, failure
 from cdrate.engine.batching import TARGET_SECONDS, Batch, Batcher
 from cdrate.engine.clusters import Connection
-from cdrate.engine.committing import Job, Tally
+from cdrate.engine.committing import SLOW_SECONDS, Job, Tally
 from cdrate.engine.messages import Finished, LongCall, Order, RunSetup
 from cdrate.engine.passes import in_passes
 from cdrate.engine.progress import SILENT, Reporter
@@ -21,7 +21,7 @@ from cdrate.engine.sent_batches import SentBatch, SentBatches, cause_of_delay
 from cdrate.engine.tasks import Answer, TaskChannel, task_channel
 from cdrate.engine.worker_deaths import DeathCause, WorkerDeaths
 from cdrate.foundation.arrays import Ints
-from cdrate.foundation.errors import RunError, describe
+from cdrate.foundation.errors import InputError, RunError, describe
 from cdrate.foundation.wording import counted
 from cdrate.store.layout import PENDING, STATUS, Results
 from cdrate.store.packing import Packed
@@ -41,6 +41,7 @@ LOSSES_TO_GIVE_UP = LOSSES_TO_ISOLATE + 2
 MOST_GIVEN_UP = 10
 MOST_MEMORY_FAILURES = 5  # beyond these, the cells are plainly too large, and restarts are no use
 DELAY_SECONDS = 5.0
+FIRST_ANSWER_SECONDS = 15.0  # that a job which may be given up waits for workers
 FIRST_NOTICE_SECONDS = 3.0
 NOTICE_SECONDS = 30.0
 SILENT_CELL = (
@@ -72,7 +73,8 @@ class Dispatcher:
         if job.is_stored:
             pieces = in_passes(setup.experiment, pieces, self._stays_whole)
         self.batcher = Batcher(setup.experiment, job.todo, pieces)
-        self.gives_up_at = math.inf
+        self.started = time.monotonic()
+        self.gives_up_at = self.started + job.patience + FIRST_ANSWER_SECONDS
         self.deaths = WorkerDeaths(connection)
         self.suspects: list[Batch] = []
         self.given_up: list[int] = []
@@ -101,15 +103,20 @@ class Dispatcher:
                 with contextlib.suppress(RunError):
                     self.job.commit()
                 raise error if isinstance(error, RunError) else self._lost(error) from None
+            finally:
+                if self.connection.fleet:
+                    self.connection.fleet.wishes.pop(self, None)
             self.job.commit()
-        if self.given_up and self.job.is_stored:
+        if self.given_up and math.isinf(self.job.patience):
             raise RunError(self._given_up_text())
 
     def _loop(self, update: Callable[[int, float, str], None], signals: list[int]) -> None:
         tended_at = 0.0
         while not signals and len(self.given_up) < MOST_GIVEN_UP:
-            if self.job.needs_room or time.monotonic() > self.gives_up_at:
+            if self.job.must_end or time.monotonic() > self.gives_up_at:
                 return
+            if time.monotonic() - self.started > SLOW_SECONDS:
+                self.job.when_slow()
             for cause in self.deaths.causes(self.channel.roster):
                 self._judge(cause)
             has_more = self._submit()
@@ -142,7 +149,7 @@ class Dispatcher:
         roster = self.channel.roster
         fleet = self.connection.fleet
         if fleet is not None:
-            fleet.ask_for(len(self.sent_batches) + len(self.deaths.undecided))
+            fleet.ask_for(self, len(self.sent_batches) + len(self.deaths.undecided))
         self.sent_batches.redirect()
         now = time.monotonic()
         if roster.responsive or roster.silent:
@@ -202,6 +209,8 @@ class Dispatcher:
             self.sent_batches.drop(sent, [news.key])
             if not sent.keys:
                 self._note_death(sent.batch, news.answer)
+        elif isinstance(news.answer, InputError):
+            raise news.answer
         elif isinstance(news.answer, str):
             raise RunError(mismatch(news.answer))
         else:
@@ -224,7 +233,7 @@ class Dispatcher:
         if answer.is_restarting:
             self.deaths.expect_restart(answer.worker)
         self.sent_batches.drop(sent, sent.keys)
-        self.job.note(answer.environment, answer.unplaced)
+        self.job.note(answer.environment, answer.unplaced, answer.seconds)
         patience = 0 if answer.gave_up else self.job.patience
         self.gives_up_at = min(self.gives_up_at, self.answered_at + patience)
         self.tally.worker_seconds += answer.seconds
@@ -278,7 +287,7 @@ class Dispatcher:
         self.job.add(parts)
         cost = self.batcher.cost(cells)
         progress = self.layout.progress
-        if progress:
+        if progress and self.job.is_stored:
             self.job.commit()  # a checkpoint is worth minutes, and the next leg starts from it
             (leg,) = parts
             if isinstance(leg, Results) and leg.values[STATUS.name][0] == PENDING:

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import copy
 import math
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from cdrate.engine import hosting, serial
-from cdrate.engine.batch import KILLED, failure
-from cdrate.engine.committing import Job, StoredJob, Tally
+from cdrate.engine import hosting, interrupts, serial
+from cdrate.engine.committing import HeldJob, Job, StoredJob, Tally
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.messages import RunSetup
 from cdrate.engine.progress import SILENT, Reporter
-from cdrate.engine.trial_check import TrialCheck
-from cdrate.engine.warm import WarmProcess, warm_process
+from cdrate.engine.warm import compute_surviving, warm_process
+from cdrate.engine.witnesses import Witnesses
 from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from cdrate.engine.clusters import Connection
 
 LONGEST_TIMEOUT_SECONDS = 1e8
+LONGEST_SERIAL_CHECK_SECONDS = 10.0  # after which a cluster computes the rest
+TICK_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -118,11 +120,18 @@ class Engine:
     tally: Tally = field(default_factory=Tally)
     connection: Connection | None = None
     host: hosting.Host | None = None
+    witnesses: Witnesses | None = None
+    held: HeldJob | None = None  # the new cells, should the checks turn out to be costly
+    held_run: Future[None] | None = None
+    connecting: threading.Lock = field(default_factory=threading.Lock)
 
     def start_early(self, experiment: Experiment, cells: Mask) -> None:
         """For cells that are sure to be computed: local workers start while the driver prepares."""
         workers = self.workers
-        if workers.are_local and cells.any() and not self._needs_no_cluster(experiment, cells):
+        is_starting = self.held_run or self.connection or self.host
+        if is_starting or not cells.any():
+            return
+        if workers.are_local and not self._needs_no_cluster(experiment, cells):
             module = type(experiment).__module__
             preload = [module] if module.startswith("cdrate.") else []
             count = min(workers.local_cores, int(cells.sum()))
@@ -140,13 +149,16 @@ class Engine:
     def connect(self, cells: int) -> Connection:
         from cdrate.engine.remote import check_workers
 
-        if self.connection is None:
-            with self.reporter.doing("reaching the cluster"):
-                self.connection = self.stack.enter_context(self.workers.connect(cells, self.host))
-                if self.workers.client or self.workers.scheduler:
-                    check_workers(self.connection.client)
-            if self.connection.dashboard and self.workers.dashboard:
-                self.reporter.say(f"Dask dashboard: {self.connection.dashboard}")
+        with self.connecting:
+            if self.connection is None:
+                with self.reporter.doing("reaching the cluster"):
+                    self.connection = self.stack.enter_context(
+                        self.workers.connect(cells, self.host)
+                    )
+                    if self.workers.client or self.workers.scheduler:
+                        check_workers(self.connection.client)
+                if self.connection.dashboard and self.workers.dashboard:
+                    self.reporter.say(f"Dask dashboard: {self.connection.dashboard}")
         return self.connection
 
     def complete(
@@ -168,52 +180,84 @@ class Engine:
         self.reporter.say(
             f"{self.writer.folder}: {counted(count, 'cell')} to compute, {done:,} already done"
         )
-        unplaced = self._compute_into_store(experiment, todo) if count else []
+        self._release_held(todo)
+        unplaced = self._compute_into_store(experiment, todo) if todo.any() else []
         if not unplaced:
             self.writer.finish()
         return unplaced
 
     def _compute_into_store(self, experiment: Experiment, todo: Mask) -> list[Any]:
-        trials = TrialCheck(experiment.layout, experiment.trials(todo))
-        job = StoredJob(experiment, todo, self.writer, self.reporter, trials.compare)
+        job = StoredJob(experiment, todo, self.writer, self.reporter)
+        here = serial.ThisProcess(experiment, self.witnesses)
         if self.workers.count == 0:
-            serial.compute_in_turn(job, serial.ThisProcess(experiment), math.inf, self.reporter)
+            serial.compute_in_turn(job, here, math.inf, self.reporter)
         elif self._needs_no_cluster(experiment, todo):
-            with self.reporter.doing("computing"), self._process(experiment) as process:
+            is_here = experiment.may_run_in_driver
+            place = (
+                contextlib.nullcontext(here)
+                if is_here
+                else warm_process(experiment, self.witnesses)
+            )
+            with self.reporter.doing("computing"), place as process:
                 serial.compute_in_turn(job, process, serial.PATIENCE_SECONDS, SILENT)
-        if job.todo.any() and not job.needs_room:
+        if job.todo.any() and not job.must_end:
             self._dispatch(job)
         return job.unplaced
 
-    def _process(self, experiment: Experiment) -> AbstractContextManager[serial.Process]:
-        if self.workers.count == 0 or experiment.may_run_in_driver:
-            return contextlib.nullcontext(serial.ThisProcess(experiment))
-        return warm_process(experiment)
-
-    def compute_apart(self, experiment: Experiment, cells: Sequence[int], patience: float) -> Job:
-        """Compute cells in this order, as new ones would be, and keep them out of the store.
-
-        The rest are given up after `patience` seconds.
-        """
-        todo = np.zeros(experiment.layout.shape, dtype=bool)
-        todo.flat[cells] = True
-        job = Job(experiment, todo, cells, patience)
-        if not (self.workers.count == 0 or self.workers.are_like_a_warm_process):
+    def compute_apart(self, job: Job) -> None:
+        """Compute a check's cells as new ones would be. If it must have them all, new ones may run beside."""
+        experiment = job.experiment
+        must_finish = math.isinf(job.patience)
+        if must_finish:
+            job.when_slow = self._start_held
+        is_short = not must_finish or serial.is_quick(experiment, job.todo)
+        is_local = self.workers.are_like_a_warm_process and is_short
+        if self.workers.count == 0 or (is_local and experiment.may_run_in_driver):
+            serial.compute_in_turn(job, serial.ThisProcess(experiment), job.patience, SILENT)
+            return
+        if is_local:
+            compute_surviving(job, LONGEST_SERIAL_CHECK_SECONDS if must_finish else job.patience)
+        if job.todo.any() and (must_finish or not is_local):
             self._dispatch(job)
-            return job
-        with self._process(experiment) as process:
-            serial.compute_in_turn(job, process, patience, SILENT)
-        if isinstance(process, WarmProcess) and process.has_loaded and process.has_died:
-            fatal = np.array([next(cell for cell in cells if todo.flat[cell])])
-            job.add([failure(experiment.layout, fatal, KILLED)])
-        return job
+
+    def hold(self, experiment: Experiment, todo: Mask) -> None:
+        """Name the cells that may be computed beside the checks. `complete` then commits them."""
+        self.cancel_held()
+        if todo.any() and self.workers.count != 0 and not experiment.layout.progress:
+            self.held = HeldJob(experiment, todo, self.writer, self.reporter)
+
+    def _start_held(self) -> None:
+        if self.held and not self.held_run:
+            pool = ThreadPoolExecutor(1)
+            self.held_run = pool.submit(contextvars.copy_context().run, self._dispatch, self.held)
+            pool.shutdown(wait=False)
+
+    def cancel_held(self) -> None:
+        if self.held and self.held_run:
+            self.held.is_cancelled = True
+            wait([self.held_run])
+        self.held = self.held_run = None
+
+    def _release_held(self, todo: Mask) -> None:
+        """Let the job that ran beside the checks commit and finish, and take its cells from `todo`."""
+        held, running = self.held, self.held_run
+        if held and running:
+            held.is_released = True
+            with interrupts.deferred() as signals:
+                while not wait([running], TICK_SECONDS).done:
+                    held.is_cancelled = bool(signals)
+                running.result()
+                held.commit()
+            todo &= ~held.finished
+        self.held = self.held_run = None
 
     def _dispatch(self, job: Job) -> None:
         from cdrate.engine.dispatch import Dispatcher
 
         count = int(job.todo.sum())
         # A check's few cells must not decide the size of a cluster that the run goes on to use.
-        connection = self.connect(count if job.is_stored else job.todo.size)
+        is_all_work = job.is_stored and job is not self.held
+        connection = self.connect(count if is_all_work else job.todo.size)
         with self.reporter.doing("estimating the cells' costs"):
             setup = self._setup(job, connection, count)
             tally = self.tally if job.is_stored else Tally()
@@ -226,5 +270,5 @@ class Engine:
             experiment = copy.copy(experiment)
             experiment.threads = self.workers.local_cores // cells
         timeout = self.workers.cell_timeout
-        packer = self.writer.packer if job.is_stored else None
-        return RunSetup(experiment, packer, timeout and float(timeout), job.patience)
+        witnesses = self.witnesses if job.is_stored else None
+        return RunSetup(experiment, job.packer, witnesses, timeout and float(timeout), job.patience)

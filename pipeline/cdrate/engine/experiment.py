@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
-from cdrate.foundation.arrays import Array, Mask
+from cdrate.foundation.arrays import Array
 from cdrate.foundation.errors import describe
 from cdrate.foundation.provenance import environment
-from cdrate.store.layout import FAILED, OK, PENDING, REASON, Layout, Point, Values
+from cdrate.inputs.code.user_files import UserFiles
+from cdrate.store.attributes import Header
+from cdrate.store.layout import FAILED, OK, PENDING, REASON, Axis, Layout, Point, Values
 
 
 class Outcome(NamedTuple):
@@ -38,6 +40,8 @@ class Experiment(ABC):
     threads: int = 1  # cores that one cell may use; it changes the time, never a result
     runs_alone: bool = False  # its cells use a process's global state, so threads must take turns
     may_run_in_driver: bool = False  # it runs no user's code, so quick cells need no worker
+    may_run_by_hand: bool = True  # the driver may compute a few cells of users' code, to compare
+    user_files: Sequence[UserFiles] = ()  # which a worker imports before its first cell
     worker_number: int = 0  # among those of its machine, so that each can take a device of its own
     may_widen: bool = False  # a cell may stay pending until the layout has room for its result
     # A change since the stored cells that should be harmless. It is accepted if they repeat.
@@ -111,9 +115,24 @@ class Experiment(ABC):
         """Run one cell, and let any exception of users' code through."""
         return self.whole_run(point)
 
-    def trials(self, todo: Mask) -> dict[int, Outcome]:
-        """Return what some of these cells give in the driver, for comparison with the workers."""
+    def trials(self) -> dict[int, Outcome]:
+        """Return the cells that were computed to learn the layout."""
         return {}
+
+    def takes_any_label(self, axis: Axis) -> bool:
+        """Whether it can compute a cell whose label on this axis its study does not list."""
+        return axis.numeric
+
+    def reaching(self, whole: Layout, stored: Header) -> Self:
+        """Return the experiment that also computes as many of a store's other cells as it can.
+
+        `whole` has the labels of both.
+        """
+        pairs = zip(self.layout.axes, whole.axes, strict=True)
+        axes = tuple(both if self.takes_any_label(own) else own for own, both in pairs)
+        wider = copy.copy(self)
+        wider.layout = replace(self.layout, axes=axes)
+        return wider
 
     def take_unplaced(self) -> list[Any]:
         """Return, and forget, what the layout has had no room for."""

@@ -57,7 +57,7 @@ class Fleet:
     listing_command: Sequence[str]  # prints a line for each of the user's jobs, its id first
 
     members: dict[str, JobWorker] = field(default_factory=dict)
-    wanted_threads: int = 1
+    wishes: dict[object, int] = field(default_factory=dict)  # the threads that each asker wants
     false_starts: int = 0  # jobs in a row that ended before any worker of theirs joined
     refusal: str = ""
     refused_at: float = -math.inf
@@ -70,9 +70,9 @@ class Fleet:
     def __post_init__(self) -> None:
         self.names = (f"job{number}" for number in itertools.count(1))
 
-    def ask_for(self, threads: int) -> None:
+    def ask_for(self, asker: object, threads: int) -> None:
         """Raises if no job will ever give a worker."""
-        self.wanted_threads = threads
+        self.wishes[asker] = threads
         if self.failure:
             raise RunError(self.failure)
 
@@ -88,7 +88,8 @@ class Fleet:
 
     @property
     def target(self) -> int:
-        return max(self.min_jobs, min(math.ceil(self.wanted_threads / self.cores), self.max_jobs))
+        threads = max(sum(list(self.wishes.values())), 1)
+        return max(self.min_jobs, min(math.ceil(threads / self.cores), self.max_jobs))
 
     async def submit(self) -> None:
         name = next(self.names)

@@ -5,6 +5,7 @@ import importlib.util
 import io
 import os
 import signal
+import site
 import subprocess
 import sys
 import threading
@@ -19,6 +20,7 @@ MAX_LOCAL_WORKERS = 1024
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
+USUAL_LIBRARIES = (*site.getsitepackages(), site.getusersitepackages())
 Host: TypeAlias = subprocess.Popen[bytes]
 
 
@@ -76,10 +78,13 @@ def started(command: list[str], variables: dict[str, str], patience: float) -> I
 
 
 def worker_variables() -> dict[str, str]:
-    """Workers must find cdrate where the driver did, but not the user's script or files that shadow a library."""
+    """Workers find cdrate and libraries where the driver did, but no file of the user's that shadows one."""
     source = str(Path(__file__).parents[2])
     paths = [] if "-packages" in source else [source]
-    search = os.pathsep.join(filter(None, [*paths, os.environ.get("PYTHONPATH")]))
+    paths += [entry for entry in sys.path if "-packages" in entry and entry not in USUAL_LIBRARIES]
+    search = os.pathsep.join(
+        filter(None, [*map(os.path.abspath, paths), os.environ.get("PYTHONPATH")])
+    )
     python = {"PYTHONPATH": search, "PYTHONWARNINGS": "ignore", "PYTHONUNBUFFERED": "1"}
     return os.environ | ONE_THREAD | python
 

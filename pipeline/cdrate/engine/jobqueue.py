@@ -2,22 +2,27 @@
 
 import contextlib
 import getpass
+import os
 import re
 import shlex
 import shutil
+import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import dask
+from distributed import Security
 
 from cdrate.engine.cluster_file import ClusterFile
 from cdrate.engine.cluster_file import read_cluster_file as read_cluster_file
 from cdrate.engine.clusters import OWN_CLUSTER_SETTINGS, Connection, connected
 from cdrate.engine.fleet import Fleet
 from cdrate.engine.remote import in_background
+from cdrate.engine.security import PrivateScheduler, own_security, worker_variables
 from cdrate.foundation.errors import InputError, describe
+from cdrate.inputs.settings import Tables
 
 LONGEST_IDLE_SECONDS = 60.0
 IDLE_SHARE_OF_WALL_TIME = 1 / 6
@@ -39,11 +44,14 @@ def batch_cluster(path: Path, dashboard: bool) -> Iterator[Connection]:
         )
     with dask.config.set(OWN_CLUSTER_SETTINGS), contextlib.ExitStack() as stack:
         try:
+            arguments, keys = _secured(
+                {"scheduler_cls": PrivateScheduler} | settings.arguments(dashboard)
+            )
             with warnings.catch_warnings(action="ignore", category=FutureWarning):
-                cluster = cluster_class(**settings.arguments(dashboard))
+                cluster = _without_key_files(cluster_class, keys)(**arguments)
             stack.callback(cluster.close)
             client = stack.enter_context(connected(cluster))
-            fleet = _fleet(settings, cluster)
+            fleet = _fleet(settings, cluster, keys)
             first = in_background(client, fleet.submit)
             stack.callback(lambda: in_background(client, fleet.close).result())
             first.result()
@@ -57,11 +65,32 @@ def batch_cluster(path: Path, dashboard: bool) -> Iterator[Connection]:
             description += (
                 " (it listens on loopback only: for jobs on other nodes, set `interface`)"
             )
-        link = cluster.dashboard_link if dashboard else None
+        link = cluster.scheduler.dashboard_link if dashboard else None
         yield Connection(client, description, settings.max_jobs * settings.cores, link, fleet=fleet)
 
 
-def _fleet(settings: ClusterFile, cluster: Any) -> Fleet:
+def _secured(arguments: Tables) -> tuple[Tables, dict[str, str]]:
+    """Return dask-jobqueue's arguments with TLS, and the variables that each job then needs."""
+    given = arguments.pop("security", True)
+    if given is False or not str(arguments.get("protocol") or "tls").startswith("tls"):
+        return arguments, {}
+    if own := own_security():
+        return arguments | {"security": own}, {}
+    security = Security.temporary()
+    return arguments | {"security": security}, worker_variables(security)
+
+
+def _without_key_files(cluster_class: Any, keys: dict[str, str]) -> Any:
+    """dask-jobqueue would write keys to a folder that the jobs must share."""
+
+    class BatchCluster(cluster_class):
+        def _get_worker_security(self, security: Security | None) -> Security | None:
+            return None if keys else super()._get_worker_security(security)
+
+    return BatchCluster
+
+
+def _fleet(settings: ClusterFile, cluster: Any, keys: dict[str, str]) -> Fleet:
     def new_job(name: str) -> Any:
         with warnings.catch_warnings(
             action="ignore", category=FutureWarning
@@ -71,6 +100,22 @@ def _fleet(settings: ClusterFile, cluster: Any) -> Fleet:
     class BatchJob(cluster.job_cls):
         cancel_command: str
         elsewhere = ""  # the other SLURM cluster that took it, as with `sbatch -M`
+
+        @contextlib.contextmanager
+        def job_file(self) -> Iterator[str]:
+            """Write a script that only its owner can read. LSF would copy it into the job's log."""
+            before, command, after = self.job_script().rpartition(self._command_template)
+            exports = "" if settings.kind == "lsf" else _exports(keys)
+            with tempfile.TemporaryDirectory(prefix="cdrate-") as folder:
+                script = Path(folder, "job.sh")
+                script.touch(0o600)
+                script.write_text(before + exports + command + after, encoding="utf-8")
+                yield str(script)
+
+        @staticmethod
+        async def _call(command: list[str], **options: Any) -> str:
+            variables = keys if settings.kind == "lsf" else {}  # bsub passes them on to the job
+            return await cluster.job_cls._call(command, env=os.environ | variables, **options)  # noqa: SLF001
 
         def _job_id_from_submit_output(self, out: str) -> str:
             if named := re.search(r"on cluster (\S+)", out):
@@ -88,3 +133,9 @@ def _fleet(settings: ClusterFile, cluster: Any) -> Fleet:
         working_seconds=settings.working_seconds,
         listing_command=[*LISTING_COMMANDS[settings.kind], getpass.getuser()],
     )
+
+
+def _exports(keys: dict[str, str]) -> str:
+    """They follow the prologue, which may print the environment or turn tracing on."""
+    lines = [f"export {name}={shlex.quote(value)}\n" for name, value in keys.items()]
+    return "".join(["set +xv\n", *lines]) if lines else ""

@@ -4,7 +4,6 @@ Workers spawned from here import this module, not the user's script, so that scr
 The host ends when its standard input closes, which happens however the driver dies.
 """
 
-import contextlib
 import json
 import logging
 import os
@@ -13,6 +12,7 @@ import sys
 import tempfile
 
 from cdrate.foundation.collecting import collect_rarely
+from cdrate.foundation.processes import end_descendants
 
 collect_rarely()  # in the workers too, which import this module first
 
@@ -26,9 +26,10 @@ def host(workers: int, dashboard: bool, preload: list[str]) -> None:
     scratch = tempfile.mkdtemp(prefix="cdrate-")
     try:
         import dask
-        from distributed import LocalCluster
+        from distributed import Nanny, Security, SpecCluster
 
         from cdrate.engine.clusters import LOOPBACK, OWN_CLUSTER_SETTINGS
+        from cdrate.engine.security import PrivateScheduler, client_settings, own_security
 
         dask.config.set(
             {
@@ -40,40 +41,46 @@ def host(workers: int, dashboard: bool, preload: list[str]) -> None:
         # Otherwise a worker that is restarting 15 s after an earlier death is closed for good, with its next task.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "365d"})
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
-        cluster = LocalCluster(
-            n_workers=0,
-            threads_per_worker=1,
-            host=LOOPBACK,
-            dashboard_address=f"{LOOPBACK}:0",
-            worker_dashboard_address=f"{LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": dashboard},
-            dashboard=False,
-            memory_limit=0,
+        security = own_security() or Security.temporary()
+        listening = {
+            "host": LOOPBACK,
+            "protocol": "tls://",
+            "security": security,
+            "dashboard_address": f"{LOOPBACK}:0",
+        }
+        of_a_worker = {
+            "nthreads": 1,
+            "memory_limit": 0,
+            "silence_logs": logging.CRITICAL,
+            "preload": ["cdrate.engine.serving", *preload],
+        }
+        cluster = SpecCluster(
+            scheduler={
+                "cls": PrivateScheduler,
+                "options": listening | {"port": 0, "dashboard": dashboard},
+            },
+            worker={"cls": Nanny, "options": listening | of_a_worker},
+            security=security,
             silence_logs=logging.CRITICAL,
-            preload=["cdrate.engine.serving", *preload],
         )
         cluster.scale(workers)
-        addresses = [cluster.scheduler_address, cluster.dashboard_link]
-        print(json.dumps(addresses), file=answer, flush=True)
+        # The keys go through this pipe, which only the driver can read.
+        access = [
+            cluster.scheduler_address,
+            cluster.scheduler.dashboard_link,
+            client_settings(security),
+        ]
+        print(json.dumps(access), file=answer, flush=True)
         lifeline.read()
     except BrokenPipeError:
         pass
     except Exception as error:
-        print(json.dumps([None, repr(error)]), file=answer, flush=True)
+        print(json.dumps([None, repr(error), None]), file=answer, flush=True)
     finally:
-        _end_workers()
+        logging.disable()
+        end_descendants()  # they hold nothing that is not committed or repeatable
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)
-
-
-def _end_workers() -> None:
-    """They hold nothing that is not committed or repeatable, so there is nothing to wait for."""
-    import multiprocessing
-
-    logging.disable()
-    for child in multiprocessing.active_children():
-        with contextlib.suppress(OSError, ValueError):
-            child.kill()
 
 
 if __name__ == "__main__":

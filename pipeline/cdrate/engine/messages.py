@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from cdrate.engine.experiment import Experiment
+from cdrate.engine.witnesses import Witnesses
 from cdrate.foundation.arrays import Ints
 from cdrate.store.attributes import Environment
 from cdrate.store.layout import Results, Values
@@ -17,6 +18,7 @@ class RunSetup(NamedTuple):
 
     experiment: Experiment
     packer: Packer | None  # for whole blocks
+    witnesses: Witnesses | None
     cell_timeout: float | None
     patience: float = math.inf  # seconds, after which a cell is given up, and has not failed
 
@@ -53,6 +55,7 @@ class Computed(NamedTuple):
     results: Results
     environment: Environment
     unplaced: list[Any]
+    seconds: float
 
 
 class LongCall(NamedTuple):

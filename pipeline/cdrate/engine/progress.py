@@ -42,6 +42,12 @@ class Reporter:
     def __init__(self, enabled: bool = True) -> None:
         self.enabled = enabled
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether it writes to a person's screen, and not to a log that others may read."""
+        console = Console(stderr=True)
+        return self.enabled and (console.is_jupyter or console.file.isatty())
+
     def say(self, message: str) -> None:
         if self.enabled:
             with contextlib.suppress(OSError):  # a reader that has left is no reason to stop

@@ -1,63 +1,71 @@
-"""Choosing a few of a store's cells, spread over every label of every setting."""
-
-from collections import Counter
-from typing import NamedTuple
+"""Choosing the cells that a check computes."""
 
 import numpy as np
 
 from cdrate.engine.batching import row_costs
 from cdrate.engine.experiment import Experiment
-from cdrate.foundation.arrays import Mask
+from cdrate.foundation.arrays import Ints, Mask
 from cdrate.foundation.streams import stream
-
-MOST_A_LABEL = 32
-MOST_ROWS_TRIED = 2000
+from cdrate.store.layout import Axis
 
 
-class ChosenCells(NamedTuple):
-    """Each list has its cheapest cells first."""
+def covering_cells(
+    experiment: Experiment, candidates: Mask, wanted: Mask, names_only: bool = False
+) -> list[int]:
+    """Choose a few cheap candidates that between them have every label of the wanted cells.
 
-    covering: list[int]  # between them they have every label
-    further: list[int]
-
-
-def choose_cells(experiment: Experiment, candidates: Mask, each: int) -> ChosenCells:
-    """Choose cells until each label has about `each` of them, and never more than MOST_A_LABEL."""
+    For a number that no candidate has, the nearest one counts. With `names_only`, numbers do not.
+    """
     layout = experiment.layout
-    seeds = layout.shape[-1]
-    by_row = candidates.reshape(-1, seeds)
+    by_row = candidates.reshape(-1, layout.shape[-1])
     rng = stream("spot check", int(by_row.sum()))  # so that a store that grows is checked anew
-    costs = row_costs(experiment, candidates)
     rows = rng.permutation(np.flatnonzero(by_row.any(axis=1)))
-    places = np.unravel_index(rows * seeds, layout.shape)[:-1]
-    places = tuple(at for at in places if len(np.unique(at)) > 1) or (np.zeros_like(rows),)
-    counts = Counter[tuple[int, int]]()
-    unused: dict[int, list[int]] = {}
+    if not len(rows) or not wanted.any():
+        return []
+    costs = row_costs(experiment, candidates)[rows]
+    places = np.unravel_index(rows * layout.shape[-1], layout.shape)[:-1]
+    uncovered = []
+    for at, axis in enumerate(layout.axes[:-1]):
+        counts = not names_only or isinstance(axis.labels[0], str | bool)
+        uncovered.append(
+            _nearest(axis, _labels_in(wanted, at) & counts, _labels_in(candidates, at))
+        )
+    chosen = []
+    for at in np.argsort(layout.shape[:-1])[::-1].tolist():
+        while uncovered[at].any():
+            options = np.flatnonzero(places[at] == uncovered[at].argmax())
+            gains = sum(each[place[options]] for each, place in zip(uncovered, places, strict=True))
+            best = options[np.argmin(costs[options] / gains)]
+            for each, place in zip(uncovered, places, strict=True):
+                each[place[best]] = False
+            chosen.append(best)
+    cheapest_first = sorted(chosen or [costs.argmin()], key=lambda at: costs[at])
+    return [
+        int(row * by_row.shape[1] + rng.choice(np.flatnonzero(by_row[row])))
+        for row in rows[cheapest_first]
+    ]
 
-    def take(at: int, wanted: int) -> list[int]:
-        """Return a cell of a row, if one of its labels needs more."""
-        row = int(rows[at])
-        labels = [(axis, int(place[at])) for axis, place in enumerate(places)]
-        have = [counts[label] for label in labels]
-        if min(have) >= wanted or max(have) >= MOST_A_LABEL:
-            return []
-        if row not in unused:
-            unused[row] = rng.permutation(np.flatnonzero(by_row[row]))[:MOST_A_LABEL].tolist()
-        if not unused[row]:
-            return []
-        counts.update(labels)
-        return [row * seeds + unused[row].pop()]
 
-    def cheapest_first(cells: list[int]) -> list[int]:
-        return sorted(cells, key=lambda cell: costs[cell // seeds])
+def _labels_in(cells: Mask, axis: int) -> Mask:
+    return np.asarray(cells.any(axis=tuple(at for at in range(cells.ndim) if at != axis)))
 
-    by_cost = np.argsort(costs[rows], kind="stable")
-    covering = []
-    for place in sorted(places, key=np.max):  # the shortest axes first, before any label is full
-        for at in rng.permutation(by_cost[np.unique(place[by_cost], return_index=True)[1]]):
-            covering += take(at, 1)
-    further = []
-    for _ in range(each):
-        tried = range(min(len(rows), MOST_ROWS_TRIED))
-        further += cheapest_first([cell for at in tried for cell in take(at, each)])
-    return ChosenCells(cheapest_first(covering), further)
+
+def _nearest(axis: Axis, wanted: Mask, available: Mask) -> Mask:
+    """Return the available labels that stand for the wanted ones."""
+    found = wanted & available
+    if axis.numeric:
+        values = axis.array().astype(float)
+        values = np.log(values) if values.min() > 0 else values
+        options = np.flatnonzero(available)
+        for value in values[wanted & ~available]:
+            found[options[np.abs(values[options] - value).argmin()]] = True
+    return found
+
+
+def random_cells(experiment: Experiment, candidates: Mask, count: int) -> Ints:
+    """Draw some candidates. Cheap ones tend to come first, so that a short check sees many."""
+    cells = np.flatnonzero(candidates)
+    rng = stream("spot check", len(cells))
+    cells = rng.choice(cells, min(count, len(cells)), replace=False)
+    costs = row_costs(experiment, candidates)[cells // candidates.shape[-1]]
+    return cells[np.argsort(costs * rng.exponential(size=len(cells)))]

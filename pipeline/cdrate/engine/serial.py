@@ -4,18 +4,19 @@ import itertools
 import time
 import warnings
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from cdrate.engine import interrupts
 from cdrate.engine.batch import Computation, Pacing
-from cdrate.engine.committing import Job
+from cdrate.engine.committing import SLOW_SECONDS, Job
 from cdrate.engine.compile_clock import compiled_at
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.messages import Computed
 from cdrate.engine.passes import in_passes
 from cdrate.engine.progress import Reporter
+from cdrate.engine.witnesses import Witnesses
 from cdrate.engine.worker_setup import libraries
 from cdrate.foundation.arrays import Ints, Mask
 from cdrate.store.layout import PENDING, STATUS, Values
@@ -49,8 +50,14 @@ class Process(Protocol):
 class ThisProcess:
     """It finishes any cell that it has begun."""
 
-    def __init__(self, experiment: Experiment, stops_out_of_memory: bool = False) -> None:
+    def __init__(
+        self,
+        experiment: Experiment,
+        witnesses: Witnesses | None = None,
+        stops_out_of_memory: bool = False,
+    ) -> None:
         self.experiment = experiment
+        self.witnesses = witnesses
         self.pacing = Pacing(CALL_SECONDS, stops_out_of_memory=stops_out_of_memory)
 
     def compute(
@@ -63,10 +70,20 @@ class ThisProcess:
             np.errstate(all="ignore"),
         ):
             computation.run()
+            if self.witnesses:
+                self.witnesses.check(computation)
         if computation.is_out_of_memory:
             return None
         results = computation.results[: computation.finished]
-        return Computed(results, self.experiment.environment(), self.experiment.take_unplaced())
+        seconds = sum(computation.row_seconds.values())
+        return Computed(
+            results, self.experiment.environment(), self.experiment.take_unplaced(), seconds
+        )
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Return `function(experiment, *arguments)`, with one BLAS thread as on a worker."""
+        with libraries().limit(limits=1):
+            return function(self.experiment, *arguments)
 
     def prepared_at(self) -> float:
         return compiled_at()
@@ -81,21 +98,24 @@ def compute_in_turn(job: Job, process: Process, patience: float, reporter: Repor
     finished = 0
     started = max(time.monotonic(), process.prepared_at())
 
-    def must_stop() -> bool:
-        is_late = time.monotonic() > max(started, process.prepared_at()) + patience
-        return bool(signals) or is_late or job.needs_room
+    def must_stop(grace: float = 2 * CALL_SECONDS) -> bool:
+        """A call that is about to end is waited for, as a process that is stopped must start anew."""
+        seconds = time.monotonic() - max(started, process.prepared_at())
+        if seconds > SLOW_SECONDS:
+            job.when_slow()
+        return bool(signals) or seconds > patience + grace or job.must_end
 
     with reporter.bar(total) as update, interrupts.deferred() as signals:
         cells = np.array([], dtype=np.int64)
-        while finished < total and not must_stop():
+        while finished < total and not must_stop(grace=0):
             cells = cells if len(cells) else next(pieces).cells
             computed = process.compute(cells, job.earlier(int(cells[0])), must_stop)
             if computed is None:
                 break
             results = computed.results
-            job.note(computed.environment, computed.unplaced)
+            job.note(computed.environment, computed.unplaced, computed.seconds)
             job.add([results])
-            has_checkpoints = job.experiment.layout.progress is not None
+            has_checkpoints = job.is_stored and job.experiment.layout.progress is not None
             if has_checkpoints or job.is_due:
                 job.commit()
             if not (has_checkpoints and results.values[STATUS.name][0] == PENDING):

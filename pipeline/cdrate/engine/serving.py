@@ -1,7 +1,6 @@
 """A worker's side of a batch. Cells run in a thread, which the task's own thread watches over."""
 
 import contextlib
-import ctypes
 import faulthandler
 import functools
 import math
@@ -12,12 +11,15 @@ import time
 from dataclasses import dataclass, field
 
 import numpy as np
+import psutil
 from distributed import Status, Worker
 
 from cdrate.engine.batch import Call, Computation, Pacing, failure
+from cdrate.engine.cell_thread import CellThread
 from cdrate.engine.compile_clock import compiled_at
 from cdrate.engine.messages import Finished, LongCall, Order, RunSetup
 from cdrate.engine.worker_setup import prepare_thread
+from cdrate.foundation.processes import descendants, end_descendants
 from cdrate.foundation.provenance import environment
 from cdrate.store.layout import Results
 from cdrate.store.packing import Packed
@@ -25,7 +27,6 @@ from cdrate.store.packing import Packed
 KEY_PREFIX = "cdrate-"
 TICK_SECONDS = 0.25
 LONG_CALL_SECONDS = 5.0
-STOPPING_SECONDS = 3.0  # for a cell to get back to Python, where it can be stopped
 FROZEN_GRACE_SECONDS = 5.0
 HANDOVER_SECONDS = 60.0  # for the driver to fetch a last result
 
@@ -34,16 +35,32 @@ _taking_turns = threading.Lock()
 _is_restarting = threading.Event()
 
 
-class Stop(BaseException):
-    """Raised within a cell. Not an Exception, so that users' code lets it pass."""
-
-
 @dataclass
 class WorkerRun:
     """What a worker keeps of one run."""
 
     setup: RunSetup
     call_sizes: dict[int, int] = field(default_factory=dict)
+    idle_threads: list[CellThread] = field(default_factory=list)
+    older_processes: set[psutil.Process] = field(default_factory=descendants)
+
+    def take_thread(self) -> CellThread:
+        try:
+            return self.idle_threads.pop()
+        except IndexError:
+            return CellThread(self.setup.experiment)
+
+    def end_its_processes(self, worker: Worker) -> None:
+        """End those that its cells started, unless they could be another user's."""
+        if self.setup.experiment.runs_alone and not _is_shared(worker):
+            end_descendants(spared=self.older_processes)
+
+    def close(self, worker: Worker) -> None:
+        for thread in self.idle_threads:
+            thread.tasks.put(None)
+        has_other_runs = any(name.startswith(KEY_PREFIX) for name in worker.plugins)
+        if not has_other_runs:
+            self.end_its_processes(worker)
 
 
 def serve(worker: Worker, run: str, message: bytes) -> Finished | str:
@@ -62,6 +79,7 @@ def serve(worker: Worker, run: str, message: bytes) -> Finished | str:
                 vars(plugin)["kept"] = WorkerRun(pickle.loads(vars(plugin)["payload"]))
             except Exception as error:
                 return f"cannot load the study ({error!r})"
+            vars(plugin)["teardown"] = vars(plugin)["kept"].close
     kept = vars(plugin)["kept"]
     number = str(worker.name).rpartition("-")[2]  # as in 0, or job3-0
     kept.setup.experiment.worker_number = int(number) if number.isdecimal() else 0
@@ -77,13 +95,18 @@ def _is_cancelled(worker: Worker, key: str) -> bool:
     return task is None or task.state == "cancelled"
 
 
+def _is_shared(worker: Worker) -> bool:
+    return any(not str(key).startswith(KEY_PREFIX) for key in list(worker.state.tasks))
+
+
 class BatchMonitor:
     def __init__(self, worker: Worker, run: str, key: str, kept: WorkerRun, order: Order) -> None:
         self.worker = worker
         self.run = run
         self.key = key
         self.order = order
-        self.experiment, self.packer, self.timeout, patience = kept.setup
+        self.kept = kept
+        self.experiment, self.packer, self.witnesses, self.timeout, patience = kept.setup
         self.limit = min(self.timeout or math.inf, patience)
         self.can_restart = bool(worker.nanny)
         pacing = Pacing(
@@ -93,27 +116,22 @@ class BatchMonitor:
             call_sizes=kept.call_sizes,
         )
         self.computation = Computation(self.experiment, order.cells, order.earlier, pacing)
-        self.thread = threading.Thread(target=self._compute, daemon=True)
+        self.thread = kept.take_thread()
         self.started = time.monotonic()
-        self.error: BaseException | None = None
         self.has_announced = False
         self.is_cancelled = False
 
     def _compute(self) -> None:
-        try:
-            prepare_thread()
-            self.computation.run()
-        except Stop:
-            pass
-        except BaseException as error:
-            self.error = error
+        self.computation.run()
+        if self.witnesses:
+            self.witnesses.check(self.computation)
 
     def serve(self) -> Finished:
         computation = self.computation
         if math.isfinite(self.limit):
             compiled_at()  # starts listening
         self._reset_hang_timer()
-        self.thread.start()
+        self.thread.begin(self._compute)
         try:
             overdue = self._wait()
         finally:
@@ -121,8 +139,8 @@ class BatchMonitor:
                 faulthandler.cancel_dump_traceback_later()
         count = computation.finished if overdue is None else overdue.start
         is_stuck = not self._stop()
-        if self.error:
-            raise self.error
+        if self.thread.error:
+            raise self.thread.error
         if computation.is_out_of_memory and not self.order.is_last_try:
             count -= 1
         parts = self._parts(count)
@@ -158,9 +176,9 @@ class BatchMonitor:
 
     def _wait(self) -> Call | None:
         """Until the computation ends or is no longer wanted. Returns the call that ran out of time, if any."""
-        while self.thread.is_alive():
+        while not self.thread.is_idle.is_set():
             self._reset_hang_timer()
-            self.thread.join(TICK_SECONDS)
+            self.thread.is_idle.wait(TICK_SECONDS)
             self.is_cancelled = _is_cancelled(self.worker, self.key)
             if self.is_cancelled or self.worker.status == Status.closing:
                 return None
@@ -181,21 +199,17 @@ class BatchMonitor:
         self.worker.log_event(self.run, {"long_call": tuple(news)})
 
     def _stop(self) -> bool:
-        """Whether the thread has ended."""
+        """Return whether the computation has ended."""
+        if self.thread.is_idle.is_set() and not self.thread.error:
+            self.kept.idle_threads.append(self.thread)
+            return True
         self.computation.must_stop = True
-        deadline = time.monotonic() + STOPPING_SECONDS
-        while self.thread.is_alive() and time.monotonic() < deadline:
-            thread_id = ctypes.c_ulong(self.thread.ident or 0)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread_id, ctypes.py_object(Stop))
-            self.thread.join(TICK_SECONDS)
-        return not self.thread.is_alive()
+        self.kept.end_its_processes(self.worker)
+        return self.thread.stop()
 
     def _may_end_a_stuck_cell(self) -> bool:
         """Ctrl-C must not cost other users of the worker their data."""
-        is_shared = any(
-            not str(key).startswith(KEY_PREFIX) for key in list(self.worker.state.tasks)
-        )
-        return self.can_restart and not (self.is_cancelled and is_shared)
+        return self.can_restart and not (self.is_cancelled and _is_shared(self.worker))
 
     def _parts(self, count: int) -> list[Results | Packed]:
         results = self.computation.results

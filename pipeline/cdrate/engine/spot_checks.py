@@ -1,134 +1,233 @@
-"""Computing some stored cells afresh, to see whether users' code still gives them."""
+"""Computing a few cells before any is stored, to see whether users' code can be trusted with the store."""
 
 import math
-import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from cdrate.engine.batching import row_costs
+from cdrate.engine import serial
+from cdrate.engine.batch import blank_results
+from cdrate.engine.committing import Job
 from cdrate.engine.execute import Engine
 from cdrate.engine.experiment import Experiment
-from cdrate.engine.sampling import ChosenCells
-from cdrate.foundation.arrays import Mask
+from cdrate.engine.progress import SILENT
+from cdrate.engine.repeating import Repeats, contradiction
+from cdrate.engine.sampling import covering_cells, random_cells
+from cdrate.engine.warm import compute_surviving
+from cdrate.engine.witnesses import Witnesses
+from cdrate.foundation.arrays import Ints, Mask
+from cdrate.foundation.errors import InputError
+from cdrate.foundation.provenance import changes_among, environment
 from cdrate.store.attributes import Environment
-from cdrate.store.comparing import disagreements, lacks_a_value
-from cdrate.store.layout import FAILED, OK, PENDING, REASON, STATUS, Point, Results
+from cdrate.store.comparing import Differences, differences_between, names_of, numbers_given
+from cdrate.store.layout import FAILED, OK, PENDING, REASON, SKIPPED, STATUS, Layout, Results
 from cdrate.store.revising import StudyInStore
 
-MOST_REPEATS = 12  # calls: enough that a coin is not taken for a constant
-FEWEST_REPEATED = 6  # cells
-REPEATING_SECONDS = 2.0
+SECONDS = 2.0  # for the cells that a check can do without
+QUICK_SECONDS = 1.0
+MOST_BYTES = 2**26
+TRIES_A_ROW = 8
+
+Cells = Sequence[int] | Ints
 
 
 @dataclass
-class SpotCheck:
-    """What was found. Cells are numbered in the study's layout."""
+class Comparison:
+    """Of stored cells with what the code gives now."""
 
-    checked: list[int] = field(default_factory=list)
-    changed: dict[int, list[str]] = field(
-        default_factory=dict
-    )  # these repeat, and differ from the store
-    failures: dict[int, str] = field(default_factory=dict)  # those of them that now fail, and why
-    unrepeatable: set[str] = field(default_factory=set)  # variables that differ from call to call
-    no_longer_made: list[str] = field(default_factory=list)  # variables that only earlier code gave
+    layout: Layout
+    checked: list[int]
+    changed: Differences
+    failures: dict[int, str]  # those of them that now fail, and why
+    no_longer_made: list[str]  # variables that only earlier code gave
+    environment_changes: list[str]
+
+
+@dataclass
+class SpotChecks:
+    engine: Engine
+    repeats: Repeats
+    seconds: float = 0.0  # that the cells which it had to compute have taken
     environments: list[Environment] = field(default_factory=list)  # that computed them
 
+    def _compute(self, experiment: Experiment, cells: Cells, patience: float = math.inf) -> Results:
+        """Compute cells where new ones would be, and keep them out of the store."""
+        job = Job.of(experiment, cells, patience)
+        if len(cells) and patience > 0:
+            self.engine.compute_apart(job)
+        self.seconds += job.seconds if math.isinf(patience) else 0
+        self.environments += job.environments
+        return _results(job)
 
-@dataclass
-class SpotChecker:
-    engine: Engine
-    experiment: Experiment
-    seen: StudyInStore
+    def compare(
+        self,
+        experiment: Experiment,
+        seen: StudyInStore,
+        candidates: Mask,
+        wanted: Mask,
+        may_fail: Mask,
+        samples: Sequence[tuple[int, float]],
+    ) -> Comparison:
+        """Compute stored cells again: one for each label of the wanted cells, whatever it costs.
 
-    def affordable(self, cells: list[int], todo: Mask, share: float) -> int:
-        """Return how many of these cells are estimated to cost no more than a share of some work."""
-        named = todo.copy()
-        named.flat[cells] = True
-        costs = row_costs(self.experiment, named)
-        work = costs @ todo.reshape(len(costs), -1).sum(axis=1)
-        running = np.cumsum(costs[np.array(cells, dtype=int) // todo.shape[-1]])
-        return int((running <= share * work).sum())
+        Then draw more: for each of `samples`, so many cells within so many seconds. A failure among
+        `may_fail` says nothing of the store, and another cell takes its place.
+        """
+        layout = experiment.layout
+        parts = []
+        untried = candidates.copy()
 
-    def check(self, chosen: ChosenCells, required: int, seconds: float) -> SpotCheck:
-        """Compute the first `required` cells whatever they cost, and others for so many seconds."""
-        found = SpotCheck()
-        cells = [*chosen.covering, *chosen.further]
-        started = time.monotonic()
-        parts = self._compute(cells[:required], math.inf, found)
-        left = seconds - (time.monotonic() - started)
-        parts += self._compute(cells[required:], left, found) if left > 0 else []
-        if not parts:
-            return found
+        def compute(cells: Cells, patience: float = math.inf) -> bool:
+            """Return whether every cell counts."""
+            found = self._compute(experiment, cells, patience)
+            untried.flat[found.cells] = False
+            is_void = (found.values[STATUS.name] == FAILED) & may_fail.flat[found.cells]
+            parts.append(found[~is_void])
+            return not is_void.any()
+
+        has_numbers = candidates & seen.in_study(seen.store.whole(STATUS) != SKIPPED)
+        if not compute(covering_cells(experiment, has_numbers, wanted)):
+            compute(covering_cells(experiment, has_numbers & untried & ~may_fail, wanted))
+        for count, seconds in samples:
+            count = min(count, max(MOST_BYTES // layout.cell_bytes, 1))
+            compute(random_cells(experiment, untried, count), seconds - self.seconds)
+
         fresh = Results.joined(parts)
-        fresh = fresh[np.argsort(fresh.cells)]
-        found.checked = fresh.cells.tolist()
-        different = self._against_the_store(fresh, found)
-        suspects = fresh[np.any(list(different.values()), axis=0)]
-        excused = self._unrepeatable(suspects, found)
-        for at, cell in enumerate(found.checked):
-            names = [name for name, differs in different.items() if differs[at]]
-            names = [name for name in names if (name, self._names_of(cell)) not in excused]
-            if names:
-                found.changed[cell] = names
-            if names and fresh.values[STATUS.name][at] == FAILED:
-                found.failures[cell] = fresh.values[REASON.name][at]
-        return found
-
-    def _compute(self, cells: list[int], patience: float, found: SpotCheck) -> list[Results]:
-        if not cells:
-            return []
-        job = self.engine.compute_apart(self.experiment, cells, patience)
-        found.environments += job.environments
-        parts = [part for part in job.waiting if isinstance(part, Results) and part.cell_count]
-        for part in parts:  # what did fit the layout is compared
-            part.values[STATUS.name][part.values[STATUS.name] == PENDING] = OK
-        return parts
-
-    def _against_the_store(self, fresh: Results, found: SpotCheck) -> dict[str, Mask]:
-        """An edit may add a variable, which older cells lack, or take one away."""
-        layout = self.experiment.layout
-        seen = self.seen
         stored = seen.results(fresh.cells)
-        different = disagreements(layout, stored, fresh)
-        of_earlier_code = seen.in_study((seen.marks != "") | seen.unchecked).flat[fresh.cells]
-        numbers = [name for name in different if layout.variable(name).dtype.startswith("float")]
-        lacking = {name: lacks_a_value(fresh.values[name]) for name in numbers}
-        has_results = any(not each.all() for each in lacking.values())
-        for name in numbers:
-            if name in seen.store.header.added:
-                different[name] &= ~lacks_a_value(stored.values[name])
-            if has_results and lacking[name].all() and (different[name] & of_earlier_code).any():
-                different[name] &= ~of_earlier_code
-                found.no_longer_made.append(name)
-        return different
+        no_longer_made = _allow_other_outputs(layout, seen, stored, fresh)
+        changes = changes_among(seen.store.header.versions, self.environments)
+        different = differences_between(layout, stored, fresh, is_elsewhere=bool(changes))
+        changed = self.repeats.steady(layout, different, partial(self._compute, experiment), fresh)
+        if wanted.any():
+            self.repeats.require_some(layout, fresh)
+        now = fresh.of(list(changed))
+        failed = now[now.values[STATUS.name] == FAILED]
+        failures = dict(zip(failed.cells.tolist(), failed.values[REASON.name], strict=True))
+        return Comparison(layout, fresh.cells.tolist(), changed, failures, no_longer_made, changes)
 
-    def _unrepeatable(
-        self, suspects: Results, found: SpotCheck
-    ) -> set[tuple[str, tuple[Any, ...]]]:
-        """Compute cells that differ again. Return each variable that varies, with the names where it does."""
-        groups = [self._names_of(cell) for cell in suspects.cells.tolist()]
-        each_group_first = np.argsort(
-            [groups[:at].count(each) for at, each in enumerate(groups)], kind="stable"
+    def probe(self, experiment: Experiment, todo: Mask) -> Witnesses | None:
+        """Compute a cell for each name among the labels, and again in reverse order in another process.
+
+        That one is the driver, where it may be. So the code must repeat, give what it gives by hand, and
+        not depend on the cells before it.
+        """
+        layout = experiment.layout
+        is_tried = bool(experiment.trials())
+
+        def compute(cells: Cells) -> Results:
+            if not is_tried or self.engine.workers.count == 0:
+                return self._compute(experiment, cells)
+            job = Job.of(experiment, cells)  # where the trials were
+            compute_surviving(job, math.inf)
+            return _results(job)
+
+        before = self.seconds
+        first = (
+            _trials(experiment)
+            if is_tried
+            else compute(covering_cells(experiment, todo, todo, names_only=True))
         )
-        count = max(len(set(groups)), FEWEST_REPEATED)
-        cells = suspects.cells[each_group_first[:count]].tolist()
-        excused = set()
-        started = time.monotonic()
-        for _ in range(max(MOST_REPEATS // len(cells), 1) if cells else 0):
-            for again in self._compute(cells, math.inf, found):
-                first = suspects[np.searchsorted(suspects.cells, again.cells)]
-                for name, differs in disagreements(self.experiment.layout, first, again).items():
-                    excused |= {
-                        (name, self._names_of(cell)) for cell in again.cells[differs].tolist()
-                    }
-            if time.monotonic() - started > REPEATING_SECONDS:
-                break
-        found.unrepeatable = {name for name, _ in excused}
-        return excused
+        first = first[~np.isin(first.values[STATUS.name], (FAILED, SKIPPED))]
+        if not first.cell_count:
+            return None
+        made_in = [environment()] if is_tried else self.environments
+        order = _other_order(layout, first.cells.tolist())
+        is_by_hand = experiment.may_run_by_hand and self.seconds - before < QUICK_SECONDS
+        second = _by_hand(experiment, order) if is_by_hand else compute(order)
+        second = second[second.values[STATUS.name] != FAILED]
+        changes = changes_among(made_in, [environment()] if is_by_hand else made_in)
+        different = differences_between(
+            layout, first.of(second.cells), second, is_elsewhere=bool(changes)
+        )
+        if different := self.repeats.steady(layout, different, compute):
+            when = "here and in another process" if is_by_hand else "before and after other cells"
+            raise contradiction(layout, different, when, changes)
+        self.repeats.require_some(layout, first)
+        one_a_branch = {names_of(layout, cell): cell for cell in order}
+        return Witnesses(layout, first.of(list(one_a_branch.values())), made_in[-1], self.repeats)
 
-    def _names_of(self, cell: int) -> tuple[Any, ...]:
-        """Return a cell's labels that are not numbers. They pick branches of the code."""
-        point: Point = self.experiment.layout.point(cell)
-        return tuple(label for label in point.values() if isinstance(label, str | bool))
+    def prove(self, experiment: Experiment, replaced: Mask, each_row: bool) -> None:
+        """Refuse to discard results unless the study gives a good one in their place.
+
+        With `each_row`, that goes for each label, and for as many settings as there is time for.
+        """
+        layout = experiment.layout
+        seeds = layout.shape[-1]
+        by_row = replaced.reshape(-1, seeds)
+        found = self._compute(
+            experiment, covering_cells(experiment, replaced, replaced, names_only=not each_row)
+        )
+        if each_row:
+            rows = np.setdiff1d(np.flatnonzero(by_row.any(axis=1)), found.cells // seeds)
+            rows = rows[: MOST_BYTES // layout.cell_bytes]
+            firsts = rows * seeds + by_row[rows].argmax(axis=1)
+            found = Results.joined([found, self._compute(experiment, firsts, SECONDS)])
+        is_good = _are_good(layout, found)
+        if is_good.any() and not each_row:
+            return
+        for cell, reason in zip(
+            found.cells[~is_good], found.values[REASON.name][~is_good], strict=True
+        ):
+            others = cell - cell % seeds + np.flatnonzero(by_row[cell // seeds])
+            again = self._compute(experiment, others[others != cell][: TRIES_A_ROW - 1])
+            if not _are_good(layout, again).any():
+                raise InputError(
+                    f"nothing was discarded, as the study gives no result for {layout.describe(int(cell))}: "
+                    f"{reason or 'it returned no number'}. Mend that and run the same command again, "
+                    "or choose another store with --store"
+                )
+
+
+def _other_order(layout: Layout, cells: list[int]) -> list[int]:
+    """Put the branches of the code in reverse, so that each is once computed before each other."""
+    branches = list(dict.fromkeys(names_of(layout, cell) for cell in cells))
+    return sorted(cells, key=lambda cell: branches.index(names_of(layout, cell)))[::-1]
+
+
+def _by_hand(experiment: Experiment, cells: Cells) -> Results:
+    """Compute cells in the driver. Only those that another process has survived may come here."""
+    job = Job.of(experiment, cells)
+    serial.compute_in_turn(job, serial.ThisProcess(experiment), math.inf, SILENT)
+    return _results(job)
+
+
+def _results(job: Job) -> Results:
+    """Return a job's results, in its order. Of one that needs a wider layout, what fits is compared."""
+    none = blank_results(job.experiment.layout, np.array([], dtype=int))
+    found = Results.joined([none, *(part for part in job.waiting if isinstance(part, Results))])
+    found.values[STATUS.name][found.values[STATUS.name] == PENDING] = OK
+    return found.of(job.order[np.isin(job.order, found.cells)])
+
+
+def _trials(experiment: Experiment) -> Results:
+    trials = experiment.trials()
+    results = blank_results(experiment.layout, np.array(list(trials)))
+    for at, outcome in enumerate(trials.values()):
+        for name, value in (outcome.values | {STATUS.name: outcome.status}).items():
+            results.values[name][at] = value
+    return results
+
+
+def _are_good(layout: Layout, results: Results) -> Mask:
+    status = results.values[STATUS.name]
+    has_a_number = np.any(list(numbers_given(layout, results).values()), axis=0)
+    return (status == SKIPPED) | (has_a_number & (status != FAILED))
+
+
+def _allow_other_outputs(
+    layout: Layout, seen: StudyInStore, stored: Results, fresh: Results
+) -> list[str]:
+    """Let older cells lack a variable that an edit added, and hold one that it took away. Return the latter."""
+    of_earlier_code = seen.in_study((seen.marks != "") | seen.of_other_code).flat[fresh.cells]
+    given = numbers_given(layout, fresh)
+    has_results = any(each.any() for each in given.values())
+    no_longer_made = []
+    for name, was_given in numbers_given(layout, stored).items():
+        excused = ~was_given & (name in seen.store.header.added)
+        if has_results and not given[name].any() and (was_given & of_earlier_code).any():
+            excused |= of_earlier_code
+            no_longer_made.append(name)
+        stored.values[name][excused] = fresh.values[name][excused]
+    return no_longer_made

@@ -13,10 +13,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from cdrate.engine import hosting
+from cdrate.engine.batch import failure
+from cdrate.engine.committing import Job
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.messages import Computed
-from cdrate.engine.serial import ThisProcess
+from cdrate.engine.progress import SILENT
+from cdrate.engine.serial import ThisProcess, compute_in_turn
+from cdrate.engine.witnesses import Witnesses
 from cdrate.foundation.arrays import Ints
+from cdrate.foundation.errors import InputError
 from cdrate.foundation.provenance import source_digest
 from cdrate.inputs.code.pickling import pickle_with_code
 from cdrate.store.layout import Values
@@ -39,7 +44,8 @@ READ_AT_START = (
     "LC_",
     "TZ",
 )
-PRELOADED = "cdrate.experiments.function.experiment"
+ENDED = "the cell ended its process (an exit or a crash in its code, or out of memory)"
+PRELOADED = "cdrate.experiments.function.trials"
 
 
 def _variables() -> dict[str, str]:
@@ -120,11 +126,11 @@ class WarmProcess:
         """Return whether its host can serve another run. The answer shows that it reads no further."""
         return self.is_sound and bool(self._ask(None, bool))
 
-    def call(
-        self, function: Callable[..., Any], *arguments: Any, must_stop: Callable[[], bool] = bool
-    ) -> Any:
-        """Return `function(ThisProcess, *arguments)` from there; None if it was stopped, or has died."""
-        return self._ask((function, arguments), must_stop) if self.is_sound else None
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Return `function(experiment, *arguments)` from there; None if the process has died."""
+        return (
+            self._ask((ThisProcess.call, (function, *arguments)), bool) if self.is_sound else None
+        )
 
     def _ask(self, request: object, must_stop: Callable[[], bool]) -> Any:
         self.is_sound = False
@@ -132,6 +138,8 @@ class WarmProcess:
         while not must_stop():
             with contextlib.suppress(queue.Empty):
                 answer = self.host.answers.get(timeout=TICK_SECONDS)
+                if isinstance(answer, InputError):
+                    raise answer
                 if answer != PREPARING:
                     self.has_died = answer is None
                     self.is_sound = not self.has_died
@@ -142,16 +150,20 @@ class WarmProcess:
     def compute(
         self, cells: Ints, earlier: Values | None, must_stop: Callable[[], bool]
     ) -> Computed | None:
-        return self.call(ThisProcess.compute, cells, earlier, must_stop=must_stop)
+        return (
+            self._ask((ThisProcess.compute, (cells, earlier)), must_stop) if self.is_sound else None
+        )
 
     def prepared_at(self) -> float:
         return self.heard_at
 
 
 @contextlib.contextmanager
-def warm_process(experiment: Experiment) -> Iterator[WarmProcess]:
+def warm_process(
+    experiment: Experiment, witnesses: Witnesses | None = None
+) -> Iterator[WarmProcess]:
     """Yield a process that has loaded this experiment, and nothing else of any user's."""
-    content = pickle_with_code(experiment)
+    content = pickle_with_code((experiment, witnesses))
     host = _take_host()
     process = WarmProcess(host)
     try:
@@ -162,3 +174,20 @@ def warm_process(experiment: Experiment) -> Iterator[WarmProcess]:
             _idle.append(host)
         else:
             host.close()
+
+
+def compute_surviving(job: Job, patience: float) -> None:
+    """Compute a check's cells in turn. One that ends its process fails, and another process goes on."""
+    while job.todo.any():
+        with warm_process(job.experiment) as process:
+            compute_in_turn(job, process, patience, SILENT)
+        if not (process.has_loaded and process.has_died):
+            return
+        suspects = next(job.pieces()).cells
+        if job.piece_cells > 1:
+            job.piece_cells = 1
+            continue
+        job.add([failure(job.experiment.layout, suspects, ENDED)])
+        job.todo.flat[suspects] = False
+        if math.isfinite(job.patience):
+            return

@@ -8,7 +8,6 @@ import contextlib
 import importlib
 import os
 import pickle
-import signal
 import sys
 import threading
 import time
@@ -19,11 +18,14 @@ import psutil
 from cdrate.engine.compile_clock import compiled_at
 from cdrate.engine.serial import ThisProcess
 from cdrate.engine.warm import FORKS, PREPARING
-from cdrate.engine.worker_setup import prepare_thread
+from cdrate.engine.worker_setup import prepare_for_users_code, prepare_thread
 from cdrate.foundation.collecting import collect_rarely
+from cdrate.foundation.errors import InputError, describe
+from cdrate.foundation.processes import end_descendants
 from cdrate.foundation.provenance import environment, source_digest
 
 TICK_SECONDS = 0.2
+SERVED = 113  # the exit status after a whole run; a cell that exits may well give 0
 
 
 def host(driver: int, preload: list[str]) -> None:
@@ -39,11 +41,13 @@ def host(driver: int, preload: list[str]) -> None:
     environment()
     source_digest()
     while FORKS and (child := os.fork()):
-        if os.waitpid(child, 0)[1]:
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        end_descendants()
+        if status != SERVED:
             os._exit(1)  # which the driver hears as the end of the answers
     try:
         _serve(requests, answers)
-        os._exit(0)
+        os._exit(SERVED)
     finally:
         os._exit(1)
 
@@ -54,9 +58,18 @@ def _end_with(driver: int) -> None:
         process = psutil.Process(driver)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             time.sleep(TICK_SECONDS)
-    if sys.platform != "win32":
-        os.killpg(0, signal.SIGKILL)
+    end_descendants()
     os._exit(1)
+
+
+def _load(content: bytes) -> Any:
+    try:
+        return pickle.loads(content)
+    except Exception as error:
+        raise InputError(
+            f"another process cannot load the study ({describe(error)}); install what it needs, "
+            "or run it here with no workers"
+        ) from None
 
 
 def _serve(requests: IO[bytes], answers: IO[bytes]) -> None:
@@ -86,14 +99,21 @@ def _serve(requests: IO[bytes], answers: IO[bytes]) -> None:
     os.environ.clear()
     os.environ.update(variables)
     importlib.invalidate_caches()
-    process = ThisProcess(pickle.loads(content), stops_out_of_memory=True)
-    if "numba" in sys.modules:
-        compiled_at()  # starts listening
-    threading.Thread(target=tell_of_preparing, daemon=True).start()
-    send(True)
-    while request := pickle.load(requests):
-        function, arguments = request
-        send(function(process, *arguments))
+    try:
+        experiment, witnesses = _load(content)
+        prepare_for_users_code(experiment)
+        process = ThisProcess(experiment, witnesses, stops_out_of_memory=True)
+        if "numba" in sys.modules:
+            compiled_at()  # starts listening
+        threading.Thread(target=tell_of_preparing, daemon=True).start()
+        send(True)
+        while request := pickle.load(requests):
+            function, arguments = request
+            send(function(process, *arguments))
+    except InputError as error:
+        send(error)
+        raise
+    end_descendants()
     sending.acquire()  # for good: nothing may follow this answer
     pickle.dump(True, answers)
     answers.flush()

@@ -32,8 +32,8 @@ class Reading(NamedTuple):
     predict: Callable[[int], Json] | None = None
     # For a kind that must try cells to learn its variables: the layout without them, at no cost;
     outline: Layout | None = None
-    # and the experiment that adds to a store of this kind, which knows them already.
-    resume: Callable[[Header], Experiment] | None = None
+    # its experiment, from any store of its kind and from whether to try cells in this process;
+    for_a_run: Callable[[Header | None, bool], Experiment] | None = None
     untried: Experiment | None = None  # and one that can debug a cell without trying others
     # For a kind that draws datasets: from the numerics and a cell's labels to their laws.
     population: "Callable[[int, Point], Population] | None" = None

@@ -19,6 +19,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.foundation.folders import PathLike
 from cdrate.foundation.provenance import source_digest
 from cdrate.foundation.streams import digest
+from cdrate.inputs.code.usercode import without_code
 from cdrate.inputs.settings import (
     Flag,
     Section,
@@ -155,11 +156,11 @@ class ParsedStudy:
 
     @classmethod
     def of_cell(cls, header: Header, point: Point) -> Self:
-        """The study of one stored cell, from the store's attributes. They hold no code, so none runs."""
+        """The study of one stored cell, from the store's attributes."""
         layout = header.layout
         tables = stored_kind(layout.experiment).tables_of_cell(layout, header.study, point)
         top = {"experiment": layout.experiment, "root_seed": header.study["root_seed"]}
-        return cls.read(top | tables, "Study", "study", Path())
+        return cls.read(without_code(top | tables), "Study", "study", Path())
 
     @property
     def claim(self) -> Claim:
@@ -178,10 +179,10 @@ class ParsedStudy:
     def has_spot_checks(self) -> bool:
         return self.resolved.get("spot_checks", True)
 
-    def experiment(self, stored: Header | None = None) -> Experiment:
+    def experiment(self, stored: Header | None = None, is_here: bool = False) -> Experiment:
         """Under the numerics that the study asks for; or else those of its store; or else the latest."""
         with from_source(self.source):
-            experiment = self._experiment(stored)
+            experiment = self._experiment(stored, is_here)
             if self.reading.outline and "fit" in self.resolved:  # its variables are known only now
                 with under("fit"):
                     fit = FitOptions.parse(self.resolved["fit"])
@@ -190,12 +191,12 @@ class ParsedStudy:
             return experiment
         return experiment.with_stream_code(stream_code(stored.layout, experiment.layout, {}))
 
-    def _experiment(self, header: Header | None) -> Experiment:
+    def _experiment(self, header: Header | None, is_here: bool) -> Experiment:
         stored = header.layout if header else None
         is_ours = stored is not None and stored.experiment == self.kind.name
         is_current = is_ours and stored is not None and stored.numerics == self.kind.numerics
-        if self.reading.resume and header and is_current:
-            return self.reading.resume(header)
+        if self.reading.for_a_run and (is_current or not is_ours):
+            return self.reading.for_a_run(header if is_ours else None, is_here)
         if self.numerics is not None:
             return self.reading.build(self.numerics)
         if stored is None or not is_ours:

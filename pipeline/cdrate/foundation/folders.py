@@ -2,14 +2,19 @@
 
 import contextlib
 import os
+import stat
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 import platformdirs
 
+from cdrate.foundation.durability import patiently
 from cdrate.foundation.errors import InputError
 
 PathLike = str | os.PathLike[str]
+PARTIAL = ".partial"
+INPUTS: set[Path] = set()  # that this process, or this command, has read
 
 
 def cache_folder() -> Path:
@@ -23,18 +28,60 @@ def cache_folder() -> Path:
     return platformdirs.user_cache_path("cdrate", appauthor=False)
 
 
+def as_input(path: Path) -> Path:
+    """Note a file or a store that is being read, so that no output takes its place."""
+    if os.path.exists(path):
+        INPUTS.add(path.resolve())
+    return path
+
+
+def check_output(path: Path) -> None:
+    target = path.resolve()
+    for place in filter(os.path.exists, (target, *target.parents)):
+        if any(os.path.exists(each) and each.samefile(place) for each in INPUTS):
+            what = "this is an input" if place == target else f"it is within the input {place}"
+            raise InputError(f"{path}: {what}, which is left as it is; write to another place")
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a scratch path that takes the target's place only if the block succeeds."""
-    scratch = path.parent / f".{path.name}.{os.getpid()}.partial"
+    """Yield a scratch path that takes the target's place only if the block succeeds.
+
+    As with `open`, a link is followed, and a file that is there keeps its permissions.
+    """
+    check_output(path)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        scratch.replace(path)
+        if path.exists() and not (path.is_file() or path.is_dir()):  # such as /dev/stdout
+            yield path
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with written_whole(target, like=target) as scratch:
+            yield scratch
     except OSError as error:
         raise InputError(
             f"{path}: cannot write it ({error.strerror or error}); choose another place"
         ) from None
+
+
+@contextlib.contextmanager
+def written_whole(target: Path, like: Path) -> Iterator[Path]:
+    """Yield a scratch file that becomes the target, with the permissions of `like` if that exists."""
+    scratch = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    try:
+        scratch.touch(0o600 if like.exists() else 0o666)
+        yield scratch
+        copy_permissions(like, scratch)
+        patiently(lambda: os.replace(scratch, target))
     finally:
         with contextlib.suppress(OSError):
             scratch.unlink()
+
+
+def copy_permissions(source: Path, target: Path) -> None:
+    """Copy the mode and the group, as far as the source exists and the system allows."""
+    with contextlib.suppress(OSError, AttributeError):  # Windows has no groups
+        os.chown(target, -1, source.stat().st_gid)
+    with contextlib.suppress(OSError):
+        of_its_owner = stat.S_IRWXU if target.is_dir() else 0  # who must be able to fill a folder
+        target.chmod(stat.S_IMODE(source.stat().st_mode) | of_its_owner)

@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -31,6 +32,8 @@ def seed_global_generators(key: bytes) -> None:
     """With 128 bits each: 32 would collide within a large study."""
     np.random.seed(np.frombuffer(key[NUMPY_PART], "<u4"))  # noqa: NPY002
     random.seed(int.from_bytes(key[PYTHON_PART], "little"))
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(int.from_bytes(hashlib.blake2b(key, digest_size=8).digest(), "little"))
 
 
 class HashedSeed(ISpawnableSeedSequence):

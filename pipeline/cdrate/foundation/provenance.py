@@ -3,9 +3,11 @@
 import functools
 import hashlib
 import importlib.metadata
+import itertools
 import os
 import platform
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 
 from cdrate.foundation.version import __version__
@@ -57,3 +59,9 @@ def environment_changes(old: dict[str, str], new: dict[str, str]) -> list[str]:
         for key, value in new.items()
         if old.get(key, value) != value
     ]
+
+
+def changes_among(old: Iterable[dict[str, str]], new: Iterable[dict[str, str]]) -> list[str]:
+    """Return every difference between one of some environments and one of some others."""
+    pairs = itertools.product(old, new)
+    return list(dict.fromkeys(change for pair in pairs for change in environment_changes(*pair)))

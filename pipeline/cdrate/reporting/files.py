@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from cdrate.foundation.folders import replacing
+from cdrate.foundation.folders import check_output, replacing
 from cdrate.reporting.figure_options import FigureOptions
 from cdrate.reporting.tables import FORMATS
 from cdrate.reporting.view import View
@@ -26,11 +26,14 @@ def _file_in(folder: Path, name: str, ending: str) -> Path:
 
 def write_tables(view: View, folder: Path, formats: Sequence[str] = tuple(FORMATS)) -> list[Path]:
     look = view.look()
-    return [
-        write_text(_file_in(folder, table.name, FORMATS[kind]), table.written(kind, look) + "\n")
+    texts = {
+        _file_in(folder, table.name, FORMATS[kind]): table.written(kind, look) + "\n"
         for table in view.tables()
         for kind in formats
-    ]
+    }
+    for path in texts:  # before any is written
+        check_output(path)
+    return [write_text(path, text) for path, text in texts.items()]
 
 
 def write_figures(

@@ -155,10 +155,15 @@ def _reindexed(variable: xr.Variable, dim: str, sources: np.ndarray) -> xr.Varia
 
 
 def _write(variable: xr.Variable, name: str, header: Header, staged: Folder) -> Json:
-    """With the old chunks and the store's checksums, so that it too is never misread."""
+    """With the old chunks, and the store's checksums and keys, so that it too is never misread."""
     preferred = variable.encoding.get("preferred_chunks", {})
     chunks = tuple(preferred.get(dim, 1) for dim in variable.dims)
-    variable.encoding = {"chunks": chunks, "compressors": compressors(header.envelope)}
+    variable.encoding = {
+        "chunks": chunks,
+        "compressors": compressors(header.envelope),
+        "chunk_key_encoding": {"name": "default", "separator": header.separator},
+        "write_empty_chunks": True,  # or their old keys would be retired
+    }
     files: dict = {}
     with warnings.catch_warnings(action="ignore"):  # of the user's own choice of type
         xr.Dataset({name: variable}).to_zarr(files, consolidated=False, zarr_format=3)

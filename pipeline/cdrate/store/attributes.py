@@ -11,6 +11,7 @@ from typing import Any
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import digest
 from cdrate.store.chunks import Envelope
+from cdrate.store.comparing import Unrepeatable
 from cdrate.store.grid import ChunkGrid
 from cdrate.store.layout import Axis, Layout, Variable
 
@@ -42,10 +43,9 @@ class Header:
     shard_grid: tuple[Axis, ...] = ()  # that study's labels
     defaults: Json = field(default_factory=dict)  # of settings, which a part of its study may lack
     redo: Selection | None = None  # the labels that an unfinished run is computing again
-    # The settings' labels before the store last moved to other environments, and how many of
-    # `versions` it had then. Only the later ones can have made a cell that lies outside.
-    earlier_grid: tuple[Axis, ...] = ()
-    earlier_versions: int = 0
+    is_overwriting: bool = False  # an unfinished run with --overwrite has made it
+    shard_overlaps: bool = False  # it also holds the cells that all shards of its study do
+    unrepeatable: frozenset[Unrepeatable] = frozenset()  # as the spot checks found them
     # The rest is settled when a generation is built: see generations.py.
     format: int = FORMAT_VERSION
     generation: str = ""
@@ -78,9 +78,12 @@ class Header:
             history["defaults"] = self.defaults
         if self.redo:
             history["redo"] = self.redo
-        if self.earlier_versions:
-            history["earlier_grid"] = [_axis_json(axis) for axis in self.earlier_grid]
-            history["earlier_versions"] = self.earlier_versions
+        if self.is_overwriting:
+            history["overwrite"] = True
+        if self.shard_overlaps:
+            history["shard_overlaps"] = True
+        if self.unrepeatable:
+            history["unrepeatable"] = sorted(self.unrepeatable)
         nested = {
             "study": self.study,
             "versions": self.versions,
@@ -117,8 +120,9 @@ class Header:
                 shard_grid=tuple(map(_read_axis, history.get("shard_grid", ()))),
                 defaults=history.get("defaults", {}),
                 redo=history.get("redo"),
-                earlier_grid=tuple(map(_read_axis, history.get("earlier_grid", ()))),
-                earlier_versions=history.get("earlier_versions", 0),
+                is_overwriting=history.get("overwrite", False),
+                shard_overlaps=history.get("shard_overlaps", False),
+                unrepeatable=frozenset(map(tuple, history.get("unrepeatable", ()))),
                 format=attributes["cdrate_format"],
                 generation=attributes["generation"],
                 chunks=tuple(layout[CHUNKS_KEYS[separator]]),

@@ -24,7 +24,6 @@ EARLIER_CODE = Variable(
     dtype="str",
     repeatable=False,
 )
-UNCHECKED = " unchecked"  # after that hash: the study that accepted the edit did not name the cell
 
 
 class CodeVersion(NamedTuple):
@@ -34,9 +33,7 @@ class CodeVersion(NamedTuple):
 
     def __str__(self) -> str:
         which = "The present" if self.is_present else "Earlier"
-        code = self.code.removesuffix(UNCHECKED)
-        doubt = "" if code == self.code else ", not yet checked against the present code"
-        return f"{which} code, {code}, made {counted(self.cells, 'cell')}{doubt}"
+        return f"{which} code, {self.code}, made {counted(self.cells, 'cell')}"
 
 
 def _is_a_hash(key: str, value: object) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cdrate.foundation.errors import DamagedStoreError
+from cdrate.foundation.folders import PARTIAL
 from cdrate.store.attributes import ROOT
 from cdrate.store.blocks import Promise
 from cdrate.store.cells import CellStore, revision_of
@@ -22,7 +23,7 @@ from cdrate.store.format import (
 )
 from cdrate.store.grid import Block
 from cdrate.store.layout import DONE, PENDING, STATUS
-from cdrate.store.location import PARTIAL, Folder
+from cdrate.store.location import Folder
 from cdrate.store.root import Additions, group_metadata
 
 MOST_KEYS_SHOWN = 3

@@ -6,17 +6,19 @@ size that they have never had. An old reader then fails to decode them, and rais
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 import numpy as np
 
+from cdrate.foundation.folders import PARTIAL
 from cdrate.store.attributes import FORMAT_VERSION, Header, generation_of
 from cdrate.store.blocks import File
-from cdrate.store.cells import CellStore
+from cdrate.store.format import json_in, metadata_key
 from cdrate.store.grid import choose_chunks
 from cdrate.store.layout import Layout
-from cdrate.store.location import PARTIAL
+from cdrate.store.location import Folder
 
 TEXT_WIDTH = 200
 RETIRED = b"This store has changed its shape since it was opened. Open it again."
@@ -54,17 +56,17 @@ def next_generation(wanted: Header, old: Header, longest_text: int) -> Header:
     return _settled(header, header.chunks, old.checksums, text_width) if is_larger else header
 
 
-def retired_chunks(old: CellStore, header: Header) -> Iterator[File]:
-    """Yield files that no decoder accepts, for the old keys that a reader would take for zeros."""
-    grid = header.grid
-    for variable in header.layout.stored:
-        if variable.memory_dtype.kind not in "biu":
+def retired_chunks(old: Folder, staged: Folder, names: Iterable[str]) -> Iterator[File]:
+    """Yield files that no decoder accepts, for the old keys of these arrays that would read as zeros."""
+    for name in names:
+        data_type = (json_in(old.read(metadata_key(name))) or {}).get("data_type")
+        if not str(data_type).startswith(("bool", "int", "uint")):
             continue  # a missing chunk reads as NaN, or as no text
-        current = {grid.chunk_key(variable, block) for block in grid.blocks()}
-        for name in old.folder.child(variable.name).keys():  # noqa: SIM118
-            key = f"{variable.name}/{name}"
-            if name[:2] in ("c/", "c.") and key not in current and not key.endswith(PARTIAL):
-                yield File(key, RETIRED)
+        current = staged.child(name).keys()
+        taken = {str(place) for key in current for place in (key, *PurePosixPath(key).parents)}
+        for key in old.child(name).keys():  # noqa: SIM118
+            if key[:2] in ("c/", "c.") and key not in taken and not key.endswith(PARTIAL):
+                yield File(f"{name}/{key}", RETIRED)
 
 
 def _settled(wanted: Header, chunks: tuple[int, ...], checksums: int, text_width: int) -> Header:

@@ -197,6 +197,10 @@ class Layout:
             point[axis.name] = axis.labels[at]
         return point
 
+    def cell(self, point: Point) -> int:
+        place = [axis.labels.index(point[axis.name]) for axis in self.axes]
+        return int(np.ravel_multi_index(place, self.shape))
+
     def describe(self, cell: int) -> str:
         point = self.point(cell)
         return " ".join(f"{name}={point[name]}" for name in self.dims)
@@ -225,6 +229,11 @@ class Results:
         names = parts[0].values
         values = {name: np.concatenate([part.values[name] for part in parts]) for name in names}
         return cls(cells, values)
+
+    def of(self, cells: Sequence[int] | Ints) -> "Results":
+        """Return some of them, in this order."""
+        order = np.argsort(self.cells)
+        return self[order[np.searchsorted(self.cells, cells, sorter=order)]]
 
     def __getitem__(self, rows: Any) -> "Results":
         return Results(self.cells[rows], {name: each[rows] for name, each in self.values.items()})

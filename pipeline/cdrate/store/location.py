@@ -3,17 +3,17 @@
 import contextlib
 import os
 import shutil
-import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from cdrate.foundation.durability import patiently, sync_file, sync_folder
 from cdrate.foundation.errors import CdrateError, InputError, RunError, describe
-from cdrate.store.durability import make_folder, patiently, sync_file, sync_folder
+from cdrate.foundation.folders import copy_permissions, written_whole
+from cdrate.store.attributes import ROOT
 
-PARTIAL = ".partial"
 WRITING_THREADS = 32  # a write is mostly a wait for the disk or the network
 FILES_AT_ONCE = 256
 BYTES_AT_ONCE = 2**27
@@ -40,21 +40,32 @@ class Writable:
 
 
 class LocalFolder(Writable):
-    def __init__(self, path: Path) -> None:
+    """Whatever is made in or beside a store gets the permissions of that store."""
+
+    def __init__(self, path: Path, store: Path | None = None) -> None:
         self.path = path
         self.name = path.name
+        self.store = store or path
 
     def __str__(self) -> str:
         return str(self.path)
 
     def child(self, name: str) -> "LocalFolder":
-        return LocalFolder(self.path / name)
+        return LocalFolder(self.path / name, self.store)
 
     def sibling(self, name: str) -> "LocalFolder":
-        return LocalFolder(self.path.parent / name)
+        return LocalFolder(self.path.parent / name, self.store)
 
     def make(self) -> None:
-        make_folder(self.path)
+        self._make(self.path)
+
+    def _make(self, path: Path, within: Path | None = None) -> None:
+        """Make a folder and its parents, up to `within`, which must exist."""
+        if path != within and not path.is_dir():
+            self._make(path.parent, within)
+            path.mkdir(exist_ok=True)
+            copy_permissions(self.store, path)
+            sync_folder(path.parent)
 
     def read(self, key: str) -> bytes | None:
         path = self.path / key
@@ -66,16 +77,10 @@ class LocalFolder(Writable):
     def write(self, key: str, data: bytes) -> None:
         """All or nothing, and on the disk when it returns. A folder that has gone is not made again."""
         target = self.path / key
-        make_folder(target.parent, within=self.path)
-        partial = f"{target}.{uuid.uuid4().hex[:8]}{PARTIAL}"
-        try:
-            with open(partial, "wb") as file:
-                file.write(data)
-                sync_file(file)
-            patiently(lambda: os.replace(partial, target))
-        except BaseException:
-            Path(partial).unlink(missing_ok=True)
-            raise
+        self._make(target.parent, within=self.path)
+        with written_whole(target, like=self.store / ROOT) as scratch, scratch.open("wb") as file:
+            file.write(data)
+            sync_file(file)
         sync_folder(target.parent)
 
     def create(self, key: str, data: bytes) -> None:
@@ -119,14 +124,15 @@ class LocalFolder(Writable):
         """Replace one entry by the source's. Repeating it after a crash is harmless."""
         assert isinstance(source, LocalFolder)
         new = source.path / name
-        target = self.path / name
+        target = (self.path / name).resolve()
         if not new.exists():
             return
+        copy_permissions(target, new)
         if target.is_dir():
             patiently(lambda: shutil.rmtree(target))
         try:
             patiently(lambda: new.replace(target))
-        except OSError:  # the store is a mount point
+        except OSError:  # a mount point, or a link to another disk
             copy = shutil.copytree if new.is_dir() else shutil.copyfile
             copy(new, target)
         sync_folder(self.path)

@@ -20,7 +20,8 @@ from typing import Any, Self
 import psutil
 
 from cdrate.foundation.errors import InputError, RunError
-from cdrate.store.location import PARTIAL, Folder
+from cdrate.foundation.folders import PARTIAL
+from cdrate.store.location import Folder
 from cdrate.store.staging import work_folder
 
 HEARTBEAT_SECONDS = 3.0

@@ -7,24 +7,23 @@ import numpy as np
 
 from cdrate.foundation.errors import DamagedStoreError, InputError, warn
 from cdrate.store import staging
+from cdrate.store.agreement import refuse_disagreement
 from cdrate.store.attributes import Environment, Header, Json
 from cdrate.store.carrying import CellSource, longest_text
 from cdrate.store.cells import CellStore
 from cdrate.store.code import has_own_code, with_code_of
-from cdrate.store.comparing import disagreements
 from cdrate.store.compatibility import differences, listed, merge, relaid, with_variable
 from cdrate.store.corrections import Correction, fault_variable, faults_in
 from cdrate.store.damage import find_damage
 from cdrate.store.generations import first_generation, next_generation
 from cdrate.store.layout import DONE, NOT_REQUESTED, STATUS, Layout
-from cdrate.store.revising import StudyInStore, selected
+from cdrate.store.revising import selected
 from cdrate.store.writer import StoreWriter
 
 EDITED = (
     "After an edit, run every part again with --keep or a redo, and merge them into a new store"
 )
 PAIRED = "paired"  # among a layout's fixed values: one entry for each setting
-MOST_COMPARED = 1000  # cells that two stores both hold
 # From the predictions so far, a part's, and its layout, to those that the whole holds.
 TheoryMerger = Callable[[Json, Json, Layout], Json]
 
@@ -43,8 +42,7 @@ def merge_into(
         writer.mend(old)
     sources = [_source(store, corrections) for store in stores]
     if has_own_code(layout):
-        for source in sources[1:]:
-            _warn_of_conflicts(sources[0], source, layout)
+        refuse_disagreement(sources, layout)
     if any(source.faults is not None for source in sources):
         layout = with_variable(layout, fault_variable(corrections))
     wanted = _joint_header(stores, layout, corrections, merged_theory)
@@ -127,22 +125,6 @@ def _source(store: CellStore, corrections: Sequence[Correction]) -> CellSource:
     return CellSource(store, faults_in(store, corrections, damage.blocks), damage.blocks)
 
 
-def _warn_of_conflicts(first: CellSource, other: CellSource, layout: Layout) -> None:
-    """Users' code can give other results under the same hash, as after a change to a file that it reads."""
-    one, two = (StudyInStore(source.store, layout) for source in (first, other))
-    has_results = one.in_study(first.merit() > 1) & two.in_study(other.merit() > 1)
-    shared = np.flatnonzero(has_results)
-    cells = shared[:: len(shared) // MOST_COMPARED + 1]
-    different = disagreements(layout, one.results(cells), two.results(cells))
-    conflicts = cells[np.any(list(different.values()), axis=0)]
-    if len(conflicts):
-        warn(
-            f"{first.store.folder} and {other.store.folder} hold different results for some cells, such as "
-            f"{layout.describe(int(conflicts[0]))}, and those of the first are taken; if the second "
-            "was computed again, merge it without the first"
-        )
-
-
 def _named(source: CellSource) -> np.ndarray:
     """A shard answers for its study's whole grid, so that one which is missing shows as pending."""
     store = source.store
@@ -177,5 +159,6 @@ def _joint_header(
         theory,
         corrections=tuple(checked),
         defaults=_defaults(stores),
+        unrepeatable=frozenset().union(*(store.header.unrepeatable for store in stores)),
         added=tuple(dict.fromkeys(added)),
     )

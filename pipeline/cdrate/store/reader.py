@@ -1,6 +1,7 @@
 """A store as an xarray Dataset that is safe to read while a driver writes it."""
 
 import contextlib
+import json
 import os
 import time
 import warnings
@@ -10,13 +11,13 @@ import xarray as xr
 
 from cdrate.foundation.arrays import Array
 from cdrate.foundation.errors import DamagedStoreError, InputError, RunError, warn
-from cdrate.foundation.folders import PathLike
+from cdrate.foundation.folders import PathLike, as_input
 from cdrate.store.adapter import FolderStore
 from cdrate.store.attributes import ROOT
 from cdrate.store.blocks import Promise
 from cdrate.store.cells import CellStore, damage_message
 from cdrate.store.damage import holds, promise_of
-from cdrate.store.format import aliases, array_attributes, constants, json_bytes
+from cdrate.store.format import aliases, array_attributes, constants, json_bytes, json_in
 from cdrate.store.grid import Block
 from cdrate.store.layout import (
     DONE,
@@ -28,7 +29,7 @@ from cdrate.store.layout import (
     STATUS,
     Variable,
 )
-from cdrate.store.location import Folder, locate, storage_errors
+from cdrate.store.location import Folder, LocalFolder, locate, storage_errors
 from cdrate.store.lock import holder
 from cdrate.store.restoring import restored
 from cdrate.store.root import Additions, SavedCopyError, find_header, group_metadata
@@ -50,6 +51,8 @@ def open_dataset(address: PathLike, load: bool) -> xr.Dataset:
 
 def open_cells(address: PathLike) -> CellStore:
     folder = locate(address)
+    if isinstance(folder, LocalFolder):
+        as_input(folder.path)
     with storage_errors(folder, InputError):
         header = find_header(folder, _settled_root(folder))
         if header is None:
@@ -213,8 +216,16 @@ def _with_plain_text(dataset: xr.Dataset) -> xr.Dataset:
 def _read_copy(folder: Folder) -> xr.Dataset:
     with storage_errors(folder, InputError), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Object at")  # a file of the user's among the arrays
-        dataset = xr.open_zarr(str(folder), chunks=None, consolidated=False)
+        source = FolderStore(folder, lambda key, data: _without_pickles(folder, data, key))
+        dataset = xr.open_zarr(source, chunks=None, consolidated=False)
         return restored(_with_plain_text(dataset.drop_encoding()))
+
+
+def _without_pickles(folder: Folder, data: bytes | None, key: str) -> bytes | None:
+    """Zarr 2 has a codec that unpickles its chunks, and so runs whatever they hold."""
+    if key.endswith(".zarray") and '"id": "pickle"' in json.dumps(json_in(data)):
+        raise InputError(f"{folder}: {key} asks for pickles, which can run code; it is not read")
+    return data
 
 
 def load_if_small(dataset: xr.Dataset) -> xr.Dataset:

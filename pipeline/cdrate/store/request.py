@@ -9,6 +9,7 @@ import numpy as np
 from cdrate.foundation.arrays import Array, Mask
 from cdrate.store.attributes import Json, Selection
 from cdrate.store.cells import CellStore, positions_in
+from cdrate.store.comparing import Unrepeatable
 from cdrate.store.compatibility import relaid
 from cdrate.store.corrections import Correction, faults_in
 from cdrate.store.damage import find_damage
@@ -28,6 +29,7 @@ class Request:
     shard: Shard | None = None
     accepts_code: bool = False  # the store takes the study's code for its own, and keeps its cells
     redo: Selection = field(default_factory=dict)  # cells to discard first
+    unrepeatable: frozenset[Unrepeatable] = frozenset()
     fault: str = ""  # a correction's name: it has turned out to touch every stored result
 
     def cells(self) -> Mask:

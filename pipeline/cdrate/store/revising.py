@@ -10,7 +10,7 @@ from cdrate.foundation.arrays import Array, Ints, Mask
 from cdrate.foundation.errors import DamagedStoreError
 from cdrate.store.attributes import Selection
 from cdrate.store.cells import CellStore
-from cdrate.store.code import EARLIER_CODE, UNCHECKED, code_of_rows, has_own_code, with_code_of
+from cdrate.store.code import EARLIER_CODE, code_of_rows, has_own_code, with_code_of
 from cdrate.store.compatibility import origins, relaid
 from cdrate.store.layout import DONE, REASON, SKIPPED, STATUS, Layout, Results
 
@@ -80,22 +80,17 @@ class StudyInStore:
         return np.broadcast_to(np.array("", dtype=object), layout.shape)
 
     @cached_property
-    def unchecked(self) -> Mask:
-        """Which of the store's cells have not been checked against the study's code."""
-        marks = self.marks
-        doubted = [mark for mark in set(marks.flat) if mark.endswith(UNCHECKED)]
+    def of_other_code(self) -> Mask:
+        """Which of the store's cells the study's edit touches."""
         is_changed = code_of_rows(self.store.layout) != code_of_rows(self.edited)
-        return (is_changed | np.isin(marks, doubted)) & self.store.whole(DONE)
+        return is_changed & self.store.whole(DONE)
 
     def revised_marks(self) -> Array | None:
-        """Return each cell's EARLIER_CODE once the study's cells are checked; None if none changes."""
-        if not (self.is_edited or (self.unchecked & self.named).any()):
+        """Return each cell's EARLIER_CODE once the store has accepted an edit; None if there is none."""
+        if not self.is_edited:
             return None
         made_by = np.where(self.marks == "", code_of_rows(self.store.layout), self.marks)
-        for code in set(made_by.flat):
-            made_by[made_by == code] = code.removesuffix(UNCHECKED)
-        marks = np.where(self.unchecked & ~self.named, made_by + UNCHECKED, made_by)
-        return np.where(made_by == code_of_rows(self.edited), "", marks)
+        return np.where(made_by == code_of_rows(self.edited), "", made_by)
 
     def results(self, cells: Ints) -> Results:
         """Read some of the study's cells, with those of its variables that the store has."""

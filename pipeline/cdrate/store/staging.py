@@ -83,6 +83,9 @@ def build(folder: Folder, plan: StagingPlan, check_lock: Callable[[], None]) -> 
         group = group_metadata(plan.header, kept)
         staged.write_all(_metadata_files(plan.header, group["consolidated_metadata"]["metadata"]))
         staged.write_all(_cell_files(plan))
+        if plan.old:
+            replaced = before - (kept.members.keys() - set(staged.entries()))
+            staged.write_all(list(retired_chunks(folder, staged, sorted(replaced))))
         staged.write(ROOT, json_bytes(group))
     except OSError:
         check_lock()
@@ -120,8 +123,6 @@ def _metadata_files(header: Header, members: dict[str, dict]) -> Iterator[File]:
 
 
 def _cell_files(plan: StagingPlan) -> Iterator[File]:
-    if plan.old:
-        yield from retired_chunks(plan.old, plan.header)
     carrier = Carrier(plan.header, plan.sources, plan.discarded)
     for block in plan.header.grid.blocks():
         yield from carrier.files(block, plan.requested)

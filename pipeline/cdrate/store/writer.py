@@ -53,7 +53,6 @@ class StoreWriter:
     def __init__(self, folder: Folder, lock: StoreLock) -> None:
         self.folder = folder
         self.lock = lock
-        self.has_discarded = False
         self.is_mended = False
         self.header_copy: bytes | None = None  # as this driver last left it
 
@@ -82,13 +81,10 @@ class StoreWriter:
             old = self.existing()
         checked = tuple(correction.name for correction in request.corrections)
         wanted = Header(request.layout, request.study, [environment()], theory, corrections=checked)
-        header = first_generation(wanted, old.header if old else None)
-        try:
-            self.replace_with(staging.StagingPlan(header, request.cells(), old=old))
-        except BaseException:
-            self.has_discarded = overwrite and staging.is_swapping(self.folder)
-            raise
-        self.has_discarded = overwrite
+        header = first_generation(
+            replace(wanted, is_overwriting=overwrite), old.header if old else None
+        )
+        self.replace_with(staging.StagingPlan(header, request.cells(), old=old))
 
     def replace_with(self, plan: staging.StagingPlan) -> None:
         self.store = staging.build(self.folder, plan, self.lock.check)
@@ -147,7 +143,7 @@ class StoreWriter:
             return is_current
         added = [each.name for each in layout.variables if not old.layout.has_variable(each.name)]
         wanted = replace(
-            _before_new_environment(old.header),
+            old.header,
             layout=layout,
             study=request.study,
             theory=theory,
@@ -175,6 +171,8 @@ class StoreWriter:
             complete=store.header.complete and not todo.any(),
             shard=str(request.shard) if request.shard else None,
             shard_grid=axes if request.shard else (),
+            shard_overlaps=bool(request.shard and request.shard.overlaps),
+            unrepeatable=request.unrepeatable,
             defaults=store.header.defaults
             | {axis.name: axis.default for axis in axes if axis.default is not NoDefault.REQUIRED},
         )
@@ -194,7 +192,13 @@ class StoreWriter:
 
     def finish(self) -> None:
         with self._writing():
-            self._update(complete=True, redo=None)
+            self._update(complete=True)
+
+    def conclude(self) -> None:
+        """After a run's last round. From now on, the same --redo or --overwrite starts afresh."""
+        if self.store.header.redo or self.store.header.is_overwriting:
+            with self._writing():
+                self._update(redo=None, is_overwriting=False)
 
     def note_environment(self, current: Environment) -> None:
         known = self.store.header.versions
@@ -294,9 +298,3 @@ def _is_finished(old: CellStore, merged: Layout, request: Request) -> bool:
     if not only_extends(old.layout, merged):
         return False
     return not cells_to_do(old, merged, request, damaged=()).any()
-
-
-def _before_new_environment(header: Header) -> Header:
-    if environment() in header.versions:
-        return header
-    return replace(header, earlier_grid=header.layout.axes, earlier_versions=len(header.versions))

@@ -104,13 +104,11 @@ def test_more_epochs_continue_and_legs_change_nothing(store, client):
 
 
 @pytest.mark.slow
-def test_a_killed_run_continues_from_its_checkpoint(store, client, processes, tmp_path):
+def test_a_killed_run_continues_from_its_checkpoint(store, client, scheduler, processes, tmp_path):
     changes = {"epochs": 1200, "methods": ["adagrad"], "grid": {"seeds": 1}}
     path = tmp_path / "long.toml"
     path.write_text(tomli_w.dumps(tables(**changes, training={"checkpoint_seconds": 0.1})))
-    driver = processes.cdrate(
-        "run", path, "--store", store, "--scheduler", client.scheduler.address
-    )
+    driver = processes.cdrate("run", path, "--store", store, "--scheduler", scheduler)
     wait_until(lambda: (store / "epochs_done/c/0/0").exists())
     driver.send_signal(signal.SIGKILL)
     driver.wait()
@@ -283,11 +281,11 @@ def test_pretraining_wakes_the_upper_layer_and_survives_checkpoints(store, clien
     assert found["summary"].to_dict("records") == printed
 
 
-def test_a_run_says_which_columns_it_took(cli, client, tmp_path):
+def test_a_run_says_which_columns_it_took(cli, scheduler, tmp_path):
     np.savetxt("a.amat", np.column_stack([bars_and_stripes(5, 20), np.arange(20) % 2]))
     study = tables(epochs=1, methods=["adagrad"], data={"path": "a.amat", "exclude": [26]})
     (tmp_path / "a.toml").write_text(tomli_w.dumps(study))
-    ran = cli("run", "a.toml", "--scheduler", client.scheduler.address)
+    ran = cli("run", "a.toml", "--scheduler", scheduler)
     assert "a.amat without column 26: took 25 columns; rows: 20 train" in ran.stderr
     assert "25 bits; column 26 left out" in cdrate.report("results/a.zarr").read_text()
     assert cdrate.replay("results/a.zarr", {"seed": 1})["matches"]

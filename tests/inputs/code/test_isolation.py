@@ -181,13 +181,6 @@ def test_helper_modules_travel_and_keep_their_own_globals(run_function, write):
     assert "late" not in sys.modules
 
 
-def test_randomness_from_elsewhere_draws_a_warning():
-    with pytest.warns(cdrate.CdrateWarning, match="two calls for one cell gave different value"):
-        experiment(lambda rng: np.random.default_rng().normal())
-    with warnings.catch_warnings(action="error"):
-        experiment(lambda rng: {"seconds": np.random.default_rng().normal()})
-
-
 def test_a_seed_set_inside_draws_a_caution(run_function):
     with pytest.warns(cdrate.CdrateWarning, match="same results for each of its first seeds"):
         run_function(lambda rng: np.random.default_rng(0).normal(), {"seeds": 8})

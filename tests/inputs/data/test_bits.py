@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 
-from cdrate import CdrateWarning, InputError
+from cdrate import InputError
 from cdrate.inputs.data.bits import DataSection
 from cdrate.inputs.data.downloads import PUBLIC, Download
 
@@ -189,8 +189,9 @@ def test_a_label_beside_the_pixels_can_be_dropped(tmp_path, name):
         data = load(tmp_path, path=name, test_path=name, **choice)
         np.testing.assert_array_equal([data.train, data.test], [pixels, pixels])
     write(np.arange(30) % 2)
-    with pytest.warns(CdrateWarning, match="all 26 columns are trained on"):
+    with pytest.raises(InputError, match=r"26 columns.*exclude = \[\]"):
         load(tmp_path, path=name)
+    assert load(tmp_path, path=name, exclude=[]).train.shape == (30, 26)
     with pytest.raises(InputError, match="27"):
         load(tmp_path, path=name, exclude=27)
     pixels[4, 6] = 9

@@ -113,8 +113,8 @@ def test_a_header_over_named_edges_costs_no_edge(tmp_path):
 def test_rows_of_pairs_stay_rows():
     pairs = np.random.default_rng(0).integers(2, size=(12, 6))
     assert networks(pairs).layout == "rows"
-    with pytest.warns(cdrate.CdrateWarning, match="no adjacency matrix"):
-        assert networks(pairs[:6]).layout == "rows"
+    with pytest.raises(cdrate.InputError, match=r'not symmetric.*layout="rows"'):
+        networks(pairs[:6])
     assert networks(MATRIX, layout="rows").table.values.shape == (6, 6)
     assert networks(MATRIX, model={"nodes": 4}).layout == "rows"
     with pytest.raises(cdrate.InputError, match="use ergm"):

@@ -27,11 +27,11 @@ from cdrate.cd.theory.proof import Observer, Proof
 from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.experiments.cd import variables
 from cdrate.experiments.cd.design import Design
-from cdrate.experiments.parametric.attempts import for_several_cells, outcome_with
+from cdrate.experiments.parametric.attempts import files_to_import, for_several_cells, outcome_with
 from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE, WARNING
 from cdrate.families import Dataset, Estimate
 from cdrate.families.estimates import NOT_COMPUTED
-from cdrate.foundation.arrays import BLOCK_ENTRIES, Array, Floats, Mask, Rng
+from cdrate.foundation.arrays import BLOCK_ENTRIES, Array, Floats, Rng
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
 from cdrate.foundation.streams import digest, stream
 from cdrate.inference.drift import exact_table
@@ -45,8 +45,6 @@ from cdrate.store.layout import DIVERGED, FAILED, OK, Axis, Layout, Point, Value
 MOST_SEEDS_HELD = 256
 OWN_STEP_NANOSECONDS = 3000
 PILOT_SECONDS = 0.05
-TRIAL_SECONDS = 0.1
-MOST_ROWS_TRIED = 256
 PYTHON_PILOT_STEPS = 200
 PILOT_CELLS = 3  # each cut short
 CELL_NANOSECONDS = 3e5
@@ -83,6 +81,7 @@ class CdExperiment(Experiment):
         if design.has_targets:
             cell_variables += (DELTA_TARGET,)
         self.runs_alone = bool(design.callbacks)
+        self.user_files = files_to_import(each.code for each in design.callbacks)
         if self.runs_alone:
             cell_variables += (WARNING,)
         with_names = [name for name in design.counts if design.axis(name).shown]
@@ -197,18 +196,6 @@ class CdExperiment(Experiment):
         row = self.row(point)
         with isolated(row.settings.callbacks, _cell_key(row, point["seed"])):
             return _only(self._compute(point, row, [point["seed"]]))
-
-    def trials(self, todo: Mask) -> dict[int, Outcome]:
-        """The first cell of a user's code is tried here too, if it is short."""
-        if not self.runs_alone:
-            return {}
-        for row in np.flatnonzero(todo[..., 0]).tolist()[:MOST_ROWS_TRIED]:
-            cell = row * todo.shape[-1]
-            point = self.layout.point(cell)
-            if self.design.settings(point).callbacks and self.cost(point) < TRIAL_SECONDS:
-                outcome = self.attempt(point)
-                return {cell: outcome} if outcome.status == OK else {}
-        return {}
 
     def _one(self, point: Point, row: Row, seed: int, record: Watcher | None = None) -> Outcome:
         def work() -> Outcome:

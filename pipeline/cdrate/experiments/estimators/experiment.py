@@ -16,16 +16,21 @@ from cdrate.cd.run.together import seeds_together
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.estimators.own import OwnEstimator
 from cdrate.experiments.estimators.variables import ESTIMATE, OF_RUNS, OUTCOMES
-from cdrate.experiments.parametric.attempts import for_several_cells, outcome_of, outcome_with
+from cdrate.experiments.parametric.attempts import (
+    files_to_import,
+    for_several_cells,
+    outcome_of,
+    outcome_with,
+)
 from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE, WARNING, Population
 from cdrate.families import Dataset, Estimate, Sampler
 from cdrate.families.estimates import OTHER_BASIN
-from cdrate.foundation.arrays import Mask
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
 from cdrate.inference.estimators.contract import FLAT_OBJECTIVE, Asymptotics, Estimator, Fitter
 from cdrate.inference.estimators.own_equation import OwnEquation
 from cdrate.inference.local import relabelled
 from cdrate.inputs.code.callbacks import isolated, result_with
+from cdrate.inputs.code.isolation import Isolated
 from cdrate.inputs.settings import under
 from cdrate.inputs.settings.values import show_key
 from cdrate.store.code import has_own_code
@@ -48,9 +53,14 @@ class EstimatorsExperiment(Experiment):
         self.population = population
         self.note = population.note
         self.estimators = estimators
-        self.runs_alone = any(
-            isinstance(each, OwnEstimator) or each.callbacks for each in estimators.values()
-        )
+        code: list[Isolated] = []
+        for each in estimators.values():
+            if isinstance(each, OwnEstimator):
+                code.append(each.function)
+            else:
+                code += [callback.code for callback in each.callbacks]
+        self.runs_alone = bool(code)
+        self.user_files = files_to_import(code)
         # Filled on the driver, so that workers do not repeat the work.
         self.limits: dict[tuple[str, str, int | None], Asymptotics | str] = {}
         runs = [each for each in estimators.values() if isinstance(each, ContrastiveDivergence)]
@@ -84,19 +94,6 @@ class EstimatorsExperiment(Experiment):
         keyed = super().with_stream_code(stream_code)
         keyed.population = replace(self.population, stream_code=stream_code)
         return keyed
-
-    def trials(self, todo: Mask) -> dict[int, Outcome]:
-        """Each of the user's estimators is tried at the smallest n, if that cell is to be computed."""
-        own = [
-            at
-            for at, each in enumerate(self.estimators.values())
-            if isinstance(each, OwnEstimator | OwnEquation)
-        ]
-        cells = [int(np.ravel_multi_index((0, at, 0, 0), todo.shape)) for at in own]
-        outcomes = {
-            cell: self.attempt(self.layout.point(cell)) for cell in cells if todo.flat[cell]
-        }
-        return {cell: outcome for cell, outcome in outcomes.items() if outcome.status == OK}
 
     def debug(self, point: Point) -> Outcome:
         estimator = self.estimators[point["estimator"]]

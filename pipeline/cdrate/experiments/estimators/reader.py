@@ -9,6 +9,8 @@ from pydantic import Field
 from cdrate.cd.building_blocks import public_model
 from cdrate.cd.estimator import ContrastiveDivergence
 from cdrate.cd.rivals import parse_estimator
+from cdrate.engine.experiment import Experiment
+from cdrate.engine.warm import warm_process
 from cdrate.experiments.estimators.experiment import AnyEstimator, EstimatorsExperiment
 from cdrate.experiments.estimators.own import OwnEstimator
 from cdrate.experiments.estimators.predictions import predictions
@@ -20,12 +22,10 @@ from cdrate.families import FamilyModel
 from cdrate.families.dataset import MAX_N
 from cdrate.families.sampling import check_held
 from cdrate.foundation.errors import InputError
-from cdrate.foundation.keyed_streams import cell_keys
-from cdrate.foundation.streams import stream
 from cdrate.inputs.code.usercode import is_own_code, is_reference
 from cdrate.inputs.settings import Section, Tables, section_in, under
 from cdrate.inputs.settings.values import show_key
-from cdrate.store.layout import Axis, Layout, Point
+from cdrate.store.layout import REASON, Axis, Layout, Point
 
 TRIAL_DATA = 200
 
@@ -52,7 +52,10 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     experiment = EstimatorsExperiment(population, estimators, axes, numerics=1)
     for label, estimator in estimators.items():
         with under(f"estimators.{show_key(label)}"):
-            _try(estimator, population, grid.n)
+            if isinstance(estimator, OwnEstimator):
+                _try_own(experiment, label, grid.n)
+            elif isinstance(estimator, ContrastiveDivergence):
+                _try_cd(estimator, population, grid.n)
     resolved = population.resolved | {
         "grid": {"n": grid.n, "seeds": seeds_json(grid.seeds)},
         "estimators": definitions,
@@ -71,24 +74,27 @@ def _parse(given: object, model: FamilyModel, folder: Path) -> AnyEstimator:
     return parse_estimator(given, model, folder, public_model)
 
 
-def _try(estimator: AnyEstimator, population: Population, sizes: list[int]) -> None:
+def _try_cd(estimator: ContrastiveDivergence, population: Population, sizes: list[int]) -> None:
     """So that a mistake shows before any worker starts."""
-    if not isinstance(estimator, ContrastiveDivergence | OwnEstimator):
-        return
     sampler = population.sampler(next(iter(population.truths)))
-    if isinstance(estimator, ContrastiveDivergence):
-        for n in {sizes[0], sizes[-1]}:
-            estimator.fitter(sampler, n)
-        if estimator.kernel.callbacks:
-            check_held(sampler.model, estimator.settings(sampler, sizes[-1]).chains(sizes[-1]))
-        with under("kernel"):
-            population.check_kernel(estimator.kernel)
-    if isinstance(estimator, OwnEstimator):
-        dataset = sampler.draw(max(sizes[0], min(sizes[-1], TRIAL_DATA)), stream("trial"))
-        (key,) = cell_keys(["trial"], [0])
-        error = estimator.attempt(population.model, dataset, key).error
-        if error.startswith(("it returned", "it draws")):  # an exception may be one dataset's alone
-            raise InputError(error)
+    for n in {sizes[0], sizes[-1]}:
+        estimator.fitter(sampler, n)
+    if estimator.kernel.callbacks:
+        check_held(sampler.model, estimator.settings(sampler, sizes[-1]).chains(sizes[-1]))
+    with under("kernel"):
+        population.check_kernel(estimator.kernel)
+
+
+def _try_own(experiment: EstimatorsExperiment, label: str, sizes: list[int]) -> None:
+    truth = next(iter(experiment.population.truths))
+    n = max(sizes[0], min(sizes[-1], TRIAL_DATA))
+    with warm_process(experiment) as process:
+        outcome = process.call(
+            Experiment.attempt, {"truth": truth, "estimator": label, "n": n, "seed": 0}
+        )
+    error = outcome.values.get(REASON.name, "") if outcome else ""
+    if error.startswith(("it returned", "it draws")):  # an exception may be one dataset's alone
+        raise InputError(error)
 
 
 def tables_of_cell(layout: Layout, point: Point) -> Tables:

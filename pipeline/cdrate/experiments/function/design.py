@@ -58,20 +58,24 @@ class FunctionDesign:
         return Caller(self.function, self.root_seed, self.settings, self.paired)
 
     @cached_property
-    def fresh(self) -> Experiment:
-        trials = Trials(self.caller, self.outline, self.declared)
-        if not self.declared:
-            with under("function"):
+    def tried(self) -> Experiment:
+        """For its layout. A run tries cells anew, as a file that they read may have changed since."""
+        return self.experiment(None, is_here=False)
+
+    @property
+    def untried(self) -> FunctionExperiment:
+        """It has no variables, so it can only be tried and debugged."""
+        return FunctionExperiment(self.caller, self.outline, "", bool(self.declared))
+
+    def experiment(self, stored: Header | None, is_here: bool) -> Experiment:
+        if stored:
+            return self.in_the_order_of(stored.layout).adding_to(stored, is_here)
+        with Trials(self.untried, self.declared, is_here) as trials, under("function"):
+            if not self.declared:
                 trials.explore()
                 trials.require_results()
                 with_variables(self.outline, trials.forms)
-            trials.warn_unless_repeatable()
         return self._experiment(trials)
-
-    @property
-    def untried(self) -> Experiment:
-        """It has no variables, so it can only debug."""
-        return FunctionExperiment(self.caller, self.outline, "")
 
     def in_the_order_of(self, stored: Layout) -> Self:
         settings = as_in_store(self.settings, list(stored.axes[:-1]), self.parameters)
@@ -79,10 +83,7 @@ class FunctionDesign:
         paired = [*self.paired, *(name for name in unlisted if stored.fixed["paired"][name])]
         return replace(self, settings=settings, paired=paired)
 
-    def resume(self, stored: Header) -> Experiment:
-        return self.in_the_order_of(stored.layout).adding_to(stored)
-
-    def adding_to(self, header: Header) -> Experiment:
+    def adding_to(self, header: Header, is_here: bool) -> Experiment:
         stored = header.layout
         if differences(with_code_of(self.outline, stored), self.outline):
             return self.untried  # the store will refuse it, and say why
@@ -91,26 +92,25 @@ class FunctionDesign:
             if not is_labelled(known.setdefault(name, form)) and known[name] != form:
                 problem = f"it is {shape_text(shape_of(known[name]))} in the store; keep that shape"
                 raise SettingError(f"returns.{name}", problem)
-        trials = Trials(self.caller, self.outline, known)
         before, now = stored.fixed["code"], self.function.fingerprint
         edited = {name for name in before | now if before.get(name) != now.get(name)}
         # A released version stored labelled results by position, and left no sign that they had labels.
         is_unexamined = BY_POSITION.name not in header.corrections
         arrays = [name for name, form in forms_in(stored).items() if form and is_unexamined]
-        with under("function"):
+        with Trials(self.untried, known, is_here) as trials, under("function"):
             if arrays or (edited and not self.declared):
                 trials.explore()
             if not (edited or self.declared):
                 trials.try_new_names(stored)
             if edited and not self.declared:
                 trials.require_results()
+            fault = BY_POSITION.name if trials.order_may_vary(arrays) else ""
+            is_own_doing = bool(edited) and edited <= trials.parts_that_calls_change()
         experiment = self._experiment(trials)
-        experiment.fault = BY_POSITION.name if trials.order_may_vary(arrays) else ""
+        experiment.fault = fault
         if not edited:
-            experiment.doubt = "; ".join(
-                retyped(self.settings, stored, header.study.get("grid", {}))
-            )
-        elif edited <= self.function.parts_that_calls_change():
+            experiment.doubt = "; ".join(retyped(self.settings, header))
+        elif is_own_doing:
             experiment.doubt = (
                 f"only {', '.join(sorted(edited))} changed, which the function itself changes"
             )
@@ -120,10 +120,10 @@ class FunctionDesign:
         with under("returns" if self.declared else "function"):
             layout = with_variables(self.outline, trials.forms)
         along = self.along or likely_axis(numeric_axes(layout.axes))
-        experiment = FunctionExperiment(self.caller, layout, along)
+        experiment = FunctionExperiment(self.caller, layout, along, bool(self.declared))
         experiment.tried = trials.successes
         if len(trials.successes) > 1:  # the first may have compiled
             experiment.smallest_cost = max(trials.quickest - TRIAL_OVERHEAD_SECONDS, SMALLEST_COST)
-        if self.function.keeps_state:
+        if trials.keeps_state:
             experiment.note = KEEPS_STATE
         return experiment

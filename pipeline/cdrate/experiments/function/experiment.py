@@ -19,13 +19,13 @@ from cdrate.experiments.function.outputs import (
     with_variables,
 )
 from cdrate.experiments.function.returned import Labelled, Numbers, Value, as_numbers, is_missing
-from cdrate.experiments.function.settings import Setting, stream_label
-from cdrate.foundation.arrays import Mask
+from cdrate.experiments.function.settings import Setting, earlier_values, stream_label
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.keyed_streams import cell_keys
 from cdrate.inputs.code.isolation import Attempt, Call, Isolated
 from cdrate.inputs.settings import show
-from cdrate.store.layout import FAILED, OK, PENDING, REASON, SKIPPED, Layout, Point, Values
+from cdrate.store.attributes import Header
+from cdrate.store.layout import FAILED, OK, PENDING, REASON, SKIPPED, Axis, Layout, Point, Values
 
 SMALLEST_COST = 1e-4  # seconds
 PILOT_SECONDS = 0.2
@@ -72,13 +72,17 @@ class FunctionExperiment(Experiment):
     runs_alone = True
     may_widen = True
 
-    def __init__(self, caller: Caller, layout: Layout, along: str) -> None:
+    def __init__(self, caller: Caller, layout: Layout, along: str, is_declared: bool) -> None:
         self.caller = caller
+        self.may_run_by_hand = not is_declared
+        # Where no call by hand can show that a setting was missed, the files are always imported.
+        files = caller.function.files
+        self.user_files = [files if is_declared else files.if_they_make_settings()] if files else []
         self.layout = layout
         self.along = along
         self.forms = forms_in(layout)
         self.smallest_cost = SMALLEST_COST
-        self.tried: dict[int, Attempt] = {}  # in the driver, by cell
+        self.tried: dict[int, Attempt] = {}  # by cell
         self.unplaced: list[tuple[str, Labelled]] = []
         self.widenings = 0
 
@@ -115,8 +119,21 @@ class FunctionExperiment(Experiment):
             }
         )
 
-    def trials(self, todo: Mask) -> dict[int, Outcome]:
-        return {cell: self._outcome(each) for cell, each in self.tried.items() if todo.flat[cell]}
+    def trials(self) -> dict[int, Outcome]:
+        return {cell: self._outcome(each) for cell, each in self.tried.items()}
+
+    def takes_any_label(self, axis: Axis) -> bool:
+        return True
+
+    def reaching(self, whole: Layout, stored: Header) -> Self:
+        wider = super().reaching(whole, stored)
+        wider.tried = {}
+        wider.caller = copy.copy(self.caller)
+        wider.caller.values = {
+            each.name: earlier_values(each, stored) | self.caller.values[each.name]
+            for each in self.caller.settings
+        }
+        return wider
 
     def _outcome(self, attempt: Attempt) -> Outcome:
         heard: Values = {WARNING.name: attempt.warning} if attempt.warning else {}

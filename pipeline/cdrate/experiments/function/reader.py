@@ -58,10 +58,10 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
         if "returns" in tables:
             with_variables(design.outline, declared)
     return Reading(
-        lambda numerics: design.fresh,
+        lambda numerics: design.tried,
         _resolved(design),
         outline=design.outline,
-        resume=design.resume,
+        for_a_run=design.experiment,
         untried=design.untried,
     )
 

@@ -14,7 +14,8 @@ from cdrate.experiments.grid import values_of
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import SettingError, Tables, show, under
 from cdrate.inputs.settings.values import as_label, as_real, distinct, is_list, show_key, suggestion
-from cdrate.store.layout import Axis, Label, Layout, NoDefault
+from cdrate.store.attributes import Header
+from cdrate.store.layout import Axis, Label, NoDefault
 
 SAMPLE_SIZE = "n"  # as in every other kind, so that n = 1e3 is a whole number
 LARGEST_WHOLE = 2**63 - 1
@@ -188,16 +189,19 @@ def as_in_store(
     return [*ordered, *own.values()]
 
 
-def retyped(settings: list[Setting], stored: Layout, grid: Tables) -> list[str]:
-    """Describe each label that was whole and is now a float, or the reverse. `grid` is the last study's."""
+def earlier_values(setting: Setting, stored: Header) -> dict[Any, Any]:
+    """Return each stored label as the function got it, which for 1.0 may have been 1."""
+    given = stored.study.get("grid", {}).get(setting.name, [])
+    has_it = stored.layout.has_axis(setting.name)
+    labels = stored.layout.axis(setting.name).labels if has_it else [setting.default]
+    return {value: value for value in (*labels, *(given if isinstance(given, list) else [given]))}
+
+
+def retyped(settings: list[Setting], stored: Header) -> list[str]:
+    """Describe each label that was whole and is now a float, or the reverse."""
     found = []
     for setting in settings:
-        given = grid.get(setting.name, [])
-        earlier = given if isinstance(given, list) else [given]
-        labels = (
-            stored.axis(setting.name).labels if stored.has_axis(setting.name) else [setting.default]
-        )
-        before = {value: value for value in labels} | {value: value for value in earlier}
+        before = earlier_values(setting, stored)
         found += [
             f"{setting.name} = {before[value]} is now {value}"
             for value in setting.values

@@ -1,14 +1,16 @@
 """Trying a few cells before any cluster starts, to learn the function's variables."""
 
+import contextlib
 import math
 import time
 from collections.abc import Iterable, Iterator
+from typing import Self
 
 import numpy as np
 
-from cdrate.engine.worker_setup import libraries
-from cdrate.experiments.function.experiment import Caller
-from cdrate.experiments.function.names import is_a_timing
+from cdrate.engine.serial import ThisProcess
+from cdrate.engine.warm import ENDED, WarmProcess, warm_process
+from cdrate.experiments.function.experiment import FunctionExperiment
 from cdrate.experiments.function.outputs import (
     Forms,
     form_of,
@@ -19,7 +21,7 @@ from cdrate.experiments.function.outputs import (
 )
 from cdrate.experiments.function.returned import EXPECTED, Labelled, Value, is_missing
 from cdrate.experiments.function.settings import sort_of
-from cdrate.foundation.errors import InputError, warn
+from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
 from cdrate.foundation.wording import counted
 from cdrate.inputs.code.isolation import Attempt
@@ -33,42 +35,61 @@ FEWEST_ORDER_TRIALS = 100
 
 
 class Trials:
-    def __init__(self, caller: Caller, outline: Layout, known: Forms) -> None:
-        self.caller = caller
-        self.outline = outline
+    """They run in another process, so that a crash ends only that one. With `is_here`, they run in this one."""
+
+    def __init__(self, untried: FunctionExperiment, known: Forms, is_here: bool) -> None:
+        self.untried = untried
+        self.outline = untried.layout
         self.forms = dict(known)
         self.seen_at = dict.fromkeys(known, "in the store")
         self.failures: list[tuple[Point, str]] = []
         self.successes: dict[int, Attempt] = {}  # by cell
         self.quickest = math.inf  # seconds
-        self.started = time.monotonic()
+        self.seconds = 0.0
+        self.keeps_state = False
+        self.process: ThisProcess | WarmProcess | None = ThisProcess(untried) if is_here else None
+        self.stack = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.stack.close()
 
     @property
     def has_time(self) -> bool:
-        return time.monotonic() - self.started <= TRIAL_SECONDS
+        return self.seconds <= TRIAL_SECONDS
 
     @property
     def has_results(self) -> bool:
         return any(attempt.result for attempt in self.successes.values())
 
     def run(self, point: Point) -> None:
-        axes = self.outline.axes
-        place = [axis.labels.index(point[axis.name]) for axis in axes]
         attempt = self._attempt(point)
         if attempt.error:
             self.failures += [] if attempt.is_skipped else [(point, attempt.error)]
             return
-        self.successes[int(np.ravel_multi_index(place, self.outline.shape))] = attempt
+        self.successes[self.outline.cell(point)] = attempt
         for name, value in attempt.result.items():
             self._note(name, value, point)
 
     def _attempt(self, point: Point) -> Attempt:
+        self.process = self.process or self.stack.enter_context(warm_process(self.untried))
         started = time.monotonic()
-        with libraries().limit(limits=1):
-            (attempt,) = self.caller.attempts(point, [point["seed"]])
+        answer = self.process.call(_try, point)
+        seconds = time.monotonic() - started
+        self.seconds += seconds
+        if answer is None:
+            self.process = None
+            return Attempt(None, ENDED, "")
+        attempt, self.keeps_state = answer
         if not attempt.error:
-            self.quickest = min(self.quickest, time.monotonic() - started)
+            self.quickest = min(self.quickest, seconds)
         return attempt
+
+    def parts_that_calls_change(self) -> set[str]:
+        """Return the names in the function's fingerprint that the trials have changed."""
+        return (self.process and self.process.call(_parts_that_calls_change)) or set()
 
     def _note(self, name: str, value: Value, point: Point) -> None:
         if is_missing(value):  # it may stand for an array
@@ -125,28 +146,6 @@ class Trials:
                 if label not in old and self.has_time:
                     self.run(first | {axis.name: label})
 
-    def warn_unless_repeatable(self) -> None:
-        """Where there is no time for this, the workers' results are still compared with the trials."""
-        if not self.has_time:
-            return
-        cell, first = next(each for each in self.successes.items() if each[1].result)
-        again = self._attempt(self.outline.point(cell)).result or {}
-        different = [
-            name
-            for name, value in first.result.items()
-            if not is_a_timing(name)
-            and not np.array_equal(
-                _numbers(value), _numbers(again.get(name, np.nan)), equal_nan=True
-            )
-        ]
-        if different:
-            self.successes.clear()  # once is enough to say so
-            warn(
-                f"two calls for one cell gave different {', '.join(different)}, so results cannot "
-                "be replayed or paired; draw every random number from the function's first "
-                "argument, and name a timing `seconds`"
-            )
-
     def order_may_vary(self, names: Iterable[str]) -> bool:
         """Return whether these outputs' labels may come in another order in some cells."""
         names = [name for name in names if is_labelled(self.forms[name])]
@@ -169,13 +168,18 @@ class Trials:
         )
 
 
+def _try(experiment: FunctionExperiment, point: Point) -> tuple[Attempt, bool]:
+    (attempt,) = experiment.caller.attempts(point, [point["seed"]])
+    return attempt, experiment.caller.function.keeps_state
+
+
+def _parts_that_calls_change(experiment: FunctionExperiment) -> set[str]:
+    return experiment.caller.function.parts_that_calls_change()
+
+
 def _ascends(labels: Iterable[object]) -> bool:
     values = np.array(labels)
     return values.dtype.kind in "if" and bool((np.diff(values) > 0).all())
-
-
-def _numbers(value: Value) -> np.ndarray:
-    return np.asarray(value.values if isinstance(value, Labelled) else value)
 
 
 def _first_and_neighbours(outline: Layout) -> Iterator[Point]:

@@ -1,12 +1,13 @@
 """From an attempt with a user's code to a cell's outcome."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from cdrate.engine.experiment import Outcome
 from cdrate.experiments.parametric.datasets import WARNING
 from cdrate.inputs.code.callbacks import Callback, attempt_with
-from cdrate.inputs.code.isolation import Attempt
+from cdrate.inputs.code.isolation import Attempt, Isolated
+from cdrate.inputs.code.user_files import UserFiles
 from cdrate.store.layout import FAILED, REASON, SKIPPED
 
 Result = TypeVar("Result")
@@ -39,3 +40,9 @@ def for_several_cells(
     return (
         attempt.result if not attempt.warning and all(each.is_pure for each in callbacks) else None
     )
+
+
+def files_to_import(code: Iterable[Isolated]) -> list[UserFiles]:
+    """Return the files behind these functions, once each."""
+    found = [each.files.if_they_make_settings() for each in code if each.files]
+    return list({tuple(file.path for file in each.files): each for each in found}.values())

@@ -11,7 +11,7 @@ import xarray as xr
 from cdrate.cd.theory.records import ScaledLaw
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.errors import InputError, describe
-from cdrate.inputs.code.usercode import is_own_code
+from cdrate.inputs.code.usercode import is_own_code, without_code
 from cdrate.inputs.settings import under, word
 from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.evidence import LimitSample, Prediction
@@ -145,7 +145,7 @@ def _divergences(dataset: xr.Dataset) -> "Divergences":
             "the store lacks this family's table; running the study again adds a small one, "
             "and in Python you can pass a function(estimate, truth)"
         )
-    divergences = parse_model(model, Path()).exact.divergences
+    divergences = parse_model(without_code(model), Path()).exact.divergences
     if divergences is None:
         raise InputError("a loss between laws needs a model that can be enumerated; use another")
     return divergences

@@ -19,7 +19,7 @@ from cdrate.experiments.parametric.datasets import THETA_TRUE, Population, as_be
 from cdrate.experiments.parametric.losses import PARAMETER
 from cdrate.families import FAMILIES
 from cdrate.families.reading import RandomTheta, size_keys, swept_keys
-from cdrate.foundation.arrays import Array, Mask
+from cdrate.foundation.arrays import Array
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import SettingError, Tables, under
 from cdrate.inputs.settings.section import table_in
@@ -150,6 +150,7 @@ class SizedExperiment(Experiment):
         self.parts = {sizes: reading.build(numerics) for sizes, reading in sweep.readings.items()}
         self.runs_alone = any(part.runs_alone for part in self.parts.values())
         self.may_run_in_driver = all(part.may_run_in_driver for part in self.parts.values())
+        self.user_files = next(iter(self.parts.values())).user_files
         self.threads = max(part.threads for part in self.parts.values())
         self.note = "; ".join({part.note: None for part in self.parts.values() if part.note})
         layouts = [part.layout for part in self.parts.values()]
@@ -180,13 +181,8 @@ class SizedExperiment(Experiment):
         }
         return keyed
 
-    def trials(self, todo: Mask) -> dict[int, Outcome]:
-        """Those of the smallest size, whose cells come first."""
-        part = next(iter(self.parts.values()))
-        tried = part.trials(todo[(0,) * len(self.names)])
-        return {
-            cell: self._padded(part, part.layout.point(cell), each) for cell, each in tried.items()
-        }
+    def takes_any_label(self, axis: Axis) -> bool:
+        return axis.numeric and axis.name not in self.names
 
     def debug(self, point: Point) -> Outcome:
         part, own = self._part(point)

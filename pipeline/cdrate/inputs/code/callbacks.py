@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import random
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,14 @@ import numpy as np
 
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.keyed_streams import cell_keys, seed_global_generators
-from cdrate.inputs.code.isolation import Attempt, Isolated, Listener, attempted, own_turn
+from cdrate.inputs.code.isolation import (
+    Attempt,
+    Isolated,
+    Listener,
+    attempted,
+    own_turn,
+    with_torch_seeded,
+)
 
 
 class Callback:
@@ -79,7 +87,7 @@ def attempt_with(callbacks: Sequence[Callback], key: bytes, work: Callable[[], A
             return work()
 
     with own_turn(), Listener().listening() as listener:
-        return attempted(in_isolation, listener)
+        return with_torch_seeded(lambda: attempted(in_isolation, listener))
 
 
 def result_with(callbacks: Sequence[Callback], work: Callable[[], Any]) -> Any:
@@ -94,4 +102,6 @@ def result_with(callbacks: Sequence[Callback], work: Callable[[], Any]) -> Any:
 
 def _global_states() -> tuple[Any, ...]:
     state: Any = np.random.get_state()  # noqa: NPY002
-    return state[1].tobytes(), state[2:], random.getstate()
+    torch = sys.modules.get("torch")
+    of_torch = torch and torch.get_rng_state().numpy().tobytes()
+    return state[1].tobytes(), state[2:], random.getstate(), of_torch

@@ -68,6 +68,7 @@ class Fingerprint:
         generators: The random generators that it captured, by name.
         imported: The user's modules that it imports only when it is called.
         named_in_text: The global variables that its formulas and queries may name.
+        namespaces: The globals of the user's functions, by id.
     """
 
     def __init__(
@@ -83,7 +84,7 @@ class Fingerprint:
         # By id. The value is kept too, so that its id is not given to another.
         self._hashes: dict[int, tuple[str, object]] = {}
         self._texts: set[str] = set()
-        self._namespaces: dict[int, dict[str, Any]] = {}  # of the user's functions
+        self.namespaces: dict[int, dict[str, Any]] = {}
         self._refer(ROOT, ROOT, function)
         while self._waiting:
             self._label, value = self._waiting.popleft()
@@ -94,14 +95,14 @@ class Fingerprint:
         # A formula's other words may be columns, so they travel, and are left to the spot checks.
         formulas = (text for text in (*self._texts, *given) if FORMULA.search(text))
         words = sorted({word for text in formulas for word in WORD.findall(text)})
-        found = (Globals.of(namespace, words) for namespace in self._namespaces.values())
+        found = (Globals.of(namespace, words) for namespace in self.namespaces.values())
         self.named_in_text = [each for each in found if each.names]
 
     def _refer_to_names_in_texts(self) -> None:
         """In a query, @name is a variable; in a formula, name( is a function."""
         names = {name for text in self._texts if "@" in text for name in QUERY_NAME.findall(text)}
         names |= {name for text in self._texts if "~" in text for name in CALL.findall(text)}
-        for namespace, name in itertools.product(self._namespaces.values(), sorted(names)):
+        for namespace, name in itertools.product(self.namespaces.values(), sorted(names)):
             if not isinstance(namespace.get(name), types.ModuleType):
                 self._global(namespace, (name,))
 
@@ -186,7 +187,7 @@ class Fingerprint:
                 pieces.append(self._refer(id(cell), name, cell.cell_contents))
         if is_library(home):  # such as a decorator's wrapper
             return [*pieces, _public_name(home, code.co_qualname)]
-        self._namespaces[id(function.__globals__)] = function.__globals__
+        self.namespaces[id(function.__globals__)] = function.__globals__
         self._texts.update(texts(code))
         for chain in sorted(set(global_names(code))):  # their order varies with Python's version
             pieces.append(self._global(function.__globals__, chain))

@@ -6,6 +6,7 @@ NumPy and Python seeded from the cell. Its warnings and its exception are kept, 
 
 import contextlib
 import functools
+import os
 import pickle
 import random
 import sys
@@ -17,23 +18,27 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError, Skip, describe
 from cdrate.foundation.keyed_streams import keyed_stream, seed_global_generators
+from cdrate.foundation.signals import forks_obey_sigterm
 from cdrate.foundation.streams import digest
 from cdrate.inputs.code.fingerprint import HASH_DIGITS, Fingerprint, Part, is_library
-from cdrate.inputs.code.pickling import IMPORTS, pickle_with_code, python_global_generator
+from cdrate.inputs.code.pickling import pickle_with_code, python_global_generator, sent_to_pools
 from cdrate.inputs.code.snapshots import PlainState, snapshot
-from cdrate.inputs.code.usercode import load_reference
+from cdrate.inputs.code.user_files import UserFiles, importing_afresh
+from cdrate.inputs.code.usercode import helper_namespaces, load_reference
 from cdrate.inputs.settings import show
 
 Function = Callable[..., Any]
 # From the function, the cell's place among the keys and its generator, to what is kept of the call.
 Call = Callable[[Function, int, Rng], Any]
+Result = TypeVar("Result")
+
 MOST_WARNINGS = 3  # distinct ones, of a cell
 LONGEST_MESSAGE = 150
 # A slow check of the captured values is left out after quick cells, once so many have passed it.
@@ -92,6 +97,7 @@ class Isolated:
     name: str
     fingerprint: dict[str, Part]
     content: bytes
+    files: UserFiles | None = None  # an experiment sends them apart
     keeps_state: bool = False  # a call has changed what it captured, so each now gets its own copy
     _spare: _SharedCopy | None = field(default=None, repr=False)
     _changed: _Copy | None = field(default=None, repr=False)  # by the first such call
@@ -111,12 +117,14 @@ class Isolated:
         beside = None
         if isinstance(given, str):
             beside = (folder / given.rpartition(":")[0]).parent
-        with _importing_afresh(beside):
+        with importing_afresh(beside):
             found = Fingerprint(function, beside or folder, texts)
             content = pickle_with_code(
                 (function, found.imported, found.generators, found.named_in_text)
             )
-        isolated = cls(_name_of(function), found.parts, content)
+        helpers = helper_namespaces() if beside else []
+        files = UserFiles.of([*helpers, *reversed(found.namespaces.values())])
+        isolated = cls(_name_of(function), found.parts, content, files)
         try:
             isolated.copy()
         except Exception as error:
@@ -138,6 +146,9 @@ class Isolated:
 
     def attempts(self, keys: Sequence[bytes], call: Call) -> list[Attempt]:
         """One call for each key of `cell_keys`. A call may be repeated, so it should only return."""
+        return with_torch_seeded(functools.partial(self._attempts, keys, call))
+
+    def _attempts(self, keys: Sequence[bytes], call: Call) -> list[Attempt]:
         with own_turn(), Listener().listening() as listener:
             found = [] if self.keeps_state else self._on_one_copy(keys, call, listener)
             for at in range(len(found), len(keys)):
@@ -175,7 +186,7 @@ class Isolated:
             return set()
         with (
             contextlib.suppress(InputError),
-            _importing_afresh(None),
+            importing_afresh(None),
             _importable(self._changed.imported),
         ):
             before, after = (
@@ -222,14 +233,32 @@ def _attempt(copy: _Copy, at: int, key: bytes, call: Call, listener: "Listener")
 
 def attempted(work: Callable[[], Any], listener: "Listener") -> Attempt:
     """Return the work's result or its exception, with the warnings that it gave."""
+    process = os.getpid()
     try:
-        result = work()
+        try:
+            result = work()
+        finally:
+            if os.getpid() != process:  # a fork of the cell must not go on as a second worker
+                _end_fork(sys.exception())
     except Skip as skip:
         listener.take()
         return Attempt(None, f"skipped: {skip}".removesuffix(": "), "", is_skipped=True)
     except (Exception, SystemExit) as error:
         return Attempt(None, _explained(error), listener.take())
     return Attempt(result, "", listener.take())
+
+
+def _end_fork(error: BaseException | None) -> None:
+    """Exit with the status that Python would give."""
+    code = error.code if isinstance(error, SystemExit) else error
+    os._exit(code if isinstance(code, int) else int(code is not None))
+
+
+def with_torch_seeded(work: Callable[[], Result]) -> Result:
+    """Do the work again if it imported PyTorch, whose generator could not be seeded before."""
+    had_torch = "torch" in sys.modules
+    result = work()
+    return work() if "torch" in sys.modules and not had_torch else result
 
 
 def _unless_it_drew(attempt: Attempt, before: dict[str, bytes], copy: _Copy) -> Attempt:
@@ -315,9 +344,14 @@ def own_turn() -> Iterator[None]:
     with _turn:
         numpy_state = np.random.get_state(legacy=False)  # noqa: NPY002
         python_state = random.getstate()
+        torch = sys.modules.get("torch")
+        torch_state = torch and torch.get_rng_state()
         try:
-            yield
+            with sent_to_pools(), forks_obey_sigterm():
+                yield
         finally:
+            if torch:
+                torch.set_rng_state(torch_state)
             np.random.set_state(numpy_state)  # noqa: NPY002
             random.setstate(python_state)
 
@@ -333,22 +367,6 @@ def _importable(modules: dict[str, types.ModuleType]) -> Iterator[None]:
         for name in modules:
             sys.modules.pop(name, None)
         sys.modules.update(replaced)
-
-
-@contextlib.contextmanager
-def _importing_afresh(folder: Path | None) -> Iterator[None]:
-    """Modules of the user's that load inside are forgotten, so that the next study sees any edit."""
-    added = [] if folder is None else [str(folder.absolute())]
-    with IMPORTS:
-        before = set(sys.modules)
-        sys.path[:0] = added
-        try:
-            yield
-        finally:
-            for name in [name for name in set(sys.modules) - before if not is_library(name)]:
-                del sys.modules[name]
-            for entry in added:
-                sys.path.remove(entry)
 
 
 def _name_of(function: Any) -> str:

@@ -12,8 +12,9 @@ import sysconfig
 import threading
 import types
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from multiprocessing.reduction import ForkingPickler
 from typing import Any, Self, cast
 
 import cloudpickle
@@ -206,6 +207,27 @@ def _dumps(value: object) -> bytes:
         finally:
             for module in modules:
                 cloudpickle.unregister_pickle_by_value(module)
+
+
+@contextlib.contextmanager
+def sent_to_pools() -> Iterator[None]:
+    """Let multiprocessing send a copy's functions and classes, which it could not find by name."""
+
+    def by_value(pickler: object, value: Any) -> Any:
+        is_code = isinstance(value, types.FunctionType | type)
+        if is_code and not _is_installed(value.__module__):
+            return pickle.loads, (_dumps(value),)
+        return NotImplemented
+
+    pickler: Any = ForkingPickler
+    is_outermost = "reducer_override" not in vars(pickler)
+    if is_outermost:
+        pickler.reducer_override = by_value
+    try:
+        yield
+    finally:
+        if is_outermost:
+            del pickler.reducer_override
 
 
 class Frozen:

@@ -9,17 +9,20 @@ import textwrap
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError, describe
+from cdrate.foundation.folders import as_input
 from cdrate.inputs.code.pickling import IMPORTS, Frozen, frozen, is_users
 from cdrate.inputs.settings import show
 
 HASHED_BITS = 36  # of a number's 53
-_helper_modules: set[str] = set()
+_helper_modules: list[str] = []  # that the latest file imported, each after those that it did
+
+Stored = TypeVar("Stored")
 
 
 def is_reference(value: object) -> bool:
@@ -40,7 +43,7 @@ def load_reference(reference: str, folder: Path) -> Any:
     module = types.ModuleType(f"cdrate_user_{path.stem}")
     module.__file__ = str(path.absolute())
     try:
-        source = path.read_bytes()
+        source = as_input(path).read_bytes()
     except (OSError, ValueError) as error:
         raise InputError(
             f"cannot read {path} ({describe(error)}); paths start at the study file"
@@ -53,6 +56,11 @@ def load_reference(reference: str, folder: Path) -> Any:
     if not hasattr(module, name):
         raise InputError(f"{path} defines no {name!r}; name one of its top-level objects")
     return getattr(module, name)
+
+
+def helper_namespaces() -> list[dict[str, Any]]:
+    """Return the globals of the user's modules that the latest file imported."""
+    return [vars(sys.modules[name]) for name in _helper_modules if name in sys.modules]
 
 
 def load_function(given: object, folder: Path) -> Callable[..., Any]:
@@ -79,8 +87,8 @@ def _importing_beside(path: Path, module: types.ModuleType) -> Iterator[None]:
         finally:
             sys.path.remove(str(folder))
             del sys.modules[module.__name__]
-            imported = set(sys.modules) - before
-            _helper_modules.update(name for name in imported if is_users(sys.modules[name]))
+            imported = [name for name in list(sys.modules) if name not in before]
+            _helper_modules.extend(name for name in imported if is_users(sys.modules[name]))
 
 
 def behaviour_digest(*outputs: Floats) -> str:
@@ -107,3 +115,16 @@ def code_digest(function: Callable[..., Any] | None) -> str:
     body = definition.body[1:] if ast.get_docstring(definition) else definition.body
     text = "\n".join(ast.unparse(node) for node in (definition.args, *body))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def without_code(stored: Stored) -> Stored:
+    """Pass on settings that come from a store, unless reading them would run a file."""
+    if is_reference(stored):
+        raise InputError(
+            f"the store names the code {show(stored)}, which cdrate never wrote there and will "
+            "not run; pass a study of your own"
+        )
+    if isinstance(stored, dict | list | tuple):
+        for each in stored.values() if isinstance(stored, dict) else stored:
+            without_code(each)
+    return stored

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BeforeValidator, model_validator
 
 from cdrate.foundation.arrays import Array
-from cdrate.foundation.errors import InputError, warn
+from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
 from cdrate.inputs.data.binarising import BINARISATIONS, binarise, one_past_a_square
 from cdrate.inputs.data.downloads import PUBLIC, fetch
@@ -48,7 +48,11 @@ def _as_validation(given: Any) -> int | float | tuple[str, ...]:
 
 
 ColumnNames = Annotated[tuple[Text, ...], Listed]
-Columns = Annotated[tuple[Annotated[str, BeforeValidator(_as_column)], ...], Listed]
+Column = Annotated[str, BeforeValidator(_as_column)]
+Columns = Annotated[tuple[Column, ...], Listed]
+Excluded = Annotated[
+    tuple[Column, ...], BeforeValidator(lambda given: given if given == [] else as_list(given))
+]
 Validation = Annotated[int | float | tuple[str, ...], BeforeValidator(_as_validation)]
 
 
@@ -108,7 +112,7 @@ class DataSection(Section):
     test: ColumnNames | None = None
     validation: Validation | None = None
     columns: Columns | None = None
-    exclude: Columns | None = None
+    exclude: Excluded | None = None
     header: Flag | None = None
     binarize: Annotated[str, one_of(*BINARISATIONS)] = "sample"
     seed: Seed = 0
@@ -176,12 +180,12 @@ class DataSection(Section):
                 bits[split] = binarise(part.values, self.binarize, rng, brightest, part.columns)
         if self._held_out:
             bits["train"], bits["validation"] = self._divided(bits["train"])
-        if one_past_a_square(width) and not (self.columns or self.exclude):
+        if one_past_a_square(width) and not self.columns and self.exclude is None:
             side = math.isqrt(width)
-            warn(
-                f"{self._source()}: all {width} columns are trained on, one more than a {side} x "
+            raise InputError(
+                f"{self._source()}: it has {width} columns, one more than a {side} x "
                 f"{side} image has. If one is a label, drop it with exclude under [data]; "
-                "if none is, list them under columns"
+                "if none is, write exclude = []"
             )
         packed = {split: np.packbits(rows, axis=1) for split, rows in bits.items()}
         return Bits(packed, width, self._source())

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cdrate.foundation.errors import InputError, describe
+from cdrate.foundation.folders import as_input
 from cdrate.inputs.data.graph_files import read_graph
 from cdrate.inputs.data.sheets import text_cells
 from cdrate.inputs.settings import show
@@ -50,7 +51,7 @@ class Contents(NamedTuple):
 def load(path: str | os.PathLike[str]) -> Contents:
     source = os.fspath(path)
     try:
-        content = Path(path).expanduser().read_bytes()
+        content = as_input(Path(path).expanduser()).read_bytes()
     except (OSError, ValueError) as error:
         raise InputError(f"{source}: cannot read it ({describe(error)})") from None
     if content.startswith(OLD_WORKBOOK):

@@ -188,17 +188,11 @@ def _network_layout(table: Observations, request: DataRequest, nodes: int | None
             f"{table.source}: it looks like a stack of adjacency matrices that are not symmetric; "
             f'{networks.DIRECTED}. If each row holds the pairs of one network, pass layout="rows"'
         )
-    could_be_rows = math.isqrt(8 * width + 1) ** 2 == 8 * width + 1  # a number of pairs
-    if rows == width and (no_loops or not could_be_rows):
+    if rows == width:
         raise InputError(
             f"{table.source}: it is square like an adjacency matrix, but not symmetric. If it is "
             f'directed, {networks.DIRECTED}. If it holds one triangle, pass layout="adjacency"; if '
             'each row holds the pairs of one network, layout="rows"'
-        )
-    if rows == width:
-        warn(
-            f"{table.source}: it is square, but no adjacency matrix, as it is not symmetric; "
-            'each row is read as the pairs of one network (layout="rows" confirms that)'
         )
     return "rows"
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cdrate.foundation.errors import InputError
+from cdrate.foundation.folders import as_input
 from cdrate.inputs.text import decode
 
 MAX_FILE_BYTES = 4 * 2**20
@@ -15,7 +16,7 @@ LONGEST_LINE = 80
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
+        with as_input(path).open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error

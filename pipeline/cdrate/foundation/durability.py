@@ -41,11 +41,3 @@ def sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-
-def make_folder(path: Path, within: Path | None = None) -> None:
-    """With its parents, up to `within`, which must exist."""
-    if path != within and not path.is_dir():
-        make_folder(path.parent, within)
-        path.mkdir(exist_ok=True)
-        sync_folder(path.parent)

@@ -1,0 +1,59 @@
+"""Keeping everyone but its owner out of a cluster that cdrate starts."""
+
+import secrets
+from typing import Any
+
+from distributed import Scheduler, Security
+from tornado.httputil import HTTPServerRequest
+from tornado.web import Application
+
+ROLES = ("scheduler", "worker", "client")
+
+
+def own_security() -> Security | None:
+    """Return the TLS settings in Dask's configuration, if they cover a whole cluster."""
+    security = Security()
+    roles = map(security.get_tls_config_for_role, ROLES)
+    return security if all(role["ca_file"] and role["cert"] for role in roles) else None
+
+
+def client_settings(security: Security) -> dict[str, str]:
+    """Return the arguments from which the driver makes its `Security`."""
+    names = ("tls_ca_file", "tls_client_cert", "tls_client_key")
+    return {name: getattr(security, name) for name in names}
+
+
+def worker_variables(security: Security) -> dict[str, str]:
+    """Return the environment from which `dask worker` takes its keys. A command line is public."""
+    role = security.get_tls_config_for_role("worker")
+    settings = {
+        "TLS__CA_FILE": role["ca_file"],
+        "TLS__WORKER__CERT": role["cert"],
+        "TLS__WORKER__KEY": role["key"],
+        "REQUIRE_ENCRYPTION": "True",
+    }
+    return {f"DASK_DISTRIBUTED__COMM__{name}": value for name, value in settings.items()}
+
+
+class PrivateScheduler(Scheduler):
+    """Its HTTP port has no TLS, so it serves only a dashboard, and only under a secret path."""
+
+    def __init__(self, *arguments: Any, dashboard: bool = False, **options: Any) -> None:
+        self.secret = secrets.token_hex(16)
+        options["http_prefix"] = self.secret
+        super().__init__(*arguments, dashboard=dashboard, **options)
+        application = self.http_application
+        find_handler = application.find_handler
+        no_pages = Application(log_function=lambda handler: None)
+
+        def find_if_secret(request: HTTPServerRequest, **keywords: Any) -> Any:
+            first_part = request.path.lstrip("/").partition("/")[0]
+            knows_it = secrets.compare_digest(first_part.encode(), self.secret.encode())
+            return (find_handler if knows_it else no_pages.find_handler)(request, **keywords)
+
+        application.find_handler = find_if_secret
+
+    @property
+    def dashboard_link(self) -> str:
+        server = self.http_server
+        return f"http://{server.address}:{server.port}/{self.secret}/status"

@@ -1,0 +1,78 @@
+"""Cells that a process computes again between batches, to see whether others have changed its state."""
+
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cdrate.engine.batch import Computation, compute_batch
+from cdrate.engine.experiment import Experiment
+from cdrate.engine.repeating import Repeats, contradiction
+from cdrate.foundation.provenance import environment_changes
+from cdrate.store.attributes import Environment
+from cdrate.store.comparing import differences_between
+from cdrate.store.layout import FAILED, PENDING, STATUS, Layout, Results
+
+SHARE_OF_TIME = 0.03
+SECONDS_FOR_NEW_LABELS = 5.0  # in all, as a label's first cell is the likeliest to change a setting
+
+
+@dataclass
+class Witnesses:
+    layout: Layout
+    expected: Results
+    environment: Environment  # that gave them
+    repeats: Repeats
+    credit: float = 0.05  # the seconds that they may still take in this process
+    for_new_labels: float = SECONDS_FOR_NEW_LABELS
+    labels: set[tuple[str, object]] = field(default_factory=set)  # that this process has computed
+    turn: int = 0
+
+    def check(self, batch: Computation) -> None:
+        """Raises an InputError if one has changed, so that the batch is never stored."""
+        count = self.expected.cell_count
+        seconds = sum(batch.row_seconds.values())
+        seconds_a_cell = seconds / max(batch.finished, 1)
+        self.credit += SHARE_OF_TIME * seconds
+        if self.for_new_labels > 0 and self._meets_new_labels(batch):
+            extra = min(self.for_new_labels, count * seconds_a_cell)
+            self.for_new_labels -= extra
+            self.credit = max(self.credit, extra)
+        if batch.is_out_of_memory:
+            return
+        for _ in range(min(count, int(self.credit / max(seconds_a_cell, 1e-9) + 0.5))):
+            started = time.monotonic()
+            self.turn = (self.turn + 1) % count
+            self._compare(batch.experiment, self.expected[self.turn : self.turn + 1])
+            self.credit -= time.monotonic() - started
+
+    def _meets_new_labels(self, batch: Computation) -> bool:
+        layout = batch.experiment.layout
+        known = len(self.labels)
+        for row in batch.row_seconds:
+            self.labels.update(layout.point(row * layout.shape[-1]).items())
+        return len(self.labels) > known
+
+    def _compare(self, experiment: Experiment, expected: Results) -> None:
+        # Since it was computed, the study may have gained seeds, and its arrays labels.
+        cell = np.array([experiment.layout.cell(self.layout.point(int(expected.cells[0])))])
+
+        layout = experiment.layout
+        same = [
+            each.name
+            for each in layout.stored
+            if all(layout.axis(dim) == self.layout.axis(dim) for dim in each.dims)
+        ]
+
+        def compute(_: list[int]) -> Results:
+            values = compute_batch(experiment, cell).results.values
+            return Results(expected.cells, {name: values[name] for name in values if name in same})
+
+        found = compute([])
+        if found.values[STATUS.name][0] in (FAILED, PENDING):
+            return
+        changes = environment_changes(self.environment, experiment.environment())
+        different = differences_between(self.layout, expected, found, is_elsewhere=bool(changes))
+        if different := self.repeats.steady(self.layout, different, compute, found):
+            raise contradiction(self.layout, different, "before the run and during it", changes)
+        self.repeats.require_some(self.layout, found)
