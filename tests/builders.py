@@ -12,9 +12,14 @@ import xarray as xr
 import cdrate
 from cdrate.cd.methods import METHODS
 from cdrate.cd.run.boundary import Boundary
+from cdrate.cd.run.paths import LANE_PATHS, cheapest_path, lane_table, open_steps
 from cdrate.cd.run.settings import RunSettings
+from cdrate.cd.run.simulation import simulate
+from cdrate.cd.run.summary import summarise
 from cdrate.cd.schedules import Power
 from cdrate.experiments.study import parsed
+from cdrate.families.state_tables import StateTables
+from cdrate.foundation.streams import stream
 from cdrate.kernels import KERNELS
 
 REPOSITORY = Path(__file__).parents[1]
@@ -63,6 +68,38 @@ def settings(
         METHODS[method],
         **more,
     )
+
+
+def unlumped(model):
+    """The same law with no classes of states, as a plain twin."""
+    twin = model.model_construct(
+        **{name: getattr(model, name) for name in type(model).model_fields}
+    )
+    vars(twin)["tables"] = StateTables(twin, lumps=False)
+    return twin
+
+
+def blocks_of(run, dataset, start, rng, path=None):
+    """The blocks of one run, by default on the path that is cheapest for it."""
+    path = path or cheapest_path(run, dataset.n, seeds=1)[0]
+    return simulate(run, path, [dataset], start[None], [rng])
+
+
+def iterates_of(*how):
+    return np.concatenate([block.iterates[0] for block in blocks_of(*how)])
+
+
+def summary_of(run, truth, blocks):
+    return summarise(run, truth, blocks, runs=1)[0]
+
+
+def gradients_of(run, dataset, theta, path, count, rng=None, eta=1e-10):
+    """Steps so small that theta stands still, scaled back up."""
+    if path in LANE_PATHS:
+        dataset = lane_table(run).gather(dataset)
+    steps = open_steps(path, run, [dataset], [rng or stream(path)])
+    (iterates,), _ = steps.advance(theta[None], np.full(count, eta), np.empty((1, count, 0), int))
+    return np.diff(np.vstack([theta, iterates]), axis=0) / eta
 
 
 def tables(**changes):

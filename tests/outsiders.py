@@ -41,7 +41,7 @@ class Refresh(MarkovKernel):
     chance: Annotated[float, real(above=0, most=1)] = 0.5
 
     def transition(self, model, theta, states, rng):
-        fresh = rng.permutation(Sampler.choose(model, theta, 2).draw(len(states), rng).expanded())
+        fresh = rng.permutation(Sampler.choose(model, theta).draw(len(states), rng).expanded())
         chosen = rng.random(len(states)) < self.chance
         states[chosen] = fresh[chosen]
 
@@ -82,10 +82,10 @@ class CoinGrid(Section):
 
 
 class CoinExperiment(Experiment):
-    def __init__(self, grid, root_seed, numerics):
+    def __init__(self, grid, root_seed):
         self.layout = Layout(
             experiment="coin",
-            numerics=numerics,
+            numerics=1,
             fixed={"root_seed": root_seed},
             axes=(Axis("tosses", "number of tosses", grid.tosses), seed_axis(grid.seeds)),
             inner=(),

@@ -61,7 +61,7 @@ def test_the_daily_loop(cell):
     define()
     refusal = run(fails=True)
     assert refusal.endswith("cdrate.run(study, redo={'method': 'median'})")
-    assert refusal.startswith("InputError: ") and "--" not in refusal and "\n" not in refusal
+    assert refusal.startswith("StaleError: ") and "--" not in refusal and "\n" not in refusal
     assert "40 cells to compute" in run(", redo={'method': 'median'}")
 
     cell("grid['method'] += ['trimmed']")

@@ -23,7 +23,7 @@ from cdrate.engine import committing
 from cdrate.engine.batch import compute_batch
 from cdrate.engine.execute import Engine, Workers
 from cdrate.engine.experiment import Experiment, Outcome
-from cdrate.engine.progress import Reporter
+from cdrate.foundation.progress import Reporter
 from cdrate.store.layout import Axis, Layout, Variable
 from cdrate.store.location import LocalFolder, locate
 from cdrate.store.request import Request

@@ -101,7 +101,7 @@ def test_a_store_that_grows_keeps_its_permissions_and_its_links(folders, files, 
     assert {mode(path) for path in store.rglob("*")} == {folders, files}
 
 
-@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:The data type")
 @pytest.mark.parametrize("change", [{"df": [5, 6]}, {"df": 5, "overwrite": True}], ids=str)
 def test_a_stale_reader_of_a_users_whole_numbers_gets_an_error(change, store):
     ds = grow(store, 5)

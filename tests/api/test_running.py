@@ -12,7 +12,7 @@ from cdrate.cd.theory.autoschedule import auto_schedule
 from cdrate.engine import batching, hosting, serial
 from cdrate.engine.batch import Computation, Pacing
 from cdrate.engine.committing import StoredJob
-from cdrate.experiments.cd import predictions
+from cdrate.experiments.cd import limit_laws
 from cdrate.families import Fvbm, Sampler
 from cdrate.foundation.streams import stream
 from cdrate.kernels import KERNELS
@@ -78,9 +78,9 @@ def test_a_users_code_never_runs_its_cells_in_the_driver_unasked():
 
 def test_stored_theory_serves_until_the_study_changes(store, client, monkeypatch):
     predicted = []
-    predict = predictions.predict
+    predict = limit_laws.predict
     monkeypatch.setattr(
-        predictions, "predict", lambda design: predicted.append(design) or predict(design)
+        limit_laws, "predict", lambda design: predicted.append(design) or predict(design)
     )
     for changes, count in (({}, 1), ({}, 1), ({"grid__seeds": 6}, 1), ({"grid__m": [2, 3]}, 2)):
         with pytest.warns(cdrate.CdrateWarning, match="seeds|values of n") as warned:
@@ -117,7 +117,7 @@ def test_a_plan_of_a_huge_lattice_says_what_it_skipped(store, monkeypatch):
     lattice = {"family": "ising", "rows": 64, "cols": 64, "theta": [0.0, 0.6]}
     plan = cdrate.plan(study(model=lattice, grid__n=[10, 100]), store)
     said = " ".join(plan["warnings"])
-    assert plan["cpu_seconds"] > 1 and "predictions were skipped" in said and "a guess" in said
+    assert plan["cpu_seconds"] > 1 and "limit_laws were skipped" in said and "a guess" in said
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_a_plan_of_a_huge_lattice_says_what_it_skipped(store, monkeypatch):
 )
 def test_theory_past_its_budget_says_so_and_gives_no_rough_number(budget, missing, monkeypatch):
     assert missing in cdrate.theory(study())["groups"][0]
-    monkeypatch.setattr(predictions, budget, 0.0)
+    monkeypatch.setattr(limit_laws, budget, 0.0)
     theory = cdrate.theory(study())
     (group,) = theory["groups"]
     assert missing not in group and not any("floor" in entry for entry in group["by_n"])
@@ -133,29 +133,24 @@ def test_theory_past_its_budget_says_so_and_gives_no_rough_number(budget, missin
     assert any("skipped" in warning for warning in theory["warnings"])
 
 
-def test_power_iteration_finds_nearly_the_jacobians_schedule():
+def test_power_iteration_finds_nearly_the_jacobians_schedule(monkeypatch):
     model = Fvbm(p=6)
-    theta = stream().normal(-0.3, 0.3, model.dimension)
-    now, before = (
-        auto_schedule(
-            KERNELS["gibbs-random"](),
-            2,
-            FULL_BATCH,
-            Sampler.choose(model, theta, version),
-            0 * theta,
-            whole_jacobian=version == 1,
-        )
-        for version in (2, 1)
-    )
-    assert now.eta0 == before.eta0 and now.offset == pytest.approx(before.offset, rel=0.05)
+    sampler = Sampler.choose(model, stream().normal(-0.3, 0.3, model.dimension))
+    how = (KERNELS["gibbs-random"](), 2, FULL_BATCH, sampler, 0 * sampler.theta)
+    rough = auto_schedule(*how)
+    monkeypatch.setattr("cdrate.cd.theory.autoschedule.POWER_ITERATIONS", model.dimension)
+    whole = auto_schedule(*how)
+    assert rough.eta0 == whole.eta0 and rough.offset == pytest.approx(whole.offset, rel=0.05)
 
 
-def test_compiled_bounds_give_the_plain_ones_dataset():
+def test_compiled_bounds_give_the_plain_ones_dataset(monkeypatch):
     model = Fvbm(p=24)
     theta = stream().normal(0, 0.1, model.dimension)
-    now, before = (Sampler.choose(model, theta, version).draw(50, stream()) for version in (2, 1))
-    assert now.source == "perfect_sampling"
-    np.testing.assert_array_equal(now.states, before.states)
+    compiled = Sampler.choose(model, theta).draw(50, stream())
+    monkeypatch.setattr(Fvbm, "compiled", None)
+    plain = Sampler.choose(Fvbm(p=24), theta).draw(50, stream())
+    assert compiled.source == "perfect_sampling"
+    np.testing.assert_array_equal(compiled.states, plain.states)
 
 
 def test_the_budget_spares_steps_that_follow_n():

@@ -1,4 +1,4 @@
-"""Site updates a second on one core: beside dwave-samplers, statnet's ergm, and version 1 of the numerics.
+"""Site updates a second on one core: beside dwave-samplers, statnet's ergm, and plain NumPy.
 
 The rivals get the same model and as many updates. Set RSCRIPT if the Rscript that has ergm is not on the path.
 """
@@ -14,9 +14,6 @@ from dwave.samplers import SimulatedAnnealingSampler
 from timing import best_seconds, report
 
 from cdrate.families import Ergm, Fvbm, Ising, Potts
-from cdrate.families.samplers.mixed_chains import MixedChains
-from cdrate.families.samplers.perfect import PerfectSampling
-from cdrate.families.sampling import model_of_version
 from cdrate.families.walking import PlainWalker
 from cdrate.foundation.streams import stream
 from cdrate.kernels import KERNELS
@@ -93,38 +90,29 @@ def step_from_the_data(walker, theta, data, m):
     return step
 
 
-def against_the_release(name, model, theta):
+def uncompiled(model):
+    plain = type("Plain", (type(model),), {"compiled": None, "__module__": __name__})
+    return plain(**{name: getattr(model, name) for name in model.model_fields_set})
+
+
+def against_numpy(name, model, theta):
     rng = stream()
     data = rng.integers(model.levels, size=(DATA, model.site_count), dtype=np.uint8)
     for kernel_name, m in (("gibbs-sweep", 1), ("gibbs-random", 64), ("metropolis", 64)):
         kernel = KERNELS[kernel_name]()
         walkers = {
             "now": model.updates.compiled.packed_walker(kernel.scan, rng),
-            "release": PlainWalker(model_of_version(model, 1), kernel.transition, rng),
+            "plain": PlainWalker(uncompiled(model), kernel.transition, rng),
         }
         steps = {key: step_from_the_data(each, theta, data, m) for key, each in walkers.items()}
         updates = DATA * m * (model.site_count if kernel.scan.sweep else 1) / 1e6
-        now, release = (updates / seconds for seconds in best_seconds(steps, ROUNDS).values())
+        now, plain = (updates / seconds for seconds in best_seconds(steps, ROUNDS).values())
         report(
-            f"{name}, {kernel_name}: {now:.0f} against the release's {release:.1f} M updates/s",
-            now / release,
+            f"{name}, {kernel_name}: {now:.0f} against NumPy's {plain:.1f} M updates/s",
+            now / plain,
             at_least=15,
             goal=50,
         )
-
-
-def datasets(name, method, model, theta, *settings):
-    versions = {
-        version: method(model_of_version(model, version), theta, *settings) for version in (2, 1)
-    }
-    draws = {version: partial(each.draw, 4096, stream()) for version, each in versions.items()}
-    now, plain = best_seconds(draws, rounds=1).values()
-    report(
-        f"{name}, a dataset by {method.source}: {1e6 * now / 4096:.1f} microseconds a datum, against NumPy",
-        plain / now,
-        at_least=15,
-        goal=50,
-    )
 
 
 def against_statnet(nodes, theta, toggles=2_000_000):
@@ -161,9 +149,7 @@ if __name__ == "__main__":
     against_dwave("32x32 lattice", lattice, np.array([0.0, 0.3]), sweeps=50, random_scan_target=4)
     graphs, of_graphs = Ergm(nodes=12), np.array([-0.5, 0.1])
     colours, of_colours = Potts(rows=8, cols=8, periodic=True), np.array([0.1, 0.5])
-    against_the_release("graphs on 12 nodes", graphs, of_graphs)
-    against_the_release("8x8 Potts", colours, of_colours)
-    datasets("graphs on 12 nodes", PerfectSampling, graphs, of_graphs, 8)
-    datasets("8x8 Potts", MixedChains, colours, of_colours, 32, True)
+    against_numpy("graphs on 12 nodes", graphs, of_graphs)
+    against_numpy("8x8 Potts", colours, of_colours)
     against_statnet(12, of_graphs)
     against_statnet(100, np.array([-3.0, 0.2]))

@@ -11,7 +11,7 @@ from timing import best_seconds, report
 
 import cdrate
 from builders import settings
-from cdrate.cd.run.side_by_side import run_seeds
+from cdrate.cd.run.simulation import run_seeds
 from cdrate.families import Rbm, Sampler
 from cdrate.foundation.streams import stream
 from cdrate.kernels.block_gibbs import TabledBlockGibbs
@@ -37,14 +37,12 @@ def hidden_units():
     model = Rbm(visible=6, hidden=2)
     theta = stream("theta").normal(0, 1.5, model.dimension)
     run = settings(model, TabledBlockGibbs(), steps=STEPS)
-    sampler = Sampler.choose(model, theta, 2)
+    sampler = Sampler.choose(model, theta)
 
     def ours(n):
         datasets = [sampler.draw(n, stream(seed)) for seed in range(SEEDS)]
         rngs = [stream(seed) for seed in range(SEEDS)]
-        run_seeds(
-            run, "seeds_hidden", theta, datasets, np.tile(theta, (SEEDS, 1)), rngs, [[]] * SEEDS
-        )
+        run_seeds(run, "seeds_hidden", theta, datasets, np.tile(theta, (SEEDS, 1)), rngs)
 
     data = sampler.draw(10**4, stream()).expanded().astype(float)
     seconds = best_seconds(

@@ -11,7 +11,7 @@ from timing import best_seconds, report
 from builders import PAPER_THETA, settings
 from cdrate.cd.optimizers import parse_optimizer
 from cdrate.cd.run.paths import cheapest_path
-from cdrate.cd.run.side_by_side import run_seeds
+from cdrate.cd.run.simulation import run_seeds
 from cdrate.cd.schedules import Power
 from cdrate.families import Fvbm, Ising, Sampler
 from cdrate.foundation.streams import stream
@@ -42,14 +42,14 @@ def expert(counts, steps):
 
 
 def contestants(model, theta, n, seeds, steps, optimizers, schedule=SCHEDULE):
-    datasets = [Sampler.choose(model, theta, 2).draw(n, stream(seed)) for seed in range(seeds)]
+    datasets = [Sampler.choose(model, theta).draw(n, stream(seed)) for seed in range(seeds)]
     plain = settings(model, m=2, steps=steps, schedule=schedule)
 
     def run(optimizer):
         given = replace(plain, optimizer=optimizer)
         rngs = [stream(seed) for seed in range(seeds)]
         starts = np.zeros((seeds, len(theta)))
-        run_seeds(given, cheapest_path(given, n)[0], theta, datasets, starts, rngs, [[]] * seeds)
+        run_seeds(given, cheapest_path(given, n)[0], theta, datasets, starts, rngs)
 
     runs = {
         name: partial(run, parse_optimizer(each, len(theta), Path()))

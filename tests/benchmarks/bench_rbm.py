@@ -1,19 +1,39 @@
-"""Training on one core: a PCD-1 step beside scikit-learn's, and a DBM's epoch beside the release's."""
+"""Training on one core: a PCD-1 step beside scikit-learn's, and a DBM's epoch beside plain NumPy's."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 from sklearn.neural_network import BernoulliRBM
 from timing import best_seconds, report
 
-from cdrate.boltzmann.backends.cpu import CPU
-from cdrate.boltzmann.backends.numerics_1 import FirstCpu
+from cdrate.boltzmann.backends.cpu import CPU, Cpu
 from cdrate.boltzmann.machines.network import Network, marginal_logits
 from cdrate.boltzmann.methods import AdaSpd, Sgd
 from cdrate.boltzmann.run import Run, fresh_start
 from cdrate.foundation.streams import stream
 
 BATCH = 128
+
+
+class PlainNumPy(Cpu):
+    """Matrix products by BLAS, and draws from NumPy's generator."""
+
+    def factor(self, matrix):
+        return SimpleNamespace(times=lambda bits, out=None: np.matmul(bits, matrix, out=out))
+
+    def chain_factors(self, matrix, rows):
+        return None
+
+    def logistic(self, inputs, bias, scale=1.0):
+        return 1 / (1 + np.exp(-(scale * inputs + bias)))
+
+    def coins(self, rng):
+        coins = SimpleNamespace(
+            toss=lambda chances: (rng.random(chances.shape, "f") < chances).astype("f"),
+            shared_out=lambda rows: [(slice(None), coins)],
+        )
+        return coins
 
 
 def pixels(batches, density):
@@ -37,7 +57,7 @@ def rbm_step(density, steps=100):
 
 
 def dbm_epoch(spread, at_least):
-    """With Nitanda & Suzuki's settings, on 16 batches. Version 1 of the numerics is the release's."""
+    """With Nitanda & Suzuki's settings, on 16 batches."""
     sizes, bits = (784, 500, 500, 1000), pixels(16, 0.13)
 
     def epoch(backend):
@@ -48,12 +68,10 @@ def dbm_epoch(spread, at_least):
         method = AdaSpd(eta=0.01, mu=1e-4, metric="hessian")
         Run(sizes, method, state, chains, k=10, l2=3e-4, mean_field=10).epoch(bits, backend, rng)
 
-    contestants = {"ours": partial(epoch, CPU), "release": partial(epoch, FirstCpu())}
-    ours, release = best_seconds(contestants, rounds=3).values()
-    what = (
-        f"DBM epoch, weights of spread {spread}: {ours:.2f} against the release's {release:.2f} s"
-    )
-    report(what, release / ours, at_least=at_least)
+    contestants = {"ours": partial(epoch, CPU), "plain": partial(epoch, PlainNumPy())}
+    ours, plain = best_seconds(contestants, rounds=3).values()
+    what = f"DBM epoch, weights of spread {spread}: {ours:.2f} against NumPy's {plain:.2f} s"
+    report(what, plain / ours, at_least=at_least)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
-"""Whole processes on one core, beside release 3c417b1, which git supplies."""
+"""Whole processes on one core, beside one that only imports the libraries."""
 
 import compileall
-import contextlib
 import os
 import shutil
 import subprocess
@@ -14,8 +13,7 @@ from timing import best_seconds, report
 
 from builders import REPOSITORY, write_study
 
-RELEASE = "3c417b1"
-LONGEST_SECONDS = 60  # a time of this much means longer
+LIBRARIES = "import numba, pydantic, scipy.special, typer, xarray, zarr"
 STUDIES = {
     "small": {
         "grid__n": [10**2, 10**4, 10**6],
@@ -27,51 +25,35 @@ STUDIES = {
 }
 
 
-def command(source, folder, *arguments, clear=()):
+def python(folder, *arguments, clear=()):
     for name in clear:
         shutil.rmtree(folder / name, ignore_errors=True)
-    cache = str(folder / "cache")
-    own = {"PYTHONPATH": str(source), "CDRATE_CACHE": cache, "NUMBA_CACHE_DIR": cache}
-    line = [sys.executable, "-m", "cdrate", *arguments]
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        subprocess.run(
-            line,
-            cwd=folder,
-            env=os.environ | own,
-            check=True,
-            capture_output=True,
-            timeout=LONGEST_SECONDS,
-        )
+    environment = os.environ | {"CDRATE_CACHE": str(folder / "cache")}
+    subprocess.run(
+        [sys.executable, *arguments], cwd=folder, env=environment, check=True, capture_output=True
+    )
 
 
-def compare(scratch, what, action, study, clear=(), rounds=1):
-    sources = {"now": REPOSITORY / "pipeline", "release": scratch / "pipeline"}
-    commands = {}
-    for name, source in sources.items():
-        compileall.compile_dir(source, quiet=1)
-        (scratch / name).mkdir(exist_ok=True)
-        file = write_study(scratch / name / "study.toml", **STUDIES[study])
-        commands[name] = partial(command, source, scratch / name, action, file, clear=clear)
-    now, before = best_seconds(commands, rounds).values()
+def compare(folder, what, action, study, at_most, clear=(), rounds=1):
+    file = write_study(folder / "study.toml", **STUDIES[study])
+    commands = {
+        "ours": partial(python, folder, "-m", "cdrate", action, file, clear=clear),
+        "imports": partial(python, folder, "-c", LIBRARIES),
+    }
+    ours, imports = best_seconds(commands, rounds).values()
     report(
-        f"{what}: {now:.1f} against the release's {before:.1f} s", before / now, at_least=2, goal=4
+        f"{what}: {ours:.1f} against {imports:.1f} s of imports", ours / imports, at_most=at_most
     )
 
 
 if __name__ == "__main__":
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        archive = ["git", "archive", f"--output={scratch / 'release.tar'}", RELEASE, "pipeline"]
-        if subprocess.run(archive, cwd=REPOSITORY).returncode:
-            print(f"skipped the starts: this checkout lacks {RELEASE}")
-            sys.exit()
-        shutil.unpack_archive(scratch / "release.tar", scratch, filter="data")
-        compare(
-            scratch, "36 cells, cold compile cache", "run", "small", ("results", "cache"), rounds=0
-        )
-        compare(scratch, "36 cells", "run", "small", ("results",))
-        compare(scratch, "nothing to do", "run", "small", rounds=2)
-        compare(scratch, "plan at p = 16", "plan", "16 units", ("results",), rounds=0)
-        compare(scratch, "plan of 100,000 rows", "plan", "many rows", rounds=0)
+    compileall.compile_dir(REPOSITORY / "pipeline", quiet=1)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        compare(folder, "36 cells, cold cache", "run", "small", 10, ("results", "cache"), rounds=0)
+        compare(folder, "36 cells", "run", "small", 2.5, ("results",))
+        compare(folder, "nothing to do", "run", "small", 2, rounds=2)
+        compare(folder, "plan at p = 16", "plan", "16 units", 6, ("results",), rounds=0)
+        compare(folder, "plan of 100,000 rows", "plan", "many rows", 3, rounds=0)

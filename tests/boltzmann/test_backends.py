@@ -5,7 +5,6 @@ import pytest
 
 from builders import within_errors
 from cdrate.boltzmann.backends.cpu import CPU, Cpu
-from cdrate.boltzmann.backends.numerics_1 import FirstCpu
 from cdrate.boltzmann.machines.enumerated import ExactRbm
 from cdrate.boltzmann.machines.likelihood import Evaluator
 from cdrate.boltzmann.machines.network import Network, parameter_count
@@ -21,12 +20,11 @@ def bits(rows, columns, density=0.5, order="C"):
     return (stream("bits").random((rows, columns)) < density).astype(np.float32, order=order)
 
 
-@pytest.mark.parametrize("backend", [FirstCpu(), CPU], ids=["first", "latest"])
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_products_of_bits_equal_matrix_products(backend, shape, order):
+def test_products_of_bits_equal_matrix_products(shape, order):
     whole_numbers = stream().integers(-999, 999, shape).astype(np.float32, order=order)
-    factor = backend.factor(whole_numbers)
+    factor = CPU.factor(whole_numbers)
     for rows, density in [(1, 1), (7, 0), (433, 0.3)]:
         chosen = bits(rows, shape[0], density, order)
         np.testing.assert_array_equal(factor.times(chosen), chosen @ whole_numbers)

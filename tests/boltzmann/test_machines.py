@@ -6,7 +6,6 @@ from scipy.special import logsumexp, softmax
 
 from builders import within_errors
 from cdrate.boltzmann.backends.cpu import CPU
-from cdrate.boltzmann.backends.numerics_1 import FirstCpu
 from cdrate.boltzmann.machines.centring import Centred
 from cdrate.boltzmann.machines.enumerated import ExactRbm
 from cdrate.boltzmann.machines.layer_use import layer_use
@@ -128,15 +127,17 @@ def test_cd_k_tends_to_the_gradient():
 
 
 @pytest.mark.parametrize("sizes", SHAPES[1:])
-def test_mean_field_is_the_bounds_gradient_and_importance_sampling_corrects_it(sizes):
+def test_mean_field_is_the_bounds_gradient_and_importance_sampling_corrects_it(sizes, monkeypatch):
     x, data = machine(sizes).vector, observations(sizes)
-    plain = objective(sizes, mean_field=60, backend=FirstCpu()).grad_h(x)
+    stopped = objective(sizes, mean_field=60).grad_h(x)
+    monkeypatch.setattr("cdrate.boltzmann.machines.network.SETTLED", 0)
+    plain = objective(sizes, mean_field=60).grad_h(x)
     np.testing.assert_allclose(
         plain,
-        differences(lambda x: variational_bound(Network(sizes, x, FirstCpu()), data).mean(), x)[0],
+        differences(lambda x: variational_bound(Network(sizes, x), data).mean(), x)[0],
         atol=1e-6,
     )
-    np.testing.assert_allclose(objective(sizes, mean_field=60).grad_h(x), plain, atol=CPU.settled)
+    np.testing.assert_allclose(stopped, plain, atol=1e-3)
     truth, corrected = (
         differences(lambda x: h_by_enumeration(sizes, x), x)[0],
         objective(sizes, importance_samples=2000),

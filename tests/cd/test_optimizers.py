@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 
 import cdrate
-from builders import PAPER_THETA, settings, study
+from builders import PAPER_THETA, iterates_of, settings, study
 from cdrate.cd.optimizers import parse_optimizer
 from cdrate.cd.run.paths import step_costs
-from cdrate.cd.run.side_by_side import run_seeds
-from cdrate.cd.run.simulation import simulate
+from cdrate.cd.run.simulation import run_seeds
 from cdrate.cd.schedules.built_in import Power
 from cdrate.families import GaussianMean, Ising, Sampler
 from cdrate.foundation.streams import stream
@@ -53,8 +52,7 @@ def optimizer(given):
 
 
 def iterates(run, dataset, path):
-    blocks = simulate(run, dataset, 0 * THETA, stream(), path)
-    return np.concatenate([block.iterates for block in blocks])
+    return iterates_of(run, dataset, 0 * THETA, stream(), path)
 
 
 def results(**changes):
@@ -75,7 +73,7 @@ def test_each_built_in_rule_equals_the_users(path, method):
     model, kernel = (
         (GaussianMean(), Mala(step=0.3)) if path == "diffusion" else (MODEL, "gibbs-random")
     )
-    dataset = Sampler.choose(model, THETA, 2).draw(200, stream("data"))
+    dataset = Sampler.choose(model, THETA).draw(200, stream("data"))
     plain = settings(
         model,
         kernel,
@@ -97,13 +95,13 @@ def test_each_built_in_rule_equals_the_users(path, method):
 
 @pytest.mark.parametrize("rule", RULES)
 def test_on_very_many_data_runs_follow_the_noiseless_recursion(rule):
-    dataset = Sampler.choose(MODEL, THETA, 2).draw(10**12, stream("data"))
+    dataset = Sampler.choose(MODEL, THETA).draw(10**12, stream("data"))
     run = settings(MODEL, steps=30, schedule=SCHEDULE, optimizer=optimizer(rule.__name__))
     drift = drift_on(MODEL, run.kernel, 1, dataset)
     theta, memory = np.zeros(2), {}
     for _ in range(30):
         theta = rule(theta, drift.means(theta[None])[0], 0.05, memory)
-    (summary,) = run_seeds(run, "seeds_jump", THETA, [dataset], 0 * THETA[None], [stream()], [[]])
+    (summary,) = run_seeds(run, "seeds_jump", THETA, [dataset], 0 * THETA[None], [stream()])
     np.testing.assert_allclose(summary.theta_last, theta, atol=1e-5)
 
 

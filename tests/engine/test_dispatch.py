@@ -19,9 +19,9 @@ from builders import write_study
 from cdrate.engine.batch import Computation, Pacing
 from cdrate.engine.batching import Batcher
 from cdrate.engine.messages import LongCall
-from cdrate.engine.progress import Reporter
 from cdrate.engine.roster import Roster, RosterEntry
 from cdrate.engine.sent_batches import SentBatch, SentBatches
+from cdrate.foundation.progress import Reporter
 from cdrate.store.packing import Packed
 from cdrate.store.writer import Piece, StoreWriter
 from processes import cells_done, later_seeds_are_done, wait_until
@@ -41,7 +41,7 @@ def pid_in(marker):
 def prompt(monkeypatch):
     """A driver that speaks up at once."""
     monkeypatch.setattr("cdrate.engine.dispatch.DELAY_SECONDS", 0)
-    monkeypatch.setattr("cdrate.engine.progress.LOG_SECONDS", 0)
+    monkeypatch.setattr("cdrate.foundation.progress.LOG_SECONDS", 0)
 
 
 def test_a_frozen_workers_cells_go_elsewhere(store, client, tmp_path, monkeypatch, prompt, capsys):
@@ -175,7 +175,7 @@ def test_tasks_behind_a_long_cell_go_to_an_idle_worker():
 
 
 def test_long_preparation_is_named(monkeypatch, capsys):
-    monkeypatch.setattr("cdrate.engine.progress.FIRST_WORD_SECONDS", 0.01)
+    monkeypatch.setattr("cdrate.foundation.progress.FIRST_WORD_SECONDS", 0.01)
     with Reporter().doing("working out the theory"):
         wait_until(lambda: "Still working out the theory" in capsys.readouterr().err, 10)
 

@@ -12,8 +12,9 @@ from scipy.special import expit, logit, logsumexp
 
 import cdrate
 from builders import EXACT
-from cdrate.estimation import moments, progress, sandwich, stepping
+from cdrate.estimation import moments, sandwich, stepping
 from cdrate.families import Ergm, Fvbm, GaussianMean, Ising, Sampler
+from cdrate.foundation import progress
 from cdrate.foundation.streams import stream
 from cdrate.inference.drift import TableDrift
 from cdrate.inference.gibbs_jacobian import gibbs_jacobian
@@ -71,7 +72,7 @@ def test_the_estimate_is_the_reference_limit_beside_the_mle(cli, tmp_path):
     text = cli("estimate", "data.csv", "--exclude", "D", "--out", "t.csv", "--plot", "c.png").stdout
     assert "350 observations" in text and "Left out: column 'd'" in text
     assert len(pd.read_csv("t.csv")) == 6 and (tmp_path / "c.png").read_bytes()[1:4] == b"PNG"
-    with pytest.raises(cdrate.InputError, match="this is the data file"):
+    with pytest.raises(cdrate.InputError, match="this is an input"):
         cli("estimate", "data.csv", "--out", "./data.csv")
 
 
@@ -319,7 +320,7 @@ def test_the_gaussian_estimate_is_the_sample_mean_wherever_it_lies():
 
 
 def test_progress_goes_to_standard_error_unless_it_is_turned_off(monkeypatch, capsys):
-    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    monkeypatch.setattr(progress, "FIRST_WORD_SECONDS", 0)
     monkeypatch.setattr(progress, "LOG_SECONDS", 0)
     for shown in (True, False):
         cdrate.estimate(STATES, errors="bootstrap", resamples=3, progress=shown)
@@ -335,7 +336,7 @@ def test_the_picture_holds_the_couplings():
     assert matrix[1, 3] == matrix[3, 1] == fitted.loc["b$:d", "estimate"]
     with pytest.raises(cdrate.InputError, match="sorted or cut"):
         cdrate.plot_couplings(fitted.sort_values("z"), ax=ax)
-    draws = Sampler.choose(Ising(rows=2, cols=2), np.array([0.1, 0.3]), 2).draw(200, stream())
+    draws = Sampler.choose(Ising(rows=2, cols=2), np.array([0.1, 0.3])).draw(200, stream())
     lattice = cdrate.estimate(draws.expanded().reshape(-1, 2, 2), "ising")
     assert [label.get_text() for label in cdrate.plot_couplings(lattice).get_yticklabels()] == list(
         lattice.index

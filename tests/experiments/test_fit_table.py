@@ -109,7 +109,7 @@ def test_an_unchecked_estimator_is_not_ranked(run):
     assert table["converged"].tolist() == [True, False, pd.NA]
     view = view_of(ds)
     assert "not checked" in view.overview().text() and "not ranked" in view.headline()
-    assert cdrate.fit_rate(ds)["note"][1].endswith("raise its steps")
+    assert "raise steps" in cdrate.fit_rate(ds)["note"][1]
     assert set(cdrate.table(ds, "efficiency", reference="cd1")["against"]) == {"cd1"}
 
 
@@ -131,7 +131,9 @@ def test_runs_that_stand_still_away_from_the_truth_are_not_ranked(run):
         },
     )
     assert cdrate.table(ds, "efficiency")["converged"].tolist() == [True, False]
-    assert "share a bias" in cdrate.fit_rate(ds)["note"][1] and "rank" not in view_of(ds).headline()
+    assert (
+        "end away from" in cdrate.fit_rate(ds)["note"][1] and "rank" not in view_of(ds).headline()
+    )
 
 
 def test_a_blank_efficiency_names_its_cause(run):

@@ -17,7 +17,7 @@ from members import DISCRETE, MEMBERS
 @pytest.mark.parametrize("family", DISCRETE)
 def test_datasets_follow_the_model(family):
     model, theta = DISCRETE[family]
-    sampler, rng = Sampler.choose(model, theta, 2), stream(family)
+    sampler, rng = Sampler.choose(model, theta), stream(family)
     draws = [sampler.draw(10**12, rng) for _ in range(300)]
     assert {dataset.n for dataset in draws} == {10**12}
     within_errors(
@@ -32,7 +32,7 @@ def test_datasets_follow_the_model(family):
 @pytest.mark.parametrize("family", MEMBERS)
 def test_a_familys_abilities_agree_with_its_sampler(family):
     model, theta = MEMBERS[family]
-    dataset = Sampler.choose(model, theta, 2).draw(40_000, stream(family))
+    dataset = Sampler.choose(model, theta).draw(40_000, stream(family))
     phi = model.statistics(dataset.expanded())
     assert (
         phi.shape == (40_000, len(model.param_names))

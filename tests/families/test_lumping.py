@@ -5,11 +5,10 @@ import pytest
 from scipy import stats
 
 import cdrate
-from builders import experiment_of, study
+from builders import experiment_of, study, unlumped
 from cdrate.families import Ergm, Fvbm, Ising, Potts
 from cdrate.families.custom import CustomModel
 from cdrate.families.samplers.enumeration import ByClasses
-from cdrate.families.sampling import model_of_version
 from cdrate.foundation.streams import stream
 from cdrate.inference.drift import exact_table, population_drift
 from cdrate.kernels import KERNELS
@@ -37,9 +36,7 @@ COINS = cdrate.Family(
     ],
 )
 def test_the_number_of_classes(model, classes):
-    assert (
-        len(model.tables.classes) == classes and model_of_version(model, 1).tables.classes is None
-    )
+    assert len(model.tables.classes) == classes and unlumped(model).tables.classes is None
 
 
 @pytest.mark.parametrize("name", ["gibbs-random", "metropolis"])
@@ -55,7 +52,7 @@ def test_the_number_of_classes(model, classes):
 )
 def test_the_drift_and_the_sandwich_are_those_of_the_states(model, name):
     kernel, theta = KERNELS[name](), np.array([-0.3, 0.4])
-    versions = (model, model_of_version(model, 1))
+    versions = (model, unlumped(model))
     away = np.array([[0.5, -0.2], [-2.0, 3.0]])
     drifts = [population_drift(each, kernel, 4, theta).means(away) for each in versions]
     np.testing.assert_allclose(*drifts, atol=1e-12)

@@ -9,8 +9,7 @@ import pytest
 from scipy.special import softmax
 
 import cdrate
-from builders import REPOSITORY, settings, within_errors
-from cdrate.cd.run.simulation import simulate
+from builders import REPOSITORY, iterates_of, settings, within_errors
 from cdrate.cd.schedules import Power
 from cdrate.families import Rbm, Sampler
 from cdrate.families.samplers.hidden_first import HiddenFirst
@@ -102,7 +101,7 @@ def test_with_one_hidden_unit_the_mle_is_a_root_of_cd_on_every_dataset():
     model = cdrate.Model("rbm", visible=4, hidden=1)
     family, theta = Rbm(visible=4, hidden=1), np.array(SMALL["theta"], dtype=float)
     for seed, m in itertools.product(range(3), (1, 2, 5)):
-        dataset = Sampler.choose(family, theta, 2).draw(2000, stream(seed))
+        dataset = Sampler.choose(family, theta).draw(2000, stream(seed))
         mle = model.fit(cdrate.Sample(dataset.states, dataset.counts), "mle", start=theta)
         assert np.linalg.norm(mle - theta) > 0.01
         assert (
@@ -116,13 +115,13 @@ def test_steps_have_the_exact_mean(path, method):
     """Over two steps at one theta, persistent chains have made twice the transitions."""
     family = Rbm(visible=3, hidden=2)
     theta, start = stream("truth").normal(size=(2, family.dimension))
-    dataset = Sampler.choose(family, theta, 2).draw(300, stream("data"))
+    dataset = Sampler.choose(family, theta).draw(300, stream("data"))
     run = replace(
         settings(family, TabledBlockGibbs(), m=2, steps=2, method=method, batch=50),
         schedule=Power(eta0=1e-6, power=0.0),
     )
     steps = [
-        np.diff(next(simulate(run, dataset, start, stream(seed), path)).iterates, axis=0)[0] / 1e-6
+        np.diff(iterates_of(run, dataset, start, stream(seed), path), axis=0)[0] / 1e-6
         for seed in range(300)
     ]
     within_errors(

@@ -8,10 +8,9 @@ import pytest
 from scipy import stats
 
 import cdrate
-from builders import run, within_errors
+from builders import released_store, run, within_errors
 from cdrate.families import Fvbm, Ising, Potts, Sampler
 from cdrate.families.custom import CustomModel
-from cdrate.families.numerics_1 import LongChains
 from cdrate.families.sample import tallied
 from cdrate.families.samplers.elimination import Elimination
 from cdrate.families.samplers.enumeration import Enumeration
@@ -31,7 +30,7 @@ SMALL = DISCRETE | {"custom": (RAGGED_POSITIVE, np.array([0.6, -0.9]))}
 def prepared(model, theta):
     rng = stream("pilot")
     chains, ends = MixedChains.prepare(model, theta, rng)
-    yield from (chains, Enumeration.prepare(model, theta), LongChains(model, theta, chains.sweeps))
+    yield from (chains, Enumeration.prepare(model, theta))
     yield Tempering.prepare(model, theta, ends, rng)
     if model.pair_energies(theta):
         yield Elimination.prepare(model.pair_energies(theta))
@@ -70,7 +69,7 @@ def test_elimination_finds_the_narrow_way_through_a_lattice():
 @pytest.mark.parametrize(("units", "source"), [(20, "exact"), (26, "tempering")])
 def test_two_modes_get_their_weights(units, source):
     magnet = Magnet(units, 2.5, 0.04)
-    dataset = Sampler.choose(Fvbm(p=units), magnet.theta, 2).draw(2000, stream())
+    dataset = Sampler.choose(Fvbm(p=units), magnet.theta).draw(2000, stream())
     assert dataset.source == source and not dataset.mixing_z > 4
     within_errors(magnet.totals_of(dataset.states), magnet.law @ magnet.totals)
 
@@ -88,8 +87,8 @@ def test_the_checks_see_a_missed_mode():
 
 
 def test_the_choice_of_sampler():
-    def source(model, theta, version=2):
-        return Sampler.choose(model, np.array(theta), version).source
+    def source(model, theta):
+        return Sampler.choose(model, np.array(theta)).source
 
     assert source(Ising(rows=8, cols=8), [0, 0.2]) == "perfect_sampling"
     assert (
@@ -97,7 +96,6 @@ def test_the_choice_of_sampler():
         == source(Potts(rows=5, cols=5), [0, 1.0])
         == "exact"
     )
-    assert source(Ising(rows=8, cols=8), [0, 1.0], version=1) == "long_chains"
     assert source(Potts(rows=6, cols=6, periodic=True, q=5), [0.1, 0.3]) == "mixed_chains"
 
 
@@ -128,8 +126,10 @@ def test_only_a_law_in_doubt_draws_a_warning_and_then_everywhere(tmp_path, clien
     assert "mixing check" in cdrate.report(ds, tmp_path / "page.html").read_text().split("<h2>")[0]
 
 
-def test_a_store_from_long_chains_says_so(store, client):
-    model = {"family": "potts", "rows": 3, "cols": 4, "theta": [0.1, 0.2]}
-    run(store, client, model=model, numerics=1, **BRIEF)
+def test_a_store_from_long_chains_says_so(store):
+    released_store("long-chains", store)
     ds, warned = mixing_warnings(lambda: cdrate.open(store))
     assert "long chains" in warned[0] and "long chains" in cdrate.fit_rate(ds, "delta")["note"][0]
+
+    with pytest.raises(cdrate.InputError, match="a sampler that is gone"):
+        cdrate.dataset(store, n=50, seed=0)

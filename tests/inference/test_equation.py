@@ -35,7 +35,7 @@ class ScoresOfSites(Estimator):
 @pytest.mark.parametrize("family", DISCRETE)
 def test_psi_alone_gives_the_built_in_estimators_root_and_limit_law(family):
     model, theta = DISCRETE[family]
-    sampler = Sampler.choose(model, theta, 2)
+    sampler = Sampler.choose(model, theta)
     dataset = sampler.draw(5000, stream(family))
     both = ScoresOfSites(), PseudoLikelihood()
     np.testing.assert_allclose(*(each.fit(model, dataset).theta for each in both), atol=1e-8)
@@ -68,7 +68,7 @@ def test_features_may_depend_on_theta():
 @pytest.mark.parametrize("family", DISCRETE)
 def test_the_penalised_maximum_is_the_penalised_root(family):
     model, theta = DISCRETE[family]
-    dataset = Sampler.choose(model, theta, 2).draw(2, stream(family))
+    dataset = Sampler.choose(model, theta).draw(2, stream(family))
     table, penalty = model.tables.states, Penalty(np.linspace(0.1, 0.5, len(theta)))
 
     def loss(at):

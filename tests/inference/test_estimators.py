@@ -9,9 +9,8 @@ import pytest
 import cdrate
 from builders import study, within_errors
 from cdrate.cd.rivals import ESTIMATORS as REGISTERED
-from cdrate.families import Fvbm, Ising, Potts, Sampler
+from cdrate.families import Fvbm, Potts, Sampler
 from cdrate.foundation.streams import stream
-from cdrate.inference.estimators.noise_contrastive import NoiseContrastive
 from members import MEMBERS
 from rival_values import (
     ESTIMATORS,
@@ -87,7 +86,7 @@ def accepted():
 @pytest.mark.parametrize(("family", "estimator"), list(accepted()))
 def test_every_estimator_follows_its_limit_law_on_every_family(family, estimator):
     model, theta = MEMBERS[family]
-    sampler, n = Sampler.choose(model, theta, 2), 10**8 if model.tables.enumerable else 1500
+    sampler, n = Sampler.choose(model, theta), 10**8 if model.tables.enumerable else 1500
     try:
         fit = estimator.fitter(sampler, n)
     except cdrate.InputError as error:
@@ -120,7 +119,7 @@ def test_every_estimator_follows_its_limit_law_on_every_family(family, estimator
 )
 @pytest.mark.parametrize("model", [Fvbm(p=17), Potts(rows=3, cols=4)], ids=["units", "colours"])
 def test_past_enumeration_the_estimate_minimises_its_loss_on_the_data(model, kind, loss):
-    sampler = Sampler.choose(model, stream().normal(0, 0.1, model.dimension), 2)
+    sampler = Sampler.choose(model, stream().normal(0, 0.1, model.dimension))
     dataset = sampler.draw(2500 if model.couplings else 200, stream())
     theta = REGISTERED[kind]().fitter(sampler, dataset.n)(dataset, stream()).theta
 
@@ -147,16 +146,3 @@ def test_where_no_estimate_exists_every_rival_says_so(store, client):
     )
     lacks_a_state = [len(cdrate.dataset(store, n=6, seed=seed).counts) < 4 for seed in range(8)]
     assert any(lacks_a_state) and (np.isinf(ds.delta.values[:, 0]) == lacks_a_state).all()
-
-
-def test_nce_draws_its_noise_with_the_version_of_the_datas_sampler(monkeypatch):
-    model, theta = Ising(rows=3, cols=6), np.array([0.1, 0.2])
-    versions, choose = [], Sampler.choose.__func__
-
-    def recording(cls, model, theta, version):
-        versions.append(version)
-        return choose(cls, model, theta, version)
-
-    monkeypatch.setattr(Sampler, "choose", classmethod(recording))
-    NoiseContrastive(noise=(0.0, 0.1)).fitter(Sampler.choose(model, theta, 1), 10)
-    assert versions == [1, 1]

@@ -5,8 +5,8 @@ import functools
 import numpy as np
 import pytest
 
-from builders import settings, within_errors
-from cdrate.cd.run.paths import open_path, step_costs
+from builders import gradients_of, settings, within_errors
+from cdrate.cd.run.paths import step_costs
 from cdrate.families import GaussianMean, Sampler
 from cdrate.families.sample import tallied
 from cdrate.foundation.streams import stream
@@ -30,29 +30,15 @@ def matrix(model, kernel, theta):
     )
 
 
-def gradients(run, dataset, theta, path, count, rng=None):
-    """Steps so small that theta stands still, scaled back up."""
-    eta, iterates = 1e-10, np.empty((count, len(theta)))
-    opened = open_path(path, run, dataset, rng or stream(path))
-    opened.advance(
-        theta.copy(),
-        np.full(count, eta),
-        np.empty((count, 0), int),
-        iterates,
-        np.zeros(count, bool),
-    )
-    return np.diff(np.vstack([theta, iterates]), axis=0) / eta
-
-
 def assert_exact_step_law(model, kernel, theta, n, paths=None):
-    dataset = Sampler.choose(model, -theta, 2).draw(n, stream("data"))
+    dataset = Sampler.choose(model, -theta).draw(n, stream("data"))
     run, phi, weights = settings(model, kernel, m=3), model.tables.states.phi, dataset.frequencies
     power = np.linalg.matrix_power(matrix(model, kernel, theta), 3)
     ends = power @ phi
     mean = weights @ (phi - ends)
     covariance = ((phi.T * (weights @ power)) @ phi - (ends.T * weights) @ ends) / n
     for path in paths or {*step_costs(run, n), "numpy"}:
-        noise = gradients(run, dataset, theta, path, 150 if path == "numpy" else 3000) - mean
+        noise = gradients_of(run, dataset, theta, path, 150 if path == "numpy" else 3000) - mean
         within_errors(noise, 0)
         within_errors(noise[:, :, None] * noise[:, None, :] * n, covariance * n)
 
@@ -106,7 +92,7 @@ def test_the_gaussian_is_stationary_and_has_its_closed_form_drift(name):
     dataset = tallied(model, model.sample(-theta, 100, rng))
     shrink = np.eye(2) - np.linalg.matrix_power(KERNELS[name]().contraction(model.linear), 2)
     expected = model.precision @ shrink @ (dataset.states.mean(axis=0) - theta)
-    within_errors(gradients(settings(model, name, m=2), dataset, theta, "numpy", 500), expected)
+    within_errors(gradients_of(settings(model, name, m=2), dataset, theta, "numpy", 500), expected)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +102,7 @@ def test_the_gaussian_is_stationary_and_has_its_closed_form_drift(name):
 def test_the_plain_transition_moves_data_and_keeps_their_law(family, name):
     model, theta = MEMBERS[family]
     kernel, rng = kernels_for(model)[name], stream(family, name)
-    states = Sampler.choose(model, theta, 2).draw(20_000, rng).expanded()
+    states = Sampler.choose(model, theta).draw(20_000, rng).expanded()
     moved = states.copy()
     for _ in range(3):
         kernel.transition(model, theta, moved, rng)
@@ -134,7 +120,7 @@ def test_a_kernel_with_only_a_transition_runs_and_has_no_mean_step_at_the_truth(
     model, theta = DISCRETE["ising"]
     run = settings(model, kernels_for(model)[name], m=2)
     assert list(step_costs(run, 50)) == ["numpy"]
-    sampler, rng = Sampler.choose(model, theta, 2), stream(name)
+    sampler, rng = Sampler.choose(model, theta), stream(name)
     within_errors(
-        [gradients(run, sampler.draw(50, rng), theta, "numpy", 1, rng)[0] for _ in range(100)], 0
+        [gradients_of(run, sampler.draw(50, rng), theta, "numpy", 1, rng)[0] for _ in range(100)], 0
     )

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import cdrate
-from builders import run, settings, study, within_errors
-from cdrate.cd.run.paths import open_path
+from builders import gradients_of, run, settings, study, within_errors
 from cdrate.families import Sampler
 from cdrate.foundation.streams import stream
 from cdrate.inference.drift import drift_on
@@ -27,19 +26,12 @@ def langevin_root(step, variance=1.0):
 def test_the_compiled_path_its_twin_and_the_exact_drift_agree(family, name):
     model, theta = MEMBERS[family]
     kernel = kernels_for(model)[name]
-    dataset = Sampler.choose(model, model.default_start, 2).draw(200, stream())
+    dataset = Sampler.choose(model, model.default_start).draw(200, stream())
     steps = {}
     for path, count in (("diffusion", 3000), ("numpy", 300)):
-        iterates = np.empty((count, len(theta)))
-        opened = open_path(path, settings(model, kernel, m=2), dataset, stream(path))
-        opened.advance(
-            theta.copy(),
-            np.full(count, 1e-9),
-            np.empty((count, 0), int),
-            iterates,
-            np.zeros(count, bool),
+        steps[path] = gradients_of(
+            settings(model, kernel, m=2), dataset, theta, path, count, eta=1e-9
         )
-        steps[path] = np.diff(np.vstack([theta, iterates]), axis=0) / 1e-9
     compiled, plain = steps.values()
     mean = compiled.mean(axis=0)
     within_errors(plain, mean)

@@ -38,7 +38,7 @@ def autoregression(theta, states, rng, spread=0.8):
 
 def check(transition, model, theta, **options):
     kernel = parse_kernel(cdrate.Kernel(transition, **options), model, Path())
-    invariance.check_invariance(kernel, Sampler.choose(model, np.array(theta), 2))
+    invariance.check_invariance(kernel, Sampler.choose(model, np.array(theta)))
 
 
 @pytest.fixture(autouse=True)

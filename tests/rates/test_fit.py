@@ -7,7 +7,8 @@ from scipy import stats
 
 import cdrate
 from cdrate.api.analysis import fitted
-from cdrate.rates.bootstrap import Statistic, quantile_interval
+from cdrate.rates.bootstrap import quantile_interval
+from cdrate.rates.statistics import parse_statistic
 from synthetic import SIZES, errors
 
 
@@ -83,7 +84,7 @@ def test_weighted_statistics_equal_numpys_on_the_resample(name, reference):
     weights = rng.multinomial(900, np.full(900, 1 / 900), size=20)
     expected = [reference(np.repeat(values, row)) for row in weights]
     np.testing.assert_allclose(
-        Statistic.parse(name).weighted(values[None], weights.astype(float))[:, 0], expected
+        parse_statistic(name).weighted(values[None], weights.astype(float))[:, 0], expected
     )
 
 
@@ -211,7 +212,7 @@ def test_a_point_with_many_undetermined_runs_is_left_out(rate_store):
 
 @pytest.mark.parametrize("level", [0.1, 0.5, 0.75, 0.9, 0.99])
 def test_a_quantiles_interval_has_its_coverage_under_any_law(level):
-    fewest = Statistic.parse(level).fewest_seeds
+    fewest = parse_statistic(level).fewest_seeds
     for seeds in range(fewest, fewest + 60):
         low, high = quantile_interval(np.arange(1.0, seeds + 1), level)
         under = stats.binom(seeds, level)  # the runs below the true quantile

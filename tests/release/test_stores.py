@@ -1,4 +1,4 @@
-"""Every store under fixtures/, which a release wrote, opens whole, fits, reports and takes a new seed."""
+"""Every store that a release wrote opens whole, fits and reports. It takes a new seed, if its numerics remain."""
 
 import itertools
 import json
@@ -47,12 +47,18 @@ def test_a_released_store_opens_fits_reports_and_grows(name, store, client, cli)
         old.coords["algorithm"] = ("method", old["method"].values.astype(object))
     if "p" in old.dims:
         old.coords["param_name"] = cdrate.open(store)["param_name"]
-    same_cells(old, cdrate.open(store)[list(old)])
+    opened = cdrate.open(store)
+    if "fault" not in opened:  # whose values are withheld
+        same_cells(old, opened[list(old)])
     assert cdrate.status(store)["damaged"] == []
     assert json.loads(cli("fit", store, "--json").stdout)
     assert "<h2>Methods" in cdrate.report(store).read_text()
 
     study = with_another_seed(old)
+    if old.numerics == 1 and old.experiment in ("cd", "training"):
+        with pytest.raises(cdrate.InputError, match="numerics that are gone"):
+            cdrate.run(study, store, client, progress=False)
+        return
     assert cdrate.plan(study, store)["to_do"] == old.done.size // old.sizes["seed"]
     grown = cdrate.run(study, store, client, progress=False)
     same_cells(old, grown[list(old)])

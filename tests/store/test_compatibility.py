@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -13,8 +14,8 @@ from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.kind import Kind, Reading
 from cdrate.experiments.registry import KINDS
 from cdrate.rates.fit import Claim
-from cdrate.store.corrections import Correction, where_setting
 from cdrate.store.layout import OK, PENDING, Axis, Layout, Variable
+from cdrate.store.migrations import FAULTS, RETIRED, Fault
 from pinned import lazy_resampling
 
 VALUE = Variable("value", "the result")
@@ -32,18 +33,17 @@ class Release:
     has_shift: bool = False
     later_variables: tuple = ()
     is_faulty: bool = False
-    corrections: tuple = ()
     continues: bool = False
 
 
 class Ageing(Experiment):
-    def __init__(self, release, grid, numerics):
+    def __init__(self, release, grid):
         self.is_faulty = release.is_faulty
         scales = grid.get("scale", [1])
         scale = [Axis("scale", "scale", scales, len(scales) > 1, default=1)] * release.has_scale
         self.layout = Layout(
             "ageing",
-            numerics,
+            release.numerics,
             {"shift": grid.get("shift", 0)} if release.has_shift else {},
             (*scale, Axis("n", "size", grid["n"]), Axis("seed", "seed", range(grid["seeds"]))),
             (Axis("side", "side", ["left", "right"]),) * (SIDES in release.later_variables),
@@ -77,12 +77,10 @@ def install(monkeypatch):
         class AgeingKind(Kind):
             name = "ageing"
             tables = ("grid",)
-            numerics = release.numerics
-            corrections = release.corrections
 
             def read(self, tables, root_seed, folder):
                 grid = tables["grid"]
-                return Reading(lambda numerics: Ageing(release, grid, numerics), {"grid": grid})
+                return Reading(lambda: Ageing(release, grid), {"grid": grid})
 
             def tables_of_cell(self, layout, study, point):
                 return {"grid": study["grid"]}
@@ -137,72 +135,77 @@ def test_an_added_variable_is_missing_for_old_cells(install, run, store, compute
     np.testing.assert_array_equal(again["count"].sel(n=2), [np.nan, np.nan, 2, np.nan])
 
 
-def test_a_store_keeps_its_numerics(install, run, store, client):
-    run(ageing())
+def test_a_store_of_retired_numerics_is_returned_and_takes_no_cell(
+    install, run, store, monkeypatch
+):
+    old = run(ageing())
     install(numerics=2)
-    grown = run(ageing(seeds=3))
-    assert grown.numerics == 1 and list(grown.value.sel(n=1)) == [1, 2, 3]
-    assert cdrate.replay(store, {"n": 1, "seed": 2})["matches"]
-    with pytest.raises(cdrate.InputError, match="numerics was 1 and is now 2"):
-        run(ageing({"numerics": 2}))
+    monkeypatch.setattr("cdrate.store.migrations.RETIRED", RETIRED | {("ageing", 1)})
+    same_cells(old, run(ageing()))
+    same_cells(old, run(ageing({"numerics": 1})))
+    assert cdrate.plan(ageing(), store)["to_do"] == 0
+    for adding in (
+        lambda: run(ageing(seeds=3)),
+        lambda: run(ageing(), redo={"n": 1}),
+        lambda: cdrate.plan(ageing(seeds=3), store),
+    ):
+        with pytest.raises(
+            cdrate.InputError, match=r"numerics that are gone.*choose another store"
+        ):
+            adding()
+    replayed = cdrate.replay(store, {"n": 1, "seed": 0})
+    assert not replayed["matches"] and replayed["environment_changes"] == ["numerics 1 against 2"]
+    with pytest.raises(cdrate.InputError, match="numerics: only version 2"):
+        run(ageing({"numerics": 1}), overwrite=True)
 
-    asked = cdrate.run(ageing({"numerics": 1}, seeds=3), store.with_name("asked.zarr"), client)
-    same_cells(grown, asked)
     latest = run(ageing(), overwrite=True)
     assert cdrate.status(store)["numerics"] == 2 and list(latest.value.sel(n=1)) == [2, 3]
-
     install(numerics=1)
     same_cells(latest, cdrate.open(store))
     for refused in (lambda: run(ageing()), lambda: cdrate.replay(store, {"n": 1, "seed": 0})):
-        with pytest.raises(cdrate.InputError, match="version 2 of the numerics, from a newer"):
+        with pytest.raises(cdrate.InputError, match="of a newer cdrate"):
             refused()
-    with pytest.raises(cdrate.InputError, match="numerics: this cdrate has versions up to 1"):
-        ageing({"numerics": 2})
 
 
 @pytest.mark.parametrize("continues", [False, True])
-def test_a_correction_flags_its_cells_until_they_are_computed_again(install, run, store, continues):
+def test_wrong_values_read_as_nan_until_a_run_computes_them(
+    install, run, store, continues, monkeypatch
+):
     install(is_faulty=True, continues=continues)
     run(ageing())
-    fault = Correction(
-        "large_n",
-        "n = 4 was off",
-        lambda ds, layout: where_setting(ds, layout, "n", lambda n: n == 4),
-    )
-    install(corrections=(fault,), continues=continues)
-    assert cdrate.status(store)["flagged"] == [{"fault": "n = 4 was off", "cells": 2}]
-    with pytest.warns(cdrate.CdrateWarning, match=r"touched 2 cells \(n = 4 was off\)"):
-        grown = run(ageing(seeds=3))
-    assert list(grown.value.sel(n=4)) == [100.25, 100.5, 0.75]
-    assert list(xr.open_zarr(store).fault.sel(n=4).values) == [1, 1, 0]
-    assert list(cdrate.rate_curve(grown).query("n == 4")["value"]) == [0.75]
+    fault = Fault("large_n", "n = 4 was off", lambda ds, layout: ds.n == 4)
+    monkeypatch.setitem(FAULTS, "ageing", (fault,))
+    install(continues=continues)
+    status = cdrate.status(store)
+    assert status["flagged"] == [{"fault": "n = 4 was off", "cells": 2}]
+    assert status["pending"] == cdrate.plan(ageing(), store)["to_do"] == 2
+    with pytest.warns(cdrate.CdrateWarning, match="in 2 cells, n = 4 was off") as caught:
+        old = cdrate.open(store)
+    assert len(caught) == 1 and old.value.sel(n=4).isnull().all() and not old.done.sel(n=4).any()
+    assert list(cdrate.rate_curve(xr.open_zarr(store))["n"]) == [1, 2]
 
-    run(ageing(seeds=1), recompute_flagged=True)  # only the cells that the study names
+    run(ageing(seeds=1))  # only the cells that the study names
     assert cdrate.status(store)["flagged"][0]["cells"] == 1
-    mended = run(ageing(seeds=3), recompute_flagged=True)
+    mended = run(ageing(seeds=3))
     assert list(mended.value.sel(n=4)) == [0.25, 0.5, 0.75] and not mended.fault.any()
     assert cdrate.status(store)["flagged"] == []
 
 
 def test_the_released_store_in_which_exact_ascent_ran_cd(store, client, computed, cli):
     released_store("format-1-exact-own-kernel", store)
-    tables = json.loads(xr.open_zarr(store).study)
+    stored = xr.open_zarr(store).compute()
+    tables = json.loads(stored.study)
     tables["grid"]["kernel"] = ["gibbs-random", lazy_resampling]
-    study = cdrate.Study(**tables)
     touched = {"method": "exact", "kernel": "lazy_resampling"}
-    with pytest.warns(cdrate.CdrateWarning, match="touched 2 cells"):
+    with pytest.warns(cdrate.CdrateWarning, match="in 2 cells.*into another store") as caught:
         old = cdrate.open(store)
-    assert old.fault.sel(touched).all() and old.fault.sum() == 2
+    assert len(caught) == 1 and old.fault.sel(touched).all() and old.fault.sum() == 2
+    assert old.theta_bar.sel(touched).isnull().all() and int(old.delta.isnull().sum()) == 2
+    np.testing.assert_array_equal(
+        old.delta.sel({"method": "cd"}), stored.delta.sel({"method": "cd"})
+    )
     assert "Flagged, 2" in cli("status", store).stdout
-    assert cdrate.run(study, store, client).fault.sum() == 2 and computed() == 0
-
-    new = cdrate.run(study, store, client, recompute_flagged=True)
-    assert computed() == 2 and not new.fault.any()
-    ascent = old.theta_bar.sel(touched | {"kernel": "gibbs-random"})  # no kernel has a say in it
-    assert abs(old.theta_bar.sel(touched).values - ascent.values).max() > 0.05
-    np.testing.assert_allclose(new.theta_bar.sel(touched), ascent, atol=1e-12)
-    same_cells(old.sel({"method": ["cd"]}), new[list(old)])
-    assert "exact_ran_cd" in json.loads(new.history)["corrections"]
-    assert cdrate.status(store)["flagged"] == []
-    cdrate.run(study, store, client, recompute_flagged=True)
-    assert computed() == 0
+    cli("export", store, "--out", "cells.csv")
+    assert pd.read_csv("cells.csv")["delta"].isna().sum() == 2
+    again = cdrate.run(cdrate.Study(**tables), store, client)
+    assert int(again.delta.isnull().sum()) == 2 and computed() == 0

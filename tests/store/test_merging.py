@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import cdrate
-from builders import released_store, run, same_cells, study, tables, write_study
+from builders import run, same_cells, study, tables, write_study
 from cdrate import merge
 from cdrate.store.shards import Shard
 from toy import Toy
@@ -58,11 +58,12 @@ def test_merged_shards_equal_one_run(store, client, scheduler, cli, tmp_path, co
 
 
 def test_parts_of_other_grids_are_joined_by_label(store, client, tmp_path):
-    old = released_store("format-1", tmp_path / "old.zarr")
-    other = {"numerics": 1, "grid__n": [1000], "schedules__slow": {"eta0": 1.0}}
+    old = tmp_path / "old.zarr"
+    run(old, client, grid__seeds=3)
+    other = {"grid__n": [1000], "schedules__slow": {"eta0": 1.0}}
     run(tmp_path / "part.zarr", client, **other)
     merged = merge(store, [old, tmp_path / "part.zarr"])
-    assert list(merged.n) == [100, 1000, 10_000] and int(merged.done.sum()) == 16
+    assert list(merged.n) == [100, 1000, 10_000] and int(merged.done.sum()) == 14
     assert cdrate.status(store)["pending"] == 0
     for part in (cdrate.open(old), cdrate.open(tmp_path / "part.zarr")):
         same_cells(part, merged[list(part)])

@@ -49,7 +49,7 @@ def device(request):
 
 @pytest.fixture
 def backend(device):
-    return backend_for(device, 2)
+    return backend_for(device)
 
 
 class SameCoins:
@@ -217,7 +217,7 @@ def test_an_update_copies_nothing_to_the_device_and_waits_for_nothing(name):
 
 def test_the_mean_field_stops_on_the_device_where_it_would_on_the_host(device):
     def means(is_remote):
-        backend = backend_for(device, 2)
+        backend = backend_for(device)
         backend.is_remote = is_remote
         return torch.cat(machine((9, 5, 4, 3), backend).mean_field(DATA, 30), dim=1)
 
@@ -225,7 +225,7 @@ def test_the_mean_field_stops_on_the_device_where_it_would_on_the_host(device):
 
 
 def test_pytorch_is_recorded_and_each_gpu_gets_one_worker(monkeypatch):
-    assert backend_for("torch-cpu", 2).versions() == {"torch": torch.__version__}
+    assert backend_for("torch-cpu").versions() == {"torch": torch.__version__}
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     assert [gpus_for(each) for each in ("cuda", "cuda:1", "torch-cpu", "cpu")] == [2, 1, 0, 0]
-    assert [backend_for("cuda", 2, worker=each).place.index for each in range(3)] == [0, 1, 0]
+    assert [backend_for("cuda", worker=each).place.index for each in range(3)] == [0, 1, 0]

@@ -24,7 +24,7 @@ DATA = 20_000
 )  # fmt: skip
 def test_relabelled_magnets(units, coupling, field):
     magnet = Magnet(units, coupling, field)
-    sampler = Sampler.choose(Fvbm(p=units), magnet.theta, 2)
+    sampler = Sampler.choose(Fvbm(p=units), magnet.theta)
     dataset = sampler.draw(DATA, stream("magnet", units))
     assert not sampler.in_doubt and not dataset.mixing_z > 4
     totals = magnet.totals_of(dataset.states)

@@ -36,7 +36,7 @@ FEW_OBSERVATIONS = {
 def coverage(table, theta, n, datasets, **options):
     """Of each parameter, among the datasets that have an estimate, and how many those are."""
     model = parse_model(table, None)
-    drawn = Sampler.choose(model, np.array(theta), 2).draw(n * datasets, stream("truth")).expanded()
+    drawn = Sampler.choose(model, np.array(theta)).draw(n * datasets, stream("truth")).expanded()
     covered = []
     for seed, states in enumerate(np.split(stream("order").permutation(drawn), datasets)):
         try:

@@ -97,7 +97,7 @@ def test_the_papers_floor_is_the_predicted_one(store, client, m):
 def test_standard_errors_on_data_cover_the_truth():
     theta, lattice, covered = np.array([0.1, 0.3]), {"family": "ising", "rows": 2, "cols": 2}, []
     for seed in range(400):
-        states = Sampler.choose(Ising(rows=2, cols=2), theta, 2).draw(500, stream(seed)).expanded()
+        states = Sampler.choose(Ising(rows=2, cols=2), theta).draw(500, stream(seed)).expanded()
         fitted = cdrate.estimate(states, lattice, seed=seed)
         covered.append(np.abs(fitted["estimate"] - theta) <= 1.96 * fitted["se"])
     verdict("coverage of estimate +- 1.96 se in 400 datasets", np.mean(covered), 0.92, 0.98)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from cdrate.experiments.parametric.datasets import Population, model_tables
+from cdrate.experiments.parametric.kind import ParametricKind
 from cdrate.experiments.registry import stored_kind
 from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.families.dataset import MAX_N
@@ -17,6 +18,7 @@ from cdrate.inputs.settings import SettingError, under
 from cdrate.inputs.settings.section import check_keys
 from cdrate.inputs.settings.values import as_seed, as_whole
 from cdrate.store.layout import Layout, Point
+from cdrate.store.migrations import check_datasets
 from cdrate.store.reader import open_cells
 
 NO_DATASETS = "this kind of study draws no datasets from a family"
@@ -51,13 +53,12 @@ def _of_study(study: ParsedStudy, labels: Point) -> tuple[Population, str]:
         raise InputError(f"{study.source}: {NO_DATASETS}")
     layout = study.experiment().layout
     point = _deciding_labels(layout, labels)
-    return study.reading.population(layout.numerics, point), point["truth"]
+    return study.reading.population(point), point["truth"]
 
 
 def _of_store(store: Any, labels: Point) -> tuple[Population, str]:
     layout = open_cells(store).layout
-    version = stored_kind(layout.experiment).sampler_version(layout.numerics)
-    if version is None:
+    if not isinstance(stored_kind(layout.experiment), ParametricKind):
         raise InputError(f"{store}: {NO_DATASETS}")
     if is_own_code(layout.fixed["model"]) or is_own_code(layout.fixed.get("data")):
         raise InputError(
@@ -69,9 +70,9 @@ def _of_store(store: Any, labels: Point) -> tuple[Population, str]:
     tables = model_tables(
         fixed, {truth: layout.axis("truth").meaning(truth)}, layout.axis("truth").shown
     )
-    return Population.read(without_code(tables), layout.fixed["root_seed"], Path()).with_samplers(
-        version
-    ), truth
+    population = Population.read(without_code(tables), layout.fixed["root_seed"], Path())
+    check_datasets(layout, population.sampler(truth).source)
+    return population, truth
 
 
 def _deciding_labels(layout: Layout, labels: Point) -> Point:

@@ -1,24 +1,21 @@
 """Looking into a store: `status`."""
 
 from collections import Counter
-from collections.abc import Collection
 from typing import TypedDict
 
 import numpy as np
 
-from cdrate.experiments.registry import KINDS
 from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import DamagedStoreError, InputError, RunError
 from cdrate.foundation.folders import PathLike
 from cdrate.rates.completeness import count_cells
 from cdrate.store.cells import CellStore
 from cdrate.store.code import EARLIER_CODE, code_versions
-from cdrate.store.corrections import faults_in, flagged_cells
 from cdrate.store.damage import find_damage
-from cdrate.store.grid import Block
 from cdrate.store.layout import DONE, FAILED, REASON, SKIPPED, STATUS
 from cdrate.store.location import storage_errors
 from cdrate.store.lock import holder
+from cdrate.store.migrations import faults_in, flagged_cells, is_retired
 from cdrate.store.reader import open_cells
 
 MOST_REASONS = 10
@@ -69,7 +66,8 @@ def status(store: PathLike) -> Status:
 
     Returns:
         Counts of cells by their outcome, and by the version of your "code" that made them; the commonest
-        "failures"; the cells "flagged" for a corrected fault; the "damaged" chunks; and the "driver" at work, if any.
+        "failures"; the cells "flagged" as wrong by an older release's fault; the "damaged" chunks; and
+        the "driver" at work, if any.
     """
     while True:
         cells = open_cells(store)
@@ -93,6 +91,10 @@ def _status(store: CellStore) -> Status:
     damage = find_damage(store)
     done = store.whole(DONE, damage.blocks)
     codes = store.whole(STATUS, damage.blocks)
+    faults = faults_in(store, damage.blocks)
+    flagged = {} if faults is None else flagged_cells(faults, layout)
+    if faults is not None and not is_retired(layout):
+        done &= faults == 0
     counts = count_cells(codes, done)
     skipped = done & (codes == SKIPPED)
     has_marks = layout.has_variable(EARLIER_CODE.name)
@@ -113,7 +115,7 @@ def _status(store: CellStore) -> Status:
         skipped=int(skipped.sum()),
         code=[MadeBy(code=code, cells=cells, is_present=now) for code, cells, now in versions],
         failures=_failures(store, done & (codes == FAILED)),
-        flagged=_flagged(store, damage.blocks),
+        flagged=[Flagged(fault=fault, cells=cells) for fault, cells in flagged.items()],
         damaged=damage.keys,
         driver=holder(store.folder),
     )
@@ -136,11 +138,3 @@ def _failures(store: CellStore, failed: Mask) -> list[Failure]:
         Failure(reason=reason, cells=count, example=store.layout.describe(examples[reason]))
         for reason, count in counts.most_common(MOST_REASONS)
     ]
-
-
-def _flagged(store: CellStore, damaged: Collection[Block]) -> list[Flagged]:
-    kind = KINDS.get(store.layout.experiment)
-    corrections = kind.corrections if kind else ()
-    faults = faults_in(store, corrections, damaged)
-    found = {} if faults is None else flagged_cells(faults, corrections)
-    return [Flagged(fault=description, cells=count) for description, count in found.items()]

@@ -45,5 +45,5 @@ def merged(out: PathLike, parts: Iterable[PathLike]) -> xr.Dataset:
     kind = stored_kind(joint_layout(stores).experiment)
     others = [store for store in stores if str(store.folder) != str(folder)]
     with hold(folder, lambda message: None) as writer, storage_errors(folder):
-        merge_into(writer, others, kind.corrections, kind.merged_theory)
+        merge_into(writer, others, kind.merged_theory)
         return read_dataset(writer.store, load=False)

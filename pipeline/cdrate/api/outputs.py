@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from cdrate.api.cautions import cautions, checked, flagged
+from cdrate.api.cautions import as_read, cautions, checked
 from cdrate.experiments.elsewhere import as_results
 from cdrate.experiments.function.names import RESERVED
 from cdrate.experiments.registry import TABLES, kind_of, stored_kind
@@ -58,7 +58,7 @@ def view_of(dataset: xr.Dataset, of: Names = None, **options: Any) -> View:
     given = FitOptions.of_arguments(of=of, **options)
     about = Description.of(dataset.attrs)
     kind = stored_kind(about.experiment) if about.format and about.experiment else kind_of(dataset)
-    dataset = flagged(dataset)
+    dataset = as_read(dataset)
     # xarray drops the attributes that joined stores disagree on.
     is_whole = has_bookkeeping(dataset) and (about.study or kind is TABLES)
     view = kind.view(dataset, given) if is_whole else RateView(dataset, kind.claim(about), given)

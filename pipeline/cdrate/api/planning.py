@@ -17,10 +17,9 @@ from cdrate.foundation.jsonsafe import json_safe
 from cdrate.store.attributes import Json
 from cdrate.store.cells import CellStore
 from cdrate.store.code import has_own_code
-from cdrate.store.compatibility import merge
 from cdrate.store.layout import Point
 from cdrate.store.location import locate, storage_errors
-from cdrate.store.request import Request, cells_to_do
+from cdrate.store.request import Request, cells_to_do, joined
 from cdrate.store.revising import StudyInStore
 from cdrate.store.staging import check_ours
 
@@ -94,8 +93,9 @@ def _plan(study: ParsedStudy, store: PathLike | None) -> Plan:
         todo = everything
         if existing:
             seen = StudyInStore(existing, layout)
-            grown = merge(seen.edited, layout, str(folder))
-            todo = cells_to_do(existing, grown, Request(layout, study.resolved, experiment.goal))
+            request = Request(layout, study.resolved, experiment.goal)
+            grown = joined(existing, seen.edited, request)
+            todo = cells_to_do(existing, grown, request)
     predicted = study.theory_for(layout, existing.header.theory if existing else {})
     warnings = list(predicted["warnings"])
     if existing and seen.is_edited:

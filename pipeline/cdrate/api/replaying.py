@@ -1,6 +1,7 @@
 """Running one stored cell again: `replay`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypedDict
 
 import numpy as np
@@ -37,6 +38,7 @@ from cdrate.store.layout import (
     Values,
 )
 from cdrate.store.location import locate
+from cdrate.store.migrations import is_retired
 from cdrate.store.reader import open_cells
 from cdrate.store.revising import StudyInStore
 
@@ -60,7 +62,7 @@ def replay(
     trajectory: bool = False,
     debug: bool = False,
 ) -> Replay:
-    """Run one cell again, under the store's version of the numerics, and compare it with the store.
+    """Run one cell again, and compare it with the store.
 
     Args:
         store: A folder that `run` wrote, or an s3:// address.
@@ -85,7 +87,9 @@ def replay(
             f"the study's code has changed since it was last run into {cells.folder}: "
             f"{listed(differences(cells.layout, experiment.layout))}. Replay with --debug to run it as it is now"
         )
-    merge(cells.layout, experiment.layout, str(cells.folder))
+    merge(
+        cells.layout, replace(experiment.layout, numerics=cells.layout.numerics), str(cells.folder)
+    )
     own = _own_point(experiment.layout, cells.layout, point)
     stored = _stored(cells, point)
     done = bool(stored[DONE.name])
@@ -105,13 +109,16 @@ def replay(
     changes = [
         environment_changes(old, experiment.environment()) for old in _makers(cells.header.versions)
     ]
+    reasons = min(changes, key=len)
+    if is_retired(cells.layout):
+        reasons.append(f"numerics {cells.layout.numerics} against {experiment.layout.numerics}")
     return Replay(
         cell={name: point[name] for name in cells.layout.dims},
         status=STATUSES[outcome.status],
         stored_status=STATUSES[stored_status],
         matches=(outcome.status == stored_status and not different) if done else None,
         different=different,
-        environment_changes=min(changes, key=len),
+        environment_changes=reasons,
         values=outcome.values,
         trajectory=None if columns is None else pd.DataFrame(columns),
     )

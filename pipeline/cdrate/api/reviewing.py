@@ -23,8 +23,8 @@ from cdrate.store.attributes import Header, Selection
 from cdrate.store.cells import CellStore
 from cdrate.store.code import code_of_rows, has_own_code, stream_code
 from cdrate.store.compatibility import differences, merge, relaid
-from cdrate.store.corrections import faults_in
 from cdrate.store.layout import DIVERGED, DONE, FAILED, OK, STATUS, Layout
+from cdrate.store.migrations import faults_in, is_retired
 from cdrate.store.request import Request, cells_to_do
 from cdrate.store.revising import StudyInStore, selected
 
@@ -99,6 +99,9 @@ def _resuming(review: "Review") -> Reviewed:
 
 def _adding(study: ParsedStudy, engine: Engine, scope: Scope, store: CellStore) -> Reviewed:
     experiment = _experiment(study, engine, store.header)
+    if is_retired(store.layout):  # it takes no cell, so there is nothing to check
+        request = replace(_request(study, experiment, scope), redo=_selection(store.layout, scope))
+        return Reviewed(experiment, request, store.header)
     review = Review(study, experiment, engine, store, scope, {})
     redo = _selection(review.reach.layout, scope)
     if redo and redo == store.header.redo and not review.seen.is_edited:
@@ -126,12 +129,10 @@ def _request(study: ParsedStudy, experiment: Experiment, scope: Scope) -> Reques
         layout=experiment.layout,
         study=study.resolved,
         goal=experiment.goal,
-        corrections=study.kind.corrections,
         retry_failed=scope.retry_failed,
-        recompute_flagged=scope.recompute_flagged,
         shard=scope.shard and scope.shard._replace(overlaps=overlaps),
         accepts_code=True,
-        fault=experiment.fault,
+        has_misplaced_labels=experiment.has_misplaced_labels,
     )
 
 
@@ -232,9 +233,11 @@ class Review:
         """The store's cells that hold a sound result of users' code, in its own layout."""
         store = self.store
         found = store.whole(DONE) & (store.whole(STATUS) != FAILED) & _has_code(store.layout)
-        faults = faults_in(store, self.study.kind.corrections)
+        faults = faults_in(store)
         is_sound = True if faults is None else faults == 0
-        return found & is_sound & (not self.experiment.fault) & ~selected(store.layout, self.redo)
+        if self.experiment.has_misplaced_labels:
+            is_sound = False
+        return found & is_sound & ~selected(store.layout, self.redo)
 
     @cached_property
     def _kept(self) -> Mask:

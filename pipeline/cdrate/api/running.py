@@ -16,10 +16,10 @@ from cdrate.api.cautions import checked
 from cdrate.api.reviewing import reviewed
 from cdrate.api.scope import Scope
 from cdrate.engine.execute import Engine, Workers
-from cdrate.engine.progress import Reporter
 from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.folders import PathLike
+from cdrate.foundation.progress import Reporter
 from cdrate.inputs.code.user_files import is_importing
 from cdrate.store.cells import CellStore
 from cdrate.store.layout import Layout
@@ -45,7 +45,6 @@ def run(
     cell_timeout: float | None = None,
     overwrite: bool = False,
     retry_failed: bool = False,
-    recompute_flagged: bool = False,
     keep: bool = False,
     redo: Mapping[str, Any] | None = None,
     progress: bool = True,
@@ -67,7 +66,6 @@ def run(
         overwrite: Start afresh. The old results go once the study has given good ones. If the run is
             cut short, the same call resumes it.
         retry_failed: Run failed cells again.
-        recompute_flagged: Run again the cells that a fault touched before it was corrected.
         keep: Keep the stored cells though the study's own code has changed, if a sample of them comes out the same.
         redo: Compute these labels again, as in {"method": "huber"}, and keep the rest as `keep` does.
         progress: Show progress on standard error.
@@ -79,9 +77,7 @@ def run(
     address = None if scheduler is None else os.fspath(scheduler)
     cluster_file = Path(cluster) if cluster else None
     where = Workers(client, workers, address or None, cluster_file, dashboard, cell_timeout)
-    scope = Scope(store, overwrite, retry_failed, recompute_flagged, None, keep, redo).checked(
-        shard
-    )
+    scope = Scope(store, overwrite, retry_failed, None, keep, redo).checked(shard)
     return load_if_small(checked(complete(parsed(study), where, Reporter(progress), scope)))
 
 
@@ -136,7 +132,7 @@ def _run_rounds(study: ParsedStudy, engine: Engine, scope: Scope) -> xr.Dataset:
             experiment, replace(request, layout=layout), with_theory, overwrite
         )
         overwrite = False
-        request = replace(request, redo={}, fault="")
+        request = replace(request, redo={}, has_misplaced_labels=False)
         if unplaced:
             experiment = experiment.widened(unplaced)
             continue

@@ -17,7 +17,6 @@ class Scope(NamedTuple):
     store: PathLike | None = None  # as the user named it
     overwrite: bool = False
     retry_failed: bool = False
-    recompute_flagged: bool = False
     shard: Shard | None = None
     keep: bool = False
     redo: object = None  # as the user gave it
@@ -39,10 +38,7 @@ def run_text(source: str, scope: Scope, workers: Workers, redo: Selection) -> st
         "cluster": workers.cluster_file and os.fspath(workers.cluster_file),
         "cell_timeout": workers.cell_timeout,
         "shard": scope.shard and str(scope.shard),
-        **{
-            name: getattr(scope, name) or None
-            for name in ("retry_failed", "recompute_flagged", "keep", "overwrite")
-        },
+        **{name: getattr(scope, name) or None for name in ("retry_failed", "keep", "overwrite")},
     }
     given = {name: value for name, value in options.items() if value is not None}
     if is_a_command.get():

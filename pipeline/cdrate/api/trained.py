@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from cdrate.api.cautions import flagged
+from cdrate.api.cautions import as_read
 from cdrate.api.outputs import open_lazily
 from cdrate.boltzmann.trained import Machine
 from cdrate.experiments.machines.kinds import TrainingKind
@@ -65,5 +65,5 @@ def training_tables(store: PathLike | xr.Dataset) -> dict[str, pd.DataFrame]:
             "for a rate, use fit_rate"
         )
     return {
-        name: make().frame for name, make in TrainingView(flagged(dataset)).table_makers().items()
+        name: make().frame for name, make in TrainingView(as_read(dataset)).table_makers().items()
     }

@@ -9,7 +9,7 @@ from cdrate.boltzmann.backends.devices import Device, backend_for
 from cdrate.boltzmann.machines.network import Network, marginal_logits
 from cdrate.boltzmann.methods import OPTIMIZERS, Method, Spd
 from cdrate.boltzmann.run import Run, fresh_start
-from cdrate.boltzmann.trained import NUMERICS, Machine
+from cdrate.boltzmann.trained import Machine
 from cdrate.foundation.arrays import Array, Floats, Rng
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
@@ -277,7 +277,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         # From the attributes, which a user may have set, and into a vector that they do not share.
         parts = [self.components_.T.ravel(), self.intercept_visible_, self.intercept_hidden_]
         run.state.parameters = np.concatenate(parts, dtype=np.float32)
-        backend = backend_for(settings.device, NUMERICS)
+        backend = backend_for(settings.device)
         binary = bool(((chances == 0) | (chances == 1)).all())
         for _ in range(epochs):
             bits = chances if binary else _drawn(chances, self._rng)

@@ -29,7 +29,6 @@ from cdrate.inputs.settings.values import as_whole
 
 MARGINAL_CHAINS = 200  # they give AIS its starting point
 MARGINAL_SWEEPS = 200
-NUMERICS = 2  # of a machine that no store has trained
 FILE_FORMAT = 1
 
 
@@ -57,7 +56,7 @@ class Machine:
     _sizes: tuple[int, ...]
     _parameters: Array
     epochs: int
-    _numerics: int = NUMERICS  # its store's, so that a seed goes on giving the same samples
+    _numerics: int = 2  # part of the hash of a user's function that holds a machine
 
     @classmethod
     def from_weights(cls, weights: Any, biases: Sequence[Any]) -> Self:
@@ -97,11 +96,11 @@ class Machine:
 
     @property
     def _network(self) -> Network:
-        return Network(self._sizes, self._parameters, backend_for("cpu", self._numerics))
+        return Network(self._sizes, self._parameters, backend_for("cpu"))
 
     def _sampler(self, device: str = "cpu") -> Network:
         """Return the network in single precision, on that device."""
-        backend = backend_for(device, self._numerics)
+        backend = backend_for(device)
         return Network(self._sizes, backend.array(self._parameters), backend)
 
     @property
@@ -235,11 +234,7 @@ class Machine:
         """
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"path: {show(path)} is not a path; name a file such as machine.npz")
-        arrays: dict[str, Any] = {
-            "cdrate_machine": FILE_FORMAT,
-            "epochs": self.epochs,
-            "numerics": self._numerics,
-        }
+        arrays: dict[str, Any] = {"cdrate_machine": FILE_FORMAT, "epochs": self.epochs}
         arrays |= {f"weights_{at}": matrix for at, matrix in enumerate(self.weights)}
         arrays |= {f"biases_{at}": vector for at, vector in enumerate(self.biases)}
         target = Path(path).expanduser()

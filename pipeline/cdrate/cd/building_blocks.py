@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from cdrate.cd.estimator import ContrastiveDivergence
 from cdrate.cd.rivals import parse_estimator
 from cdrate.cd.run.counts import moved_counts
+from cdrate.cd.run.gradients import moved_by_factors
 from cdrate.cd.run.settings import MAX_M
-from cdrate.cd.run.stepping import moved_by_factors
 from cdrate.families import Dataset, Estimate, FamilyModel, Sampler
 from cdrate.families.dataset import MAX_N
 from cdrate.families.divergences import Divergences
@@ -29,7 +29,7 @@ from cdrate.families.reading import (
     parse_truth,
 )
 from cdrate.families.sample import Sample, as_sample, as_states, site_values, tallied
-from cdrate.families.sampling import LATEST_SAMPLERS, check_held
+from cdrate.families.sampling import check_held
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.normal import MIXING_LIMIT
@@ -369,7 +369,7 @@ def _shared_by(given: _Keyed) -> _SetUp:
 
 @functools.lru_cache(KEPT)
 def _sampler(shared: _SetUp, theta: tuple[float, ...]) -> Sampler:
-    return Sampler.choose(shared.family, parse_truth(theta, shared.family), LATEST_SAMPLERS)
+    return Sampler.choose(shared.family, parse_truth(theta, shared.family))
 
 
 @functools.lru_cache(KEPT)
@@ -386,13 +386,15 @@ def _fitted(
     estimator: Estimator, family: FamilyModel, dataset: Dataset, rng: Rng, start: Floats | None
 ) -> Estimate:
     """No truth is known, so the data stand in for their law, where a schedule is chosen from that."""
+    if isinstance(estimator, ContrastiveDivergence) and estimator.init == "truth":
+        raise SettingError("init", "no truth is known here; give the start as a vector")
     near = pilot_estimate(family, dataset) if estimator.needs_a_pilot else None
     if start is not None:
         near = start if near is None or family.latent else near
         if isinstance(estimator, ContrastiveDivergence):
             estimator = estimator.model_copy(update={"init": start.tolist()})
     data = OutsideLaw(dataset, {})
-    sampler = Sampler(family, family.default_start if near is None else near, data, LATEST_SAMPLERS)
+    sampler = Sampler(family, family.default_start if near is None else near, data)
     with isolated(estimator.callbacks, rng.bytes(64) if estimator.callbacks else b""):
         return estimator.fitter(sampler, dataset.n)(dataset, rng)
 

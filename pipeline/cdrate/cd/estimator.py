@@ -2,77 +2,66 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator
 
+from cdrate.cd.algorithm import Algorithm, as_start, check_given
 from cdrate.cd.methods import FULL_BATCH
-from cdrate.cd.optimizers import PLAIN_STEP, parse_optimizer
+from cdrate.cd.optimizers import parse_optimizer
 from cdrate.cd.own_method import OwnMethod
-from cdrate.cd.run.boundary import Boundary
-from cdrate.cd.run.paths import cheapest_path, steps_in_python
-from cdrate.cd.run.settings import (
-    MAX_BATCH,
-    MAX_M,
-    MAX_STEPS,
-    UNCOUNTED,
-    RunSettings,
-    step_site_updates,
-)
-from cdrate.cd.run.simulation import RunSummary, simulate, summarise
-from cdrate.cd.run.together import run_together
-from cdrate.cd.schedules import Power
-from cdrate.cd.schedules.reading import check_steps, parse_schedule
-from cdrate.cd.theory.autoschedule import auto_schedule, for_optimizer
-from cdrate.cd.theory.limits import stable_root
+from cdrate.cd.run.paths import cheapest_path
+from cdrate.cd.run.settings import MAX_STEPS, RunSettings, step_site_updates
+from cdrate.cd.run.simulation import run_seeds
+from cdrate.cd.run.summary import RunSummary
+from cdrate.cd.schedules.reading import parse_schedule
+from cdrate.cd.theory.limits import stable_root, with_its_caveat
 from cdrate.cd.theory.outlook import Dynamics, Horizon, clock_of
 from cdrate.cd.theory.targets import population_limit
 from cdrate.families import Dataset, Estimate, FamilyModel, Sampler
 from cdrate.families.estimates import DIVERGED_RUN, NO_FORMULA, NOT_COMPUTED, OTHER_BASIN
-from cdrate.families.reading import parse_vector
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import InputError
 from cdrate.inference.drift import drift_on, exact_table, finds_the_mple
 from cdrate.inference.estimators.contract import Asymptotics, Estimator, Fitter, limit_nanoseconds
 from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
 from cdrate.inference.local import relabelled
-from cdrate.inputs.code.callbacks import Callback
-from cdrate.inputs.settings import SettingError, Tables, one_of, real, under, whole
-from cdrate.inputs.settings.rules import Rule, Scalable, as_count, at_size, count_at
+from cdrate.inputs.settings import SettingError, Tables, real, under, whole
+from cdrate.inputs.settings.rules import Rule, at_size
 from cdrate.kernels.reading import parse_kernel
 
 AUTO = {"auto": True}
+# A run's definition leaves out the settings that have these values.
+USUAL: Tables = {
+    "method": "cd",
+    "optimizer": "sgd",
+    "steps": None,
+    "site_updates": None,
+    "batch": 1,
+    "averaging": "weighted",
+    "init": "default",
+    "steps_power": 0,
+    "boundary": "none",
+    "radius": None,
+}
 
 
-class ContrastiveDivergence(Estimator):
-    """With no horizon it is the limit of infinitely many steps. A run averages from the burn-in on."""
+class ContrastiveDivergence(Algorithm, Estimator):
+    """With no horizon it is the limit of infinitely many steps, which only m and the kernel decide."""
 
     kind = "cd"
-    m: Annotated[Any, BeforeValidator(partial(as_count, most=MAX_M))] = 1
-    kernel: Any = None  # the family's usual one
-    steps: Annotated[int, whole(1, MAX_STEPS)] | None = None
-    site_updates: Scalable | None = None  # in place of steps
-    # The rest are for a real run.
+    # Its defaults, where they are not a CD study's.
     method: Any = FULL_BATCH
-    optimizer: Any = PLAIN_STEP
-    batch: Annotated[Any, BeforeValidator(partial(as_count, most=MAX_BATCH))] = 1
-    schedule: Any = None
-    burn_in: Annotated[int, whole(0, MAX_STEPS)] | None = None
+    kernel: Any = None  # the family's usual one
+    init: Any = "default"
+    burn_in: Annotated[int | None, whole(0, MAX_STEPS)] = None
     burn_in_fraction: Annotated[float, real(least=0, below=1)] = 0.5
-    averaging: Annotated[str, one_of("weighted", "uniform")] = "weighted"
-    init: Any = None
 
     @property
     def is_a_run(self) -> bool:
         return self.steps is not None or self.site_updates is not None or self.method.is_one_pass
-
-    @property
-    def callbacks(self) -> list[Callback]:
-        return [*self.kernel.callbacks, *self.optimizer.callbacks, *self.method.callbacks]
 
     @property
     def follows_n(self) -> bool:
@@ -86,50 +75,28 @@ class ContrastiveDivergence(Estimator):
     def checked(self, model: FamilyModel, folder: Path) -> Self:
         """`parse_estimator` has read the method, as one of the user's needs the public model."""
         given = self.model_fields_set
+        if self.is_a_run:
+            check_given(given, [self.method], self.batch != 1)
+        elif idle := given - {"m", "kernel"}:
+            raise SettingError(min(idle), "it is for a real run; add steps = 2000, or remove it")
+        if self.method.is_one_pass and (idle := given & {"steps", "site_updates", "steps_power"}):
+            raise SettingError(
+                min(idle), "one pass ends with the data, after n / batch steps; remove it"
+            )
+        read: Tables = {}
         with under("kernel"):
-            read: Tables = {
-                "kernel": parse_kernel(
-                    model.usual_kernel if self.kernel is None else self.kernel, model, folder
-                )
-            }
-        if not self.is_a_run:
-            if idle := given - {"m", "kernel", "steps"}:
-                raise SettingError(
-                    min(idle), "it is for a real run; add steps = 2000, or remove it"
-                )
-            return self.model_copy(update=read)
-        self._check_run(given)
-        if "optimizer" in given:
-            with under("optimizer"):
-                read["optimizer"] = parse_optimizer(self.optimizer, model.dimension, folder)
-        if self.init is not None:
-            with under("init"):
-                read["init"] = parse_vector(self.init, model).tolist()
-        if self.burn_in is None and self.steps is not None:
-            read["burn_in"] = math.floor(self.burn_in_fraction * self.steps)
+            kernel = model.usual_kernel if self.kernel is None else self.kernel
+            read["kernel"] = parse_kernel(kernel, model, folder)
+        with under("optimizer"):
+            read["optimizer"] = parse_optimizer(self.optimizer, model.dimension, folder)
+        with under("init"):
+            read["init"] = as_start(self.init, model)
         with under("schedule"):
-            read["schedule"] = parse_schedule(
-                AUTO if self.schedule is None else self.schedule, folder
-            )
+            schedule = AUTO if self.schedule is None else self.schedule
+            read["schedule"] = parse_schedule(schedule, folder)
+        if "burn_in" in given and "burn_in_fraction" not in given:
+            read["burn_in_fraction"] = 0.0
         return self.model_copy(update=read)
-
-    def _check_run(self, given: set[str]) -> None:
-        method = self.method
-        for first, second in (("steps", "site_updates"), ("burn_in", "burn_in_fraction")):
-            if {first, second} <= given:
-                raise SettingError(second, f"{first} is set too; keep one of the two")
-        if method.is_one_pass and (horizons := given & {"steps", "site_updates"}):
-            raise SettingError(
-                min(horizons), "one pass ends with the data, after n / batch steps; remove it"
-            )
-        if "site_updates" in given and not method.counts_site_updates:
-            raise SettingError("site_updates", UNCOUNTED)
-        if "batch" in given and not method.reads_batches:
-            raise SettingError(
-                "batch", 'this method reads no batches; set method = "epochs", or remove it'
-            )
-        if "batch" not in given and method.resamples:
-            raise SettingError("batch", "missing; mini-batch CD needs a size, such as batch = 32")
 
     def identity(self) -> Tables:
         identity = {"kind": self.kind, "m": _plain(self.m), "kernel": self.kernel.identity()}
@@ -137,108 +104,53 @@ class ContrastiveDivergence(Estimator):
             return identity
         identity["schedule"] = self.schedule.identity() if self.schedule else AUTO
         identity |= {"method": self.method.identity(), "optimizer": self.optimizer.identity()}
-        keys = ("steps", "site_updates", "batch", "averaging", "init", "burn_in")
-        identity |= {key: _plain(getattr(self, key)) for key in keys}
-        if self.burn_in is None:
+        identity |= {key: _plain(getattr(self, key)) for key in USUAL if key not in identity}
+        if self.burn_in is not None and not self.burn_in_fraction:
+            identity["burn_in"] = self.burn_in
+        elif self.steps and not self.steps_power:
+            identity["burn_in"] = self.burn_in or math.floor(self.burn_in_fraction * self.steps)
+        else:
             identity["burn_in_fraction"] = self.burn_in_fraction
-        usual: Tables = {"method": "cd", "optimizer": "sgd", "averaging": "weighted"}
-        usual |= {} if self.method.resamples else {"batch": 1}
-        return {
-            key: value for key, value in identity.items() if value not in (None, usual.get(key))
-        }
-
-    def start(self, model: FamilyModel) -> Floats:
-        return model.default_start if self.init is None else np.array(self.init)
-
-    def without_schedule(self, model: FamilyModel, n: int) -> RunSettings:
-        with under("kernel"):
-            kernel = at_size(self.kernel, n)
-        m, batch, method = count_at(self.m, n), count_at(self.batch, n), self.method
-        steps = self.steps or 1.0
-        if self.site_updates is not None:
-            budget: Any = at_size(self, n).site_updates
-            steps = budget / step_site_updates(model, kernel, method, m, batch, n)
-        steps = method.horizon(steps, 0, batch, n)
-        burn_in = (
-            math.floor(self.burn_in_fraction * steps) if self.burn_in is None else self.burn_in
-        )
-        if n > method.most_data or steps > MAX_STEPS:
-            raise InputError(
-                f"at n = {n:,} the run is past the limit of its method; use fewer data or steps"
-            )
-        if steps == 0:
-            raise SettingError(
-                "batch", f"one pass over n = {n} cannot fill a batch; use a smaller one"
-            )
-        if burn_in > steps:
-            raise SettingError(
-                "burn_in", f"{burn_in} is past the horizon of {steps} steps; lower it"
-            )
-        return RunSettings(
-            model, kernel, m, Power(eta0=1.0), steps, burn_in, Boundary.of(model, "none", None),
-            method, batch, self.averaging == "weighted", self.optimizer,
-        )  # fmt: skip
-
-    def settings(self, sampler: Sampler, n: int) -> RunSettings:
-        settings = self.without_schedule(sampler.model, n)
-        if not self.is_a_run:
-            return settings
-        kernel = settings.kernel
-        with under("schedule"):
-            schedule = self.schedule or for_optimizer(
-                auto_schedule(kernel, settings.m, self.method, sampler, self.start(sampler.model)),
-                self.optimizer,
-            )
-            schedule = schedule.resolved(n, kernel.step_size)
-            check_steps(schedule, settings.steps, settings.burn_in)
-        return replace(settings, schedule=schedule)
+        usual = USUAL | ({"batch": None} if self.method.resamples else {})
+        return {key: value for key, value in identity.items() if value != usual.get(key)}
 
     def fitter(self, sampler: Sampler, n: int) -> Fitter:
-        settings = self.settings(sampler, n)
         model = sampler.model
-        if not self.method.uses_kernel and model.tables.smallest is None and sampler.law is None:
-            raise SettingError("method", "exact gradients need a model that can be enumerated")
         if self.is_a_run:
-            return RunFitter(settings, self.start(model), sampler, n)
-        if not finds_the_mple(settings.drift_kernel, settings.m) and not _has_a_drift(
-            settings, sampler
-        ):
+            self.check(model, sampler.theta, n)
+            with under("schedule"):
+                return RunFitter(self, sampler, n)
+        settings = self.at(model, n)
+        is_known = finds_the_mple(settings.drift_kernel, settings.m)
+        if not (is_known or _has_a_drift(settings, sampler)):
             raise InputError(
                 "the limit cannot be computed for this model and kernel; add steps = 2000"
             )
         return lambda dataset, rng: limit_of(settings, dataset, sampler.theta)
 
     def asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> Asymptotics | str:
-        limit = population_limit(at_size(self.kernel, n), count_at(self.m, n), self.method, sampler)
+        limit = population_limit(*self.chain(n), self.method, sampler)
         if isinstance(limit, str):
             return limit
         if limit.sandwich.flat_direction is not None:
             return "CD cannot identify theta here, as its drift is flat in some direction"
+        if not self.at(sampler.model, n).boundary.contains(limit.target):
+            return "its target lies outside the boundary, so no run can reach it"
         if not self.method.is_one_pass:
             return Asymptotics(limit.target, limit.sandwich.covariance)
-        horizon = _one_pass(self.settings(sampler, n), self.start(sampler.model), sampler)
+        horizon = RunFitter(self, sampler, n).one_pass
         if horizon is None:
             return "theory does not cover one pass with this optimizer"
         return Asymptotics(limit.target, n * horizon.noise_covariance(horizon.settings.steps))
 
     def nanoseconds(self, sampler: Sampler, n: int) -> float:
-        rough = self.without_schedule(sampler.model, n)
+        rough = self.at(sampler.model, n)
         limit = limit_nanoseconds(sampler.model, rough.kernel, rough.m, n)
         return limit + self.is_a_run * rough.steps * cheapest_path(rough, n, seeds=1)[1]
 
 
 def _plain(value: Any) -> Any:
     return value.significant() if isinstance(value, Rule) else value
-
-
-def _one_pass(settings: RunSettings, start: Floats, sampler: Sampler) -> Horizon | None:
-    """Return what theory says of the pass, if it covers it."""
-    limit = population_limit(settings.kernel, settings.m, settings.method, sampler)
-    gain = settings.optimizer.gain
-    if gain is None or isinstance(limit, str) or limit.sandwich.flat_direction is not None:
-        return None
-    dynamics = Dynamics.of(limit, sampler.theta, start, from_mle=False, suggested=None)
-    return Horizon(settings, dynamics, clock_of(settings.schedule, gain), may_recur=False)
 
 
 def _has_a_drift(settings: RunSettings, sampler: Sampler) -> bool:
@@ -280,47 +192,57 @@ def estimate_of(run: RunSummary) -> Estimate:
 class RunFitter:
     """A fitter that can also say how its runs ended."""
 
-    def __init__(self, settings: RunSettings, start: Floats, sampler: Sampler, n: int) -> None:
-        self.settings = settings
-        self.start = start
+    def __init__(self, algorithm: Algorithm, sampler: Sampler, n: int) -> None:
+        self.algorithm = algorithm
         self.sampler = sampler
-        self.path = cheapest_path(settings, n, seeds=1)[0]
+        self.settings = algorithm.at(sampler.model, n, sampler)
+        self.path = cheapest_path(self.settings, n, seeds=1)[0]
+        self.start = algorithm.start(sampler.model, sampler.theta)
 
     def __call__(self, dataset: Dataset, rng: Rng) -> Estimate:
         return estimate_of(self.runs([dataset], [rng])[0])
 
     def runs(self, datasets: Sequence[Dataset], rngs: Sequence[Rng]) -> list[RunSummary]:
-        settings, start = self.settings, self.start
-        origin = self.sampler.theta if settings.model.latent else start  # which gives the labels
-        if steps_in_python(self.path, settings):
-            starts = np.tile(start, (len(datasets), 1))
-            return run_together(
-                settings, self.path, origin, datasets, starts, rngs, [[]] * len(datasets)
-            )
-        return [
-            summarise(settings, origin, simulate(settings, dataset, start, rng, self.path))
-            for dataset, rng in zip(datasets, rngs, strict=True)
-        ]
+        model, truth = self.sampler.model, self.sampler.theta
+        starts = np.tile(self.start, (len(datasets), 1))
+        if self.algorithm.init == "mle":
+            near = truth if model.latent else model.default_start
+            mles = [maximum_likelihood(model, dataset, near) for dataset in datasets]
+            starts = np.array([self.algorithm.start(model, truth, mle) for mle in mles])
+        origin = truth if model.latent else self.start  # which gives the labels
+        return run_seeds(self.settings, self.path, origin, datasets, starts, rngs)
 
     @cached_property
-    def _left_by_the_start(self) -> float:
-        """One pass has no limit, so theory must say how much of its start is left in the average."""
-        horizon = _one_pass(self.settings, self.start, self.sampler)
-        return math.nan if horizon is None else horizon.remains.bias
+    def one_pass(self) -> Horizon | None:
+        """What theory says of a single pass, if it covers it."""
+        settings = self.settings
+        limit = population_limit(settings.kernel, settings.m, settings.method, self.sampler)
+        gain = settings.optimizer.gain
+        if gain is None or isinstance(limit, str) or limit.sandwich.flat_direction is not None:
+            return None
+        dynamics = Dynamics.of(
+            limit, self.sampler.theta, self.start, from_mle=False, suggested=None
+        )
+        return Horizon(settings, dynamics, clock_of(settings.schedule, gain), may_recur=False)
 
     def progress(self, dataset: Dataset, run: RunSummary) -> dict[str, float]:
         """Return the run's cost, and what a fit needs to tell whether it had converged."""
-        settings, estimate = self.settings, estimate_of(run)
+        settings = self.settings
         method = settings.method
         how = (settings.model, settings.kernel, method, settings.m, settings.batch, dataset.n)
         cost = settings.steps * step_site_updates(*how)
         if isinstance(method, OwnMethod):
             cost = float(method.memory.get("site_updates", math.nan))
-        if estimate.theta is None:
-            return {"unfinished": math.inf, "movement": run.movement, "site_updates": cost}
-        if method.is_one_pass:
-            return {"unfinished": self._left_by_the_start, "site_updates": cost}
-        limit = limit_of(settings, dataset, self.sampler.theta, run.end)
-        unfinished = relabelled(settings.model, limit, estimate.theta).error(estimate.theta)
-        basin = {OTHER_BASIN: True} if limit.reason == OTHER_BASIN else {}
-        return {"unfinished": unfinished, "movement": run.movement, "site_updates": cost, **basin}
+        if run.diverged:
+            return {"unfinished": math.inf, "movement": math.inf, "site_updates": cost}
+        if method.is_one_pass:  # it has no limit, so theory says how much of its start is left
+            left = self.one_pass.remains.bias if self.one_pass else math.nan
+            return {"unfinished": left, "site_updates": cost}
+        root = limit_of(settings, dataset, self.sampler.theta, run.end)
+        limit = with_its_caveat(settings, dataset, run.end, root)
+        return {
+            "unfinished": relabelled(settings.model, limit, run.theta_bar).error(run.theta_bar),
+            "movement": float(np.linalg.norm(run.moved)),
+            "site_updates": cost,
+            OTHER_BASIN: limit.reason == OTHER_BASIN,
+        }

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from cdrate.cd.run.step_rules import ADAGRAD, ADAM, MOMENTUM, PLAIN, StepState, take_step
+from cdrate.cd.run.step_rules import ADAGRAD, ADAM, MOMENTUM, PLAIN, StepRule, StepState, take_step
 from cdrate.cd.schedules import Power
 from cdrate.cd.schedules.contract import Schedule
 from cdrate.foundation.arrays import Floats
@@ -31,7 +31,7 @@ class Optimizer(Tagged):
     """The contract of a step rule, whose fields are its parameters."""
 
     @property
-    def rule(self) -> tuple[float, ...] | None:
+    def rule(self) -> StepRule | None:
         """What `take_step` needs. With None, the compiled paths supply only the gradient."""
         return None
 
@@ -57,11 +57,11 @@ class Optimizer(Tagged):
 
     def stepper(self, runs: int, dimension: int) -> Step:
         """Return the step of so many runs at once. It holds their memory."""
-        assert self.rule is not None
-        rule, _, first, second = StepState.of(self.rule, np.empty((runs, dimension)))
+        state = StepState.of(self.rule, np.empty((runs, dimension)))
 
         def step(thetas: Floats, gradients: Floats, eta: float) -> Floats:
-            take_step(rule, np.ascontiguousarray(gradients), first, second, thetas, eta)
+            state.gradient[:] = gradients
+            take_step(thetas, eta, *state)
             return thetas
 
         return step
@@ -73,8 +73,8 @@ class PlainStep(Optimizer):
     kind = "sgd"
 
     @property
-    def rule(self) -> tuple[float, ...]:
-        return PLAIN, 0, 0, 0
+    def rule(self) -> StepRule:
+        return StepRule(PLAIN)
 
     @property
     def gain(self) -> float:
@@ -88,8 +88,8 @@ class Momentum(Optimizer):
     decay: Decay = 0.9
 
     @property
-    def rule(self) -> tuple[float, ...]:
-        return MOMENTUM, self.decay, 0, 0
+    def rule(self) -> StepRule:
+        return StepRule(MOMENTUM, self.decay)
 
     @property
     def gain(self) -> float:
@@ -103,8 +103,8 @@ class AdaGradStep(Optimizer):
     epsilon: Positive = 1e-8
 
     @property
-    def rule(self) -> tuple[float, ...]:
-        return ADAGRAD, 0, 0, self.epsilon
+    def rule(self) -> StepRule:
+        return StepRule(ADAGRAD, epsilon=self.epsilon)
 
     def reaches_the_root(self, schedule: Schedule) -> bool:
         """Its divisor grows like sqrt(t), which adds 1/2 to the schedule's power."""
@@ -124,8 +124,8 @@ class AdamStep(Optimizer):
     epsilon: Positive = 1e-8
 
     @property
-    def rule(self) -> tuple[float, ...]:
-        return ADAM, self.decay, self.square_decay, self.epsilon
+    def rule(self) -> StepRule:
+        return StepRule(ADAM, self.decay, self.square_decay, self.epsilon)
 
 
 class OwnOptimizer(Optimizer):

@@ -1,7 +1,7 @@
 """A dataset with its MLE and pseudo-likelihood estimate, found once for all the cells that share it."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,24 +56,46 @@ def _roots(
 class CacheEntry(NamedTuple):
     references: References
     dataset: Dataset | None  # None where it is cheaper to draw again than to hold
+    size: int
 
 
 class ReferenceCache:
     """What this process has found, by key. The oldest entries make room, and none is sent to workers."""
 
     def __init__(self) -> None:
-        self.entries: dict[Any, tuple[CacheEntry, int]] = {}
+        self.entries: dict[Any, CacheEntry] = {}
         self.size = 0
         self.lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ReferenceCache, ()
 
-    def get(self, key: Any) -> CacheEntry | None:
-        entry = self.entries.get(key)
-        return entry[0] if entry else None
+    def datasets(
+        self,
+        law: Hashable,
+        seeds: Sequence[int],
+        draw: Callable[[Sequence[int]], list[Dataset]],
+        model: FamilyModel,
+        truth: Floats,
+        with_mple: bool,
+        is_lumped: bool,
+    ) -> tuple[list[Dataset], list[References]]:
+        """Return the seeds' datasets and references. Only what is not kept is drawn or solved."""
+        found = {seed: self.entries.get((law, is_lumped, seed)) for seed in seeds}
+        kept = {seed: entry for seed, entry in found.items() if entry}
+        datasets = {seed: entry.dataset for seed, entry in kept.items() if entry.dataset}
+        undrawn = [seed for seed in seeds if seed not in datasets]
+        datasets.update(zip(undrawn, draw(undrawn), strict=True))
+        references = {seed: entry.references for seed, entry in kept.items()}
+        if new := [seed for seed in seeds if seed not in kept]:
+            solved = references_of(model, [datasets[seed] for seed in new], truth, with_mple)
+            references.update(zip(new, solved, strict=True))
+        owns_states = not (model.tables.enumerable or is_lumped)
+        for seed in new:
+            self._put((law, is_lumped, seed), references[seed], datasets[seed], owns_states)
+        return [datasets[seed] for seed in seeds], [references[seed] for seed in seeds]
 
-    def put(self, key: Any, references: References, dataset: Dataset, owns_states: bool) -> None:
+    def _put(self, key: Any, references: References, dataset: Dataset, owns_states: bool) -> None:
         size = ENTRY_BYTES + sum(each.theta.nbytes for each in references if each.theta is not None)
         data_size = dataset.counts.nbytes + (dataset.states.nbytes if owns_states else 0)
         is_small = data_size <= LARGEST_KEPT_DATASET
@@ -81,7 +103,7 @@ class ReferenceCache:
             size += data_size
         with self.lock:
             if key not in self.entries:
-                self.entries[key] = (CacheEntry(references, dataset if is_small else None), size)
+                self.entries[key] = CacheEntry(references, dataset if is_small else None, size)
                 self.size += size
             while self.size > MOST_KEPT_BYTES:
-                self.size -= self.entries.pop(next(iter(self.entries)))[1]
+                self.size -= self.entries.pop(next(iter(self.entries))).size

@@ -40,9 +40,7 @@ def status(store: Store, json: Json = False) -> None:
         for failure in found["failures"]:
             print(f"Failed, {failure['cells']:,} such as {failure['example']}: {failure['reason']}")
         for flag in found["flagged"]:
-            print(
-                f"Flagged, {flag['cells']:,}: {flag['fault']}; --recompute-flagged computes them again"
-            )
+            print(f"Flagged, {flag['cells']:,}: {flag['fault']}")
         for key in found["damaged"][:20]:
             print(f"Damaged or missing: {key}; run the study again to recompute it")
     if found["damaged"]:

@@ -110,12 +110,6 @@ def run(
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Run failed cells again.")
     ] = False,
-    recompute_flagged: Annotated[
-        bool,
-        typer.Option(
-            "--recompute-flagged", help="Run again the cells that a since corrected bug affected."
-        ),
-    ] = False,
     keep: Annotated[
         bool, typer.Option("--keep", help="Keep the stored cells though your code has changed.")
     ] = False,
@@ -135,8 +129,8 @@ def run(
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
 ) -> None:
     """Compute the study's missing cells, and print its results."""
-    from cdrate.engine.progress import Reporter
     from cdrate.experiments.study import parsed
+    from cdrate.foundation.progress import Reporter
 
     reporter = Reporter(not quiet)
     with reporter.doing(f"reading {study}"):
@@ -148,9 +142,7 @@ def run(
 
     _quieten_dask()
     where = Workers(None, workers, scheduler, cluster, dashboard, cell_timeout)
-    scope = Scope(
-        store, overwrite, retry_failed, recompute_flagged, None, keep, _labels(redo or [])
-    )
+    scope = Scope(store, overwrite, retry_failed, None, keep, _labels(redo or []))
     scope = scope.checked(shard)
     dataset = complete(read, where, reporter, scope)
     if scope.shard:
@@ -177,7 +169,7 @@ def merge(
 ) -> None:
     """Join the stores of a study's shards, and print its results."""
     from cdrate.api.merging import merged
-    from cdrate.engine.progress import Reporter
+    from cdrate.foundation.progress import Reporter
 
     with Reporter().doing(f"merging into {out}"):
         dataset = merged(out, parts)

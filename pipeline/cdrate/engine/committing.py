@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from cdrate.engine.experiment import Experiment
-from cdrate.engine.progress import Reporter
 from cdrate.foundation.arrays import Ints, Mask
+from cdrate.foundation.progress import Reporter
 from cdrate.store.attributes import Environment
 from cdrate.store.layout import PENDING, STATUS, Results, Values
 from cdrate.store.packing import Packed, Packer

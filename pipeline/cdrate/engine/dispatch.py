@@ -15,13 +15,13 @@ from cdrate.engine.clusters import Connection
 from cdrate.engine.committing import SLOW_SECONDS, Job, Tally
 from cdrate.engine.messages import Finished, LongCall, Order, RunSetup
 from cdrate.engine.passes import in_passes
-from cdrate.engine.progress import SILENT, Reporter
 from cdrate.engine.remote import ended_for_silence, mismatch
 from cdrate.engine.sent_batches import SentBatch, SentBatches, cause_of_delay
 from cdrate.engine.tasks import Answer, TaskChannel, task_channel
 from cdrate.engine.worker_deaths import DeathCause, WorkerDeaths
 from cdrate.foundation.arrays import Ints
 from cdrate.foundation.errors import InputError, RunError, describe
+from cdrate.foundation.progress import SILENT, Reporter
 from cdrate.foundation.wording import counted
 from cdrate.store.layout import PENDING, STATUS, Results
 from cdrate.store.packing import Packed

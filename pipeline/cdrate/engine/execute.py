@@ -18,11 +18,11 @@ from cdrate.engine import hosting, interrupts, serial
 from cdrate.engine.committing import HeldJob, Job, StoredJob, Tally
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.messages import RunSetup
-from cdrate.engine.progress import SILENT, Reporter
 from cdrate.engine.warm import compute_surviving, warm_process
 from cdrate.engine.witnesses import Witnesses
 from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import InputError
+from cdrate.foundation.progress import SILENT, Reporter
 from cdrate.foundation.wording import counted
 from cdrate.inputs.settings import under
 from cdrate.inputs.settings.values import as_whole, in_range

@@ -34,7 +34,7 @@ class Outcomes(NamedTuple):
 
 
 class Experiment(ABC):
-    """It is pickled and sent to each worker. A cell's result depends on its labels and `layout.numerics` alone."""
+    """It is pickled and sent to each worker. A cell's result depends on its labels alone."""
 
     layout: Layout
     threads: int = 1  # cores that one cell may use; it changes the time, never a result
@@ -46,7 +46,7 @@ class Experiment(ABC):
     may_widen: bool = False  # a cell may stay pending until the layout has room for its result
     # A change since the stored cells that should be harmless. It is accepted if they repeat.
     doubt: str = ""
-    fault: str = ""  # the name of a correction that has turned out to touch every stored result
+    has_misplaced_labels = False  # its store holds by position what it returns by label
     note: str = ""  # one line that a run says before it starts, such as how its data were read
 
     @abstractmethod

@@ -15,10 +15,10 @@ from cdrate.engine.compile_clock import compiled_at
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.messages import Computed
 from cdrate.engine.passes import in_passes
-from cdrate.engine.progress import Reporter
 from cdrate.engine.witnesses import Witnesses
 from cdrate.engine.worker_setup import libraries
 from cdrate.foundation.arrays import Ints, Mask
+from cdrate.foundation.progress import Reporter
 from cdrate.store.layout import PENDING, STATUS, Values
 
 QUICK_SECONDS = 2.0  # estimated

@@ -12,13 +12,13 @@ from cdrate.engine.batch import blank_results
 from cdrate.engine.committing import Job
 from cdrate.engine.execute import Engine
 from cdrate.engine.experiment import Experiment
-from cdrate.engine.progress import SILENT
 from cdrate.engine.repeating import Repeats, contradiction
 from cdrate.engine.sampling import covering_cells, random_cells
 from cdrate.engine.warm import compute_surviving
 from cdrate.engine.witnesses import Witnesses
 from cdrate.foundation.arrays import Ints, Mask
 from cdrate.foundation.errors import InputError
+from cdrate.foundation.progress import SILENT
 from cdrate.foundation.provenance import changes_among, environment
 from cdrate.store.attributes import Environment
 from cdrate.store.comparing import Differences, differences_between, names_of, numbers_given

@@ -17,11 +17,11 @@ from cdrate.engine.batch import failure
 from cdrate.engine.committing import Job
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.messages import Computed
-from cdrate.engine.progress import SILENT
 from cdrate.engine.serial import ThisProcess, compute_in_turn
 from cdrate.engine.witnesses import Witnesses
 from cdrate.foundation.arrays import Ints
 from cdrate.foundation.errors import InputError
+from cdrate.foundation.progress import SILENT
 from cdrate.foundation.provenance import source_digest
 from cdrate.inputs.code.pickling import pickle_with_code
 from cdrate.store.layout import Values

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import entr
 
 from cdrate.estimation.problem import Problem
-from cdrate.estimation.progress import tracked
 from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Mask, Rng, States
+from cdrate.foundation.progress import tracked
 from cdrate.inference.conditionals import conditionals
 from cdrate.kernels import GibbsSweep
 

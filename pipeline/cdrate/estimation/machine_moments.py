@@ -7,9 +7,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from cdrate.estimation.problem import Problem
-from cdrate.estimation.progress import tracked
 from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Ints, Rng, row_blocks
+from cdrate.foundation.progress import tracked
 from cdrate.inference.fvbm_curvature import Curvature
 from cdrate.inference.unit_regressions import UnitEquation, combinations
 
@@ -97,7 +97,7 @@ class PseudoLikelihoodDrift:
 
     def moments(self) -> tuple[Floats, Floats]:
         """Return J and V as dense matrices."""
-        track = partial(tracked, stage="standard errors", shown=self.problem.progress)
+        track = partial(tracked, unit="standard errors", shown=self.problem.progress)
         variance = self.equation.variance(self.theta, track)
         return self.strength * self.equation.jacobian(self.theta), self.strength**2 * variance
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cdrate.estimation.problem import Problem
-from cdrate.estimation.progress import tracked
 from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Rng, States
+from cdrate.foundation.progress import tracked
 from cdrate.foundation.streams import stream
 from cdrate.inference.conditionals import conditionals
 

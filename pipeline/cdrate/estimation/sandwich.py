@@ -13,10 +13,10 @@ from cdrate.estimation import machine_moments, moments
 from cdrate.estimation.machine_moments import PseudoLikelihoodDrift
 from cdrate.estimation.moments import Scales
 from cdrate.estimation.problem import Problem
-from cdrate.estimation.progress import tracked
 from cdrate.estimation.solving import exact_jacobian, quick_moments, statistic_units
 from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Rng
+from cdrate.foundation.progress import tracked
 from cdrate.inference.conditionals import SiteEquation, pseudo_likelihood_terms
 from cdrate.inference.equation import Sandwich
 

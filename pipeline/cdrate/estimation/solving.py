@@ -1,6 +1,5 @@
 """The estimates that need no simulation: CD's exact root, and the pseudo-likelihood's maximum."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +7,9 @@ from scipy.special import logit
 
 from cdrate.estimation.moments import Scales
 from cdrate.estimation.problem import Problem
-from cdrate.estimation.progress import tracked
 from cdrate.families import Dataset, Estimate
 from cdrate.foundation.arrays import Floats, Rng
+from cdrate.foundation.progress import Reporter, tracked
 from cdrate.inference.drift import TableDrift
 from cdrate.inference.equation import Equation, drift_jacobian, scaled_inverse
 from cdrate.inference.fvbm_curvature import Curvature
@@ -105,7 +104,7 @@ def exact_root(
 
 
 def pseudo_likelihood_estimate(problem: Problem, dataset: Dataset, start: Floats) -> Estimate:
-    """Maximise the pseudo-likelihood, with a preconditioner and a progress bar for a wide machine."""
+    """Maximise the pseudo-likelihood, with a preconditioner for a wide machine."""
     model = problem.model
     penalty = Penalty(problem.penalty)
     if model.couplings is None or not needs_unit_regressions(model):
@@ -114,14 +113,13 @@ def pseudo_likelihood_estimate(problem: Problem, dataset: Dataset, start: Floats
     if not start.any():
         start = start.copy()
         start[~model.couplings.is_coupling] = logit(regressions.weights[:, 0] @ regressions.x)
-    newton_steps = iter(tracked(itertools.count(), "pseudo-likelihood", problem.progress))
 
     def newton_step(variances: Floats, gradient: Floats) -> Floats:
-        next(newton_steps)
         curvature = Curvature(regressions, variances, problem.penalty.max())
         return curvature.solve(gradient, NEWTON_TOLERANCE)
 
-    with np.errstate(all="ignore"):
+    activity = Reporter(problem.progress).doing("maximising the pseudo-likelihood")
+    with activity, np.errstate(all="ignore"):
         return regressions.fit(start, penalty, newton_step)
 
 

@@ -15,10 +15,10 @@ from cdrate.estimation import moments
 from cdrate.estimation.machine_moments import PseudoLikelihoodDrift
 from cdrate.estimation.moments import Scales
 from cdrate.estimation.problem import Problem
-from cdrate.estimation.progress import tracked
 from cdrate.estimation.solving import Solution
 from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Rng, States
+from cdrate.foundation.progress import tracked
 from cdrate.inference.unit_regressions import UnitRegressions
 
 LONGEST_STRIDE = 2.0  # the most that one step may change a site's log-odds

@@ -11,13 +11,13 @@ from scipy.special import chdtri
 from cdrate.estimation.fitted_law import draw_from_fit
 from cdrate.estimation.fitting import NoEstimateError, fit
 from cdrate.estimation.problem import Problem
-from cdrate.estimation.progress import tracked
 from cdrate.estimation.sandwich import ROUGH, ErrorSource, sandwich_over
 from cdrate.estimation.solving import Solution, likelihood_variances
 from cdrate.families import Dataset, Estimate
 from cdrate.families.sample import tallied
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import CdrateWarning
+from cdrate.foundation.progress import tracked
 from cdrate.inference.drift import linear_form
 
 FEWEST_FOR_ROBUST = 30

@@ -15,7 +15,6 @@ from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table
 from cdrate.reporting.view import View
 from cdrate.store.attributes import Description, Header, Json
-from cdrate.store.corrections import Correction
 from cdrate.store.layout import Layout, Point
 
 if TYPE_CHECKING:
@@ -25,18 +24,17 @@ if TYPE_CHECKING:
 class Reading(NamedTuple):
     """A study's own tables, validated."""
 
-    # From a version of the numerics to the experiment that computes its cells.
-    build: Callable[[int], Experiment]
+    build: Callable[[], Experiment]
     resolved: Tables  # with every default filled in
-    # From that version to what theory says, as JSON values. A run prints its "warnings" first.
-    predict: Callable[[int], Json] | None = None
+    # What theory says, as JSON values. A run prints its "warnings" first.
+    predict: Callable[[], Json] | None = None
     # For a kind that must try cells to learn its variables: the layout without them, at no cost;
     outline: Layout | None = None
     # its experiment, from any store of its kind and from whether to try cells in this process;
     for_a_run: Callable[[Header | None, bool], Experiment] | None = None
     untried: Experiment | None = None  # and one that can debug a cell without trying others
-    # For a kind that draws datasets: from the numerics and a cell's labels to their laws.
-    population: "Callable[[int, Point], Population] | None" = None
+    # For a kind that draws datasets: from a cell's labels to their laws.
+    population: "Callable[[Point], Population] | None" = None
 
 
 class Kind(ABC):
@@ -45,12 +43,8 @@ class Kind(ABC):
     name: ClassVar[str]
     tables: ClassVar[tuple[str, ...]]  # those that its study may have, beside [fit]
     view_class: ClassVar[type[RateView]] = RateView
-    # The latest version. Raise it when a stored number would change, and keep the old ones computing.
-    numerics: ClassVar[int] = 1
-    corrections: ClassVar[tuple[Correction, ...]] = ()
-    precision_of: ClassVar[
-        tuple[str, ...]
-    ] = ()  # what [precision] may name, beside what [fit] does
+    # What [precision] may name, beside what [fit] does.
+    precision_of: ClassVar[tuple[str, ...]] = ()
     # A dimension within a cell that an export spreads over rows.
     series: ClassVar[str | None] = None
     # The variables along it whose last values `replay` prints.
@@ -66,10 +60,6 @@ class Kind(ABC):
 
     @abstractmethod
     def claim(self, about: Description) -> Claim: ...
-
-    def sampler_version(self, numerics: int) -> int | None:
-        """The version of the samplers that draw its datasets; None for a kind that draws none."""
-        return None
 
     def completed_fit(self, given: FitOptions, outline: Layout) -> FitOptions:
         """Return a study's [fit] table with any defaults that depend on its grid."""

@@ -40,6 +40,7 @@ from cdrate.reporting.figure_options import BY_VARIABLE, FigureOptions
 from cdrate.store.attributes import Description, Header, Json
 from cdrate.store.code import stream_code
 from cdrate.store.layout import Layout, Point
+from cdrate.store.migrations import check_numerics
 
 MAX_NAME_BYTES = 200
 UNNAMED = "study"
@@ -96,15 +97,8 @@ class ParsedStudy:
             check_keys(tables, [*allowed, "precision"] if kind.precision_of else allowed)
             own = {key: tables[key] for key in TopLevel.model_fields if key in tables}
             top = TopLevel.parse({"name": default_name} | own)
-            if top.numerics is not None and top.numerics > kind.numerics:
-                raise SettingError(
-                    "numerics",
-                    f"this cdrate has versions up to {kind.numerics}; use one, or upgrade",
-                )
             reading = kind.read(tables, top.root_seed, folder)
             resolved = {"name": top.name, "experiment": kind.name, "root_seed": top.root_seed}
-            if top.numerics is not None:
-                resolved["numerics"] = top.numerics
             if not top.spot_checks:
                 resolved["spot_checks"] = False
             study = cls(
@@ -132,7 +126,7 @@ class ParsedStudy:
             layout = self.outline
             is_within_cells = not all(map(layout.has_axis, fit.along or ()))
             if is_within_cells and self.reading.outline:  # only a trial shows the labels there
-                layout = self.reading.build(self.kind.numerics).layout
+                layout = self.reading.build().layout
             check_fit(fit, layout, self.claim, "returns" in self.resolved)
         return replace(self, resolved=self.resolved | {"fit": fit.given}) if fit.given else self
 
@@ -141,9 +135,7 @@ class ParsedStudy:
         if self.reading.outline and not all(
             map(layout.has_axis, set(given.places.values()) - {BY_VARIABLE})
         ):
-            layout = self.reading.build(
-                self.kind.numerics
-            ).layout  # a trial shows the dimensions within cells
+            layout = self.reading.build().layout  # a trial shows the dimensions within cells
         with under("figures"):
             given.check_places(
                 [axis.name for axis in (*layout.axes, *layout.inner) if axis.name != "seed"]
@@ -169,7 +161,7 @@ class ParsedStudy:
     @property
     def outline(self) -> Layout:
         """A layout that has the study's axes."""
-        return self.reading.outline or self.experiment().layout
+        return self.reading.outline or self.reading.build().layout
 
     @property
     def default_store(self) -> Path:
@@ -180,9 +172,13 @@ class ParsedStudy:
         return self.resolved.get("spot_checks", True)
 
     def experiment(self, stored: Header | None = None, is_here: bool = False) -> Experiment:
-        """Under the numerics that the study asks for; or else those of its store; or else the latest."""
+        """Return the experiment that computes its cells, for a new store or for this one."""
+        if stored and stored.layout.experiment != self.kind.name:
+            stored = None
         with from_source(self.source):
-            experiment = self._experiment(stored, is_here)
+            for_a_run = self.reading.for_a_run
+            experiment = for_a_run(stored, is_here) if for_a_run else self.reading.build()
+            check_numerics(self.numerics, experiment.layout, stored.layout if stored else None)
             if self.reading.outline and "fit" in self.resolved:  # its variables are known only now
                 with under("fit"):
                     fit = FitOptions.parse(self.resolved["fit"])
@@ -191,40 +187,20 @@ class ParsedStudy:
             return experiment
         return experiment.with_stream_code(stream_code(stored.layout, experiment.layout, {}))
 
-    def _experiment(self, header: Header | None, is_here: bool) -> Experiment:
-        stored = header.layout if header else None
-        is_ours = stored is not None and stored.experiment == self.kind.name
-        is_current = is_ours and stored is not None and stored.numerics == self.kind.numerics
-        if self.reading.for_a_run and (is_current or not is_ours):
-            return self.reading.for_a_run(header if is_ours else None, is_here)
-        if self.numerics is not None:
-            return self.reading.build(self.numerics)
-        if stored is None or not is_ours:
-            return self.reading.build(self.kind.numerics)
-        if stored.numerics > self.kind.numerics:
-            raise InputError(
-                f"the store has version {stored.numerics} of the numerics, from a newer cdrate; this one computes "
-                f"up to version {self.kind.numerics}: upgrade cdrate"
-            )
-        return self.reading.build(stored.numerics)
-
-    def theory(self, numerics: int | None = None) -> Json:
-        """Under these numerics; or else those that the study asks for; or else the latest."""
+    def theory(self) -> Json:
         if self.reading.predict is None:
             return {"warnings": []}
         with from_source(self.source), threadpool_limits(1):
-            return {"warnings": []} | self.reading.predict(
-                numerics or self.numerics or self.kind.numerics
-            )
+            return {"warnings": []} | self.reading.predict()
 
     def theory_for(self, layout: Layout, stored: Json) -> Json:
         """The stored theory, if this code made it for this study. More seeds change nothing in it."""
         grid = self.resolved.get("grid", {}) | {"seeds": layout.shape[-1] < FEW_SEEDS}
         study = {key: value for key, value in self.resolved.items() if key != "figures"}
-        basis = digest(source_digest(), layout.numerics, layout.fixed, study | {"grid": grid})
+        basis = digest(source_digest(), layout.fixed, study | {"grid": grid})
         if stored.get("basis") == basis:
             return stored
-        return self.theory(layout.numerics) | {"basis": basis}
+        return self.theory() | {"basis": basis}
 
 
 class Study:

@@ -1,15 +1,14 @@
 """Independent data from a law: exactly wherever that is affordable, and otherwise with a check."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from cdrate.families.contract import FamilyModel
 from cdrate.families.dataset import Dataset, SamplingMethod
 from cdrate.families.discrete import BinaryModel, DiscreteModel
-from cdrate.families.numerics_1 import first_sampling_method, with_first_shortcuts
 from cdrate.families.samplers.elimination import Elimination
 from cdrate.families.samplers.enumeration import ByClasses, Enumeration
 from cdrate.families.samplers.hidden_first import HiddenFirst
@@ -23,7 +22,6 @@ from cdrate.foundation.waiting import waiting_for
 from cdrate.inputs.settings import SettingError
 
 UPDATE_NANOSECONDS = 30  # of one site of one datum, for forecasts
-LATEST_SAMPLERS = 2
 MAX_DATASET_BYTES = 2**29
 
 
@@ -32,25 +30,20 @@ class Sampler:
     model: FamilyModel
     theta: Floats
     method: SamplingMethod | None  # None where the family's own table or sampler serves
-    version: int  # a new sampler changes stored numbers, so each store keeps to its version
+    # What theory has found for this law, by key. It travels to the workers, which need not repeat it.
+    found: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def choose(cls, model: FamilyModel, theta: Floats, version: int) -> Self:
+    def choose(cls, model: FamilyModel, theta: Floats) -> Self:
         """Pick the sampler by a short trial run.
 
         The trial has its own random numbers, so every dataset of one model at one theta uses the
         same sampler.
         """
-        model = model_of_version(model, version)
-        choose_method = first_sampling_method if version == 1 else _sampling_method
         with waiting_for(
             "; ".join(filter(None, ["the trial chains that choose a sampler", model.slowness]))
         ):
-            return cls(model, theta, choose_method(model, theta), version)
-
-    def at(self, theta: Floats) -> Self:
-        """Return the sampler of the same model and version at another theta."""
-        return self.choose(self.model, theta, self.version)
+            return cls(model, theta, _sampling_method(model, theta))
 
     @property
     def source(self) -> str:
@@ -93,11 +86,6 @@ class Sampler:
         if self.model.continuous:
             return draw_continuous(self.model, self.theta, n, rng)
         return Dataset(self.model.tables.states.states, self._on_the_table.draw(n, rng))
-
-
-def model_of_version(model: FamilyModel, version: int) -> FamilyModel:
-    """Return the model with the shortcuts that this version of the numerics takes."""
-    return with_first_shortcuts(model) if version == 1 else model
 
 
 def check_held(model: FamilyModel, count: int, key: str = "") -> None:

@@ -7,11 +7,9 @@ Here an entry's name is a hash of everything that it depends on, and its content
 import contextlib
 import functools
 import hashlib
-import os
 import pickle
 import re
 import sys
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,7 +19,7 @@ import numba
 import numpy as np
 from numba.core.caching import CompileResultCacheImpl, NullCache
 
-from cdrate.foundation.folders import cache_folder
+from cdrate.foundation.folders import cache_folder, written_whole
 from cdrate.foundation.provenance import PACKAGE
 
 SEAL_BYTES = hashlib.sha256().digest_size
@@ -88,15 +86,11 @@ class CodeCache(NullCache):
     def save_overload(self, sig: Any, cres: Any) -> None:
         """With nowhere to write, every process compiles."""
         entry = self._entry(sig, cres.codegen)
-        scratch = entry.with_name(f"{uuid.uuid4().hex}.partial")
         with contextlib.suppress(Exception):
-            try:
-                payload = numba.core.serialize.dumps(self.packer.reduce(cres))
-                entry.parent.mkdir(parents=True, exist_ok=True)
+            payload = numba.core.serialize.dumps(self.packer.reduce(cres))
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            with written_whole(entry, like=entry) as scratch:
                 scratch.write_bytes(_seal(entry, payload) + payload)
-                os.replace(scratch, entry)
-            finally:
-                scratch.unlink(missing_ok=True)
 
 
 def _seal(entry: Path, payload: bytes) -> bytes:

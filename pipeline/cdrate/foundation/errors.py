@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 
 # Messages are written for the command line. A caller in Python reads its own names for these.
-SWITCHES = "overwrite|retry-failed|recompute-flagged|keep|debug"
+SWITCHES = "overwrite|retry-failed|keep|debug"
 OPTIONS = "redo|store|study|shard|scheduler|cluster|cell-timeout|of|statistic|along"
 FLAG = re.compile(rf"(?:(?<=\s)|^)--(?:({SWITCHES})|({OPTIONS}))(?=[\s,.;:)]|$)")
 COMMAND = re.compile(r"`cdrate (status|plan|theory|run|report|merge|replay)(?: [A-Z]+)?`")

@@ -36,7 +36,9 @@ def check_invariance(kernel: MarkovKernel, sampler: Sampler) -> None:
         return
     model, theta = sampler.model, sampler.theta
     for at in (theta, (theta + model.default_start) / 2):
-        exact = sampler if at is theta and not sampler.is_outside else sampler.at(at)
+        exact = (
+            sampler if at is theta and not sampler.is_outside else Sampler.choose(sampler.model, at)
+        )
         for doubt in result_with(kernel.callbacks, partial(_doubts, kernel, exact)):
             warn(f"kernel {kernel.label!r} {doubt}")
 

@@ -1,4 +1,4 @@
-"""A statistic over seeds, and replicates of it that show its sampling error.
+"""Replicates of a statistic over seeds, which show its sampling error.
 
 Replicates perturb whole seeds, in a way that depends on the number of seeds alone. So they keep the
 pairing between values of n, and between groups.
@@ -7,14 +7,12 @@ pairing between values of n, and between groups.
 import functools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import bdtr, betaincinv, chdtri, stdtrit
 
 from cdrate.foundation.arrays import Array, Floats, Ints
-from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
 
 RESAMPLES = 2000
@@ -22,15 +20,11 @@ MANY_SEEDS = 5000
 RESAMPLES_FOR_MANY = 500
 BATCH_WEIGHTS = 2**22
 FEWEST_SEEDS = 5
-# The chance that all runs fall on one side of a quantile, where no interval from them can hold it.
-MOST_ONE_SIDED = 0.065
 # A small sample misses the tail of skewed errors. So a mean's interval reaches higher, by this many
 # times the squared share of the largest run. The factor is from simulations of skewed laws.
 UNSEEN_TAIL = 3.5
-FEW_FOR_A_QUANTILE = 10  # with fewer runs, the bootstrap's spread is too small
 DEFINED_SHARE = 0.99
 LEAST_TAIL = 0.002
-MOMENTS = {"mean": "mean", "rms": "RMS", "bias": "bias", "sd": "standard deviation"}
 
 
 class Replicates(NamedTuple):
@@ -40,129 +34,12 @@ class Replicates(NamedTuple):
     for_intervals: Floats
 
 
-@dataclass(frozen=True)
-class Statistic:
-    name: str
-    level: float | None = None  # for quantiles
-
-    @classmethod
-    def parse(cls, given: str | float) -> "Statistic":
-        if given in MOMENTS:
-            return cls(str(given))
-        try:
-            level = 0.5 if given == "median" else float(given)
-        except (TypeError, ValueError):
-            level = math.nan
-        if not 0 < level < 1:
-            raise InputError(
-                f"statistic {given!r} is not known; use median, mean, rms, bias, sd, "
-                "or a quantile such as 0.9"
-            )
-        return cls("median" if level == 0.5 else f"q{100 * level:g}", level)
-
-    @property
-    def in_words(self) -> str:
-        if self.level in (None, 0.5):
-            return MOMENTS.get(self.name, self.name)
-        return f"{self.level:g} quantile"
-
-    @property
-    def fewest_seeds(self) -> int:
-        """For an interval."""
-        if self.level is None:
-            return FEWEST_SEEDS
-        larger = max(self.level, 1 - self.level)
-        seeds = max(FEWEST_SEEDS, math.floor(math.log(MOST_ONE_SIDED) / math.log(larger)))
-        while larger**seeds + (1 - larger) ** seeds > MOST_ONE_SIDED:
-            seeds += 1
-        return seeds
-
-    def of(self, values: Floats) -> Floats:
-        """One value for each row. NaN stands for a missing run; +inf takes part."""
-        return self.weighted(values, np.ones((1, values.shape[1])))[0]
-
-    def weighted(self, values: Floats, weights: Floats) -> Floats:
-        """(resample, row), each seed counting as often as its weight says."""
-        totals = weights @ ~np.isnan(values).T
-        with np.errstate(all="ignore"):
-            if self.level is not None:
-                rows = zip(values, totals.T, strict=True)
-                return np.column_stack([self._quantile(row, total, weights) for row, total in rows])
-            powers = self.terms(values)
-            means = weights @ np.where(np.isfinite(powers), powers, 0).T / totals
-            means[weights @ np.isinf(powers).T > 0] = np.inf
-            if self.is_a_root:
-                return np.sqrt(means)
-            return np.abs(means) if self.name == "bias" else means
-
-    @property
-    def is_a_root(self) -> bool:
-        """Whether it is the square root of the mean of its terms."""
-        return self.name in ("rms", "sd")
-
-    def terms(self, values: Floats) -> Floats:
-        """Return what each run adds to the mean behind a statistic that is no quantile."""
-        if self.name in ("mean", "rms"):
-            return values**2 if self.is_a_root else values
-        finite = np.isfinite(values)
-        runs = finite.sum(axis=1, keepdims=True)
-        with np.errstate(all="ignore"):
-            centres = np.sum(values, axis=1, where=finite, keepdims=True) / runs
-            if self.name == "sd":
-                return (values - np.nan_to_num(centres)) ** 2 * runs / (runs - 1)
-        return np.where(centres < 0, -values, values)
-
-    def _quantile(self, row: Floats, totals: Floats, weights: Floats) -> Floats:
-        assert self.level is not None
-        order = np.argsort(row)[: np.count_nonzero(~np.isnan(row))]
-        if not len(order):
-            return np.full(len(weights), np.nan)
-        # A resample's quantile lies within a few standard errors of the sample's: search only there.
-        reach = 5 * math.sqrt(len(order)) + 10
-        low = max(0, int(self.level * len(order) - reach))
-        high = int(self.level * len(order) + reach)
-        below = np.zeros(len(row))
-        below[order[:low]] = 1
-        ranks = (weights @ below)[:, None] + np.cumsum(weights[:, order[low:high]], axis=1)
-        stretch = row[order[low:high]]
-
-        def at_rank(rank: Floats) -> Floats:
-            return stretch[np.minimum((ranks <= rank[:, None]).sum(axis=1), len(stretch) - 1)]
-
-        rank = (totals - 1) * self.level
-        under = at_rank(np.floor(rank))
-        over = at_rank(np.ceil(rank))
-        between = np.where(under == over, under, under + rank % 1 * (over - under))
-        return np.where(totals == 0, np.nan, between)
-
-    def replicates(self, values: Floats) -> Replicates:
-        """Of a quantile by the bootstrap, and of a mean by the jackknife."""
-        if self.level is not None:
-            resampled = self.resampled(values)
-            return Replicates(resampled, self._stretched(resampled, values))
-        with np.errstate(all="ignore"):
-            means = _replicates_of_means(self.terms(values))
-            if not self.is_a_root:
-                return means
-            return Replicates(*(np.sqrt(np.maximum(part, 0)) for part in means))
-
-    def resampled(self, values: Floats) -> Floats:
-        """Return the statistic of each bootstrap resample of the seeds, as (resample, row)."""
-        batches = _batches(_resamples, values.shape[1])
-        return np.concatenate([self.weighted(values, batch) for batch in batches])
-
-    def _stretched(self, resampled: Floats, values: Floats) -> Floats:
-        runs = np.count_nonzero(~np.isnan(values), axis=1)
-        is_few = (runs >= FEWEST_SEEDS) & (runs < FEW_FOR_A_QUANTILE)
-        if not is_few.any():
-            return resampled
-        centres = self.of(values)
-        with np.errstate(all="ignore"):
-            stretched = centres * (resampled / centres) ** np.sqrt(runs / (runs - 1))
-        return np.where(is_few & (stretched > 0) & (resampled > 0), stretched, resampled)
+def resampled(statistic: Callable[[Floats], Floats], seeds: int) -> Floats:
+    """Return (resample, row), from a function of the weights (resample, seed) that resamples give."""
+    return np.concatenate([statistic(weights) for weights in _batches(_resamples, seeds)])
 
 
-def _replicates_of_means(values: Floats) -> Replicates:
+def replicates_of_means(values: Floats) -> Replicates:
     """Normal, with the jackknife's covariance; for intervals, Student's t and skewed upward.
 
     The bootstrap's own spread is far too small at a few seeds. Where it can, this works on the log.
@@ -254,6 +131,3 @@ def share_interval(hits: Any, runs: Any, level: float = 0.95) -> tuple[Floats, F
     tail = (1 - level) / 2
     low = np.where(hits == 0, 0.0, betaincinv(hits, runs - hits + 1, tail))
     return low, np.where(hits == runs, 1.0, betaincinv(hits + 1, runs - hits, 1 - tail))
-
-
-MEDIAN = Statistic.parse("median")

@@ -6,7 +6,7 @@ import xarray as xr
 
 from cdrate.foundation.arrays import Array, Mask
 from cdrate.foundation.wording import counted
-from cdrate.store.layout import DIVERGED, DONE, FAILED, NOT_REQUESTED, OK, SKIPPED, STATUS
+from cdrate.store.layout import DIVERGED, DONE, FAILED, FAULT, NOT_REQUESTED, OK, SKIPPED, STATUS
 
 
 class CellCounts(NamedTuple):
@@ -39,7 +39,8 @@ def shortfalls(dataset: xr.Dataset) -> list[str]:
         return []
     counts = cell_counts(dataset)
     found = []
-    if counts.pending:
+    withheld = int((dataset[FAULT] > 0).sum()) if FAULT in dataset else 0  # they have a warning
+    if counts.pending > withheld:
         found.append(f"the data is partial: {counts.done:,} of {counts.total:,} cells are done")
     if counts.failed:
         found.append(

@@ -10,16 +10,9 @@ import numpy as np
 from scipy.special import fdtrc
 
 from cdrate.foundation.arrays import Array, Floats, Ints, Mask
-from cdrate.rates.bootstrap import (
-    DEFINED_SHARE,
-    FEWEST_SEEDS,
-    Replicates,
-    Statistic,
-    interval,
-    quantile_interval,
-    standard_error,
-)
+from cdrate.rates.bootstrap import DEFINED_SHARE, FEWEST_SEEDS, Replicates, interval, standard_error
 from cdrate.rates.scale import Scale
+from cdrate.rates.statistics import Statistic
 
 FEWEST_POINTS = 3
 MOST_TESTED_POINTS = 12  # a covariance of more is beyond the seeds to estimate
@@ -145,12 +138,8 @@ class Curve:
     def point(self, at: int) -> Interval:
         if self.runs[at] < self.statistic.fewest_seeds:
             return Interval(float(self.points[at]), math.nan, math.nan)
-        if self.statistic.level is None:
-            low, high = interval(self.estimates[1:, at], self.level)
-        else:
-            low, high = quantile_interval(self.values[at], self.statistic.level, self.level)
-        is_absolute = self.statistic.name == "bias"
-        return Interval(float(self.points[at]), max(low, 0) if is_absolute else low, high)
+        ends = self.statistic.interval(self.values[at], self.estimates[1:, at], self.level)
+        return Interval(float(self.points[at]), *ends)
 
     def point_error(self, at: int) -> float:
         if self.runs[at] < self.statistic.fewest_seeds:

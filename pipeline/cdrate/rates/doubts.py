@@ -7,13 +7,12 @@ import numpy as np
 from scipy.special import chdtrc
 
 from cdrate.foundation.arrays import Floats, Ints, Mask
-from cdrate.rates.bootstrap import Statistic
 from cdrate.rates.curve import Curve
+from cdrate.rates.statistics import MEAN, Bias, Statistic
 
 FEWEST_FOR_TAILS = 30  # runs at a point; among fewer, normal data look heavy too
 ONE_SIDED_95 = 1.645
-CLEAR_BIAS = 3  # standard errors
-CLEAR_SIGN = 2
+CLEAR_SIGN = 2  # standard errors
 FEWEST_EVENTS = 5
 UNEQUAL_LOSS_LEVEL = 0.05
 
@@ -27,10 +26,10 @@ class Tail(NamedTuple):
     @classmethod
     def of(cls, curve: Curve) -> "Tail":
         """Estimate the tail's index as Hill (1975) does, from the largest terms of all points together."""
-        if curve.statistic.level is not None:
+        terms = curve.statistic.terms(curve.values[curve.has_runs])
+        if terms is None:
             return cls(False, False)
-        terms = np.abs(curve.statistic.terms(curve.values[curve.has_runs]))
-        rows = [row[np.isfinite(row) & (row > 0)] for row in terms]
+        rows = [row[np.isfinite(row) & (row > 0)] for row in np.abs(terms)]
         scaled = [row / np.quantile(row, 0.75) for row in rows if len(row) >= FEWEST_FOR_TAILS]
         if not scaled:
             return cls(False, False)
@@ -44,24 +43,19 @@ class Tail(NamedTuple):
 
 def near_zero(values: Floats, statistic: Statistic, is_exponential: bool) -> Mask:
     """Find the points that cannot be told from zero. The few that seem clear of it would be too high."""
-    if statistic.name == "bias":
-        runs = np.count_nonzero(~np.isnan(values), axis=1)
-        with np.errstate(all="ignore"):
-            errors = Statistic("sd").of(values) / np.sqrt(runs)
-        return statistic.of(values) <= CLEAR_BIAS * errors
     events = np.count_nonzero(np.nan_to_num(values), axis=1)
     is_rare = (events < FEWEST_EVENTS) & (values == 0).any(axis=1)
-    return is_rare & is_exponential
+    return (is_rare & is_exponential) | statistic.near_zero(values)
 
 
 def sign_problem(curve: Curve, name: str) -> str:
     """Say why the signs of the values leave the statistic without a rate, if they do."""
     statistic = curve.statistic
-    if statistic.is_a_root or not (curve.values < 0).any():
-        return ""
-    if statistic.name == "bias":
-        signs = np.sign(Statistic("mean").of(curve.values)[curve.usable])
+    if isinstance(statistic, Bias):
+        signs = np.sign(MEAN.of(curve.values)[curve.usable])
         return f"the bias of `{name}` changes sign" if len(set(signs)) > 1 else ""
+    if not (statistic.is_signed and (curve.values < 0).any()):
+        return ""
     filled = np.flatnonzero(curve.runs).tolist()
     if all(curve.points[at] > CLEAR_SIGN * np.nan_to_num(curve.point_error(at)) for at in filled):
         return ""

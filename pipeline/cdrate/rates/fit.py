@@ -13,7 +13,7 @@ from cdrate.foundation.arrays import Array, Floats, Ints, Mask
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted, slope_text
 from cdrate.rates.bends import Shape
-from cdrate.rates.bootstrap import DEFINED_SHARE, Statistic
+from cdrate.rates.bootstrap import DEFINED_SHARE
 from cdrate.rates.curve import Curve, Interval
 from cdrate.rates.doubts import Tail, if_the_worst_were_lost, near_zero, sign_problem
 from cdrate.rates.evidence import Convergence, LimitSample, Prediction
@@ -21,6 +21,7 @@ from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss
 from cdrate.rates.options import USUAL_LEVEL, LossArgument
 from cdrate.rates.scale import Scale
+from cdrate.rates.statistics import MEAN, Statistic, is_a_share
 from cdrate.rates.verdict import INCONCLUSIVE, NOT_A_POWER_LAW, NOT_CONVERGED, SLOPE_ONLY, Judgement
 
 BAD_FIT_LEVEL = 0.001
@@ -127,6 +128,10 @@ class Fit:
             excluded=np.logical_or.reduce(list(self.exclusions.values())),
             level=self.level,
         )
+
+    @cached_property
+    def is_of_a_share(self) -> bool:
+        return self.statistic is MEAN and is_a_share(self.values)
 
     @property
     def is_empty(self) -> bool:
@@ -323,9 +328,6 @@ class Fit:
     @cached_property
     def remarks(self) -> list[str]:
         remarks = []
-        flagged = sum(int(part.group.faulty(self.of).sum()) for part in self.parts)
-        if flagged:
-            remarks.append(f"{counted(flagged, 'run')} left out, as a corrected fault touched them")
         if not self.is_empty:
             remarks += [
                 f"{self.places(points)} left out of the line: {reason}"
@@ -414,9 +416,9 @@ class Claim:
     def is_theorem(self, fit: Fit) -> bool:
         """Whether this fit's bound is the one that a theorem gives for it."""
         is_claimed = fit.of in self.variables or self.has_estimate(fit.of)
-        is_a_size = fit.statistic.name not in ("bias", "sd")
+        is_claimed &= fit.statistic.is_a_size
         stated = Scale(self.along, self.bound * fit.order)
-        return self.is_proven and is_claimed and is_a_size and fit.curve.scales == (stated,)
+        return self.is_proven and is_claimed and fit.curve.scales == (stated,)
 
     def is_covered(self, fit: Fit) -> bool:
         """Whether that theorem is also about the algorithm that was run, so that its bound may be said to hold."""

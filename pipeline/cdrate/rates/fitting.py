@@ -12,7 +12,7 @@ import xarray as xr
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError, warn
 from cdrate.inputs.settings.values import suggestion
-from cdrate.rates.bootstrap import FEWEST_SEEDS, Statistic
+from cdrate.rates.bootstrap import FEWEST_SEEDS
 from cdrate.rates.combined import BestFit, JointFit
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.groups import (
@@ -25,8 +25,8 @@ from cdrate.rates.groups import (
 )
 from cdrate.rates.loss import Loss
 from cdrate.rates.options import NONE, USUAL_LEVEL, FitOptions
-from cdrate.rates.sample_size import is_a_share
 from cdrate.rates.scale import Scale
+from cdrate.rates.statistics import Statistic, is_a_share, parse_statistic
 from cdrate.store.attributes import Description
 
 Data = xr.Dataset | xr.DataArray
@@ -148,7 +148,7 @@ class Question:
         has_target = self.given.target is not None
         if chosen is None and has_target and is_a_share(self.dataset[of].values):
             chosen = "mean"
-        return Statistic.parse(chosen or self.stated.statistic or self.claim.statistic)
+        return parse_statistic(chosen or self.stated.statistic or self.claim.statistic)
 
     def fits(self, of: str) -> list[Fit]:
         dataset = self.dataset

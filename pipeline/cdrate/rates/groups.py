@@ -1,6 +1,6 @@
 """A Dataset cut into groups: one (n, seed) table for each combination of the other dimensions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings.values import suggestion
 from cdrate.store.attributes import Description, Json
 from cdrate.store.format import ALIASES
-from cdrate.store.layout import DONE, FAILED, FAULT, NAME_OF, NOT_REQUESTED, STATUS
+from cdrate.store.layout import DONE, FAILED, NAME_OF, NOT_REQUESTED, STATUS
 from cdrate.store.restoring import restored
 
 WHOLE_READ_BYTES = 2**26
@@ -116,16 +116,10 @@ class Group:
     def pending(self) -> Mask:
         return ~self.done & ~self.with_status(NOT_REQUESTED)
 
-    def faulty(self, name: str) -> Mask:
-        """Cells whose value of a variable a fault touched before it was corrected."""
-        if not self.has(FAULT):
-            return np.zeros(self._shape, dtype=bool)
-        return self.done & is_spoiled(self.raw(FAULT), self.source.dataset[FAULT].attrs, name)
-
     def values(self, name: str, seeds: slice = slice(None)) -> Floats:
         """NaN wherever the cell has no committed, sound result."""
         values = self.raw(name, seeds).astype(float)
-        values[(~self.done | self.failed | self.faulty(name))[:, seeds]] = np.nan
+        values[(~self.done | self.failed)[:, seeds]] = np.nan
         return values
 
     def lost(self, values: Floats) -> Mask:
@@ -154,19 +148,20 @@ class Group:
             return {}
         return self.source.theory(labels)
 
-    def flag_counts(self, name: str, meanings: Sequence[str]) -> dict[str, int]:
-        flags = self.values(name)
-        counts = np.bincount(flags[~np.isnan(flags)].astype(int), minlength=len(meanings))
-        pairs = zip(meanings, counts.tolist(), strict=False)
-        return {meaning: count for meaning, count in pairs if count}
+    def flagged(self, name: str, meaning: str) -> Mask:
+        """Return which runs have this meaning in a variable of flags."""
+        meanings = self._meanings(name)
+        if meaning not in meanings:
+            return np.zeros(self._shape, dtype=bool)
+        return self.values(name) == meanings.index(meaning)
 
+    def flag_counts(self, name: str) -> dict[str, int]:
+        counts = {each: int(self.flagged(name, each).sum()) for each in self._meanings(name)}
+        return {meaning: count for meaning, count in counts.items() if count}
 
-def is_spoiled(faults: Array, spoils: Mapping[str, str], name: str) -> Mask:
-    """Return which flags spoil a variable. `spoils` are the attributes of the variable `fault`."""
-    codes = np.unique(faults[faults > 0]).astype(int)
-    return np.isin(
-        faults, [code for code in codes if name in spoils.get(f"spoils_{code}", name).split("/")]
-    )
+    def _meanings(self, name: str) -> list[str]:
+        attributes = self.source.dataset[name].attrs if self.has(name) else {}
+        return attributes.get("flag_meanings", "").split()
 
 
 def labels_apart_from(group: Group, dims: Sequence[str]) -> dict[str, Any]:

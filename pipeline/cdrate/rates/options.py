@@ -12,7 +12,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import SettingError, Tables, one_of, real, show, under, word
 from cdrate.inputs.settings.section import Options
 from cdrate.inputs.settings.values import Real, Text, as_list, as_real, as_text, show_key
-from cdrate.rates.bootstrap import Statistic
+from cdrate.rates.statistics import STATISTICS, parse_statistic
 
 T = TypeVar("T")
 Names = str | Sequence[str] | None
@@ -27,8 +27,8 @@ def _as_names(given: object) -> list[str]:
 
 
 def _as_statistic(given: object) -> str | float:
-    statistic = Statistic.parse(given if isinstance(given, str) else as_real(given))
-    return statistic.name if statistic.level in (None, 0.5) else statistic.level
+    statistic = parse_statistic(given if isinstance(given, str) else as_real(given))
+    return statistic.name if statistic.name in STATISTICS else as_exponent(given)
 
 
 def as_exponent(given: object) -> float:

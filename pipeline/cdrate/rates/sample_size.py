@@ -19,11 +19,6 @@ STEPS = 32  # into which the smooth curve between two sizes is cut
 NO_SIZE = Interval(math.nan, math.nan, math.nan)
 
 
-def is_a_share(values: Floats) -> bool:
-    """Whether a variable is only ever 0 or 1."""
-    return bool(np.isin(values[~np.isnan(values)], (0, 1)).all())
-
-
 @dataclass(frozen=True, eq=False)
 class SampleSize:
     """It interpolates between the sizes of the grid, and never goes beyond them."""
@@ -43,13 +38,9 @@ class SampleSize:
         is_sound &= np.isfinite(curve.positions[:, 0])
         return np.flatnonzero(is_sound)[:: self.fit.scale.direction]
 
-    @cached_property
-    def is_of_a_share(self) -> bool:
-        return self.fit.statistic.name == "mean" and is_a_share(self.fit.values)
-
     def point_interval(self, at: int) -> tuple[float, float]:
         curve = self.fit.curve
-        if not self.is_of_a_share:
+        if not self.fit.is_of_a_share:
             return curve.point(at)[1:]
         low, high = share_interval(np.nansum(curve.values[at]), curve.runs[at], curve.level)
         return float(low), float(high)
@@ -62,7 +53,7 @@ class SampleSize:
         """
         curve = self.fit.curve
         estimates = curve.estimates[:, self.points]
-        if self.is_of_a_share and 0 < self.target < 1:
+        if self.fit.is_of_a_share and 0 < self.target < 1:
             estimates[1:] = curve.statistic.resampled(curve.values[self.points])
             least = min(0.5 / curve.runs.max(), self.target / 2, (1 - self.target) / 2)
             return logit(np.clip(estimates, least, 1 - least)) - logit(self.target)
@@ -99,7 +90,7 @@ class SampleSize:
         ends = [end for each in found for end in interval(each[1:], curve.level)]
         # A share of 0 or 1 does not show how far it is from the target.
         around = self._crossings[-1] + np.arange(2)
-        if self.is_of_a_share and np.isin(curve.points[self.points[around]], (0, 1)).any():
+        if self.fit.is_of_a_share and np.isin(curve.points[self.points[around]], (0, 1)).any():
             ends += x[around].tolist()
         if curve.runs[self.points].min() < curve.statistic.fewest_seeds:
             ends = [math.nan]

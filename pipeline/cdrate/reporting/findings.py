@@ -195,7 +195,7 @@ def asks_for_a_rate(fit: Fit) -> bool:
 def size_finding(size: SampleSize) -> Finding:
     fit = size.fit
     quantity = f"the {fit.statistic.in_words} of {fit.name}"
-    if size.is_of_a_share:
+    if fit.is_of_a_share:
         quantity = f"the share of runs with {fit.name} = 1"
     value, low, high = (f"{each:,.0f}" if each >= 100 else f"{each:.3g}" for each in size.size)
     text = f"{quantity} reaches {size.target:g} at {fit.along} = {value}"

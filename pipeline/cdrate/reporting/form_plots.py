@@ -111,7 +111,8 @@ def size_sheets(sizes: Sequence[SampleSize]) -> list[Sheet]:
     first = sizes[0]
     caption = "Each bar on the target is the interval of the size that reaches it."
     is_log = first.target > 0 and all(
-        (size.fit.curve.points[size.points] > 0).all() and not size.is_of_a_share for size in sizes
+        (size.fit.curve.points[size.points] > 0).all() and not size.fit.is_of_a_share
+        for size in sizes
     )
     series = series_of([size.fit for size in sizes])
     draw = partial(_draw_sizes, {size.fit: size for size in sizes}, is_log)

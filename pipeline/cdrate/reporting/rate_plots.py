@@ -13,7 +13,6 @@ from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.wording import slope_text
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group, entry_names
-from cdrate.rates.sample_size import is_a_share
 from cdrate.rates.scale import Scale
 from cdrate.rates.verdict import NOT_A_POWER_LAW, NOT_CONVERGED
 from cdrate.reporting.look import VARIABLE, Look, plain
@@ -82,12 +81,8 @@ def quantity_label(panel: Panel, power: float = 0.0, of_runs: bool = False) -> s
     text = ", ".join(dict.fromkeys(map(quantity, panel.items)))
     if first.tuning:
         text += f" at the best {look.symbol(first.tuning.name)}"
-    is_a_named_share = (
-        look.is_named(first.of) and first.statistic.name == "mean" and is_a_share(first.values)
-    )
-    if not (of_runs or is_a_named_share):
-        is_adjective = first.statistic.name in ("median", "mean", "rms")
-        text = f"{first.statistic.in_words}{'' if is_adjective else ' of'} {text}"
+    if not (of_runs or (look.is_named(first.of) and first.is_of_a_share)):
+        text = f"{first.statistic.in_words}{'' if first.statistic.is_adjective else ' of'} {text}"
     return (
         f"{power_text(look, first.along, power)} \N{MULTIPLICATION SIGN} {text}" if power else text
     )

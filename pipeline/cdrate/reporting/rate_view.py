@@ -12,6 +12,7 @@ from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.fitting import fits_of, stated_options
 from cdrate.rates.options import FitOptions
 from cdrate.rates.sample_size import SampleSize
+from cdrate.rates.statistics import Bias
 from cdrate.reporting.agreement import Agreement, agreements, has_rate
 from cdrate.reporting.findings import asks_for_a_rate, finding, headline, quoted, size_finding
 from cdrate.reporting.rate_tables import RateTables, effect_table, joined_table, sample_size_table
@@ -140,7 +141,7 @@ class RateView(View):
             sheets.append(rate_plots.rate_sheet(self.drawn, self.rate_caption))
         if first.tuning:
             sheets.append(form_plots.best_sheet(self.filled))
-        if first.scale.is_power and first.statistic.name != "bias" and not self.sizes:
+        if first.scale.is_power and not isinstance(first.statistic, Bias) and not self.sizes:
             rated = [fit for fit in self.filled if fit.of == first.of and has_rate(fit)]
             sheets.append(form_plots.limit_law_sheet(rated[:MOST_LAWS], None, len(rated)))
         return sheets
@@ -168,13 +169,10 @@ class RateView(View):
         axes = " and ".join(f"log {each.name}" if each.is_power else each.name for each in scales)
         factors = " ".join(scale.log_formula for scale in scales if scale.log_power)
         bounds = [scale.formula(scale.bound) for scale in scales if not math.isnan(scale.bound)]
-        intervals = "percentile intervals from resampling whole seeds"
-        if first.statistic.level is None:
-            intervals = "Student intervals from the jackknife over whole seeds"
         text = (
             f"We regressed the log of the {first.statistic.in_words} of {first.name} over "
             f"{self.dataset['seed'].size:,} seeds{f', divided by {factors},' if factors else ''} "
-            f"on {axes}, with {intervals}."
+            f"on {axes}, with {first.statistic.intervals}."
         )
         if first.tuning:
             text += f" Each replicate chose its own best {first.tuning.name}."

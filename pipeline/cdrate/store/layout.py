@@ -45,7 +45,7 @@ REASON = Variable("reason", "why the cell failed; empty otherwise", dtype="str")
 STATUS = Variable("status", "outcome of the cell", dtype="int8", flags=STATUSES)
 DONE = Variable("done", "whether the cell's outcome is committed", dtype="bool")
 BOOKKEEPING = (REASON, STATUS, DONE)  # `done` is written last, and commits the rest
-FAULT = "fault"  # the variable that flags cells: see corrections.py
+FAULT = "fault"  # the variable that flags cells: see migrations.py
 NAME_OF = "_name"  # the ending of a coordinate that names the entries of a dimension
 
 

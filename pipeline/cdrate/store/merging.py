@@ -13,10 +13,10 @@ from cdrate.store.carrying import CellSource, longest_text
 from cdrate.store.cells import CellStore
 from cdrate.store.code import has_own_code, with_code_of
 from cdrate.store.compatibility import differences, listed, merge, relaid, with_variable
-from cdrate.store.corrections import Correction, fault_variable, faults_in
 from cdrate.store.damage import find_damage
 from cdrate.store.generations import first_generation, next_generation
 from cdrate.store.layout import DONE, NOT_REQUESTED, STATUS, Layout
+from cdrate.store.migrations import fault_names, fault_variable, faults_in
 from cdrate.store.revising import selected
 from cdrate.store.writer import StoreWriter
 
@@ -29,10 +29,7 @@ TheoryMerger = Callable[[Json, Json, Layout], Json]
 
 
 def merge_into(
-    writer: StoreWriter,
-    parts: Sequence[CellStore],
-    corrections: Sequence[Correction],
-    merged_theory: TheoryMerger,
+    writer: StoreWriter, parts: Sequence[CellStore], merged_theory: TheoryMerger
 ) -> None:
     """A store that is there already keeps its cells, and gains those of the parts."""
     old = writer.existing()
@@ -40,12 +37,12 @@ def merge_into(
     layout = joint_layout(stores)
     if old:
         writer.mend(old)
-    sources = [_source(store, corrections) for store in stores]
+    sources = [_source(store) for store in stores]
     if has_own_code(layout):
         refuse_disagreement(sources, layout)
     if any(source.faults is not None for source in sources):
-        layout = with_variable(layout, fault_variable(corrections))
-    wanted = _joint_header(stores, layout, corrections, merged_theory)
+        layout = with_variable(layout, fault_variable(layout))
+    wanted = _joint_header(stores, layout, merged_theory)
     width = max(map(longest_text, sources))
     header = first_generation(wanted, None, width)
     if old:
@@ -113,16 +110,16 @@ def _defaults(stores: Sequence[CellStore]) -> Json:
     return {name: value for store in stores for name, value in store.header.defaults.items()}
 
 
-def _source(store: CellStore, corrections: Sequence[Correction]) -> CellSource:
+def _source(store: CellStore) -> CellSource:
     damage = find_damage(store)
-    is_checked = {each.name for each in corrections} <= set(store.header.corrections)
+    is_checked = set(fault_names(store.layout)) <= set(store.header.corrections)
     if damage.keys and not is_checked:
         raise DamagedStoreError(
             f"{store.folder}: {damage.summary()}; run its study again before merging it"
         )
     if damage.blocks:
         warn(f"{store.folder}: {damage.summary()}; the cells in those chunks are left out")
-    return CellSource(store, faults_in(store, corrections, damage.blocks), damage.blocks)
+    return CellSource(store, faults_in(store, damage.blocks), damage.blocks)
 
 
 def _named(source: CellSource) -> np.ndarray:
@@ -135,15 +132,11 @@ def _named(source: CellSource) -> np.ndarray:
 
 
 def _joint_header(
-    stores: Sequence[CellStore],
-    layout: Layout,
-    corrections: Sequence[Correction],
-    merged_theory: TheoryMerger,
+    stores: Sequence[CellStore], layout: Layout, merged_theory: TheoryMerger
 ) -> Header:
     theory: Json = {}
     versions: list[Environment] = []
     added: list[str] = []
-    checked = [correction.name for correction in corrections]
     for store in stores:
         header = store.header
         theory = merged_theory(theory, header.theory, layout)
@@ -157,7 +150,7 @@ def _joint_header(
         stores[-1].header.study,
         versions,
         theory,
-        corrections=tuple(checked),
+        corrections=fault_names(layout),
         defaults=_defaults(stores),
         unrepeatable=frozenset().union(*(store.header.unrepeatable for store in stores)),
         added=tuple(dict.fromkeys(added)),

@@ -1,20 +1,21 @@
 """What a study asks of a store, and how much of that is left to do."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from cdrate.foundation.arrays import Array, Mask
+from cdrate.foundation.errors import InputError
 from cdrate.store.attributes import Json, Selection
 from cdrate.store.cells import CellStore, positions_in
 from cdrate.store.comparing import Unrepeatable
-from cdrate.store.compatibility import relaid
-from cdrate.store.corrections import Correction, faults_in
+from cdrate.store.compatibility import merge, only_extends, relaid
 from cdrate.store.damage import find_damage
 from cdrate.store.grid import Block
 from cdrate.store.layout import DONE, FAILED, OK, STATUS, Layout
+from cdrate.store.migrations import UPGRADE_STEP, faults_in, is_retired
 from cdrate.store.shards import Shard
 
 
@@ -23,14 +24,12 @@ class Request:
     layout: Layout
     study: Json
     goal: int = 0  # the progress at which a continuable cell is finished
-    corrections: tuple[Correction, ...] = ()
     retry_failed: bool = False
-    recompute_flagged: bool = False
     shard: Shard | None = None
     accepts_code: bool = False  # the store takes the study's code for its own, and keeps its cells
     redo: Selection = field(default_factory=dict)  # cells to discard first
     unrepeatable: frozenset[Unrepeatable] = frozenset()
-    fault: str = ""  # a correction's name: it has turned out to touch every stored result
+    has_misplaced_labels: bool = False  # a trial has shown that of every stored result
 
     def cells(self) -> Mask:
         """Those that it names, in its own layout."""
@@ -62,7 +61,7 @@ def standing(store: CellStore, request: Request, damaged: Collection[Block] = ()
     if store.layout.progress:
         progress = store.whole(store.layout.variable(store.layout.progress), damaged)
         unfinished |= (status == OK) & (progress < request.goal)
-    faults = faults_in(store, request.corrections) if request.recompute_flagged else None
+    faults = None if is_retired(store.layout) else faults_in(store, damaged)
     flagged = np.zeros_like(done) if faults is None else faults > 0
     return Standing(unfinished | flagged, flagged, status, done)
 
@@ -75,3 +74,22 @@ def cells_to_do(
         damaged = find_damage(store).blocks
     finished = relaid(~standing(store, request, damaged).unfinished, store.layout, merged)
     return request.cells() & ~finished[np.ix_(*positions_in(merged, request.layout))]
+
+
+def is_finished(store: CellStore, merged: Layout, request: Request) -> bool:
+    if not only_extends(store.layout, merged):
+        return False
+    return not cells_to_do(store, merged, request, damaged=()).any()
+
+
+def joined(store: CellStore, kept: Layout, request: Request) -> Layout:
+    """Return the layout of a store that also holds the request. `kept` describes its present cells."""
+    if not is_retired(kept):
+        return merge(kept, request.layout, str(store.folder))
+    merged = merge(kept, replace(request.layout, numerics=kept.numerics), str(store.folder))
+    if request.redo or not is_finished(store, merged, request):
+        raise InputError(
+            f"{store.folder} was computed with numerics that are gone, so it can be read but "
+            f"cannot take the study's missing cells; {UPGRADE_STEP}"
+        )
+    return merged

@@ -16,15 +16,22 @@ from cdrate.store.attributes import Environment, Header, Json
 from cdrate.store.carrying import CellSource, longest_text
 from cdrate.store.cells import CellStore, inner_positions, revision_of, settled_status
 from cdrate.store.code import EARLIER_CODE
-from cdrate.store.compatibility import merge, only_extends, same_layout, with_variable
-from cdrate.store.corrections import fault_variable, faults_in
+from cdrate.store.compatibility import same_layout, with_variable
 from cdrate.store.damage import find_damage, repair, withdraw
 from cdrate.store.generations import first_generation, next_generation
-from cdrate.store.layout import DONE, NOT_REQUESTED, OK, STATUS, Layout, NoDefault, Results, Values
+from cdrate.store.layout import DONE, NOT_REQUESTED, OK, STATUS, NoDefault, Results, Values
 from cdrate.store.location import Folder, storage_errors
 from cdrate.store.lock import StoreLock
+from cdrate.store.migrations import (
+    BY_POSITION,
+    fault_names,
+    fault_variable,
+    faults_in,
+    faults_of,
+    is_retired,
+)
 from cdrate.store.packing import Packed, Packer
-from cdrate.store.request import Request, cells_to_do, standing
+from cdrate.store.request import Request, is_finished, joined, standing
 from cdrate.store.revising import StudyInStore
 from cdrate.store.root import SECOND_COPY
 
@@ -79,7 +86,7 @@ class StoreWriter:
         old = None
         with contextlib.suppress(InputError):  # even a store that cannot be read may be replaced
             old = self.existing()
-        checked = tuple(correction.name for correction in request.corrections)
+        checked = fault_names(request.layout)
         wanted = Header(request.layout, request.study, [environment()], theory, corrections=checked)
         header = first_generation(
             replace(wanted, is_overwriting=overwrite), old.header if old else None
@@ -120,24 +127,26 @@ class StoreWriter:
     def _adapt(self, old: CellStore, request: Request, theory: Json) -> bool:
         """Returns False if the store is left as an older release wrote it, as there is no work."""
         seen = StudyInStore(old, request.layout)
-        layout = merge(
-            seen.edited if request.accepts_code else old.layout, request.layout, str(self.folder)
-        )
+        if is_retired(old.layout):
+            self.mend(old)
+            joined(old, old.layout, request)
+            self.store = old
+            return False
+        layout = joined(old, seen.edited if request.accepts_code else old.layout, request)
         self.mend(old)
-        names = [correction.name for correction in request.corrections]
-        checked = tuple(dict.fromkeys([*old.header.corrections, *names]))
-        faults = faults_in(old, request.corrections)
-        if request.fault:
-            faults = np.where(old.whole(STATUS) == OK, names.index(request.fault) + 1, 0)
+        checked = tuple(dict.fromkeys([*old.header.corrections, *fault_names(layout)]))
+        faults = faults_in(old)
+        if request.has_misplaced_labels:
+            faults = (old.whole(STATUS) == OK) * (faults_of(layout).index(BY_POSITION) + 1)
         if faults is not None:
-            layout = with_variable(layout, fault_variable(request.corrections))
+            layout = with_variable(layout, fault_variable(layout))
         marks = seen.revised_marks() if request.accepts_code else None
         if marks is not None:
             layout = with_variable(layout, EARLIER_CODE)
         has_new_flags = faults is not None and checked != old.header.corrections
         is_current = old.codec.is_stamped and same_layout(old.layout, layout)
         is_revised = has_new_flags or marks is not None or request.redo
-        if not is_revised and (is_current or _is_finished(old, layout, request)):
+        if not is_revised and (is_current or is_finished(old, layout, request)):
             old.update(study=request.study, theory=theory, corrections=checked)
             self.store = old
             return is_current
@@ -292,9 +301,3 @@ class StoreWriter:
                 self.folder.write_all(values)
             self._check_hold()
             self.folder.write_all(block.files[-1] for block in blocks)
-
-
-def _is_finished(old: CellStore, merged: Layout, request: Request) -> bool:
-    if not only_extends(old.layout, merged):
-        return False
-    return not cells_to_do(old, merged, request, damaged=()).any()

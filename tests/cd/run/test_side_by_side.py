@@ -1,22 +1,18 @@
 """Seeds side by side in vector lanes: their draws, their averages, and that none disturbs another."""
 
-import dataclasses
-
 import numba
 import numpy as np
 import pytest
 from scipy import special, stats
 
-from builders import PAPER_THETA, experiment_of, settings, study
+from builders import PAPER_THETA, blocks_of, experiment_of, settings, study, summary_of, unlumped
 from cdrate.cd.references import references_of
 from cdrate.cd.run.lane_draws import binomials, expansion
 from cdrate.cd.run.paths import LANE_PATHS
-from cdrate.cd.run.side_by_side import run_seeds
-from cdrate.cd.run.simulation import simulate, summarise
+from cdrate.cd.run.simulation import run_seeds
 from cdrate.cd.schedules import Power
 from cdrate.cd.theory.limits import run_limit, run_limits
 from cdrate.families import Ergm, Fvbm, Ising, Sampler
-from cdrate.families.sampling import model_of_version
 from cdrate.foundation.llvm.vectors import WIDTH, everywhere, load, store
 from cdrate.foundation.streams import stream
 from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
@@ -108,18 +104,17 @@ def test_a_seed_has_the_same_bits_alone_in_a_full_batch_and_in_a_ragged_one(chan
         {"steps": 50, "schedule": Power(eta0=1e308, power=0)},
     ],
 )
-def test_the_average_in_lanes_equals_its_plain_twin(changes):
+def test_runs_side_by_side_have_the_summaries_that_they_have_alone(changes):
     model = Fvbm(p=2)
     run = settings(model, **{"schedule": Power(eta0=2, power=0.6)} | changes)
-    datasets = [Sampler.choose(model, PAPER_THETA, 2).draw(50, stream(seed)) for seed in range(3)]
+    datasets = [Sampler.choose(model, PAPER_THETA).draw(50, stream(seed)) for seed in range(3)]
     streams = [stream("chain", seed) for seed in range(3)]
     starts = np.zeros((3, 3))
-    together = run_seeds(run, "seeds_jump", PAPER_THETA, datasets, starts, streams, [[]] * 3)
+    together = run_seeds(run, "seeds_jump", PAPER_THETA, datasets, starts, streams)
     for seed, found in enumerate(together):
-        alone = simulate(run, datasets[seed], starts[seed], stream("chain", seed), "seeds_jump")
-        for name, value in dataclasses.asdict(summarise(run, PAPER_THETA, alone)).items():
-            if name != "end":  # which only a model with hidden units needs
-                np.testing.assert_allclose(getattr(found, name), value, rtol=1e-10, err_msg=name)
+        alone = blocks_of(run, datasets[seed], starts[seed], stream("chain", seed), "seeds_jump")
+        for name, value in summary_of(run, PAPER_THETA, alone)._asdict().items():
+            np.testing.assert_allclose(getattr(found, name), value, rtol=1e-12, err_msg=name)
 
 
 @pytest.mark.parametrize(
@@ -128,8 +123,8 @@ def test_the_average_in_lanes_equals_its_plain_twin(changes):
 )
 @pytest.mark.parametrize("n", [4, 15, 10**9])
 def test_estimates_found_together_equal_those_of_the_unlumped_solvers(model, theta, n):
-    theta, twin = np.array(theta), model_of_version(model, 1)
-    datasets = [Sampler.choose(model, theta, 2).draw(n, stream(seed)) for seed in range(10)]
+    theta, twin = np.array(theta), unlumped(model)
+    datasets = [Sampler.choose(model, theta).draw(n, stream(seed)) for seed in range(10)]
     mles, mples = zip(*references_of(model, datasets, theta, with_mple=True), strict=True)
     limits = run_limits(settings(model, m=3), datasets, np.tile(theta, (10, 1)), mles, mples)
     for dataset, *found in zip(datasets, mles, mples, limits, strict=True):

@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from builders import EXACT, PAPER_THETA, settings, within_errors
+from builders import EXACT, PAPER_THETA, blocks_of, settings, summary_of, within_errors
 from cdrate.cd.methods import METHODS
 from cdrate.cd.run.boundary import project
 from cdrate.cd.run.paths import cheapest_path
-from cdrate.cd.run.simulation import ladder, simulate, summarise
+from cdrate.cd.run.summary import ladder
 from cdrate.cd.schedules import Logarithmic, Power, StepDecay
 from cdrate.cd.theory.limits import run_limit
 from cdrate.families import Dataset, Ergm, Fvbm, Ising, Sampler
-from cdrate.families.sampling import model_of_version
 from cdrate.foundation.streams import stream
 from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
 
@@ -22,14 +21,14 @@ MODEL, ZEROS = Fvbm(p=2), np.zeros(3)
 
 
 def data(n):
-    return Sampler.choose(MODEL, PAPER_THETA, 2).draw(n, stream(n))
+    return Sampler.choose(MODEL, PAPER_THETA).draw(n, stream(n))
 
 
 def iterates(run, dataset, path=None):
-    blocks = list(simulate(run, dataset, ZEROS, stream("chain"), path))
+    blocks = list(blocks_of(run, dataset, ZEROS, stream("chain"), path))
     return (
-        np.concatenate([b.iterates for b in blocks]),
-        np.concatenate([b.frozen for b in blocks]),
+        np.concatenate([b.iterates[0] for b in blocks]),
+        np.concatenate([b.frozen[0] for b in blocks]),
         blocks,
     )
 
@@ -37,7 +36,7 @@ def iterates(run, dataset, path=None):
 @pytest.mark.parametrize("m", [2, 4])
 def test_the_papers_run_at_huge_n_is_the_deterministic_one(m):
     run = settings(MODEL, m=m, steps=1000, burn_in=50)
-    summary = summarise(run, PAPER_THETA, simulate(run, data(10**12), ZEROS, stream(m)))
+    summary = summary_of(run, PAPER_THETA, blocks_of(run, data(10**12), ZEROS, stream(m)))
     exact = EXACT["fvbm2"]["paper_run_at_infinite_n_by_m"][str(m)]
     np.testing.assert_allclose(summary.theta_bar, exact["theta_bar"], atol=1e-5)
     assert summary.delta == pytest.approx(exact["delta"], abs=1e-5)
@@ -55,7 +54,7 @@ def test_the_average_and_the_limsup_follow_their_definitions(burn_in, weighted):
     weights = 3 / t**0.6 if weighted else np.ones(len(t))
     averages = np.cumsum(weights[:, None] * path[t - 1], axis=0) / np.cumsum(weights)[:, None]
     errors = dict(zip(t, np.linalg.norm(averages - PAPER_THETA, axis=1), strict=True))
-    summary = summarise(run, PAPER_THETA, blocks)
+    summary = summary_of(run, PAPER_THETA, blocks)
     np.testing.assert_allclose(summary.theta_bar, averages[-1])
     assert summary.delta == pytest.approx(
         max(error for step, error in errors.items() if step >= (t[0] + 9000) / 2)
@@ -69,7 +68,7 @@ def test_memory_grows_with_neither_n_nor_steps():
     def peak(n, steps):
         run, dataset = settings(MODEL, steps=steps), data(n)
         tracemalloc.start()
-        summarise(run, PAPER_THETA, simulate(run, dataset, ZEROS, stream()))
+        summary_of(run, PAPER_THETA, blocks_of(run, dataset, ZEROS, stream()))
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
@@ -88,7 +87,7 @@ def test_freezing_follows_rule_11(path):
         frozen, 0.9 - norms <= 2 * np.sqrt(3) * 2 / np.arange(1, 301) ** 0.6
     )
     assert 0 < frozen.sum() < 300 and (thetas[frozen] == before[frozen]).all()
-    summary = summarise(run, PAPER_THETA, blocks)
+    summary = summary_of(run, PAPER_THETA, blocks)
     assert (summary.freezes, summary.last_freeze) == (frozen.sum(), np.flatnonzero(frozen)[-1] + 1)
 
 
@@ -108,7 +107,7 @@ def test_projection_finds_the_nearest_point():
 
 def test_overflow_is_divergence():
     run = settings(MODEL, steps=50, schedule=Power(eta0=1e308, power=0))
-    summary = summarise(run, PAPER_THETA, simulate(run, data(50), ZEROS, stream()))
+    summary = summary_of(run, PAPER_THETA, blocks_of(run, data(50), ZEROS, stream()))
     assert summary.diverged and np.isinf(summary.distance[-1])
 
 
@@ -133,7 +132,7 @@ def test_each_method_reaches_its_own_limit(method, path):
     run = settings(
         model, m=2, steps=12_000, burn_in=2000, schedule=schedule, method=method, batch=30
     )
-    end = summarise(run, start, simulate(run, dataset, start, stream(method), path)).theta_bar
+    end = summary_of(run, start, blocks_of(run, dataset, start, stream(method), path)).theta_bar
     limit = run_limit(run, dataset, end, mle, mple).theta
     gap = np.linalg.norm(run_limit(settings(model, m=2), dataset, end, mle, mple).theta - mle.theta)
     assert np.linalg.norm(end - limit) < gap / 4
@@ -168,13 +167,9 @@ def test_schedules():
 
 
 def test_the_path_follows_the_settings():
-    def paths(model, n):
-        return [
-            cheapest_path(settings(model_of_version(model, version), m=2), n)[0]
-            for version in (1, 2)
-        ]
+    def path(model, n, seeds=4):
+        return cheapest_path(settings(model, m=2), n, seeds)[0]
 
-    assert paths(MODEL, 10_000) == ["counts_jump", "seeds_stepwise"]
-    assert paths(Fvbm(p=14), 100) == paths(Fvbm(p=100), 100) == ["lanes", "lanes"]
-    assert paths(Fvbm(p=14), 10**9) == ["counts_stepwise", "counts_stepwise"]
-    assert paths(Ergm(nodes=12), 100) == ["numpy", "lanes"]
+    assert (path(MODEL, 10_000), path(MODEL, 10_000, seeds=1)) == ("seeds_stepwise", "counts_jump")
+    assert path(Fvbm(p=14), 100) == path(Fvbm(p=100), 100) == path(Ergm(nodes=12), 100) == "lanes"
+    assert path(Fvbm(p=14), 10**9) == "counts_stepwise"

@@ -70,9 +70,7 @@ def test_the_root_of_cd1_is_scikit_learns_pseudo_likelihood_fit():
 
 @pytest.mark.parametrize("model", [Fvbm(p=18), Ising(rows=5, cols=5)])
 def test_past_enumeration_only_cd1_has_a_limit(model):
-    dataset = Sampler.choose(model, stream().normal(0, 0.15, model.dimension), 2).draw(
-        600, stream()
-    )
+    dataset = Sampler.choose(model, stream().normal(0, 0.15, model.dimension)).draw(600, stream())
     mle, _, limit = estimates(model, dataset)
     np.testing.assert_allclose(limit.theta, logistic_regression(model, dataset.states), atol=1e-6)
     assert mle.reason == estimates(model, dataset, m=2)[2].reason == "too_many_states"
@@ -81,7 +79,7 @@ def test_past_enumeration_only_cd1_has_a_limit(model):
 
 def test_the_limit_on_65536_states_is_a_root_and_tends_to_the_mle():
     model = Ising(rows=4, cols=4)
-    dataset = Sampler.choose(model, np.array([0.1, 0.25]), 2).draw(300, stream())
+    dataset = Sampler.choose(model, np.array([0.1, 0.25])).draw(300, stream())
     mle, _, near = estimates(model, dataset, kernel="gibbs-sweep", m=25)
     far = estimates(model, dataset, m=2)[2]
     mass = dataset.frequencies

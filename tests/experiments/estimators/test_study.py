@@ -85,3 +85,29 @@ def test_a_study_shares_cds_datasets_grows_replays_and_ranks(tmp_path, client, c
 def test_a_bad_estimator_is_refused_before_any_run(estimator, message):
     with pytest.raises(cdrate.InputError, match=f"estimators.bad.*{message}"):
         rivals({"bad": estimator})
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"steps": 3, "steps_power": 0.25, "burn_in": 2, "init": "mle", "averaging": "uniform"},
+        {"steps": 40, "burn_in": 0, "boundary": "project", "radius": 0.2},
+        {"steps": 40, "burn_in_fraction": 0.2, "boundary": "freeze", "radius": 3.0},
+        {"site_updates": {"times": 30, "n_power": 1}, "burn_in": 5, "optimizer": "adam"},
+    ],
+    ids=lambda settings: "-".join(settings),
+)
+def test_a_setting_means_the_same_in_both_kinds_of_study_and_in_fit(settings, tmp_path):
+    """At this n the chains' noise is below the tolerance."""
+    n, schedule = 10**12, {"eta0": 2.0, "offset": 3}
+    shared = {"model": {"family": "fvbm", "p": 2, "theta": [0.5, 1.0, 0.5]}}
+    grid = {"n": n, "seeds": 1}
+    entry = {"kind": "cd", "m": 2, "schedule": schedule} | settings
+    of_cd = cdrate.Study(**shared, grid=grid | {"m": 2}, schedules={"s": schedule}, cd=settings)
+    rivals = cdrate.Study(**shared, grid=grid, experiment="estimators", estimators={"cd": entry})
+    expected = cdrate.run(of_cd, tmp_path / "cd.zarr", workers=0).theta_bar.values.ravel()
+    found = cdrate.run(rivals, tmp_path / "rivals.zarr", workers=0).theta_hat.values.ravel()
+    fitted = cdrate.Model("fvbm", p=2).fit(cdrate.dataset(of_cd, n=n, seed=0), entry)
+    np.testing.assert_allclose([found, fitted], [expected] * 2, atol=1e-4)
+    assert cdrate.replay(tmp_path / "cd.zarr", {})["matches"]
+    assert cdrate.replay(tmp_path / "rivals.zarr", {})["matches"]

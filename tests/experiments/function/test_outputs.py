@@ -105,17 +105,17 @@ def test_a_trajectory_is_fitted_and_plotted_along_its_steps(store, cli):
     assert set(pd.read_csv("error.csv").t) == {10, 100, 1000}
 
 
-def test_a_released_store_grows_and_flags_what_may_be_scrambled(store, tmp_path):
+def test_a_released_store_computes_again_what_may_be_scrambled(store, tmp_path):
     released_store("labelled-shares", store)
     old = cdrate.open(store)
     shares = f"{CODE}/labelled.py:shares"
-    with pytest.warns(cdrate.CdrateWarning, match="touched 12 cells"):
-        grown = run(shares, store, {"n": [25], "seeds": 14})
-    np.testing.assert_array_equal(grown.share[:, :12], old.share)
-    assert list(
-        cdrate.table(grown, "summary").set_index("variable").runs[["share[left]", "first"]]
-    ) == [2, 14]
-    mended = run(shares, store, {"n": [25], "seeds": 14}, {"recompute_flagged": True})
+    run(shares, store, {"n": [25], "seeds": 2})
+    with pytest.warns(cdrate.CdrateWarning, match="in 10 cells, a Series") as caught:
+        part = cdrate.open(store)
+    assert len(caught) == 1 and cdrate.status(store)["pending"] == 10
+    assert part.share[:, 2:].isnull().all() and part.share[:, :2].notnull().any()
+    np.testing.assert_array_equal(part["first"], old["first"])
+    mended = run(shares, store, {"n": [25], "seeds": 14})
     assert mended.share.equals(run(shares, tmp_path / "fresh.zarr", {"n": [25], "seeds": 14}).share)
 
 

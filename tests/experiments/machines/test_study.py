@@ -12,9 +12,7 @@ import xarray as xr
 import cdrate
 from builders import released_store, same_cells
 from cdrate.boltzmann.machines.partition import all_bits
-from cdrate.experiments.machines.training.blowups import CALLED_OK
 from cdrate.inputs.data.bits import bars_and_stripes
-from cdrate.store.attributes import Description
 from processes import wait_until
 
 TIMINGS = ["seconds", "total_seconds"]
@@ -124,25 +122,18 @@ def test_a_killed_run_continues_from_its_checkpoint(store, client, scheduler, pr
     assert train(store, client, methods=["adagrad"], grid={"seeds": 1}).seconds.notnull().all()
 
 
-def test_a_training_store_of_format_1_opens_whole_and_continues(store, client):
+def test_a_training_store_of_format_1_opens_whole_and_is_returned_but_takes_no_more_epochs(
+    store, client
+):
     released_store("format-1-training", store)
     old, changes = cdrate.open(store), {"methods": ["hessian", "adagrad"], "grid": {"seeds": 1}}
     assert (
         cdrate.status(store)["damaged"] == []
         and cdrate.load_machine(old, method="hessian").epochs == 2
     )
-    continued = train(store, client, epochs=3, **changes)
-    same_cells(
-        old[["train_log_likelihood", "seconds"]], continued[["train_log_likelihood", "seconds"]]
-    )
-    # A misread checkpoint would not land where a fresh run does. The margin is for other processors' rounding.
-    fresh = train(store.with_name("fresh.zarr"), client, epochs=3, numerics=1, **changes)
-    np.testing.assert_allclose(continued.parameters, fresh.parameters, atol=1e-3)
-    information = continued.layer_information
-    assert information.sel(epoch=2).isnull().all() and information.sel(epoch=3).notnull().all()
-    assert (continued.device == 1).all()
-    replayed = cdrate.replay(store, {"method": "hessian"})["values"]["layer_information"]
-    np.testing.assert_allclose(replayed, information[0, 0], atol=1e-3)  # with the same gaps
+    same_cells(old, train(store, client, epochs=2, **changes))
+    with pytest.raises(cdrate.InputError, match="numerics that are gone"):
+        train(store, client, epochs=3, **changes)
 
 
 def test_a_loaded_machine_scores_and_samples(store, client, cli):
@@ -236,11 +227,14 @@ def test_a_run_that_blows_up_with_finite_weights_is_not_ok(store, client):
     assert cdrate.replay(store, {"method": "wild", "seed": 0})["matches"]
     with pytest.warns(cdrate.CdrateWarning, match="had diverged by epoch 5"):
         cdrate.load_machine(store, method="wild", seed=0)
-    # The release called such runs ok.
-    layout = Description.of(ds.attrs).layout
-    as_released = ds.assign(status=xr.ones_like(ds.status))
+    # A release called such runs ok, and recorded no check for that.
+    as_released = ds.assign(status=xr.ones_like(ds.status)).assign_attrs(history="{}")
     for old in (as_released, as_released.drop_sel(epoch=0)):
-        assert CALLED_OK.touches(old, layout).values.tolist() == [[True, True], [False, False]]
+        with pytest.raises(cdrate.InputError, match="withheld"):
+            cdrate.load_machine(old, method="wild", seed=0)
+        assert list(cdrate.training_tables(old)["summary"].dropna(subset="train").method) == [
+            ds["method"].values[1]
+        ]
 
 
 def test_best_is_judged_on_validation_data(store, client, tmp_path):

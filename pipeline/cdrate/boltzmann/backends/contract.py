@@ -31,8 +31,6 @@ class Coins(Protocol):
 class Backend(ABC):
     xp: Any  # the module of array functions: NumPy or PyTorch, as far as they agree
     block_rows: int  # data whose posterior is held at once
-    # The mean field has settled once a sweep moves no mean further than this. 0 never stops early.
-    settled = 0.0
     # Whether reading a value makes the host wait for the device's queue of work.
     is_remote = False
     most_particles: int | None = None  # that AIS anneals together

@@ -19,7 +19,6 @@ class Cpu(Backend):
 
     xp = np
     block_rows = 512
-    settled = 1e-3
     most_particles: int | None = 128
 
     def __init__(self, threads: int = 1) -> None:

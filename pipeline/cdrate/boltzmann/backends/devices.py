@@ -8,7 +8,6 @@ from pydantic import BeforeValidator
 
 from cdrate.boltzmann.backends.contract import Backend
 from cdrate.boltzmann.backends.cpu import Cpu
-from cdrate.boltzmann.backends.numerics_1 import FirstCpu
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import word
 
@@ -28,10 +27,10 @@ def _as_device(given: object) -> str:
 Device = Annotated[str, BeforeValidator(_as_device)]
 
 
-def backend_for(device: str, numerics: int, threads: int = 1, worker: int = 0) -> Backend:
+def backend_for(device: str, threads: int = 1, worker: int = 0) -> Backend:
     """With "cuda", each worker of a machine takes the next GPU."""
     if device == "cpu":
-        return FirstCpu() if numerics == 1 else Cpu(threads)
+        return Cpu(threads)
     from cdrate.boltzmann.backends.pytorch import Torch
 
     if device == "cuda" and (count := gpus_for(device)):

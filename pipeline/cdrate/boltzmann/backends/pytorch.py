@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from cdrate.boltzmann.backends.contract import Backend, Coins, Factor
-from cdrate.boltzmann.backends.cpu import Cpu
 from cdrate.foundation.arrays import Array, Rng
 from cdrate.foundation.errors import InputError
 
@@ -40,7 +39,6 @@ class _TorchCoins:
 class Torch(Backend):
     xp = torch
     block_rows = 8192
-    settled = Cpu.settled
 
     def __init__(self, place: str) -> None:
         self.place = torch.device(place)

@@ -45,29 +45,19 @@ def logistic(inputs: Array, bias: Array, scale: float = 1.0) -> Array:
     return inputs
 
 
-class LaneCoins:
-    """Bernoulli draws at vector speed, from one set of generators."""
+class SharedCoins:
+    """Bernoulli draws at vector speed. Each team of chains has its own generators, so threads change no draw."""
 
-    def __init__(self, rng: Rng) -> None:
+    def __init__(self, rng: Rng, threads: int) -> None:
         self.words = lane_generators(rng)
+        self.rng = rng
+        self.threads = threads
+        self.team_words = np.empty((0, len(self.words)), self.words.dtype)
 
     def toss(self, chances: Array) -> Array:
         drawn = np.empty(chances.shape, dtype=chances.dtype)
         _draw(np.ascontiguousarray(chances).reshape(-1), self.words, drawn.reshape(-1))
         return drawn
-
-    def shared_out(self, rows: int) -> list[tuple[slice, Coins]]:
-        return [(slice(None), self)]
-
-
-class SharedCoins(LaneCoins):
-    """Each team of chains has its own generators, so the number of threads changes no draw."""
-
-    def __init__(self, rng: Rng, threads: int) -> None:
-        super().__init__(rng)
-        self.rng = rng
-        self.threads = threads
-        self.team_words = np.empty((0, len(self.words)), self.words.dtype)
 
     def shared_out(self, rows: int) -> list[tuple[slice, Coins]]:
         teams = -(-rows // TEAM)

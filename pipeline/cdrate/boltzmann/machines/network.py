@@ -13,6 +13,7 @@ from cdrate.boltzmann.backends.cpu import CPU
 from cdrate.foundation.arrays import Array, Floats, Rng
 
 Layers = list[Array]  # one (datum, unit) array for each layer, the visible one first
+SETTLED = 1e-3  # the mean field stops once a sweep moves no mean further than this
 INITIAL_SPREAD = 0.01  # of the weights
 
 
@@ -172,9 +173,8 @@ class Network:
 
     def _settled(self, before: Layers, after: Layers) -> Any:
         """Return a truth value, which may lie on the device."""
-        most = self.backend.settled
-        each = (abs(new - old).max() <= most for old, new in zip(before, after, strict=True))
-        return most > 0 and functools.reduce(operator.and_, each)
+        each = (abs(new - old).max() <= SETTLED for old, new in zip(before, after, strict=True))
+        return functools.reduce(operator.and_, each)
 
     def statistics(
         self, layers: Layers, shares: Array | None = None, visible_bits: bool = True

@@ -1,14 +1,14 @@
 """The fast path: a whole block of steps on state counts, exact in distribution, at a cost free of n."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.cd.run.boundary import Boundary, freezes, project
+from cdrate.cd.run.boundary import Boundary, freezes
 from cdrate.cd.run.draws import binomial
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.run.step_rules import StepState, take_step
+from cdrate.cd.run.step_rules import StepState, record, step_within
+from cdrate.cd.run.stepping import empty_block
 from cdrate.families import Dataset, Scan, StateTable
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
 from cdrate.foundation.compiling import compiled, helper
@@ -40,7 +40,7 @@ class Workspace(NamedTuple):
         return cls(energy, weight, scratch, np.empty(table.targets.shape), single, power, product)
 
 
-class CountPath:
+class CountSteps:
     def __init__(self, settings: RunSettings, dataset: Dataset, rng: Rng, mode: int) -> None:
         # Exact gradients read only the table's phi and carrier, so they serve every kernel.
         scan = RANDOM_SCAN if mode == EXPECTATION else settings.kernel.scan
@@ -52,17 +52,17 @@ class CountPath:
         self.data = dataset.counts.astype(float)
         self.chains = self.data.copy()
         self.workspace = Workspace.of(self.table, mode)
-        self.step_state = settings.step_state(np.empty(settings.model.dimension))
+        self.step_state = StepState.of(settings.optimizer.rule, np.empty(settings.model.dimension))
 
-    def advance(
-        self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask
-    ) -> None:
+    def advance(self, thetas: Floats, etas: Floats, picks: Ints) -> tuple[Floats, Mask]:
         settings = self.settings
-        persistent = settings.method.keeps_chains
+        iterates, frozen = empty_block(thetas, etas)
         _advance(
-            self.rng, self.table, settings.boundary, self.mode, settings.m, persistent,
-            self.data, self.chains, self.workspace, self.step_state, theta, etas, picks, iterates, frozen,
+            self.rng, self.table, settings.boundary, self.mode, settings.m,
+            settings.method.keeps_chains, self.data, self.chains, self.workspace, self.step_state,
+            thetas[0].copy(), etas, picks[0], iterates[0], frozen[0],
         )  # fmt: skip
+        return iterates, frozen
 
 
 @compiled
@@ -85,8 +85,7 @@ def _advance(
 ) -> None:
     """Take the steps of the optimizer, with g of equation (5)."""
     phi, log_carrier, targets, width, metropolis = table
-    weights, radius, reach, projects = boundary
-    rule, gradient, first, second = step_state
+    weights, radius, reach, _ = boundary
     states = len(data)
     batch = picks.shape[1]
     energy, weight, scratch, moves, single, power, product = workspace
@@ -119,15 +118,9 @@ def _advance(
                 total = 0.0
                 for state in range(states):
                     total += (data[state] - chains[state]) * phi[j, state]
-                gradient[j] = total / size
-            take_step(rule, gradient, first, second, theta, etas[step])
-            if projects:
-                project(weights, radius, theta)
-        finite = True
-        for j in range(len(theta)):
-            iterates[step, j] = theta[j]
-            finite &= math.isfinite(theta[j])
-        if not finite:
+                step_state.gradient[j] = total / size
+            step_within(boundary, step_state, theta, etas[step])
+        if not record(theta, iterates[step]):
             return
 
 

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from cdrate.cd.run.boundary import Boundary, freezes, project
+from cdrate.cd.run.boundary import Boundary, freezes
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.run.step_rules import StepState, take_step
+from cdrate.cd.run.step_rules import StepState, record, step_within
+from cdrate.cd.run.stepping import empty_block
 from cdrate.families import Dataset
 from cdrate.families.densities import Density, add_statistics, log_density
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng, States
@@ -16,26 +17,27 @@ from cdrate.kernels.contract import Proposal
 DATUM_NANOSECONDS = 25  # for one site and one transition
 
 
-class DiffusionPath:
+class DiffusionSteps:
     def __init__(self, settings: RunSettings, dataset: Dataset, rng: Rng) -> None:
         self.settings = settings
         self.rng = rng
         self.data = np.ascontiguousarray(dataset.states)
         self.chains = self.data.copy() if settings.method.keeps_chains else self.data[:0].copy()
         self.scratch = np.empty((4, settings.model.site_count))
-        self.step_state = settings.step_state(np.empty(settings.model.dimension))
+        self.step_state = StepState.of(settings.optimizer.rule, np.empty(settings.model.dimension))
 
-    def advance(
-        self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask
-    ) -> None:
+    def advance(self, thetas: Floats, etas: Floats, picks: Ints) -> tuple[Floats, Mask]:
         settings = self.settings
         family = settings.model.continuous
         assert family is not None and family.density is not None
         assert settings.kernel.proposal is not None
+        iterates, frozen = empty_block(thetas, etas)
         _advance(
             self.rng, family.density, settings.kernel.proposal, settings.boundary, settings.m,
-            self.data, self.chains, self.scratch, self.step_state, theta, etas, picks, iterates, frozen,
+            self.data, self.chains, self.scratch, self.step_state,
+            thetas[0].copy(), etas, picks[0], iterates[0], frozen[0],
         )  # fmt: skip
+        return iterates, frozen
 
 
 @compiled
@@ -56,8 +58,8 @@ def _advance(
     frozen: Mask,
 ) -> None:
     """Take the steps of the optimizer, with g of (5). Chains persist if there are any, or else start at the data."""
-    weights, radius, reach, projects = boundary
-    rule, total, first, second = step_state
+    weights, radius, reach, _ = boundary
+    total = step_state.gradient
     batch = picks.shape[1]
     size = batch if batch else len(data)
     x = scratch[0]
@@ -78,14 +80,8 @@ def _advance(
                         chains[row, site] = x[site]
             for j in range(len(theta)):
                 total[j] /= size
-            take_step(rule, total, first, second, theta, etas[step])
-            if projects:
-                project(weights, radius, theta)
-        finite = True
-        for j in range(len(theta)):
-            iterates[step, j] = theta[j]
-            finite &= math.isfinite(theta[j])
-        if not finite:
+            step_within(boundary, step_state, theta, etas[step])
+        if not record(theta, iterates[step]):
             return
 
 

@@ -1,16 +1,17 @@
 """The gradient of an RBM from the counts of its visible states, with one seed in each vector lane.
 
-A transition draws the hidden states' counts from the visible ones, and back. It is exact in
-distribution, at a cost free of n.
+A transition draws the counts of the hidden states from those of the visible ones, and then back.
+It has the law of block Gibbs sampling, at a cost that does not grow with n. A state's number is
+its units read as binary digits. `lane_seeds` explains the lanes.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from cdrate.cd.run.lane_draws import binomials
 from cdrate.cd.run.lane_plans import DRAW_NANOSECONDS
-from cdrate.cd.run.lane_steps import (
+from cdrate.cd.run.lane_seeds import (
     LaneSeeds,
     group_at,
     hand_over,
@@ -45,6 +46,15 @@ def hidden_nanoseconds(machine: HiddenUnits, m: int, chains: int) -> float:
     return CALL_NANOSECONDS + features + m * (2 * draws + DRAW_NANOSECONDS * busy)
 
 
+class Workspace(NamedTuple):
+    theta: Rows  # the visible biases, the hidden biases, and the weights as (visible, hidden)
+    counts: Rows  # of the visible states
+    hidden_counts: Rows
+    split: Rows  # counts by the units that have been drawn so far
+    upward: Rows  # P(h_j = 1 | v), as (v, j)
+    downward: Rows  # P(v_i = 1 | h), as (h, i)
+
+
 class HiddenGradients:
     """The gradients of any number of runs, one step at a time."""
 
@@ -52,76 +62,69 @@ class HiddenGradients:
         machine = settings.model.latent
         assert machine is not None
         visible, hidden = machine.visible, machine.hidden
-        sizes = (
-            settings.model.dimension, 2**visible, 2**hidden, 2 ** max(visible, hidden),
-            2**visible * hidden, 2**hidden * visible,
-        )  # fmt: skip
-        self.fixed: Any = (
-            visible,
-            hidden,
-            settings.m,
-            settings.method.keeps_chains,
-            *seeds,
-            *map(rows_of_lanes, sizes),
+        workspace = Workspace(
+            theta=rows_of_lanes(settings.model.dimension),
+            counts=rows_of_lanes(2**visible),
+            hidden_counts=rows_of_lanes(2**hidden),
+            split=rows_of_lanes(2 ** max(visible, hidden)),
+            upward=rows_of_lanes(2**visible * hidden),
+            downward=rows_of_lanes(2**hidden * visible),
         )
+        # Numba reads plain arguments far sooner than named tuples, and this is called at every step.
+        self.fixed = (visible, hidden, settings.m, settings.method.keeps_chains, *seeds, *workspace)
         self.taken = 0
 
     def __call__(self, thetas: Floats, picks: Ints, step: int) -> Floats:
         gradients = np.empty(thetas.shape)
-        arguments: Any = (*self.fixed, self.taken, thetas, picks, step, gradients)
-        _gradients(*arguments)
+        _gradients(*self.fixed, self.taken, thetas, picks, step, gradients)
         self.taken += 1
         return gradients
 
 
 @compiled
 def _gradients(
-    visible: int,
-    hidden: int,
-    m: int,
-    persistent: bool,
-    all_keys: Rows,
-    all_data: Rows,
-    all_chains: Rows,
-    theta: Rows,
-    counts: Rows,  # of the visible states
-    hidden_counts: Rows,
-    tree: Rows,
-    upward: Rows,  # P(h_j | v), as (v, j)
-    downward: Rows,  # P(v_i | h), as (h, i)
-    taken: int,
-    thetas: Floats,
-    picks: Ints,
-    step: int,
-    gradients: Floats,
-) -> None:
-    """Fill in the data's mean of the features, less their mean after m transitions, at each run's theta."""
+    visible: int, hidden: int, m: int, persistent: bool,
+    all_keys: Rows, all_data: Rows, all_chains: Rows,
+    theta: Rows, counts: Rows, hidden_counts: Rows, split: Rows, upward: Rows, downward: Rows,
+    taken: int, thetas: Floats, picks: Ints, step: int, gradients: Floats,
+) -> None:  # fmt: skip
+    """Fill in g of equation (5) at each run's theta."""
     seeds = LaneSeeds(all_keys, all_data, all_chains)
-    weights = visible + hidden  # where they start in theta
+    visible_biases = theta[:visible]
+    hidden_biases = theta[visible : visible + hidden]
+    weights = theta[visible + hidden :]
     for first in range(0, len(thetas), WIDTH):
         keys, data, chains = group_at(seeds, first, len(counts), thetas, theta)
         size = moving_data(data, picks)
         start_chains(picks[first : first + WIDTH], step, persistent, data, chains, counts)
-        _fill_chances(theta[visible:weights], theta[weights:], visible, hidden, 1, upward)
-        _fill_chances(theta[:visible], theta[weights:], hidden, 1, hidden, downward)
+        _fill_chances(hidden_biases, weights, visible, hidden, 1, upward)
+        _fill_chances(visible_biases, weights, hidden, 1, hidden, downward)
         words = step_words(keys, taken)
         for turn in range(m):
-            _spread(counts, upward, random_words(words, 2 * turn), tree, hidden_counts)
-            _spread(hidden_counts, downward, random_words(words, 2 * turn + 1), tree, counts)
-        for j in range(len(theta)):
-            store(theta, j, 0.0)
-        for state in range(len(counts)):
-            lost = (load(data, state) - load(counts, state)) / size
-            for j in range(hidden):
-                _add(theta, visible + j, lost * load(upward, state * hidden + j))
-            for i in range(visible):
-                if state >> (visible - 1 - i) & 1:
-                    _add(theta, i, lost)
-                    for j in range(hidden):
-                        _add(
-                            theta, weights + i * hidden + j, lost * load(upward, state * hidden + j)
-                        )
+            _draw_layer(counts, upward, random_words(words, 2 * turn), split, hidden_counts)
+            _draw_layer(hidden_counts, downward, random_words(words, 2 * turn + 1), split, counts)
+        _fill_gradient(visible, hidden, data, counts, size, upward, theta)
         hand_over(first, theta, counts, chains, gradients)
+
+
+@helper
+def _fill_gradient(
+    visible: int, hidden: int, data: Rows, moved: Rows, size: float, upward: Rows, gradient: Rows
+) -> None:
+    """Fill in the data's mean of (v, E[h | v], v E[h | v]), less the chains' mean."""
+    for j in range(len(gradient)):
+        store(gradient, j, 0.0)
+    for state in range(len(data)):
+        excess = (load(data, state) - load(moved, state)) / size
+        for j in range(hidden):
+            _add(gradient, visible + j, excess * load(upward, state * hidden + j))
+        for i in range(visible):
+            is_on = state >> (visible - 1 - i) & 1
+            if is_on:
+                _add(gradient, i, excess)
+                first_weight = visible + hidden + i * hidden
+                for j in range(hidden):
+                    _add(gradient, first_weight + j, excess * load(upward, state * hidden + j))
 
 
 @helper
@@ -133,42 +136,48 @@ def _add(rows: Rows, row: int, more: Vector) -> None:
 def _fill_chances(
     biases: Rows, weights: Rows, sources: int, source_stride: int, unit_stride: int, chances: Rows
 ) -> None:
-    """Fill in the chance that each unit of a layer is on, given each state of the other layer's units."""
+    """Fill in the chance that each unit of a layer is on, given each state of the other layer.
+
+    The other layer has `sources` units. The strides say where a source's weight for a unit stands.
+    """
     units = len(biases)
     for unit in range(units):
         store(chances, unit, load(biases, unit))
+    # A state with one more unit on has the log-odds of the state without it, plus that unit's weight.
     for bit in range(sources):
         for state in range(1 << bit):
+            with_the_bit = state + (1 << bit)
             for unit in range(units):
                 weight = load(weights, (sources - 1 - bit) * source_stride + unit * unit_stride)
-                store(
-                    chances,
-                    (state + (1 << bit)) * units + unit,
-                    load(chances, state * units + unit) + weight,
-                )
+                log_odds = load(chances, state * units + unit) + weight
+                store(chances, with_the_bit * units + unit, log_odds)
     for row in range(len(chances)):
-        odds = load(chances, row)
-        small = exp_of_negative(where(odds > 0.0, 0.0 - odds, odds))
-        store(chances, row, where(odds > 0.0, 1.0, small) / (1.0 + small))
+        log_odds = load(chances, row)
+        small = exp_of_negative(where(log_odds > 0.0, 0.0 - log_odds, log_odds))
+        store(chances, row, where(log_odds > 0.0, 1.0, small) / (1.0 + small))
 
 
 @subroutine
-def _spread(counts: Rows, chances: Rows, words: Vector, tree: Rows, arrived: Rows) -> None:
-    """Draw the other layer's counts. Each state's data are split by one unit after another."""
+def _draw_layer(counts: Rows, chances: Rows, words: Vector, split: Rows, arrived: Rows) -> None:
+    """Draw the counts of the other layer's states.
+
+    Its units are independent given this layer. So the data in each state are split by a binomial draw
+    for the first unit, each part again for the second, and so on.
+    """
     units = len(chances) // len(counts)
     for state in range(len(arrived)):
         store(arrived, state, 0.0)
     for source in range(len(counts)):
         if not any_of(load(counts, source) > 0.0):
             continue
-        store(tree, 0, load(counts, source))
+        store(split, 0, load(counts, source))
         for unit in range(units):
             chance = load(chances, source * units + unit)
-            for node in range((1 << unit) - 1, -1, -1):
-                held = load(tree, node)
-                u = uniforms(random_words(words, source * len(arrived) + (1 << unit) + node))
+            for part in range((1 << unit) - 1, -1, -1):
+                held = load(split, part)
+                u = uniforms(random_words(words, source * len(arrived) + (1 << unit) + part))
                 on = binomials(held, chance, u)
-                store(tree, 2 * node + 1, on)
-                store(tree, 2 * node, held - on)
+                store(split, 2 * part + 1, on)
+                store(split, 2 * part, held - on)
         for state in range(len(arrived)):
-            _add(arrived, state, load(tree, state))
+            _add(arrived, state, load(split, state))

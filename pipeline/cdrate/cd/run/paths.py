@@ -12,8 +12,9 @@ import numpy as np
 
 from cdrate.cd.optimizers import PLAIN_STEP
 from cdrate.cd.run.boundary import Boundary
-from cdrate.cd.run.counts import EXPECTATION, JUMP, STEPWISE, CountPath
-from cdrate.cd.run.diffusing import DATUM_NANOSECONDS, DiffusionPath
+from cdrate.cd.run.counts import EXPECTATION, JUMP, STEPWISE, CountSteps
+from cdrate.cd.run.diffusing import DATUM_NANOSECONDS, DiffusionSteps
+from cdrate.cd.run.gradients import Gradient, exact_gradient, matrix_gradient, walking_gradient
 from cdrate.cd.run.hidden_lanes import HiddenGradients, hidden_nanoseconds
 from cdrate.cd.run.lane_plans import (
     MOST_JUMPING_CLASSES,
@@ -22,22 +23,13 @@ from cdrate.cd.run.lane_plans import (
     step_nanoseconds,
     stepwise_plan,
 )
-from cdrate.cd.run.lane_steps import LaneGradients, LaneSeeds, LaneSteps, OneLane
+from cdrate.cd.run.lane_steps import LaneSeeds, LaneSteps
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.run.stepping import (
-    GradientPath,
-    Gradients,
-    SimulationPath,
-    exact_gradient,
-    gradient_of,
-    matrix_gradient,
-    walking_gradient,
-)
+from cdrate.cd.run.stepping import PythonSteps, Steps, gradient_of
 from cdrate.families import Dataset, FamilyModel, Scan, StateTable
 from cdrate.families.abilities import HiddenUnits
 from cdrate.families.walking import PlainWalker
 from cdrate.foundation.arrays import Rng
-from cdrate.foundation.llvm.vectors import WIDTH
 from cdrate.kernels import RANDOM_SCAN
 from cdrate.kernels.block_gibbs import TabledBlockGibbs
 from cdrate.kernels.chain import Chain, chain_of, classes_under
@@ -148,8 +140,8 @@ def steps_in_python(path: str, settings: RunSettings) -> bool:
     return path == "seeds_hidden" or (path in LANE_PATHS and settings.optimizer.rule is None)
 
 
-def seeds_at_once(path: str) -> int:
-    return WIDTH if path in LANE_PATHS else 1
+def is_compiled_in_lanes(path: str, settings: RunSettings) -> bool:
+    return path in LANE_PATHS and not steps_in_python(path, settings)
 
 
 def _lane_scan(settings: RunSettings) -> Scan | None:
@@ -174,65 +166,50 @@ def _lane_plan(name: str, settings: RunSettings) -> tuple[Chain, LanePlan]:
     return chain, stepwise_plan(chain, MIXED if name == "seeds_expectation" else settings.m)
 
 
-def on_lane_table(settings: RunSettings, datasets: Sequence[Dataset]) -> list[Dataset]:
-    """Return the datasets as counts of the classes that a lane path moves."""
-    table = lane_table(settings)
-    assert table is not None
-    return [table.gather(dataset) for dataset in datasets]
-
-
-def _lane_seeds(
-    settings: RunSettings, datasets: Sequence[Dataset], rngs: Sequence[Rng]
-) -> LaneSeeds:
-    return LaneSeeds.of(np.array([each.counts for each in on_lane_table(settings, datasets)]), rngs)
-
-
-def open_lanes(
+def open_steps(
     name: str, settings: RunSettings, datasets: Sequence[Dataset], rngs: Sequence[Rng]
-) -> LaneSteps:
-    return LaneSteps(*_lane_plan(name, settings), settings, _lane_seeds(settings, datasets, rngs))
-
-
-def open_gradients(
-    name: str, settings: RunSettings, datasets: Sequence[Dataset], rngs: Sequence[Rng]
-) -> Gradients:
-    seeds = _lane_seeds(settings, datasets, rngs)
+) -> Steps:
+    """Return the step loop of a path. Only a lane path takes several datasets, as counts of its classes."""
+    if name not in LANE_PATHS:
+        (dataset,), (rng,) = datasets, rngs
+        return _steps_of_one_run(name, settings, dataset, rng)
+    seeds = LaneSeeds.of(np.array([each.counts for each in datasets]), rngs)
     if name == "seeds_hidden":
-        return HiddenGradients(settings, seeds)
-    return LaneGradients(*_lane_plan(name, settings), settings, seeds)
+        return PythonSteps(HiddenGradients(settings, seeds), settings, len(datasets))
+    lanes = LaneSteps(*_lane_plan(name, settings), settings, seeds)
+    if steps_in_python(name, settings):
+        return PythonSteps(lanes.gradients, settings, len(datasets))
+    return lanes
 
 
-def open_path(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> SimulationPath:
+def _steps_of_one_run(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> Steps:
     model = settings.model
-    if name in LANE_PATHS and steps_in_python(name, settings):
-        many = open_gradients(name, settings, [dataset], [rng])
-        return GradientPath(lambda theta, rows: many(theta[None], rows[None, None], 0)[0], settings)
-    if name == "own":
-        own = settings.method.own_gradient(model, settings.kernel, settings.m, dataset, rng)
-        return GradientPath(lambda theta, rows: own(theta), settings)
-    is_tabled = model.tables.enumerable and not model.latent
-    is_compiled = name == "diffusion" or (name in COUNTING_MODES and is_tabled)
-    if is_compiled and settings.optimizer.rule is None:
+    has_counts = name in COUNTING_MODES and model.tables.enumerable and not model.latent
+    if not (has_counts or name == "diffusion"):
+        return PythonSteps.of_one_run(_gradient(name, settings, dataset, rng), settings)
+    if settings.optimizer.rule is None:
         plain = replace(settings, optimizer=PLAIN_STEP, boundary=Boundary.of(model, "none", None))
-        return GradientPath(gradient_of(open_path(name, plain, dataset, rng)), settings)
-    if name in LANE_PATHS:
-        return OneLane(open_lanes(name, settings, [dataset], [rng]))
-    if name == "diffusion":
-        return DiffusionPath(settings, dataset, rng)
-    if name == "expectation" and not is_tabled:
-        gradient = exact_gradient(model, dataset)
-    elif name == "counts_matrix":
-        gradient = matrix_gradient(settings, dataset, rng)
-    elif name == "lanes":
-        assert model.updates.compiled is not None and settings.kernel.scan is not None
-        walker = model.updates.compiled.packed_walker(settings.kernel.scan, rng)
-        gradient = walking_gradient(settings, dataset, walker)
-    elif name == "numpy" and model.latent:
-        gradient = walking_gradient(settings, dataset, settings.kernel.walker(model, rng))
-    elif name == "numpy":
-        gradient = walking_gradient(
-            settings, dataset, PlainWalker(model, settings.kernel.transition, rng)
-        )
+        gradient = gradient_of(_steps_of_one_run(name, plain, dataset, rng))
+        return PythonSteps.of_one_run(gradient, settings)
+    if has_counts:
+        return CountSteps(settings, dataset, rng, COUNTING_MODES[name])
+    return DiffusionSteps(settings, dataset, rng)
+
+
+def _gradient(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> Gradient:
+    model, kernel = settings.model, settings.kernel
+    if name == "own":
+        own = settings.method.own_gradient(model, kernel, settings.m, dataset, rng)
+        return lambda theta, rows: own(theta)
+    if name == "expectation":
+        return exact_gradient(model, dataset)
+    if name == "counts_matrix":
+        return matrix_gradient(settings, dataset, rng)
+    if name == "lanes":
+        assert model.updates.compiled is not None and kernel.scan is not None
+        walker = model.updates.compiled.packed_walker(kernel.scan, rng)
+    elif model.latent:
+        walker = kernel.walker(model, rng)
     else:
-        return CountPath(settings, dataset, rng, COUNTING_MODES[name])
-    return GradientPath(gradient, settings)
+        walker = PlainWalker(model, kernel.transition, rng)
+    return walking_gradient(settings, dataset, walker)

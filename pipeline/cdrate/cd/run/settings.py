@@ -6,19 +6,14 @@ from dataclasses import dataclass
 from cdrate.cd.methods import FULL_BATCH, LearningMethod
 from cdrate.cd.optimizers import PLAIN_STEP, Optimizer
 from cdrate.cd.run.boundary import Boundary
-from cdrate.cd.run.step_rules import StepState
 from cdrate.cd.schedules.contract import Schedule
 from cdrate.families import FamilyModel
-from cdrate.foundation.arrays import Floats
 from cdrate.inputs.code.callbacks import Callback
 from cdrate.kernels import MarkovKernel
 
 MAX_M = 10**6
 MAX_BATCH = 10**6
 MAX_STEPS = 10**10
-UNCOUNTED = (
-    "the cost of an exact gradient, or of one of your own, is not known beforehand; give steps"
-)
 
 
 @dataclass(frozen=True)
@@ -49,11 +44,6 @@ class RunSettings:
     def callbacks(self) -> list[Callback]:
         """The user's functions that a run calls."""
         return [*self.kernel.callbacks, *self.optimizer.callbacks, *self.method.callbacks]
-
-    def step_state(self, gradient: Floats) -> StepState:
-        """Return the state of a built-in optimizer at the start of a run."""
-        assert self.optimizer.rule is not None
-        return StepState.of(self.optimizer.rule, gradient)
 
     @property
     def first_averaged(self) -> int:

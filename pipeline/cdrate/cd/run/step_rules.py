@@ -5,32 +5,45 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cdrate.cd.run.boundary import Boundary, project
 from cdrate.foundation.arrays import Floats
-from cdrate.foundation.compiling import compiled
+from cdrate.foundation.compiling import compiled, helper
 
 PLAIN, MOMENTUM, ADAGRAD, ADAM = range(4)
 
 
-class StepState(NamedTuple):
-    """What lasts for one run. The last three have theta's shape, which may hold several runs."""
+class StepRule(NamedTuple):
+    kind: int
+    decay: float = 0.0
+    square_decay: float = 0.0
+    epsilon: float = 0.0
 
-    rule: Floats  # its kind, decay, decay of the squares and epsilon; then the steps taken
-    gradient: Floats  # room for g, on the paths that compute it in compiled code
+
+class StepState(NamedTuple):
+    """A rule and its memory. The last three have theta's shape, which may hold several runs."""
+
+    kind: int
+    decay: float
+    square_decay: float
+    epsilon: float
+    taken: Floats  # the number of steps so far, in an array so that compiled code can raise it
+    gradient: Floats  # g, which the caller fills in before each step
     first: Floats  # the running sum or mean of g
     second: Floats  # and of its square
 
     @classmethod
-    def of(cls, rule: tuple[float, ...], gradient: Floats) -> "StepState":
-        return cls(np.array([*rule, 0.0]), gradient, *np.zeros((2, *gradient.shape)))
+    def of(cls, rule: StepRule | None, gradient: Floats) -> "StepState":
+        assert rule is not None
+        return cls(*rule, np.zeros(1), gradient, np.zeros(gradient.shape), np.zeros(gradient.shape))
 
 
 @compiled
 def take_step(
-    rule: Floats, gradient: Floats, first: Floats, second: Floats, theta: Floats, eta: float
-) -> None:
-    """Move theta in place. The docstrings in cd/optimizers.py give each recurrence."""
-    rule[4] += 1
-    kind, decay, square_decay, epsilon, t = rule[0], rule[1], rule[2], rule[3], rule[4]
+    theta: Floats, eta: float, kind: int, decay: float, square_decay: float, epsilon: float,
+    taken: Floats, gradient: Floats, first: Floats, second: Floats,
+) -> None:  # fmt: skip
+    """Move theta in place, by a StepState. The docstrings in cd/optimizers.py give each recurrence."""
+    taken[0] += 1
     if kind == PLAIN:
         for j in range(theta.size):
             theta.flat[j] += eta * gradient.flat[j]
@@ -43,10 +56,27 @@ def take_step(
             second.flat[j] += gradient.flat[j] ** 2
             theta.flat[j] += eta * gradient.flat[j] / math.sqrt(epsilon + second.flat[j])
     else:
-        corrected_eta = eta / (1 - decay**t)
-        correction = 1 / (1 - square_decay**t)
+        corrected_eta = eta / (1 - decay ** taken[0])
+        correction = 1 / (1 - square_decay ** taken[0])
         for j in range(theta.size):
             g = gradient.flat[j]
             mean = first.flat[j] = decay * first.flat[j] + (1 - decay) * g
             square = second.flat[j] = square_decay * second.flat[j] + (1 - square_decay) * g * g
             theta.flat[j] += corrected_eta * mean / (math.sqrt(square * correction) + epsilon)
+
+
+@helper
+def step_within(boundary: Boundary, state: StepState, theta: Floats, eta: float) -> None:
+    take_step(theta, eta, *state[:])
+    if boundary.projects:
+        project(boundary.weights, boundary.radius, theta)
+
+
+@helper
+def record(theta: Floats, iterate: Floats) -> bool:
+    """Copy theta into its place among the iterates, and return whether it is finite."""
+    is_finite = True
+    for j in range(len(theta)):
+        iterate[j] = theta[j]
+        is_finite &= math.isfinite(theta[j])
+    return is_finite

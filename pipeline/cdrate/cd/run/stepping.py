@@ -1,144 +1,85 @@
-"""The update loop in plain Python, and the gradients that are supplied to it one step at a time."""
+"""The step loop in Python, and the contract that it shares with the compiled loops."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
-from scipy import sparse
 
 from cdrate.cd.run.boundary import freezes, project
+from cdrate.cd.run.gradients import Gradient
 from cdrate.cd.run.settings import RunSettings
-from cdrate.families import Dataset, FamilyModel
-from cdrate.families.abilities import Walker
-from cdrate.families.continuous import mean_statistics
-from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
-from cdrate.inference.drift import factors_of, linear_form
-from cdrate.inference.likelihood import maximum_likelihood
+from cdrate.cd.run.step_rules import record
+from cdrate.foundation.arrays import Floats, Ints, Mask
+from cdrate.foundation.compiling import compiled
 
-# From theta and the step's row numbers (none for a full batch) to g.
-Gradient = Callable[[Floats, Ints], Floats]
-# The same for many runs: from their thetas, a block's row numbers (run, step, datum) and a step in it.
+# From the runs' thetas, a block's row numbers (run, step, datum) and a step in it, to each run's g.
 Gradients = Callable[[Floats, Ints, int], Floats]
 
 
-class SimulationPath(Protocol):
-    def advance(
-        self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask
-    ) -> None:
-        """Take one step for each eta, updating theta and filling `iterates` and `frozen`."""
+class Steps(Protocol):
+    def advance(self, thetas: Floats, etas: Floats, picks: Ints) -> tuple[Floats, Mask]:
+        """Take one step for each eta, from one theta for each run.
+
+        Return the iterates as (run, step, parameter), and which steps rule (11) skipped. Iterates
+        may be NaN after the first that is not finite.
+        """
 
 
-class GradientPath:
-    def __init__(self, gradient: Gradient, settings: RunSettings) -> None:
-        self.gradient = gradient
+def empty_block(thetas: Floats, etas: Floats) -> tuple[Floats, Mask]:
+    runs, dimension = thetas.shape
+    return np.full((runs, len(etas), dimension), np.nan), np.zeros((runs, len(etas)), dtype=bool)
+
+
+class PythonSteps:
+    """Equation (2) with any optimizer, for any number of runs. A run that may freeze must be alone."""
+
+    def __init__(self, gradients: Gradients, settings: RunSettings, runs: int) -> None:
+        self.gradients = gradients
         self.boundary = settings.boundary
-        self.step = settings.optimizer.stepper(1, settings.model.dimension)
+        self.take_step = settings.optimizer.stepper(runs, settings.model.dimension)
 
-    def advance(
-        self, theta: Floats, etas: Floats, picks: Ints, iterates: Floats, frozen: Mask
-    ) -> None:
-        """Apply the optimizer and rule (11), stopping at the first iterate that is not finite."""
-        weights, radius, reach, projects = self.boundary
-        for step, eta in enumerate(etas.tolist()):
-            frozen[step] = reach > 0 and freezes(weights, radius, reach, theta, eta)
-            if not frozen[step]:
-                gradient = self.gradient(theta, picks[step])
-                theta[:] = self.step(theta[None].copy(), gradient[None], eta)[0]
-                if projects:
-                    project(weights, radius, theta)
-            iterates[step] = theta
-            if not np.isfinite(theta).all():
-                return
-
-
-def gradient_of(plain: SimulationPath) -> Gradient:
-    """Return the gradient of a path that takes plain steps with no boundary: its step at eta = 1."""
-
-    def gradient(theta: Floats, rows: Ints) -> Floats:
-        moved = theta.copy()
-        plain.advance(moved, np.ones(1), rows[None], np.empty((1, len(theta))), np.zeros(1, bool))
-        return moved - theta
-
-    return gradient
-
-
-def matrix_gradient(settings: RunSettings, dataset: Dataset, rng: Rng) -> Gradient:
-    """Return g of equation (5) on state counts, for a kernel whose matrices only Python can build."""
-    table = settings.model.tables.states
-    chains = dataset.counts.copy()
-
-    def gradient(theta: Floats, rows: Ints) -> Floats:
-        data = np.bincount(rows, minlength=len(table)) if len(rows) else dataset.counts
-        if not settings.method.keeps_chains:
-            chains[:] = data
-        chains[:] = moved_by_factors(
-            factors_of(table, settings.kernel, theta), chains, settings.m, rng
+    @classmethod
+    def of_one_run(cls, gradient: Gradient, settings: RunSettings) -> "PythonSteps":
+        return cls(
+            lambda thetas, picks, step: gradient(thetas[0], picks[0, step])[None], settings, 1
         )
-        return (data - chains) @ table.phi / data.sum()
+
+    def advance(self, thetas: Floats, etas: Floats, picks: Ints) -> tuple[Floats, Mask]:
+        iterates, frozen = empty_block(thetas, etas)
+        weights, radius, reach, projects = self.boundary
+        thetas = thetas.copy()
+        for step, eta in enumerate(etas.tolist()):
+            if reach > 0 and freezes(weights, radius, reach, thetas[0], eta):
+                frozen[0, step] = True
+            else:
+                thetas = self.take_step(thetas, self.gradients(thetas, picks, step), eta)
+                if projects:
+                    _project_each(weights, radius, thetas)
+            if not _record_each(thetas, iterates, step):
+                break
+        return iterates, frozen
+
+
+@compiled
+def _project_each(weights: Floats, radius: float, thetas: Floats) -> None:
+    for run in range(len(thetas)):
+        project(weights, radius, thetas[run])
+
+
+@compiled
+def _record_each(thetas: Floats, iterates: Floats, step: int) -> bool:
+    """Record a step's iterates, and return whether any run is still finite."""
+    is_any_finite = False
+    for run in range(len(thetas)):
+        is_any_finite |= record(thetas[run], iterates[run, step])
+    return is_any_finite
+
+
+def gradient_of(plain: Steps) -> Gradient:
+    """Return the gradient of a loop that takes plain steps with no boundary: its step at eta = 1."""
+
+    def gradient(theta: Floats, rows: Ints) -> Floats:
+        iterates, _ = plain.advance(theta[None], np.ones(1), rows[None, None])
+        return iterates[0, 0] - theta
 
     return gradient
-
-
-def moved_by_factors(factors: list[Any], counts: Ints, m: int, rng: Rng) -> Ints:
-    """Return the counts of the states after m transitions, whose matrix is the product of the factors."""
-    stages = [(*_targets_and_chances(factor), factor.shape[1]) for factor in factors]
-    for targets, chances, width in m * stages:
-        occupied = np.flatnonzero(counts)
-        moved = rng.multinomial(counts[occupied], chances[occupied])
-        counts = np.bincount(targets[occupied].ravel(), moved.ravel(), width).astype(np.int64)
-    return counts
-
-
-def _targets_and_chances(factor: Any) -> tuple[Ints, Floats]:
-    """Return targets and probabilities as (state, slot). Short sparse rows are padded in front."""
-    if sparse.issparse(factor):
-        matrix = sparse.csr_array(factor)
-        lengths = np.diff(matrix.indptr)
-        used = np.arange(lengths.max(), 0, -1) <= lengths[:, None]
-        targets = np.zeros(used.shape, dtype=np.int64)
-        targets[used] = matrix.indices
-        chances = np.zeros(used.shape)
-        chances[used] = matrix.data
-    else:
-        targets = np.broadcast_to(np.arange(factor.shape[1]), factor.shape)
-        chances = factor
-    chances = np.maximum(chances, 0)
-    return targets, chances / chances.sum(axis=1, keepdims=True)
-
-
-def walking_gradient(settings: RunSettings, dataset: Dataset, walker: Walker) -> Gradient:
-    """Return g of equation (5): the data's mean of phi, less its mean after m transitions."""
-
-    def batched(theta: Floats, rows: Ints) -> Floats:
-        return -walker.walk(theta, walker.arrange(dataset.states[rows]), settings.m) / len(rows)
-
-    if settings.method.reads_batches:
-        return batched
-    data = walker.arrange(dataset.expanded())
-    chains = data.copy(order="K")
-    model = settings.model
-    change = np.zeros(model.dimension)
-
-    def full(theta: Floats, rows: Ints) -> Floats:
-        if not settings.method.keeps_chains:
-            chains[...] = data
-            change[:] = 0
-        elif model.latent:  # the features of where the chains stand have changed with theta
-            change[:] = model.total_features(theta, chains) - model.total_features(theta, data)
-        change[:] += walker.walk(theta, chains, settings.m)
-        return -change / len(data)
-
-    return full
-
-
-def exact_gradient(model: FamilyModel, dataset: Dataset) -> Gradient:
-    """Return the likelihood's gradient, the data's mean of phi less the model's: equation (1)."""
-    if model.latent:
-        table, weights = model.tables.states, dataset.frequencies
-        return lambda theta, rows: (weights - table.probabilities(theta)) @ table.features(theta)
-    linear = linear_form(model, None)
-    if linear is None:
-        observed = dataset.mean(model.statistics(dataset.states))
-        return lambda theta, rows: observed - mean_statistics(model, theta)
-    mle = maximum_likelihood(model, dataset, np.zeros(model.dimension)).vector(model.dimension)
-    return lambda theta, rows: linear.fisher @ (mle - theta)

@@ -48,10 +48,10 @@ def for_optimizer(schedule: Power, optimizer: Optimizer) -> Power:
     )
 
 
-def _fastest_rate(model: FamilyModel, drift: Drift, theta: Floats, whole_jacobian: bool) -> float:
+def _fastest_rate(model: FamilyModel, drift: Drift, theta: Floats) -> float:
     """Return the largest modulus of an eigenvalue of J at theta."""
     widths = DIFFERENCE_WIDTH / units_of(model)
-    if whole_jacobian or model.dimension <= POWER_ITERATIONS:
+    if model.dimension <= POWER_ITERATIONS:
         jacobian = np.nan_to_num(drift_jacobian(drift, theta, widths))
         return float(np.abs(np.linalg.eigvals(jacobian)).max())
     # Power iteration takes fewer drifts than the whole Jacobian.
@@ -68,17 +68,9 @@ def _fastest_rate(model: FamilyModel, drift: Drift, theta: Floats, whole_jacobia
 
 
 def auto_schedule(
-    kernel: MarkovKernel,
-    m: int,
-    method: LearningMethod,
-    sampler: Sampler,
-    start: Floats,
-    whole_jacobian: bool = False,
+    kernel: MarkovKernel, m: int, method: LearningMethod, sampler: Sampler, start: Floats
 ) -> Power:
-    """Choose eta0 / (t + offset) from the drift's rates at the truth and at the start.
-
-    With `whole_jacobian`, the rate at the start comes from all of J's eigenvalues, however many they are.
-    """
+    """Choose eta0 / (t + offset) from the drift's rates at the truth and at the start."""
     model = sampler.model
     truth = sampler.theta
     if not method.has_known_drift:
@@ -86,7 +78,7 @@ def auto_schedule(
     limit = population_limit(kernel, m, method, sampler)
     if isinstance(limit, PopulationLimit) and limit.drift is not None:
         rates = limit.sandwich.rates
-        fastest = max(rates[-1], _fastest_rate(model, limit.drift, start, whole_jacobian))
+        fastest = max(rates[-1], _fastest_rate(model, limit.drift, start))
         return schedule_for_rates(rates[0], fastest)
     if model.dimension > MAX_SAMPLED_PARAMETERS:
         raise InputError(f"it serves up to {MAX_SAMPLED_PARAMETERS} parameters; give eta0 yourself")

@@ -12,8 +12,9 @@ import scipy
 
 from cdrate.cd.methods import whole_dataset
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.run.simulation import blocks, summarise
-from cdrate.cd.run.stepping import GradientPath
+from cdrate.cd.run.simulation import blocks
+from cdrate.cd.run.stepping import PythonSteps
+from cdrate.cd.run.summary import summarise
 from cdrate.cd.schedules.contract import Schedule
 from cdrate.cd.theory.response import LinearRun
 from cdrate.cd.theory.targets import CdSandwich
@@ -208,8 +209,9 @@ def by_recursion(
     drift: Drift, settings: RunSettings, start: Floats, truth: Floats, by_flow: Remains
 ) -> Remains:
     """Run the noiseless recursion step by step. Unlike the flow, it sees overshoots and the boundary."""
-    path = GradientPath(lambda theta, rows: drift(theta[None])[0], settings)
-    summary = summarise(settings, truth, blocks(settings, path, start, whole_dataset))
+    steps = PythonSteps(lambda thetas, picks, step: drift(thetas), settings, runs=1)
+    run = blocks(settings, steps, start[None], [whole_dataset])
+    (summary,) = summarise(settings, truth, run, runs=1)
     average, last = (
         np.full(len(truth), math.inf) if summary.diverged else theta - truth
         for theta in (summary.theta_bar, summary.theta_last)

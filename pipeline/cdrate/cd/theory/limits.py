@@ -67,7 +67,7 @@ def run_limits(
     return [
         run_limit(settings, dataset, end, mle, mple)
         if root is None
-        else _with_its_caveat(settings, dataset, end, Estimate(root))
+        else with_its_caveat(settings, dataset, end, Estimate(root))
         for dataset, end, mle, mple, root in zip(datasets, ends, mles, mples, roots, strict=True)
     ]
 
@@ -78,12 +78,13 @@ def run_limit(
     """Return each method's own limit, with its caveat where the run need not reach it."""
     if settings.method.is_one_pass:
         return Estimate(None, "method_has_none")
-    return _with_its_caveat(settings, dataset, end, stable_root(settings, dataset, end, mle, mple))
+    return with_its_caveat(settings, dataset, end, stable_root(settings, dataset, end, mle, mple))
 
 
-def _with_its_caveat(
+def with_its_caveat(
     settings: RunSettings, dataset: Dataset, end: Floats, limit: Estimate
 ) -> Estimate:
+    """Return where a run ends, given its drift's root: the boundary or the schedule may keep it away."""
     outside = limit.theta is not None and not settings.boundary.contains(limit.theta)
     no_root = limit.reason in (NONEXISTENT.reason, UNDETERMINED.reason)
     if settings.boundary.projects and (outside or no_root):

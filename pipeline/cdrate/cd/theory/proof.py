@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.run.simulation import Block, ladder
+from cdrate.cd.run.summary import Block, ladder
 from cdrate.cd.theory.constants import Constants, ball_points
 from cdrate.families import Dataset, FamilyModel
 from cdrate.foundation.arrays import Floats

@@ -1,7 +1,16 @@
-"""A run near its limit, where the drift is linear: what is left of each step's noise.
+"""How much of each step's noise is left in a run's result, once the run is near its limit.
 
-There theta_t - limit = (I - eta_t J) (theta_(t-1) - limit) + eta_t noise_t, which J's eigenvectors
-split into scalar recursions. Steps are taken in blocks of one size, so any horizon costs the same.
+There the drift is linear, with Jacobian -J, and the error e_t = theta_t - limit follows
+
+    e_t = (I - eta_t J) e_(t-1) + eta_t noise_t.
+
+Along an eigenvector of J with eigenvalue r this is a scalar recursion, and step t keeps the share
+k_t = 1 - eta_t r of the error. A result sum_t w_t e_t is therefore sum_t eta_t a_t noise_t, where
+the influence a_t = w_t + k_(t+1) a_(t+1) is found backwards from the last step. Its variance is
+that of the noise times sum_t (eta_t a_t)^2.
+
+The steps are cut into some hundreds of blocks, within which eta and w are taken as constant. So
+any horizon costs the same.
 """
 
 from typing import NamedTuple
@@ -21,7 +30,7 @@ class Response(NamedTuple):
 
     vectors: Array  # J's eigenvectors
     inverse: Array
-    noise_weights: Array  # by pair of eigenvalues
+    noise_weights: Array  # sum_t eta_t^2 a_t a'_t, for each pair of eigenvalues
 
     def of_noise(self, step_variance: Floats) -> Floats:
         """Return the covariance that steps with noise of this variance leave."""
@@ -37,34 +46,39 @@ class LinearRun:
     def response(self, settings: RunSettings, step: int, averaged: bool = True) -> Response:
         """Return how the average, or the iterate, at a step past the burn-in responds to each step's noise."""
         edges = _edges(settings.first_averaged, step)
+        # From here on, rows are blocks and columns are eigenvalues.
         lengths = np.diff(edges)[:, None]
-        to_middle = (lengths - 1) // 2
-        etas = settings.schedule.rates(edges[1:] - to_middle[:, 0])[:, None]
+        after_middle = (lengths - 1) // 2
+        etas = settings.schedule.rates(edges[1:] - after_middle[:, 0])[:, None]
         weights: Floats = np.zeros(etas.shape)
         if averaged:
-            counts = edges[1:, None] >= settings.first_averaged
-            weights = counts * (etas if settings.weighted else 1.0)
+            is_averaged = edges[1:, None] >= settings.first_averaged
+            weights = is_averaged * (etas if settings.weighted else 1.0)
             weights = weights / np.sum(weights * lengths)
 
         if settings.gain > 1:
             # Momentum acts as longer plain steps, but stays stable where those would overshoot.
             etas = np.minimum(settings.gain * etas, 1 / np.abs(self.rates))
         with np.errstate(divide="ignore"):
-            log_kept = log1p(-etas * self.rates.astype(complex))
+            log_k = log1p(-etas * self.rates.astype(complex))
         # An unstable step forgets nothing. The bounded gradient keeps it from doing much worse.
-        log_kept.real = np.clip(log_kept.real, SMALLEST_LOG, -1e-300)
+        log_k.real = np.clip(log_k.real, SMALLEST_LOG, -1e-300)
 
-        def geometric_sum(terms: Floats) -> Array:
-            return expm1(terms * log_kept) / expm1(log_kept)
+        def sum_of_powers(count: Floats) -> Array:
+            """Return 1 + k + ... + k^(count - 1)."""
+            return expm1(count * log_k) / expm1(log_k)
 
-        # The weight in the result of the iterate at each edge, through all later steps.
-        at_the_end = np.full((1, len(self.rates)), 0.0 if averaged else 1.0)
-        carried = _backwards(
-            np.vstack([np.exp(lengths * log_kept), at_the_end]),
-            np.vstack([weights * np.exp(log_kept) * geometric_sum(lengths), at_the_end]),
+        # What the iterate at each edge adds to the result through all later steps.
+        of_the_last = np.full((1, len(self.rates)), 0.0 if averaged else 1.0)
+        kept_by_a_block = np.exp(lengths * log_k)
+        added_in_a_block = weights * np.exp(log_k) * sum_of_powers(lengths)
+        at_edges = _backwards(
+            np.vstack([kept_by_a_block, of_the_last]), np.vstack([added_in_a_block, of_the_last])
         )
-        midway = np.exp(to_middle * log_kept) * carried[1:] + weights * geometric_sum(to_middle + 1)
-        scaled = np.sqrt(lengths) * etas * midway
+        # The influence of a block's middle step stands for that of all its steps.
+        through_later_blocks = np.exp(after_middle * log_k) * at_edges[1:]
+        influence = through_later_blocks + weights * sum_of_powers(after_middle + 1)
+        scaled = np.sqrt(lengths) * etas * influence
         return Response(self.vectors, self.inverse, scaled.T @ scaled.conj())
 
 

@@ -1,20 +1,12 @@
-"""A CD study after validation: its objects by label, and the settings that each cell resolves to."""
+"""A CD study after validation, and the algorithm that each of its cells stands for."""
 
 import itertools
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from cdrate.cd.methods import LearningMethod
-from cdrate.cd.optimizers import Optimizer
-from cdrate.cd.run.boundary import Boundary
-from cdrate.cd.run.settings import RunSettings, step_site_updates
-from cdrate.cd.schedules.built_in import Power
-from cdrate.cd.schedules.contract import Schedule
-from cdrate.cd.theory.autoschedule import auto_schedule, for_optimizer
+from cdrate.cd.algorithm import Algorithm
+from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.constants import Constants, theorem_constants
 from cdrate.cd.theory.targets import target_of
 from cdrate.experiments.cd.settings import CdSection, TheorySection
@@ -23,7 +15,6 @@ from cdrate.families import FamilyModel
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import digest
 from cdrate.inputs.code.callbacks import Callback
-from cdrate.inputs.settings.rules import Rule, at_size, count_at
 from cdrate.kernels import MarkovKernel
 from cdrate.store.layout import Axis, Point
 
@@ -32,18 +23,13 @@ from cdrate.store.layout import Axis, Point
 class Design:
     population: Population
     axes: tuple[Axis, ...]
-    methods: dict[str, LearningMethod]
-    optimizers: dict[str, Optimizer]
-    kernels: dict[str, MarkovKernel]
-    schedules: dict[str, Schedule | None]  # None: chosen from the model
-    starts: dict[str, Floats]  # for the labels of `init` that are vectors
-    counts: dict[str, dict[str, int | Rule]]  # for `m` and `batch`, where their labels are names
+    # For each setting, the objects behind its labels. Any other label stands for itself.
+    meanings: dict[str, dict[str, Any]]
+    with_rules: list[str]  # the settings that may follow n
     cd: CdSection
     theory: TheorySection
     # Filled on the driver, so that workers do not repeat the searches.
-    found_constants: dict[tuple[Any, ...], Constants] = field(default_factory=dict)
-    chosen_schedules: dict[tuple[Any, ...], Power] = field(default_factory=dict)
-    targets: dict[str, Floats] = field(default_factory=dict)
+    found_constants: dict[str, Constants] = field(default_factory=dict)
 
     @property
     def model(self) -> FamilyModel:
@@ -53,65 +39,50 @@ class Design:
     def truths(self) -> dict[str, Floats]:
         return self.population.truths
 
+    @property
+    def kernels(self) -> dict[str, MarkovKernel]:
+        return self.meanings["kernel"]
+
     def axis(self, name: str) -> Axis:
         return next(axis for axis in self.axes if axis.name == name)
 
-    @property
-    def labels(self) -> dict[str, Sequence[Any]]:
-        return {axis.name: axis.labels for axis in self.axes}
+    def algorithm(self, point: Point) -> Algorithm:
+        values = {
+            name: self.meanings.get(name, {}).get(point[name], point[name])
+            for name in Algorithm.model_fields
+        }
+        return Algorithm.model_construct(**values)
 
-    def count(self, name: str, label: Any, n: int) -> int:
-        """The value of `m` or `batch` at one n."""
-        return count_at(self.counts[name][label], n) if name in self.counts else label
+    def settings(self, point: Point) -> RunSettings:
+        algorithm = self.algorithm(point)
+        sampler = None if algorithm.schedule else self.population.sampler(point["truth"])
+        return algorithm.at(self.model, point["n"], sampler)
 
-    def count_range(self, name: str, n: int) -> tuple[int, int]:
-        values = [self.count(name, label, n) for label in self.labels[name]]
-        return min(values), max(values)
+    def start(self, point: Point) -> Floats:
+        """Return theta_0 at n = infinity."""
+        return self.algorithm(point).start(self.model, self.truths[point["truth"]])
 
-    def _horizon(self, point: Point) -> int:
-        n, method, steps = point["n"], self.methods[point["method"]], point["steps"]
-        batch = self.count("batch", point["batch"], n)
-        if point["site_updates"] is not None:
-            kernel, m = self._chain(point)
-            steps = point["site_updates"] / step_site_updates(
-                self.model, kernel, method, m, batch, n
-            )
-        return method.horizon(steps, point["steps_power"], batch, n)
+    def extremes(self) -> Iterator[Point]:
+        """Return every combination of names with the ends of each numeric axis.
 
-    def horizons(self) -> tuple[int, int]:
-        """The steps of the shortest and the longest run."""
-        names = ["method", "batch", "steps", "site_updates", "steps_power", "n"]
-        if self.labels["site_updates"] != [None]:
-            names += ["kernel", "m"]
-        # The horizon is monotone in each number, unless a rule ties another setting to n.
-        choices = [
-            (axis.labels[0], axis.labels[-1])
-            if axis.numeric and not (axis.name == "n" and self.counts)
-            else axis.labels
-            for axis in map(self.axis, names)
-        ]
-        found = [
-            self._horizon(dict(zip(names, each, strict=True)))
-            for each in itertools.product(*choices)
-        ]
-        return min(found), max(found)
+        The horizon is monotone in each number, unless a rule ties another setting to n.
+        """
+        choices = {}
+        for axis in self.axes[:-1]:
+            has_ends = axis.numeric and not (axis.name == "n" and self.with_rules)
+            ends = sorted({axis.labels[0], axis.labels[-1]})
+            choices[axis.name] = ends if has_ends else axis.labels
+        for labels in itertools.product(*choices.values()):
+            yield dict(zip(choices, labels, strict=True))
 
     @property
     def callbacks(self) -> list[Callback]:
-        parts: tuple[Any, ...] = (
-            *self.methods.values(),
-            *self.optimizers.values(),
-            *self.kernels.values(),
-        )
-        return [callback for part in parts for callback in part.callbacks]
+        parts = (self.meanings[name].values() for name in ("method", "optimizer", "kernel"))
+        return [callback for part in itertools.chain(*parts) for callback in part.callbacks]
 
     def has_matrices(self, kernel: str) -> bool:
-        model = self.model
-        return (
-            model.tables.enumerable
-            and not model.latent
-            and self.kernels[kernel].factors is not None
-        )
+        has_a_table = self.model.tables.enumerable and not self.model.latent
+        return has_a_table and self.kernels[kernel].factors is not None
 
     @property
     def has_targets(self) -> bool:
@@ -119,17 +90,9 @@ class Design:
         all_keep_it = all(kernel.keeps_the_law for kernel in self.kernels.values())
         return self.population.outside is not None or not all_keep_it
 
-    def _chain(self, point: Point) -> tuple[MarkovKernel, int]:
-        n = point["n"]
-        return at_size(self.kernels[point["kernel"]], n), self.count("m", point["m"], n)
-
-    def _estimator(self, point: Point) -> str:
-        kernel, m = self._chain(point)
-        return digest(point["truth"], kernel.identity(), m, point["method"])
-
     def constants(self, point: Point) -> Constants:
-        kernel, _ = self._chain(point)
-        key = (point["truth"], digest(kernel.identity()), point["radius"])
+        kernel, _ = self.algorithm(point).chain(point["n"])
+        key = digest(point["truth"], kernel.identity(), point["radius"])
         if key not in self.found_constants:
             truth = self.truths[point["truth"]]
             self.found_constants[key] = theorem_constants(
@@ -138,55 +101,11 @@ class Design:
         return self.found_constants[key]
 
     def target(self, point: Point) -> Floats:
-        """Where the cell's estimator goes as n grows, its other settings held. NaN if that is unknown."""
-        key = self._estimator(point)
-        if key not in self.targets:
-            kernel, m = self._chain(point)
-            self.targets[key] = target_of(
-                kernel, m, self.methods[point["method"]], self.population.sampler(point["truth"])
-            )
-        return self.targets[key]
-
-    def population_start(self, point: Point) -> Floats:
-        """theta_0 at n = infinity, where the MLE is the truth."""
-        if point["init"] in ("truth", "mle"):
-            return self.truths[point["truth"]]
-        if point["init"] == "default":
-            return self.model.default_start
-        return self.starts.get(point["init"], np.zeros(self.model.dimension))
-
-    def chosen_schedule(self, point: Point) -> Power:
-        key = (self._estimator(point), point["init"])
-        if key not in self.chosen_schedules:
-            kernel, m = self._chain(point)
-            sampler = self.population.sampler(point["truth"])
-            start = self.population_start(point)
-            self.chosen_schedules[key] = auto_schedule(
-                kernel,
-                m,
-                self.methods[point["method"]],
-                sampler,
-                start,
-                whole_jacobian=sampler.version == 1,
-            )
-        return for_optimizer(self.chosen_schedules[key], self.optimizers[point["optimizer"]])
-
-    def settings(self, point: Point) -> RunSettings:
-        n = point["n"]
-        kernel, m = self._chain(point)
-        batch = self.count("batch", point["batch"], n)
-        steps = self._horizon(point)
-        schedule = self.schedules[point["schedule"]] or self.chosen_schedule(point)
-        return RunSettings(
-            model=self.model,
-            kernel=kernel,
-            m=m,
-            schedule=schedule.resolved(n, kernel.step_size),
-            steps=steps,
-            burn_in=max(point["burn_in"], math.floor(point["burn_in_fraction"] * steps)),
-            boundary=Boundary.of(self.model, point["boundary"], point["radius"]),
-            method=self.methods[point["method"]],
-            batch=batch,
-            weighted=point["averaging"] == "weighted",
-            optimizer=self.optimizers[point["optimizer"]],
-        )
+        """Return where the cell's estimator goes as n grows, its other settings held. NaN if that is unknown."""
+        algorithm = self.algorithm(point)
+        kernel, m = algorithm.chain(point["n"])
+        sampler = self.population.sampler(point["truth"])
+        key = digest("target", kernel.identity(), m, algorithm.method.identity())
+        if key not in sampler.found:
+            sampler.found[key] = target_of(kernel, m, algorithm.method, sampler)
+        return sampler.found[key]

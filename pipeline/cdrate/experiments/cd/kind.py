@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 
 from cdrate.cd.theory.records import Theory
-from cdrate.experiments.cd.corrections import CORRECTIONS
 from cdrate.experiments.cd.results.claim import BARE_ARRAY, CD_CLAIM, EXACT_ERRORS, is_from_a_store
 from cdrate.experiments.cd.results.theory_tables import theory_tables
 from cdrate.experiments.cd.results.view import CdView
@@ -39,12 +38,7 @@ class CdKind(ParametricKind):
         "cd",
         "theory",
     )
-    numerics = 2
-    corrections = CORRECTIONS
     precision_of = ("delta", *EXACT_ERRORS, "delta_last", "delta_target")
-
-    def sampler_version(self, numerics: int) -> int:
-        return numerics
 
     def array_cautions(self, array: xr.DataArray) -> list[str]:
         is_of_runs = array.name not in EXACT_ERRORS and is_from_a_store(as_dataset(array))

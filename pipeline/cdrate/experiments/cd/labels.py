@@ -3,20 +3,18 @@
 import json
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, Generic, TypeVar
 
+from cdrate.cd.algorithm import as_start
 from cdrate.cd.methods import LearningMethod
 from cdrate.cd.optimizers import Optimizer
 from cdrate.experiments.grid import named
 from cdrate.families import FamilyModel
-from cdrate.families.reading import parse_vector
-from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import digest
 from cdrate.inputs.code.usercode import is_own_code, is_reference
 from cdrate.inputs.settings import SettingError, Tables, word
-from cdrate.inputs.settings.rules import Rule, as_count, is_rule
+from cdrate.inputs.settings.rules import Rule, is_rule
 from cdrate.kernels import MarkovKernel
 from cdrate.store.layout import Axis
 
@@ -95,21 +93,17 @@ class StartLabels:
 
     def __init__(self, model: FamilyModel) -> None:
         self.model = model
-        self.vectors: dict[str, Floats] = {}
+        self.definitions: dict[str, list[float]] = {}
 
     def label(self, given: object) -> str:
-        if isinstance(given, str):
-            return word(given, ("zeros", "truth", "mle", "default"))
-        vector = parse_vector(given, self.model)
-        label = json.dumps(vector.tolist())
+        start = as_start(given, self.model)
+        if isinstance(start, str):
+            return start
+        label = json.dumps(start)
         if len(label) > LONGEST_VECTOR_LABEL:
             label = f"{label[:40]}... {digest(label)[:12]}"
-        self.vectors[label] = vector
+        self.definitions[label] = start
         return label
-
-    @property
-    def definitions(self) -> Tables:
-        return {label: vector.tolist() for label, vector in self.vectors.items()}
 
 
 def has_rules(given: object) -> bool:
@@ -117,8 +111,8 @@ def has_rules(given: object) -> bool:
     return any(isinstance(entry, Mapping) for entry in entries)
 
 
-def named_counts(given: object, most: int) -> dict[str, int | Rule]:
-    """From one rule, or from a table that names whole numbers and rules."""
+def named_counts(given: object, parse: Callable[[Any], float | Rule]) -> Tables:
+    """From one rule, or from a table that names numbers and rules."""
     if not isinstance(given, Mapping):
         raise InputError(
             "a rule that is swept needs a name; write { four = 4, log = { times = 1, log_power = 1 } }"
@@ -126,10 +120,10 @@ def named_counts(given: object, most: int) -> dict[str, int | Rule]:
     if is_rule(given):
         rule = Rule.parse(given)
         return {rule.label: rule}
-    return named({"": given}, "", partial(as_count, most=most))
+    return named({"": given}, "", parse)
 
 
-def count_axis(axis: Axis, counts: dict[str, int | Rule]) -> Axis:
+def count_axis(axis: Axis, counts: Tables) -> Axis:
     definitions = {
         label: count.significant() if isinstance(count, Rule) else count
         for label, count in counts.items()

@@ -1,18 +1,18 @@
 """From the tables of a CD study to its design, and back."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cdrate.cd.algorithm import Algorithm, Options
 from cdrate.cd.building_blocks import public_model
 from cdrate.cd.methods import METHODS, MiniBatch
 from cdrate.cd.optimizers import OPTIMIZERS, parse_optimizer
 from cdrate.cd.own_method import parse_method
-from cdrate.cd.run.settings import MAX_BATCH, MAX_M
 from cdrate.cd.schedules.reading import parse_schedule
-from cdrate.experiments.cd.checks import check_design, check_exact_work
+from cdrate.experiments.cd.checks import check_design
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.cd.experiment import CdExperiment
 from cdrate.experiments.cd.labels import (
@@ -22,7 +22,7 @@ from cdrate.experiments.cd.labels import (
     has_rules,
     named_counts,
 )
-from cdrate.experiments.cd.settings import CdSection, GridSection, SweptSettings, TheorySection
+from cdrate.experiments.cd.settings import CdSection, GridSection, TheorySection
 from cdrate.experiments.grid import Sweep, check_size, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
 from cdrate.experiments.parametric.datasets import Population, model_tables
@@ -44,14 +44,16 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     population = Population.read(tables, root_seed, folder)
     # Settings with rules are read apart, and a plain value holds their place meanwhile.
     counts = {}
-    for table, key, name, most in (
-        (grid_table, "grid", "m", MAX_M),
-        (grid_table, "grid", "batch", MAX_BATCH),
-        (cd_table, "cd", "batch", MAX_BATCH),
+    for table, key, name in (
+        (grid_table, "grid", "m"),
+        (grid_table, "grid", "batch"),
+        (grid_table, "grid", "site_updates"),
+        (cd_table, "cd", "batch"),
+        (cd_table, "cd", "site_updates"),
     ):
         if has_rules(table.get(name)):
             with under(f"{key}.{name}"):
-                counts[name] = named_counts(table[name], most)
+                counts[name] = named_counts(table[name], partial(Algorithm.parse_value, name))
                 if key == "cd" and not is_rule(table[name]):
                     raise InputError(
                         "it takes one value or rule here; move it to [grid] to sweep several"
@@ -62,7 +64,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     has_a_kernel = "kernel" in grid_table or "kernels" in tables
     if population.model.latent and not has_a_kernel:
         cd_table.setdefault("kernel", population.model.usual_kernel)
-    sweep = Sweep(SweptSettings, "cd", grid=grid_table, fixed=cd_table)
+    sweep = Sweep(Options, "cd", grid=grid_table, fixed=cd_table)
     cd = sweep.others(sweep.fixed, CdSection, "cd")
     grid = sweep.others(sweep.grid, GridSection, "grid")
     schedules = named(tables, "schedules", partial(parse_schedule, folder=folder))
@@ -97,54 +99,26 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
         count_axis(axis, counts[axis.name]) if axis.name in counts else axis for axis in plain_axes
     )
     check_size(axes)
-    methods, optimizers, kernels = (each.used for each in parts.values())
-    design = Design(
-        population,
-        axes,
-        methods,
-        optimizers,
-        kernels,
-        schedules,
-        starts.vectors,
-        counts,
-        cd,
-        theory,
-    )
+    meanings = {name: each.used for name, each in parts.items()} | counts
+    meanings |= {"schedule": schedules, "init": starts.definitions}
+    design = Design(population, axes, meanings, list(counts), cd, theory)
     check_design(design, sweep)
     resolved = _resolved(design)
     for each in parts.values():
         resolved |= each.resolved
-    versions = Versions(design, sweep)
-    return Reading(versions.experiment, resolved, versions.predict, population=versions.population)
+    return Reading(
+        partial(CdExperiment, design),
+        resolved,
+        partial(_predict, design),
+        population=lambda labels: population,
+    )
 
 
-@dataclass(frozen=True, eq=False)
-class Versions:
-    """A design under each version of the numerics. Theory and runs share what either prepares."""
+def _predict(design: Design) -> Json:
+    from cdrate.experiments.cd.predictions import predict
 
-    design: Design
-    sweep: Sweep
-    made: dict[int, Design] = field(default_factory=dict)
-
-    def under(self, numerics: int) -> Design:
-        if numerics not in self.made:
-            population = self.design.population.with_samplers(numerics)
-            design = replace(self.design, population=population, chosen_schedules={}, targets={})
-            check_exact_work(design, self.sweep)
-            self.made[numerics] = design
-        return self.made[numerics]
-
-    def experiment(self, numerics: int) -> CdExperiment:
-        return CdExperiment(self.under(numerics), numerics)
-
-    def population(self, numerics: int, labels: Point) -> Population:
-        return self.under(numerics).population
-
-    def predict(self, numerics: int) -> Json:
-        from cdrate.experiments.cd.predictions import predict
-
-        with under("schedules"):  # choosing an automatic one is all that can fail
-            return dict(predict(self.under(numerics)))
+    with under("schedules"):  # choosing an automatic one is all that can fail
+        return dict(predict(design))
 
 
 def _swept_axis(
@@ -166,9 +140,9 @@ def _resolved(design: Design) -> Tables:
         if axis.name in ("truth", "schedule", "seed") or axis.labels == [None]:
             continue
         values = [axis.meaning(label) if axis.name == "init" else label for label in axis.labels]
-        if axis.name in design.counts and axis.shown:
+        if axis.name in design.with_rules and axis.shown:
             grid[axis.name] = axis.definitions
-        elif axis.name in design.counts:
+        elif axis.name in design.with_rules:
             cd[axis.name] = axis.meaning(axis.labels[0])
         elif axis.shown:
             grid[axis.name] = values

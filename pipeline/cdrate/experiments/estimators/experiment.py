@@ -12,7 +12,7 @@ import numpy as np
 
 from cdrate.cd.estimator import ContrastiveDivergence, RunFitter, estimate_of
 from cdrate.cd.run.paths import cheapest_path, steps_in_python
-from cdrate.cd.run.together import seeds_together
+from cdrate.cd.run.simulation import seeds_together
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.estimators.own import OwnEstimator
 from cdrate.experiments.estimators.variables import ESTIMATE, OF_RUNS, OUTCOMES
@@ -36,6 +36,7 @@ from cdrate.inputs.settings.values import show_key
 from cdrate.store.code import has_own_code
 from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
 
+NUMERICS = 1
 CELL_NANOSECONDS = 1e5
 OWN_NANOSECONDS = 5e6
 NO_LAW = "the model has too many states, or no exact means"
@@ -48,7 +49,6 @@ class EstimatorsExperiment(Experiment):
         population: Population,
         estimators: dict[str, AnyEstimator],
         axes: tuple[Axis, ...],
-        numerics: int,
     ) -> None:
         self.population = population
         self.note = population.note
@@ -81,7 +81,7 @@ class EstimatorsExperiment(Experiment):
             variables += (WARNING,)
         self.layout = Layout(
             experiment="estimators",
-            numerics=numerics,
+            numerics=NUMERICS,
             fixed=population.fixed,
             axes=axes,
             inner=(population.parameter_axis,),
@@ -173,9 +173,9 @@ class EstimatorsExperiment(Experiment):
         estimator = self.estimators[row["estimator"]]
         if not (isinstance(estimator, ContrastiveDivergence) and estimator.is_a_run):
             return 1
-        settings = estimator.without_schedule(self.population.model, row["n"])
-        is_shared = steps_in_python(cheapest_path(settings, row["n"], seeds=1)[0], settings)
-        return seeds_together(settings) if is_shared else 1
+        settings = estimator.at(self.population.model, row["n"])
+        path = cheapest_path(settings, row["n"], seeds=1)[0]
+        return seeds_together(settings, path) if steps_in_python(path, settings) else 1
 
     def _fit(self, fitter: Fitter, row: Point, dataset: Dataset, key: bytes) -> Outcome:
         if isinstance(fitter, RunFitter):

@@ -3,7 +3,6 @@
 import xarray as xr
 
 from cdrate.experiments.estimators.claim import ESTIMATORS_CLAIM
-from cdrate.experiments.estimators.variables import SAMPLER_VERSION
 from cdrate.experiments.estimators.view import EstimatorsView, sandwich_table
 from cdrate.experiments.parametric.kind import ParametricKind
 from cdrate.experiments.parametric.losses import TO_TARGET
@@ -19,9 +18,6 @@ class EstimatorsKind(ParametricKind):
     view_class = EstimatorsView
     tables = ("model", "truths", "data", "grid", "estimators")
     precision_of = ("delta", TO_TARGET)
-
-    def sampler_version(self, numerics: int) -> int:
-        return SAMPLER_VERSION
 
     def recognises(self, dataset: xr.Dataset) -> bool:
         return "theta_hat" in dataset and "estimator" in dataset.coords

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.fit import Fit
+from cdrate.rates.statistics import MEDIAN
 from cdrate.rates.verdict import NOT_CONVERGED
 from cdrate.reporting.panel import Panel
 from cdrate.reporting.rate_plots import quantity_label, series_of

@@ -11,7 +11,12 @@ from cdrate.cd.theory.laws import error_sizes, scaled_law
 from cdrate.cd.theory.sampled import is_unidentified
 from cdrate.experiments.estimators.experiment import NO_LAW, EstimatorsExperiment
 from cdrate.experiments.grid import grid_warnings
-from cdrate.experiments.parametric.theory import LOCAL_ESTIMATES, MAX_NAMES, UNIDENTIFIED
+from cdrate.experiments.parametric.theory import (
+    LOCAL_ESTIMATES,
+    MAX_NAMES,
+    UNIDENTIFIED,
+    predicted_sizes,
+)
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.jsonsafe import json_safe
 from cdrate.foundation.normal import GaussianNorm
@@ -20,9 +25,6 @@ from cdrate.inference.estimators.likelihood import MaximumLikelihood
 from cdrate.inference.estimators.own_equation import OwnEquation
 from cdrate.store.attributes import Json
 from cdrate.store.layout import Point
-
-MOST_FOLLOWING_SIZES = 16
-MOST_SIZES = 64
 
 
 def predictions(experiment: EstimatorsExperiment) -> Json:
@@ -48,10 +50,7 @@ def _group(experiment: EstimatorsExperiment, key: Point) -> Json:
     every = experiment.layout.axis("n").labels
     estimator = experiment.estimators[key["estimator"]]
     varies = estimator.follows_n
-    most = MOST_FOLLOWING_SIZES if varies else MOST_SIZES
-    sizes = [
-        every[at] for at in np.unique(np.linspace(0, len(every) - 1, most).round().astype(int))
-    ]
+    sizes = predicted_sizes(every, varies)
     sampler = experiment.population.sampler(key["truth"])
     record: Json = {
         "key": key,

@@ -14,7 +14,6 @@ from cdrate.engine.warm import warm_process
 from cdrate.experiments.estimators.experiment import AnyEstimator, EstimatorsExperiment
 from cdrate.experiments.estimators.own import OwnEstimator
 from cdrate.experiments.estimators.predictions import predictions
-from cdrate.experiments.estimators.variables import SAMPLER_VERSION
 from cdrate.experiments.grid import Seeds, check_size, counts_up_to, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
 from cdrate.experiments.parametric.datasets import Population, model_tables
@@ -36,7 +35,7 @@ class EstimatorsGrid(Section):
 
 
 def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
-    population = Population.read(tables, root_seed, folder).with_samplers(SAMPLER_VERSION)
+    population = Population.read(tables, root_seed, folder)
     grid = section_in(tables, "grid", EstimatorsGrid)
     estimators = named(tables, "estimators", partial(_parse, model=population.model, folder=folder))
     if not population.model.tables.enumerable:
@@ -49,7 +48,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
         seed_axis(grid.seeds),
     )
     check_size(axes)
-    experiment = EstimatorsExperiment(population, estimators, axes, numerics=1)
+    experiment = EstimatorsExperiment(population, estimators, axes)
     for label, estimator in estimators.items():
         with under(f"estimators.{show_key(label)}"):
             if isinstance(estimator, OwnEstimator):
@@ -60,11 +59,11 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
         "grid": {"n": grid.n, "seeds": seeds_json(grid.seeds)},
         "estimators": definitions,
     }
-    return Reading(  # this kind has one version of the numerics
-        lambda numerics: experiment,
+    return Reading(
+        lambda: experiment,
         resolved,
-        lambda numerics: predictions(experiment),
-        population=lambda numerics, labels: population,
+        lambda: predictions(experiment),
+        population=lambda labels: population,
     )
 
 
@@ -79,8 +78,6 @@ def _try_cd(estimator: ContrastiveDivergence, population: Population, sizes: lis
     sampler = population.sampler(next(iter(population.truths)))
     for n in {sizes[0], sizes[-1]}:
         estimator.fitter(sampler, n)
-    if estimator.kernel.callbacks:
-        check_held(sampler.model, estimator.settings(sampler, sizes[-1]).chains(sizes[-1]))
     with under("kernel"):
         population.check_kernel(estimator.kernel)
 

@@ -2,7 +2,6 @@
 
 from cdrate.store.layout import Variable
 
-SAMPLER_VERSION = 2  # of the samplers behind this kind's only version of the numerics
 # The position of a reason is its flag value in a store: add new ones at the end.
 OUTCOMES = {
     "found": "found",

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cdrate.experiments.estimators.claim import definition_of
 from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
+from cdrate.experiments.parametric.convergence import Runs
 from cdrate.experiments.parametric.efficiency import (
     compared_sizes,
     efficiency_sheets,
@@ -23,13 +23,13 @@ from cdrate.experiments.parametric.model_text import model_text
 from cdrate.foundation.arrays import Ints
 from cdrate.foundation.wording import counted
 from cdrate.inputs.code.usercode import is_own_code
-from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.curve import Interval
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.fitting import fits_of
 from cdrate.rates.frames import NoReferenceError, reference_of, with_convergence
 from cdrate.rates.groups import Group, groups_of, label_text
 from cdrate.rates.options import FitOptions
+from cdrate.rates.statistics import MEDIAN
 from cdrate.reporting.agreement import either
 from cdrate.reporting.findings import asks_for_a_rate
 from cdrate.reporting.rate_view import RateView
@@ -230,7 +230,7 @@ def efficiency_table(dataset: xr.Dataset, claim: Claim, reference: object) -> pd
         together.setdefault(others, []).append(fit)
     rows = []
     for fits in together.values():
-        usual = sorted(fits, key=lambda fit: definition_of(fit.group) != {"kind": "mle"})
+        usual = sorted(fits, key=lambda fit: Runs(fit.group).definition != {"kind": "mle"})
         by_label = {fit.group.labels["estimator"]: fit for fit in usual}
         yardstick = usual[0]
         with contextlib.suppress(NoReferenceError):  # it is a label of another dimension

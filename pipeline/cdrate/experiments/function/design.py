@@ -7,7 +7,6 @@ from typing import Self
 from cdrate.engine.experiment import Experiment
 from cdrate.experiments.fit_table import numeric_axes
 from cdrate.experiments.function.claim import likely_axis
-from cdrate.experiments.function.corrections import BY_POSITION
 from cdrate.experiments.function.experiment import SMALLEST_COST, Caller, FunctionExperiment
 from cdrate.experiments.function.outputs import (
     Forms,
@@ -25,6 +24,7 @@ from cdrate.store.attributes import Header
 from cdrate.store.code import with_code_of
 from cdrate.store.compatibility import differences
 from cdrate.store.layout import Axis, Layout
+from cdrate.store.migrations import may_hold_results_by_position
 
 NUMERICS = 1
 TRIAL_OVERHEAD_SECONDS = 1e-3  # which the seeds of a batch share
@@ -94,8 +94,7 @@ class FunctionDesign:
                 raise SettingError(f"returns.{name}", problem)
         before, now = stored.fixed["code"], self.function.fingerprint
         edited = {name for name in before | now if before.get(name) != now.get(name)}
-        # A released version stored labelled results by position, and left no sign that they had labels.
-        is_unexamined = BY_POSITION.name not in header.corrections
+        is_unexamined = may_hold_results_by_position(header)
         arrays = [name for name, form in forms_in(stored).items() if form and is_unexamined]
         with Trials(self.untried, known, is_here) as trials, under("function"):
             if arrays or (edited and not self.declared):
@@ -104,10 +103,10 @@ class FunctionDesign:
                 trials.try_new_names(stored)
             if edited and not self.declared:
                 trials.require_results()
-            fault = BY_POSITION.name if trials.order_may_vary(arrays) else ""
+            has_misplaced_labels = trials.order_may_vary(arrays, stored.axis("seed"))
             is_own_doing = bool(edited) and edited <= trials.parts_that_calls_change()
         experiment = self._experiment(trials)
-        experiment.fault = fault
+        experiment.has_misplaced_labels = has_misplaced_labels
         if not edited:
             experiment.doubt = "; ".join(retyped(self.settings, header))
         elif is_own_doing:

@@ -5,7 +5,6 @@ from pathlib import Path
 import xarray as xr
 
 from cdrate.experiments.function.claim import claim_of, with_defaults
-from cdrate.experiments.function.corrections import CORRECTIONS
 from cdrate.experiments.function.names import WARNING
 from cdrate.experiments.function.summary import Summary
 from cdrate.experiments.function.view import FittedView, SummaryView
@@ -23,7 +22,6 @@ from cdrate.store.layout import REASON, Layout, Point
 class FunctionKind(Kind):
     name = "function"
     tables = ("function", "paired", "returns", "grid", "precision")
-    corrections = CORRECTIONS
     fits_unasked = False
 
     def read(self, tables: Tables, root_seed: int, folder: Path) -> Reading:

@@ -58,7 +58,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
         if "returns" in tables:
             with_variables(design.outline, declared)
     return Reading(
-        lambda numerics: design.tried,
+        lambda: design.tried,
         _resolved(design),
         outline=design.outline,
         for_a_run=design.experiment,

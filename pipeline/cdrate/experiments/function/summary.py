@@ -18,10 +18,10 @@ from cdrate.foundation.wording import counted
 from cdrate.inputs.settings.values import suggestion
 from cdrate.rates.bootstrap import share_interval
 from cdrate.rates.frames import reference_of
-from cdrate.rates.groups import entry_names, is_spoiled
+from cdrate.rates.groups import entry_names
 from cdrate.rates.options import Names
-from cdrate.rates.sample_size import is_a_share
-from cdrate.store.layout import DONE, FAILED, FAULT, STATUS
+from cdrate.rates.statistics import is_a_share
+from cdrate.store.layout import DONE, FAILED, STATUS
 
 LEVEL = 0.95
 MOST_ENTRIES = 64  # of an array that is summarised entry by entry
@@ -107,23 +107,16 @@ class Summary:
             array = array.transpose(..., *self.dims, "seed")
             values = array.values
             inner = [self._entry_labels(str(dim)) for dim in array.dims[: -self.has_result.ndim]]
-            is_sound = self.has_result & ~self._faulty(name)
             for index in np.ndindex(*map(len, inner)):
                 labels = ", ".join(str(each[at]) for each, at in zip(inner, index, strict=True))
                 yield (
                     f"{name}[{labels}]" if index else name,
-                    np.where(is_sound, values[index], np.nan),
+                    np.where(self.has_result, values[index], np.nan),
                 )
 
     def _entry_labels(self, dim: str) -> list[Any]:
         names = entry_names(self.dataset, dim)
         return list(range(self.dataset.sizes[dim])) if names is None else names.values.tolist()
-
-    def _faulty(self, name: str) -> Mask:
-        if FAULT not in self.dataset:
-            return np.zeros_like(self.has_result)
-        faults = self.dataset[FAULT].transpose(*self.dims, "seed")
-        return is_spoiled(faults.values, faults.attrs, name)
 
     def _labels(self, dims: list[str]) -> dict[str, Any]:
         """A row for each group."""

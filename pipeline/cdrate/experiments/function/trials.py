@@ -4,6 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -25,7 +26,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
 from cdrate.foundation.wording import counted
 from cdrate.inputs.code.isolation import Attempt
-from cdrate.store.layout import Layout, Point
+from cdrate.store.layout import Axis, Layout, Point
 
 TRIAL_SECONDS = 10.0  # once one cell has worked, no further one starts after this
 SPREAD_CELLS = 6  # across the grid, if the first cell and its neighbours all fail
@@ -146,10 +147,11 @@ class Trials:
                 if label not in old and self.has_time:
                     self.run(first | {axis.name: label})
 
-    def order_may_vary(self, names: Iterable[str]) -> bool:
-        """Return whether these outputs' labels may come in another order in some cells."""
+    def order_may_vary(self, names: Iterable[str], seeds: Axis) -> bool:
+        """Return whether these outputs' labels may come in another order for some of these seeds."""
         names = [name for name in names if is_labelled(self.forms[name])]
-        size = self.outline.size
+        grid = replace(self.outline, axes=(*self.outline.axes[:-1], seeds))
+        size = grid.size
         further = stream("order").choice(size, min(size, MOST_ORDER_TRIALS), replace=False)
         tried = 0
         orders = {name: {tuple(tuple(axis.labels) for axis in self.forms[name])} for name in names}
@@ -157,7 +159,7 @@ class Trials:
             if not self.has_time or any(len(each) > 1 for each in orders.values()):
                 break
             tried += 1
-            for name, value in (self._attempt(self.outline.point(cell)).result or {}).items():
+            for name, value in (self._attempt(grid.point(cell)).result or {}).items():
                 if name in orders and isinstance(value, Labelled):
                     orders[name].add(tuple(labels.values for labels in value.labels))
         if any(len(each) > 1 for each in orders.values()):

@@ -5,7 +5,6 @@ from pathlib import Path
 import xarray as xr
 
 from cdrate.experiments.kind import Kind, Reading
-from cdrate.experiments.machines.training.blowups import CALLED_OK
 from cdrate.experiments.machines.training.view import TrainingView, data_text, methods_text
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import Tables
@@ -75,8 +74,6 @@ class TrainingRateView(RateView):
 class TrainingKind(Kind):
     name = "training"
     tables = ("data", "model", "grid", "methods", "training", "evaluation")
-    numerics = 2
-    corrections = (CALLED_OK,)
     series = "epoch"
     headline = ("train_log_likelihood", "test_log_likelihood")
 

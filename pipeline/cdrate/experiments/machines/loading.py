@@ -15,6 +15,7 @@ from cdrate.inputs.settings import show
 from cdrate.store.attributes import Description
 from cdrate.store.format import ALIASES
 from cdrate.store.layout import DIVERGED
+from cdrate.store.migrations import migrated
 from cdrate.store.restoring import restored
 
 
@@ -28,7 +29,6 @@ def saved_machine(path: Path) -> Machine:
         weights = [arrays[f"weights_{at}"] for at in range(depth)]
         biases = [arrays[f"biases_{at}"] for at in range(depth + 1)]
         epochs = int(arrays["epochs"])
-        numerics = int(arrays["numerics"])
     except InputError:
         raise
     except OSError as error:
@@ -38,14 +38,14 @@ def saved_machine(path: Path) -> Machine:
             f"{path} is damaged, or was not written by Machine.save ({describe(error)}); "
             "for other weights, use Machine.from_weights"
         ) from None
-    return replace(Machine.from_weights(weights, biases), epochs=epochs, _numerics=numerics)
+    return replace(Machine.from_weights(weights, biases), epochs=epochs)
 
 
 def stored_machine(dataset: xr.Dataset, labels: Mapping[str, Any]) -> Machine:
     """The machine of the one cell that the labels name."""
     if "parameters" not in dataset:
         raise InputError("there are no trained weights here; name the store of a training study")
-    dataset = restored(dataset)
+    dataset = migrated(restored(dataset))
     dimension_of = {alias: name for name, alias in ALIASES.items()}
     cell = {dimension_of.get(name, name): label for name, label in labels.items()}
     if len(cell) < len(labels):
@@ -60,7 +60,9 @@ def stored_machine(dataset: xr.Dataset, labels: Mapping[str, Any]) -> Machine:
     if unnamed:
         raise InputError(f"name the cell's {' and '.join(unnamed)}")
     if chosen["epochs_done"].isnull().all():
-        raise InputError("this cell is masked out of the Dataset; load it from the store")
+        raise InputError(
+            "this cell is masked out of the Dataset, or its values are withheld; open the store"
+        )
     epochs = int(chosen["epochs_done"].item())
     if not epochs:
         raise InputError("this cell has not been trained yet; run the study")
@@ -72,5 +74,4 @@ def stored_machine(dataset: xr.Dataset, labels: Mapping[str, Any]) -> Machine:
         warn(f"this run had diverged by epoch {epochs:,}, so its weights are of little use")
     about = Description.of(dataset.attrs)
     sizes = (about.fixed["data"]["width"], *about.fixed["model"]["hidden"])
-    numerics = about.layout.numerics if about.layout else 1
-    return Machine(sizes, chosen["parameters"].values.ravel().copy(), epochs, numerics)
+    return Machine(sizes, chosen["parameters"].values.ravel().copy(), epochs)

@@ -1,13 +1,13 @@
 """What the claims about an estimate of theta have in common."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import ClassVar
 
-import numpy as np
 import xarray as xr
 
 from cdrate.cd.theory.records import ScaledLaw
+from cdrate.experiments.parametric.convergence import Runs
 from cdrate.experiments.parametric.losses import (
     BETWEEN_LAWS,
     OF_PARAMETERS,
@@ -17,7 +17,7 @@ from cdrate.experiments.parametric.losses import (
     read_loss,
 )
 from cdrate.experiments.parametric.mixing import group_doubt
-from cdrate.foundation.arrays import Floats, Mask
+from cdrate.foundation.arrays import Floats
 from cdrate.foundation.normal import ROOT_N
 from cdrate.foundation.wording import counted, slope_text
 from cdrate.rates.evidence import LimitSample
@@ -25,9 +25,11 @@ from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss
 from cdrate.rates.options import LossArgument
+from cdrate.rates.statistics import Bias
 from cdrate.rates.verdict import FASTER
 from cdrate.store.attributes import Json
 
+OTHER_ESTIMATORS = ("delta_mle", "delta_mple")
 SETTING_SYMBOLS = {"n": "sample size $n$", "m": "$m$", "beta": r"inverse temperature $\beta$"}
 ESTIMATE_SYMBOLS = {
     "theta_hat": r"\hat\theta_n",
@@ -76,16 +78,25 @@ class ParametricClaim(Claim):
         law = self.scaled_law(fit) if fit.prediction else None
         return limit_sample(fit, law) if law else None
 
-    def other_basins(self, fit: Fit) -> Mask:
-        """Return which runs, as (along, seed), ended in another basin than that of theta*."""
-        raise NotImplementedError
-
     def _of_other_basins(self, fit: Fit) -> str:
-        count = 0 if "unidentified" in fit.group.theory else int(self.other_basins(fit).sum())
-        return bool(count) * (
+        count = int(Runs(fit.group).in_other_basins.sum())
+        if not count or fit.of in OTHER_ESTIMATORS or "unidentified" in fit.group.theory:
+            return ""
+        return (
             f"{count:,} of {counted(int(fit.group.cell.done.sum()), 'run')} ended in another basin than that of "
             "theta*, which more steps would not change; try another start, or larger early steps"
         )
+
+    def reasons_for_no_estimate(
+        self, fit: Fit, status: str, reasons: Mapping[str, str]
+    ) -> list[str]:
+        counts = fit.group.cell.flag_counts(status)
+        unremarkable = ("found", "other_basin")  # the second has an alert
+        return [
+            f"{reasons[key]} ({counted(count, 'run')})"
+            for key, count in counts.items()
+            if key not in unremarkable
+        ]
 
     def hidden_objection(self, fit: Fit, verdict: str) -> str:
         """Return why hidden units stand in the way of a verdict, if they do."""
@@ -101,7 +112,7 @@ class ParametricClaim(Claim):
         alerts = [group_doubt(fit.group), self._of_other_basins(fit)]
         if _is_about_lost_parameters(self, fit):
             alerts.append(fit.group.theory["unidentified"])
-        if fit.statistic.name == "bias" and self.has_estimate(fit.of):
+        if isinstance(fit.statistic, Bias) and self.has_estimate(fit.of):
             alerts.append(
                 f"`{fit.of}` is a distance, so this is its mean and not the estimator's bias, "
                 "which the table `bias` has"
@@ -120,13 +131,6 @@ def _is_about_lost_parameters(claim: ParametricClaim, fit: Fit) -> bool:
         fit.loss is None or fit.loss.name in OF_PARAMETERS
     )
     return is_of_parameters and "unidentified" in fit.group.theory
-
-
-def has_flag(group: Group, name: str, meanings: Iterable[str], meaning: str) -> Mask:
-    """Return which runs have this meaning in a variable of flags."""
-    if not group.has(name):
-        return np.zeros(group.done.shape, dtype=bool)
-    return group.values(name) == list(meanings).index(meaning)
 
 
 def is_declared_biased(kernel: object) -> bool:

@@ -1,7 +1,7 @@
 """A cell's dataset. Every kind that draws from a family reads [model] and [truths] here, and gets the same data."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +13,7 @@ from cdrate.families.dataset import SOURCES
 from cdrate.families.divergences import Classes
 from cdrate.families.outside import OutsideLaw
 from cdrate.families.reading import MAX_THETA, parse_model, parse_truth, parse_vector
-from cdrate.families.sampling import LATEST_SAMPLERS, UPDATE_NANOSECONDS, model_of_version
+from cdrate.families.sampling import UPDATE_NANOSECONDS
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import digest, stream
 from cdrate.inference.likelihood import closest_point
@@ -49,7 +49,6 @@ class Population:
     swept: bool  # whether the study names its truths
     root_seed: int
     outside: OutsideLaw | None = None  # the data's law, where it is not the model's
-    sampler_version: int = LATEST_SAMPLERS
     # Filled on the driver, so that workers do not repeat the pilots.
     samplers: dict[str, Sampler] = field(default_factory=dict)
     stream_code: dict[str, str] = field(default_factory=dict)  # as in a layout
@@ -105,11 +104,6 @@ class Population:
             )
         return cls(model, {"theta": truth}, False, root_seed, outside, search_start=start)
 
-    def with_samplers(self, version: int) -> Self:
-        return replace(
-            self, model=model_of_version(self.model, version), sampler_version=version, samplers={}
-        )
-
     @cached_property
     def fixed(self) -> Tables:
         """Its part of a layout's fixed values."""
@@ -144,11 +138,12 @@ class Population:
         return {DATASET_SOURCE: SOURCES.index(dataset.source), MIXING_Z.name: dataset.mixing_z}
 
     def sampler(self, truth: str) -> Sampler:
-        if self.outside:
-            return Sampler(self.model, self.truths[truth], self.outside, self.sampler_version)
         if truth not in self.samplers:
-            self.samplers[truth] = Sampler.choose(
-                self.model, self.truths[truth], self.sampler_version
+            theta = self.truths[truth]
+            self.samplers[truth] = (
+                Sampler(self.model, theta, self.outside)
+                if self.outside
+                else Sampler.choose(self.model, theta)
             )
         return self.samplers[truth]
 

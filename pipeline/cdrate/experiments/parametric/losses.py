@@ -13,12 +13,12 @@ from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.errors import InputError, describe
 from cdrate.inputs.code.usercode import is_own_code, without_code
 from cdrate.inputs.settings import under, word
-from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.evidence import LimitSample, Prediction
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss, measured_order
 from cdrate.rates.options import LossArgument
+from cdrate.rates.statistics import MEDIAN
 from cdrate.store.attributes import Description, Json
 
 if TYPE_CHECKING:
@@ -157,11 +157,9 @@ def predicted_line(fit: Fit, law: ScaledLaw) -> Prediction | None:
     statistic = fit.statistic
     if math.isnan(loss.order) or (fit.loss and not _is_whole(fit)):
         return None
-    stored = law["norm"].get(statistic.name)
-    if loss is SQUARED and statistic.level is None:
-        stored = law["norm"]["rms"] if statistic.name == "mean" else None
+    stored = statistic.of_law(law["norm"], loss is SQUARED)
     if loss in (EUCLIDEAN, SQUARED) and stored is not None:
-        constant = stored**loss.order
+        constant = stored
     elif sample := limit_sample(fit, law):
         constant = float(statistic.of(sample.draws[None])[0])
     else:
@@ -190,14 +188,13 @@ def limit_sample(fit: Fit, law: ScaledLaw) -> LimitSample | None:
 
 def predicted_curve(fit: Fit, sizes_of: Callable[[Json], Json]) -> Prediction | None:
     """Through the theory's own errors at each n, where a bias makes them no straight line."""
-    name = fit.statistic.name
-    if fit.loss is SQUARED and fit.statistic.level is None:
-        name = "rms" if name == "mean" else ""
     if fit.loss not in (None, EUCLIDEAN, SQUARED):
         return None
-    sizes = {entry["n"]: sizes_of(entry).get(name) for entry in fit.group.theory.get("by_n", [])}
-    points = [(n, size**fit.order) for n, size in sizes.items() if size]
-    return Prediction.through(points)
+    sizes = {
+        entry["n"]: fit.statistic.of_law(sizes_of(entry), fit.loss is SQUARED)
+        for entry in fit.group.theory.get("by_n", [])
+    }
+    return Prediction.through([(n, size) for n, size in sizes.items() if size])
 
 
 def off_target(theory: Json) -> str:

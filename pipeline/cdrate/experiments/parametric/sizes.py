@@ -64,7 +64,9 @@ def read_with_sizes(read: Reader, tables: Tables, root_seed: int, folder: Path) 
     sweep = SizeSweep(
         tuple(axes), readings, truths, {"beta": as_beta(model["beta"])} if "beta" in model else {}
     )
-    return Reading(sweep.experiment, sweep.resolved, sweep.predict, population=sweep.population)
+    return Reading(
+        partial(SizedExperiment, sweep), sweep.resolved, sweep.predict, population=sweep.population
+    )
 
 
 def _size_axis(name: str, model: Tables, given: object) -> Axis:
@@ -114,21 +116,18 @@ class SizeSweep:
         grid = {axis.name: list(axis.labels) for axis in self.axes} | tables["grid"]
         return tables | model_tables(fixed, self.truths, "truths" in tables) | {"grid": grid}
 
-    def population(self, numerics: int, labels: Point) -> Population:
+    def population(self, labels: Point) -> Population:
         reading = self.readings[tuple(labels[name] for name in self.names)]
         assert reading.population is not None
-        return reading.population(numerics, labels)
+        return reading.population(labels)
 
-    def experiment(self, numerics: int) -> "SizedExperiment":
-        return SizedExperiment(self, numerics)
-
-    def predict(self, numerics: int) -> Json:
+    def predict(self) -> Json:
         theory: Json = {}
         groups = []
         warnings: dict[str, list[Sizes]] = {}
         for sizes, reading in self.readings.items():
             assert reading.predict is not None
-            theory = reading.predict(numerics)
+            theory = reading.predict()
             labels = dict(zip(self.names, sizes, strict=True))
             groups += [group | {"key": labels | group["key"]} for group in theory["groups"]]
             for text in theory["warnings"]:
@@ -145,9 +144,9 @@ class SizeSweep:
 class SizedExperiment(Experiment):
     """Each cell holds its own theta_true. Parameters that its model lacks are NaN."""
 
-    def __init__(self, sweep: SizeSweep, numerics: int) -> None:
+    def __init__(self, sweep: SizeSweep) -> None:
         self.names = sweep.names
-        self.parts = {sizes: reading.build(numerics) for sizes, reading in sweep.readings.items()}
+        self.parts = {sizes: reading.build() for sizes, reading in sweep.readings.items()}
         self.runs_alone = any(part.runs_alone for part in self.parts.values())
         self.may_run_in_driver = all(part.may_run_in_driver for part in self.parts.values())
         self.user_files = next(iter(self.parts.values())).user_files

@@ -1,5 +1,9 @@
 """What the kinds that estimate theta keep of theory, and the n^(-1/2) rate that it predicts."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from cdrate.cd.theory.records import GroupTheory, Theory
 from cdrate.experiments.parametric.losses import TO_TARGET, off_target
 from cdrate.foundation.normal import ROOT_N
@@ -11,6 +15,8 @@ THEOREM_BOUND = -1 / 3
 # These would be read as evidence about the theorem.
 AGAINST_ROOT_N = (SLOWER, MATCHES)
 MAX_NAMES = 1000
+MOST_SIZES = 64
+MOST_FOLLOWING_SIZES = 16  # where each needs a theory of its own
 UNIDENTIFIED = (
     "theta* is not identified, as the Fisher information is singular there: it may have more hidden units "
     'than it needs. An error in the parameters then has no rate; fit loss = "kl"'
@@ -19,6 +25,11 @@ LOCAL_ESTIMATES = (
     "with hidden units the exact estimates are local, and their searches start at theta*: they are "
     "yardsticks, not methods. Errors are measured after relabelling the hidden units"
 )
+
+
+def predicted_sizes(every: Sequence[int], follows_n: bool) -> list[int]:
+    most = MOST_FOLLOWING_SIZES if follows_n else MOST_SIZES
+    return [every[at] for at in np.unique(np.linspace(0, len(every) - 1, most).round().astype(int))]
 
 
 def merged_theory(old: Theory, new: Theory, layout: Layout) -> Theory:

@@ -69,7 +69,7 @@ class NoiseContrastive(PenalisedEstimator):
         model = sampler.model
         count = max(1, round(self.noise_ratio * n))
         theta = self._noise_theta(model)
-        source = None if theta is None else sampler.at(theta)
+        source = None if theta is None else Sampler.choose(sampler.model, theta)
 
         def draw_noise(rng: Rng) -> Dataset:
             if source is not None:

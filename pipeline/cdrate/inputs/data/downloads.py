@@ -44,7 +44,7 @@ def fetch(download: Download) -> Path:
     import pooch
 
     path = cache_folder() / "data" / download.address.rpartition("/")[2]
-    downloader = pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_SECONDS)
+    downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
     try:
         pooch.retrieve(
             download.address, download.sha256, path.name, path.parent, downloader=downloader

@@ -2,19 +2,17 @@
 
 import math
 
-import numpy as np
 import xarray as xr
 
 from cdrate.cd.theory.records import ScaledLaw
-from cdrate.experiments.cd.results.convergence import (
-    convergence,
-    has_steady_noise,
-    in_other_basins,
-    is_plain_cd,
-    method_of,
-    theory_of_point,
+from cdrate.experiments.parametric.claim import (
+    OTHER_ESTIMATORS,
+    SETTING_SYMBOLS,
+    ParametricClaim,
+    is_declared_biased,
+    sandwich_law,
 )
-from cdrate.experiments.parametric.claim import SETTING_SYMBOLS, ParametricClaim, sandwich_law
+from cdrate.experiments.parametric.convergence import Runs, convergence
 from cdrate.experiments.parametric.losses import (
     TO_TARGET,
     off_target,
@@ -28,16 +26,13 @@ from cdrate.experiments.parametric.theory import (
     slower_than_root_n,
     too_early,
 )
-from cdrate.foundation.arrays import Mask
 from cdrate.foundation.normal import ROOT_N
-from cdrate.foundation.wording import counted
 from cdrate.inference.reasons import REASONS
 from cdrate.rates.evidence import Convergence, Prediction
 from cdrate.rates.fit import Fit
 from cdrate.rates.verdict import NOT_A_POWER_LAW
 from cdrate.store.layout import DONE
 
-OTHER_ESTIMATORS = ("delta_mle", "delta_mple")
 EXACT_ERRORS = ("delta_limit", *OTHER_ESTIMATORS)
 ESTIMATES = {
     "delta": "theta_bar",
@@ -65,11 +60,7 @@ class CdClaim(ParametricClaim):
 
     def convergence(self, fit: Fit) -> Convergence:
         if fit.of not in EXACT_ERRORS:
-            return (
-                Convergence.unchecked(fit.group)
-                if "unidentified" in fit.group.theory
-                else convergence(fit)
-            )
+            return convergence(fit)
         return Convergence.unchecked(fit.group, "exact" if fit.group.has(DONE.name) else "none")
 
     def is_theorem(self, fit: Fit) -> bool:
@@ -85,12 +76,8 @@ class CdClaim(ParametricClaim):
             self.is_theorem(fit)
             and fit.of not in OTHER_ESTIMATORS
             and "data" not in fit.group.source.about.study
-            and is_plain_cd(fit.group)
+            and _is_plain_cd(Runs(fit.group))
         )
-
-    def other_basins(self, fit: Fit) -> Mask:
-        is_of_runs = fit.of not in OTHER_ESTIMATORS
-        return in_other_basins(fit.group.cell) & is_of_runs
 
     def scaled_law(self, fit: Fit) -> ScaledLaw | None:
         theory = fit.group.theory
@@ -99,7 +86,7 @@ class CdClaim(ParametricClaim):
             return theory.get("laws", {}).get(estimate)
         if estimate is None or _is_curved(fit):
             return None
-        if method_of(fit.group).is_one_pass:
+        if Runs(fit.group).method.is_one_pass:
             return theory.get("laws", {}).get(estimate) if fit.loss or fit.of != "delta" else None
         return sandwich_law(theory) if theory.get("sandwich") and "obstacle" not in theory else None
 
@@ -127,7 +114,7 @@ class CdClaim(ParametricClaim):
         unchecked = check == "none" and fit.of not in EXACT_ERRORS and not group.has(DONE.name)
         if unchecked and is_from_a_store(group.source.dataset) and fit.slope.side(ROOT_N) > 0:
             return BARE_ARRAY
-        has_limit_law = fit.of in ESTIMATES and not method_of(group).is_one_pass
+        has_limit_law = fit.of in ESTIMATES and not Runs(group).method.is_one_pass
         return group_doubt(group) or (too_early(fit) if has_limit_law else "")
 
     def alerts(self, fit: Fit) -> list[str]:
@@ -144,23 +131,26 @@ class CdClaim(ParametricClaim):
                 "with no exact limit, convergence was judged from theory and from how far runs still "
                 "move: a weaker check"
             )
-        if fit.of == "delta" and fit.loss is None and method_of(group).is_one_pass:
+        if fit.of == "delta" and fit.loss is None and Runs(group).method.is_one_pass:
             notes.append(
                 "`delta` is the largest error over the second half of a single pass, which has no limit; "
                 'loss = "euclidean" gives the error at its end'
             )
-        if fit.of not in EXACT_ERRORS and has_steady_noise(group):
+        if fit.of not in EXACT_ERRORS and Runs(group).has_steady_noise:
             notes.append(
                 "the noise of the batches falls with n like the sampling error, so it adds to the "
                 "constant and leaves the rate"
             )
         status = f"{fit.of.removeprefix('delta_')}_status"
-        if group.has(status):
-            counts = group.flag_counts(status, list(REASONS))
-            counts.pop("found", None)
-            counts.pop("other_basin", None)  # which has an alert
-            notes += [f"{REASONS[key]} ({counted(count, 'run')})" for key, count in counts.items()]
-        return notes
+        return notes + self.reasons_for_no_estimate(fit, status, REASONS)
+
+
+def _is_plain_cd(runs: Runs) -> bool:
+    """Whether they are full-batch CD, with plain steps and an invariant kernel."""
+    is_full_batch = runs.setting("method") in (None, "cd")
+    return (
+        is_full_batch and runs.optimizer == "sgd" and not is_declared_biased(runs.setting("kernel"))
+    )
 
 
 def _obstacle(fit: Fit) -> str:
@@ -169,7 +159,7 @@ def _obstacle(fit: Fit) -> str:
 
 
 def _curve_of(fit: Fit) -> Prediction | None:
-    one_pass = method_of(fit.group).is_one_pass
+    one_pass = Runs(fit.group).method.is_one_pass
     if fit.of not in ESTIMATES or (one_pass and fit.of == "delta" and fit.loss is None):
         return None
     if fit.of == TO_TARGET:
@@ -187,7 +177,7 @@ def _is_curved(fit: Fit) -> bool:
     if theory.get("follows_n") or (theory.get("target_error") and fit.of != TO_TARGET):
         return True
     law = theory.get("laws", {}).get(ESTIMATES.get(fit.of))
-    if not (law and method_of(fit.group).is_one_pass):
+    if not (law and Runs(fit.group).method.is_one_pass):
         return False
     sizes = [
         (each["n"], each.get("last", {}) if fit.of == "delta_last" else each)
@@ -203,10 +193,9 @@ def _is_curved(fit: Fit) -> bool:
 def _transient(fit: Fit) -> str:
     """One pass has a rate if its largest n is past the start, but the smaller ones may not be."""
     group = fit.group.cell
-    if fit.of in EXACT_ERRORS or not method_of(group).is_one_pass or fit.converged is False:
+    if fit.of in EXACT_ERRORS or not Runs(group).method.is_one_pass or fit.converged is False:
         return ""
-    early = [theory_of_point(group, at).get("converges") is False for at in range(len(group.x))]
-    points = np.array(early) & (fit.curve.runs > 0)
+    points = Runs(group).will_not_converge & (fit.curve.runs > 0)
     if not points.any():
         return ""
     return (
@@ -222,7 +211,7 @@ def _why_slow(fit: Fit) -> str:
         return off_target(theory)
     if fit.verdict == NOT_A_POWER_LAW:
         return ""
-    if method_of(fit.group).is_one_pass and fit.of not in EXACT_ERRORS:
+    if Runs(fit.group).method.is_one_pass and fit.of not in EXACT_ERRORS:
         return "the theorem does not cover a single pass, whose rate depends on its schedule"
     return ""
 

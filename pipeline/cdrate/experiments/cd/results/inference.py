@@ -5,10 +5,11 @@ import math
 import numpy as np
 import pandas as pd
 
-from cdrate.experiments.cd.results.convergence import gap_to_limit, theory_of_point
+from cdrate.experiments.parametric.convergence import Runs, theory_of_point
 from cdrate.experiments.parametric.losses import estimates_in
-from cdrate.rates.bootstrap import MEDIAN, share_interval
+from cdrate.rates.bootstrap import share_interval
 from cdrate.rates.groups import Group
+from cdrate.rates.statistics import MEDIAN
 
 DEFAULT_GAMMA = 0.25
 
@@ -56,7 +57,7 @@ def split_table(groups: list[Group]) -> pd.DataFrame:
             "delta": group.values("delta"),
             "sampling": group.values("delta_mle"),
             "cd_against_mle": np.linalg.norm(limit_less_mle, axis=2),
-            "optimisation": gap_to_limit(group),
+            "optimisation": Runs(group).gaps(),
         }
         medians = {name: MEDIAN.of(values) for name, values in parts.items()}
         for at in np.flatnonzero(group.done.any(axis=1)).tolist():

@@ -9,8 +9,8 @@ import numpy as np
 from cdrate.experiments.cd.results.inference import exceedance_table
 from cdrate.experiments.cd.results.slack import least_ball_time
 from cdrate.foundation.arrays import Floats, Mask
-from cdrate.rates.bootstrap import MEDIAN, Statistic
 from cdrate.rates.groups import Group
+from cdrate.rates.statistics import MEDIAN, parse_statistic
 from cdrate.reporting.form_plots import spread_over
 from cdrate.reporting.look import VARIABLE
 from cdrate.reporting.panel import Panel
@@ -66,7 +66,7 @@ def _draw_trajectories(panel: Panel) -> None:
         colour = styles[n]["color"]
         for rank, (name, values) in enumerate(series.items()):
             low, middle, high = (
-                Statistic.parse(level).of(values[at].T) for level in (0.25, 0.5, 0.75)
+                parse_statistic(level).of(values[at].T) for level in (0.25, 0.5, 0.75)
             )
             known = np.isfinite(middle) & (middle > 0)
             if rank == 0:

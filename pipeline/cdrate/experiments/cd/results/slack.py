@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cdrate.experiments.cd.results.convergence import theory_of_point
+from cdrate.experiments.parametric.convergence import theory_of_point
 from cdrate.foundation.arrays import Floats, Mask
-from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.groups import Group
+from cdrate.rates.statistics import MEDIAN
 
 ROUNDING = 1e-15
 NOT_COVERED = "a_m <= 0: the theorem does not cover this m"

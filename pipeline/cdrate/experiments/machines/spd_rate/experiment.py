@@ -24,6 +24,7 @@ from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values, Varia
 SECONDS_A_GRADIENT = 4e-5
 SECONDS_AN_ENTRY = 3e-9
 PILOT_STEPS = 200
+NUMERICS = 1
 VARIABLES = (
     Variable("squared_gradient", "E|grad f(x_R)|^2 with R uniform on 1..M, given the run", ("M",)),
     Variable("objective", "f(x_M)", ("M",)),
@@ -50,7 +51,6 @@ class SpdRateExperiment(Experiment):
     methods: dict[str, NoisySpd]
     axes: tuple[Axis, ...]
     horizons: list[int]
-    numerics: int
 
     def __post_init__(self) -> None:
         fixed = {
@@ -62,7 +62,7 @@ class SpdRateExperiment(Experiment):
         self.note = self.data.summary
         self.layout = Layout(
             "spd-rate",
-            self.numerics,
+            NUMERICS,
             fixed,
             self.axes,
             (Axis("M", "outer steps", self.horizons),),

@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -27,6 +27,7 @@ from cdrate.foundation.streams import digest, stream
 from cdrate.inputs.data.bits import Bits
 from cdrate.store.layout import DIVERGED, OK, PENDING, Axis, Layout, Point, Values, ascending
 
+NUMERICS = 2
 ALWAYS_IN_KEY = ("init", "batch", "k", "l2", "mean_field")
 WARM_UP_BATCHES = 2
 PILOT_BATCHES = 16
@@ -41,8 +42,6 @@ PER_EVALUATION = 1e-3
 
 @dataclass(eq=False)
 class TrainingExperiment(Experiment):
-    numerics: int
-    _: KW_ONLY
     root_seed: int
     data: Bits
     evaluator: Evaluator
@@ -71,7 +70,7 @@ class TrainingExperiment(Experiment):
         length = checkpoint_bytes(self.sizes, most_chains)
         return Layout(
             experiment="training",
-            numerics=self.numerics,
+            numerics=NUMERICS,
             fixed={
                 "root_seed": self.root_seed,
                 "data": self.data.identity(),
@@ -94,7 +93,7 @@ class TrainingExperiment(Experiment):
         return self.evaluated[-1]
 
     def _backend(self) -> Backend:
-        return backend_for(self.device, self.numerics, self.threads, self.worker_number)
+        return backend_for(self.device, self.threads, self.worker_number)
 
     def environment(self) -> dict[str, str]:
         with contextlib.suppress(InputError):  # the cells fail, and say why
@@ -121,7 +120,7 @@ class TrainingExperiment(Experiment):
 
     def pilot(self, point: Point) -> float:
         """On this machine's CPU, which is where `plan` runs."""
-        backend = backend_for("cpu", self.numerics)
+        backend = backend_for("cpu")
         sample = self.data.train[: PILOT_BATCHES * point["batch"]]
         with np.errstate(all="ignore"):
             epoch = min(self._trial(point, sample, backend) for _ in range(2))

@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 from cdrate.foundation.arrays import Floats
-from cdrate.rates.bootstrap import MEDIAN
 from cdrate.rates.groups import Group, groups_of
+from cdrate.rates.statistics import MEDIAN
 from cdrate.store.attributes import Description
 
 Row = dict[str, Any]  # of a table

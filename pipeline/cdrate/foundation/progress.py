@@ -5,8 +5,9 @@ import importlib.util
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -19,6 +20,7 @@ from cdrate.foundation.wording import duration
 LOG_SECONDS = 10.0
 FIRST_WORD_SECONDS = 3.0
 NEXT_WORD_SECONDS = 30.0
+T = TypeVar("T")
 
 
 @dataclass
@@ -74,7 +76,7 @@ class Reporter:
             is_over.set()
 
     @contextlib.contextmanager
-    def bar(self, cells: int) -> Iterator[Callable[[int, float, str], None]]:
+    def bar(self, cells: int, unit: str = "cells") -> Iterator[Callable[[int, float, str], None]]:
         """Yields a function of the cells finished, the fraction of the work done, and any cause_of_delay."""
         console = Console(stderr=True)
         has_widgets = console.is_jupyter and importlib.util.find_spec("ipywidgets") is not None
@@ -84,7 +86,7 @@ class Reporter:
 
         def update(finished: int, fraction: float, cause_of_delay: str) -> None:
             nonlocal logged_at
-            text = f"{finished:,}/{cells:,} cells"
+            text = f"{finished:,}/{cells:,} {unit}"
             seconds_left = forecast.seconds_left(fraction)
             if seconds_left is not None and finished < cells:
                 text += f", {duration(seconds_left)} remaining"
@@ -105,9 +107,22 @@ class Reporter:
             refresh_per_second=4,
             redirect_stdout=False,
         )
-        task = progress.add_task(f"0/{cells:,} cells", total=1.0)
+        task = progress.add_task(f"0/{cells:,} {unit}", total=1.0)
         with progress if is_live else contextlib.nullcontext():
             yield update
 
 
 SILENT = Reporter(enabled=False)
+
+
+def tracked(items: Collection[T], unit: str, shown: bool) -> Iterator[T]:
+    """Yield the items, with a bar once they have taken more than a moment."""
+    started = time.monotonic()
+    update = None
+    with contextlib.ExitStack() as stack:
+        for finished, item in enumerate(items, start=1):
+            yield item
+            if shown and not update and time.monotonic() - started > FIRST_WORD_SECONDS:
+                update = stack.enter_context(Reporter().bar(len(items), unit))
+            if update:
+                update(finished, finished / len(items), "")

@@ -1,0 +1,225 @@
+"""The mathematics of a CD cell: draw a dataset, run CD on it, and compute the exact estimates beside it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cdrate.cd.references import ReferenceCache, References
+from cdrate.cd.run.paths import LANE_PATHS, is_compiled_in_lanes
+from cdrate.cd.run.settings import RunSettings
+from cdrate.cd.run.simulation import run_seeds
+from cdrate.cd.run.summary import Block, RunningAverage, RunSummary, ladder, lengths
+from cdrate.cd.theory.limits import run_limits
+from cdrate.cd.theory.proof import SERIES, Observer, Proof
+from cdrate.engine.experiment import Outcomes
+from cdrate.experiments.cd.design import Design
+from cdrate.experiments.parametric.datasets import DELTA_TARGET
+from cdrate.families import Dataset, Estimate
+from cdrate.families.estimates import NOT_COMPUTED
+from cdrate.foundation.arrays import Array, Floats, Rng
+from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
+from cdrate.foundation.streams import digest, stream
+from cdrate.inference.drift import exact_table
+from cdrate.inference.local import relabelled
+from cdrate.inference.reasons import REASONS
+from cdrate.store.layout import DIVERGED, OK, Point, Values
+
+REASON_CODES = {reason: code for code, reason in enumerate(REASONS)}
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """The cells of one setting, which differ only in their seeds."""
+
+    design: Design
+    point: Point
+    settings: RunSettings
+    path: str
+    checkpoints: int  # the length of the store's axis t
+    cache: ReferenceCache
+
+    @property
+    def truth(self) -> Floats:
+        return self.design.truths[self.point["truth"]]
+
+    def compute(self, seeds: Sequence[int], record: list[Block] | None = None) -> Outcomes:
+        """Compute these seeds' cells. `record` is given the first one's steps."""
+        design = self.design
+        datasets, references = self.datasets(seeds)
+        mles = [each.mle for each in references]
+        mples = [each.mple for each in references]
+        observers = self._observers(datasets, mles)
+
+        def watch(run: int, block: Block) -> None:
+            if run in observers:
+                observers[run].observe(block)
+            if record is not None and run == 0:
+                record.append(block)
+
+        algorithm = design.algorithm(self.point)
+        starts = np.array([algorithm.start(design.model, self.truth, mle) for mle in mles])
+        watcher = watch if observers or record is not None else None
+        streams = self.streams(seeds)
+        runs = run_seeds(self.settings, self.path, self.truth, datasets, starts, streams, watcher)
+
+        limits = [NOT_COMPUTED] * len(seeds)
+        if design.cd.limits:
+            ends = np.array([run.end for run in runs])
+            limits = run_limits(self.settings, datasets, ends, mles, mples)
+
+        values = self._of_runs(runs)
+        for name, estimates in (("limit", limits), ("mle", mles), ("mple", mples)):
+            values |= self._of_estimates(name, estimates)
+        values |= _stacked([design.population.values(dataset) for dataset in datasets])
+        if self.proof:
+            values |= self._of_the_proof(self.proof, datasets, values["delta_mle"], observers)
+        return Outcomes(values, np.where([run.diverged for run in runs], DIVERGED, OK))
+
+    @cached_property
+    def is_lumped(self) -> bool:
+        """Whether a dataset's counts by class are all that its run needs."""
+        model, method = self.design.model, self.settings.method
+        if model.tables.classes is None or not method.has_known_drift:
+            return False
+        kernel = self.settings.kernel if method.uses_kernel else None
+        return exact_table(model, kernel) is model.tables.classes
+
+    def datasets(self, seeds: Sequence[int]) -> tuple[list[Dataset], list[References]]:
+        """Return the seeds' datasets, with their exact estimates where the cells need those."""
+        design = self.design
+        law = (self.point["truth"], self.point["n"])
+
+        def draw(seeds: Sequence[int]) -> list[Dataset]:
+            return design.population.draws(*law, seeds, self.is_lumped)
+
+        if not design.cd.limits and self.point["init"] != "mle":
+            return draw(seeds), [References()] * len(seeds)
+        how = (design.model, self.truth, design.cd.limits, self.is_lumped)
+        return self.cache.datasets(law, seeds, draw, *how)
+
+    @cached_property
+    def chain_key(self) -> str:
+        """What shapes the iterates, by value. So a longer horizon continues a trajectory.
+
+        The optimizer is left out, so that a user's step can be checked against a built-in one exactly.
+        """
+        point, settings = self.point, self.settings
+        is_bounded = point["boundary"] != "none"
+        chain = {
+            "m": settings.m,
+            "kernel": settings.kernel.identity(),
+            "method": settings.method.identity(),
+            "batch": settings.batch if settings.method.reads_batches else None,
+            "schedule": settings.schedule.identity(),
+            "init": "mle" if point["init"] == "mle" else self.design.start(point).tolist(),
+            "boundary": [point["boundary"], point["radius"]] if is_bounded else None,
+        }
+        population = self.design.population
+        return digest(population.key(point["truth"], point["n"]), population.keyed(chain))
+
+    def streams(self, seeds: Sequence[int]) -> list[Rng]:
+        if self.path in LANE_PATHS:  # their cells are so short that seeding a generator counts
+            return [keyed_stream(key) for key in cell_keys(["chain", self.chain_key], seeds)]
+        return [stream("chain", self.chain_key, seed) for seed in seeds]
+
+    def _of_runs(self, runs: list[RunSummary]) -> Values:
+        stored = ("delta", "theta_bar", "theta_last", "freezes", "last_freeze")
+        values: Values = {name: np.array([getattr(run, name) for run in runs]) for name in stored}
+        values["delta_last"] = self._lengths(values["theta_last"] - self.truth)
+        values["movement"] = self._lengths(np.array([run.moved for run in runs]))
+        values["distance"] = self._on_ladder([run.distance for run in runs])
+        iterates = self._on_ladder([run.iterate_distance for run in runs])
+        values["iterate_distance"] = iterates.astype(np.float32)
+        if self.design.has_targets:
+            target = self.design.target(self.point)
+            distances = [
+                math.inf if run.diverged else np.linalg.norm(run.theta_bar - target) for run in runs
+            ]
+            values[DELTA_TARGET.name] = np.array(distances)
+        return values
+
+    def _lengths(self, vectors: Floats) -> Floats:
+        """Return each run's norm, which is infinite if it diverged."""
+        with np.errstate(over="ignore"):
+            if is_compiled_in_lanes(self.path, self.settings):
+                found = lengths(vectors, in_order=True)
+            else:
+                found = np.array([np.linalg.norm(vector) for vector in vectors])
+        return np.where(np.isnan(found), np.inf, found)
+
+    def _of_estimates(self, name: str, estimates: Sequence[Estimate]) -> Values:
+        truth = self.truth
+        estimates = [relabelled(self.design.model, each, truth) for each in estimates]
+        return {
+            f"delta_{name}": np.array([each.error(truth) for each in estimates]),
+            f"theta_{name}": np.array([each.vector(len(truth)) for each in estimates]),
+            f"{name}_status": np.array([REASON_CODES[each.reason] for each in estimates]),
+        }
+
+    def _on_ladder(self, series: list[Floats]) -> Floats:
+        padded = np.full((len(series), self.checkpoints), np.nan)
+        padded[:, : len(series[0])] = series
+        return padded
+
+    @cached_property
+    def proof(self) -> Proof | None:
+        design = self.design
+        if not design.theory.diagnose:
+            return None
+        return Proof(
+            model=design.model,
+            settings=self.settings,
+            truth=self.truth,
+            radius=self.point["radius"],
+            constants=design.constants(self.point),
+            gamma=design.theory.gamma,
+            beta=design.theory.beta,
+        )
+
+    def _observers(self, datasets: list[Dataset], mles: list[Estimate]) -> dict[int, Observer]:
+        """Return, by run, what checks the proof's steps. The proof needs an MLE."""
+        return {
+            run: Observer(self.proof, datasets[run], mle.theta)
+            for run, mle in enumerate(mles)
+            if self.proof and mle.theta is not None
+        }
+
+    def _of_the_proof(
+        self, proof: Proof, datasets: list[Dataset], errors: Floats, observers: dict[int, Observer]
+    ) -> Values:
+        values = _stacked(list(map(proof.constraints, datasets, errors)))
+        for name in SERIES:
+            series = np.full((len(datasets), len(ladder(self.settings.steps))), np.nan)
+            for run, observer in observers.items():
+                series[run] = observer.series[name]
+            values[name] = self._on_ladder(list(series))
+        return values
+
+    def trajectory(self, record: list[Block]) -> dict[str, Array]:
+        """Return every step of a recorded run, as columns."""
+        model, truth = self.design.model, self.truth
+        iterates = np.concatenate([model.relabelled(block.iterates, truth) for block in record])
+        average = RunningAverage(self.settings, truth, runs=1)
+        errors = np.full(iterates.shape, np.nan)
+        with np.errstate(all="ignore"):
+            for block in record:
+                t, (part,) = average.errors(block._replace(iterates=block.iterates[None]))
+                errors[t - 1] = part
+            distance = np.linalg.norm(errors, axis=1)
+        columns = {
+            "t": np.concatenate([block.t for block in record]),
+            "eta": np.concatenate([block.etas for block in record]),
+            "distance": distance,
+            "frozen": np.concatenate([block.frozen for block in record]),
+        }
+        for name, values in (("theta", iterates), ("theta_bar", truth + errors)):
+            for param, column in zip(model.param_names, values.T, strict=True):
+                columns[f"{name}[{param}]"] = column
+        return columns
+
+
+def _stacked(cells: Sequence[Values]) -> Values:
+    return {name: np.array([cell[name] for cell in cells]) for name in cells[0]}
