@@ -13,6 +13,7 @@ from .api.estimate_picture import plot_couplings as plot_couplings
 from .api.inspecting import status as status
 from .api.merging import merge as merge
 from .api.outputs import booktabs as booktabs
+from .api.outputs import findings as findings
 from .api.outputs import from_table as from_table
 from .api.outputs import open as open
 from .api.outputs import report as report

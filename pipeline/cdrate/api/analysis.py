@@ -22,9 +22,10 @@ from cdrate.rates.fit import Fit
 from cdrate.rates.fitting import Data, fits_of, stated_options
 from cdrate.rates.frames import NoReferenceError, comparison_table, curve_table, rate_table
 from cdrate.rates.groups import Group, as_dataset, groups_of
-from cdrate.rates.options import Bound, FitOptions, LossArgument, Names
+from cdrate.rates.options import Bound, FitOptions, LossArgument, Names, Window
 from cdrate.rates.performance import performance_table
 from cdrate.rates.sample_size import SampleSize, size_table
+from cdrate.rates.statistics import StatisticArgument
 from cdrate.store.attributes import Description
 
 
@@ -33,19 +34,18 @@ def fitted(data: Data, of: Names = None, **options: Any) -> list[Fit]:
     given = FitOptions.of_arguments(of=of, **options)
     dataset = as_dataset(data)
     claim = kind_of(dataset).claim(Description.of(dataset.attrs))
-    data = checked(data) if isinstance(data, xr.DataArray) else checked(dataset)
-    return fits_of(data, claim, given)
+    return fits_of(data if isinstance(data, xr.DataArray) else checked(dataset), claim, given)
 
 
 def groups_along_n(dataset: xr.Dataset, of: str) -> list[Group]:
-    return groups_of(checked(dataset), of, "n")
+    return groups_of(checked(as_dataset(dataset)), of, "n")
 
 
 def fit_rate(
     data: Data,
     of: Names = None,
     *,
-    statistic: str | float | None = None,
+    statistic: StatisticArgument = None,
     along: Names = None,
     bound: Bound = None,
     level: float | None = None,
@@ -53,49 +53,55 @@ def fit_rate(
     towards: str | Mapping[str, str] | None = None,
     log_power: float | Mapping[str, float] | None = None,
     form: str | None = None,
-    best_over: str | None = None,
+    best_over: Names = None,
+    window: Window = None,
+    against: str | None = None,
 ) -> pd.DataFrame:
-    """Regress the log of a statistic over seeds on log n, for each variable and group.
+    """Estimate the slope in the limit of a statistic's log against log n, for each variable and group.
 
-    An option that is not given comes from the study's [fit] table, or else from its kind. For CD, and for
-    a bare array, that is the median along n against -1/3.
+    An option that is not given comes from the study's [fit] table, or else from its kind. For CD that is
+    the median along n, against -1/3.
 
     Args:
         data: A store's Dataset, one from `from_table`, or any DataArray with the dimensions `along` and `seed`.
         of: The variable, or several. For CD, by default `delta` and `delta_limit`.
-        statistic: "median", "mean", "rms", "bias" (the absolute value of the mean), "sd", or a quantile
-            such as 0.9.
+        statistic: "median", "mean", "rms", "mse", "bias" (the absolute value of the mean), "sd", "var", a
+            quantile such as 0.9, or a function from one point's values to a number.
         along: The numeric dimension that the error falls along. Several give one joint fit, and then
             `bound`, `towards` and `log_power` may be mappings by dimension.
         bound: The slope that the verdict compares with: a number, a fraction such as "-4/5", or "none".
-            There is a default only along the study's own axis.
+            A mapping such as {"d=1": "-1/2"} gives one for each group. Only a study has a default.
         level: The confidence level of the intervals. By default 0.95.
         loss: "euclidean", "sup", "squared", "kl", "tv", "none" or `function(estimate, truth)`, applied to
             the estimate behind `of`. A default bound follows it: -2/3 for "squared" and "kl".
-        towards: "infinity" or "zero": where the axis runs. By default it is zero if the bound is positive
-            and no value of the axis exceeds 1.
+        towards: "infinity" or "zero": where the axis runs. By default it is zero if no value exceeds 1.
         log_power: The power c of a factor (log n)^c, which is divided out before the fit.
         form: "power", or "exponential" for a statistic whose log is linear in n itself.
-        best_over: A dimension over which the least statistic is taken at each size.
+        best_over: A dimension, or several, over which the least statistic is taken at each size.
+        window: "auto" for the slope in the limit. "all", or the first and the last size, for a plain line.
+        against: A variable or a coordinate, such as a measured cost. Each point stands at its mean of that.
 
     Returns:
-        A row for each variable, group and axis: its labels, `slope` and `constant` with their `_low` and
-        `_high` ends, the `verdict`, counts of runs, checks on the line, and a `note`. With `best_over`,
-        `best_slope` is the rate of the best setting itself.
+        A row for each variable, group and axis: its labels, `slope` with its `_low` and `_high` ends, the
+        `verdict` and a `note`; then the `constant`, the `overall_slope` of one line, counts of runs and checks.
+        With `best_over`, `best_slope` is the rate of the best setting itself.
     """
-    shape = {"towards": towards, "log_power": log_power, "form": form, "best_over": best_over}
-    return rate_table(
-        fitted(
-            data, of, statistic=statistic, along=along, bound=bound, level=level, loss=loss, **shape
-        )
-    )
+    question = {"statistic": statistic, "along": along, "against": against, "best_over": best_over}
+    shape = {
+        "bound": bound,
+        "towards": towards,
+        "log_power": log_power,
+        "form": form,
+        "window": window,
+    }
+    return rate_table(fitted(data, of, level=level, loss=loss, **question, **shape))
 
 
 def rate_curve(
     data: Data,
     of: Names = None,
     *,
-    statistic: str | float | None = None,
+    statistic: StatisticArgument = None,
     along: Names = None,
     loss: LossArgument = None,
     **options: Any,
@@ -113,7 +119,7 @@ def rate_curve(
     Returns:
         A row for each variable, group and n: the statistic's `value` with its `se` and interval, the `predicted`
         value, the `local_slope` to the next n, and the `slope_from_here` on. `left_out` says why a point is not
-        on the line, and with `best_over`, `best` is the best setting.
+        on the line, and with `best_over`, `best` is the best setting and `tied` lists those as good.
     """
     return curve_table(fitted(data, of, statistic=statistic, along=along, loss=loss, **options))
 
@@ -134,7 +140,7 @@ def sample_size(
     of: Names = None,
     target: float | None = None,
     *,
-    statistic: str | float | None = None,
+    statistic: StatisticArgument = None,
     along: str | None = None,
     **options: Any,
 ) -> pd.DataFrame:
@@ -236,7 +242,7 @@ def compare_rates(
     of: Names = None,
     *,
     across: str = "m",
-    statistic: str | float | None = None,
+    statistic: StatisticArgument = None,
     loss: LossArgument = None,
     reference: object = None,
     **options: Any,
@@ -254,7 +260,7 @@ def compare_rates(
 
     Returns:
         A row for each variable and group but the reference, with intervals: the `slope_difference`, and the
-        `constant_ratio`, which is the geometric mean over n of the ratio of the statistics.
+        `constant_ratio`, which is the ratio of the statistics in the limit.
     """
     if across not in dataset.dims or across == "seed":
         raise InputError(f"there is no dimension {across!r} to compare across")

@@ -24,11 +24,13 @@ from cdrate.rates.fitting import Data
 from cdrate.rates.frames import reference_of
 from cdrate.rates.groups import as_dataset
 from cdrate.rates.options import FitOptions, LossArgument, Names
+from cdrate.rates.statistics import StatisticArgument
 from cdrate.reporting.figure_options import FigureOptions
 from cdrate.reporting.files import write_text
 from cdrate.reporting.look import Look
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table
+from cdrate.reporting.terminal import Findings
 from cdrate.reporting.view import View
 from cdrate.store.attributes import Description
 from cdrate.store.code import EARLIER_CODE
@@ -95,6 +97,20 @@ def table(data: PathLike | Data, name: str | None = None, **options: Any) -> pd.
         The table, with every column.
     """
     return view_of(results_in(data), **options).table(name).frame
+
+
+def findings(data: PathLike | Data, of: Names = None, **options: Any) -> Findings:
+    """State what `cdrate fit` prints: a sentence for each finding, and a short table.
+
+    Args:
+        data: A store, its Dataset, or anything that `fit_rate` takes.
+        of: As in `fit_rate`.
+        **options: As in `table`.
+
+    Returns:
+        An object that shows as text in a terminal and as HTML in a notebook. It has `sentences` and `table`.
+    """
+    return Findings(view_of(results_in(data), of, **options))
 
 
 def booktabs(
@@ -171,7 +187,7 @@ def report(
     store: PathLike | xr.Dataset,
     out: PathLike | None = None,
     *,
-    statistic: str | float | None = None,
+    statistic: StatisticArgument = None,
     of: Names = None,
     loss: LossArgument = None,
     **options: Any,

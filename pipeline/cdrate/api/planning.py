@@ -19,7 +19,7 @@ from cdrate.store.cells import CellStore
 from cdrate.store.code import has_own_code
 from cdrate.store.layout import Point
 from cdrate.store.location import locate, storage_errors
-from cdrate.store.request import Request, cells_to_do, joined
+from cdrate.store.request import Request, cells_of, cells_to_do, joined
 from cdrate.store.revising import StudyInStore
 from cdrate.store.staging import check_ours
 
@@ -88,7 +88,7 @@ def _plan(study: ParsedStudy, store: PathLike | None) -> Plan:
         existing = CellStore.at(folder)
         experiment = study.experiment(existing.header if existing else None)
         layout = experiment.layout
-        everything = np.ones(layout.shape, dtype=bool)
+        everything = cells_of(study.resolved, layout)
         grown = layout
         todo = everything
         if existing:
@@ -107,8 +107,8 @@ def _plan(study: ParsedStudy, store: PathLike | None) -> Plan:
     skipped = seen.skipped_cells() if existing else 0
     result = Plan(
         store=str(folder),
-        total=layout.size - skipped,
-        done=int((~todo).sum()) - skipped,
+        total=int(everything.sum()) - skipped,
+        done=int((everything & ~todo).sum()) - skipped,
         to_do=int(todo.sum()),
         cpu_seconds=float(seconds @ todo.reshape(len(costs), -1).sum(axis=1)),
         store_bytes=grown.size * grown.cell_bytes,

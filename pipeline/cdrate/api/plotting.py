@@ -22,6 +22,7 @@ from cdrate.rates.fitting import Data, stated_options
 from cdrate.rates.groups import Group
 from cdrate.rates.options import Bound, LossArgument, Names, as_exponent
 from cdrate.rates.sample_size import SampleSize
+from cdrate.rates.statistics import StatisticArgument
 from cdrate.reporting.arrangement import labels_by_dimension
 from cdrate.reporting.figure_options import FigureOptions
 from cdrate.reporting.figures import draw, draw_on, pages
@@ -90,7 +91,7 @@ def figure(
             between two dollar signs is mathematics.
         width: "column" (3.25 inches), "full" (6.75 inches), or a number of inches. Type is 7 and 8
             points at any width.
-        guides: False leaves out the guides for slopes, and the reference lines.
+        guides: False leaves out the bound's line and the reference lines.
         references: The height of a reference line for each variable named, in the figure "summary".
         **options: As in `table`.
 
@@ -120,7 +121,7 @@ def plot_rate(
     of: str | None = None,
     *,
     ax: Axes | None = None,
-    statistic: str | float | None = None,
+    statistic: StatisticArgument = None,
     along: Names = None,
     bound: Bound = None,
     loss: LossArgument = None,
@@ -129,7 +130,7 @@ def plot_rate(
     labels: Labels = None,
     **options: Any,
 ) -> Axes:
-    """Plot the statistic against n on log scales, with intervals, fitted and predicted lines, and guides.
+    """Plot the statistic against n on log scales, with intervals, fitted and predicted lines, and the bound.
 
     A joint fit is drawn against its fitted product of powers, on which the points collapse if it holds.
 
@@ -159,7 +160,7 @@ def plot_compensated(
     of: str | None = None,
     *,
     ax: Axes | None = None,
-    statistic: str | float | None = None,
+    statistic: StatisticArgument = None,
     loss: LossArgument = None,
     exponent: float | str | None = None,
     hue: str | None = None,

@@ -23,14 +23,24 @@ BY_AXIS = "For a joint fit, repeat it as AXIS=VALUE."
 # Each flag's type, the name of its value, and its help. One that is left out comes from [fit].
 FIT_FLAGS: dict[str, tuple[Any, str, str]] = {
     "of": (list[str], "VARIABLE", "What to fit; may be repeated. For CD: delta and delta_limit."),
-    "statistic": (str, "NAME", "median, mean, rms, bias, sd, or a quantile such as 0.9."),
+    "statistic": (str, "NAME", "median, mean, rms, mse, bias, sd, var, or a quantile such as 0.9."),
     "loss": (str, "NAME", "euclidean, sup, squared, kl, tv or none, of the estimate behind --of."),
     "along": (list[str], "AXIS", "The numeric setting to fit along; repeat it for a joint fit."),
-    "bound": (list[str], "SLOPE", f"The slope to compare with, such as -4/5, or none. {BY_AXIS}"),
+    "bound": (
+        list[str],
+        "SLOPE",
+        "The slope to compare with, such as -4/5, or none. Or repeat it, as n=-1/2 or d=5=-1/5.",
+    ),
     "towards": (list[str], "LIMIT", f"infinity or zero: where the axis runs. {BY_AXIS}"),
     "log_power": (list[str], "C", f"Divide out a factor (log n)^C. {BY_AXIS}"),
     "form": (str, "NAME", "power or exponential."),
-    "best_over": (str, "SETTING", "Take the least statistic over this setting, at each size."),
+    "window": (
+        list[str],
+        "SIZES",
+        "auto for the limit's slope; all, or FIRST,LAST, for a plain line.",
+    ),
+    "against": (str, "VARIABLE", "Place each point at its mean of this, such as a measured cost."),
+    "best_over": (list[str], "SETTING", "Take the least statistic over it; may be repeated."),
     "level": (float, "SHARE", "The confidence level. Default: 0.95."),
     "target": (float, "VALUE", "Find the size at which the statistic reaches this value."),
     "reference": (str, "LABEL", "What paired comparisons are made with. Default: the first."),
@@ -81,7 +91,7 @@ def chosen_view(store: str, flags: dict[str, Any]) -> "View":
     from cdrate.api.outputs import from_table, open_lazily, view_of
 
     options = {name: flags[name] for name in FIT_FLAGS if flags[name] not in (None, [])}
-    for name in ("bound", "towards", "log_power"):
+    for name in ("bound", "towards", "log_power", "window"):
         if name in options:
             options[name] = _by_axis(f"--{name.replace('_', '-')}", options[name])
     if not (os.path.isfile(store) or any(flags[name] for name in TABLE_FLAGS)):

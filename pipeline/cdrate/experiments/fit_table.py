@@ -31,7 +31,10 @@ def check_fit(options: FitOptions, layout: Layout, claim: Claim, is_declared: bo
         raise SettingError("target", "it is reached along one axis; give `along` just one")
     settings = [axis.name for axis in axes if axis.shown and axis.name != "seed"]
     with under("best_over"):
-        word(options.best_over or NONE, [*settings, NONE])
+        for name in options.best_over or ():
+            word(name, [*settings, NONE])
+    if callable(options.statistic):
+        raise SettingError("statistic", "a store holds no code; pass your function to fit_rate")
     if options.loss is not None:
         with under("loss"):
             word(options.loss, [*claim.loss_names, NONE])

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, TypeVar
@@ -11,6 +11,7 @@ from pydantic import BeforeValidator
 
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import Section, SettingError, Tables, under
+from cdrate.inputs.settings.rules import Rule
 from cdrate.inputs.settings.section import check_keys, table_in
 from cdrate.inputs.settings.values import (
     as_label,
@@ -22,13 +23,14 @@ from cdrate.inputs.settings.values import (
     show_key,
 )
 from cdrate.rates.curve import FEWEST_POINTS
-from cdrate.store.layout import MAX_CELLS, Axis, ascending
+from cdrate.store.layout import MAX_CELLS, Axis, Layout, ascending
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Section)
 MAX_SEEDS = 10**7
 MAX_VALUES = 10_000
 FEW_SEEDS = 20
+LEAST_SPAN = 8
 
 
 def values_of(given: object, parse: Callable[[Any], T]) -> list[T]:
@@ -146,14 +148,40 @@ def check_size(axes: Iterable[Axis]) -> None:
         )
 
 
-def grid_warnings(sizes: Sequence[int], seeds: int) -> list[str]:
+def grid_warnings(layout: Layout, axes: Sequence[str]) -> list[str]:
+    """Say why a grid cannot show a rate along these axes, if it cannot."""
     warnings = []
-    if len(sizes) < FEWEST_POINTS:
+    for name in filter(layout.has_axis, axes):
+        sizes = layout.axis(name).array()
+        if len(sizes) < FEWEST_POINTS:
+            warnings.append(
+                f"no rate will be fitted along {name}, as a rate needs at least three values of {name}"
+            )
+        elif sizes.dtype.kind in "iuf" and 0 < sizes.max() / LEAST_SPAN < sizes.min():
+            warnings.append(
+                f"{name} spans less than a factor of {LEAST_SPAN}, so a rate along it will be rough"
+            )
+    seeds = layout.axis("seed").labels
+    counts = [len(layout.axis(name)) for name in axes if layout.has_axis(name)]
+    if not isinstance(seeds, range) and len(seeds) in counts:
         warnings.append(
-            "no rate will be fitted along n, as a rate needs at least three values of n"
+            f"seeds lists {len(seeds)} single seeds, and no count for each size; for fewer seeds at "
+            "larger n, give a rule such as { times = 1e4, n_power = -0.5 }"
         )
-    elif sizes[-1] < 100 * sizes[0]:
-        warnings.append("n spans less than two decades, so a rate along it will be rough")
-    if seeds < FEW_SEEDS:
+    elif 1 < len(seeds) < FEW_SEEDS:
         warnings.append(f"fewer than {FEW_SEEDS} seeds give rough intervals")
     return warnings
+
+
+def with_most_seeds(tables: Tables) -> tuple[Tables, Rule | None]:
+    """Return a study's tables with any rule for its seeds replaced by its largest count, and that rule."""
+    grid = tables.get("grid")
+    if not (isinstance(grid, Mapping) and isinstance(grid.get("seeds"), Mapping)):
+        return tables, None
+    with under("grid.seeds"):
+        rule = Rule.parse(grid["seeds"])
+        if "n" not in grid or "precision" in tables:
+            raise InputError("a rule needs n under [grid], and no [precision] table; give a count")
+    with under("grid.n"):
+        sizes = values_of(grid["n"], partial(as_whole, low=1, high=10**18))
+    return tables | {"grid": {**grid, "seeds": max(map(rule.whole_at, sizes))}}, rule

@@ -80,10 +80,6 @@ class Kind(ABC):
         """What every reader of these results is warned of."""
         return []
 
-    def array_cautions(self, array: xr.DataArray) -> list[str]:
-        """The same for one variable that is fitted apart from the rest."""
-        return []
-
     def merged_theory(self, stored: Json, new: Json, layout: Layout) -> Json:
         """What a store holds after a further study."""
         return new

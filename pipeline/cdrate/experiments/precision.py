@@ -21,6 +21,9 @@ FEWEST_FIRST_SEEDS = 10
 MARGIN = 1.1  # over the seeds that the latest width calls for
 LEAST_GROWTH = 1.25
 MOST_GROWTH = 4
+# Sixteen times the seeds should leave a quarter of the width. More than this share is a stall.
+LOOK_BACK = 16
+STALLED = 0.7
 
 
 class Precision(Section):
@@ -65,9 +68,7 @@ class Precision(Section):
         The rounds follow from the results alone, so a resumed study repeats them.
         """
         seeds = dataset.sizes["seed"]
-        fits = fits_of(dataset, claim, FitOptions(of=self.of))
-        widths = [(fit.slope.high - fit.slope.low) / 2 for fit in fits]
-        width = max((width for width in widths if not math.isnan(width)), default=math.nan)
+        width = self._half_width(dataset, claim)
         report = (
             f"with {seeds:,} seeds the widest half-width on the slope of {self.of} is {width:.4f}"
         )
@@ -79,9 +80,26 @@ class Precision(Section):
             warn(
                 f"the precision of {self.half_width:g} was not met: {report}; raise max_seeds to go on"
             )
+        elif self._has_stalled(dataset, claim, width):
+            warn(
+                f"the precision of {self.half_width:g} was not met, and more seeds no longer narrow the "
+                f"interval: {report}; extend the grid towards the limit"
+            )
         else:
             say(f"Adding seeds: {report}, against a target of {self.half_width:g}")
             wanted = MARGIN * min(width / self.half_width, MOST_GROWTH) ** 2
             growth = np.clip(wanted, LEAST_GROWTH, MOST_GROWTH)
             return min(math.ceil(seeds * growth), self.max_seeds)
         return None
+
+    def _half_width(self, dataset: xr.Dataset, claim: Claim) -> float:
+        fits = fits_of(dataset, claim, FitOptions(of=self.of))
+        widths = [(fit.slope.high - fit.slope.low) / 2 for fit in fits]
+        return max((width for width in widths if not math.isnan(width)), default=math.nan)
+
+    def _has_stalled(self, dataset: xr.Dataset, claim: Claim, width: float) -> bool:
+        """More seeds show more of a bend, so the interval of a bent curve can stay as wide."""
+        fewer = dataset.sizes["seed"] // LOOK_BACK
+        if fewer < FEWEST_FIRST_SEEDS:
+            return False
+        return width > STALLED * self._half_width(dataset.isel(seed=slice(fewer)), claim)

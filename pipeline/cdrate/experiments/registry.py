@@ -24,12 +24,12 @@ KINDS: dict[str, Kind] = {kind.name: kind for kind in EVERY_KIND}
 
 
 def kind_of(dataset: xr.Dataset) -> Kind:
-    """A bare array is held to the default kind's claim."""
+    """Results from nowhere that is known are read as a table is, with no bound."""
     name = dataset.attrs.get("experiment")
     if isinstance(name, str) and name in KINDS:
         return KINDS[name]
     kinds = (TABLES, *KINDS.values())
-    return next((kind for kind in kinds if kind.recognises(dataset)), DEFAULT_KIND)
+    return next((kind for kind in kinds if kind.recognises(dataset)), TABLES)
 
 
 def stored_kind(name: str) -> Kind:

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from cdrate.engine.experiment import Experiment
 from cdrate.experiments.fit_table import check_fit
-from cdrate.experiments.grid import FEW_SEEDS
+from cdrate.experiments.grid import grid_warnings, with_most_seeds
 from cdrate.experiments.kind import Kind, Reading
 from cdrate.experiments.precision import Precision
 from cdrate.experiments.registry import DEFAULT_KIND, KINDS, stored_kind
@@ -97,13 +97,19 @@ class ParsedStudy:
             check_keys(tables, [*allowed, "precision"] if kind.precision_of else allowed)
             own = {key: tables[key] for key in TopLevel.model_fields if key in tables}
             top = TopLevel.parse({"name": default_name} | own)
+            tables, seed_rule = with_most_seeds(tables)
             reading = kind.read(tables, top.root_seed, folder)
-            resolved = {"name": top.name, "experiment": kind.name, "root_seed": top.root_seed}
+            resolved: Tables = {
+                "name": top.name,
+                "experiment": kind.name,
+                "root_seed": top.root_seed,
+            }
             if not top.spot_checks:
                 resolved["spot_checks"] = False
-            study = cls(
-                source, top.name, kind, reading, top.numerics, None, resolved | reading.resolved
-            )
+            resolved |= reading.resolved
+            if seed_rule:
+                resolved["grid"] = reading.resolved["grid"] | {"seeds": seed_rule.significant()}
+            study = cls(source, top.name, kind, reading, top.numerics, None, resolved)
             if "fit" in tables:
                 study = study._with_fit(section_in(tables, "fit", FitOptions))
             if "figures" in tables:
@@ -188,14 +194,19 @@ class ParsedStudy:
         return experiment.with_stream_code(stream_code(stored.layout, experiment.layout, {}))
 
     def theory(self) -> Json:
-        if self.reading.predict is None:
-            return {"warnings": []}
+        """Its "warnings" include those on a grid that cannot show the rate that the study asks for."""
+        theory: Json = {"warnings": []}
         with from_source(self.source), threadpool_limits(1):
-            return {"warnings": []} | self.reading.predict()
+            theory |= self.reading.predict() if self.reading.predict else {}
+        fit = FitOptions.parse(self.resolved.get("fit", {}))
+        if (fit.of or self.reading.predict) and fit.target is None:
+            along = fit.along or [self.claim.along]
+            theory["warnings"] = grid_warnings(self.outline, along) + theory["warnings"]
+        return theory
 
     def theory_for(self, layout: Layout, stored: Json) -> Json:
         """The stored theory, if this code made it for this study. More seeds change nothing in it."""
-        grid = self.resolved.get("grid", {}) | {"seeds": layout.shape[-1] < FEW_SEEDS}
+        grid = self.resolved.get("grid", {}) | {"seeds": grid_warnings(layout, ["n"])}
         study = {key: value for key, value in self.resolved.items() if key != "figures"}
         basis = digest(source_digest(), layout.fixed, study | {"grid": grid})
         if stored.get("basis") == basis:

@@ -1,6 +1,7 @@
 """Quantities in words."""
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 
 MOST_DIGITS = 7
@@ -48,3 +49,8 @@ def slope_text(slope: float) -> str:
     """A fraction where it is a simple one."""
     fraction = Fraction(slope).limit_denominator(LARGEST_DENOMINATOR)
     return str(fraction) if abs(fraction - slope) < 1e-12 else f"{slope:.3g}"
+
+
+def either(labels: Sequence[object]) -> str:
+    *others, last = map(str, labels)
+    return f"{', '.join(others)} or {last}" if others else last

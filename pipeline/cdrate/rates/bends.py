@@ -1,4 +1,4 @@
-"""What explains a curve that is no straight line: a floor, a power of the logarithm, or exponential decay."""
+"""What explains a curve that is no straight line: a floor, a power of the logarithm, or the other form."""
 
 import math
 from dataclasses import dataclass
@@ -8,18 +8,30 @@ from typing import NamedTuple
 import numpy as np
 
 from cdrate.foundation.arrays import Floats
-from cdrate.rates.curve import Curve, Interval
+from cdrate.rates.curve import UNKNOWN, Curve, Interval
+from cdrate.rates.limit import PENALTY
 
 FEWEST_FOR_A_BEND = 4
-FLOOR_EXPONENTS = np.arange(0.02, 2.001, 0.005)
+FLOOR_EXPONENTS = np.geomspace(0.02, 20, 120)
+FINE_STEPS = np.linspace(0.93, 1.07, 120)  # around the best of those
 FLOOR_REPLICATES = 400
 VISIBLE_SHARE = 0.05  # of the floor, for the falling term to show at a point
-LACK_OF_FIT_LEVEL = 0.01
-# Local slopes that differ by less are one slope, however many seeds tell them apart.
+FLOOR_SHARE = 1 / 3  # of the last point: a second-order term can imitate a smaller floor
+FITS = 0.01  # the p-value from which a model fits
+NO_FIT = 0.001
+# Slopes that change by less over the whole range are one slope, however many seeds tell them apart.
 MILD_CURVATURE = 0.1
-FLOOR_SHARE = 0.1  # of the last point: a smaller floor is not worth naming
-BETTER_FIT = 5  # how many times better than the line another model must fit
-UNKNOWN = Interval(math.nan, math.nan, math.nan)
+RESIDUAL_OF_CURVATURE = 1 / 27  # of a parabola from its line, for a unit range and change of slope
+USUAL_BOUND = 1 / 3  # which the sizes of slopes here suit
+NO_INTERVAL = Interval(math.nan)
+
+
+def unit_of(curve: Curve) -> float:
+    """An exponential slope has units, so the sizes of slopes are scaled to its bound or to itself."""
+    if curve.scale.is_power:
+        return 1.0
+    bound = abs(curve.scale.bound)
+    return (bound if bound > 0 else abs(curve.slope.value)) / USUAL_BOUND
 
 
 class Floor(NamedTuple):
@@ -35,32 +47,39 @@ class Floor(NamedTuple):
 
     @classmethod
     def of(cls, curve: Curve) -> "Floor":
-        """By least relative squares, with c >= 0: a and c in closed form for each b of a grid."""
-        if len(curve.usable) < FEWEST_FOR_A_BEND or curve.is_joint or not curve.scale.is_power:
-            return cls(math.nan, math.nan, UNKNOWN, False)
-        usable = curve.usable[:: curve.scale.direction]
-        x = curve.x[usable].astype(float) ** curve.scale.direction
+        if curve.size_count < FEWEST_FOR_A_BEND or curve.is_joint or not curve.scale.is_power:
+            return cls(math.nan, math.nan, NO_INTERVAL, False)
+        x = curve.noisy.x
         # Evenly through the replicates, which come in order of their spread.
-        rows = np.linspace(0, len(curve.estimates) - 1, FLOOR_REPLICATES + 1).round().astype(int)
-        powers = (x[:, None] / x[0]) ** -FLOOR_EXPONENTS
+        rows = np.linspace(0, len(curve.logs) - 1, FLOOR_REPLICATES + 1).round().astype(int)
         with np.errstate(all="ignore"):
-            inverse = 1 / curve.estimates[np.ix_(rows, usable)]
-            # The normal equations (replicate, b) for the columns power / y and 1 / y, against 1.
-            power_power = inverse**2 @ powers**2
-            power_level = inverse**2 @ powers
-            level_level = (inverse**2).sum(axis=1, keepdims=True)
-            power_one = inverse @ powers
-            level_one = inverse.sum(axis=1, keepdims=True)
-            determinant = power_power * level_level - power_level**2
-            c = (power_power * level_one - power_level * power_one) / determinant
-            c = np.clip(c, 0, level_one / level_level)
-            a = (power_one - c * power_level) / power_power
-            best = np.nan_to_num(a * power_one + c * level_one).argmax(axis=1)
-        floors = c[np.arange(len(c)), best]
-        falling = a[0, best[0]] * powers[:, best[0]]
-        b = float(FLOOR_EXPONENTS[best[0]])
-        has_rate = b < FLOOR_EXPONENTS[-1] and np.sum(falling > VISIBLE_SHARE * floors[0]) >= 2
-        return cls(float(falling[0] * x[0] ** b), b, curve.summary(floors), bool(has_rate))
+            values = np.exp(curve.binned(curve.logs[rows] + curve.log_factors))
+            errors = np.sqrt(curve.noisy.covariance.diagonal())
+            rough = _floor_fits(x, values[:1], errors, FLOOR_EXPONENTS)[1][0]
+            a, b, c = _floor_fits(x, values, errors, np.append(FLOOR_EXPONENTS, rough * FINE_STEPS))
+            falling = a[0] * np.exp(-b[0] * (x - x[0]))
+            constant = float(a[0] * np.exp(b[0] * x[0]))
+        has_rate = b[0] < FLOOR_EXPONENTS[-1] and np.sum(falling > VISIBLE_SHARE * c[0]) >= 2
+        return cls(constant, float(b[0]), curve.summary(c), bool(has_rate))
+
+
+def _floor_fits(
+    x: Floats, values: Floats, errors: Floats, exponents: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Fit a exp(-b (x - x_0)) + c to each row by least relative squares, with c >= 0 and b from a grid."""
+    powers = np.exp(-np.outer(x - x[0], exponents))
+    # The normal equations (row, b) for the columns power / value and 1 / value, against 1.
+    weights, targets = (values * errors) ** -2, 1 / (values * errors**2)
+    power_power, power_level = weights @ powers**2, weights @ powers
+    level_level = weights.sum(axis=1, keepdims=True)
+    power_one, level_one = targets @ powers, targets.sum(axis=1, keepdims=True)
+    determinant = power_power * level_level - power_level**2
+    c = (power_power * level_one - power_level * power_one) / determinant
+    c = np.clip(c, 0, level_one / level_level)
+    a = (power_one - c * power_level) / power_power
+    best = np.nan_to_num(a * power_one + c * level_one).argmax(axis=1)
+    rows = np.arange(len(best))
+    return a[rows, best], exponents[best], c[rows, best]
 
 
 class LogFactor(NamedTuple):
@@ -71,28 +90,25 @@ class LogFactor(NamedTuple):
     c: Interval
     lack_of_fit: float
 
-    def at(self, x: Floats) -> Floats:
-        return self.a * x**-self.b.value * np.log(x) ** self.c.value
-
     @classmethod
     def of(cls, curve: Curve) -> "LogFactor":
         points = curve.usable
         log_x = curve.scale.direction * curve.positions[:, 0]
         is_defined = curve.scale.is_power and (log_x[points] > 0).all()
-        if len(curve.sizes) < FEWEST_FOR_A_BEND or not is_defined:
-            return cls(math.nan, UNKNOWN, UNKNOWN, math.nan)
+        if curve.size_count < FEWEST_FOR_A_BEND or not is_defined:
+            return cls(math.nan, NO_INTERVAL, NO_INTERVAL, math.nan)
         with np.errstate(all="ignore"):
             term = np.log(log_x)
             design = np.column_stack([np.ones(len(term)), -log_x, term, curve.positions[:, 1:]])
             log_a, b, c, *_ = np.linalg.pinv(design[points]) @ curve.logs[:, points].T
             a = float(np.exp(log_a[0]))
-        c = c + curve.scale.log_power
-        return cls(a, curve.summary(b), curve.summary(c), curve.test_of_fit(term))
+        chance = curve.test_of_fit(term) if curve.has_intervals else math.nan
+        return cls(a, curve.summary(b), curve.summary(c + curve.scale.log_power), chance)
 
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """Which of those models explains a line's lack of fit, if any does."""
+    """Whether a curve bends, and which of those models explains it."""
 
     curve: Curve
 
@@ -104,46 +120,62 @@ class Shape:
     def log_factor(self) -> LogFactor:
         return LogFactor.of(self.curve)
 
-    @property
-    def line_fails(self) -> bool:
-        return self.curve.lack_of_fit < LACK_OF_FIT_LEVEL
+    @cached_property
+    def _allowance(self) -> float:
+        """The residuals that mild curvature leaves. A steep line is allowed more, in proportion."""
+        curve = self.curve
+        steepness = np.fmax(unit_of(curve), abs(curve.line(curve.usable, curve.logs[:1])[1, 0]))
+        return MILD_CURVATURE * steepness * np.ptp(curve.noisy.x) * RESIDUAL_OF_CURVATURE
 
-    def _beats_the_line(self, fitted_logs: Floats) -> bool:
-        usable = self.curve.usable
-        observed = np.log(self.curve.points[usable])
-        other, line = (
-            np.sum((logs[usable] - observed) ** 2) for logs in (fitted_logs, self.curve.fitted_logs)
-        )
-        return bool(other < line / BETTER_FIT)
+    @cached_property
+    def bends(self) -> bool:
+        """Whether a straight line fails by more than mild curvature would explain."""
+        curve = self.curve
+        if curve.errors_from == UNKNOWN or math.isnan(curve.slope.value):
+            return False
+        return curve.test_of_fit(allowance=self._allowance) < FITS
 
     @cached_property
     def levels_off(self) -> bool:
-        """Whether the curve has reached a floor that explains nearly all of the line's lack of fit."""
-        if not (self.line_fails and self.floor.c.low > 0):
-            return False
+        """Whether a floor is a large part of the last point, and explains the bend as well as anything."""
         curve = self.curve
-        if np.ptp([slope.value for slope in curve.local_slopes.values()]) <= MILD_CURVATURE:
-            return False  # a second-order term does as much
-        last = curve.points[curve.usable[:: curve.scale.direction][-1]]
+        if not self.bends or not self.floor.c.value >= FLOOR_SHARE * curve.points[curve.usable[-1]]:
+            return False
+        noisy = curve.noisy
         with np.errstate(all="ignore"):
-            fitted = np.log(self.floor.at(curve.x.astype(float) ** curve.scale.direction))
-        return self.floor.c.value >= FLOOR_SHARE * last and self._beats_the_line(fitted)
+            fitted = np.log(self.floor.at(np.exp(noisy.x))) - curve.binned(curve.log_factors)
+        misfit = noisy.distance_from(fitted, self._allowance)
+        rivals = curve.average.scores(self._allowance)
+        return misfit + 3 * PENALTY <= rivals.min() + PENALTY
+
+    @cached_property
+    def other_form(self) -> Curve | None:
+        """The curve as exponential decay where a power law bends, or the reverse, if that is straight."""
+        curve = self.curve
+        if not self.bends or curve.scale.towards == "zero":
+            return None
+        other = curve.in_form("exponential" if curve.scale.is_power else "power")
+        is_straight = other.errors_from != UNKNOWN and not Shape(other).bends
+        has_enough = other.size_count >= FEWEST_FOR_A_BEND
+        return other if has_enough and is_straight and other.judged_slope.side(0) < 0 else None
 
     @property
     def has_log_factor(self) -> bool:
         """Whether a power of the logarithm explains the line's lack of fit, and no other model does."""
-        explains = self.log_factor.lack_of_fit >= LACK_OF_FIT_LEVEL and self.log_factor.b.low > 0
-        return self.line_fails and explains and not self.levels_off and self.other_form is None
+        explains = self.log_factor.lack_of_fit >= FITS and self.log_factor.b.low > 0
+        is_needed = self.curve.lack_of_fit < FITS
+        return is_needed and explains and not self.levels_off and self.other_form is None
 
     @cached_property
-    def other_form(self) -> Curve | None:
-        """The curve as exponential decay where a power law fails, or the reverse, if that fits."""
+    def has_no_rate(self) -> bool:
+        """Whether it levels off, has the other form, or fits none of the models behind its slope."""
         curve = self.curve
-        if not self.line_fails or curve.scale.towards == "zero":
-            return None
-        other = curve.in_form("exponential" if curve.scale.is_power else "power")
-        fits = other.slope.side(0) < 0 and self._beats_the_line(other.fitted_logs)
-        return other if fits else None
+        if not self.bends:
+            return False
+        if curve.is_one_line or self.levels_off or self.other_form:
+            return True
+        has_a_test = curve.size_count >= FEWEST_FOR_A_BEND
+        return has_a_test and curve.average.best_fit(self._allowance) < NO_FIT
 
     @property
     def explanation(self) -> str:
@@ -161,5 +193,5 @@ class Shape:
             return f'it is closer to {formula}, so try form = "{other.scale.form}"'
         if self.has_log_factor:
             b, c = self.log_factor.b, self.log_factor.c
-            return f"it fits {x}^-b (log {x})^c with b = {b.text(2)} and c = {c.text(1)}"
+            return f"it also fits {x}^-b (log {x})^c with b = {b.text(2)} and c = {c.text(1)}"
         return ""

@@ -34,9 +34,9 @@ class Replicates(NamedTuple):
     for_intervals: Floats
 
 
-def resampled(statistic: Callable[[Floats], Floats], seeds: int) -> Floats:
+def resampled(statistic: Callable[[Floats], Floats], seeds: int, most: int = RESAMPLES) -> Floats:
     """Return (resample, row), from a function of the weights (resample, seed) that resamples give."""
-    return np.concatenate([statistic(weights) for weights in _batches(_resamples, seeds)])
+    return np.concatenate([statistic(weights) for weights in _batches(_resamples, seeds, most)])
 
 
 def replicates_of_means(values: Floats) -> Replicates:
@@ -71,9 +71,17 @@ def replicates_of_means(values: Floats) -> Replicates:
     return Replicates(around_means(changes), around_means(widened))
 
 
-def _batches(make: Callable[[int, int, int], Array], seeds: int) -> Iterator[Floats]:
+def normal_replicates(count: int, degrees: int) -> Replicates:
+    """Return independent standard normals; and for intervals, Student's t."""
+    normals = _normals(count, 0, RESAMPLES).astype(float)
+    return Replicates(normals, normals * _student_scales(degrees, RESAMPLES)[:, None])
+
+
+def _batches(
+    make: Callable[[int, int, int], Array], seeds: int, most: int = RESAMPLES
+) -> Iterator[Floats]:
     """Weights (replicate, seed), in pieces that bound the memory."""
-    count = RESAMPLES if seeds <= MANY_SEEDS else RESAMPLES_FOR_MANY
+    count = most if seeds <= MANY_SEEDS else RESAMPLES_FOR_MANY
     size = max(1, min(count, BATCH_WEIGHTS // seeds))
     for first in range(0, count, size):
         yield make(seeds, first, min(size, count - first)).astype(float)

@@ -13,6 +13,7 @@ from cdrate.rates.bootstrap import Replicates
 from cdrate.rates.curve import Curve
 from cdrate.rates.evidence import Convergence, Prediction
 from cdrate.rates.fit import Fit, RunCounts, Tuning
+from cdrate.rates.groups import label_text
 from cdrate.rates.scale import Scale
 
 # A parabola misplaces a minimum by up to about this share of a step, however many seeds there are.
@@ -76,13 +77,17 @@ class CombinedFit(Fit, ABC):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BestFit(CombinedFit):
-    """The least statistic over a setting. Each replicate chooses its own best, as a new study would."""
+    """The least statistic over some settings. Each replicate chooses its own best, as a new study would."""
 
-    over: str
+    over: list[str]
 
     @cached_property
     def _labels(self) -> Array:
-        return np.array([fit.group.labels[self.over] for fit in self.members])
+        """Each member's label, or its labels as text."""
+        labels = [{name: fit.group.labels[name] for name in self.over} for fit in self.members]
+        return np.array(
+            [label_text(each) if self.over[1:] else each[self.over[0]] for each in labels]
+        )
 
     def _candidates(self, estimates_of: Callable[[Curve], Floats]) -> Floats:
         """Return (member, ..., point), infinite where a member has too few sound runs to be chosen."""
@@ -119,18 +124,37 @@ class BestFit(CombinedFit):
         labels = self._labels
         estimates = self._candidates(lambda curve: curve.estimates)
         logs = np.full(estimates.shape[1:], np.nan)
-        at_edge = np.zeros(len(self._chosen), dtype=bool)
         gain = np.zeros(len(self._chosen))
         if labels.dtype.kind in "iuf":
             order = labels.argsort()
-            ranks = order.argsort()[self._chosen]
-            is_run = np.array([fit.curve.runs > 0 for fit in self.members])[order]
-            first, last = is_run.argmax(axis=0), len(labels) - 1 - is_run[::-1].argmax(axis=0)
-            at_edge = ((ranks == first) | (ranks == last)) & is_run.any(axis=0)
             with np.errstate(all="ignore"):
                 logs, gains = _vertices(np.log(labels[order]), np.log(estimates[order]))
             gain = gains[0]
-        return Tuning(self.over, labels[self._chosen], logs, at_edge, gain)
+        at_edge = np.any([self._at_edge(name) for name in self.over], axis=0)
+        tied = np.array(
+            [self._tied(estimates[..., at], best) for at, best in enumerate(self._chosen)]
+        )
+        return Tuning(" and ".join(self.over), labels[self._chosen], tied, logs, at_edge, gain)
+
+    def _at_edge(self, name: str) -> Mask:
+        """Find the points whose best value ends the grid. A count of 1 has nothing below it."""
+        values = np.array([fit.group.labels[name] for fit in self.members])
+        if values.dtype.kind not in "iuf":
+            return np.zeros(len(self._chosen), dtype=bool)
+        is_run = np.array([fit.curve.runs > 0 for fit in self.members])
+        best = values[self._chosen]
+        has_lower = (is_run & (values[:, None] < best)).any(axis=0)
+        has_higher = (is_run & (values[:, None] > best)).any(axis=0)
+        if values.dtype.kind in "iu":
+            has_lower |= best <= 1
+        return np.asarray(is_run.any(axis=0) & ~(has_lower & has_higher))
+
+    def _tied(self, estimates: Floats, best: int) -> str:
+        """List the members that are the better one in enough of the paired replicates (member, 1 + replicate)."""
+        is_no_worse = (estimates[:, 1:] <= estimates[best, 1:]) & np.isfinite(estimates[:, 1:])
+        is_tied = is_no_worse.mean(axis=1) > (1 - self.level) / 2
+        is_tied[best] = False
+        return ("; " if self.over[1:] else ", ").join(map(str, self._labels[is_tied]))
 
 
 def _vertices(x: Floats, y: Floats) -> tuple[Floats, Floats]:
@@ -168,7 +192,7 @@ class JointFit(CombinedFit):
         return [part for fit in self.members for part in fit.parts]
 
     def _coordinate(self, scale: Scale) -> Array:
-        if scale.name == self.members[0].along:
+        if scale.name == self.members[0].group.source.along:
             return self.gather(lambda fit: fit.curve.x)
         return self.gather(lambda fit: np.full(len(fit.curve.x), fit.group.labels[scale.name]))
 

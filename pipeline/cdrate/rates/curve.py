@@ -1,4 +1,4 @@
-"""A statistic against one axis or several: the line through its logarithms, and the checks on that line."""
+"""A statistic against one axis or several, and the slope of its logarithm."""
 
 import itertools
 import math
@@ -7,24 +7,37 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc
 
 from cdrate.foundation.arrays import Array, Floats, Ints, Mask
-from cdrate.rates.bootstrap import DEFINED_SHARE, FEWEST_SEEDS, Replicates, interval, standard_error
+from cdrate.rates import orders
+from cdrate.rates.bootstrap import (
+    DEFINED_SHARE,
+    FEWEST_SEEDS,
+    Replicates,
+    interval,
+    normal_replicates,
+    standard_error,
+)
+from cdrate.rates.limit import AverageOfFits
+from cdrate.rates.noise import CORRELATIONS, NoisyLogs, bins_of, residual_noise
 from cdrate.rates.scale import Scale
 from cdrate.rates.statistics import Statistic
 
 FEWEST_POINTS = 3
-MOST_TESTED_POINTS = 12  # a covariance of more is beyond the seeds to estimate
 ROUNDING = 1e-9
+# Where a curve's errors come from.
+SEEDS, RESIDUALS, NO_NOISE, UNKNOWN = "seeds", "residuals", "deterministic", "none"
+SMOOTHNESS = 0.01  # the error that the logs of a deterministic curve are given, to compare shapes
+FEWEST_FOR_A_PARABOLA = 5
+CENTRAL = 0.6827  # the share of a normal within one standard error
 
 
 class Interval(NamedTuple):
     """An estimate with its confidence interval, whose ends are NaN where there is none."""
 
     value: float
-    low: float
-    high: float
+    low: float = math.nan
+    high: float = math.nan
 
     def columns(self, name: str) -> dict[str, float]:
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
@@ -54,7 +67,7 @@ class Curve:
     statistic: Statistic
     points: Floats  # the statistic of each
     replicates: Replicates
-    excluded: Mask  # points that the line must not use, whatever their values
+    excluded: Mask  # points that no line may use, whatever their values
     level: float = 0.95
     shift: Floats | float = 0.0  # of the logarithms, to see whether a verdict rests on a doubt
 
@@ -70,6 +83,17 @@ class Curve:
     def is_joint(self) -> bool:
         return len(self.scales) > 1
 
+    @property
+    def is_one_line(self) -> bool:
+        """Whether its slope is that of a plain line, and not the limit's."""
+        return self.is_joint or self.scale.window is not None
+
+    def in_form(self, form: str) -> "Curve":
+        """Return the same points with another form along the first axis."""
+        return replace(self, scales=(replace(self.scale, form=form, bound=math.nan), *self.scales[1:]))
+
+    # Its points.
+
     @cached_property
     def estimates(self) -> Floats:
         """(1 + replicate, point): the statistic, then the replicates that give intervals."""
@@ -79,6 +103,17 @@ class Curve:
     def runs(self) -> Ints:
         return np.count_nonzero(~np.isnan(self.values), axis=1)
 
+    def point(self, at: int) -> Interval:
+        if self.runs[at] < self.statistic.fewest_seeds:
+            return Interval(float(self.points[at]))
+        ends = self.statistic.interval(self.values[at], self.estimates[1:, at], self.level)
+        return Interval(float(self.points[at]), *ends)
+
+    def point_error(self, at: int) -> float:
+        if self.runs[at] < self.statistic.fewest_seeds:
+            return math.nan
+        return standard_error(self.replicates.plain[:, at])
+
     @cached_property
     def positions(self) -> Floats:
         """(point, axis): the regressors."""
@@ -86,12 +121,22 @@ class Curve:
 
     @cached_property
     def log_factors(self) -> Floats:
-        """(point, axis): the logs of the stated factors."""
-        return np.column_stack(list(map(Scale.log_factor, self.scales, self.coordinates)))
+        """The log of the stated factors at each point."""
+        return np.sum(list(map(Scale.log_factor, self.scales, self.coordinates)), axis=0)
+
+    def _logs_of(self, estimates: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.log(estimates) - self.log_factors + self.shift
+
+    # Which of them the slope rests on.
 
     @cached_property
     def is_on_scale(self) -> Mask:
-        return np.asarray(np.isfinite(self.positions + self.log_factors).all(axis=1))
+        return np.asarray(np.isfinite(self.positions.sum(axis=1) + self.log_factors))
+
+    @cached_property
+    def is_in_window(self) -> Mask:
+        return np.all(list(map(Scale.includes, self.scales, self.coordinates)), axis=0)
 
     @cached_property
     def has_runs(self) -> Mask:
@@ -102,56 +147,145 @@ class Curve:
         return (self.runs >= fewest) & ~self.excluded
 
     @cached_property
-    def usable(self) -> Ints:
-        """The points of the line, which have a logarithm in all but a trace of the replicates."""
+    def sound(self) -> Ints:
+        """The points with a logarithm in all but a trace of the replicates, in order towards the limit."""
         has_log = np.isfinite(self.estimates) & (self.estimates > 0)
-        defined = has_log[0] & (has_log.mean(axis=0) >= DEFINED_SHARE)
-        return np.flatnonzero(self.is_on_scale & defined & self.has_runs)
+        is_steady = has_log.mean(axis=0) >= DEFINED_SHARE
+        is_steady |= self.runs < self.statistic.fewest_seeds
+        points = np.flatnonzero(self.is_on_scale & has_log[0] & is_steady & self.has_runs)
+        return points[np.argsort(self.onward(points), kind="stable")]
 
     @cached_property
-    def sizes(self) -> Array:
-        """The distinct values of the first axis on the line, in order towards the limit."""
-        return np.unique(self.x[self.usable])[:: self.scale.direction]
+    def usable(self) -> Ints:
+        """Those within the window, and before any floor of rounding errors."""
+        points = self.sound[self.is_in_window[self.sound]]
+        if self.is_one_line or not self._has_one_value(points) or len(points) <= FEWEST_POINTS:
+            return points
+        with np.errstate(all="ignore"):
+            return points[
+                : orders.before_round_off(self.onward(points), np.log(self.points[points]))
+            ]
 
-    def at_sizes(self, first: int, last: int) -> Ints:
-        """Return the points of the line from one of `sizes` to another."""
-        return self.usable[np.isin(self.x[self.usable], self.sizes[first : last + 1])]
+    def onward(self, points: Ints) -> Floats:
+        """Return positions on the first axis, signed so that they grow towards the limit."""
+        return self.scale.direction * self.positions[points, 0]
+
+    def _has_one_value(self, points: Ints) -> bool:
+        values = self.values[points]
+        return len(points) > 0 and (np.nanmin(values, axis=1) == np.nanmax(values, axis=1)).all()
+
+    @cached_property
+    def size_count(self) -> int:
+        return len(np.unique(self.x[self.usable]))
+
+    # Their noise.
+
+    @cached_property
+    def errors_from(self) -> str:
+        points = self.usable
+        if not len(points):
+            return UNKNOWN
+        has_one_value = self._has_one_value(points)
+        with np.errstate(all="ignore"):
+            varies = (self.replicates.plain[:, points] != self.points[points]).any()
+            if (
+                self.runs[points].min() >= self.statistic.fewest_seeds
+                and varies
+                and not has_one_value
+            ):
+                return SEEDS
+            if self.size_count < FEWEST_POINTS or len(points) <= 1 + len(self.scales):
+                return UNKNOWN
+            if has_one_value and not self.is_joint:
+                is_repeated = self.runs[points].min() > 1
+                if is_repeated or orders.is_converging(self.local_orders):
+                    return NO_NOISE
+        return RESIDUALS
 
     @property
     def has_intervals(self) -> bool:
-        return len(self.usable) > 0 and self.runs[self.usable].min() >= self.statistic.fewest_seeds
+        return self.errors_from in (SEEDS, RESIDUALS)
 
     @cached_property
+    def local_orders(self) -> Floats:
+        """The slopes between neighbouring sizes, in order towards the limit."""
+        points = self.usable
+        return orders.local_orders(self.positions[points, 0], self._logs_of(self.points)[points])
+
+    @cached_property
+    def _bins(self) -> Floats:
+        """(bin, usable point)."""
+        return np.eye(len(self.usable)) if self.is_joint else bins_of(self.onward(self.usable))
+
+    @cached_property
+    def _smooth_design(self) -> Floats:
+        """A shape that is loose enough to leave only noise in its residuals."""
+        design = self._bins @ self.design(self.usable)
+        if self.is_joint or len(design) < FEWEST_FOR_A_PARABOLA:
+            return design
+        return np.column_stack([design, design[:, 1] ** 2])
+
+    @cached_property
+    def _replicate_logs(self) -> Replicates:
+        """Each (1 + replicate, point), with the stated factors divided out."""
+        logs = self._logs_of(self.points)
+        if self.errors_from in (SEEDS, UNKNOWN):
+            return Replicates(*(np.vstack([logs, self._logs_of(each)]) for each in self.replicates))
+        bins = self._bins
+        if self.errors_from == RESIDUALS:
+            correlations = (0.0,) if self.is_joint else CORRELATIONS
+            noise = residual_noise(self._smooth_design, bins @ logs[self.usable], correlations)
+        else:
+            noise = Replicates(*[SMOOTHNESS * normal_replicates(len(bins), 1).plain] * 2)
+        found = np.tile(logs, (2, 1 + len(noise.plain), 1))
+        found[:, 1:, self.usable] += np.array(noise) @ (bins > 0)
+        return Replicates(*found)
+
+    @property
     def logs(self) -> Floats:
-        """Of the estimates, with the stated factors divided out."""
-        return self._logs(self.estimates)
+        """With the replicates that give intervals."""
+        return self._replicate_logs.for_intervals
+
+    @property
+    def plain_logs(self) -> Floats:
+        """With those that give standard errors and tests."""
+        return self._replicate_logs.plain
+
+    def binned(self, logs: Floats) -> Floats:
+        """Return the columns of the usable points, averaged among neighbours if they are many."""
+        with np.errstate(invalid="ignore"):
+            return logs[..., self.usable] @ self._bins.T
+
+    def with_noise(self, plain_logs: Floats) -> NoisyLogs:
+        """Return any logs (1 + replicate, point) at the usable points, ready to be fitted."""
+        x = self._bins @ self.onward(self.usable)
+        runs = self._bins @ self.runs[self.usable]
+        degrees = self.statistic.degrees(runs)
+        total = degrees.sum() / 2
+        if self.errors_from != SEEDS:  # the replicates come from a model, which needs no shrinking
+            runs, degrees = np.ones(len(x)), np.full(len(x), 1e6)
+            total = len(x) - self._smooth_design.shape[1] if self.errors_from == RESIDUALS else 1e6
+        logs = self.binned(plain_logs)
+        return NoisyLogs(x, logs[0], logs[1:], runs, degrees, total)
 
     @cached_property
-    def plain_logs(self) -> Floats:
-        """The same with the replicates that give standard errors and tests."""
-        return self._logs(np.vstack([self.points, self.replicates.plain]))
+    def noisy(self) -> NoisyLogs:
+        return self.with_noise(self.plain_logs)
 
-    def _logs(self, estimates: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            return np.log(estimates) - self.log_factors.sum(axis=1) + self.shift
+    def summary(self, estimates: Floats, level: float | None = None) -> Interval:
+        """Return the interval of an estimate that is followed by its replicates."""
+        if not self.has_intervals or np.isnan(estimates[0]):
+            return Interval(float(estimates[0]))
+        return Interval(float(estimates[0]), *interval(estimates[1:], level or self.level))
 
-    def point(self, at: int) -> Interval:
-        if self.runs[at] < self.statistic.fewest_seeds:
-            return Interval(float(self.points[at]), math.nan, math.nan)
-        ends = self.statistic.interval(self.values[at], self.estimates[1:, at], self.level)
-        return Interval(float(self.points[at]), *ends)
-
-    def point_error(self, at: int) -> float:
-        if self.runs[at] < self.statistic.fewest_seeds:
-            return math.nan
-        return standard_error(self.replicates.plain[:, at])
+    # Plain lines.
 
     def design(self, points: Ints) -> Floats:
         """Return a column of ones, and then the positions about their mean."""
         positions = self.positions[points]
         return np.column_stack([np.ones(len(points)), positions - positions.mean(axis=0)])
 
-    def coefficients(self, points: Ints, logs: Floats | None = None) -> Floats:
+    def line(self, points: Ints, logs: Floats | None = None) -> Floats:
         """Return the least-squares intercept, and then the slope on each axis, as (1 + axis, estimate).
 
         All are NaN where these points do not determine them.
@@ -165,102 +299,122 @@ class Curve:
             found[0] -= self.positions[points].mean(axis=0) @ found[1:]
         return found
 
-    def slopes(self, points: Ints, logs: Floats | None = None) -> Floats:
-        return self.coefficients(points, logs)[1]
+    @property
+    def overall_slope(self) -> Interval:
+        slopes = self.line(self.sound)[1]
+        has_errors = self.errors_from == SEEDS or len(self.sound) == len(self.usable)
+        return self.summary(slopes) if has_errors else Interval(float(slopes[0]))
+
+    # The slope.
+
+    @property
+    def is_averaged(self) -> bool:
+        return self.has_intervals and not self.is_one_line and self.size_count >= FEWEST_POINTS
+
+    def average_of(self, noisy: NoisyLogs, has_slope: bool = True) -> AverageOfFits:
+        return AverageOfFits(noisy, has_terms=self.scale.is_power, has_slope=has_slope)
 
     @cached_property
-    def line(self) -> Floats:
-        """The coefficients over all usable points."""
-        return self.coefficients(self.usable)
+    def average(self) -> AverageOfFits:
+        return self.average_of(self.noisy)
+
+    def slopes_of(self, logs: Floats, plain_logs: Floats) -> Floats:
+        """Return the slope of any other logs at these points, estimated as its own is."""
+        if self.is_averaged:
+            average = self.average_of(self.with_noise(plain_logs))
+            return self.scale.direction * average.slopes(self.binned(logs[1:]))
+        return self.line(self._last_points, logs)[1]
+
+    def levels_of(self, logs: Floats, plain_logs: Floats) -> Floats:
+        """The same for the level that they tend to; or for a plain line, their mean."""
+        if not self.is_averaged:
+            return logs[:, self.usable].mean(axis=1)
+        average = self.average_of(self.with_noise(plain_logs), has_slope=False)
+        return average.last_logs(self.binned(logs[1:]))
+
+    @property
+    def _last_points(self) -> Ints:
+        """The points of the line, where there is no average of fits."""
+        is_an_order = self.errors_from == NO_NOISE and not self.is_one_line
+        return self.usable[-2:] if is_an_order else self.usable
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        """The intercept and the slopes. The limit's line passes through the fitted value at the last size."""
+        if not self.is_averaged:
+            return self.line(self._last_points)
+        replicates = self.binned(self.logs[1:])
+        slopes = self.average.slopes(replicates)
+        intercepts = self.average.last_logs(replicates) - slopes * self.noisy.x[-1]
+        return np.array([intercepts, self.scale.direction * slopes])
 
     @cached_property
     def slope(self) -> Interval:
-        return self.summary(self.line[1])
+        return self.summary(self.coefficients[1])
+
+    @cached_property
+    def constant(self) -> Interval:
+        with np.errstate(over="ignore"):
+            return self.summary(np.exp(self.coefficients[0]))
 
     @property
     def slope_error(self) -> float:
         if not self.has_intervals:
             return math.nan
-        return standard_error(self.slopes(self.usable, self.plain_logs)[1:])
+        if not self.is_averaged:
+            return standard_error(self.line(self.usable, self.plain_logs)[1, 1:])
+        low, high = interval(self.average.slopes(self.noisy.replicates)[1:], CENTRAL)
+        return (high - low) / 2
+
+    @cached_property
+    def judged_slope(self) -> Interval:
+        """What a verdict compares with the bound: the slope's interval, or else the range of the local orders."""
+        if self.errors_from != NO_NOISE:
+            return self.slope
+        if self.is_one_line:
+            return Interval(self.slope.value, self.local_orders.min(), self.local_orders.max())
+        return Interval(self.slope.value, *orders.range_of_the_limit(self.local_orders))
+
+    @cached_property
+    def weights(self) -> Floats:
+        """For each point, the share of the averaged fits that use it."""
+        weights = np.zeros(len(self.points))
+        if self.is_averaged:
+            weights[self.usable] = self.average.reliance @ (self._bins > 0)
+        else:
+            weights[self._last_points] = 1
+        return weights
 
     @property
     def fitted_logs(self) -> Floats:
-        """The log of the fitted model at each point, with the stated factors."""
+        """The log of the fitted line at each point, with the stated factors."""
+        intercept, *slopes = self.coefficients[:, 0]
         with np.errstate(invalid="ignore"):
-            return (
-                self.line[0, 0] + self.positions @ self.line[1:, 0] + self.log_factors.sum(axis=1)
-            )
+            return intercept + self.positions @ slopes + self.log_factors
 
-    def summary(self, estimates: Floats, level: float | None = None) -> Interval:
-        """Return the interval of an estimate that is followed by its replicates."""
-        if not self.has_intervals or np.isnan(estimates[0]):
-            return Interval(float(estimates[0]), math.nan, math.nan)
-        return Interval(float(estimates[0]), *interval(estimates[1:], level or self.level))
+    # The test of a straight line.
 
-    def in_form(self, form: str) -> "Curve":
-        """Return the same points with another form along the first axis."""
-        return replace(self, scales=(replace(self.scale, form=form), *self.scales[1:]))
+    def test_of_fit(self, term: Floats | None = None, allowance: float = 0.0) -> float:
+        """Return the p-value of a plain line through the usable points, perhaps with one more term.
+
+        Each log may be off by the allowance, besides its noise. A joint grid has too many residuals to
+        test, so there it tests the squares and products of the positions.
+        """
+        if self.errors_from == UNKNOWN:
+            return math.nan
+        design = self.design(self.usable)
+        pairs = list(itertools.combinations_with_replacement(design.T[1:], 2))
+        if term is not None:
+            design = np.column_stack([design, term[self.usable]])
+        design = self._bins @ design
+        degrees = len(design) - np.linalg.matrix_rank(design)
+        misfit = self.noisy.misfit(design, allowance) if degrees else math.nan
+        if self.is_joint and degrees:
+            curved = np.column_stack([design, *(one * other for one, other in pairs)])
+            degrees -= len(design) - np.linalg.matrix_rank(curved)
+            misfit -= self.noisy.misfit(curved, allowance)
+        return float(self.noisy.chance_of(max(misfit, 0), degrees)) if degrees else math.nan
 
     @cached_property
     def lack_of_fit(self) -> float:
-        """The p-value of a test that the logarithms lie on a line."""
-        return self.test_of_fit()
-
-    def test_of_fit(self, term: Floats | None = None) -> float:
-        """Return the p-value of a Wald test of the line, to which a term may be added at each point.
-
-        Along one axis it tests every residual. A joint grid has too many, so there it tests the
-        squares and products of the positions.
-        """
-        points = self.usable
-        if not self.has_intervals:
-            return math.nan
-        if len(points) > MOST_TESTED_POINTS and not self.is_joint:
-            points = points[np.linspace(0, len(points) - 1, MOST_TESTED_POINTS).round().astype(int)]
-        design = self.design(points)
-        departures = np.eye(len(points))
-        if self.is_joint:
-            pairs = itertools.combinations_with_replacement(design.T[1:], 2)
-            departures = np.column_stack([one * other for one, other in pairs])
-            departures /= np.linalg.norm(departures, axis=0).clip(ROUNDING)
-        if term is not None:
-            design = np.column_stack([design, term[points]])
-        departures -= design @ np.linalg.pinv(design) @ departures
-        directions, lengths, _ = np.linalg.svd(departures, full_matrices=False)
-        contrasts = directions[:, lengths > math.sqrt(ROUNDING)]
-        degrees = contrasts.shape[1]
-        seeds = int(self.runs[points].min())
-        if not 0 < degrees < seeds:
-            return math.nan
-        logs = self.plain_logs[:, points]
-        residuals = logs[np.isfinite(logs).all(axis=1)] @ contrasts
-        covariance = np.atleast_2d(np.cov(residuals[1:], rowvar=False))
-        # Some contrasts may have no variance, as among shares that are all 1.
-        variances, axes = np.linalg.eigh(covariance)
-        wald = np.sum((residuals[0] @ axes) ** 2 / (variances.clip(0) + ROUNDING**2))
-        hotelling = wald * (seeds - degrees) / (degrees * (seeds - 1))
-        return float(fdtrc(degrees, seeds - degrees, hotelling))
-
-    @cached_property
-    def local_slopes(self) -> dict[tuple[int, int], Interval]:
-        """Slopes over stretches of `sizes`, by their first and last positions.
-
-        They run between neighbours and, as those can be too noisy, over each half and third of the range.
-        """
-        count = len(self.sizes)
-        windows = set(itertools.pairwise(range(count))) if count <= MOST_TESTED_POINTS else set()
-        for parts in (2, 3):
-            cuts = np.linspace(0, count - 1, parts + 1).round().astype(int)
-            windows |= set(itertools.pairwise(cuts.tolist()))
-        slopes = {each: self.summary(self.slopes(self.at_sizes(*each))) for each in sorted(windows)}
-        return {each: slope for each, slope in slopes.items() if not math.isnan(slope.value)}
-
-    @cached_property
-    def crossed_slopes(self) -> list[Interval]:
-        """In a joint fit, the slopes over the lower and the upper half of each other axis."""
-        slopes = []
-        for column in self.positions[self.usable].T[1:]:
-            middle = np.median(np.unique(column))
-            for half in (column <= middle, column >= middle):
-                slopes.append(self.summary(self.slopes(self.usable[half])))
-        return [slope for slope in slopes if not math.isnan(slope.value)]
+        return self.test_of_fit() if self.has_intervals else math.nan

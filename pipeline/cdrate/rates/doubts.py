@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 
 from cdrate.foundation.arrays import Floats, Ints, Mask
 from cdrate.rates.curve import Curve
-from cdrate.rates.statistics import MEAN, Bias, Statistic
+from cdrate.rates.statistics import MEAN, Bias, Quantile, Statistic, has_two_values
 
 FEWEST_FOR_TAILS = 30  # runs at a point; among fewer, normal data look heavy too
 ONE_SIDED_95 = 1.645
@@ -63,6 +63,13 @@ def sign_problem(curve: Curve, name: str) -> str:
         f"`{name}` takes negative values, and its {statistic.in_words} is not clearly positive; use "
         'the statistic "bias" for the size of its mean, or "rms" for the size of a run\'s error'
     )
+
+
+def coarse_values(curve: Curve, name: str) -> str:
+    """Say why a quantile has no rate, if the variable has only two values."""
+    if not (isinstance(curve.statistic, Quantile) and has_two_values(curve.values)):
+        return ""
+    return f'`{name}` has only two values, so a quantile shows nothing; use the statistic "mean" or "bias"'
 
 
 def if_the_worst_were_lost(curve: Curve, lost: Ints) -> Floats | None:

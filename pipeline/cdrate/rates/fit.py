@@ -1,4 +1,8 @@
-"""The fit of one variable of one group, and the claim that it is judged against."""
+"""The fit of one variable of one group, and the claim that it is judged against.
+
+A fit goes from the runs' values to a curve, from the curve to a slope, and from that to a verdict.
+`notes.py` puts the rest of what it knows into words.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,24 +15,28 @@ import xarray as xr
 
 from cdrate.foundation.arrays import Array, Floats, Ints, Mask
 from cdrate.foundation.errors import InputError
-from cdrate.foundation.wording import counted, slope_text
 from cdrate.rates.bends import Shape
-from cdrate.rates.bootstrap import DEFINED_SHARE
-from cdrate.rates.curve import Curve, Interval
-from cdrate.rates.doubts import Tail, if_the_worst_were_lost, near_zero, sign_problem
+from cdrate.rates.bootstrap import Replicates
+from cdrate.rates.curve import SEEDS, Curve, Interval
+from cdrate.rates.doubts import Tail, coarse_values, if_the_worst_were_lost, near_zero, sign_problem
 from cdrate.rates.evidence import Convergence, LimitSample, Prediction
 from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss
 from cdrate.rates.options import USUAL_LEVEL, LossArgument
 from cdrate.rates.scale import Scale
 from cdrate.rates.statistics import MEAN, Statistic, is_a_share
-from cdrate.rates.verdict import INCONCLUSIVE, NOT_A_POWER_LAW, NOT_CONVERGED, SLOPE_ONLY, Judgement
+from cdrate.rates.verdict import (
+    INCONCLUSIVE,
+    NOT_A_POWER_LAW,
+    NOT_CONVERGED,
+    SLOPE_ONLY,
+    verdict_of,
+    verdict_of_the_slope,
+)
 
-BAD_FIT_LEVEL = 0.001
 MOST_LOST = 0.25  # runs without a value may be the worst ones, so too many of them spoil a point
 MOST_NAMED_POINTS = 8
 NO_LIMIT = "runs there have no finite limit, so their error only reflects the horizon"
-TOO_FEW_RUNS = "too few runs, or no finite, positive statistic"
 TOO_MANY_LOST = "over a quarter of the runs failed or are undetermined"
 
 
@@ -46,6 +54,7 @@ class Tuning(NamedTuple):
 
     name: str
     best: Array  # its label
+    tied: Array  # as text: the other labels that cannot be told from it
     logs: Floats  # (1 + replicate, point): its log, between the grid's values; NaN for other labels
     at_edge: Mask
     gain: Floats  # what a setting between the grid's values would add to the log of the statistic
@@ -57,9 +66,11 @@ class Fit:
     of: str
     statistic: Statistic
     claim: "Claim"
-    scale: Scale
+    scale: Scale  # of the group's axis, or of the variable that its points stand at
     level: float = USUAL_LEVEL
     loss: Loss | None = None
+
+    # What is fitted.
 
     @property
     def along(self) -> str:
@@ -78,7 +89,7 @@ class Fit:
     @property
     def order(self) -> float:
         """The power of the estimate's error that is fitted."""
-        return self.loss.order if self.loss else 1
+        return (self.loss.order if self.loss else 1) * self.statistic.power
 
     @property
     def parts(self) -> Sequence["Fit"]:
@@ -88,6 +99,8 @@ class Fit:
     @property
     def tuning(self) -> Tuning | None:
         return None
+
+    # The runs.
 
     @cached_property
     def values(self) -> Floats:
@@ -99,6 +112,39 @@ class Fit:
     def lost(self) -> Ints:
         """At each point, the runs that failed or gave no value."""
         return self.group.lost(self.values).sum(axis=1)
+
+    @cached_property
+    def counts(self) -> RunCounts:
+        group = self.group
+        return RunCounts(
+            attempted=int(group.done.sum()),
+            used=int(np.isfinite(self.values).sum()),
+            infinite=int(np.isinf(self.values).sum()),
+            undetermined=int((np.isnan(self.values) & group.done & ~group.failed).sum()),
+            failed=int(group.failed.sum()),
+            pending=int(group.pending.sum()),
+        )
+
+    @cached_property
+    def is_of_a_share(self) -> bool:
+        return self.statistic is MEAN and is_a_share(self.values)
+
+    @property
+    def is_empty(self) -> bool:
+        return bool(np.isnan(self.values).all())
+
+    @cached_property
+    def convergence(self) -> Convergence:
+        return self.claim.convergence(self)
+
+    @property
+    def converged(self) -> bool | None:
+        """None where nothing was checked. Sizes outside the window do not count."""
+        if (self.convergence.unconverged & self.curve.is_in_window).any():
+            return False
+        return None if self.convergence.check == "none" else True
+
+    # The curve and its slope.
 
     @cached_property
     def exclusions(self) -> dict[str, Mask]:
@@ -117,10 +163,11 @@ class Fit:
 
     @cached_property
     def curve(self) -> Curve:
-        values, statistic = self.values, self.statistic
-        return Curve(
+        values, statistic, group = self.values, self.statistic, self.group
+        is_against = self.along != group.source.along
+        curve = Curve(
             scales=(self.scale,),
-            coordinates=(self.group.x,),
+            coordinates=(group.means(self.along) if is_against else group.x,),
             values=values,
             statistic=statistic,
             points=statistic.of(values),
@@ -128,14 +175,17 @@ class Fit:
             excluded=np.logical_or.reduce(list(self.exclusions.values())),
             level=self.level,
         )
+        return self._with_noise_of_costs(curve) if is_against else curve
 
-    @cached_property
-    def is_of_a_share(self) -> bool:
-        return self.statistic is MEAN and is_a_share(self.values)
-
-    @property
-    def is_empty(self) -> bool:
-        return bool(np.isnan(self.values).all())
+    def _with_noise_of_costs(self, curve: Curve) -> Curve:
+        """A replicate whose mean cost is off lies off the line by the slope times that."""
+        costs = self.group.values(self.along)
+        slope = curve.line(curve.sound, curve.logs[:1])[1, 0]
+        with np.errstate(all="ignore"):
+            means = self.statistic.paired_means(costs)[: len(curve.replicates.plain)]
+            factors = np.exp(-slope * (self.scale.positions(means) - curve.positions[:, 0]))
+        factors[~np.isfinite(factors)] = 1
+        return replace(curve, replicates=Replicates(*(each * factors for each in curve.replicates)))
 
     @property
     def slope(self) -> Interval:
@@ -149,62 +199,70 @@ class Fit:
         return 2 - math.floor(math.log10(abs(self.slope.value)))
 
     @cached_property
-    def constant(self) -> Interval:
-        with np.errstate(over="ignore"):
-            return self.curve.summary(np.exp(self.curve.line[0]))
-
-    @cached_property
     def best_slope(self) -> Interval:
         """The rate of the best setting itself, over the points at which it is within the grid."""
         assert self.tuning is not None
+        logs = self.tuning.logs
+        is_unknown = self.tuning.at_edge | ~np.isfinite(logs[0])
+        curve = replace(self.curve, excluded=self.curve.excluded | is_unknown)
+        if curve.errors_from != SEEDS:
+            return Interval(float(curve.line(curve.usable, logs[:1])[1, 0]))
+        return curve.summary(curve.slopes_of(logs, logs))
+
+    @cached_property
+    def prediction(self) -> Prediction | None:
+        is_known = self.along == self.claim.along and not math.isnan(self.statistic.power)
+        return self.claim.prediction(self) if is_known else None
+
+    @property
+    def predicted_constant(self) -> float:
+        return self.prediction.constant if self.prediction else math.nan
+
+    def envelope(self, values: Floats) -> float:
+        """Return the least K for which K times the bound's line covers all finite values (point, any)."""
         curve = self.curve
-        points = curve.usable[~self.tuning.at_edge[curve.usable]]
-        return curve.summary(curve.slopes(points, self.tuning.logs))
+        with np.errstate(all="ignore"):
+            pairs = zip(curve.scales, curve.coordinates, strict=True)
+            line = np.prod([scale.factor(x, scale.bound) for scale, x in pairs], axis=0)
+            scaled = (values / line[:, None])[curve.is_on_scale & curve.is_in_window]
+        finite = scaled[np.isfinite(scaled)]
+        return float(finite.max()) if len(finite) else math.nan
+
+    # The verdict.
 
     @cached_property
-    def convergence(self) -> Convergence:
-        return self.claim.convergence(self)
-
-    @property
-    def converged(self) -> bool | None:
-        """None where nothing was checked."""
-        if self.convergence.unconverged.any():
-            return False
-        return None if self.convergence.check == "none" else True
-
-    @cached_property
-    def judgement(self) -> Judgement:
-        return Judgement(self.curve)
-
-    @property
     def shape(self) -> Shape:
-        return self.judgement.shape
+        return Shape(self.curve)
 
     @cached_property
-    def _tail(self) -> Tail:
-        return Tail.of(self.curve)
+    def _verdict_of_the_curve(self) -> str:
+        return verdict_of(self.curve, self.shape)
 
-    @cached_property
-    def _sign_problem(self) -> str:
-        return sign_problem(self.curve, self.of)
+    @property
+    def verdict(self) -> str:
+        if self.converged is False:
+            return NOT_CONVERGED
+        return INCONCLUSIVE if self.objection else self._verdict_of_the_curve
+
+    @property
+    def levels_off(self) -> bool:
+        return self.verdict == NOT_A_POWER_LAW and self.shape.levels_off
 
     @cached_property
     def objection(self) -> str:
-        """Why the verdict is withheld, if it is."""
-        verdict = self.judgement.verdict
-        if self.converged is False:
+        """Why the curve's verdict is withheld, if it is."""
+        verdict = self._verdict_of_the_curve
+        if self.converged is False or verdict == INCONCLUSIVE:
             return ""
-        if verdict == INCONCLUSIVE:
-            return self.judgement.objection
         reasons = [part.claim.objection(part, verdict) for part in self.parts]
+        reasons.append(self._wrong_statistic)
         # The test of fit needs a variance, and any verdict needs a mean.
-        is_too_heavy = self._tail.may_lack_mean or verdict == NOT_A_POWER_LAW
-        reasons += [self._sign_problem, self.heavy_tail if is_too_heavy else ""]
+        if self._tail.may_lack_mean or verdict == NOT_A_POWER_LAW:
+            reasons.append(self.heavy_tail)
         if verdict != SLOPE_ONLY:
+            own = verdict_of_the_slope(self.curve)
             reasons += [
-                reason
-                for curve, reason in self._alternatives()
-                if Judgement(curve).by_the_slope != self.judgement.by_the_slope
+                why for curve, why in self._alternatives() if verdict_of_the_slope(curve) != own
             ]
         return next(filter(None, reasons), "")
 
@@ -220,62 +278,13 @@ class Fit:
             reason = f"the verdict could differ on a finer grid of {self.tuning.name}"
             yield replace(curve, shift=self.tuning.gain), reason
 
-    @property
-    def verdict(self) -> str:
-        if self.converged is False:
-            return NOT_CONVERGED
-        return INCONCLUSIVE if self.objection else self.judgement.verdict
-
-    @property
-    def fits_badly(self) -> bool:
-        return self.verdict != NOT_CONVERGED and self.curve.lack_of_fit < BAD_FIT_LEVEL
-
-    @property
-    def levels_off(self) -> bool:
-        return self.verdict != NOT_CONVERGED and self.shape.levels_off
+    @cached_property
+    def _wrong_statistic(self) -> str:
+        return coarse_values(self.curve, self.of) or sign_problem(self.curve, self.of)
 
     @cached_property
-    def prediction(self) -> Prediction | None:
-        return self.claim.prediction(self) if self.along == self.claim.along else None
-
-    @property
-    def predicted_constant(self) -> float:
-        return self.prediction.constant if self.prediction else math.nan
-
-    def envelope(self, values: Floats) -> float:
-        """Return the least K for which K times the bound's line covers all finite values (point, any)."""
-        curve = self.curve
-        with np.errstate(all="ignore"):
-            pairs = zip(curve.scales, curve.coordinates, strict=True)
-            line = np.prod([scale.factor(x, scale.bound) for scale, x in pairs], axis=0)
-            scaled = (values / line[:, None])[curve.is_on_scale]
-        finite = scaled[np.isfinite(scaled)]
-        return float(finite.max()) if len(finite) else math.nan
-
-    @cached_property
-    def counts(self) -> RunCounts:
-        group = self.group
-        return RunCounts(
-            attempted=int(group.done.sum()),
-            used=int(np.isfinite(self.values).sum()),
-            infinite=int(np.isinf(self.values).sum()),
-            undetermined=int((np.isnan(self.values) & group.done & ~group.failed).sum()),
-            failed=int(group.failed.sum()),
-            pending=int(group.pending.sum()),
-        )
-
-    def places(self, points: Mask) -> str:
-        """Name some points, as in "n = 10, 40"."""
-        curve = self.curve
-        rows = zip(*(x[points] for x in curve.coordinates), strict=True)
-        texts = [", ".join(f"{value:.12g}" for value in row) for row in rows]
-        names = ", ".join(scale.name for scale in curve.scales)
-        if curve.is_joint:
-            names, texts = f"({names})", [f"({text})" for text in texts]
-        more = len(texts) - MOST_NAMED_POINTS
-        return f"{names} = {', '.join(texts[:MOST_NAMED_POINTS])}" + f" and {more} more" * (
-            more > 0
-        )
+    def _tail(self) -> Tail:
+        return Tail.of(self.curve)
 
     @property
     def heavy_tail(self) -> str:
@@ -298,79 +307,22 @@ class Fit:
     @cached_property
     def alerts(self) -> list[str]:
         """What must be said wherever the fit is quoted."""
-        alerts = [self.objection, self._sign_problem, self.heavy_tail, self.edge_warning]
+        alerts = [self.objection, self._wrong_statistic, self.heavy_tail, self.edge_warning]
         alerts += [alert for part in self.parts for alert in part.claim.alerts(part)]
         return list(dict.fromkeys(filter(None, alerts)))
 
-    @cached_property
-    def left_out(self) -> dict[str, Mask]:
-        """The points that were run and are not on the line, by the first reason that applies."""
-        remaining = self.curve.runs + self.lost > 0
-        remaining[self.curve.usable] = False
-        is_infinite = np.isinf(self.curve.estimates).mean(axis=0) > 1 - DEFINED_SHARE
-        reasons = self.exclusions | {
-            "the scale has no logarithm there": ~self.curve.is_on_scale,
-            f"the {self.statistic.in_words} is infinite, or is so in too many replicates": is_infinite,
-            TOO_FEW_RUNS: remaining,
-        }
-        found = {}
-        for reason, points in reasons.items():
-            if (points & remaining).any():
-                found[reason] = points & remaining
-                remaining = remaining & ~points
-        return found
-
-    @property
-    def loss_of_runs(self) -> str:
-        count = counted(int(self.lost.sum()), "run")
-        return f"runs were lost, as they failed or gave no value ({count})" * bool(self.lost.any())
-
-    @cached_property
-    def remarks(self) -> list[str]:
-        remarks = []
-        if not self.is_empty:
-            remarks += [
-                f"{self.places(points)} left out of the line: {reason}"
-                for reason, points in self.left_out.items()
-            ]
-        if self.lost.any():
-            remarks.append(self.loss_of_runs)
-        if self.curve.is_joint and len(self.curve.usable) and math.isnan(self.slope.value):
-            remarks.append("the axes do not vary apart from each other, so no slope is determined")
-        return remarks + list(
-            dict.fromkeys(note for part in self.parts for note in part.claim.notes(part))
-        )
-
-    @property
-    def trend(self) -> str:
-        """Which way the statistic goes towards the limit, as a verb."""
-        side = self.scale.direction * self.slope.side(0)
-        growth = "does not fall, but grows" if self._lack_of_fall else "grows"
-        return {-1: "falls", 0: "shows no clear fall", 1: growth}[side]
-
-    @property
-    def _lack_of_fall(self) -> str:
-        """Growth needs no note where the bound allows it, or where there is none."""
-        side = self.scale.direction * self.slope.side(0)
-        should_fall = self.scale.direction * self.bound < 0
-        is_notable = side >= 0 if should_fall else side == 0 and math.isnan(self.bound)
-        if not is_notable or not self.judgement.has_enough:
-            return ""
-        verb = "does not fall" if side else "does not fall measurably"
-        return f"the {self.statistic.in_words} {verb} {self.scale.onward}"
-
-    @property
-    def bend(self) -> str:
-        """How the line fails its test of fit, and what does better."""
-        is_explained = self.verdict != NOT_CONVERGED and (self.levels_off or self.shape.other_form)
-        is_worth_saying = self.fits_badly or is_explained or self.verdict == NOT_A_POWER_LAW
-        return self.judgement.bend if is_worth_saying else ""
-
-    @property
-    def note(self) -> str:
-        remedy = self.convergence.remedy if self.verdict == NOT_CONVERGED else ""
-        texts = [*self.alerts, remedy, self._lack_of_fall, self.bend, *self.remarks]
-        return "; ".join(filter(None, texts))
+    def places(self, points: Mask) -> str:
+        """Name some points, as in "n = 10, 40"."""
+        curve = self.curve
+        rows = zip(*(x[points] for x in curve.coordinates), strict=True)
+        texts = [", ".join(f"{value:.12g}" for value in row) for row in rows]
+        names = ", ".join(scale.name for scale in curve.scales)
+        if curve.is_joint:
+            names, texts = f"({names})", [f"({text})" for text in texts]
+        text = f"{names} = {', '.join(texts[:MOST_NAMED_POINTS])}"
+        if others := texts[MOST_NAMED_POINTS:]:
+            text += f" and {len(others)} more"
+        return text
 
 
 @dataclass(frozen=True)
@@ -402,6 +354,10 @@ class Claim:
         """Return the claim with any defaults that only the results themselves can give."""
         return self
 
+    def has_bound(self, of: str, dataset: xr.Dataset) -> bool:
+        """Whether its bound is the default for a variable."""
+        return True
+
     def has_estimate(self, of: str) -> bool:
         """Whether a variable is the error of an estimate, to which a loss applies."""
         return False
@@ -417,7 +373,7 @@ class Claim:
         """Whether this fit's bound is the one that a theorem gives for it."""
         is_claimed = fit.of in self.variables or self.has_estimate(fit.of)
         is_claimed &= fit.statistic.is_a_size
-        stated = Scale(self.along, self.bound * fit.order)
+        stated = Scale(self.along, self.bound * fit.order, window=fit.scale.window)
         return self.is_proven and is_claimed and fit.curve.scales == (stated,)
 
     def is_covered(self, fit: Fit) -> bool:
@@ -445,10 +401,3 @@ class Claim:
     def notes(self, fit: Fit) -> list[str]:
         """What else a reader of this fit should know."""
         return []
-
-    def guides(self, fit: Fit) -> dict[str, float]:
-        """The slopes that a figure draws for comparison, by their labels. The bound comes first."""
-        if math.isnan(fit.bound):
-            return {}
-        whose = "the theorem's" if self.is_theorem(fit) else "the"
-        return {f"{slope_text(fit.bound)} ({whose} bound)": fit.bound}

@@ -13,9 +13,12 @@ from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError, warn
 from cdrate.inputs.settings.values import suggestion
 from cdrate.rates.bootstrap import FEWEST_SEEDS
+from cdrate.rates.bounds import bound_of, check_bounds
 from cdrate.rates.combined import BestFit, JointFit
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.groups import (
+    WHOLE_READ_BYTES,
+    Group,
     arranged,
     array_name,
     as_dataset,
@@ -24,9 +27,9 @@ from cdrate.rates.groups import (
     labels_apart_from,
 )
 from cdrate.rates.loss import Loss
-from cdrate.rates.options import NONE, USUAL_LEVEL, FitOptions
+from cdrate.rates.options import AUTO, NONE, USUAL_LEVEL, FitOptions
 from cdrate.rates.scale import Scale
-from cdrate.rates.statistics import Statistic, is_a_share, parse_statistic
+from cdrate.rates.statistics import Statistic, has_two_values, parse_statistic
 from cdrate.store.attributes import Description
 
 Data = xr.Dataset | xr.DataArray
@@ -101,10 +104,11 @@ class Question:
         return getattr(self.stated, name) if applies else given
 
     @property
-    def _best_over(self) -> str | None:
-        name = self._option("best_over")
-        is_gone = not self.given.best_over and (name in self.axes or name not in self.dataset.dims)
-        return None if name == NONE or is_gone else name
+    def _best_over(self) -> list[str]:
+        names = [name for name in self._option("best_over") or () if name != NONE]
+        if self.given.best_over:
+            return names
+        return [name for name in names if name not in self.axes and name in self.dataset.dims]
 
     def _loss(self, of: str, *options: FitOptions) -> Loss | None:
         """Return the first loss that these options name for a variable."""
@@ -114,72 +118,112 @@ class Question:
                 return None if each.loss == NONE else self.claim.loss(each.loss, self.dataset)
         return None
 
-    def _scale(self, values: xr.DataArray, of: str, loss: Loss | None) -> Scale:
-        axis = str(values.name)
-        form = self._option("form") or "power"
-        stated = self.stated if axis in self._stated_axes else FitOptions()
-        towards = self.given.along_axis("towards", axis) or stated.along_axis("towards", axis)
-        log_power = self.given.along_axis("log_power", axis)
-        if log_power is None:
-            log_power = stated.along_axis("log_power", axis)
-        bound = self._bound(axis, of, form, stated, loss)
-        if towards is None:
-            is_a_step = bound > 0 and form == "power" and (values <= 1).all()
-            towards = "zero" if is_a_step else "infinity"
-        return Scale(axis, bound, towards, log_power or 0.0, form)
+    def _along_axis(self, option: str, axis: str) -> Any:
+        given = self.given.along_axis(option, axis)
+        return self._stated_for(axis).along_axis(option, axis) if given is None else given
 
-    def _bound(self, axis: str, of: str, form: str, stated: FitOptions, loss: Loss | None) -> float:
-        """A default bound follows the loss, from the one that it was stated for."""
-        order = loss.order if loss else 1
-        given, usual = (each.along_axis("bound", axis) for each in (self.given, stated))
-        if given is not None:
-            return math.nan if given == NONE else given
+    def _stated_for(self, axis: str) -> FitOptions:
+        is_as_stated = self.given.against in (None, self.stated.against or NONE)
+        return self.stated if axis in self._stated_axes and is_as_stated else FitOptions()
+
+    def _scale(self, group: Group, axis: str, of: str) -> Scale:
+        """Return a group's scale along an axis; or that of the variable which its points stand at."""
+        form = self._option("form") or "power"
+        sizes = group.source.dataset[axis].values
+        towards = "zero" if form == "power" and (sizes <= 1).all() else "infinity"
+        against = self._option("against")
+        if against not in (None, NONE):
+            towards = _towards_of(group, against, towards)
+        window = self._along_axis("window", axis) or AUTO
+        return Scale(
+            name=axis if against in (None, NONE) else against,
+            bound=self._bound(group, axis, of, form),
+            towards=self._along_axis("towards", axis) or towards,
+            log_power=self._along_axis("log_power", axis) or 0.0,
+            form=form,
+            window={AUTO: None, "all": (-math.inf, math.inf)}[window]
+            if isinstance(window, str)
+            else tuple(window),
+        )
+
+    def _order(self, of: str, *options: FitOptions) -> float:
+        """Return the power of the error that these options fit."""
+        loss = self._loss(of, *options)
+        named = next((each.statistic for each in options if each.statistic), self.claim.statistic)
+        return (loss.order if loss else 1) * parse_statistic(named).power
+
+    def _bound(self, group: Group, axis: str, of: str, form: str) -> float:
+        """A default bound follows the loss and the statistic, from those that it was stated for."""
+        if (given := bound_of(self.given.bound, group, axis, of, self.axes)) is not None:
+            return given
+        stated = self._stated_for(axis)
+        usual = bound_of(stated.bound, group, axis, of, self._stated_axes)
+        order = self._order(of, self.given, self.stated)
         if usual is not None and form == (stated.form or "power"):
-            if usual == NONE or self.given.loss is None:
-                return math.nan if usual == NONE else usual
-            own = self._loss(of, stated)
-            return usual * order / (own.order if own else 1)
+            is_changed = self.given.loss is not None or self.given.statistic is not None
+            return usual * order / self._order(of, stated) if is_changed else usual
         is_claimed = self.axes == [self.claim.along] and form == "power"
+        is_claimed &= self._option("against") in (None, NONE) and self.claim.has_bound(
+            of, self.dataset
+        )
         return self.claim.bound * order if is_claimed else math.nan
 
     def _statistic(self, of: str) -> Statistic:
-        """A target for a variable that is only ever 0 or 1 is one for its mean."""
-        chosen = self.given.statistic
-        has_target = self.given.target is not None
-        if chosen is None and has_target and is_a_share(self.dataset[of].values):
-            chosen = "mean"
-        return parse_statistic(chosen or self.stated.statistic or self.claim.statistic)
+        """A quantile of a variable with two values shows nothing, so its default is the mean."""
+        chosen = self.given.statistic or self.stated.statistic
+        if self.given.statistic is None and chosen in (None, "median"):
+            variable = self.dataset[of]
+            if variable.nbytes <= WHOLE_READ_BYTES and has_two_values(
+                variable.values.astype(float)
+            ):
+                chosen = "mean"
+        return parse_statistic(chosen or self.claim.statistic)
 
     def fits(self, of: str) -> list[Fit]:
         dataset = self.dataset
         for axis in self.axes:
             dataset = arranged(dataset, of, axis)
-        loss = self._loss(of, self.given, self.stated)
-        scales = tuple(self._scale(dataset[axis], of, loss) for axis in self.axes)
         # A kind knows most about its runs along its own axis.
-        main = next((scale for scale in scales if scale.name == self.claim.along), scales[0])
+        main = self.claim.along if self.claim.along in self.axes else self.axes[0]
+        groups = groups_of(dataset, of, main)
+        check_bounds(self.given.bound, dataset, self.axes)
         statistic = self._statistic(of)
         level = self.given.level or self.stated.level or USUAL_LEVEL
+        loss = self._loss(of, self.given, self.stated)
         fits = [
-            Fit(group, of, statistic, self.claim, main, level, loss)
-            for group in groups_of(dataset, of, main.name)
+            Fit(group, of, statistic, self.claim, self._scale(group, main, of), level, loss)
+            for group in groups
         ]
         for fit in fits:
             _refuse_copies(fit.values)
-        over = self._best_over
-        if over:
+        if over := self._best_over:
             settings = [str(dim) for dim in dataset[of].dims if dim not in (*self.axes, "seed")]
-            if over not in settings:
-                fix = suggestion(over, settings) if settings else "sweep one"
-                raise InputError(f"best_over: {of!r} has no setting {over!r}; {fix}")
-            fits = [BestFit(**each, over=over) for each in _joined(fits, [over])]
-        if len(scales) == 1:
+            for name in set(over) - set(settings):
+                fix = suggestion(name, settings) if settings else "sweep one"
+                raise InputError(f"best_over: {of!r} has no setting {name!r}; {fix}")
+            fits = [BestFit(**each, over=over) for each in _joined(fits, over)]
+        if len(self.axes) == 1:
             return fits
-        return [
-            replace(JointFit(**each, scales=scales), scale=scale)
-            for each in _joined(fits, self.axes)
-            for scale in scales
-        ]
+        joint: list[Fit] = []
+        for each in _joined(fits, self.axes):
+            scales = tuple(self._scale(each["group"], axis, of) for axis in self.axes)
+            joint += [replace(JointFit(**each, scales=scales), scale=scale) for scale in scales]
+        return joint
+
+
+def _towards_of(group: Group, against: str, towards: str) -> str:
+    """Return which way a cost runs as the group's own axis goes to its limit."""
+    dataset = group.source.dataset
+    if against not in dataset.variables or dataset[against].dtype.kind not in "iuf":
+        names = [str(name) for name, each in dataset.variables.items() if each.dtype.kind in "iuf"]
+        raise InputError(
+            f"against: there are no numbers named {against!r}; {suggestion(against, names)}"
+        )
+    if not set(dataset[against].dims) <= {*group.index, group.source.along, "seed"}:
+        raise InputError(f"against: {against!r} has several values in a run; select one")
+    costs = group.means(against)
+    costs = costs[np.isfinite(costs)][:: -1 if towards == "zero" else 1]
+    return "zero" if len(costs) and costs[-1] < costs[0] else "infinity"
 
 
 def _joined(fits: list[Fit], dims: Sequence[str]) -> Iterator[dict[str, Any]]:

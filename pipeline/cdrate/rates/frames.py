@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.data.cells import number
 from cdrate.inputs.settings import show
 from cdrate.inputs.settings.values import suggestion
+from cdrate.rates import notes
+from cdrate.rates.curve import SEEDS, Interval
 from cdrate.rates.fit import Fit, RunCounts
 from cdrate.rates.groups import labels_apart_from
 
@@ -22,6 +25,8 @@ COLUMNS = frozenset(
     | {"bound", "cause", "runs", "value", "se", "low", "high", "predicted", "against", "converged"}
     | set(RunCounts._fields)
 )
+ANSWER = ("slope", "slope_low", "slope_high", "verdict", "note")
+SHOWN_COLUMNS = 10
 COLUMN_FAMILIES = (
     *("slope_", "constant_", "convergence_", "predicted_", "envelope_", "floor_", "local_slope"),
     *("log_a", "log_b", "log_c", "log_lack", "lack_of_fit"),
@@ -29,7 +34,11 @@ COLUMN_FAMILIES = (
 
 
 def rate_table(fits: list[Fit]) -> pd.DataFrame:
-    return pd.DataFrame([_rate_row(fit) for fit in fits])
+    """A notebook shows the first and the last columns of a wide table, so the answer stands at one end."""
+    frame = pd.DataFrame([_rate_row(fit) for fit in fits])
+    if len(frame) and list(frame).index("note") >= SHOWN_COLUMNS:
+        return frame[[*(name for name in frame if name not in ANSWER), *ANSWER]]
+    return frame
 
 
 def beside(labels: dict[str, Any], columns: dict[str, Any]) -> dict[str, Any]:
@@ -62,13 +71,15 @@ def _group_labels(fit: Fit) -> dict[str, Any]:
 def _rate_row(fit: Fit) -> dict[str, Any]:
     curve = fit.curve
     floor, log_factor = fit.shape.floor, fit.shape.log_factor
+    later = curve.usable[curve.x[curve.usable] != curve.x[curve.usable[:1]]]
     row = {
         **fit_labels(fit),
-        "statistic": fit.statistic.name,
         **fit.slope.columns("slope"),
-        **fit.constant.columns("constant"),
-        "slope_se": curve.slope_error,
         "verdict": fit.verdict,
+        "note": notes.note(fit),
+        "statistic": fit.statistic.name,
+        **curve.constant.columns("constant"),
+        "slope_se": curve.slope_error,
         "convergence_checked": fit.convergence.check != "none",
         "convergence_check": fit.convergence.check,
         "predicted_constant": fit.predicted_constant,
@@ -77,11 +88,10 @@ def _rate_row(fit: Fit) -> dict[str, Any]:
         **fit.counts._asdict(),
         "points": len(curve.usable),
         "lack_of_fit_p": curve.lack_of_fit,
-        "slope_without_smallest": float(curve.slopes(curve.at_sizes(1, len(curve.sizes)))[0]),
+        "slope_without_smallest": float(curve.line(later, curve.logs[:1])[1, 0]),
         "floor_a": floor.a if floor.has_rate else math.nan,
         "floor_b": floor.b if floor.has_rate else math.nan,
         **floor.c.columns("floor_c"),
-        "note": fit.note,
         "bound": fit.bound,
         "cause": fit.convergence.cause,
         "predicted_slope": fit.prediction.slope if fit.prediction else math.nan,
@@ -93,35 +103,40 @@ def _rate_row(fit: Fit) -> dict[str, Any]:
     scale = fit.scale
     form: dict[str, Any] = {} if curve.is_joint else {"along": scale.name}
     form |= {"towards": scale.towards, "form": scale.form, "log_power": scale.log_power}
+    form |= curve.overall_slope.columns("overall_slope") | {"errors_from": curve.errors_from}
     return beside(row, form | (fit.best_slope.columns("best_slope") if fit.tuning else {}))
 
 
 def curve_table(fits: list[Fit]) -> pd.DataFrame:
     """List each point once, though a joint fit has a row for each axis."""
-    return pd.DataFrame(
-        [
-            _point_row(fit, at)
-            for fit in fits
-            if fit.along == fits[0].along
-            for at in np.flatnonzero(fit.curve.runs).tolist()
-        ]
-    )
+    rows = []
+    for fit in fits:
+        if fit.along == fits[0].along:
+            left_out = notes.left_out(fit)
+            rows += [
+                _point_row(fit, at, left_out) for at in np.flatnonzero(fit.curve.runs).tolist()
+            ]
+    return pd.DataFrame(rows)
 
 
-def _point_row(fit: Fit, at: int) -> dict[str, Any]:
+def _point_row(fit: Fit, at: int, left_out: dict[str, Mask]) -> dict[str, Any]:
     curve = fit.curve
     x = curve.x[at]
     point = curve.point(at)
     # Onward along the first axis, with any others as they are here.
     in_line = (curve.positions[:, 1:] == curve.positions[at, 1:]).all(axis=1)
-    onward = curve.usable[in_line[curve.usable]][:: fit.scale.direction]
+    onward = curve.sound[in_line[curve.sound]]
     onward = onward[onward.tolist().index(at) :] if at in onward else onward[:0]
     alone = replace(curve, scales=curve.scales[:1], coordinates=curve.coordinates[:1])
-    alone = alone if curve.is_joint else curve
+    slopes = alone.line(onward[:2], curve.logs)[1]
+    local = curve.summary(slopes) if curve.errors_from == SEEDS else Interval(slopes[0])
     line = fit.prediction
     places = zip(curve.scales, curve.coordinates, strict=True)
+    source = fit.group.source
+    is_against = fit.along != source.along and not curve.is_joint
     row = {
         **_group_labels(fit),
+        **({column_for(source.along): fit.group.x[at]} if is_against else {}),
         **{column_for(scale.name): values[at] for scale, values in places},
         "runs": curve.runs[at],
         "value": point.value,
@@ -129,12 +144,12 @@ def _point_row(fit: Fit, at: int) -> dict[str, Any]:
         "low": point.low,
         "high": point.high,
         "predicted": float(line.at(np.array(x, dtype=float))) if line and x > 0 else math.nan,
-        **curve.summary(alone.slopes(onward[:2])).columns("local_slope"),
-        "slope_from_here": alone.slopes(onward)[0],
+        **local.columns("local_slope"),
+        "slope_from_here": alone.line(onward, curve.logs[:1])[1, 0],
     }
-    reason = next((reason for reason, points in fit.left_out.items() if points[at]), "")
-    best = {"best": fit.tuning.best[at]} if fit.tuning else {}
-    return beside(row, best | {"left_out": reason})
+    reason = next((reason for reason, points in left_out.items() if points[at]), "")
+    best = {"best": fit.tuning.best[at], "tied": fit.tuning.tied[at]} if fit.tuning else {}
+    return beside(row, best | {"weight": curve.weights[at], "left_out": reason})
 
 
 class NoReferenceError(InputError):
@@ -181,20 +196,27 @@ def with_convergence(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _comparison(fit: Fit, base: Fit, across: str) -> dict[str, Any]:
-    curve = fit.curve
-    is_comparable = np.array_equal(curve.positions, base.curve.positions, equal_nan=True)
-    points = np.intersect1d(curve.usable, base.curve.usable)
+    """The difference of the two curves' logs is fitted as one curve."""
+    is_comparable = np.array_equal(fit.curve.positions, base.curve.positions, equal_nan=True)
+    points = np.intersect1d(fit.curve.usable, base.curve.usable)
     if not (is_comparable and len(points)):
         return {}
+    others = ~np.isin(np.arange(len(fit.curve.x)), points)
+    curve, other = (replace(each.curve, excluded=others) for each in (fit, base))
     with np.errstate(all="ignore"):
-        slope_difference = curve.slopes(points) - base.curve.slopes(points)
-        constant_ratio = np.exp((curve.logs - base.curve.logs)[:, points].mean(axis=1))
+        if curve.errors_from == other.errors_from == SEEDS:
+            logs, plain_logs = curve.logs - other.logs, curve.plain_logs - other.plain_logs
+            slope_difference = curve.summary(curve.slopes_of(logs, plain_logs))
+            constant_ratio = curve.summary(np.exp(curve.levels_of(logs, plain_logs)))
+        else:  # nothing shows how the two curves' errors go together
+            slope_difference = Interval(curve.slope.value - other.slope.value)
+            constant_ratio = Interval((curve.points / other.points)[curve.sound[-1]])
     checks = (fit.converged, base.converged)
     return {
         **fit_labels(fit),
         "against": base.group.labels[across],
-        **curve.summary(slope_difference).columns("slope_difference"),
-        **curve.summary(constant_ratio).columns("constant_ratio"),
+        **slope_difference.columns("slope_difference"),
+        **constant_ratio.columns("constant_ratio"),
         "predicted_ratio": fit.predicted_constant / base.predicted_constant,
         "converged": False if False in checks else checks[0] and checks[1],
     }

@@ -1,5 +1,6 @@
 """A Dataset cut into groups: one (n, seed) table for each combination of the other dimensions."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ import xarray as xr
 from cdrate.foundation.arrays import Array, Floats, Mask
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings.values import suggestion
+from cdrate.rates.statistics import MEAN
 from cdrate.store.attributes import Description, Json
 from cdrate.store.format import ALIASES
 from cdrate.store.layout import DONE, FAILED, NAME_OF, NOT_REQUESTED, STATUS
@@ -122,6 +124,10 @@ class Group:
         values[(~self.done | self.failed)[:, seeds]] = np.nan
         return values
 
+    def means(self, name: str) -> Floats:
+        """Return a variable's mean over the seeds at each point, or a coordinate's value there."""
+        return MEAN.of(self.values(name))
+
     def lost(self, values: Floats) -> Mask:
         """Return which runs failed or gave no value."""
         missing = np.isnan(values)
@@ -211,12 +217,31 @@ def with_dimension(dataset: xr.Dataset, of: str, along: str) -> xr.Dataset:
     for name in (along, f"{of}_{along}"):  # the second where another variable has taken the first
         if name in dataset[of].coords and dataset[name].ndim == 1:
             (dim,) = dataset[name].dims
+            if name != along:
+                dataset = dataset.isel({dim: _still_selected(dataset, along, name)})
             labels = dataset[name].variable
             swapped = dataset.drop_vars({name, along, dim}, errors="ignore").assign_coords(
                 {along: labels}
             )
             return swapped.swap_dims({dim: along})
     return dataset
+
+
+def _still_selected(dataset: xr.Dataset, along: str, twin: str) -> Mask:
+    """Return which labels of a second coordinate of that name remain, as xarray selects from the first alone."""
+    layout = Description.of(dataset.attrs).layout
+    labels = dataset[twin].values
+    every = next(
+        (axis.labels for axis in (layout.inner if layout else ()) if axis.coordinate == along), None
+    )
+    if every is None or along not in dataset.coords or dataset[along].size == len(every):
+        return np.ones(len(labels), dtype=bool)
+    if not np.isin(labels, every).all():
+        raise InputError(
+            f"the selection of {along} has not cut {twin}, which has other values; "
+            "fit the whole Dataset with `window`"
+        )
+    return np.isin(labels, dataset[along].values)
 
 
 def arranged(dataset: xr.Dataset, of: str, along: str) -> xr.Dataset:
@@ -262,6 +287,17 @@ def array_name(array: xr.DataArray) -> str:
 
 def label_text(labels: dict[str, Any]) -> str:
     return ", ".join(f"{name} = {label}" for name, label in labels.items())
+
+
+def label_key(text: str) -> str:
+    """Return one spelling of a key of `labels`, so that "m = 2.0" and "m=2" are the same."""
+    name, equals, value = (part.strip() for part in text.rpartition("="))
+    is_decimal = re.fullmatch(r"-?\d+\.\d*(e[-+]?\d+)?|-?\d+e[-+]?\d+", value)
+    if is_decimal and float(value).is_integer():
+        value = str(int(float(value)))
+    elif is_decimal:
+        value = repr(float(value))
+    return name + equals + {"True": "true", "False": "false"}.get(value, value)
 
 
 def was_attempted(known: Mask) -> Mask:

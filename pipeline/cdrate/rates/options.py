@@ -1,5 +1,6 @@
 """The options of a fit. A study's [fit] table, Python's arguments and the command's flags all come here."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
@@ -12,13 +13,15 @@ from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import SettingError, Tables, one_of, real, show, under, word
 from cdrate.inputs.settings.section import Options
 from cdrate.inputs.settings.values import Real, Text, as_list, as_real, as_text, show_key
-from cdrate.rates.statistics import STATISTICS, parse_statistic
+from cdrate.rates.statistics import STATISTICS, StatisticArgument, parse_statistic
 
 T = TypeVar("T")
 Names = str | Sequence[str] | None
 LossArgument = str | Callable[[Floats, Floats], float] | None
 Bound = float | str | Mapping[str, float | str] | None
 NONE = "none"  # for no bound, loss or tuning axis, where [fit] has one
+Window = str | Sequence[float] | Mapping[str, str | Sequence[float]] | None
+AUTO = "auto"
 USUAL_LEVEL = 0.95
 
 
@@ -26,9 +29,22 @@ def _as_names(given: object) -> list[str]:
     return list(dict.fromkeys(map(as_text, as_list(given))))
 
 
-def _as_statistic(given: object) -> str | float:
+def _as_statistic(given: Any) -> StatisticArgument:
+    if callable(given):
+        return given
     statistic = parse_statistic(given if isinstance(given, str) else as_real(given))
     return statistic.name if statistic.name in STATISTICS else as_exponent(given)
+
+
+def _as_window(given: object) -> str | list[float]:
+    if isinstance(given, str) and "," in given:  # as a flag gives it
+        given = given.strip("[]").split(",")
+    if isinstance(given, str):
+        return word(given, (AUTO, "all"))
+    ends = [end if end in (math.inf, -math.inf) else as_exponent(end) for end in as_list(given)]
+    if len(ends) != 2:
+        raise InputError('give "auto", "all", or the first and the last size, as in [1e3, 1e6]')
+    return sorted(ends)
 
 
 def as_exponent(given: object) -> float:
@@ -65,12 +81,14 @@ class FitOptions(Options):
 
     of: Annotated[list[str] | None, BeforeValidator(_as_names)] = None
     along: Annotated[list[str] | None, BeforeValidator(_as_names)] = None
-    statistic: Annotated[str | float | None, BeforeValidator(_as_statistic)] = None
+    statistic: Annotated[Any, BeforeValidator(_as_statistic)] = None
     bound: Annotated[Any, _by_axis(_as_bound)] = None
     towards: Annotated[Any, _by_axis(partial(word, options=("infinity", "zero")))] = None
     log_power: Annotated[Any, _by_axis(as_exponent)] = None
     form: Annotated[str | None, one_of("power", "exponential")] = None
-    best_over: Text | None = None
+    window: Annotated[Any, _by_axis(_as_window)] = None
+    against: Text | None = None
+    best_over: Annotated[list[str] | None, BeforeValidator(_as_names)] = None
     level: Annotated[float | None, real(above=0, below=1)] = None
     loss: Any = None
     target: Real | None = None
@@ -79,22 +97,25 @@ class FitOptions(Options):
     @property
     def given(self) -> Tables:
         values = super().given
-        is_one_axis = self.along is not None and len(self.along) == 1
-        return values | {"along": values["along"][0]} if is_one_axis else values
+        lone = [name for name in ("along", "best_over") if len(values.get(name, ())) == 1]
+        return values | {name: values[name][0] for name in lone}
 
     def along_axis(self, option: str, axis: str) -> Any:
-        """Return the value that `bound`, `towards` or `log_power` has along one axis."""
+        """Return the value that `towards`, `log_power` or `window` has along one axis."""
         value = getattr(self, option)
         return value.get(axis) if isinstance(value, Mapping) else value
 
     def check_axes(self, axes: Sequence[str]) -> None:
         """Refuse options that do not suit a fit along these axes."""
-        for option in ("bound", "towards", "log_power"):
+        for option in ("towards", "log_power", "window"):
             value = getattr(self, option)
             for name in value if isinstance(value, Mapping) else ():
                 if name not in axes:
                     problem = f"{show(name)} is not an axis of this fit; use {' or '.join(axes)}"
                     raise SettingError(option, problem)
-        if self.best_over in (*axes, "seed"):
-            problem = f"the fit runs over {self.best_over} itself; name another setting"
-            raise SettingError("best_over", problem)
+        for name in set(self.best_over or ()) & {*axes, "seed"}:
+            raise SettingError(
+                "best_over", f"the fit runs over {name} itself; name another setting"
+            )
+        if self.against not in (None, NONE) and len(axes) > 1:
+            raise SettingError("against", "it takes the place of one axis; give `along` just one")

@@ -14,9 +14,10 @@ from cdrate.rates.bootstrap import interval, share_interval
 from cdrate.rates.curve import Interval
 from cdrate.rates.fit import Fit
 from cdrate.rates.frames import beside, fit_labels
+from cdrate.rates.notes import loss_of_runs
 
 STEPS = 32  # into which the smooth curve between two sizes is cut
-NO_SIZE = Interval(math.nan, math.nan, math.nan)
+NO_SIZE = Interval(math.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,8 @@ class SampleSize:
         curve = self.fit.curve
         is_sound = curve.has_runs & np.isfinite(curve.points) & (curve.runs > 0)
         is_sound &= np.isfinite(curve.positions[:, 0])
-        return np.flatnonzero(is_sound)[:: self.fit.scale.direction]
+        points = np.flatnonzero(is_sound & curve.is_in_window)
+        return points[np.argsort(curve.onward(points))]
 
     def point_interval(self, at: int) -> tuple[float, float]:
         curve = self.fit.curve
@@ -128,7 +130,7 @@ class SampleSize:
             for reason, points in fit.exclusions.items()
             if points.any()
         ]
-        return "; ".join(filter(None, [*texts, fit.loss_of_runs]))
+        return "; ".join(filter(None, [*texts, loss_of_runs(fit)]))
 
 
 def _last_crossing(x: Floats, to_go: Floats) -> Floats:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdrate.foundation.arrays import Array, Floats
+from cdrate.foundation.arrays import Array, Floats, Mask
 from cdrate.foundation.wording import slope_text
+
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,9 @@ class Scale:
     towards: str = "infinity"
     log_power: float = 0.0
     form: str = "power"
+    window: tuple[float, float] | None = (
+        None  # the sizes of a plain line; None for the limit's slope
+    )
 
     @property
     def direction(self) -> int:
@@ -27,6 +32,10 @@ class Scale:
     @property
     def is_power(self) -> bool:
         return self.form == "power"
+
+    def includes(self, x: Array) -> Mask:
+        low, high = self.window or (-math.inf, math.inf)
+        return (x >= low - ROUNDING * abs(low)) & (x <= high + ROUNDING * abs(high))
 
     def positions(self, x: Array) -> Floats:
         """Return what the log of the statistic is linear in. It is not finite off the scale."""

@@ -2,15 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from cdrate.foundation.arrays import Floats, Mask
-from cdrate.foundation.errors import InputError
+from cdrate.foundation.errors import InputError, describe
 from cdrate.rates.bootstrap import (
     FEWEST_SEEDS,
+    RESAMPLES_FOR_MANY,
     Replicates,
     interval,
     quantile_interval,
@@ -31,6 +33,7 @@ class Statistic(ABC):
     in_words: str
     is_a_size = False  # whether it measures how large the values are, as a bound on an error does
     is_signed = True  # whether negative values can make it negative
+    power: float = 1  # it scales like this power of the values; NaN if that is not known
     is_adjective = False  # as in "mean error"
     intervals = "percentile intervals from resampling whole seeds"
 
@@ -47,6 +50,10 @@ class Statistic(ABC):
         """For an interval."""
         return FEWEST_SEEDS
 
+    def degrees(self, runs: Floats) -> Floats:
+        """Return the rough degrees of freedom in the variance of its replicates."""
+        return np.sqrt(runs)
+
     def resampled(self, values: Floats) -> Floats:
         return resampled(partial(self.weighted, values), values.shape[1])
 
@@ -59,6 +66,10 @@ class Statistic(ABC):
         with np.errstate(all="ignore"):
             stretched = centres * (plain / centres) ** np.sqrt(runs / (runs - 1))
         return Replicates(plain, np.where(is_few & (stretched > 0) & (plain > 0), stretched, plain))
+
+    def paired_means(self, others: Floats) -> Floats:
+        """Return replicates of another variable's mean, from the same seeds as its own replicates."""
+        return MEAN.resampled(others)
 
     def interval(self, runs: Floats, replicates: Floats, level: float) -> tuple[float, float]:
         """Return the interval of one row."""
@@ -140,6 +151,9 @@ class Moment(Statistic):
     def of_mean(self, means: Floats) -> Floats:
         return means
 
+    def degrees(self, runs: Floats) -> Floats:
+        return (runs - 1) / 3  # errors are skewed, so their variance is less sure than a normal's
+
     def weighted(self, values: Floats, weights: Floats) -> Floats:
         with np.errstate(all="ignore"):
             terms = self.terms(values)
@@ -151,6 +165,9 @@ class Moment(Statistic):
     def replicates(self, values: Floats) -> Replicates:
         with np.errstate(all="ignore"):
             return Replicates(*map(self.of_mean, replicates_of_means(self.terms(values))))
+
+    def paired_means(self, others: Floats) -> Floats:
+        return MEAN.replicates(others).plain
 
 
 class Mean(Moment):
@@ -166,32 +183,76 @@ class Mean(Moment):
         return sizes.get("mean")
 
 
-class RootMeanSquare(Moment):
-    name, in_words = "rms", "RMS"
-    is_a_size = is_adjective = True
+class MeanSquare(Moment):
+    name, in_words = "mse", "mean square"
+    is_a_size = True
     is_signed = False
+    power = 2
 
     def terms(self, values: Floats) -> Floats:
         return values**2
 
+    def of_law(self, sizes: Mapping[str, float], is_squared: bool) -> float | None:
+        return sizes["rms"] ** self.power if sizes.get("rms") and not is_squared else None
+
+
+class RootMeanSquare(MeanSquare):
+    name, in_words = "rms", "RMS"
+    is_adjective = True
+    power = 1
+
     def of_mean(self, means: Floats) -> Floats:
         return np.sqrt(np.maximum(means, 0))
 
-    def of_law(self, sizes: Mapping[str, float], is_squared: bool) -> float | None:
-        return None if is_squared else sizes.get("rms")
 
-
-class StandardDeviation(Moment):
-    name, in_words = "sd", "standard deviation"
+class Variance(Moment):
+    name, in_words = "var", "variance"
     is_signed = False
+    power = 2
 
     def terms(self, values: Floats) -> Floats:
         runs = np.isfinite(values).sum(axis=1, keepdims=True)
         with np.errstate(all="ignore"):
             return (values - np.nan_to_num(_centres(values))) ** 2 * runs / (runs - 1)
 
+
+class StandardDeviation(Variance):
+    name, in_words = "sd", "standard deviation"
+    power = 1
+
     def of_mean(self, means: Floats) -> Floats:
         return np.sqrt(np.maximum(means, 0))
+
+
+class OwnStatistic(Statistic):
+    """A user's function from one point's values to a number."""
+
+    is_signed = False
+    power = math.nan
+
+    def __init__(self, function: Callable[[Floats], float]) -> None:
+        self.function = function
+        self.name = self.in_words = getattr(function, "__name__", "").strip("<>") or "statistic"
+
+    def weighted(self, values: Floats, weights: Floats) -> Floats:
+        counts = weights.astype(np.int64)
+        return np.array([[self._of(np.repeat(row, each)) for row in values] for each in counts])
+
+    def _of(self, runs: Floats) -> float:
+        runs = runs[~np.isnan(runs)]
+        try:
+            return np.asarray(self.function(runs), dtype=float).item() if len(runs) else math.nan
+        except Exception as error:
+            raise InputError(
+                f"statistic: it must turn an array into one number, and gave {describe(error)}"
+            ) from None
+
+    def resampled(self, values: Floats) -> Floats:
+        """Resampling adds noise, which raises a distance. So the resamples are centred on the statistic."""
+        found = resampled(partial(self.weighted, values), values.shape[1], RESAMPLES_FOR_MANY)
+        own, usual = self.of(values), np.median(found, axis=0)
+        with np.errstate(all="ignore"):
+            return np.where((own > 0) & (usual > 0), found * own / usual, found)
 
 
 class Bias(Moment):
@@ -221,6 +282,13 @@ def is_a_share(values: Floats) -> bool:
     return bool(np.isin(values[~np.isnan(values)], (0, 1)).all())
 
 
+def has_two_values(values: Floats) -> bool:
+    known = values[~np.isnan(values)]
+    if len(known) <= 2 or known.min() == known.max():
+        return False
+    return bool(np.isin(known, (known.min(), known.max())).all())
+
+
 def _centres(values: Floats) -> Floats:
     finite = np.isfinite(values)
     with np.errstate(all="ignore"):
@@ -229,12 +297,14 @@ def _centres(values: Floats) -> Floats:
 
 MEDIAN = Quantile(0.5)
 MEAN = Mean()
-STATISTICS = {
-    each.name: each for each in (MEDIAN, MEAN, RootMeanSquare(), Bias(), StandardDeviation())
-}
+MOMENTS = (MEAN, RootMeanSquare(), MeanSquare(), Bias(), StandardDeviation(), Variance())
+STATISTICS = {each.name: each for each in (MEDIAN, *MOMENTS)}
+StatisticArgument = str | float | Callable[[Floats], float] | None
 
 
-def parse_statistic(given: str | float) -> Statistic:
+def parse_statistic(given: Any) -> Statistic:
+    if callable(given):
+        return OwnStatistic(given)
     if isinstance(given, str) and given in STATISTICS:
         return STATISTICS[given]
     try:
@@ -243,6 +313,7 @@ def parse_statistic(given: str | float) -> Statistic:
         level = math.nan
     if not 0 < level < 1:
         raise InputError(
-            f"statistic {given!r} is not known; use {', '.join(STATISTICS)}, or a quantile such as 0.9"
+            f"statistic {given!r} is not known; use {', '.join(STATISTICS)}, a quantile such as 0.9, "
+            "or in Python a function"
         )
     return Quantile(level)

@@ -8,10 +8,12 @@ from operator import attrgetter
 
 import numpy as np
 
+from cdrate.foundation.wording import either
+from cdrate.rates import notes
 from cdrate.rates.curve import Interval
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import label_text
-from cdrate.rates.verdict import FASTER, MATCHES, NOT_CONVERGED, SLOPE_ONLY, SLOWER
+from cdrate.rates.verdict import FASTER, MATCHES, NOT_CONVERGED, SLOPE_ONLY, SLOWER, has_enough
 
 MOST_NAMED_LABELS = 4
 
@@ -72,10 +74,7 @@ class Agreement:
     @property
     def is_not_tight(self) -> bool:
         """Whether these fits show that a theorem's bound holds with room to spare."""
-        return all(
-            fit.verdict == FASTER and fit.claim.is_covered(fit) and not fit.judgement.flattens
-            for fit in self.fits
-        )
+        return all(fit.verdict == FASTER and fit.claim.is_covered(fit) for fit in self.fits)
 
     def slopes(
         self, with_intervals: bool = True, of: Callable[[Fit], Interval] = attrgetter("slope")
@@ -105,11 +104,6 @@ def telling_labels(fit: Fit, among: Sequence[Fit]) -> str:
     return label_text({name: labels[name] for name in telling})
 
 
-def either(labels: Sequence[object]) -> str:
-    *others, last = map(str, labels)
-    return f"{', '.join(others)} or {last}" if others else last
-
-
 def agreements(fits: list[Fit]) -> list[Agreement]:
     """By variable and axis. Within one, those with a rate come first, and then the most numerous."""
     found = []
@@ -123,9 +117,11 @@ def agreements(fits: list[Fit]) -> list[Agreement]:
                 fit.verdict,
                 fit.convergence.cause,
                 tuple(fit.alerts),
-                bool(fit.bend),
+                str(fit.bound),
+                bool(notes.bend(fit)),
+                fit.curve.errors_from,
                 fit.is_empty,
-                fit.judgement.has_enough and fit.verdict != NOT_CONVERGED and fit.trend,
+                has_enough(fit.curve) and fit.verdict != NOT_CONVERGED and notes.trend(fit),
             )
             alike.setdefault(key, []).append(fit)
         ordered = sorted(alike.values(), key=lambda some: (not has_rate(some[0]), -len(some)))

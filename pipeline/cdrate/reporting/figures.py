@@ -9,13 +9,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
-from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
 from cdrate.reporting.arrangement import Arrangement, arrange, hue_among, labels_by_dimension
 from cdrate.reporting.figure_options import WIDTHS
 from cdrate.reporting.look import COLOURS, MARKERS, VARIABLE, Look, is_number
-from cdrate.reporting.panel import POOR_FIT, Panel, Pen
+from cdrate.reporting.panel import Panel, Pen
 from cdrate.reporting.style import GUIDE, SMALL_TYPE, PaperFigure, house_style, wrapped
 from cdrate.reporting.view import Series, Sheet
 
@@ -102,10 +101,22 @@ def draw_on(ax: Axes | None, sheet: Sheet, look: Look) -> Axes:
     dims = labels_by_dimension(sheet.series)
     hue = hue_among(look, sheet.series, has_panels=False)
     panel = Panel(ax, look, _pens(ax, sheet.series, sheet, look, hue))
+    earlier = vars(ax).setdefault("cdrate_panels", [])
+    taken = sum(len(each.pens) for each in earlier)
+    for at, pen in enumerate(panel.pens if earlier else (), start=taken):
+        pen.colour, pen.marker = COLOURS[at % len(COLOURS)], MARKERS[at % len(MARKERS)]
+    earlier.append(panel)
     _fill(sheet, [panel])
     shared = {dim: each[0] for dim, each in dims.items() if not each[1:] and dim != VARIABLE}
     ax.set_title(wrapped(look.label_list(shared), 56))
-    entries = _entries([panel], sheet, letters=64, is_ordered=False)
+    entries: dict[str, Any] = {}
+    for each in earlier:
+        for text, key in _entries([each], letters=64, is_ordered=False).items():
+            while (
+                text in entries and key.get_color() != GUIDE
+            ):  # an earlier call's series has that text
+                text += " "
+            entries[text] = key
     if entries:
         below = ScaledTranslation(0, -0.52, ax.figure.dpi_scale_trans)
         ax.legend(
@@ -147,7 +158,7 @@ def draw(sheet: Sheet, look: Look, page: Arrangement, is_partial: bool = False) 
             panel.ax.set_ylabel(wrapped(panel.ax.get_ylabel(), _letters(height)))
         _drop_repeated_labels({place: panel.ax for place, panel in panels.items()})
         hues = labels_by_dimension(sheet.series).get(page.hue or "", [""])
-        entries = _entries(list(panels.values()), sheet, _letters(width) - 4, is_number(hues[0]))
+        entries = _entries(list(panels.values()), _letters(width) - 4, is_number(hues[0]))
         below = _legend(figure, entries).get_window_extent().height / figure.dpi if entries else 0
         titles = max(len(panel.ax.get_title().splitlines()) for panel in panels.values())
         figure.set_size_inches(width, rows * (height + 0.13 * titles) + AXIS_LABELS + below)
@@ -186,7 +197,7 @@ def _has_one_series_a_name(panels: list[Panel]) -> bool:
     return len(set(names)) == len(names)
 
 
-def _entries(panels: list[Panel], sheet: Sheet, letters: int, is_ordered: bool) -> dict[str, Any]:
+def _entries(panels: list[Panel], letters: int, is_ordered: bool) -> dict[str, Any]:
     """Return the legend's artists by their texts: first the series, and then the other keys."""
     pens = sorted((pen for panel in panels for pen in panel.pens), key=lambda pen: pen.rank)
     has_notes = _has_one_series_a_name(panels)
@@ -202,8 +213,6 @@ def _entries(panels: list[Panel], sheet: Sheet, letters: int, is_ordered: bool) 
     entries |= {
         text: key for panel in panels for text, key in panel.keys.items() if text not in notes
     }
-    if not has_notes and any(pen.short_note.endswith(POOR_FIT) for pen in pens):
-        entries[f"{POOR_FIT} a straight line fits poorly"] = Line2D([], [], ls="")
     # Matplotlib leaves out an entry that starts with an underscore.
     return {
         wrapped(text, letters).replace("_", "\u200b_", text[0] == "_"): key

@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cdrate.foundation.wording import rounded, slope_text
+from cdrate.rates import notes
 from cdrate.rates.curve import FEWEST_POINTS
-from cdrate.rates.fit import TOO_FEW_RUNS, Fit
+from cdrate.rates.fit import Fit
 from cdrate.rates.groups import label_text
 from cdrate.rates.sample_size import SampleSize
 from cdrate.rates.verdict import (
@@ -19,8 +19,9 @@ from cdrate.rates.verdict import (
     NOT_CONVERGED,
     SLOPE_ONLY,
     SLOWER,
+    has_enough,
 )
-from cdrate.reporting.agreement import Agreement, either, has_rate, telling_labels
+from cdrate.reporting.agreement import Agreement, telling_labels
 from cdrate.reporting.view import Finding
 
 MOST_REMARKS = 3
@@ -36,36 +37,33 @@ def quoted(agreed: list[Agreement], most: int) -> list[Agreement]:
     return agreed[: min(most, len(main) + 1)] if len(main) <= most else main[: most - 1]
 
 
-def headline(agreed: list[Agreement], most: int = 3) -> str:
-    """State the findings in at most so many sentences, and count the main variable's other verdicts."""
+def headline(agreed: list[Agreement], most: int = 3) -> list[str]:
+    """State at most so many findings, each with its caveats, and count the main variable's other verdicts."""
     shown = quoted(agreed, most)
-    sentences = [_sentence(each, shown[:at]) for at, each in enumerate(shown)]
+    sentences = [text for at, each in enumerate(shown) for text in _sentences(each, shown[:at])]
     rest = [each for each in agreed[len(shown) :] if each.first.of == agreed[0].first.of]
     tally = Counter(fit.verdict for each in rest for fit in each.fits)
     if tally:
         counts = ", ".join(f"{count:,} {verdict}" for verdict, count in tally.most_common())
         sentences.append(f"The verdicts of the other groups are {counts}.")
-    return " ".join(sentences)
+    return sentences
 
 
-def _sentence(agreement: Agreement, earlier: list[Agreement]) -> str:
+def _sentences(agreement: Agreement, earlier: list[Agreement]) -> list[str]:
     fit = agreement.first
-    meaning = fit.claim.caption(fit.of).partition(": ")[2]
-    is_new = not fit.loss and all(each.first.of != fit.of for each in earlier)
-    name = f"{fit.name} ({meaning})" if meaning and is_new else fit.name
-    text = agreement.where + _statement(agreement, f"the {fit.statistic.in_words} of {name}")
+    statement = agreement.where + _statement(
+        agreement, f"the {fit.statistic.in_words} of {fit.name}"
+    )
     if any(each.is_not_tight for each in earlier):
-        text = text.replace(NOT_TIGHT, " too")
+        statement = statement.replace(NOT_TIGHT, " too")
     caveats = list(fit.alerts)
     if caveats and earlier and earlier[-1].first.alerts == fit.alerts:
         caveats = ["the same caveat holds"]
-    if fit.bend and has_rate(fit):
-        caveats.append("a straight line fails its test of fit")
-    if fit.bend and fit.shape.other_form:
+    if notes.why_inconclusive(fit) and has_enough(fit.curve):
+        caveats.append(_for_one(agreement, notes.why_inconclusive))
+    if fit.verdict != NOT_CONVERGED and fit.shape.other_form:
         caveats.append(_for_one(agreement, lambda each: each.shape.explanation))
-    if caveats:
-        text += f"; {'but ' if has_rate(fit) else ''}{'; '.join(caveats)}"
-    return capitalised(text)
+    return [capitalised(text) for text in (statement, *caveats)]
 
 
 def finding(agreement: Agreement) -> Finding:
@@ -95,7 +93,7 @@ def _statement(agreement: Agreement, quantity: str) -> str:
             return f"{_values(agreement, quantity)}, but the runs had not converged{cause}"
         return f"the runs had not converged{cause}{no_rate}"
     if fit.verdict == INCONCLUSIVE:
-        return _why_inconclusive(agreement, quantity)
+        return _without_a_verdict(agreement, quantity)
     if fit.verdict == NOT_A_POWER_LAW:
         floors = [each.shape.floor.c.value for each in agreement.fits if each.levels_off]
         shape = "bends"
@@ -103,7 +101,7 @@ def _statement(agreement: Agreement, quantity: str) -> str:
             shape = "levels off at " + " to ".join(
                 dict.fromkeys(f"{f(floors):.2g}" for f in (min, max))
             )
-        return f"{quantity} {shape} {onward}, so its average slope, {slopes}, is no rate"
+        return f"{quantity} {shape} {onward}, so it has no rate"
     text = _trend(agreement, quantity)
     if fit.tuning and not math.isnan(fit.best_slope.value):
         best = agreement.slopes(of=lambda each: each.best_slope)
@@ -113,10 +111,13 @@ def _statement(agreement: Agreement, quantity: str) -> str:
     bound = fit.scale.formula(fit.bound)
     if fit.verdict == MATCHES:
         return f"{text}{':' if fit.tuning else ','} {'the error' if fit.tuning else 'which'} agrees with {bound}"
+    if fit.scale.direction * fit.bound > 0:  # the bound is one on growth
+        return (
+            f"{text}: it grows more {'quickly' if fit.verdict == SLOWER else 'slowly'} than {bound}"
+        )
     if fit.verdict == SLOWER:
-        return f"{text}: slower than {bound} over this range"
-    if any(each.judgement.flattens for each in agreement.fits):
-        return f"{text}: faster than {bound} over this range, though the curve is flattening"
+        falls = fit.scale.direction * fit.slope.value < 0
+        return f"{text}: slower than {bound}" if falls else f"{text}, against the bound {bound}"
     return f"{text}: faster than {bound}{NOT_TIGHT if agreement.is_not_tight else ''}"
 
 
@@ -130,8 +131,10 @@ def _trend(agreement: Agreement, quantity: str) -> str:
     fit = agreement.first
     scale = fit.scale
     slope = "a slope" if scale.is_power else "an exponential slope"
-    divided = f" once {scale.log_formula} is divided out," if scale.log_power else ""
-    return f"{quantity}{',' * bool(divided)}{divided} {fit.trend} {_onward(fit)}, at {slope} of {agreement.slopes()}"
+    divided = f", once {scale.log_formula} is divided out," if scale.log_power else ""
+    return (
+        f"{quantity}{divided} {notes.trend(fit)} {_onward(fit)}, at {slope} of {agreement.slopes()}"
+    )
 
 
 def _values(agreement: Agreement, quantity: str) -> str:
@@ -157,34 +160,15 @@ def _values(agreement: Agreement, quantity: str) -> str:
     return f"{text} runs from {least} to {most}"
 
 
-def _why_inconclusive(agreement: Agreement, quantity: str) -> str:
+def _without_a_verdict(agreement: Agreement, quantity: str) -> str:
     fit = agreement.first
-    if fit.objection:
-        return f"{_trend(agreement, quantity)}, on which no verdict is given"
     if not any(each.counts.used for each in agreement.fits):
         return f"no run has a finite value of {fit.name} to fit"
     if not asks_for_a_rate(fit):
         return _values(agreement, quantity)
-    if not all(each.judgement.has_enough for each in agreement.fits):
-        causes = [reason for reason in fit.left_out if reason != TOO_FEW_RUNS]
-        return (
-            f"there is too little data for a rate of {quantity} {_onward(fit)}: it needs three values of {fit.along} "
-            f"or more, with {fit.statistic.fewest_seeds:,} runs each"
-        ) + "".join(f"; at some points {cause}" for cause in causes)
-    reach, slope = fit.judgement.reach, fit.slope
-    rivals = [each for each in (fit.bound - reach, fit.bound + reach) if not slope.side(each)]
-    text = _trend(agreement, quantity)
-    if not rivals or slope.side(fit.bound):
-        return f"{text}, which is neither clearly {slope_text(fit.bound)} nor clearly apart from it"
-    text += (
-        f", which cannot tell {slope_text(fit.bound)} from {either(list(map(slope_text, rivals)))}"
-    )
-    width = max(each.slope.high - each.slope.low for each in agreement.fits)
-    if not math.isfinite(width):
-        return text
-    # Enough for the whole interval to fit twice between the bound and a rival.
-    needed = int(fit.curve.runs.max()) * max((2 * width / reach) ** 2, 2)
-    return f"{text}; about {rounded(needed)} seeds would settle it"
+    if not has_enough(fit.curve):
+        return f"there is too little data for a rate of {quantity}: {notes.why_inconclusive(fit)}"
+    return f"{_trend(agreement, quantity)}, on which no verdict is given"
 
 
 def asks_for_a_rate(fit: Fit) -> bool:
@@ -213,12 +197,13 @@ def _details(agreement: Agreement) -> list[str]:
     details = list(fit.alerts)
     if fit.verdict == NOT_CONVERGED:
         details.append(_for_one(agreement, _why_stuck))
-    if fit.bend:
-        details.append(_for_one(agreement, lambda each: each.bend))
+    for text_of in (notes.why_inconclusive, notes.bend):
+        if text_of(fit) and asks_for_a_rate(fit):
+            details.append(_for_one(agreement, text_of))
     # A remark may end in a count of runs, which differs from group to group.
     remarks: dict[str, dict[Fit, str]] = {}
     for each in agreement.fits:
-        for remark in each.remarks:
+        for remark in notes.remarks(each):
             remarks.setdefault(re.sub(r" \([\d,]+ runs?\)$", "", remark), {})[each] = remark
     for gist in sorted(remarks, key=lambda gist: -len(remarks[gist]))[:MOST_REMARKS]:
         texts = list(remarks[gist].values())
@@ -240,7 +225,7 @@ def _for_one(agreement: Agreement, text_of: Callable[[Fit], str]) -> str:
 
 
 def _why_stuck(fit: Fit) -> str:
-    sizes = fit.curve.x[fit.convergence.unconverged]
+    sizes = fit.curve.x[fit.convergence.unconverged & fit.curve.is_in_window]
     where = f"{fit.along} = {sizes[0]:,}"
     if len(sizes) > 1:
         where = f"{len(sizes)} values of {fit.along}, from {sizes[0]:,} to {sizes[-1]:,}"

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from cdrate.foundation.arrays import Floats, Ints
 from cdrate.foundation.errors import InputError
 from cdrate.rates.fit import Fit
+from cdrate.rates.notes import bend, note
 from cdrate.rates.sample_size import SampleSize
 from cdrate.rates.verdict import MATCHES
 from cdrate.reporting.look import number_text, plain
@@ -39,11 +40,11 @@ def _draw_collapse(panel: Panel) -> None:
     ax, look = panel.ax, panel.look
     fitted = [(fit, pen) for fit, pen in panel if not math.isnan(fit.slope.value)]
     if not fitted:
-        panel.say_empty(wrapped(plain(panel.items[0].note or "no slope"), 40))
+        panel.say_empty(wrapped(plain(note(panel.items[0]) or "no slope"), 40))
         return
     for fit, pen in fitted:
         curve = fit.curve
-        product = np.exp(curve.fitted_logs) / fit.constant.value
+        product = np.exp(curve.fitted_logs) / curve.constant.value
         # A lone fit takes its colours from its second axis.
         second, labels = curve.scales[1].name, curve.coordinates[1]
         for label, style in look.styles(second, labels.tolist()).items():
@@ -54,8 +55,8 @@ def _draw_collapse(panel: Panel) -> None:
             if len(points) and not fitted[1:]:
                 panel.key(look.label(second, label), ls="", **style)
         span = np.array([product[curve.usable].min(), product[curve.usable].max()])
-        ax.plot(span, fit.constant.value * span, color=GUIDE, zorder=1)
-        panel.key("the joint fit" + ", a poor one" * bool(fit.bend))
+        ax.plot(span, curve.constant.value * span, color=GUIDE, zorder=1)
+        panel.key("the joint fit, a poor one" if bend(fit) else "the joint fit")
     curve = fitted[0][0].curve
     factors = [
         (
@@ -64,7 +65,7 @@ def _draw_collapse(panel: Panel) -> None:
             else f"exp({true_minus(f'{slope:.2g}')} {look.symbol(scale.name)})"
         )
         + (f" {log_text(look, scale)}" if scale.log_power else "")
-        for scale, slope in zip(curve.scales, curve.line[1:, 0], strict=True)
+        for scale, slope in zip(curve.scales, curve.coefficients[1:, 0], strict=True)
     ]
     ax.set_xlabel("each group's fitted product of powers" if fitted[1:] else " ".join(factors))
     ax.set_ylabel(quantity_label(panel))
@@ -161,7 +162,8 @@ def usual_exponent(fit: Fit) -> float:
     law = fit.claim.limit_law(fit)
     if law:
         return law.exponent
-    return -fit.bound if fit.verdict == MATCHES else -round(fit.slope.value, 2)
+    slope = fit.bound if fit.verdict == MATCHES else round(fit.slope.value, 2)
+    return -slope / np.nan_to_num(fit.statistic.power, nan=1)
 
 
 def limit_law_sheet(fits: Sequence[Fit], exponent: float | None, groups: int = 0) -> Sheet:

@@ -9,7 +9,7 @@ import xarray as xr
 from cdrate.foundation.errors import warn
 from cdrate.inputs.settings import show
 from cdrate.inputs.settings.values import suggestion
-from cdrate.rates.groups import entry_names
+from cdrate.rates.groups import entry_names, label_key
 from cdrate.reporting.figure_options import BY_VARIABLE, FigureOptions
 from cdrate.store.attributes import Description
 
@@ -44,17 +44,6 @@ def number_text(value: float) -> str:
     return re.sub(r"^(-?\d),(\d{3})(?!,)", r"\1\2", text).replace("-", "\N{MINUS SIGN}")
 
 
-def _key(text: str) -> str:
-    """Return one spelling of a key of `labels`, so that "m = 2.0" and "m=2" are the same."""
-    name, equals, value = (part.strip() for part in text.rpartition("="))
-    is_decimal = re.fullmatch(r"-?\d+\.\d*(e[-+]?\d+)?|-?\d+e[-+]?\d+", value)
-    if is_decimal and float(value).is_integer():
-        value = str(int(float(value)))
-    elif is_decimal:
-        value = repr(float(value))
-    return name + equals + {"True": "true", "False": "false"}.get(value, value)
-
-
 class Look:
     def __init__(
         self, dataset: xr.Dataset, symbols: Mapping[str, str], given: FigureOptions
@@ -67,7 +56,7 @@ class Look:
             [str(name) for name in (*dataset.dims, *dataset.coords) if name != "seed"]
         )
         self.options = given.over(FigureOptions.parse(about.study.get("figures", {})))
-        self._own = {_key(name): text for name, text in (self.options.labels or {}).items()}
+        self._own = {label_key(name): text for name, text in (self.options.labels or {}).items()}
         self._symbols = symbols
         self.has_guides = self.options.guides is not False
 
@@ -77,21 +66,21 @@ class Look:
         for dim in map(str, self.dataset.coords):
             for label in self.labels_of(dim) if dim != "seed" else ():
                 known += [str(label), f"{dim}={label}"]
-        keys = set(map(_key, known))
+        keys = set(map(label_key, known))
         for option in ("labels", "references"):
             for name in getattr(self.options, option) or ():
-                if _key(name) not in keys and name.partition("[")[0] not in keys:
+                if label_key(name) not in keys and name.partition("[")[0] not in keys:
                     warn(
                         f"{option}: these results have no {show(name)}; {suggestion(name, dict.fromkeys(known))}"
                     )
 
     def is_named(self, name: str) -> bool:
         """Whether the user gave a text for this variable or dimension."""
-        return _key(name) in self._own
+        return label_key(name) in self._own
 
     def given_text(self, name: str) -> str | None:
         """Return the user's text for a variable or a dimension, or else its kind's, if either has one."""
-        return self._own.get(_key(name), self._symbols.get(name))
+        return self._own.get(label_key(name), self._symbols.get(name))
 
     def text(self, name: str) -> str:
         """Return what a figure calls a variable or a dimension."""
@@ -111,7 +100,7 @@ class Look:
         """Return the user's text for a value of a dimension, if there is one."""
         if dim == VARIABLE:
             return self.given_text(str(label))
-        return self._own.get(_key(f"{dim}={label}"), self._own.get(_key(str(label))))
+        return self._own.get(label_key(f"{dim}={label}"), self._own.get(label_key(str(label))))
 
     def label(self, dim: str, label: Any, *, alone: bool = False) -> str:
         """Return "m = 2" or the user's text for it. With `alone`, a word needs no dimension before it."""

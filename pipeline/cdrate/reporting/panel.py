@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from cdrate.reporting.look import Look
 from cdrate.reporting.style import GUIDE
 
-POOR_FIT = "*"  # ends a short note
 # In points.
 DODGE_STEP = 2.0
 DODGE_SPAN = 8.0
@@ -50,19 +49,32 @@ class Pen:
         style = {"marker": self.marker, "ls": "", "mfc": face, "zorder": 4} | style
         drawn: list[Any] = self.ax.plot(x, y, color=self.colour, **style)
         if ends:
-            drawn.append(self.ax.vlines(x, ends[0], ends[1], color=self.colour, lw=0.8, zorder=3))
-        # The shift is on the page, so that the data keep their values.
-        step = spread * min(DODGE_STEP, DODGE_SPAN / self.count)
-        inches = step * (self.rank - (self.count - 1) / 2) / 72
-        for artist in drawn:
-            artist.set_transform(
-                self.ax.transData + ScaledTranslation(inches, 0, self.ax.figure.dpi_scale_trans)
+            drawn.append(
+                self.ax.vlines(
+                    x,
+                    ends[0],
+                    ends[1],
+                    color=self.colour,
+                    lw=0.8,
+                    zorder=3,
+                    alpha=style.get("alpha"),
+                )
             )
+        self._dodge(drawn, spread)
         if np.size(y) and style["marker"] == self.marker:
             self.last_y = np.asarray(y)[-1]
 
     def line(self, x: ArrayLike, y: ArrayLike, **style: Any) -> None:
-        self.ax.plot(x, y, **({"color": self.colour, "ls": self.dashes, "zorder": 3} | style))
+        style = {"color": self.colour, "ls": self.dashes, "zorder": 3} | style
+        self._dodge(self.ax.plot(x, y, **style))
+
+    def _dodge(self, artists: list[Any], spread: float = 1.0) -> None:
+        """The shift is on the page, so that the data keep their values."""
+        step = spread * min(DODGE_STEP, DODGE_SPAN / self.count)
+        inches = step * (self.rank - (self.count - 1) / 2) / 72
+        shift = ScaledTranslation(inches, 0, self.ax.figure.dpi_scale_trans)
+        for artist in artists:
+            artist.set_transform(self.ax.transData + shift)
 
     def band(self, x: ArrayLike, low: ArrayLike, high: ArrayLike) -> None:
         self.ax.fill_between(x, low, high, color=self.colour, alpha=0.15, lw=0)

@@ -1,31 +1,29 @@
 """The plot of a rate, and what other plots of fits share."""
 
-import itertools
 import math
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from cdrate.foundation.arrays import Floats, Mask
+from cdrate.foundation.arrays import Mask
 from cdrate.foundation.wording import slope_text
+from cdrate.rates.curve import NO_NOISE
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group, entry_names
+from cdrate.rates.notes import note
 from cdrate.rates.scale import Scale
-from cdrate.rates.verdict import NOT_A_POWER_LAW, NOT_CONVERGED
+from cdrate.rates.verdict import NOT_A_POWER_LAW, NOT_CONVERGED, SLOWER
 from cdrate.reporting.look import VARIABLE, Look, plain
-from cdrate.reporting.panel import POOR_FIT, Panel, Pen
+from cdrate.reporting.panel import Panel, Pen
 from cdrate.reporting.style import GUIDE, PREDICTION, log_axes, log_y, wrapped
 from cdrate.reporting.view import Series, Sheet
 
-GUIDE_DASHES = ("-.", ":")
-# As shares of the axes.
-GUIDE_WIDTH = 0.22
-GUIDE_DROP = 0.24
-GUIDE_MARGIN = 0.04
-MARK_STEP = 0.06
+BOUND: dict[str, Any] = {"ls": "-.", "lw": 0.9}
+FAINT = 0.35
+MARK_STEP = 0.06  # as a share of the axes
 
 
 def shown_labels(group: Group) -> dict[str, Any]:
@@ -89,7 +87,10 @@ def quantity_label(panel: Panel, power: float = 0.0, of_runs: bool = False) -> s
 
 
 def rate_sheet(fits: Sequence[Fit], remark: str = "") -> Sheet:
-    caption = f"Points with {fits[0].level:.0%} intervals, and fitted lines. {remark}".strip()
+    caption = (
+        f"Points with {fits[0].level:.0%} intervals. "
+        f"Each line is drawn over the sizes that its slope rests on. {remark}"
+    ).strip()
     return Sheet("rate", "Rate", caption, series_of(fits), draw_rate, notes="slope")
 
 
@@ -107,7 +108,7 @@ def draw_rate(panel: Panel, power: float = 0.0) -> None:
     ax, first = panel.ax, panel.items[0]
     ax.set(xlabel=panel.look.text(first.along), ylabel=quantity_label(panel, power))
     if not any(((fit.curve.points > 0) & _is_placed(fit)).any() for fit in panel.items):
-        panel.say_empty(wrapped(plain(first.note or "no finite values"), 40))
+        panel.say_empty(wrapped(plain(note(first) or "no finite values"), 40))
         return
     ax.set(xscale="log" if first.scale.is_power else "linear", yscale="log")
     for fit, pen in panel:
@@ -117,13 +118,9 @@ def draw_rate(panel: Panel, power: float = 0.0) -> None:
     )
     ax.update_datalim([(x[0], 1), (x[-1], 1)], updatey=False)
     ax.set_xmargin(0.07)
-    # On a compensated plot, guides would flatten the differences of constants.
-    if (
-        panel.look.has_guides
-        and not power
-        and any(len(fit.curve.usable) > 1 for fit in panel.items)
-    ):
-        panel.later.append(partial(_draw_guides, panel))
+    # On a compensated plot, the bound would flatten the differences of constants.
+    if panel.look.has_guides and not power:
+        _draw_bounds(panel)
     panel.later.append(partial(_draw_infinite, panel))
     may_be_linear = power != 0 or len(x) == 1
     panel.later.append(
@@ -144,20 +141,25 @@ def _draw_fit(panel: Panel, fit: Fit, pen: Pen, power: float) -> None:
     if fit.verdict == NOT_CONVERGED:
         panel.hollow(pen)
     x = curve.x[curve.usable].astype(float)
-    values = np.array([curve.point(at) for at in curve.usable]).reshape(-1, 3).T
-    pen.points(x, *(values * x**power))
-    model, note, short = _model_of(fit, panel.look)
-    if fit.verdict in (NOT_CONVERGED, NOT_A_POWER_LAW):
-        note += f", {fit.verdict.replace('-', ' ')}"
-    is_bent = fit.verdict == NOT_A_POWER_LAW and not fit.levels_off
-    pen.note, pen.short_note = note, "" if pen.is_hollow else "bends" if is_bent else short
-    if pen.is_hollow or (
-        is_bent and not fit.shape.has_log_factor
-    ):  # a fitted line would suggest a rate
-        pen.line(x, values[0] * x**power, lw=0.6)
-    elif len(x) > 1:
-        between = (np.geomspace if fit.scale.is_power else np.linspace)(x[0], x[-1])
-        pen.line(between, model(between) * between**power)
+    values = np.array([curve.point(at) for at in curve.usable]).reshape(-1, 3).T * x**power
+    has_a_line = fit.verdict not in (NOT_CONVERGED, NOT_A_POWER_LAW) and len(x) > 1
+    counts = (
+        (curve.weights[curve.usable] >= 0.5) | (not has_a_line) | (curve.errors_from == NO_NOISE)
+    )
+    if not counts.all():
+        pen.points(x[~counts], *values[:, ~counts], alpha=FAINT)
+        panel.key("counts little for the slope", ls="", marker="o", alpha=FAINT)
+    pen.points(x[counts], *values[:, counts])
+    pen.note, pen.short_note = _notes_on(fit, panel.look)
+    between = np.geomspace if fit.scale.is_power else np.linspace
+    if has_a_line:
+        span = between(x[counts][0], x[-1])
+        pen.line(span, curve.constant.value * fit.scale.factor(span, fit.slope.value) * span**power)
+    elif fit.levels_off and fit.shape.floor.has_rate:
+        span = between(x[0], x[-1])
+        pen.line(span, fit.shape.floor.at(span**fit.scale.direction) * span**power)
+    else:  # a fitted line would suggest a rate
+        pen.line(x, values[0], lw=0.6)
     if fit.prediction and len(x):
         span = x if len(x) > 1 else x * [0.9, 1.1]
         pen.line(span, fit.prediction.at(span) * span**power, **PREDICTION)
@@ -170,35 +172,26 @@ def _draw_fit(panel: Panel, fit: Fit, pen: Pen, power: float) -> None:
         panel.key("left out of the line", ls="", marker="x")
 
 
-def _number(fit: Fit) -> str:
-    return (
-        "" if math.isnan(fit.slope.value) else true_minus(f"{fit.slope.value:.{fit.digits - 1}f}")
-    )
-
-
-def _model_of(fit: Fit, look: Look) -> tuple[Callable[[Floats], Floats], str, str]:
-    """Return the model that describes the curve best, with a long and a short note on it."""
-    floor, factor, scale = fit.shape.floor, fit.shape.log_factor, fit.scale
-    sign = scale.direction
+def _notes_on(fit: Fit, look: Look) -> tuple[str, str]:
+    """Return a long and a short note on a curve."""
+    floor, slope, digits = fit.shape.floor, fit.slope, fit.digits - 1
+    if fit.verdict == NOT_CONVERGED:
+        return "not converged", ""
     if fit.levels_off and floor.has_rate:
-        note = true_minus(f"slope {-sign * floor.b:.2f} to a floor of {floor.c.value:.2g}")
-        return lambda x: floor.at(x**sign), note, "floor"
+        order = -fit.scale.direction * floor.b
+        return true_minus(f"slope {order:.2f}") + f" to a floor of {floor.c.value:.2g}", "floor"
     if fit.levels_off:
-        return lambda x: np.full(len(x), floor.c.value), f"level at {floor.c.value:.2g}", "floor"
-    if fit.bend and fit.shape.has_log_factor:
-        note = (
-            true_minus(f"slope {-sign * factor.b.value:.2f}")
-            + f" with log$^{{{factor.c.value:.1f}}}$"
-        )
-        return lambda x: factor.at(x**sign), note, _number(fit) + POOR_FIT
-    slope = fit.slope.value
-    number = _number(fit)
-    note = number and f"slope {number}" + (
-        f" with {log_text(look, scale)}" if scale.log_power else ""
-    )
-    note += ", a poor fit" * bool(fit.fits_badly and fit.verdict != NOT_A_POWER_LAW)
-    short = number + POOR_FIT * bool(fit.fits_badly and number)
-    return lambda x: fit.constant.value * scale.factor(x, slope), note, short
+        return f"level at {floor.c.value:.2g}", "floor"
+    if fit.verdict == NOT_A_POWER_LAW:
+        return "not a power law", "bends"
+    if math.isnan(slope.value):
+        return "", ""
+    long, short = f"slope {true_minus(slope.text(digits))}", true_minus(f"{slope.value:.{digits}f}")
+    if fit.scale.log_power:
+        long += f" with {log_text(look, fit.scale)}"
+    if not math.isnan(slope.low):
+        short += f" \N{PLUS-MINUS SIGN} {(slope.high - slope.low) / 2:.{digits}f}"
+    return long, short
 
 
 def _draw_infinite(panel: Panel) -> None:
@@ -217,43 +210,42 @@ def _draw_infinite(panel: Panel) -> None:
         low, high = ax.get_ylim()
         room = (high / low) ** (1.5 * MARK_STEP)
         at_top = label == "infinite"
-        ax.set_ylim((low, high * room) if at_top else (low / room, high))
+        ax.set_ylim((low, high * room) if at_top else (low / room, high), auto=None)
         arrow: dict[str, Any] = {"ls": "", "marker": f"${marker}$", "ms": 6}
         for x, pen in series:
             pen.points(x, np.full(len(x), high * room**0.5 if at_top else low / room**0.5), **arrow)
         panel.key(label, **arrow)
 
 
-def _draw_guides(panel: Panel) -> None:
-    """Draw short strokes in the lower left corner, below the data, so that no one reads their height."""
-    ax, fit = panel.ax, panel.items[0]
-    guides, scale = fit.claim.guides(fit), fit.scale
-    if not guides:
-        return
-    left, right = scale.positions(np.array(ax.get_xlim()))
-    bottom, top = np.log(ax.get_ylim())
-    steepest = max(map(abs, guides.values())) or 1
-    start = left + GUIDE_MARGIN * (right - left)
-    width = GUIDE_WIDTH * (right - left)
-    # Flat data would turn the strokes upright: widen the view to keep them a fair size.
-    height = max(top - bottom, steepest * width / GUIDE_DROP / 2)
-    bottom, top = (bottom + top - height) / 2, (bottom + top + height) / 2
-    width = min(width, GUIDE_DROP * height / steepest)
-    nearby = [
-        np.log(y)
-        for line in ax.lines
-        for x, y in np.asarray(line.get_xydata())
-        if y > 0 and scale.positions(np.array(x)) <= start + 2 * width
-    ]
-    clear = min(nearby, default=top) - 2 * GUIDE_MARGIN * height
-    drop = steepest * width
-    bottom = min(bottom, clear - drop - GUIDE_MARGIN * height)
-    ax.set_ylim(np.exp(bottom), np.exp(top))
-    base = bottom + GUIDE_MARGIN * height
-    log_x = np.array([0, width])
-    for (label, slope), dashes in zip(guides.items(), itertools.cycle(GUIDE_DASHES)):
-        heights = np.exp(base + (drop if slope < 0 else 0) + slope * log_x)
-        x = np.exp(start + log_x) if scale.is_power else start + log_x
-        ax.plot(x, heights, color=GUIDE, ls=dashes, scalex=False)
-        without = ", without the log" if scale.log_power else ""
-        panel.key(f"slope {true_minus(label)}{without}", ls=dashes)
+def _draw_bounds(panel: Panel) -> None:
+    """Draw K x^bound across all sizes, with the least K that covers the curves which keep to the bound.
+
+    If none does, the line starts at the curves' first points, and they rise above it.
+    """
+    fits = [fit for fit in panel.items if len(fit.curve.usable) > 1 and not math.isnan(fit.bound)]
+    for bound in dict.fromkeys(fit.bound for fit in fits):
+        own = [fit for fit in fits if fit.bound == bound]
+        scale = own[0].scale
+        covered = [
+            fit for fit in own if fit.verdict not in (SLOWER, NOT_CONVERGED, NOT_A_POWER_LAW)
+        ]
+        firsts = [(fit.curve, fit.curve.usable[:1]) for fit in own]
+        constant = max(
+            [fit.envelope(fit.curve.points[:, None]) for fit in covered]
+            or [
+                (curve.points[at] / scale.factor(curve.x[at], bound)).item() for curve, at in firsts
+            ]
+        )
+        sizes = np.concatenate([fit.curve.x[fit.curve.usable] for fit in own]).astype(float)
+        x = (np.geomspace if scale.is_power else np.linspace)(sizes.min(), sizes.max())
+        is_shared = len(own) == len(fits)
+        colour = GUIDE if is_shared else next(pen.colour for fit, pen in panel if fit is own[0])
+        panel.ax.plot(x, constant * scale.factor(x, bound), color=colour, zorder=2, **BOUND)
+        if scale.is_power:
+            formula = power_text(panel.look, scale.name, bound)
+        else:
+            formula = f"exp({true_minus(f'{bound:.3g}')} {panel.look.symbol(scale.name)})"
+        if scale.log_power:
+            formula += f" {log_text(panel.look, scale)}"
+        whose = "the theorem's" if own[0].claim.is_theorem(own[0]) else "the"
+        panel.key(f"{whose} bound, $K$ {formula}", color=colour, **BOUND)

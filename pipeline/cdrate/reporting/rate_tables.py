@@ -41,7 +41,12 @@ class RateTables:
             verdict=frame["verdict"],
         )
         first = self.fits[0]
-        caption = f"Slope of the log {first.statistic.name} with its {self.percent} interval."
+        caption = f"Slope of the log {first.statistic.name}{'' if first.curve.is_one_line else ' in the limit'}"
+        caption += (
+            "." if frame["slope_low"].isna().all() else f", with its {self.percent} interval."
+        )
+        if len(set(frame["bound"].dropna())) > 1:
+            shown.insert(len(self.labels) + 1, "bound", frame["bound"], allow_duplicates=True)
         if first.tuning:
             best = [fit.best_slope.text() for fit in self.fits]
             shown.insert(len(self.labels) + 1, "best slope", pd.Series(best), allow_duplicates=True)
@@ -60,7 +65,7 @@ class RateTables:
         return Table("counts", "Run counts", caption, self.frame[columns])
 
     def checks(self) -> Table:
-        checks = ["slope", "slope_se", "slope_without_smallest", "lack_of_fit_p"]
+        checks = ["slope", "slope_se", "overall_slope", "slope_without_smallest", "lack_of_fit_p"]
         checks += [
             "floor_a",
             "floor_b",
@@ -94,7 +99,7 @@ class RateTables:
                 shown = shown.assign(local_slope=with_interval(frame, "local_slope", 2))
         caption = (
             "The statistic with its Monte Carlo standard error, the slope to the next point, and the "
-            "slope onward."
+            "slope onward. `weight` is the share of the averaged fits that use the point."
         )
         return Table("curve", "Points and local slopes", caption, frame, shown)
 

@@ -8,6 +8,7 @@ import xarray as xr
 
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
+from cdrate.rates.curve import NO_NOISE, RESIDUALS
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.fitting import fits_of, stated_options
 from cdrate.rates.options import FitOptions
@@ -71,11 +72,11 @@ class RateView(View):
         """The number of sentences on rates in the headline."""
         return 3
 
-    def headline(self) -> str:
+    def headline(self) -> list[str]:
         sentences = [size_finding(size).sentence for size in self.sizes[:MOST_SIZES_QUOTED]]
         if others := self.sizes[MOST_SIZES_QUOTED:]:
             sentences.append(f"The table has {counted(len(others), 'more size')}.")
-        return " ".join(filter(None, [*sentences, headline(self.agreed, self.most_quoted)]))
+        return sentences + headline(self.agreed, self.most_quoted)
 
     def findings(self) -> list[Finding]:
         stated = len(quoted(self.agreed, self.most_quoted))
@@ -141,8 +142,10 @@ class RateView(View):
             sheets.append(rate_plots.rate_sheet(self.drawn, self.rate_caption))
         if first.tuning:
             sheets.append(form_plots.best_sheet(self.filled))
-        if first.scale.is_power and not isinstance(first.statistic, Bias) and not self.sizes:
-            rated = [fit for fit in self.filled if fit.of == first.of and has_rate(fit)]
+        is_of_errors = first.statistic.power == 1 and not isinstance(first.statistic, Bias)
+        if first.scale.is_power and is_of_errors and not self.sizes:
+            names = self.options.of or stated_options(self.dataset).of or [first.of]
+            rated = [fit for fit in self.filled if fit.of in names and has_rate(fit)]
             sheets.append(form_plots.limit_law_sheet(rated[:MOST_LAWS], None, len(rated)))
         return sheets
 
@@ -168,12 +171,26 @@ class RateView(View):
         scales = first.curve.scales
         axes = " and ".join(f"log {each.name}" if each.is_power else each.name for each in scales)
         factors = " ".join(scale.log_formula for scale in scales if scale.log_power)
-        bounds = [scale.formula(scale.bound) for scale in scales if not math.isnan(scale.bound)]
+        bounds = dict.fromkeys(
+            fit.scale.formula(fit.bound) for fit in self.fits if not math.isnan(fit.bound)
+        )
+        divided = f", divided by {factors}," if factors else ""
         text = (
             f"We regressed the log of the {first.statistic.in_words} of {first.name} over "
-            f"{self.dataset['seed'].size:,} seeds{f', divided by {factors},' if factors else ''} "
-            f"on {axes}, with {first.statistic.intervals}."
+            f"{counted(self.dataset['seed'].size, 'seed')}{divided} on {axes}"
         )
+        if first.curve.errors_from == NO_NOISE:
+            text += ". The values have no noise, so we report the last local order."
+        else:
+            is_of_seeds = first.curve.errors_from != RESIDUALS
+            text += f", with {first.statistic.intervals if is_of_seeds else 'errors from the residuals'}."
+        if first.curve.is_averaged:
+            text += (
+                " The slope is that in the limit: the median of an average of generalised least-squares "
+                "fits, which drop small sizes or add a second-order term, weighted as by Jay & Neil (2021)."
+            )
+        elif first.scale.window and not first.curve.is_in_window.all():
+            text += " The line is over the sizes from {:g} to {:g}.".format(*first.scale.window)
         if first.tuning:
             text += f" Each replicate chose its own best {first.tuning.name}."
         if bounds:

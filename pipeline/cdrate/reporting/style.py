@@ -79,14 +79,29 @@ def house_style() -> Iterator[None]:
 class PaperFigure(Figure):
     """A Matplotlib figure that is saved with its fonts embedded, and that a notebook shows."""
 
-    def savefig(self, *arguments: Any, **options: Any) -> None:
-        with house_style():
-            super().savefig(*arguments, **options)
+    def savefig(self, fname: Any, **options: Any) -> None:
+        settings = _for_pages(fname) if hasattr(fname, "get_pagecount") else {}
+        with house_style(), mpl.rc_context(settings):
+            super().savefig(fname, **options)
 
     def _repr_png_(self) -> bytes:
         picture = io.BytesIO()
         self.savefig(picture, format="png", dpi=130)
         return picture.getvalue()
+
+
+def _for_pages(pages: Any) -> Any:
+    """Return the font type for a page of a PdfPages, whose pages must all have the type in force as it closes."""
+    if not pages.get_pagecount():  # so the file can have ours
+        users, close = mpl.rcParams["pdf.fonttype"], pages.close
+        mpl.rcParams["pdf.fonttype"] = SETTINGS["pdf.fonttype"]
+
+        def close_and_restore() -> None:
+            close()
+            mpl.rcParams["pdf.fonttype"] = users
+
+        pages.close = close_and_restore
+    return {"pdf.fonttype": mpl.rcParams["pdf.fonttype"]}
 
 
 def save(figure: Figure, target: Any, kind: str) -> None:

@@ -65,16 +65,16 @@ class View(ABC):
         self.dataset = dataset
         self.about = Description.of(dataset.attrs)
 
-    def headline(self) -> str:
-        """Two or three sentences that an author could quote; empty where the findings are that."""
-        return ""
+    def headline(self) -> list[str]:
+        """A few sentences that an author could quote; none where the findings are that."""
+        return []
 
     @abstractmethod
     def findings(self) -> list[Finding]: ...
 
     def further_findings(self) -> list[Finding]:
         """Return the findings without what the headline has said."""
-        headline = self.headline()
+        headline = " ".join(self.headline())
         trimmed = (
             finding._replace(
                 sentence="" if finding.is_in_headline else finding.sentence,

@@ -17,6 +17,7 @@ from cdrate.store.damage import find_damage
 from cdrate.store.generations import first_generation, next_generation
 from cdrate.store.layout import DONE, NOT_REQUESTED, STATUS, Layout
 from cdrate.store.migrations import fault_names, fault_variable, faults_in
+from cdrate.store.request import cells_of
 from cdrate.store.revising import selected
 from cdrate.store.writer import StoreWriter
 
@@ -127,7 +128,8 @@ def _named(source: CellSource) -> np.ndarray:
     store = source.store
     if store.header.shard:
         grid = {axis.name: list(axis.labels) for axis in store.header.shard_grid}
-        return selected(store.layout, grid) if grid else np.ones(store.layout.shape, dtype=bool)
+        cells = cells_of(store.header.study, store.layout)
+        return cells & selected(store.layout, grid) if grid else cells
     return store.whole(STATUS, source.damaged) != NOT_REQUESTED
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from cdrate.foundation.arrays import Array, Mask
 from cdrate.foundation.errors import InputError
+from cdrate.inputs.settings.rules import Rule
 from cdrate.store.attributes import Json, Selection
 from cdrate.store.cells import CellStore, positions_in
 from cdrate.store.comparing import Unrepeatable
@@ -33,14 +34,24 @@ class Request:
 
     def cells(self) -> Mask:
         """Those that it names, in its own layout."""
-        if self.shard is None:
-            return np.ones(self.layout.shape, dtype=bool)
-        return self.shard.cells(self.layout)
+        cells = cells_of(self.study, self.layout)
+        return cells & self.shard.cells(self.layout) if self.shard else cells
 
     def cells_in(self, whole: Layout) -> Mask:
         mask = np.zeros(whole.shape, dtype=bool)
         mask[np.ix_(*positions_in(whole, self.layout))] = self.cells()
         return mask
+
+
+def cells_of(study: Json, layout: Layout) -> Mask:
+    """Return the cells of a grid that its study asks for: all, unless its seeds follow n."""
+    cells = np.ones(layout.shape, dtype=bool)
+    seeds = study.get("grid", {}).get("seeds")
+    if isinstance(seeds, dict):
+        counts = [Rule.parse(seeds).whole_at(n) for n in layout.axis("n").labels]
+        by_n = np.moveaxis(cells, layout.axes.index(layout.axis("n")), -2)
+        by_n &= layout.axis("seed").array() < np.array(counts)[:, None]
+    return cells
 
 
 class Standing(NamedTuple):

@@ -7,17 +7,18 @@ import numpy as np
 import xarray as xr
 
 from cdrate.cd.theory.records import Theory
-from cdrate.experiments.cd.results.claim import BARE_ARRAY, CD_CLAIM, EXACT_ERRORS, is_from_a_store
+from cdrate.experiments.cd.results.claim import CD_CLAIM
 from cdrate.experiments.cd.results.theory_tables import theory_tables
 from cdrate.experiments.cd.results.view import CdView
+from cdrate.experiments.parametric.claim import EXACT_ERRORS
 from cdrate.experiments.parametric.kind import ParametricKind
-from cdrate.rates.groups import as_dataset
 from cdrate.reporting.tables import Table
 from cdrate.store.attributes import Json
 from cdrate.store.layout import Layout
 
 NORMAL_QUARTILE_RANGE = 1.349
 NORMAL_95 = 1.96
+AVERAGE_OVER_LINE = 1.7  # the usual width of the limit's interval, over that of one line
 MOST_SEEDS_FORECAST = 1e18
 
 
@@ -40,9 +41,9 @@ class CdKind(ParametricKind):
     )
     precision_of = ("delta", *EXACT_ERRORS, "delta_last", "delta_target")
 
-    def array_cautions(self, array: xr.DataArray) -> list[str]:
-        is_of_runs = array.name not in EXACT_ERRORS and is_from_a_store(as_dataset(array))
-        return [BARE_ARRAY] if is_of_runs else []
+    def recognises(self, dataset: xr.Dataset) -> bool:
+        """Arithmetic drops most attributes, but coordinates keep theirs."""
+        return "n" in dataset.coords and dataset["n"].attrs.get("long_name") == "sample size"
 
     def theory_tables(self, theory: Json, layout: Layout) -> list[Table]:
         dims = [dim for dim in layout.dims if dim not in ("n", "seed")]
@@ -56,6 +57,8 @@ class CdKind(ParametricKind):
             return None
         sigma = max(math.log(law["q75"] / law["q25"]) for law in laws) / NORMAL_QUARTILE_RANGE
         log_n = np.log(layout.axis("n").array().astype(float))
-        variance_with_one_seed = math.pi / 2 * sigma**2 / (log_n.var() * len(log_n))
+        variance_with_one_seed = (
+            AVERAGE_OVER_LINE**2 * math.pi / 2 * sigma**2 / (log_n.var() * len(log_n))
+        )
         seeds = variance_with_one_seed * (NORMAL_95 / max(half_width, 1e-9)) ** 2
         return math.ceil(min(seeds, MOST_SEEDS_FORECAST))

@@ -24,7 +24,6 @@ from cdrate.cd.theory.records import AtSize, GroupTheory, Theory
 from cdrate.cd.theory.targets import NO_TARGET, is_biased
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.cd.limit_laws import SKIPPED, SharedTheory, limit_key
-from cdrate.experiments.grid import grid_warnings
 from cdrate.experiments.parametric.theory import (
     LOCAL_ESTIMATES,
     MAX_NAMES,
@@ -72,7 +71,6 @@ def predict(design: Design) -> Theory:
 
 def _study_warnings(design: Design, groups: int) -> list[str]:
     warnings = [] if design.population.has_long_pilots else design.population.warnings()
-    warnings += grid_warnings(design.axis("n").labels, len(design.axis("seed")))
     if math.isinf(design.model.statistic_bound):
         warnings.append(
             "this family's phi is unbounded, which breaks (A1): the theorem does not cover it"

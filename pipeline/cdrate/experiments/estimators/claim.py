@@ -1,5 +1,7 @@
 """What a fit of rival estimators tests, and what it says beside the slope."""
 
+import json
+
 import numpy as np
 
 from cdrate.cd.theory.records import ScaledLaw
@@ -23,6 +25,8 @@ from cdrate.rates.evidence import Convergence, Prediction
 from cdrate.rates.fit import Fit
 from cdrate.rates.verdict import FASTER
 
+# On the coordinate `estimator`, which keeps it in a lone array: the labels that are no runs of CD.
+WITHOUT_RUNS = "cdrate_without_runs"
 ESTIMATE_OF = {"delta": "theta_hat", TO_TARGET: "theta_hat"}
 
 
@@ -40,6 +44,15 @@ class EstimatorsClaim(ParametricClaim):
             return convergence(fit)
         return Convergence.unchecked(group, "exact" if runs.setting("kind") else "none")
 
+    def may_be_of_runs(self, fit: Fit) -> bool:
+        coordinate = fit.group.source.dataset.coords.get("estimator")
+        others = (
+            json.loads(coordinate.attrs.get(WITHOUT_RUNS, "[]")) if coordinate is not None else []
+        )
+        is_known = Runs(fit.group).definition and not Runs(fit.group).setting("schedule")
+        has_no_runs = is_known or fit.group.labels.get("estimator") in others
+        return super().may_be_of_runs(fit) and not has_no_runs
+
     def scaled_law(self, fit: Fit) -> ScaledLaw | None:
         theory = fit.group.theory
         is_curved = theory.get("follows_n") or (fit.of != TO_TARGET and theory["target_error"])
@@ -56,7 +69,7 @@ class EstimatorsClaim(ParametricClaim):
     def objection(self, fit: Fit, verdict: str) -> str:
         if fit.of == "seconds":
             return ""
-        if (objection := self.hidden_objection(fit, verdict)) or verdict == FASTER:
+        if (objection := self.shared_objection(fit, verdict)) or verdict == FASTER:
             return objection
         if fit.convergence.check == "movement":
             return "with no exact limit, a run that is stuck could give this slope"

@@ -10,7 +10,6 @@ from cdrate.cd.theory.causes import ONLY_A_REFERENCE
 from cdrate.cd.theory.laws import error_sizes, scaled_law
 from cdrate.cd.theory.sampled import is_unidentified
 from cdrate.experiments.estimators.experiment import NO_LAW, EstimatorsExperiment
-from cdrate.experiments.grid import grid_warnings
 from cdrate.experiments.parametric.theory import (
     LOCAL_ESTIMATES,
     MAX_NAMES,
@@ -28,13 +27,10 @@ from cdrate.store.layout import Point
 
 
 def predictions(experiment: EstimatorsExperiment) -> Json:
-    layout = experiment.layout
     population = experiment.population
     points = itertools.product(population.truths, experiment.estimators)
     groups = [_group(experiment, {"truth": truth, "estimator": name}) for truth, name in points]
-    warnings = population.warnings() + grid_warnings(
-        layout.axis("n").labels, len(layout.axis("seed"))
-    )
+    warnings = population.warnings()
     for group in groups:
         label = f"truth={group['key']['truth']} " * population.swept + group["key"]["estimator"]
         warnings += [f"{label}: {text}" for text in group["warnings"]]

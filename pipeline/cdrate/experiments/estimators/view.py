@@ -21,7 +21,7 @@ from cdrate.experiments.parametric.efficiency import (
 from cdrate.experiments.parametric.losses import TO_TARGET, TRUTH
 from cdrate.experiments.parametric.model_text import model_text
 from cdrate.foundation.arrays import Ints
-from cdrate.foundation.wording import counted
+from cdrate.foundation.wording import counted, either
 from cdrate.inputs.code.usercode import is_own_code
 from cdrate.rates.curve import Interval
 from cdrate.rates.fit import Claim, Fit
@@ -30,7 +30,6 @@ from cdrate.rates.frames import NoReferenceError, reference_of, with_convergence
 from cdrate.rates.groups import Group, groups_of, label_text
 from cdrate.rates.options import FitOptions
 from cdrate.rates.statistics import MEDIAN
-from cdrate.reporting.agreement import either
 from cdrate.reporting.findings import asks_for_a_rate
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table, with_interval
@@ -45,8 +44,8 @@ class EstimatorsView(RateView):
     def ranking(self) -> pd.DataFrame:
         return efficiency_table(self.dataset, self.claim, self.reference)
 
-    def headline(self) -> str:
-        return " ".join(filter(None, [*self._ranking_sentences, super().headline()]))
+    def headline(self) -> list[str]:
+        return self._ranking_sentences + super().headline()
 
     @property
     def most_quoted(self) -> int:

@@ -21,15 +21,15 @@ def likely_axis(choices: Sequence[str]) -> str:
 
 
 def with_defaults(given: FitOptions, axes: Sequence[Axis]) -> FitOptions:
-    """Fill in the variable and the statistic, and the axis where there is one clear choice."""
+    """Fill in the variable, and the axis where there is one clear choice."""
     if set(given.given) == {"reference"}:  # it only says what to compare with
         return given
-    choices = [name for name in numeric_axes(axes) if name != given.best_over]
+    choices = [name for name in numeric_axes(axes) if name not in (given.best_over or ())]
     if given.along is None and not choices:
         raise SettingError("along", "a rate needs a list of numbers under [grid]; add one")
     if given.along is None and SAMPLE_SIZE not in choices and len(choices) > 1:
         raise SettingError("along", f"missing; use one of: {', '.join(choices)}")
-    usual = {"of": LONE_NAME, "along": likely_axis(choices), "statistic": "median"}
+    usual = {"of": LONE_NAME, "along": likely_axis(choices)}
     return FitOptions.parse(usual | given.given)
 
 

@@ -39,9 +39,9 @@ class SummaryView(View):
         pairings = self.about.fixed.get("paired", {})
         return [dim for dim in self.summary.dims if pairings.get(dim) or not self.about.study]
 
-    def headline(self) -> str:
+    def headline(self) -> list[str]:
         entries = itertools.islice(self.summary.frame.groupby("variable", sort=False), MOST_QUOTED)
-        return " ".join(self._means(f"The mean of {name}", rows) for name, rows in entries)
+        return [self._means(f"The mean of {name}", rows) for name, rows in entries]
 
     def findings(self) -> list[Finding]:
         summary = self.summary

@@ -1,5 +1,6 @@
 """Training studies, and studies of SPD's rate, as kinds of experiment."""
 
+import math
 from pathlib import Path
 
 import xarray as xr
@@ -27,12 +28,11 @@ SPD_CLAIM = Claim(
         "squared_gradient": r"squared gradient $\Vert\nabla f\Vert^2$",
     },
 )
-# A variable that the user names is held to the default claim of `fit_rate`.
 NO_CLAIM = Claim(
     variables=(),
     along="n",
     statistic="median",
-    bound=-1 / 3,
+    bound=math.nan,
     refusal=(
         "a training study has no rate to fit; `cdrate fit STORE` prints its log-likelihoods, "
         "and `training_tables` returns them"

@@ -1,6 +1,5 @@
 """What the claims about an estimate of theta have in common."""
 
-import math
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -19,7 +18,7 @@ from cdrate.experiments.parametric.losses import (
 from cdrate.experiments.parametric.mixing import group_doubt
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.normal import ROOT_N
-from cdrate.foundation.wording import counted, slope_text
+from cdrate.foundation.wording import counted
 from cdrate.rates.evidence import LimitSample
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.groups import Group
@@ -27,9 +26,14 @@ from cdrate.rates.loss import Loss
 from cdrate.rates.options import LossArgument
 from cdrate.rates.statistics import Bias
 from cdrate.rates.verdict import FASTER
-from cdrate.store.attributes import Json
+from cdrate.store.attributes import Description, Json
 
 OTHER_ESTIMATORS = ("delta_mle", "delta_mple")
+EXACT_ERRORS = ("delta_limit", *OTHER_ESTIMATORS)
+UNCHECKED = (
+    "these values alone cannot show whether their runs converged; pass the whole Dataset, as in "
+    'fit_rate(ds) or fit_rate(ds.assign(mine=...), "mine")'
+)
 SETTING_SYMBOLS = {"n": "sample size $n$", "m": "$m$", "beta": r"inverse temperature $\beta$"}
 ESTIMATE_SYMBOLS = {
     "theta_hat": r"\hat\theta_n",
@@ -54,6 +58,12 @@ class ParametricClaim(Claim):
 
     def has_estimate(self, of: str) -> bool:
         return of in self.estimates
+
+    def has_bound(self, of: str, dataset: xr.Dataset) -> bool:
+        """It is one on errors. A user's own variable within a store's Dataset is taken for one."""
+        layout = Description.of(dataset.attrs).layout
+        is_users_own = layout is not None and not layout.has_variable(of)
+        return self.has_estimate(of) or of.endswith("distance") or is_users_own
 
     def loss(self, given: LossArgument, dataset: xr.Dataset) -> Loss:
         return read_loss(given, dataset)
@@ -98,10 +108,16 @@ class ParametricClaim(Claim):
             if key not in unremarkable
         ]
 
-    def hidden_objection(self, fit: Fit, verdict: str) -> str:
-        """Return why hidden units stand in the way of a verdict, if they do."""
+    def may_be_of_runs(self, fit: Fit) -> bool:
+        """Whether the values may come from runs of CD, and were taken out of their store's Dataset."""
+        return fit.of not in EXACT_ERRORS and not fit.group.has("movement")
+
+    def shared_objection(self, fit: Fit, verdict: str) -> str:
+        """Return why unseen runs or hidden units stand in the way of a verdict, if they do."""
         if _is_about_lost_parameters(self, fit):
             return fit.group.theory["unidentified"]
+        if fit.convergence.check == "none" and self.may_be_of_runs(fit):
+            return UNCHECKED
         if verdict == FASTER:  # which nothing here could feign
             return ""
         if "unidentified" in fit.group.theory and fit.convergence.check == "none":
@@ -118,12 +134,6 @@ class ParametricClaim(Claim):
                 "which the table `bias` has"
             )
         return alerts
-
-    def guides(self, fit: Fit) -> dict[str, float]:
-        usual = ROOT_N * fit.order
-        is_usual = self.has_estimate(fit.of) and fit.along == "n" and fit.scale.is_power
-        is_new = is_usual and not math.isnan(usual) and usual != fit.bound
-        return super().guides(fit) | ({slope_text(usual): usual} if is_new else {})
 
 
 def _is_about_lost_parameters(claim: ParametricClaim, fit: Fit) -> bool:

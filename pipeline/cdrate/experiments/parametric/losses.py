@@ -164,7 +164,7 @@ def predicted_line(fit: Fit, law: ScaledLaw) -> Prediction | None:
         constant = float(statistic.of(sample.draws[None])[0])
     else:
         return None
-    return Prediction(constant, law["slope"] * loss.order)
+    return Prediction(constant, law["slope"] * fit.order)
 
 
 def _is_whole(fit: Fit) -> bool:

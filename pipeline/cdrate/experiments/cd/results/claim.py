@@ -2,10 +2,9 @@
 
 import math
 
-import xarray as xr
-
 from cdrate.cd.theory.records import ScaledLaw
 from cdrate.experiments.parametric.claim import (
+    EXACT_ERRORS,
     OTHER_ESTIMATORS,
     SETTING_SYMBOLS,
     ParametricClaim,
@@ -26,14 +25,12 @@ from cdrate.experiments.parametric.theory import (
     slower_than_root_n,
     too_early,
 )
-from cdrate.foundation.normal import ROOT_N
 from cdrate.inference.reasons import REASONS
 from cdrate.rates.evidence import Convergence, Prediction
 from cdrate.rates.fit import Fit
 from cdrate.rates.verdict import NOT_A_POWER_LAW
 from cdrate.store.layout import DONE
 
-EXACT_ERRORS = ("delta_limit", *OTHER_ESTIMATORS)
 ESTIMATES = {
     "delta": "theta_bar",
     "delta_last": "theta_last",
@@ -43,16 +40,6 @@ ESTIMATES = {
     "delta_mple": "theta_mple",
 }
 OFF_THE_LINE = 0.05
-BARE_ARRAY = (
-    "a bare array cannot show whether its runs converged; pass the whole Dataset, as in fit_rate(ds) "
-    'or fit_rate(ds.assign(mine=...), "mine")'
-)
-
-
-def is_from_a_store(dataset: xr.Dataset) -> bool:
-    """Arithmetic drops most attributes, but coordinates keep theirs."""
-    has_our_sizes = "n" in dataset.coords and dataset["n"].attrs.get("long_name") == "sample size"
-    return has_our_sizes or dataset.attrs.get("experiment") == "cd"
 
 
 class CdClaim(ParametricClaim):
@@ -65,11 +52,7 @@ class CdClaim(ParametricClaim):
 
     def is_theorem(self, fit: Fit) -> bool:
         has_hidden_units = fit.group.source.about.study.get("model", {}).get("family") == "rbm"
-        return (
-            is_from_a_store(fit.group.source.dataset)
-            and not has_hidden_units
-            and super().is_theorem(fit)
-        )
+        return not has_hidden_units and super().is_theorem(fit)
 
     def is_covered(self, fit: Fit) -> bool:
         return (
@@ -98,7 +81,7 @@ class CdClaim(ParametricClaim):
 
     def objection(self, fit: Fit, verdict: str) -> str:
         group = fit.group
-        if objection := self.hidden_objection(fit, verdict):
+        if objection := self.shared_objection(fit, verdict):
             return objection
         check = fit.convergence.check
         no_theory = not any("converges" in entry for entry in group.theory.get("by_n", []))
@@ -111,9 +94,6 @@ class CdClaim(ParametricClaim):
             return "runs that start at the truth can look converged when stuck, and nothing here can tell"
         if _obstacle(fit) or verdict not in AGAINST_ROOT_N:
             return _obstacle(fit)
-        unchecked = check == "none" and fit.of not in EXACT_ERRORS and not group.has(DONE.name)
-        if unchecked and is_from_a_store(group.source.dataset) and fit.slope.side(ROOT_N) > 0:
-            return BARE_ARRAY
         has_limit_law = fit.of in ESTIMATES and not Runs(group).method.is_one_pass
         return group_doubt(group) or (too_early(fit) if has_limit_law else "")
 
