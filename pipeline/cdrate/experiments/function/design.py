@@ -7,7 +7,7 @@ from typing import Self
 from cdrate.engine.experiment import Experiment
 from cdrate.experiments.fit_table import numeric_axes
 from cdrate.experiments.function.claim import likely_axis
-from cdrate.experiments.function.experiment import SMALLEST_COST, Caller, FunctionExperiment
+from cdrate.experiments.function.experiment import SMALLEST_COST, FunctionExperiment
 from cdrate.experiments.function.outputs import (
     Forms,
     forms_in,
@@ -54,10 +54,6 @@ class FunctionDesign:
         return Layout("function", NUMERICS, fixed, axes, (), (), fixed_defaults=paired)
 
     @cached_property
-    def caller(self) -> Caller:
-        return Caller(self.function, self.root_seed, self.settings, self.paired)
-
-    @cached_property
     def tried(self) -> Experiment:
         """For its layout. A run tries cells anew, as a file that they read may have changed since."""
         return self.experiment(None, is_here=False)
@@ -65,7 +61,9 @@ class FunctionDesign:
     @property
     def untried(self) -> FunctionExperiment:
         """It has no variables, so it can only be tried and debugged."""
-        return FunctionExperiment(self.caller, self.outline, "", bool(self.declared))
+        return FunctionExperiment(
+            self.function, self.settings, self.outline, "", bool(self.declared)
+        )
 
     def experiment(self, stored: Header | None, is_here: bool) -> Experiment:
         if stored:
@@ -119,7 +117,9 @@ class FunctionDesign:
         with under("returns" if self.declared else "function"):
             layout = with_variables(self.outline, trials.forms)
         along = self.along or likely_axis(numeric_axes(layout.axes))
-        experiment = FunctionExperiment(self.caller, layout, along, bool(self.declared))
+        experiment = FunctionExperiment(
+            self.function, self.settings, layout, along, bool(self.declared)
+        )
         experiment.tried = trials.successes
         if len(trials.successes) > 1:  # the first may have compiled
             experiment.smallest_cost = max(trials.quickest - TRIAL_OVERHEAD_SECONDS, SMALLEST_COST)

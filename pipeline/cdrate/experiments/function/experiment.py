@@ -3,7 +3,7 @@
 import bisect
 import copy
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -18,8 +18,8 @@ from cdrate.experiments.function.outputs import (
     with_room_for,
     with_variables,
 )
-from cdrate.experiments.function.returned import Labelled, Numbers, Value, as_numbers, is_missing
-from cdrate.experiments.function.settings import Setting, earlier_values, stream_label
+from cdrate.experiments.function.returned import Labelled, Value, as_numbers, is_missing
+from cdrate.experiments.function.settings import Setting, earlier_values, whole_if_possible
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.keyed_streams import cell_keys
 from cdrate.inputs.code.isolation import Attempt, Call, Isolated
@@ -34,49 +34,27 @@ MOST_PILOT_CELLS = 1000
 MOST_WIDENINGS = 12  # of the store, for labels that the trials did not meet
 
 
-class Caller:
-    """Gives each cell its settings and its stream."""
-
-    def __init__(
-        self, function: Isolated, root_seed: int, settings: list[Setting], paired: Collection[str]
-    ) -> None:
-        self.function = function
-        self.root_seed = root_seed
-        self.settings = settings
-        self.paired = paired
-        # A label 1.0 finds the value 1, where the user wrote that.
-        self.values = {each.name: {value: value for value in each.values} for each in settings}
-
-    def attempts(self, row: Point, seeds: Sequence[int]) -> list[Attempt]:
-        return self.function.attempts(cell_keys(self._key(row), seeds), self._call(row))
-
-    def debug(self, point: Point) -> Numbers:
-        (key,) = cell_keys(self._key(point), [point["seed"]])
-        return self.function.debug(key, self._call(point))
-
-    def _call(self, row: Point) -> Call:
-        arguments = {name: values[row[name]] for name, values in self.values.items()}
-        return lambda function, at, rng: as_numbers(function(rng, **arguments), arguments)
-
-    def _key(self, row: Point) -> tuple[object, ...]:
-        """A setting at the function's default is left out, so that listing it changes no cell."""
-        labels = {
-            each.name: stream_label(row[each.name])
-            for each in self.settings
-            if each.name not in self.paired and row[each.name] != each.default
-        }
-        return "function", self.root_seed, labels
-
-
 class FunctionExperiment(Experiment):
     runs_alone = True
     may_widen = True
 
-    def __init__(self, caller: Caller, layout: Layout, along: str, is_declared: bool) -> None:
-        self.caller = caller
+    def __init__(
+        self,
+        function: Isolated,
+        settings: list[Setting],
+        layout: Layout,
+        along: str,
+        is_declared: bool,
+    ) -> None:
+        self.function = function
+        self.settings = settings
+        self.root_seed = layout.fixed["root_seed"]
+        self.is_paired = layout.fixed["paired"]
+        # A label 1.0 finds the value 1, where the user wrote that.
+        self.values = {each.name: {value: value for value in each.values} for each in settings}
         self.may_run_by_hand = not is_declared
         # Where no call by hand can show that a setting was missed, the files are always imported.
-        files = caller.function.files
+        files = function.files
         self.user_files = [files if is_declared else files.if_they_make_settings()] if files else []
         self.layout = layout
         self.along = along
@@ -93,8 +71,24 @@ class FunctionExperiment(Experiment):
         rank = bisect.bisect(self.layout.axis(self.along).labels, point[self.along])
         return self.smallest_cost * rank
 
+    def attempts(self, row: Point, seeds: Sequence[int]) -> list[Attempt]:
+        return self.function.attempts(self._keys(row, seeds), self._call(row))
+
+    def _call(self, row: Point) -> Call:
+        arguments = {name: values[row[name]] for name, values in self.values.items()}
+        return lambda function, at, rng: as_numbers(function(rng, **arguments), arguments)
+
+    def _keys(self, row: Point, seeds: Sequence[int]) -> list[bytes]:
+        """A setting at the function's default is left out, so that listing it changes no cell."""
+        labels = {
+            each.name: whole_if_possible(row[each.name])  # 1 and 1.0 are one cell
+            for each in self.settings
+            if not self.is_paired[each.name] and row[each.name] != each.default
+        }
+        return cell_keys(("function", self.root_seed, labels), seeds)
+
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
-        return self._outcome(self.caller.attempts(point, [point["seed"]])[0])
+        return self._outcome(self.attempts(point, [point["seed"]])[0])
 
     def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Outcomes:
         count = len(seeds)
@@ -104,14 +98,15 @@ class FunctionExperiment(Experiment):
         texts = {name: np.full(count, "", dtype=object) for name in (REASON.name, WARNING.name)}
         every = values | texts
         status = np.full(count, OK)
-        for at, attempt in enumerate(self.caller.attempts(row, seeds)):
+        for at, attempt in enumerate(self.attempts(row, seeds)):
             own, status[at] = self._outcome(attempt)
             for name, value in own.items():
                 every[name][at] = value
         return Outcomes(values | {name: each for name, each in texts.items() if each.any()}, status)
 
     def debug(self, point: Point) -> Outcome:
-        numbers = self.caller.debug(point)
+        (key,) = self._keys(point, [point["seed"]])
+        numbers = self.function.debug(key, self._call(point))
         return Outcome(
             {
                 name: each.values if isinstance(each, Labelled) else each
@@ -128,10 +123,9 @@ class FunctionExperiment(Experiment):
     def reaching(self, whole: Layout, stored: Header) -> Self:
         wider = super().reaching(whole, stored)
         wider.tried = {}
-        wider.caller = copy.copy(self.caller)
-        wider.caller.values = {
-            each.name: earlier_values(each, stored) | self.caller.values[each.name]
-            for each in self.caller.settings
+        wider.values = {
+            each.name: earlier_values(each, stored) | self.values[each.name]
+            for each in self.settings
         }
         return wider
 

@@ -38,7 +38,7 @@ class Setting:
             raise InputError("it mixes numbers, text or switches; use one sort, such as text")
         is_a_count = name == SAMPLE_SIZE or (parameter and parameter.annotation in (int, "int"))
         if is_a_count:
-            values = [_whole_if_possible(value) for value in values]
+            values = [whole_if_possible(value) for value in values]
         if any(isinstance(value, float) for value in values):
             for value in values:
                 if float(value) != value:
@@ -69,12 +69,7 @@ def sort_of(value: object) -> str:
     return "text" if isinstance(value, str) else "other"
 
 
-def stream_label(label: Label) -> Label:
-    """1 and 1.0 are one cell of the store, and so have one stream."""
-    return _whole_if_possible(label)
-
-
-def _whole_if_possible(value: Any) -> Any:
+def whole_if_possible(value: Any) -> Any:
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= LARGEST_WHOLE
     return int(value) if is_whole else value
 

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Self
 
 import numpy as np
 
@@ -35,10 +34,11 @@ MOST_ORDER_TRIALS = 1000  # of whether labels always come in one order
 FEWEST_ORDER_TRIALS = 100
 
 
-class Trials:
+class Trials(contextlib.ExitStack):
     """They run in another process, so that a crash ends only that one. With `is_here`, they run in this one."""
 
     def __init__(self, untried: FunctionExperiment, known: Forms, is_here: bool) -> None:
+        super().__init__()
         self.untried = untried
         self.outline = untried.layout
         self.forms = dict(known)
@@ -49,13 +49,6 @@ class Trials:
         self.seconds = 0.0
         self.keeps_state = False
         self.process: ThisProcess | WarmProcess | None = ThisProcess(untried) if is_here else None
-        self.stack = contextlib.ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.stack.close()
 
     @property
     def has_time(self) -> bool:
@@ -75,7 +68,7 @@ class Trials:
             self._note(name, value, point)
 
     def _attempt(self, point: Point) -> Attempt:
-        self.process = self.process or self.stack.enter_context(warm_process(self.untried))
+        self.process = self.process or self.enter_context(warm_process(self.untried))
         started = time.monotonic()
         answer = self.process.call(_try, point)
         seconds = time.monotonic() - started
@@ -171,12 +164,12 @@ class Trials:
 
 
 def _try(experiment: FunctionExperiment, point: Point) -> tuple[Attempt, bool]:
-    (attempt,) = experiment.caller.attempts(point, [point["seed"]])
-    return attempt, experiment.caller.function.keeps_state
+    (attempt,) = experiment.attempts(point, [point["seed"]])
+    return attempt, experiment.function.keeps_state
 
 
 def _parts_that_calls_change(experiment: FunctionExperiment) -> set[str]:
-    return experiment.caller.function.parts_that_calls_change()
+    return experiment.function.parts_that_calls_change()
 
 
 def _ascends(labels: Iterable[object]) -> bool:
