@@ -37,7 +37,7 @@ from cdrate.foundation.streams import digest, stream
 from cdrate.inference.estimators.contract import Estimator
 from cdrate.inference.estimators.own_equation import pilot_estimate
 from cdrate.inference.reasons import REASONS
-from cdrate.inputs.code.callbacks import isolated
+from cdrate.inputs.code.callbacks import frozen, isolated
 from cdrate.inputs.code.fingerprint import Fingerprint
 from cdrate.inputs.code.usercode import (
     behaviour_digest,
@@ -240,7 +240,7 @@ class Model:
         origin = None if start is None else self._theta(start, "start")
         with under("estimator"):
             if is_reference(estimator) or callable(estimator):
-                returned = load_function(estimator, Path())(
+                returned = frozen(load_function(estimator, Path()))(
                     as_sample(family, dataset), _generator(rng)
                 )
                 found = as_estimate(returned, family)

@@ -15,7 +15,7 @@ from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Floats, States
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.streams import stream
-from cdrate.inputs.code.pickling import frozen
+from cdrate.inputs.code.callbacks import frozen
 from cdrate.inputs.code.usercode import behaviour_digest, code_digest
 from cdrate.inputs.settings import show, under
 from cdrate.inputs.settings.values import as_label, as_list, as_real, as_whole, distinct, is_list

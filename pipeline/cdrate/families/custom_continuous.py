@@ -15,8 +15,8 @@ from cdrate.families.score_matching import ScoreTerms
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.streams import digest, stream
+from cdrate.inputs.code.callbacks import Callback
 from cdrate.inputs.code.isolation import Isolated
-from cdrate.inputs.code.pickling import frozen
 from cdrate.inputs.settings import Tables, under
 from cdrate.inputs.settings.values import as_list, as_real, as_whole
 
@@ -71,17 +71,18 @@ class CustomContinuousModel(ContinuousModel):
                 or not bounds[0] < bounds[1]
             ):
                 raise InputError("give the least and the greatest value, as in (0, math.inf)")
-        code = ""
+        copies = {}
         for name in ("phi", "gradient", "sample"):
             with under(name):
-                code += Isolated.of(getattr(definition, name), Path()).digest
+                copies[name] = Callback(Isolated.of(getattr(definition, name), Path()))
+        code = "".join(each.code.digest for each in copies.values())
         definition = replace(
             definition,
             bounds=(bounds[0], bounds[1]),
             start=None if definition.start is None else tuple(as_list(definition.start)),
-            phi=frozen(definition.phi),
-            gradient=frozen(definition.gradient),
-            sample=frozen(definition.sample),
+            phi=copies["phi"],
+            gradient=copies["gradient"],
+            sample=copies["sample"],
         )
         model = cls(definition=definition)
         probes = model._probes()

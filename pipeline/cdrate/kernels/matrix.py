@@ -11,7 +11,7 @@ from cdrate.families import FamilyModel, StateTable
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError, describe, warn
 from cdrate.foundation.streams import stream
-from cdrate.inputs.code.pickling import frozen
+from cdrate.inputs.code.callbacks import frozen
 from cdrate.inputs.code.usercode import behaviour_digest, code_digest
 from cdrate.inputs.settings import Tables
 from cdrate.kernels.contract import MarkovKernel

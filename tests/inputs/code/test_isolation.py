@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import random
 import sys
+import types
 import warnings
 from collections import namedtuple
 from fractions import Fraction
@@ -352,6 +353,14 @@ def test_state_is_found_wherever_it_is_kept(code, write):
     assert computed(experiment("main.py:run", returns="value"))["value"].tolist() == [1] * 6
 
 
+def test_state_in_a_scripts_class_is_found_on_a_spawned_worker(monkeypatch):
+    script = {"__name__": "__main__"}
+    exec("class C:\n    n = 0\ndef run(rng):\n    C.n += 1\n    return C.n", script)
+    built = experiment(script["run"], returns="value")
+    monkeypatch.setitem(sys.modules, "__main__", types.ModuleType("__mp_main__"))
+    assert computed(built)["value"].tolist() == [1] * 6
+
+
 def test_what_keeps_no_state_shares_one_copy(write):
     write("near.py", "import warnings\ndef warn():\n    warnings.warn('careful')\n")
     write(
@@ -380,7 +389,7 @@ def test_what_keeps_no_state_shares_one_copy(write):
     )
     built = experiment("main.py:run", returns="a")
     assert (computed(built)["status"] == OK).all()
-    assert not built.caller.function.keeps_state
+    assert not built.function.keeps_state
 
 
 @pytest.mark.parametrize("size", [1, 300_000])

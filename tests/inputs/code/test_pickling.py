@@ -12,7 +12,8 @@ import xarray as xr
 
 import cdrate
 from builders import experiment_of, study, write_study
-from cdrate.inputs.code.pickling import frozen, pickle_with_code
+from cdrate.inputs.code.callbacks import frozen
+from cdrate.inputs.code.pickling import pickle_with_code
 
 SCALE = 200.0
 

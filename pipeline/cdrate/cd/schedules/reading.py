@@ -9,6 +9,7 @@ from cdrate.cd.schedules import SCHEDULES
 from cdrate.cd.schedules.contract import Schedule, spread_of_steps
 from cdrate.cd.schedules.custom import CustomSchedule
 from cdrate.foundation.errors import InputError
+from cdrate.inputs.code.callbacks import frozen
 from cdrate.inputs.code.usercode import is_reference, load_function
 from cdrate.inputs.settings import show, under
 from cdrate.inputs.settings.section import check_keys
@@ -18,7 +19,7 @@ from cdrate.inputs.settings.values import as_flag, as_table, choose
 def parse_schedule(given: Any, folder: Path) -> Schedule | None:
     """Read an entry of [schedules]. None stands for { auto = true }."""
     if is_reference(given) or callable(given):
-        return CustomSchedule.of(load_function(given, folder))
+        return CustomSchedule.of(frozen(load_function(given, folder)))
     if not isinstance(given, dict):
         raise InputError(
             f"{show(given)} is not a schedule; "

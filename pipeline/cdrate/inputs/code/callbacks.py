@@ -23,11 +23,12 @@ from cdrate.inputs.code.isolation import (
 
 
 class Callback:
-    """A function as it was when its study was read. Call it within `isolated`."""
+    """A function as it was when its study was read. If it may draw, call it within `isolated`."""
 
     def __init__(self, code: Isolated) -> None:
         self.code = code
         self.function: Callable[..., Any] = code.copy()
+        self.__wrapped__ = self.function  # where `inspect` looks for its source
         self.__name__ = code.name
         self.has_drawn = False  # from a global generator
 
@@ -48,6 +49,19 @@ class Callback:
     def is_pure(self) -> bool:
         """Whether its calls have so far depended on their arguments alone, so that cells may share them."""
         return not (self.has_drawn or self.code.keeps_state)
+
+
+def frozen(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a copy of a function that is hashed by what it returns, and not by its fingerprint.
+
+    One that cannot be copied still serves in this process, and is refused when it is sent.
+    """
+    try:
+        callback = Callback(Isolated.unhashed(function))
+    except Exception:
+        return function
+    callback.__wrapped__ = function  # a copy may not lead to the source
+    return callback
 
 
 def check_signature(function: Callable[..., Any], name: str, signature: str) -> None:

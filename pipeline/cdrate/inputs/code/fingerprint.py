@@ -31,8 +31,11 @@ from cdrate.inputs.code.definitions import Import, global_names, imports, meanin
 from cdrate.inputs.code.pickling import (
     CachedFunction,
     Globals,
+    holds_own_code,
     is_a_dispatcher,
-    is_users,
+    is_library,
+    is_own_module,
+    is_users_file,
     numpy_global_generator,
     python_global_generator,
 )
@@ -201,12 +204,12 @@ class Fingerprint:
         if name not in namespace or is_pythons_own(name):
             return ""
         value = namespace[name]
-        if attributes and _is_own_module(value) and attributes[0] in vars(value):
+        if attributes and is_own_module(value) and attributes[0] in vars(value):
             return self._global(vars(value), tuple(attributes), f"{path}{name}.")
         return self._refer((id(namespace), name), path + name, value)
 
     def _module(self, module: types.ModuleType) -> list[str]:
-        if not _is_own_module(module):
+        if not is_own_module(module):
             return [module.__name__]
         names = sorted(vars(module))
         labels = [self._global(vars(module), (name,), f"{module.__name__}.") for name in names]
@@ -229,7 +232,7 @@ class Fingerprint:
         except Exception as error:
             raise InputError(f"it imports {name}, which raised {describe(error)}") from None
         for each, module in list(sys.modules.items()):
-            if each.partition(".")[0] == top and _is_own_module(module):
+            if each.partition(".")[0] == top and is_own_module(module):
                 self.imported[each] = module
         module = sys.modules[name]
         if not statement.names:
@@ -254,34 +257,16 @@ def is_pythons_own(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 
 
-def is_library(module_name: object) -> bool:
-    module = sys.modules.get(module_name) if isinstance(module_name, str) else None
-    return module is not None and not _is_own_module(module)
-
-
-def _is_own_module(value: object) -> bool:
-    if not isinstance(value, types.ModuleType):
-        return False
-    if value.__name__ == "__main__" or is_users(value):
-        return True
-    return vars(value).get("__file__") is None and _holds_own_code(vars(value).get("__path__"))
-
-
 def _names_own_module(name: str) -> bool:
     """Without importing it, as a library may be slow to load, or be on the workers only."""
     if name in sys.modules:
-        return _is_own_module(sys.modules[name])
+        return is_own_module(sys.modules[name])
     spec = importlib.util.find_spec(name)
     if spec is None:
         return False
     if spec.origin is None:
-        return _holds_own_code(spec.submodule_search_locations)
-    return is_users(types.SimpleNamespace(__file__=spec.origin))
-
-
-def _holds_own_code(folders: Any) -> bool:
-    """For a package with no __init__.py."""
-    return any(is_users(types.SimpleNamespace(__file__=f"{each}/_.py")) for each in folders or ())
+        return holds_own_code(spec.submodule_search_locations)
+    return is_users_file(spec.origin)
 
 
 def _is_exported(value: object, module_name: object, name: object) -> bool:

@@ -27,12 +27,16 @@ from cdrate.foundation.errors import InputError, Skip, describe
 from cdrate.foundation.keyed_streams import keyed_stream, seed_global_generators
 from cdrate.foundation.signals import forks_obey_sigterm
 from cdrate.foundation.streams import digest
-from cdrate.inputs.code.fingerprint import HASH_DIGITS, Fingerprint, Part, is_library
-from cdrate.inputs.code.pickling import pickle_with_code, python_global_generator, sent_to_pools
+from cdrate.inputs.code.fingerprint import HASH_DIGITS, Fingerprint, Part
+from cdrate.inputs.code.pickling import (
+    is_library,
+    pickle_with_code,
+    python_global_generator,
+    sent_to_pools,
+)
 from cdrate.inputs.code.snapshots import PlainState, snapshot
 from cdrate.inputs.code.user_files import UserFiles, importing_afresh
-from cdrate.inputs.code.usercode import helper_namespaces, load_reference
-from cdrate.inputs.settings import show
+from cdrate.inputs.code.usercode import helper_namespaces, load_function
 
 Function = Callable[..., Any]
 # From the function, the cell's place among the keys and its generator, to what is kept of the call.
@@ -111,9 +115,7 @@ class Isolated:
         `texts` are those that it will be given, which may be formulas. `loaded` is the function, if the
         caller has run its file already.
         """
-        function = loaded or (load_reference(given, folder) if isinstance(given, str) else given)
-        if not callable(function):
-            raise InputError(f"{show(given)} is not a function; name one")
+        function = load_function(loaded or given, folder)
         beside = None
         if isinstance(given, str):
             beside = (folder / given.rpartition(":")[0]).parent
@@ -132,6 +134,11 @@ class Isolated:
                 f"it cannot be sent to workers, as its copy does not load ({describe(error)})"
             ) from None
         return isolated
+
+    @classmethod
+    def unhashed(cls, function: Function) -> Self:
+        """Return it with no fingerprint."""
+        return cls(_name_of(function), {}, pickle_with_code((function, {}, {}, [])))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.name, self.fingerprint, self.content)

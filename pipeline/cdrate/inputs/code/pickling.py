@@ -33,16 +33,35 @@ MODULE_IDENTITY = ("__package__", "__name__", "__path__", "__file__")
 
 def is_users(module: object) -> bool:
     file = getattr(module, "__dict__", {}).get("__file__")
-    return isinstance(file, str) and _is_users_file(file)
+    return isinstance(file, str) and is_users_file(file)
 
 
 @functools.cache
-def _is_users_file(file: str) -> bool:
+def is_users_file(file: str) -> bool:
     if not file.endswith(".py") or "site-packages" in file or "dist-packages" in file:
         return False
     return not file.startswith(
         (sysconfig.get_path("stdlib"), site.getusersitepackages(), str(PACKAGE))
     )
+
+
+def holds_own_code(folders: Any) -> bool:
+    """For a package with no __init__.py."""
+    return any(is_users_file(f"{each}/_.py") for each in folders or ())
+
+
+def is_own_module(value: object) -> bool:
+    if not isinstance(value, types.ModuleType):
+        return False
+    if value.__name__ == "__main__" or is_users(value):
+        return True
+    return vars(value).get("__file__") is None and holds_own_code(vars(value).get("__path__"))
+
+
+def is_library(module_name: object) -> bool:
+    """Never `__main__`, although in a spawned worker that module goes by another name."""
+    module = sys.modules.get(module_name) if isinstance(module_name, str) else None
+    return module is not None and module_name != "__main__" and not is_own_module(module)
 
 
 def numpy_global_generator() -> np.random.RandomState:
@@ -130,7 +149,7 @@ class _Pickler(cloudpickle.Pickler):
         if isinstance(value, Globals):
             names = {name: value.namespace[name] for name in value.names}
             return _itself, (self._home(value.namespace),), names
-        if is_a_dispatcher(value) and not _is_installed(value.__module__):
+        if is_a_dispatcher(value) and not is_library(value.__module__):
             return (
                 functools.singledispatch,
                 (value.__wrapped__,),
@@ -143,7 +162,7 @@ class _Pickler(cloudpickle.Pickler):
             # With its old id, it would load as whatever a process has compiled before, or has cached.
             states = value._reduce_states() | {"uuid": uuid.uuid4().hex}  # noqa: SLF001
             return _compiled_anew, (type(value), states)
-        if isinstance(value, CachedFunction) and not _is_installed(value.__module__):
+        if isinstance(value, CachedFunction) and not is_library(value.__module__):
             settings = value.cache_parameters()
             return _cached, (value.__wrapped__, settings["maxsize"], settings["typed"])
         if isinstance(value, functools.cached_property):  # before Python 3.12 it holds a lock
@@ -163,16 +182,11 @@ class _Pickler(cloudpickle.Pickler):
 
 def _is_compiled_by_numba(value: object) -> bool:
     dispatcher = getattr(sys.modules.get("numba.core.dispatcher"), "Dispatcher", ())
-    return isinstance(value, dispatcher) and not _is_installed(vars(value)["py_func"].__module__)
+    return isinstance(value, dispatcher) and not is_library(vars(value)["py_func"].__module__)
 
 
 def _travels_by_value(module: types.ModuleType) -> bool:
     return is_users(module) or module.__name__ not in sys.modules
-
-
-def _is_installed(module_name: str) -> bool:
-    module = sys.modules.get(module_name)
-    return module is not None and module_name != "__main__" and not is_users(module)
 
 
 def _cached(function: Callable[..., Any], most: int | None, typed: bool) -> Callable[..., Any]:
@@ -215,7 +229,7 @@ def sent_to_pools() -> Iterator[None]:
 
     def by_value(pickler: object, value: Any) -> Any:
         is_code = isinstance(value, types.FunctionType | type)
-        if is_code and not _is_installed(value.__module__):
+        if is_code and not is_library(value.__module__):
             return pickle.loads, (_dumps(value),)
         return NotImplemented
 
@@ -228,43 +242,3 @@ def sent_to_pools() -> Iterator[None]:
     finally:
         if is_outermost:
             del pickler.reducer_override
-
-
-class Frozen:
-    """A function as it was, whatever has since become of the variables that it refers to."""
-
-    def __init__(self, function: Callable[..., Any], content: bytes | str) -> None:
-        self.__wrapped__ = function
-        self.__name__ = getattr(function, "__name__", "custom")
-        self.content = content  # its pickle, or why it has none
-        self.original = function  # for its source, to which a pickle does not lead
-
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self.__wrapped__(*arguments, **keywords)
-
-    def __deepcopy__(self, memo: object) -> "Frozen":
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if isinstance(self.content, str):
-            raise TypeError(self.content)
-        return _thawed, (self.content,)
-
-
-def _thawed(content: bytes) -> Frozen:
-    return Frozen(pickle.loads(content), content)
-
-
-def frozen(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Hash, call and send this in place of a user's function.
-
-    One that cannot be pickled still serves in this process, and is refused when it is sent.
-    """
-    if isinstance(function, Frozen):
-        return function
-    try:
-        copy = _thawed(_dumps(function))
-    except Exception as error:
-        return Frozen(function, str(error))
-    copy.original = function
-    return copy

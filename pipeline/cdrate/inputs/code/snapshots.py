@@ -11,10 +11,11 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from cdrate.inputs.code.fingerprint import CLASS_NOTES, PLAIN, is_library, is_pythons_own
+from cdrate.inputs.code.fingerprint import CLASS_NOTES, PLAIN, is_pythons_own
 from cdrate.inputs.code.pickling import (
     CachedFunction,
     is_a_dispatcher,
+    is_library,
     numpy_global_generator,
     python_global_generator,
 )

@@ -14,8 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from cdrate.inputs.code.fingerprint import is_library
-from cdrate.inputs.code.pickling import IMPORTS, is_users
+from cdrate.inputs.code.pickling import IMPORTS, is_library, is_users
 
 DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.AnnAssign)
 

@@ -16,7 +16,7 @@ import numpy as np
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.folders import as_input
-from cdrate.inputs.code.pickling import IMPORTS, Frozen, frozen, is_users
+from cdrate.inputs.code.pickling import IMPORTS, is_users
 from cdrate.inputs.settings import show
 
 HASHED_BITS = 36  # of a number's 53
@@ -64,11 +64,11 @@ def helper_namespaces() -> list[dict[str, Any]]:
 
 
 def load_function(given: object, folder: Path) -> Callable[..., Any]:
-    """From "file.py:name", or from the function itself. It is frozen as it is now."""
+    """From "file.py:name", or from the function itself."""
     function = load_reference(given, folder) if isinstance(given, str) else given
     if not callable(function):
         raise InputError(f"{show(given)} is not a function; name one")
-    return frozen(function)
+    return function
 
 
 @contextlib.contextmanager
@@ -103,8 +103,6 @@ def behaviour_digest(*outputs: Floats) -> str:
 
 def code_digest(function: Callable[..., Any] | None) -> str:
     """A hash of a function's source without comments and layout; empty where there is no source."""
-    if isinstance(function, Frozen):
-        function = function.original
     try:
         tree = ast.parse(textwrap.dedent(inspect.getsource(function)))  # type: ignore[arg-type]
     except (OSError, TypeError, SyntaxError):
