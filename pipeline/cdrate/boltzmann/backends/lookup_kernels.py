@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import overload
 
 from cdrate.foundation.arrays import Array
-from cdrate.foundation.compiling import compiled, vectorised
+from cdrate.foundation.compiling import compiled, primitive, vectorised
 
 LINE_BYTES = 64
 GROUP = 4  # rows that share a table
@@ -27,11 +27,6 @@ CODE_BYTES = 8  # a code is an entry's offset in units of this, the most that an
 # A product with this gathers the lowest bits of a word's four bytes, as a code, in its top byte.
 GATHER = 0x01020408 * LINE_BYTES // CODE_BYTES
 PARTIAL_SUMS = 4  # additions that do not wait for each other
-
-
-def _llvm_step(definition: Callable[..., Any]) -> Callable[..., None]:
-    """Compiled code calls it without the first argument."""
-    return intrinsic(definition)
 
 
 class _Lines:
@@ -90,7 +85,7 @@ def _constant_width(array: Any) -> Any:
     return constant
 
 
-@_llvm_step
+@primitive
 def _tabulate(typing_context: Any, table: Any, rows: Any) -> tuple[Any, Any]:
     """table[i] = the sum of those of GROUP lines that the bits of i select. table[0] is left alone."""
 
@@ -106,7 +101,7 @@ def _tabulate(typing_context: Any, table: Any, rows: Any) -> tuple[Any, Any]:
     return _typed(write, table, rows)
 
 
-@_llvm_step
+@primitive
 def _add_entries(typing_context: Any, total: Any, tables: Any, codes: Any) -> tuple[Any, Any]:
     """total += the entry of each table that its code names."""
 
@@ -129,7 +124,7 @@ def _add_entries(typing_context: Any, total: Any, tables: Any, codes: Any) -> tu
     return _typed(write, total, tables, codes)
 
 
-@_llvm_step
+@primitive
 def _copy_line(typing_context: Any, target: Any, source: Any) -> tuple[Any, Any]:
     def write(lines: _Lines, builder: Any) -> None:
         lines.store(lines.load(lines.starts[1]), lines.starts[0])
@@ -137,7 +132,7 @@ def _copy_line(typing_context: Any, target: Any, source: Any) -> tuple[Any, Any]
     return _typed(write, target, source)
 
 
-@_llvm_step
+@primitive
 def _write_line(typing_context: Any, source: Any, unit: Any, target: Any) -> tuple[Any, Any]:
     """Set the start of the float32 `target` to unit * source."""
 
@@ -154,7 +149,7 @@ def _write_line(typing_context: Any, source: Any, unit: Any, target: Any) -> tup
     return _typed(write, source, unit, target)
 
 
-@_llvm_step
+@primitive
 def _transpose_square(typing_context: Any, target: Any, source: Any) -> tuple[Any, Any]:
     """Set the lines of `target` to the first columns of the first rows of `source`, a line long."""
 

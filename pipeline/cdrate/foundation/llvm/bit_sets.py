@@ -5,7 +5,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+
+from cdrate.foundation.compiling import primitive
 
 WORD = 64  # bits
 Definition = tuple[Any, Callable[..., Any]]  # a signature, and what writes its LLVM code
@@ -15,14 +16,16 @@ def words_for(members: int) -> int:
     return -(-members // WORD)
 
 
-def _count_bits(typing_context: Any, word: Any) -> Definition:
+@primitive
+def count_bits(typing_context: Any, word: Any) -> Definition:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.ctpop(arguments[0])
 
     return types.int64(types.uint64), generate
 
 
-def _lowest_bit(typing_context: Any, word: Any) -> Definition:
+@primitive
+def lowest_bit(typing_context: Any, word: Any) -> Definition:
     """The position of the lowest bit that is set."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -44,7 +47,8 @@ def _where(builder: Any, word: Any, chosen: Any, otherwise: Any) -> Any:
     return builder.select(mask, chosen, otherwise)
 
 
-def _positives(typing_context: Any, values: Any, first: Any) -> Definition:
+@primitive
+def positives(typing_context: Any, values: Any, first: Any) -> Definition:
     """The word whose bit k says whether values[first + k] > 0, for contiguous float32."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -55,7 +59,8 @@ def _positives(typing_context: Any, values: Any, first: Any) -> Definition:
     return types.uint64(values, types.int64), generate
 
 
-def _sum_where(typing_context: Any, values: Any, first: Any, word: Any) -> Definition:
+@primitive
+def sum_where(typing_context: Any, values: Any, first: Any, word: Any) -> Definition:
     """The sum of values[first + k] over the bits k of the word, for contiguous float32."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -72,7 +77,8 @@ def _sum_where(typing_context: Any, values: Any, first: Any, word: Any) -> Defin
     return types.float32(values, types.int64, types.uint64), generate
 
 
-def _count_where(typing_context: Any, counts: Any, first: Any, word: Any) -> Definition:
+@primitive
+def count_where(typing_context: Any, counts: Any, first: Any, word: Any) -> Definition:
     """counts[first + k] += 1 for each bit k of the word, for contiguous int32."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -83,10 +89,3 @@ def _count_where(typing_context: Any, counts: Any, first: Any, word: Any) -> Def
         return context.get_dummy_value()
 
     return types.void(counts, types.int64, types.uint64), generate
-
-
-count_bits: Callable[..., int] = intrinsic(_count_bits)
-lowest_bit: Callable[..., Any] = intrinsic(_lowest_bit)
-positives: Callable[..., Any] = intrinsic(_positives)
-sum_where: Callable[..., Any] = intrinsic(_sum_where)
-count_where: Callable[..., None] = intrinsic(_count_where)

@@ -7,28 +7,27 @@ on the others. LLVM fits the vectors to whatever registers the processor has.
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from cdrate.foundation.arrays import Array
+from cdrate.foundation.arrays import Array, aligned
+from cdrate.foundation.compiling import primitive
 
 WIDTH = 8
-ROW_BYTES = 8 * WIDTH
 Vector: TypeAlias = Any  # of floats, of 64-bit words, or of flags
 Rows: TypeAlias = Array  # (row, lane), from `rows_of_lanes`
 
 
 def rows_of_lanes(count: int, dtype: type = float) -> Rows:
     """Zeros, each row on a cache line of its own."""
-    room = np.zeros((count + 1) * ROW_BYTES, dtype=np.uint8)
-    first = -room.ctypes.data % ROW_BYTES
-    return room[first : first + count * ROW_BYTES].view(dtype).reshape(count, WIDTH)
+    rows = aligned((count, WIDTH), dtype)
+    rows[:] = 0
+    return rows
 
 
 def in_lanes(vectors: Array) -> Rows:
@@ -138,11 +137,6 @@ def _define_operators() -> None:
 _define_operators()
 
 
-def _primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """A definition gets its arguments' types, and returns its signature and its code."""
-    return intrinsic(definition)
-
-
 def _row_pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     rows, index = signature.args[:2]
     data = context.make_array(rows)(context, builder, values[0]).data
@@ -150,7 +144,7 @@ def _row_pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any
     return builder.gep(pointer, [context.cast(builder, values[1], index, types.intp)])
 
 
-@_primitive
+@primitive
 def load(typing: Any, rows: Any, index: Any) -> Any:
     """rows[index]"""
 
@@ -160,7 +154,7 @@ def load(typing: Any, rows: Any, index: Any) -> Any:
     return VectorType(rows.dtype)(rows, index), emit
 
 
-@_primitive
+@primitive
 def store(typing: Any, rows: Any, index: Any, value: Any) -> Any:
     """rows[index] = value"""
 
@@ -172,7 +166,7 @@ def store(typing: Any, rows: Any, index: Any, value: Any) -> Any:
     return types.void(rows, index, value), emit
 
 
-@_primitive
+@primitive
 def everywhere(typing: Any, number: Any) -> Any:
     """The same float in every lane."""
 
@@ -182,7 +176,7 @@ def everywhere(typing: Any, number: Any) -> Any:
     return REALS(number), emit
 
 
-@_primitive
+@primitive
 def where(typing: Any, flags: Any, chosen: Any, other: Any) -> Any:
     """As NumPy's, on floats."""
 
@@ -194,7 +188,7 @@ def where(typing: Any, flags: Any, chosen: Any, other: Any) -> Any:
     return REALS(flags, chosen, other), emit
 
 
-@_primitive
+@primitive
 def any_of(typing: Any, flags: Any) -> Any:
     """Whether some lane's flag is set. Use it only to skip work that would change no lane."""
 
@@ -204,7 +198,7 @@ def any_of(typing: Any, flags: Any) -> Any:
     return types.boolean(flags), emit
 
 
-@_primitive
+@primitive
 def lane_of(typing: Any, vector: Any, lane: Any) -> Any:
     """vector[lane]"""
 
@@ -214,7 +208,7 @@ def lane_of(typing: Any, vector: Any, lane: Any) -> Any:
     return vector.element(vector, lane), emit
 
 
-@_primitive
+@primitive
 def with_lane(typing: Any, vector: Any, lane: Any, number: Any) -> Any:
     """A copy with `number` in that lane."""
 
@@ -224,7 +218,7 @@ def with_lane(typing: Any, vector: Any, lane: Any, number: Any) -> Any:
     return vector(vector, lane, vector.element), emit
 
 
-@_primitive
+@primitive
 def same_bits(typing: Any, vector: Any) -> Any:
     """Floats read as words, or words as floats."""
     other = WORDS if vector == REALS else REALS
@@ -235,7 +229,7 @@ def same_bits(typing: Any, vector: Any) -> Any:
     return other(vector), emit
 
 
-@_primitive
+@primitive
 def times_plus(typing: Any, x: Any, y: Any, z: Any) -> Any:
     """x y + z, in one instruction where the processor has one."""
 
@@ -248,7 +242,7 @@ def times_plus(typing: Any, x: Any, y: Any, z: Any) -> Any:
     return REALS(x, y, z), emit
 
 
-@_primitive
+@primitive
 def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
     """With a tuple of floats, the constant first. Terms are paired off, so few wait for others."""
 
