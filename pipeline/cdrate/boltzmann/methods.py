@@ -9,7 +9,7 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from pydantic import model_validator
 
-from cdrate.boltzmann.machines.centring import Centred, Uncentred
+from cdrate.boltzmann.machines.centring import Centred
 from cdrate.boltzmann.machines.objective import Objective
 from cdrate.boltzmann.machines.pretraining import Stack
 from cdrate.boltzmann.optimisers.dc import Iterates, Solver, proximal_step
@@ -75,8 +75,8 @@ class Method(Section):
     ) -> None:
         """Run the optimiser's own epoch 1, 2, ...."""
 
-    def coordinates(self, objective: Objective, x: Array, rng: Rng) -> Uncentred:
-        return Centred.at(objective, x, rng) if self.centred else Uncentred(objective)
+    def coordinates(self, objective: Objective, x: Array, rng: Rng) -> Centred | Objective:
+        return Centred.at(objective, x, rng) if self.centred else objective
 
     def model(self, state: State, depth: int) -> Array:
         """Return the parameters to evaluate and to hand to the user."""

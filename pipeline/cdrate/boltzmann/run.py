@@ -13,12 +13,16 @@ from cdrate.boltzmann.methods import OPTIMIZERS, Method, State
 from cdrate.foundation.arrays import Array, Floats, Rng
 
 EPOCH, NUMBER = np.dtype("<i8"), np.dtype("<f4")
+INITIAL_SPREAD = 0.01  # of the weights
 
 
 def fresh_start(
     sizes: tuple[int, ...], visible_bias: Floats, batch: int, rng: Rng
 ) -> tuple[State, Layers]:
-    vector = Network.initial(sizes, visible_bias, rng).vector
+    vector = np.zeros(parameter_count(sizes), np.float32)
+    network = Network(sizes, vector)
+    vector[: network.weight_count] = rng.normal(0, INITIAL_SPREAD, network.weight_count)
+    network.biases[0][:] = visible_bias
     chains = [rng.integers(2, size=(batch, size)).astype(np.float32) for size in sizes]
     return State(0, vector, np.zeros_like(vector)), chains
 

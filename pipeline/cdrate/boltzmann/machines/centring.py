@@ -14,38 +14,11 @@ from cdrate.foundation.arrays import Array, Ints, Rng
 OFFSET_ROWS = 512  # data that the hidden layers' offsets are averaged over
 
 
-class Uncentred:
-    """An objective in the machine's own coordinates. Optimisers work on `of(x)`, and undo it with `back`."""
+class Centred:
+    """Optimisers work on z = `of(x)`, and return to the machine's own coordinates with `back`."""
 
-    def __init__(self, objective: Objective) -> None:
-        self.objective = objective
-
-    def of(self, x: Array) -> Array:
-        return x
-
-    def back(self, z: Array) -> Array:
-        return z
-
-    def _pulled(self, gradient: Array) -> Array:
-        """Return a gradient with respect to x, as one with respect to z. It may be overwritten."""
-        return gradient
-
-    def grad_g(self, z: Array) -> Array:
-        return self._pulled(self.objective.grad_g(self.back(z)))
-
-    def grad_h(self, z: Array) -> Array:
-        return self._pulled(self.objective.grad_h(self.back(z)))
-
-    def batch_gradient(self, z: Array, rows: Ints, persistent: bool) -> Array:
-        return self._pulled(self.objective.batch_gradient(self.back(z), rows, persistent))
-
-    def hessian_diagonal(self, z: Array, grad_h: Array, exact: bool) -> Array:
-        return self.objective.hessian_diagonal(z, grad_h, exact)
-
-
-class Centred(Uncentred):
     def __init__(self, objective: Objective, offsets: Sequence[Array]) -> None:
-        super().__init__(objective)
+        self.objective = objective
         self.offsets = offsets
 
     @classmethod
@@ -69,6 +42,7 @@ class Centred(Uncentred):
         return self._with_offsets_in_biases(z, -1)
 
     def _pulled(self, gradient: Array, sign: int = -1) -> Array:
+        """Convert a gradient with respect to x, in place, to one with respect to z."""
         stack = self.objective.backend.xp.stack
         parts = self.objective.network(gradient)
         for at, weights in enumerate(parts.weights):
@@ -76,6 +50,15 @@ class Centred(Uncentred):
             above = stack([self.offsets[at + 1], parts.biases[at + 1]])
             weights += (sign * below).T @ above
         return gradient
+
+    def grad_g(self, z: Array) -> Array:
+        return self._pulled(self.objective.grad_g(self.back(z)))
+
+    def grad_h(self, z: Array) -> Array:
+        return self._pulled(self.objective.grad_h(self.back(z)))
+
+    def batch_gradient(self, z: Array, rows: Ints, persistent: bool) -> Array:
+        return self._pulled(self.objective.batch_gradient(self.back(z), rows, persistent))
 
     def hessian_diagonal(self, z: Array, grad_h: Array, exact: bool) -> Array:
         """Return the diagonal of h's Hessian, for the statistics (a - m)(b - n) of joined bits a and b."""

@@ -10,11 +10,10 @@ import numpy as np
 
 from cdrate.boltzmann.backends.contract import Backend, Coins, Factor
 from cdrate.boltzmann.backends.cpu import CPU
-from cdrate.foundation.arrays import Array, Floats, Rng
+from cdrate.foundation.arrays import Array, Floats
 
 Layers = list[Array]  # one (datum, unit) array for each layer, the visible one first
 SETTLED = 1e-3  # the mean field stops once a sweep moves no mean further than this
-INITIAL_SPREAD = 0.01  # of the weights
 
 
 def parameter_count(sizes: Sequence[int]) -> int:
@@ -45,15 +44,6 @@ class Network:
         self.weight_count = len(vector) - sum(sizes)
         self._upward: dict[int, Factor] = {}
         self._downward: dict[int, Factor] = {}
-
-    @classmethod
-    def initial(
-        cls, sizes: Sequence[int], visible_bias: Floats | float, rng: Rng, dtype: type = np.float32
-    ) -> "Network":
-        network = cls(sizes, np.zeros(parameter_count(sizes), dtype=dtype))
-        network.vector[: network.weight_count] = rng.normal(0, INITIAL_SPREAD, network.weight_count)
-        network.biases[0][:] = visible_bias
-        return network
 
     def like(self, vector: Array) -> "Network":
         """Return another vector in the same layout, such as a gradient."""

@@ -27,6 +27,12 @@ class Objective:
     def network(self, x: Array) -> Network:
         return Network(self.sizes, x, self.backend)
 
+    def of(self, x: Array) -> Array:
+        """Unlike `Centred`, it keeps the machine's own coordinates."""
+        return x
+
+    back = of
+
     def shuffled(self, rng: Rng) -> Array:
         """Return the data's row numbers in a random order, on the device."""
         return self.backend.indices(rng.permutation(len(self.data)))

@@ -3,7 +3,6 @@
 import contextlib
 import math
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,7 +18,6 @@ from cdrate.boltzmann.methods import Method
 from cdrate.boltzmann.run import Run, checkpoint_bytes, fresh_start, packed, unpacked
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.machines.training import variables
-from cdrate.experiments.machines.training.blowups import blown_up, starting_value
 from cdrate.experiments.machines.training.variables import DEVICE_FLAGS
 from cdrate.foundation.arrays import Array, Floats
 from cdrate.foundation.errors import InputError
@@ -28,7 +26,9 @@ from cdrate.inputs.data.bits import Bits
 from cdrate.store.layout import DIVERGED, OK, PENDING, Axis, Layout, Point, Values, ascending
 
 NUMERICS = 2
-ALWAYS_IN_KEY = ("init", "batch", "k", "l2", "mean_field")
+# A run has blown up, though its weights are finite, if it ends with this multiple of its first loss.
+WORSENING = 1.5
+SLACK = 1.0  # nats, for noise where the loss is tiny
 WARM_UP_BATCHES = 2
 PILOT_BATCHES = 16
 # Rough seconds, for forecasts.
@@ -50,8 +50,6 @@ class TrainingExperiment(Experiment):
     evaluated: list[int]  # epochs, ascending; the last is the goal
     leg_seconds: float
     device: str
-    # In a replay: the epochs that a release evaluated before it measured the layers.
-    unmeasured: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         self.sizes = self.evaluator.sizes
@@ -147,12 +145,7 @@ class TrainingExperiment(Experiment):
         return run.epoch(sample, backend, stream("trial"))
 
     def _key(self, point: Point) -> str:
-        """A setting that a later release adds stays out at its default, so older runs keep their streams."""
-        settings = {
-            axis.name: point[axis.name]
-            for axis in self.axes
-            if axis.name in ALWAYS_IN_KEY or point[axis.name] != axis.default
-        }
+        settings = {axis.name: point[axis.name] for axis in self.axes}
         settings["method"] = self.methods[point["method"]].identity()
         return digest(self.root_seed, self.layout.fixed["data"], self.sizes, settings)
 
@@ -208,9 +201,12 @@ class TrainingExperiment(Experiment):
 
     def _verdict(self, point: Point, run: Run, train: Array, value: float) -> int:
         """Only the end counts, since a run may recover from a plunge, or from its pre-training."""
-        start = starting_value(train, self._visible_bias(point, train))
+        logits = self._visible_bias(point, train)
+        start = float(np.sum(train.mean(axis=0) * logits - np.logaddexp(0, logits)))
+        # A positive value comes from AIS, when the machine has put its mass where no particle went.
+        is_sane = WORSENING * start - SLACK <= value <= SLACK
         optimised = run.state.epoch > run.pretraining_epochs
-        return DIVERGED if optimised and blown_up(value, start) else OK
+        return DIVERGED if optimised and not is_sane else OK
 
     def _evaluate(self, values: Values, key: str, run: Run, train: Array, backend: Backend) -> None:
         epoch = run.state.epoch
@@ -224,8 +220,7 @@ class TrainingExperiment(Experiment):
             "log_partition_error": error,
             "seconds": values["total_seconds"],
         }
-        if epoch not in self.unmeasured:
-            found["layer_information"], found["active_units"] = layer_use(network, train)
+        found["layer_information"], found["active_units"] = layer_use(network, train)
         splits = {"train": train, "test": self.data.test, "validation": self.data.validation}
         for name, data in splits.items():
             if len(data):
@@ -244,14 +239,10 @@ class TrainingExperiment(Experiment):
         # A run that diverged stopped short of its next evaluation.
         evaluated.add(int(epochs[np.searchsorted(epochs, stored["epochs_done"])]))
         device = _recorded_device(stored)
-        unmeasured = []
-        if "layer_information" in stored:
-            unmeasured = epochs[np.isnan(stored["layer_information"][:, 0])].tolist()
         return replace(
             self,
             evaluated=sorted(evaluated),
             device=device if device in DEVICES else self.device,
-            unmeasured=unmeasured,
         )
 
     def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array]]:

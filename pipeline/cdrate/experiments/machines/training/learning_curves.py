@@ -1,7 +1,7 @@
 """The learning curves of a training study, and the best-tuned one of each optimiser."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -99,17 +99,11 @@ def _rows(group: Group) -> Iterator[Row]:
         yield row
 
 
-def gathered(
-    curves: list[LearningCurve], key: Callable[[LearningCurve], Hashable]
-) -> list[list[LearningCurve]]:
+def tunings(curves: list[LearningCurve]) -> list[list[LearningCurve]]:
     alike: dict[Hashable, list[LearningCurve]] = {}
     for curve in curves:
-        alike.setdefault(key(curve), []).append(curve)
+        alike.setdefault((curve.setting, curve.optimiser), []).append(curve)
     return list(alike.values())
-
-
-def tunings(curves: list[LearningCurve]) -> list[list[LearningCurve]]:
-    return gathered(curves, lambda curve: (curve.setting, curve.optimiser))
 
 
 def best_tuned(curves: list[LearningCurve]) -> list[LearningCurve]:
