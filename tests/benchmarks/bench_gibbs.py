@@ -90,19 +90,14 @@ def step_from_the_data(walker, theta, data, m):
     return step
 
 
-def uncompiled(model):
-    plain = type("Plain", (type(model),), {"compiled": None, "__module__": __name__})
-    return plain(**{name: getattr(model, name) for name in model.model_fields_set})
-
-
 def against_numpy(name, model, theta):
     rng = stream()
     data = rng.integers(model.levels, size=(DATA, model.site_count), dtype=np.uint8)
     for kernel_name, m in (("gibbs-sweep", 1), ("gibbs-random", 64), ("metropolis", 64)):
         kernel = KERNELS[kernel_name]()
         walkers = {
-            "now": model.updates.compiled.packed_walker(kernel.scan, rng),
-            "plain": PlainWalker(uncompiled(model), kernel.transition, rng),
+            "now": kernel.walker(model, rng, keeps_packed=True),
+            "plain": PlainWalker(model, kernel.transition, rng),
         }
         steps = {key: step_from_the_data(each, theta, data, m) for key, each in walkers.items()}
         updates = DATA * m * (model.site_count if kernel.scan.sweep else 1) / 1e6

@@ -72,7 +72,7 @@ def test_a_large_models_steps_have_the_twins_mean_and_covariance(family, name):
     data = rng.integers(model.levels, size=(19, model.site_count), dtype=np.uint8)
     directions = np.eye(len(theta)) if len(theta) < 4 else rng.normal(size=(len(theta), 3))
     steps, m = 300, 6
-    walker = model.updates.compiled.packed_walker(kernel.scan, rng)
+    walker = kernel.walker(model, rng, keeps_packed=True)
     packed = walker.arrange(data)
     compiled = np.array([walker.walk(theta, packed.copy(), m) for _ in range(10 * steps)])
     twin = PlainWalker(model, kernel.transition, rng)
@@ -89,18 +89,18 @@ def test_a_large_models_steps_have_the_twins_mean_and_covariance(family, name):
 @pytest.mark.parametrize("family", LARGE)
 def test_packed_and_plain_states_take_the_same_walk(family, name):
     model, theta = LARGE[family]
-    theta, scan = np.array(theta), KERNELS[name]().scan
+    theta, kernel = np.array(theta), KERNELS[name]()
     data = stream().integers(model.levels, size=(21, model.site_count), dtype=np.uint8)
     kept = data.copy()
-    m = 1 if scan.sweep else 700
-    walker = model.updates.compiled.walker(scan, stream())
+    m = 1 if kernel.scan.sweep else 700
+    walker = kernel.walker(model, stream())
     states = walker.arrange(data)
     change = walker.walk(theta, states, m)
     np.testing.assert_allclose(
         change, model.total_statistics(states) - model.total_statistics(data)
     )
     assert (states != data).any(axis=0).mean() > 0.9
-    packed = model.updates.compiled.packed_walker(scan, stream())
+    packed = kernel.walker(model, stream(), keeps_packed=True)
     np.testing.assert_array_equal(packed.walk(theta, packed.arrange(data), m), change)
     np.testing.assert_array_equal(data, kept)
 
@@ -109,7 +109,7 @@ def test_packed_and_plain_states_take_the_same_walk(family, name):
 def test_a_sweep_counts_its_data_and_no_spare_lane(count):
     model, theta = SMALL["units"]
     data = stream().integers(2, size=(count, model.site_count), dtype=np.uint8)
-    walker = model.updates.compiled.walker(KERNELS["gibbs-sweep"]().scan, stream())
+    walker = KERNELS["gibbs-sweep"]().walker(model, stream())
     states = walker.arrange(data)
     change = walker.walk(theta, states, 2)
     assert change.tolist() == list(model.total_statistics(states) - model.total_statistics(data))

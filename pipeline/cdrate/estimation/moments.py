@@ -90,8 +90,7 @@ def covariance(first: Floats, second: Floats, weights: Floats) -> Floats:
 
 def simulated_drift(problem: Problem, chains: States, theta: Floats, rng: Rng) -> Floats:
     """Return g of equation (5): the mean of phi over the chains, less its mean after m transitions."""
-    scan, compiled = problem.kernel.scan, problem.model.updates.compiled
-    walker = compiled.packed_walker(scan, rng) if compiled and scan else problem.walker(rng)
+    walker = problem.kernel.walker(problem.model, rng, keeps_packed=True)
     return -walker.walk(theta, walker.arrange(chains), problem.m) / len(chains)
 
 

@@ -77,7 +77,7 @@ class Problem:
     def seconds(self, chains: int) -> float:
         """Return a rough cost of one walk. It sets how long runs are, so that timing never does."""
         scan = self.kernel.scan
-        compiled = self.model.updates.compiled
+        compiled = self.model.updates.compiled(scan)
         if compiled is not None and scan is not None:
             reading = READING_NANOSECONDS * chains * self.model.site_count
             return (compiled.nanoseconds(scan, self.m, chains) + reading) / 1e9

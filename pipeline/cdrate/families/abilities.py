@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,6 +19,7 @@ Redraw = Callable[[Floats, States, Ints, Rng], None]
 # The gradient of log p in x, one row a datum: (theta, states).
 GradientInX = Callable[[Floats, States], Floats]
 MAX_LUMPED_STATES = 2**21
+STEP_NANOSECONDS = 20_000  # of Python, around one compiled walk
 
 
 class Scan(NamedTuple):
@@ -38,14 +39,26 @@ class Walker(Protocol):
         """Move every datum m times in place, and return the change in the sum of phi."""
 
 
-class CompiledUpdates(Protocol):
-    def walker(self, scan: Scan, rng: Rng) -> Walker: ...
+class CompiledUpdates(ABC):
+    """Compiled code that moves data in a form of its own, one entry of the first axis a datum."""
 
-    def packed_walker(self, scan: Scan, rng: Rng) -> Walker:
-        """Return a walker for callers that never read the states. Its `arrange` may pack each datum's row."""
+    @abstractmethod
+    def walk(self, theta: Floats, packed: Array, scan: Scan, m: int, words: Array) -> Floats:
+        """Move every packed datum m times, and return the change in the sum of phi. `words` are the generators."""
 
+    @abstractmethod
     def nanoseconds(self, scan: Scan, m: int, chains: int) -> float:
         """Return the rough cost of one walk. It decides a run's path, so it is part of the numerics."""
+
+    def memory_order(self, scan: Scan) -> Literal["C", "F"]:
+        return "C"
+
+    def pack(self, states: States) -> Array:
+        """Return the states in the compiled code's form, which may share their memory."""
+        return np.require(states, np.uint8, ["C_CONTIGUOUS", "WRITEABLE"])
+
+    def unpack(self, packed: Array) -> States:
+        return packed
 
 
 class Tilts(NamedTuple):
@@ -98,7 +111,15 @@ class Updates(NamedTuple):
     """The ways of updating single sites. Each is None where the family lacks it."""
 
     redraw: Redraw | None = None
-    compiled: CompiledUpdates | None = None
+    sweeps: CompiledUpdates | None = None
+    visits: CompiledUpdates | None = None  # to one site of each datum
+    tilted_sweep: TiltedSweep | None = None  # a compiled one, for tempering
+
+    def compiled(self, scan: Scan | None) -> CompiledUpdates | None:
+        """Return the compiled code that makes this scan, if there is any."""
+        if scan is None:
+            return None
+        return self.sweeps if scan.sweep else self.visits
 
 
 class FiniteSites(ABC):
@@ -181,9 +202,8 @@ class FiniteSites(ABC):
 class ContinuousSites(ABC):
     """Sites that each hold a real number. All but `sample` are optional, and None where they are lacking."""
 
-    mple_is_mle: ClassVar[bool] = (
-        False  # whether the pseudo-likelihood has the likelihood's maximum
-    )
+    # Whether the pseudo-likelihood has the likelihood's maximum.
+    mple_is_mle: ClassVar[bool] = False
 
     @abstractmethod
     def sample(self, theta: Floats, n: int, rng: Rng) -> States:

@@ -7,15 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import softmax
 
-from cdrate.families.abilities import (
-    BoundingChains,
-    CompiledUpdates,
-    ExactMeans,
-    FiniteSites,
-    PairEnergies,
-    TiltedSweep,
-    Updates,
-)
+from cdrate.families.abilities import BoundingChains, ExactMeans, FiniteSites, PairEnergies, Updates
 from cdrate.families.contract import FamilyModel
 from cdrate.families.state_tables import StateTables
 from cdrate.foundation.arrays import Floats, Ints, Rng, States
@@ -52,20 +44,11 @@ class DiscreteModel(FiniteSites, FamilyModel):
         return self.tables
 
     @property
-    def compiled(self) -> CompiledUpdates | None:
-        return None
-
-    @property
     def updates(self) -> Updates:
-        return Updates(self.redraw, self.compiled)
+        return Updates(self.redraw)
 
     def pair_energies(self, theta: Floats) -> PairEnergies | None:
         """Return the energy as a sum over sites and pairs, if it is one. That allows exact sampling."""
-        return None
-
-    @property
-    def tilted_sweep(self) -> TiltedSweep | None:
-        """A compiled one, for tempering."""
         return None
 
     def redraw(self, theta: Floats, states: States, sites: Ints, rng: Rng) -> None:

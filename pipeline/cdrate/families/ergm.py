@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator
 
-from cdrate.families.abilities import TiltedSweep
+from cdrate.families.abilities import Updates
 from cdrate.families.contract import INDEPENDENT
 from cdrate.families.discrete import BinaryModel
 from cdrate.families.updates.graphs import GraphUpdates
@@ -46,31 +46,23 @@ class Ergm(BinaryModel):
         return {"nodes": max(3, math.isqrt(2 * columns) + 1)}
 
     @cached_property
-    def _updates(self) -> GraphUpdates:
+    def _graphs(self) -> GraphUpdates:
         return GraphUpdates(self.nodes, [TERMS.index(term) for term in self.terms])
 
     @property
-    def compiled(self) -> GraphUpdates:
-        return self._updates
+    def updates(self) -> Updates:
+        return Updates(self.redraw, self._graphs, self._graphs, self._graphs.tilted_sweep)
 
     @property
     def bounding_chains(self) -> GraphUpdates:
-        return self._updates
-
-    @property
-    def tilted_sweep(self) -> TiltedSweep:
-        return self._updates.tilted_sweep
+        return self._graphs
 
     def statistics(self, states: States) -> Floats:
-        return self._updates.statistics(states)
-
-    def change(self, states: States, sites: Ints) -> Floats:
-        """Return what adding each datum's chosen edge adds to phi."""
-        return self._updates.change(states, sites)
+        return self._graphs.statistics(states)
 
     def alternatives(self, states: States, sites: Ints) -> tuple[Floats, Floats]:
-        change = self.change(states, sites)
+        change = self._graphs.change(states, sites)
         return np.stack([np.zeros_like(change), change], axis=1), np.zeros((len(states), 2))
 
     def log_odds(self, theta: Floats, states: States, sites: Ints) -> Floats:
-        return self.change(states, sites) @ theta
+        return self._graphs.change(states, sites) @ theta

@@ -58,7 +58,7 @@ class Fvbm(PairwiseModel):
             products += block.T @ block
         return products[self.pairs]
 
-    @property
+    @cached_property
     def compiled_visits(self) -> UnitUpdates:
         return UnitUpdates(self.p)
 

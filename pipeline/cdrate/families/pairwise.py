@@ -8,11 +8,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from cdrate.families.abilities import BoundingChains, CompiledUpdates, PairEnergies
+from cdrate.families.abilities import BoundingChains, CompiledUpdates, PairEnergies, Updates
 from cdrate.families.discrete import BinaryModel
 from cdrate.families.graph import Graph
 from cdrate.families.updates.lanes import Lanes
-from cdrate.families.updates.walkers import ByScan
 from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States, row_blocks
 from cdrate.foundation.compiling import vectorised
 
@@ -28,17 +27,17 @@ class PairwiseModel(BinaryModel):
         """Takes the moments of the 0/1 levels (each site, then each edge's product) to phi, less a constant."""
 
     @property
-    def compiled_visits(self) -> CompiledUpdates | None:
-        """A faster random scan than that of the lanes, which serve any pairwise model."""
-        return None
+    def compiled_visits(self) -> CompiledUpdates:
+        """The lanes serve any pairwise model. A family may have a faster random scan."""
+        return self.lanes
 
     @cached_property
     def lanes(self) -> Lanes:
         return Lanes(self.graph, self.fields, self.moment_map)
 
-    @cached_property
-    def compiled(self) -> CompiledUpdates:
-        return ByScan(sweeps=self.lanes, visits=self.compiled_visits or self.lanes)
+    @property
+    def updates(self) -> Updates:
+        return Updates(self.redraw, self.lanes, self.compiled_visits)
 
     @cached_property
     def _transposed_map(self) -> sparse.csr_array:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from cdrate.families.abilities import PairEnergies, TiltedSweep
+from cdrate.families.abilities import PairEnergies, Updates
 from cdrate.families.lattice import Lattice
 from cdrate.families.updates.colours import ColourUpdates
 from cdrate.foundation.arrays import Floats, Ints, States
@@ -24,16 +24,9 @@ class Potts(Lattice):
         return [tuple(range(self.q))] * (self.rows * self.cols)
 
     @cached_property
-    def _updates(self) -> ColourUpdates:
-        return ColourUpdates(self.graph, self.q)
-
-    @property
-    def compiled(self) -> ColourUpdates:
-        return self._updates
-
-    @property
-    def tilted_sweep(self) -> TiltedSweep:
-        return self._updates.tilted_sweep
+    def updates(self) -> Updates:
+        colours = ColourUpdates(self.graph, self.q)
+        return Updates(self.redraw, colours, colours, colours.tilted_sweep)
 
     def statistics(self, states: States) -> Floats:
         return np.column_stack([(states == 0).sum(axis=1), self.agreements(states)]).astype(float)

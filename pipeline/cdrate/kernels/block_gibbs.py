@@ -37,7 +37,7 @@ class BlockGibbs(MarkovKernel):
     def transition(self, model: FamilyModel, theta: Floats, states: States, rng: Rng) -> None:
         self.walker(model, rng).walk(theta, states, 1)
 
-    def walker(self, model: FamilyModel, rng: Rng) -> Walker:
+    def walker(self, model: FamilyModel, rng: Rng, keeps_packed: bool = False) -> Walker:
         assert model.latent is not None
         return model.latent.block_walker(rng)
 

@@ -119,5 +119,6 @@ class MarkovKernel(Tagged):
     def step_size(self) -> float | None:
         return self.proposal.step if self.proposal else None
 
-    def walker(self, model: FamilyModel, rng: Rng) -> Walker:
-        return fastest_walker(model, self.transition, self.scan, rng)
+    def walker(self, model: FamilyModel, rng: Rng, keeps_packed: bool = False) -> Walker:
+        """A caller that never reads the states may leave them packed, in the compiled code's form."""
+        return fastest_walker(model, self.transition, self.scan, rng, keeps_packed)

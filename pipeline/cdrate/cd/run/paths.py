@@ -122,8 +122,8 @@ def _counting_costs(model: FamilyModel, scan: Scan, m: int, chains: int) -> dict
 
 
 def _walking_costs(model: FamilyModel, scan: Scan | None, m: int, chains: int) -> dict[str, float]:
-    if scan is not None and model.updates.compiled is not None:
-        return {"lanes": model.updates.compiled.nanoseconds(scan, m, chains)}
+    if scan is not None and (compiled := model.updates.compiled(scan)):
+        return {"lanes": compiled.nanoseconds(scan, m, chains)}
     visits = m * (model.site_count if scan is not None and scan.sweep else 1)
     return {"numpy": 40_000 * (visits + 1) + chains * (150 * visits + 15 * model.site_count)}
 
@@ -205,11 +205,8 @@ def _gradient(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> G
         return exact_gradient(model, dataset)
     if name == "counts_matrix":
         return matrix_gradient(settings, dataset, rng)
-    if name == "lanes":
-        assert model.updates.compiled is not None and kernel.scan is not None
-        walker = model.updates.compiled.packed_walker(kernel.scan, rng)
-    elif model.latent:
-        walker = kernel.walker(model, rng)
+    if name == "lanes" or model.latent:
+        walker = kernel.walker(model, rng, keeps_packed=True)
     else:
         walker = PlainWalker(model, kernel.transition, rng)
     return walking_gradient(settings, dataset, walker)

@@ -87,7 +87,7 @@ def anneal(
     for site in range(model.site_count):
         drawn = draw_rows(references[origins, site], rng)
         states[:, site] = np.minimum(drawn, model.levels[site] - 1)
-    sweep_all = _plain_sweeps if model.tilted_sweep is None else _compiled_sweeps
+    sweep_all = _plain_sweeps if model.updates.tilted_sweep is None else _compiled_sweeps
     log_weights = sweep_all(model, theta, Tilts(log_references, origins), states, sweeps, rng)
     claims = np.array([_log_probabilities(reference, states) for reference in references])
     own_claims = claims[origins, np.arange(count)]
@@ -122,11 +122,11 @@ def _plain_sweeps(
 def _compiled_sweeps(
     model: DiscreteModel, theta: Floats, references: Tilts, states: States, sweeps: int, rng: Rng
 ) -> Floats:
-    assert model.tilted_sweep is not None
+    assert model.updates.tilted_sweep is not None
     log_weights = np.zeros(len(states))
     for sweep in range(1, sweeps + 1):
         log_weights += _log_ratio(model, theta, references, states) / sweeps
         beta = sweep / sweeps
         tilts = references._replace(energies=(1 - beta) * references.energies)
-        model.tilted_sweep(beta * theta, tilts, states, rng)
+        model.updates.tilted_sweep(beta * theta, tilts, states, rng)
     return log_weights

@@ -100,7 +100,7 @@ class Tempering(SamplingMethod):
 
     @property
     def sweeps_a_datum(self) -> float:
-        cost = PLAIN_SWEEP_COST if self.model.tilted_sweep is None else 1
+        cost = PLAIN_SWEEP_COST if self.model.updates.tilted_sweep is None else 1
         return cost * self.sweeps / self.acceptance
 
     @property

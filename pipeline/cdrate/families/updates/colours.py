@@ -6,10 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from cdrate.families.abilities import Scan, Tilts
+from cdrate.families.abilities import STEP_NANOSECONDS, CompiledUpdates, Scan, Tilts
 from cdrate.families.graph import Graph
 from cdrate.families.updates.visits import BLOCK, draw_below, draw_bits
-from cdrate.families.updates.walkers import STEP_NANOSECONDS, SiteUpdates
 from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States, i64, u64
 from cdrate.foundation.compiling import helper, vectorised
 from cdrate.foundation.llvm.bit_sets import count_bits
@@ -22,7 +21,7 @@ LARGEST_ENERGY = 600  # past this, weights need scaling site by site to stay in 
 
 
 @dataclass(frozen=True, eq=False)
-class ColourUpdates(SiteUpdates):
+class ColourUpdates(CompiledUpdates):
     graph: Graph
     q: int
 

@@ -6,9 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cdrate.families.abilities import BoundingChains, Scan, Tilts
+from cdrate.families.abilities import STEP_NANOSECONDS, BoundingChains, CompiledUpdates, Scan, Tilts
 from cdrate.families.updates.visits import BLOCK, GROUP, draw_below, draw_thresholds
-from cdrate.families.updates.walkers import STEP_NANOSECONDS, SiteUpdates
 from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States, i64, u64
 from cdrate.foundation.compiling import compiled, helper, vectorised
 from cdrate.foundation.llvm.bit_sets import WORD, count_bits, words_for
@@ -19,7 +18,7 @@ Span = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class GraphUpdates(SiteUpdates, BoundingChains):
+class GraphUpdates(CompiledUpdates, BoundingChains):
     nodes: int
     terms: list[int]  # the model's, as positions among edges, two-stars and triangles
 

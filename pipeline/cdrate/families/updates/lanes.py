@@ -5,37 +5,32 @@ Its random scan serves any pairwise model; the other files here have faster ones
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
-from cdrate.families.abilities import Scan
+from cdrate.families.abilities import CompiledUpdates, Scan
 from cdrate.families.graph import Graph
-from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States
+from cdrate.foundation.arrays import Array, Floats, Ints, States
 from cdrate.foundation.compiling import inlined, vectorised
 from cdrate.foundation.llvm.bit_sets import WORD, count_bits, positives
-from cdrate.foundation.llvm.float32 import (
-    LANES,
-    f32,
-    fast_exp,
-    lane_generators,
-    next_bits,
-    next_uniform,
-)
+from cdrate.foundation.llvm.float32 import LANES, f32, fast_exp, next_bits, next_uniform
 
 
 @dataclass(frozen=True, eq=False)
-class Lanes:
+class Lanes(CompiledUpdates):
     """A pairwise model's compiled site updates."""
 
     graph: Graph
     fields: Callable[[Floats], tuple[Floats, Floats]]
     moment_map: sparse.csr_array
 
-    def walker(self, scan: Scan, rng: Rng) -> "LaneWalker":
-        return LaneWalker(self, scan, lane_generators(rng))
+    def memory_order(self, scan: Scan) -> Literal["C", "F"]:
+        return "F" if scan.sweep else "C"
 
-    packed_walker = walker
+    def pack(self, states: States) -> Array:
+        return np.asarray(states, np.uint8)
 
     def nanoseconds(self, scan: Scan, m: int, chains: int) -> float:
         sites, width = self.graph.neighbours.shape
@@ -45,37 +40,20 @@ class Lanes:
             datum = m * (7 + 0.1 * width) + 0.05 * sites
         return 25_000 + 8 * sites * width + max(chains, LANES) * datum
 
-
-@dataclass(frozen=True, eq=False)
-class LaneWalker:
-    model: Lanes
-    scan: Scan
-    words: Array  # the lanes' generators
-
-    def arrange(self, states: States) -> States:
-        return np.array(states, dtype=np.uint8, order="F" if self.scan.sweep else "C")
-
-    def walk(self, theta: Floats, states: States, m: int) -> Floats:
-        graph = self.model.graph
-        bias, weights = (part.astype(f32) for part in self.model.fields(theta))
-        if self.scan.sweep:
-            moments = _sweep(states.T, bias, weights, graph.neighbours, graph.edges, m, self.words)
+    def walk(self, theta: Floats, packed: Array, scan: Scan, m: int, words: Array) -> Floats:
+        graph = self.graph
+        bias, weights = (part.astype(f32) for part in self.fields(theta))
+        if scan.sweep:
+            moments = _sweep(packed.T, bias, weights, graph.neighbours, graph.edges, m, words)
         else:
             singles, slots = _scan(
-                states,
-                bias,
-                weights,
-                graph.neighbours,
-                graph.complete,
-                self.scan.metropolis,
-                m,
-                self.words,
+                packed, bias, weights, graph.neighbours, graph.complete, scan.metropolis, m, words
             )
             pairs = np.bincount(
                 graph.edge_of.ravel(), slots.ravel(), minlength=len(graph.edges) + 1
             )
             moments = np.concatenate([singles, pairs[:-1]])
-        return self.model.moment_map @ moments
+        return self.moment_map @ moments
 
 
 @inlined

@@ -6,10 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from cdrate.families.abilities import Scan
+from cdrate.families.abilities import STEP_NANOSECONDS, CompiledUpdates, Scan
 from cdrate.families.graph import Graph
 from cdrate.families.updates.visits import BLOCK, draw_below, draw_bits
-from cdrate.families.updates.walkers import STEP_NANOSECONDS, SiteUpdates
 from cdrate.foundation.arrays import Array, Floats, Ints, States, i64, u64
 from cdrate.foundation.compiling import vectorised
 
@@ -30,7 +29,7 @@ FLIP_CHANGES = _flip_changes()
 
 
 @dataclass(frozen=True, eq=False)
-class SpinUpdates(SiteUpdates):
+class SpinUpdates(CompiledUpdates):
     graph: Graph
 
     @cached_property

@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cdrate.families.abilities import Scan
+from cdrate.families.abilities import STEP_NANOSECONDS, CompiledUpdates, Scan
 from cdrate.families.updates.visits import BLOCK, GROUP, draw_below, draw_thresholds
-from cdrate.families.updates.walkers import STEP_NANOSECONDS, SiteUpdates
 from cdrate.foundation.arrays import Array, Floats, Ints, States, i64, u64
 from cdrate.foundation.compiling import helper, vectorised
 from cdrate.foundation.llvm.bit_sets import WORD, count_where, lowest_bit, sum_where, words_for
@@ -17,7 +16,7 @@ CACHE_LINE = 64  # bytes
 
 
 @dataclass(frozen=True, eq=False)
-class UnitUpdates(SiteUpdates):
+class UnitUpdates(CompiledUpdates):
     p: int
 
     @cached_property
