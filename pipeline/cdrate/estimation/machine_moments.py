@@ -86,8 +86,7 @@ class PseudoLikelihoodDrift:
 
     @cached_property
     def equation(self) -> UnitEquation:
-        assert self.problem.model.couplings is not None
-        return UnitEquation(self.problem.model.couplings, self.dataset)
+        return UnitEquation(self.dataset)
 
     @cached_property
     def curvature(self) -> Curvature:

@@ -81,13 +81,6 @@ class Simulated(NamedTuple):
     rough: bool  # too noisy, although the time for it was spent
 
 
-def covariance(first: Floats, second: Floats, weights: Floats) -> Floats:
-    """Return the covariance of two estimates of psi, one row a datum. Their independent noise drops out."""
-    first = first - weights @ first
-    product = (first.T * weights) @ (second - weights @ second)
-    return (product + product.T) / 2
-
-
 def simulated_drift(problem: Problem, chains: States, theta: Floats, rng: Rng) -> Floats:
     """Return g of equation (5): the mean of phi over the chains, less its mean after m transitions."""
     walker = problem.kernel.walker(problem.model, rng, keeps_packed=True)
@@ -128,7 +121,7 @@ def simulated_jacobian(
 
 
 def simulated_variance(problem: Problem, dataset: Dataset, theta: Floats, rng: Rng) -> Simulated:
-    """Estimate V = Cov(psi) from two independent estimates of each row's psi."""
+    """Estimate V = Cov(psi) from two independent estimates of each row's psi, whose noise drops out."""
     rows = problem.chains_from(dataset, 1, rng)
     seconds = 2 * problem.seconds(len(rows))
     wanted = min(PASSES / len(rows) / problem.reached(), USUAL_SECONDS / seconds)
@@ -140,7 +133,9 @@ def simulated_variance(problem: Problem, dataset: Dataset, theta: Floats, rng: R
         first = (first + _simulated_psi(problem, rows, theta, walks, rng)) / 2
         second = (second + _simulated_psi(problem, rows, theta, walks, rng)) / 2
         walks *= 2
-    variance = covariance(first, second, np.full(len(rows), 1 / len(rows)))
+    weights = np.full(len(rows), 1 / len(rows))
+    product = ((first - weights @ first).T * weights) @ (second - weights @ second)
+    variance = (product + product.T) / 2
     return Simulated(variance, _noise_share(first, second) > MOST_NOISE)
 
 

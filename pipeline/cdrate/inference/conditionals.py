@@ -27,11 +27,11 @@ class Conditionals(NamedTuple):
     centred: Floats  # (conditional, level, parameter): phi less its conditional mean
 
 
-def _calls(states: States, dimension: int) -> Iterator[tuple[States, Ints, Ints]]:
+def _calls(states: States, width: int, by_site: bool) -> Iterator[tuple[States, Ints, Ints]]:
     """Yield states with their rows and sites: a site of many rows, or else many sites of one row."""
     count, sites = states.shape
-    if count >= sites:
-        for block in row_blocks(count, sites + dimension):
+    if by_site:
+        for block in row_blocks(count, width):
             rows = np.arange(count)[block]
             for site in range(sites):
                 yield states[block], rows, np.full(len(rows), site)
@@ -45,7 +45,8 @@ def _calls(states: States, dimension: int) -> Iterator[tuple[States, Ints, Ints]
 def conditionals(model: FamilyModel, theta: Floats, states: States) -> Iterator[Conditionals]:
     """Yield the conditional law of every site of every row, in as few calls as the table's shape allows."""
     assert model.finite is not None
-    for some_states, rows, at in _calls(states, model.dimension):
+    by_site = len(states) >= model.site_count
+    for some_states, rows, at in _calls(states, model.site_count + model.dimension, by_site):
         phi, log_carrier = model.finite.alternatives(some_states, at)
         phi = phi - phi[:, :1]
         energies = phi @ theta + log_carrier
@@ -112,14 +113,16 @@ def site_choices(model: FamilyModel, dataset: Dataset) -> Choices | None:
     options = int(model.finite.levels.max())
     width = model.dimension + 1  # phi, and log c
     groups: dict[bytes, Floats] = {}
-    for states, sites, weights in _site_blocks(dataset, max(options * width, model.site_count)):
+    seen = dataset.occupied()
+    by_site = len(seen.states) * MANY_SITES_A_ROW >= model.site_count
+    for states, rows, sites in _calls(seen.states, max(options * width, model.site_count), by_site):
         phi, log_carrier = model.finite.alternatives(states, sites)
         # Adding zero turns -0.0 into 0.0, so that equal conditionals have equal bytes.
         described = np.dstack([phi - phi[:, :1], log_carrier]).reshape(len(states), -1) + 0.0
         as_bytes = described.view(f"V{described[0].nbytes}").ravel()
         keys, group = np.unique(as_bytes, return_inverse=True)
         levels = states[np.arange(len(states)), sites]
-        counts = np.bincount(group * options + levels, weights, len(keys) * options)
+        counts = np.bincount(group * options + levels, seen.counts[rows], len(keys) * options)
         for key, row in zip(keys.tolist(), counts.reshape(-1, options), strict=True):
             groups[key] = groups.get(key, 0) + row
         if len(groups) * options * width > MAX_DESIGN_ENTRIES:
@@ -127,20 +130,6 @@ def site_choices(model: FamilyModel, dataset: Dataset) -> Choices | None:
     design = np.frombuffer(b"".join(groups)).reshape(-1, options, width)
     phi = np.ascontiguousarray(design[..., :-1])
     return Choices(phi, design[..., -1], np.array(list(groups.values())))
-
-
-def _site_blocks(dataset: Dataset, entries_a_row: int) -> Iterator[tuple[States, Ints, Ints]]:
-    """Yield states, a site of each and its count, until every site of every row has been met."""
-    occupied = np.flatnonzero(dataset.counts)
-    sites = dataset.states.shape[1]
-    if len(occupied) * MANY_SITES_A_ROW < sites:
-        for states, rows, at in _calls(dataset.states[occupied], 0):
-            yield states, at, dataset.counts[occupied[rows]]
-        return
-    for block in row_blocks(len(occupied), entries_a_row):
-        states = dataset.states[occupied[block]]
-        for site in range(sites):
-            yield states, np.full(len(states), site), dataset.counts[occupied[block]]
 
 
 def _from_the_table(table: StateTable, dataset: Dataset) -> Choices:

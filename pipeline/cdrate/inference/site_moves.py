@@ -1,9 +1,10 @@
 """The moves of one site that a dataset allows, and the minimum of a loss of their gains in log p."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -19,7 +20,7 @@ from cdrate.inference.penalty import Penalty
 from cdrate.inference.unit_regressions import (
     MOST_UNITS_WITH_A_DESIGN,
     UnitRegressions,
-    combinations,
+    lacks_a_maximum,
     needs_unit_regressions,
 )
 
@@ -28,52 +29,60 @@ LIMITS = StepLimits(most_steps=300, final_reach=1e-7, longest_reach=2.0)
 # A convex loss has one basin. Its steps never shrink where it has no minimum, and each reads all the data.
 CONVEX_LIMITS = StepLimits(most_steps=40, final_reach=1e-4, longest_reach=10.0)
 LARGEST_GAIN = 600.0  # keeps exp finite
-MOST_FACTORED = 2048  # parameters, past which a Newton step takes conjugate gradients
+MOST_FACTORED = 2048  # parameters of spins
 
 
-class SiteMoves(Protocol):
-    sites_averaged: int  # the weights make a mean over so many sites, where a loss is their sum
+class SiteMoves(ABC):
+    weights: Floats  # the share of the data that can make each move
+    sites_averaged = 1  # the weights make a mean over so many sites, where a loss is their sum
+    most_factored: float  # parameters, past which a Newton step takes conjugate gradients
 
-    @property
-    def weights(self) -> Floats:
-        """The share of the data that can make each move."""
-
-    def gains(self, theta: Floats) -> Floats: ...
-
+    @abstractmethod
     def changes(self, step: Floats) -> Floats:
         """Return the changes of the gains under a step in theta."""
 
+    @abstractmethod
     def pull_back(self, by_move: Floats) -> Floats:
         """Apply the transpose of `changes`."""
 
-    def solve(self, curvatures: Floats, gradient: Floats, ridge: Floats) -> Floats | None:
-        """Solve with the Hessian that these curvatures give, or return None if it is not positive definite."""
-
+    @abstractmethod
     def information(self, curvatures: Floats, chosen: Mask) -> Floats:
-        """Return that Hessian among the chosen parameters."""
+        """Return the Hessian that these curvatures give, among the chosen parameters."""
+
+    def gains(self, theta: Floats) -> Floats:
+        return self.changes(theta)
+
+    def solve(self, curvatures: Floats, gradient: Floats, ridge: Floats) -> Floats | None:
+        """Solve with that Hessian plus the ridge, or return None if it is not positive definite."""
+        if len(gradient) <= self.most_factored:
+            matrix = self.information(curvatures, np.ones(len(gradient), dtype=bool))
+            try:
+                return cho_solve(cho_factor(matrix + np.diag(ridge)), gradient)
+            except (np.linalg.LinAlgError, ValueError):
+                return None
+
+        def times_hessian(step: Floats) -> Floats:
+            return self.pull_back(curvatures * self.changes(step)) + ridge * step
+
+        hessian = LinearOperator((len(gradient),) * 2, times_hessian, dtype=float)
+        step, failed = cg(hessian, gradient, rtol=1e-5, maxiter=2000)
+        return None if failed else step
 
 
-@dataclass(eq=False)
-class DistinctMoves:
+class DistinctMoves(SiteMoves):
     """One row for each distinct move, so their number is free of n on a small model."""
 
-    design: Floats  # (move, param)
-    offsets: Floats
-    weights: Floats
-    sites_averaged: int
+    most_factored = math.inf
 
-    @classmethod
-    def of(cls, choices: Choices, sites: int) -> "DistinctMoves":
+    def __init__(self, choices: Choices, sites: int) -> None:
         phi, log_carrier, counts = choices
         is_other = ~np.eye(counts.shape[1], dtype=bool)
         possible = (counts > 0)[:, :, None] & np.isfinite(log_carrier)[:, None, :] & is_other
         group, source, target = np.nonzero(possible)
-        return cls(
-            design=phi[group, target] - phi[group, source],
-            offsets=log_carrier[group, target] - log_carrier[group, source],
-            weights=counts[group, source] / counts.sum(),
-            sites_averaged=sites,
-        )
+        self.design = phi[group, target] - phi[group, source]  # (move, param)
+        self.offsets = log_carrier[group, target] - log_carrier[group, source]
+        self.weights = counts[group, source] / counts.sum()
+        self.sites_averaged = sites
 
     def gains(self, theta: Floats) -> Floats:
         return self.design @ theta + self.offsets
@@ -88,24 +97,19 @@ class DistinctMoves:
         design = self.design if chosen.all() else self.design[:, chosen]
         return (design.T * curvatures) @ design
 
-    def solve(self, curvatures: Floats, gradient: Floats, ridge: Floats) -> Floats | None:
-        return _by_factoring(self, curvatures, gradient, ridge)
 
-
-class UnitFlips:
+class UnitFlips(SiteMoves):
     """Of a machine with a coupling for each pair of units, whose design would not fit in memory."""
 
-    sites_averaged = 1
+    most_factored = 0
 
     def __init__(self, regressions: UnitRegressions) -> None:
         self.regressions = regressions
         self.directions = 1 - 2 * regressions.x
         self.weights = np.repeat(regressions.weights, regressions.p, axis=1)
 
-    def gains(self, theta: Floats) -> Floats:
-        return self.directions * self.regressions.log_odds(theta)
-
-    changes = gains
+    def changes(self, step: Floats) -> Floats:
+        return self.directions * self.regressions.log_odds(step)
 
     def pull_back(self, by_move: Floats) -> Floats:
         return self.regressions.pull_back(by_move * self.directions)
@@ -113,32 +117,26 @@ class UnitFlips:
     def information(self, curvatures: Floats, chosen: Mask) -> Floats:
         return self.regressions.information(curvatures, chosen)
 
-    def solve(self, curvatures: Floats, gradient: Floats, ridge: Floats) -> Floats | None:
-        return _by_conjugate_gradients(self, curvatures, gradient, ridge)
 
-
-class SpinFlips:
+class SpinFlips(SiteMoves):
     """Of spins on a graph, as (site, datum). A flip gains -2 s_i (h_i + sum_j J_ij s_j)."""
-
-    sites_averaged = 1
 
     def __init__(self, graph: Graph, dataset: Dataset) -> None:
         seen = dataset.occupied()
         self.graph = graph
+        self.most_factored = MOST_FACTORED
         self.spins = np.ascontiguousarray(2.0 * seen.states.T - 1)
         self.weights = np.ascontiguousarray(np.broadcast_to(seen.frequencies, self.spins.shape))
 
-    def gains(self, theta: Floats) -> Floats:
+    def changes(self, step: Floats) -> Floats:
         sites = len(self.spins)
         first, second = self.graph.edges.T
         matrix = np.zeros((sites, sites))
-        matrix[first, second] = matrix[second, first] = -2 * theta[sites:]
+        matrix[first, second] = matrix[second, first] = -2 * step[sites:]
         gains = matrix @ self.spins
-        gains -= 2 * theta[:sites, None]
+        gains -= 2 * step[:sites, None]
         gains *= self.spins
         return gains
-
-    changes = gains
 
     def pull_back(self, by_move: Floats) -> Floats:
         signed = by_move * self.spins
@@ -166,56 +164,10 @@ class SpinFlips:
             total[np.ix_(at, at)] += 4 * ((regressors * curvatures[site]) @ regressors.T)
         return total
 
-    def solve(self, curvatures: Floats, gradient: Floats, ridge: Floats) -> Floats | None:
-        solver = _by_factoring if len(gradient) <= MOST_FACTORED else _by_conjugate_gradients
-        return solver(self, curvatures, gradient, ridge)
-
-    def lacks_a_minimum(self, penalty: Penalty) -> bool:
-        """Try two proofs: a constant spin; and, with no penalty, two values that an edge's ends never hold."""
-        first, second = self.graph.edges.T
-        seen = (
-            () if penalty else combinations(self.spins.T > 0, np.ones(self.spins.shape[1])).values()
-        )
-        return not np.ptp(self.spins, axis=1).all() or any(
-            (each[first, second] == 0).any() for each in seen
-        )
-
-
-def _by_factoring(
-    moves: SiteMoves, curvatures: Floats, gradient: Floats, ridge: Floats
-) -> Floats | None:
-    matrix = moves.information(curvatures, np.ones(len(gradient), dtype=bool)) + np.diag(ridge)
-    try:
-        return cho_solve(cho_factor(matrix), gradient)
-    except (np.linalg.LinAlgError, ValueError):
-        return None
-
-
-def _by_conjugate_gradients(
-    moves: SiteMoves, curvatures: Floats, gradient: Floats, ridge: Floats
-) -> Floats | None:
-    def times_hessian(step: Floats) -> Floats:
-        return moves.pull_back(curvatures * moves.changes(step)) + ridge * step
-
-    hessian = LinearOperator((len(gradient),) * 2, times_hessian, dtype=float)
-    step, failed = cg(hessian, gradient, rtol=1e-5, maxiter=2000)
-    return None if failed else step
-
 
 def has_many_spins(model: FamilyModel) -> bool:
     """Return whether the model is of spins on a graph, too many for a design matrix."""
     return model.spin_graph is not None and model.site_count > MOST_UNITS_WITH_A_DESIGN
-
-
-def moves_of(model: FamilyModel, dataset: Dataset) -> SiteMoves | None:
-    """Return the one-site moves from a dataset, or None if they do not fit in memory."""
-    if has_many_spins(model):
-        assert model.spin_graph is not None
-        return SpinFlips(model.spin_graph, dataset)
-    if needs_unit_regressions(model):
-        return UnitFlips(UnitRegressions.of(dataset))
-    choices = site_choices(model, dataset)
-    return None if choices is None else DistinctMoves.of(choices, model.site_count)
 
 
 class Slopes(NamedTuple):
@@ -249,11 +201,19 @@ def least_loss(
     limits: StepLimits = LIMITS,
 ) -> Estimate:
     """Minimise the data's mean of the sum over sites of the loss, plus the penalty."""
-    moves = moves_of(model, dataset)
-    if moves is None:
-        return TOO_LARGE
-    if isinstance(moves, SpinFlips) and moves.lacks_a_minimum(penalty):
-        return NONEXISTENT
+    moves: SiteMoves
+    if has_many_spins(model):
+        assert model.spin_graph is not None
+        if lacks_a_maximum(dataset.occupied().states, model.spin_graph.edges, penalty):
+            return NONEXISTENT
+        moves = SpinFlips(model.spin_graph, dataset)
+    elif needs_unit_regressions(model):
+        moves = UnitFlips(UnitRegressions.of(dataset))
+    else:
+        choices = site_choices(model, dataset)
+        if choices is None:
+            return TOO_LARGE
+        moves = DistinctMoves(choices, model.site_count)
     return maximise(
         partial(_LessLoss, moves, loss), start, limits, penalty.times(1 / moves.sites_averaged)
     )

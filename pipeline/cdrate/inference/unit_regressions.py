@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from cdrate.families import NONEXISTENT, Dataset, Estimate, FamilyModel
 from cdrate.families.fvbm_couplings import Couplings
-from cdrate.foundation.arrays import Floats, Mask, Rng, States, row_blocks
+from cdrate.foundation.arrays import Floats, Ints, Mask, Rng, States, row_blocks
 from cdrate.inference.equation import Equation
 from cdrate.inference.maximiser import Expansion, StepLimits, maximise
 from cdrate.inference.penalty import NO_PENALTY, Penalty
@@ -49,6 +49,17 @@ def unseen_combination(states: States) -> tuple[int, int, int, int] | None:
     return None
 
 
+def lacks_a_maximum(states: States, edges: Ints, penalty: Penalty) -> bool:
+    """Try two proofs: a constant unit; and, with no penalty, two levels that an edge's ends never hold."""
+    if not np.ptp(states, axis=0).all():
+        return True
+    if penalty:
+        return False
+    first, second = edges.T
+    cells = combinations(states, np.ones(len(states))).values()
+    return any((seen[first, second] == 0).any() for seen in cells)
+
+
 class UnitRegressions:
     """The p conditionals on some rows, whose weights sum to 1."""
 
@@ -56,7 +67,8 @@ class UnitRegressions:
         self.x = states.astype(float)
         self.weights = weights[:, None]
         self.p = states.shape[1]
-        self.pairs = np.triu_indices(self.p)
+        self.couplings = Couplings(self.p)
+        self.pairs = self.couplings.pairs
         self.off_diagonal = ~np.eye(self.p, dtype=bool)
 
     @classmethod
@@ -66,9 +78,7 @@ class UnitRegressions:
 
     def log_odds(self, theta: Floats) -> Floats:
         """Return each unit's log-odds given the others, as (row, unit)."""
-        matrix = np.zeros((self.p, self.p))
-        matrix[self.pairs] = theta
-        matrix.T[self.pairs] = theta
+        matrix = theta[self.couplings.positions]
         return self.x @ (matrix * self.off_diagonal) + matrix.diagonal()
 
     def pull_back(self, residual: Floats) -> Floats:
@@ -100,7 +110,7 @@ class UnitRegressions:
         """Return the sum of the units' Hessians, among the chosen parameters."""
         places = np.cumsum(chosen) - 1
         total = np.zeros((chosen.sum(),) * 2)
-        for own, part in zip(Couplings(self.p).positions, self.hessians(variances), strict=True):
+        for own, part in zip(self.couplings.positions, self.hessians(variances), strict=True):
             kept = chosen[own]
             total[np.ix_(places[own[kept]], places[own[kept]])] += part[np.ix_(kept, kept)]
         return total
@@ -110,12 +120,10 @@ class UnitRegressions:
     ) -> Estimate:
         """Maximise the mean log pseudo-likelihood less a penalty that spares the biases.
 
-        The linear programme is out of reach, so only three proofs that no maximum exists are tried: a
-        constant unit, an empty cell in the table of two units, and a theta that predicts every datum.
+        The linear programme is out of reach. So the only proofs that no maximum exists are those of
+        `lacks_a_maximum`, and a theta that predicts every datum.
         """
-        if not np.ptp(self.x, axis=0).all():
-            return NONEXISTENT
-        if not penalty and unseen_combination(self.x) is not None:
+        if lacks_a_maximum(self.x, np.argwhere(self.off_diagonal), penalty):
             return NONEXISTENT
         return maximise(partial(_LogConditionals, self, solver), start, LIMITS, penalty)
 
@@ -159,8 +167,7 @@ class _LogConditionals(Expansion):
 class UnitEquation(Equation):
     """The pseudo-likelihood's estimating equation, in a form that is quick for a wide machine."""
 
-    def __init__(self, couplings: Couplings, dataset: Dataset) -> None:
-        self.couplings = couplings
+    def __init__(self, dataset: Dataset) -> None:
         self.regressions = UnitRegressions.of(dataset)
         self.weights = self.regressions.weights[:, 0]
 
@@ -172,7 +179,7 @@ class UnitEquation(Equation):
         by_unit = residuals[:, None, :] * self.regressions.x[rows].T
         units = np.arange(len(residuals))
         by_unit[units, units] = residuals
-        return self.couplings.fold(by_unit)
+        return self.regressions.couplings.fold(by_unit)
 
     def psi(self, theta: Floats) -> Floats:
         return self._scores(slice(None), self.residuals(theta).T).T
@@ -207,4 +214,4 @@ class UnitEquation(Equation):
             by_unit[:, regressor] = residuals[on].T @ multipliers[on]
         units = np.arange(x.shape[1])
         by_unit[units, units] = residuals.T @ multipliers
-        return self.couplings.fold(by_unit)
+        return self.regressions.couplings.fold(by_unit)

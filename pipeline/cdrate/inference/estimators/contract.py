@@ -9,7 +9,6 @@ import numpy as np
 
 from cdrate.families import Dataset, Estimate, FamilyModel, Sampler
 from cdrate.foundation.arrays import Floats, Rng, States
-from cdrate.foundation.errors import InputError
 from cdrate.inference.drift import exact_table, units_of
 from cdrate.inference.equation import Equation, PlainEquation
 from cdrate.inference.local import local_root
@@ -113,11 +112,6 @@ class Estimator(Section):
         return {"kind": self.kind, **self.significant()}
 
 
-def needs_discrete_sites(kind: str, model: FamilyModel) -> None:
-    if model.finite is None:
-        raise InputError(f'{kind} needs discrete sites; use "score-matching" or "nce"')
-
-
 def limit_nanoseconds(model: FamilyModel, kernel: MarkovKernel, m: int, n: int) -> float:
     """Return the rough cost of a dataset's limit, MLE and pseudo-likelihood estimate."""
     if model.latent:
@@ -129,10 +123,3 @@ def limit_nanoseconds(model: FamilyModel, kernel: MarkovKernel, m: int, n: int) 
         return 500 * n * model.site_count
     entries = len(table) * (model.site_count * (m + 3) + model.dimension)
     return 7e5 + 8 * entries * (model.dimension + 4)
-
-
-def needs_a_table(kind: str, model: FamilyModel) -> None:
-    if model.latent and not model.tables.enumerable:
-        raise InputError(
-            f"with hidden units, {kind} needs visible states that can be enumerated; use fewer units"
-        )

@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from cdrate.families import Dataset, Estimate, FamilyModel
 from cdrate.foundation.arrays import Floats, Ints
+from cdrate.foundation.errors import InputError
 from cdrate.inference.conditionals import (
     Conditionals,
     SiteEquation,
@@ -20,7 +21,6 @@ from cdrate.inference.conditionals import (
     weighted_squares,
 )
 from cdrate.inference.equation import Equation
-from cdrate.inference.estimators.contract import needs_a_table, needs_discrete_sites
 from cdrate.inference.estimators.penalised import PenalisedEstimator
 from cdrate.inference.likelihood import maximum_pseudo_likelihood
 from cdrate.inference.local import FlipEquation
@@ -43,8 +43,13 @@ class SiteLoss(PenalisedEstimator):
     def loss(gains: Floats) -> Slopes: ...
 
     def checked(self, model: FamilyModel, folder: Path) -> Self:
-        needs_discrete_sites(self.kind, model)
-        needs_a_table(self.kind, model)
+        if model.finite is None:
+            raise InputError(f'{self.kind} needs discrete sites; use "score-matching" or "nce"')
+        if model.latent and not model.tables.enumerable:
+            raise InputError(
+                f"with hidden units, {self.kind} needs visible states that can be enumerated; "
+                "use fewer units"
+            )
         return super().checked(model, folder)
 
     def equation(self, model: FamilyModel, points: Dataset) -> Equation:
@@ -62,13 +67,8 @@ class PseudoLikelihood(SiteLoss):
     """Besag (1975): minus the log of each site's conditional probability."""
 
     kind = "pseudo-likelihood"
-
-    @staticmethod
-    def loss(gains: Floats) -> Slopes:
-        return logistic_loss(gains)
-
-    def site_terms(self, part: Conditionals, own: Ints, weights: Floats) -> tuple[Floats, Floats]:
-        return pseudo_likelihood_terms(part, own, weights)
+    loss = staticmethod(logistic_loss)
+    site_terms = staticmethod(pseudo_likelihood_terms)
 
     def fit(self, model: FamilyModel, dataset: Dataset) -> Estimate:
         return maximum_pseudo_likelihood(
@@ -77,7 +77,7 @@ class PseudoLikelihood(SiteLoss):
 
     def equation(self, model: FamilyModel, points: Dataset) -> Equation:
         if model.couplings is not None:
-            return UnitEquation(model.couplings, points)
+            return UnitEquation(points)
         return super().equation(model, points)
 
 
