@@ -85,11 +85,7 @@ class Model:
     def _of_a_study(cls, family: FamilyModel, kernel: MarkovKernel) -> Self:
         """Return the model that a user's method is given, whose usual kernel is the study's."""
         model = cls.__new__(cls)
-        vars(model).update(
-            _entries=family.identity(),
-            _kernel=kernel,
-            _shared=_shared_by(_Keyed(id(family), family)),
-        )
+        vars(model).update(_entries=family.identity(), _kernel=kernel, _family=family)
         return model
 
     def __getstate__(self) -> Tables:
@@ -104,15 +100,16 @@ class Model:
         return f"cdrate.Model({keys})"
 
     @functools.cached_property
-    def _shared(self) -> "_SetUp":
+    def _family(self) -> FamilyModel:
         entries = self._entries
         is_built_in = isinstance(entries["family"], str)
         key = digest(entries if is_built_in else Fingerprint((entries,), Path()).parts)  # type: ignore[arg-type]
-        return _shared_by(_Keyed(key, entries))
+        return _built(_Keyed(key, entries))
 
     @property
-    def _family(self) -> FamilyModel:
-        return self._shared.family
+    def _shared(self) -> "_Keyed":
+        """The family, as the caches of its set-up know it."""
+        return _Keyed(id(self._family), self._family)
 
     @property
     def names(self) -> list[str]:
@@ -157,9 +154,8 @@ class Model:
         with under("theta"):
             sampler = _sampler(self._shared, tuple(at.tolist()))
         dataset = sampler.draw(n, _generator(rng))
-        if (
-            dataset.mixing_z > 2 * MIXING_LIMIT
-        ):  # one sample in many thousands passes the limit by chance
+        # Twice the limit, as one sample in many thousands passes that by chance.
+        if dataset.mixing_z > 2 * MIXING_LIMIT:
             raise InputError(
                 "chains failed their mixing check at this theta, so a sample would not follow the model; "
                 "use a smaller model or weaker couplings"
@@ -279,7 +275,7 @@ class Model:
         Returns:
             KL(p_truth || p_estimate). It is +inf or NaN where the estimate is.
         """
-        divergences = self._shared.divergences
+        divergences = _divergences(self._shared)
         if divergences is None:
             raise InputError(f"the divergence {NEEDS_MEANS}; measure the error in theta instead")
         at, other = self._theta(truth, "truth"), self._theta(estimate, "estimate", finite=False)
@@ -350,36 +346,29 @@ class _Keyed:
     value: Any = field(compare=False)
 
 
-@dataclass(frozen=True, eq=False)
-class _SetUp:
-    family: FamilyModel
-
-    @functools.cached_property
-    def divergences(self) -> Divergences | None:
-        return self.family.exact.divergences
+@functools.lru_cache(KEPT)
+def _built(entries: _Keyed) -> FamilyModel:
+    return parse_model(entries.value, Path())
 
 
 @functools.lru_cache(KEPT)
-def _shared_by(given: _Keyed) -> _SetUp:
-    """Build a family from its entries, unless it is built already."""
-    return _SetUp(
-        parse_model(given.value, Path()) if isinstance(given.value, dict) else given.value
-    )
+def _divergences(family: _Keyed) -> Divergences | None:
+    return family.value.exact.divergences
 
 
 @functools.lru_cache(KEPT)
-def _sampler(shared: _SetUp, theta: tuple[float, ...]) -> Sampler:
-    return Sampler.choose(shared.family, parse_truth(theta, shared.family))
+def _sampler(family: _Keyed, theta: tuple[float, ...]) -> Sampler:
+    return Sampler.choose(family.value, parse_truth(theta, family.value))
 
 
 @functools.lru_cache(KEPT)
-def _kernel(shared: _SetUp, given: _Keyed) -> MarkovKernel:
-    return parse_kernel(given.value, shared.family, Path())
+def _kernel(family: _Keyed, given: _Keyed) -> MarkovKernel:
+    return parse_kernel(given.value, family.value, Path())
 
 
 @functools.lru_cache(KEPT)
-def _estimator(shared: _SetUp, text: str) -> Estimator:
-    return parse_estimator(json.loads(text), shared.family, Path(), public_model)
+def _estimator(family: _Keyed, text: str) -> Estimator:
+    return parse_estimator(json.loads(text), family.value, Path(), public_model)
 
 
 def _fitted(

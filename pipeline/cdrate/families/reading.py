@@ -1,6 +1,5 @@
 """From a study's entries to a family and its parameter."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,9 +59,8 @@ def parse_model(table: Tables, folder: Path) -> FamilyModel:
     return chosen.parse(entries)
 
 
-def model_for(given: object, observations: "Observations") -> FamilyModel:
-    """Read a family's name or [model] table for a user's data, whose columns give the sizes."""
-    entries = dict(given) if isinstance(given, Mapping) else {"family": given}
+def model_for(entries: Tables, observations: "Observations") -> FamilyModel:
+    """Read a [model] table for a user's data, whose columns give the sizes."""
     columns = len(observations.columns)
     family = entries.get("family")
     with from_source(observations.source), under("model"):
