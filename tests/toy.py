@@ -14,6 +14,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import xarray as xr
@@ -112,18 +113,40 @@ def without_dask(experiment, store, overwrite=False, **request):
     return int(todo.sum())
 
 
+class TalliedEngine(Engine):
+    """It counts the work that goes to a cluster."""
+
+    cells = 0
+    worker_seconds = 0.0
+    most_in_flight = 0
+
+    def _dispatch(self, job):
+        from cdrate.engine.sent_batches import SentBatches  # which loads Dask
+
+        submit = SentBatches.submit
+
+        def counted(batches, sent):
+            submit(batches, sent)
+            self.most_in_flight = max(self.most_in_flight, len(batches))
+
+        with mock.patch.object(SentBatches, "submit", counted):
+            super()._dispatch(job)
+        self.cells += job.added_cells
+        self.worker_seconds += job.seconds
+
+
 def run_experiment(
     experiment, store, retry_failed=False, overwrite=False, progress=False, **workers
 ):
-    """The engine alone, without a study file. Returns its tally."""
+    """The engine alone, without a study file. Returns it, with its counts."""
     reporter = Reporter(progress)
     with hold(locate(store), reporter.say) as writer, contextlib.ExitStack() as stack:
-        engine = Engine(writer, Workers(dashboard=False, **workers), reporter, stack)
+        engine = TalliedEngine(writer, Workers(dashboard=False, **workers), reporter, stack)
         request = Request(
             experiment.layout, {"name": "toy"}, experiment.goal, retry_failed=retry_failed
         )
         engine.complete(experiment, request, overwrite=overwrite)
-        return engine.tally
+        return engine
 
 
 def before_each_change(act, patch=setattr):

@@ -75,7 +75,7 @@ class Together(Toy):
     def compute_seeds(self, row, seeds):
         self.calls.append((row["n"], list(seeds)))
         outcomes = [self.compute(row | {"seed": seed}) for seed in seeds]
-        return self.mishap(outcomes) if self.mishap else outcomes
+        return self.mishap(outcomes) if self.mishap else iter(outcomes)
 
 
 def test_each_row_of_a_batch_is_one_call():
@@ -89,7 +89,6 @@ def test_each_row_of_a_batch_is_one_call():
     "mishap",
     [
         None,
-        iter,
         lambda outcomes: iter(outcomes[:3]),
         lambda outcomes: outcomes[1:],
         lambda outcomes: None,

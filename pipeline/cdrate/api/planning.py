@@ -1,6 +1,5 @@
 """Before any run: `theory` says what will come out, and `plan` what it will cost."""
 
-import contextlib
 from typing import NotRequired, TypedDict, cast
 
 import numpy as np
@@ -8,15 +7,13 @@ import numpy as np
 from cdrate.cd.theory.records import Theory
 from cdrate.engine.batching import row_costs
 from cdrate.engine.experiment import Experiment
-from cdrate.engine.serial import ThisProcess
-from cdrate.engine.warm import ENDED, warm_process
+from cdrate.engine.warm import ENDED, process_for
 from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.foundation.errors import InputError, describe, in_callers_words
 from cdrate.foundation.folders import PathLike
 from cdrate.foundation.jsonsafe import json_safe
 from cdrate.store.attributes import Json
 from cdrate.store.cells import CellStore
-from cdrate.store.code import has_own_code
 from cdrate.store.layout import Point
 from cdrate.store.location import locate, storage_errors
 from cdrate.store.request import Request, cells_of, cells_to_do, joined
@@ -78,25 +75,22 @@ def plan(study: Study | PathLike, store: PathLike | None = None) -> Plan:
         The cells in "total", "done" and "to_do"; "cpu_seconds" from a short trial run; "store_bytes" before
         compression; "warnings" about the design; and a forecast for any [precision] table.
     """
-    return _plan(parsed(study), store)
-
-
-def _plan(study: ParsedStudy, store: PathLike | None) -> Plan:
-    folder = locate(study.default_store if store is None else store)
+    read = parsed(study)
+    folder = locate(read.default_store if store is None else store)
     with storage_errors(folder, InputError):
         check_ours(folder)
         existing = CellStore.at(folder)
-        experiment = study.experiment(existing.header if existing else None)
+        experiment = read.experiment(existing.header if existing else None)
         layout = experiment.layout
         everything = cells_of(study.resolved, layout)
         grown = layout
         todo = everything
         if existing:
             seen = StudyInStore(existing, layout)
-            request = Request(layout, study.resolved, experiment.goal)
+            request = Request(layout, read.resolved, experiment.goal)
             grown = joined(existing, seen.edited, request)
             todo = cells_to_do(existing, grown, request)
-    predicted = study.theory_for(layout, existing.header.theory if existing else {})
+    predicted = read.theory_for(layout, existing.header.theory if existing else {})
     warnings = list(predicted["warnings"])
     if existing and seen.is_edited:
         warnings.append(
@@ -114,9 +108,9 @@ def _plan(study: ParsedStudy, store: PathLike | None) -> Plan:
         store_bytes=grown.size * grown.cell_bytes,
         warnings=warnings,
     )
-    if study.precision:
-        seeds = study.kind.seeds_for(study.precision.half_width, predicted, layout)
-        cap = study.precision.max_seeds
+    if read.precision:
+        seeds = read.kind.seeds_for(read.precision.half_width, predicted, layout)
+        cap = read.precision.max_seeds
         likely = min(max(seeds or cap, layout.shape[-1]), cap)
         result["precision"] = PrecisionForecast(
             seeds=seeds,
@@ -136,9 +130,8 @@ def _pace(experiment: Experiment, costs: np.ndarray, warnings: list[str]) -> np.
         )
         return np.ones(len(costs))
     points = [experiment.layout.point(int(row) * experiment.layout.shape[-1]) for row in rows]
-    here = contextlib.nullcontext(ThisProcess(experiment))
     try:
-        with warm_process(experiment) if has_own_code(experiment.layout) else here as process:
+        with process_for(experiment) as process:
             measured = process.call(_pilots, points) or ENDED
     except InputError as error:
         measured = str(error)

@@ -11,8 +11,7 @@ from threadpoolctl import threadpool_limits
 from cdrate.api.labels import point_of
 from cdrate.engine.checking import OutcomeCheck
 from cdrate.engine.experiment import Experiment, Outcome
-from cdrate.engine.serial import ThisProcess
-from cdrate.engine.warm import ENDED, warm_process
+from cdrate.engine.warm import ENDED, process_for
 from cdrate.experiments.registry import stored_kind
 from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.foundation.arrays import Array
@@ -22,7 +21,6 @@ from cdrate.foundation.provenance import PACKAGE, environment_changes
 from cdrate.inputs.settings import show
 from cdrate.store.attributes import Environment
 from cdrate.store.cells import CellStore, damage_message, inner_positions
-from cdrate.store.code import has_own_code
 from cdrate.store.compatibility import differences, listed, merge
 from cdrate.store.damage import bad_chunks
 from cdrate.store.layout import (
@@ -96,14 +94,9 @@ def replay(
     stored_status = int(stored[STATUS.name]) if done else PENDING
     if done and stored_status != FAILED:
         experiment = experiment.as_stored(cells.layout, stored)
-    if has_own_code(experiment.layout):
-        with warm_process(experiment) as process:  # where it gives a worker's bits
-            outcome, columns = process.call(_attempt, own, trajectory) or (
-                Outcome.failure(ENDED),
-                None,
-            )
-    else:
-        outcome, columns = ThisProcess(experiment).call(_attempt, own, trajectory)
+    with process_for(experiment) as process:
+        answer = process.call(_attempt, own, trajectory)
+    outcome, columns = answer or (Outcome.failure(ENDED), None)
     comparable = done and FAILED not in (outcome.status, stored_status)
     different = _different(cells, stored, experiment.layout, outcome.values) if comparable else []
     changes = [
@@ -132,14 +125,14 @@ def _makers(versions: list[Environment]) -> list[Environment]:
 
 
 def _debugged(store: PathLike, cell: Mapping[str, Any], study: Study | PathLike | None) -> Replay:
-    cells = open_cells(store) if study is None else CellStore.at(locate(store))
-    header = cells.header if cells else None
+    cells: CellStore | None
     if study is None:
-        assert cells is not None
+        cells = open_cells(store)
         source = ParsedStudy.of_cell(cells.header, point_of(cells.layout, cell, "store"))
     else:
+        cells = CellStore.at(locate(store))
         source = parsed(study)
-    experiment = source.reading.untried or source.experiment(header)
+    experiment = source.reading.untried or source.experiment(cells.header if cells else None)
     point = point_of(experiment.layout, cell, "study")
     try:
         with threadpool_limits(1):

@@ -118,16 +118,11 @@ class Computation:
         start = self.finished
         self.call = Call(start, start + len(seeds), time.monotonic())
         outcomes = self.experiment.compute_seeds(row, seeds)
-        if isinstance(outcomes, Outcomes):
-            if self.check.fit_together(outcomes, len(seeds)):
-                self._keep(slice(start, start + len(seeds)), *outcomes)
-                self._advance(len(seeds))
-        elif isinstance(outcomes, Iterator):
+        if not isinstance(outcomes, Outcomes):
             self._in_turn(outcomes, len(seeds))
-        elif len(outcomes) == len(seeds):
-            for outcome in outcomes:
-                if not self.is_out_of_memory:
-                    self._accept(outcome)
+        elif self.check.fit_together(outcomes, len(seeds)):
+            self._keep(slice(start, start + len(seeds)), *outcomes)
+            self._advance(len(seeds))
 
     def _in_turn(self, outcomes: Iterator[Outcome], count: int) -> None:
         for _ in range(count):

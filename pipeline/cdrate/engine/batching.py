@@ -2,7 +2,7 @@
 
 import statistics
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -102,7 +102,7 @@ class Batcher:
     def cost(self, cells: Ints) -> float:
         return float(self.costs[cells // self.seeds].sum())
 
-    def observe(self, cell_seconds: dict[int, float]) -> None:
+    def observe(self, cell_seconds: Mapping[int, float]) -> None:
         for row, seconds in cell_seconds.items():
             self.measured[row] = seconds
             self.paces.append(seconds / self.costs[row])

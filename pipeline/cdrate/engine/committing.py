@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from cdrate.engine.experiment import Experiment
+from cdrate.engine.messages import Finished
 from cdrate.foundation.arrays import Ints, Mask
 from cdrate.foundation.progress import Reporter
 from cdrate.store.attributes import Environment
 from cdrate.store.layout import PENDING, STATUS, Results, Values
-from cdrate.store.packing import Packed, Packer
+from cdrate.store.packing import Packed
 from cdrate.store.writer import Piece, StoreWriter
 
 COMMIT_SECONDS = 2.0
@@ -25,13 +26,6 @@ PIECES_A_JOB = 200
 SLOW_SECONDS = 1.0
 MANY_CELLS = 4096
 QUICK_SECONDS = 1.0  # a cell
-
-
-@dataclass
-class Tally:
-    cells: int = 0
-    worker_seconds: float = 0.0
-    most_in_flight: int = 0
 
 
 @dataclass
@@ -59,11 +53,6 @@ class Job:
         todo.flat[order] = True
         return cls(experiment, todo, order, patience, max(len(order) // PIECES_A_JOB, 1))
 
-    @property
-    def packer(self) -> Packer | None:
-        """With it, workers pack whole blocks."""
-        return None
-
     def pieces(self) -> Iterator[Piece]:
         cells = self.order[self.todo.flat[self.order]]
         for start in range(0, len(cells), self.piece_cells):
@@ -72,14 +61,23 @@ class Job:
     def earlier(self, cell: int) -> Values | None:
         return None
 
-    def note(self, environment: Environment, unplaced: list[Any], seconds: float) -> None:
-        if environment not in self.environments:
-            self.environments.append(environment)
-        self.unplaced += unplaced
-        self.seconds += seconds
+    def note(self, answer: Finished) -> None:
+        if answer.environment not in self.environments:
+            self.environments.append(answer.environment)
+        self.unplaced += answer.unplaced
+        self.seconds += answer.seconds
 
     def add(self, parts: Sequence[Results | Packed]) -> None:
         self.waiting += parts
+
+    def checkpoint_in(self, parts: Sequence[Results | Packed]) -> float | None:
+        """Return the share of its goal that a cell has reached, if it is to be continued."""
+        progress = self.experiment.layout.progress
+        leg = parts[0]
+        if not (progress and self.is_stored and isinstance(leg, Results)):
+            return None
+        is_pending = leg.values[STATUS.name][0] == PENDING
+        return leg.values[progress][0] / self.experiment.goal if is_pending else None
 
     @property
     def must_end(self) -> bool:
@@ -109,21 +107,19 @@ class StoredJob(Job):
         self.added_cells = 0
         self.due_at = time.monotonic() + COMMIT_SECONDS
 
-    @property
-    def packer(self) -> Packer | None:
-        return self.writer.packer
-
     def pieces(self) -> Iterator[Piece]:
         return self.writer.chunk_order(self.todo)
 
     def earlier(self, cell: int) -> Values | None:
-        return self.writer.earlier(cell)
+        return self.writer.earlier(cell) if self.experiment.layout.progress else None
 
     def add(self, parts: Sequence[Results | Packed]) -> None:
         super().add(parts)
         for part in parts:
             self.waiting_cells += part.cell_count
             self.added_cells += part.cell_count
+        if self.experiment.layout.progress:
+            self.commit()  # a checkpoint is worth minutes, and the next leg starts from it
 
     @property
     def must_end(self) -> bool:
@@ -160,17 +156,11 @@ class HeldJob(StoredJob):
         self.is_released = False
         self.is_cancelled = False
 
-    @property
-    def packer(self) -> None:
-        """The store is not yet ready for the cells."""
-
     def pieces(self) -> Iterator[Piece]:
+        """Yield rows, as the store has no blocks for these cells yet."""
         by_row = self.todo.reshape(-1, self.todo.shape[-1])
         for row in np.flatnonzero(by_row.any(axis=1)):
             yield Piece(row * by_row.shape[1] + np.flatnonzero(by_row[row]))
-
-    def earlier(self, cell: int) -> None:
-        """It has no cells that continue."""
 
     def add(self, parts: Sequence[Results | Packed]) -> None:
         super().add(parts)

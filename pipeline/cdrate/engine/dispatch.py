@@ -12,18 +12,18 @@ from cdrate.engine import interrupts
 from cdrate.engine.batch import KILLED, failure
 from cdrate.engine.batching import TARGET_SECONDS, Batch, Batcher
 from cdrate.engine.clusters import Connection
-from cdrate.engine.committing import SLOW_SECONDS, Job, Tally
+from cdrate.engine.committing import SLOW_SECONDS, Job
 from cdrate.engine.messages import Finished, LongCall, Order, RunSetup
 from cdrate.engine.passes import in_passes
 from cdrate.engine.remote import ended_for_silence, mismatch
 from cdrate.engine.sent_batches import SentBatch, SentBatches, cause_of_delay
 from cdrate.engine.tasks import Answer, TaskChannel, task_channel
-from cdrate.engine.worker_deaths import DeathCause, WorkerDeaths
+from cdrate.engine.worker_deaths import WorkerDeaths
 from cdrate.foundation.arrays import Ints
 from cdrate.foundation.errors import InputError, RunError, describe
 from cdrate.foundation.progress import SILENT, Reporter
 from cdrate.foundation.wording import counted
-from cdrate.store.layout import PENDING, STATUS, Results
+from cdrate.store.layout import Results
 from cdrate.store.packing import Packed
 from cdrate.store.writer import Piece
 
@@ -55,19 +55,13 @@ class Dispatcher:
     sent_batches: SentBatches
 
     def __init__(
-        self,
-        connection: Connection,
-        setup: RunSetup,
-        job: Job,
-        reporter: Reporter,
-        tally: Tally,
+        self, connection: Connection, setup: RunSetup, job: Job, reporter: Reporter
     ) -> None:
         self.connection = connection
         self.setup = setup
         self.layout = setup.experiment.layout
         self.job = job
         self.reporter = reporter
-        self.tally = tally
         self.total_cells = int(job.todo.sum())
         pieces = job.pieces()
         if job.is_stored:
@@ -117,8 +111,8 @@ class Dispatcher:
                 return
             if time.monotonic() - self.started > SLOW_SECONDS:
                 self.job.when_slow()
-            for cause in self.deaths.causes(self.channel.roster):
-                self._judge(cause)
+            for batch, crashed in self.deaths.causes(self.channel.roster):
+                self._judge(batch, crashed)
             has_more = self._submit()
             is_over = not self.sent_batches and not self.deaths.undecided
             if is_over or time.monotonic() - tended_at > TICK_SECONDS:
@@ -143,7 +137,6 @@ class Dispatcher:
         return cause_of_delay(self.sent_batches.all, self.channel.roster, self.layout)
 
     def _watch_cluster(self) -> None:
-        """Look after the cluster."""
         if self.connection.client.status != "running":
             raise self._lost(None)
         roster = self.channel.roster
@@ -184,7 +177,6 @@ class Dispatcher:
                 is_last_try=batch.ran_out_of_memory,
             )
             self.sent_batches.submit(SentBatch(batch, order))
-            self.tally.most_in_flight = max(self.tally.most_in_flight, len(self.sent_batches))
             if time.monotonic() > deadline:
                 return True
         return False
@@ -225,7 +217,7 @@ class Dispatcher:
             sent.batch = sent.batch.of(sent.batch.cells[: call.stop])
         if sent.batch.losses + sent.long_tries > LOSSES_TO_GIVE_UP:
             self.sent_batches.drop(sent, sent.keys)
-            self._judge(DeathCause(replace(sent.batch, losses=LOSSES_TO_GIVE_UP), crashed=False))
+            self._judge(replace(sent.batch, losses=LOSSES_TO_GIVE_UP), crashed=False)
 
     def _collect(self, sent: SentBatch, answer: Finished) -> None:
         batch = sent.batch
@@ -233,10 +225,9 @@ class Dispatcher:
         if answer.is_restarting:
             self.deaths.expect_restart(answer.worker)
         self.sent_batches.drop(sent, sent.keys)
-        self.job.note(answer.environment, answer.unplaced, answer.seconds)
+        self.job.note(answer)
         patience = 0 if answer.gave_up else self.job.patience
         self.gives_up_at = min(self.gives_up_at, self.answered_at + patience)
-        self.tally.worker_seconds += answer.seconds
         self.batcher.observe(answer.cell_seconds)
         count = answer.cell_count
         if count > len(batch.cells):  # it ran again elsewhere, into cells that others now have
@@ -258,9 +249,9 @@ class Dispatcher:
             silence = ended_for_silence(self.connection.client, error.last_worker.address)
             self.deaths.add(replace(batch, silent_seconds=silence), error)
 
-    def _judge(self, cause: DeathCause) -> None:
+    def _judge(self, batch: Batch, crashed: bool) -> None:
         """Only a cell on its own collects more than one crash or loss."""
-        batch, crashed = cause
+        was_lost_before = batch.losses > 0
         is_single = len(batch.cells) == 1
         if crashed:
             batch = replace(batch, crashes=batch.crashes + 1 if is_single else 1)
@@ -278,7 +269,7 @@ class Dispatcher:
             self.given_up.append(int(batch.cells[0]))
         elif batch.crashes >= CRASHES_TO_ISOLATE or batch.losses >= LOSSES_TO_ISOLATE:
             self.suspects.append(batch)
-        elif crashed or cause.batch.losses:
+        elif crashed or was_lost_before:
             self.batcher.again += batch.split()
         else:
             self.batcher.again.append(batch)
@@ -286,19 +277,14 @@ class Dispatcher:
     def _accept(self, cells: Ints, parts: Sequence[Results | Packed]) -> None:
         self.job.add(parts)
         cost = self.batcher.cost(cells)
-        progress = self.layout.progress
-        if progress and self.job.is_stored:
-            self.job.commit()  # a checkpoint is worth minutes, and the next leg starts from it
-            (leg,) = parts
-            if isinstance(leg, Results) and leg.values[STATUS.name][0] == PENDING:
-                share = leg.values[progress][0] / self.setup.experiment.goal
-                self.partly_done[int(cells[0])] = cost * share
-                self.batcher.again.append(Batch(cells))
-                return
-            self.partly_done.pop(int(cells[0]), None)
+        share = self.job.checkpoint_in(parts)
+        if share is not None:
+            self.partly_done[int(cells[0])] = cost * share
+            self.batcher.again.append(Batch(cells))
+            return
+        self.partly_done.pop(int(cells[0]), None)
         self.finished_cells += len(cells)
         self.finished_cost += cost
-        self.tally.cells += len(cells)
 
     def _given_up_text(self) -> str:
         return (

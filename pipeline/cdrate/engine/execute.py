@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cdrate.engine import hosting, interrupts, serial
-from cdrate.engine.committing import HeldJob, Job, StoredJob, Tally
+from cdrate.engine.committing import HeldJob, Job, StoredJob
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.messages import RunSetup
-from cdrate.engine.warm import compute_surviving, warm_process
+from cdrate.engine.warm import compute_surviving, process_for
 from cdrate.engine.witnesses import Witnesses
 from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import InputError
@@ -117,7 +117,6 @@ class Engine:
     workers: Workers
     reporter: Reporter
     stack: contextlib.ExitStack
-    tally: Tally = field(default_factory=Tally)
     connection: Connection | None = None
     host: hosting.Host | None = None
     witnesses: Witnesses | None = None
@@ -188,16 +187,11 @@ class Engine:
 
     def _compute_into_store(self, experiment: Experiment, todo: Mask) -> list[Any]:
         job = StoredJob(experiment, todo, self.writer, self.reporter)
-        here = serial.ThisProcess(experiment, self.witnesses)
         if self.workers.count == 0:
+            here = serial.ThisProcess(experiment, self.witnesses)
             serial.compute_in_turn(job, here, math.inf, self.reporter)
         elif self._needs_no_cluster(experiment, todo):
-            is_here = experiment.may_run_in_driver
-            place = (
-                contextlib.nullcontext(here)
-                if is_here
-                else warm_process(experiment, self.witnesses)
-            )
+            place = process_for(experiment, self.witnesses)
             with self.reporter.doing("computing"), place as process:
                 serial.compute_in_turn(job, process, serial.PATIENCE_SECONDS, SILENT)
         if job.todo.any() and not job.must_end:
@@ -258,17 +252,15 @@ class Engine:
         # A check's few cells must not decide the size of a cluster that the run goes on to use.
         is_all_work = job.is_stored and job is not self.held
         connection = self.connect(count if is_all_work else job.todo.size)
-        with self.reporter.doing("estimating the cells' costs"):
-            setup = self._setup(job, connection, count)
-            tally = self.tally if job.is_stored else Tally()
-            dispatcher = Dispatcher(connection, setup, job, self.reporter, tally)
-        dispatcher.run()
-
-    def _setup(self, job: Job, connection: Connection, cells: int) -> RunSetup:
         experiment = job.experiment
-        if connection.is_local and cells < self.workers.local_cores:
+        if connection.is_local and count < self.workers.local_cores:
             experiment = copy.copy(experiment)
-            experiment.threads = self.workers.local_cores // cells
+            experiment.threads = self.workers.local_cores // count
         timeout = self.workers.cell_timeout
         witnesses = self.witnesses if job.is_stored else None
-        return RunSetup(experiment, job.packer, witnesses, timeout and float(timeout), job.patience)
+        # Only the run's own job finds the store ready, and so has blocks for workers to pack.
+        packer = self.writer.packer if is_all_work else None
+        setup = RunSetup(experiment, packer, witnesses, timeout and float(timeout), job.patience)
+        with self.reporter.doing("estimating the cells' costs"):
+            dispatcher = Dispatcher(connection, setup, job, self.reporter)
+        dispatcher.run()

@@ -57,9 +57,7 @@ class Experiment(ABC):
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
         """Run one cell. `earlier` holds its stored values, where the layout has a progress variable."""
 
-    def compute_seeds(
-        self, row: Point, seeds: Sequence[int]
-    ) -> Sequence[Outcome] | Iterator[Outcome] | Outcomes:
+    def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Iterator[Outcome] | Outcomes:
         """Run the cells that differ only in their seed. An override must give each what `compute` gives it.
 
         One that takes the seeds in turn should yield, so that a worker can stop between them.

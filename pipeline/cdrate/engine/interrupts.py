@@ -3,25 +3,10 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import FrameType
 
 from cdrate.foundation.signals import ending_signals
-
-
-@contextlib.contextmanager
-def handling(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    earlier = {
-        number: signal.signal(number, handler) for number in (signal.SIGINT, *ending_signals())
-    }
-    try:
-        yield
-    finally:
-        for number, previous in earlier.items():
-            signal.signal(number, signal.SIG_DFL if previous is None else previous)
 
 
 @contextlib.contextmanager
@@ -34,7 +19,13 @@ def deferred() -> Iterator[list[int]]:
         if len(received) > 1:
             raise KeyboardInterrupt
 
-    with handling(note):
+    is_main = threading.current_thread() is threading.main_thread()  # no other may set a handler
+    numbers = (signal.SIGINT, *ending_signals()) if is_main else ()
+    earlier = {number: signal.signal(number, note) for number in numbers}
+    try:
         yield received
+    finally:
+        for number, previous in earlier.items():
+            signal.signal(number, signal.SIG_DFL if previous is None else previous)
     if received:
         raise KeyboardInterrupt

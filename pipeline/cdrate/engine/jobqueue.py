@@ -15,8 +15,7 @@ from typing import Any
 import dask
 from distributed import Security
 
-from cdrate.engine.cluster_file import ClusterFile
-from cdrate.engine.cluster_file import read_cluster_file as read_cluster_file
+from cdrate.engine.cluster_file import ClusterFile, read_cluster_file
 from cdrate.engine.clusters import OWN_CLUSTER_SETTINGS, Connection, connected
 from cdrate.engine.fleet import Fleet
 from cdrate.engine.remote import in_background
@@ -92,9 +91,8 @@ def _without_key_files(cluster_class: Any, keys: dict[str, str]) -> Any:
 
 def _fleet(settings: ClusterFile, cluster: Any, keys: dict[str, str]) -> Fleet:
     def new_job(name: str) -> Any:
-        with warnings.catch_warnings(
-            action="ignore", category=FutureWarning
-        ):  # of a site's older keys
+        # It would warn of a site's older keys.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
             return BatchJob(cluster.scheduler_address, name=name, **cluster.new_spec["options"])
 
     class BatchJob(cluster.job_cls):

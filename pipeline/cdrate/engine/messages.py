@@ -1,6 +1,7 @@
 """What the driver and a worker tell each other."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from cdrate.engine.experiment import Experiment
@@ -35,27 +36,20 @@ class Order(NamedTuple):
 
 
 class Finished(NamedTuple):
-    """The answer to an order. It may cover only its first cells."""
+    """The results of some cells. They may be only the first of those asked for."""
 
     parts: list[Results | Packed]
     cell_count: int
     seconds: float
-    cell_seconds: dict[int, float]  # measured, by row
     environment: Environment
-    worker: str
-    is_restarting: bool
-    ran_out_of_memory: bool  # in the last cell here on a last try, and otherwise in the next
     unplaced: list[Any]  # what the layout had no room for
-    gave_up: bool  # the next cell outlasted the patience
-
-
-class Computed(NamedTuple):
-    """The first of some cells, from a process that computes them in turn."""
-
-    results: Results
-    environment: Environment
-    unplaced: list[Any]
-    seconds: float
+    # The rest comes only from a cluster's worker.
+    cell_seconds: Mapping[int, float] = {}  # measured, by row
+    worker: str = ""
+    is_restarting: bool = False
+    # In the last cell here on a last try, and otherwise in the next.
+    ran_out_of_memory: bool = False
+    gave_up: bool = False  # the next cell outlasted the patience
 
 
 class LongCall(NamedTuple):

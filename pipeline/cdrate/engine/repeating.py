@@ -25,17 +25,20 @@ SECONDS = 2.0
 class Repeats:
     unrepeatable: set[Unrepeatable] = field(default_factory=set)
 
-    def steady(
+    def changed(
         self,
         layout: Layout,
-        found: Differences,
+        before: Results,
+        now: Results,
+        is_elsewhere: bool,
         compute: Callable[[list[int]], Results],
         earlier: Results | None = None,
     ) -> Differences:
-        """Compute cells that differ again, and return the differences in those variables that repeat.
+        """Return the differences in those variables that repeat when their cells are computed again.
 
         `earlier` holds what `compute` has already given for them.
         """
+        found = differences_between(layout, before, now, is_elsewhere)
         found = without(layout, found, self.unrepeatable)
         known = -1
         while found and len(self.unrepeatable) > known:

@@ -13,13 +13,13 @@ from cdrate.engine.batch import Computation, Pacing
 from cdrate.engine.committing import SLOW_SECONDS, Job
 from cdrate.engine.compile_clock import compiled_at
 from cdrate.engine.experiment import Experiment
-from cdrate.engine.messages import Computed
+from cdrate.engine.messages import Finished
 from cdrate.engine.passes import in_passes
 from cdrate.engine.witnesses import Witnesses
 from cdrate.engine.worker_setup import libraries
 from cdrate.foundation.arrays import Ints, Mask
 from cdrate.foundation.progress import Reporter
-from cdrate.store.layout import PENDING, STATUS, Values
+from cdrate.store.layout import Values
 
 QUICK_SECONDS = 2.0  # estimated
 PATIENCE_SECONDS = 4.0  # measured, without compiling
@@ -40,7 +40,7 @@ def is_quick(experiment: Experiment, todo: Mask) -> bool:
 class Process(Protocol):
     def compute(
         self, cells: Ints, earlier: Values | None, must_stop: Callable[[], bool]
-    ) -> Computed | None:
+    ) -> Finished | None:
         """Return the results of the first of these cells; None if it was stopped, or has died."""
 
     def prepared_at(self) -> float:
@@ -62,7 +62,7 @@ class ThisProcess:
 
     def compute(
         self, cells: Ints, earlier: Values | None, must_stop: Callable[[], bool] = bool
-    ) -> Computed | None:
+    ) -> Finished | None:
         computation = Computation(self.experiment, cells, earlier, self.pacing)
         with (
             libraries().limit(limits=1),
@@ -74,11 +74,11 @@ class ThisProcess:
                 self.witnesses.check(computation)
         if computation.is_out_of_memory:
             return None
-        results = computation.results[: computation.finished]
+        count = computation.finished
         seconds = sum(computation.row_seconds.values())
-        return Computed(
-            results, self.experiment.environment(), self.experiment.take_unplaced(), seconds
-        )
+        environment = self.experiment.environment()
+        unplaced = self.experiment.take_unplaced()
+        return Finished([computation.results[:count]], count, seconds, environment, unplaced)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Return `function(experiment, *arguments)`, with one BLAS thread as on a worker."""
@@ -109,18 +109,16 @@ def compute_in_turn(job: Job, process: Process, patience: float, reporter: Repor
         cells = np.array([], dtype=np.int64)
         while finished < total and not must_stop(grace=0):
             cells = cells if len(cells) else next(pieces).cells
-            computed = process.compute(cells, job.earlier(int(cells[0])), must_stop)
-            if computed is None:
+            answer = process.compute(cells, job.earlier(int(cells[0])), must_stop)
+            if answer is None:
                 break
-            results = computed.results
-            job.note(computed.environment, computed.unplaced, computed.seconds)
-            job.add([results])
-            has_checkpoints = job.is_stored and job.experiment.layout.progress is not None
-            if has_checkpoints or job.is_due:
+            job.note(answer)
+            job.add(answer.parts)
+            if job.is_due:
                 job.commit()
-            if not (has_checkpoints and results.values[STATUS.name][0] == PENDING):
-                job.todo.flat[results.cells] = False
-                cells = cells[results.cell_count :]
-                finished += results.cell_count
+            if job.checkpoint_in(answer.parts) is None:
+                job.todo.flat[cells[: answer.cell_count]] = False
+                cells = cells[answer.cell_count :]
+                finished += answer.cell_count
                 update(finished, finished / total, "")
         job.commit()

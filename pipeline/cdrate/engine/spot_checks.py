@@ -21,7 +21,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.foundation.progress import SILENT
 from cdrate.foundation.provenance import changes_among, environment
 from cdrate.store.attributes import Environment
-from cdrate.store.comparing import Differences, differences_between, names_of, numbers_given
+from cdrate.store.comparing import Differences, names_of, numbers_given
 from cdrate.store.layout import FAILED, OK, PENDING, REASON, SKIPPED, STATUS, Layout, Results
 from cdrate.store.revising import StudyInStore
 
@@ -98,8 +98,8 @@ class SpotChecks:
         stored = seen.results(fresh.cells)
         no_longer_made = _allow_other_outputs(layout, seen, stored, fresh)
         changes = changes_among(seen.store.header.versions, self.environments)
-        different = differences_between(layout, stored, fresh, is_elsewhere=bool(changes))
-        changed = self.repeats.steady(layout, different, partial(self._compute, experiment), fresh)
+        again = partial(self._compute, experiment)
+        changed = self.repeats.changed(layout, stored, fresh, bool(changes), again, fresh)
         if wanted.any():
             self.repeats.require_some(layout, fresh)
         now = fresh.of(list(changed))
@@ -123,7 +123,7 @@ class SpotChecks:
             compute_surviving(job, math.inf)
             return _results(job)
 
-        before = self.seconds
+        spent = self.seconds
         first = (
             _trials(experiment)
             if is_tried
@@ -134,14 +134,12 @@ class SpotChecks:
             return None
         made_in = [environment()] if is_tried else self.environments
         order = _other_order(layout, first.cells.tolist())
-        is_by_hand = experiment.may_run_by_hand and self.seconds - before < QUICK_SECONDS
+        is_by_hand = experiment.may_run_by_hand and self.seconds - spent < QUICK_SECONDS
         second = _by_hand(experiment, order) if is_by_hand else compute(order)
         second = second[second.values[STATUS.name] != FAILED]
         changes = changes_among(made_in, [environment()] if is_by_hand else made_in)
-        different = differences_between(
-            layout, first.of(second.cells), second, is_elsewhere=bool(changes)
-        )
-        if different := self.repeats.steady(layout, different, compute):
+        before = first.of(second.cells)
+        if different := self.repeats.changed(layout, before, second, bool(changes), compute):
             when = "here and in another process" if is_by_hand else "before and after other cells"
             raise contradiction(layout, different, when, changes)
         self.repeats.require_some(layout, first)

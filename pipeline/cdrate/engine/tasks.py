@@ -45,7 +45,9 @@ class TaskChannel:
         key = f"{KEY_PREFIX}{uuid.uuid4().hex}"
         placement = {"workers": list(preferred), "allow_other_workers": True} if preferred else {}
         task = remote.task(self.run, pickle.dumps(order))
-        with contextlib.nullcontext() if order.earlier is None else _large_tasks_allowed():
+        # Dask warns of a large task, but a checkpoint has to travel somehow.
+        quietly = warnings.catch_warnings(action="ignore", category=UserWarning)
+        with contextlib.nullcontext() if order.earlier is None else quietly:
             future = self.client.submit(task, key=key, **placement)
         self.futures[key] = future
         future.add_done_callback(self.inbox.put)
@@ -91,14 +93,6 @@ class TaskChannel:
         """A worker that is still computing it stops."""
         self.fetching.pop(key, None)
         self.futures.pop(key).release()
-
-
-@contextlib.contextmanager
-def _large_tasks_allowed() -> Iterator[None]:
-    """A checkpoint has to travel somehow."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        yield
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from cdrate.engine import hosting
 from cdrate.engine.batch import failure
 from cdrate.engine.committing import Job
 from cdrate.engine.experiment import Experiment
-from cdrate.engine.messages import Computed
+from cdrate.engine.messages import Finished
 from cdrate.engine.serial import ThisProcess, compute_in_turn
 from cdrate.engine.witnesses import Witnesses
 from cdrate.foundation.arrays import Ints
@@ -24,6 +24,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.foundation.progress import SILENT
 from cdrate.foundation.provenance import source_digest
 from cdrate.inputs.code.pickling import pickle_with_code
+from cdrate.store.code import has_own_code
 from cdrate.store.layout import Values
 
 FORKS = sys.platform == "linux"
@@ -57,13 +58,18 @@ def _setting() -> tuple[object, ...]:
     return os.getpid(), read
 
 
-class WarmHost:
+class WarmProcess:
+    """The driver's end of `warm_host`. It serves one run at a time."""
+
     def __init__(self) -> None:
         self.setting = _setting()
         self.stack = contextlib.ExitStack()
         command = ["cdrate.engine.warm_host", str(os.getpid()), PRELOADED]
         self.process = self.stack.enter_context(hosting.started(command, _variables(), 0))
         self.answers: queue.Queue[Any] = queue.Queue()
+        self.heard_at = math.inf  # that it was preparing
+        self.is_sound = True  # no answer is outstanding
+        self.has_died = False  # after it had loaded its experiment
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _listen(self) -> None:
@@ -77,67 +83,18 @@ class WarmHost:
                 self.answers.put(pickle.load(answers))
         self.answers.put(None)
 
-    def send(self, request: object) -> None:
-        """A process that has died shows when its answer is awaited."""
+    def _ask(self, request: object, must_stop: Callable[[], bool] = bool) -> Any:
+        """Return the answer; None if the process has died, or is no longer waited for."""
+        if not self.is_sound:
+            return None
+        self.is_sound = False
         assert self.process.stdin
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):  # a process that has died shows in its answer
             pickle.dump(request, self.process.stdin)
             self.process.stdin.flush()
-
-    def close(self) -> None:
-        if self.setting[0] == os.getpid():  # a fork of the driver must leave it alone
-            self.stack.close()
-
-
-_idle: list[WarmHost] = []
-
-
-@atexit.register
-def close_idle() -> None:
-    while _idle:
-        _idle.pop().close()
-
-
-def _take_host() -> WarmHost:
-    with contextlib.suppress(IndexError):
-        while True:
-            host = _idle.pop()
-            if host.setting == _setting() and host.process.poll() is None:
-                return host
-            host.close()
-    return WarmHost()
-
-
-class WarmProcess:
-    def __init__(self, host: WarmHost) -> None:
-        self.host = host
-        self.heard_at = math.inf  # that it was preparing
-        self.has_loaded = False
-        self.is_sound = True  # no answer is outstanding
-        self.has_died = False
-
-    def load(self, content: bytes) -> None:
-        self.has_loaded = bool(
-            self._ask((source_digest(), os.getcwd(), _variables(), content), bool)
-        )
-        self.heard_at = time.monotonic()
-
-    def unload(self) -> bool:
-        """Return whether its host can serve another run. The answer shows that it reads no further."""
-        return self.is_sound and bool(self._ask(None, bool))
-
-    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Return `function(experiment, *arguments)` from there; None if the process has died."""
-        return (
-            self._ask((ThisProcess.call, (function, *arguments)), bool) if self.is_sound else None
-        )
-
-    def _ask(self, request: object, must_stop: Callable[[], bool]) -> Any:
-        self.is_sound = False
-        self.host.send(request)
         while not must_stop():
             with contextlib.suppress(queue.Empty):
-                answer = self.host.answers.get(timeout=TICK_SECONDS)
+                answer = self.answers.get(timeout=TICK_SECONDS)
                 if isinstance(answer, InputError):
                     raise answer
                 if answer != PREPARING:
@@ -147,15 +104,49 @@ class WarmProcess:
                 self.heard_at = time.monotonic()
         return None
 
+    def load(self, content: bytes) -> None:
+        self._ask((source_digest(), os.getcwd(), _variables(), content))
+        self.has_died = False  # no cell is to blame so far
+        self.heard_at = time.monotonic()
+
+    def unload(self) -> bool:
+        """Return whether it can serve another run. The answer shows that it reads no further."""
+        return bool(self._ask(None))
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Return `function(experiment, *arguments)` from there; None if the process has died."""
+        return self._ask((ThisProcess.call, (function, *arguments)))
+
     def compute(
         self, cells: Ints, earlier: Values | None, must_stop: Callable[[], bool]
-    ) -> Computed | None:
-        return (
-            self._ask((ThisProcess.compute, (cells, earlier)), must_stop) if self.is_sound else None
-        )
+    ) -> Finished | None:
+        return self._ask((ThisProcess.compute, (cells, earlier)), must_stop)
 
     def prepared_at(self) -> float:
         return self.heard_at
+
+    def close(self) -> None:
+        if self.setting[0] == os.getpid():  # a fork of the driver must leave it alone
+            self.stack.close()
+
+
+_idle: list[WarmProcess] = []
+
+
+@atexit.register
+def close_idle() -> None:
+    while _idle:
+        _idle.pop().close()
+
+
+def _idle_or_new() -> WarmProcess:
+    with contextlib.suppress(IndexError):
+        while True:
+            idle = _idle.pop()
+            if idle.setting == _setting() and idle.process.poll() is None:
+                return idle
+            idle.close()
+    return WarmProcess()
 
 
 @contextlib.contextmanager
@@ -164,16 +155,24 @@ def warm_process(
 ) -> Iterator[WarmProcess]:
     """Yield a process that has loaded this experiment, and nothing else of any user's."""
     content = pickle_with_code((experiment, witnesses))
-    host = _take_host()
-    process = WarmProcess(host)
+    process = _idle_or_new()
     try:
         process.load(content)
         yield process
     finally:
         if FORKS and process.unload():
-            _idle.append(host)
+            _idle.append(process)
         else:
-            host.close()
+            process.close()
+
+
+def process_for(
+    experiment: Experiment, witnesses: Witnesses | None = None
+) -> contextlib.AbstractContextManager[WarmProcess | ThisProcess]:
+    """Choose the warm process for users' code, and this one for cdrate's own."""
+    if has_own_code(experiment.layout):
+        return warm_process(experiment, witnesses)
+    return contextlib.nullcontext(ThisProcess(experiment, witnesses))
 
 
 def compute_surviving(job: Job, patience: float) -> None:
@@ -181,8 +180,8 @@ def compute_surviving(job: Job, patience: float) -> None:
     while job.todo.any():
         with warm_process(job.experiment) as process:
             compute_in_turn(job, process, patience, SILENT)
-        if not (process.has_loaded and process.has_died):
-            return
+            if not process.has_died:
+                return
         suspects = next(job.pieces()).cells
         if job.piece_cells > 1:
             job.piece_cells = 1

@@ -10,7 +10,6 @@ from cdrate.engine.experiment import Experiment
 from cdrate.engine.repeating import Repeats, contradiction
 from cdrate.foundation.provenance import environment_changes
 from cdrate.store.attributes import Environment
-from cdrate.store.comparing import differences_between
 from cdrate.store.layout import FAILED, PENDING, STATUS, Layout, Results
 
 SHARE_OF_TIME = 0.03
@@ -72,7 +71,9 @@ class Witnesses:
         if found.values[STATUS.name][0] in (FAILED, PENDING):
             return
         changes = environment_changes(self.environment, experiment.environment())
-        different = differences_between(self.layout, expected, found, is_elsewhere=bool(changes))
-        if different := self.repeats.steady(self.layout, different, compute, found):
+        different = self.repeats.changed(
+            self.layout, expected, found, bool(changes), compute, found
+        )
+        if different:
             raise contradiction(self.layout, different, "before the run and during it", changes)
         self.repeats.require_some(self.layout, found)

@@ -26,11 +26,6 @@ class Death(NamedTuple):
     heard_at: float
 
 
-class DeathCause(NamedTuple):
-    batch: Batch
-    crashed: bool  # otherwise the worker was lost
-
-
 @dataclass
 class WorkerDeaths:
     connection: Connection
@@ -48,15 +43,16 @@ class WorkerDeaths:
         worker = error.last_worker
         self.undecided.append(Death(batch, str(worker.name), worker.nanny, time.monotonic()))
 
-    def causes(self, roster: Roster) -> Iterator[DeathCause]:
+    def causes(self, roster: Roster) -> Iterator[tuple[Batch, bool]]:
+        """Yield each batch that can be judged, and whether its worker crashed or else was lost."""
         deaths = self.undecided
         self.undecided = []
         for death in deaths:
             is_back = roster.asked_at > death.heard_at and death.nanny in roster.nannies
             if is_back or self.connection.is_local:
-                yield DeathCause(death.batch, crashed=True)
+                yield death.batch, True
             elif self._is_gone(death, roster):
-                yield DeathCause(death.batch, crashed=False)
+                yield death.batch, False
             else:
                 self.undecided.append(death)
 
