@@ -122,19 +122,10 @@ def _status(store: CellStore) -> Status:
 
 
 def _failures(store: CellStore, failed: Mask) -> list[Failure]:
-    counts = Counter[str]()
-    examples: dict[str, int] = {}
-    for block in store.grid.blocks():
-        region = store.grid.region(block)
-        here = failed[region]
-        if not here.any():
-            continue
-        places = np.argwhere(here) + [span.start for span in region]
-        cells = np.ravel_multi_index(tuple(places.T), store.layout.shape)
-        for reason, cell in zip(store.read(REASON, block)[here], cells, strict=True):
-            counts[reason] += 1
-            examples.setdefault(reason, int(cell))
-    return [
-        Failure(reason=reason, cells=count, example=store.layout.describe(examples[reason]))
-        for reason, count in counts.most_common(MOST_REASONS)
-    ]
+    reasons = store.take(REASON, np.nonzero(failed))
+    cells = np.flatnonzero(failed)
+    failures = []
+    for reason, count in Counter(reasons).most_common(MOST_REASONS):
+        example = store.layout.describe(int(cells[reasons == reason][0]))
+        failures.append(Failure(reason=reason, cells=count, example=example))
+    return failures

@@ -1,7 +1,7 @@
 """Labels of a study's settings, as users type them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cdrate.foundation.errors import InputError
@@ -19,7 +19,7 @@ def point_of(layout: Layout, given: Mapping[str, Any], owner: str) -> Point:
     cell = _by_dimension(layout, given, owner)
     for axis in layout.axes:
         if axis.name not in cell and len(axis) > 1:
-            example = f"{axis.name}={axis.labels[0]} (one of {_some(axis)})"
+            example = f"{axis.name}={axis.labels[0]} (one of {some_of(axis.labels)})"
             raise InputError(f"name the cell's {axis.name}, as in {example}")
     return {
         axis.name: _label(axis, cell.get(axis.name, axis.labels[0]), owner) for axis in layout.axes
@@ -37,7 +37,7 @@ def selection_of(layout: Layout, given: object) -> Selection:
             labels = [each.strip() for each in labels.split(",")]
         chosen = {_label(axis, each, "study") for each in (labels if is_list(labels) else [labels])}
         if not chosen:
-            raise InputError(f"it lists no {name}; give one or more of {_some(axis)}")
+            raise InputError(f"it lists no {name}; give one or more of {some_of(axis.labels)}")
         selection[name] = [label for label in axis.labels if label in chosen]
     return selection
 
@@ -59,10 +59,10 @@ def _label(axis: Axis, given: Any, owner: str) -> Any:
         return axis.labels[axis.labels.index(given)]
     except ValueError:
         raise InputError(
-            f"the {owner} has no {axis.name} = {show(given)}; use one of {_some(axis)}"
+            f"the {owner} has no {axis.name} = {show(given)}; use one of {some_of(axis.labels)}"
         ) from None
 
 
-def _some(axis: Axis) -> str:
-    more = ", ..." if len(axis) > MOST_LABELS_SHOWN else ""
-    return ", ".join(map(str, axis.labels[:MOST_LABELS_SHOWN])) + more
+def some_of(labels: Sequence[Any]) -> str:
+    more = ", ..." if len(labels) > MOST_LABELS_SHOWN else ""
+    return ", ".join(map(str, labels[:MOST_LABELS_SHOWN])) + more

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from cdrate.api.labels import some_of
 from cdrate.api.scope import Scope, run_text
 from cdrate.engine.execute import Workers
 from cdrate.engine.experiment import Experiment
@@ -15,7 +16,6 @@ from cdrate.store.cells import CellStore
 from cdrate.store.compatibility import differences, listed
 from cdrate.store.layout import FAILED, STATUS
 
-MOST_LABELS_NAMED = 8
 ANOTHER_STUDY = "If this is another study, give it a name, as in Study(name=...)"
 WAYS_ON = (
     "Restore what changed, choose another store with --store, or compute cells again: some labels with "
@@ -142,14 +142,9 @@ def _differences(found: Comparison) -> str:
         what = f"and some now fail, such as {found.layout.describe(cell)}: {reason}"
     where = []
     for name, labels in _by_label(found).items():
-        changed = [str(label) for label, outcomes in labels.items() if any(outcomes)]
-        more = ", ..." if len(changed) > MOST_LABELS_NAMED else ""
+        changed = [label for label, outcomes in labels.items() if any(outcomes)]
         is_all = len(changed) == len(labels) > 1
-        where.append(
-            f"every {name}"
-            if is_all
-            else f"{name} = {', '.join(changed[:MOST_LABELS_NAMED])}{more}"
-        )
+        where.append(f"every {name}" if is_all else f"{name} = {some_of(changed)}")
     return (
         f"of {counted(len(found.checked), 'stored cell')} computed again, {len(found.changed):,} "
         f"came out otherwise ({'; '.join([*where, what])})"

@@ -44,16 +44,16 @@ class Reviewed(NamedTuple):
 
 def reviewed(study: ParsedStudy, engine: Engine, scope: Scope) -> Reviewed:
     """Return what the run is to do, or raise an InputError that says why it may not."""
-    store = None
-    with contextlib.suppress(
-        *[InputError] if scope.overwrite else []
-    ):  # it may replace an unreadable one
+    try:
         store = engine.writer.existing()
+    except InputError:
+        if not scope.overwrite:  # which may replace an unreadable store
+            raise
+        store = None
     if store and not scope.overwrite:
         return _adding(study, engine, scope, store)
-    if store and store.header.is_overwriting:
-        with contextlib.suppress(OtherStudy):
-            return _resuming_overwrite(study, engine, scope, store)
+    if store and (resumed := _resuming_overwrite(study, engine, scope, store)):
+        return resumed
     experiment = _experiment(study, engine, None)
     _selection(experiment.layout, scope)
     request = _request(study, experiment, scope)
@@ -71,30 +71,29 @@ def reviewed(study: ParsedStudy, engine: Engine, scope: Scope) -> Reviewed:
     )
 
 
-class OtherStudy(Exception):
-    """An unfinished run's cells are not those that the study gives now."""
-
-
 def _resuming_overwrite(
     study: ParsedStudy, engine: Engine, scope: Scope, store: CellStore
-) -> Reviewed:
+) -> Reviewed | None:
+    if not store.header.is_overwriting:
+        return None
     try:
         experiment = _experiment(study, engine, store.header)
     except InputError:
-        raise OtherStudy from None
+        return None
     if differences(store.layout, experiment.layout):
-        raise OtherStudy
+        return None
     return _resuming(Review(study, experiment, engine, store, scope, {}))
 
 
-def _resuming(review: "Review") -> Reviewed:
-    """A job that is requeued on another kind of node must not lose its cells to that."""
+def _resuming(review: "Review") -> Reviewed | None:
+    """Return None if the unfinished run's cells are not those that the study gives now."""
     try:
         return review.conclude()
     except StaleError as error:
+        # A job that is requeued on another kind of node must not lose its cells to that.
         if error.is_elsewhere:
             raise
-        raise OtherStudy from None
+        return None
 
 
 def _adding(study: ParsedStudy, engine: Engine, scope: Scope, store: CellStore) -> Reviewed:
@@ -104,9 +103,9 @@ def _adding(study: ParsedStudy, engine: Engine, scope: Scope, store: CellStore) 
         return Reviewed(experiment, request, store.header)
     review = Review(study, experiment, engine, store, scope, {})
     redo = _selection(review.reach.layout, scope)
-    if redo and redo == store.header.redo and not review.seen.is_edited:
-        with contextlib.suppress(OtherStudy):
-            return _resuming(review)
+    is_unfinished = redo and redo == store.header.redo and not review.seen.is_edited
+    if is_unfinished and (resumed := _resuming(review)):
+        return resumed
     if redo:
         experiment = experiment.with_stream_code(stream_code(store.layout, experiment.layout, redo))
         review = replace(review, experiment=experiment, redo=redo)
@@ -131,7 +130,6 @@ def _request(study: ParsedStudy, experiment: Experiment, scope: Scope) -> Reques
         goal=experiment.goal,
         retry_failed=scope.retry_failed,
         shard=scope.shard and scope.shard._replace(overlaps=overlaps),
-        accepts_code=True,
         has_misplaced_labels=experiment.has_misplaced_labels,
     )
 
@@ -257,6 +255,12 @@ class Review:
     def _a_label(self, count: int) -> int:
         return count * max(self.reach.layout.shape[:-1], default=1)
 
+    def _quick_look(self, candidates: Mask, may_fail: Mask, a_label: int) -> Comparison:
+        """Compare so many cells for each label, or as many as there is time for."""
+        nothing = np.zeros_like(candidates)
+        samples = [(self._a_label(a_label), SECONDS)]
+        return self.checks.compare(self.reach, self.seen, candidates, nothing, may_fail, samples)
+
     def _refuse_an_unasked_edit(self) -> None:
         """The refusal says what the edit has changed, if that is quick to find. No job is queued for it."""
         may_be_harmless = self.experiment.doubt and self.study.has_spot_checks
@@ -264,11 +268,7 @@ class Review:
             return
         found = None
         if self.study.has_spot_checks and self.engine.workers.cluster_file is None:
-            nothing = np.zeros_like(self._kept)
-            samples = [(self._a_label(MANY_A_LABEL), SECONDS)]
-            found = self.checks.compare(
-                self.reach, self.seen, self._claimed, nothing, ~self._named, samples
-            )
+            found = self._quick_look(self._claimed, ~self._named, MANY_A_LABEL)
         raise self.refusals.of_other_results(found)
 
     def _check(self, todo: Mask) -> None:
@@ -276,15 +276,10 @@ class Review:
         wanted = self._in_reach(todo) | self._claimed
         if wanted.any():
             found = self._compare_for(wanted)
-        elif (
-            self.engine.workers.cluster_file is None
-        ):  # no job is queued only to confirm a finished store
-            samples = [(self._a_label(FEW_A_LABEL), SECONDS)]
-            found = self.checks.compare(
-                self.reach, self.seen, self._kept & self._named, wanted, self._named, samples
-            )
+        elif self.engine.workers.cluster_file is None:
+            found = self._quick_look(self._kept & self._named, self._named, FEW_A_LABEL)
         else:
-            return
+            return  # no job is queued only to confirm a finished store
         if found.changed:
             raise self.refusals.of_other_results(self._clearer(found))
         if found.no_longer_made and self._claimed.any():
@@ -317,29 +312,20 @@ class Review:
 
     def _clearer(self, found: Comparison) -> Comparison:
         """A finished store's check is too small to tell which labels have changed."""
-        if (
-            len(found.checked) >= min(self._a_label(MANY_A_LABEL), self._kept.sum())
-            or self.checks.seconds
-        ):
+        is_large = len(found.checked) >= min(self._a_label(MANY_A_LABEL), self._kept.sum())
+        if is_large or self.checks.seconds:
             return found
-        nothing = np.zeros_like(self._kept)
-        samples = [(self._a_label(MANY_A_LABEL), SECONDS)]
-        wider = self.checks.compare(
-            self.reach, self.seen, self._kept, nothing, nothing | True, samples
-        )
+        wider = self._quick_look(self._kept, np.ones_like(self._kept), MANY_A_LABEL)
         return wider if len(wider.changed) >= len(found.changed) else found
 
     @property
     def _has_new_names(self) -> bool:
         stored = self.store.layout
-        return any(
-            not (
-                stored.has_axis(axis.name)
-                and set(axis.labels) <= set(stored.axis(axis.name).labels)
-            )
-            for axis in self.experiment.layout.axes
-            if isinstance(axis.labels[0], str | bool)
-        )
+        for axis in self.experiment.layout.axes:
+            known = stored.axis(axis.name).labels if stored.has_axis(axis.name) else ()
+            if isinstance(axis.labels[0], str | bool) and not set(axis.labels) <= set(known):
+                return True
+        return False
 
     def _tell_what_is_kept(self) -> None:
         if not self.seen.is_edited:

@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any
 
-from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
+from zarr.abc.store import ByteRequest, Store
 from zarr.core.buffer import Buffer, BufferPrototype
+from zarr.storage import MemoryStore
 
 from cdrate.store.location import Folder
 
@@ -33,7 +34,9 @@ class FolderStore(Store):
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
         data = await asyncio.to_thread(self._read, key)
-        return None if data is None else prototype.buffer.from_bytes(_part(data, byte_range))
+        files = {} if data is None else {key: prototype.buffer.from_bytes(data)}
+        # A user's sharded array asks for part of a file, which Zarr's own store can cut out.
+        return await MemoryStore(files).get(key, prototype, byte_range)
 
     async def get_partial_values(
         self, prototype: BufferPrototype, key_ranges: Iterable[Any]
@@ -61,14 +64,3 @@ class FolderStore(Store):
 
     def list(self) -> AsyncIterator[str]:
         return self.list_prefix("")
-
-
-def _part(data: bytes, request: ByteRequest | None) -> bytes:
-    """Only sharded arrays, which a user may have added, ask for less than a file."""
-    if request is None:
-        return data
-    if isinstance(request, RangeByteRequest):
-        return data[request.start : request.end]
-    if isinstance(request, OffsetByteRequest):
-        return data[request.offset :]
-    return data[-request.suffix :]

@@ -13,7 +13,7 @@ from cdrate.inputs.settings import show
 from cdrate.store.adapter import FolderStore
 from cdrate.store.attributes import ROOT, Header, Json
 from cdrate.store.cells import CellStore
-from cdrate.store.compatibility import origins
+from cdrate.store.compatibility import changed_dims, origins
 from cdrate.store.format import (
     ALIASES,
     arrays_metadata,
@@ -67,7 +67,7 @@ def carry(
     """Write into `staged` those of the users' variables that must change."""
     additions = Additions.of(old.folder, old.header)
     ours = arrays_metadata(header)
-    changed = _changed_dims(old.layout, header.layout) | set(overwritten)
+    changed = changed_dims(old.layout, header.layout) | set(overwritten)
     for name, metadata in _root_arrays(additions).items():
         dims = _dims(metadata)
         gains_dims = bool(dims & set(old.layout.dims)) and old.layout.dims != header.layout.dims
@@ -104,11 +104,6 @@ def _reordered(
     )
     dims = [apart if each == dim else each for each in variable.dims]
     return xr.Variable(dims, variable.values, variable.attrs)
-
-
-def _changed_dims(old: Layout, new: Layout) -> set[str]:
-    shared = (axis for axis in (*new.axes, *new.inner) if old.has_axis(axis.name))
-    return {axis.name for axis in shared if axis.labels != old.axis(axis.name).labels}
 
 
 def _read(folder: Folder, name: str, metadata: Json) -> xr.Variable:

@@ -63,12 +63,10 @@ def same_layout(first: Layout, second: Layout) -> bool:
     return _text(layout_json(first)) == _text(layout_json(second))
 
 
-def only_extends(stored: Layout, merged: Layout) -> bool:
-    """Whether the merged layout has the same cells and labels, if perhaps more within each cell."""
-    shared = (axis for axis in (*merged.axes, *merged.inner) if stored.has_axis(axis.name))
-    return stored.dims == merged.dims and all(
-        axis.labels == stored.axis(axis.name).labels for axis in shared
-    )
+def changed_dims(old: Layout, new: Layout) -> set[str]:
+    """Return the axes that both have, with other labels or another order."""
+    shared = (axis for axis in (*new.axes, *new.inner) if old.has_axis(axis.name))
+    return {axis.name for axis in shared if axis.labels != old.axis(axis.name).labels}
 
 
 def with_variable(layout: Layout, new: Variable) -> Layout:

@@ -33,9 +33,8 @@ MOST_KEYS_SHOWN = 3
 class Damage:
     blocks: dict[Block, list[str]] = field(default_factory=dict)  # the bad chunks of each
     metadata: dict[str, bytes] = field(default_factory=dict)  # what these files should hold
-    overwritten: dict[str, list[Any]] = field(
-        default_factory=dict
-    )  # coordinates, with their labels now
+    # Coordinates, with their labels now.
+    overwritten: dict[str, list[Any]] = field(default_factory=dict)
 
     @property
     def keys(self) -> list[str]:

@@ -12,6 +12,7 @@ from cdrate.store.cells import inner_positions, positions_in, revision_of
 from cdrate.store.chunks import Chunk
 from cdrate.store.grid import Block, Places, Share
 from cdrate.store.layout import (
+    BOOKKEEPING,
     DONE,
     FAILED,
     NOT_REQUESTED,
@@ -64,7 +65,7 @@ class Packer:
         news = {name: values[rows] for name, values in results.items()}
         news[DONE.name] = news[STATUS.name] != PENDING
         if layout.progress and news[STATUS.name][0] == FAILED:  # it keeps its checkpoint
-            news = {name: news[name] for name in news if not self._is_checkpointed(name)}
+            news = {each.name: news[each.name] for each in BOOKKEEPING}
         fresh = np.zeros(shape, dtype=bool)
         fresh[share.within] = True
         spots = _as_slice(np.ravel_multi_index(share.within, shape))
@@ -84,9 +85,6 @@ class Packer:
             held = chunk.stamp.held(shape) if chunk and chunk.stamp else was_done
             files.append(codec.file(variable, share.block, values, revision, held | fresh))
         return Packed(files, len(share.rows))
-
-    def _is_checkpointed(self, name: str) -> bool:
-        return any(variable.name == name for variable in self.part.variables)
 
     def _put(self, variable: Variable, by_cell: Array, spots: Ints | slice, new: Array) -> None:
         if by_cell.shape[1:] == new.shape[1:]:

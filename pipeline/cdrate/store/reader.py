@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 import xarray as xr
 
-from cdrate.foundation.arrays import Array
+from cdrate.foundation.arrays import Array, Mask
 from cdrate.foundation.errors import DamagedStoreError, InputError, RunError, warn
 from cdrate.foundation.folders import PathLike, as_input
 from cdrate.store.adapter import FolderStore
@@ -161,11 +161,12 @@ def read_dataset(store: CellStore, load: bool) -> xr.Dataset:
         status[~done & (status != NOT_REQUESTED)] = PENDING
         dataset[DONE.name] = dataset[DONE.name].variable.copy(data=done)
         dataset[STATUS.name] = dataset[STATUS.name].variable.copy(data=status)
-        _read_reasons(store, dataset, done & np.isin(status, (FAILED, SKIPPED)))
+        has_reason = done & np.isin(status, (FAILED, SKIPPED))
+        _read_text(guard, dataset, REASON, has_reason)
         for variable in store.layout.variables:
             if variable.dtype == "str" and not variable.dims:
                 with contextlib.suppress(DamagedStoreError):  # it raises when it is used
-                    _read_text(guard, dataset, variable)
+                    _read_text(guard, dataset, variable, np.ones_like(done))
     for variable, labels in aliases(store.layout):
         if variable.name not in dataset.data_vars:  # format 1 lacks it
             dataset.coords[variable.name] = (variable.dims, labels, array_attributes(variable))
@@ -173,27 +174,18 @@ def read_dataset(store: CellStore, load: bool) -> xr.Dataset:
     return load_if_small(dataset) if load else dataset
 
 
-def _read_reasons(store: CellStore, dataset: xr.Dataset, failed: Array) -> None:
-    """As objects, since a fixed width would cost 800 bytes for every cell that did not fail."""
-    stored = dataset[REASON.name].variable
-    reasons = np.broadcast_to(np.array("", dtype=object), failed.shape)
-    if failed.any():
-        reasons = reasons.copy()
-        for block in store.grid.blocks():
-            region = store.grid.shown(store.grid.region(block))
-            if failed[region].any():
-                reasons[region] = stored[region].values.astype(object)
-    dataset[REASON.name] = stored.copy(data=reasons)
-
-
-def _read_text(guard: Guard, dataset: xr.Dataset, variable: Variable) -> None:
-    """The same for an experiment's own text, which is mostly empty too."""
+def _read_text(guard: Guard, dataset: xr.Dataset, variable: Variable, wanted: Mask) -> None:
+    """Read the blocks that hold wanted cells, as objects: a fixed width would cost 800 bytes a cell."""
     store = guard.store
-    texts = store.layout.blank(variable, store.layout.shape)
+    wanted = wanted.reshape(store.layout.shape)
+    empty = np.broadcast_to(np.array("", dtype=object), wanted.shape)
+    texts = empty.copy() if wanted.any() else empty
     for block in store.grid.blocks():
-        key = store.grid.chunk_key(variable, block)
-        chunk = store.codec.opened(key, guard(key, store.folder.read(key)))
-        texts[store.grid.region(block)] = store.codec.values(variable, block, chunk)
+        region = store.grid.region(block)
+        if wanted[region].any():
+            key = store.grid.chunk_key(variable, block)
+            chunk = store.codec.opened(key, guard(key, store.folder.read(key)))
+            texts[region] = store.codec.values(variable, block, chunk)
     stored = dataset[variable.name].variable
     dataset[variable.name] = stored.copy(data=texts.reshape(stored.shape))
 

@@ -12,7 +12,7 @@ from cdrate.inputs.settings.rules import Rule
 from cdrate.store.attributes import Json, Selection
 from cdrate.store.cells import CellStore, positions_in
 from cdrate.store.comparing import Unrepeatable
-from cdrate.store.compatibility import merge, only_extends, relaid
+from cdrate.store.compatibility import changed_dims, merge, relaid
 from cdrate.store.damage import find_damage
 from cdrate.store.grid import Block
 from cdrate.store.layout import DONE, FAILED, OK, STATUS, Layout
@@ -27,7 +27,6 @@ class Request:
     goal: int = 0  # the progress at which a continuable cell is finished
     retry_failed: bool = False
     shard: Shard | None = None
-    accepts_code: bool = False  # the store takes the study's code for its own, and keeps its cells
     redo: Selection = field(default_factory=dict)  # cells to discard first
     unrepeatable: frozenset[Unrepeatable] = frozenset()
     has_misplaced_labels: bool = False  # a trial has shown that of every stored result
@@ -88,7 +87,7 @@ def cells_to_do(
 
 
 def is_finished(store: CellStore, merged: Layout, request: Request) -> bool:
-    if not only_extends(store.layout, merged):
+    if store.layout.dims != merged.dims or changed_dims(store.layout, merged):
         return False
     return not cells_to_do(store, merged, request, damaged=()).any()
 

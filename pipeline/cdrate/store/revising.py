@@ -44,23 +44,9 @@ class StudyInStore:
         old = self.store.layout
         return (self.edited.fixed, self.edited.axes) != (old.fixed, old.axes)
 
-    @cached_property
-    def _positions(self) -> dict[str, Ints]:
-        return origins(self.wanted, self.edited)
-
     def in_study(self, values: Array) -> Array:
         """Lay out one value for each of the store's cells as the study's are. New cells get zero."""
         return relaid(values, self.edited, self.wanted)
-
-    @cached_property
-    def named(self) -> Mask:
-        """Which of the store's cells lie in the study's grid."""
-        old = self.store.layout
-        mask = np.zeros(old.shape, dtype=bool)
-        if all((at >= 0).any() for at in self._positions.values()):
-            own = (self._positions[axis.name] for axis in old.axes)
-            mask[np.ix_(*(at[at >= 0] for at in own))] = True
-        return mask
 
     def skipped_cells(self) -> int:
         """Count the study's cells that its own code has declined."""
@@ -68,7 +54,7 @@ class StudyInStore:
             return 0
         with contextlib.suppress(DamagedStoreError):
             is_skipped = self.store.whole(DONE) & (self.store.whole(STATUS) == SKIPPED)
-            return int((is_skipped & self.named).sum())
+            return int(self.in_study(is_skipped).sum())
         return 0
 
     @cached_property
@@ -95,8 +81,9 @@ class StudyInStore:
     def results(self, cells: Ints) -> Results:
         """Read some of the study's cells, with those of its variables that the store has."""
         old = self.store.layout
-        own = dict(zip(self._positions, np.unravel_index(cells, self.wanted.shape), strict=True))
-        places = tuple(self._positions[axis.name][own[axis.name]] for axis in old.axes)
+        found = origins(self.wanted, self.edited)
+        own = dict(zip(found, np.unravel_index(cells, self.wanted.shape), strict=True))
+        places = tuple(found[axis.name][own[axis.name]] for axis in old.axes)
         values = {}
         for variable in (*self.wanted.variables, REASON, STATUS):
             if not old.has_variable(variable.name):

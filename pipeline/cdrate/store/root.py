@@ -3,6 +3,7 @@
 `to_zarr(store, mode="a")` replaces the root's attributes, so the header has a second copy.
 """
 
+import contextlib
 from dataclasses import dataclass, field
 
 from cdrate.foundation.errors import InputError
@@ -35,7 +36,8 @@ def find_header(folder: Folder, root: bytes | None) -> Header | None:
     if second is not None:
         agree = first is not None and first.get("generation") == second.get("generation")
         if first is not None and agree and set(second) <= set(first):
-            return _either(first, second, folder)
+            with contextlib.suppress(InputError):
+                return Header.from_attributes(first, folder)
         return Header.from_attributes(second, folder)
     if first is None:
         if root is None and _ours(json_in(folder.read(ZARR_2_ATTRIBUTES))):
@@ -51,13 +53,6 @@ def find_header(folder: Folder, root: bytes | None) -> Header | None:
 
 def _ours(attributes: object) -> Json | None:
     return attributes if isinstance(attributes, dict) and "cdrate_format" in attributes else None
-
-
-def _either(first: Json, second: Json, folder: Folder) -> Header:
-    try:
-        return Header.from_attributes(first, folder)
-    except InputError:
-        return Header.from_attributes(second, folder)
 
 
 def _has_our_arrays(folder: Folder, group: Json, header: Header) -> bool:

@@ -132,7 +132,7 @@ class StoreWriter:
             joined(old, old.layout, request)
             self.store = old
             return False
-        layout = joined(old, seen.edited if request.accepts_code else old.layout, request)
+        layout = joined(old, seen.edited, request)
         self.mend(old)
         checked = tuple(dict.fromkeys([*old.header.corrections, *fault_names(layout)]))
         faults = faults_in(old)
@@ -140,7 +140,7 @@ class StoreWriter:
             faults = (old.whole(STATUS) == OK) * (faults_of(layout).index(BY_POSITION) + 1)
         if faults is not None:
             layout = with_variable(layout, fault_variable(layout))
-        marks = seen.revised_marks() if request.accepts_code else None
+        marks = seen.revised_marks()
         if marks is not None:
             layout = with_variable(layout, EARLIER_CODE)
         has_new_flags = faults is not None and checked != old.header.corrections
