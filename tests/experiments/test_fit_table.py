@@ -67,8 +67,9 @@ def test_one_pass_is_predicted_with_its_start_and_keeps_the_studys_loss(run):
     np.testing.assert_allclose(curve["predicted"] * curve["n"], [2.93, 5.81, 5.71], rtol=0.15)
     pd.testing.assert_frame_equal(cdrate.fit_rate(ds), cdrate.fit_rate(ds, "delta"))
     assert "still transient at n = 100, 1000," in cdrate.fit_rate(ds)["note"][0]
-    for other in (cdrate.fit_rate(ds, "movement"), cdrate.fit_rate(ds, loss="none")):
-        assert "loss" not in other and other["bound"][0] == -1 / 3
+    movement, plain = cdrate.fit_rate(ds, "movement"), cdrate.fit_rate(ds, loss="none")
+    assert "loss" not in movement and "loss" not in plain
+    assert np.isnan(movement["bound"][0]) and plain["bound"][0] == -1 / 3
 
 
 @pytest.mark.parametrize(("power", "verdict"), [(0.5, "faster-than-bound"), (0, "not-converged")])
@@ -80,7 +81,7 @@ def test_batches_that_grow_with_n_have_a_rate(run, power, verdict):
         schedules=POLYAK,
         cd=cd | {"batch": {"n_power": 0.5} if power else 10},
     )
-    assert cdrate.fit_rate(ds, "delta")["verdict"][0] == verdict
+    assert cdrate.fit_rate(ds, "delta", window="all")["verdict"][0] == verdict
 
 
 def test_a_cd_study_of_one_n_says_what_it_found_and_fits_along_m(run, tmp_path):
@@ -88,11 +89,11 @@ def test_a_cd_study_of_one_n_says_what_it_found_and_fits_along_m(run, tmp_path):
     tables |= {"schedules": {"auto": {"auto": True}}, "cd": {"steps": 400, "burn_in": 200}}
     ds = run(**tables)
     view = view_of(ds)
-    assert f"runs from {ds.delta.median('seed').min():.3g} (95%" in view.headline()
-    assert "too little" not in view.headline() and view.overview().name == "curve"
+    assert f"runs from {ds.delta.median('seed').min():.3g} (95%" in " ".join(view.headline())
+    assert "too little" not in " ".join(view.headline()) and view.overview().name == "curve"
     assert cdrate.compare_rates(ds, reference=4)["constant_ratio_low"].notna().all()
     along_m = run(**tables, fit={"along": "m", "of": "delta_limit"})
-    assert "as m grows" in view_of(along_m).headline()
+    assert "as m grows" in " ".join(view_of(along_m).headline())
     assert cdrate.report(along_m, tmp_path / "report.html").exists()
 
 
@@ -108,7 +109,7 @@ def test_an_unchecked_estimator_is_not_ranked(run):
     assert list(table["estimator"]) == ["mle", "cd1", "oracle"]
     assert table["converged"].tolist() == [True, False, pd.NA]
     view = view_of(ds)
-    assert "not checked" in view.overview().text() and "not ranked" in view.headline()
+    assert "not checked" in view.overview().text() and "not ranked" in " ".join(view.headline())
     assert "raise steps" in cdrate.fit_rate(ds)["note"][1]
     assert set(cdrate.table(ds, "efficiency", reference="cd1")["against"]) == {"cd1"}
 
@@ -131,8 +132,8 @@ def test_runs_that_stand_still_away_from_the_truth_are_not_ranked(run):
         },
     )
     assert cdrate.table(ds, "efficiency")["converged"].tolist() == [True, False]
-    assert (
-        "end away from" in cdrate.fit_rate(ds)["note"][1] and "rank" not in view_of(ds).headline()
+    assert "end away from" in cdrate.fit_rate(ds)["note"][1] and "rank" not in " ".join(
+        view_of(ds).headline()
     )
 
 
@@ -145,11 +146,10 @@ def test_a_blank_efficiency_names_its_cause(run):
     )
     missing = int(np.isinf(ds.delta.sel(estimator="mle", n=[100, 300])).sum())
     view = view_of(ds)
-    assert (
-        f"no efficiency for pl, as mle has no finite estimate on {missing} datasets"
-        in view.headline()
+    assert f"no efficiency for pl, as mle has no finite estimate on {missing} datasets" in " ".join(
+        view.headline()
     )
-    assert "With estimator = pl, n = 30" in " ".join(view.findings()[0].details)
+    assert "n = 30, 100 left out" in " ".join(view.findings()[0].details)
 
 
 def test_each_size_names_its_parameters(run):

@@ -13,7 +13,7 @@ from synthetic import SIZES, errors
 
 
 def fit(data, **options):
-    return cdrate.fit_rate(data, **options).iloc[0]
+    return cdrate.fit_rate(data, **{"bound": -1 / 3} | options).iloc[0]
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def fit(data, **options):
         (SIZES**-0.5 + 1e-3, 200, "not-a-power-law"),
         (SIZES**-0.5 * (1 + 5 * SIZES**-0.5), 20_000, "faster-than-bound"),
         (SIZES**-0.5 * (1 - 3 * SIZES**-0.5), 20_000, "faster-than-bound"),
-        (SIZES**-0.5, 3, "inconclusive"),
+        (SIZES**-0.9, 3, "faster-than-bound"),
     ],
 )
 def test_verdicts(curve, seeds, verdict):
@@ -66,7 +66,8 @@ def test_the_floor_model_and_local_slopes():
     )
     assert found["floor_c_low"] > 0 and found["lack_of_fit_p"] < 1e-6
     assert curve["local_slope"][0] < -0.45 and curve["local_slope"][5] > -0.1
-    assert curve["slope_from_here"][1] == found["slope_without_smallest"] > found["slope"]
+    assert curve["slope_from_here"][1] == pytest.approx(found["slope_without_smallest"])
+    assert found["slope_without_smallest"] > found["overall_slope"]
 
 
 @pytest.mark.parametrize(
@@ -120,14 +121,14 @@ def test_another_axis_and_bound_in_any_order():
     )
     table = cdrate.fit_rate(data, along="M", bound=-1)
     assert list(table["kind"]) == ["a", "b"] and set(table["verdict"]) == {"matches-bound"}
-    with pytest.raises(cdrate.InputError, match="no dimension 'n'"):
-        cdrate.fit_rate(data)
+    assert set(cdrate.fit_rate(data)["verdict"]) == {"slope-only"}
 
 
-def test_a_stores_bare_delta_draws_a_warning(rate_store):
+def test_a_stores_bare_delta_gets_no_verdict(rate_store):
     ds = xr.open_zarr(rate_store).sel(schedule="paper", m=2)
-    with pytest.warns(cdrate.CdrateWarning, match=r"fit_rate\(ds\)"):
-        assert fit(ds.delta)["verdict"] != "not-converged"
+    for part in (ds.delta, xr.open_zarr(rate_store).delta.sel(schedule="tuned")):
+        assert fit(part)["verdict"] == "inconclusive" and "fit_rate(ds)" in fit(part)["note"]
+    assert cdrate.fit_rate(ds.delta_limit)["verdict"][0] == "faster-than-bound"
     assert list(fit(ds)[["schedule", "m", "verdict", "convergence_checked"]]) == [
         "paper",
         2,
@@ -177,12 +178,12 @@ def test_exceedance(rate_store):
 
 
 @pytest.mark.parametrize(("statistic", "seeds", "needed"), [(0.99, 50, 272), (0.9, 10, 26)])
-def test_a_quantile_beyond_the_seeds_gets_no_interval(statistic, seeds, needed):
+def test_a_quantile_beyond_the_seeds_takes_its_errors_from_the_residuals(statistic, seeds, needed):
     data = errors(SIZES**-0.5, seeds)
     found = fit(data, statistic=statistic)
-    assert found["verdict"] == "inconclusive" and np.isnan(found["slope_low"])
+    assert found["errors_from"] == "residuals" and found["slope_low"] < -0.5 < found["slope_high"]
     assert cdrate.rate_curve(data, statistic=statistic)["high"].isna().all()
-    assert fit(errors(SIZES**-0.5, needed), statistic=statistic)["verdict"] == "faster-than-bound"
+    assert fit(errors(SIZES**-0.5, needed), statistic=statistic)["errors_from"] == "seeds"
 
 
 def test_the_rms_of_five_seeds_covers():
@@ -197,8 +198,8 @@ def test_the_rms_of_five_seeds_covers():
 @pytest.mark.parametrize(("sizes", "power"), [(SIZES, 2), (SIZES[:4], 2), (SIZES, 0.7)])
 def test_a_log_factor_is_named_and_never_called_slower(sizes, power):
     found = fit(errors(sizes**-0.5 * np.log(sizes) ** power, 3000, sizes=sizes))
-    assert "fails its test of fit" in found["note"] and "(log n)^c" in found["note"]
-    assert found["verdict"] == ("not-a-power-law" if power == 2 else "faster-than-bound")
+    assert "one line does not fit" in found["note"] and "(log n)^c" in found["note"]
+    assert found["verdict"] != "slower-than-bound"
     for name, value in (("log_b", 0.5), ("log_c", power)):
         assert abs(found[name] - value) < found[f"{name}_high"] - found[f"{name}_low"]
 

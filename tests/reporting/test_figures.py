@@ -3,8 +3,10 @@
 import re
 from pathlib import Path
 
+import matplotlib as mpl
 import numpy as np
 import pytest
+from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
@@ -77,12 +79,22 @@ def test_panels_follow_dimensions_and_share_their_scales():
 
 
 def test_points_are_dodged_on_the_page_and_keep_their_values():
-    figure = cdrate.figure(results(method=list("abc")), of="error")
+    figure = cdrate.figure(results(method=list("abc")), of="error", window="all")
     figure.draw_without_rendering()
     lines = points(figure.axes[0])
     assert all(list(line.get_xdata()) == list(SIZES) for line in lines)
     x = [line.get_transform().transform(line.get_xydata())[0, 0] for line in lines]
     assert np.diff(x).min() > 1.5 * figure.dpi / 72
+    for markers in lines:
+        (fitted,) = (
+            line
+            for line in figure.axes[0].lines
+            if line.get_color() == markers.get_color() and line.get_linestyle() == "-"
+        )
+        ends = (
+            line.get_transform().transform(line.get_xydata())[-1, 0] for line in (markers, fitted)
+        )
+        assert next(ends) == pytest.approx(next(ends))
 
 
 @pytest.mark.parametrize("width, inches", [("column", 3.25), ("full", 6.75), (5, 5)])
@@ -206,10 +218,42 @@ def test_efficiency_is_drawn_against_a_numeric_setting(store, client):
         if group["key"]["estimator"] == "pl"
     ]
     np.testing.assert_allclose(predicted.get_xydata(), np.c_[[0.2, 0.5, 0.8], theory])
-    assert "the efficiencies run from pl" in view_of(ds).headline()
+    assert "the efficiencies run from pl" in " ".join(view_of(ds).headline())
 
 
 def test_many_names_get_panels_and_many_numbers_a_short_legend():
     assert len(cdrate.figure(results(method=list("abcdefghijkl")), of="error").axes) == 12
-    figure = cdrate.figure(results(h=np.arange(30) / 10), of="error", guides=False)
+    figure = cdrate.figure(results(h=np.arange(30) / 10), of="error", window="all")
     assert len(figure.axes) == 1 and len(legend(figure)) == 16
+
+
+def test_the_bound_spans_the_sizes_and_touches_the_data_from_above():
+    data = results().error
+    ax = cdrate.plot_rate(data, ax=Figure().subplots(), bound="-1/3")
+    (x, y) = next(line for line in ax.lines if line.get_linestyle() == "-.").get_xydata().T
+    over = np.exp(np.interp(np.log(SIZES), np.log(x), np.log(y))) / data.median("seed").values
+    assert [x[0], x[-1]] == pytest.approx([SIZES[0], SIZES[-1]]) and over.min() == pytest.approx(1)
+
+
+def test_two_calls_on_one_axes_both_show():
+    data, ax = results().error, Figure().subplots()
+    for each in (data, 50 * data):
+        cdrate.plot_rate(each, ax=ax, window="all")
+    first, second = points(ax)
+    low, high = ax.get_ylim()
+    assert low < min(first.get_ydata()) and max(second.get_ydata()) < high
+    assert first.get_color() != second.get_color() and len(ax.get_legend().get_texts()) == 2
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_the_fonts_of_pdf_pages_agree_with_their_text(is_first, tmp_path):
+    with PdfPages(tmp_path / "pages.pdf") as pages:
+        if not is_first:
+            pages.savefig(Figure())
+        pages.savefig(cdrate.figure(results(), of="error"))
+    content = (tmp_path / "pages.pdf").read_bytes()
+    # A Type 3 font draws a minus sign as an object of its own.
+    assert (
+        b"/Type3" not in content if is_first else re.search(rb"/F\d+-[\w-]*minus|/minus", content)
+    )
+    assert mpl.rcParams["pdf.fonttype"] == 3

@@ -1,6 +1,7 @@
 """Figures, tables and the HTML report."""
 
 import base64
+import html
 import re
 import tomllib
 
@@ -46,13 +47,15 @@ def test_the_rate_plot_marks_unconverged_groups(rate_store):
         "log",
         "log",
     )
-    paper, tuned = (line for line in ax.lines if line.get_linestyle() == "None")
+    paper, tuned = (
+        line for line in ax.lines if line.get_linestyle() == "None" and not line.get_alpha()
+    )
     assert paper.get_markerfacecolor() == "white" != tuned.get_markerfacecolor()
     assert list(tuned.get_ydata()) == pytest.approx(
         ds.delta.sel(schedule="tuned").median("seed").values
     )
     legend = " ".join(text.get_text() for text in ax.get_legend().get_texts())
-    assert all(part in legend for part in ("not converged", "\u22121/3", "\u22121/2", "predicted"))
+    assert all(part in legend for part in ("not converged", "theorem's bound", "predicted"))
     for plot in (cdrate.plot_compensated, cdrate.plot_exceedance, cdrate.plot_trajectories):
         assert plot(ds.sel(schedule="tuned"), ax=Figure().subplots()).lines
 
@@ -103,7 +106,7 @@ def legend_of(ax):
 
 def test_the_terminal_and_the_page_open_with_the_finding(cli, rate_store, page):
     view = view_of(cdrate.open(rate_store))
-    opening = view.headline()
+    opening = " ".join(view.headline())
     assert (
         opening.startswith("With schedule = tuned, the median of delta")
         and opening.count(". ") == 2
@@ -115,7 +118,12 @@ def test_the_terminal_and_the_page_open_with_the_finding(cli, rate_store, page):
         "delta_limit, all 4 groups",
     ]
     assert " ".join(cli("fit", rate_store).stdout.split()).startswith(opening)
-    assert str(markupsafe.escape(opening)) in page.split("<h2>")[0]
+    found = cdrate.findings(rate_store)
+    assert found.sentences == view.headline() and len(found.table) == 8
+    assert " ".join(repr(found).split()) == " ".join(cli("fit", rate_store).stdout.split())
+    for sentence in found.sentences:
+        assert f'<p class="lead">{markupsafe.escape(sentence)}</p>' in page.split("<h2>")[0]
+        assert f"<p>{html.escape(sentence)}</p>" in found._repr_html_()
 
 
 def test_six_hundred_groups_fit_on_a_screen():
@@ -186,11 +194,13 @@ def test_the_report_states_each_finding_once(rate_store, page):
     assert "this schedule needs a burn-in" in text and len(view.further_findings()) == 1
     curves = [SIZES**-0.1, SIZES ** -(1 / 3), SIZES**-0.8, SIZES**-0.5 + 0.01]
     view = view_of(
-        xr.concat([errors(curve, 200) for curve in curves], "setting").to_dataset(name="error")
+        xr.concat([errors(curve, 200) for curve in curves], "setting").to_dataset(name="error"),
+        bound="-1/3",
     )
     stated = [bool(each.sentence) for each in view.further_findings()]
     assert (
-        view.headline().count("With setting") == 2 and sum(stated) == len(view.findings()) - 2 > 0
+        " ".join(view.headline()).count("With setting") == 2
+        and sum(stated) == len(view.findings()) - 2 > 0
     )
 
 

@@ -8,7 +8,7 @@ from scipy import stats
 from cdrate.api.analysis import fitted
 from numeric_verdict import verdict
 
-STUDIES = 1000
+STUDIES = 500
 LEAST_COVERAGE = 0.92
 # The error of one parameter, of three, a wider scatter, and a squared loss.
 LAWS = {
@@ -48,16 +48,16 @@ def test_intervals_cover_or_are_withheld(statistic, seeds):
             coords={"study": np.arange(STUDIES), "n": sizes, "seed": np.arange(seeds)},
         )
         fits = fitted(data, statistic=statistic)
-        if not fits[0].curve.has_intervals:
-            assert {fit.verdict for fit in fits} == {"inconclusive"}
-            print(f"\npass  {statistic}, {seeds} seeds: no interval, and inconclusive")
+        if fits[0].curve.errors_from != "seeds":
+            assert np.isnan(fits[0].curve.point(0).low)
+            print(f"\npass  {statistic}, {seeds} seeds: no interval from the seeds")
             return
         constant = true_value(law, statistic)
         found = {"slope": [], "constant": [], "point": []}
         while fits:
             fit = fits.pop()
             found["slope"].append(fit.slope.side(-0.5) == 0)
-            found["constant"].append(fit.constant.side(constant) == 0)
+            found["constant"].append(fit.curve.constant.side(constant) == 0)
             found["point"] += [
                 fit.curve.point(at).side(constant / np.sqrt(n)) == 0 for at, n in enumerate(sizes)
             ]

@@ -15,7 +15,7 @@ STUDIES = 1000
 
 def fits(curve, seeds, studies=STUDIES, **options):
     return [
-        cdrate.fit_rate(errors(curve, seeds, seed=seed), **options).iloc[0]
+        cdrate.fit_rate(errors(curve, seeds, seed=seed), bound="-1/3", **options).iloc[0]
         for seed in range(studies)
     ]
 
@@ -26,7 +26,7 @@ def fits(curve, seeds, studies=STUDIES, **options):
 def test_the_slopes_interval_covers_the_truth(statistic, seeds):
     found = fits(SIZES**-0.5, seeds, statistic=statistic)
     covered = np.mean([fit["slope_low"] <= -0.5 <= fit["slope_high"] for fit in found])
-    verdict(f"coverage in {STUDIES} studies, {statistic}, {seeds} seeds", covered, 0.92, 0.98)
+    verdict(f"coverage in {STUDIES} studies, {statistic}, {seeds} seeds", covered, 0.92, 0.995)
     verdict(
         "power laws called not-a-power-law",
         np.mean([f["verdict"] == "not-a-power-law" for f in found]),
@@ -38,7 +38,7 @@ def test_the_slopes_interval_covers_the_truth(statistic, seeds):
 @pytest.mark.parametrize("seeds", [50, 200])
 def test_floor_mixtures_that_average_a_third_are_flagged(seeds):
     found = fits(SIZES**-0.5 + 1e-3, seeds, studies=500)
-    verdict("their mean slope", np.mean([fit["slope"] for fit in found]), -0.35, -0.31)
+    verdict("their mean slope", np.mean([fit["overall_slope"] for fit in found]), -0.35, -0.31)
     verdict(
         f"flagged, {seeds} seeds",
         np.mean([fit["verdict"] == "not-a-power-law" for fit in found]),

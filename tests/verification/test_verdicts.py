@@ -87,5 +87,5 @@ def test_verdicts_are_seldom_wrong():
     for key in sorted(runs):
         print(f"\n{key}: {wrong[key]} wrong and {decided[key]} decided, of {runs[key]}", end="")
     print(f"\nwrong verdicts: {dict(+kinds)}")
-    verdict("the share of wrong verdicts", wrong["all"] / STUDIES, 0, 0.01)
-    verdict("the share that is decided", decided["all"] / STUDIES, 0.5, 1)
+    verdict("the share of wrong verdicts", wrong["all"] / STUDIES, 0, 0.005)
+    verdict("the share that is decided", decided["all"] / STUDIES, 0.7, 1)

@@ -82,7 +82,7 @@ def plan(study: Study | PathLike, store: PathLike | None = None) -> Plan:
         existing = CellStore.at(folder)
         experiment = read.experiment(existing.header if existing else None)
         layout = experiment.layout
-        everything = cells_of(study.resolved, layout)
+        everything = cells_of(read.resolved, layout)
         grown = layout
         todo = everything
         if existing:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from cdrate.inputs.settings import SettingError, show, under, word
 from cdrate.inputs.settings.values import suggestion
+from cdrate.rates.bounds import check_bounds
 from cdrate.rates.fit import Claim
 from cdrate.rates.options import NONE, FitOptions
 from cdrate.store.layout import Axis, Layout
@@ -27,6 +28,9 @@ def check_fit(options: FitOptions, layout: Layout, claim: Claim, is_declared: bo
             fix = suggestion(name, choices) if choices else "add one"
             raise SettingError("along", f"{problem}; {fix}")
     options.check_axes(options.along or [claim.along])
+    variables = [each.name for each in layout.variables] or options.of or ()
+    labels = {axis.name: axis.labels for axis in axes}
+    check_bounds(options.bound, options.along or [claim.along], variables, labels)
     if options.target is not None and len(options.along or ()) > 1:
         raise SettingError("target", "it is reached along one axis; give `along` just one")
     settings = [axis.name for axis in axes if axis.shown and axis.name != "seed"]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cdrate.foundation.arrays import Floats
-from cdrate.rates.curve import UNKNOWN, Curve, Interval
+from cdrate.rates.curve import FEWEST_POINTS, UNKNOWN, Curve, Interval
 from cdrate.rates.limit import PENALTY
 
 FEWEST_FOR_A_BEND = 4
@@ -17,11 +17,12 @@ FINE_STEPS = np.linspace(0.93, 1.07, 120)  # around the best of those
 FLOOR_REPLICATES = 400
 VISIBLE_SHARE = 0.05  # of the floor, for the falling term to show at a point
 FLOOR_SHARE = 1 / 3  # of the last point: a second-order term can imitate a smaller floor
+CLEAR_GAIN = 2.7  # in chi^2, from one more parameter that cannot be negative: a test at 5%
 FITS = 0.01  # the p-value from which a model fits
 NO_FIT = 0.001
 # Slopes that change by less over the whole range are one slope, however many seeds tell them apart.
 MILD_CURVATURE = 0.1
-RESIDUAL_OF_CURVATURE = 1 / 27  # of a parabola from its line, for a unit range and change of slope
+RESIDUAL_OF_CURVATURE = 0.05  # of a parabola from its line, for a unit range and change of slope
 USUAL_BOUND = 1 / 3  # which the sizes of slopes here suit
 NO_INTERVAL = Interval(math.nan)
 
@@ -47,7 +48,12 @@ class Floor(NamedTuple):
 
     @classmethod
     def of(cls, curve: Curve) -> "Floor":
-        if curve.size_count < FEWEST_FOR_A_BEND or curve.is_joint or not curve.scale.is_power:
+        if (
+            curve.errors_from == UNKNOWN
+            or curve.size_count < FEWEST_POINTS
+            or curve.is_joint
+            or not curve.scale.is_power
+        ):
             return cls(math.nan, math.nan, NO_INTERVAL, False)
         x = curve.noisy.x
         # Evenly through the replicates, which come in order of their spread.
@@ -136,17 +142,22 @@ class Shape:
         return curve.test_of_fit(allowance=self._allowance) < FITS
 
     @cached_property
-    def levels_off(self) -> bool:
-        """Whether a floor is a large part of the last point, and explains the bend as well as anything."""
+    def may_level_off(self) -> bool:
+        """Whether a floor is a large part of the last point, beats a line, and fits as well as any candidate."""
         curve = self.curve
-        if not self.bends or not self.floor.c.value >= FLOOR_SHARE * curve.points[curve.usable[-1]]:
+        if not self.floor.c.value >= FLOOR_SHARE * curve.points[curve.usable[-1]]:
             return False
-        noisy = curve.noisy
+        noisy, allowance = curve.noisy, self._allowance
         with np.errstate(all="ignore"):
             fitted = np.log(self.floor.at(np.exp(noisy.x))) - curve.binned(curve.log_factors)
-        misfit = noisy.distance_from(fitted, self._allowance)
-        rivals = curve.average.scores(self._allowance)
-        return misfit + 3 * PENALTY <= rivals.min() + PENALTY
+        misfit = noisy.distance_from(fitted, allowance)
+        of_a_line = noisy.misfit(np.vander(noisy.x, 2), allowance)
+        score, best = misfit + 3 * PENALTY, curve.average.scores(allowance).min()
+        return misfit + CLEAR_GAIN < of_a_line and score <= best + PENALTY
+
+    @property
+    def levels_off(self) -> bool:
+        return self.bends and self.curve.size_count >= FEWEST_FOR_A_BEND and self.may_level_off
 
     @cached_property
     def other_form(self) -> Curve | None:

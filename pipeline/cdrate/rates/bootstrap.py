@@ -57,8 +57,8 @@ def replicates_of_means(values: Floats) -> Replicates:
     influences = np.nan_to_num((centres - left_out) * known * np.sqrt(1 - 1 / runs[:, None]))
     changes = np.concatenate([batch @ influences.T for batch in _batches(_normals, len(known.T))])
 
-    degrees = max(runs[runs >= min(FEWEST_SEEDS, runs.max())].min(), 2) - 1
-    widened = changes * _student_scales(degrees, len(changes))[:, None]
+    degrees = np.maximum(runs - 1, 1)
+    widened = changes * np.column_stack([_student_scales(each, len(changes)) for each in degrees])
     usual_reach = stdtrit(degrees, 0.975) * np.linalg.norm(influences, axis=1)
     further = np.log1p(UNSEEN_TAIL * (filled.max(axis=1) / totals) ** 2)
     # The allowance is the sample's own spread at most, so runs that agree keep a narrow interval.
@@ -99,7 +99,7 @@ def _normals(seeds: int, first: int, count: int) -> Floats:
     return stream("multipliers", seeds, first).standard_normal((count, seeds), dtype=np.float32)
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=256)
 def _student_scales(degrees: int, count: int) -> Floats:
     """What turns normal replicates into Student's: an even spread over the law of 1 / chi."""
     return np.sqrt(degrees / chdtri(degrees, (np.arange(count) + 0.5) / count))

@@ -1,10 +1,8 @@
 """The option `bound`: one slope, or a table of them by axis, by variable or by a group's labels."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
-
-import xarray as xr
 
 from cdrate.inputs.settings import SettingError, show
 from cdrate.inputs.settings.values import suggestion
@@ -40,13 +38,15 @@ def bound_of(given: Any, group: Group, axis: str, of: str, axes: Sequence[str]) 
     return math.nan if given == NONE else given
 
 
-def check_bounds(given: Any, dataset: xr.Dataset, axes: Sequence[str]) -> None:
+def check_bounds(
+    given: Any, axes: Sequence[str], variables: Iterable[Any], settings: Mapping[Any, Iterable[Any]]
+) -> None:
     """Refuse a key that names nothing."""
     if not isinstance(given, Mapping):
         return
-    settings = [name for name in dataset.coords if name not in (*axes, "seed")]
-    labels = [(name, label) for name in settings for label in dataset[name].values.ravel().tolist()]
-    names = [*axes, *map(str, dataset.data_vars), *_names_of(labels)]
+    others = {name: each for name, each in settings.items() if name not in (*axes, "seed")}
+    labels = [(name, label) for name, each in others.items() for label in each]
+    names = [*axes, *map(str, variables), *_names_of(labels)]
     for key in given:
         if not _conditions(key) <= set(map(label_key, names)):
             problem = f"{show(key)} is not an axis of this fit, a variable or a group's label"

@@ -19,7 +19,7 @@ from cdrate.rates.bootstrap import (
     standard_error,
 )
 from cdrate.rates.limit import AverageOfFits
-from cdrate.rates.noise import CORRELATIONS, NoisyLogs, bins_of, residual_noise
+from cdrate.rates.noise import NoisyLogs, bins_of, likely_covariances, residual_noise
 from cdrate.rates.scale import Scale
 from cdrate.rates.statistics import Statistic
 
@@ -90,7 +90,9 @@ class Curve:
 
     def in_form(self, form: str) -> "Curve":
         """Return the same points with another form along the first axis."""
-        return replace(self, scales=(replace(self.scale, form=form, bound=math.nan), *self.scales[1:]))
+        return replace(
+            self, scales=(replace(self.scale, form=form, bound=math.nan), *self.scales[1:])
+        )
 
     # Its points.
 
@@ -233,8 +235,10 @@ class Curve:
             return Replicates(*(np.vstack([logs, self._logs_of(each)]) for each in self.replicates))
         bins = self._bins
         if self.errors_from == RESIDUALS:
-            correlations = (0.0,) if self.is_joint else CORRELATIONS
-            noise = residual_noise(self._smooth_design, bins @ logs[self.usable], correlations)
+            shapes = (
+                [np.eye(len(bins))] if self.is_joint else likely_covariances((bins > 0).sum(axis=1))
+            )
+            noise = residual_noise(self._smooth_design, bins @ logs[self.usable], shapes)
         else:
             noise = Replicates(*[SMOOTHNESS * normal_replicates(len(bins), 1).plain] * 2)
         found = np.tile(logs, (2, 1 + len(noise.plain), 1))

@@ -252,8 +252,10 @@ class Fit:
     def objection(self) -> str:
         """Why the curve's verdict is withheld, if it is."""
         verdict = self._verdict_of_the_curve
-        if self.converged is False or verdict == INCONCLUSIVE:
+        if self.converged is False:
             return ""
+        if verdict == INCONCLUSIVE:
+            return self._wrong_statistic
         reasons = [part.claim.objection(part, verdict) for part in self.parts]
         reasons.append(self._wrong_statistic)
         # The test of fit needs a variance, and any verdict needs a mean.

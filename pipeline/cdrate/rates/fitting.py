@@ -186,7 +186,8 @@ class Question:
         # A kind knows most about its runs along its own axis.
         main = self.claim.along if self.claim.along in self.axes else self.axes[0]
         groups = groups_of(dataset, of, main)
-        check_bounds(self.given.bound, dataset, self.axes)
+        labels = {name: each.values.flat for name, each in dataset.coords.items()}
+        check_bounds(self.given.bound, self.axes, dataset.data_vars, labels)
         statistic = self._statistic(of)
         level = self.given.level or self.stated.level or USUAL_LEVEL
         loss = self._loss(of, self.given, self.stated)

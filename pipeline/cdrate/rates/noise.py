@@ -14,7 +14,7 @@ MOST_BINS = 16  # more sizes are averaged in groups of neighbours
 POOLED_DEGREES = 6.0  # the weight of the other sizes in the variance of each
 MOST_CORRELATION = 0.98
 SMALLEST_ERROR = 1e-7
-CORRELATIONS = (0.0, 0.0, 0.3, 0.6, 0.8, 0.95)  # between neighbours, equally likely beforehand
+CORRELATIONS = (0.3, 0.6, 0.8, 0.95)  # between neighbours
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -100,12 +100,17 @@ def evenly_by_weight(weights: Floats, count: int) -> Ints:
     return np.searchsorted(np.cumsum(weights)[:-1], shares)
 
 
-def residual_noise(design: Floats, y: Floats, correlations: tuple[float, ...]) -> Replicates:
-    """Simulate noise like the residuals of a fit. Each correlation counts by its restricted likelihood."""
+def likely_covariances(members: Ints) -> list[Floats]:
+    """Return the shapes that one run's noise may have, in bins of so many sizes: independent, or a Markov chain."""
+    return [np.diag(1 / members)] * 2 + [_markov(each, len(members)) for each in CORRELATIONS]
+
+
+def residual_noise(design: Floats, y: Floats, covariances: list[Floats]) -> Replicates:
+    """Simulate noise like the residuals of a fit. Each shape of covariance counts by its restricted likelihood."""
     degrees = len(y) - np.linalg.matrix_rank(design)
     factors, likelihoods = [], []
-    for correlation in correlations:
-        factor = np.linalg.cholesky(_markov(correlation, len(y)))
+    for covariance in covariances:
+        factor = np.linalg.cholesky(covariance)
         whitened, target = np.linalg.solve(factor, design), np.linalg.solve(factor, y)
         squares = np.sum((target - whitened @ np.linalg.pinv(whitened) @ target) ** 2)
         variance = squares / degrees + SMALLEST_ERROR**2

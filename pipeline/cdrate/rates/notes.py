@@ -13,6 +13,7 @@ from cdrate.rates.verdict import INCONCLUSIVE, NOT_A_POWER_LAW, NOT_CONVERGED, h
 
 BAD_FIT_LEVEL = 0.001
 FEWEST_FOR_A_PROMISE = 10  # seeds; fewer give too rough an interval to scale
+MOST_GROWTH = 10
 TOO_FEW_RUNS = "too few runs, or no finite, positive statistic"
 OUTSIDE = "outside the window"
 
@@ -95,6 +96,8 @@ def why_inconclusive(fit: Fit) -> str:
         return "the axes do not vary enough apart from each other to determine a slope"
     if fit.shape.has_no_rate:
         return "the decay is not exponential"
+    if fit.shape.may_level_off:
+        return f"the curve may be levelling off; extend the grid of {fit.along} towards the limit"
     reach, slope = reach_of(curve), curve.judged_slope
     rivals = [
         slope_text(fit.bound + side * reach)
@@ -104,13 +107,19 @@ def why_inconclusive(fit: Fit) -> str:
     text = f"the slope cannot tell {slope_text(fit.bound)} from {either(rivals)}"
     if seeds := seeds_to_settle(fit):
         return f"{text}; about {rounded(seeds)} seeds would settle it"
-    return f"{text}; extend the grid of {fit.along} towards the limit"
+    fix = f"extend the grid of {fit.along} towards the limit"
+    return (
+        f"{text}; {fix}"
+        if fit.heavy_tail or curve.errors_from == NO_NOISE
+        else f"{text}; add seeds, or {fix}"
+    )
 
 
 def seeds_to_settle(fit: Fit) -> float | None:
     """Return the seeds that make the interval as wide as the reach, which nearly always gives a verdict.
 
-    None where more seeds need not narrow it, as the curve bends or has a heavy tail.
+    None where more seeds need not narrow it, as the curve bends or has a heavy tail; and where the
+    interval is still too wide to show whether fewer would do.
     """
     curve = fit.curve
     width = curve.slope.high - curve.slope.low
@@ -118,7 +127,8 @@ def seeds_to_settle(fit: Fit) -> float | None:
     is_only_noise = curve.errors_from == SEEDS and curve.lack_of_fit > 0.05 and not fit.heavy_tail
     if not (is_only_noise and math.isfinite(width)) or runs.min() < FEWEST_FOR_A_PROMISE:
         return None
-    return int(runs.max()) * max((width / reach_of(curve)) ** 2, 2)
+    growth = max((width / reach_of(curve)) ** 2, 2)
+    return int(runs.max()) * growth if growth <= MOST_GROWTH else None
 
 
 def trend(fit: Fit) -> str:

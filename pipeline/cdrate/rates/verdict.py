@@ -31,7 +31,9 @@ def reach_of(curve: Curve) -> float:
 def verdict_of(curve: Curve, shape: Shape) -> str:
     if has_enough(curve) and shape.has_no_rate:
         return NOT_A_POWER_LAW if curve.scale.is_power else INCONCLUSIVE
-    return verdict_of_the_slope(curve)
+    verdict = verdict_of_the_slope(curve)
+    # A second-order term can imitate the start of a floor, after which the bound would fail.
+    return INCONCLUSIVE if verdict in (FASTER, MATCHES) and shape.may_level_off else verdict
 
 
 def verdict_of_the_slope(curve: Curve) -> str:
