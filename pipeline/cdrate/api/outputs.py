@@ -12,7 +12,7 @@ from cdrate.api.cautions import as_read, cautions, checked
 from cdrate.experiments.elsewhere import as_results
 from cdrate.experiments.function.names import RESERVED
 from cdrate.experiments.registry import TABLES, kind_of, stored_kind
-from cdrate.experiments.study_text import study_text
+from cdrate.experiments.study_text import own_code_text, study_behind, study_text
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.folders import PathLike
 from cdrate.inputs.data.columns import as_names, listed
@@ -216,4 +216,6 @@ def report(
 def write_report(view: View, path: Path) -> Path:
     from cdrate.reporting.page import render
 
-    return write_text(path, render(view, cautions(view.dataset), study_text(view.about)))
+    view.about = about = study_behind(view.dataset)
+    methods = view.methods() + own_code_text(about)
+    return write_text(path, render(view, cautions(view.dataset), methods, study_text(about)))

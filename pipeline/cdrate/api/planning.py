@@ -8,6 +8,7 @@ from cdrate.cd.theory.records import Theory
 from cdrate.engine.batching import row_costs
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.warm import ENDED, process_for
+from cdrate.experiments.parametric.theory import chosen_runs
 from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.foundation.errors import InputError, describe, in_callers_words
 from cdrate.foundation.folders import PathLike
@@ -38,6 +39,7 @@ class Plan(TypedDict):
     to_do: int
     cpu_seconds: float
     store_bytes: int
+    chosen: list[str]
     warnings: list[str]
     precision: NotRequired[PrecisionForecast]
 
@@ -73,7 +75,8 @@ def plan(study: Study | PathLike, store: PathLike | None = None) -> Plan:
 
     Returns:
         The cells in "total", "done" and "to_do"; "cpu_seconds" from a short trial run; "store_bytes" before
-        compression; "warnings" about the design; and a forecast for any [precision] table.
+        compression; the runs that were "chosen"; "warnings" about the design; and a forecast for any
+        [precision] table.
     """
     read = parsed(study)
     folder = locate(read.default_store if store is None else store)
@@ -106,6 +109,7 @@ def plan(study: Study | PathLike, store: PathLike | None = None) -> Plan:
         to_do=int(todo.sum()),
         cpu_seconds=float(seconds @ todo.reshape(len(costs), -1).sum(axis=1)),
         store_bytes=grown.size * grown.cell_bytes,
+        chosen=chosen_runs(predicted.get("groups", []), layout.dims),
         warnings=warnings,
     )
     if read.precision:

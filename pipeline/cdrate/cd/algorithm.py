@@ -3,15 +3,16 @@
 import math
 from collections.abc import Collection
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
 from cdrate.cd.methods import LearningMethod
 from cdrate.cd.run.boundary import RULES, Boundary, project
-from cdrate.cd.run.settings import MAX_BATCH, MAX_M, MAX_STEPS, RunSettings, step_site_updates
+from cdrate.cd.run.settings import MAX_BATCH, MAX_BUDGET, MAX_M, MAX_STEPS, RunSettings
 from cdrate.cd.schedules import Power
+from cdrate.cd.schedules.contract import Schedule
 from cdrate.cd.schedules.reading import check_steps
 from cdrate.cd.theory.autoschedule import auto_schedule, for_optimizer
 from cdrate.cd.theory.sampled import MAX_SAMPLED_PARAMETERS
@@ -23,12 +24,14 @@ from cdrate.foundation.streams import digest
 from cdrate.inference.drift import exact_table, has_exact_drift
 from cdrate.inference.likelihood import has_mle
 from cdrate.inputs.code.callbacks import Callback
-from cdrate.inputs.settings import Section, SettingError, one_of, real, under, whole, word
+from cdrate.inputs.settings import Section, SettingError, Tables, one_of, real, under, word
 from cdrate.inputs.settings.rules import Rule, as_count, at_size, count_at
-from cdrate.inputs.settings.values import in_range
+from cdrate.inputs.settings.values import as_whole, in_range
 from cdrate.kernels import MarkovKernel
 
 UNCHOSEN = Power(eta0=1.0)  # stands in for an automatic schedule where only the cost matters
+AUTO = "auto"
+UNCHOSEN_STEPS = 2000
 
 
 def as_start(given: object, model: FamilyModel) -> str | list[float]:
@@ -38,7 +41,17 @@ def as_start(given: object, model: FamilyModel) -> str | list[float]:
 
 
 def _as_budget(given: object) -> float | Rule:
-    return Rule.parse(given) if isinstance(given, dict) else in_range(given, least=1, most=1e30)
+    return (
+        Rule.parse(given) if isinstance(given, dict) else in_range(given, least=1, most=MAX_BUDGET)
+    )
+
+
+def _steps_from(least: int) -> BeforeValidator:
+    return BeforeValidator(
+        lambda given: (
+            word(given, [AUTO]) if isinstance(given, str) else as_whole(given, least, MAX_STEPS)
+        )
+    )
 
 
 class Options(Section):
@@ -58,16 +71,14 @@ class Options(Section):
     batch: Annotated[Any, BeforeValidator(partial(as_count, most=MAX_BATCH))] = Field(
         1, description="data in a batch"
     )
-    steps: Annotated[int | None, whole(1, MAX_STEPS)] = Field(None, description="number of steps")
+    steps: Annotated[Any, _steps_from(1)] = Field(None, description="number of steps")
     site_updates: Annotated[Any, BeforeValidator(_as_budget)] = Field(
         None, description="cost of a run in site updates, in place of steps"
     )
     steps_power: Annotated[float, real(least=0, most=2)] = Field(
         0.0, description="power of n that multiplies the steps"
     )
-    burn_in: Annotated[int | None, whole(0, MAX_STEPS)] = Field(
-        0, description="first averaged step"
-    )
+    burn_in: Annotated[Any, _steps_from(0)] = Field(0, description="first averaged step")
     burn_in_fraction: Annotated[float, real(least=0, below=1)] = Field(
         0.0, description="burn-in as a share of the steps"
     )
@@ -89,14 +100,43 @@ class Algorithm(Options):
         with under("kernel"):
             return at_size(self.kernel, n), count_at(self.m, n)
 
+    @property
+    def is_open(self) -> bool:
+        """Whether its steps have yet to be chosen: see choosing.py."""
+        has_unknown_cost = self.site_updates is not None and not self.method.has_known_drift
+        return has_unknown_cost or (self.steps == AUTO and not self.method.is_one_pass)
+
+    def closed(self, steps: int, schedule: Schedule | None) -> Self:
+        closing = {"steps": steps, "steps_power": 0, "site_updates": None, "schedule": schedule}
+        return self.model_copy(update=closing)
+
+    def described(self) -> Tables:
+        """Return every setting as plain values."""
+        values = {name: getattr(self, name) for name in Algorithm.model_fields}
+        parts = [name for name in ("method", "optimizer", "kernel", "schedule") if values[name]]
+        rules = [name for name, value in values.items() if isinstance(value, Rule)]
+        values |= {name: values[name].identity() for name in parts}
+        return values | {name: values[name].significant() for name in rules}
+
+    def budget(self, n: int) -> float:
+        return self.site_updates.at(n) if isinstance(self.site_updates, Rule) else self.site_updates
+
+    def step_cost(self, model: FamilyModel, n: int) -> float:
+        """Return the site updates of one step of a built-in method."""
+        kernel, m = self.chain(n)
+        chains = count_at(self.batch, n) if self.method.reads_batches else n
+        return chains * m * kernel.site_updates(model)
+
+    def first_averaged(self, steps: int) -> int:
+        if self.burn_in == AUTO:
+            return 0 if self.method.is_one_pass else steps // 2
+        return self.burn_in or math.floor(self.burn_in_fraction * steps)
+
     def horizon(self, model: FamilyModel, n: int) -> int:
         batch = count_at(self.batch, n)
-        steps: float = self.steps or 1
+        steps: float = UNCHOSEN_STEPS if self.steps == AUTO else self.steps or 1
         if self.site_updates is not None:
-            kernel, m = self.chain(n)
-            step_cost = step_site_updates(model, kernel, self.method, m, batch, n)
-            budget = self.site_updates
-            steps = (budget.at(n) if isinstance(budget, Rule) else budget) / step_cost
+            steps = self.budget(n) / self.step_cost(model, n)
         return self.method.horizon(steps, self.steps_power, batch, n)
 
     def start(self, model: FamilyModel, truth: Floats, mle: Estimate | None = None) -> Floats:
@@ -133,7 +173,7 @@ class Algorithm(Options):
             m=m,
             schedule=schedule.resolved(n, kernel.step_size),
             steps=steps,
-            burn_in=self.burn_in or math.floor(self.burn_in_fraction * steps),
+            burn_in=self.first_averaged(steps),
             boundary=Boundary.of(model, self.boundary, self.radius),
             method=self.method,
             batch=count_at(self.batch, n),
@@ -182,7 +222,11 @@ class Algorithm(Options):
             )
         if self.burn_in and self.burn_in_fraction:
             raise SettingError("burn_in_fraction", "burn_in is set too; keep one of the two")
-        if self.burn_in and self.burn_in > steps:
+        if self.site_updates and not (self.is_open or method.is_one_pass):
+            check_budget(self.budget(n), self.step_cost(model, n), n)
+        if self.steps == AUTO and self.steps_power:
+            raise SettingError("steps_power", "it multiplies a number of steps; add steps = 2000")
+        if not self.is_open and self.first_averaged(steps) > steps:
             fix = "raise steps" if steps == self.steps else "use burn_in_fraction"
             raise SettingError(
                 "burn_in",
@@ -225,6 +269,14 @@ class Algorithm(Options):
             raise SettingError("init", f'the MLE needs {need}; use "zeros" or a vector')
 
 
+def check_budget(budget: float, step_cost: float, n: int) -> None:
+    if budget < step_cost * (1 - 1e-9):
+        raise SettingError(
+            "site_updates",
+            f"{budget:g} pays for no step at n = {n:,}, where one costs {step_cost:g}; raise it, or lower m",
+        )
+
+
 def check_given(given: Collection[str], methods: Collection[LearningMethod], batches: bool) -> None:
     """Refuse keys that these methods need and lack, or cannot use. `batches` is whether any is above 1."""
     if batches and not any(method.reads_batches for method in methods):
@@ -233,13 +285,7 @@ def check_given(given: Collection[str], methods: Collection[LearningMethod], bat
         )
     if "batch" not in given and any(method.resamples for method in methods):
         raise SettingError("batch", "missing; mini-batch CD needs a size, such as batch = 32")
-    if "site_updates" not in given:
-        if "steps" not in given and not all(method.is_one_pass for method in methods):
-            raise SettingError("steps", "missing; add steps = 2000")
-    elif "steps" in given:
+    if {"steps", "site_updates"} <= set(given):
         raise SettingError("site_updates", "steps is set too; keep one of the two")
-    elif not all(method.counts_site_updates for method in methods):
-        raise SettingError(
-            "site_updates",
-            "the cost of an exact gradient, or of one of your own, is not known beforehand; give steps",
-        )
+    if "site_updates" in given and not all(method.uses_kernel for method in methods):
+        raise SettingError("site_updates", "an exact gradient updates no site; give steps")

@@ -246,8 +246,7 @@ class Model:
                 )
         if found.reason in (TOO_LARGE.reason, NO_FORMULA.reason):
             raise SettingError("estimator", f"it cannot be computed here: {REASONS[found.reason]}")
-        zeros = np.zeros(family.dimension)
-        return zeros + (found.error(zeros) if found.theta is None else found.theta)
+        return found.stored(family.dimension).copy()
 
     def fisher(self, theta: ArrayLike) -> Floats:
         """Compute the Fisher information of one datum.

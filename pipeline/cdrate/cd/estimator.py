@@ -8,12 +8,13 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
-from cdrate.cd.algorithm import Algorithm, as_start, check_given
+from cdrate.cd.algorithm import AUTO, Algorithm, as_start, check_given
+from cdrate.cd.choosing import choose_run
 from cdrate.cd.methods import FULL_BATCH
 from cdrate.cd.optimizers import parse_optimizer
 from cdrate.cd.own_method import OwnMethod
 from cdrate.cd.run.paths import cheapest_path
-from cdrate.cd.run.settings import MAX_STEPS, RunSettings, step_site_updates
+from cdrate.cd.run.settings import MAX_STEPS, RunSettings
 from cdrate.cd.run.simulation import run_seeds
 from cdrate.cd.run.summary import RunSummary
 from cdrate.cd.schedules.reading import parse_schedule
@@ -32,7 +33,7 @@ from cdrate.inputs.settings import SettingError, Tables, real, under, whole
 from cdrate.inputs.settings.rules import Rule, at_size
 from cdrate.kernels.reading import parse_kernel
 
-AUTO = {"auto": True}
+AUTOMATIC = {"auto": True}
 # A run's definition leaves out the settings that have these values.
 USUAL: Tables = {
     "method": "cd",
@@ -70,7 +71,7 @@ class ContrastiveDivergence(Algorithm, Estimator):
 
     @property
     def needs_a_pilot(self) -> bool:
-        return self.is_a_run and self.schedule is None
+        return self.is_open or (self.is_a_run and self.schedule is None)
 
     def checked(self, model: FamilyModel, folder: Path) -> Self:
         """`parse_estimator` has read the method, as one of the user's needs the public model."""
@@ -78,7 +79,7 @@ class ContrastiveDivergence(Algorithm, Estimator):
         if self.is_a_run:
             check_given(given, [self.method], self.batch != 1)
         elif idle := given - {"m", "kernel"}:
-            raise SettingError(min(idle), "it is for a real run; add steps = 2000, or remove it")
+            raise SettingError(min(idle), 'it is for a real run; add steps = "auto", or remove it')
         if self.method.is_one_pass and (idle := given & {"steps", "site_updates", "steps_power"}):
             raise SettingError(
                 min(idle), "one pass ends with the data, after n / batch steps; remove it"
@@ -92,23 +93,23 @@ class ContrastiveDivergence(Algorithm, Estimator):
         with under("init"):
             read["init"] = as_start(self.init, model)
         with under("schedule"):
-            schedule = AUTO if self.schedule is None else self.schedule
+            schedule = AUTOMATIC if self.schedule is None else self.schedule
             read["schedule"] = parse_schedule(schedule, folder)
         if "burn_in" in given and "burn_in_fraction" not in given:
             read["burn_in_fraction"] = 0.0
         return self.model_copy(update=read)
 
     def identity(self) -> Tables:
-        identity = {"kind": self.kind, "m": _plain(self.m), "kernel": self.kernel.identity()}
+        described = self.described()
+        identity = {"kind": self.kind, "m": described["m"], "kernel": described["kernel"]}
         if not self.is_a_run:
             return identity
-        identity["schedule"] = self.schedule.identity() if self.schedule else AUTO
-        identity |= {"method": self.method.identity(), "optimizer": self.optimizer.identity()}
-        identity |= {key: _plain(getattr(self, key)) for key in USUAL if key not in identity}
+        identity["schedule"] = described["schedule"] or AUTOMATIC
+        identity |= {key: described[key] for key in USUAL}
         if self.burn_in is not None and not self.burn_in_fraction:
             identity["burn_in"] = self.burn_in
-        elif self.steps and not self.steps_power:
-            identity["burn_in"] = self.burn_in or math.floor(self.burn_in_fraction * self.steps)
+        elif self.steps not in (None, AUTO) and not self.steps_power:
+            identity["burn_in"] = self.first_averaged(self.steps)
         else:
             identity["burn_in_fraction"] = self.burn_in_fraction
         usual = USUAL | ({"batch": None} if self.method.resamples else {})
@@ -118,13 +119,14 @@ class ContrastiveDivergence(Algorithm, Estimator):
         model = sampler.model
         if self.is_a_run:
             self.check(model, sampler.theta, n)
+            run = choose_run(self, sampler, n) if self.is_open else self
             with under("schedule"):
-                return RunFitter(self, sampler, n)
+                return RunFitter(run, sampler, n)
         settings = self.at(model, n)
         is_known = finds_the_mple(settings.drift_kernel, settings.m)
         if not (is_known or _has_a_drift(settings, sampler)):
             raise InputError(
-                "the limit cannot be computed for this model and kernel; add steps = 2000"
+                'the limit cannot be computed for this model and kernel; add steps = "auto"'
             )
         return lambda dataset, rng: limit_of(settings, dataset, sampler.theta)
 
@@ -147,10 +149,6 @@ class ContrastiveDivergence(Algorithm, Estimator):
         rough = self.at(sampler.model, n)
         limit = limit_nanoseconds(sampler.model, rough.kernel, rough.m, n)
         return limit + self.is_a_run * rough.steps * cheapest_path(rough, n, seeds=1)[1]
-
-
-def _plain(value: Any) -> Any:
-    return value.significant() if isinstance(value, Rule) else value
 
 
 def _has_a_drift(settings: RunSettings, sampler: Sampler) -> bool:
@@ -220,17 +218,16 @@ class RunFitter:
         gain = settings.optimizer.gain
         if gain is None or isinstance(limit, str) or limit.sandwich.flat_direction is not None:
             return None
-        dynamics = Dynamics.of(
-            limit, self.sampler.theta, self.start, from_mle=False, suggested=None
-        )
+        dynamics = Dynamics.of(limit, self.sampler.theta, self.start, from_mle=False)
         return Horizon(settings, dynamics, clock_of(settings.schedule, gain), may_recur=False)
 
     def progress(self, dataset: Dataset, run: RunSummary) -> dict[str, float]:
         """Return the run's cost, and what a fit needs to tell whether it had converged."""
         settings = self.settings
         method = settings.method
-        how = (settings.model, settings.kernel, method, settings.m, settings.batch, dataset.n)
-        cost = settings.steps * step_site_updates(*how)
+        cost = settings.steps * self.algorithm.step_cost(settings.model, dataset.n)
+        if not method.uses_kernel:
+            cost = math.nan
         if isinstance(method, OwnMethod):
             cost = float(method.memory.get("site_updates", math.nan))
         if run.diverged:

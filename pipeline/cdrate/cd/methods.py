@@ -87,10 +87,6 @@ class LearningMethod:
         return self.reads_batches and not self.is_one_pass
 
     @property
-    def counts_site_updates(self) -> bool:
-        return self.uses_kernel and self.has_known_drift
-
-    @property
     def tends_to_mle(self) -> bool:
         return self.keeps_chains or not self.uses_kernel
 

@@ -94,7 +94,8 @@ def main() -> None:
     try:
         app(prog_name="cdrate")
     except CdrateError as error:
-        print(f"error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        lines = (" ".join(item.splitlines()) for item in str(error).split("\n- "))  # of a list
+        print("error:", "\n- ".join(lines), file=sys.stderr)
         sys.exit(error.exit_status)
     except SystemExit as exit_:
         if exit_.code != 128 + signal.SIGINT:  # Typer's answer to an interrupt

@@ -82,6 +82,8 @@ def plan(study: StudyFile, store: StoreOption = None, json: Json = False) -> Non
             f"Precision: {seeds} and {duration(precision['cpu_seconds'])} in all; "
             f"{duration(precision['cpu_seconds_at_cap'])} at the cap of {precision['max_seeds']:,}"
         )
+    for text in found["chosen"]:
+        print_wrapped(f"Chosen:    {text}")
     for warning in found["warnings"]:
         print_wrapped(f"Warning: {warning}")
     return None

@@ -11,7 +11,7 @@ from cdrate.foundation.arrays import Array
 from cdrate.foundation.errors import describe
 from cdrate.foundation.provenance import environment
 from cdrate.inputs.code.user_files import UserFiles
-from cdrate.store.attributes import Header
+from cdrate.store.attributes import Header, Json
 from cdrate.store.layout import FAILED, OK, PENDING, REASON, Axis, Layout, Point, Values
 
 
@@ -138,6 +138,10 @@ class Experiment(ABC):
 
     def widened(self, unplaced: list[Any]) -> Self:
         """Return the experiment whose layout has room for those, or else fails their cells."""
+        return self
+
+    def settled(self, choices: Json) -> Self:
+        """Return the experiment with all that its study leaves open chosen. A store's choices stand."""
         return self
 
     def with_stream_code(self, stream_code: dict[str, str]) -> Self:

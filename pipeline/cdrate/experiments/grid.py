@@ -1,8 +1,9 @@
 """The parts of a study that every kind shares: named entries, swept settings and seeds."""
 
+import itertools
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, TypeVar
@@ -12,7 +13,7 @@ from pydantic import BeforeValidator
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import Section, SettingError, Tables, under
 from cdrate.inputs.settings.rules import Rule
-from cdrate.inputs.settings.section import check_keys, table_in
+from cdrate.inputs.settings.section import check_keys, table_in, together
 from cdrate.inputs.settings.values import (
     as_label,
     as_list,
@@ -23,13 +24,14 @@ from cdrate.inputs.settings.values import (
     show_key,
 )
 from cdrate.rates.curve import FEWEST_POINTS
-from cdrate.store.layout import MAX_CELLS, Axis, Layout, ascending
+from cdrate.store.layout import MAX_CELLS, Axis, Layout, Point, ascending
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Section)
 MAX_SEEDS = 10**7
 MAX_VALUES = 10_000
 FEW_SEEDS = 20
+USUAL_SEEDS = range(100)  # of a model's study
 LEAST_SPAN = 8
 
 
@@ -40,11 +42,13 @@ def values_of(given: object, parse: Callable[[Any], T]) -> list[T]:
     return distinct([parse(value) for value in values])
 
 
+def list_of(parse: Callable[[Any], float]) -> BeforeValidator:
+    """For a list of distinct numbers, which is sorted."""
+    return BeforeValidator(lambda given: sorted(values_of(given, parse)))
+
+
 def counts_up_to(most: int) -> BeforeValidator:
-    """For a list of distinct whole numbers, which is sorted."""
-    return BeforeValidator(
-        lambda given: sorted(values_of(given, partial(as_whole, low=1, high=most)))
-    )
+    return list_of(partial(as_whole, low=1, high=most))
 
 
 def _as_seeds(given: object) -> Sequence[int]:
@@ -84,11 +88,10 @@ class Sweep:
 
     def others(self, entries: Tables, section: type[S], name: str) -> S:
         """The keys of the table `name` that are not swept settings."""
+        own = {key: value for key, value in entries.items() if key in section.model_fields}
         with under(name):
-            check_keys(entries, [*section.model_fields, *self.names])
-            return section.parse(
-                {key: value for key, value in entries.items() if key not in self.names}
-            )
+            allowed = [*section.model_fields, *self.names]
+            return together(lambda: check_keys(entries, allowed), lambda: section.parse(own))[1]
 
     def key(self, name: str) -> str:
         return f"{'grid' if name in self.grid else self.table}.{name}"
@@ -111,6 +114,8 @@ class Sweep:
                 raise InputError("it takes one value here; move it to [grid] to sweep a list")
             else:
                 labels = [parse(self.fixed[name])]
+            if len({isinstance(label, str) for label in labels}) > 1:
+                raise InputError("a word cannot be swept beside numbers; keep one or the other")
         ordered = labels if isinstance(labels[0], str) else sorted(labels)
         return Axis(
             name, declared.description or name, ordered, name in self.grid, default=declared.default
@@ -127,16 +132,24 @@ class Sweep:
 def named(tables: Tables, name: str, parse: Callable[[Any], T]) -> dict[str, T]:
     """A table whose keys are the labels of a dimension."""
     entries = table_in(tables, name)
-    parsed = {}
+
+    def read(label: object, entry: object) -> tuple[str, T]:
+        with under(show_key(label)):
+            return as_label(label), parse(entry)
+
     with under(name):
         if not 0 < len(entries) <= MAX_VALUES:
             raise InputError(
                 f"the table has {len(entries):,} entries; give from 1 to {MAX_VALUES:,}"
             )
-        for label, entry in entries.items():
-            with under(show_key(label)):
-                parsed[as_label(label)] = parse(entry)
-    return parsed
+        return dict(together(*(partial(read, *entry) for entry in entries.items())))
+
+
+def rows_of(axes: Sequence[Axis], without: Collection[str] = ("seed",)) -> Iterator[Point]:
+    """Yield every combination of the labels of some axes."""
+    labels = {axis.name: axis.labels for axis in axes if axis.name not in without}
+    for combination in itertools.product(*labels.values()):
+        yield dict(zip(labels, combination, strict=True))
 
 
 def check_size(axes: Iterable[Axis]) -> None:

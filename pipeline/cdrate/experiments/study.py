@@ -15,6 +15,7 @@ from cdrate.experiments.grid import grid_warnings, with_most_seeds
 from cdrate.experiments.kind import Kind, Reading
 from cdrate.experiments.precision import Precision
 from cdrate.experiments.registry import DEFAULT_KIND, KINDS, stored_kind
+from cdrate.experiments.study_text import code_names
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.folders import PathLike
 from cdrate.foundation.provenance import source_digest
@@ -31,13 +32,13 @@ from cdrate.inputs.settings import (
     under,
     whole,
 )
-from cdrate.inputs.settings.section import check_keys, from_source
+from cdrate.inputs.settings.section import check_keys, from_source, together
 from cdrate.inputs.settings.tomlfile import read_toml
 from cdrate.inputs.settings.values import as_label, choose
 from cdrate.rates.fit import Claim
 from cdrate.rates.options import FitOptions
 from cdrate.reporting.figure_options import BY_VARIABLE, FigureOptions
-from cdrate.store.attributes import Description, Header, Json
+from cdrate.store.attributes import CODE_NAMES, Description, Header, Json
 from cdrate.store.code import stream_code
 from cdrate.store.layout import Layout, Point
 from cdrate.store.migrations import check_numerics
@@ -74,6 +75,11 @@ class TopLevel(Section):
     spot_checks: Flag = True
 
 
+def _root_seed(tables: Tables) -> int:
+    with under("root_seed"):
+        return TopLevel.parse_value("root_seed", tables.get("root_seed", 0))
+
+
 @dataclass(frozen=True, eq=False)
 class ParsedStudy:
     """All that the package knows of a study. Users hold a `Study`."""
@@ -85,6 +91,7 @@ class ParsedStudy:
     numerics: int | None  # as the study asks
     precision: Precision | None
     resolved: Tables
+    code_names: dict[str, str]
 
     @classmethod
     def read(cls, tables: Tables, source: str, default_name: str, folder: Path) -> Self:
@@ -94,11 +101,15 @@ class ParsedStudy:
             allowed = [*TopLevel.model_fields, *kind.tables, "fit", "figures"]
             if "experiment" not in tables:
                 _refuse_other_kinds_keys(tables)
-            check_keys(tables, [*allowed, "precision"] if kind.precision_of else allowed)
             own = {key: tables[key] for key in TopLevel.model_fields if key in tables}
-            top = TopLevel.parse({"name": default_name} | own)
             tables, seed_rule = with_most_seeds(tables)
-            reading = kind.read(tables, top.root_seed, folder)
+            _, top, reading, fit, figures = together(
+                lambda: check_keys(tables, allowed + ["precision"] * bool(kind.precision_of)),
+                lambda: TopLevel.parse({"name": default_name} | own),
+                lambda: kind.read(tables, _root_seed(tables), folder),
+                lambda: section_in(tables, "fit", FitOptions, required=False),
+                lambda: section_in(tables, "figures", FigureOptions, required=False),
+            )
             resolved: Tables = {
                 "name": top.name,
                 "experiment": kind.name,
@@ -109,11 +120,13 @@ class ParsedStudy:
             resolved |= reading.resolved
             if seed_rule:
                 resolved["grid"] = reading.resolved["grid"] | {"seeds": seed_rule.significant()}
-            study = cls(source, top.name, kind, reading, top.numerics, None, resolved)
+            study = cls(
+                source, top.name, kind, reading, top.numerics, None, resolved, code_names(tables)
+            )
             if "fit" in tables:
-                study = study._with_fit(section_in(tables, "fit", FitOptions))
+                study = study._with_fit(fit)
             if "figures" in tables:
-                study = study._with_figures(section_in(tables, "figures", FigureOptions))
+                study = study._with_figures(figures)
             if "precision" not in tables:
                 return study
             with under("precision"):
@@ -184,6 +197,7 @@ class ParsedStudy:
         with from_source(self.source):
             for_a_run = self.reading.for_a_run
             experiment = for_a_run(stored, is_here) if for_a_run else self.reading.build()
+            experiment = experiment.settled(stored.layout.choices if stored else {})
             check_numerics(self.numerics, experiment.layout, stored.layout if stored else None)
             if self.reading.outline and "fit" in self.resolved:  # its variables are known only now
                 with under("fit"):
@@ -209,9 +223,9 @@ class ParsedStudy:
         grid = self.resolved.get("grid", {}) | {"seeds": grid_warnings(layout, ["n"])}
         study = {key: value for key, value in self.resolved.items() if key != "figures"}
         basis = digest(source_digest(), layout.fixed, study | {"grid": grid})
-        if stored.get("basis") == basis:
-            return stored
-        return self.theory() | {"basis": basis}
+        theory = stored if stored.get("basis") == basis else self.theory() | {"basis": basis}
+        names = stored.get(CODE_NAMES, {}) | self.code_names
+        return theory | {CODE_NAMES: names} if names else theory
 
 
 class Study:

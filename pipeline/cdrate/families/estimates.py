@@ -17,6 +17,10 @@ class Estimate(NamedTuple):
     def vector(self, dimension: int) -> Floats:
         return np.full(dimension, np.nan) if self.theta is None else self.theta
 
+    def stored(self, dimension: int) -> Floats:
+        """Return theta. It is +inf where none exists, so that no sum can skip the worst runs."""
+        return np.full(dimension, self.error(np.zeros(0))) if self.theta is None else self.theta
+
     def error(self, truth: Floats) -> float:
         if self.theta is None:
             return (

@@ -22,6 +22,11 @@ class Convergence(NamedTuple):
         return cls(check, np.full(len(group.x), np.nan), np.zeros(len(group.x), dtype=bool))
 
     @property
+    def has_a_remainder(self) -> bool:
+        """Whether the values are of runs that only approach the limits which theory predicts."""
+        return self.check in ("limit", "movement")
+
+    @property
     def unconverged(self) -> Mask:
         return self.ratios > CONVERGED_WITHIN
 

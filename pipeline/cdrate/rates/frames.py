@@ -212,11 +212,14 @@ def _comparison(fit: Fit, base: Fit, across: str) -> dict[str, Any]:
             slope_difference = Interval(curve.slope.value - other.slope.value)
             constant_ratio = Interval((curve.points / other.points)[curve.sound[-1]])
     checks = (fit.converged, base.converged)
+    is_predicted = not (fit.convergence.has_a_remainder or base.convergence.has_a_remainder)
     return {
         **fit_labels(fit),
         "against": base.group.labels[across],
         **slope_difference.columns("slope_difference"),
         **constant_ratio.columns("constant_ratio"),
-        "predicted_ratio": fit.predicted_constant / base.predicted_constant,
+        "predicted_ratio": fit.predicted_constant / base.predicted_constant
+        if is_predicted
+        else math.nan,
         "converged": False if False in checks else checks[0] and checks[1],
     }

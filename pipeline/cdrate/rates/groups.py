@@ -16,7 +16,7 @@ from cdrate.rates.statistics import MEAN
 from cdrate.store.attributes import Description, Json
 from cdrate.store.format import ALIASES
 from cdrate.store.layout import DONE, FAILED, NAME_OF, NOT_REQUESTED, STATUS
-from cdrate.store.restoring import restored
+from cdrate.store.restoring import MODEL_HASH, is_joined, restored
 
 WHOLE_READ_BYTES = 2**26
 
@@ -40,6 +40,10 @@ class Source:
     @cached_property
     def about(self) -> Description:
         return Description.of(self.dataset.attrs)
+
+    @cached_property
+    def is_joined(self) -> bool:
+        return self.about.layout is not None and is_joined(self.dataset, self.about.layout)
 
     def theory(self, labels: dict[str, Any]) -> Json:
         """The stored theory's record under "groups" whose "key" has these labels, if just one has."""
@@ -148,9 +152,13 @@ class Group:
         return self._theory(self.cell.labels | {self.source.along: self.x[point].item()})
 
     def _theory(self, labels: dict[str, Any]) -> Json:
-        # Stores that were joined along a dimension of the user's own have only the first one's theory.
+        # Joined stores have only the first one's theory, and so has a selection from them.
         layout = self.source.about.layout
-        if layout is None or not all(map(layout.has_axis, self.cell.index)):
+        if (
+            layout is None
+            or self.source.is_joined
+            or not all(map(layout.has_axis, self.cell.index))
+        ):
             return {}
         return self.source.theory(labels)
 
@@ -184,6 +192,7 @@ def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str) -> list[Grou
     selected = {
         str(name): coord.item() for name, coord in dataset[of].coords.items() if coord.ndim == 0
     }
+    selected.pop(MODEL_HASH, None)
     for name, alias in ALIASES.items():
         if name in dataset.coords:
             selected.pop(alias, None)  # it only repeats that label

@@ -14,6 +14,7 @@ from cdrate.inputs.settings.values import suggestion
 from cdrate.reporting.tables import spreadsheet_safe
 from cdrate.store.format import ALIASES
 from cdrate.store.layout import DONE, NOT_REQUESTED, STATUS
+from cdrate.store.restoring import MODEL_HASH
 
 ENDINGS = {"csv": ".csv", "parquet": ".parquet", "netcdf": ".nc"}
 PIECE_ROWS = 2**18
@@ -93,7 +94,7 @@ def tidy_pieces(
         )
     repeats = [alias for name, alias in ALIASES.items() if name in dataset.coords]
     chosen = dataset[_with_flags(names)]
-    chosen = chosen.drop_vars([alias for alias in repeats if alias in chosen.coords])
+    chosen = chosen.drop_vars([*repeats, MODEL_HASH], errors="ignore")
     dims = [*cell, *inner]
     sizes = [chosen.sizes[dim] for dim in dims]
     outer = 0  # the dimensions that are taken a label at a time

@@ -44,7 +44,7 @@ def _picture(view: View, look: Look, sheet: Sheet) -> dict[str, Any]:
     }
 
 
-def render(view: View, cautions: list[str], study_file: str) -> str:
+def render(view: View, cautions: list[str], methods: str, study_file: str) -> str:
     about = view.about
     look = view.look()
     look.warn_of_unknown_names()
@@ -71,7 +71,7 @@ def render(view: View, cautions: list[str], study_file: str) -> str:
         open_tables=OPEN_TABLES,
         most_rows=MOST_ROWS,
         most_saved_rows=MOST_SAVED_ROWS,
-        methods=view.methods(),
+        methods=methods,
         about=about,
         study_file=study_file,
     )

@@ -23,6 +23,7 @@ HEADER_KEYS = (
 )
 # Releases that know only slashes refuse a store without "chunks". Else they would take its chunks for lost.
 CHUNKS_KEYS = {"/": "chunks", ".": "dotted_chunks"}
+CODE_NAMES = "code_names"  # in the theory: the names of the user's functions, by their keys
 Json = dict[str, Any]
 Environment = dict[str, str]
 Selection = dict[str, list[Any]]  # the cells that have one of these labels of each setting
@@ -195,6 +196,7 @@ class Description:
 
 
 def layout_json(layout: Layout) -> Json:
+    optional = {"stream_code": layout.stream_code, "choices": layout.choices}
     return {
         "experiment": layout.experiment,
         "numerics": layout.numerics,
@@ -204,7 +206,7 @@ def layout_json(layout: Layout) -> Json:
         "variables": [_variable_json(variable) for variable in layout.variables],
         "spelled_out": {name: _variable_json(each) for name, each in layout.spelled_out.items()},
         "progress": layout.progress,
-    } | ({"stream_code": layout.stream_code} if layout.stream_code else {})
+    } | {key: value for key, value in optional.items() if value}
 
 
 def _read_layout(data: Json) -> Layout:
@@ -218,6 +220,7 @@ def _read_layout(data: Json) -> Layout:
         spelled_out={name: _read_variable(entry) for name, entry in data["spelled_out"].items()},
         progress=data["progress"],
         stream_code=data.get("stream_code", {}),
+        choices=data.get("choices", {}),
     )
 
 

@@ -14,6 +14,7 @@ from cdrate.store.chunks import Chunk
 from cdrate.store.grid import Block, Places
 from cdrate.store.layout import DONE, NOT_REQUESTED, PENDING, STATUS, Layout, Variable
 from cdrate.store.location import Folder
+from cdrate.store.missing_estimates import errors_behind, is_to_be_infinite
 from cdrate.store.root import find_header, write_header
 
 
@@ -44,7 +45,17 @@ class CellStore:
         return self.codec.values(variable, block, self.chunk(variable, block))
 
     def take(self, variable: Variable, places: Places) -> Array:
-        """The values of some cells, a row for each."""
+        """The values of some cells, a row for each, as this release would have stored them."""
+        values = self._take(variable, places)
+        if variable.name in errors_behind(self.layout) and np.isnan(values).any():
+
+            def rows_of(name: str) -> Array:
+                return self._take(self.layout.variable(name), places).reshape(len(values), -1)
+
+            values[is_to_be_infinite(self.layout, variable.name, rows_of)] = np.inf
+        return values
+
+    def _take(self, variable: Variable, places: Places) -> Array:
         values = self.layout.blank(variable, (len(places[0]),))
         for share in self.grid.shares(places):
             values[share.rows] = self.read(variable, share.block)[share.within]

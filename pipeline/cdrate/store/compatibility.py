@@ -25,6 +25,7 @@ SHORT_LIST = 8  # longer ones are compared entry by entry
 class Change(NamedTuple):
     text: str
     renamable: bool = False  # it is the definition of a label, which a new name would keep apart
+    fix: str = ""  # the line that restores it, where it may be a default that has changed
 
 
 def merge(stored: Layout, wanted: Layout, where: str) -> Layout:
@@ -46,6 +47,7 @@ def merge(stored: Layout, wanted: Layout, where: str) -> Layout:
         inner=tuple(inner),
         spelled_out=wanted.spelled_out | stored.spelled_out,
         stream_code=stored.stream_code | wanted.stream_code,
+        choices=stored.choices | wanted.choices,
     )
     if len(axes) > len(stored.axes):  # what comes with a new setting is fixed from now on
         merged = replace(merged, fixed=_with_defaults(stored.fixed, wanted.fixed_defaults))
@@ -74,7 +76,7 @@ def with_variable(layout: Layout, new: Variable) -> Layout:
     if not layout.has_variable(new.name):
         return replace(layout, variables=(new, *layout.variables))  # in front: progress stays last
     old = layout.variable(new.name)
-    extended = replace(old, flags=max(old.flags, new.flags, key=len))
+    extended = replace(old, long_name=new.long_name, flags=max(old.flags, new.flags, key=len))
     return replace(
         layout, variables=tuple(extended if each is old else each for each in layout.variables)
     )
@@ -100,6 +102,8 @@ def differences(stored: Layout, wanted: Layout) -> list[Change]:
     changes += _compare("the list of settings", [axis.name for axis in stored.axes], shared)
     for axis in wanted.axes:
         changes += _axis_changes(stored, axis)
+    for key in stored.choices.keys() & wanted.choices.keys():
+        changes += _compare("a chosen run", stored.choices[key], wanted.choices[key])
     if changes:
         return changes
     for axis in wanted.inner:
@@ -164,7 +168,7 @@ def _axis_changes(stored: Layout, new: Axis) -> Iterator[Change]:
                 for label in inexact
             )
     both_fixed = not (old.shown or new.shown)
-    if both_fixed or None in (old.labels[0], new.labels[0]):
+    if both_fixed or None in (old.labels[0], new.labels[0]) or old.numeric != new.numeric:
         yield from _compare(key, old.meaning(old.labels[0]), new.meaning(new.labels[0]))
         return
     for label, definition in old.definitions.items():
@@ -193,7 +197,7 @@ def _compare(key: str, old: Any, new: Any) -> Iterator[Change]:
     elif _text(old) != _text(new):
         was = _text(old)[:LONGEST_VALUE]
         now = _text(new)[:LONGEST_VALUE]
-        yield Change(f"{key} was {was} and is now {now}")
+        yield Change(f"{key} was {was} and is now {now}", fix=f"{key} = {was}" * (new == "auto"))
 
 
 def _text(value: Any) -> str:
@@ -209,6 +213,8 @@ def listed(changes: list[Change]) -> str:
 def _refusal(changes: list[Change], where: str) -> str:
     renamable = all(change.renamable for change in changes)
     fix = "Give the changed one a new name" if renamable else "Restore the old values"
+    if len(changes) == 1 and changes[0].fix:
+        fix = f"Write {changes[0].fix} to go on with it"
     return (
         f"{where} holds results of other settings: {listed(changes)}. "
         f"{fix}, choose another store with --store, or discard these results with --overwrite"

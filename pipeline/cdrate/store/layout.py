@@ -143,6 +143,8 @@ class Layout:
     # For users' code that was edited and whose cells were kept: from its hash now to the one that
     # keys its random streams.
     stream_code: dict[str, str] = field(default_factory=dict)
+    # The runs that were chosen where a study left them open, by a hash of their settings.
+    choices: dict[str, Any] = field(default_factory=dict)
     # Not stored: the values of `fixed` in stores that predate them, nested in the same way.
     fixed_defaults: dict[str, Any] = field(default_factory=dict, compare=False)
 

@@ -16,7 +16,7 @@ from cdrate.store.compatibility import differences, listed, merge, relaid, with_
 from cdrate.store.damage import find_damage
 from cdrate.store.generations import first_generation, next_generation
 from cdrate.store.layout import DONE, NOT_REQUESTED, STATUS, Layout
-from cdrate.store.migrations import fault_names, fault_variable, faults_in
+from cdrate.store.migrations import corrections_of, fault_names, fault_variable, faults_in
 from cdrate.store.request import cells_of
 from cdrate.store.revising import selected
 from cdrate.store.writer import StoreWriter
@@ -152,7 +152,7 @@ def _joint_header(
         stores[-1].header.study,
         versions,
         theory,
-        corrections=fault_names(layout),
+        corrections=corrections_of(layout),
         defaults=_defaults(stores),
         unrepeatable=frozenset().union(*(store.header.unrepeatable for store in stores)),
         added=tuple(dict.fromkeys(added)),

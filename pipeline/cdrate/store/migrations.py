@@ -3,6 +3,7 @@
 The rules here describe stores that exist, so they use no constant that may change with the package.
 """
 
+import contextlib
 import math
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
@@ -29,6 +30,7 @@ from cdrate.store.layout import (
     Layout,
     Variable,
 )
+from cdrate.store.missing_estimates import CORRECTION, errors_behind, is_to_be_infinite
 from cdrate.store.reader import read_dataset
 
 # Kinds and versions of the numerics that can no longer be computed.
@@ -184,7 +186,6 @@ def faults_of(layout: Layout) -> tuple[Fault, ...]:
 
 
 def fault_names(layout: Layout) -> tuple[str, ...]:
-    """Return what a store records once its cells have been checked."""
     return tuple(fault.name for fault in faults_of(layout))
 
 
@@ -219,12 +220,36 @@ def _with_flags(dataset: xr.Dataset, layout: Layout) -> xr.Dataset:
     return dataset
 
 
+def _with_infinite_estimates(dataset: xr.Dataset, layout: Layout) -> xr.Dataset:
+    if CORRECTION in Description.of(dataset.attrs).corrections:
+        return dataset
+    for name, error in errors_behind(layout).items():
+        needed = {name, error} | ({"theta_true"} if layout.has_variable("theta_true") else set())
+        with contextlib.suppress(DamagedStoreError):  # it raises when the variable is used
+            if needed <= set(dataset) and np.isinf(dataset[error]).any():
+                is_infinite = is_to_be_infinite(layout, name, dataset.__getitem__)
+                dataset = dataset.assign({name: dataset[name].where(~is_infinite, np.inf)})
+    return dataset
+
+
+def lacks_infinite_estimates(store: CellStore) -> bool:
+    """Return whether an older release may have left NaN where +inf belongs."""
+    errors = map(store.layout.variable, errors_behind(store.layout).values())
+    is_old = CORRECTION not in store.header.corrections
+    return is_old and any(np.isinf(store.whole(error)).any() for error in errors)
+
+
+def corrections_of(layout: Layout) -> tuple[str, ...]:
+    """Return what a store records once its cells have been checked and migrated."""
+    return fault_names(layout) + ((CORRECTION,) if errors_behind(layout) else ())
+
+
 def migrated(dataset: xr.Dataset) -> xr.Dataset:
     """Return results with NaN for each value that a fault spoiled. Its cell is pending, if it can be redone."""
     layout = Description.of(dataset.attrs).layout
     if layout is None or DONE.name not in dataset or STATUS.name not in dataset:
         return dataset
-    dataset = _with_flags(dataset, layout)
+    dataset = _with_flags(_with_infinite_estimates(dataset, layout), layout)
     if FAULT not in dataset:
         return dataset
     flags = dataset[FAULT]

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 import xarray as xr
 
+from cdrate.foundation.streams import digest
 from cdrate.store.attributes import Description
 from cdrate.store.format import array_attributes
 from cdrate.store.layout import (
@@ -25,6 +26,8 @@ from cdrate.store.layout import (
 
 AnyData = TypeVar("AnyData", xr.Dataset, xr.DataArray)
 NUMBERS = "biuf"  # as kinds of dtype
+# A coordinate along `param`. Joined results keep that of each, though only the first one's attributes.
+MODEL_HASH = "model_hash"
 
 
 def restored(data: AnyData) -> AnyData:
@@ -50,6 +53,23 @@ def restored(data: AnyData) -> AnyData:
     if is_skipped.any():
         return dataset.assign({DONE.name: (done & ~is_skipped).assign_attrs(done.attrs)})
     return dataset
+
+
+def model_hash(layout: Layout) -> str:
+    return digest(layout.fixed.get("model"), layout.fixed.get("data"))[:8]
+
+
+def is_joined(dataset: xr.Dataset, layout: Layout) -> bool:
+    """Return whether some results may come from another study than the one in their attributes."""
+    hashes = (
+        dataset[MODEL_HASH].variable.to_numpy() if MODEL_HASH in dataset.coords else np.array([])
+    )
+    has_other_models = {each for each in np.ravel(hashes) if isinstance(each, str)} - {
+        model_hash(layout)
+    }
+    cells = dataset[STATUS.name].dims if STATUS.name in dataset else ()
+    known = {*layout.dims, *(axis.name for axis in layout.inner)}
+    return bool(has_other_models or set(cells) - known)
 
 
 def _without_spread(dataset: xr.Dataset, layout: Layout) -> xr.Dataset:

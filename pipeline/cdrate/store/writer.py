@@ -24,11 +24,12 @@ from cdrate.store.location import Folder, storage_errors
 from cdrate.store.lock import StoreLock
 from cdrate.store.migrations import (
     BY_POSITION,
-    fault_names,
+    corrections_of,
     fault_variable,
     faults_in,
     faults_of,
     is_retired,
+    lacks_infinite_estimates,
 )
 from cdrate.store.packing import Packed, Packer
 from cdrate.store.request import Request, is_finished, joined, standing
@@ -86,7 +87,7 @@ class StoreWriter:
         old = None
         with contextlib.suppress(InputError):  # even a store that cannot be read may be replaced
             old = self.existing()
-        checked = fault_names(request.layout)
+        checked = corrections_of(request.layout)
         wanted = Header(request.layout, request.study, [environment()], theory, corrections=checked)
         header = first_generation(
             replace(wanted, is_overwriting=overwrite), old.header if old else None
@@ -134,7 +135,7 @@ class StoreWriter:
             return False
         layout = joined(old, seen.edited, request)
         self.mend(old)
-        checked = tuple(dict.fromkeys([*old.header.corrections, *fault_names(layout)]))
+        checked = tuple(dict.fromkeys([*old.header.corrections, *corrections_of(layout)]))
         faults = faults_in(old)
         if request.has_misplaced_labels:
             faults = (old.whole(STATUS) == OK) * (faults_of(layout).index(BY_POSITION) + 1)
@@ -145,7 +146,9 @@ class StoreWriter:
             layout = with_variable(layout, EARLIER_CODE)
         has_new_flags = faults is not None and checked != old.header.corrections
         is_current = old.codec.is_stamped and same_layout(old.layout, layout)
-        is_revised = has_new_flags or marks is not None or request.redo
+        is_revised = (
+            has_new_flags or marks is not None or request.redo or lacks_infinite_estimates(old)
+        )
         if not is_revised and (is_current or is_finished(old, layout, request)):
             old.update(study=request.study, theory=theory, corrections=checked)
             self.store = old

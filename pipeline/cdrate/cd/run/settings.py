@@ -1,6 +1,5 @@
 """Everything that determines one run, apart from its data and its random stream."""
 
-import math
 from dataclasses import dataclass
 
 from cdrate.cd.methods import FULL_BATCH, LearningMethod
@@ -14,6 +13,7 @@ from cdrate.kernels import MarkovKernel
 MAX_M = 10**6
 MAX_BATCH = 10**6
 MAX_STEPS = 10**10
+MAX_BUDGET = 1e30
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,3 @@ class RunSettings:
     def chains(self, n: int) -> int:
         """Return how many data move in one step."""
         return self.batch if self.method.reads_batches else n
-
-
-def step_site_updates(
-    model: FamilyModel, kernel: MarkovKernel, method: LearningMethod, m: int, batch: int, n: int
-) -> float:
-    """Return the cost of one step, in updates of a single site. It is NaN where the method hides it."""
-    if not method.counts_site_updates:
-        return math.nan
-    return (batch if method.reads_batches else n) * m * kernel.site_updates(model)

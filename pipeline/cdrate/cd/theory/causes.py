@@ -1,8 +1,6 @@
 """Why runs fail to converge, and what to change where theory has nothing more exact to say."""
 
-from collections.abc import Sequence
-
-from cdrate.cd.theory.records import AtSize
+from collections.abc import Mapping
 
 STEADY_NOISE = 1.25  # the most by which its share of the error may differ between sizes
 HORIZON = "horizon"
@@ -28,10 +26,10 @@ REMEDIES = {
 }
 
 
-def noise_keeps_pace(by_n: Sequence[AtSize]) -> bool:
-    """Whether the noise of the batches falls like the sampling error, as they or the steps grow with n.
+def noise_keeps_pace(noises: Mapping[int, float]) -> bool:
+    """Whether the noise of the chains or the batches falls like the sampling error.
 
     It then changes the constant of the error, and not its rate.
     """
-    scaled = [entry["noise"] * entry["n"] ** 0.5 for entry in by_n if entry.get("noise")]
-    return len(scaled) == len(by_n) > 1 and max(scaled) <= STEADY_NOISE * min(scaled)
+    scaled = [noise * n**0.5 for n, noise in noises.items()]
+    return len(scaled) > 1 and max(scaled) <= STEADY_NOISE * min(scaled)

@@ -27,6 +27,7 @@ NEARLY_UNSTABLE = 0.75  # of the largest stable step, which varies from dataset 
 # Sampled rates are rough and biased low, so they condemn a run only with this much to spare.
 SAMPLING_MARGIN = 3.0
 SAMPLED_STEP_MARGIN = 1.5
+AIMED_AT = 0.7 * CONVERGED_WITHIN  # by advice and by chosen runs, as the check has its own noise
 STIFF = 1e6  # the ratio of the statistics' variances past which their scale is worth naming
 
 
@@ -67,10 +68,11 @@ class Dynamics:
         truth: Floats,
         start: Floats,
         from_mle: bool,
-        suggested: Power | None,
+        suggested: Power | None = None,
+        benefit_of_doubt: float = SAMPLING_MARGIN,
     ) -> "Dynamics":
         sandwich = limit.sandwich
-        hopeful = sandwich if limit.drift else sandwich.faster(SAMPLING_MARGIN)
+        hopeful = sandwich if limit.drift else sandwich.faster(benefit_of_doubt)
         return cls(
             sandwich=sandwich,
             drift=limit.drift,
@@ -171,9 +173,19 @@ class Horizon:
                 dynamics.suggested, self.settings.gain
             ).log10_steps(tau)
         entry["converges"], entry["cause"] = self._judge(n, error, tolerates_noise)
+        if tolerates_noise and self.shares(n)[1] > CONVERGED_WITHIN:
+            entry["noisy"] = True
         if not entry["converges"]:
             entry["remedy"] = self._remedy(n, entry)
         return entry
+
+    def shares(self, n: int) -> tuple[float, float]:
+        """Return what the start and what the noise leave in the average, over the sampling error."""
+        dynamics = self.dynamics
+        start = math.hypot(
+            self.remains.bias * math.sqrt(n) / dynamics.median, self.remains.unfinished
+        )
+        return start, self.noise(n) * math.sqrt(n) / _rms(dynamics.sandwich.covariance)
 
     def _judge(self, n: int, error: float, tolerates_noise: bool) -> tuple[bool, str]:
         """Return whether it converges, and what holds it back most."""
@@ -192,10 +204,11 @@ class Horizon:
             left_by_flow = max(self.by_flow.bias / yardstick, self._unfinished_at_the_end)
             noise = 0.0
         else:
-            left = math.hypot(self.remains.bias / error, self.remains.unfinished)
+            left, noise = self.shares(n)
             left_by_flow = math.hypot(self.by_flow.bias / error, self.by_flow.unfinished)
-            noise = 0.0 if tolerates_noise else self.noise(n) / error * self._median_over_rms
-            if self.dynamics.drift is None:
+            if tolerates_noise:
+                noise = 0.0
+            elif self.dynamics.drift is None:
                 noise /= SAMPLING_MARGIN
         converges = math.hypot(left, noise) <= CONVERGED_WITHIN
         if self.step > NEARLY_UNSTABLE * stable and left_by_flow <= CONVERGED_WITHIN:
@@ -214,10 +227,6 @@ class Horizon:
         flow = self.dynamics.flow
         tau = self.clock.time(np.array([float(self.settings.steps)]))
         return float(np.interp(tau, flow.tau, flow.unfinished)[0])
-
-    @property
-    def _median_over_rms(self) -> float:
-        return self.dynamics.median / _rms(self.dynamics.sandwich.covariance)
 
     def _remedy(self, n: int, entry: AtSize) -> str:
         if entry["cause"] == causes.UNSTABLE:
@@ -257,7 +266,7 @@ class Horizon:
 
     def _of_the_noise(self, n: int) -> str:
         error = _rms(self.dynamics.sandwich.covariance) / math.sqrt(n)
-        factor = rounded((self.noise(n) / (CONVERGED_WITHIN * error)) ** 2)
+        factor = rounded(max((self.shares(n)[1] / AIMED_AT) ** 2, 1.5))
         if not self.settings.method.resamples:
             return (
                 f"the chains' own noise leaves {self.noise(n) / error:.0%} of the sampling error in the "

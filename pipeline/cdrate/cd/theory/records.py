@@ -70,6 +70,7 @@ class AtSize(TypedDict, total=False):
     steps: int
     floor: float
     noise: float
+    noisy: bool  # it is over a quarter of the sampling error, but falls like that
     converges: bool
     cause: str
     remedy: str
@@ -80,6 +81,7 @@ class AtSize(TypedDict, total=False):
 class GroupTheory(TypedDict, total=False):
     key: dict[str, Any]
     schedule: Tables
+    chosen: str  # the runs that cdrate chose, in words
     assumptions: list[Assumption]
     constants: TheoremConstants
     target: list[float] | None  # at the largest n; None where it is not known

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -49,6 +50,7 @@ def sampled_fisher(model: FamilyModel, theta: Floats, states: States) -> Floats:
     return np.atleast_2d(np.cov(model.features(theta, states), rowvar=False))
 
 
+@lru_cache(maxsize=16)
 def sampled_sandwich(
     kernel: MarkovKernel, m: int, method: LearningMethod, sampler: Sampler
 ) -> CdSandwich:
@@ -65,7 +67,12 @@ def sampled_sandwich(
         return efficient
     variance = jacobian @ efficient.mle_covariance @ jacobian.T
     chain_noise = 2 * jacobian - variance if method.uses_kernel else 0 * fisher
-    return CdSandwich(jacobian, variance, fisher, chain_noise)
+    sandwich = CdSandwich(jacobian, variance, fisher, chain_noise)
+    if method.keeps_chains:
+        return sandwich.with_kept_chains(
+            sampled_jacobian(model, kernel, m, sampler.theta, states, rng)
+        )
+    return sandwich
 
 
 def sampled_seconds(settings: RunSettings, sampler: Sampler) -> float:

@@ -1,12 +1,12 @@
 """Where an estimator goes as n grows, and its limit law there."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Self
 
 import numpy as np
 
-from cdrate.cd.methods import LearningMethod
+from cdrate.cd.methods import FULL_BATCH, LearningMethod
 from cdrate.families import Dataset, FamilyModel, Sampler
 from cdrate.foundation.arrays import Floats, States
 from cdrate.inference.drift import ExactDrift, drift_on, has_exact_drift, population_drift
@@ -30,6 +30,14 @@ class CdSandwich(Sandwich):
     def faster(self, factor: float) -> Self:
         """Return the sandwich of the same estimator with a drift that many times as strong."""
         return replace(self, jacobian=factor * self.jacobian, variance=factor**2 * self.variance)
+
+    def with_kept_chains(self, jacobian: Floats) -> Self:
+        """Return it with the long-run variance of phi along one chain, from the J of CD with that kernel.
+
+        F - J is the covariance of phi across m transitions. This takes phi to be autoregressive.
+        """
+        lasting = self.fisher @ np.linalg.pinv(jacobian) @ self.fisher
+        return replace(self, chain_noise=lasting + lasting.T - self.fisher)
 
     @cached_property
     def spreads(self) -> Floats:
@@ -101,10 +109,24 @@ def drift_of(
     return drift_on(model, method.drift_kernel(kernel), m, points)
 
 
+@lru_cache(maxsize=16)
 def population_limit(
     kernel: MarkovKernel, m: int, method: LearningMethod, sampler: Sampler
 ) -> PopulationLimit | str:
     """Return the estimator's limit as n grows, or a sentence that says why it has none."""
+    limit = _find_limit(kernel, m, method, sampler)
+    if isinstance(limit, PopulationLimit) and method.keeps_chains:
+        restarted = population_limit(kernel, m, FULL_BATCH, sampler)
+        if isinstance(restarted, PopulationLimit):
+            return replace(
+                limit, sandwich=limit.sandwich.with_kept_chains(restarted.sandwich.jacobian)
+            )
+    return limit
+
+
+def _find_limit(
+    kernel: MarkovKernel, m: int, method: LearningMethod, sampler: Sampler
+) -> PopulationLimit | str:
     if not method.has_known_drift:
         return "nothing is known of the mean of your own gradient"
     model = sampler.model

@@ -129,6 +129,8 @@ class Row:
         stored = ("delta", "theta_bar", "theta_last", "freezes", "last_freeze")
         values: Values = {name: np.array([getattr(run, name) for run in runs]) for name in stored}
         values["delta_last"] = self._lengths(values["theta_last"] - self.truth)
+        for name in ("theta_bar", "theta_last"):
+            values[name][np.isinf(values["delta"])] = np.inf
         values["movement"] = self._lengths(np.array([run.moved for run in runs]))
         values["distance"] = self._on_ladder([run.distance for run in runs])
         iterates = self._on_ladder([run.iterate_distance for run in runs])
@@ -155,13 +157,13 @@ class Row:
         estimates = [relabelled(self.design.model, each, truth) for each in estimates]
         return {
             f"delta_{name}": np.array([each.error(truth) for each in estimates]),
-            f"theta_{name}": np.array([each.vector(len(truth)) for each in estimates]),
+            f"theta_{name}": np.array([each.stored(len(truth)) for each in estimates]),
             f"{name}_status": np.array([REASON_CODES[each.reason] for each in estimates]),
         }
 
     def _on_ladder(self, series: list[Floats]) -> Floats:
         padded = np.full((len(series), self.checkpoints), np.nan)
-        padded[:, : len(series[0])] = series
+        padded[:, : len(series[0])] = np.array(series)[:, : self.checkpoints]
         return padded
 
     @cached_property

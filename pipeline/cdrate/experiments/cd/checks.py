@@ -1,22 +1,23 @@
 """Settings of a CD study that are fine alone and wrong together."""
 
-import contextlib
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 
 from cdrate.cd.algorithm import check_given
 from cdrate.cd.theory.proof import MAX_TABLE_ENTRIES
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.grid import Sweep
 from cdrate.inputs.settings import SettingError, under
+from cdrate.inputs.settings.section import Problem, reworded
 from cdrate.inputs.settings.values import show_key
+from cdrate.store.layout import Point
 
 
 def check_design(design: Design, sweep: Sweep) -> None:
     given = [name for name in sweep.names if sweep.given(name)]
-    with _in_its_table(sweep):
+    with in_its_table(design, next(design.extremes())):
         check_given(given, design.meanings["method"].values(), design.axis("batch").labels != [1])
     for point in design.extremes():
-        with _in_its_table(sweep, point["schedule"]):
+        with in_its_table(design, point):
             design.algorithm(point).check(design.model, design.truths[point["truth"]], point["n"])
     for label, kernel in design.kernels.items():
         name = f".{show_key(label)}" if len(design.kernels) > 1 else ""
@@ -26,15 +27,19 @@ def check_design(design: Design, sweep: Sweep) -> None:
         _check_diagnosis(design)
 
 
-@contextlib.contextmanager
-def _in_its_table(sweep: Sweep, schedule: str = "") -> Iterator[None]:
+def in_its_table(design: Design, point: Point) -> AbstractContextManager[None]:
     """Name a wrong setting as this study writes it."""
-    try:
-        yield
-    except SettingError as error:
-        name, dot, rest = error.key.partition(".")
-        key = f"schedules.{show_key(schedule)}" if name == "schedule" else sweep.key(name)
-        raise SettingError(key + dot + rest, error.problem) from None
+
+    def addressed(key: str, problem: str) -> Problem:
+        name, dot, rest = key.partition(".")
+        table = "grid" if design.axis(name or "n").shown else "cd"
+        place = (
+            f"schedules.{show_key(point['schedule'])}" if name == "schedule" else f"{table}.{name}"
+        )
+        truth = f"at the truth {point['truth']!r}, " * (design.population.swept and name == "steps")
+        return place + dot + rest, truth + problem
+
+    return reworded(addressed)
 
 
 def _check_diagnosis(design: Design) -> None:

@@ -15,6 +15,7 @@ from cdrate.cd.run.summary import Block, ladder
 from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.experiments.cd import variables
 from cdrate.experiments.cd.cells import Row
+from cdrate.experiments.cd.checks import in_its_table
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.cd.pricing import estimated_seconds, measured_seconds
 from cdrate.experiments.parametric.attempts import files_to_import, for_several_cells, outcome_with
@@ -23,6 +24,7 @@ from cdrate.foundation.arrays import BLOCK_ENTRIES, Array
 from cdrate.foundation.keyed_streams import cell_keys
 from cdrate.foundation.llvm.vectors import WIDTH
 from cdrate.inputs.code.callbacks import isolated, result_with
+from cdrate.store.attributes import Json
 from cdrate.store.code import has_own_code
 from cdrate.store.layout import FAILED, Axis, Layout, Point, Values
 
@@ -39,6 +41,14 @@ class CdExperiment(Experiment):
         self.user_files = files_to_import(each.code for each in design.callbacks)
         self.may_run_in_driver = not has_own_code(self.layout)
         self.reference_cache = ReferenceCache()
+
+    def settled(self, choices: Json) -> Self:
+        design = self.design
+        design.population.choices.update(choices)
+        for row in design.open_rows():
+            with in_its_table(design, row):
+                design.settings(row)
+        return type(self)(design) if design.population.choices else self
 
     def with_stream_code(self, stream_code: dict[str, str]) -> Self:
         keyed = super().with_stream_code(stream_code)
@@ -129,9 +139,9 @@ def _layout_of(design: Design) -> Layout:
         theory = design.theory
         fixed["theory"] = {"diagnose": True, "gamma": theory.gamma, "beta": theory.beta}
         cell_variables += variables.PROOF
-    longest = max(
-        design.algorithm(point).horizon(design.model, point["n"]) for point in design.extremes()
-    )
+    algorithms = ((design.algorithm(point), point["n"]) for point in design.extremes())
+    stated = [each.horizon(design.model, n) for each, n in algorithms if not each.is_open]
+    longest = max([1, *stated, *(run["steps"] for run in population.choices.values())])
     return Layout(
         experiment="cd",
         numerics=NUMERICS,
@@ -140,6 +150,7 @@ def _layout_of(design: Design) -> Layout:
         inner=(population.parameter_axis, Axis("t", "step", ladder(longest).tolist())),
         variables=cell_variables,
         spelled_out={"truth": THETA_TRUE},
+        choices=dict(population.choices),
     )
 
 

@@ -10,6 +10,7 @@ from cdrate.cd.theory.records import Theory
 from cdrate.experiments.cd.results.claim import CD_CLAIM
 from cdrate.experiments.cd.results.theory_tables import theory_tables
 from cdrate.experiments.cd.results.view import CdView
+from cdrate.experiments.cd.variables import RUN
 from cdrate.experiments.parametric.claim import EXACT_ERRORS
 from cdrate.experiments.parametric.kind import ParametricKind
 from cdrate.reporting.tables import Table
@@ -44,6 +45,14 @@ class CdKind(ParametricKind):
     def recognises(self, dataset: xr.Dataset) -> bool:
         """Arithmetic drops most attributes, but coordinates keep theirs."""
         return "n" in dataset.coords and dataset["n"].attrs.get("long_name") == "sample size"
+
+    def with_names(self, dataset: xr.Dataset) -> xr.Dataset:
+        """Older stores do not say which variable is the theorem's."""
+        dataset = super().with_names(dataset).copy()
+        for variable in (each for each in RUN[:2] if each.name in dataset):
+            if dataset[variable.name].attrs.get("long_name", "?") in variable.long_name:
+                dataset[variable.name].attrs["long_name"] = variable.long_name
+        return dataset
 
     def theory_tables(self, theory: Json, layout: Layout) -> list[Table]:
         dims = [dim for dim in layout.dims if dim not in ("n", "seed")]

@@ -5,33 +5,42 @@ the schedule, the theorem's assumptions and constants, the limit and its law, th
 and whether the runs will converge.
 """
 
+import functools
 import itertools
 import math
 
 import numpy as np
 
+from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.audit import audit
-from cdrate.cd.theory.causes import ONLY_A_REFERENCE, noise_keeps_pace
-from cdrate.cd.theory.laws import add_one_pass, errors_at, why_unidentified
-from cdrate.cd.theory.outlook import (
-    MAX_RECURSION_SECONDS,
-    MOST_RECURSIONS,
-    Horizon,
-    clock_of,
-    recursion_seconds,
+from cdrate.cd.theory.budget import Budget
+from cdrate.cd.theory.causes import ONLY_A_REFERENCE
+from cdrate.cd.theory.constants import Constants
+from cdrate.cd.theory.existence import chances_of_no_estimate
+from cdrate.cd.theory.forecast import SKIPPED, Forecasts, limit_key, warnings_of_short_runs
+from cdrate.cd.theory.laws import (
+    add_one_pass,
+    errors_at,
+    exact_estimate_laws,
+    limit_law,
+    why_unidentified,
 )
-from cdrate.cd.theory.records import AtSize, GroupTheory, Theory
+from cdrate.cd.theory.records import GroupTheory, Theory
+from cdrate.cd.theory.sampled import is_unidentified
 from cdrate.cd.theory.targets import NO_TARGET, is_biased
 from cdrate.experiments.cd.design import Design
-from cdrate.experiments.cd.limit_laws import SKIPPED, SharedTheory, limit_key
+from cdrate.experiments.grid import rows_of
 from cdrate.experiments.parametric.theory import (
     LOCAL_ESTIMATES,
     MAX_NAMES,
     UNIDENTIFIED,
+    chosen_text,
     predicted_sizes,
 )
+from cdrate.families import Sampler
 from cdrate.foundation.errors import describe
 from cdrate.foundation.jsonsafe import json_safe
+from cdrate.foundation.streams import digest
 from cdrate.inference.drift import exact_table
 from cdrate.store.layout import Point
 
@@ -42,13 +51,14 @@ AS_PLAIN_STEPS = (
     "oscillation only where it follows the run step by step"
 )
 NOTABLE_CHANCE = 0.05
+EXISTENCE_SECONDS = 4.0
+CONSTANTS_DRIFTS = 50  # their cost, in evaluations of the drift
+SEARCH_POINTS = 100  # times that, over a ball
 
 
 def predict(design: Design) -> Theory:
     axes = [axis for axis in design.axes if axis.name not in ("n", "seed")]
-    names = [axis.name for axis in axes]
-    combinations = itertools.product(*(axis.labels for axis in axes))
-    points = (dict(zip(names, labels, strict=True)) for labels in combinations)
+    points = rows_of(axes)
     shared = SharedTheory(design)
     groups = [
         Prediction(shared, point).complete() for point in itertools.islice(points, MAX_GROUPS)
@@ -80,6 +90,40 @@ def _study_warnings(design: Design, groups: int) -> list[str]:
     return warnings
 
 
+class SharedTheory(Forecasts):
+    """The further parts that a CD study's groups share."""
+
+    def __init__(self, design: Design) -> None:
+        super().__init__()
+        self.design = design
+        self.existence_budget = Budget(EXISTENCE_SECONDS)
+        self.exact_laws = functools.cache(functools.partial(exact_estimate_laws, design.model))
+        self.is_unidentified = functools.cache(is_unidentified)
+        self.limit_law = functools.cache(limit_law)
+        self._is_affordable: dict[str, bool] = {}
+        self._chances: dict[str, dict[int, float]] = {}
+
+    def constants(self, point: Point, settings: RunSettings) -> Constants | None:
+        """Return the theorem's constants, unless they cost too much."""
+        key = digest(point["truth"], settings.kernel.identity(), point["radius"])
+        if key not in self._is_affordable:
+            model = settings.model
+            entries = len(model.tables.states) * (4 * model.site_count + model.dimension)
+            points = 1 if point["radius"] is None else SEARCH_POINTS
+            seconds = points * CONSTANTS_DRIFTS * 2e-9 * entries
+            is_needed = self.design.theory.diagnose
+            self._is_affordable[key] = is_needed or self.exact_budget.affords(seconds)
+        return self.design.constants(point) if self._is_affordable[key] else None
+
+    def chances(self, truth: str, by_size: dict[int, RunSettings]) -> dict[int, float]:
+        """Return the chance that a dataset has no estimate, for as many of the first sizes as time allows."""
+        key = digest(truth, [limit_key(each) for each in by_size.values()])
+        if key not in self._chances:
+            sampler = self.design.population.sampler(truth)
+            self._chances[key] = chances_of_no_estimate(by_size, sampler, self.existence_budget)
+        return self._chances[key]
+
+
 class Prediction:
     """The record of one group, as it is filled in."""
 
@@ -91,12 +135,12 @@ class Prediction:
         every = design.axis("n").labels
         self.smallest = design.settings(point | {"n": every[0]})
         self.largest = design.settings(point | {"n": every[-1]})
-        follows_n = len({limit_key("", each) for each in (self.smallest, self.largest)}) > 1
+        follows_n = len({limit_key(each) for each in (self.smallest, self.largest)}) > 1
         sizes = predicted_sizes(every, follows_n)
         self.by_size = {n: design.settings(point | {"n": n}) for n in sizes}
         self.record: GroupTheory = {
             "key": point,
-            "by_n": [{"n": n} for n in sizes],
+            "by_n": [{"n": n, "steps": each.steps} for n, each in self.by_size.items()],
             "warnings": [],
             "notes": [],
         }
@@ -107,6 +151,10 @@ class Prediction:
             self.note(
                 "m or the kernel follows n: the constants, target and limit law are the largest n's"
             )
+
+    @property
+    def sampler(self) -> Sampler:
+        return self.design.population.sampler(self.point["truth"])
 
     def complete(self) -> GroupTheory:
         self._add_schedule()
@@ -133,6 +181,8 @@ class Prediction:
             self.note(AS_PLAIN_STEPS)
         if is_automatic and (optimizer.gain is None or not self.largest.method.has_known_drift):
             self.note("that schedule suits plain CD, and may not suit this algorithm")
+        if self.design.algorithm(self.point).is_open:
+            self.record["chosen"] = chosen_text(self.by_size)
         if self.point["init"] == "truth":
             self.note("runs that start at the truth and stop early flatter the error")
 
@@ -192,7 +242,7 @@ class Prediction:
         """Add where the estimate goes as n grows, and its law. Return whether a horizon can be predicted."""
         record, settings = self.record, self.largest
         sampler = self.design.population.sampler(self.point["truth"])
-        limit, why_inexact = self.shared.limit(self.point["truth"], settings)
+        limit, why_inexact = self.shared.limit(self.sampler, settings)
         is_known = not why_inexact or not is_biased(settings.kernel, settings.method, sampler)
         target = limit.target if limit else self.truth
         record["target"] = target.tolist() if is_known and len(target) <= MAX_NAMES else None
@@ -223,7 +273,7 @@ class Prediction:
         """Add the limit law's error at each n. It is infinite where too many datasets have no estimate."""
         chances = self._chances_of_no_estimate()
         for entry, (n, settings) in zip(self.record["by_n"], self.by_size.items(), strict=True):
-            limit, why_inexact = self.shared.limit(self.point["truth"], settings)
+            limit, why_inexact = self.shared.limit(self.sampler, settings)
             if limit is not None and not why_inexact:
                 law = self.shared.limit_law(limit.sandwich, settings.method.is_one_pass)
                 bias = limit.target - self.truth
@@ -252,68 +302,27 @@ class Prediction:
             )
         return chances
 
-    def _horizons(self) -> dict[int, Horizon]:
-        """Return the run at each n that has a limit. Sizes with the same run share one, which is costly."""
-        runs = {
-            n: (
-                each.steps,
-                each.batch,
-                each.schedule,
-                self.shared.dynamics(self.point | {"n": n}, each),
-            )
-            for n, each in self.by_size.items()
-        }
-        distinct = {run: self.by_size[n] for n, run in runs.items()}
-        costs = [recursion_seconds(settings) for settings in distinct.values()]
-        seconds = sum(cost for cost in costs if cost <= MAX_RECURSION_SECONDS)
-        may_recur = len(distinct) <= MOST_RECURSIONS
-        if may_recur and not self.shared.path_budget.affords(seconds):
-            may_recur = False
-            self.note(f"following the run step by step, which sees overshoots, was {SKIPPED}")
-        horizons = {
-            run: Horizon(settings, run[-1], clock_of(settings.schedule, settings.gain), may_recur)
-            for run, settings in distinct.items()
-            if run[-1] is not None
-        }
-        return {n: horizons[run] for n, run in runs.items() if run in horizons}
-
     def _add_convergence(self) -> None:
-        """Add whether the run at each n will have converged; and if not, why."""
         record, method = self.record, self.largest.method
-        horizons = self._horizons()
-        judged = [entry for entry in record["by_n"] if entry["n"] in horizons]
-        exact = {n: each for n, each in horizons.items() if each.dynamics.drift is not None}
-        noises = [AtSize(n=n, noise=horizon.noise(n)) for n, horizon in exact.items()]
-        keeps_pace = method.resamples and noise_keeps_pace(noises)
-        for entry in judged:
-            entry.update(horizons[entry["n"]].at(entry["n"], tolerates_noise=keeps_pace))
-            if entry["n"] not in exact:  # only the judgement is good enough to report
-                del entry["floor"], entry["noise"], entry["log10_steps_needed"]
+        algorithm = self.design.algorithm(self.point)
+        horizons = self.shared.add_to(record, algorithm, self.sampler, self.by_size)
         last = horizons[max(horizons)]
         if (suggested := last.dynamics.suggested) is not None:
             record["suggested_schedule"] = suggested.identity() | {"formula": suggested.formula()}
-        is_exact = len(exact) == len(self.by_size)
+        is_exact = sum(each.dynamics.drift is not None for each in horizons.values()) == len(
+            self.by_size
+        )
         if "sandwich" in record and not is_exact:
             self.note(f"the exact flow was {SKIPPED}: the horizon is judged roughly")
         if method.is_one_pass and is_exact:
             add_one_pass(record, list(horizons.values()))
-        self._warn_of_short_runs(judged)
+        if not self.design.axis("site_updates").shown:  # along a budget, short runs are the subject
+            record["warnings"] += warnings_of_short_runs(record["by_n"], method.is_one_pass)
         if method.keeps_chains:
-            self.note(
-                "theory does not cover the lag of persistent chains, or their correlated noise"
-            )
-        if near_the_edge := [entry["n"] for entry in judged if entry.get("q90", 0) > last.room]:
+            self.note("theory does not cover the lag of persistent chains")
+        if near_the_edge := [
+            entry["n"] for entry in record["by_n"] if entry.get("q90", 0) > last.room
+        ]:
             self.note(
                 f"up to n = {near_the_edge[-1]:,} many limits meet the boundary, which the limit law does not cover"
             )
-
-    def _warn_of_short_runs(self, by_n: list[AtSize]) -> None:
-        is_one_pass = self.largest.method.is_one_pass
-        short = [entry for entry in by_n if not entry["converges"]]
-        if not short or (is_one_pass and by_n[-1]["converges"]):
-            return
-        worst = short[-1]
-        text = f"runs will not converge at {len(short)} of {len(by_n)} values of n"
-        if not is_one_pass and math.inf > worst.get("floor", 0) > worst.get("median", math.inf):
-            text += f" and `delta` will level off near {worst['floor']:.3g}"
-        self.warn(f"{text}, as {worst['remedy']}")

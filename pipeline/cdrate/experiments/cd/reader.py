@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cdrate.cd.algorithm import Algorithm, Options
+from cdrate.cd.algorithm import AUTO, Algorithm, Options
 from cdrate.cd.building_blocks import public_model
 from cdrate.cd.methods import METHODS, MiniBatch
 from cdrate.cd.optimizers import OPTIMIZERS, parse_optimizer
@@ -30,18 +30,22 @@ from cdrate.foundation.errors import InputError
 from cdrate.inputs.code.usercode import is_own_code
 from cdrate.inputs.settings import Tables, section_in, under
 from cdrate.inputs.settings.rules import is_rule
-from cdrate.inputs.settings.section import table_in
+from cdrate.inputs.settings.section import table_in, together
 from cdrate.kernels import KERNELS
 from cdrate.kernels.reading import parse_kernel
 from cdrate.store.attributes import Json
 from cdrate.store.layout import Axis, Layout, Point
 
+OF_THE_MODEL = (
+    "method",
+    "optimizer",
+    "kernel",
+    "init",
+)  # the first settings, whose meaning depends on it
+
 
 def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
-    table_in(tables, "model")
-    grid_table = table_in(tables, "grid")
-    cd_table = table_in(tables, "cd", required=False)
-    population = Population.read(tables, root_seed, folder)
+    grid_table, cd_table = (table_in(tables, name, required=False) for name in ("grid", "cd"))
     # Settings with rules are read apart, and a plain value holds their place meanwhile.
     counts = {}
     for table, key, name in (
@@ -59,16 +63,21 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
                         "it takes one value or rule here; move it to [grid] to sweep several"
                     )
             table[name] = 1
+    sweep = Sweep(Options, "cd", grid=grid_table, fixed=cd_table)
+    with_schedules = {"schedules": {AUTO: {"auto": True}}, **tables}
+    population, grid, cd, schedules, theory, *_ = together(
+        lambda: Population.read(tables, root_seed, folder),
+        lambda: sweep.others(grid_table, GridSection, "grid"),
+        lambda: sweep.others(cd_table, CdSection, "cd"),
+        lambda: named(with_schedules, "schedules", partial(parse_schedule, folder=folder)),
+        lambda: section_in(tables, "theory", TheorySection, required=False),
+        *(partial(sweep.axis, name) for name in sweep.names if name not in OF_THE_MODEL),
+    )
     if population.model.default_start.any() and "init" not in grid_table:
         cd_table.setdefault("init", "default")
     has_a_kernel = "kernel" in grid_table or "kernels" in tables
     if population.model.latent and not has_a_kernel:
         cd_table.setdefault("kernel", population.model.usual_kernel)
-    sweep = Sweep(Options, "cd", grid=grid_table, fixed=cd_table)
-    cd = sweep.others(sweep.fixed, CdSection, "cd")
-    grid = sweep.others(sweep.grid, GridSection, "grid")
-    schedules = named(tables, "schedules", partial(parse_schedule, folder=folder))
-    theory = section_in(tables, "theory", TheorySection, required=False)
     model = population.model
     readers: dict[str, tuple[Any, Collection[str]]] = {
         "method": (partial(parse_method, folder=folder, public_model=public_model), METHODS),
@@ -84,12 +93,20 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
             sweep = replace(sweep, grid=sweep.grid | {name: list(table_in(tables, f"{name}s"))})
         parts[name] = PartLabels(name, tables, parse, built_in, swept=name in sweep.grid)
     starts = StartLabels(model)
+    of_the_model = together(
+        *(partial(_swept_axis, sweep, name, parts, starts) for name in OF_THE_MODEL)
+    )
+    if not all(method.is_one_pass for method in parts["method"].used.values()):
+        for name, other in (("steps", "site_updates"), ("burn_in", "burn_in_fraction")):
+            if not (sweep.given(name) or sweep.given(other)):
+                cd_table[name] = AUTO
     definitions = {
         label: each.identity() if each else {"auto": True} for label, each in schedules.items()
     }
     plain_axes = (
         population.axis,
-        *(_swept_axis(sweep, name, parts, starts) for name in sweep.names),
+        *of_the_model,
+        *(sweep.axis(name) for name in sweep.names if name not in OF_THE_MODEL),
         Axis("schedule", "learning-rate schedule", list(schedules), definitions=definitions),
         Axis("m", "transitions a step", grid.m),
         Axis("n", "sample size", grid.n),
@@ -117,7 +134,8 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
 def _predict(design: Design) -> Json:
     from cdrate.experiments.cd.predictions import predict
 
-    with under("schedules"):  # choosing an automatic one is all that can fail
+    CdExperiment(design).settled({})
+    with under("schedules"):  # choosing an automatic one is all that can still fail
         return dict(predict(design))
 
 
@@ -127,10 +145,8 @@ def _swept_axis(
     if name in parts:
         axis = sweep.axis(name, parts[name].label)
         return replace(axis, definitions=parts[name].definitions)
-    if name == "init":
-        axis = sweep.axis(name, starts.label, takes_vector=True)
-        return replace(axis, definitions=starts.definitions)
-    return sweep.axis(name)
+    axis = sweep.axis(name, starts.label, takes_vector=True)
+    return replace(axis, definitions=starts.definitions)
 
 
 def _resolved(design: Design) -> Tables:

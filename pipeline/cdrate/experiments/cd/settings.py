@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from cdrate.cd.run.settings import MAX_M
-from cdrate.experiments.grid import Seeds, counts_up_to
+from cdrate.experiments.grid import USUAL_SEEDS, Seeds, counts_up_to
 from cdrate.families.dataset import MAX_N
 from cdrate.inputs.settings import Flag, Section, real
 
@@ -17,8 +17,8 @@ class CdSection(Section):
 
 class GridSection(Section):
     n: Annotated[list[int], counts_up_to(MAX_N)] = Field(examples=["n = [100, 1000, 10000]"])
-    m: Annotated[list[int], counts_up_to(MAX_M)] = Field(examples=["m = [1]"])
-    seeds: Seeds = Field(examples=["seeds = 200"])
+    m: Annotated[list[int], counts_up_to(MAX_M)] = Field([1])
+    seeds: Seeds = USUAL_SEEDS
 
 
 class TheorySection(Section):

@@ -6,8 +6,14 @@ from cdrate.store.layout import Variable
 _REASONS = tuple(REASONS)
 
 RUN = (
-    Variable("delta", "largest error of the average over the second half of the averaging period"),
-    Variable("delta_limit", "error of the run's t -> infinity limit"),
+    Variable(
+        "delta",
+        "finite stand-in for the theorem's limsup delta_n: the largest error of the average over the "
+        "second half of the averaging period",
+    ),
+    Variable(
+        "delta_limit", "the theorem's limsup delta_n: the error of the run's t -> infinity limit"
+    ),
     Variable("delta_mle", "error of the maximum likelihood estimate"),
     Variable("delta_mple", "error of the maximum pseudo-likelihood estimate"),
     Variable("delta_last", "error of the last iterate"),

@@ -59,7 +59,11 @@ class EstimatorsClaim(ParametricClaim):
         return None if is_curved else sandwich_law(theory)
 
     def prediction(self, fit: Fit) -> Prediction | None:
-        if fit.of not in ESTIMATE_OF or "sandwich" not in fit.group.theory:
+        if (
+            fit.of not in ESTIMATE_OF
+            or "sandwich" not in fit.group.theory
+            or Runs(fit.group).has_steady_noise
+        ):
             return None
         if law := self.scaled_law(fit):
             return predicted_line(fit, law)
@@ -71,8 +75,6 @@ class EstimatorsClaim(ParametricClaim):
             return ""
         if (objection := self.shared_objection(fit, verdict)) or verdict == FASTER:
             return objection
-        if fit.convergence.check == "movement":
-            return "with no exact limit, a run that is stuck could give this slope"
         is_about_the_bound = verdict in AGAINST_ROOT_N and fit.of in ESTIMATE_OF
         return group_doubt(fit.group) or (too_early(fit) if is_about_the_bound else "")
 
@@ -86,7 +88,7 @@ class EstimatorsClaim(ParametricClaim):
         ]
 
     def notes(self, fit: Fit) -> list[str]:
-        notes = self.reasons_for_no_estimate(fit, "estimate_status", OUTCOMES)
+        notes = super().notes(fit) + self.reasons_for_no_estimate(fit, "estimate_status", OUTCOMES)
         runs = Runs(fit.group)
         is_penalised = runs.setting("l1") or runs.setting("l2")
         return notes + (runs.group.theory.get("notes", []) if is_penalised else [])

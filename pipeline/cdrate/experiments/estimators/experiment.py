@@ -1,5 +1,6 @@
 """One cell: draw a dataset, and fit it with one estimator."""
 
+import copy
 import functools
 import itertools
 import time
@@ -16,6 +17,7 @@ from cdrate.cd.run.simulation import seeds_together
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.experiments.estimators.own import OwnEstimator
 from cdrate.experiments.estimators.variables import ESTIMATE, OF_RUNS, OUTCOMES
+from cdrate.experiments.grid import rows_of
 from cdrate.experiments.parametric.attempts import (
     files_to_import,
     for_several_cells,
@@ -33,6 +35,7 @@ from cdrate.inputs.code.callbacks import isolated, result_with
 from cdrate.inputs.code.isolation import Isolated
 from cdrate.inputs.settings import under
 from cdrate.inputs.settings.values import show_key
+from cdrate.store.attributes import Json
 from cdrate.store.code import has_own_code
 from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
 
@@ -41,6 +44,12 @@ CELL_NANOSECONDS = 1e5
 OWN_NANOSECONDS = 5e6
 NO_LAW = "the model has too many states, or no exact means"
 AnyEstimator = Estimator | OwnEstimator
+# The settings of CD that [grid] may sweep. Other estimators are the same at each of their values.
+SWEPT = {"site_updates": "cost of a run in site updates", "m": "transitions a step"}
+
+
+def with_settings(estimator: ContrastiveDivergence, point: Point) -> ContrastiveDivergence:
+    return estimator.model_copy(update={name: point[name] for name in SWEPT if name in point})
 
 
 class EstimatorsExperiment(Experiment):
@@ -62,7 +71,7 @@ class EstimatorsExperiment(Experiment):
         self.runs_alone = bool(code)
         self.user_files = files_to_import(code)
         # Filled on the driver, so that workers do not repeat the work.
-        self.limits: dict[tuple[str, str, int | None], Asymptotics | str] = {}
+        self.limits: dict[tuple[object, ...], Asymptotics | str] = {}
         runs = [each for each in estimators.values() if isinstance(each, ContrastiveDivergence)]
         self.has_targets = population.outside is not None or not all(
             each.kernel.keeps_the_law for each in runs
@@ -76,7 +85,9 @@ class EstimatorsExperiment(Experiment):
         if self.has_targets:
             variables += (DELTA_TARGET,)
         if any(each.is_a_run for each in runs):
-            variables += OF_RUNS
+            variables += tuple(
+                each for each in OF_RUNS if each.name not in (axis.name for axis in axes)
+            )
         if self.runs_alone:
             variables += (WARNING,)
         self.layout = Layout(
@@ -90,13 +101,30 @@ class EstimatorsExperiment(Experiment):
         )
         self.may_run_in_driver = not has_own_code(self.layout)
 
+    def estimator(self, point: Point) -> AnyEstimator:
+        estimator = self.estimators[point["estimator"]]
+        if not isinstance(estimator, ContrastiveDivergence):
+            return estimator
+        with under(f"estimators.{show_key(point['estimator'])}"):
+            return self.population.settled(
+                with_settings(estimator, point), point["truth"], point["n"]
+            )
+
+    def settled(self, choices: Json) -> Self:
+        self.population.choices.update(choices)
+        for row in rows_of(self.layout.axes):
+            self.estimator(row)
+        settled = copy.copy(self)
+        settled.layout = replace(self.layout, choices=dict(self.population.choices))
+        return settled
+
     def with_stream_code(self, stream_code: dict[str, str]) -> Self:
         keyed = super().with_stream_code(stream_code)
         keyed.population = replace(self.population, stream_code=stream_code)
         return keyed
 
     def debug(self, point: Point) -> Outcome:
-        estimator = self.estimators[point["estimator"]]
+        estimator = self.estimator(point)
         dataset = self.population.draw(point["truth"], point["n"], point["seed"])
         (key,) = self._keys(point, [point["seed"]])
         if not isinstance(estimator, OwnEstimator):
@@ -108,15 +136,20 @@ class EstimatorsExperiment(Experiment):
 
     def _keys(self, row: Point, seeds: Sequence[int]) -> list[bytes]:
         """By value, so that an estimator's name plays no part in its random numbers. Optimizers share theirs."""
-        identity = dict(self.population.keyed(self.estimators[row["estimator"]].identity()))
+        identity = dict(self.population.keyed(self.estimator(row).identity()))
         identity.pop("optimizer", None)
         return cell_keys([self.population.key(row["truth"], row["n"]), identity], seeds)
 
     def asymptotics(self, point: Point) -> Asymptotics | str:
-        estimator = self.estimators[point["estimator"]]
+        estimator = self.estimator(point)
         if isinstance(estimator, OwnEstimator):
             return "nothing is known of the limit law of your own estimator"
-        key = (point["truth"], point["estimator"], point["n"] if estimator.follows_n else None)
+        key = (
+            point["truth"],
+            point["estimator"],
+            point.get("m"),
+            estimator.follows_n and point["n"],
+        )
         if key not in self.limits:
             sampler = self.population.sampler(point["truth"])
             self.limits[key] = result_with(
@@ -125,7 +158,7 @@ class EstimatorsExperiment(Experiment):
         return self.limits[key]
 
     def cost(self, point: Point) -> float:
-        estimator = self.estimators[point["estimator"]]
+        estimator = self.estimator(point)
         sampler = self.population.sampler(point["truth"])
         n = point["n"]
         if self.has_targets:
@@ -142,7 +175,7 @@ class EstimatorsExperiment(Experiment):
         return next(self.compute_seeds(point, [point["seed"]]))
 
     def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Iterator[Outcome]:
-        estimator = self.estimators[row["estimator"]]
+        estimator = self.estimator(row)
         truth, n = row["truth"], row["n"]
         keys = self._keys(row, seeds)
         if isinstance(estimator, OwnEstimator):
@@ -170,7 +203,7 @@ class EstimatorsExperiment(Experiment):
                 yield fit()
 
     def seeds_at_once(self, row: Point) -> int:
-        estimator = self.estimators[row["estimator"]]
+        estimator = self.estimator(row)
         if not (isinstance(estimator, ContrastiveDivergence) and estimator.is_a_run):
             return 1
         settings = estimator.at(self.population.model, row["n"])
@@ -210,7 +243,7 @@ class EstimatorsExperiment(Experiment):
         estimate = relabelled(self.population.model, estimate, truth)
         values = self.population.values(dataset) | {
             "delta": estimate.error(truth),
-            "theta_hat": estimate.vector(self.population.model.dimension),
+            "theta_hat": estimate.stored(self.population.model.dimension),
             "seconds": seconds,
             "estimate_status": list(OUTCOMES).index(estimate.reason),
         }

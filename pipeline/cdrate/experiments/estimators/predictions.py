@@ -1,19 +1,22 @@
 """What theory says of each estimator, before any run."""
 
-import itertools
 import math
+from typing import Any
 
 import numpy as np
 
 from cdrate.cd.estimator import ContrastiveDivergence
 from cdrate.cd.theory.causes import ONLY_A_REFERENCE
+from cdrate.cd.theory.forecast import Forecasts, warnings_of_short_runs
 from cdrate.cd.theory.laws import error_sizes, scaled_law
 from cdrate.cd.theory.sampled import is_unidentified
-from cdrate.experiments.estimators.experiment import NO_LAW, EstimatorsExperiment
+from cdrate.experiments.estimators.experiment import NO_LAW, EstimatorsExperiment, with_settings
+from cdrate.experiments.grid import rows_of
 from cdrate.experiments.parametric.theory import (
     LOCAL_ESTIMATES,
     MAX_NAMES,
     UNIDENTIFIED,
+    chosen_text,
     predicted_sizes,
 )
 from cdrate.foundation.arrays import Floats
@@ -28,12 +31,21 @@ from cdrate.store.layout import Point
 
 def predictions(experiment: EstimatorsExperiment) -> Json:
     population = experiment.population
-    points = itertools.product(population.truths, experiment.estimators)
-    groups = [_group(experiment, {"truth": truth, "estimator": name}) for truth, name in points]
+    axes = experiment.layout.axes
+    forecasts = Forecasts()
+    groups = [_group(experiment, key, forecasts) for key in rows_of(axes, without=("n", "seed"))]
     warnings = population.warnings()
     for group in groups:
-        label = f"truth={group['key']['truth']} " * population.swept + group["key"]["estimator"]
-        warnings += [f"{label}: {text}" for text in group["warnings"]]
+        label = " ".join(
+            label if name == "estimator" else f"{name}={label}"
+            for name, label in group["key"].items()
+            if name in experiment.layout.dims
+        )
+        is_along_a_budget = "site_updates" in group["key"]  # where short runs are the subject
+        short = (
+            [] if is_along_a_budget else warnings_of_short_runs(group["by_n"], is_one_pass=False)
+        )
+        warnings += [f"{label}: {text}" for text in group["warnings"] + short]
     theory = {
         "parameters": population.model.param_names[:MAX_NAMES],
         "groups": groups,
@@ -42,7 +54,7 @@ def predictions(experiment: EstimatorsExperiment) -> Json:
     return json_safe(theory | population.for_losses())
 
 
-def _group(experiment: EstimatorsExperiment, key: Point) -> Json:
+def _group(experiment: EstimatorsExperiment, key: Point, forecasts: Forecasts) -> Json:
     every = experiment.layout.axis("n").labels
     estimator = experiment.estimators[key["estimator"]]
     varies = estimator.follows_n
@@ -61,6 +73,8 @@ def _group(experiment: EstimatorsExperiment, key: Point) -> Json:
         record["notes"].append(LOCAL_ESTIMATES)
         if is_unidentified(sampler):
             return record | {"unidentified": UNIDENTIFIED, "warnings": [UNIDENTIFIED]}
+    if isinstance(estimator, ContrastiveDivergence) and estimator.is_a_run:
+        _add_runs(record, experiment, with_settings(estimator, key), forecasts)
     limit = experiment.asymptotics(key | {"n": sizes[-1]})
     if isinstance(limit, str) and isinstance(estimator, OwnEquation) and limit != NO_LAW:
         record["warnings"].append(limit)
@@ -93,6 +107,26 @@ def _group(experiment: EstimatorsExperiment, key: Point) -> Json:
         if isinstance(at_n, Asymptotics):
             entry |= _errors(at_n, sampler.theta, entry["n"], None if varies else law["norm"])
     return record
+
+
+def _add_runs(
+    record: Any,
+    experiment: EstimatorsExperiment,
+    estimator: ContrastiveDivergence,
+    forecasts: Forecasts,
+) -> None:
+    population, truth = experiment.population, record["key"]["truth"]
+    sampler = population.sampler(truth)
+    by_size = {
+        n: population.settled(estimator, truth, n).at(sampler.model, n, sampler)
+        for n in (entry["n"] for entry in record["by_n"])
+    }
+    if estimator.is_open:
+        record["chosen"] = chosen_text(by_size)
+    is_local = not sampler.model.latent or estimator.init in ("truth", "mle")
+    if is_local and estimator.optimizer.gain is not None and not estimator.method.is_one_pass:
+        with np.errstate(all="ignore"):
+            forecasts.add_to(record, estimator, sampler, by_size)
 
 
 def _distance(target: Floats, truth: Floats) -> float:

@@ -1,5 +1,6 @@
 """From the tables of a study of rival estimators to its experiment, and back."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -9,12 +10,28 @@ from pydantic import Field
 from cdrate.cd.building_blocks import public_model
 from cdrate.cd.estimator import ContrastiveDivergence
 from cdrate.cd.rivals import parse_estimator
+from cdrate.cd.run.settings import MAX_BUDGET, MAX_M
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.warm import warm_process
-from cdrate.experiments.estimators.experiment import AnyEstimator, EstimatorsExperiment
+from cdrate.experiments.estimators.experiment import (
+    SWEPT,
+    AnyEstimator,
+    EstimatorsExperiment,
+    with_settings,
+)
 from cdrate.experiments.estimators.own import OwnEstimator
 from cdrate.experiments.estimators.predictions import predictions
-from cdrate.experiments.grid import Seeds, check_size, counts_up_to, named, seed_axis, seeds_json
+from cdrate.experiments.grid import (
+    USUAL_SEEDS,
+    Seeds,
+    check_size,
+    counts_up_to,
+    list_of,
+    named,
+    rows_of,
+    seed_axis,
+    seeds_json,
+)
 from cdrate.experiments.kind import Reading
 from cdrate.experiments.parametric.datasets import Population, model_tables
 from cdrate.families import FamilyModel
@@ -22,73 +39,104 @@ from cdrate.families.dataset import MAX_N
 from cdrate.families.sampling import check_held
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.code.usercode import is_own_code, is_reference
-from cdrate.inputs.settings import Section, Tables, section_in, under
-from cdrate.inputs.settings.values import show_key
+from cdrate.inputs.settings import Section, SettingError, Tables, section_in, under
+from cdrate.inputs.settings.section import table_in, together
+from cdrate.inputs.settings.values import as_table, in_range, show_key
 from cdrate.store.layout import REASON, Axis, Layout, Point
 
 TRIAL_DATA = 200
 
 
 class EstimatorsGrid(Section):
+    site_updates: Annotated[list[float], list_of(partial(in_range, least=1, most=MAX_BUDGET))] = (
+        Field([])
+    )
+    m: Annotated[list[int], counts_up_to(MAX_M)] = Field([])
     n: Annotated[list[int], counts_up_to(MAX_N)] = Field(examples=["n = [100, 1000, 10000]"])
-    seeds: Seeds = Field(examples=["seeds = 200"])
+    seeds: Seeds = USUAL_SEEDS
 
 
 def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
-    population = Population.read(tables, root_seed, folder)
-    grid = section_in(tables, "grid", EstimatorsGrid)
-    estimators = named(tables, "estimators", partial(_parse, model=population.model, folder=folder))
+    population, grid, _ = together(
+        lambda: Population.read(tables, root_seed, folder),
+        lambda: section_in(tables, "grid", EstimatorsGrid, required=False),
+        lambda: table_in(tables, "estimators"),
+    )
+    swept = {name: getattr(grid, name) for name in SWEPT if getattr(grid, name)}
+    parse = partial(_parse, model=population.model, folder=folder, swept=swept)
+    estimators = named(tables, "estimators", parse)
     if not population.model.tables.enumerable:
         check_held(population.model, grid.n[-1], "grid.n")
-    definitions = {label: estimator.identity() for label, estimator in estimators.items()}
+    runs = {label for label, each in estimators.items() if isinstance(each, ContrastiveDivergence)}
+    if swept and not runs:
+        raise SettingError(
+            f"grid.{min(swept)}", 'it is a setting of CD; add an estimator cd = "cd"'
+        )
+    definitions = {
+        label: {key: value for key, value in each.identity().items() if key not in swept}
+        for label, each in estimators.items()
+    }
     axes = (
         population.axis,
         Axis("estimator", "estimator", list(estimators), definitions=definitions),
+        *(Axis(name, SWEPT[name], labels) for name, labels in swept.items()),
         Axis("n", "number of data", grid.n),
         seed_axis(grid.seeds),
     )
     check_size(axes)
     experiment = EstimatorsExperiment(population, estimators, axes)
-    for label, estimator in estimators.items():
-        with under(f"estimators.{show_key(label)}"):
-            if isinstance(estimator, OwnEstimator):
-                _try_own(experiment, label, grid.n)
-            elif isinstance(estimator, ContrastiveDivergence):
-                _try_cd(estimator, population, grid.n)
+    together(*(partial(_try, experiment, label) for label in estimators))
     resolved = population.resolved | {
-        "grid": {"n": grid.n, "seeds": seeds_json(grid.seeds)},
+        "grid": swept | {"n": grid.n, "seeds": seeds_json(grid.seeds)},
         "estimators": definitions,
     }
     return Reading(
         lambda: experiment,
         resolved,
-        lambda: predictions(experiment),
+        lambda: predictions(experiment.settled({})),
         population=lambda labels: population,
     )
 
 
-def _parse(given: object, model: FamilyModel, folder: Path) -> AnyEstimator:
+def _parse(given: object, model: FamilyModel, folder: Path, swept: Tables) -> AnyEstimator:
+    """An entry of CD is read with the first value of each setting that [grid] sweeps."""
     if is_reference(given) or callable(given):
         return OwnEstimator.read(given, folder)
-    return parse_estimator(given, model, folder, public_model)
+    entries = {"kind": given} if isinstance(given, str) else as_table(given)
+    for name, values in swept.items() if entries.get("kind") == ContrastiveDivergence.kind else ():
+        if name in entries:
+            raise SettingError(name, "it is set under [grid] too; keep one of the two")
+        entries[name] = values[0]
+    return parse_estimator(entries, model, folder, public_model)
 
 
-def _try_cd(estimator: ContrastiveDivergence, population: Population, sizes: list[int]) -> None:
+def _try(experiment: EstimatorsExperiment, label: str) -> None:
     """So that a mistake shows before any worker starts."""
-    sampler = population.sampler(next(iter(population.truths)))
-    for n in {sizes[0], sizes[-1]}:
-        estimator.fitter(sampler, n)
-    with under("kernel"):
-        population.check_kernel(estimator.kernel)
+    estimator, population = experiment.estimators[label], experiment.population
+    ends = [
+        replace(axis, labels=[axis.labels[0], axis.labels[-1]]) for axis in experiment.layout.axes
+    ]
+    truth = next(iter(population.truths))
+    with under(f"estimators.{show_key(label)}"):
+        if isinstance(estimator, OwnEstimator):
+            _try_own(experiment, label)
+        elif isinstance(estimator, ContrastiveDivergence):
+            for row in rows_of(ends, without=("truth", "estimator", "seed")):
+                at_the_end = with_settings(estimator, row)
+                if estimator.is_open:
+                    at_the_end.check(population.model, population.truths[truth], row["n"])
+                else:
+                    at_the_end.fitter(population.sampler(truth), row["n"])
+            with under("kernel"):
+                population.check_kernel(estimator.kernel)
 
 
-def _try_own(experiment: EstimatorsExperiment, label: str, sizes: list[int]) -> None:
-    truth = next(iter(experiment.population.truths))
+def _try_own(experiment: EstimatorsExperiment, label: str) -> None:
+    sizes = experiment.layout.axis("n").labels
     n = max(sizes[0], min(sizes[-1], TRIAL_DATA))
     with warm_process(experiment) as process:
-        outcome = process.call(
-            Experiment.attempt, {"truth": truth, "estimator": label, "n": n, "seed": 0}
-        )
+        point = experiment.layout.point(0) | {"estimator": label, "n": n, "seed": 0}
+        outcome = process.call(Experiment.attempt, point)
     error = outcome.values.get(REASON.name, "") if outcome else ""
     if error.startswith(("it returned", "it draws")):  # an exception may be one dataset's alone
         raise InputError(error)

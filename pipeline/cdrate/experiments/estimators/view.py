@@ -20,6 +20,7 @@ from cdrate.experiments.parametric.efficiency import (
 )
 from cdrate.experiments.parametric.losses import TO_TARGET, TRUTH
 from cdrate.experiments.parametric.model_text import model_text
+from cdrate.experiments.parametric.view import ParametricView
 from cdrate.foundation.arrays import Ints
 from cdrate.foundation.wording import counted, either
 from cdrate.inputs.code.usercode import is_own_code
@@ -27,11 +28,10 @@ from cdrate.rates.curve import Interval
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.fitting import fits_of
 from cdrate.rates.frames import NoReferenceError, reference_of, with_convergence
-from cdrate.rates.groups import Group, groups_of, label_text
+from cdrate.rates.groups import label_text
 from cdrate.rates.options import FitOptions
 from cdrate.rates.statistics import MEDIAN
 from cdrate.reporting.findings import asks_for_a_rate
-from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table, with_interval
 from cdrate.reporting.view import Measured, Sheet, TableMakers
 from cdrate.store.attributes import Json
@@ -39,7 +39,7 @@ from cdrate.store.attributes import Json
 MOST_RANKED = 7
 
 
-class EstimatorsView(RateView):
+class EstimatorsView(ParametricView):
     @cached_property
     def ranking(self) -> pd.DataFrame:
         return efficiency_table(self.dataset, self.claim, self.reference)
@@ -88,7 +88,7 @@ class EstimatorsView(RateView):
 
     @property
     def _ranks_first(self) -> bool:
-        return self.is_plain and not self.sizes
+        return self.is_plain and not self.sizes and not self._best
 
     def overview(self) -> Table:
         return (
@@ -121,18 +121,14 @@ class EstimatorsView(RateView):
             shown = shown.drop(columns=idle).dropna(axis="columns", how="all")
         return Table("efficiency", "Efficiency", caption, frame, shown)
 
-    @cached_property
-    def _groups(self) -> list[Group]:
-        return groups_of(self.dataset, "delta", "n")
-
     def _bias(self) -> Table:
         has_estimates = "theta_hat" in self.dataset and TRUTH in self.dataset
-        groups = self._groups if has_estimates else []
+        groups = self.groups if has_estimates else []
         return Table("bias", "Signed bias", BIAS_CAPTION, bias_table(groups, "delta", "theta_hat"))
 
     def _sandwich(self) -> Table:
-        dims = list(self._groups[0].index)
-        return sandwich_table([group.theory for group in self._groups if group.theory], dims)
+        dims = list(self.groups[0].index)
+        return sandwich_table([group.theory for group in self.groups if group.theory], dims)
 
     def sheets(self) -> list[Sheet]:
         from cdrate.experiments.estimators.plots import COSTS, cost_sheet
@@ -146,7 +142,7 @@ class EstimatorsView(RateView):
     def _efficiency_sheets(self) -> list[Sheet]:
         if self.ranking.empty:
             return []
-        dims = self._groups[0].labels
+        dims = self.groups[0].labels
         order = self.dataset["estimator"].values.tolist()
         rows = sorted(
             self.ranking.to_dict("records"), key=lambda row: order.index(row["estimator"])
@@ -269,15 +265,17 @@ def _row(fit: Fit, reference: Fit) -> dict[str, Any]:
     own, its = (
         each.group.theory.get("sandwich", {}).get("trace") or math.nan for each in (fit, reference)
     )
-    is_biased = fit.of != TO_TARGET and any(
-        each.group.theory.get("target_error") for each in (fit, reference)
+    is_off_its_law = any(
+        each.convergence.has_a_remainder
+        or (each.of != TO_TARGET and each.group.theory.get("target_error"))
+        for each in (fit, reference)
     )
     last = points[-1:] if len(points) else larger[-1:]
     return {
         **fit.group.labels,
         "against": reference.group.labels["estimator"],
         **measured_efficiency(fit, reference).columns("efficiency"),
-        "predicted": math.nan if is_biased else its / own,
+        "predicted": math.nan if is_off_its_law else its / own,
         "n_mse": np.mean(x[points] * fit.curve.points[points] ** 2) if len(points) else math.nan,
         "trace": own,
         "target_error": fit.group.theory.get("target_error", math.nan),

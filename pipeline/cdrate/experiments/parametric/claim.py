@@ -34,7 +34,12 @@ UNCHECKED = (
     "these values alone cannot show whether their runs converged; pass the whole Dataset, as in "
     'fit_rate(ds) or fit_rate(ds.assign(mine=...), "mine")'
 )
-SETTING_SYMBOLS = {"n": "sample size $n$", "m": "$m$", "beta": r"inverse temperature $\beta$"}
+SETTING_SYMBOLS = {
+    "site_updates": "budget in site updates",
+    "n": "sample size $n$",
+    "m": "$m$",
+    "beta": r"inverse temperature $\beta$",
+}
 ESTIMATE_SYMBOLS = {
     "theta_hat": r"\hat\theta_n",
     "theta_bar": r"\bar\theta_T",
@@ -118,11 +123,23 @@ class ParametricClaim(Claim):
             return fit.group.theory["unidentified"]
         if fit.convergence.check == "none" and self.may_be_of_runs(fit):
             return UNCHECKED
-        if verdict == FASTER:  # which nothing here could feign
+        runs = Runs(fit.group)
+        if verdict == FASTER or runs.is_along_a_budget:  # nothing here could feign the first
             return ""
+        may_be_stuck = runs.is_an_estimator or runs.setting("init") == "truth"
+        if fit.convergence.check == "movement" and may_be_stuck and not runs.has_a_forecast:
+            return "with no exact limit and no forecast, a run that is stuck could give this slope"
         if "unidentified" in fit.group.theory and fit.convergence.check == "none":
             return "with no identified limit to compare with, a run that is stuck could give this slope"
         return self._of_other_basins(fit)
+
+    def notes(self, fit: Fit) -> list[str]:
+        if fit.of in EXACT_ERRORS or not Runs(fit.group).has_steady_noise:
+            return []
+        return [
+            "the noise of the chains or the batches falls with n like the sampling error, so it raises "
+            "the constant and leaves the rate"
+        ]
 
     def alerts(self, fit: Fit) -> list[str]:
         alerts = [group_doubt(fit.group), self._of_other_basins(fit)]

@@ -35,13 +35,15 @@ from cdrate.store.attributes import Json
 
 NOISY_ITERATE = 1.5  # the last iterate's distance from the limit, over the average's
 NOISE_ALLOWED = 1.5  # times its predicted RMS
+NOISE_ERRORS = 3  # and this over the root of the number of runs
+BUDGETS = ("site_updates", "steps")
 STUCK_BIAS = 0.5  # of the scatter over seeds, which a consistent estimator's bias is far below
 BIAS_ERRORS = 4  # standard errors of the centre, allowed for
 
 
 def convergence(fit: Fit) -> Convergence:
     runs = Runs(fit.group)
-    if "unidentified" in fit.group.theory:
+    if "unidentified" in fit.group.theory or runs.is_along_a_budget:
         return Convergence.unchecked(runs.group)
     has_runs = np.count_nonzero(~np.isnan(fit.values), axis=1) > 0
     with np.errstate(all="ignore"):
@@ -115,10 +117,25 @@ class Runs:
         return np.array([entry.get("converges") is False for entry in self.expected])
 
     @property
+    def is_along_a_budget(self) -> bool:
+        """Whether the runs' length is what varies, so that being short is the subject and no fault."""
+        return self.group.source.along in BUDGETS
+
+    @property
     def has_steady_noise(self) -> bool:
-        """Whether mini-batches leave the same share of noise at every n."""
-        by_n = self.group.theory.get("by_n", []) if self.group.source.along == "n" else []
-        return self.method.resamples and causes.noise_keeps_pace(by_n)
+        """Whether the chains or the batches leave much noise, but the same share at every n."""
+        return self.group.source.along == "n" and any("noisy" in entry for entry in self.expected)
+
+    def allowance(self, scale: Floats) -> Floats:
+        """Return by what factor a gap may exceed the usual one, for the noise of runs that theory says converge."""
+        noise = [
+            entry.get("noise") or 0.0
+            if entry.get("converges") and (self.has_steady_noise or "noisy" not in entry)
+            else 0.0
+            for entry in self.expected
+        ]
+        allowed = NOISE_ALLOWED + NOISE_ERRORS / np.sqrt(self.group.done.sum(axis=1))
+        return np.hypot(1, np.nan_to_num(allowed * noise / scale) / CONVERGED_WITHIN)
 
     @cached_property
     def in_other_basins(self) -> Mask:
@@ -175,9 +192,7 @@ def _by_limit(fit: Fit, runs: Runs) -> Convergence:
     is_euclidean = fit.of in ("delta", "delta_last") and fit.loss in (None, EUCLIDEAN, SQUARED)
     if not is_euclidean and runs.has(TRUTH, "theta_limit"):
         ratios = np.fmax(ratios, _in_own_units(runs))
-    if runs.has_steady_noise:  # it adds to the constant, and leaves the rate
-        noise = np.array([entry.get("noise", 0.0) for entry in runs.expected])
-        ratios /= np.hypot(1, NOISE_ALLOWED * np.nan_to_num(noise / scale) / CONVERGED_WITHIN)
+    ratios /= runs.allowance(scale)
     known = np.count_nonzero(~np.isnan(limits), axis=1)
     has_too_few = known < (group.done & ~runs.in_other_basins).sum(axis=1) / 2
     ratios[has_too_few | np.isinf(scale)] = np.nan
@@ -210,9 +225,9 @@ def _of_one_pass(runs: Runs, has_runs: Mask) -> Convergence:
 def _without_limits(runs: Runs) -> Convergence:
     found = Convergence.unchecked(runs.group, "theory" if runs.has_a_forecast else "none")
     if runs.has("delta", runs.average, "movement"):
-        movement = runs.median("movement")
+        movement, spread = runs.median("movement"), _spread(runs)
         is_stuck = np.isinf(movement) | _shows_a_bias(runs)
-        ratios = np.where(is_stuck, np.inf, movement / _spread(runs))
+        ratios = np.where(is_stuck, np.inf, movement / spread / runs.allowance(spread))
         found = found._replace(check="movement", ratios=ratios)
     found.ratios[runs.will_not_converge | _mostly_frozen(runs)] = np.inf
     return found

@@ -4,8 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
+from cdrate.cd.algorithm import Algorithm
+from cdrate.cd.choosing import choose_run
+from cdrate.cd.schedules import Power
 from cdrate.experiments.grid import named
 from cdrate.experiments.parametric.mixing import DATASET_SOURCE, MIXING_Z
 from cdrate.families import Dataset, FamilyModel, Sampler
@@ -27,6 +30,8 @@ from cdrate.store.code import keyed_as_stored
 from cdrate.store.layout import Axis, Values, Variable
 
 MOST_PILOTED_SITES = 1024
+A = TypeVar("A", bound=Algorithm)
+CHOICE_DIGITS = 16
 USUAL_SWEEPS = 64  # for one datum
 MOST_STORED_STATISTICS = 2**14
 THETA_TRUE = Variable("theta_true", "true parameter", ("param",))
@@ -52,6 +57,7 @@ class Population:
     # Filled on the driver, so that workers do not repeat the pilots.
     samplers: dict[str, Sampler] = field(default_factory=dict)
     stream_code: dict[str, str] = field(default_factory=dict)  # as in a layout
+    choices: Tables = field(default_factory=dict)  # the same
     search_start: Floats | None = None  # for the closest point, where the study gives one
 
     @classmethod
@@ -191,6 +197,23 @@ class Population:
         if classes.phi.size > MOST_STORED_STATISTICS:
             return {}
         return {"classes": {"phi": classes.phi, "log_carrier": classes.log_carrier}}
+
+    def settled(self, algorithm: A, truth: str, n: int) -> A:
+        """Return the algorithm with any open run chosen, or as it was chosen before."""
+        if not algorithm.is_open:
+            return algorithm
+        key = digest(
+            self.fixed,
+            None if self.outside else self.truths[truth].tolist(),
+            n,
+            algorithm.described(),
+        )[:CHOICE_DIGITS]
+        if key not in self.choices:
+            run = choose_run(algorithm, self.sampler(truth), n)
+            schedule = None if algorithm.schedule else run.schedule.significant()
+            self.choices[key] = {"steps": run.steps, "schedule": schedule}
+        choice = self.choices[key]
+        return algorithm.closed(choice["steps"], algorithm.schedule or Power(**choice["schedule"]))
 
     def keyed(self, settings: Any) -> Any:
         """Return settings as they key a stream."""

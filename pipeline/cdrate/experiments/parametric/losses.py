@@ -20,6 +20,7 @@ from cdrate.rates.loss import Loss, measured_order
 from cdrate.rates.options import LossArgument
 from cdrate.rates.statistics import MEDIAN
 from cdrate.store.attributes import Description, Json
+from cdrate.store.restoring import is_joined
 
 if TYPE_CHECKING:
     from cdrate.families.divergences import Divergences
@@ -85,8 +86,9 @@ def _lacking(group: Group) -> Mask:
 
 
 def estimates_in(group: Group, name: str) -> Floats:
-    """(along, seed, parameter), with zero for a parameter that a cell's model lacks."""
+    """(along, seed, parameter), with zero for a parameter that a cell's model lacks, and NaN for no estimate."""
     values = group.values(name)
+    values[np.isinf(values)] = np.nan
     return np.where(_lacking(group), 0.0, values) if group.has(TRUTH) else values
 
 
@@ -137,6 +139,11 @@ def _divergences(dataset: xr.Dataset) -> "Divergences":
         )
     if not has_all_parameters(dataset):
         raise InputError("a loss between laws needs a store's attributes, and all its parameters")
+    if layout is not None and is_joined(dataset, layout):
+        raise InputError(
+            "a loss between laws needs each study's model, and joined results keep only the first; "
+            "fit each study before joining"
+        )
     if "classes" in about.theory:
         stored = about.theory["classes"]
         return Classes(np.array(stored["phi"]), np.array(stored["log_carrier"]))

@@ -22,7 +22,7 @@ from cdrate.families.reading import RandomTheta, size_keys, swept_keys
 from cdrate.foundation.arrays import Array
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import SettingError, Tables, under
-from cdrate.inputs.settings.section import table_in
+from cdrate.inputs.settings.section import Problem, reworded, table_in
 from cdrate.inputs.settings.values import as_list
 from cdrate.rates.groups import label_text
 from cdrate.store.attributes import Json
@@ -36,8 +36,7 @@ Result = TypeVar("Result", Outcome, Outcomes)
 
 def read_with_sizes(read: Reader, tables: Tables, root_seed: int, folder: Path) -> Reading:
     """`read` reads a study of one size."""
-    model = table_in(tables, "model")
-    grid = table_in(tables, "grid")
+    model, grid = (table_in(tables, name, required=False) for name in ("model", "grid"))
     names = [name for name in swept_keys(model) if name in grid]
     if not names:
         return read(tables, root_seed, folder)
@@ -55,18 +54,18 @@ def read_with_sizes(read: Reader, tables: Tables, root_seed: int, folder: Path) 
     readings = {}
     for sizes in itertools.product(*(axis.labels for axis in axes)):
         one = model | dict(zip(names, sizes, strict=True))
-        try:
+        with reworded(partial(_at_sizes, _text(names, sizes))):
             readings[sizes] = read(tables | {"model": one, "grid": rest}, root_seed, folder)
-        except SettingError as error:
-            raise SettingError(error.key, f"with {_text(names, sizes)}, {error.problem}") from None
     given = table_in(tables, "truths") if "truths" in tables else {"theta": model["theta"]}
     truths = {label: _as_given(theta) for label, theta in given.items()}
     sweep = SizeSweep(
         tuple(axes), readings, truths, {"beta": as_beta(model["beta"])} if "beta" in model else {}
     )
-    return Reading(
-        partial(SizedExperiment, sweep), sweep.resolved, sweep.predict, population=sweep.population
-    )
+    return Reading(sweep.build, sweep.resolved, sweep.predict, population=sweep.population)
+
+
+def _at_sizes(sizes: str, key: str, problem: str) -> Problem:
+    return key, f"with {sizes}, {problem}"
 
 
 def _size_axis(name: str, model: Tables, given: object) -> Axis:
@@ -116,6 +115,9 @@ class SizeSweep:
         grid = {axis.name: list(axis.labels) for axis in self.axes} | tables["grid"]
         return tables | model_tables(fixed, self.truths, "truths" in tables) | {"grid": grid}
 
+    def build(self) -> "SizedExperiment":
+        return SizedExperiment(self, {sizes: each.build() for sizes, each in self.readings.items()})
+
     def population(self, labels: Point) -> Population:
         reading = self.readings[tuple(labels[name] for name in self.names)]
         assert reading.population is not None
@@ -144,9 +146,10 @@ class SizeSweep:
 class SizedExperiment(Experiment):
     """Each cell holds its own theta_true. Parameters that its model lacks are NaN."""
 
-    def __init__(self, sweep: SizeSweep) -> None:
+    def __init__(self, sweep: SizeSweep, parts: dict[Sizes, Experiment]) -> None:
+        self.sweep = replace(sweep, readings={})  # which need not travel to the workers
         self.names = sweep.names
-        self.parts = {sizes: reading.build() for sizes, reading in sweep.readings.items()}
+        self.parts = parts
         self.runs_alone = any(part.runs_alone for part in self.parts.values())
         self.may_run_in_driver = all(part.may_run_in_driver for part in self.parts.values())
         self.user_files = next(iter(self.parts.values())).user_files
@@ -159,19 +162,32 @@ class SizedExperiment(Experiment):
             for axis in largest.axes
         ]
         variables = {variable.name: variable for layout in layouts for variable in layout.variables}
-        parameters = largest.axis(PARAMETER)
+        inner = {
+            axis.name: max((each.axis(axis.name) for each in layouts), key=len)
+            for axis in largest.inner
+        }
         if _parameters_follow(largest.fixed["model"], self.names):
             # Positions in place of names, so that a larger size can be added later.
-            parameters = Axis(PARAMETER, "position in theta", list(range(len(parameters))))
+            inner[PARAMETER] = Axis(
+                PARAMETER, "position in theta", list(range(len(inner[PARAMETER])))
+            )
         self.layout = replace(
             largest,
             fixed=largest.fixed | {"model": sweep.without_sizes(largest.fixed["model"])},
             axes=(*sweep.axes, *axes),
-            inner=tuple(parameters if axis.name == PARAMETER else axis for axis in largest.inner),
+            inner=tuple(inner.values()),
             variables=(THETA_TRUE, *variables.values()),
             spelled_out={},
+            choices={key: run for layout in layouts for key, run in layout.choices.items()},
         )
         check_size(self.layout.axes)
+
+    def settled(self, choices: Json) -> Self:
+        parts = {}
+        for sizes, part in self.parts.items():
+            with reworded(partial(_at_sizes, _text(self.names, sizes))):
+                parts[sizes] = part.settled(choices)
+        return type(self)(self.sweep, parts)
 
     def with_stream_code(self, stream_code: dict[str, str]) -> Self:
         keyed = super().with_stream_code(stream_code)
@@ -229,10 +245,11 @@ class SizedExperiment(Experiment):
         """`seeds` is the shape of the leading axis that several seeds' values have."""
         truth = part.layout.axis("truth").meaning(point["truth"])
         values = outcome.values | {THETA_TRUE.name: np.broadcast_to(truth, (*seeds, len(truth)))}
-        lacking = np.full((*seeds, len(self.layout.axis(PARAMETER)) - len(truth)), np.nan)
         for variable in self.layout.variables:
-            if variable.dims == (PARAMETER,) and variable.name in values:
-                values[variable.name] = np.concatenate([values[variable.name], lacking], axis=-1)
+            if variable.dims and variable.name in values:
+                own, padded = values[variable.name], self.layout.blank(variable, seeds)
+                padded[..., : own.shape[-1]] = own
+                values[variable.name] = padded
         return outcome._replace(values=values)
 
 

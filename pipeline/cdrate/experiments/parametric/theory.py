@@ -1,15 +1,21 @@
 """What the kinds that estimate theta keep of theory, and the n^(-1/2) rate that it predicts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cdrate.cd.theory.records import GroupTheory, Theory
 from cdrate.experiments.parametric.losses import TO_TARGET, off_target
 from cdrate.foundation.normal import ROOT_N
+from cdrate.foundation.wording import either
 from cdrate.rates.fit import Fit
+from cdrate.rates.groups import label_text
 from cdrate.rates.verdict import MATCHES, SLOWER
 from cdrate.store.layout import Layout, NoDefault
+
+if TYPE_CHECKING:
+    from cdrate.cd.run.settings import RunSettings
 
 THEOREM_BOUND = -1 / 3
 # These would be read as evidence about the theorem.
@@ -30,6 +36,24 @@ LOCAL_ESTIMATES = (
 def predicted_sizes(every: Sequence[int], follows_n: bool) -> list[int]:
     most = MOST_FOLLOWING_SIZES if follows_n else MOST_SIZES
     return [every[at] for at in np.unique(np.linspace(0, len(every) - 1, most).round().astype(int))]
+
+
+def chosen_text(by_size: "Mapping[int, RunSettings]") -> str:
+    sizes: dict[str, list[str]] = {}
+    for n, run in by_size.items():
+        sizes.setdefault(f"{run.steps:,} steps (burn-in {run.burn_in:,})", []).append(f"{n:,}")
+    runs = ", ".join(f"{run} at n = {either(where)}" for run, where in sizes.items())
+    formulas = dict.fromkeys(run.schedule.formula() for run in by_size.values())
+    return f"eta_t = {', then '.join(formulas)}; {runs}"
+
+
+def chosen_runs(groups: Iterable[Mapping[str, Any]], dims: Sequence[str]) -> list[str]:
+    """Return a line for each group whose runs cdrate chose."""
+    lines = []
+    for group in (each for each in groups if "chosen" in each):
+        varying = {name: label for name, label in group["key"].items() if name in dims}
+        lines.append(": ".join(filter(None, [label_text(varying), group["chosen"]])))
+    return lines
 
 
 def merged_theory(old: Theory, new: Theory, layout: Layout) -> Theory:

@@ -3,8 +3,9 @@
 import contextlib
 import difflib
 import functools
+import itertools
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
@@ -16,29 +17,50 @@ MISSPELLING_SIMILARITY = 0.75
 S = TypeVar("S", bound="Section")
 # A user's table of keys and values, before it is validated.
 Tables = dict[str, Any]
+Problem = tuple[str, str]  # a key, and what is wrong with it
+MOST_LISTED = 20
 
 
 class SettingError(InputError):
-    """A problem with one key. `under` and `from_source` add the rest of its address."""
+    """A problem with one key, and any further ones. `under` and `from_source` add the rest of an address."""
 
-    def __init__(self, key: str, problem: str) -> None:
-        super().__init__(f"{key}: {problem}" if key else problem)
-        self.key = key
-        self.problem = problem
+    def __init__(self, key: str, problem: str, *further: Problem) -> None:
+        self.problems = list(dict.fromkeys([(key, problem), *further]))
+        lines = [": ".join(filter(None, each)) for each in self.problems]
+        listed = "".join(f"\n- {line}" for line in lines[:MOST_LISTED])
+        super().__init__(f"there are {len(lines)} mistakes:{listed}" if lines[1:] else lines[0])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SettingError, (self.key, self.problem)
+        return SettingError, (*self.problems[0], *self.problems[1:])
 
 
 @contextlib.contextmanager
-def under(key: str) -> Iterator[None]:
-    """Prefix the key of any problem found inside."""
+def reworded(change: Callable[[str, str], Problem]) -> Iterator[None]:
+    """Change the key and the text of each problem found inside."""
     try:
         yield
-    except SettingError as error:
-        raise SettingError(".".join(filter(None, (key, error.key))), error.problem) from None
     except InputError as error:
-        raise SettingError(key, str(error)) from None
+        problems = error.problems if isinstance(error, SettingError) else [("", str(error))]
+        first, *further = itertools.starmap(change, problems)
+        raise SettingError(*first, *further) from None
+
+
+def under(key: str) -> contextlib.AbstractContextManager[None]:
+    """Prefix the key of any problem found inside."""
+    return reworded(lambda rest, problem: (".".join(filter(None, (key, rest))), problem))
+
+
+def together(*readers: Callable[[], Any]) -> list[Any]:
+    """Return what each reads, or raise the problems of all of them."""
+    results, problems = [], []
+    for read in readers:
+        try:
+            results.append(read())
+        except SettingError as error:
+            problems += error.problems
+    if problems:
+        raise SettingError(*problems[0], *problems[1:])
+    return results
 
 
 @contextlib.contextmanager
@@ -51,19 +73,23 @@ def from_source(source: str) -> Iterator[None]:
 
 def check_keys(table: Mapping[Any, Any], allowed: Iterable[str]) -> None:
     allowed = list(allowed)
-    for key in table:
-        if key not in allowed:
-            raise SettingError(show_key(key), f"unknown key; {suggestion(key, allowed)}")
+    unknown = [key for key in table if key not in allowed]
+    problems = [(show_key(key), f"unknown key; {suggestion(key, allowed)}") for key in unknown]
+    if problems:
+        raise SettingError(*problems[0], *problems[1:])
+
+
+def _misspelling(key: str, others: Iterable[object]) -> str:
+    near = difflib.get_close_matches(key, list(map(str, others)), 1, MISSPELLING_SIMILARITY)
+    return "".join(near)
 
 
 def take(table: Tables, key: str, example: str) -> Any:
     """Remove and return a required key, from a table whose other keys depend on it."""
     if key in table:
         return table.pop(key)
-    others = [str(other) for other in table]
-    near = difflib.get_close_matches(key, others, n=1, cutoff=MISSPELLING_SIMILARITY)
-    if near:
-        raise SettingError(show_key(near[0]), f"unknown key; did you mean '{key}'?")
+    if near := _misspelling(key, table):
+        raise SettingError(show_key(near), f"unknown key; did you mean '{key}'?")
     raise SettingError(key, f"missing; add {example}")
 
 
@@ -78,11 +104,14 @@ class Section(BaseModel):
 
     @classmethod
     def parse(cls, table: object) -> Self:
-        """Build from a user's table, raising one SettingError for the first problem."""
         values = as_table(table)
-        check_keys(values, cls.model_fields)
-        with cls._first_problem():
-            return cls.model_validate(values)
+        known = {key: value for key, value in values.items() if key in cls.model_fields}
+
+        def validated() -> Section:
+            with cls._problems(unknown=values.keys() - known):
+                return cls.model_validate(known)
+
+        return together(lambda: check_keys(values, cls.model_fields), validated)[1]
 
     @classmethod
     def of_arguments(cls, **arguments: object) -> Self:
@@ -92,24 +121,30 @@ class Section(BaseModel):
     @classmethod
     def parse_value(cls, key: str, value: object) -> Any:
         """One value of one field."""
-        with cls._first_problem():
+        with cls._problems():
             return _validator(cls, key).validate_python(value)
 
     @classmethod
     @contextlib.contextmanager
-    def _first_problem(cls) -> Iterator[None]:
+    def _problems(cls, unknown: Iterable[object] = ()) -> Iterator[None]:
+        """Put pydantic's errors into our words. A key that is misspelt is not also said to be missing."""
+
+        def report(error: Mapping[str, Any]) -> None:
+            key = ".".join(part for part in error["loc"] if isinstance(part, str))
+            if error["type"] != "missing":
+                cause = error.get("ctx", {}).get("error")
+                with under(key):
+                    raise (
+                        cause if isinstance(cause, InputError) else InputError(error["msg"].lower())
+                    )
+            if not _misspelling(key, unknown):
+                examples = cls.model_fields[key].examples or ["this key"]
+                raise SettingError(key, f"missing; add {examples[0]}")
+
         try:
             yield
         except ValidationError as errors:
-            first = errors.errors()[0]
-            key = ".".join(part for part in first["loc"] if isinstance(part, str))
-            if first["type"] == "missing":
-                examples = cls.model_fields[key].examples or ["this key"]
-                raise SettingError(key, f"missing; add {examples[0]}") from None
-            cause = first.get("ctx", {}).get("error")
-            problem = cause if isinstance(cause, InputError) else InputError(first["msg"].lower())
-            with under(key):
-                raise problem from None
+            together(*(functools.partial(report, error) for error in errors.errors()))
 
     def significant(self) -> Tables:
         """The settings as stores and random streams know them.

@@ -74,8 +74,9 @@ class CdClaim(ParametricClaim):
         return sandwich_law(theory) if theory.get("sandwich") and "obstacle" not in theory else None
 
     def prediction(self, fit: Fit) -> Prediction | None:
-        law = self.scaled_law(fit)
-        if law:
+        if fit.of not in EXACT_ERRORS and Runs(fit.group).has_steady_noise:
+            return None
+        if law := self.scaled_law(fit):
             return predicted_line(fit, law)
         return _curve_of(fit) if _is_curved(fit) else None
 
@@ -83,15 +84,6 @@ class CdClaim(ParametricClaim):
         group = fit.group
         if objection := self.shared_objection(fit, verdict):
             return objection
-        check = fit.convergence.check
-        no_theory = not any("converges" in entry for entry in group.theory.get("by_n", []))
-        if (
-            check == "movement"
-            and group.setting("init") == "truth"
-            and no_theory
-            and fit.along == "n"
-        ):
-            return "runs that start at the truth can look converged when stuck, and nothing here can tell"
         if _obstacle(fit) or verdict not in AGAINST_ROOT_N:
             return _obstacle(fit)
         has_limit_law = fit.of in ESTIMATES and not Runs(group).method.is_one_pass
@@ -105,7 +97,7 @@ class CdClaim(ParametricClaim):
 
     def notes(self, fit: Fit) -> list[str]:
         group = fit.group.cell
-        notes = []
+        notes = super().notes(fit)
         if fit.convergence.check == "movement":
             notes.append(
                 "with no exact limit, convergence was judged from theory and from how far runs still "
@@ -115,11 +107,6 @@ class CdClaim(ParametricClaim):
             notes.append(
                 "`delta` is the largest error over the second half of a single pass, which has no limit; "
                 'loss = "euclidean" gives the error at its end'
-            )
-        if fit.of not in EXACT_ERRORS and Runs(group).has_steady_noise:
-            notes.append(
-                "the noise of the batches falls with n like the sampling error, so it adds to the "
-                "constant and leaves the rate"
             )
         status = f"{fit.of.removeprefix('delta_')}_status"
         return notes + self.reasons_for_no_estimate(fit, status, REASONS)

@@ -14,19 +14,14 @@ from cdrate.experiments.cd.results.theory_tables import theory_tables
 from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
 from cdrate.experiments.parametric.efficiency import efficiency_sheets, measured_efficiency
 from cdrate.experiments.parametric.model_text import model_text
+from cdrate.experiments.parametric.view import ParametricView
 from cdrate.rates.fitting import fits_of
-from cdrate.rates.groups import Group, groups_of
 from cdrate.rates.options import FitOptions
-from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table
 from cdrate.reporting.view import Measured, Sheet, TableMakers
 
 
-class CdView(RateView):
-    @cached_property
-    def groups(self) -> list[Group]:
-        return groups_of(self.dataset, "delta", "n")
-
+class CdView(ParametricView):
     def table_makers(self) -> TableMakers:
         makers = super().table_makers()
         makers |= {"bias": self._bias, "exceedance": self._exceedance, "split": self._split}
@@ -140,7 +135,7 @@ class CdView(RateView):
         settings = [
             f"{name} = {value}"
             for name, value in self.about.study["cd"].items()
-            if value and value != idle.get(name)
+            if value and value not in (idle.get(name), "auto")
         ]
         sweeps = [
             f"{dim} in {{{', '.join(map(str, dataset[dim].values))}}}"

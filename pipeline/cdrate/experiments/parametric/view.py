@@ -1,0 +1,117 @@
+"""What the views of both kinds of study share: the runs that cdrate chose, and what a budget buys."""
+
+from functools import cached_property
+
+import numpy as np
+
+from cdrate.experiments.parametric.theory import chosen_runs
+from cdrate.foundation.wording import either
+from cdrate.rates.fit import Fit
+from cdrate.rates.fitting import fits_of, stated_options
+from cdrate.rates.frames import curve_table
+from cdrate.rates.groups import Group, groups_of, label_text
+from cdrate.rates.options import FitOptions
+from cdrate.reporting.look import Look
+from cdrate.reporting.rate_view import RateView
+from cdrate.reporting.tables import Table
+from cdrate.reporting.view import Measured, Sheet, TableMakers
+
+BUDGET = "site_updates"
+MOST_QUOTED = 6
+
+
+class ParametricView(RateView):
+    @cached_property
+    def groups(self) -> list[Group]:
+        return groups_of(self.dataset, "delta", "n")
+
+    @property
+    def _sweeps_budgets(self) -> bool:
+        return BUDGET in self.dataset.dims and self.dataset[BUDGET].dtype.kind in "iuf"
+
+    def _along_the_budget(self, best_over: list[str] | None = None) -> list[Fit]:
+        """Return the error at each budget. One that is fixed, or follows n, is shown along n."""
+        stated = stated_options(self.dataset)
+        options = FitOptions(
+            of=["delta"],
+            along=[BUDGET if self._sweeps_budgets else "n"],
+            statistic=self.options.statistic or stated.statistic,
+            loss=self.options.loss or stated.loss,
+            best_over=best_over,
+        )
+        return fits_of(self.dataset, self.claim, options, stated=FitOptions())
+
+    @cached_property
+    def _best(self) -> list[Fit]:
+        """The best m at each budget, for the runs that have both."""
+        has_a_budget = BUDGET in self.dataset.dims or self.about.setting(BUDGET) is not None
+        if not has_a_budget or self.dataset.sizes.get("m", 1) == 1 or "delta" not in self.dataset:
+            return []
+        fits = self._along_the_budget(best_over=["m"])
+        return [
+            fit
+            for fit in fits
+            if fit.group.has("movement") and np.isfinite(fit.group.values("movement")).any()
+        ]
+
+    def headline(self) -> list[str]:
+        """A study of budgets is not told that its short runs have no rate."""
+        if not self._best or self.options.along:
+            return super().headline()
+        sentences = [_best_text(fit) for fit in self._best[:MOST_QUOTED]]
+        if self._best[MOST_QUOTED:]:
+            sentences.append("The table `budget` has the other groups.")
+        return sentences if self._sweeps_budgets else sentences + super().headline()
+
+    def overview(self) -> Table:
+        return self._budget() if self._best and not self.options.along else super().overview()
+
+    def table_makers(self) -> TableMakers:
+        return super().table_makers() | ({"budget": self._budget} if self._best else {})
+
+    def _budget(self) -> Table:
+        frame = curve_table(self._best)
+        frame = frame[[*frame.loc[:, :"runs"], "value", "low", "high", "best", "tied"]]
+        shown = frame.drop(columns=["low", "high"])
+        caption = (
+            f"The least {self._best[0].statistic.in_words} error over m at equal cost, with its interval. "
+            "`tied` lists the values of m that cannot be told from the best on the same datasets."
+        )
+        return Table("budget", "The best m for a budget", caption, frame, shown)
+
+    def sheets(self) -> list[Sheet]:
+        from cdrate.reporting.setting_plots import setting_sheets
+
+        if not self._sweeps_budgets or "delta" not in self.dataset:
+            return super().sheets()
+        fits = self._along_the_budget()
+        found = [
+            Measured(fit.group.labels | {BUDGET: budget}, fit.curve.point(at))
+            for fit in fits
+            for at, budget in enumerate(fit.curve.x.tolist())
+        ]
+
+        def axis_label(look: Look) -> str:
+            first = fits[0]
+            error = f"{first.loss.name} loss" if first.loss else look.text("delta")
+            return f"{first.statistic.in_words} {error}"
+
+        caption = "Each run makes the steps that its budget pays for. Bars are 95% intervals."
+        sheets = setting_sheets("error", "Error", caption, found, axis_label, is_log=True)
+        return [each for each in sheets if each.name.endswith(BUDGET)] + super().sheets()
+
+    def methods(self) -> str:
+        dims = list(self.groups[0].index)
+        chosen = "; ".join(chosen_runs((group.theory for group in self.groups), dims))
+        lead = f"The runs were chosen beforehand, for each n ({chosen}). " if chosen else ""
+        return lead + super().methods()
+
+
+def _best_text(fit: Fit) -> str:
+    assert fit.tuning is not None
+    places: dict[object, list[str]] = {}
+    for x, best, tied in zip(fit.curve.x, fit.tuning.best, fit.tuning.tied, strict=True):
+        places.setdefault(f"{best} (tied with {tied})" if tied else best, []).append(f"{x:g}")
+    answers = [f"{best} at {fit.along} = {either(where)}" for best, where in places.items()]
+    subject = f"For {label_text(fit.group.labels)}, the" if fit.group.labels else "The"
+    return f"{subject} best m at equal cost is {'; '.join(answers)}."
