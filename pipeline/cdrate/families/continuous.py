@@ -1,6 +1,6 @@
 """What the families on real numbers share."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,14 @@ class ContinuousModel(ContinuousSites, FamilyModel):
     @property
     def redraw(self) -> Redraw | None:
         return None
+
+    @property
+    def usual_kernel(self) -> str | dict[str, Any]:
+        """Without conditionals it is a random walk, whose spread is a third of any interval, or else 1."""
+        low, high = self.bounds
+        spread = (high - low) / 3 if np.isfinite(high - low) else 1.0
+        walk = {"kind": "random-walk", "step": float(f"{spread**2 / 2:.2g}")}
+        return walk if self.redraw is None else super().usual_kernel
 
     def law(self, theta: Floats) -> Dataset | None:
         return None

@@ -33,7 +33,10 @@ class FamilyModel(Section):
     # How users may lay out their data: one row an observation, or also as graphs or grids.
     layouts: ClassVar[tuple[str, ...]] = ("rows",)
 
-    usual_kernel: ClassVar[str] = "gibbs-random"
+    @property
+    def usual_kernel(self) -> str | dict[str, Any]:
+        """As a study would name it."""
+        return "gibbs-random"
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

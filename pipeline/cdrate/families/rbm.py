@@ -31,9 +31,12 @@ class Rbm(HiddenUnits, DiscreteModel):
 
     family = "rbm"
     layouts = ()
-    usual_kernel = "gibbs-block"
     visible: Annotated[int, whole(1, 512)]
     hidden: Annotated[int, whole(1, 256)]
+
+    @property
+    def usual_kernel(self) -> str:
+        return "gibbs-block"
 
     @property
     def site_values(self) -> list[tuple[float, ...]]:

@@ -75,8 +75,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     )
     if population.model.default_start.any() and "init" not in grid_table:
         cd_table.setdefault("init", "default")
-    has_a_kernel = "kernel" in grid_table or "kernels" in tables
-    if population.model.latent and not has_a_kernel:
+    if "kernel" not in grid_table and "kernels" not in tables:
         cd_table.setdefault("kernel", population.model.usual_kernel)
     model = population.model
     readers: dict[str, tuple[Any, Collection[str]]] = {

@@ -229,6 +229,8 @@ class EstimatorsExperiment(Experiment):
             values = self._values(row, dataset, estimate_of(run), seconds) | fitter.progress(
                 dataset, run
             )
+            if "site_updates" in row:  # it is a dimension
+                del values["site_updates"]
             if values.pop(OTHER_BASIN, False):
                 values["estimate_status"] = list(OUTCOMES).index(OTHER_BASIN)
             outcomes.append(Outcome(values, DIVERGED if run.diverged else OK))

@@ -32,7 +32,7 @@ class ParametricView(RateView):
     def _along_the_budget(self, best_over: list[str] | None = None) -> list[Fit]:
         """Return the error at each budget. One that is fixed, or follows n, is shown along n."""
         stated = stated_options(self.dataset)
-        options = FitOptions(
+        options = FitOptions.of_arguments(
             of=["delta"],
             along=[BUDGET if self._sweeps_budgets else "n"],
             statistic=self.options.statistic or stated.statistic,
