@@ -32,7 +32,7 @@ def study_behind(dataset: xr.Dataset) -> Description:
     if is_joined(dataset, about.layout):
         raise InputError(
             "these results were joined from several studies, and describe only the first; report on "
-            "each, or use `plot` and `table`, which state no methods"
+            "each, or draw their figures and tables, which state no methods"
         )
     study = copy.deepcopy(about.study)
     tables = stored_kind(about.layout.experiment).tables

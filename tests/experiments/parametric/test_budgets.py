@@ -31,7 +31,7 @@ def test_a_budget_gives_the_best_m_and_no_objection(store, tmp_path, tables):
     assert "converged" not in sentences
     fits = cdrate.fit_rate(ds, "delta", along="site_updates")
     assert "not-converged" not in set(fits.verdict)
-    assert "error-site_updates" in {path.stem for path in cdrate.plot(ds, tmp_path)}
+    assert "error-site_updates" in {path.stem for path in cdrate.save_figures(ds, tmp_path)}
 
 
 def test_a_swept_entry_is_the_entry_with_those_settings(tmp_path):
