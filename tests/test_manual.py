@@ -79,8 +79,10 @@ def test_shipped_studies(path, cli, shared_workers, tmp_path):
     study = tomllib.loads(path.read_text())
     study["grid"]["seeds"] = 1
     if "function" in study:
-        sizes = "n" if "n" in study["grid"] else "h"
-        study["grid"][sizes] = study["grid"][sizes][:1]
+        for sizes in {"n", "h"} & set(study["grid"]):
+            study["grid"][sizes] = study["grid"][sizes][:1]
+    elif "site_updates" in study["grid"]:
+        study["grid"]["site_updates"] = study["grid"]["site_updates"][:1]
     elif "cd" in study:
         study["grid"]["n"] = study["grid"]["n"][:2][-1:]
         study["cd"] |= {"steps": 20} | ({"burn_in": 10} if "burn_in" in study["cd"] else {})

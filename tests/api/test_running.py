@@ -8,11 +8,12 @@ import pytest
 import cdrate
 from builders import REPOSITORY, experiment_of, run, same_cells, study
 from cdrate.cd.methods import FULL_BATCH
+from cdrate.cd.theory import forecast
 from cdrate.cd.theory.autoschedule import auto_schedule
 from cdrate.engine import batching, hosting, serial
 from cdrate.engine.batch import Computation, Pacing
 from cdrate.engine.committing import StoredJob
-from cdrate.experiments.cd import limit_laws
+from cdrate.experiments.cd import predictions
 from cdrate.families import Fvbm, Sampler
 from cdrate.foundation.streams import stream
 from cdrate.kernels import KERNELS
@@ -78,9 +79,9 @@ def test_a_users_code_never_runs_its_cells_in_the_driver_unasked():
 
 def test_stored_theory_serves_until_the_study_changes(store, client, monkeypatch):
     predicted = []
-    predict = limit_laws.predict
+    predict = predictions.predict
     monkeypatch.setattr(
-        limit_laws, "predict", lambda design: predicted.append(design) or predict(design)
+        predictions, "predict", lambda design: predicted.append(design) or predict(design)
     )
     for changes, count in (({}, 1), ({}, 1), ({"grid__seeds": 6}, 1), ({"grid__m": [2, 3]}, 2)):
         with pytest.warns(cdrate.CdrateWarning, match="seeds|values of n") as warned:
@@ -117,7 +118,7 @@ def test_a_plan_of_a_huge_lattice_says_what_it_skipped(store, monkeypatch):
     lattice = {"family": "ising", "rows": 64, "cols": 64, "theta": [0.0, 0.6]}
     plan = cdrate.plan(study(model=lattice, grid__n=[10, 100]), store)
     said = " ".join(plan["warnings"])
-    assert plan["cpu_seconds"] > 1 and "limit_laws were skipped" in said and "a guess" in said
+    assert plan["cpu_seconds"] > 1 and "predictions were skipped" in said and "a guess" in said
 
 
 @pytest.mark.parametrize(
@@ -125,7 +126,7 @@ def test_a_plan_of_a_huge_lattice_says_what_it_skipped(store, monkeypatch):
 )
 def test_theory_past_its_budget_says_so_and_gives_no_rough_number(budget, missing, monkeypatch):
     assert missing in cdrate.theory(study())["groups"][0]
-    monkeypatch.setattr(limit_laws, budget, 0.0)
+    monkeypatch.setattr(forecast, budget, 0.0)
     theory = cdrate.theory(study())
     (group,) = theory["groups"]
     assert missing not in group and not any("floor" in entry for entry in group["by_n"])

@@ -143,7 +143,7 @@ def test_a_users_gradient_reports_its_own_cost(run_here):
         ({"method": "online", "steps": 5}, "one pass ends with the data"),
         ({"method": "epochs", "steps": 5}, "batch: missing"),
         ({"batch": 5, "steps": 5}, "no method here reads batches"),
-        ({"method": own_cd, "site_updates": 1e6}, "not known beforehand"),
+        ({"method": "exact", "site_updates": 1e6}, "updates no site"),
         ({"site_updates": 1e6, "steps": 5}, "keep one of the two"),
     ],
 )

@@ -37,7 +37,7 @@ def test_the_starter_study_from_init_to_status(cli, scheduler, tmp_path):
         cli("init")
     plan = json.loads(cli("plan", "study.toml", "--json").stdout)
     assert (
-        (plan["to_do"], plan["done"]) == (1000, 0)
+        (plan["to_do"], plan["done"]) == (500, 0)
         and plan["cpu_seconds"] > 0
         and not (tmp_path / "results").exists()
     )
@@ -50,7 +50,7 @@ def test_the_starter_study_from_init_to_status(cli, scheduler, tmp_path):
     assert "1,000/1,000 cells" in result.stderr
     assert "1,000 done, 0 to do" in cli("plan", "study.toml").stdout
     status = json.loads(cli("status", "results/study.zarr", "--json").stdout)
-    assert (status["total"], status["done"], status["failed"]) == (1000, 1000, 0)
+    assert (status["total"], status["done"], status["failed"]) == (500, 500, 0)
 
 
 def test_a_failed_cell_gives_status_1_and_can_be_retried(cli, scheduler, tmp_path):
@@ -99,7 +99,7 @@ def test_replay(cli, rate_store, tmp_path, monkeypatch):
     with pytest.raises(cdrate.InputError, match="no n = 5"):
         cli("replay", rate_store, "n=5", *cell[1:])
     monkeypatch.setattr(
-        "cdrate.experiments.cd.experiment.keyed_stream", lambda *key: np.random.default_rng(0)
+        "cdrate.experiments.cd.cells.keyed_stream", lambda *key: np.random.default_rng(0)
     )
     monkeypatch.setattr("cdrate.engine.experiment.environment", lambda: {"numpy": "9.9"})
     result = cli("replay", rate_store, *cell)

@@ -98,7 +98,7 @@ def test_a_cd_study_of_one_n_says_what_it_found_and_fits_along_m(run, tmp_path):
 
 
 def test_an_unchecked_estimator_is_not_ranked(run):
-    rivals = {"mle": {"kind": "mle"}, "cd1": {"kind": "cd", "m": 1, "steps": 400}}
+    rivals = {"mle": {"kind": "mle"}, "cd1": {"kind": "cd", "m": 1, "steps": 40}}
     ds = run(
         experiment="estimators",
         model=ISING | {"theta": [0.1, 0.6]},

@@ -194,7 +194,7 @@ def test_a_truth_that_is_not_identified_is_pointed_to_the_divergence(run_here):
     ds = run_here(given)
     for _, fit in cdrate.fit_rate(ds, ["delta", "delta_last"]).iterrows():
         assert fit["verdict"] == "inconclusive" and 'loss = "kl"' in fit["note"]
-    fit = cdrate.fit_rate(ds, "delta", loss="kl").iloc[0]
+    fit = cdrate.fit_rate(ds, "delta", loss="kl", window="all").iloc[0]
     assert fit["slope"] < -0.4 and "not identified" not in fit["note"]
 
 

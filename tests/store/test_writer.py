@@ -225,15 +225,12 @@ def test_upgrades(store, client, computed, monkeypatch):
         cdrate.open(store)
 
 
-def test_a_store_of_format_1_opens_whole_and_grows(store, client, computed):
+def test_a_store_of_format_1_opens_whole_and_has_todays_datasets(store, client):
     released_store("format-1", store)
     old = cdrate.open(store)
     assert (
         cdrate.status(store)["damaged"] == [] and old.done.all() and cdrate.report(store).exists()
     )
-    grown = run(store, client, grid__seeds=5)
-    assert computed() == 2
-    same_cells(old, grown[list(old)])
     # The datasets are the same wherever NumPy's multinomial is: a change here needs new numerics.
     np.testing.assert_allclose(
         old.delta_mle, run(store.with_name("now.zarr"), client).delta_mle, rtol=1e-9

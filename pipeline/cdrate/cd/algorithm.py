@@ -223,7 +223,7 @@ class Algorithm(Options):
         if self.burn_in and self.burn_in_fraction:
             raise SettingError("burn_in_fraction", "burn_in is set too; keep one of the two")
         if self.site_updates and not (self.is_open or method.is_one_pass):
-            check_budget(self.budget(n), self.step_cost(model, n), n)
+            check_budget(self.budget(n) * n**self.steps_power, self.step_cost(model, n), n)
         if self.steps == AUTO and self.steps_power:
             raise SettingError("steps_power", "it multiplies a number of steps; add steps = 2000")
         if not self.is_open and self.first_averaged(steps) > steps:

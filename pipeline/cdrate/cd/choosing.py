@@ -68,7 +68,7 @@ def _paid_for(algorithm: Algorithm, sampler: Sampler, n: int) -> int:
             "site_updates",
             f'{method.name} reports no cost; let it add that of each step to memory["site_updates"]',
         )
-    check_budget(algorithm.budget(n), cost, n)
+    check_budget(algorithm.budget(n) * n**algorithm.steps_power, cost, n)
     return method.horizon(algorithm.budget(n) / cost, algorithm.steps_power, 1, n)
 
 

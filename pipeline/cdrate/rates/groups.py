@@ -16,7 +16,7 @@ from cdrate.rates.statistics import MEAN
 from cdrate.store.attributes import Description, Json
 from cdrate.store.format import ALIASES
 from cdrate.store.layout import DONE, FAILED, NAME_OF, NOT_REQUESTED, STATUS
-from cdrate.store.restoring import MODEL_HASH, is_joined, restored
+from cdrate.store.restoring import is_joined, restored
 
 WHOLE_READ_BYTES = 2**26
 
@@ -192,7 +192,6 @@ def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str) -> list[Grou
     selected = {
         str(name): coord.item() for name, coord in dataset[of].coords.items() if coord.ndim == 0
     }
-    selected.pop(MODEL_HASH, None)
     for name, alias in ALIASES.items():
         if name in dataset.coords:
             selected.pop(alias, None)  # it only repeats that label
@@ -279,6 +278,11 @@ def arranged(dataset: xr.Dataset, of: str, along: str) -> xr.Dataset:
             "the coordinate 'seed' has duplicates, and runs of one seed are not independent; "
             'keep each once with drop_duplicates("seed"), and give each job its own seeds'
         )
+    if STATUS.name in dataset:  # seeds that nothing asked for must not change the resamples
+        status = dataset[STATUS.name].variable
+        is_asked = (status != NOT_REQUESTED).any([dim for dim in status.dims if dim != "seed"])
+        if is_asked.ndim and is_asked.any() and not is_asked.all():
+            dataset = dataset.isel(seed=is_asked.values)
     return dataset if dataset.indexes[along].is_monotonic_increasing else dataset.sortby(along)
 
 

@@ -14,7 +14,6 @@ from cdrate.inputs.settings.values import suggestion
 from cdrate.reporting.tables import spreadsheet_safe
 from cdrate.store.format import ALIASES
 from cdrate.store.layout import DONE, NOT_REQUESTED, STATUS
-from cdrate.store.restoring import MODEL_HASH
 
 ENDINGS = {"csv": ".csv", "parquet": ".parquet", "netcdf": ".nc"}
 PIECE_ROWS = 2**18
@@ -94,7 +93,7 @@ def tidy_pieces(
         )
     repeats = [alias for name, alias in ALIASES.items() if name in dataset.coords]
     chosen = dataset[_with_flags(names)]
-    chosen = chosen.drop_vars([*repeats, MODEL_HASH], errors="ignore")
+    chosen = chosen.drop_vars(repeats, errors="ignore")
     dims = [*cell, *inner]
     sizes = [chosen.sizes[dim] for dim in dims]
     outer = 0  # the dimensions that are taken a label at a time

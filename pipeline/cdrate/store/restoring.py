@@ -9,13 +9,13 @@ from typing import TypeVar
 import numpy as np
 import xarray as xr
 
-from cdrate.foundation.streams import digest
 from cdrate.store.attributes import Description
-from cdrate.store.format import array_attributes
+from cdrate.store.format import ALIASES, array_attributes
 from cdrate.store.layout import (
     BOOKKEEPING,
     DONE,
     FAULT,
+    NAME_OF,
     NOT_REQUESTED,
     REASON,
     SKIPPED,
@@ -26,8 +26,6 @@ from cdrate.store.layout import (
 
 AnyData = TypeVar("AnyData", xr.Dataset, xr.DataArray)
 NUMBERS = "biuf"  # as kinds of dtype
-# A coordinate along `param`. Joined results keep that of each, though only the first one's attributes.
-MODEL_HASH = "model_hash"
 
 
 def restored(data: AnyData) -> AnyData:
@@ -55,21 +53,17 @@ def restored(data: AnyData) -> AnyData:
     return dataset
 
 
-def model_hash(layout: Layout) -> str:
-    return digest(layout.fixed.get("model"), layout.fixed.get("data"))[:8]
-
-
 def is_joined(dataset: xr.Dataset, layout: Layout) -> bool:
-    """Return whether some results may come from another study than the one in their attributes."""
-    hashes = (
-        dataset[MODEL_HASH].variable.to_numpy() if MODEL_HASH in dataset.coords else np.array([])
-    )
-    has_other_models = {each for each in np.ravel(hashes) if isinstance(each, str)} - {
-        model_hash(layout)
-    }
+    """Return whether results have a dimension of the user's own, or were selected from one.
+
+    Joined studies keep only the first one's attributes, which the others may not share.
+    """
+    axes = (*layout.axes, *layout.inner)
+    selected = {name for name, each in dataset.coords.items() if not each.ndim}
+    selected -= {name for axis in axes for name in (axis.coordinate, axis.name + NAME_OF)}
     cells = dataset[STATUS.name].dims if STATUS.name in dataset else ()
-    known = {*layout.dims, *(axis.name for axis in layout.inner)}
-    return bool(has_other_models or set(cells) - known)
+    own = {axis.name for axis in axes if axis.shown}
+    return bool({*cells, *selected} - own - set(ALIASES.values()))
 
 
 def _without_spread(dataset: xr.Dataset, layout: Layout) -> xr.Dataset:

@@ -49,7 +49,7 @@ def test_errors_that_a_boundary_caps_are_no_evidence_of_a_slower_rate(store, cli
 
 
 def test_without_limits_the_stored_theory_judges(store, client):
-    grid = {"n": SIZES, "m": 2, "seeds": 12, "init": ["truth", "mle"]}
+    grid = {"n": SIZES, "m": 2, "seeds": 40, "init": ["truth", "mle"]}
     ds = run(
         store,
         client,
@@ -202,11 +202,7 @@ def test_any_variable_carries_its_runs_verdict(rate_store):
     assert list(cdrate.fit_rate(ds, "each")["verdict"]) == list(np.repeat(stuck_then_fast, 3))
     assert list(cdrate.fit_rate(ds, "delta_last")["verdict"]) == stuck_then_fast
     assert set(cdrate.fit_rate(ds, "delta_mle", loss="sup")["verdict"]) == {"faster-than-bound"}
-    with pytest.warns(cdrate.CdrateWarning, match="bare array"):
-        assert list(cdrate.fit_rate(ds.mine.rename(None))["verdict"]) == [
-            "inconclusive",
-            "faster-than-bound",
-        ]
+    assert list(cdrate.fit_rate(ds.mine, bound="-1/3")["verdict"]) == ["inconclusive"] * 2
 
 
 def test_along_another_axis_there_is_no_bound(store, client):
@@ -265,7 +261,7 @@ def test_the_bound_is_said_to_hold_only_for_the_theorems_algorithm(
     tmp_path, changes, of, is_covered
 ):
     short = study(
-        grid__n=[100, 1000, 10_000], grid__seeds=200, cd__steps=2, cd__burn_in=1, **changes
+        grid__n=[100, 1000, 10_000], grid__seeds=600, cd__steps=2, cd__burn_in=1, **changes
     )
     ds = cdrate.run(short, tmp_path / "short.zarr", workers=0, progress=False)
     finding = " ".join(view_of(ds, of).headline())

@@ -23,7 +23,7 @@ def counted_gradient(theta, sample, model, m, rng, memory):
 @pytest.mark.parametrize(
     "tables", [{}, {"experiment": "estimators", "estimators": {"mle": "mle", "cd": "cd"}}]
 )
-def test_a_budget_gives_the_best_m_and_no_objection(store, tmp_path, tables):
+def test_a_budget_gives_the_best_m_and_no_objection(store, tables):
     ds = run(store, grid=GRID, **tables)
     assert set(cdrate.table(ds, "budget").best) == {1}  # CD-64 gets 4 to 32 steps
     sentences = " ".join(cdrate.findings(ds).sentences)
@@ -31,7 +31,7 @@ def test_a_budget_gives_the_best_m_and_no_objection(store, tmp_path, tables):
     assert "converged" not in sentences
     fits = cdrate.fit_rate(ds, "delta", along="site_updates")
     assert "not-converged" not in set(fits.verdict)
-    assert "error-site_updates" in {path.stem for path in cdrate.save_figures(ds, tmp_path)}
+    assert "budget" in cdrate.figure(ds).axes[0].get_xlabel()
 
 
 def test_a_swept_entry_is_the_entry_with_those_settings(tmp_path):

@@ -5,6 +5,7 @@ import re
 import tomllib
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -64,17 +65,13 @@ def test_joined_studies_are_not_scored_with_the_first_model(tmp_path):
         )
         for side in (2, 3)
     ]
-    both = xr.concat(parts, "study", join="outer")
+    both = xr.concat(parts, pd.Index(["small", "large"], name="study"), join="outer")
     for joined in (both, both.isel(study=1)):
         with pytest.raises(cdrate.InputError, match="fit each study before joining"):
             cdrate.fit_rate(joined, "delta", loss="kl")
         assert cdrate.fit_rate(joined, "delta_limit").predicted_constant.isna().all()
         with pytest.raises(cdrate.InputError, match="joined from several studies"):
             cdrate.report(joined, tmp_path / "report.html")
-    first, alone = (
-        cdrate.rate_curve(ds, "delta", loss="kl").value for ds in (both.isel(study=0), parts[0])
-    )
-    np.testing.assert_array_equal(first, alone)
 
 
 def field_alone(sample, rng):

@@ -134,7 +134,9 @@ class Forecasts:
         )
         for entry in record["by_n"]:
             if horizon := horizons.get(entry["n"]):
-                entry.update(horizon.at(entry["n"], tolerates_noise=keeps_pace))
+                entry.update(
+                    horizon.at(entry["n"], tolerates_noise=keeps_pace and horizon.keeps_moving)
+                )
                 if horizon.dynamics.drift is None:  # these are too rough to report
                     del entry["floor"], entry["log10_steps_needed"]
         return horizons

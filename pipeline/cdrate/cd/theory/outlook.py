@@ -179,6 +179,14 @@ class Horizon:
             entry["remedy"] = self._remedy(n, entry)
         return entry
 
+    @property
+    def keeps_moving(self) -> bool:
+        """Whether the steps that are averaged still span the slowest relaxation time."""
+        first, last = self.clock.time(
+            np.array([self.settings.first_averaged, self.settings.steps], float)
+        )
+        return bool((last - first) * self.dynamics.sandwich.rates[0] >= 1)
+
     def shares(self, n: int) -> tuple[float, float]:
         """Return what the start and what the noise leave in the average, over the sampling error."""
         dynamics = self.dynamics

@@ -32,7 +32,7 @@ def measured_efficiency(fit: Fit, reference: Fit) -> Interval:
     points = compared_sizes(fit, reference)
     if not len(points):
         return Interval(math.nan, math.nan, math.nan)
-    with np.errstate(invalid="ignore"):  # with few seeds, a replicate may have no finite log
+    with np.errstate(all="ignore"):  # with few seeds, a replicate may have no finite log
         ratios = np.exp(2 * (reference.curve.logs - fit.curve.logs)[:, points].mean(axis=1))
     has_enough = min(each.curve.runs[points].min() for each in (fit, reference)) >= FEWEST_SEEDS
     return Interval(ratios[0], *(interval(ratios[1:]) if has_enough else (math.nan, math.nan)))

@@ -16,7 +16,6 @@ from cdrate.inputs.settings import Tables
 from cdrate.rates.fit import Claim
 from cdrate.store.attributes import Description, Json
 from cdrate.store.layout import Layout, Point
-from cdrate.store.restoring import MODEL_HASH, model_hash
 
 
 class ParametricKind(Kind):
@@ -40,14 +39,8 @@ class ParametricKind(Kind):
     def with_names(self, dataset: xr.Dataset) -> xr.Dataset:
         """Where the model's size is swept, a position in theta is another parameter at each size."""
         layout = Description.of(dataset.attrs).layout
-        if layout is None or PARAMETER not in dataset.coords:
-            return dataset
-        if MODEL_HASH not in dataset.coords:
-            hashes = xr.full_like(
-                dataset[PARAMETER].variable.to_base_variable(), model_hash(layout), object
-            )
-            dataset = dataset.assign_coords({MODEL_HASH: (hashes.dims, hashes.values)})
-        if layout.spelled_out or dataset[PARAMETER].dtype.kind not in "iu":
+        is_by_position = PARAMETER in dataset.coords and dataset[PARAMETER].dtype.kind in "iu"
+        if layout is None or layout.spelled_out or not is_by_position:
             return dataset
         from cdrate.experiments.parametric.sizes import with_parameter_names
 

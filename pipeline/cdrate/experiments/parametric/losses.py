@@ -20,6 +20,7 @@ from cdrate.rates.loss import Loss, measured_order
 from cdrate.rates.options import LossArgument
 from cdrate.rates.statistics import MEDIAN
 from cdrate.store.attributes import Description, Json
+from cdrate.store.layout import DONE, Layout
 from cdrate.store.restoring import is_joined
 
 if TYPE_CHECKING:
@@ -126,6 +127,13 @@ def _own(function: Callable[[Floats, Floats], float], dataset: xr.Dataset) -> Lo
     return Loss(getattr(function, "__name__", "own").strip("<>"), measure, order)
 
 
+def _has_other_labels(dataset: xr.Dataset, layout: Layout) -> bool:
+    """Return whether some run has a setting that the store in the attributes never had."""
+    dims = {*layout.dims} & {*dataset.coords} - {"seed"} if DONE.name in dataset else ()
+    unknown = (~dataset[dim].isin(list(layout.axis(dim).labels)) for dim in dims)
+    return any((each & (dataset[DONE.name] == 1)).any() for each in unknown)
+
+
 def _divergences(dataset: xr.Dataset) -> "Divergences":
     from cdrate.families.divergences import Classes
     from cdrate.families.reading import parse_model, swept_keys
@@ -139,7 +147,7 @@ def _divergences(dataset: xr.Dataset) -> "Divergences":
         )
     if not has_all_parameters(dataset):
         raise InputError("a loss between laws needs a store's attributes, and all its parameters")
-    if layout is not None and is_joined(dataset, layout):
+    if layout is not None and (is_joined(dataset, layout) or _has_other_labels(dataset, layout)):
         raise InputError(
             "a loss between laws needs each study's model, and joined results keep only the first; "
             "fit each study before joining"
