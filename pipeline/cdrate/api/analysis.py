@@ -21,11 +21,12 @@ from cdrate.inputs.settings.values import as_real, choose
 from cdrate.rates.fit import Fit
 from cdrate.rates.fitting import Data, fits_of, stated_options
 from cdrate.rates.frames import NoReferenceError, comparison_table, curve_table, rate_table
-from cdrate.rates.groups import Group, as_dataset, groups_of
+from cdrate.rates.groups import Group, as_dataset, as_named, groups_of
 from cdrate.rates.options import Bound, FitOptions, LossArgument, Names, Window
-from cdrate.rates.performance import performance_table
+from cdrate.rates.performance import PerformanceOptions, performance_table
 from cdrate.rates.sample_size import SampleSize, size_table
 from cdrate.rates.statistics import StatisticArgument
+from cdrate.rates.uncrossed import further_settings
 from cdrate.store.attributes import Description
 
 
@@ -169,6 +170,9 @@ def performance(
     truth: float | str,
     *,
     se: str | None = None,
+    df: float | str | None = None,
+    lower: str | None = None,
+    upper: str | None = None,
     level: float = 0.95,
 ) -> pd.DataFrame:
     """Measure an estimator as Morris, White & Crowther (2019) do for a simulation study.
@@ -178,18 +182,20 @@ def performance(
         estimate: The variable that holds each run's estimate.
         truth: The true value, or the variable or setting that holds it.
         se: The variable that holds each run's standard error, if there is one.
-        level: The confidence level of the normal intervals and tests behind `coverage` and `power`.
+        df: The degrees of freedom, or the variable that holds them, for Student's intervals from `se`.
+        lower: The variable that holds the lower end of each run's own interval.
+        upper: That of the upper end.
+        level: The confidence level of the intervals from `se`.
 
     Returns:
-        A row for each group: `bias`, `empirical_se` and `mse`; with `se`, also `model_se`, its
-        `relative_error` in per cent, and the shares `coverage`, `debiased_coverage` and `power`. Each has its
-        Monte Carlo standard error, as in `bias_mcse`. `used` counts the runs with finite values, and `lost`
-        the others.
+        A row for each group: `bias`, `empirical_se` and `mse`; with `se`, also `model_se` and its
+        `relative_error` in per cent; and with any interval, the shares `coverage`, `debiased_coverage` and
+        `power`. Each has its Monte Carlo standard error, as in `bias_mcse`. `used` counts the runs with an
+        estimate, finite or not, `lost` the others, and `intervals` those with an interval too.
     """
-    with under("truth"):
-        truth = truth if isinstance(truth, str) else as_real(truth)
-    level = FitOptions.parse_value("level", level)
-    return performance_table(checked(as_dataset(data)), estimate, truth, se, level)
+    intervals = {"se": se, "df": df, "lower": lower, "upper": upper, "level": level}
+    options = PerformanceOptions.of_arguments(estimate=estimate, truth=truth, **intervals)
+    return performance_table(checked(as_dataset(data)), options)
 
 
 def bias(dataset: xr.Dataset, of: str = "delta") -> pd.DataFrame:
@@ -262,9 +268,10 @@ def compare_rates(
         A row for each variable and group but the reference, with intervals: the `slope_difference`, and the
         `constant_ratio`, which is the ratio of the statistics in the limit.
     """
-    if across not in dataset.dims or across == "seed":
+    across = as_named(across, dataset)
+    if across not in (*dataset.dims, *further_settings(dataset)) or across == "seed":
         raise InputError(f"there is no dimension {across!r} to compare across")
-    if dataset.sizes[across] < 2:
+    if dataset[across].size < 2:
         raise InputError(f"{across} has only one value; add another to the study")
     fits = fitted(dataset, of, statistic=statistic, loss=loss, **options)
     if any(across not in fit.group.labels for fit in fits):

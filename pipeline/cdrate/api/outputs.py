@@ -9,21 +9,21 @@ import pandas as pd
 import xarray as xr
 
 from cdrate.api.cautions import as_read, cautions, checked
-from cdrate.experiments.elsewhere import as_results
-from cdrate.experiments.function.names import RESERVED
 from cdrate.experiments.registry import TABLES, kind_of, stored_kind
 from cdrate.experiments.study_text import own_code_text, study_behind, study_text
+from cdrate.experiments.tables.arranging import as_results
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.folders import PathLike
-from cdrate.inputs.data.columns import as_names, listed
+from cdrate.inputs.data.columns import as_names
 from cdrate.inputs.data.tidy import read_tidy
 from cdrate.inputs.settings import under, word
 from cdrate.inputs.settings.section import from_source
 from cdrate.rates.completeness import has_bookkeeping
-from cdrate.rates.fitting import Data
+from cdrate.rates.fitting import Data, in_their_case
 from cdrate.rates.frames import reference_of
 from cdrate.rates.groups import as_dataset
 from cdrate.rates.options import FitOptions, LossArgument, Names
+from cdrate.rates.performance import PERFORMANCE
 from cdrate.rates.statistics import StatisticArgument
 from cdrate.reporting.figure_options import FigureOptions
 from cdrate.reporting.files import write_text
@@ -33,11 +33,8 @@ from cdrate.reporting.tables import Table
 from cdrate.reporting.terminal import Findings
 from cdrate.reporting.view import View
 from cdrate.store.attributes import Description
-from cdrate.store.code import EARLIER_CODE
 from cdrate.store.location import LocalFolder, locate
 from cdrate.store.reader import open_dataset
-
-RECORDS = frozenset({*RESERVED, EARLIER_CODE.name}) - {"seed"}
 
 
 def open(store: PathLike) -> xr.Dataset:
@@ -57,7 +54,9 @@ def open_lazily(store: PathLike) -> xr.Dataset:
 
 
 def view_of(dataset: xr.Dataset, of: Names = None, **options: Any) -> View:
-    given = FitOptions.of_arguments(of=of, **options)
+    if performance := options.pop("performance", None):
+        dataset = dataset.assign_attrs({PERFORMANCE: performance})
+    given = in_their_case(FitOptions.of_arguments(of=of, **options), dataset)
     about = Description.of(dataset.attrs)
     kind = stored_kind(about.experiment) if about.format and about.experiment else kind_of(dataset)
     dataset = as_read(dataset)
@@ -119,7 +118,8 @@ def booktabs(
     """Set any table in LaTeX for a paper, as `cdrate fit --format booktabs` does.
 
     Args:
-        table: The columns to show, such as some of those of `fit_rate` or `performance`. Its index is left out.
+        table: The columns to show, such as some of those of `fit_rate` or `performance`. An index that has
+            names or labels gives the first columns, and a header may have two levels.
         caption: Plain text. Columns that are the same in every row are added to it.
         labels: The text to show for a column or a value, as in `figure`.
 
@@ -129,13 +129,16 @@ def booktabs(
     if not isinstance(table, pd.DataFrame) or table.empty:
         raise InputError("table: pass a DataFrame that has rows, such as `fit_rate` returns")
     look = Look(xr.Dataset(), {}, FigureOptions.of_arguments(labels=labels))
+    if any(table.index.names) or table.index.dtype.kind not in "iu":
+        names = [name or " " * (at + 1) for at, name in enumerate(table.index.names)]
+        table = table.reset_index(names=names, allow_duplicates=True, col_level=-1)
     return Table("", "", caption, table).written("booktabs", look)
 
 
 def from_table(
     table: Any,
     *,
-    seed: str,
+    seed: str | None = None,
     values: str | Sequence[str],
     exclude: Names = None,
     sheet: str | None = None,
@@ -143,29 +146,27 @@ def from_table(
     """Turn results that were made elsewhere into a Dataset that can be fitted, plotted and reported.
 
     Args:
-        table: A DataFrame, or a text, .xlsx or .parquet file, with a row for each run.
-        seed: The column that numbers the replicates.
-        values: The columns that hold results. Every other column is a setting.
+        table: A DataFrame, or a text, .xlsx, .parquet or Stata file, with a row for each run.
+        seed: The column of replicates. By default one named seed; without one, rows are numbered in each setting.
+        values: The columns that hold results. Every other column is a setting, but for a `status`.
         exclude: Columns to leave out.
         sheet: The sheet of a workbook. By default its first.
 
     Returns:
-        A Dataset with a dimension for each setting and for `seed`. It has no default bound.
+        A Dataset with a dimension for each crossed setting and for `seed`. Other settings are coordinates.
 
     Raises:
-        InputError: Naming a replicate that stands twice. Missing ones are named in a warning.
+        InputError: Naming a replicate that stands twice, or a column that splits the runs apart.
     """
     names = as_names(values)
     if not names:
         raise InputError("values: name the columns that hold results")
-    source, frame, left_out = read_tidy(table, str(seed), names, as_names(exclude), sheet)
-    # An export has the store's own records of each run beside its results.
-    records = [name for name in frame if name in RECORDS and name not in (seed, *names)]
-    left_out += [listed("column", records)] if records else []
-    if left_out:
-        warn(f"{source}: left out {' and '.join(left_out)}")
+    tidy = read_tidy(table, None if seed is None else str(seed), names, as_names(exclude), sheet)
+    source = tidy.source
+    if tidy.left_out:
+        warn(f"{source}: left out {' and '.join(tidy.left_out)}")
     with from_source(source), under(""):
-        dataset = as_results(frame.drop(columns=records), str(seed), names)
+        dataset = as_results(tidy)
     return dataset.assign_attrs({} if source == "table" else {"name": Path(os.fspath(table)).stem})
 
 

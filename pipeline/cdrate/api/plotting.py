@@ -18,7 +18,7 @@ from cdrate.inputs.settings import under
 from cdrate.inputs.settings.section import from_source
 from cdrate.inputs.settings.values import choose
 from cdrate.rates.fit import Fit
-from cdrate.rates.fitting import Data, stated_options
+from cdrate.rates.fitting import Data, in_their_case, stated_options
 from cdrate.rates.groups import Group
 from cdrate.rates.options import Bound, LossArgument, Names, as_exponent
 from cdrate.rates.sample_size import SampleSize
@@ -58,7 +58,9 @@ def _plot(ax: Axes | None, sheet: Sheet, group: Group, **options: Any) -> Axes:
 def _check_against(sheet: Sheet, look: Look, given: FigureOptions) -> None:
     """Refuse arguments that this figure cannot follow. A study's own options apply where they can."""
     with from_source(f"the figure {sheet.name}"), under(""):
-        given.check_places([dim for dim in labels_by_dimension(sheet.series) if dim != VARIABLE])
+        in_their_case(given, look.dataset).check_places(
+            [dim for dim in labels_by_dimension(sheet.series) if dim != VARIABLE]
+        )
     look.warn_of_unknown_names()
 
 

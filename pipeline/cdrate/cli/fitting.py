@@ -46,7 +46,11 @@ FIT_FLAGS: dict[str, tuple[Any, str, str]] = {
     "reference": (str, "LABEL", "What paired comparisons are made with. Default: the first."),
 }
 TABLE_FLAGS: dict[str, tuple[Any, str, str]] = {
-    "seed": (str, "COLUMN", "For a table: the column of replicates. Default: seed."),
+    "seed": (
+        str,
+        "COLUMN",
+        "For a table: the column of replicates. Default: seed, if there is one.",
+    ),
     "values": (
         list[str],
         "COLUMN",
@@ -58,6 +62,14 @@ TABLE_FLAGS: dict[str, tuple[Any, str, str]] = {
         "For a table: a column that is neither a result nor a setting.",
     ),
     "sheet": (str, "NAME", "For a workbook: its sheet. Default: the first."),
+}
+PERFORMANCE_FLAGS: dict[str, tuple[Any, str, str]] = {
+    "estimate": (str, "VARIABLE", "For the table performance: each run's estimate."),
+    "truth": (str, "VALUE", "Its true value, or the setting that holds it."),
+    "se": (str, "VARIABLE", "Its standard error."),
+    "df": (str, "VALUE", "The degrees of freedom of that, or the variable that holds them."),
+    "lower": (str, "VARIABLE", "The lower end of its own interval."),
+    "upper": (str, "VARIABLE", "The upper end."),
 }
 
 
@@ -72,7 +84,7 @@ def with_fit_flags(command: Callable[..., None]) -> Callable[..., None]:
             default=None,
             annotation=Annotated[kind | None, typer.Option(metavar=metavar, help=text)],
         )
-        for name, (kind, metavar, text) in (FIT_FLAGS | TABLE_FLAGS).items()
+        for name, (kind, metavar, text) in (FIT_FLAGS | TABLE_FLAGS | PERFORMANCE_FLAGS).items()
     ]
     command.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
     return command
@@ -89,21 +101,29 @@ def _by_axis(flag: str, texts: list[str]) -> str | dict[str, str]:
 
 def chosen_view(store: str, flags: dict[str, Any]) -> "View":
     from cdrate.api.outputs import from_table, open_lazily, view_of
+    from cdrate.inputs.data.labels import as_number
 
     options = {name: flags[name] for name in FIT_FLAGS if flags[name] not in (None, [])}
     for name in ("bound", "towards", "log_power", "window"):
         if name in options:
             options[name] = _by_axis(f"--{name.replace('_', '-')}", options[name])
+    measured = {name: flags[name] for name in PERFORMANCE_FLAGS if flags[name]}
+    if measured:
+        level = {"level": options.pop("level")} if "level" in options else {}
+        options["performance"] = measured | level
     if not (os.path.isfile(store) or any(flags[name] for name in TABLE_FLAGS)):
         return view_of(open_lazily(store), **options)
-    values = flags["values"] or flags["of"]
+    of_runs = [
+        text for name, text in measured.items() if name != "truth" and as_number(text) is None
+    ]
+    values = list(dict.fromkeys([*(flags["values"] or flags["of"] or ()), *of_runs]))
     if not values:
         raise InputError(
             f"{store} is a file, and no store; to read it as a table, name its results with --values"
         )
     dataset = from_table(
         store,
-        seed=flags["seed"] or "seed",
+        seed=flags["seed"],
         values=values,
         exclude=flags["exclude"],
         sheet=flags["sheet"],

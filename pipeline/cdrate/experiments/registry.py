@@ -3,11 +3,11 @@
 import xarray as xr
 
 from cdrate.experiments.cd.kind import CdKind
-from cdrate.experiments.elsewhere import TableKind
 from cdrate.experiments.estimators.kind import EstimatorsKind
 from cdrate.experiments.function.kind import FunctionKind
 from cdrate.experiments.kind import Kind
 from cdrate.experiments.machines.kinds import SpdRateKind, TrainingKind
+from cdrate.experiments.tables.kind import TableKind
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import show
 

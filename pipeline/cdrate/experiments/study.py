@@ -213,7 +213,8 @@ class ParsedStudy:
         with from_source(self.source), threadpool_limits(1):
             theory |= self.reading.predict() if self.reading.predict else {}
         fit = FitOptions.parse(self.resolved.get("fit", {}))
-        if (fit.of or self.reading.predict) and fit.target is None:
+        asks_of_budgets = self.reading.predict and "site_updates" in self.outline.dims
+        if (fit.of or self.reading.predict) and fit.target is None and not asks_of_budgets:
             along = fit.along or [self.claim.along]
             theory["warnings"] = grid_warnings(self.outline, along) + theory["warnings"]
         return theory

@@ -6,6 +6,7 @@ import xarray as xr
 
 from cdrate.foundation.arrays import Array, Mask
 from cdrate.foundation.wording import counted
+from cdrate.rates.uncrossed import SOURCE
 from cdrate.store.layout import DIVERGED, DONE, FAILED, FAULT, NOT_REQUESTED, OK, SKIPPED, STATUS
 
 
@@ -42,7 +43,11 @@ def shortfalls(dataset: xr.Dataset) -> list[str]:
     withheld = int((dataset[FAULT] > 0).sum()) if FAULT in dataset else 0  # they have a warning
     if counts.pending > withheld:
         found.append(f"the data is partial: {counts.done:,} of {counts.total:,} cells are done")
-    if counts.failed:
+    if counts.failed and "seed" in dataset.coords and SOURCE in dataset["seed"].attrs:
+        found.append(
+            f"the table marks {counted(counts.failed, 'run')} as failed, which count as lost"
+        )
+    elif counts.failed:
         found.append(
             f"{counted(counts.failed, 'cell')} failed: `cdrate status` says why, and --retry-failed reruns them"
         )

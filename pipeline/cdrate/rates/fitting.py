@@ -4,40 +4,80 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
 
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError, warn
+from cdrate.inputs.settings.section import Options
 from cdrate.inputs.settings.values import suggestion
 from cdrate.rates.bootstrap import FEWEST_SEEDS
 from cdrate.rates.bounds import bound_of, check_bounds
 from cdrate.rates.combined import BestFit, JointFit
+from cdrate.rates.curve import FEWEST_POINTS
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.groups import (
     WHOLE_READ_BYTES,
     Group,
-    arranged,
     array_name,
     as_dataset,
+    as_named,
     groups_of,
     label_text,
     labels_apart_from,
+    with_numbers,
 )
 from cdrate.rates.loss import Loss
 from cdrate.rates.options import AUTO, NONE, USUAL_LEVEL, FitOptions
 from cdrate.rates.scale import Scale
 from cdrate.rates.statistics import Statistic, has_two_values, parse_statistic
+from cdrate.rates.uncrossed import SOURCE, further_settings
 from cdrate.store.attributes import Description
 
 Data = xr.Dataset | xr.DataArray
+AnyOptions = TypeVar("AnyOptions", bound=Options)
+# The options whose values are names.
+NAMING = {
+    "of",
+    "along",
+    "against",
+    "best_over",
+    "row",
+    "col",
+    "hue",
+    "estimate",
+    "truth",
+    "se",
+    "df",
+    "lower",
+    "upper",
+}
 
 
 def stated_options(data: Data) -> FitOptions:
     """Return the [fit] table of the study behind some results."""
     return FitOptions.parse(Description.of(data.attrs).study.get("fit", {}))
+
+
+def in_their_case(options: AnyOptions, dataset: xr.Dataset) -> AnyOptions:
+    """Return options with the names of variables and settings in the letter case of the results."""
+
+    def named(value: Any) -> Any:
+        if isinstance(value, dict):
+            parts = {key: key.partition("=") for key in value if isinstance(key, str)}
+            return {
+                named(name) + sign + rest: value[key] for key, (name, sign, rest) in parts.items()
+            }
+        if isinstance(value, list):
+            return list(map(named, value))
+        return as_named(value, dataset) if isinstance(value, str) else value
+
+    changes = {
+        key: named(value) for key, value in options if key in NAMING or isinstance(value, dict)
+    }
+    return options.model_copy(update=changes)
 
 
 def fits_of(
@@ -49,7 +89,7 @@ def fits_of(
     """
     dataset = as_dataset(data)
     stated = stated or stated_options(dataset)
-    question = Question(dataset, claim.about(dataset), given, stated)
+    question = Question(dataset, claim.about(dataset), in_their_case(given, dataset), stated)
     names = [array_name(data)] if isinstance(data, xr.DataArray) else question.variables
     fits = [fit for name in names for fit in question.fits(name)]
     at_edge = [fit for fit in fits if fit.edge_warning]
@@ -129,8 +169,9 @@ class Question:
     def _scale(self, group: Group, axis: str, of: str) -> Scale:
         """Return a group's scale along an axis; or that of the variable which its points stand at."""
         form = self._option("form") or "power"
-        sizes = group.source.dataset[axis].values
-        towards = "zero" if form == "power" and (sizes <= 1).all() else "infinity"
+        whole = self.dataset if axis in further_settings(self.dataset) else group.source.dataset
+        sizes = with_numbers(whole, axis)[axis].values
+        towards = "zero" if form == "power" and not (sizes > 1).any() else "infinity"
         against = self._option("against")
         if against not in (None, NONE):
             towards = _towards_of(group, against, towards)
@@ -181,11 +222,11 @@ class Question:
 
     def fits(self, of: str) -> list[Fit]:
         dataset = self.dataset
-        for axis in self.axes:
-            dataset = arranged(dataset, of, axis)
         # A kind knows most about its runs along its own axis.
         main = self.claim.along if self.claim.along in self.axes else self.axes[0]
-        groups = groups_of(dataset, of, main)
+        groups = groups_of(dataset, of, main, *(axis for axis in self.axes if axis != main))
+        if len(self.axes) == 1:
+            _refuse_split_curves(groups)
         labels = {name: each.values.flat for name, each in dataset.coords.items()}
         check_bounds(self.given.bound, self.axes, dataset.data_vars, labels)
         statistic = self._statistic(of)
@@ -198,11 +239,17 @@ class Question:
         for fit in fits:
             _refuse_copies(fit.values)
         if over := self._best_over:
-            settings = [str(dim) for dim in dataset[of].dims if dim not in (*self.axes, "seed")]
+            varying = (*dataset[of].dims, *further_settings(dataset[of]))
+            settings = [str(name) for name in varying if name not in (*self.axes, "seed")]
             for name in set(over) - set(settings):
                 fix = suggestion(name, settings) if settings else "sweep one"
                 raise InputError(f"best_over: {of!r} has no setting {name!r}; {fix}")
-            fits = [BestFit(**each, over=over) for each in _joined(fits, over)]
+            rivals = list(_joined(fits, over))
+            if any(len({tuple(fit.group.x) for fit in each["members"]}) > 1 for each in rivals):
+                raise InputError(
+                    f"best_over: the settings were run at different values of {main}; keep those that they share"
+                )
+            fits = [BestFit(**each, over=over) for each in rivals]
         if len(self.axes) == 1:
             return fits
         joint: list[Fit] = []
@@ -210,6 +257,27 @@ class Question:
             scales = tuple(self._scale(each["group"], axis, of) for axis in self.axes)
             joint += [replace(JointFit(**each, scales=scales), scale=scale) for scale in scales]
         return joint
+
+
+def _refuse_split_curves(groups: list[Group]) -> None:
+    """Name a table's column that changes with the axis, and so leaves no group enough sizes."""
+    if not groups or SOURCE not in groups[0].source.dataset["seed"].attrs:
+        return
+    sizes = []
+    for group in groups:
+        sizes.append(group.x[group.done.any(axis=1)].tolist())
+        if len(sizes[-1]) >= FEWEST_POINTS:
+            return
+    if len({size for each in sizes for size in each}) >= FEWEST_POINTS:
+        counts = {name: len({each.labels[name] for each in groups}) for name in groups[0].labels}
+        names = " and ".join(
+            repr(name) for name, count in counts.items() if count == max(counts.values())
+        )
+        along = groups[0].source.along
+        raise InputError(
+            f"column {names} changes with {along}, so no group has three values of {along}; exclude what "
+            "is no setting, or add it to `along` for a joint fit"
+        )
 
 
 def _towards_of(group: Group, against: str, towards: str) -> str:

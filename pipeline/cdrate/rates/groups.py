@@ -11,8 +11,11 @@ import xarray as xr
 
 from cdrate.foundation.arrays import Array, Floats, Mask
 from cdrate.foundation.errors import InputError
+from cdrate.inputs.data.labels import as_number
+from cdrate.inputs.settings import show
 from cdrate.inputs.settings.values import suggestion
 from cdrate.rates.statistics import MEAN
+from cdrate.rates.uncrossed import RESTATES, STACK, curves, further_settings
 from cdrate.store.attributes import Description, Json
 from cdrate.store.format import ALIASES
 from cdrate.store.layout import DONE, FAILED, NAME_OF, NOT_REQUESTED, STATUS
@@ -182,12 +185,27 @@ def labels_apart_from(group: Group, dims: Sequence[str]) -> dict[str, Any]:
     """Return the labels that a group shares with those that differ from it only in these dimensions."""
     names = (entry_names(group.source.dataset, dim) for dim in dims)
     dropped = {*dims, *(each.name for each in names if each is not None)}
+    for name, each in group.source.dataset.coords.items():
+        if RESTATES in each.attrs and {*np.atleast_1d(each.attrs[RESTATES])} & {*dims}:
+            dropped.add(name)
     return {name: label for name, label in group.labels.items() if name not in dropped}
 
 
-def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str) -> list[Group]:
-    """Groups that no study asked for, and entries that have no name, are left out."""
-    dataset = arranged(as_dataset(data), of, along)
+def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str, *others: str) -> list[Group]:
+    """Groups that no study asked for, and entries that have no name, are left out.
+
+    `others` are the further axes of a joint fit.
+    """
+    dataset = as_dataset(data)
+    for axis in (along, *others):
+        dataset = with_numbers(dataset, axis)
+    if of in dataset and {along, *others} & set(further_settings(dataset[of])):
+        return [
+            Group(Source(each, along), labels, {})
+            for labels, each in curves(dataset, of, [along, *others])
+        ]
+    for axis in (*others, along):
+        dataset = arranged(dataset, of, axis)
     dims = [str(dim) for dim in dataset[of].dims if dim not in (along, "seed")]
     selected = {
         str(name): coord.item() for name, coord in dataset[of].coords.items() if coord.ndim == 0
@@ -195,15 +213,25 @@ def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str) -> list[Grou
     for name, alias in ALIASES.items():
         if name in dataset.coords:
             selected.pop(alias, None)  # it only repeats that label
-    labels = {dim: dataset[dim].values.tolist() for dim in dims}
+    labels = {dim: dataset[dim].values.tolist() for dim in dims if dim != STACK}
     source = Source(dataset, along)
     names = [each for dim in dims if (each := entry_names(dataset, dim)) is not None]
-    names = [each.compute() for each in names if set(each.dims) <= set(dims)]
+    names += [
+        dataset[name]
+        for name in further_settings(dataset[of])
+        if not {*dataset[name].dims} & {*others}
+    ]
+    variables = {
+        str(each.name): each.variable.compute() for each in names if set(each.dims) <= set(dims)
+    }
     found = []
     for position in np.ndindex(*(dataset.sizes[dim] for dim in dims)):
         index = dict(zip(dims, position, strict=True))
-        own = {dim: labels[dim][at] for dim, at in index.items()}
-        named = {str(each.name): each.isel(index, missing_dims="ignore").item() for each in names}
+        own = {dim: each[index[dim]] for dim, each in labels.items()}
+        named = {
+            name: each.isel(index, missing_dims="ignore").values.item()
+            for name, each in variables.items()
+        }
         group = Group(source, selected | own | named, index)
         if (group.done | group.pending).any() and "" not in named.values():
             found.append(group)
@@ -252,6 +280,26 @@ def _still_selected(dataset: xr.Dataset, along: str, twin: str) -> Mask:
     return np.isin(labels, dataset[along].values)
 
 
+def with_numbers(dataset: xr.Dataset, axis: str) -> xr.Dataset:
+    """Read labels that were kept as written, such as 1.10 or 1,000, as numbers where they are an axis."""
+    if axis not in dataset.coords or dataset[axis].dtype.kind not in "OUT":
+        return dataset
+    labels = dataset[axis].variable.to_base_variable()
+    numbers = [as_number(str(label)) for label in labels.values.flat]
+    if None in numbers:
+        label = labels.values.flat[numbers.index(None)]
+        raise InputError(
+            f"a rate along {axis!r} needs numbers there, and {show(str(label))} is none"
+        )
+    return dataset.assign_coords({axis: labels.copy(data=np.array(numbers).reshape(labels.shape))})
+
+
+def as_named(name: str, dataset: xr.Dataset) -> str:
+    """Return a variable's or a setting's name in the letter case of the results."""
+    alike = [str(each) for each in dataset.variables if str(each).casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else name
+
+
 def arranged(dataset: xr.Dataset, of: str, along: str) -> xr.Dataset:
     """With `along` ascending, after checking that the variable can be fitted along it."""
     if of not in dataset.data_vars:
@@ -268,9 +316,9 @@ def arranged(dataset: xr.Dataset, of: str, along: str) -> xr.Dataset:
         if name not in dataset[of].dims:
             dims = ", ".join(map(str, dataset[of].dims))
             raise InputError(f"{of!r} has no dimension {name!r}; it has {dims}")
-    holds_numbers = dataset[along].dtype.kind in "iuf" and dataset[of].dtype.kind in "biuf"
-    if along not in dataset.coords or not holds_numbers:
-        raise InputError(f"{of!r} and the coordinate {along!r} must both hold numbers")
+    for name, kinds in ((along, "iuf"), (of, "biuf")):
+        if name not in dataset.variables or dataset[name].dtype.kind not in kinds:
+            raise InputError(f"{name!r} must hold numbers for a fit")
     if not dataset.indexes[along].is_unique:
         raise InputError(f"the coordinate {along!r} has duplicates; give each value once")
     if "seed" in dataset.indexes and not dataset.indexes["seed"].is_unique:
@@ -327,4 +375,5 @@ def was_attempted(known: Mask) -> Mask:
 def numeric_dimensions(data: xr.Dataset | xr.DataArray) -> list[str]:
     """Return the dimensions that a rate could run along."""
     indexed = (dim for dim in data.dims if dim in data.coords and dim != "seed")
-    return [str(dim) for dim in indexed if data[dim].dtype.kind in "iuf"]
+    stacked = (name for name in further_settings(data) if RESTATES not in data[name].attrs)
+    return [str(dim) for dim in (*indexed, *stacked) if data[dim].dtype.kind in "iuf"]

@@ -1,5 +1,6 @@
 """A table for a paper, in LaTeX with the booktabs package."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -26,7 +27,11 @@ OF_VARIABLES = ("of", "variable")  # the columns whose cells name variables
 
 
 def escaped_for_latex(text: str) -> str:
-    return text.translate(str.maketrans(ESCAPES))
+    """pdflatex knows no Greek letter or relation sign, so those become commands."""
+    from pylatexenc.latexencode import unicode_to_latex
+
+    escaped = text.translate(str.maketrans(ESCAPES))
+    return unicode_to_latex(escaped, non_ascii_only=True, unknown_char_warning=False)
 
 
 def _marked(given: str | None, otherwise: str) -> str:
@@ -105,6 +110,17 @@ def _column(
     return alignment, list(map(_marked, given, cells))
 
 
+def _spanning_row(titles: Sequence[str]) -> str:
+    """Return an upper row of a header, with each title over its run of columns."""
+    cells, rules, first = [], "", 1
+    for title, run in itertools.groupby(titles):
+        width = len(list(run))
+        cells.append(rf"\multicolumn{{{width}}}{{c}}{{{title}}}")
+        rules += rf"\cmidrule(lr){{{first}-{first + width - 1}}}" * bool(title)
+        first += width
+    return " & ".join(cells) + rf" \\ {rules}"
+
+
 def booktabs(caption: str, frame: pd.DataFrame, rows: list[list[str]], look: Look) -> str:
     """Return a table environment. `rows` are the frame's cells as text.
 
@@ -113,18 +129,21 @@ def booktabs(caption: str, frame: pd.DataFrame, rows: list[list[str]], look: Loo
     alignments, header, columns, constants = "", [], [], []
     texts = list(zip(*rows, strict=True))
     varies = any(len(set(cells)) > 1 for cells in texts)
-    for (name, values), cells in zip(frame.items(), texts, strict=False):
+    spans: list[list[str]] = []
+    for (levels, values), cells in zip(frame.items(), texts, strict=False):
+        *above, name = levels if isinstance(levels, tuple) else (levels,)
         title = _marked(
             look.given_text(str(name)),
             str(name) if name in look.dataset.coords else str(name).replace("_", " "),
         )
         title = "variable" if title == "of" else title
         alignment, typeset = _column(str(name), values, cells, look)
-        if varies and len(set(cells)) == 1:
+        if varies and len(set(cells)) == 1 and not above:
             constants += [f"{title} = {typeset[0]}"] * bool(cells[0])
             continue
         alignments += alignment
         header.append(title)
+        spans.append([_marked(look.given_text(str(each)), str(each)) for each in above])
         columns.append(typeset)
     caption = escaped_for_latex(caption.replace("`", ""))
     if constants:
@@ -136,6 +155,13 @@ def booktabs(caption: str, frame: pd.DataFrame, rows: list[list[str]], look: Loo
         r"\small\setlength{\tabcolsep}{4pt}",
         rf"\caption{{{caption}}}",
     ]
-    body = [r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule"]
+    body = [
+        r"\toprule",
+        *map(_spanning_row, zip(*spans, strict=True)),
+        lines[0],
+        r"\midrule",
+        *lines[1:],
+        r"\bottomrule",
+    ]
     tabular = [rf"\begin{{tabular}}{{{alignments or 'l'}}}", *body, r"\end{tabular}"]
     return "\n".join([*opening, *tabular, r"\end{table}"])

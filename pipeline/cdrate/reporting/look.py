@@ -9,6 +9,7 @@ import xarray as xr
 from cdrate.foundation.errors import warn
 from cdrate.inputs.settings import show
 from cdrate.inputs.settings.values import suggestion
+from cdrate.rates.fitting import in_their_case
 from cdrate.rates.groups import entry_names, label_key
 from cdrate.reporting.figure_options import BY_VARIABLE, FigureOptions
 from cdrate.store.attributes import Description
@@ -52,6 +53,7 @@ class Look:
         self.dataset = dataset
         about = Description.of(dataset.attrs)
         self._layout = about.layout
+        given = in_their_case(given, dataset)
         given.check_places(
             [str(name) for name in (*dataset.dims, *dataset.coords) if name != "seed"]
         )

@@ -19,7 +19,16 @@ from cdrate.store.code import code_versions_of
 
 MOST_ROWS = 500
 MOST_SAVED_ROWS = 10_000
-OPEN_TABLES = ("rates", "sample-size", "efficiency", "summary", "audit", "counts", "compare-m")
+OPEN_TABLES = (
+    "rates",
+    "sample-size",
+    "performance",
+    "efficiency",
+    "summary",
+    "audit",
+    "counts",
+    "compare-m",
+)
 
 
 def _data_address(content: bytes | str, kind: str = "text/plain;charset=utf-8") -> str:

@@ -14,6 +14,7 @@ from cdrate.rates.fitting import fits_of, stated_options
 from cdrate.rates.options import FitOptions
 from cdrate.rates.sample_size import SampleSize
 from cdrate.rates.statistics import Bias
+from cdrate.rates.uncrossed import further_settings
 from cdrate.reporting.agreement import Agreement, agreements, has_rate
 from cdrate.reporting.findings import asks_for_a_rate, finding, headline, quoted, size_finding
 from cdrate.reporting.rate_tables import RateTables, effect_table, joined_table, sample_size_table
@@ -109,7 +110,10 @@ class RateView(View):
         comparisons = {
             f"compare-{dim}": partial(effect_table, self.fits, dim, self.reference)
             for dim in self.fits[0].group.labels
-            if self.dataset.sizes.get(dim, 0) >= self.fewest_compared
+            if (
+                self.dataset.sizes.get(dim, 0) >= self.fewest_compared
+                or dim in further_settings(self.dataset)
+            )
             and all(dim in fit.group.labels for fit in self.fits)
         }
         return {

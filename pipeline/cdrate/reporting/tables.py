@@ -41,7 +41,12 @@ class Table:
 
     @property
     def rows(self) -> list[list[str]]:
-        return [[cell_text(value) for value in row] for row in self.display.itertuples(index=False)]
+        display = self.display
+        if "converged" in self.header and display["converged"].hasnans:
+            display = display.assign(
+                converged=display["converged"].astype(object).fillna("not checked")
+            )
+        return [[cell_text(value) for value in row] for row in display.itertuples(index=False)]
 
     @property
     def numeric(self) -> list[bool]:
@@ -90,14 +95,14 @@ class Table:
 
 
 def cell_text(value: Any) -> str:
-    if value is pd.NA:  # only a check can have this for its answer
-        return "not checked"
+    if value is None or value is pd.NA or value is pd.NaT:
+        return ""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     if not isinstance(value, float | np.floating):
-        return "" if value is None else str(value)
+        return str(value)
     if math.isnan(value):
         return ""
     return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e7 else f"{value:.4g}"

@@ -76,11 +76,11 @@ def test_what_is_left_out_of_a_network_is_said():
 
 def test_nodes_without_an_edge():
     edges = [(1, 2), (2, 3), (3, 5)]
-    with pytest.warns(cdrate.CdrateWarning, match="numbers go up to 5"):
-        assert networks(edges).sizes == {"nodes": 4}
+    with pytest.raises(cdrate.InputError, match="numbers go up to 5"):
+        networks(edges)
     fitted = cdrate.estimate(edges, {"family": "ergm", "terms": ["edges"], "nodes": 5})
     assert fitted["estimate"].item() == pytest.approx(np.log(3 / 7))
-    with pytest.warns(cdrate.CdrateWarning, match="'Bo' and 'bo.' count as two nodes"):
+    with pytest.raises(cdrate.InputError, match=r"'Bo' and 'bo.' would count as two nodes"):
         networks([("Ada", "Bo"), ("bo.", "Cy")])
 
 

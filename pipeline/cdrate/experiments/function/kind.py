@@ -14,6 +14,7 @@ from cdrate.inputs.settings import Tables
 from cdrate.rates.fit import Claim
 from cdrate.rates.fitting import stated_options
 from cdrate.rates.options import FitOptions
+from cdrate.rates.performance import PERFORMANCE
 from cdrate.reporting.view import View
 from cdrate.store.attributes import Description
 from cdrate.store.layout import REASON, Layout, Point
@@ -21,7 +22,7 @@ from cdrate.store.layout import REASON, Layout, Point
 
 class FunctionKind(Kind):
     name = "function"
-    tables = ("function", "paired", "returns", "grid", "precision")
+    tables = ("function", "paired", "returns", "grid", "precision", "performance")
     fits_unasked = False
 
     def read(self, tables: Tables, root_seed: int, folder: Path) -> Reading:
@@ -46,7 +47,11 @@ class FunctionKind(Kind):
         stated = stated_options(dataset)
         axes = {*dataset.dims, *(name for name, each in dataset.coords.items() if each.ndim)}
         has_axis = bool(axes & set(stated.along or [claim.along]))
-        has_variable = options.of or stated.of or (self.fits_unasked and claim.variables)
+        has_variable = (
+            options.of
+            or stated.of
+            or (self.fits_unasked and PERFORMANCE not in dataset.attrs and claim.variables)
+        )
         if set(options.given) - {"of", "reference"} or (has_axis and has_variable):
             return FittedView(dataset, claim, options)
         reference = stated.reference if options.reference is None else options.reference

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cdrate.experiments.function.summary import Summary, column_for
 from cdrate.foundation.arrays import Array
+from cdrate.rates.uncrossed import RESTATES, STACK
 from cdrate.reporting.look import VARIABLE
 from cdrate.reporting.panel import Panel
 from cdrate.reporting.style import log_y, setting_axis, spans_decades, wrapped
@@ -35,8 +36,12 @@ def summary_sheet(summary: Summary, along: str) -> Sheet:
             _draw_histogram,
             False,
         )
-    along = along if along in summary.dims else summary.dims[0]
-    others = [dim for dim in summary.dims if dim != along]
+    along = (
+        along if along in summary.settings else summary.settings[-1 if STACK in summary.dims else 0]
+    )
+    restating = [name for name in summary.settings if RESTATES in summary.dataset[name].attrs]
+    replaced = [along, *np.atleast_1d(summary.dataset[along].attrs.get(RESTATES, []))[:1]]
+    others = [name for name in summary.settings if name not in (*restating, *replaced)]
     known = summary.frame[np.isfinite(summary.frame["mean"].astype(float))]
     series = [
         Series(
@@ -44,7 +49,7 @@ def summary_sheet(summary: Summary, along: str) -> Sheet:
         )
         for key, rows in known.groupby(["variable", *map(column_for, others)], sort=False)
     ]
-    draw = partial(_draw_means, along, summary.dataset[along].values, known)
+    draw = partial(_draw_means, along, pd.unique(summary.dataset[along].values.ravel()), known)
     return Sheet("summary", "Means", "Means over seeds, with 95% intervals.", series, draw)
 
 

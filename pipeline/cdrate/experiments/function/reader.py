@@ -26,6 +26,7 @@ from cdrate.inputs.settings import Section, SettingError, Tables, section_in, sh
 from cdrate.inputs.settings.section import table_in, take
 from cdrate.inputs.settings.values import as_label, as_list, as_whole, is_list, show_key, suggestion
 from cdrate.rates.options import FitOptions
+from cdrate.rates.performance import PerformanceOptions
 
 
 class SeedsSection(Section):
@@ -59,7 +60,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
             with_variables(design.outline, declared)
     return Reading(
         lambda: design.tried,
-        _resolved(design),
+        _resolved(design) | _read_performance(tables),
         outline=design.outline,
         for_a_run=design.experiment,
         untried=design.untried,
@@ -71,6 +72,12 @@ def _refuse_misplaced(grid: Tables, parameters: Parameters) -> None:
     for key in ("paired", "returns", "root_seed"):
         if key in grid and key not in parameters:
             raise SettingError(key, "it is not a setting; move it above the first [table]")
+
+
+def _read_performance(tables: Tables) -> Tables:
+    if "performance" not in tables:
+        return {}
+    return {"performance": section_in(tables, "performance", PerformanceOptions).given}
 
 
 def _read_paired(given: object, names: list[str]) -> list[str]:

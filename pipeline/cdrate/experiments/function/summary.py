@@ -21,6 +21,7 @@ from cdrate.rates.frames import reference_of
 from cdrate.rates.groups import entry_names
 from cdrate.rates.options import Names
 from cdrate.rates.statistics import is_a_share
+from cdrate.rates.uncrossed import STACK, further_settings
 from cdrate.store.layout import DONE, FAILED, STATUS
 
 LEVEL = 0.95
@@ -118,10 +119,22 @@ class Summary:
         names = entry_names(self.dataset, dim)
         return list(range(self.dataset.sizes[dim])) if names is None else names.values.tolist()
 
-    def _labels(self, dims: list[str]) -> dict[str, Any]:
+    @cached_property
+    def settings(self) -> list[str]:
+        """The names of a group's labels. A table's may be coordinates."""
+        further = further_settings(self.dataset[STATUS.name])
+        return [name for name in (*further, *self.dims) if name != STACK]
+
+    def _labels(self) -> dict[str, Any]:
         """A row for each group."""
-        grids = np.meshgrid(*(self.dataset[dim].values for dim in dims), indexing="ij")
-        return {column_for(dim): grid.ravel() for dim, grid in zip(dims, grids, strict=True)}
+        sizes = {dim: self.dataset.sizes[dim] for dim in self.dims}
+        spread = {
+            name: self.dataset[name].variable.to_base_variable().set_dims(sizes)
+            for name in self.settings
+        }
+        return {
+            column_for(name): each.transpose(*sizes).values.ravel() for name, each in spread.items()
+        }
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -147,7 +160,7 @@ class Summary:
                 "infinite": np.isinf(values).sum(axis=1),
                 "heavy_tail": dominated & (mean.runs >= FEWEST_FOR_TAILS) & (not counts_hits),
             }
-            columns = {"variable": label} | self._labels(self.dims) | mean._asdict()
+            columns = {"variable": label} | self._labels() | mean._asdict()
             frames.append(pd.DataFrame(columns | spread | counts)[has_result.any(axis=1)])
         if not frames:
             return pd.DataFrame(columns=COLUMNS)
@@ -155,7 +168,7 @@ class Summary:
 
     def differences(self, dim: str, reference: object = None) -> pd.DataFrame:
         """Each label of a dimension less one of them, by default the first, seed by seed."""
-        labels = self._labels(self.dims)
+        labels = self._labels()
         every = self.dataset[dim].values.tolist()
         first = reference_of(reference, dim, every)
         frames = []

@@ -12,9 +12,12 @@ from cdrate.foundation.wording import counted
 from cdrate.rates.fitting import stated_options
 from cdrate.rates.groups import label_text, numeric_dimensions
 from cdrate.rates.options import Names
+from cdrate.rates.performance import PERFORMANCE, PerformanceOptions, performance_table
+from cdrate.rates.uncrossed import STACK
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table, cell_text
 from cdrate.reporting.view import Finding, Sheet, TableMakers, View
+from cdrate.store.attributes import Json
 from cdrate.store.layout import STATUS
 
 MOST_QUOTED = 3  # variables in the headline
@@ -37,7 +40,11 @@ class SummaryView(View):
     def paired(self) -> list[str]:
         """The settings whose values share their seeds. In results from elsewhere, any may."""
         pairings = self.about.fixed.get("paired", {})
-        return [dim for dim in self.summary.dims if pairings.get(dim) or not self.about.study]
+        return [
+            dim
+            for dim in self.summary.dims
+            if pairings.get(dim) or not (self.about.study or dim == STACK)
+        ]
 
     def headline(self) -> list[str]:
         entries = itertools.islice(self.summary.frame.groupby("variable", sort=False), MOST_QUOTED)
@@ -83,12 +90,23 @@ class SummaryView(View):
 
     def _mean_text(self, row: dict) -> str:
         error = "" if pd.isna(row["se"]) else f" (standard error {row['se']:.2g})"
-        labels = label_text({dim: row[column_for(dim)] for dim in self.summary.dims})
+        labels = label_text({dim: row[column_for(dim)] for dim in self.summary.settings})
         return cell_text(row["mean"]) + error + (f" at {labels}" if labels else "")
 
     def table_makers(self) -> TableMakers:
         differences = {f"difference-{dim}": partial(self._differences, dim) for dim in self.paired}
-        return {"summary": self._summary, **differences, "warnings": self._warnings}
+        measures = {"performance": self._performance} if self.performance else {}
+        return {**measures, "summary": self._summary, **differences, "warnings": self._warnings}
+
+    @property
+    def performance(self) -> Json:
+        """The caller's options for that table, or else the study's."""
+        return self.dataset.attrs.get(PERFORMANCE) or self.about.study.get("performance", {})
+
+    def _performance(self) -> Table:
+        frame = performance_table(self.dataset, PerformanceOptions.parse(self.performance))
+        caption = "The measures of Morris, White & Crowther (2019), each with its Monte Carlo standard error."
+        return Table("performance", "Performance", caption, frame)
 
     def _summary(self) -> Table:
         frame = self.summary.frame
@@ -118,8 +136,8 @@ class SummaryView(View):
         text = f"We ran {name} with {counted(seeds, 'seed')}"
         if not self.about.study:
             text = f"The results hold up to {counted(seeds, 'replicate')}"
-        if self.summary.dims:
-            text += f" for each value of {_listed(self.summary.dims)}"
+        if self.summary.settings:
+            text += f" for each value of {_listed(self.summary.settings)}"
         if self.paired and self.about.study:
             text += f", with common random numbers across {_listed(self.paired)}"
         return f"{text}."

@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from cdrate.foundation.errors import InputError, warn
+from cdrate.foundation.errors import InputError
 from cdrate.inputs.data.cells import (
     NUMBER,
     clean,
@@ -19,7 +19,7 @@ from cdrate.inputs.data.cells import (
 )
 from cdrate.inputs.data.cleaning import part
 from cdrate.inputs.data.columns import listed
-from cdrate.inputs.data.networks import WEIGHTED, Networks, from_pairs
+from cdrate.inputs.data.networks import MOST_NODES, WEIGHTED, Networks, from_pairs
 from cdrate.inputs.data.observations import EXACT_IN_A_FLOAT, Observations
 from cdrate.inputs.settings import show
 
@@ -40,7 +40,8 @@ def from_edge_list(table: Observations, nodes: int | None) -> Networks:
         raise InputError(f"{table.source}: an edge list has two columns, and this has one")
     left_out = list(table.left_out)
     is_a_comment = each(lambda cell: str(cell).startswith(("#", "%")), table.cells[:, 0])
-    if is_a_comment.any() and each(_is_a_number, table.cells[~is_a_comment, :2]).all():
+    is_mixed = is_a_comment.any() and not is_a_comment.all()
+    if is_mixed and each(_is_a_number, table.cells[~is_a_comment, :2]).all():
         left_out.append(listed("comment line", np.array(table.rows)[is_a_comment].tolist()))
         table = part(table, ~is_a_comment, slice(None))
     at = named_ends(table.columns) or [0, 1]
@@ -82,17 +83,21 @@ def _joined(table: Observations, ends: list[int], left_out: list[str]) -> np.nda
 def _in_order(names: list[Any], source: str, nodes: int | None) -> list[Any]:
     if all(isinstance(name, int) for name in names):
         skipped = max(names) - min(*names, 1) + 1 - len(names)
-        if nodes is None and 0 < skipped < len(names):
-            warn(
-                f"{source}: the edges name {len(names)} nodes, but their numbers go up to "
-                f"{max(names)}; if some nodes have no edge, give `nodes` (--nodes)"
+        # Numbers that are far apart are names, as no network that can be fitted has so many nodes.
+        if nodes is None and skipped and (skipped < len(names) or max(names) <= MOST_NODES):
+            raise InputError(
+                f"{source}: the edges name {len(names)} nodes, but their numbers go up to {max(names)}, "
+                "so some nodes may have no edge; say how many there are with `nodes` (--nodes)"
             )
         return sorted(names)
     first_spelling: dict[Any, Any] = {}
     pairs = [(first_spelling.setdefault(_spelling(name), name), name) for name in names]
     alike = [f"{show(earlier)} and {show(name)}" for earlier, name in pairs if earlier != name]
-    if alike:
-        warn(f"{source}: {', '.join(alike[:MOST_LOOKALIKES])} count as two nodes; is one a typo?")
+    if alike and nodes is None:
+        raise InputError(
+            f"{source}: {', '.join(alike[:MOST_LOOKALIKES])} would count as two nodes; correct any typo, "
+            "or say how many nodes there are with `nodes` (--nodes)"
+        )
     return sorted(names, key=number) if all(map(_is_a_number, names)) else names
 
 

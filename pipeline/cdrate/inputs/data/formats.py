@@ -1,4 +1,6 @@
-"""What a data file holds: arrays (.mat, .npz, .npy, IDX, .amat, .mtx), a graph, or a sheet (text, .xlsx)."""
+"""What a data file holds: arrays (.mat, .npz, .npy, IDX, .amat, .mtx), a graph,
+a sheet (text, .xlsx) or a frame (.parquet, .dta).
+"""
 
 import codecs
 import gzip
@@ -14,7 +16,7 @@ import pandas as pd
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.folders import as_input
 from cdrate.inputs.data.graph_files import read_graph
-from cdrate.inputs.data.sheets import text_cells
+from cdrate.inputs.data.sheets import IS_TYPED, text_cells
 from cdrate.inputs.settings import show
 from cdrate.inputs.settings.values import suggestion
 from cdrate.inputs.text import decode
@@ -61,6 +63,8 @@ def load(path: str | os.PathLike[str]) -> Contents:
         return Contents(source, _parse(source.lower().removesuffix(".gz"), content))
     except NotImplementedError:
         raise InputError(f"{source} is a MATLAB 7.3 file; save it with -v7, or as .npz") from None
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
     except Exception as error:  # each library has its own errors for a damaged file
         raise InputError(
             f"{source} is damaged, or not in the format of its name ({describe(error)})"
@@ -73,6 +77,10 @@ def _parse(name: str, content: bytes) -> dict[str, Any]:
         from scipy.io import loadmat
 
         return {key: array for key, array in loadmat(file).items() if not key.startswith("__")}
+    if name.endswith((".parquet", ".dta")):
+        frame = pd.read_stata(file) if name.endswith(".dta") else pd.read_parquet(file)
+        frame.attrs[IS_TYPED] = True
+        return {"": frame}
     if name.endswith(".npz"):
         return dict(np.load(file, allow_pickle=False))
     if content.startswith(b"\x93NUMPY"):

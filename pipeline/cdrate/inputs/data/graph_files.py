@@ -4,6 +4,7 @@ import io
 import re
 from typing import Any
 
+from cdrate.foundation.errors import InputError
 from cdrate.inputs.text import decode
 
 WITH_A_DICT = re.compile(rb"\A[^\n{]*[^\n{ ] \{(?:'[^\n]*)?\}\r?$", re.MULTILINE)  # 1 2 {}
@@ -35,13 +36,19 @@ def _as_networkx_expects(pajek: str) -> str:
         line.strip() for line in pajek.splitlines() if line.strip() and not line.startswith("%")
     ]
     starts = [at for at, line in enumerate(lines) if line.startswith("*")]
-    kept = []
+    kept: list[str] = []
+    ties = []
     for start, stop in zip(starts, [*starts[1:], len(lines)], strict=True):
         heading, *words = lines[start].lower().split()
-        if heading == "*vertices":
-            kept += [f"*vertices {words[0]}", *(f"{at} {at}" for at in range(1, int(words[0]) + 1))]
-        elif heading.endswith("list"):
-            raise ValueError(f"{heading} is not read; save it with *Edges")
-        elif stop > start + 1:
+        if heading == "*vertices" and not kept:  # later ones belong to partitions and vectors
+            if words[1:] and words[1].isdigit():
+                raise InputError("it is a network with two modes; ergm is for one kind of node")
+            kept = [f"*vertices {words[0]}", *(f"{at} {at}" for at in range(1, int(words[0]) + 1))]
+        elif heading.startswith(("*edges", "*arcs", "*matrix")) and stop > start + 1:
+            if heading.endswith("list"):
+                raise InputError(f"{heading} is not read; save it with *Edges")
+            ties.append(lines[start])
             kept += lines[start:stop]
+    if ties[1:]:
+        raise InputError(f"it has several sections of ties ({', '.join(ties)}); keep one")
     return "\n".join(kept)

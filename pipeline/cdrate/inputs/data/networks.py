@@ -10,8 +10,10 @@ import numpy as np
 from cdrate.foundation.arrays import Array
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
+from cdrate.inputs.data.cells import number
 from cdrate.inputs.data.cleaning import coding_of
 from cdrate.inputs.data.observations import Observations
+from cdrate.inputs.settings import show
 
 FEWEST_NODES = 3
 MOST_NODES = 256
@@ -44,12 +46,24 @@ def check_size(nodes: int) -> None:
 
 
 def from_graph(graph: Any, nodes: int | None, source: str = "data") -> Networks:
-    edges = list(graph.edges())
-    if graph.is_directed() and not all(graph.has_edge(head, tail) for tail, head in edges):
+    ties = [(tail, head, _weight(labels)) for tail, head, labels in graph.edges(data=True)]
+    for tail, head, weight in ties:
+        if not weight >= 0:
+            raise InputError(
+                f"{source}: the weight of the tie from {show(tail)} to {show(head)} {WEIGHTED}"
+            )
+    edges = [(tail, head) for tail, head, weight in ties if weight]
+    if graph.is_directed() and set(edges) != {(head, tail) for tail, head in edges}:
         how = "with to_undirected()" if source == "data" else "or save its ties as an edge list"
         raise InputError(f"{source}: the graph is directed; {DIRECTED}, {how}")
-    weighted = any("weight" in labels for *_, labels in graph.edges(data=True))
+    weighted = any(weight not in (0, 1) for *_, weight in ties)
     return from_pairs(list(graph.nodes), edges, nodes, ["edge weights"] if weighted else [])
+
+
+def _weight(labels: dict[str, Any]) -> float:
+    """GML calls it a value. A tie of weight 0 is no edge."""
+    named = {str(name).lower(): value for name, value in labels.items()}
+    return number(named.get("weight", named.get("value", 1)))
 
 
 def square_blocks(table: Observations) -> Array | None:

@@ -109,7 +109,7 @@ def read_observations(
     is_text = cells.dtype.kind not in "biuf"
     table = Observations(
         source=source,
-        values=each(number, cells) if is_text else cells.astype(float),
+        values=_with_category_codes(each(number, cells), taken) if is_text else cells.astype(float),
         cells=cells,
         rows=frame.index,
         columns=[labels[at] for at in chosen],
@@ -123,6 +123,16 @@ def read_observations(
         problem = "may hold a decimal mark or a thousands separator; save it without separators"
         table.refuse(ambiguous_numbers(cells), problem)
     return table
+
+
+def _with_category_codes(values: Floats, frame: pd.DataFrame) -> Floats:
+    """Ordered categories that are no numbers count from 0."""
+    values = values.copy()
+    for at, (_, column) in enumerate(frame.items()):
+        is_ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
+        if is_ordered and np.isnan(values[column.notna(), at]).any():
+            values[:, at] = column.cat.codes.where(column.notna())
+    return values
 
 
 def _holds_long_wholes(frame: pd.DataFrame) -> bool:

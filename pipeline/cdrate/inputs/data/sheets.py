@@ -1,6 +1,7 @@
 """Finding the table in a text file or a worksheet, under its titles and its header. pandas parses."""
 
 import contextlib
+import csv
 import io
 import re
 from collections.abc import Sequence
@@ -11,11 +12,14 @@ import pandas as pd
 
 from cdrate.foundation.arrays import Array, Mask
 from cdrate.foundation.errors import InputError
+from cdrate.foundation.wording import counted
 from cdrate.inputs.data.cells import NUMBER, WORDS, clean, each, is_missing, number
 from cdrate.inputs.data.columns import listed
 
 SEPARATORS = ("\t", ";", ",", "|", None)  # None is white space. A comma may be a decimal mark
 SAMPLE_ROWS = 200
+IS_TYPED = "is_typed"  # in the attributes of a frame that has its own header and types
+CELL_COUNTS = "cell_counts"  # in those of a text file's cells: a function that counts each line's
 COMMENT = re.compile(r"^[ \t]*([#%]+(?:[ \t].*)?|##.*|%%.*)$", re.MULTILINE)
 
 
@@ -57,7 +61,27 @@ def text_cells(text: str) -> pd.DataFrame:
         row = _parse(lines[on_top[-1]].removeprefix("# "), separator).iloc[0]
         names = [name.strip() for name in row if name]
     sheet.attrs["comments"] = Comments([at + 1 for at in comments], names)
+    sheet.attrs[CELL_COUNTS] = lambda: _cell_counts(text, separator)
     return sheet
+
+
+def _cell_counts(text: str, separator: str | None) -> Array:
+    """pandas pads a short row, so they are counted apart."""
+    if separator is None:
+        text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+    rows = csv.reader(io.StringIO(text), delimiter=separator or " ", skipinitialspace=True)
+    return np.array([len(row) for row in rows])
+
+
+def check_row_lengths(sheet: pd.DataFrame, body: pd.DataFrame) -> None:
+    """Refuse a row of a text file that lacks a cell, as nothing shows which one."""
+    if CELL_COUNTS in sheet.attrs and len(body):
+        counts = sheet.attrs[CELL_COUNTS]()[body.index - 1]
+        if (is_short := counts < body.shape[1]).any():
+            raise InputError(
+                f"row {body.index[is_short][0]} has {counted(counts[is_short][0], 'cell')} for "
+                f"{body.shape[1]} columns; write NA where a value is missing"
+            )
 
 
 def _parse(text: str, separator: str | None) -> pd.DataFrame:
@@ -72,6 +96,8 @@ def find_table(
     sheet: pd.DataFrame, wanted: Sequence[str], header: bool | None
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table, indexed by row number and with a RangeIndex for no header, and what is left out."""
+    if IS_TYPED in sheet.attrs:
+        return sheet, []
     comments = Comments.of(sheet)
     are_wanted = bool(wanted) and set(map(clean, wanted)) <= set(map(clean, comments.last_on_top))
     body, titles = _under_its_header(
@@ -95,7 +121,7 @@ def find_table(
 def _under_its_header(
     sheet: pd.DataFrame, wanted: Sequence[str], header: bool | None
 ) -> tuple[pd.DataFrame, list[int]]:
-    cells = each(lambda cell: str(cell).strip(), sheet.to_numpy()).astype(object)
+    cells = np.frompyfunc(lambda cell: str(cell).strip(), 1, 1)(sheet.to_numpy(object))
     filled = cells != ""
     lines = np.flatnonzero(filled.any(axis=1)) + 1
     cells = cells[np.ix_(filled.any(axis=1), filled.any(axis=0))]
@@ -113,10 +139,19 @@ def _under_its_header(
     body = body.loc[:, kept].set_axis(range(1, kept.sum() + 1), axis="columns")
     if named_at is not None:
         names = names[kept]
-        if names[0] and not names[-1] and body[1].is_unique:  # R names no column of row names
+        if names[0] and not names[-1] and _opens_with_row_names(body, names):
             names = np.roll(names, 1)
         body.columns = pd.Index(names, dtype=object)
     return body, [int(lines[at]) for at in range(first) if at != named_at]
+
+
+def _opens_with_row_names(body: pd.DataFrame, names: Array) -> bool:
+    """R gives that column no name. deal.II gives none to a column of rates, which starts with a dash."""
+    first = body[1]
+    if list(names).count("") > 1 or not first.is_unique or body.iloc[0, -1] == "-":
+        return False
+    are_numbers = first.iloc[:SAMPLE_ROWS].str.fullmatch(NUMBER.pattern, case=False).all()
+    return not are_numbers or first.iloc[0] == "1" or set(first) == set(names[:-1])
 
 
 def _header_and_first_row(
