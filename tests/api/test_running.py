@@ -52,7 +52,8 @@ def test_cells_that_prove_slow_go_to_workers(store, client, tmp_path, hosts, mon
 
     compute = serial.ThisProcess.compute
     monkeypatch.setattr(serial.ThisProcess, "compute", slowly)
-    monkeypatch.setattr(serial, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(serial, "TRIAL_SECONDS", 0.1)
+    monkeypatch.setattr(serial, "CLUSTER_SECONDS", 0.0)
     mixed = cdrate.run(study(), store, progress=False, dashboard=False)
     assert len(computed) == 3 and len(hosts) == 1
     same_cells(mixed, run(tmp_path / "there.zarr", client))

@@ -1,5 +1,6 @@
 """Running one stored cell again: `replay`."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypedDict
@@ -21,6 +22,7 @@ from cdrate.foundation.provenance import PACKAGE, environment_changes
 from cdrate.inputs.settings import show
 from cdrate.store.attributes import Environment
 from cdrate.store.cells import CellStore, damage_message, inner_positions
+from cdrate.store.comparing import agree
 from cdrate.store.compatibility import differences, listed, merge
 from cdrate.store.damage import bad_chunks
 from cdrate.store.layout import (
@@ -46,6 +48,7 @@ class Replay(TypedDict):
     status: str
     stored_status: str
     matches: bool | None
+    bit_for_bit: bool
     different: list[str]
     environment_changes: list[str]
     values: Values
@@ -71,7 +74,7 @@ def replay(
             compared, and the store need not exist.
 
     Returns:
-        Whether it "matches" bit for bit (None if the store has no result yet), the variables that are
+        Whether it "matches" to rounding (None if the store has no result yet) and "bit_for_bit", the variables that are
         "different", the cell's "values" and "status", any "environment_changes", and its "trajectory".
     """
     if debug:
@@ -98,11 +101,16 @@ def replay(
         answer = process.call(_attempt, own, trajectory)
     outcome, columns = answer or (Outcome.failure(ENDED), None)
     comparable = done and FAILED not in (outcome.status, stored_status)
-    different = _different(cells, stored, experiment.layout, outcome.values) if comparable else []
     changes = [
         environment_changes(old, experiment.environment()) for old in _makers(cells.header.versions)
     ]
     reasons = min(changes, key=len)
+    pairs = _pairs(cells, stored, experiment.layout, outcome.values) if comparable else {}
+    different = [
+        name
+        for name, (old, new) in pairs.items()
+        if not agree(old[None], new[None], bool(reasons))[0]
+    ]
     if is_retired(cells.layout):
         reasons.append(f"numerics {cells.layout.numerics} against {experiment.layout.numerics}")
     return Replay(
@@ -110,6 +118,7 @@ def replay(
         status=STATUSES[outcome.status],
         stored_status=STATUSES[stored_status],
         matches=(outcome.status == stored_status and not different) if done else None,
+        bit_for_bit=bool(pairs) and all(itertools.starmap(_same, pairs.values())),
         different=different,
         environment_changes=reasons,
         values=outcome.values,
@@ -146,6 +155,7 @@ def _debugged(store: PathLike, cell: Mapping[str, Any], study: Study | PathLike 
         status=STATUSES[outcome.status],
         stored_status="",
         matches=None,
+        bit_for_bit=False,
         different=[],
         environment_changes=[],
         values=outcome.values,
@@ -193,8 +203,11 @@ def _attempt(
     return OutcomeCheck(experiment.layout)(outcome), columns
 
 
-def _different(store: CellStore, stored: Values, layout: Layout, values: Values) -> list[str]:
-    names = []
+def _pairs(
+    store: CellStore, stored: Values, layout: Layout, values: Values
+) -> dict[str, tuple[Array, Array]]:
+    """Return the stored and the new value of each variable that should repeat."""
+    pairs = {}
     for variable in layout.variables:
         if not variable.repeatable or not store.layout.has_variable(variable.name):
             continue
@@ -203,9 +216,9 @@ def _different(store: CellStore, stored: Values, layout: Layout, values: Values)
         new = np.asarray(values.get(variable.name, blank), variable.memory_dtype)
         missing = np.full_like(old, store.layout.variable(variable.name).fill)
         predates_it = variable.name in store.header.added and _same(old, missing)
-        if not predates_it and not _same(old, new):
-            names.append(variable.name)
-    return names
+        if not predates_it:
+            pairs[variable.name] = np.asarray(old), new
+    return pairs
 
 
 def _same(first: Array, second: Array) -> bool:

@@ -56,8 +56,8 @@ def run(
         study: A `Study`, or a study file.
         store: A folder or an s3:// address. By default results/<name>.zarr.
         client: A Dask client to compute on. Give at most one of this and the next three.
-        workers: Local worker processes. By default one for each core, or for a small study one that starts at
-            once. With 0, cells run in this process, where a crash ends the run.
+        workers: Local worker processes. By default one for each core, once they would finish sooner than one
+            process. With 0, cells run in this process, where a crash ends the run.
         scheduler: A running Dask scheduler's address or file.
         cluster: A file that describes jobs on SLURM, PBS, SGE or LSF.
         shard: "K/N" or (K, N): compute only the Kth of N shares of the cells, for `merge` to join.

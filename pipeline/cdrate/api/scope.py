@@ -1,12 +1,12 @@
 """Which cells a run computes, and the command or call that asks for them."""
 
 import os
-import shlex
 from typing import NamedTuple, Self
 
 from cdrate.engine.execute import Workers
 from cdrate.foundation.errors import InputError, is_a_command
 from cdrate.foundation.folders import PathLike
+from cdrate.foundation.wording import command_line
 from cdrate.store.attributes import Selection
 from cdrate.store.shards import Shard
 
@@ -47,7 +47,7 @@ def run_text(source: str, scope: Scope, workers: Workers, redo: Selection) -> st
             words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
         for name, labels in redo.items():
             words += [word for label in labels for word in ("--redo", f"{name}={label}")]
-        return shlex.join(words)
+        return command_line(*words)
     arguments = ["study" if source == "Study" else repr(source)]
     arguments += ["client=client"] if workers.client else []
     arguments += [f"{name}={value!r}" for name, value in given.items()]

@@ -209,12 +209,10 @@ def replay(
         return
     if found["matches"] is None:
         print("The store has no result for this cell yet.")
+    elif found["matches"] and found["status"] == "failed":
+        print("It failed in the store too.")
     elif found["matches"]:
-        print(
-            "It matches the store bit for bit."
-            if found["status"] != "failed"
-            else "It failed in the store too."
-        )
+        print(f"It matches the store {'bit for bit' if found['bit_for_bit'] else 'to rounding'}.")
     else:
         different = ", ".join(found["different"]) or "status"
         print(f"It differs from the store, where it is {found['stored_status']}: {different}.")

@@ -16,7 +16,8 @@ class _Forgiving(io.FileIO):
         try:
             return super().write(data)
         except OSError as error:
-            if error.errno not in (errno.EPIPE, errno.EIO):  # a closed pipe, or a closed terminal
+            # A closed pipe, the same on Windows, or a closed terminal.
+            if error.errno not in (errno.EPIPE, errno.EINVAL, errno.EIO):
                 raise
             return len(data)
 
@@ -29,7 +30,10 @@ def outlast_readers() -> None:
         if isinstance(stream, io.TextIOWrapper) and stream.isatty() and sys.platform == "win32":
             stream.reconfigure(errors="backslashreplace")
         elif isinstance(stream, io.TextIOWrapper):
-            setattr(sys, name, _forgiving(stream.fileno(), stream.encoding))
+            is_chosen = stream.isatty() or "PYTHONIOENCODING" in os.environ
+            setattr(
+                sys, name, _forgiving(stream.fileno(), stream.encoding if is_chosen else "utf-8")
+            )
 
 
 def _forgiving(descriptor: int, encoding: str) -> TextIO:

@@ -1,7 +1,6 @@
 """Commands that take a study."""
 
 import logging
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,7 +18,7 @@ from cdrate.cli.shared import (
 )
 from cdrate.cli.starting import KINDS, NEW_STUDY, write_starter
 from cdrate.foundation.errors import InputError
-from cdrate.foundation.wording import byte_size, counted, duration
+from cdrate.foundation.wording import byte_size, command_line, counted, duration
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -34,7 +33,7 @@ def init(
     """Write a commented starter study."""
     written = write_starter(path, kind)
     names = " and ".join(map(str, written))
-    print(f"Wrote {names}. Next: cdrate run {shlex.quote(str(written[0]))}")
+    print(f"Wrote {names}. Next: {command_line('cdrate', 'run', str(written[0]))}")
 
 
 def theory(study: StudyFile, json: Json = False) -> None:

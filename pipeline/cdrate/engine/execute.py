@@ -143,7 +143,7 @@ class Engine:
         has_workers = self.host is not None or self.connection is not None
         can_be_quick = experiment.may_run_in_driver or has_own_code(experiment.layout)
         is_free = self.workers.are_optional and not has_workers
-        return is_free and can_be_quick and serial.is_quick(experiment, cells)
+        return is_free and can_be_quick and serial.is_quick(experiment, cells, serial.LONG_SECONDS)
 
     def connect(self, cells: int) -> Connection:
         from cdrate.engine.remote import check_workers
@@ -189,11 +189,11 @@ class Engine:
         job = StoredJob(experiment, todo, self.writer, self.reporter)
         if self.workers.count == 0:
             here = serial.ThisProcess(experiment, self.witnesses)
-            serial.compute_in_turn(job, here, math.inf, self.reporter)
+            serial.compute_in_turn(job, here, lambda seconds: False, self.reporter)
         elif self._needs_no_cluster(experiment, todo):
-            place = process_for(experiment, self.witnesses)
-            with self.reporter.doing("computing"), place as process:
-                serial.compute_in_turn(job, process, serial.PATIENCE_SECONDS, SILENT)
+            with process_for(experiment, self.witnesses) as process:
+                pays = serial.cluster_pays(job, self.workers.local_cores)
+                serial.compute_in_turn(job, process, pays, self.reporter)
         if job.todo.any() and not job.must_end:
             self._dispatch(job)
         return job.unplaced
@@ -207,7 +207,8 @@ class Engine:
         is_short = not must_finish or serial.is_quick(experiment, job.todo)
         is_local = self.workers.are_like_a_warm_process and is_short
         if self.workers.count == 0 or (is_local and experiment.may_run_in_driver):
-            serial.compute_in_turn(job, serial.ThisProcess(experiment), job.patience, SILENT)
+            here = serial.ThisProcess(experiment)
+            serial.compute_in_turn(job, here, lambda seconds: seconds > job.patience, SILENT)
             return
         if is_local:
             compute_surviving(job, LONGEST_SERIAL_CHECK_SECONDS if must_finish else job.patience)

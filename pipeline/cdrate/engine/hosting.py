@@ -18,7 +18,14 @@ CLOSING_SECONDS = 3
 STANDARD_ERROR = 2
 MAX_LOCAL_WORKERS = 1024
 ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
+    (
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "NUMBA_NUM_THREADS",
+        "VECLIB_MAXIMUM_THREADS",
+    ),
+    "1",
 )
 USUAL_LIBRARIES = (*site.getsitepackages(), site.getusersitepackages())
 Host: TypeAlias = subprocess.Popen[bytes]
@@ -85,7 +92,12 @@ def worker_variables() -> dict[str, str]:
     search = os.pathsep.join(
         filter(None, [*map(os.path.abspath, paths), os.environ.get("PYTHONPATH")])
     )
-    python = {"PYTHONPATH": search, "PYTHONWARNINGS": "ignore", "PYTHONUNBUFFERED": "1"}
+    python = {
+        "PYTHONPATH": search,
+        "PYTHONWARNINGS": "ignore",
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONIOENCODING": "utf-8:backslashreplace",  # a pipe on Windows has a narrow code page
+    }
     return os.environ | ONE_THREAD | python
 
 

@@ -35,6 +35,7 @@ def host(workers: int, dashboard: bool, preload: list[str]) -> None:
             {
                 **OWN_CLUSTER_SETTINGS,
                 "temporary-directory": scratch,
+                "distributed.worker.use-file-locking": False,  # Windows cannot remove an open file
                 "logging.distributed": "critical",
             }
         )

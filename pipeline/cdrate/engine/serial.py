@@ -10,6 +10,7 @@ import numpy as np
 
 from cdrate.engine import interrupts
 from cdrate.engine.batch import Computation, Pacing
+from cdrate.engine.batching import row_costs
 from cdrate.engine.committing import SLOW_SECONDS, Job
 from cdrate.engine.compile_clock import compiled_at
 from cdrate.engine.experiment import Experiment
@@ -21,12 +22,14 @@ from cdrate.foundation.arrays import Ints, Mask
 from cdrate.foundation.progress import Reporter
 from cdrate.store.layout import Values
 
-QUICK_SECONDS = 2.0  # estimated
-PATIENCE_SECONDS = 4.0  # measured, without compiling
+QUICK_SECONDS = 2.0  # estimated, for a check
+LONG_SECONDS = 30.0  # estimated: work that surely pays for a cluster
+CLUSTER_SECONDS = 4.0  # that starting and ending one costs
+TRIAL_SECONDS = 0.5  # of computing, before its pace is trusted
 CALL_SECONDS = 0.25
 
 
-def is_quick(experiment: Experiment, todo: Mask) -> bool:
+def is_quick(experiment: Experiment, todo: Mask, seconds: float = QUICK_SECONDS) -> bool:
     """It stops costing rows as soon as they are too many."""
     if experiment.layout.progress:
         return False
@@ -34,7 +37,25 @@ def is_quick(experiment: Experiment, todo: Mask) -> bool:
     counts = todo.reshape(-1, seeds).sum(axis=1)
     rows = np.flatnonzero(counts).tolist()
     costs = (counts[row] * experiment.cost(experiment.layout.point(row * seeds)) for row in rows)
-    return all(total < QUICK_SECONDS for total in itertools.accumulate(costs))
+    return all(total < seconds for total in itertools.accumulate(costs))
+
+
+def cluster_pays(job: Job, cores: int) -> Callable[[float], bool]:
+    """Return the test of whether workers would now finish a job sooner, after so many seconds without them."""
+    costs = row_costs(job.experiment, job.todo)
+
+    def left() -> float:
+        return float(costs @ job.todo.reshape(len(costs), -1).sum(axis=1))
+
+    total = left()
+
+    def pays(seconds: float) -> bool:
+        # A first cell that has not ended may be the costliest, and about to end.
+        pace = seconds / (total - left() or costs.max())
+        saved = pace * left() * (1 - 1 / max(min(cores, int(job.todo.sum())), 1))
+        return seconds > TRIAL_SECONDS and saved > CLUSTER_SECONDS
+
+    return pays
 
 
 class Process(Protocol):
@@ -89,8 +110,13 @@ class ThisProcess:
         return compiled_at()
 
 
-def compute_in_turn(job: Job, process: Process, patience: float, reporter: Reporter) -> None:
-    """Take from `job.todo` each cell that is computed. Some are left if the process dies or is slow."""
+def compute_in_turn(
+    job: Job, process: Process, is_enough: Callable[[float], bool], reporter: Reporter
+) -> None:
+    """Take from `job.todo` each cell that is computed. Some are left if the process dies.
+
+    So they are once `is_enough` says so of the seconds that it has computed, without compiling.
+    """
     pieces = job.pieces()
     if job.is_stored:
         pieces = in_passes(job.experiment, pieces, lambda piece: False)
@@ -103,7 +129,7 @@ def compute_in_turn(job: Job, process: Process, patience: float, reporter: Repor
         seconds = time.monotonic() - max(started, process.prepared_at())
         if seconds > SLOW_SECONDS:
             job.when_slow()
-        return bool(signals) or seconds > patience + grace or job.must_end
+        return bool(signals) or is_enough(seconds - grace) or job.must_end
 
     with reporter.bar(total) as update, interrupts.deferred() as signals:
         cells = np.array([], dtype=np.int64)

@@ -39,6 +39,7 @@ READ_AT_START = (
     "OMP_",
     "OPENBLAS_",
     "MKL_",
+    "VECLIB_",
     "NPY_",
     "NUMBA_",
     "LANG",
@@ -179,7 +180,7 @@ def compute_surviving(job: Job, patience: float) -> None:
     """Compute a check's cells in turn. One that ends its process fails, and another process goes on."""
     while job.todo.any():
         with warm_process(job.experiment) as process:
-            compute_in_turn(job, process, patience, SILENT)
+            compute_in_turn(job, process, lambda seconds: seconds > patience, SILENT)
             if not process.has_died:
                 return
         suspects = next(job.pieces()).cells

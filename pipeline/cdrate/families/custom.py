@@ -22,6 +22,7 @@ from cdrate.inputs.settings.values import as_label, as_list, as_real, as_whole, 
 
 PROBES = 2048
 MOST_CALLS = 2**18  # of a phi that takes one state at a time, for lumping
+NOISE = 1e-14  # of a statistic's largest size
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +125,7 @@ class CustomModel(DiscreteModel):
 
     def identity(self) -> dict[str, Any]:
         """Return a hash of the whole table. Where there are only probes, the source is hashed too."""
-        code = behaviour_digest(*self.tabulated)
+        code = behaviour_digest(*map(_without_noise, self.tabulated))
         if not self.tables.enumerable:
             code += code_digest(self.definition.phi) + code_digest(self.definition.carrier)
         values = [[float(value) for value in site] for site in self.site_values]
@@ -226,3 +227,9 @@ def _check_independent(phi: Floats, names: list[str]) -> None:
             f"the statistics are linearly dependent: a combination of {', '.join(involved)} is constant, "
             "so theta cannot be identified; drop one of them"
         )
+
+
+def _without_noise(values: Floats) -> Floats:
+    """What rounding leaves of a zero, as in sin(pi), differs between processors."""
+    sizes = np.where(np.isfinite(values), np.abs(values), 0)
+    return np.where(np.abs(values) < NOISE * sizes.max(axis=0), 0, values)

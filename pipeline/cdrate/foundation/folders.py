@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 import uuid
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from cdrate.foundation.durability import patiently
 from cdrate.foundation.errors import InputError
 
 PathLike = str | os.PathLike[str]
+DEVICE = re.compile(r"(aux|con|nul|prn|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 PARTIAL = ".partial"
 INPUTS: set[Path] = set()  # that this process, or this command, has read
 
@@ -26,6 +28,11 @@ def cache_folder() -> Path:
     if os.path.isdir(former):
         return former
     return platformdirs.user_cache_path("cdrate", appauthor=False)
+
+
+def is_a_device(name: str) -> bool:
+    """Return whether this system lets no file have the name, as Windows does with aux, con and nul."""
+    return os.name == "nt" and bool(DEVICE.fullmatch(name))
 
 
 def as_input(path: Path) -> Path:
@@ -59,9 +66,9 @@ def replacing(path: Path) -> Iterator[Path]:
         with written_whole(target, like=target) as scratch:
             yield scratch
     except OSError as error:
-        raise InputError(
-            f"{path}: cannot write it ({error.strerror or error}); choose another place"
-        ) from None
+        may_be_open = os.name == "nt" and isinstance(error, PermissionError) and path.is_file()
+        fix = "close the program that has it open" if may_be_open else "choose another place"
+        raise InputError(f"{path}: cannot write it ({error.strerror or error}); {fix}") from None
 
 
 @contextlib.contextmanager

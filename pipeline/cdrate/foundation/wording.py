@@ -1,6 +1,9 @@
 """Quantities in words."""
 
 import math
+import os
+import shlex
+import subprocess
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -54,3 +57,8 @@ def slope_text(slope: float) -> str:
 def either(labels: Sequence[object]) -> str:
     *others, last = map(str, labels)
     return f"{', '.join(others)} or {last}" if others else last
+
+
+def command_line(*words: str) -> str:
+    """Return a command as this system's shell reads it."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

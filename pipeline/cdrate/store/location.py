@@ -215,11 +215,20 @@ def locate(address: str | os.PathLike[str]) -> Folder:
         raise InputError(
             f"a {type(address).__name__} is not a store's path; give one such as results/rate.zarr"
         )
-    text = os.fspath(address).removeprefix("file://")
+    text = os.fspath(address)
+    if text.startswith("file://"):
+        from urllib.request import url2pathname
+
+        text = url2pathname(text.removeprefix("file://").removeprefix("localhost"))
     if "://" not in text:
         if not text or "\0" in text:
             raise InputError(f"{text!r} is not a path; name the store, as in results/rate.zarr")
-        return LocalFolder(Path(text).expanduser().resolve())
+        try:
+            return LocalFolder(Path(text).expanduser().resolve())
+        except UnicodeEncodeError:
+            raise InputError(
+                f"{text}: this locale allows no such letters in a path; set PYTHONUTF8=1, or rename it"
+            ) from None
     protocol, _, path = text.partition("://")
     if protocol != "s3" or "/" not in path.strip("/"):
         raise InputError(

@@ -10,6 +10,8 @@ import getpass
 import json
 import os
 import socket
+import subprocess
+import sys
 import threading
 import time
 import uuid
@@ -34,6 +36,11 @@ Record = dict[str, Any]
 
 def _machine() -> str:
     """Where a process id means one process: containers may share a host name and nothing else."""
+    if sys.platform == "darwin":  # a Mac's name changes with its network
+        with contextlib.suppress(OSError, subprocess.CalledProcessError):
+            return subprocess.check_output(
+                ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"], text=True
+            )
     parts = [socket.gethostname()]
     with contextlib.suppress(OSError):
         parts += [

@@ -10,7 +10,7 @@ import numpy as np
 
 from cdrate.foundation.arrays import Ints, Mask
 from cdrate.foundation.errors import InputError, RunError, warn
-from cdrate.foundation.provenance import environment, environment_changes
+from cdrate.foundation.provenance import changes_among, environment
 from cdrate.store import additions, staging
 from cdrate.store.attributes import Environment, Header, Json
 from cdrate.store.carrying import CellSource, longest_text
@@ -216,9 +216,7 @@ class StoreWriter:
         known = self.store.header.versions
         if current in known:
             return
-        changes = environment_changes(
-            {key: value for each in known for key, value in each.items()}, current
-        )
+        changes = changes_among(known, [current])
         of_others = [change for change in changes if not change.startswith("cdrate")]
         if of_others:
             warn(

@@ -202,6 +202,6 @@ class FunctionExperiment(Experiment):
         return self._seconds_a_cell(point, count)
 
     def _seconds_a_cell(self, point: Point, count: int) -> float:
-        started = time.process_time()
+        started = time.perf_counter()
         self.compute_seeds(point, range(count))
-        return (time.process_time() - started) / count
+        return (time.perf_counter() - started) / count

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from cdrate.foundation.errors import InputError
+from cdrate.foundation.folders import is_a_device
 from cdrate.inputs.settings import show
 from cdrate.inputs.settings.values import as_label
 from cdrate.store.layout import BOOKKEEPING, FAULT, Variable
@@ -23,6 +24,8 @@ def checked_name(given: object, others: Iterable[str]) -> str:
         raise InputError(
             f"{show(name)} cannot name a folder in the store; use letters, digits and _"
         )
+    if is_a_device(name):
+        raise InputError(f"Windows keeps the name {name!r} for a device; choose another")
     if name.casefold() in RESERVED:
         raise InputError(f"every store has its own {name.casefold()!r}; choose another name")
     for other in others:

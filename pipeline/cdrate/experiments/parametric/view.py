@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 
 from cdrate.experiments.parametric.theory import chosen_runs
-from cdrate.foundation.wording import either
 from cdrate.rates.fit import Fit
 from cdrate.rates.fitting import fits_of, stated_options
 from cdrate.rates.frames import curve_table
@@ -109,9 +108,10 @@ class ParametricView(RateView):
 
 def _best_text(fit: Fit) -> str:
     assert fit.tuning is not None
-    places: dict[object, list[str]] = {}
-    for x, best, tied in zip(fit.curve.x, fit.tuning.best, fit.tuning.tied, strict=True):
-        places.setdefault(f"{best} (tied with {tied})" if tied else best, []).append(f"{x:g}")
-    answers = [f"{best} at {fit.along} = {either(where)}" for best, where in places.items()]
+    tuning, x = fit.tuning, fit.curve.x
+    answers = [
+        f"{tuning.best[at]}{f' (tied with {tuning.tied[at]})' if tuning.tied[at] else ''} at {fit.along} = {x[at]:g}"
+        for at in sorted({0, len(x) - 1})
+    ]
     subject = f"For {label_text(fit.group.labels)}, the" if fit.group.labels else "The"
-    return f"{subject} best m at equal cost is {'; '.join(answers)}."
+    return f"{subject} best m at equal cost is {', and '.join(answers)}."

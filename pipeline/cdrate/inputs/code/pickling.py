@@ -15,6 +15,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
 from typing import Any, Self, cast
 
 import cloudpickle
@@ -40,9 +41,9 @@ def is_users(module: object) -> bool:
 def is_users_file(file: str) -> bool:
     if not file.endswith(".py") or "site-packages" in file or "dist-packages" in file:
         return False
-    return not file.startswith(
-        (sysconfig.get_path("stdlib"), site.getusersitepackages(), str(PACKAGE))
-    )
+    # Homebrew's prefix is a link, while its modules have their real paths.
+    libraries = (sysconfig.get_path("stdlib"), site.getusersitepackages(), PACKAGE)
+    return not any(Path(file).resolve().is_relative_to(Path(each).resolve()) for each in libraries)
 
 
 def holds_own_code(folders: Any) -> bool:

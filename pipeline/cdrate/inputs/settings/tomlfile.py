@@ -44,6 +44,8 @@ def _explain(error: Exception, text: str) -> str:
         fix = "this key is a duplicate: give it once"
     elif re.search("[\u201c\u201d\u2018\u2019]", line):
         fix = 'use straight quotes (")'
+    elif re.search(r'"[^"]*\\', line):
+        fix = "a backslash within double quotes starts an escape, so write a path with / or in single quotes"
     elif re.search("[\u00a0\u2212\u2013]", line):
         fix = "retype its spaces and minus signs as plain ones"
     else:
