@@ -11,7 +11,7 @@ install = $(1)/bin/python -m pip install --quiet --only-binary :all: --constrain
 	echo "The pinned versions did not install here, so trying unpinned ones. Results may differ in their last bits."; \
 	$(1)/bin/python -m pip install --quiet --prefer-binary $(2); }
 
-.PHONY: study results test test-slow lint verify test-cluster test-torch test-install bench
+.PHONY: study results test test-slow lint verify test-cluster test-torch test-install test-platforms bench
 
 ## Run studies/rate.toml, print its verdict, and write its figures and report.
 study: $(VENV)/.installed
@@ -62,6 +62,11 @@ test-torch: .venv-torch/.installed
 ## Install from a wheel and from a git URL, outside the checkout, and run a study there.
 test-install: $(VENV)/.installed-dev
 	$(BIN)/pytest -v tests/installation
+
+## Emulated ARM64 and Windows, built under build/platforms, against this machine's numbers.
+test-platforms: $(VENV)/.installed-dev
+	for name in arm windows; do tests/platforms/build.sh $$name build/platforms/$$name $(BIN)/python || exit 1; done
+	$(BIN)/pytest -v tests/platforms
 
 bench: $(VENV)/.installed-dev
 	for script in tests/benchmarks/bench_*.py; do $(ONE_CORE) PYTHONPATH=tests $(BIN)/python $$script || exit 1; done

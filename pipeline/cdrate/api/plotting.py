@@ -25,7 +25,7 @@ from cdrate.rates.sample_size import SampleSize
 from cdrate.rates.statistics import StatisticArgument
 from cdrate.reporting.arrangement import labels_by_dimension
 from cdrate.reporting.figure_options import FigureOptions
-from cdrate.reporting.figures import draw, draw_on, pages
+from cdrate.reporting.figures import check_panels, draw, draw_on, pages
 from cdrate.reporting.form_plots import collapse_sheet, limit_law_sheet, size_sheets
 from cdrate.reporting.look import VARIABLE, Look
 from cdrate.reporting.rate_plots import compensated_sheet, rate_sheet
@@ -115,6 +115,7 @@ def figure(
     look = view.look(given)
     _check_against(sheet, look, given)
     (whole,) = pages(sheet, look, rows_a_page=len(sheet.series))
+    check_panels(sheet, [whole])
     return draw(sheet, look, whole, view.partial)
 
 

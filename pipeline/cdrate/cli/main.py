@@ -14,6 +14,7 @@ import typer
 from cdrate.cli import data, results, streams, studies
 from cdrate.foundation.collecting import collect_rarely
 from cdrate.foundation.errors import CdrateError, CdrateWarning, as_a_command
+from cdrate.foundation.processes import may_fork
 from cdrate.foundation.signals import ending_signals
 from cdrate.foundation.version import __version__
 
@@ -87,6 +88,7 @@ def _print_warnings_plainly() -> None:
 
 def main() -> None:
     collect_rarely()
+    may_fork.set()
     _print_warnings_plainly()
     for number in ending_signals():
         signal.signal(number, signal.default_int_handler)

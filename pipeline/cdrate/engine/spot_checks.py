@@ -187,7 +187,7 @@ def _other_order(layout: Layout, cells: list[int]) -> list[int]:
 def _by_hand(experiment: Experiment, cells: Cells) -> Results:
     """Compute cells in the driver. Only those that another process has survived may come here."""
     job = Job.of(experiment, cells)
-    serial.compute_in_turn(job, serial.ThisProcess(experiment), math.inf, SILENT)
+    serial.compute_in_turn(job, serial.ThisProcess(experiment), lambda seconds: False, SILENT)
     return _results(job)
 
 

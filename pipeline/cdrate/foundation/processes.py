@@ -1,11 +1,19 @@
-"""Ending the processes that cells have started."""
+"""Ending the processes that cells have started, and sharing other work among the cores."""
 
 import contextlib
+import multiprocessing
 import os
 import sys
-from collections.abc import Collection
+import threading
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, TypeVar
 
 import psutil
+
+T = TypeVar("T")
+may_fork = threading.Event()  # set by the command, which has no threads of a user's
+_tasks: list[Callable[[], Any]] = []
 
 
 def descendants() -> set[psutil.Process]:
@@ -29,3 +37,17 @@ def _rest_of_session() -> set[psutil.Process]:
             if pid not in (0, leader) and os.getsid(pid) == leader:
                 members.add(psutil.Process(pid))
     return members
+
+
+def results_of(tasks: Sequence[Callable[[], T]]) -> list[T]:
+    """Return each task's result. They share the cores in forks, where the process is ours and forking is safe."""
+    cores = min(len(os.sched_getaffinity(0)), len(tasks)) if sys.platform == "linux" else 1
+    if cores <= 1 or not may_fork.is_set():
+        return [task() for task in tasks]
+    _tasks[:] = tasks  # a fork inherits them, so they need not be pickled
+    with ProcessPoolExecutor(cores, multiprocessing.get_context("fork")) as pool:
+        return list(pool.map(_run, range(len(tasks))))
+
+
+def _run(at: int) -> Any:
+    return _tasks[at]()

@@ -105,6 +105,17 @@ class Quantile(Statistic):
             seeds += 1
         return seeds
 
+    def of(self, values: Floats) -> Floats:
+        if not values.shape[1]:
+            return np.full(len(values), np.nan)
+        ordered = np.sort(values, axis=1)
+        rank = (np.count_nonzero(~np.isnan(values), axis=1) - 1).clip(0) * self.level
+        under, over = (
+            ordered[np.arange(len(rank)), end(rank).astype(int)] for end in (np.floor, np.ceil)
+        )
+        with np.errstate(all="ignore"):
+            return np.where(under == over, under, under + rank % 1 * (over - under))
+
     def weighted(self, values: Floats, weights: Floats) -> Floats:
         rows = zip(values, (weights @ ~np.isnan(values).T).T, strict=True)
         with np.errstate(all="ignore"):

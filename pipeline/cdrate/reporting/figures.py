@@ -11,11 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.transforms import ScaledTranslation
 
+from cdrate.foundation.errors import InputError
 from cdrate.reporting.arrangement import Arrangement, arrange, hue_among, labels_by_dimension
 from cdrate.reporting.figure_options import WIDTHS
 from cdrate.reporting.look import COLOURS, MARKERS, VARIABLE, Look, is_number
 from cdrate.reporting.panel import Panel, Pen
-from cdrate.reporting.style import GUIDE, SMALL_TYPE, PaperFigure, house_style, wrapped
+from cdrate.reporting.style import GUIDE, SETTINGS, SMALL_TYPE, PaperFigure, house_style, wrapped
 from cdrate.reporting.view import Series, Sheet
 
 # In inches.
@@ -27,6 +28,7 @@ AXIS_LABELS = 0.3
 ASPECT = 0.72
 LETTERS_AN_INCH = 15
 ROWS_A_PAGE = 5
+MOST_PANELS = 100
 MOST_ENTRIES = 16  # of an ordered palette, in the legend
 DASHES = (
     "-",
@@ -50,6 +52,16 @@ def pages(sheet: Sheet, look: Look, rows_a_page: int = ROWS_A_PAGE) -> list[Arra
     whole = arrange(sheet, look, max(int(_width(look, WIDTHS["full"]) // narrowest), 1))
     firsts = range(0, len(whole.rows), rows_a_page)
     return [whole._replace(rows=whole.rows[first : first + rows_a_page]) for first in firsts]
+
+
+def check_panels(sheet: Sheet, every: list[Arrangement]) -> None:
+    """Refuse more panels than anyone would wait for."""
+    count = sum(bool(panel) for page in every for row in page.rows for panel in row)
+    if count > MOST_PANELS:
+        raise InputError(
+            f"the figure {sheet.name} would have {count:,} panels, and at most {MOST_PANELS} are drawn; "
+            f"select fewer values of {' or '.join(every[0].titled)} with `sel`, or make one of them the `hue`"
+        )
 
 
 def _pens(
@@ -132,7 +144,9 @@ def draw(sheet: Sheet, look: Look, page: Arrangement, is_partial: bool = False) 
     rows, columns = len(page.rows), max(map(len, page.rows))
     width = _width(look, WIDTHS["full"] if columns > 1 else LONE_WIDTH)
     with house_style():
-        figure = PaperFigure(figsize=(width, width), layout="constrained")
+        figure = PaperFigure(
+            figsize=(width, width), dpi=SETTINGS["savefig.dpi"], layout="constrained"
+        )
         grid = figure.add_gridspec(rows, columns, wspace=0.05)
         panels: dict[tuple[int, int], Panel] = {}
         first: dict[tuple[str, Hashable], Axes] = {}

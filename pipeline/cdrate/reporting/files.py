@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from cdrate.foundation.folders import check_output, replacing
+from cdrate.foundation.processes import results_of
+from cdrate.reporting.arrangement import Arrangement
 from cdrate.reporting.figure_options import FigureOptions
 from cdrate.reporting.tables import FORMATS
-from cdrate.reporting.view import View
+from cdrate.reporting.view import Sheet, View
 
 FIGURE_FORMATS = ("png", "pdf", "svg")
 
@@ -42,19 +45,26 @@ def write_figures(
     formats: Sequence[str] = FIGURE_FORMATS,
     given: FigureOptions | None = None,
 ) -> list[Path]:
-    from cdrate.reporting.figures import draw, pages
+    from cdrate.reporting.figures import check_panels, draw, pages
     from cdrate.reporting.style import save
 
     look = view.look(given)
     look.warn_of_unknown_names()
-    written = []
-    for sheet in view.sheets():
-        for at, page in enumerate(pages(sheet, look) if sheet.series else ()):
-            figure = draw(sheet, look, page, view.partial)
-            stem = f"{sheet.name}-{at + 1}" if at else sheet.name
-            for kind in formats:
-                written.append(_file_in(folder, stem, kind))
-                with replacing(written[-1]) as scratch:
-                    save(figure, scratch, kind)
-                figure.set_layout_engine("none")  # the other formats keep this layout
-    return written
+
+    def write(sheet: Sheet, page: Arrangement, stem: str) -> list[Path]:
+        figure = draw(sheet, look, page, view.partial)
+        paths = [_file_in(folder, stem, kind) for kind in formats]
+        for path, kind in zip(paths, formats, strict=True):
+            with replacing(path) as scratch:
+                save(figure, scratch, kind)
+        return paths
+
+    tasks = []
+    for sheet in (each for each in view.sheets() if each.series):
+        every = pages(sheet, look)
+        check_panels(sheet, every)
+        for at, page in enumerate(every):
+            tasks.append(
+                partial(write, sheet, page, f"{sheet.name}-{at + 1}" if at else sheet.name)
+            )
+    return [path for paths in results_of(tasks) for path in paths]

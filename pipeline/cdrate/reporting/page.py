@@ -2,11 +2,14 @@
 
 import base64
 import io
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+from cdrate.foundation.processes import results_of
 from cdrate.rates.completeness import cell_counts, has_bookkeeping
 from cdrate.rates.groups import label_text
 from cdrate.reporting.arrangement import labels_by_dimension
@@ -57,8 +60,9 @@ def render(view: View, cautions: list[str], methods: str, study_file: str) -> st
     about = view.about
     look = view.look()
     look.warn_of_unknown_names()
-    sheets = [(sheet, _picture(view, look, sheet)) for sheet in view.sheets() if sheet.series]
-    tables = view.tables()
+    shown = [sheet for sheet in view.sheets() if sheet.series]
+    tasks: list[Callable[[], Any]] = [partial(_picture, view, look, sheet) for sheet in shown]
+    tables, *pictures = results_of([view.tables, *tasks])
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -73,7 +77,7 @@ def render(view: View, cautions: list[str], methods: str, study_file: str) -> st
         warnings=about.theory.get("warnings", []),
         counts=cell_counts(view.dataset) if has_bookkeeping(view.dataset) else None,
         code_versions=code_versions_of(view.dataset),
-        sheets=sheets,
+        sheets=list(zip(shown, pictures, strict=True)),
         tables=tables,
         look=look,
         formats=FORMATS,

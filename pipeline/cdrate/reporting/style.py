@@ -7,11 +7,13 @@ import textwrap
 import warnings
 from collections.abc import Iterator
 from typing import Any
+from unittest.mock import patch
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as PlotAxis
 from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from cdrate.foundation.arrays import Array
@@ -67,13 +69,33 @@ WIDE = 400  # powers of ten are enough
 MEDIUM = 40
 NARROW = 6
 LOG_RATIO = 20
+_parse = MathTextParser.parse
+_formulas: dict[tuple[Any, ...], Any] = {}
 
 
 @contextlib.contextmanager
 def house_style() -> Iterator[None]:
     with mpl.rc_context(SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
+        with patch.object(MathTextParser, "parse", _parse_once):
+            yield
+
+
+def _parse_once(
+    parser: MathTextParser, text: str, dpi: float = 72, prop: Any = None, **options: Any
+) -> Any:
+    """Matplotlib would set each formula again for every figure and format, which is a third of their time."""
+    key = (
+        str(vars(parser)),
+        text,
+        dpi,
+        prop and prop.copy(),
+        str(options),
+        mpl.rcParams["mathtext.fontset"],
+    )
+    if key not in _formulas:
+        _formulas[key] = _parse(parser, text, dpi, prop, **options)
+    return _formulas[key]
 
 
 class PaperFigure(Figure):
@@ -105,6 +127,11 @@ def _for_pages(pages: Any) -> Any:
 
 
 def save(figure: Figure, target: Any, kind: str) -> None:
+    """The first format fixes the layout. With an engine in place, saving draws the figure twice."""
+    if engine := figure.get_layout_engine():
+        with house_style():
+            engine.execute(figure)
+        figure.set_layout_engine(None)
     figure.savefig(target, format=kind, metadata=UNDATED[kind])
 
 
