@@ -21,6 +21,12 @@ from cdrate.engine.clusters import Connection, local_cluster
 from processes import Processes
 
 
+def pytest_runtest_setup(item):
+    needs_linux = item.get_closest_marker("linux") or "processes" in item.fixturenames
+    if needs_linux and sys.platform != "linux":
+        pytest.skip("it needs Linux")
+
+
 @pytest.fixture(scope="session")
 def client():
     """Two real worker processes, shared by the tests that do them no harm."""

@@ -62,6 +62,7 @@ def test_a_saved_copy_is_never_unpickled(store, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.linux
 def test_no_output_replaces_an_input(cli, write, tmp_path):
     runs = pd.DataFrame({"seed": range(6), "error": [1.0, 2, 3, 4, 5, 6]}).to_csv(index=False)
     table = write("summary.csv", runs)
@@ -79,6 +80,7 @@ def test_no_output_replaces_an_input(cli, write, tmp_path):
     assert table.read_text() == runs and not cdrate.status(store)["damaged"]
 
 
+@pytest.mark.linux
 def test_a_file_that_is_written_again_keeps_its_permissions_and_its_links(cli, tmp_path):
     store = released_store("format-2", tmp_path / "s.zarr")
     (tmp_path / "private.csv").touch(0o600)
@@ -88,6 +90,7 @@ def test_a_file_that_is_written_again_keeps_its_permissions_and_its_links(cli, t
     assert "delta" in (tmp_path / "private.csv").read_text()
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize(("folders", "files"), [(0o700, 0o600), (0o2775, 0o664)])
 def test_a_store_that_grows_keeps_its_permissions_and_its_links(folders, files, store, tmp_path):
     grow(tmp_path / "real", 5)

@@ -129,6 +129,7 @@ def test_exports_keep_values_and_labels(cli, store, client, tmp_path):
     assert len(pd.read_csv(tmp_path / "cells/cells.csv")) == 28 * 3
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("pins_have_wheels", [True, False])
 def test_make_falls_back_to_unpinned_versions(tmp_path, pins_have_wheels):
     (tmp_path / "bin").mkdir()

@@ -109,6 +109,7 @@ def test_a_cell_may_use_a_pool(method, run, write):
     assert run("mine.py:run", {"n": 4, "seeds": 1}, **keys).value == 14
 
 
+@pytest.mark.linux
 def test_a_fork_ends_where_its_cell_does(run):
     def forks(rng, n):
         if not (child := os.fork()):

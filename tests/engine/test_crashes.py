@@ -5,7 +5,6 @@ import itertools
 import json
 import math
 import random
-import resource
 import shutil
 import signal
 import sys
@@ -173,13 +172,12 @@ def test_failures_stay_local(store, tmp_path, monkeypatch):
     assert (cdrate.open(store).reason == "").all()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
 @pytest.mark.slow
 def test_a_real_write_failure_stops_the_run_cleanly(store, client, scheduler, processes):
     options = {"toy": {"seeds": 1500, "seconds": 0.004}, "scheduler": scheduler}
     driver = processes.toy(store, **options)
     wait_until(lambda: cells_done(store))
-    psutil.Process(driver.pid).rlimit(resource.RLIMIT_FSIZE, (6000, 6000))
+    psutil.Process(driver.pid).rlimit(psutil.RLIMIT_FSIZE, (6000, 6000))
     assert driver.wait() == 1 and "storage failed" in driver.output()
     kept = cells_done(store)
     assert run_experiment(Toy(seeds=1500), store, client=client).cells == 3000 - kept < 3000

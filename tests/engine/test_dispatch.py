@@ -44,6 +44,7 @@ def prompt(monkeypatch):
     monkeypatch.setattr("cdrate.foundation.progress.LOG_SECONDS", 0)
 
 
+@pytest.mark.linux
 def test_a_frozen_workers_cells_go_elsewhere(store, client, tmp_path, monkeypatch, prompt, capsys):
     monkeypatch.setattr("cdrate.engine.roster.SILENCE_SECONDS", 1.5)
     monkeypatch.setattr("cdrate.engine.remote.PATIENCE_SECONDS", 0.5)

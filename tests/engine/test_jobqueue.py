@@ -53,6 +53,7 @@ def running(toy, store, cluster_file):
             open(f"{toy.log}.go", "w").close()
 
 
+@pytest.mark.linux
 @pytest.mark.slow
 def test_a_computing_job_is_left_alone_and_a_lost_one_is_replaced(
     queue, store, tmp_path, monkeypatch
@@ -75,6 +76,7 @@ def test_a_computing_job_is_left_alone_and_a_lost_one_is_replaced(
     assert len(queue("submitted")) == 3 and set(queue("cancelled")) == set(queue("submitted"))
 
 
+@pytest.mark.linux
 def test_a_cell_that_outlasts_every_job_stays_pending(queue, store, tmp_path, monkeypatch):
     monkeypatch.setattr("cdrate.engine.dispatch.LOSSES_TO_GIVE_UP", 1)
     (tmp_path / "cluster.toml").write_text(CLUSTER.replace("cores = 2", "cores = 1"))
@@ -151,6 +153,7 @@ def test_bad_cluster_files(tmp_path, old, new, message):
         read_cluster_file(tmp_path / "cluster.toml")
 
 
+@pytest.mark.linux
 def test_reading_a_cluster_file_leaves_ctrl_c_alone(tmp_path, monkeypatch):
     for name in [name for name in sys.modules if name.startswith("dask_jobqueue")]:
         monkeypatch.delitem(sys.modules, name)
@@ -215,6 +218,7 @@ def test_jobs_on_another_cluster_are_looked_for_there_and_old_ones_are_ended(
     assert cdrate.status(store)["ok"] == 1
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("kind", SYSTEMS)
 def test_keys_reach_a_job_by_a_way_that_others_cannot_read(kind, queue, store, tmp_path):
     submit = {"slurm": "sbatch", "lsf": "bsub"}.get(kind, "qsub")
