@@ -149,7 +149,15 @@ def test_compiled_bounds_give_the_plain_ones_dataset(monkeypatch):
     model = Fvbm(p=24)
     theta = stream().normal(0, 0.1, model.dimension)
     compiled = Sampler.choose(model, theta).draw(50, stream())
-    monkeypatch.setattr(Fvbm, "compiled", None)
+
+    def plain_sweep(self, theta, low, high, rng):
+        bias, weights = self.fields(theta)
+        for site, thresholds in enumerate(rng.logistic(size=low.T.shape)):
+            pulls = np.array([low, high]) * weights[site, : len(bias)]
+            low[:, site] = bias[site] + pulls.min(axis=0).sum(axis=1) > thresholds
+            high[:, site] = bias[site] + pulls.max(axis=0).sum(axis=1) > thresholds
+
+    monkeypatch.setattr("cdrate.families.pairwise.PairBounds.bounding_sweep", plain_sweep)
     plain = Sampler.choose(Fvbm(p=24), theta).draw(50, stream())
     assert compiled.source == "perfect_sampling"
     np.testing.assert_array_equal(compiled.states, plain.states)
