@@ -29,8 +29,7 @@ import pathlib, statistics, time
 
 def error(rng, n, rule):
     print("\u03b8")
-    while n == 1000 and pathlib.Path("wait").exists():
-        time.sleep(0.1)
+    time.sleep(3 * pathlib.Path("wait").exists())
     return abs(statistics.median(rng.normal(size=n)))
 """
 FUNCTION = """

@@ -114,7 +114,10 @@ def _adding(study: ParsedStudy, engine: Engine, scope: Scope, store: CellStore) 
 
 def _experiment(study: ParsedStudy, engine: Engine, stored: Header | None) -> Experiment:
     with engine.reporter.doing("preparing the study"):
-        return study.experiment(stored, is_here=engine.workers.count == 0)
+        experiment = study.experiment(stored, is_here=engine.workers.count == 0)
+    if engine.workers.are_local and engine.workers.count is None:  # before any check starts them
+        engine.workers = replace(engine.workers, count=experiment.usual_workers())
+    return experiment
 
 
 def _selection(layout: Layout, scope: Scope) -> Selection:

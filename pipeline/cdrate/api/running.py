@@ -115,8 +115,6 @@ def _run_rounds(study: ParsedStudy, engine: Engine, scope: Scope) -> xr.Dataset:
     writer = engine.writer
     reporter = engine.reporter
     experiment, request, kept = reviewed(study, engine, scope)  # before theory takes its time
-    if engine.workers.are_local and engine.workers.count is None:
-        engine.workers = replace(engine.workers, count=experiment.usual_workers())
     if experiment.note:
         reporter.say(experiment.note)
     overwrite = scope.overwrite and kept is None

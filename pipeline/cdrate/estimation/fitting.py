@@ -41,7 +41,9 @@ def fit(
 ) -> DataFit:
     """Find CD's estimate, in `steps` if the user gave them. A fit to data `like` these speeds the search."""
     model = problem.model
-    first_guess = model.default_start if has_mle(model) else np.zeros(model.dimension)
+    first_guess = (
+        model.default_start if has_mle(model) or model.continuous else np.zeros(model.dimension)
+    )
     guess = first_guess if like is None else like.theta
     mple = pseudo_likelihood_estimate(problem, dataset, guess)
     near = guess if like or mple.theta is None else mple.theta
