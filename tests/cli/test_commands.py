@@ -42,13 +42,13 @@ def test_the_starter_study_from_init_to_status(cli, scheduler, tmp_path):
         and not (tmp_path / "results").exists()
     )
     assert "local" in cli("theory", "study.toml").stdout
-    assert len(json.loads(cli("theory", "study.toml", "--json").stdout)["groups"]) == 2
+    assert len(json.loads(cli("theory", "study.toml", "--json").stdout)["groups"]) == 1
     result = cli("run", "study.toml", "--scheduler", scheduler)
     assert result.exit_code == 0 and "which holds and is not tight" in " ".join(
         result.stdout.split()
     )
-    assert "1,000/1,000 cells" in result.stderr
-    assert "1,000 done, 0 to do" in cli("plan", "study.toml").stdout
+    assert "500/500 cells" in result.stderr
+    assert "500 done, 0 to do" in cli("plan", "study.toml").stdout
     status = json.loads(cli("status", "results/study.zarr", "--json").stdout)
     assert (status["total"], status["done"], status["failed"]) == (500, 500, 0)
 

@@ -110,7 +110,7 @@ def test_an_unchecked_estimator_is_not_ranked(run):
     assert table["converged"].tolist() == [True, False, pd.NA]
     view = view_of(ds)
     assert "not checked" in view.overview().text() and "not ranked" in " ".join(view.headline())
-    assert "raise steps" in cdrate.fit_rate(ds)["note"][1]
+    assert "needs a burn-in of" in cdrate.fit_rate(ds)["note"][1]
     assert set(cdrate.table(ds, "efficiency", reference="cd1")["against"]) == {"cd1"}
 
 

@@ -154,8 +154,10 @@ def test_long_names_survive_a_frame_and_near_ones_are_named():
     assert degrees(frame) == DEGREES
     with pytest.raises(cdrate.InputError, match="a float has rounded"):
         degrees(frame.astype(float))
-    with pytest.warns(cdrate.CdrateWarning, match="'Ann' and 'ann', 7 and '007' count as two"):
-        assert len(degrees([["Ann", "7"], ["ann", "007"], ["Ann  Lee", "Ann Lee "]])) == 5
+    near = [["Ann", "7"], ["ann", "007"], ["Ann  Lee", "Ann Lee "]]
+    with pytest.raises(cdrate.InputError, match="'Ann' and 'ann', 7 and '007' would count as two"):
+        degrees(near)
+    assert len(degrees(near, nodes=5)) == 5
 
 
 @pytest.mark.parametrize("names", ["abcdef", range(6), range(1, 7)])

@@ -134,7 +134,7 @@ class ParametricClaim(Claim):
         return self._of_other_basins(fit)
 
     def notes(self, fit: Fit) -> list[str]:
-        if fit.of in EXACT_ERRORS or not Runs(fit.group).has_steady_noise:
+        if fit.of in EXACT_ERRORS or not (fit.converged and Runs(fit.group).has_steady_noise):
             return []
         return [
             "the noise of the chains or the batches falls with n like the sampling error, so it raises "
