@@ -60,7 +60,7 @@ def check_panels(sheet: Sheet, every: list[Arrangement]) -> None:
     if count > MOST_PANELS:
         raise InputError(
             f"the figure {sheet.name} would have {count:,} panels, and at most {MOST_PANELS} are drawn; "
-            f"select fewer values of {' or '.join(every[0].titled)} with `sel`, or make one of them the `hue`"
+            f"select fewer values of {' or '.join(every[0].titled)} with `sel` in Python, or make one of them the `hue`"
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.folders import check_output, replacing
 from cdrate.foundation.processes import results_of
 from cdrate.reporting.arrangement import Arrangement
@@ -62,7 +63,13 @@ def write_figures(
     tasks = []
     for sheet in (each for each in view.sheets() if each.series):
         every = pages(sheet, look)
-        check_panels(sheet, every)
+        try:
+            check_panels(sheet, every)
+        except InputError as refusal:
+            if not tasks:  # it is the main figure
+                raise
+            warn(str(refusal))
+            continue
         for at, page in enumerate(every):
             tasks.append(
                 partial(write, sheet, page, f"{sheet.name}-{at + 1}" if at else sheet.name)

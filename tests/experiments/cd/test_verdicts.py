@@ -261,7 +261,7 @@ def test_the_bound_is_said_to_hold_only_for_the_theorems_algorithm(
     tmp_path, changes, of, is_covered
 ):
     short = study(
-        grid__n=[100, 1000, 10_000], grid__seeds=200, cd__steps=2, cd__burn_in=1, **changes
+        grid__n=[300, 3000, 30_000], grid__seeds=200, cd__steps=2, cd__burn_in=1, **changes
     )
     ds = cdrate.run(short, tmp_path / "short.zarr", workers=0, progress=False)
     finding = " ".join(view_of(ds, of, window="all").headline())

@@ -133,6 +133,8 @@ class EstimatorsView(ParametricView):
     def sheets(self) -> list[Sheet]:
         from cdrate.experiments.estimators.plots import COSTS, cost_sheet
 
+        if self.is_about_budgets:
+            return super().sheets()
         fits = [fit for fit in self.filled if fit.of == self.filled[0].of]
         costs = [cost_sheet(fits, cost) for cost in COSTS if self.is_plain and cost in self.dataset]
         rates = [*super().sheets(), *self.compensated()]

@@ -3,9 +3,11 @@
 from functools import cached_property
 
 import numpy as np
+import xarray as xr
 
 from cdrate.experiments.parametric.theory import chosen_runs
-from cdrate.rates.fit import Fit
+from cdrate.rates.curve import FEWEST_POINTS
+from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.fitting import fits_of, stated_options
 from cdrate.rates.frames import curve_table
 from cdrate.rates.groups import Group, groups_of, label_text
@@ -13,13 +15,27 @@ from cdrate.rates.options import FitOptions
 from cdrate.reporting.look import Look
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table
-from cdrate.reporting.view import Measured, Sheet, TableMakers
+from cdrate.reporting.view import Finding, Measured, Sheet, TableMakers
 
 BUDGET = "site_updates"
 MOST_QUOTED = 6
 
 
 class ParametricView(RateView):
+    def __init__(self, dataset: xr.Dataset, claim: Claim, options: FitOptions) -> None:
+        """A study of budgets with too few sizes for a rate is fitted along the budget."""
+        super().__init__(dataset, claim, options)
+        self.has_own_axis = bool(options.along or stated_options(dataset).along)
+        has_a_rate = self.has_own_axis or dataset.sizes.get("n", 1) >= FEWEST_POINTS
+        self.is_about_budgets = self._sweeps_budgets and not has_a_rate
+        if self.is_about_budgets:
+            self.options = options.model_copy(
+                update={"along": [BUDGET], "of": options.of or ["delta"]}
+            )
+
+    def further_findings(self) -> list[Finding]:
+        return [] if self.is_about_budgets and self._best else super().further_findings()
+
     @cached_property
     def groups(self) -> list[Group]:
         return groups_of(self.dataset, "delta", "n")
@@ -55,7 +71,7 @@ class ParametricView(RateView):
 
     def headline(self) -> list[str]:
         """A study of budgets is not told that its short runs have no rate."""
-        if not self._best or self.options.along:
+        if not self._best or self.has_own_axis:
             return super().headline()
         sentences = [_best_text(fit) for fit in self._best[:MOST_QUOTED]]
         if self._best[MOST_QUOTED:]:
@@ -63,7 +79,7 @@ class ParametricView(RateView):
         return sentences if self._sweeps_budgets else sentences + super().headline()
 
     def overview(self) -> Table:
-        return self._budget() if self._best and not self.options.along else super().overview()
+        return self._budget() if self._best and not self.has_own_axis else super().overview()
 
     def table_makers(self) -> TableMakers:
         return super().table_makers() | ({"budget": self._budget} if self._best else {})
@@ -97,7 +113,8 @@ class ParametricView(RateView):
 
         caption = "Each run makes the steps that its budget pays for. Bars are 95% intervals."
         sheets = setting_sheets("error", "Error", caption, found, axis_label, is_log=True)
-        return [each for each in sheets if each.name.endswith(BUDGET)] + super().sheets()
+        others = [] if self.is_about_budgets else super().sheets()
+        return [each for each in sheets if each.name.endswith(BUDGET)] + others
 
     def methods(self) -> str:
         dims = list(self.groups[0].index)

@@ -80,6 +80,8 @@ class CdView(ParametricView):
     def sheets(self) -> list[Sheet]:
         from cdrate.experiments.cd.results import plots
 
+        if self.is_about_budgets:
+            return super().sheets()
         errors = [
             fit
             for fit in self.with_points
