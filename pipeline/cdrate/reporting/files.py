@@ -60,7 +60,7 @@ def write_figures(
                 save(figure, scratch, kind)
         return paths
 
-    tasks = []
+    tasks: list[partial[list[Path]]] = []
     for sheet in (each for each in view.sheets() if each.series):
         every = pages(sheet, look)
         try:
