@@ -4,7 +4,6 @@ import re
 import shlex
 import shutil
 import tomllib
-from unittest.mock import patch
 
 import pytest
 import tomli_w
@@ -12,29 +11,11 @@ from matplotlib import pyplot
 
 import cdrate
 from builders import REPOSITORY, tables
-from cdrate.cd.methods import METHODS
-from cdrate.cd.rivals import ESTIMATORS
 from cdrate.engine.cluster_file import read_cluster_file
-from cdrate.experiments.registry import KINDS
-from cdrate.families import FAMILIES
-from cdrate.kernels import KERNELS
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 STUDIES = sorted((REPOSITORY / "studies").rglob("*.toml"))
 BLOCK = re.compile(r"^```(\w*) ?(\S*)\n(.*?)^```", re.M | re.S)
-
-
-@pytest.fixture
-def own_registries():
-    """An example may register a class."""
-    with (
-        patch.dict(KINDS),
-        patch.dict(FAMILIES),
-        patch.dict(KERNELS),
-        patch.dict(METHODS),
-        patch.dict(ESTIMATORS),
-    ):
-        yield
 
 
 @pytest.mark.parametrize(
@@ -42,7 +23,7 @@ def own_registries():
     [page for page in PAGES if BLOCK.search(page.read_text())],
     ids=lambda page: f"{page.parent.name}-{page.stem}",
 )
-def test_examples(page, cli, shared_workers, rate_store, tmp_path, own_registries):
+def test_examples(page, cli, shared_workers, rate_store, tmp_path):
     """A block with a file's name is saved; other TOML is part of a study; Python and `cdrate` lines run."""
     shutil.copytree(rate_store, tmp_path / "results/rate.zarr")
     names = {}
