@@ -137,6 +137,10 @@ def test_failed_rows_are_lost_runs():
     xr.testing.assert_equal(read(retried), read(runs(20)))
     with pytest.raises(cdrate.InputError, match="'odd' does not say whether the run failed"):
         read(frame.replace({"FAILED": "odd"}))
+    by_slurm = frame.rename(columns={"Status": "State"})
+    xr.testing.assert_equal(read(by_slurm.replace({"FAILED": "OUT_OF_MEMORY"})), read(frame))
+    with pytest.raises(cdrate.InputError, match="does not say whether the run failed"):
+        read(by_slurm.replace({"FAILED": "CANCELLED by 1000"}))
 
 
 def mixed_results(rng, n, version):

@@ -32,7 +32,8 @@ REPLICATE_NAME = re.compile(
 GOOD, FAILED, UNFINISHED = "good", "failed", "unfinished"
 OUTCOMES = {
     GOOD: "ok finished success succeeded successful complete completed done converged diverged",
-    FAILED: "failed fail failure error crashed killed timeout cancelled canceled aborted pruned",
+    FAILED: "failed fail failure error crashed killed timeout cancelled canceled aborted pruned "
+    "out_of_memory node_fail preempted",
     UNFINISHED: "pending running scheduled queued waiting",
 }
 OUTCOME_OF = {word: outcome for outcome, words in OUTCOMES.items() for word in words.split()}
@@ -137,7 +138,7 @@ def _outcomes(frame: pd.DataFrame) -> tuple[Array, list[str]]:
         if (found != "").all():
             outcomes = np.where(found == GOOD, outcomes, found)
             records.append(label)
-        elif label in records and frame[label].nunique(dropna=False) > 1:
+        elif (label in records or (found != "").any()) and frame[label].nunique(dropna=False) > 1:
             problem = (
                 "does not say whether the run failed; write ok or failed, or exclude the column"
             )
