@@ -43,7 +43,7 @@ def random_study(number):
         {"family": "precision", "p": 2, "theta": [1.0, coupling, 1.0]},
         {"family": "polynomial", "degree": 2, "theta": [field, -2 * strength]},
         {"family": "ising", "side": 5, "theta": [field, 0.5 * strength]},
-        {"family": "rbm", "visible": 3, "hidden": 1, "theta": draws | {"scale": 1 + strength}},
+        {"family": "rbm", "visible": 5, "hidden": 1, "theta": draws | {"scale": 1 + strength}},
     ]
     if number % 10:
         return {"model": discrete[rng.integers(len(discrete))], "grid": {"n": LARGE}}

@@ -34,10 +34,9 @@ from cdrate.inputs.code.callbacks import result_with
 from cdrate.inputs.settings import SettingError, under
 
 FEWEST_STEPS = 20
-MOST_SECONDS = 30.0  # of one run
-START_WEIGHT = (
-    3  # what the start leaves falls far faster than the noise, so a margin on it is cheap
-)
+MOST_SECONDS = 10.0  # of one run, so that a hundred seeds take about a quarter of an hour
+# What the start leaves falls far faster than the noise, so a margin on it is cheap.
+START_WEIGHT = 3
 PILOT_SECONDS = 5.0
 PILOT_DATASETS = 5
 PRICED_STEPS = 20
