@@ -1,18 +1,13 @@
-"""The fast path: a whole block of steps on state counts, exact in distribution, at a cost free of n."""
+"""The gradient of one run from the counts of its states, exact in distribution, at a cost free of n."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.cd.run.boundary import Boundary, freezes
 from cdrate.cd.run.draws import binomial
-from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.run.step_rules import StepState, record, step_within
-from cdrate.cd.run.stepping import empty_block
-from cdrate.families import Dataset, Scan, StateTable
-from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
+from cdrate.families import Scan, StateTable
+from cdrate.foundation.arrays import Floats, Ints, Rng
 from cdrate.foundation.compiling import compiled, helper
-from cdrate.kernels import RANDOM_SCAN
 from cdrate.kernels.moves import MoveTable, fill_moves, fill_weights, move_table, push
 
 # How a step finds the counts after m transitions.
@@ -20,128 +15,75 @@ JUMP, STEPWISE, EXPECTATION = range(3)
 FEW = 6  # up to this many data, one uniform each beats a binomial for each target
 
 
-class Workspace(NamedTuple):
-    """Scratch arrays, as compiled code allocates none."""
+class CountedChains(NamedTuple):
+    """A run's data and chains, with scratch arrays, as compiled code allocates none."""
 
-    energy: Floats  # (state,)
-    weight: Floats
-    scratch: Floats
+    table: MoveTable
+    mode: int
+    m: int
+    data: Floats  # counts by state
+    counts: Floats  # of the chains
+    by_state: Floats  # three rows
     moves: Floats  # the chance of each of the table's moves
-    single: Floats  # K, K^m and a product on the way there; empty unless the mode is JUMP
-    power: Floats
-    product: Floats
+    matrices: Floats  # K, K^m and a product on the way there; empty unless the mode is JUMP
 
     @classmethod
-    def of(cls, table: MoveTable, mode: int) -> "Workspace":
-        states = len(table.log_carrier)
-        side = states if mode == JUMP else 0
-        energy, weight, scratch = np.empty((3, states))
-        single, power, product = np.empty((3, side, side))
-        return cls(energy, weight, scratch, np.empty(table.targets.shape), single, power, product)
+    def of(cls, table: StateTable, scan: Scan, mode: int, m: int, counts: Ints) -> "CountedChains":
+        moves = move_table(scan, table)
+        side = len(table) if mode == JUMP else 0
+        scratch = map(np.empty, [(3, len(table)), moves.targets.shape, (3, side, side)])
+        return cls(moves, mode, m, counts.astype(float), counts.astype(float), *scratch)
 
 
-class CountSteps:
-    def __init__(self, settings: RunSettings, dataset: Dataset, rng: Rng, mode: int) -> None:
-        # Exact gradients read only the table's phi and carrier, so they serve every kernel.
-        scan = RANDOM_SCAN if mode == EXPECTATION else settings.kernel.scan
-        assert scan is not None
-        self.settings = settings
-        self.rng = rng
-        self.mode = mode
-        self.table = move_table(scan, settings.model.tables.states)
-        self.data = dataset.counts.astype(float)
-        self.chains = self.data.copy()
-        self.workspace = Workspace.of(self.table, mode)
-        self.step_state = StepState.of(settings.optimizer.rule, np.empty(settings.model.dimension))
-
-    def advance(self, thetas: Floats, etas: Floats, picks: Ints) -> tuple[Floats, Mask]:
-        settings = self.settings
-        iterates, frozen = empty_block(thetas, etas)
-        _advance(
-            self.rng, self.table, settings.boundary, self.mode, settings.m,
-            settings.method.keeps_chains, self.data, self.chains, self.workspace, self.step_state,
-            thetas[0].copy(), etas, picks[0], iterates[0], frozen[0],
-        )  # fmt: skip
-        return iterates, frozen
-
-
-@compiled
-def _advance(
-    rng: Rng,
-    table: MoveTable,
-    boundary: Boundary,
-    mode: int,
-    m: int,
-    persistent: bool,
-    data: Floats,
-    chains: Floats,
-    workspace: Workspace,
-    step_state: StepState,
-    theta: Floats,
-    etas: Floats,
-    picks: Ints,
-    iterates: Floats,
-    frozen: Mask,
+@helper
+def counted_gradient(
+    rng: Rng, chains: CountedChains, persistent: bool, theta: Floats, rows: Ints, gradient: Floats
 ) -> None:
-    """Take the steps of the optimizer, with g of equation (5)."""
-    phi, log_carrier, targets, width, metropolis = table
-    weights, radius, reach, _ = boundary
-    states = len(data)
-    batch = picks.shape[1]
-    energy, weight, scratch, moves, single, power, product = workspace
+    """Fill in g of equation (5), on a batch if there are row numbers."""
+    data, counts = chains.data, chains.counts
+    if len(rows):
+        for state in range(len(data)):
+            data[state] = 0.0
+        for row in rows:
+            data[row] += 1.0
     size = 0.0
-    for state in range(states):
+    for state in range(len(data)):
         size += data[state]
-    size = batch if batch else size
-    for step in range(len(etas)):
-        frozen[step] = reach > 0 and freezes(weights, radius, reach, theta, etas[step])
-        if not frozen[step]:
-            if batch:
-                for state in range(states):
-                    data[state] = 0.0
-                for pick in range(batch):
-                    data[picks[step, pick]] += 1.0
-            if not persistent:
-                for state in range(states):
-                    chains[state] = data[state]
-            fill_weights(phi, log_carrier, theta, energy, weight)
-            if mode == EXPECTATION:
-                _expect(weight, size, chains)
-            else:
-                fill_moves(targets, width, metropolis, energy, weight, moves)
-                if mode == JUMP:
-                    _fill_power(targets, moves, m, single, power, product, weight, scratch)
-                    _jump(rng, power, chains, scratch, weight)
-                else:
-                    _move_stepwise(rng, targets, moves, m, chains, scratch)
-            for j in range(len(theta)):
-                total = 0.0
-                for state in range(states):
-                    total += (data[state] - chains[state]) * phi[j, state]
-                step_state.gradient[j] = total / size
-            step_within(boundary, step_state, theta, etas[step])
-        if not record(theta, iterates[step]):
-            return
+        if not persistent:
+            counts[state] = data[state]
+    _move(rng, chains, theta, size)
+    for j in range(len(theta)):
+        total = 0.0
+        for state in range(len(data)):
+            total += (data[state] - counts[state]) * chains.table.phi[j, state]
+        gradient[j] = total / size
 
 
 def moved_counts(
     table: StateTable, scan: Scan, theta: Floats, counts: Ints, m: int, rng: Rng
 ) -> Ints:
     """Return the counts of the states after m transitions of each datum."""
-    moves = move_table(scan, table)
-    chains = counts.astype(float)
-    _move(rng, *moves, theta, m, chains, *Workspace.of(moves, STEPWISE)[:4])
-    return chains.astype(np.int64)
+    chains = CountedChains.of(table, scan, STEPWISE, m, counts)
+    _move(rng, chains, theta, float(counts.sum()))
+    return chains.counts.astype(np.int64)
 
 
 @compiled
-def _move(
-    rng: Rng, phi: Floats, log_carrier: Floats, targets: Ints, width: int, metropolis: bool,
-    theta: Floats, m: int, chains: Floats, energy: Floats, weight: Floats, scratch: Floats, moves: Floats,
-) -> None:  # fmt: skip
+def _move(rng: Rng, chains: CountedChains, theta: Floats, size: float) -> None:
+    """Move the chains, of which there are `size`, by m transitions."""
+    table, mode, m, _, counts, by_state, moves, matrices = chains
+    phi, log_carrier, targets, width, metropolis = table
+    energy, weight, scratch = by_state[0], by_state[1], by_state[2]
     fill_weights(phi, log_carrier, theta, energy, weight)
+    if mode == EXPECTATION:
+        _expect(weight, size, counts)
+        return
     fill_moves(targets, width, metropolis, energy, weight, moves)
-    _move_stepwise(rng, targets, moves, m, chains, scratch)
+    if mode == JUMP:
+        _fill_power(targets, moves, m, matrices, weight, scratch)
+        _jump(rng, matrices[1], counts, scratch, weight)
+    else:
+        _move_stepwise(rng, targets, moves, m, counts, scratch)
 
 
 @helper
@@ -171,16 +113,10 @@ def _multiply(result: Floats, factor: Floats, product: Floats) -> None:
 
 @helper
 def _fill_power(
-    targets: Ints,
-    moves: Floats,
-    m: int,
-    single: Floats,
-    power: Floats,
-    product: Floats,
-    row: Floats,
-    scratch: Floats,
+    targets: Ints, moves: Floats, m: int, matrices: Floats, row: Floats, scratch: Floats
 ) -> None:
-    """Fill in K^m, by squaring."""
+    """Fill in K^m, by squaring, as the second of the matrices."""
+    single, power, product = matrices[0], matrices[1], matrices[2]
     side = len(single)
     for i in range(side):
         for j in range(side):

@@ -1,88 +1,59 @@
-"""A whole block of steps on continuous data, compiled."""
+"""The gradient of one run on continuous data, compiled."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.cd.run.boundary import Boundary, freezes
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.run.step_rules import StepState, record, step_within
-from cdrate.cd.run.stepping import empty_block
 from cdrate.families import Dataset
 from cdrate.families.densities import Density, add_statistics, log_density
-from cdrate.foundation.arrays import Floats, Ints, Mask, Rng, States
-from cdrate.foundation.compiling import compiled, helper
+from cdrate.foundation.arrays import Floats, Ints, Rng, States
+from cdrate.foundation.compiling import helper
 from cdrate.kernels.contract import Proposal
 
 DATUM_NANOSECONDS = 25  # for one site and one transition
 
 
-class DiffusionSteps:
-    def __init__(self, settings: RunSettings, dataset: Dataset, rng: Rng) -> None:
-        self.settings = settings
-        self.rng = rng
-        self.data = np.ascontiguousarray(dataset.states)
-        self.chains = self.data.copy() if settings.method.keeps_chains else self.data[:0].copy()
-        self.scratch = np.empty((4, settings.model.site_count))
-        self.step_state = StepState.of(settings.optimizer.rule, np.empty(settings.model.dimension))
+class DiffusingChains(NamedTuple):
+    density: Density
+    proposal: Proposal
+    m: int
+    data: States
+    states: States  # of the chains, if they persist
+    scratch: Floats
 
-    def advance(self, thetas: Floats, etas: Floats, picks: Ints) -> tuple[Floats, Mask]:
-        settings = self.settings
-        family = settings.model.continuous
-        assert family is not None and family.density is not None
-        assert settings.kernel.proposal is not None
-        iterates, frozen = empty_block(thetas, etas)
-        _advance(
-            self.rng, family.density, settings.kernel.proposal, settings.boundary, settings.m,
-            self.data, self.chains, self.scratch, self.step_state,
-            thetas[0].copy(), etas, picks[0], iterates[0], frozen[0],
-        )  # fmt: skip
-        return iterates, frozen
+    @classmethod
+    def of(cls, settings: RunSettings, dataset: Dataset) -> "DiffusingChains":
+        family, proposal = settings.model.continuous, settings.kernel.proposal
+        assert family is not None and family.density is not None and proposal is not None
+        data = np.ascontiguousarray(dataset.states)
+        states = data.copy() if settings.method.keeps_chains else data[:0].copy()
+        return cls(family.density, proposal, settings.m, data, states, np.empty((4, data.shape[1])))
 
 
-@compiled
-def _advance(
-    rng: Rng,
-    density: Density,
-    proposal: Proposal,
-    boundary: Boundary,
-    m: int,
-    data: States,
-    chains: States,
-    scratch: Floats,
-    step_state: StepState,
-    theta: Floats,
-    etas: Floats,
-    picks: Ints,
-    iterates: Floats,
-    frozen: Mask,
+@helper
+def diffusion_gradient(
+    rng: Rng, chains: DiffusingChains, persistent: bool, theta: Floats, rows: Ints, gradient: Floats
 ) -> None:
-    """Take the steps of the optimizer, with g of (5). Chains persist if there are any, or else start at the data."""
-    weights, radius, reach, _ = boundary
-    total = step_state.gradient
-    batch = picks.shape[1]
-    size = batch if batch else len(data)
+    """Fill in g of equation (5), on a batch if there are row numbers."""
+    density, proposal, m, data, states, scratch = chains
+    size = len(rows) if len(rows) else len(data)
     x = scratch[0]
-    for step in range(len(etas)):
-        frozen[step] = reach > 0 and freezes(weights, radius, reach, theta, etas[step])
-        if not frozen[step]:
-            for j in range(len(total)):
-                total[j] = 0.0
-            for at in range(size):
-                row = picks[step, at] if batch else at
-                for site in range(len(x)):
-                    x[site] = chains[row, site] if len(chains) else data[row, site]
-                _walk(rng, density, proposal, m, theta, scratch)
-                add_statistics(density.form, density.matrix, data[row], 1.0, total)
-                add_statistics(density.form, density.matrix, x, -1.0, total)
-                if len(chains):
-                    for site in range(len(x)):
-                        chains[row, site] = x[site]
-            for j in range(len(theta)):
-                total[j] /= size
-            step_within(boundary, step_state, theta, etas[step])
-        if not record(theta, iterates[step]):
-            return
+    for j in range(len(gradient)):
+        gradient[j] = 0.0
+    for at in range(size):
+        row = rows[at] if len(rows) else at
+        for site in range(len(x)):
+            x[site] = states[row, site] if persistent else data[row, site]
+        _walk(rng, density, proposal, m, theta, scratch)
+        add_statistics(density.form, density.matrix, data[row], 1.0, gradient)
+        add_statistics(density.form, density.matrix, x, -1.0, gradient)
+        if persistent:
+            for site in range(len(x)):
+                states[row, site] = x[site]
+    for j in range(len(gradient)):
+        gradient[j] /= size
 
 
 @helper

@@ -2,27 +2,16 @@
 
 A transition draws the counts of the hidden states from those of the visible ones, and then back.
 It has the law of block Gibbs sampling, at a cost that does not grow with n. A state's number is
-its units read as binary digits. `lane_seeds` explains the lanes.
+its units read as binary digits. `lane_steps` explains the lanes.
 """
 
 from typing import NamedTuple
 
-import numpy as np
-
 from cdrate.cd.run.lane_draws import binomials
 from cdrate.cd.run.lane_plans import DRAW_NANOSECONDS
-from cdrate.cd.run.lane_seeds import (
-    LaneSeeds,
-    group_at,
-    hand_over,
-    moving_data,
-    start_chains,
-    step_words,
-)
 from cdrate.cd.run.settings import RunSettings
 from cdrate.families.abilities import HiddenUnits
-from cdrate.foundation.arrays import Floats, Ints
-from cdrate.foundation.compiling import compiled, helper, subroutine
+from cdrate.foundation.compiling import helper, subroutine
 from cdrate.foundation.llvm.vector_math import exp_of_negative, random_words, uniforms
 from cdrate.foundation.llvm.vectors import (
     WIDTH,
@@ -46,85 +35,56 @@ def hidden_nanoseconds(machine: HiddenUnits, m: int, chains: int) -> float:
     return CALL_NANOSECONDS + features + m * (2 * draws + DRAW_NANOSECONDS * busy)
 
 
-class Workspace(NamedTuple):
-    theta: Rows  # the visible biases, the hidden biases, and the weights as (visible, hidden)
-    counts: Rows  # of the visible states
+class LayerMoves(NamedTuple):
+    """A machine's sizes, with scratch arrays, as compiled code allocates none."""
+
+    visible: int
+    hidden: int
+    m: int
     hidden_counts: Rows
     split: Rows  # counts by the units that have been drawn so far
     upward: Rows  # P(h_j = 1 | v), as (v, j)
     downward: Rows  # P(v_i = 1 | h), as (h, i)
 
-
-class HiddenGradients:
-    """The gradients of any number of runs, one step at a time."""
-
-    def __init__(self, settings: RunSettings, seeds: LaneSeeds) -> None:
-        machine = settings.model.latent
-        assert machine is not None
-        visible, hidden = machine.visible, machine.hidden
-        workspace = Workspace(
-            theta=rows_of_lanes(settings.model.dimension),
-            counts=rows_of_lanes(2**visible),
-            hidden_counts=rows_of_lanes(2**hidden),
-            split=rows_of_lanes(2 ** max(visible, hidden)),
-            upward=rows_of_lanes(2**visible * hidden),
-            downward=rows_of_lanes(2**hidden * visible),
-        )
-        # Numba reads plain arguments far sooner than named tuples, and this is called at every step.
-        self.fixed = (visible, hidden, settings.m, settings.method.keeps_chains, *seeds, *workspace)
-        self.taken = 0
-
-    def __call__(self, thetas: Floats, picks: Ints, step: int) -> Floats:
-        gradients = np.empty(thetas.shape)
-        _gradients(*self.fixed, self.taken, thetas, picks, step, gradients)
-        self.taken += 1
-        return gradients
-
-
-@compiled
-def _gradients(
-    visible: int, hidden: int, m: int, persistent: bool,
-    all_keys: Rows, all_data: Rows, all_chains: Rows,
-    theta: Rows, counts: Rows, hidden_counts: Rows, split: Rows, upward: Rows, downward: Rows,
-    taken: int, thetas: Floats, picks: Ints, step: int, gradients: Floats,
-) -> None:  # fmt: skip
-    """Fill in g of equation (5) at each run's theta."""
-    seeds = LaneSeeds(all_keys, all_data, all_chains)
-    visible_biases = theta[:visible]
-    hidden_biases = theta[visible : visible + hidden]
-    weights = theta[visible + hidden :]
-    for first in range(0, len(thetas), WIDTH):
-        keys, data, chains = group_at(seeds, first, len(counts), thetas, theta)
-        size = moving_data(data, picks)
-        start_chains(picks[first : first + WIDTH], step, persistent, data, chains, counts)
-        _fill_chances(hidden_biases, weights, visible, hidden, 1, upward)
-        _fill_chances(visible_biases, weights, hidden, 1, hidden, downward)
-        words = step_words(keys, taken)
-        for turn in range(m):
-            _draw_layer(counts, upward, random_words(words, 2 * turn), split, hidden_counts)
-            _draw_layer(hidden_counts, downward, random_words(words, 2 * turn + 1), split, counts)
-        _fill_gradient(visible, hidden, data, counts, size, upward, theta)
-        hand_over(first, theta, counts, chains, gradients)
+    @classmethod
+    def of(cls, settings: RunSettings) -> "LayerMoves":
+        assert settings.model.latent is not None
+        visible, hidden = settings.model.latent.visible, settings.model.latent.hidden
+        sizes = (2**hidden, 2 ** max(visible, hidden), 2**visible * hidden, 2**hidden * visible)
+        return cls(visible, hidden, settings.m, *map(rows_of_lanes, sizes))
 
 
 @helper
-def _fill_gradient(
-    visible: int, hidden: int, data: Rows, moved: Rows, size: float, upward: Rows, gradient: Rows
+def hidden_gradient(
+    moves: LayerMoves, theta: Rows, data: Rows, counts: Rows, size: float, words: Vector, g: Rows
 ) -> None:
-    """Fill in the data's mean of (v, E[h | v], v E[h | v]), less the chains' mean."""
-    for j in range(len(gradient)):
-        store(gradient, j, 0.0)
+    """Move the counts by m transitions, and fill in g of equation (5).
+
+    That is the data's mean of (v, E[h | v], v E[h | v]), less the chains' mean.
+    """
+    visible, hidden, m, hidden_counts, split, upward, downward = moves
+    visible_biases = theta[:visible]
+    hidden_biases = theta[visible : visible + hidden]
+    weights = theta[visible + hidden :]
+    _fill_chances(hidden_biases, weights, visible, hidden, 1, upward)
+    _fill_chances(visible_biases, weights, hidden, 1, hidden, downward)
+    for turn in range(m):
+        _draw_layer(counts, upward, random_words(words, 2 * turn), split, hidden_counts)
+        _draw_layer(hidden_counts, downward, random_words(words, 2 * turn + 1), split, counts)
+
+    for j in range(len(g)):
+        store(g, j, 0.0)
     for state in range(len(data)):
-        excess = (load(data, state) - load(moved, state)) / size
+        excess = (load(data, state) - load(counts, state)) / size
         for j in range(hidden):
-            _add(gradient, visible + j, excess * load(upward, state * hidden + j))
+            _add(g, visible + j, excess * load(upward, state * hidden + j))
         for i in range(visible):
             is_on = state >> (visible - 1 - i) & 1
             if is_on:
-                _add(gradient, i, excess)
+                _add(g, i, excess)
                 first_weight = visible + hidden + i * hidden
                 for j in range(hidden):
-                    _add(gradient, first_weight + j, excess * load(upward, state * hidden + j))
+                    _add(g, first_weight + j, excess * load(upward, state * hidden + j))
 
 
 @helper

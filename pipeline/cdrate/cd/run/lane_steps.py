@@ -1,30 +1,31 @@
-"""The compiled step loop on counts of classes, with one seed in each vector lane.
+"""Steps on counts, with one seed in each vector lane, at a cost that does not grow with n.
 
-It has the law of plain CD, at a cost that does not grow with n. `lane_seeds` explains the lanes.
+A lane is one position of the processor's vectors. `Rows` is an array with one column for each of
+the WIDTH lanes, so that `load(counts, c)` gives the count of class c in WIDTH runs at once.
+
+A draw's random number follows from the seed's key, the step and the draw's place in it. So runs
+cannot disturb one another, and work that no run needs can be skipped.
 """
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from cdrate.cd.run.boundary import Boundary, project
-from cdrate.cd.run.lane_plans import LanePlan
-from cdrate.cd.run.lane_seeds import (
-    LaneSeeds,
-    group_at,
-    hand_over,
-    moving_data,
-    start_chains,
-    step_words,
-)
-from cdrate.cd.run.lane_transitions import LaneWorkspace, move_counts
+from cdrate.cd.run.hidden_lanes import LayerMoves, hidden_gradient
+from cdrate.cd.run.lane_transitions import ClassMoves, class_gradient
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.step_rules import StepState, take_step
-from cdrate.foundation.arrays import Floats, Ints, Mask
+from cdrate.families import Dataset
+from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
 from cdrate.foundation.compiling import compiled, helper
+from cdrate.foundation.llvm.vector_math import random_words
 from cdrate.foundation.llvm.vectors import (
     WIDTH,
     Rows,
+    Vector,
     any_of,
     everywhere,
     in_lanes,
@@ -34,34 +35,50 @@ from cdrate.foundation.llvm.vectors import (
     store,
     where,
 )
-from cdrate.kernels.chain import Chain
-from cdrate.kernels.lane_moves import Chances, lost_statistic
+
+
+class LaneSeeds(NamedTuple):
+    """What differs between runs. The rows of one group of WIDTH seeds follow those of another."""
+
+    keys: Rows  # two words for each seed
+    data: Rows  # counts by class
+    chains: Rows
+    counts: Rows  # of one group's chains, on their way
+    persistent: bool
 
 
 class LaneSteps:
     """Runs that differ only in their data, their start and their random numbers."""
 
     def __init__(
-        self, chain: Chain, plan: LanePlan, settings: RunSettings, seeds: LaneSeeds
+        self,
+        moves: ClassMoves | LayerMoves,
+        settings: RunSettings,
+        datasets: Sequence[Dataset],
+        rngs: Sequence[Rng],
     ) -> None:
-        self.settings = settings
+        # Numba compiles only the gradient of those moves that are not None.
+        self.moves = (moves, None) if isinstance(moves, ClassMoves) else (None, moves)
+        self.boundary = settings.boundary
         self.taken = 0
+        keys = np.array([rng.bit_generator.random_raw(2) for rng in rngs])
+        data = np.array([each.counts for each in datasets], dtype=float)
+        counts, persistent = rows_of_lanes(data.shape[1]), settings.method.keeps_chains
+        self.seeds = LaneSeeds(in_lanes(keys), in_lanes(data), in_lanes(data), counts, persistent)
         self.scratch = rows_of_lanes(settings.model.dimension)
         rule = settings.optimizer.rule
         self.step_state = rule and StepState.of(rule, self.scratch)
-        chances, workspace = Chances.room_for(chain), LaneWorkspace.room_for(chain, plan)
-        self.chains = (chain, plan, settings.method.keeps_chains, chances, workspace, seeds)
 
     def advance(self, thetas: Floats, etas: Floats, picks: Ints) -> tuple[Floats, Mask]:
         """Take a block of steps in up to WIDTH runs, with a built-in optimizer."""
-        assert self.step_state is not None
+        moves, _ = self.moves
+        assert moves is not None and self.step_state is not None
         runs, dimension = thetas.shape
-        boundary = self.settings.boundary
-        one_theta = np.empty(dimension) if boundary.projects else None
+        one_theta = np.empty(dimension) if self.boundary.projects else None
         iterates = rows_of_lanes(len(etas) * dimension)
         frozen = np.zeros((len(etas), WIDTH), dtype=bool)
         _advance(
-            *self.chains, boundary, one_theta, self.step_state, self.taken,
+            moves, self.seeds, self.boundary, one_theta, self.step_state, self.taken,
             in_lanes(thetas), etas, picks, iterates, frozen,
         )  # fmt: skip
         self.taken += len(etas)
@@ -71,18 +88,16 @@ class LaneSteps:
     def gradients(self, thetas: Floats, picks: Ints, step: int) -> Floats:
         """Return one step's gradients in any number of runs, for an optimizer in Python."""
         gradients = np.empty(thetas.shape)
-        _gradients(*self.chains, self.scratch, self.taken, thetas, picks, step, gradients)
+        _gradients(
+            *self.moves, self.seeds, self.scratch, self.taken, thetas, picks, step, gradients
+        )
         self.taken += 1
         return gradients
 
 
 @compiled
 def _advance(
-    chain: Chain,
-    plan: LanePlan,
-    persistent: bool,
-    chances: Chances,
-    workspace: LaneWorkspace,
+    moves: ClassMoves,
     seeds: LaneSeeds,
     boundary: Boundary,
     one_theta: Floats | None,  # room for projecting, which is compiled only where it is given
@@ -95,10 +110,9 @@ def _advance(
     frozen: Mask,
 ) -> None:
     """Take the steps of the optimizer. A run's iterates are NaN after the first that is not finite."""
-    keys, data, chains = seeds
-    counts = workspace.counts
+    _, data, chains, counts, persistent = seeds
+    gradient = step_state.gradient
     dimension = len(theta)
-    size = moving_data(data, picks)
     for step in range(len(etas)):
         # Find the runs that take this step.
         squared_norm = everywhere(0.0)
@@ -115,15 +129,13 @@ def _advance(
                 frozen[step, lane] = lane_of(freezes, lane)
 
         if any_of(free):
-            start_chains(picks, step, persistent, data, chains, counts)
-            words = step_words(keys, taken + step)
-            move_counts(chain, plan, chances, workspace, theta, size, words)
+            size, words = _start_step(seeds, picks, step, taken + step)
+            class_gradient(moves, theta, data, counts, size, words, gradient)
             if persistent:
                 for row in range(len(data)):
                     store(chains, row, where(free, load(counts, row), load(chains, row)))
             for j in range(dimension):
-                gradient = lost_statistic(chain, data, counts, j) / size  # equation (5)
-                store(step_state.gradient, j, where(free, gradient, 0.0))
+                store(gradient, j, where(free, load(gradient, j), 0.0))
             take_step(theta, etas[step], *step_state[:])
             if one_theta is not None:
                 _project(boundary, theta, one_theta)
@@ -144,26 +156,56 @@ def _project(boundary: Boundary, theta: Rows, one_theta: Floats) -> None:
 
 @compiled
 def _gradients(
-    chain: Chain,
-    plan: LanePlan,
-    persistent: bool,
-    chances: Chances,
-    workspace: LaneWorkspace,
+    by_class: ClassMoves | None,
+    by_layer: LayerMoves | None,
     seeds: LaneSeeds,
-    theta: Rows,
+    scratch: Rows,  # for a group's thetas, and then its gradients
     taken: int,
     thetas: Floats,
     picks: Ints,
     step: int,
     gradients: Floats,
 ) -> None:
-    """Fill in g of equation (5) at each run's theta."""
-    counts = workspace.counts
-    for first in range(0, len(thetas), WIDTH):
-        keys, data, chains = group_at(seeds, first, len(counts), thetas, theta)
-        size = moving_data(data, picks)
-        start_chains(picks[first : first + WIDTH], step, persistent, data, chains, counts)
-        move_counts(chain, plan, chances, workspace, theta, size, step_words(keys, taken))
-        for j in range(len(theta)):
-            store(theta, j, lost_statistic(chain, data, counts, j) / size)
-        hand_over(first, theta, counts, chains, gradients)
+    """Fill in g of equation (5) at each run's theta, for WIDTH runs at a time."""
+    runs, dimension = thetas.shape
+    counts = seeds.counts
+    for first in range(0, runs, WIDTH):
+        for lane in range(WIDTH):
+            for j in range(dimension):
+                scratch[j, lane] = thetas[first + lane if first + lane < runs else first, j]
+        at = first // WIDTH
+        rows = slice(at * len(counts), (at + 1) * len(counts))
+        keys, data, chains = seeds.keys[2 * at : 2 * at + 2], seeds.data[rows], seeds.chains[rows]
+        group = LaneSeeds(keys, data, chains, counts, seeds.persistent)
+
+        size, words = _start_step(group, picks[first : first + WIDTH], step, taken)
+        if by_class is not None:
+            class_gradient(by_class, scratch, data, counts, size, words, scratch)
+        if by_layer is not None:
+            hidden_gradient(by_layer, scratch, data, counts, size, words, scratch)
+
+        for lane in range(min(WIDTH, runs - first)):
+            for j in range(dimension):
+                gradients[first + lane, j] = scratch[j, lane]
+        for row in range(len(counts)):
+            store(chains, row, load(counts, row))
+
+
+@helper
+def _start_step(group: LaneSeeds, picks: Ints, step: int, taken: int) -> tuple[float, Vector]:
+    """Count the step's batch into the data, if it has one, and fill in where its chains start.
+
+    Return how many data move, and the words from which the step's random numbers follow.
+    """
+    keys, data, chains, counts, persistent = group
+    if picks.shape[2]:
+        for row in range(len(data)):
+            store(data, row, 0.0)
+        for lane in range(len(picks)):
+            for pick in range(picks.shape[2]):
+                data[picks[lane, step, pick], lane] += 1.0
+    size = 0.0
+    for row in range(len(data)):
+        size += data[row, 0]
+        store(counts, row, load(chains, row) if persistent else load(data, row))
+    return size, random_words(random_words(load(keys, 0), taken) ^ load(keys, 1), 0)

@@ -17,11 +17,15 @@ from cdrate.foundation.llvm.vectors import (
     times_plus,
 )
 from cdrate.kernels.chain import Chain, Moves
-from cdrate.kernels.lane_moves import MIXED, Chances, fill_chances, fill_law
+from cdrate.kernels.lane_moves import MIXED, Chances, fill_chances, fill_law, lost_statistic
 
 
-class LaneWorkspace(NamedTuple):
-    counts: Rows  # of the chains on their way, by class
+class ClassMoves(NamedTuple):
+    """A chain and its plan, with scratch arrays, as compiled code allocates none."""
+
+    chain: Chain
+    plan: LanePlan
+    chances: Chances
     arrived: Rows
     given: Rows  # each move's chance, given that none of its class's earlier moves was taken
     power: Rows  # K^m and a product on the way there; empty where the plan is stepwise
@@ -29,44 +33,39 @@ class LaneWorkspace(NamedTuple):
     none_staying: Rows  # zeros: no datum is left out of the moves by K^m
 
     @classmethod
-    def room_for(cls, chain: Chain, plan: LanePlan) -> "LaneWorkspace":
+    def of(cls, chain: Chain, plan: LanePlan) -> "ClassMoves":
         classes, moves = len(chain.phi), len(plan.moves.targets)
         entries = moves if len(plan.recipe) else 0
-        return cls(*map(rows_of_lanes, (classes, classes, moves, entries, entries, classes)))
+        scratch = map(rows_of_lanes, (classes, moves, entries, entries, classes))
+        return cls(chain, plan, Chances.room_for(chain), *scratch)
 
 
 @helper
-def move_counts(
-    chain: Chain, plan: LanePlan, chances: Chances, workspace: LaneWorkspace, theta: Rows,
-    size: float, words: Vector,
-) -> None:  # fmt: skip
-    """Move the workspace's counts by m transitions: one at a time, or by one draw from K^m.
+def class_gradient(
+    moves: ClassMoves, theta: Rows, data: Rows, counts: Rows, size: float, words: Vector, g: Rows
+) -> None:
+    """Move the counts by m transitions, one at a time or by one draw from K^m, and fill in g of (5).
 
     For exact gradients, the counts become the model's own law.
     """
-    counts, arrived, given, power, product, none_staying = workspace
+    chain, plan, chances = moves.chain, moves.plan, moves.chances
     fill_chances(chain, theta, chances)
     if plan.repeats == MIXED:
         fill_law(chain, chances.energy, size, counts)
-        return
-    if len(plan.recipe):
-        _fill_jumps(chain, plan, chances, none_staying, power, product, given)
     else:
-        _condition(plan.moves, chances.moving, chances.staying, given)
-    _draw(plan.moves, plan.repeats, given, words, counts, arrived)
+        if len(plan.recipe):
+            _fill_jumps(moves)
+        else:
+            _condition(plan.moves, chances.moving, chances.staying, moves.given)
+        _draw(plan.moves, plan.repeats, moves.given, words, counts, moves.arrived)
+    for j in range(len(g)):
+        store(g, j, lost_statistic(chain, data, counts, j) / size)
 
 
 @helper
-def _fill_jumps(
-    chain: Chain,
-    plan: LanePlan,
-    chances: Chances,
-    none_staying: Rows,
-    power: Rows,
-    product: Rows,
-    given: Rows,
-) -> None:
+def _fill_jumps(moves: ClassMoves) -> None:
     """Fill in K^m, with the columns of the plan, as conditional probabilities."""
+    chain, plan, chances, _, given, power, product, none_staying = moves
     classes = len(plan.columns)
     width = len(power) // classes
     for entry in range(len(power)):

@@ -8,14 +8,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from cdrate.cd.optimizers import PLAIN_STEP
 from cdrate.cd.run.boundary import Boundary
-from cdrate.cd.run.counts import EXPECTATION, JUMP, STEPWISE, CountSteps
-from cdrate.cd.run.diffusing import DATUM_NANOSECONDS, DiffusionSteps
+from cdrate.cd.run.counts import EXPECTATION, JUMP, STEPWISE, CountedChains
+from cdrate.cd.run.diffusing import DATUM_NANOSECONDS, DiffusingChains
 from cdrate.cd.run.gradients import Gradient, exact_gradient, matrix_gradient, walking_gradient
-from cdrate.cd.run.hidden_lanes import HiddenGradients, hidden_nanoseconds
+from cdrate.cd.run.hidden_lanes import LayerMoves, hidden_nanoseconds
 from cdrate.cd.run.lane_plans import (
     MOST_JUMPING_CLASSES,
     LanePlan,
@@ -23,9 +21,10 @@ from cdrate.cd.run.lane_plans import (
     step_nanoseconds,
     stepwise_plan,
 )
-from cdrate.cd.run.lane_steps import LaneSeeds, LaneSteps
+from cdrate.cd.run.lane_steps import LaneSteps
+from cdrate.cd.run.lane_transitions import ClassMoves
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.run.stepping import PythonSteps, Steps, gradient_of
+from cdrate.cd.run.stepping import CompiledSteps, PythonSteps, Steps
 from cdrate.families import Dataset, FamilyModel, Scan, StateTable
 from cdrate.families.abilities import HiddenUnits
 from cdrate.families.walking import PlainWalker
@@ -144,8 +143,8 @@ def is_compiled_in_lanes(path: str, settings: RunSettings) -> bool:
     return path in LANE_PATHS and not steps_in_python(path, settings)
 
 
-def _lane_scan(settings: RunSettings) -> Scan | None:
-    """Return the scan that a lane path follows. Exact gradients read no kernel, so they take the random scan's."""
+def _scan_of(settings: RunSettings) -> Scan | None:
+    """Return the scan that moves counts. Exact gradients read no kernel, so they take the random scan's."""
     return settings.kernel.scan if settings.method.uses_kernel else RANDOM_SCAN
 
 
@@ -153,11 +152,11 @@ def lane_table(settings: RunSettings) -> StateTable | None:
     """Return the classes whose counts a lane path moves. None where there is no such path."""
     if isinstance(settings.kernel, TabledBlockGibbs) and settings.method.uses_kernel:
         return settings.model.tables.states
-    return classes_under(settings.model, _lane_scan(settings))
+    return classes_under(settings.model, _scan_of(settings))
 
 
 def _lane_plan(name: str, settings: RunSettings) -> tuple[Chain, LanePlan]:
-    scan = _lane_scan(settings)
+    scan = _scan_of(settings)
     table = classes_under(settings.model, scan)
     assert scan is not None and table is not None
     chain = chain_of(scan, table)
@@ -173,27 +172,28 @@ def open_steps(
     if name not in LANE_PATHS:
         (dataset,), (rng,) = datasets, rngs
         return _steps_of_one_run(name, settings, dataset, rng)
-    seeds = LaneSeeds.of(np.array([each.counts for each in datasets]), rngs)
-    if name == "seeds_hidden":
-        return PythonSteps(HiddenGradients(settings, seeds), settings, len(datasets))
-    lanes = LaneSteps(*_lane_plan(name, settings), settings, seeds)
+    is_hidden = name == "seeds_hidden"
+    moves = LayerMoves.of(settings) if is_hidden else ClassMoves.of(*_lane_plan(name, settings))
+    lanes = LaneSteps(moves, settings, datasets, rngs)
     if steps_in_python(name, settings):
         return PythonSteps(lanes.gradients, settings, len(datasets))
     return lanes
 
 
 def _steps_of_one_run(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> Steps:
-    model = settings.model
-    has_counts = name in COUNTING_MODES and model.tables.enumerable and not model.latent
-    if not (has_counts or name == "diffusion"):
+    model, scan = settings.model, _scan_of(settings)
+    chains: CountedChains | DiffusingChains
+    if name == "diffusion":
+        chains = DiffusingChains.of(settings, dataset)
+    elif name in COUNTING_MODES and scan and model.tables.enumerable and not model.latent:
+        mode = COUNTING_MODES[name]
+        chains = CountedChains.of(model.tables.states, scan, mode, settings.m, dataset.counts)
+    else:
         return PythonSteps.of_one_run(_gradient(name, settings, dataset, rng), settings)
-    if settings.optimizer.rule is None:
-        plain = replace(settings, optimizer=PLAIN_STEP, boundary=Boundary.of(model, "none", None))
-        gradient = gradient_of(_steps_of_one_run(name, plain, dataset, rng))
-        return PythonSteps.of_one_run(gradient, settings)
-    if has_counts:
-        return CountSteps(settings, dataset, rng, COUNTING_MODES[name])
-    return DiffusionSteps(settings, dataset, rng)
+    if settings.optimizer.rule is not None:
+        return CompiledSteps(chains, settings, rng)
+    plain = replace(settings, optimizer=PLAIN_STEP, boundary=Boundary.of(model, "none", None))
+    return PythonSteps.of_one_run(CompiledSteps(chains, plain, rng).gradient, settings)
 
 
 def _gradient(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> Gradient:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.cd.run.boundary import Boundary, project
 from cdrate.foundation.arrays import Floats
-from cdrate.foundation.compiling import compiled, helper
+from cdrate.foundation.compiling import compiled
 
 PLAIN, MOMENTUM, ADAGRAD, ADAM = range(4)
 
@@ -63,20 +62,3 @@ def take_step(
             mean = first.flat[j] = decay * first.flat[j] + (1 - decay) * g
             square = second.flat[j] = square_decay * second.flat[j] + (1 - square_decay) * g * g
             theta.flat[j] += corrected_eta * mean / (math.sqrt(square * correction) + epsilon)
-
-
-@helper
-def step_within(boundary: Boundary, state: StepState, theta: Floats, eta: float) -> None:
-    take_step(theta, eta, *state[:])
-    if boundary.projects:
-        project(boundary.weights, boundary.radius, theta)
-
-
-@helper
-def record(theta: Floats, iterate: Floats) -> bool:
-    """Copy theta into its place among the iterates, and return whether it is finite."""
-    is_finite = True
-    for j in range(len(theta)):
-        iterate[j] = theta[j]
-        is_finite &= math.isfinite(theta[j])
-    return is_finite

@@ -1,15 +1,18 @@
-"""The step loop in Python, and the contract that it shares with the compiled loops."""
+"""Equation (2), in Python for any number of runs, and compiled for one."""
 
+import math
 from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 
-from cdrate.cd.run.boundary import freezes, project
+from cdrate.cd.run.boundary import Boundary, freezes, project
+from cdrate.cd.run.counts import CountedChains, counted_gradient
+from cdrate.cd.run.diffusing import DiffusingChains, diffusion_gradient
 from cdrate.cd.run.gradients import Gradient
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.run.step_rules import record
-from cdrate.foundation.arrays import Floats, Ints, Mask
+from cdrate.cd.run.step_rules import StepState, take_step
+from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
 from cdrate.foundation.compiling import compiled
 
 # From the runs' thetas, a block's row numbers (run, step, datum) and a step in it, to each run's g.
@@ -25,7 +28,7 @@ class Steps(Protocol):
         """
 
 
-def empty_block(thetas: Floats, etas: Floats) -> tuple[Floats, Mask]:
+def _empty_block(thetas: Floats, etas: Floats) -> tuple[Floats, Mask]:
     runs, dimension = thetas.shape
     return np.full((runs, len(etas), dimension), np.nan), np.zeros((runs, len(etas)), dtype=bool)
 
@@ -45,7 +48,7 @@ class PythonSteps:
         )
 
     def advance(self, thetas: Floats, etas: Floats, picks: Ints) -> tuple[Floats, Mask]:
-        iterates, frozen = empty_block(thetas, etas)
+        iterates, frozen = _empty_block(thetas, etas)
         weights, radius, reach, projects = self.boundary
         thetas = thetas.copy()
         for step, eta in enumerate(etas.tolist()):
@@ -55,7 +58,7 @@ class PythonSteps:
                 thetas = self.take_step(thetas, self.gradients(thetas, picks, step), eta)
                 if projects:
                     _project_each(weights, radius, thetas)
-            if not _record_each(thetas, iterates, step):
+            if not _record(thetas, iterates, step):
                 break
         return iterates, frozen
 
@@ -67,19 +70,65 @@ def _project_each(weights: Floats, radius: float, thetas: Floats) -> None:
 
 
 @compiled
-def _record_each(thetas: Floats, iterates: Floats, step: int) -> bool:
+def _record(thetas: Floats, iterates: Floats, step: int) -> bool:
     """Record a step's iterates, and return whether any run is still finite."""
     is_any_finite = False
     for run in range(len(thetas)):
-        is_any_finite |= record(thetas[run], iterates[run, step])
+        is_finite = True
+        for j in range(thetas.shape[1]):
+            iterates[run, step, j] = thetas[run, j]
+            is_finite &= math.isfinite(thetas[run, j])
+        is_any_finite |= is_finite
     return is_any_finite
 
 
-def gradient_of(plain: Steps) -> Gradient:
-    """Return the gradient of a loop that takes plain steps with no boundary: its step at eta = 1."""
+class CompiledSteps:
+    """One run with a built-in optimizer."""
 
-    def gradient(theta: Floats, rows: Ints) -> Floats:
-        iterates, _ = plain.advance(theta[None], np.ones(1), rows[None, None])
+    def __init__(
+        self, chains: CountedChains | DiffusingChains, settings: RunSettings, rng: Rng
+    ) -> None:
+        # Numba compiles only the gradient of those chains that are not None.
+        either = (chains, None) if isinstance(chains, CountedChains) else (None, chains)
+        step_state = StepState.of(settings.optimizer.rule, np.empty(settings.model.dimension))
+        self.fixed = (rng, *either, settings.method.keeps_chains, settings.boundary, step_state)
+
+    def advance(self, thetas: Floats, etas: Floats, picks: Ints) -> tuple[Floats, Mask]:
+        iterates, frozen = _empty_block(thetas, etas)
+        _advance(*self.fixed, thetas.copy(), etas, picks[0], iterates, frozen[0])
+        return iterates, frozen
+
+    def gradient(self, theta: Floats, rows: Ints) -> Floats:
+        """Return the step at eta = 1, which is g if steps are plain and have no boundary."""
+        iterates, _ = self.advance(theta[None], np.ones(1), rows[None, None])
         return iterates[0, 0] - theta
 
-    return gradient
+
+@compiled
+def _advance(
+    rng: Rng,
+    counted: CountedChains | None,
+    diffusing: DiffusingChains | None,
+    persistent: bool,
+    boundary: Boundary,
+    step_state: StepState,
+    thetas: Floats,
+    etas: Floats,
+    picks: Ints,
+    iterates: Floats,
+    frozen: Mask,
+) -> None:
+    weights, radius, reach, projects = boundary
+    theta, gradient = thetas[0], step_state.gradient
+    for step in range(len(etas)):
+        frozen[step] = reach > 0 and freezes(weights, radius, reach, theta, etas[step])
+        if not frozen[step]:
+            if counted is not None:
+                counted_gradient(rng, counted, persistent, theta, picks[step], gradient)
+            if diffusing is not None:
+                diffusion_gradient(rng, diffusing, persistent, theta, picks[step], gradient)
+            take_step(theta, etas[step], *step_state[:])
+            if projects:
+                project(weights, radius, theta)
+        if not _record(thetas, iterates, step):
+            return
