@@ -1,7 +1,7 @@
 """What explains a curve that is no straight line: a floor, a power of the logarithm, or the other form."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -46,28 +46,6 @@ class Floor(NamedTuple):
     def at(self, x: Floats) -> Floats:
         return self.a * x**-self.b + self.c.value
 
-    @classmethod
-    def of(cls, curve: Curve) -> "Floor":
-        if (
-            curve.errors_from == UNKNOWN
-            or curve.size_count < FEWEST_POINTS
-            or curve.is_joint
-            or not curve.scale.is_power
-        ):
-            return cls(math.nan, math.nan, NO_INTERVAL, False)
-        x = curve.noisy.x
-        # Evenly through the replicates, which come in order of their spread.
-        rows = np.linspace(0, len(curve.logs) - 1, FLOOR_REPLICATES + 1).round().astype(int)
-        with np.errstate(all="ignore"):
-            values = np.exp(curve.binned(curve.logs[rows] + curve.log_factors))
-            errors = np.sqrt(curve.noisy.covariance.diagonal())
-            rough = _floor_fits(x, values[:1], errors, FLOOR_EXPONENTS)[1][0]
-            a, b, c = _floor_fits(x, values, errors, np.append(FLOOR_EXPONENTS, rough * FINE_STEPS))
-            falling = a[0] * np.exp(-b[0] * (x - x[0]))
-            constant = float(a[0] * np.exp(b[0] * x[0]))
-        has_rate = b[0] < FLOOR_EXPONENTS[-1] and np.sum(falling > VISIBLE_SHARE * c[0]) >= 2
-        return cls(constant, float(b[0]), curve.summary(c), bool(has_rate))
-
 
 def _floor_fits(
     x: Floats, values: Floats, errors: Floats, exponents: Floats
@@ -96,21 +74,6 @@ class LogFactor(NamedTuple):
     c: Interval
     lack_of_fit: float
 
-    @classmethod
-    def of(cls, curve: Curve) -> "LogFactor":
-        points = curve.usable
-        log_x = curve.scale.direction * curve.positions[:, 0]
-        is_defined = curve.scale.is_power and (log_x[points] > 0).all()
-        if curve.size_count < FEWEST_FOR_A_BEND or not is_defined:
-            return cls(math.nan, NO_INTERVAL, NO_INTERVAL, math.nan)
-        with np.errstate(all="ignore"):
-            term = np.log(log_x)
-            design = np.column_stack([np.ones(len(term)), -log_x, term, curve.positions[:, 1:]])
-            log_a, b, c, *_ = np.linalg.pinv(design[points]) @ curve.logs[:, points].T
-            a = float(np.exp(log_a[0]))
-        chance = curve.test_of_fit(term) if curve.has_intervals else math.nan
-        return cls(a, curve.summary(b), curve.summary(c + curve.scale.log_power), chance)
-
 
 @dataclass(frozen=True, eq=False)
 class Shape:
@@ -120,11 +83,38 @@ class Shape:
 
     @cached_property
     def floor(self) -> Floor:
-        return Floor.of(self.curve)
+        curve = self.curve
+        is_one_power = curve.scale.is_power and not curve.is_joint
+        if curve.errors_from == UNKNOWN or curve.size_count < FEWEST_POINTS or not is_one_power:
+            return Floor(math.nan, math.nan, NO_INTERVAL, False)
+        x = curve.noisy.x
+        # Evenly through the replicates, which come in order of their spread.
+        rows = np.linspace(0, len(curve.logs) - 1, FLOOR_REPLICATES + 1).round().astype(int)
+        with np.errstate(all="ignore"):
+            values = np.exp(curve.binned(curve.logs[rows] + curve.log_factors))
+            errors = np.sqrt(curve.noisy.covariance.diagonal())
+            rough = _floor_fits(x, values[:1], errors, FLOOR_EXPONENTS)[1][0]
+            a, b, c = _floor_fits(x, values, errors, np.append(FLOOR_EXPONENTS, rough * FINE_STEPS))
+            falling = a[0] * np.exp(-b[0] * (x - x[0]))
+            constant = float(a[0] * np.exp(b[0] * x[0]))
+        has_rate = b[0] < FLOOR_EXPONENTS[-1] and np.sum(falling > VISIBLE_SHARE * c[0]) >= 2
+        return Floor(constant, float(b[0]), curve.summary(c), bool(has_rate))
 
     @cached_property
     def log_factor(self) -> LogFactor:
-        return LogFactor.of(self.curve)
+        curve = self.curve
+        points = curve.usable
+        log_x = curve.scale.direction * curve.positions[:, 0]
+        is_defined = curve.scale.is_power and (log_x[points] > 0).all()
+        if curve.size_count < FEWEST_FOR_A_BEND or not is_defined:
+            return LogFactor(math.nan, NO_INTERVAL, NO_INTERVAL, math.nan)
+        with np.errstate(all="ignore"):
+            term = np.log(log_x)
+            design = np.column_stack([np.ones(len(term)), -log_x, term, curve.positions[:, 1:]])
+            log_a, b, c, *_ = np.linalg.pinv(design[points]) @ curve.logs[:, points].T
+            a = float(np.exp(log_a[0]))
+        chance = curve.test_of_fit(term) if curve.has_intervals else math.nan
+        return LogFactor(a, curve.summary(b), curve.summary(c + curve.scale.log_power), chance)
 
     @cached_property
     def _allowance(self) -> float:
@@ -150,10 +140,11 @@ class Shape:
         noisy, allowance = curve.noisy, self._allowance
         with np.errstate(all="ignore"):
             fitted = np.log(self.floor.at(np.exp(noisy.x))) - curve.binned(curve.log_factors)
-        misfit = noisy.distance_from(fitted, allowance)
+        # The floor's fitted values may be shifted to fit best.
+        misfit = replace(noisy, y=noisy.y - fitted).misfit(np.ones((len(fitted), 1)), allowance)
         of_a_line = noisy.misfit(np.vander(noisy.x, 2), allowance)
-        score, best = misfit + 3 * PENALTY, curve.average.scores(allowance).min()
-        return misfit + CLEAR_GAIN < of_a_line and score <= best + PENALTY
+        best = (curve.average.misfits(allowance) + curve.average.penalties).min()
+        return misfit + CLEAR_GAIN < of_a_line and misfit + 3 * PENALTY <= best + PENALTY
 
     @property
     def levels_off(self) -> bool:
@@ -165,17 +156,12 @@ class Shape:
         curve = self.curve
         if not self.bends or curve.scale.towards == "zero":
             return None
-        other = curve.in_form("exponential" if curve.scale.is_power else "power")
+        form = "exponential" if curve.scale.is_power else "power"
+        scale = replace(curve.scale, form=form, bound=math.nan)
+        other = replace(curve, scales=(scale, *curve.scales[1:]))
         is_straight = other.errors_from != UNKNOWN and not Shape(other).bends
         has_enough = other.size_count >= FEWEST_FOR_A_BEND
         return other if has_enough and is_straight and other.judged_slope.side(0) < 0 else None
-
-    @property
-    def has_log_factor(self) -> bool:
-        """Whether a power of the logarithm explains the line's lack of fit, and no other model does."""
-        explains = self.log_factor.lack_of_fit >= FITS and self.log_factor.b.low > 0
-        is_needed = self.curve.lack_of_fit < FITS
-        return is_needed and explains and not self.levels_off and self.other_form is None
 
     @cached_property
     def has_no_rate(self) -> bool:
@@ -202,7 +188,7 @@ class Shape:
             other = self.other_form
             formula = other.scale.formula(other.slope.value)
             return f'it is closer to {formula}, so try form = "{other.scale.form}"'
-        if self.has_log_factor:
-            b, c = self.log_factor.b, self.log_factor.c
+        _, b, c, chance = self.log_factor
+        if self.curve.lack_of_fit < FITS <= chance and b.low > 0:
             return f"it also fits {x}^-b (log {x})^c with b = {b.text(2)} and c = {c.text(1)}"
         return ""

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,12 +19,11 @@ from cdrate.rates.bootstrap import (
     standard_error,
 )
 from cdrate.rates.limit import AverageOfFits
-from cdrate.rates.noise import NoisyLogs, bins_of, likely_covariances, residual_noise
-from cdrate.rates.scale import Scale
+from cdrate.rates.noise import NoisyLogs, bins_of, residual_noise
+from cdrate.rates.scale import AUTO, ROUNDING, Scale
 from cdrate.rates.statistics import Statistic
 
 FEWEST_POINTS = 3
-ROUNDING = 1e-9
 # Where a curve's errors come from.
 SEEDS, RESIDUALS, NO_NOISE, UNKNOWN = "seeds", "residuals", "deterministic", "none"
 SMOOTHNESS = 0.01  # the error that the logs of a deterministic curve are given, to compare shapes
@@ -54,7 +53,7 @@ class Interval(NamedTuple):
         return f"{self.value:.{digits}f}{span}"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Curve:
     """Slopes are along the first axis, with any others held fixed.
 
@@ -65,34 +64,26 @@ class Curve:
     coordinates: tuple[Array, ...]  # of the points, on each axis
     values: Floats  # (point, seed)
     statistic: Statistic
-    points: Floats  # the statistic of each
     replicates: Replicates
     excluded: Mask  # points that no line may use, whatever their values
     level: float = 0.95
     shift: Floats | float = 0.0  # of the logarithms, to see whether a verdict rests on a doubt
+    other_logs: Replicates | None = None  # to fit in place of its own, at the same points
 
-    @property
-    def scale(self) -> Scale:
-        return self.scales[0]
+    def __post_init__(self) -> None:
+        self.scale = self.scales[0]
+        self.x = self.coordinates[0]
+        self.is_joint = len(self.scales) > 1
+        # Whether its slope is that of a plain line, and not the limit's.
+        self.is_one_line = self.is_joint or self.scale.window != AUTO
 
-    @property
-    def x(self) -> Array:
-        return self.coordinates[0]
-
-    @property
-    def is_joint(self) -> bool:
-        return len(self.scales) > 1
-
-    @property
-    def is_one_line(self) -> bool:
-        """Whether its slope is that of a plain line, and not the limit's."""
-        return self.is_joint or self.scale.window is not None
-
-    def in_form(self, form: str) -> "Curve":
-        """Return the same points with another form along the first axis."""
-        return replace(
-            self, scales=(replace(self.scale, form=form, bound=math.nan), *self.scales[1:])
-        )
+        self.points = self.statistic.of(self.values)
+        self.runs = np.count_nonzero(~np.isnan(self.values), axis=1)
+        axes = self.scales, self.coordinates
+        self.positions = np.column_stack(list(map(Scale.positions, *axes)))  # (point, axis)
+        self.log_factors = np.sum(list(map(Scale.log_factor, *axes)), axis=0)  # the stated ones
+        self.is_on_scale = np.isfinite(self.positions.sum(axis=1) + self.log_factors)
+        self.is_in_window = np.all(list(map(Scale.includes, *axes)), axis=0)
 
     # Its points.
 
@@ -100,10 +91,6 @@ class Curve:
     def estimates(self) -> Floats:
         """(1 + replicate, point): the statistic, then the replicates that give intervals."""
         return np.vstack([self.points, self.replicates.for_intervals])
-
-    @cached_property
-    def runs(self) -> Ints:
-        return np.count_nonzero(~np.isnan(self.values), axis=1)
 
     def point(self, at: int) -> Interval:
         if self.runs[at] < self.statistic.fewest_seeds:
@@ -116,29 +103,11 @@ class Curve:
             return math.nan
         return standard_error(self.replicates.plain[:, at])
 
-    @cached_property
-    def positions(self) -> Floats:
-        """(point, axis): the regressors."""
-        return np.column_stack(list(map(Scale.positions, self.scales, self.coordinates)))
-
-    @cached_property
-    def log_factors(self) -> Floats:
-        """The log of the stated factors at each point."""
-        return np.sum(list(map(Scale.log_factor, self.scales, self.coordinates)), axis=0)
-
     def _logs_of(self, estimates: Floats) -> Floats:
         with np.errstate(all="ignore"):
             return np.log(estimates) - self.log_factors + self.shift
 
     # Which of them the slope rests on.
-
-    @cached_property
-    def is_on_scale(self) -> Mask:
-        return np.asarray(np.isfinite(self.positions.sum(axis=1) + self.log_factors))
-
-    @cached_property
-    def is_in_window(self) -> Mask:
-        return np.all(list(map(Scale.includes, self.scales, self.coordinates)), axis=0)
 
     @cached_property
     def has_runs(self) -> Mask:
@@ -164,9 +133,8 @@ class Curve:
         if self.is_one_line or not self._has_one_value(points) or len(points) <= FEWEST_POINTS:
             return points
         with np.errstate(all="ignore"):
-            return points[
-                : orders.before_round_off(self.onward(points), np.log(self.points[points]))
-            ]
+            count = orders.before_round_off(self.onward(points), np.log(self.points[points]))
+        return points[:count]
 
     def onward(self, points: Ints) -> Floats:
         """Return positions on the first axis, signed so that they grow towards the limit."""
@@ -188,19 +156,15 @@ class Curve:
         if not len(points):
             return UNKNOWN
         has_one_value = self._has_one_value(points)
-        with np.errstate(all="ignore"):
-            varies = (self.replicates.plain[:, points] != self.points[points]).any()
-            if (
-                self.runs[points].min() >= self.statistic.fewest_seeds
-                and varies
-                and not has_one_value
-            ):
-                return SEEDS
-            if self.size_count < FEWEST_POINTS or len(points) <= 1 + len(self.scales):
-                return UNKNOWN
-            if has_one_value and not self.is_joint:
-                is_repeated = self.runs[points].min() > 1
-                if is_repeated or orders.is_converging(self.local_orders):
+        fewest_runs = self.runs[points].min()
+        varies = (self.replicates.plain[:, points] != self.points[points]).any()
+        if fewest_runs >= self.statistic.fewest_seeds and varies and not has_one_value:
+            return SEEDS
+        if self.size_count < FEWEST_POINTS or len(points) <= 1 + len(self.scales):
+            return UNKNOWN
+        if has_one_value and not self.is_joint:
+            with np.errstate(all="ignore"):
+                if fewest_runs > 1 or orders.is_converging(self.local_orders):
                     return NO_NOISE
         return RESIDUALS
 
@@ -212,7 +176,7 @@ class Curve:
     def local_orders(self) -> Floats:
         """The slopes between neighbouring sizes, in order towards the limit."""
         points = self.usable
-        return orders.local_orders(self.positions[points, 0], self._logs_of(self.points)[points])
+        return np.diff(self._logs_of(self.points)[points]) / np.diff(self.positions[points, 0])
 
     @cached_property
     def _bins(self) -> Floats:
@@ -228,17 +192,17 @@ class Curve:
         return np.column_stack([design, design[:, 1] ** 2])
 
     @cached_property
-    def _replicate_logs(self) -> Replicates:
+    def all_logs(self) -> Replicates:
         """Each (1 + replicate, point), with the stated factors divided out."""
+        if self.other_logs is not None:
+            return self.other_logs
         logs = self._logs_of(self.points)
         if self.errors_from in (SEEDS, UNKNOWN):
             return Replicates(*(np.vstack([logs, self._logs_of(each)]) for each in self.replicates))
         bins = self._bins
         if self.errors_from == RESIDUALS:
-            shapes = (
-                [np.eye(len(bins))] if self.is_joint else likely_covariances((bins > 0).sum(axis=1))
-            )
-            noise = residual_noise(self._smooth_design, bins @ logs[self.usable], shapes)
+            members = None if self.is_joint else (bins > 0).sum(axis=1)
+            noise = residual_noise(self._smooth_design, bins @ logs[self.usable], members)
         else:
             noise = Replicates(*[SMOOTHNESS * normal_replicates(len(bins), 1).plain] * 2)
         found = np.tile(logs, (2, 1 + len(noise.plain), 1))
@@ -248,20 +212,16 @@ class Curve:
     @property
     def logs(self) -> Floats:
         """With the replicates that give intervals."""
-        return self._replicate_logs.for_intervals
-
-    @property
-    def plain_logs(self) -> Floats:
-        """With those that give standard errors and tests."""
-        return self._replicate_logs.plain
+        return self.all_logs.for_intervals
 
     def binned(self, logs: Floats) -> Floats:
         """Return the columns of the usable points, averaged among neighbours if they are many."""
         with np.errstate(invalid="ignore"):
             return logs[..., self.usable] @ self._bins.T
 
-    def with_noise(self, plain_logs: Floats) -> NoisyLogs:
-        """Return any logs (1 + replicate, point) at the usable points, ready to be fitted."""
+    @cached_property
+    def noisy(self) -> NoisyLogs:
+        """The logs at the usable points, ready to be fitted."""
         x = self._bins @ self.onward(self.usable)
         runs = self._bins @ self.runs[self.usable]
         degrees = self.statistic.degrees(runs)
@@ -269,18 +229,14 @@ class Curve:
         if self.errors_from != SEEDS:  # the replicates come from a model, which needs no shrinking
             runs, degrees = np.ones(len(x)), np.full(len(x), 1e6)
             total = len(x) - self._smooth_design.shape[1] if self.errors_from == RESIDUALS else 1e6
-        logs = self.binned(plain_logs)
+        logs = self.binned(self.all_logs.plain)
         return NoisyLogs(x, logs[0], logs[1:], runs, degrees, total)
 
-    @cached_property
-    def noisy(self) -> NoisyLogs:
-        return self.with_noise(self.plain_logs)
-
-    def summary(self, estimates: Floats, level: float | None = None) -> Interval:
+    def summary(self, estimates: Floats) -> Interval:
         """Return the interval of an estimate that is followed by its replicates."""
         if not self.has_intervals or np.isnan(estimates[0]):
             return Interval(float(estimates[0]))
-        return Interval(float(estimates[0]), *interval(estimates[1:], level or self.level))
+        return Interval(float(estimates[0]), *interval(estimates[1:], self.level))
 
     # Plain lines.
 
@@ -315,26 +271,17 @@ class Curve:
     def is_averaged(self) -> bool:
         return self.has_intervals and not self.is_one_line and self.size_count >= FEWEST_POINTS
 
-    def average_of(self, noisy: NoisyLogs, has_slope: bool = True) -> AverageOfFits:
-        return AverageOfFits(noisy, has_terms=self.scale.is_power, has_slope=has_slope)
-
     @cached_property
     def average(self) -> AverageOfFits:
-        return self.average_of(self.noisy)
+        return AverageOfFits(self.noisy, has_terms=self.scale.is_power)
 
-    def slopes_of(self, logs: Floats, plain_logs: Floats) -> Floats:
-        """Return the slope of any other logs at these points, estimated as its own is."""
-        if self.is_averaged:
-            average = self.average_of(self.with_noise(plain_logs))
-            return self.scale.direction * average.slopes(self.binned(logs[1:]))
-        return self.line(self._last_points, logs)[1]
-
-    def levels_of(self, logs: Floats, plain_logs: Floats) -> Floats:
-        """The same for the level that they tend to; or for a plain line, their mean."""
+    @property
+    def final_logs(self) -> Floats:
+        """The level that its logs tend to, if they have no slope; or for a plain line, their mean."""
         if not self.is_averaged:
-            return logs[:, self.usable].mean(axis=1)
-        average = self.average_of(self.with_noise(plain_logs), has_slope=False)
-        return average.last_logs(self.binned(logs[1:]))
+            return self.logs[:, self.usable].mean(axis=1)
+        average = AverageOfFits(self.noisy, has_terms=self.scale.is_power, has_slope=False)
+        return average.last_logs(self.binned(self.logs[1:]))
 
     @property
     def _last_points(self) -> Ints:
@@ -366,7 +313,7 @@ class Curve:
         if not self.has_intervals:
             return math.nan
         if not self.is_averaged:
-            return standard_error(self.line(self.usable, self.plain_logs)[1, 1:])
+            return standard_error(self.line(self.usable, self.all_logs.plain)[1, 1:])
         low, high = interval(self.average.slopes(self.noisy.replicates)[1:], CENTRAL)
         return (high - low) / 2
 
@@ -384,17 +331,10 @@ class Curve:
         """For each point, the share of the averaged fits that use it."""
         weights = np.zeros(len(self.points))
         if self.is_averaged:
-            weights[self.usable] = self.average.reliance @ (self._bins > 0)
+            weights[self.usable] = self.average.weights @ self.average.windows @ (self._bins > 0)
         else:
             weights[self._last_points] = 1
         return weights
-
-    @property
-    def fitted_logs(self) -> Floats:
-        """The log of the fitted line at each point, with the stated factors."""
-        intercept, *slopes = self.coefficients[:, 0]
-        with np.errstate(invalid="ignore"):
-            return intercept + self.positions @ slopes + self.log_factors
 
     # The test of a straight line.
 

@@ -1,13 +1,12 @@
 """What can mislead a statistic over seeds: heavy tails, values near zero, and runs that were lost."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
 
 from cdrate.foundation.arrays import Floats, Ints, Mask
-from cdrate.rates.curve import Curve
+from cdrate.rates.curve import Curve, Interval
 from cdrate.rates.statistics import MEAN, Bias, Quantile, Statistic, has_two_values
 
 FEWEST_FOR_TAILS = 30  # runs at a point; among fewer, normal data look heavy too
@@ -17,28 +16,21 @@ FEWEST_EVENTS = 5
 UNEQUAL_LOSS_LEVEL = 0.05
 
 
-class Tail(NamedTuple):
-    """Of the terms that a mean averages."""
+def tail_index(curve: Curve) -> Interval:
+    """Estimate it for the terms that a mean averages, as Hill (1975) does, from all points together.
 
-    lacks_variance: bool
-    may_lack_mean: bool
-
-    @classmethod
-    def of(cls, curve: Curve) -> "Tail":
-        """Estimate the tail's index as Hill (1975) does, from the largest terms of all points together."""
-        terms = curve.statistic.terms(curve.values[curve.has_runs])
-        if terms is None:
-            return cls(False, False)
-        rows = [row[np.isfinite(row) & (row > 0)] for row in np.abs(terms)]
-        scaled = [row / np.quantile(row, 0.75) for row in rows if len(row) >= FEWEST_FOR_TAILS]
-        if not scaled:
-            return cls(False, False)
-        logs = np.log(np.sort(np.concatenate(scaled)))
-        count = round(math.sqrt(len(logs)))
-        # Moments of an order from 1 / index up are infinite.
-        index = float(np.mean(logs[-count:] - logs[-count - 1]))
-        reach = ONE_SIDED_95 * index / math.sqrt(count)
-        return cls(index - reach > 0.5, index - reach > 0.5 and index + reach >= 1)
+    Moments of an order from 1 / index up are infinite. Each end is a one-sided 95% limit.
+    """
+    terms = curve.statistic.terms(curve.values[curve.has_runs])
+    rows = [] if terms is None else [row[np.isfinite(row) & (row > 0)] for row in np.abs(terms)]
+    scaled = [row / np.quantile(row, 0.75) for row in rows if len(row) >= FEWEST_FOR_TAILS]
+    if not scaled:
+        return Interval(math.nan)
+    logs = np.log(np.sort(np.concatenate(scaled)))
+    count = round(math.sqrt(len(logs)))
+    index = float(np.mean(logs[-count:] - logs[-count - 1]))
+    reach = ONE_SIDED_95 * index / math.sqrt(count)
+    return Interval(index, index - reach, index + reach)
 
 
 def near_zero(values: Floats, statistic: Statistic, is_exponential: bool) -> Mask:
@@ -48,9 +40,11 @@ def near_zero(values: Floats, statistic: Statistic, is_exponential: bool) -> Mas
     return (is_rare & is_exponential) | statistic.near_zero(values)
 
 
-def sign_problem(curve: Curve, name: str) -> str:
-    """Say why the signs of the values leave the statistic without a rate, if they do."""
+def wrong_statistic(curve: Curve, name: str) -> str:
+    """Say why the statistic has no rate on these values, as they are too coarse or take both signs."""
     statistic = curve.statistic
+    if isinstance(statistic, Quantile) and has_two_values(curve.values):
+        return f'`{name}` has only two values, so a quantile shows nothing; use the statistic "mean" or "bias"'
     if isinstance(statistic, Bias):
         signs = np.sign(MEAN.of(curve.values)[curve.usable])
         return f"the bias of `{name}` changes sign" if len(set(signs)) > 1 else ""
@@ -63,13 +57,6 @@ def sign_problem(curve: Curve, name: str) -> str:
         f"`{name}` takes negative values, and its {statistic.in_words} is not clearly positive; use "
         'the statistic "bias" for the size of its mean, or "rms" for the size of a run\'s error'
     )
-
-
-def coarse_values(curve: Curve, name: str) -> str:
-    """Say why a quantile has no rate, if the variable has only two values."""
-    if not (isinstance(curve.statistic, Quantile) and has_two_values(curve.values)):
-        return ""
-    return f'`{name}` has only two values, so a quantile shows nothing; use the statistic "mean" or "bias"'
 
 
 def if_the_worst_were_lost(curve: Curve, lost: Ints) -> Floats | None:

@@ -18,11 +18,11 @@ from cdrate.foundation.errors import InputError
 from cdrate.rates.bends import Shape
 from cdrate.rates.bootstrap import Replicates
 from cdrate.rates.curve import SEEDS, Curve, Interval
-from cdrate.rates.doubts import Tail, coarse_values, if_the_worst_were_lost, near_zero, sign_problem
+from cdrate.rates.doubts import if_the_worst_were_lost, near_zero, tail_index, wrong_statistic
 from cdrate.rates.evidence import Convergence, LimitSample, Prediction
 from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss
-from cdrate.rates.options import USUAL_LEVEL, LossArgument
+from cdrate.rates.options import LossArgument
 from cdrate.rates.scale import Scale
 from cdrate.rates.statistics import MEAN, Statistic, is_a_share
 from cdrate.rates.verdict import (
@@ -60,25 +60,25 @@ class Tuning(NamedTuple):
     gain: Floats  # what a setting between the grid's values would add to the log of the statistic
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Fit:
     group: Group
     of: str
     statistic: Statistic
     claim: "Claim"
     scale: Scale  # of the group's axis, or of the variable that its points stand at
-    level: float = USUAL_LEVEL
-    loss: Loss | None = None
+    level: float
+    loss: Loss | None
+    tuning: Tuning | None = None
+
+    def __post_init__(self) -> None:
+        self.along = self.scale.name
+        self.bound = self.scale.bound
+        # The power of the estimate's error that is fitted.
+        self.order = (self.loss.order if self.loss else 1) * self.statistic.power
+        self.near_zero_reason = f"the {self.statistic.in_words} cannot be told from zero"
 
     # What is fitted.
-
-    @property
-    def along(self) -> str:
-        return self.scale.name
-
-    @property
-    def bound(self) -> float:
-        return self.scale.bound
 
     @property
     def name(self) -> str:
@@ -87,18 +87,9 @@ class Fit:
         return f"{name} at the best {self.tuning.name}" if self.tuning else name
 
     @property
-    def order(self) -> float:
-        """The power of the estimate's error that is fitted."""
-        return (self.loss.order if self.loss else 1) * self.statistic.power
-
-    @property
     def parts(self) -> Sequence["Fit"]:
         """The fits of single groups that its points come from."""
         return [self]
-
-    @property
-    def tuning(self) -> Tuning | None:
-        return None
 
     # The runs.
 
@@ -157,35 +148,26 @@ class Fit:
             self.near_zero_reason: is_small,
         }
 
-    @property
-    def near_zero_reason(self) -> str:
-        return f"the {self.statistic.in_words} cannot be told from zero"
-
     @cached_property
     def curve(self) -> Curve:
-        values, statistic, group = self.values, self.statistic, self.group
-        is_against = self.along != group.source.along
-        curve = Curve(
-            scales=(self.scale,),
-            coordinates=(group.means(self.along) if is_against else group.x,),
-            values=values,
-            statistic=statistic,
-            points=statistic.of(values),
-            replicates=statistic.replicates(values),
-            excluded=np.logical_or.reduce(list(self.exclusions.values())),
-            level=self.level,
-        )
-        return self._with_noise_of_costs(curve) if is_against else curve
-
-    def _with_noise_of_costs(self, curve: Curve) -> Curve:
-        """A replicate whose mean cost is off lies off the line by the slope times that."""
+        replicates = self.statistic.replicates(self.values)
+        if self.along == self.group.source.along:
+            return self._curve_at({self.scale: self.group.x}, replicates)
+        curve = self._curve_at({self.scale: self.group.means(self.along)}, replicates)
+        # A replicate whose mean cost is off lies off the line by the slope times that.
         costs = self.group.values(self.along)
         slope = curve.line(curve.sound, curve.logs[:1])[1, 0]
         with np.errstate(all="ignore"):
-            means = self.statistic.paired_means(costs)[: len(curve.replicates.plain)]
+            means = self.statistic.paired_means(costs)[: len(replicates.plain)]
             factors = np.exp(-slope * (self.scale.positions(means) - curve.positions[:, 0]))
         factors[~np.isfinite(factors)] = 1
-        return replace(curve, replicates=Replicates(*(each * factors for each in curve.replicates)))
+        return replace(curve, replicates=Replicates(*(each * factors for each in replicates)))
+
+    def _curve_at(self, axes: dict[Scale, Array], replicates: Replicates) -> Curve:
+        """Return the curve of its values, given the points' coordinates on each scale."""
+        excluded = np.logical_or.reduce(list(self.exclusions.values()))
+        scales, places = tuple(axes), tuple(axes.values())
+        return Curve(scales, places, self.values, self.statistic, replicates, excluded, self.level)
 
     @property
     def slope(self) -> Interval:
@@ -204,10 +186,11 @@ class Fit:
         assert self.tuning is not None
         logs = self.tuning.logs
         is_unknown = self.tuning.at_edge | ~np.isfinite(logs[0])
-        curve = replace(self.curve, excluded=self.curve.excluded | is_unknown)
+        excluded = self.curve.excluded | is_unknown
+        curve = replace(self.curve, excluded=excluded, other_logs=Replicates(logs, logs))
         if curve.errors_from != SEEDS:
-            return Interval(float(curve.line(curve.usable, logs[:1])[1, 0]))
-        return curve.summary(curve.slopes_of(logs, logs))
+            return Interval(float(curve.line(curve.usable)[1, 0]))
+        return curve.slope
 
     @cached_property
     def prediction(self) -> Prediction | None:
@@ -235,14 +218,10 @@ class Fit:
         return Shape(self.curve)
 
     @cached_property
-    def _verdict_of_the_curve(self) -> str:
-        return verdict_of(self.curve, self.shape)
-
-    @property
     def verdict(self) -> str:
         if self.converged is False:
             return NOT_CONVERGED
-        return INCONCLUSIVE if self.objection else self._verdict_of_the_curve
+        return INCONCLUSIVE if self.objection else verdict_of(self.shape)
 
     @property
     def levels_off(self) -> bool:
@@ -251,15 +230,15 @@ class Fit:
     @cached_property
     def objection(self) -> str:
         """Why the curve's verdict is withheld, if it is."""
-        verdict = self._verdict_of_the_curve
         if self.converged is False:
             return ""
+        verdict = verdict_of(self.shape)
         if verdict == INCONCLUSIVE:
             return self._wrong_statistic
         reasons = [part.claim.objection(part, verdict) for part in self.parts]
         reasons.append(self._wrong_statistic)
         # The test of fit needs a variance, and any verdict needs a mean.
-        if self._tail.may_lack_mean or verdict == NOT_A_POWER_LAW:
+        if self._tail.high >= 1 or verdict == NOT_A_POWER_LAW:
             reasons.append(self.heavy_tail)
         if verdict != SLOPE_ONLY:
             own = verdict_of_the_slope(self.curve)
@@ -282,22 +261,20 @@ class Fit:
 
     @cached_property
     def _wrong_statistic(self) -> str:
-        return coarse_values(self.curve, self.of) or sign_problem(self.curve, self.of)
+        return wrong_statistic(self.curve, self.of)
 
     @cached_property
-    def _tail(self) -> Tail:
-        return Tail.of(self.curve)
+    def _tail(self) -> Interval:
+        return tail_index(self.curve)
 
     @property
     def heavy_tail(self) -> str:
-        if not self._tail.lacks_variance:
+        """A warning, if the terms of a mean have no variance."""
+        if not self._tail.low > 1 / 2:
             return ""
-        effect = (
-            "it may be infinite" if self._tail.may_lack_mean else "its interval may be too narrow"
-        )
-        return (
-            f"the {self.statistic.in_words} rests on a heavy tail, so {effect}; the median is safer"
-        )
+        cause = f"the {self.statistic.in_words} rests on a heavy tail"
+        effect = "it may be infinite" if self._tail.high >= 1 else "its interval may be too narrow"
+        return f"{cause}, so {effect}; the median is safer"
 
     @property
     def edge_warning(self) -> str:
@@ -344,9 +321,6 @@ class Claim:
     refusal: str = "this kind of study claims no rate; name the variable to fit"
     is_proven: bool = False  # whether the bound is a theorem's
     loss_names: ClassVar[tuple[str, ...]] = ()
-
-    def caption(self, name: str) -> str:
-        return self.captions.get(name, name)
 
     def loss_symbol(self, of: str, loss: Loss) -> str | None:
         """Return the formula of a loss of the estimate behind a variable, if it has one."""

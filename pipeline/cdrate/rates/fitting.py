@@ -1,9 +1,8 @@
 """From results, a claim and options to one fit for each variable and group."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,13 +23,14 @@ from cdrate.rates.groups import (
     array_name,
     as_dataset,
     as_named,
+    grouped,
     groups_of,
     label_text,
     labels_apart_from,
     with_numbers,
 )
 from cdrate.rates.loss import Loss
-from cdrate.rates.options import AUTO, NONE, USUAL_LEVEL, FitOptions
+from cdrate.rates.options import NONE, USUAL_LEVEL, FitOptions
 from cdrate.rates.scale import Scale
 from cdrate.rates.statistics import Statistic, has_two_values, parse_statistic
 from cdrate.rates.uncrossed import SOURCE, further_settings
@@ -38,27 +38,19 @@ from cdrate.store.attributes import Description
 
 Data = xr.Dataset | xr.DataArray
 AnyOptions = TypeVar("AnyOptions", bound=Options)
-# The options whose values are names.
-NAMING = {
-    "of",
-    "along",
-    "against",
-    "best_over",
-    "row",
-    "col",
-    "hue",
-    "estimate",
-    "truth",
-    "se",
-    "df",
-    "lower",
-    "upper",
-}
+# The options whose values are words of ours, or labels. Any other text names a variable or a setting.
+WORDS = ("statistic", "bound", "towards", "form", "window", "loss", "reference", "width")
 
 
 def stated_options(data: Data) -> FitOptions:
     """Return the [fit] table of the study behind some results."""
     return FitOptions.parse(Description.of(data.attrs).study.get("fit", {}))
+
+
+def target_of(given: FitOptions, stated: FitOptions) -> float | None:
+    """A target is a value of one variable, so that of [fit] is not carried to another."""
+    is_inherited = given.target is None and given.of in (None, stated.of)
+    return stated.target if is_inherited else given.target
 
 
 def in_their_case(options: AnyOptions, dataset: xr.Dataset) -> AnyOptions:
@@ -75,7 +67,7 @@ def in_their_case(options: AnyOptions, dataset: xr.Dataset) -> AnyOptions:
         return as_named(value, dataset) if isinstance(value, str) else value
 
     changes = {
-        key: named(value) for key, value in options if key in NAMING or isinstance(value, dict)
+        key: named(value) for key, value in options if key not in WORDS or isinstance(value, dict)
     }
     return options.model_copy(update=changes)
 
@@ -92,22 +84,33 @@ def fits_of(
     question = Question(dataset, claim.about(dataset), in_their_case(given, dataset), stated)
     names = [array_name(data)] if isinstance(data, xr.DataArray) else question.variables
     fits = [fit for name in names for fit in question.fits(name)]
-    at_edge = [fit for fit in fits if fit.edge_warning]
-    if at_edge:
-        warn(
-            ": ".join(filter(None, [label_text(at_edge[0].group.labels), at_edge[0].edge_warning]))
-        )
+    for fit in [fit for fit in fits if fit.edge_warning][:1]:
+        warn(": ".join(filter(None, [label_text(fit.group.labels), fit.edge_warning])))
     return fits
 
 
-@dataclass(frozen=True, eq=False)
 class Question:
     """The options of a fit, with every default settled."""
 
-    dataset: xr.Dataset
-    claim: Claim
-    given: FitOptions
-    stated: FitOptions
+    def __init__(self, dataset: xr.Dataset, claim: Claim, given: FitOptions, stated: FitOptions):
+        self.dataset = dataset
+        self.claim = claim
+        self.given = given
+        self.stated = stated
+        self.stated_axes = stated.along or [claim.along]
+        # A selection from a joint study's results is fitted along the axes that it still has.
+        varying = {*dataset.dims, *(name for name, each in dataset.coords.items() if each.ndim)}
+        remaining = [name for name in self.stated_axes if name in varying]
+        self.axes = given.along or remaining or self.stated_axes[:1]
+        given.check_axes(self.axes)
+
+        # [fit] sets the curve's form along its own axes only.
+        usual = stated if set(self.axes) & set(self.stated_axes) else FitOptions()
+        self.form = given.form or usual.form or "power"
+        against = given.against or usual.against
+        self.against = None if against == NONE else against
+        tunable = [name for name in usual.best_over or () if name in {*dataset.dims} - {*self.axes}]
+        self.best_over = [name for name in given.best_over or tunable if name != NONE]
 
     @property
     def variables(self) -> list[str]:
@@ -121,35 +124,6 @@ class Question:
             raise InputError("there is no variable to fit")
         return names
 
-    @property
-    def _stated_axes(self) -> list[str]:
-        return self.stated.along or [self.claim.along]
-
-    @cached_property
-    def axes(self) -> list[str]:
-        """A selection from a joint study's results is fitted along the axes that it still has."""
-        varying = {
-            *self.dataset.dims,
-            *(name for name, each in self.dataset.coords.items() if each.ndim),
-        }
-        remaining = [name for name in self._stated_axes if name in varying]
-        axes = self.given.along or remaining or self._stated_axes[:1]
-        self.given.check_axes(axes)
-        return axes
-
-    def _option(self, name: str) -> Any:
-        """Return an option of the curve's form. [fit] sets those along its own axes only."""
-        given = getattr(self.given, name)
-        applies = given is None and set(self.axes) & set(self._stated_axes)
-        return getattr(self.stated, name) if applies else given
-
-    @property
-    def _best_over(self) -> list[str]:
-        names = [name for name in self._option("best_over") or () if name != NONE]
-        if self.given.best_over:
-            return names
-        return [name for name in names if name not in self.axes and name in self.dataset.dims]
-
     def _loss(self, of: str, *options: FitOptions) -> Loss | None:
         """Return the first loss that these options name for a variable."""
         for each in options:
@@ -158,33 +132,18 @@ class Question:
                 return None if each.loss == NONE else self.claim.loss(each.loss, self.dataset)
         return None
 
-    def _along_axis(self, option: str, axis: str) -> Any:
-        given = self.given.along_axis(option, axis)
-        return self._stated_for(axis).along_axis(option, axis) if given is None else given
-
-    def _stated_for(self, axis: str) -> FitOptions:
-        is_as_stated = self.given.against in (None, self.stated.against or NONE)
-        return self.stated if axis in self._stated_axes and is_as_stated else FitOptions()
-
     def _scale(self, group: Group, axis: str, of: str) -> Scale:
         """Return a group's scale along an axis; or that of the variable which its points stand at."""
-        form = self._option("form") or "power"
         whole = self.dataset if axis in further_settings(self.dataset) else group.source.dataset
         sizes = with_numbers(whole, axis)[axis].values
-        towards = "zero" if form == "power" and not (sizes > 1).any() else "infinity"
-        against = self._option("against")
-        if against not in (None, NONE):
-            towards = _towards_of(group, against, towards)
-        window = self._along_axis("window", axis) or AUTO
-        return Scale(
-            name=axis if against in (None, NONE) else against,
-            bound=self._bound(group, axis, of, form),
-            towards=self._along_axis("towards", axis) or towards,
-            log_power=self._along_axis("log_power", axis) or 0.0,
-            form=form,
-            window={AUTO: None, "all": (-math.inf, math.inf)}[window]
-            if isinstance(window, str)
-            else tuple(window),
+        towards = "zero" if self.form == "power" and not (sizes > 1).any() else "infinity"
+        if self.against:
+            towards = _towards_of(group, self.against, towards)
+        is_as_stated = self.given.against in (None, self.stated.against or NONE)
+        stated = self.stated if axis in self.stated_axes and is_as_stated else FitOptions()
+        usual = Scale(self.against or axis, self._bound(group, axis, of, stated), towards)
+        return replace(
+            usual, form=self.form, **stated.along_axis(axis) | self.given.along_axis(axis)
         )
 
     def _order(self, of: str, *options: FitOptions) -> float:
@@ -193,31 +152,26 @@ class Question:
         named = next((each.statistic for each in options if each.statistic), self.claim.statistic)
         return (loss.order if loss else 1) * parse_statistic(named).power
 
-    def _bound(self, group: Group, axis: str, of: str, form: str) -> float:
+    def _bound(self, group: Group, axis: str, of: str, stated: FitOptions) -> float:
         """A default bound follows the loss and the statistic, from those that it was stated for."""
         if (given := bound_of(self.given.bound, group, axis, of, self.axes)) is not None:
             return given
-        stated = self._stated_for(axis)
-        usual = bound_of(stated.bound, group, axis, of, self._stated_axes)
+        usual = bound_of(stated.bound, group, axis, of, self.stated_axes)
         order = self._order(of, self.given, self.stated)
-        if usual is not None and form == (stated.form or "power"):
+        if usual is not None and self.form == (stated.form or "power"):
             is_changed = self.given.loss is not None or self.given.statistic is not None
             return usual * order / self._order(of, stated) if is_changed else usual
-        is_claimed = self.axes == [self.claim.along] and form == "power"
-        is_claimed &= self._option("against") in (None, NONE) and self.claim.has_bound(
-            of, self.dataset
-        )
-        return self.claim.bound * order if is_claimed else math.nan
+        is_claimed = self.axes == [self.claim.along] and self.form == "power" and not self.against
+        has_bound = is_claimed and self.claim.has_bound(of, self.dataset)
+        return self.claim.bound * order if has_bound else math.nan
 
     def _statistic(self, of: str) -> Statistic:
         """A quantile of a variable with two values shows nothing, so its default is the mean."""
         chosen = self.given.statistic or self.stated.statistic
-        if self.given.statistic is None and chosen in (None, "median"):
-            variable = self.dataset[of]
-            if variable.nbytes <= WHOLE_READ_BYTES and has_two_values(
-                variable.values.astype(float)
-            ):
-                chosen = "mean"
+        is_open = self.given.statistic is None and chosen in (None, "median")
+        is_small = self.dataset[of].nbytes <= WHOLE_READ_BYTES
+        if is_open and is_small and has_two_values(self.dataset[of].values.astype(float)):
+            chosen = "mean"
         return parse_statistic(chosen or self.claim.statistic)
 
     def fits(self, of: str) -> list[Fit]:
@@ -238,24 +192,26 @@ class Question:
         ]
         for fit in fits:
             _refuse_copies(fit.values)
-        if over := self._best_over:
+        if over := self.best_over:
             varying = (*dataset[of].dims, *further_settings(dataset[of]))
             settings = [str(name) for name in varying if name not in (*self.axes, "seed")]
             for name in set(over) - set(settings):
                 fix = suggestion(name, settings) if settings else "sweep one"
                 raise InputError(f"best_over: {of!r} has no setting {name!r}; {fix}")
-            rivals = list(_joined(fits, over))
-            if any(len({tuple(fit.group.x) for fit in each["members"]}) > 1 for each in rivals):
+            rivals = _joined(fits, over)
+            if any(len({tuple(fit.group.x) for fit in members}) > 1 for _, members in rivals):
                 raise InputError(
                     f"best_over: the settings were run at different values of {main}; keep those that they share"
                 )
-            fits = [BestFit(**each, over=over) for each in rivals]
+            fits = [BestFit(group, members, over) for group, members in rivals]
         if len(self.axes) == 1:
             return fits
         joint: list[Fit] = []
-        for each in _joined(fits, self.axes):
-            scales = tuple(self._scale(each["group"], axis, of) for axis in self.axes)
-            joint += [replace(JointFit(**each, scales=scales), scale=scale) for scale in scales]
+        for group, members in _joined(fits, self.axes):
+            scales = [self._scale(group, axis, of) for axis in self.axes]
+            for scale in scales:
+                others = [each for each in scales if each is not scale]
+                joint.append(JointFit(group, members, [scale, *others]))
         return joint
 
 
@@ -270,9 +226,8 @@ def _refuse_split_curves(groups: list[Group]) -> None:
             return
     if len({size for each in sizes for size in each}) >= FEWEST_POINTS:
         counts = {name: len({each.labels[name] for each in groups}) for name in groups[0].labels}
-        names = " and ".join(
-            repr(name) for name, count in counts.items() if count == max(counts.values())
-        )
+        most = max(counts.values())
+        names = " and ".join(repr(name) for name, count in counts.items() if count == most)
         along = groups[0].source.along
         raise InputError(
             f"column {names} changes with {along}, so no group has three values of {along}; exclude what "
@@ -295,16 +250,10 @@ def _towards_of(group: Group, against: str, towards: str) -> str:
     return "zero" if len(costs) and costs[-1] < costs[0] else "infinity"
 
 
-def _joined(fits: list[Fit], dims: Sequence[str]) -> Iterator[dict[str, Any]]:
-    """Yield the fields of one combined fit for each set of fits that differ only in these dimensions."""
-    together: dict[tuple[Any, ...], list[Fit]] = {}
-    for fit in fits:
-        together.setdefault(tuple(labels_apart_from(fit.group, dims).values()), []).append(fit)
-    for members in together.values():
-        first = members[0]
-        group = replace(first.group, labels=labels_apart_from(first.group, dims))
-        shared = {each.name: getattr(first, each.name) for each in fields(Fit)}
-        yield shared | {"group": group, "members": members}
+def _joined(fits: list[Fit], dims: Sequence[str]) -> list[tuple[Group, list[Fit]]]:
+    """Return each set of fits that differ only in these dimensions, after the group that they make."""
+    together = grouped(fits, lambda fit: tuple(labels_apart_from(fit.group, dims).items()))
+    return [(replace(some[0].group, labels=dict(key)), some) for key, some in together.items()]
 
 
 def _refuse_copies(values: Floats) -> None:

@@ -1,22 +1,22 @@
 """Fits as the DataFrames that users get."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.data.cells import number
 from cdrate.inputs.settings import show
 from cdrate.inputs.settings.values import suggestion
 from cdrate.rates import notes
+from cdrate.rates.bootstrap import Replicates
 from cdrate.rates.curve import SEEDS, Interval
 from cdrate.rates.fit import Fit, RunCounts
-from cdrate.rates.groups import labels_apart_from
+from cdrate.rates.groups import grouped, labels_apart_from
 
 # The columns that released tables of fits have, but for those that begin like the families below.
 # Never add one: see `beside`.
@@ -109,47 +109,40 @@ def _rate_row(fit: Fit) -> dict[str, Any]:
 
 def curve_table(fits: list[Fit]) -> pd.DataFrame:
     """List each point once, though a joint fit has a row for each axis."""
-    rows = []
-    for fit in fits:
-        if fit.along == fits[0].along:
-            left_out = notes.left_out(fit)
-            rows += [
-                _point_row(fit, at, left_out) for at in np.flatnonzero(fit.curve.runs).tolist()
-            ]
-    return pd.DataFrame(rows)
+    once = [fit for fit in fits if fit.along == fits[0].along]
+    return pd.DataFrame([row for fit in once for row in _point_rows(fit)])
 
 
-def _point_row(fit: Fit, at: int, left_out: dict[str, Mask]) -> dict[str, Any]:
-    curve = fit.curve
-    x = curve.x[at]
-    point = curve.point(at)
-    # Onward along the first axis, with any others as they are here.
-    in_line = (curve.positions[:, 1:] == curve.positions[at, 1:]).all(axis=1)
-    onward = curve.sound[in_line[curve.sound]]
-    onward = onward[onward.tolist().index(at) :] if at in onward else onward[:0]
+def _point_rows(fit: Fit) -> Iterator[dict[str, Any]]:
+    curve, line, tuning = fit.curve, fit.prediction, fit.tuning
     alone = replace(curve, scales=curve.scales[:1], coordinates=curve.coordinates[:1])
-    slopes = alone.line(onward[:2], curve.logs)[1]
-    local = curve.summary(slopes) if curve.errors_from == SEEDS else Interval(slopes[0])
-    line = fit.prediction
-    places = zip(curve.scales, curve.coordinates, strict=True)
-    source = fit.group.source
-    is_against = fit.along != source.along and not curve.is_joint
-    row = {
-        **_group_labels(fit),
-        **({column_for(source.along): fit.group.x[at]} if is_against else {}),
-        **{column_for(scale.name): values[at] for scale, values in places},
-        "runs": curve.runs[at],
-        "value": point.value,
-        "se": curve.point_error(at),
-        "low": point.low,
-        "high": point.high,
-        "predicted": float(line.at(np.array(x, dtype=float))) if line and x > 0 else math.nan,
-        **local.columns("local_slope"),
-        "slope_from_here": alone.line(onward, curve.logs[:1])[1, 0],
-    }
-    reason = next((reason for reason, points in left_out.items() if points[at]), "")
-    best = {"best": fit.tuning.best[at], "tied": fit.tuning.tied[at]} if fit.tuning else {}
-    return beside(row, best | {"weight": curve.weights[at], "left_out": reason})
+    places = {scale.name: x for scale, x in zip(curve.scales, curve.coordinates, strict=True)}
+    if not curve.is_joint:  # with `against`, the group's own axis comes first
+        places = {fit.group.source.along: fit.group.x} | places
+    left_out = notes.left_out(fit)
+    for at in np.flatnonzero(curve.runs).tolist():
+        x, point = curve.x[at], curve.point(at)
+        # Onward along the first axis, with any others as they are here.
+        in_line = (curve.positions[:, 1:] == curve.positions[at, 1:]).all(axis=1)
+        onward = curve.sound[in_line[curve.sound]]
+        onward = onward[onward.tolist().index(at) :] if at in onward else onward[:0]
+        slopes = alone.line(onward[:2], curve.logs)[1]
+        local = curve.summary(slopes) if curve.errors_from == SEEDS else Interval(slopes[0])
+        row = {
+            **_group_labels(fit),
+            **{column_for(name): values[at] for name, values in places.items()},
+            "runs": curve.runs[at],
+            "value": point.value,
+            "se": curve.point_error(at),
+            "low": point.low,
+            "high": point.high,
+            "predicted": float(line.at(np.array(x, dtype=float))) if line and x > 0 else math.nan,
+            **local.columns("local_slope"),
+            "slope_from_here": alone.line(onward, curve.logs[:1])[1, 0],
+        }
+        reason = next((reason for reason, points in left_out.items() if points[at]), "")
+        best = {"best": tuning.best[at], "tied": tuning.tied[at]} if tuning else {}
+        yield beside(row, best | {"weight": curve.weights[at], "left_out": reason})
 
 
 class NoReferenceError(InputError):
@@ -174,18 +167,15 @@ def reference_of(reference: object, dim: str, labels: Sequence[Any]) -> Any:
 
 def comparison_table(fits: list[Fit], across: str, reference: object = None) -> pd.DataFrame:
     """Compare each value of a setting with one of them, by default the first."""
-    together: dict[tuple[object, ...], dict[object, Fit]] = {}
-    for fit in fits:
-        others = labels_apart_from(fit.group, [across]).values()
-        together.setdefault((fit.of, fit.along, *others), {})[fit.group.labels[across]] = fit
     labels = list(dict.fromkeys(fit.group.labels[across] for fit in fits))
     chosen = None if reference is None else reference_of(reference, across, labels)
-    bases = {
-        fit: next(iter(rivals.values())) if chosen is None else rivals.get(chosen, fit)
-        for rivals in together.values()
-        for fit in rivals.values()
-    }
-    rows = [_comparison(fit, bases[fit], across) for fit in fits if bases[fit] is not fit]
+
+    def others(fit: Fit) -> tuple[Any, ...]:
+        return fit.of, fit.along, *labels_apart_from(fit.group, [across]).values()
+
+    bases = grouped((fit for fit in fits if chosen in (None, fit.group.labels[across])), others)
+    pairs = ((fit, bases.get(others(fit), [fit])[0]) for fit in fits)
+    rows = [_comparison(fit, base, across) for fit, base in pairs if base is not fit]
     return with_convergence(pd.DataFrame([row for row in rows if row]))
 
 
@@ -205,21 +195,21 @@ def _comparison(fit: Fit, base: Fit, across: str) -> dict[str, Any]:
     curve, other = (replace(each.curve, excluded=others) for each in (fit, base))
     with np.errstate(all="ignore"):
         if curve.errors_from == other.errors_from == SEEDS:
-            logs, plain_logs = curve.logs - other.logs, curve.plain_logs - other.plain_logs
-            slope_difference = curve.summary(curve.slopes_of(logs, plain_logs))
-            constant_ratio = curve.summary(np.exp(curve.levels_of(logs, plain_logs)))
+            logs = Replicates(*np.subtract(curve.all_logs, other.all_logs))
+            difference = replace(curve, other_logs=logs)
+            slope_difference = difference.slope
+            constant_ratio = difference.summary(np.exp(difference.final_logs))
         else:  # nothing shows how the two curves' errors go together
             slope_difference = Interval(curve.slope.value - other.slope.value)
             constant_ratio = Interval((curve.points / other.points)[curve.sound[-1]])
     checks = (fit.converged, base.converged)
     is_predicted = not (fit.convergence.has_a_remainder or base.convergence.has_a_remainder)
+    predicted = fit.predicted_constant / base.predicted_constant if is_predicted else math.nan
     return {
         **fit_labels(fit),
         "against": base.group.labels[across],
         **slope_difference.columns("slope_difference"),
         **constant_ratio.columns("constant_ratio"),
-        "predicted_ratio": fit.predicted_constant / base.predicted_constant
-        if is_predicted
-        else math.nan,
+        "predicted_ratio": predicted,
         "converged": False if False in checks else checks[0] and checks[1],
     }

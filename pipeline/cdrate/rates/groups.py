@@ -1,10 +1,10 @@
 """A Dataset cut into groups: one (n, seed) table for each combination of the other dimensions."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -22,6 +22,15 @@ from cdrate.store.layout import DONE, FAILED, NAME_OF, NOT_REQUESTED, STATUS
 from cdrate.store.restoring import is_joined, restored
 
 WHOLE_READ_BYTES = 2**26
+T = TypeVar("T")
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Any, list[T]]:
+    """Return the items that have each key, in the order in which they come."""
+    found: dict[Any, list[T]] = {}
+    for item in items:
+        found.setdefault(key(item), []).append(item)
+    return found
 
 
 class Source:
@@ -30,6 +39,7 @@ class Source:
     def __init__(self, dataset: xr.Dataset, along: str) -> None:
         self.dataset = dataset
         self.along = along
+        self.about = Description.of(dataset.attrs)
         self._loaded: dict[str, xr.Variable] = {}
         self._records: dict[tuple[str, ...], dict[tuple[Any, ...], list[Json]]] = {}
 
@@ -39,10 +49,6 @@ class Source:
             is_small = variable.nbytes <= WHOLE_READ_BYTES
             self._loaded[name] = variable.compute() if is_small else variable
         return self._loaded[name]
-
-    @cached_property
-    def about(self) -> Description:
-        return Description.of(self.dataset.attrs)
 
     @cached_property
     def is_joined(self) -> bool:
@@ -55,10 +61,7 @@ class Source:
             return {}
         names = tuple(name for name in records[0]["key"] if name in labels)
         if names not in self._records:
-            self._records[names] = {}
-            for record in records:
-                key = tuple(record["key"].get(name) for name in names)
-                self._records[names].setdefault(key, []).append(record)
+            self._records[names] = grouped(records, lambda each: tuple(map(each["key"].get, names)))
         found = self._records[names].get(tuple(labels[name] for name in names), [])
         return found[0] if len(found) == 1 else {}
 
@@ -300,12 +303,15 @@ def as_named(name: str, dataset: xr.Dataset) -> str:
     return alike[0] if len(alike) == 1 else name
 
 
+def check_variable(name: str, dataset: xr.Dataset) -> None:
+    if name not in dataset.data_vars:
+        fix = suggestion(name, map(str, dataset.data_vars))
+        raise InputError(f"there is no variable {name!r}; {fix}")
+
+
 def arranged(dataset: xr.Dataset, of: str, along: str) -> xr.Dataset:
     """With `along` ascending, after checking that the variable can be fitted along it."""
-    if of not in dataset.data_vars:
-        raise InputError(
-            f"there is no variable {of!r}; {suggestion(of, map(str, dataset.data_vars))}"
-        )
+    check_variable(of, dataset)
     if along == "seed":
         raise InputError("the statistic is taken over seeds; fit along another dimension")
     dataset = with_dimension(dataset, of, along)

@@ -1,6 +1,6 @@
 """The noise in the logs of a curve: from its seeds, or from its residuals where it has too few."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -72,10 +72,6 @@ class NoisyLogs:
         everywhere = np.ones((1, len(self.x)), dtype=bool)
         return float(self.least_squares(design[None], everywhere, allowance)[1][0])
 
-    def distance_from(self, fitted: Floats, allowance: float) -> float:
-        """Return the chi^2 of given values, once they are shifted to fit best."""
-        return replace(self, y=self.y - fitted).misfit(np.ones((len(fitted), 1)), allowance)
-
     def chance_of(self, misfit: Floats | float, degrees: Floats | int) -> Floats:
         """Return the p-value of a chi^2, allowing for the error in the covariance."""
         return fdtrc(degrees, self.total_degrees, misfit / np.where(degrees, degrees, np.nan))
@@ -100,13 +96,14 @@ def evenly_by_weight(weights: Floats, count: int) -> Ints:
     return np.searchsorted(np.cumsum(weights)[:-1], shares)
 
 
-def likely_covariances(members: Ints) -> list[Floats]:
-    """Return the shapes that one run's noise may have, in bins of so many sizes: independent, or a Markov chain."""
-    return [np.diag(1 / members)] * 2 + [_markov(each, len(members)) for each in CORRELATIONS]
+def residual_noise(design: Floats, y: Floats, members: Ints | None) -> Replicates:
+    """Simulate noise like the residuals of a fit. Each shape of covariance counts by its restricted likelihood.
 
-
-def residual_noise(design: Floats, y: Floats, covariances: list[Floats]) -> Replicates:
-    """Simulate noise like the residuals of a fit. Each shape of covariance counts by its restricted likelihood."""
+    Along one axis, with so many `members` in each bin, noise is independent or a Markov chain.
+    """
+    covariances = [np.eye(len(y))]
+    if members is not None:
+        covariances = [np.diag(1 / members)] * 2 + [_markov(each, len(y)) for each in CORRELATIONS]
     degrees = len(y) - np.linalg.matrix_rank(design)
     factors, likelihoods = [], []
     for covariance in covariances:

@@ -20,15 +20,8 @@ OUTSIDE = "outside the window"
 
 def note(fit: Fit) -> str:
     remedy = fit.convergence.remedy if fit.verdict == NOT_CONVERGED else ""
-    texts = [
-        *fit.alerts,
-        remedy,
-        why_inconclusive(fit),
-        lack_of_fall(fit),
-        bend(fit),
-        *remarks(fit),
-    ]
-    return "; ".join(filter(None, texts))
+    of_the_curve = [why_inconclusive(fit), lack_of_fall(fit), bend(fit)]
+    return "; ".join(filter(None, [*fit.alerts, remedy, *of_the_curve, *remarks(fit)]))
 
 
 def left_out(fit: Fit) -> dict[str, Mask]:
@@ -53,11 +46,8 @@ def left_out(fit: Fit) -> dict[str, Mask]:
 
 
 def loss_of_runs(fit: Fit) -> str:
-    if not fit.lost.any():
-        return ""
-    return (
-        f"runs were lost, as they failed or gave no value ({counted(int(fit.lost.sum()), 'run')})"
-    )
+    runs = counted(int(fit.lost.sum()), "run")
+    return f"runs were lost, as they failed or gave no value ({runs})" if fit.lost.any() else ""
 
 
 def remarks(fit: Fit) -> list[str]:
@@ -96,23 +86,16 @@ def why_inconclusive(fit: Fit) -> str:
         return "the axes do not vary enough apart from each other to determine a slope"
     if fit.shape.has_no_rate:
         return "the decay is not exponential"
-    if fit.shape.may_level_off:
-        return f"the curve may be levelling off; extend the grid of {fit.along} towards the limit"
-    reach, slope = reach_of(curve), curve.judged_slope
-    rivals = [
-        slope_text(fit.bound + side * reach)
-        for side in (-1, 1)
-        if not slope.side(fit.bound + side * reach)
-    ]
-    text = f"the slope cannot tell {slope_text(fit.bound)} from {either(rivals)}"
-    if seeds := seeds_to_settle(fit):
-        return f"{text}; about {rounded(seeds)} seeds would settle it"
     fix = f"extend the grid of {fit.along} towards the limit"
-    return (
-        f"{text}; {fix}"
-        if fit.heavy_tail or curve.errors_from == NO_NOISE
-        else f"{text}; add seeds, or {fix}"
-    )
+    if fit.shape.may_level_off:
+        return f"the curve may be levelling off; {fix}"
+    ends = (fit.bound - reach_of(curve), fit.bound + reach_of(curve))
+    rivals = [slope_text(end) for end in ends if not curve.judged_slope.side(end)]
+    if seeds := seeds_to_settle(fit):
+        fix = f"about {rounded(seeds)} seeds would settle it"
+    elif not fit.heavy_tail and curve.errors_from != NO_NOISE:
+        fix = f"add seeds, or {fix}"
+    return f"the slope cannot tell {slope_text(fit.bound)} from {either(rivals)}; {fix}"
 
 
 def seeds_to_settle(fit: Fit) -> float | None:

@@ -13,6 +13,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import SettingError, Tables, one_of, real, show, under, word
 from cdrate.inputs.settings.section import Options
 from cdrate.inputs.settings.values import Real, Text, as_list, as_real, as_text, show_key
+from cdrate.rates.scale import AUTO
 from cdrate.rates.statistics import STATISTICS, StatisticArgument, parse_statistic
 
 T = TypeVar("T")
@@ -21,8 +22,8 @@ LossArgument = str | Callable[[Floats, Floats], float] | None
 Bound = float | str | Mapping[str, float | str] | None
 NONE = "none"  # for no bound, loss or tuning axis, where [fit] has one
 Window = str | Sequence[float] | Mapping[str, str | Sequence[float]] | None
-AUTO = "auto"
 USUAL_LEVEL = 0.95
+OF_AN_AXIS = ("towards", "log_power", "window")  # one value for every axis, or a table by axis
 
 
 def _as_names(given: object) -> list[str]:
@@ -61,19 +62,22 @@ def _as_bound(given: object) -> float | str:
     return NONE if isinstance(given, str) and given.lower() == NONE else as_exponent(given)
 
 
-def _by_axis(read: Callable[[object], T]) -> BeforeValidator:
+def as_table_of(read: Callable[[object], T], given: object) -> dict[str, T]:
+    """Read each value of a table of names and values."""
+    if not isinstance(given, Mapping):
+        raise InputError(f"{show(given)} is not a table of names and values")
+    values = {}
+    for name, value in given.items():
+        with under(show_key(str(name))):
+            values[str(name)] = read(value)
+    return values
+
+
+def _by_axis(read: Callable[[object], Any]) -> BeforeValidator:
     """For an option that is one value for every axis, or a table of values by axis."""
-
-    def read_each(given: object) -> T | dict[str, T]:
-        if not isinstance(given, Mapping):
-            return read(given)
-        values = {}
-        for name, value in given.items():
-            with under(show_key(name)):
-                values[as_text(name)] = read(value)
-        return values
-
-    return BeforeValidator(read_each)
+    return BeforeValidator(
+        lambda given: as_table_of(read, given) if isinstance(given, Mapping) else read(given)
+    )
 
 
 class FitOptions(Options):
@@ -100,14 +104,15 @@ class FitOptions(Options):
         lone = [name for name in ("along", "best_over") if len(values.get(name, ())) == 1]
         return values | {name: values[name][0] for name in lone}
 
-    def along_axis(self, option: str, axis: str) -> Any:
-        """Return the value that `towards`, `log_power` or `window` has along one axis."""
-        value = getattr(self, option)
-        return value.get(axis) if isinstance(value, Mapping) else value
+    def along_axis(self, axis: str) -> Tables:
+        """Return those of `towards`, `log_power` and `window` that are set along one axis."""
+        values = {name: getattr(self, name) for name in OF_AN_AXIS}
+        values |= {name: each.get(axis) for name, each in values.items() if isinstance(each, dict)}
+        return {name: value for name, value in values.items() if value is not None}
 
     def check_axes(self, axes: Sequence[str]) -> None:
         """Refuse options that do not suit a fit along these axes."""
-        for option in ("towards", "log_power", "window"):
+        for option in OF_AN_AXIS:
             value = getattr(self, option)
             for name in value if isinstance(value, Mapping) else ():
                 if name not in axes:

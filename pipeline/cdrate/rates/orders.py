@@ -15,16 +15,12 @@ ALWAYS_ROUND_OFF = 1e-12
 MAY_BE_ROUND_OFF = 1e-5
 
 
-def local_orders(x: Floats, y: Floats) -> Floats:
-    return np.diff(y) / np.diff(x)
-
-
 def before_round_off(x: Floats, y: Floats) -> int:
     """Return how many sizes come before a floor of rounding errors; all of them if there is none.
 
     Such a floor follows a clear order, and is either tiny, or small and erratic.
     """
-    orders = local_orders(x, y)[: y.argmin()]
+    orders = (np.diff(y) / np.diff(x))[: y.argmin()]
     if len(orders) < 2:
         return len(x)
     changes = np.abs(np.diff(orders) / orders[1:])

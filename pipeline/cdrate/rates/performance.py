@@ -14,10 +14,10 @@ from cdrate.foundation.errors import InputError
 from cdrate.inputs.data.labels import as_number
 from cdrate.inputs.settings import SettingError, real
 from cdrate.inputs.settings.section import Options
-from cdrate.inputs.settings.values import Text, as_real, suggestion
+from cdrate.inputs.settings.values import Text, as_real
 from cdrate.rates.fitting import in_their_case
 from cdrate.rates.frames import beside
-from cdrate.rates.groups import Group, groups_of
+from cdrate.rates.groups import Group, check_variable, groups_of
 
 NO_AXIS = "__no_axis__"  # groups run along an axis, and here every setting makes a group
 PERFORMANCE = "cdrate_performance"  # the attribute in which a caller's options reach a view
@@ -57,9 +57,8 @@ class PerformanceOptions(Options):
 def performance_table(dataset: xr.Dataset, options: PerformanceOptions) -> pd.DataFrame:
     options = in_their_case(options, dataset)
     for name in (each for each in options.given.values() if isinstance(each, str)):
-        if name not in dataset.variables:
-            fix = suggestion(name, map(str, dataset.data_vars))
-            raise InputError(f"there is no variable {name!r}; {fix}")
+        if name not in dataset.coords:
+            check_variable(name, dataset)
         if not set(dataset[name].dims) <= set(dataset[options.estimate].dims):
             raise InputError(
                 f"{name!r} has dimensions that {options.estimate!r} lacks; select from it"
@@ -81,7 +80,12 @@ def _row(group: Group, options: PerformanceOptions) -> dict[str, Any]:
     estimates, truths = of_runs(options.estimate), of_runs(options.truth)
     used = ~np.isnan(estimates - truths)
     errors = (estimates - truths)[used]
-    measures = _of_estimates(errors)
+    spread = errors.std(ddof=1)
+    measures = {  # each with its Monte Carlo standard error
+        "bias": _mean(errors),
+        "empirical_se": (spread, spread / np.sqrt(2 * (len(errors) - 1))),
+        "mse": _mean(errors**2),
+    }
     counts = {"used": int(used.sum()), "lost": int((group.done & ~used).sum())}
     ends = [of_runs(end) for end in (options.lower, options.upper) if end]
     if options.se:
@@ -121,16 +125,6 @@ def _mean(values: Floats) -> tuple[float, float]:
 
 def _share(hits: Floats) -> tuple[float, float]:
     return hits.mean(), np.sqrt(hits.mean() * (1 - hits.mean()) / len(hits))
-
-
-def _of_estimates(errors: Floats) -> dict[str, tuple[float, float]]:
-    """Return each measure with its Monte Carlo standard error."""
-    spread = errors.std(ddof=1)
-    return {
-        "bias": _mean(errors),
-        "empirical_se": (spread, spread / np.sqrt(2 * (len(errors) - 1))),
-        "mse": _mean(errors**2),
-    }
 
 
 def _of_standard_errors(ses: Floats, errors: Floats) -> dict[str, tuple[float, float]]:

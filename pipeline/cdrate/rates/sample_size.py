@@ -1,14 +1,13 @@
 """Where along an axis a statistic reaches a target."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from cdrate.foundation.arrays import Floats, Ints
+from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.rates.bootstrap import interval, share_interval
 from cdrate.rates.curve import Interval
@@ -20,25 +19,23 @@ STEPS = 32  # into which the smooth curve between two sizes is cut
 NO_SIZE = Interval(math.nan)
 
 
-@dataclass(frozen=True, eq=False)
 class SampleSize:
     """It interpolates between the sizes of the grid, and never goes beyond them."""
 
-    fit: Fit
-    target: float
-
-    def __post_init__(self) -> None:
-        if self.fit.curve.is_joint:
+    def __init__(self, fit: Fit, target: float) -> None:
+        curve = fit.curve
+        if curve.is_joint:
             raise InputError("a target is reached along one axis; give `along` just one")
-
-    @cached_property
-    def points(self) -> Ints:
-        """Those with a sound statistic, in order towards the limit."""
-        curve = self.fit.curve
+        self.fit = fit
+        self.target = target
         is_sound = curve.has_runs & np.isfinite(curve.points) & (curve.runs > 0)
-        is_sound &= np.isfinite(curve.positions[:, 0])
-        points = np.flatnonzero(is_sound & curve.is_in_window)
-        return points[np.argsort(curve.onward(points))]
+        points = np.flatnonzero(is_sound & np.isfinite(curve.positions[:, 0]) & curve.is_in_window)
+        self.points = points[np.argsort(curve.onward(points))]  # in order towards the limit
+        self._crossings = points[:0]  # the points after which the statistic passes the target
+        if len(points) > 1:
+            # The excess, with the sign that makes it positive until the target is reached.
+            self._to_go = -np.sign(self._excess[0, -1] or -self._excess[0, 0]) * self._excess
+            self._crossings = np.flatnonzero(np.diff(self._to_go[0] > 0))
 
     def point_interval(self, at: int) -> tuple[float, float]:
         curve = self.fit.curve
@@ -62,20 +59,6 @@ class SampleSize:
         if self.target > 0 and (estimates[0] > 0).all():
             return np.log(np.clip(estimates / self.target, 1e-300, 1e300))
         return np.nan_to_num(estimates - self.target)
-
-    @cached_property
-    def _to_go(self) -> Floats:
-        """The same, with the sign that makes it positive until the target is reached."""
-        excess = self._excess
-        last = excess[0, -1] or -excess[0, 0]
-        return -np.sign(last) * excess
-
-    @property
-    def _crossings(self) -> Ints:
-        """The points after which the statistic passes the target."""
-        if len(self.points) < 2:
-            return self.points[:0]
-        return np.flatnonzero(np.diff(self._to_go[0] > 0))
 
     @cached_property
     def size(self) -> Interval:

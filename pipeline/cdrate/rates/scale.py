@@ -1,7 +1,7 @@
 """One axis of a fit: how the statistic depends on it, which way it runs, and the bound along it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from cdrate.foundation.arrays import Array, Floats, Mask
 from cdrate.foundation.wording import slope_text
 
 ROUNDING = 1e-9
+AUTO = "auto"  # the window of the slope in the limit
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,7 @@ class Scale:
     towards: str = "infinity"
     log_power: float = 0.0
     form: str = "power"
-    window: tuple[float, float] | None = (
-        None  # the sizes of a plain line; None for the limit's slope
-    )
+    window: str | list[float] = field(default=AUTO, hash=False)  # or "all", or a line's two ends
 
     @property
     def direction(self) -> int:
@@ -34,7 +33,7 @@ class Scale:
         return self.form == "power"
 
     def includes(self, x: Array) -> Mask:
-        low, high = self.window or (-math.inf, math.inf)
+        low, high = (-math.inf, math.inf) if isinstance(self.window, str) else self.window
         return (x >= low - ROUNDING * abs(low)) & (x <= high + ROUNDING * abs(high))
 
     def positions(self, x: Array) -> Floats:

@@ -155,12 +155,13 @@ class Moment(Statistic):
     """A function of the mean of one term for each run. Its replicates come from the jackknife."""
 
     intervals = "Student intervals from the jackknife over whole seeds"
+    is_a_root = False  # whether it is the square root of that mean
 
     @abstractmethod
     def terms(self, values: Floats) -> Floats: ...
 
     def of_mean(self, means: Floats) -> Floats:
-        return means
+        return np.sqrt(np.maximum(means, 0)) if self.is_a_root else means
 
     def degrees(self, runs: Floats) -> Floats:
         return (runs - 1) / 3  # errors are skewed, so their variance is less sure than a normal's
@@ -211,9 +212,7 @@ class RootMeanSquare(MeanSquare):
     name, in_words = "rms", "RMS"
     is_adjective = True
     power = 1
-
-    def of_mean(self, means: Floats) -> Floats:
-        return np.sqrt(np.maximum(means, 0))
+    is_a_root = True
 
 
 class Variance(Moment):
@@ -230,9 +229,7 @@ class Variance(Moment):
 class StandardDeviation(Variance):
     name, in_words = "sd", "standard deviation"
     power = 1
-
-    def of_mean(self, means: Floats) -> Floats:
-        return np.sqrt(np.maximum(means, 0))
+    is_a_root = True
 
 
 class OwnStatistic(Statistic):

@@ -28,7 +28,8 @@ def reach_of(curve: Curve) -> float:
     return RIVAL_SHARE * abs(curve.scale.bound) or MILD_CURVATURE * unit_of(curve)
 
 
-def verdict_of(curve: Curve, shape: Shape) -> str:
+def verdict_of(shape: Shape) -> str:
+    curve = shape.curve
     if has_enough(curve) and shape.has_no_rate:
         return NOT_A_POWER_LAW if curve.scale.is_power else INCONCLUSIVE
     verdict = verdict_of_the_slope(curve)
