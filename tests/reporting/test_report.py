@@ -19,7 +19,7 @@ from cdrate.experiments.study_text import study_text
 from cdrate.reporting.figure_options import FigureOptions
 from cdrate.reporting.look import Look
 from cdrate.reporting.tables import Table
-from cdrate.reporting.terminal import terminal_summary
+from cdrate.reporting.terminal import Findings
 from cdrate.store.attributes import Description
 from synthetic import SIZES, errors
 
@@ -130,7 +130,7 @@ def test_six_hundred_groups_fit_on_a_screen():
     curves = [SIZES**-0.5, SIZES**-0.2, SIZES**-0.5 + 1e-3]
     data = xr.concat([errors(curves[at % 3], 10, seed=at) for at in range(600)], "setting")
     view = view_of(data.to_dataset(name="error"), statistic="mean")
-    lines = terminal_summary(view, 100).splitlines()
+    lines = Findings(view).text(100).splitlines()
     assert len(lines) <= 40 and "of 600 groups" in lines[0]
 
 

@@ -17,9 +17,9 @@ from cdrate.experiments.parametric.losses import TRUTH
 from cdrate.experiments.registry import kind_of
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import Positive, Section, real, under
-from cdrate.inputs.settings.values import as_real, choose
+from cdrate.inputs.settings.values import choose
 from cdrate.rates.fit import Fit
-from cdrate.rates.fitting import Data, fits_of, stated_options
+from cdrate.rates.fitting import Data, fits_of, stated_options, target_of
 from cdrate.rates.frames import NoReferenceError, comparison_table, curve_table, rate_table
 from cdrate.rates.groups import Group, as_dataset, as_named, groups_of
 from cdrate.rates.options import Bound, FitOptions, LossArgument, Names, Window
@@ -87,15 +87,7 @@ def fit_rate(
         `verdict` and a `note`; then the `constant`, the `overall_slope` of one line, counts of runs and checks.
         With `best_over`, `best_slope` is the rate of the best setting itself.
     """
-    question = {"statistic": statistic, "along": along, "against": against, "best_over": best_over}
-    shape = {
-        "bound": bound,
-        "towards": towards,
-        "log_power": log_power,
-        "form": form,
-        "window": window,
-    }
-    return rate_table(fitted(data, of, level=level, loss=loss, **question, **shape))
+    return rate_table(fitted(**locals()))  # every argument, under its own name
 
 
 def rate_curve(
@@ -127,13 +119,10 @@ def rate_curve(
 
 def target_for(data: Data, of: Names, given: float | None) -> float:
     """Return the given target, or else that of [fit], which is a value of its own variable."""
-    stated = stated_options(data)
-    if given is None and FitOptions.of_arguments(of=of).of in (None, stated.of):
-        given = stated.target
-    if given is None:
+    target = target_of(FitOptions.of_arguments(of=of, target=given), stated_options(data))
+    if target is None:
         raise InputError("target: give the value that the statistic must reach")
-    with under("target"):
-        return as_real(given)
+    return target
 
 
 def sample_size(
@@ -160,7 +149,7 @@ def sample_size(
         What lies outside the grid is NaN, and the `note` says so.
     """
     target = target_for(data, of, target)
-    fits = fitted(data, of, target=target, statistic=statistic, along=along, **options)
+    fits = fitted(data, of, statistic=statistic, along=along, **options)
     return size_table([SampleSize(fit, target) for fit in fits])
 
 

@@ -32,11 +32,12 @@ from cdrate.reporting.rate_plots import compensated_sheet, rate_sheet
 from cdrate.reporting.view import Sheet
 
 Labels = Mapping[Any, str] | None
+OF_A_PLOT = ("hue", "labels", "guides")  # the options of `figure` that one panel takes
 
 
 def _fits(data: Data, of: str | None, **options: Any) -> list[Fit]:
     """Fit the first variable, with one fit for each group."""
-    fits = fitted(data, of, **options)
+    fits = fitted(data, of, **{key: options[key] for key in options if key not in OF_A_PLOT})
     if not fits:
         raise InputError("there is no run to plot: the selection is empty")
     return [fit for fit in fits if (fit.of, fit.along) == (fits[0].of, fits[0].along)]
@@ -49,7 +50,7 @@ def _exponent(given: float | str | None) -> float | None:
 
 def _plot(ax: Axes | None, sheet: Sheet, group: Group, **options: Any) -> Axes:
     dataset = group.source.dataset
-    given = FigureOptions.of_arguments(**options)
+    given = FigureOptions.parse({key: options.get(key) for key in OF_A_PLOT})
     look = Look(dataset, kind_of(dataset).claim(group.source.about).symbols, given)
     _check_against(sheet, look, given)
     return draw_on(ax, sheet, look)
@@ -116,7 +117,7 @@ def figure(
     _check_against(sheet, look, given)
     (whole,) = pages(sheet, look, rows_a_page=len(sheet.series))
     check_panels(sheet, [whole])
-    return draw(sheet, look, whole, view.partial)
+    return draw(sheet, look, whole)
 
 
 def plot_rate(
@@ -128,9 +129,6 @@ def plot_rate(
     along: Names = None,
     bound: Bound = None,
     loss: LossArgument = None,
-    guides: bool | None = None,
-    hue: str | None = None,
-    labels: Labels = None,
     **options: Any,
 ) -> Axes:
     """Plot the statistic against n on log scales, with intervals, fitted and predicted lines, and the bound.
@@ -145,17 +143,14 @@ def plot_rate(
         along: As in `fit_rate`.
         bound: As in `fit_rate`.
         loss: As in `fit_rate`.
-        guides: As in `figure`.
-        hue: As in `figure`.
-        labels: As in `figure`.
-        **options: Any other option of `fit_rate`.
+        **options: Any other option of `fit_rate`; and `hue`, `labels` and `guides`, as in `figure`.
 
     Returns:
         The Axes.
     """
     fits = _fits(data, of, statistic=statistic, along=along, bound=bound, loss=loss, **options)
     sheet = collapse_sheet(fits) if fits[0].curve.is_joint else rate_sheet(fits)
-    return _plot(ax, sheet, fits[0].group, hue=hue, labels=labels, guides=guides)
+    return _plot(ax, sheet, fits[0].group, **options)
 
 
 def plot_compensated(
@@ -166,8 +161,6 @@ def plot_compensated(
     statistic: StatisticArgument = None,
     loss: LossArgument = None,
     exponent: float | str | None = None,
-    hue: str | None = None,
-    labels: Labels = None,
     **options: Any,
 ) -> Axes:
     """Plot n^exponent times the statistic, which is level when the rate is n^(-exponent).
@@ -180,9 +173,7 @@ def plot_compensated(
         loss: As in `fit_rate`.
         exponent: A number or a fraction as text. By default minus the bound that you or [fit] give. With no
             such bound it is 1/2, or 1 for a squared loss.
-        hue: As in `figure`.
-        labels: As in `figure`.
-        **options: Any other option of `fit_rate`.
+        **options: Any other option of `fit_rate`; and `hue`, `labels` and `guides`, as in `figure`.
 
     Returns:
         The Axes.
@@ -203,7 +194,7 @@ def plot_compensated(
         )
     usual = first.scale.direction * first.order / 2
     sheet = compensated_sheet(fits, usual if power is None else power)
-    return _plot(ax, sheet, first.group, hue=hue, labels=labels)
+    return _plot(ax, sheet, first.group, **options)
 
 
 def plot_limit_law(
@@ -212,8 +203,6 @@ def plot_limit_law(
     *,
     exponent: float | str | None = None,
     ax: Axes | None = None,
-    hue: str | None = None,
-    labels: Labels = None,
     **options: Any,
 ) -> Axes:
     """Plot the distribution function of n^exponent times the error at each n, beside theory's if there is one.
@@ -224,17 +213,13 @@ def plot_limit_law(
         exponent: A number or a fraction as text. By default it is theory's, or else minus a bound that the
             slope matches, or else minus the slope.
         ax: Where to draw. By default a new figure.
-        hue: As in `figure`.
-        labels: As in `figure`.
-        **options: Any option of `fit_rate`.
+        **options: Any option of `fit_rate`; and `hue` and `labels`, as in `figure`.
 
     Returns:
         The Axes.
     """
     fits = _fits(data, of, **options)
-    return _plot(
-        ax, limit_law_sheet(fits, _exponent(exponent)), fits[0].group, hue=hue, labels=labels
-    )
+    return _plot(ax, limit_law_sheet(fits, _exponent(exponent)), fits[0].group, **options)
 
 
 def plot_sample_size(
@@ -243,8 +228,6 @@ def plot_sample_size(
     target: float | None = None,
     *,
     ax: Axes | None = None,
-    hue: str | None = None,
-    labels: Labels = None,
     **options: Any,
 ) -> Axes:
     """Plot the statistic against n, and mark where it reaches a target, as `sample_size` finds it.
@@ -254,17 +237,15 @@ def plot_sample_size(
         of: The variable.
         target: As in `sample_size`.
         ax: Where to draw. By default a new figure.
-        hue: As in `figure`.
-        labels: As in `figure`.
-        **options: Any option of `fit_rate`.
+        **options: Any option of `fit_rate`; and `hue` and `labels`, as in `figure`.
 
     Returns:
         The Axes.
     """
     target = target_for(data, of, target)
-    fits = _fits(data, of, target=target, **options)
+    fits = _fits(data, of, **options)
     sheet = size_sheets([SampleSize(fit, target) for fit in fits])[0]
-    return _plot(ax, sheet, fits[0].group, hue=hue, labels=labels)
+    return _plot(ax, sheet, fits[0].group, **options)
 
 
 def plot_trajectories(

@@ -24,13 +24,8 @@ def status(store: Store, json: Json = False) -> None:
         print(
             f"{found['name']} ({sizes}) is {state}: {found['done']:,} of {found['total']:,} cells are done"
         )
-        counts = {
-            "ok": found["ok"],
-            "diverged": found["diverged"],
-            "failed": found["failed"],
-            "pending": found["pending"],
-        }
-        print(", ".join(f"{count:,} {name}" for name, count in counts.items()))
+        states = ("ok", "diverged", "failed", "pending")
+        print(", ".join(f"{found[name]:,} {name}" for name in states))
         if found["driver"]:
             print(f"Running: {found['driver']}")
         if found["skipped"]:
@@ -121,7 +116,7 @@ def plot(
         formats = [word(kind, FIGURE_FORMATS) for kind in format or FIGURE_FORMATS]
     given = FigureOptions.of_arguments(row=row, col=col, hue=hue, width=width)
     view = chosen_view(store, flags)
-    print(*write_figures(view, out or output_folder(store), formats, given), sep="\n")
+    print(*write_figures(view, out or output_folder(store), formats, view.look(given)), sep="\n")
 
 
 @with_fit_flags

@@ -47,6 +47,6 @@ def print_table(table: "Table") -> None:
 
 
 def print_summary(view: "View") -> None:
-    from cdrate.reporting.terminal import terminal_summary
+    from cdrate.reporting.terminal import Findings
 
-    print(terminal_summary(view, text_width()))
+    print(Findings(view).text(text_width()))

@@ -12,7 +12,7 @@ from cdrate.foundation.wording import either
 from cdrate.rates import notes
 from cdrate.rates.curve import Interval
 from cdrate.rates.fit import Fit
-from cdrate.rates.groups import label_text
+from cdrate.rates.groups import grouped, label_text
 from cdrate.rates.verdict import FASTER, MATCHES, NOT_CONVERGED, SLOPE_ONLY, SLOWER, has_enough
 
 MOST_NAMED_LABELS = 4
@@ -32,23 +32,14 @@ class Agreement:
     @cached_property
     def _conditions(self) -> str | None:
         """Labels that pick out just these groups, if there are few enough."""
-        own = {
-            name: list(dict.fromkeys(fit.group.labels[name] for fit in self.fits))
-            for name in self.first.group.labels
-        }
-        telling = {
-            name: labels
-            for name, labels in own.items()
-            if len(labels) < len({fit.group.labels[name] for fit in self.everyone})
-        }
-        picked = [
-            fit
-            for fit in self.everyone
-            if all(fit.group.labels[name] in labels for name, labels in telling.items())
-        ]
-        if len(picked) > len(self.fits) or any(
-            len(each) > MOST_NAMED_LABELS for each in telling.values()
-        ):
+        telling, picked = {}, self.everyone
+        for name in self.first.group.labels:
+            own = list(dict.fromkeys(fit.group.labels[name] for fit in self.fits))
+            if len(own) < len({fit.group.labels[name] for fit in self.everyone}):
+                telling[name] = own
+                picked = [fit for fit in picked if fit.group.labels[name] in own]
+        most = max(map(len, telling.values()), default=0)
+        if len(picked) > len(self.fits) or most > MOST_NAMED_LABELS:
             return None
         return " and ".join(f"{name} = {either(labels)}" for name, labels in telling.items())
 
@@ -83,16 +74,18 @@ class Agreement:
         digits = max(fit.digits for fit in self.fits)
         if not slopes:
             return ""
-        values = sorted(slope.value for slope in slopes)
-        text = " to ".join(
-            dict.fromkeys(f"{value:.{digits}f}" for value in (values[0], values[-1]))
-        )
+        text = range_text([slope.value for slope in slopes], f".{digits}f")
         low = np.min([slope.low for slope in slopes])
         high = np.max([slope.high for slope in slopes])
         if math.isnan(low) or not with_intervals:
             return text
         kind = "interval" if len(slopes) == 1 else "intervals within"
         return f"{text} ({self.first.level:.0%} {kind} {low:.{digits}f} to {high:.{digits}f})"
+
+
+def range_text(values: Sequence[float], form: str) -> str:
+    """Return the least value and the greatest, or just one if they print alike."""
+    return " to ".join(dict.fromkeys(format(end(values), form) for end in (min, max)))
 
 
 def telling_labels(fit: Fit, among: Sequence[Fit]) -> str:
@@ -107,26 +100,18 @@ def telling_labels(fit: Fit, among: Sequence[Fit]) -> str:
 def agreements(fits: list[Fit]) -> list[Agreement]:
     """By variable and axis. Within one, those with a rate come first, and then the most numerous."""
     found = []
-    subjects: dict[tuple[str, str], list[Fit]] = {}
-    for fit in fits:
-        subjects.setdefault((fit.of, fit.along), []).append(fit)
-    for everyone in subjects.values():
-        alike: dict[Hashable, list[Fit]] = {}
-        for fit in everyone:
-            key = (
-                fit.verdict,
-                fit.convergence.cause,
-                tuple(fit.alerts),
-                str(fit.bound),
-                bool(notes.bend(fit)),
-                fit.curve.errors_from,
-                fit.is_empty,
-                has_enough(fit.curve) and fit.verdict != NOT_CONVERGED and notes.trend(fit),
-            )
-            alike.setdefault(key, []).append(fit)
-        ordered = sorted(alike.values(), key=lambda some: (not has_rate(some[0]), -len(some)))
+    for everyone in grouped(fits, attrgetter("of", "along")).values():
+        alike = grouped(everyone, _reasons).values()
+        ordered = sorted(alike, key=lambda some: (not has_rate(some[0]), -len(some)))
         found += [Agreement(some, everyone) for some in ordered]
     return found
+
+
+def _reasons(fit: Fit) -> Hashable:
+    """Return what fits must share for one sentence to state them."""
+    verdict = fit.verdict, fit.convergence.cause, tuple(fit.alerts), str(fit.bound)
+    trend = has_enough(fit.curve) and fit.verdict != NOT_CONVERGED and notes.trend(fit)
+    return verdict, trend, bool(notes.bend(fit)), fit.curve.errors_from, fit.is_empty
 
 
 def has_rate(fit: Fit) -> bool:

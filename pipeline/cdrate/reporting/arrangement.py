@@ -1,6 +1,5 @@
 """Which dimension gives a figure its colours, and which its rows and columns of panels."""
 
-import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -27,6 +26,12 @@ def labels_by_dimension(series: Sequence[Series]) -> dict[str, list[Any]]:
         dim: sorted(labels) if all(map(is_number, labels)) else labels
         for dim, labels in found.items()
     }
+
+
+def shared_labels(series: Sequence[Series]) -> dict[str, Any]:
+    """Return the settings that are the same in all these series."""
+    dims = labels_by_dimension(series)
+    return {dim: labels[0] for dim, labels in dims.items() if not labels[1:] and dim != VARIABLE}
 
 
 def asked_places(look: Look, dims: dict[str, list[Any]]) -> dict[str, str]:
@@ -80,11 +85,8 @@ def arrange(sheet: Sheet, look: Look, most_columns: int) -> Arrangement:
         key=lambda dim: (dim != places.get("row"), dim != VARIABLE),
     )
     # A label that the figure has only one of is named too, if the results have others.
-    alone = [
-        dim
-        for dim in dims
-        if dim != hue and not dims[dim][1:] and look.dataset.sizes.get(dim, 0) > 1
-    ]
+    shared = shared_labels(sheet.series)
+    alone = [dim for dim in shared if dim != hue and look.dataset.sizes.get(dim, 0) > 1]
     across = dims[col] if col else [None]
     order = {dim: {label: at for at, label in enumerate(dims[dim])} for dim in down}
     lines: dict[tuple[int, ...], dict[Any, list[Series]]] = {}
@@ -97,12 +99,6 @@ def arrange(sheet: Sheet, look: Look, most_columns: int) -> Arrangement:
         grid = [[panel for line in grid for panel in line if panel]]
     count = len(grid[0])
     columns = math.ceil(count / math.ceil(count / most_columns))
-    rows = [
-        line[first : first + columns]
-        for line, first in itertools.product(grid, range(0, count, columns))
-    ]
-    return Arrangement(
-        hue,
-        [*alone, *down, *(dim for dim in titled if dim == col)],
-        [row for row in rows if any(row)],
-    )
+    rows = [line[first : first + columns] for line in grid for first in range(0, count, columns)]
+    titles = [*alone, *down, *(dim for dim in titled if dim == col)]
+    return Arrangement(hue, titles, [row for row in rows if any(row)])

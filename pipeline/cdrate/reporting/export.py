@@ -10,7 +10,7 @@ import xarray as xr
 
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.folders import replacing
-from cdrate.inputs.settings.values import suggestion
+from cdrate.rates.groups import check_variable
 from cdrate.reporting.tables import spreadsheet_safe
 from cdrate.store.format import ALIASES
 from cdrate.store.layout import DONE, NOT_REQUESTED, STATUS
@@ -24,10 +24,7 @@ def export(
 ) -> None:
     """`series` is a dimension within a cell that gets a row for each of its values, even unasked."""
     for name in variables:
-        if name not in dataset.data_vars:
-            raise InputError(
-                f"there is no variable {name!r}; {suggestion(name, map(str, dataset.data_vars))}"
-            )
+        check_variable(name, dataset)
     with replacing(path) as scratch:
         if kind == "netcdf":
             chosen = dataset[_with_flags(variables)] if variables else dataset

@@ -1,6 +1,6 @@
 """The options of figures, as a study's [figures] table and the plot functions take them."""
 
-from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator
@@ -8,7 +8,8 @@ from pydantic import BeforeValidator
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import Flag, SettingError, show, under, word
 from cdrate.inputs.settings.section import Options
-from cdrate.inputs.settings.values import Text, as_real, as_text, show_key
+from cdrate.inputs.settings.values import Text, as_real, as_text
+from cdrate.rates.options import as_table_of
 
 WIDTHS = {"column": 3.25, "full": 6.75}  # in inches, of a page with two columns
 NARROWEST, WIDEST = 2, 20
@@ -44,29 +45,16 @@ def _as_marked_text(given: object) -> str:
     return text
 
 
-def _by_name(read: Any) -> BeforeValidator:
-    def read_each(given: object) -> dict[str, Any]:
-        if not isinstance(given, Mapping):
-            raise InputError(f"{show(given)} is not a table of names and values")
-        values = {}
-        for name, value in given.items():
-            with under(show_key(str(name))):
-                values[str(name)] = read(value)
-        return values
-
-    return BeforeValidator(read_each)
-
-
 class FigureOptions(Options):
     """Each is None unless it is given. `figure` explains them."""
 
     row: Text | None = None
     col: Text | None = None
     hue: Text | None = None
-    labels: Annotated[dict[str, str] | None, _by_name(_as_marked_text)] = None
+    labels: Annotated[Any, BeforeValidator(partial(as_table_of, _as_marked_text))] = None
     width: Annotated[str | float | None, BeforeValidator(_as_width)] = None
     guides: Flag | None = None
-    references: Annotated[dict[str, float] | None, _by_name(as_real)] = None
+    references: Annotated[Any, BeforeValidator(partial(as_table_of, as_real))] = None
 
     @classmethod
     def parse(cls, table: object) -> Self:
@@ -93,12 +81,9 @@ class FigureOptions(Options):
     def over(self, stated: "FigureOptions") -> "FigureOptions":
         """Return these options, and the stated ones wherever these leave room."""
         taken = self.places.values()
-        kept = {
-            key: value
-            for key, value in stated.given.items()
-            if key not in PLACES or value not in taken
-        }
+        ceded = {place: None for place, dim in stated.places.items() if dim in taken}
         tables = {
-            key: kept.get(key, {}) | self.given.get(key, {}) for key in ("labels", "references")
+            key: stated.given.get(key, {}) | self.given.get(key, {})
+            for key in ("labels", "references")
         }
-        return self.model_copy(update=kept | self.given | tables)
+        return stated.model_copy(update=ceded | self.given | tables)

@@ -12,7 +12,14 @@ from matplotlib.legend import Legend
 from matplotlib.transforms import ScaledTranslation
 
 from cdrate.foundation.errors import InputError
-from cdrate.reporting.arrangement import Arrangement, arrange, hue_among, labels_by_dimension
+from cdrate.rates.completeness import cell_counts, has_bookkeeping
+from cdrate.reporting.arrangement import (
+    Arrangement,
+    arrange,
+    hue_among,
+    labels_by_dimension,
+    shared_labels,
+)
 from cdrate.reporting.figure_options import WIDTHS
 from cdrate.reporting.look import COLOURS, MARKERS, VARIABLE, Look, is_number
 from cdrate.reporting.panel import Panel, Pen
@@ -69,12 +76,8 @@ def _pens(
 ) -> list[Pen]:
     """Colour and marker follow the hue. Any other dimension within the panel changes the dashes."""
     labels = labels_by_dimension(sheet.series).get(hue or "", [None])
-    styles = (
-        look.styles(hue, labels) if hue else {None: {"color": COLOURS[0], "marker": MARKERS[0]}}
-    )
-    others = {
-        dim: each for dim, each in labels_by_dimension(series).items() if dim != hue and each[1:]
-    }
+    styles = look.styles(hue or "", labels)
+    others = [dim for dim, each in labels_by_dimension(series).items() if dim != hue and each[1:]]
     variants = list(dict.fromkeys(tuple(each.labels.get(dim) for dim in others) for each in series))
     pens = []
     for each in series:
@@ -110,7 +113,6 @@ def draw_on(ax: Axes | None, sheet: Sheet, look: Look) -> Axes:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(figsize=(5.5, 5), layout="constrained")[1]
-    dims = labels_by_dimension(sheet.series)
     hue = hue_among(look, sheet.series, has_panels=False)
     panel = Panel(ax, look, _pens(ax, sheet.series, sheet, look, hue))
     earlier = vars(ax).setdefault("cdrate_panels", [])
@@ -119,14 +121,12 @@ def draw_on(ax: Axes | None, sheet: Sheet, look: Look) -> Axes:
         pen.colour, pen.marker = COLOURS[at % len(COLOURS)], MARKERS[at % len(MARKERS)]
     earlier.append(panel)
     _fill(sheet, [panel])
-    shared = {dim: each[0] for dim, each in dims.items() if not each[1:] and dim != VARIABLE}
-    ax.set_title(wrapped(look.label_list(shared), 56))
+    ax.set_title(wrapped(look.label_list(shared_labels(sheet.series)), 56))
     entries: dict[str, Any] = {}
     for each in earlier:
         for text, key in _entries([each], letters=64, is_ordered=False).items():
-            while (
-                text in entries and key.get_color() != GUIDE
-            ):  # an earlier call's series has that text
+            # An earlier call's series may have that text.
+            while text in entries and key.get_color() != GUIDE:
                 text += " "
             entries[text] = key
     if entries:
@@ -139,14 +139,13 @@ def draw_on(ax: Axes | None, sheet: Sheet, look: Look) -> Axes:
     return ax
 
 
-def draw(sheet: Sheet, look: Look, page: Arrangement, is_partial: bool = False) -> Figure:
+def draw(sheet: Sheet, look: Look, page: Arrangement) -> Figure:
     """Draw a page of a sheet, at exactly the width that the options ask for."""
     rows, columns = len(page.rows), max(map(len, page.rows))
     width = _width(look, WIDTHS["full"] if columns > 1 else LONE_WIDTH)
+    letters = _letters(width / columns - AXIS_LABELS)  # across one panel
     with house_style():
-        figure = PaperFigure(
-            figsize=(width, width), dpi=SETTINGS["savefig.dpi"], layout="constrained"
-        )
+        figure = PaperFigure((width, width), SETTINGS["savefig.dpi"], layout="constrained")
         grid = figure.add_gridspec(rows, columns, wspace=0.05)
         panels: dict[tuple[int, int], Panel] = {}
         first: dict[tuple[str, Hashable], Axes] = {}
@@ -155,20 +154,14 @@ def draw(sheet: Sheet, look: Look, page: Arrangement, is_partial: bool = False) 
                 scales = {"sharex": series[0].x_scale, "sharey": series[0].y_scale}
                 shared = {side: first.get((side, scale)) for side, scale in scales.items()}
                 ax = figure.add_subplot(grid[row, column], **shared)
-                first |= {
-                    key: ax for key in scales.items() if key not in first and key[1] is not None
-                }
+                first = {key: ax for key in scales.items() if key[1] is not None} | first
                 panels[row, column] = Panel(ax, look, _pens(ax, series, sheet, look, page.hue))
                 titled = {dim: series[0].labels.get(dim) for dim in page.titled if dim != VARIABLE}
-                ax.set_title(
-                    wrapped(look.label_list(titled), _letters(width / columns - AXIS_LABELS))
-                )
+                ax.set_title(wrapped(look.label_list(titled), letters))
         _fill(sheet, list(panels.values()))
         height = float(np.clip(min(ASPECT * width / columns, PAGE_HEIGHT / rows), *PANEL_HEIGHTS))
         for panel in panels.values():
-            panel.ax.set_xlabel(
-                wrapped(panel.ax.get_xlabel(), _letters(width / columns - AXIS_LABELS))
-            )
+            panel.ax.set_xlabel(wrapped(panel.ax.get_xlabel(), letters))
             panel.ax.set_ylabel(wrapped(panel.ax.get_ylabel(), _letters(height)))
         _drop_repeated_labels({place: panel.ax for place, panel in panels.items()})
         hues = labels_by_dimension(sheet.series).get(page.hue or "", [""])
@@ -176,7 +169,7 @@ def draw(sheet: Sheet, look: Look, page: Arrangement, is_partial: bool = False) 
         below = _legend(figure, entries).get_window_extent().height / figure.dpi if entries else 0
         titles = max(len(panel.ax.get_title().splitlines()) for panel in panels.values())
         figure.set_size_inches(width, rows * (height + 0.13 * titles) + AXIS_LABELS + below)
-        if is_partial:
+        if has_bookkeeping(look.dataset) and cell_counts(look.dataset).pending:
             figure.suptitle("partial data", x=0.995, ha="right", color=COLOURS[1], weight="bold")
         if not _has_one_series_a_name(list(panels.values())):
             for panel in panels.values():
@@ -193,11 +186,8 @@ def _drop_repeated_labels(axes: dict[tuple[int, int], Axes]) -> None:
     said = {place: (ax.get_xlabel(), ax.get_ylabel()) for place, ax in axes.items()}
     for (row, column), ax in axes.items():
         below, left = (row + 1, column), (row, column - 1)
-        if (
-            below in axes
-            and ax.get_shared_x_axes().joined(ax, axes[below])
-            and said[below][0] == said[row, column][0]
-        ):
+        is_shared = below in axes and ax.get_shared_x_axes().joined(ax, axes[below])
+        if is_shared and said[below][0] == said[row, column][0]:
             ax.set_xlabel("")
             ax.tick_params(axis="x", which="both", labelbottom=False)
         if left in axes and said[left][1] == said[row, column][1]:
@@ -236,9 +226,8 @@ def _entries(panels: list[Panel], letters: int, is_ordered: bool) -> dict[str, A
 
 def _legend(figure: Figure, entries: dict[str, Any]) -> Legend:
     """Add the legend below the panels, in the fewest rows that fit the figure's width."""
-    for columns in sorted(
-        {math.ceil(len(entries) / rows) for rows in range(1, len(entries) + 1)}, reverse=True
-    ):
+    choices = {math.ceil(len(entries) / rows) for rows in range(1, len(entries) + 1)}
+    for columns in sorted(choices, reverse=True):
         legend = figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
         if columns == 1 or legend.get_window_extent().width < 0.98 * figure.bbox.width:
             break

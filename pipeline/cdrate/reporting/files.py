@@ -9,7 +9,7 @@ from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.folders import check_output, replacing
 from cdrate.foundation.processes import results_of
 from cdrate.reporting.arrangement import Arrangement
-from cdrate.reporting.figure_options import FigureOptions
+from cdrate.reporting.look import Look
 from cdrate.reporting.tables import FORMATS
 from cdrate.reporting.view import Sheet, View
 
@@ -28,7 +28,7 @@ def _file_in(folder: Path, name: str, ending: str) -> Path:
     return folder / f"{stem}.{ending}"
 
 
-def write_tables(view: View, folder: Path, formats: Sequence[str] = tuple(FORMATS)) -> list[Path]:
+def write_tables(view: View, folder: Path, formats: Sequence[str]) -> list[Path]:
     look = view.look()
     texts = {
         _file_in(folder, table.name, FORMATS[kind]): table.written(kind, look) + "\n"
@@ -40,20 +40,14 @@ def write_tables(view: View, folder: Path, formats: Sequence[str] = tuple(FORMAT
     return [write_text(path, text) for path, text in texts.items()]
 
 
-def write_figures(
-    view: View,
-    folder: Path,
-    formats: Sequence[str] = FIGURE_FORMATS,
-    given: FigureOptions | None = None,
-) -> list[Path]:
+def write_figures(view: View, folder: Path, formats: Sequence[str], look: Look) -> list[Path]:
     from cdrate.reporting.figures import check_panels, draw, pages
     from cdrate.reporting.style import save
 
-    look = view.look(given)
     look.warn_of_unknown_names()
 
     def write(sheet: Sheet, page: Arrangement, stem: str) -> list[Path]:
-        figure = draw(sheet, look, page, view.partial)
+        figure = draw(sheet, look, page)
         paths = [_file_in(folder, stem, kind) for kind in formats]
         for path, kind in zip(paths, formats, strict=True):
             with replacing(path) as scratch:
@@ -71,7 +65,6 @@ def write_figures(
             warn(str(refusal))
             continue
         for at, page in enumerate(every):
-            tasks.append(
-                partial(write, sheet, page, f"{sheet.name}-{at + 1}" if at else sheet.name)
-            )
+            stem = f"{sheet.name}-{at + 1}" if at else sheet.name
+            tasks.append(partial(write, sheet, page, stem))
     return [path for paths in results_of(tasks) for path in paths]

@@ -21,7 +21,7 @@ from cdrate.rates.verdict import (
     SLOWER,
     has_enough,
 )
-from cdrate.reporting.agreement import Agreement, telling_labels
+from cdrate.reporting.agreement import Agreement, range_text, telling_labels
 from cdrate.reporting.view import Finding
 
 MOST_REMARKS = 3
@@ -96,11 +96,8 @@ def _statement(agreement: Agreement, quantity: str) -> str:
         return _without_a_verdict(agreement, quantity)
     if fit.verdict == NOT_A_POWER_LAW:
         floors = [each.shape.floor.c.value for each in agreement.fits if each.levels_off]
-        shape = "bends"
-        if len(floors) == len(agreement.fits):
-            shape = "levels off at " + " to ".join(
-                dict.fromkeys(f"{f(floors):.2g}" for f in (min, max))
-            )
+        all_level = len(floors) == len(agreement.fits)
+        shape = f"levels off at {range_text(floors, '.2g')}" if all_level else "bends"
         return f"{quantity} {shape} {onward}, so it has no rate"
     text = _trend(agreement, quantity)
     if fit.tuning and not math.isnan(fit.best_slope.value):

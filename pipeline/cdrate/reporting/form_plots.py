@@ -14,10 +14,17 @@ from cdrate.foundation.errors import InputError
 from cdrate.rates.fit import Fit
 from cdrate.rates.notes import bend, note
 from cdrate.rates.sample_size import SampleSize
+from cdrate.rates.scale import Scale
 from cdrate.rates.verdict import MATCHES
 from cdrate.reporting.look import number_text, plain
 from cdrate.reporting.panel import Panel
-from cdrate.reporting.rate_plots import log_text, power_text, quantity_label, series_of, true_minus
+from cdrate.reporting.rate_plots import (
+    formula_text,
+    log_text,
+    quantity_label,
+    series_of,
+    true_minus,
+)
 from cdrate.reporting.setting_plots import setting_sheets
 from cdrate.reporting.style import GUIDE, PREDICTION, log_axes, log_x, log_y, wrapped
 from cdrate.reporting.view import Measured, Sheet
@@ -44,7 +51,8 @@ def _draw_collapse(panel: Panel) -> None:
         return
     for fit, pen in fitted:
         curve = fit.curve
-        product = np.exp(curve.fitted_logs) / curve.constant.value
+        slopes = curve.coefficients[1:, 0]
+        product = np.prod(list(map(Scale.factor, curve.scales, curve.coordinates, slopes)), axis=0)
         # A lone fit takes its colours from its second axis.
         second, labels = curve.scales[1].name, curve.coordinates[1]
         for label, style in look.styles(second, labels.tolist()).items():
@@ -57,16 +65,8 @@ def _draw_collapse(panel: Panel) -> None:
         span = np.array([product[curve.usable].min(), product[curve.usable].max()])
         ax.plot(span, curve.constant.value * span, color=GUIDE, zorder=1)
         panel.key("the joint fit, a poor one" if bend(fit) else "the joint fit")
-    curve = fitted[0][0].curve
-    factors = [
-        (
-            power_text(look, scale.name, float(f"{slope:.2g}"))
-            if scale.is_power
-            else f"exp({true_minus(f'{slope:.2g}')} {look.symbol(scale.name)})"
-        )
-        + (f" {log_text(look, scale)}" if scale.log_power else "")
-        for scale, slope in zip(curve.scales, curve.coefficients[1:, 0], strict=True)
-    ]
+    pairs = zip(curve.scales, slopes, strict=True)
+    factors = [formula_text(look, scale, float(f"{slope:.2g}")) for scale, slope in pairs]
     ax.set_xlabel("each group's fitted product of powers" if fitted[1:] else " ".join(factors))
     ax.set_ylabel(quantity_label(panel))
     panel.later.append(partial(log_axes, ax, may_be_linear=False))

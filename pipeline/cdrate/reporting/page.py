@@ -12,9 +12,9 @@ import jinja2
 from cdrate.foundation.processes import results_of
 from cdrate.rates.completeness import cell_counts, has_bookkeeping
 from cdrate.rates.groups import label_text
-from cdrate.reporting.arrangement import labels_by_dimension
+from cdrate.reporting.arrangement import shared_labels
 from cdrate.reporting.figures import draw, pages
-from cdrate.reporting.look import VARIABLE, Look
+from cdrate.reporting.look import Look
 from cdrate.reporting.style import save
 from cdrate.reporting.tables import FORMATS
 from cdrate.reporting.view import Sheet, View
@@ -39,19 +39,16 @@ def _data_address(content: bytes | str, kind: str = "text/plain;charset=utf-8") 
     return f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def _picture(view: View, look: Look, sheet: Sheet) -> dict[str, Any]:
+def _picture(look: Look, sheet: Sheet) -> dict[str, Any]:
     """Return the first page of a figure, and what the template says of it."""
     first, *others = pages(sheet, look)
-    figure = draw(sheet, look, first, view.partial)
+    figure = draw(sheet, look, first)
     buffer = io.BytesIO()
     save(figure, buffer, "svg")
-    dims = labels_by_dimension(sheet.series).items()
     return {
         "source": _data_address(buffer.getvalue(), "image/svg+xml"),
         "inches": figure.get_figwidth(),
-        "shared": label_text(
-            {dim: labels[0] for dim, labels in dims if not labels[1:] and dim != VARIABLE}
-        ),
+        "shared": label_text(shared_labels(sheet.series)),
         "is_whole": not others,
     }
 
@@ -61,7 +58,7 @@ def render(view: View, cautions: list[str], methods: str, study_file: str) -> st
     look = view.look()
     look.warn_of_unknown_names()
     shown = [sheet for sheet in view.sheets() if sheet.series]
-    tasks: list[Callable[[], Any]] = [partial(_picture, view, look, sheet) for sheet in shown]
+    tasks: list[Callable[[], Any]] = [partial(_picture, look, sheet) for sheet in shown]
     tables, *pictures = results_of([view.tables, *tasks])
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),

@@ -49,17 +49,8 @@ class Pen:
         style = {"marker": self.marker, "ls": "", "mfc": face, "zorder": 4} | style
         drawn: list[Any] = self.ax.plot(x, y, color=self.colour, **style)
         if ends:
-            drawn.append(
-                self.ax.vlines(
-                    x,
-                    ends[0],
-                    ends[1],
-                    color=self.colour,
-                    lw=0.8,
-                    zorder=3,
-                    alpha=style.get("alpha"),
-                )
-            )
+            bars = {"color": self.colour, "lw": 0.8, "zorder": 3, "alpha": style.get("alpha")}
+            drawn.append(self.ax.vlines(x, ends[0], ends[1], **bars))
         self._dodge(drawn, spread)
         if np.size(y) and style["marker"] == self.marker:
             self.last_y = np.asarray(y)[-1]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from cdrate.foundation.arrays import Mask
 from cdrate.foundation.wording import slope_text
 from cdrate.rates.curve import NO_NOISE
 from cdrate.rates.fit import Fit
-from cdrate.rates.groups import Group, entry_names
+from cdrate.rates.groups import Group, entry_names, grouped
 from cdrate.rates.notes import note
 from cdrate.rates.scale import Scale
 from cdrate.rates.verdict import NOT_A_POWER_LAW, NOT_CONVERGED, SLOWER
@@ -22,6 +22,7 @@ from cdrate.reporting.style import GUIDE, PREDICTION, log_axes, log_y, wrapped
 from cdrate.reporting.view import Series, Sheet
 
 BOUND: dict[str, Any] = {"ls": "-.", "lw": 0.9}
+NOT_COVERED = (SLOWER, NOT_CONVERGED, NOT_A_POWER_LAW)  # by the bound's line
 FAINT = 0.35
 MARK_STEP = 0.06  # as a share of the axes
 
@@ -38,14 +39,11 @@ def shown_labels(group: Group) -> dict[str, Any]:
 
 def series_of(fits: Sequence[Fit]) -> list[Series]:
     """Errors of estimates share one vertical scale, and any other variable has its own."""
-    return [
-        Series(shown_labels(fit.group) | {VARIABLE: fit.of}, fit, y_scale=_scale_key(fit))
-        for fit in fits
-    ]
-
-
-def _scale_key(fit: Fit) -> Hashable:
-    return "" if fit.claim.has_estimate(fit.of) else fit.of
+    series = []
+    for fit in fits:
+        y_scale = "" if fit.claim.has_estimate(fit.of) else fit.of
+        series.append(Series(shown_labels(fit.group) | {VARIABLE: fit.of}, fit, y_scale=y_scale))
+    return series
 
 
 def true_minus(text: str) -> str:
@@ -64,6 +62,14 @@ def power_text(look: Look, name: str, power: float) -> str:
 def log_text(look: Look, scale: Scale) -> str:
     power = "" if scale.log_power == 1 else f"$^{{{scale.log_power:g}}}$"
     return f"(log {'1/' * (scale.towards == 'zero')}{look.symbol(scale.name)}){power}"
+
+
+def formula_text(look: Look, scale: Scale, slope: float) -> str:
+    """Return `Scale.formula` as a figure writes it."""
+    text = power_text(look, scale.name, slope)
+    if not scale.is_power:
+        text = f"exp({true_minus(f'{slope:.3g}')} {look.symbol(scale.name)})"
+    return f"{text} {log_text(look, scale)}" if scale.log_power else text
 
 
 def quantity_label(panel: Panel, power: float = 0.0, of_runs: bool = False) -> str:
@@ -113,9 +119,8 @@ def draw_rate(panel: Panel, power: float = 0.0) -> None:
     ax.set(xscale="log" if first.scale.is_power else "linear", yscale="log")
     for fit, pen in panel:
         _draw_fit(panel, fit, pen, power)
-    x = np.unique(np.concatenate([fit.curve.x[_is_placed(fit)] for fit in panel.items])).astype(
-        float
-    )
+    sizes = np.concatenate([fit.curve.x[_is_placed(fit)] for fit in panel.items])
+    x = np.unique(sizes).astype(float)
     ax.update_datalim([(x[0], 1), (x[-1], 1)], updatey=False)
     ax.set_xmargin(0.07)
     # On a compensated plot, the bound would flatten the differences of constants.
@@ -143,9 +148,8 @@ def _draw_fit(panel: Panel, fit: Fit, pen: Pen, power: float) -> None:
     x = curve.x[curve.usable].astype(float)
     values = np.array([curve.point(at) for at in curve.usable]).reshape(-1, 3).T * x**power
     has_a_line = fit.verdict not in (NOT_CONVERGED, NOT_A_POWER_LAW) and len(x) > 1
-    counts = (
-        (curve.weights[curve.usable] >= 0.5) | (not has_a_line) | (curve.errors_from == NO_NOISE)
-    )
+    counts = curve.weights[curve.usable] >= 0.5
+    counts |= not has_a_line or curve.errors_from == NO_NOISE
     if not counts.all():
         pen.points(x[~counts], *values[:, ~counts], alpha=FAINT)
         panel.key("counts little for the slope", ls="", marker="o", alpha=FAINT)
@@ -223,29 +227,17 @@ def _draw_bounds(panel: Panel) -> None:
     If none does, the line starts at the curves' first points, and they rise above it.
     """
     fits = [fit for fit in panel.items if len(fit.curve.usable) > 1 and not math.isnan(fit.bound)]
-    for bound in dict.fromkeys(fit.bound for fit in fits):
-        own = [fit for fit in fits if fit.bound == bound]
+    for bound, own in grouped(fits, lambda fit: fit.bound).items():
         scale = own[0].scale
-        covered = [
-            fit for fit in own if fit.verdict not in (SLOWER, NOT_CONVERGED, NOT_A_POWER_LAW)
-        ]
+        covered = [fit for fit in own if fit.verdict not in NOT_COVERED]
         firsts = [(fit.curve, fit.curve.usable[:1]) for fit in own]
-        constant = max(
-            [fit.envelope(fit.curve.points[:, None]) for fit in covered]
-            or [
-                (curve.points[at] / scale.factor(curve.x[at], bound)).item() for curve, at in firsts
-            ]
-        )
+        starts = [(each.points[at] / scale.factor(each.x[at], bound)).item() for each, at in firsts]
+        constant = max([fit.envelope(fit.curve.points[:, None]) for fit in covered] or starts)
         sizes = np.concatenate([fit.curve.x[fit.curve.usable] for fit in own]).astype(float)
         x = (np.geomspace if scale.is_power else np.linspace)(sizes.min(), sizes.max())
         is_shared = len(own) == len(fits)
         colour = GUIDE if is_shared else next(pen.colour for fit, pen in panel if fit is own[0])
         panel.ax.plot(x, constant * scale.factor(x, bound), color=colour, zorder=2, **BOUND)
-        if scale.is_power:
-            formula = power_text(panel.look, scale.name, bound)
-        else:
-            formula = f"exp({true_minus(f'{bound:.3g}')} {panel.look.symbol(scale.name)})"
-        if scale.log_power:
-            formula += f" {log_text(panel.look, scale)}"
+        formula = formula_text(panel.look, scale, bound)
         whose = "the theorem's" if own[0].claim.is_theorem(own[0]) else "the"
         panel.key(f"{whose} bound, $K$ {formula}", color=colour, **BOUND)

@@ -10,7 +10,12 @@ from cdrate.rates.fit import Fit, RunCounts
 from cdrate.rates.frames import comparison_table, curve_table, fit_labels, rate_table
 from cdrate.rates.sample_size import SampleSize, size_table
 from cdrate.reporting.agreement import Agreement
-from cdrate.reporting.tables import Table, cell_text, with_interval, without_empty
+from cdrate.reporting.tables import Table, cell_text, with_interval
+
+CHECKS = [
+    *("slope", "slope_se", "overall_slope", "slope_without_smallest", "lack_of_fit_p"),
+    *("floor_a", "floor_b", "floor_c", "floor_c_low", "log_b", "log_c", "log_lack_of_fit_p"),
+]
 
 
 class RateTables:
@@ -65,23 +70,13 @@ class RateTables:
         return Table("counts", "Run counts", caption, self.frame[columns])
 
     def checks(self) -> Table:
-        checks = ["slope", "slope_se", "overall_slope", "slope_without_smallest", "lack_of_fit_p"]
-        checks += [
-            "floor_a",
-            "floor_b",
-            "floor_c",
-            "floor_c_low",
-            "log_b",
-            "log_c",
-            "log_lack_of_fit_p",
-        ]
         along = self.fits[0].along
         caption = (
             f"The floor model is a {along}^-b + c, and floor_c_low the lower end of c's {self.percent} interval. "
             f"The log model is a {along}^-b (log {along})^c."
         )
-        columns = self.labels + checks
-        shown = without_empty(self.filled[columns], checks)
+        columns = self.labels + CHECKS
+        shown = self.filled[columns].dropna(how="all", subset=CHECKS).dropna(axis=1, how="all")
         return Table("checks", "Checks on the line", caption, self.frame[columns], shown)
 
     def notes(self) -> Table:
@@ -90,18 +85,20 @@ class RateTables:
 
     def curve(self) -> Table:
         frame = curve_table(self.fits)
-        shown = None
-        if len(frame):
-            shown = frame.drop(columns=["low", "high", "local_slope_low", "local_slope_high"])
-            shown = shown.dropna(axis="columns", how="all")
-            shown = shown.loc[:, (shown != "").any()]
-            if "local_slope" in shown:
-                shown = shown.assign(local_slope=with_interval(frame, "local_slope", 2))
+        shown = _for_people(frame.drop(columns=["low", "high"], errors="ignore"), local_slope=2)
         caption = (
             "The statistic with its Monte Carlo standard error, the slope to the next point, and the "
             "slope onward. `weight` is the share of the averaged fits that use the point."
         )
         return Table("curve", "Points and local slopes", caption, frame, shown)
+
+
+def _for_people(frame: pd.DataFrame, **decimals: int) -> pd.DataFrame:
+    """Join the named columns with the ends of their intervals, and leave out those that are empty."""
+    for name in decimals.keys() & set(frame.columns):
+        joined = with_interval(frame, name, decimals[name])
+        frame = frame.drop(columns=[f"{name}_low", f"{name}_high"]).assign(**{name: joined})
+    return frame.loc[:, [name for name in frame if any(map(cell_text, frame[name]))]]
 
 
 def joined_table(agreed: list[Agreement]) -> Table:
@@ -120,25 +117,13 @@ def joined_table(agreed: list[Agreement]) -> Table:
     frame = pd.DataFrame(rows)
     if not any(frame["cause"]):
         frame = frame.drop(columns="cause")
-    return Table(
-        "verdicts",
-        "Verdicts",
-        "Groups share a row if they have the same verdict for the same reasons.",
-        frame,
-    )
+    caption = "Groups share a row if they have the same verdict for the same reasons."
+    return Table("verdicts", "Verdicts", caption, frame)
 
 
 def effect_table(fits: list[Fit], dim: str, reference: object) -> Table:
     frame = comparison_table(fits, dim, reference)
-    shown = None
-    if len(frame):
-        ends = [name for name in frame if str(name).endswith(("_low", "_high"))]
-        shown = frame.drop(columns=ends).assign(
-            slope_difference=with_interval(frame, "slope_difference"),
-            constant_ratio=with_interval(frame, "constant_ratio"),
-        )
-        shown = shown.dropna(axis="columns", how="all")
-        shown = shown.loc[:, [name for name in shown if any(map(cell_text, shown[name]))]]
+    shown = _for_people(frame, slope_difference=3, constant_ratio=3)
     caption = (
         f"Paired by seed, with {fits[0].level:.0%} intervals. "
         f"If {dim} changes only the constant, the slope difference is zero."

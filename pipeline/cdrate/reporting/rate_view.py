@@ -1,7 +1,7 @@
 """The view of any study that claims a rate."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable
 from functools import cached_property, partial
 
 import xarray as xr
@@ -10,7 +10,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
 from cdrate.rates.curve import NO_NOISE, RESIDUALS
 from cdrate.rates.fit import Claim, Fit
-from cdrate.rates.fitting import fits_of, stated_options
+from cdrate.rates.fitting import fits_of, stated_options, target_of
 from cdrate.rates.options import FitOptions
 from cdrate.rates.sample_size import SampleSize
 from cdrate.rates.statistics import Bias
@@ -33,17 +33,15 @@ class RateView(View):
     def __init__(self, dataset: xr.Dataset, claim: Claim, options: FitOptions) -> None:
         super().__init__(dataset)
         self.claim = claim
+        self.symbols = claim.symbols
         self.options = options
         stated = stated_options(dataset)
         self.reference = stated.reference if options.reference is None else options.reference
-        # A target is a value of one variable, so that of [fit] is not carried to another.
-        is_inherited = options.target is None and options.of in (None, stated.of)
-        self.target = stated.target if is_inherited else options.target
+        self.target = target_of(options, stated)
 
     @cached_property
     def fits(self) -> list[Fit]:
-        options = self.options.model_copy(update={"target": self.target})
-        fits = fits_of(self.dataset, self.claim, options)
+        fits = fits_of(self.dataset, self.claim, self.options)
         if not fits:
             raise InputError("there is no run to fit: the selection is empty")
         return fits
@@ -80,20 +78,12 @@ class RateView(View):
         return sentences + headline(self.agreed, self.most_quoted)
 
     def findings(self) -> list[Finding]:
-        stated = len(quoted(self.agreed, self.most_quoted))
-        parts = (
-            (map(size_finding, self.sizes), MOST_SIZES_QUOTED),
-            (map(finding, self.agreed), stated),
-        )
-        return [
-            each._replace(is_in_headline=at < count)
-            for found, count in parts
-            for at, each in enumerate(found)
-        ]
+        def marked(found: Iterable[Finding], count: int) -> list[Finding]:
+            return [each._replace(is_in_headline=at < count) for at, each in enumerate(found)]
 
-    @property
-    def symbols(self) -> Mapping[str, str]:
-        return self.claim.symbols
+        of_sizes = marked(map(size_finding, self.sizes), MOST_SIZES_QUOTED)
+        stated = quoted(self.agreed, self.most_quoted)
+        return of_sizes + marked(map(finding, self.agreed), len(stated))
 
     def overview(self) -> Table:
         if self.sizes:
@@ -143,7 +133,9 @@ class RateView(View):
             ]
         sheets = form_plots.size_sheets(self.sizes) if self.sizes else []
         if self.agreed:
-            sheets.append(rate_plots.rate_sheet(self.drawn, self.rate_caption))
+            # Those that have anything to show on log scales, or else the first.
+            drawn = [fit for fit in self.filled if (fit.curve.points > 0).any()] or self.filled[:1]
+            sheets.append(rate_plots.rate_sheet(drawn, self.rate_caption))
         if first.tuning:
             sheets.append(form_plots.best_sheet(self.filled))
         is_of_errors = first.statistic.power == 1 and not isinstance(first.statistic, Bias)
@@ -152,11 +144,6 @@ class RateView(View):
             rated = [fit for fit in self.filled if fit.of in names and has_rate(fit)]
             sheets.append(form_plots.limit_law_sheet(rated[:MOST_LAWS], None, len(rated)))
         return sheets
-
-    @cached_property
-    def drawn(self) -> list[Fit]:
-        """The fits that have anything to show on log scales, or else the first."""
-        return [fit for fit in self.filled if (fit.curve.points > 0).any()] or self.filled[:1]
 
     @cached_property
     def with_points(self) -> list[Fit]:

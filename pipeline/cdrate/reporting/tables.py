@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,9 +42,8 @@ class Table:
     def rows(self) -> list[list[str]]:
         display = self.display
         if "converged" in self.header and display["converged"].hasnans:
-            display = display.assign(
-                converged=display["converged"].astype(object).fillna("not checked")
-            )
+            checks = display["converged"].astype(object).fillna("not checked")
+            display = display.assign(converged=checks)
         return [[cell_text(value) for value in row] for row in display.itertuples(index=False)]
 
     @property
@@ -150,8 +148,3 @@ def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
         if column.dtype.kind not in "iufb":
             safe[name] = column.map({value: guard(value) for value in column.unique()})
     return safe.rename(columns=guard)
-
-
-def without_empty(frame: pd.DataFrame, values: Sequence[str]) -> pd.DataFrame:
-    """Without the rows that have none of these values, and then the columns that are empty."""
-    return frame.dropna(how="all", subset=list(values)).dropna(axis="columns", how="all")

@@ -33,15 +33,12 @@ class Findings:
         }
         self._further = {subject: texts for subject, texts in further.items() if texts}
 
-    def _text(self, width: int) -> str:
+    def text(self, width: int = USUAL_WIDTH) -> str:
+        """Return them for a terminal that is so many letters wide."""
+
         def wrapped(text: str, indent: str = "") -> list[str]:
-            return textwrap.wrap(
-                text,
-                width,
-                initial_indent=indent,
-                subsequent_indent=indent + "  ",
-                break_on_hyphens=False,
-            )
+            wrapper = textwrap.TextWrapper(width, indent, indent + "  ", break_on_hyphens=False)
+            return wrapper.wrap(text)
 
         table = self._overview
         lines = [line for sentence in self.sentences for line in wrapped(sentence)]
@@ -63,20 +60,14 @@ class Findings:
         return "\n".join(lines).rstrip()
 
     def __repr__(self) -> str:
-        return self._text(USUAL_WIDTH)
+        return self.text()
 
     def _repr_html_(self) -> str:
         table = self._overview
-        further = [
-            f"{subject}: {text}" for subject, texts in self._further.items() for text in texts
-        ]
+        further = [f"{name}: {text}" for name, texts in self._further.items() for text in texts]
         before, after = (
             "".join(f"<p>{html.escape(text)}</p>" for text in texts)
             for texts in ([*self.sentences, f"{table.title}. {table.caption}"], further)
         )
         cells = pd.DataFrame(table.rows, columns=table.header)
         return f"<div class='tex2jax_ignore mathjax_ignore'>{before}{cells.to_html(index=False)}{after}</div>"
-
-
-def terminal_summary(view: View, width: int) -> str:
-    return Findings(view)._text(width)  # noqa: SLF001

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from cdrate.inputs.settings.values import choose
-from cdrate.rates.completeness import cell_counts, has_bookkeeping
 from cdrate.rates.curve import Interval
 from cdrate.rates.frames import NoReferenceError
 from cdrate.reporting.figure_options import FigureOptions
@@ -64,6 +63,8 @@ class View(ABC):
     def __init__(self, dataset: xr.Dataset) -> None:
         self.dataset = dataset
         self.about = Description.of(dataset.attrs)
+        # What figures call variables and dimensions, unless the user says otherwise.
+        self.symbols: Mapping[str, str] = {}
 
     def headline(self) -> list[str]:
         """A few sentences that an author could quote; none where the findings are that."""
@@ -100,17 +101,8 @@ class View(ABC):
     def methods(self) -> str:
         """A paragraph for a paper."""
 
-    @property
-    def symbols(self) -> Mapping[str, str]:
-        """What figures call variables and dimensions, unless the user says otherwise."""
-        return {}
-
     def look(self, given: FigureOptions | None = None) -> Look:
         return Look(self.dataset, self.symbols, given or FigureOptions())
-
-    @property
-    def partial(self) -> bool:
-        return has_bookkeeping(self.dataset) and cell_counts(self.dataset).pending > 0
 
     def table(self, name: str | None = None) -> Table:
         """Return one table, by default the main one."""
