@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import cdrate
-from cdrate.cli.shared import Json, print_json, print_table, print_wrapped
+from cdrate.cli.shared import (
+    JSON,
+    QUIET,
+    Flag,
+    given,
+    print_json,
+    print_table,
+    print_wrapped,
+    with_flags,
+)
 from cdrate.foundation.folders import as_input, check_output
 
 if TYPE_CHECKING:
@@ -20,93 +29,57 @@ CODINGS = {
     "01": " The parameters are biases and couplings of 0/1 units.",
     "spin": " The parameters are fields and couplings of -1/1 spins.",
 }
-
-
-def estimate(
-    data: Annotated[
-        Path,
-        typer.Argument(
-            metavar="DATA", help="A table, an array or a network's file.", readable=False
-        ),
-    ],
-    family: Annotated[
+DataFile = Annotated[
+    Path,
+    typer.Argument(metavar="DATA", help="A table, an array or a network's file.", readable=False),
+]
+MODEL_FLAGS = [
+    Flag(
+        "family",
         str,
-        typer.Option(
-            metavar="NAME", help='fvbm, spins, ising, potts, ergm, gaussian or "file.py:name".'
-        ),
-    ] = "fvbm",
-    layout: Annotated[
-        str | None,
-        typer.Option(metavar="KIND", help="rows, adjacency, edges or grid. Default: detect."),
-    ] = None,
-    rows: Annotated[int | None, typer.Option(help="The rows of an ising or potts lattice.")] = None,
-    cols: Annotated[int | None, typer.Option(help="The columns of that lattice.")] = None,
-    periodic: Annotated[bool, typer.Option("--periodic", help="The lattice wraps around.")] = False,
-    edge: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="A:B",
-            help="For spins, two columns to couple; may be repeated. Default: all pairs.",
-        ),
-    ] = None,
-    q: Annotated[int | None, typer.Option(help="Colours of a potts model.")] = None,
-    term: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A term of an ergm; may be repeated.")
-    ] = None,
-    nodes: Annotated[
-        int | None, typer.Option(help="The number of nodes, if some have no edge.")
-    ] = None,
-    rho: Annotated[float | None, typer.Option(help="Known correlation of the gaussian.")] = None,
-    column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Use only this column; may be repeated."),
-    ] = None,
-    exclude: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Leave this column out; may be repeated."),
-    ] = None,
-    weights: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The column that counts each row.")
-    ] = None,
-    missing: Annotated[
-        str, typer.Option(metavar="RULE", help="refuse a missing value, or drop its row.")
-    ] = "refuse",
-    sheet: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The sheet of a workbook. Default: the first."),
-    ] = None,
-    header: Annotated[
-        bool | None, typer.Option(help="Whether the first row holds names. Default: detect.")
-    ] = None,
-    coding: Annotated[
-        str | None,
-        typer.Option(
-            metavar="KIND", help="01 or spin: the units that the parameters of fvbm are for."
-        ),
-    ] = None,
-    l2: Annotated[float, typer.Option("--l2", help="The weight of a ridge penalty.")] = 0.0,
-    m: Annotated[int, typer.Option(help="Markov transitions in one step.")] = 1,
-    kernel: Annotated[
-        str, typer.Option(metavar="NAME", help="gibbs-random, gibbs-sweep or metropolis.")
-    ] = "gibbs-sweep",
-    steps: Annotated[
-        int | None, typer.Option(help="Steps of CD. Default: until it has converged.")
-    ] = None,
-    errors: Annotated[
-        str, typer.Option(metavar="KIND", help="Standard errors: sandwich or bootstrap.")
-    ] = "sandwich",
-    resamples: Annotated[int, typer.Option(help="The number of bootstrap resamples.")] = 100,
-    seed: Annotated[int, typer.Option(help="The seed of the chains and the bootstrap.")] = 0,
-    level: Annotated[float, typer.Option(help="The confidence level.")] = 0.95,
-    plot: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Draw the couplings to a .png, .pdf or .svg file."),
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the whole table as CSV.")
-    ] = None,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
-    json: Json = False,
+        "NAME",
+        'fvbm, spins, ising, potts, ergm, gaussian or "file.py:name".',
+        "fvbm",
+    ),
+    Flag("rows", int, None, "The rows of an ising or potts lattice."),
+    Flag("cols", int, None, "The columns of that lattice."),
+    Flag("periodic", bool, None, "The lattice wraps around.", False),
+    Flag("edge", list[str], "A:B", "Two spins to couple; may be repeated. Default: all pairs."),
+    Flag("q", int, None, "Colours of a potts model."),
+    Flag("term", list[str], "NAME", "A term of an ergm; may be repeated."),
+    Flag("nodes", int, None, "The number of nodes, if some have no edge."),
+    Flag("rho", float, None, "Known correlation of the gaussian."),
+]
+ESTIMATE_FLAGS = [
+    Flag("layout", str, "KIND", "rows, adjacency, edges or grid. Default: detect."),
+    Flag("column", list[str], "NAME", "Use only this column; may be repeated."),
+    Flag("exclude", list[str], "NAME", "Leave this column out; may be repeated."),
+    Flag("weights", str, "NAME", "The column that counts each row."),
+    Flag("missing", str, "RULE", "refuse a missing value, or drop its row.", "refuse"),
+    Flag("sheet", str, "NAME", "The sheet of a workbook. Default: the first."),
+    Flag("header", bool, None, "Whether the first row holds names. Default: detect."),
+    Flag("coding", str, "KIND", "01 or spin: the units that the parameters of fvbm are for."),
+    Flag("l2", float, None, "The weight of a ridge penalty.", 0.0),
+    Flag("m", int, None, "Markov transitions in one step.", 1),
+    Flag("kernel", str, "NAME", "gibbs-random, gibbs-sweep or metropolis.", "gibbs-sweep"),
+    Flag("steps", int, None, "Steps of CD. Default: until it has converged."),
+    Flag("errors", str, "KIND", "Standard errors: sandwich or bootstrap.", "sandwich"),
+    Flag("resamples", int, None, "The number of bootstrap resamples.", 100),
+    Flag("seed", int, None, "The seed of the chains and the bootstrap.", 0),
+    Flag("level", float, None, "The confidence level.", 0.95),
+]
+
+
+@with_flags(
+    *MODEL_FLAGS,
+    *ESTIMATE_FLAGS,
+    Flag("plot", Path, "FILE", "Draw the couplings to a .png, .pdf or .svg file."),
+    Flag("out", Path, "FILE", "Write the whole table as CSV."),
+    QUIET,
+    JSON,
+)
+def estimate(
+    data: DataFile, plot: Path | None, out: Path | None, quiet: bool, json: bool, **flags: Any
 ) -> None:
     """Fit your own observations by CD, with standard errors."""
     as_input(data)
@@ -116,26 +89,20 @@ def estimate(
         from cdrate.api.estimate_picture import picture_format, write_picture
 
         picture_format(plot)  # a wrong name is refused before the work
-    keys: dict[str, Any] = {
-        "rows": rows,
-        "cols": cols,
-        "periodic": periodic or None,
-        "edges": [each.split(":") for each in edge] if edge else None,
-        "q": q,
-        "terms": term or None,
-        "nodes": nodes,
-        "rho": rho,
-    }
-    model = {"family": family} | {name: value for name, value in keys.items() if value is not None}
-    fitted = cdrate.estimate(
-        data, model, layout=layout, columns=column or None, exclude=exclude, weights=weights,
-        missing=missing, sheet=sheet, header=header, coding=coding, l2=l2, m=m, kernel=kernel,
-        steps=steps, errors=errors, resamples=resamples, seed=seed, level=level, progress=not quiet,
-    )  # fmt: skip
+    model = given(MODEL_FLAGS, flags)
+    if not model["periodic"]:  # only a lattice has that key
+        del model["periodic"]
+    if "edge" in model:
+        model["edges"] = [each.split(":") for each in model.pop("edge")]
+    if "term" in model:
+        model["terms"] = model.pop("term")
+    options = given(ESTIMATE_FLAGS, flags)
+    columns = options.pop("column", None)
+    fitted = cdrate.estimate(data, model, columns=columns, progress=not quiet, **options)
     if json:
         print_json(fitted.attrs | {"parameters": fitted.reset_index().to_dict("records")})
     else:
-        _print_fit(fitted, f"CD-{m} with {kernel}")
+        _print_fit(fitted, f"CD-{flags['m']} with {flags['kernel']}")
     if out is not None:
         from cdrate.reporting.files import write_text
         from cdrate.reporting.tables import Table

@@ -6,12 +6,18 @@ from typing import Annotated, Any
 import typer
 
 import cdrate
-from cdrate.cli.fitting import Results, chosen_view, with_fit_flags
-from cdrate.cli.shared import Json, Store, print_json, print_summary, print_table
+from cdrate.cli.fitting import VIEW_FLAGS, Results, chosen_view
+from cdrate.cli.shared import JSON, Flag, Store, print_json, print_summary, print_table, with_flags
 from cdrate.foundation.errors import InputError
 
+Cell = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="NAME=LABEL...", help="As in n=1000 m=2 schedule=tuned seed=7."),
+]
 
-def status(store: Store, json: Json = False) -> None:
+
+@with_flags(JSON)
+def status(store: Store, json: bool) -> None:
     """Count finished, failed and damaged cells. Works during a run."""
     from cdrate.store.code import CodeVersion
 
@@ -25,7 +31,7 @@ def status(store: Store, json: Json = False) -> None:
             f"{found['name']} ({sizes}) is {state}: {found['done']:,} of {found['total']:,} cells are done"
         )
         states = ("ok", "diverged", "failed", "pending")
-        print(", ".join(f"{found[name]:,} {name}" for name in states))
+        print(", ".join(f"{found.get(name):,} {name}" for name in states))
         if found["driver"]:
             print(f"Running: {found['driver']}")
         if found["skipped"]:
@@ -42,21 +48,19 @@ def status(store: Store, json: Json = False) -> None:
         raise typer.Exit(1)
 
 
-@with_fit_flags
+@with_flags(
+    Flag("table", str, "NAME", "Another table, such as curve, split or compare-m."),
+    Flag("format", str, "KIND", "csv, markdown, latex, or booktabs for a paper."),
+    Flag("out", Path, "DIR", "Write every table there, in each format."),
+    JSON,
+    *VIEW_FLAGS,
+)
 def fit(
     store: Results,
-    table: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Another table, such as curve, split or compare-m."),
-    ] = None,
-    format: Annotated[
-        str | None,
-        typer.Option(metavar="KIND", help="csv, markdown, latex, or booktabs for a paper."),
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write every table there, in each format.")
-    ] = None,
-    json: Json = False,
+    table: str | None,
+    format: str | None,
+    out: Path | None,
+    json: bool,
     **flags: Any,
 ) -> None:
     """Fit the rate in each group, and give a verdict."""
@@ -83,29 +87,16 @@ def fit(
         print_summary(view)
 
 
-@with_fit_flags
-def plot(
-    store: Results,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: the store's path without .zarr.")
-    ] = None,
-    format: Annotated[
-        list[str] | None, typer.Option(metavar="KIND", help="png, pdf or svg. Default: all three.")
-    ] = None,
-    row: Annotated[
-        str | None, typer.Option(metavar="DIMENSION", help="It gets the rows of panels.")
-    ] = None,
-    col: Annotated[
-        str | None, typer.Option(metavar="DIMENSION", help="It gets the columns of panels.")
-    ] = None,
-    hue: Annotated[
-        str | None, typer.Option(metavar="DIMENSION", help="It gets the colours and markers.")
-    ] = None,
-    width: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="column, full, or a number of inches.")
-    ] = None,
-    **flags: Any,
-) -> None:
+@with_flags(
+    Flag("out", Path, "DIR", "Default: the store's path without .zarr."),
+    Flag("format", list[str], "KIND", "png, pdf or svg. Default: all three."),
+    Flag("row", str, "DIMENSION", "It gets the rows of panels."),
+    Flag("col", str, "DIMENSION", "It gets the columns of panels."),
+    Flag("hue", str, "DIMENSION", "It gets the colours and markers."),
+    Flag("width", str, "SIZE", "column, full, or a number of inches."),
+    *VIEW_FLAGS,
+)
+def plot(store: Results, out: Path | None, format: list[str] | None, **flags: Any) -> None:
     """Draw every figure, from the store alone."""
     from cdrate.api.outputs import output_folder
     from cdrate.inputs.settings import under, word
@@ -114,38 +105,25 @@ def plot(
 
     with under("--format"):
         formats = [word(kind, FIGURE_FORMATS) for kind in format or FIGURE_FORMATS]
-    given = FigureOptions.of_arguments(row=row, col=col, hue=hue, width=width)
+    options = FigureOptions.parse({key: flags.get(key) for key in FigureOptions.model_fields})
     view = chosen_view(store, flags)
-    print(*write_figures(view, out or output_folder(store), formats, view.look(given)), sep="\n")
+    print(*write_figures(view, out or output_folder(store), formats, view.look(options)), sep="\n")
 
 
-@with_fit_flags
-def report(
-    store: Results,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Default: report.html beside the figures.")
-    ] = None,
-    **flags: Any,
-) -> None:
+@with_flags(Flag("out", Path, "FILE", "Default: report.html beside the figures."), *VIEW_FLAGS)
+def report(store: Results, out: Path | None, **flags: Any) -> None:
     """Write one self-contained HTML report."""
     from cdrate.api.outputs import output_folder, write_report
 
     print(write_report(chosen_view(store, flags), out or output_folder(store) / "report.html"))
 
 
-def export(
-    store: Store,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Its ending picks the format: .csv, .parquet or .nc."),
-    ] = None,
-    format: Annotated[
-        str | None, typer.Option(metavar="KIND", help="csv (the default), parquet or netcdf.")
-    ] = None,
-    variable: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Export only this; may be repeated.")
-    ] = None,
-) -> None:
+@with_flags(
+    Flag("out", Path, "FILE", "Its ending picks the format: .csv, .parquet or .nc."),
+    Flag("format", str, "KIND", "csv (the default), parquet or netcdf."),
+    Flag("variable", list[str], "NAME", "Export only this; may be repeated."),
+)
+def export(store: Store, out: Path | None, format: str | None, variable: list[str] | None) -> None:
     """Write tidy CSV or Parquet, or the whole store as NetCDF."""
     from cdrate.api.outputs import open_lazily, output_folder
     from cdrate.experiments.registry import kind_of
@@ -154,36 +132,23 @@ def export(
     from cdrate.reporting.export import ENDINGS
     from cdrate.reporting.export import export as write
 
+    by_ending = {ending: kind for kind, ending in ENDINGS.items()}
+    ending = out.suffix.lower() if out else ".csv"
     with under("--format" if format else "--out"):
-        by_ending = {ending: kind for kind, ending in ENDINGS.items()}
-        kind = (
-            word(format, ENDINGS)
-            if format
-            else choose(out.suffix.lower() if out else ".csv", by_ending)
-        )
+        kind = word(format, ENDINGS) if format else choose(ending, by_ending)
     path = out or output_folder(store) / f"cells{ENDINGS[kind]}"
     dataset = open_lazily(store)
     write(dataset, path, kind, variable or [], kind_of(dataset).series)
     print(path)
 
 
+@with_flags(
+    Flag("study", Path, "FILE", "Needed where the study has code of its own."),
+    Flag("trajectory", Path, "FILE", "Save every step as CSV."),
+    Flag("debug", bool, None, "Run your code as it is now, and let its exception through.", False),
+)
 def replay(
-    store: Store,
-    cell: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="NAME=LABEL...", help="As in n=1000 m=2 schedule=tuned seed=7."),
-    ] = None,
-    study: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Needed where the study has code of its own."),
-    ] = None,
-    trajectory: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save every step as CSV.")
-    ] = None,
-    debug: Annotated[
-        bool,
-        typer.Option("--debug", help="Run your code as it is now, and let its exception through."),
-    ] = False,
+    store: Store, cell: Cell = None, *, study: Path | None, trajectory: Path | None, debug: bool
 ) -> None:
     """Run one cell again, and check it against the store."""
     from cdrate.api.replaying import headline
@@ -194,10 +159,8 @@ def replay(
     if len(labels) != len(cell or []):
         raise InputError("name each dimension once, as in n=1000 m=2 schedule=tuned seed=7")
     found = cdrate.replay(store, labels, study, trajectory=trajectory is not None, debug=debug)
-    print(
-        " ".join(f"{name}={label}" for name, label in found["cell"].items())
-        + f": {found['status']}"
-    )
+    address = " ".join(f"{name}={label}" for name, label in found["cell"].items())
+    print(f"{address}: {found['status']}")
     for name, value in headline(store, found["values"]).items():
         print(f"  {name} = {value}")
     if debug:

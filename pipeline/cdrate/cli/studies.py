@@ -2,19 +2,22 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import cdrate
 from cdrate.cli.shared import (
-    Json,
-    StoreOption,
+    JSON,
+    QUIET,
+    STORE,
+    Flag,
     StudyFile,
     print_json,
     print_summary,
     print_table,
     print_wrapped,
+    with_flags,
 )
 from cdrate.cli.starting import KINDS, NEW_STUDY, write_starter
 from cdrate.foundation.errors import InputError
@@ -24,19 +27,19 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def init(
-    path: Annotated[
-        Path, typer.Argument(help="The file to write, or a folder for it.")
-    ] = NEW_STUDY,
-    kind: Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(KINDS)}.")] = "cd",
-) -> None:
+NewFile = Annotated[Path, typer.Argument(help="The file to write, or a folder for it.")]
+
+
+@with_flags(Flag("kind", str, "NAME", f"{', '.join(KINDS)}.", "cd"))
+def init(path: NewFile = NEW_STUDY, *, kind: str) -> None:
     """Write a commented starter study."""
     written = write_starter(path, kind)
     names = " and ".join(map(str, written))
     print(f"Wrote {names}. Next: {command_line('cdrate', 'run', str(written[0]))}")
 
 
-def theory(study: StudyFile, json: Json = False) -> None:
+@with_flags(JSON)
+def theory(study: StudyFile, json: bool) -> None:
     """Check the theorem's assumptions, and predict the result."""
     from cdrate.api.planning import theory_of
     from cdrate.experiments.study import parsed
@@ -55,7 +58,8 @@ def theory(study: StudyFile, json: Json = False) -> None:
     return None
 
 
-def plan(study: StudyFile, store: StoreOption = None, json: Json = False) -> None:
+@with_flags(STORE, JSON)
+def plan(study: StudyFile, store: str | None, json: bool) -> None:
     """Count the cells to do, and forecast CPU time and store size."""
     from cdrate.engine.hosting import usable_cores
 
@@ -88,46 +92,39 @@ def plan(study: StudyFile, store: StoreOption = None, json: Json = False) -> Non
     return None
 
 
+@with_flags(
+    STORE,
+    Flag("workers", int, "N", "Local worker processes; 0 for none. Default: one a core."),
+    Flag("scheduler", str, "ADDRESS", "A Dask scheduler's address or file."),
+    Flag("cluster", Path, "FILE", "Launch jobs on SLURM, PBS, SGE or LSF."),
+    Flag("shard", str, "K/N", "Compute one of N shares, for `cdrate merge` to join."),
+    Flag("cell_timeout", float, "SECONDS", "Fail a cell that runs for longer."),
+    Flag("retry_failed", bool, None, "Run failed cells again.", False),
+    Flag("keep", bool, None, "Keep the stored cells though your code has changed.", False),
+    Flag(
+        "redo",
+        list[str],
+        "NAME=LABEL",
+        "Compute these cells again, and keep the rest; may be repeated.",
+    ),
+    Flag("overwrite", bool, None, "Discard the store's results and start afresh.", False),
+    Flag(
+        "dashboard", bool, None, "Serve Dask's dashboard on loopback, if bokeh is installed.", True
+    ),
+    QUIET,
+)
 def run(
     study: StudyFile,
-    store: StoreOption = None,
-    workers: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Local worker processes; 0 for none. Default: one a core."),
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler's address or file.")
-    ] = None,
-    cluster: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Launch jobs on SLURM, PBS, SGE or LSF.")
-    ] = None,
-    shard: Annotated[
-        str | None,
-        typer.Option(metavar="K/N", help="Compute one of N shares, for `cdrate merge` to join."),
-    ] = None,
-    cell_timeout: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Fail a cell that runs for longer.")
-    ] = None,
-    retry_failed: Annotated[
-        bool, typer.Option("--retry-failed", help="Run failed cells again.")
-    ] = False,
-    keep: Annotated[
-        bool, typer.Option("--keep", help="Keep the stored cells though your code has changed.")
-    ] = False,
-    redo: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=LABEL",
-            help="Compute these cells again, and keep the rest; may be repeated.",
-        ),
-    ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Discard the store's results and start afresh.")
-    ] = False,
-    dashboard: Annotated[
-        bool, typer.Option(help="Serve Dask's dashboard on loopback, if bokeh is installed.")
-    ] = True,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
+    store: str | None,
+    workers: int | None,
+    scheduler: str | None,
+    cluster: Path | None,
+    shard: str | None,
+    cell_timeout: float | None,
+    redo: list[str] | None,
+    dashboard: bool,
+    quiet: bool,
+    **flags: Any,
 ) -> None:
     """Compute the study's missing cells, and print its results."""
     from cdrate.experiments.study import parsed
@@ -143,8 +140,7 @@ def run(
 
     _quieten_dask()
     where = Workers(None, workers, scheduler, cluster, dashboard, cell_timeout)
-    scope = Scope(store, overwrite, retry_failed, None, keep, _labels(redo or []))
-    scope = scope.checked(shard)
+    scope = Scope(store, redo=_labels(redo or []), **flags).checked(shard)
     dataset = complete(read, where, reporter, scope)
     if scope.shard:
         print(f"Shard {scope.shard} is finished. When all are: cdrate merge STORE PART...")

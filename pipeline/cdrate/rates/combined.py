@@ -73,10 +73,8 @@ class BestFit(CombinedFit):
                 logs, gains = _vertices(np.log(labels[order]), np.log(estimates[order]))
             gain = gains[0]
         at_edge = np.any([self._at_edge(name) for name in over], axis=0)
-        ties = [
-            labels[self._tied(estimates[..., at], best)] for at, best in enumerate(self._chosen)
-        ]
-        tied = np.array([("; " if over[1:] else ", ").join(map(str, each)) for each in ties])
+        separator = "; " if over[1:] else ", "
+        tied = np.array([separator.join(map(str, labels[each])) for each in self._tied(estimates)])
         return Tuning(" and ".join(over), labels[self._chosen], tied, logs, at_edge, gain)
 
     def _at_edge(self, name: str) -> Mask:
@@ -92,12 +90,12 @@ class BestFit(CombinedFit):
             has_lower |= best <= 1
         return np.asarray(is_run.any(axis=0) & ~(has_lower & has_higher))
 
-    def _tied(self, estimates: Floats, best: int) -> Mask:
-        """Find the members that are the better one in enough of the paired replicates (member, 1 + replicate)."""
-        is_no_worse = (estimates[:, 1:] <= estimates[best, 1:]) & np.isfinite(estimates[:, 1:])
-        is_tied = is_no_worse.mean(axis=1) > (1 - self.level) / 2
-        is_tied[best] = False
-        return is_tied
+    def _tied(self, estimates: Floats) -> Mask:
+        """Find (point, member) those that are no worse than the best in enough of the paired replicates."""
+        best = np.take_along_axis(estimates, self._chosen[None, None], axis=0)
+        is_no_worse = (estimates <= best) & np.isfinite(estimates)
+        is_tied = is_no_worse[:, 1:].mean(axis=1).T > (1 - self.level) / 2
+        return is_tied & (self._chosen[:, None] != np.arange(len(self.members)))
 
 
 def _candidates(members: Sequence[Fit], estimates_of: Callable[[Curve], Floats]) -> Floats:

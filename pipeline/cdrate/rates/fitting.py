@@ -81,11 +81,18 @@ def fits_of(
     """
     dataset = as_dataset(data)
     stated = stated or stated_options(dataset)
-    question = Question(dataset, claim.about(dataset), in_their_case(given, dataset), stated)
-    names = [array_name(data)] if isinstance(data, xr.DataArray) else question.variables
+    claim, given = claim.about(dataset), in_their_case(given, dataset)
+    names = [array_name(data)] if isinstance(data, xr.DataArray) else given.of
+    if not (names or stated.of or claim.variables):
+        raise InputError(claim.refusal)
+    usual = [name for name in stated.of or claim.variables if name in dataset]
+    names = names or usual or list(map(str, dataset))[:1]
+    if not names:
+        raise InputError("there is no variable to fit")
+    question = Question(dataset, claim, given, stated)
     fits = [fit for name in names for fit in question.fits(name)]
-    for fit in [fit for fit in fits if fit.edge_warning][:1]:
-        warn(": ".join(filter(None, [label_text(fit.group.labels), fit.edge_warning])))
+    if first := next((fit for fit in fits if fit.edge_warning), None):
+        warn(": ".join(filter(None, [label_text(first.group.labels), first.edge_warning])))
     return fits
 
 
@@ -112,18 +119,6 @@ class Question:
         tunable = [name for name in usual.best_over or () if name in {*dataset.dims} - {*self.axes}]
         self.best_over = [name for name in given.best_over or tunable if name != NONE]
 
-    @property
-    def variables(self) -> list[str]:
-        if self.given.of:
-            return self.given.of
-        usual = self.stated.of or self.claim.variables
-        if not usual:
-            raise InputError(self.claim.refusal)
-        names = [name for name in usual if name in self.dataset] or list(map(str, self.dataset))[:1]
-        if not names:
-            raise InputError("there is no variable to fit")
-        return names
-
     def _loss(self, of: str, *options: FitOptions) -> Loss | None:
         """Return the first loss that these options name for a variable."""
         for each in options:
@@ -141,10 +136,10 @@ class Question:
             towards = _towards_of(group, self.against, towards)
         is_as_stated = self.given.against in (None, self.stated.against or NONE)
         stated = self.stated if axis in self.stated_axes and is_as_stated else FitOptions()
-        usual = Scale(self.against or axis, self._bound(group, axis, of, stated), towards)
-        return replace(
-            usual, form=self.form, **stated.along_axis(axis) | self.given.along_axis(axis)
-        )
+        options = stated.along_axis(axis) | self.given.along_axis(axis)
+        options.setdefault("towards", towards)
+        bound = self._bound(group, axis, of, stated)
+        return Scale(self.against or axis, bound, form=self.form, **options)
 
     def _order(self, of: str, *options: FitOptions) -> float:
         """Return the power of the error that these options fit."""
@@ -219,12 +214,8 @@ def _refuse_split_curves(groups: list[Group]) -> None:
     """Name a table's column that changes with the axis, and so leaves no group enough sizes."""
     if not groups or SOURCE not in groups[0].source.dataset["seed"].attrs:
         return
-    sizes = []
-    for group in groups:
-        sizes.append(group.x[group.done.any(axis=1)].tolist())
-        if len(sizes[-1]) >= FEWEST_POINTS:
-            return
-    if len({size for each in sizes for size in each}) >= FEWEST_POINTS:
+    sizes = [group.x[group.done.any(axis=1)] for group in groups]
+    if max(map(len, sizes)) < FEWEST_POINTS <= len(np.unique(np.concatenate(sizes))):
         counts = {name: len({each.labels[name] for each in groups}) for name in groups[0].labels}
         most = max(counts.values())
         names = " and ".join(repr(name) for name, count in counts.items() if count == most)

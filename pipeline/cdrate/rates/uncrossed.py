@@ -37,12 +37,8 @@ def curves(
     sizes = {dim: dataset.sizes[dim] for dim in dims}
     further = further_settings(dataset[of])
     names = [*further, *(str(dim) for dim in dims if dim != STACK)]
-    rows = pd.DataFrame(
-        {
-            name: dataset[name].variable.set_dims(sizes).transpose(*dims).values.ravel()
-            for name in names
-        }
-    )
+    columns = {name: dataset[name].variable.set_dims(sizes).values.ravel() for name in names}
+    rows = pd.DataFrame(columns)
     runs = {
         name: each.transpose(*dims, "seed").values.reshape(len(rows), -1)
         for name, each in dataset.items()
@@ -58,8 +54,7 @@ def curves(
         for name in names
         if name in keys or (sources[name] and set(sources[name]) <= {*keys} - {*axes})
     ]
-    groups = rows.groupby(keys or np.zeros(len(rows)))
-    for _, curve in groups:
+    for _, curve in rows.groupby(keys or np.zeros(len(rows))):
         if not curve[along].is_unique:
             raise InputError(
                 f"{along} has one value at several {' and '.join(replaced - {along})}; fit along that"
@@ -67,7 +62,5 @@ def curves(
         coords = {name: (along, curve[name].to_numpy()) for name in names if name not in shown}
         values = {name: ((along, "seed"), each[curve.index]) for name, each in runs.items()}
         labels = {name: curve[name].iloc[:1].tolist()[0] for name in shown}
-        yield (
-            labels,
-            xr.Dataset(values, coords | labels | {"seed": dataset["seed"].variable}, dataset.attrs),
-        )
+        seeds = {"seed": dataset["seed"].variable}
+        yield labels, xr.Dataset(values, coords | labels | seeds, dataset.attrs)

@@ -12,7 +12,7 @@ from cdrate.foundation.arrays import Mask
 from cdrate.foundation.wording import slope_text
 from cdrate.rates.curve import NO_NOISE
 from cdrate.rates.fit import Fit
-from cdrate.rates.groups import Group, entry_names, grouped
+from cdrate.rates.groups import entry_names, grouped
 from cdrate.rates.notes import note
 from cdrate.rates.scale import Scale
 from cdrate.rates.verdict import NOT_A_POWER_LAW, NOT_CONVERGED, SLOWER
@@ -27,22 +27,17 @@ FAINT = 0.35
 MARK_STEP = 0.06  # as a share of the axes
 
 
-def shown_labels(group: Group) -> dict[str, Any]:
-    """Return a group's labels, with the name of an entry within a cell in place of its position."""
-    labels = dict(group.labels)
-    for dim in group.index:
-        names = entry_names(group.source.dataset, dim)
-        if names is not None and names.name in labels:
-            labels[dim] = labels.pop(str(names.name))
-    return labels
-
-
 def series_of(fits: Sequence[Fit]) -> list[Series]:
     """Errors of estimates share one vertical scale, and any other variable has its own."""
     series = []
     for fit in fits:
+        labels = fit.group.labels | {VARIABLE: fit.of}
+        for dim in fit.group.index:  # an entry within a cell shows its name, and not its position
+            names = entry_names(fit.group.source.dataset, dim)
+            if names is not None and names.name in labels:
+                labels[dim] = labels.pop(str(names.name))
         y_scale = "" if fit.claim.has_estimate(fit.of) else fit.of
-        series.append(Series(shown_labels(fit.group) | {VARIABLE: fit.of}, fit, y_scale=y_scale))
+        series.append(Series(labels, fit, y_scale=y_scale))
     return series
 
 
