@@ -126,13 +126,7 @@ def target_for(data: Data, of: Names, given: float | None) -> float:
 
 
 def sample_size(
-    data: Data,
-    of: Names = None,
-    target: float | None = None,
-    *,
-    statistic: StatisticArgument = None,
-    along: str | None = None,
-    **options: Any,
+    data: Data, of: Names = None, target: float | None = None, **options: Any
 ) -> pd.DataFrame:
     """Find the size at which a falling error, or a rising share of successes, reaches a target.
 
@@ -140,17 +134,14 @@ def sample_size(
         data: As in `fit_rate`.
         of: The variable, or several. By default that of [fit].
         target: The value that the statistic must reach. By default that of [fit].
-        statistic: As in `fit_rate`. For a variable that is only ever 0 or 1, by default the mean.
-        along: As in `fit_rate`.
-        **options: Any other option of `fit_rate`.
+        **options: Any other option of `fit_rate`. A variable that is only ever 0 or 1 gets the mean by default.
 
     Returns:
         A row for each variable and group: `size`, with its interval from `size_low` to `size_high`.
         What lies outside the grid is NaN, and the `note` says so.
     """
     target = target_for(data, of, target)
-    fits = fitted(data, of, statistic=statistic, along=along, **options)
-    return size_table([SampleSize(fit, target) for fit in fits])
+    return size_table([SampleSize(fit, target) for fit in fitted(data, of, **options)])
 
 
 def performance(

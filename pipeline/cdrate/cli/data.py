@@ -44,7 +44,12 @@ MODEL_FLAGS = [
     Flag("rows", int, None, "The rows of an ising or potts lattice."),
     Flag("cols", int, None, "The columns of that lattice."),
     Flag("periodic", bool, None, "The lattice wraps around.", False),
-    Flag("edge", list[str], "A:B", "Two spins to couple; may be repeated. Default: all pairs."),
+    Flag(
+        "edge",
+        list[str],
+        "A:B",
+        "For spins, two columns to couple; may be repeated. Default: all pairs.",
+    ),
     Flag("q", int, None, "Colours of a potts model."),
     Flag("term", list[str], "NAME", "A term of an ergm; may be repeated."),
     Flag("nodes", int, None, "The number of nodes, if some have no edge."),

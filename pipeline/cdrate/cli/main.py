@@ -32,11 +32,9 @@ def _wrapped(command: Callable[..., None]) -> Callable[..., None]:
         from cdrate.foundation.folders import INPUTS
 
         INPUTS.clear()
+        output = streams.only_the_answer if arguments.get("json") else contextlib.nullcontext
         try:
-            with (
-                as_a_command(),
-                streams.only_the_answer() if arguments.get("json") else contextlib.nullcontext(),
-            ):
+            with as_a_command(), output():
                 command(**arguments)
         except KeyboardInterrupt as interrupt:
             print(": ".join(["stopped", *map(str, interrupt.args)]), file=sys.stderr, flush=True)

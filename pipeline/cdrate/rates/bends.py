@@ -157,8 +157,8 @@ class Shape:
         if not self.bends or curve.scale.towards == "zero":
             return None
         form = "exponential" if curve.scale.is_power else "power"
-        scale = replace(curve.scale, form=form, bound=math.nan)
-        other = replace(curve, scales=(scale, *curve.scales[1:]))
+        scales = (replace(curve.scale, form=form, bound=math.nan), *curve.scales[1:])
+        other = replace(curve, axes=dict(zip(scales, curve.coordinates, strict=True)))
         is_straight = other.errors_from != UNKNOWN and not Shape(other).bends
         has_enough = other.size_count >= FEWEST_FOR_A_BEND
         return other if has_enough and is_straight and other.judged_slope.side(0) < 0 else None

@@ -91,11 +91,13 @@ class BestFit(CombinedFit):
         return np.asarray(is_run.any(axis=0) & ~(has_lower & has_higher))
 
     def _tied(self, estimates: Floats) -> Mask:
-        """Find (point, member) those that are no worse than the best in enough of the paired replicates."""
+        """Return (point, member): whether it is no worse than the best in enough of the paired replicates."""
         best = np.take_along_axis(estimates, self._chosen[None, None], axis=0)
         is_no_worse = (estimates <= best) & np.isfinite(estimates)
-        is_tied = is_no_worse[:, 1:].mean(axis=1).T > (1 - self.level) / 2
-        return is_tied & (self._chosen[:, None] != np.arange(len(self.members)))
+        shares = is_no_worse[:, 1:].mean(axis=1).T
+        is_tied = shares > (1 - self.level) / 2
+        is_tied[np.arange(len(is_tied)), self._chosen] = False
+        return is_tied
 
 
 def _candidates(members: Sequence[Fit], estimates_of: Callable[[Curve], Floats]) -> Floats:

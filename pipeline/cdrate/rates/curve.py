@@ -60,17 +60,17 @@ class Curve:
     Arrays of estimates have the estimate itself first, and then its replicates.
     """
 
-    scales: tuple[Scale, ...]
-    coordinates: tuple[Array, ...]  # of the points, on each axis
+    axes: dict[Scale, Array]  # the points' coordinates on each
     values: Floats  # (point, seed)
     statistic: Statistic
     replicates: Replicates
     excluded: Mask  # points that no line may use, whatever their values
-    level: float = 0.95
+    level: float
     shift: Floats | float = 0.0  # of the logarithms, to see whether a verdict rests on a doubt
     other_logs: Replicates | None = None  # to fit in place of its own, at the same points
 
     def __post_init__(self) -> None:
+        self.scales, self.coordinates = tuple(self.axes), tuple(self.axes.values())
         self.scale = self.scales[0]
         self.x = self.coordinates[0]
         self.is_joint = len(self.scales) > 1

@@ -1,18 +1,17 @@
-"""What can mislead a statistic over seeds: heavy tails, values near zero, and runs that were lost."""
+"""What can mislead a statistic over seeds: heavy tails, coarse or signed values, and runs that were lost."""
 
 import math
 
 import numpy as np
 from scipy.special import chdtrc
 
-from cdrate.foundation.arrays import Floats, Ints, Mask
+from cdrate.foundation.arrays import Floats, Ints
 from cdrate.rates.curve import Curve, Interval
-from cdrate.rates.statistics import MEAN, Bias, Quantile, Statistic, has_two_values
+from cdrate.rates.statistics import MEAN, Bias, Quantile, has_two_values
 
 FEWEST_FOR_TAILS = 30  # runs at a point; among fewer, normal data look heavy too
 ONE_SIDED_95 = 1.645
 CLEAR_SIGN = 2  # standard errors
-FEWEST_EVENTS = 5
 UNEQUAL_LOSS_LEVEL = 0.05
 
 
@@ -31,13 +30,6 @@ def tail_index(curve: Curve) -> Interval:
     index = float(np.mean(logs[-count:] - logs[-count - 1]))
     reach = ONE_SIDED_95 * index / math.sqrt(count)
     return Interval(index, index - reach, index + reach)
-
-
-def near_zero(values: Floats, statistic: Statistic, is_exponential: bool) -> Mask:
-    """Find the points that cannot be told from zero. The few that seem clear of it would be too high."""
-    events = np.count_nonzero(np.nan_to_num(values), axis=1)
-    is_rare = (events < FEWEST_EVENTS) & (values == 0).any(axis=1)
-    return (is_rare & is_exponential) | statistic.near_zero(values)
 
 
 def wrong_statistic(curve: Curve, name: str) -> str:

@@ -18,7 +18,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.rates.bends import Shape
 from cdrate.rates.bootstrap import Replicates
 from cdrate.rates.curve import SEEDS, Curve, Interval
-from cdrate.rates.doubts import if_the_worst_were_lost, near_zero, tail_index, wrong_statistic
+from cdrate.rates.doubts import if_the_worst_were_lost, tail_index, wrong_statistic
 from cdrate.rates.evidence import Convergence, LimitSample, Prediction
 from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss
@@ -35,6 +35,7 @@ from cdrate.rates.verdict import (
 )
 
 MOST_LOST = 0.25  # runs without a value may be the worst ones, so too many of them spoil a point
+FEWEST_EVENTS = 5
 MOST_NAMED_POINTS = 8
 NO_LIMIT = "runs there have no finite limit, so their error only reflects the horizon"
 TOO_MANY_LOST = "over a quarter of the runs failed or are undetermined"
@@ -141,7 +142,11 @@ class Fit:
     def exclusions(self) -> dict[str, Mask]:
         """The points that the line must not use, by the reason."""
         runs = np.count_nonzero(~np.isnan(self.values), axis=1)
-        is_small = near_zero(self.values, self.statistic, not self.scale.is_power)
+        # Among points that cannot be told from zero, the few that seem clear of it would be too high.
+        is_small = self.statistic.near_zero(self.values)
+        if not self.scale.is_power:
+            events = np.count_nonzero(np.nan_to_num(self.values), axis=1)
+            is_small |= (events < FEWEST_EVENTS) & (self.values == 0).any(axis=1)
         return {
             NO_LIMIT: self.convergence.endless,
             TOO_MANY_LOST: self.lost > MOST_LOST * (self.lost + runs),
@@ -166,8 +171,7 @@ class Fit:
     def _curve_at(self, axes: dict[Scale, Array], replicates: Replicates) -> Curve:
         """Return the curve of its values, given the points' coordinates on each scale."""
         excluded = np.logical_or.reduce(list(self.exclusions.values()))
-        scales, places = tuple(axes), tuple(axes.values())
-        return Curve(scales, places, self.values, self.statistic, replicates, excluded, self.level)
+        return Curve(axes, self.values, self.statistic, replicates, excluded, self.level)
 
     @property
     def slope(self) -> Interval:
@@ -205,8 +209,7 @@ class Fit:
         """Return the least K for which K times the bound's line covers all finite values (point, any)."""
         curve = self.curve
         with np.errstate(all="ignore"):
-            pairs = zip(curve.scales, curve.coordinates, strict=True)
-            line = np.prod([scale.factor(x, scale.bound) for scale, x in pairs], axis=0)
+            line = np.prod([each.factor(x, each.bound) for each, x in curve.axes.items()], axis=0)
             scaled = (values / line[:, None])[curve.is_on_scale & curve.is_in_window]
         finite = scaled[np.isfinite(scaled)]
         return float(finite.max()) if len(finite) else math.nan
@@ -234,17 +237,16 @@ class Fit:
             return ""
         verdict = verdict_of(self.shape)
         if verdict == INCONCLUSIVE:
-            return self._wrong_statistic
+            return wrong_statistic(self.curve, self.of)
         reasons = [part.claim.objection(part, verdict) for part in self.parts]
-        reasons.append(self._wrong_statistic)
+        reasons.append(wrong_statistic(self.curve, self.of))
         # The test of fit needs a variance, and any verdict needs a mean.
         if self._tail.high >= 1 or verdict == NOT_A_POWER_LAW:
             reasons.append(self.heavy_tail)
         if verdict != SLOPE_ONLY:
             own = verdict_of_the_slope(self.curve)
-            reasons += [
-                why for curve, why in self._alternatives() if verdict_of_the_slope(curve) != own
-            ]
+            others = self._alternatives()
+            reasons += [why for curve, why in others if verdict_of_the_slope(curve) != own]
         return next(filter(None, reasons), "")
 
     def _alternatives(self) -> Iterator[tuple[Curve, str]]:
@@ -258,10 +260,6 @@ class Fit:
             yield replace(curve, excluded=curve.excluded | self.tuning.at_edge), self.edge_warning
             reason = f"the verdict could differ on a finer grid of {self.tuning.name}"
             yield replace(curve, shift=self.tuning.gain), reason
-
-    @cached_property
-    def _wrong_statistic(self) -> str:
-        return wrong_statistic(self.curve, self.of)
 
     @cached_property
     def _tail(self) -> Interval:
@@ -286,7 +284,8 @@ class Fit:
     @cached_property
     def alerts(self) -> list[str]:
         """What must be said wherever the fit is quoted."""
-        alerts = [self.objection, self._wrong_statistic, self.heavy_tail, self.edge_warning]
+        alerts = [self.objection, wrong_statistic(self.curve, self.of)]
+        alerts += [self.heavy_tail, self.edge_warning]
         alerts += [alert for part in self.parts for alert in part.claim.alerts(part)]
         return list(dict.fromkeys(filter(None, alerts)))
 

@@ -115,8 +115,8 @@ def curve_table(fits: list[Fit]) -> pd.DataFrame:
 
 def _point_rows(fit: Fit) -> Iterator[dict[str, Any]]:
     curve, line, tuning = fit.curve, fit.prediction, fit.tuning
-    alone = replace(curve, scales=curve.scales[:1], coordinates=curve.coordinates[:1])
-    places = {scale.name: x for scale, x in zip(curve.scales, curve.coordinates, strict=True)}
+    alone = replace(curve, axes={curve.scale: curve.x})
+    places = {scale.name: x for scale, x in curve.axes.items()}
     if not curve.is_joint:  # with `against`, the group's own axis comes first
         places = {fit.group.source.along: fit.group.x} | places
     left_out = notes.left_out(fit)

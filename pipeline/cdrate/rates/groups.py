@@ -51,13 +51,16 @@ class Source:
         return self._loaded[name]
 
     @cached_property
-    def is_joined(self) -> bool:
-        return self.about.layout is not None and is_joined(self.dataset, self.about.layout)
+    def _theories(self) -> list[Json]:
+        """Joined stores have only the first one's theory, and so has a selection from them."""
+        layout = self.about.layout
+        is_own = layout is not None and not is_joined(self.dataset, layout)
+        return self.about.theory.get("groups", []) if is_own else []
 
-    def theory(self, labels: dict[str, Any]) -> Json:
-        """The stored theory's record under "groups" whose "key" has these labels, if just one has."""
-        records = self.about.theory.get("groups", [])
-        if not records:
+    def theory(self, cell: "Group", further: dict[str, Any]) -> Json:
+        """The stored theory's record whose "key" has these runs' labels and any further ones, if just one has."""
+        records, layout, labels = self._theories, self.about.layout, cell.labels | further
+        if not (records and layout and all(map(layout.has_axis, cell.index))):
             return {}
         names = tuple(name for name in records[0]["key"] if name in labels)
         if names not in self._records:
@@ -151,22 +154,11 @@ class Group:
     @cached_property
     def theory(self) -> Json:
         """The stored theory's record of these runs."""
-        return self._theory(self.cell.labels)
+        return self.source.theory(self.cell, {})
 
     def theory_at(self, point: int) -> Json:
         """The same for one point, where `along` is a setting that theory tells apart."""
-        return self._theory(self.cell.labels | {self.source.along: self.x[point].item()})
-
-    def _theory(self, labels: dict[str, Any]) -> Json:
-        # Joined stores have only the first one's theory, and so has a selection from them.
-        layout = self.source.about.layout
-        if (
-            layout is None
-            or self.source.is_joined
-            or not all(map(layout.has_axis, self.cell.index))
-        ):
-            return {}
-        return self.source.theory(labels)
+        return self.source.theory(self.cell, {self.source.along: self.x[point].item()})
 
     def flagged(self, name: str, meaning: str) -> Mask:
         """Return which runs have this meaning in a variable of flags."""
@@ -219,11 +211,8 @@ def groups_of(data: xr.Dataset | xr.DataArray, of: str, along: str, *others: str
     labels = {dim: dataset[dim].values.tolist() for dim in dims if dim != STACK}
     source = Source(dataset, along)
     names = [each for dim in dims if (each := entry_names(dataset, dim)) is not None]
-    names += [
-        dataset[name]
-        for name in further_settings(dataset[of])
-        if not {*dataset[name].dims} & {*others}
-    ]
+    further = [dataset[name] for name in further_settings(dataset[of])]
+    names += [each for each in further if not {*each.dims} & {*others}]
     variables = {
         str(each.name): each.variable.compute() for each in names if set(each.dims) <= set(dims)
     }
@@ -259,10 +248,8 @@ def with_dimension(dataset: xr.Dataset, of: str, along: str) -> xr.Dataset:
             if name != along:
                 dataset = dataset.isel({dim: _still_selected(dataset, along, name)})
             labels = dataset[name].variable
-            swapped = dataset.drop_vars({name, along, dim}, errors="ignore").assign_coords(
-                {along: labels}
-            )
-            return swapped.swap_dims({dim: along})
+            dataset = dataset.drop_vars({name, along, dim}, errors="ignore")
+            return dataset.assign_coords({along: labels}).swap_dims({dim: along})
     return dataset
 
 
@@ -270,9 +257,8 @@ def _still_selected(dataset: xr.Dataset, along: str, twin: str) -> Mask:
     """Return which labels of a second coordinate of that name remain, as xarray selects from the first alone."""
     layout = Description.of(dataset.attrs).layout
     labels = dataset[twin].values
-    every = next(
-        (axis.labels for axis in (layout.inner if layout else ()) if axis.coordinate == along), None
-    )
+    inner = layout.inner if layout else ()
+    every = next((axis.labels for axis in inner if axis.coordinate == along), None)
     if every is None or along not in dataset.coords or dataset[along].size == len(every):
         return np.ones(len(labels), dtype=bool)
     if not np.isin(labels, every).all():

@@ -108,11 +108,9 @@ class SampleSize:
         fit = self.fit
         texts = [self.outcome, "the runs had not converged" if fit.converged is False else ""]
         texts += [fit.edge_warning, fit.heavy_tail]
-        texts += [
-            f"{fit.places(points)} left out: {reason}"
-            for reason, points in fit.exclusions.items()
-            if points.any()
-        ]
+        for reason, points in fit.exclusions.items():
+            if points.any():
+                texts.append(f"{fit.places(points)} left out: {reason}")
         return "; ".join(filter(None, [*texts, loss_of_runs(fit)]))
 
 

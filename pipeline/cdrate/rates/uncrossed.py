@@ -17,12 +17,8 @@ STACK = "combination"  # the dimension of those that are not crossed
 
 
 def further_settings(data: xr.Dataset | xr.DataArray) -> list[str]:
-    coords = data.coords.items()
-    return [
-        str(name)
-        for name, each in coords
-        if SOURCE in each.attrs and each.ndim and name not in data.dims
-    ]
+    settings = [name for name, each in data.coords.items() if SOURCE in each.attrs and each.ndim]
+    return [str(name) for name in settings if name not in data.dims]
 
 
 def curves(
@@ -49,11 +45,8 @@ def curves(
     sources = {name: list(np.atleast_1d(dataset[name].attrs.get(RESTATES, []))) for name in names}
     replaced = {along, *(source for axis in axes for source in sources[axis][:1])} - set(axes[1:])
     keys = [name for name in names if (name in axes or not sources[name]) and name not in replaced]
-    shown = [
-        name
-        for name in names
-        if name in keys or (sources[name] and set(sources[name]) <= {*keys} - {*axes})
-    ]
+    restating = [name for name in names if sources[name] and {*sources[name]} <= {*keys} - {*axes}]
+    shown = [name for name in names if name in keys or name in restating]
     for _, curve in rows.groupby(keys or np.zeros(len(rows))):
         if not curve[along].is_unique:
             raise InputError(

@@ -30,9 +30,7 @@ def export(
             chosen = dataset[_with_flags(variables)] if variables else dataset
             chosen.to_netcdf(scratch, engine="h5netcdf")
         elif kind == "csv":
-            # With a BOM, spreadsheets read labels as UTF-8; pandas and R drop it.
-            encoding = "utf-8" if _is_ascii(dataset) else "utf-8-sig"
-            _write_csv(tidy_pieces(dataset, variables, series), scratch, encoding)
+            _write_csv(tidy_pieces(dataset, variables, series), scratch, dataset)
         else:
             _write_parquet(tidy_pieces(dataset, variables, series), scratch)
 
@@ -41,12 +39,11 @@ def _with_flags(names: list[str]) -> list[str]:
     return list(dict.fromkeys([*names, STATUS.name, DONE.name]))
 
 
-def _is_ascii(dataset: xr.Dataset) -> bool:
+def _write_csv(pieces: Iterator[pd.DataFrame], path: Path, dataset: xr.Dataset) -> None:
     texts = (labels for labels in dataset.coords.values() if labels.dtype.kind not in "iuf")
-    return all(str(label).isascii() for labels in texts for label in labels.values.flat)
-
-
-def _write_csv(pieces: Iterator[pd.DataFrame], path: Path, encoding: str) -> None:
+    is_ascii = all(str(label).isascii() for labels in texts for label in labels.values.flat)
+    # With a BOM, spreadsheets read labels as UTF-8; pandas and R drop it.
+    encoding = "utf-8" if is_ascii else "utf-8-sig"
     with path.open("w", encoding=encoding, newline="") as file:
         for at, piece in enumerate(pieces):
             spreadsheet_safe(piece).to_csv(file, index=False, header=at == 0, lineterminator="\n")

@@ -214,9 +214,8 @@ def _entries(panels: list[Panel], letters: int, is_ordered: bool) -> dict[str, A
         kept = np.linspace(0, len(entries) - 1, MOST_ENTRIES).round()
         entries = {text: entries[text] for at, text in enumerate(entries) if at in kept}
     notes = {part for pen in pens if has_notes for part in pen.note.split(", ")}
-    entries |= {
-        text: key for panel in panels for text, key in panel.keys.items() if text not in notes
-    }
+    for panel in panels:
+        entries |= {text: key for text, key in panel.keys.items() if text not in notes}
     # Matplotlib leaves out an entry that starts with an underscore.
     return {
         wrapped(text, letters).replace("_", "\u200b_", text[0] == "_"): key

@@ -109,9 +109,8 @@ def _statement(agreement: Agreement, quantity: str) -> str:
     if fit.verdict == MATCHES:
         return f"{text}{':' if fit.tuning else ','} {'the error' if fit.tuning else 'which'} agrees with {bound}"
     if fit.scale.direction * fit.bound > 0:  # the bound is one on growth
-        return (
-            f"{text}: it grows more {'quickly' if fit.verdict == SLOWER else 'slowly'} than {bound}"
-        )
+        pace = "quickly" if fit.verdict == SLOWER else "slowly"
+        return f"{text}: it grows more {pace} than {bound}"
     if fit.verdict == SLOWER:
         falls = fit.scale.direction * fit.slope.value < 0
         return f"{text}: slower than {bound}" if falls else f"{text}, against the bound {bound}"
@@ -140,9 +139,8 @@ def _values(agreement: Agreement, quantity: str) -> str:
     first = fits[0]
     last = np.flatnonzero(first.curve.runs)[:: first.scale.direction][-1]
     is_last = np.arange(len(first.curve.x)) == last
-    fits = [
-        fit for fit in fits if np.array_equal(fit.curve.x, first.curve.x) and fit.curve.runs[last]
-    ]
+    alike = [fit for fit in fits if np.array_equal(fit.curve.x, first.curve.x)]
+    fits = [fit for fit in alike if fit.curve.runs[last]]
     fits.sort(key=lambda fit: fit.curve.points[last])
 
     def value(fit: Fit) -> str:

@@ -16,7 +16,7 @@ from cdrate.rates.notes import bend, note
 from cdrate.rates.sample_size import SampleSize
 from cdrate.rates.scale import Scale
 from cdrate.rates.verdict import MATCHES
-from cdrate.reporting.look import number_text, plain
+from cdrate.reporting.look import Look, number_text, plain
 from cdrate.reporting.panel import Panel
 from cdrate.reporting.rate_plots import (
     formula_text,
@@ -30,6 +30,7 @@ from cdrate.reporting.style import GUIDE, PREDICTION, log_axes, log_x, log_y, wr
 from cdrate.reporting.view import Measured, Sheet
 
 LAW_DASHES = ("-", "--", ":", "-.")
+MOST_LAWS = 24  # groups whose limit laws get a panel each
 MOST_LAW_SIZES = 8
 LAW_LEVELS = np.linspace(0.0025, 0.9975, 200)
 LAW_MARKS = 50  # levels between a curve's markers
@@ -109,29 +110,25 @@ def _label_the_axis(panel: Panel) -> None:
 
 def size_sheets(sizes: Sequence[SampleSize]) -> list[Sheet]:
     """Return the figure of the curves and their target, and those of the size against each numeric setting."""
-    first = sizes[0]
+    fit, target = sizes[0].fit, sizes[0].target
     caption = "Each bar on the target is the interval of the size that reaches it."
-    is_log = first.target > 0 and all(
+    is_log = target > 0 and all(
         (size.fit.curve.points[size.points] > 0).all() and not size.fit.is_of_a_share
         for size in sizes
     )
     series = series_of([size.fit for size in sizes])
     draw = partial(_draw_sizes, {size.fit: size for size in sizes}, is_log)
     found = [Measured(each.labels, size.size) for each, size in zip(series, sizes, strict=True)]
-    against_settings = setting_sheets(
-        "sample-size",
-        "Sample size",
-        f"The {first.fit.along} that reaches {first.target:g}, with its {first.fit.level:.0%} interval.",
-        found,
-        lambda look: (
-            f"{look.symbol(first.fit.along)} at which {look.text(first.fit.of)} reaches {number_text(first.target)}"
-        ),
-        is_log=True,
-    )
-    return [
-        Sheet("sample-size", "Sample size", caption, series, draw, notes=first.fit.along),
-        *against_settings,
-    ]
+
+    def axis_label(look: Look) -> str:
+        return (
+            f"{look.symbol(fit.along)} at which {look.text(fit.of)} reaches {number_text(target)}"
+        )
+
+    curves = Sheet("sample-size", "Sample size", caption, series, draw, notes=fit.along)
+    caption = f"The {fit.along} that reaches {target:g}, with its {fit.level:.0%} interval."
+    others = setting_sheets(curves.name, curves.title, caption, found, axis_label, is_log=True)
+    return [curves, *others]
 
 
 def _draw_sizes(sizes: dict[Fit, SampleSize], is_log: bool, panel: Panel) -> None:
@@ -166,14 +163,14 @@ def usual_exponent(fit: Fit) -> float:
     return -slope / np.nan_to_num(fit.statistic.power, nan=1)
 
 
-def limit_law_sheet(fits: Sequence[Fit], exponent: float | None, groups: int = 0) -> Sheet:
-    """`groups` is the number of groups that these fits are the first of."""
+def limit_law_sheet(fits: Sequence[Fit], exponent: float | None = None) -> Sheet:
     caption = (
-        "The curves of different sizes coincide where the scaled error has reached its limit law."
+        "The curves of different sizes coincide where the scaled error has reached its limit law. "
+        "Only groups that have a rate are shown."
     )
-    caption += " Only groups that have a rate are shown."
-    caption += f" These are the first {len(fits)} of {groups:,} groups." * (groups > len(fits))
-    series = [each._replace(x_scale=None, y_scale="") for each in series_of(fits)]
+    if len(fits) > MOST_LAWS:
+        caption += f" These are the first {MOST_LAWS} of {len(fits):,} groups."
+    series = [each._replace(x_scale=None, y_scale="") for each in series_of(fits[:MOST_LAWS])]
     draw = partial(_draw_limit_law, exponent)
     return Sheet("limit-law", "Limit law", caption, series, draw, has_hue=False)
 

@@ -122,8 +122,8 @@ class Look:
         if names is None and dim in self.dataset.coords:
             names = self.dataset[dim]
         present = [] if names is None else names.values.ravel().tolist()
-        has_axis = self._layout is not None and self._layout.has_axis(dim)
-        stored = list(self._layout.axis(dim).labels) if self._layout and has_axis else []
+        layout = self._layout
+        stored = list(layout.axis(dim).labels) if layout and layout.has_axis(dim) else []
         return list(dict.fromkeys(stored + present if set(stored) & set(present) else present))
 
     def styles(self, dim: str, shown: Iterable[Any] = ()) -> dict[Any, dict[str, Any]]:

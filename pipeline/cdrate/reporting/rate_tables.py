@@ -46,10 +46,9 @@ class RateTables:
             verdict=frame["verdict"],
         )
         first = self.fits[0]
-        caption = f"Slope of the log {first.statistic.name}{'' if first.curve.is_one_line else ' in the limit'}"
-        caption += (
-            "." if frame["slope_low"].isna().all() else f", with its {self.percent} interval."
-        )
+        where = "" if first.curve.is_one_line else " in the limit"
+        ends = "" if frame["slope_low"].isna().all() else f", with its {self.percent} interval"
+        caption = f"Slope of the log {first.statistic.name}{where}{ends}."
         if len(set(frame["bound"].dropna())) > 1:
             shown.insert(len(self.labels) + 1, "bound", frame["bound"], allow_duplicates=True)
         if first.tuning:
@@ -138,9 +137,6 @@ def sample_size_table(sizes: list[SampleSize]) -> Table:
         f"The {first.fit.along} at which the {first.fit.statistic.in_words} over the seeds reaches {first.target:g}, "
         f"with its {first.fit.level:.0%} interval."
     )
-    idle = [
-        "statistic",
-        *(name for name in ("along", "target") if name not in first.fit.group.labels),
-    ]
+    idle = ["statistic", *({"along", "target"} - first.fit.group.labels.keys())]
     shown = frame.drop(columns=idle + ([] if any(frame["note"]) else ["note"]))
     return Table("sample-size", "Sample size", caption, frame, shown)

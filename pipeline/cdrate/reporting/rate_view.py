@@ -23,7 +23,6 @@ from cdrate.reporting.view import Finding, Sheet, TableMakers, View
 
 MOST_LISTED = 16  # fits in a terminal
 MOST_SIZES_QUOTED = 3
-MOST_LAWS = 24  # groups whose limit laws get a panel each
 
 
 class RateView(View):
@@ -96,18 +95,16 @@ class RateView(View):
 
     def table_makers(self) -> TableMakers:
         tables = self.rate_tables
-        sizes: TableMakers = {"sample-size": partial(sample_size_table, self.sizes)}
+        sizes = {"sample-size": partial(sample_size_table, self.sizes)} if self.sizes else {}
+        crossed = [dim for dim, size in self.dataset.sizes.items() if size >= self.fewest_compared]
+        compared = {*crossed, *further_settings(self.dataset)}
         comparisons = {
             f"compare-{dim}": partial(effect_table, self.fits, dim, self.reference)
             for dim in self.fits[0].group.labels
-            if (
-                self.dataset.sizes.get(dim, 0) >= self.fewest_compared
-                or dim in further_settings(self.dataset)
-            )
-            and all(dim in fit.group.labels for fit in self.fits)
+            if dim in compared and all(dim in fit.group.labels for fit in self.fits)
         }
         return {
-            **(sizes if self.sizes else {}),
+            **sizes,
             "rates": tables.rates,
             "counts": tables.counts,
             "checks": tables.checks,
@@ -128,9 +125,8 @@ class RateView(View):
 
         first = self.fits[0]
         if first.curve.is_joint:
-            return [
-                form_plots.collapse_sheet([fit for fit in self.filled if fit.along == first.along])
-            ]
+            once = [fit for fit in self.filled if fit.along == first.along]
+            return [form_plots.collapse_sheet(once)]
         sheets = form_plots.size_sheets(self.sizes) if self.sizes else []
         if self.agreed:
             # Those that have anything to show on log scales, or else the first.
@@ -142,7 +138,7 @@ class RateView(View):
         if first.scale.is_power and is_of_errors and not self.sizes:
             names = self.options.of or stated_options(self.dataset).of or [first.of]
             rated = [fit for fit in self.filled if fit.of in names and has_rate(fit)]
-            sheets.append(form_plots.limit_law_sheet(rated[:MOST_LAWS], None, len(rated)))
+            sheets.append(form_plots.limit_law_sheet(rated))
         return sheets
 
     @cached_property
@@ -180,7 +176,7 @@ class RateView(View):
                 " The slope is that in the limit: the median of an average of generalised least-squares "
                 "fits, which drop small sizes or add a second-order term, weighted as by Jay & Neil (2021)."
             )
-        elif first.scale.window and not first.curve.is_in_window.all():
+        elif isinstance(first.scale.window, list) and not first.curve.is_in_window.all():
             text += " The line is over the sizes from {:g} to {:g}.".format(*first.scale.window)
         if first.tuning:
             text += f" Each replicate chose its own best {first.tuning.name}."

@@ -29,16 +29,14 @@ def setting_sheets(
     if not any(math.isfinite(each.value.value) for each in found):
         return []
     values = {dim: {each.labels[dim] for each in found} for dim in found[0].labels}
-    axes = [
-        dim for dim, labels in values.items() if len(labels) > 1 and all(map(is_number, labels))
-    ]
+    varying = [dim for dim, labels in values.items() if len(labels) > 1]
+    axes = [dim for dim in varying if all(map(is_number, values[dim]))]
     sheets = []
     for axis in sorted(axes, key=lambda dim: -len(values[dim])):
         curves: dict[tuple[Any, ...], list[Measured]] = {}
         for each in sorted(found, key=lambda each: each.labels[axis]):
-            curves.setdefault(
-                tuple(item for item in each.labels.items() if item[0] != axis), []
-            ).append(each)
+            others = tuple(item for item in each.labels.items() if item[0] != axis)
+            curves.setdefault(others, []).append(each)
         series = [Series(dict(labels), points) for labels, points in curves.items()]
         draw = partial(_draw, axis, axis_label, is_log)
         sheets.append(Sheet(f"{name}-{axis}", f"{title} against {axis}", caption, series, draw))

@@ -47,9 +47,8 @@ class Findings:
         lines += [*wrapped(f"{table.title}. {table.caption}"), "", header, *rows[:MOST_ROWS], ""]
         is_whole = self._is_whole and len(rows) <= MOST_ROWS
         for subject, texts in self._further.items():
-            paragraph = wrapped(f"{subject}:") + [
-                line for text in texts for line in wrapped(text, "  ")
-            ]
+            paragraph = wrapped(f"{subject}:")
+            paragraph += [line for text in texts for line in wrapped(text, "  ")]
             if len(lines) + len(paragraph) > SCREEN_LINES - 2:
                 is_whole = False
             else:
