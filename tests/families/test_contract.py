@@ -38,7 +38,7 @@ def test_a_familys_abilities_agree_with_its_sampler(family):
         phi.shape == (40_000, len(model.param_names))
         and not np.abs(phi).max() > model.statistic_bound
     )
-    np.testing.assert_allclose(model.total_statistics(dataset.expanded()), phi.sum(axis=0))
+    np.testing.assert_allclose(model.total_features(theta, dataset.expanded()), phi.sum(axis=0))
     centred, fisher = phi - phi.mean(axis=0), model.exact.fisher(theta)
     if fisher is None:
         assert maximum_likelihood(model, dataset, theta).reason == "no_formula"

@@ -34,7 +34,7 @@ def prepared(model, theta):
     yield Tempering.prepare(model, theta, ends, rng)
     if model.pair_energies(theta):
         yield Elimination.prepare(model.pair_energies(theta))
-    if hasattr(model, "log_odds_bounds"):
+    if model.updates.bounding_sweep:
         yield PerfectSampling(model, theta, sweeps=4)  # exact even where a pilot would decline it
 
 
@@ -76,7 +76,7 @@ def test_two_modes_get_their_weights(units, source):
 
 def test_the_checks_see_a_missed_mode():
     magnet, model = Magnet(26, 3.0, 0.04), Fvbm(p=26)
-    assert MixedChains(model, magnet.theta, 16, forgets=True).draw(1000, stream()).mixing_z > 10
+    assert MixedChains(model, magnet.theta, 16, in_doubt=False).draw(1000, stream()).mixing_z > 10
     rng = stream("pilot")
     tempering = Tempering.prepare(
         model, magnet.theta, MixedChains.prepare(model, magnet.theta, rng)[1], rng

@@ -97,7 +97,7 @@ def test_packed_and_plain_states_take_the_same_walk(family, name):
     states = walker.arrange(data)
     change = walker.walk(theta, states, m)
     np.testing.assert_allclose(
-        change, model.total_statistics(states) - model.total_statistics(data)
+        change, model.total_features(theta, states) - model.total_features(theta, data)
     )
     assert (states != data).any(axis=0).mean() > 0.9
     packed = kernel.walker(model, stream(), keeps_packed=True)
@@ -112,7 +112,9 @@ def test_a_sweep_counts_its_data_and_no_spare_lane(count):
     walker = KERNELS["gibbs-sweep"]().walker(model, stream())
     states = walker.arrange(data)
     change = walker.walk(theta, states, 2)
-    assert change.tolist() == list(model.total_statistics(states) - model.total_statistics(data))
+    assert change.tolist() == list(
+        model.total_features(theta, states) - model.total_features(theta, data)
+    )
 
 
 @pytest.mark.parametrize("nodes", [3, 64, 66])

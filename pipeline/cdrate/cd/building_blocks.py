@@ -3,10 +3,10 @@
 import functools
 import json
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,6 @@ from cdrate.cd.run.gradients import moved_by_factors
 from cdrate.cd.run.settings import MAX_M
 from cdrate.families import Dataset, Estimate, FamilyModel, Sampler
 from cdrate.families.dataset import MAX_N
-from cdrate.families.divergences import Divergences
 from cdrate.families.estimates import NO_FORMULA, TOO_LARGE
 from cdrate.families.outside import OutsideLaw
 from cdrate.families.reading import (
@@ -54,7 +53,8 @@ from cdrate.kernels.transition import Kernel, OwnKernel
 
 DATA_A_STATE = 2  # with more than these, moving the counts is quicker than moving each datum
 NEEDS_MEANS = "needs a model whose states can be enumerated, or a continuous one with exact means"
-KEPT = 32  # families, samplers and so on, of each of which a process keeps the latest
+KEPT = 32  # a process keeps the latest so many families, and as many of their samplers and so on
+T = TypeVar("T")
 
 
 class Model:
@@ -104,12 +104,11 @@ class Model:
         entries = self._entries
         is_built_in = isinstance(entries["family"], str)
         key = digest(entries if is_built_in else Fingerprint((entries,), Path()).parts)  # type: ignore[arg-type]
-        return _built(_Keyed(key, entries))
+        return _kept_family(_SetUp(key, lambda: parse_model(entries, Path())))
 
-    @property
-    def _shared(self) -> "_Keyed":
-        """The family, as the caches of its set-up know it."""
-        return _Keyed(id(self._family), self._family)
+    def _once(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Return what `build` gives. Models of one family share it, under this key."""
+        return _kept(_SetUp((id(self._family), key), build))
 
     @property
     def names(self) -> list[str]:
@@ -152,7 +151,8 @@ class Model:
             if family.tables.smallest is None:
                 check_held(family, n)
         with under("theta"):
-            sampler = _sampler(self._shared, tuple(at.tolist()))
+            key = ("sampler", *at.tolist())
+            sampler = self._once(key, lambda: Sampler.choose(family, parse_truth(at, family)))
         dataset = sampler.draw(n, _generator(rng))
         # Twice the limit, as one sample in many thousands passes that by chance.
         if dataset.mixing_z > 2 * MIXING_LIMIT:
@@ -257,7 +257,7 @@ class Model:
         Returns:
             The covariance matrix of phi.
         """
-        fisher = self._family.exact.fisher(self._theta(theta))
+        fisher = self._family.fisher(self._theta(theta))
         if fisher is None:
             raise InputError(
                 f"the Fisher information {NEEDS_MEANS}; take the covariance of `statistics` over a sample"
@@ -274,7 +274,7 @@ class Model:
         Returns:
             KL(p_truth || p_estimate). It is +inf or NaN where the estimate is.
         """
-        divergences = _divergences(self._shared)
+        divergences = self._family.divergences
         if divergences is None:
             raise InputError(f"the divergence {NEEDS_MEANS}; measure the error in theta instead")
         at, other = self._theta(truth, "truth"), self._theta(estimate, "estimate", finite=False)
@@ -324,50 +324,35 @@ class Model:
         if isinstance(given, Kernel):
             return OwnKernel(definition=given)
         given = self._family.usual_kernel if given is None else given
-        return _kernel(self._shared, _Keyed(id(given) if callable(given) else repr(given), given))
+        key = ("kernel", id(given) if callable(given) else repr(given))
+        return self._once(key, lambda: parse_kernel(given, self._family, Path()))
 
     def _estimator(self, given: object) -> Estimator:
+        family = self._family
         try:
             text = json.dumps(given)
         except TypeError:  # it holds a function, whose captured values may have changed
-            return parse_estimator(given, self._family, Path(), public_model)
-        return _estimator(self._shared, text)
+            return parse_estimator(given, family, Path(), public_model)
+        return self._once(
+            ("estimator", text),
+            lambda: parse_estimator(json.loads(text), family, Path(), public_model),
+        )
 
 
 public_model = Model._of_a_study  # noqa: SLF001
 
 
 @dataclass(frozen=True)
-class _Keyed:
-    """A value that a cache knows by its key alone."""
+class _SetUp:
+    """The cache knows it by its key alone. It holds `build`, and so any object whose id is in the key."""
 
     key: Hashable
-    value: Any = field(compare=False)
+    build: Callable[[], Any] = field(compare=False)
 
 
-@functools.lru_cache(KEPT)
-def _built(entries: _Keyed) -> FamilyModel:
-    return parse_model(entries.value, Path())
-
-
-@functools.lru_cache(KEPT)
-def _divergences(family: _Keyed) -> Divergences | None:
-    return family.value.exact.divergences
-
-
-@functools.lru_cache(KEPT)
-def _sampler(family: _Keyed, theta: tuple[float, ...]) -> Sampler:
-    return Sampler.choose(family.value, parse_truth(theta, family.value))
-
-
-@functools.lru_cache(KEPT)
-def _kernel(family: _Keyed, given: _Keyed) -> MarkovKernel:
-    return parse_kernel(given.value, family.value, Path())
-
-
-@functools.lru_cache(KEPT)
-def _estimator(family: _Keyed, text: str) -> Estimator:
-    return parse_estimator(json.loads(text), family.value, Path(), public_model)
+# Families have a cache of their own, so that samplers at many thetas cannot push them out.
+_kept_family = functools.lru_cache(KEPT)(lambda set_up: set_up.build())
+_kept = functools.lru_cache(KEPT)(lambda set_up: set_up.build())
 
 
 def _fitted(

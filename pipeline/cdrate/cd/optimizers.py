@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -71,14 +71,8 @@ class PlainStep(Optimizer):
     """Equation (2): theta = theta + eta g."""
 
     kind = "sgd"
-
-    @property
-    def rule(self) -> StepRule:
-        return StepRule(PLAIN)
-
-    @property
-    def gain(self) -> float:
-        return 1.0
+    rule: ClassVar[StepRule] = StepRule(PLAIN)
+    gain: ClassVar[float] = 1.0
 
 
 class Momentum(Optimizer):

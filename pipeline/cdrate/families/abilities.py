@@ -10,8 +10,9 @@ import numpy as np
 
 from cdrate.families.dataset import Dataset
 from cdrate.families.densities import Density
-from cdrate.families.divergences import Classes, Divergences
+from cdrate.families.divergences import Classes
 from cdrate.families.estimates import Estimate
+from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Array, Floats, Ints, Mask, Rng, States
 
 # Replaces site `sites[i]` of datum i by a draw from its conditional: (theta, states, sites, rng).
@@ -70,20 +71,9 @@ class Tilts(NamedTuple):
 
 # One Gibbs sweep in place, under the model's energy plus the tilts: (theta, tilts, states, rng).
 TiltedSweep = Callable[[Floats, Tilts, States, Rng], None]
-
-
-class BoundingChains(ABC):
-    """The least and the greatest state that a Gibbs chain can be in, whatever its start."""
-
-    def pack(self, states: States) -> Array:
-        return states
-
-    def unpack(self, packed: Array) -> States:
-        return packed
-
-    @abstractmethod
-    def bounding_sweep(self, theta: Floats, low: Array, high: Array, rng: Rng) -> None:
-        """Sweep both bounds in place. The noise depends on the generator and on the number of data alone."""
+# Sweeps the least and the greatest state that a Gibbs chain can be in, whatever its start, in place:
+# (theta, low, high, rng). The noise depends on the generator and on the number of data alone.
+BoundingSweep = Callable[[Floats, Array, Array, Rng], None]
 
 
 class PairEnergies(NamedTuple):
@@ -108,12 +98,12 @@ class LinearLaw(NamedTuple):
 
 
 class Updates(NamedTuple):
-    """The ways of updating single sites. Each is None where the family lacks it."""
+    """The compiled ways of updating single sites. Each is None where the family lacks it."""
 
-    redraw: Redraw | None = None
     sweeps: CompiledUpdates | None = None
     visits: CompiledUpdates | None = None  # to one site of each datum
-    tilted_sweep: TiltedSweep | None = None  # a compiled one, for tempering
+    tilted_sweep: TiltedSweep | None = None  # for tempering
+    bounding_sweep: BoundingSweep | None = None  # for perfect sampling, on what `sweeps` packs
 
     def compiled(self, scan: Scan | None) -> CompiledUpdates | None:
         """Return the compiled code that makes this scan, if there is any."""
@@ -129,8 +119,6 @@ class FiniteSites(ABC):
 
         @property
         def dimension(self) -> int: ...
-        @property
-        def uniform_at_zero(self) -> bool: ...
         def statistics(self, states: States) -> Floats: ...
         def log_carrier(self, states: States) -> Floats: ...
 
@@ -152,9 +140,10 @@ class FiniteSites(ABC):
         """Lumping computes phi at every state."""
         return MAX_LUMPED_STATES
 
-    def tabulate(self, states: States) -> tuple[Floats, Floats]:
-        """Return phi and log c."""
-        return np.ascontiguousarray(self.statistics(states), dtype=float), self.log_carrier(states)
+    def tabulate(self, states: States) -> StateTable:
+        """Return the table of all states, which are given in counting order."""
+        phi = np.ascontiguousarray(self.statistics(states), dtype=float)
+        return StateTable(self.levels, states, phi, self.log_carrier(states))
 
     @cached_property
     def _value_table(self) -> Array:
@@ -259,16 +248,3 @@ class HiddenUnits(ABC):
     @abstractmethod
     def block_walker(self, rng: Rng) -> Walker:
         """Return a walker whose transition redraws the hidden units, and then the visible ones."""
-
-
-class ExactMeans(Protocol):
-    """Means under the model that need no simulation. Each is None where it cannot be had."""
-
-    def law(self, theta: Floats) -> Dataset | None:
-        """Return weighted states whose means are the law's: all states, or a quadrature's nodes."""
-
-    def fisher(self, theta: Floats) -> Floats | None:
-        """Return the Fisher information, which is the covariance of phi."""
-
-    @property
-    def divergences(self) -> Divergences | None: ...

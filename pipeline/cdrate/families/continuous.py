@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cdrate.families.abilities import ContinuousSites, ExactMeans, Redraw, Updates
+from cdrate.families.abilities import ContinuousSites
 from cdrate.families.contract import FamilyModel
-from cdrate.families.dataset import Dataset
 from cdrate.families.divergences import Divergences, GaussianShift
 from cdrate.foundation.arrays import Floats, States
 
@@ -15,11 +14,7 @@ if TYPE_CHECKING:
 
 
 class ContinuousModel(ContinuousSites, FamilyModel):
-    """A family on real numbers. It may add the members of ContinuousSites and ExactMeans, and `redraw`."""
-
-    @property
-    def redraw(self) -> Redraw | None:
-        return None
+    """A family on real numbers. It may add the members of ContinuousSites, `law` and `redraw`."""
 
     @property
     def usual_kernel(self) -> str | dict[str, Any]:
@@ -29,28 +24,9 @@ class ContinuousModel(ContinuousSites, FamilyModel):
         walk = {"kind": "random-walk", "step": float(f"{spread**2 / 2:.2g}")}
         return walk if self.redraw is None else super().usual_kernel
 
-    def law(self, theta: Floats) -> Dataset | None:
-        return None
-
-    def fisher(self, theta: Floats) -> Floats | None:
-        law = self.law(theta)
-        return None if law is None else law.covariance(self.statistics(law.states))
-
     @property
     def divergences(self) -> Divergences | None:
         return self.nodes if self.linear is None else GaussianShift(self.linear.fisher)
-
-    @property
-    def continuous(self) -> ContinuousSites:
-        return self
-
-    @property
-    def exact(self) -> ExactMeans:
-        return self
-
-    @property
-    def updates(self) -> Updates:
-        return Updates(self.redraw)
 
     def states_of(self, observations: "Observations") -> States:
         values = observations.values
@@ -62,5 +38,5 @@ class ContinuousModel(ContinuousSites, FamilyModel):
 
 def mean_statistics(model: FamilyModel, theta: Floats) -> Floats:
     """Return E_theta phi, or NaN where theta gives no proper law."""
-    law = model.exact.law(theta)
+    law = model.law(theta)
     return np.full(len(theta), np.nan) if law is None else law.mean(model.statistics(law.states))

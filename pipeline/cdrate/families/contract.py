@@ -2,11 +2,13 @@
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from cdrate.families.abilities import ContinuousSites, ExactMeans, FiniteSites, HiddenUnits, Updates
+from cdrate.families.abilities import ContinuousSites, FiniteSites, HiddenUnits, Redraw, Updates
+from cdrate.families.dataset import Dataset
+from cdrate.families.divergences import Classes, Divergences
 from cdrate.families.fvbm_couplings import Couplings
 from cdrate.families.graph import Graph
 from cdrate.families.state_tables import StateTables
@@ -97,17 +99,14 @@ class FamilyModel(Section):
         """Where runs start unless told otherwise: a valid theta."""
         return np.zeros(self.dimension)
 
-    def total_statistics(self, states: States) -> Floats:
-        """Return the sum of phi over data, in bounded memory."""
-        blocks = row_blocks(len(states), self.dimension + self.site_count)
-        return np.sum([self.statistics(states[rows]).sum(axis=0) for rows in blocks], axis=0)
-
     def features(self, theta: Floats, states: States) -> Floats:
         """Return the gradient of `energy` in theta, one row a datum. Without hidden units it is phi."""
         return self.statistics(states)
 
     def total_features(self, theta: Floats, states: States) -> Floats:
-        return self.total_statistics(states)
+        """Return the sum of the features over data, in bounded memory."""
+        blocks = row_blocks(len(states), self.dimension + self.site_count)
+        return np.sum([self.features(theta, states[rows]).sum(axis=0) for rows in blocks], axis=0)
 
     def relabelled(self, thetas: Floats, truth: Floats) -> Floats:
         """Return the same laws, with any hidden units labelled so that the last row is nearest the truth."""
@@ -156,23 +155,45 @@ class FamilyModel(Section):
 
     @property
     def finite(self) -> FiniteSites | None:
-        return None
+        return self if isinstance(self, FiniteSites) else None
 
     @property
     def continuous(self) -> ContinuousSites | None:
-        return None
+        return self if isinstance(self, ContinuousSites) else None
 
     @cached_property
     def tables(self) -> StateTables:
-        return StateTables()
+        return StateTables(self.finite, lumps=self.latent is None)
 
     @property
-    @abstractmethod
-    def exact(self) -> ExactMeans: ...
+    def exact(self) -> Self:
+        """`law`, `fisher` and `divergences` need no simulation. Each is None where it cannot be had."""
+        return self
+
+    def law(self, theta: Floats) -> Dataset | None:
+        """Return weighted states whose means are the law's: all states, or a quadrature's nodes."""
+        if not self.tables.enumerable:
+            return None
+        return Dataset(self.tables.states.states, self.tables.states.probabilities(theta))
+
+    def fisher(self, theta: Floats) -> Floats | None:
+        """Return the Fisher information, which is the covariance of phi."""
+        if self.tables.smallest is not None:
+            return self.tables.smallest.fisher(theta)
+        law = self.law(theta)
+        return None if law is None else law.covariance(self.statistics(law.states))
+
+    @cached_property
+    def divergences(self) -> Divergences | None:
+        return None if self.tables.smallest is None else Classes.of(self.tables.smallest)
 
     @property
-    @abstractmethod
-    def updates(self) -> Updates: ...
+    def redraw(self) -> Redraw | None:
+        return None
+
+    @property
+    def updates(self) -> Updates:
+        return Updates()
 
     @property
     def couplings(self) -> Couplings | None:
@@ -186,4 +207,4 @@ class FamilyModel(Section):
 
     @property
     def latent(self) -> HiddenUnits | None:
-        return None
+        return self if isinstance(self, HiddenUnits) else None

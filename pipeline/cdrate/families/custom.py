@@ -12,7 +12,7 @@ from cdrate.families.contract import INDEPENDENT
 from cdrate.families.discrete import DiscreteModel
 from cdrate.families.state_tables import all_states
 from cdrate.families.table import StateTable
-from cdrate.foundation.arrays import Floats, States
+from cdrate.foundation.arrays import Array, Floats, States
 from cdrate.foundation.errors import InputError, describe
 from cdrate.foundation.streams import stream
 from cdrate.inputs.code.callbacks import frozen
@@ -64,7 +64,7 @@ class CustomModel(DiscreteModel):
         definition = replace(definition, phi=frozen(definition.phi), carrier=carrier, names=names)
         model = cls(definition=definition, checked_values=_site_values(definition))
         probes = all_states(model.levels) if model.tables.enumerable else model.probe_states()
-        phi, log_carrier = model.tabulate(probes)
+        phi, log_carrier = model._phi(probes), model._log_carrier(probes)
         if not model.tables.enumerable and np.isinf(log_carrier).any():
             raise InputError(
                 "the carrier is zero at some states; past enumeration it must be positive"
@@ -108,12 +108,12 @@ class CustomModel(DiscreteModel):
         rng = stream("probe states")
         return rng.binomial(self.levels - 1, np.linspace(0, 1, PROBES)[:, None]).astype(np.uint8)
 
-    def tabulate(self, states: States) -> tuple[Floats, Floats]:
-        return self.tabulated or (self._phi(states), self._log_carrier(states))
+    def tabulate(self, states: States) -> StateTable:
+        return StateTable(self.levels, states, *self.tabulated)
 
     @property
     def _lookup(self) -> StateTable | None:
-        return self.tables.states if self.tabulated and self.tables.enumerable else None
+        return self.tables.states if self.tables.enumerable else None
 
     def statistics(self, states: States) -> Floats:
         table = self._lookup
@@ -152,25 +152,11 @@ class CustomModel(DiscreteModel):
 
     def _call(self, name: str, states: States) -> Floats:
         """Call one of the user's functions on states, and return a finite (state, output) array."""
-        function = getattr(self.definition, name)
         values = self.values(states)
-        outputs = []
-        for x in [values] if self.definition.vectorized else values:
-            try:
-                with np.errstate(all="ignore"):
-                    outputs.append(np.atleast_1d(np.asarray(function(x.copy()), dtype=float)))
-            except Exception as error:
-                raise InputError(
-                    f"{name} raised {describe(error)} at x = {show(x.tolist())}"
-                ) from None
-        if len({output.shape for output in outputs}) > 1:
+        result = outputs_of(self.definition, name, values)
+        if result.ndim > 2:
             raise InputError(
-                f"{name} returns vectors of different lengths; return the same number each time"
-            )
-        result = outputs[0] if self.definition.vectorized else np.array(outputs)
-        if result.ndim > 2 or len(result) != len(states) or result.size == 0:
-            raise InputError(
-                f"{name} returns shape {outputs[0].shape}; return one flat vector for each state"
+                f"{name} returns shape {result.shape[1:]} for a state; return one flat vector for each"
             )
         result = np.ascontiguousarray(result.reshape(len(states), -1))
         is_finite = np.isfinite(result).all(axis=1)
@@ -178,6 +164,28 @@ class CustomModel(DiscreteModel):
             x = values[np.argmin(is_finite)].tolist()
             raise InputError(f"{name} is not finite at x = {show(x)}; return finite numbers")
         return result
+
+
+def outputs_of(definition: Any, name: str, values: Array) -> Floats:
+    """Call one of a family's functions on rows of site values, and return its output for each row."""
+    function = getattr(definition, name)
+    outputs = []
+    with np.errstate(all="ignore"):
+        for x in [values] if definition.vectorized else values:
+            try:
+                outputs.append(np.array(function(x.copy()), dtype=float, ndmin=1))
+            except Exception as error:
+                raise InputError(
+                    f"{name} raised {describe(error)} at x = {show(x.tolist())}"
+                ) from None
+    if len({output.shape for output in outputs}) > 1:
+        raise InputError(
+            f"{name} returns vectors of different lengths; return the same number each time"
+        )
+    result = outputs[0] if definition.vectorized else np.array(outputs)
+    if len(result) != len(values) or result.size == 0:
+        raise InputError(f"{name} returns shape {outputs[0].shape}; return one row for each state")
+    return result
 
 
 def statistic_names(given: Sequence[str] | None, count: int) -> list[str]:

@@ -5,12 +5,12 @@ import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from cdrate.families.continuous import ContinuousModel
-from cdrate.families.custom import statistic_names
+from cdrate.families.custom import outputs_of, statistic_names
 from cdrate.families.score_matching import ScoreTerms
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError, describe
@@ -54,9 +54,9 @@ class ContinuousFamily:
 
 class CustomContinuousModel(ContinuousModel):
     family = "custom"
+    statistic_bound: ClassVar[float] = math.nan
     definition: Any
     labels: tuple[str, ...] = ()
-    code: str = ""
 
     @classmethod
     def checked(cls, definition: ContinuousFamily) -> "CustomContinuousModel":
@@ -71,32 +71,21 @@ class CustomContinuousModel(ContinuousModel):
                 or not bounds[0] < bounds[1]
             ):
                 raise InputError("give the least and the greatest value, as in (0, math.inf)")
-        copies = {}
+        copies: dict[str, Any] = {}
         for name in ("phi", "gradient", "sample"):
             with under(name):
                 copies[name] = Callback(Isolated.of(getattr(definition, name), Path()))
-        code = "".join(each.code.digest for each in copies.values())
-        definition = replace(
-            definition,
-            bounds=(bounds[0], bounds[1]),
-            start=None if definition.start is None else tuple(as_list(definition.start)),
-            phi=copies["phi"],
-            gradient=copies["gradient"],
-            sample=copies["sample"],
-        )
-        model = cls(definition=definition)
-        probes = model._probes()
-        phi = model._call("phi", probes)
-        model = cls(
-            definition=definition, labels=tuple(statistic_names(definition.names, phi.shape[1]))
-        )
-        slopes = model._gradients(probes)
-        model._check_gradient(probes, slopes)
+        start = None if definition.start is None else tuple(as_list(definition.start))
+        definition = replace(definition, bounds=(bounds[0], bounds[1]), start=start, **copies)
+        unnamed = cls(definition=definition)
+        probes = unnamed._probes()
+        labels = statistic_names(definition.names, unnamed._call("phi", probes).shape[1])
+        model = cls(definition=definition, labels=tuple(labels))
+        model._check_gradient(probes)
         with under("start"):
             if len(model.default_start) != model.dimension:
                 raise InputError(f"give one value for each of the {model.dimension} statistics")
-        code = digest(code, model.default_start.tolist())[:16]
-        return cls(definition=definition, labels=model.labels, code=code)
+        return model
 
     @property
     def site_count(self) -> int:
@@ -105,10 +94,6 @@ class CustomContinuousModel(ContinuousModel):
     @property
     def param_names(self) -> list[str]:
         return list(self.labels)
-
-    @property
-    def statistic_bound(self) -> float:
-        return math.nan
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -122,8 +107,11 @@ class CustomContinuousModel(ContinuousModel):
         return np.array([as_real(value) for value in as_list(self.definition.start)])
 
     def identity(self) -> Tables:
+        functions = (self.definition.phi, self.definition.gradient, self.definition.sample)
+        hashes = "".join(each.code.digest for each in functions)
+        code = digest(hashes, self.default_start.tolist())[:16]
         bounds = [str(end) for end in self.bounds]
-        return {"family": "custom", "sites": self.site_count, "bounds": bounds, "code": self.code}
+        return {"family": "custom", "sites": self.site_count, "bounds": bounds, "code": code}
 
     def statistics(self, states: States) -> Floats:
         return self._call("phi", states, may_overflow=True)
@@ -178,7 +166,8 @@ class CustomContinuousModel(ContinuousModel):
             )
         return slopes.reshape(len(states), self.dimension, self.site_count)
 
-    def _check_gradient(self, probes: States, slopes: Floats) -> None:
+    def _check_gradient(self, probes: States) -> None:
+        slopes = self._gradients(probes)
         width = 1e-6 * np.ptp(probes)
         for site, shift in enumerate(width * np.eye(self.site_count)):
             change = self._call("phi", probes + shift) - self._call("phi", probes - shift)
@@ -192,17 +181,7 @@ class CustomContinuousModel(ContinuousModel):
 
     def _call(self, name: str, states: States, may_overflow: bool = False) -> Floats:
         """Call one of the user's functions on states. Overflow is allowed in a run, which then diverges."""
-        function = getattr(self.definition, name)
-        try:
-            with np.errstate(all="ignore"):
-                if self.definition.vectorized:
-                    result = np.asarray(function(states.copy()), dtype=float)
-                else:
-                    result = np.array([function(x) for x in states.copy()], dtype=float)
-        except Exception as error:
-            raise InputError(f"{name} raised {describe(error)}") from None
-        if result.ndim == 0 or len(result) != len(states) or result.size == 0:
-            raise InputError(f"{name} returns shape {result.shape}; return one row for each datum")
+        result = outputs_of(self.definition, name, states)
         if not may_overflow and not np.isfinite(result).all():
             raise InputError(f"{name} is not finite at some x within the bounds; check the bounds")
         return result.reshape(len(states), -1)

@@ -62,6 +62,8 @@ class SamplingMethod(ABC):
     """It is prepared once for a law, and sent to the workers."""
 
     source: ClassVar[str] = "exact"
+    # Whether its preparation already failed to show that the data follow the law.
+    in_doubt: bool = False
 
     @abstractmethod
     def draw(self, n: int, rng: Rng) -> Dataset: ...
@@ -75,8 +77,3 @@ class SamplingMethod(ABC):
     def outside(self) -> Dataset | None:
         """The data's law as weighted states, where it is not the model's."""
         return None
-
-    @property
-    def in_doubt(self) -> bool:
-        """Whether its preparation already failed to show that the data follow the law."""
-        return False

@@ -1,15 +1,13 @@
 """What the families with finitely many states share."""
 
 from abc import abstractmethod
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import softmax
 
-from cdrate.families.abilities import BoundingChains, ExactMeans, FiniteSites, PairEnergies, Updates
+from cdrate.families.abilities import FiniteSites, PairEnergies
 from cdrate.families.contract import FamilyModel
-from cdrate.families.state_tables import StateTables
 from cdrate.foundation.arrays import Floats, Ints, Rng, States
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import draw_rows
@@ -21,31 +19,10 @@ if TYPE_CHECKING:
 class DiscreteModel(FiniteSites, FamilyModel):
     """From its sites' values and phi alone it has conditionals, samplers and, if it is small, a table."""
 
-    @property
-    def uniform_at_zero(self) -> bool:
-        """Whether all states are known to be equally likely at theta = 0."""
-        return type(self).log_carrier is FamilyModel.log_carrier
-
-    @property
-    def finite(self) -> FiniteSites:
-        return self
-
-    @cached_property
-    def tables(self) -> StateTables:
-        return StateTables(self)
-
     def __getstate__(self) -> dict[Any, Any]:
         state = super().__getstate__()
         state["__dict__"]["tables"] = self.tables  # for its partition
         return state
-
-    @property
-    def exact(self) -> ExactMeans:
-        return self.tables
-
-    @property
-    def updates(self) -> Updates:
-        return Updates(self.redraw)
 
     def pair_energies(self, theta: Floats) -> PairEnergies | None:
         """Return the energy as a sum over sites and pairs, if it is one. That allows exact sampling."""
@@ -70,15 +47,11 @@ class DiscreteModel(FiniteSites, FamilyModel):
 
 
 class BinaryModel(DiscreteModel):
-    """Two levels a site, with conditionals that can be bounded: that allows perfect sampling."""
+    """Two levels a site."""
 
     @abstractmethod
     def log_odds(self, theta: Floats, states: States, sites: Ints) -> Floats:
         """Return the log-odds of level 1 against level 0, at each datum's chosen site."""
-
-    @property
-    @abstractmethod
-    def bounding_chains(self) -> BoundingChains: ...
 
     def site_energies(self, theta: Floats, states: States, sites: Ints) -> Floats:
         return np.column_stack([np.zeros(len(states)), self.log_odds(theta, states, sites)])

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import erf, log_softmax, logsumexp
@@ -13,15 +13,6 @@ from cdrate.foundation.arrays import Floats, row_blocks
 from cdrate.foundation.errors import InputError
 
 SMALL_CHANGE = 1.0  # in any log-probability: below it, the first order cancels in the plain formula
-
-
-class Divergences(Protocol):
-    """One value for each row of `thetas`."""
-
-    def kullback_leibler(self, thetas: Floats, truth: Floats) -> Floats:
-        """Return KL(true law || estimated law)."""
-
-    def total_variation(self, thetas: Floats, truth: Floats) -> Floats: ...
 
 
 class FiniteDivergences(ABC):
@@ -36,6 +27,7 @@ class FiniteDivergences(ABC):
         return changes - (changes @ law)[:, None]
 
     def kullback_leibler(self, thetas: Floats, truth: Floats) -> Floats:
+        """Return KL(true law || estimated law)."""
         return np.concatenate([divergence for _, _, divergence in self._changes(thetas, truth)])
 
     def total_variation(self, thetas: Floats, truth: Floats) -> Floats:
@@ -114,6 +106,10 @@ class GaussianScale(NamedTuple):
             crossing = np.sqrt(np.where(excess == 0, 1, np.log1p(excess) / excess) / 2)
             distance = np.abs(erf(crossing * np.sqrt(1 + excess)) - erf(crossing))
         return np.where(excess > -1, distance, np.inf)
+
+
+# Each gives one divergence or distance for each row of `thetas`.
+Divergences = FiniteDivergences | GaussianShift | GaussianScale
 
 
 def symmetric(triangles: Floats, side: int) -> Floats:

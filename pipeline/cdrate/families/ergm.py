@@ -51,11 +51,8 @@ class Ergm(BinaryModel):
 
     @property
     def updates(self) -> Updates:
-        return Updates(self.redraw, self._graphs, self._graphs, self._graphs.tilted_sweep)
-
-    @property
-    def bounding_chains(self) -> GraphUpdates:
-        return self._graphs
+        graphs = self._graphs
+        return Updates(graphs, graphs, graphs.tilted_sweep, graphs.bounding_sweep)
 
     def statistics(self, states: States) -> Floats:
         return self._graphs.statistics(states)

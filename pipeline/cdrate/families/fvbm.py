@@ -1,7 +1,7 @@
 """The fully visible Boltzmann machine (Jiang, Wu & Wong, section 8)."""
 
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ from cdrate.families.fvbm_couplings import Couplings
 from cdrate.families.graph import Graph
 from cdrate.families.pairwise import PairwiseModel
 from cdrate.families.updates.units import UnitUpdates
-from cdrate.foundation.arrays import Floats, Ints, States, row_blocks
+from cdrate.foundation.arrays import Floats, States, row_blocks
 from cdrate.inputs.settings import Tables, whole
 
 MAX_UNITS = 512
@@ -22,11 +22,8 @@ class Fvbm(PairwiseModel):
 
     family = "fvbm"
     independence = INDEPENDENT
+    statistic_bound: ClassVar[float] = 1.0
     p: Annotated[int, whole(1, MAX_UNITS)]
-
-    @cached_property
-    def pairs(self) -> tuple[Ints, ...]:
-        return np.triu_indices(self.p)
 
     @property
     def site_values(self) -> list[tuple[float, ...]]:
@@ -34,32 +31,25 @@ class Fvbm(PairwiseModel):
 
     @property
     def param_names(self) -> list[str]:
-        return [
-            f"x{j + 1}" if j == k else f"x{j + 1}x{k + 1}" for j, k in zip(*self.pairs, strict=True)
-        ]
-
-    @property
-    def statistic_bound(self) -> float:
-        return 1.0
+        return self.names_for([f"x{unit + 1}" for unit in range(self.p)], between="")
 
     @cached_property
     def norm_weights(self) -> Floats:
         """The Frobenius norm of W, where an interaction theta_jk = 2 W_jk stands in W twice."""
-        return np.where(np.equal(*self.pairs), 1.0, 0.5)
+        return np.where(self.couplings.is_coupling, 0.5, 1.0)
 
     def statistics(self, states: States) -> Floats:
-        first, second = self.pairs
+        first, second = self.couplings.pairs
         return (states[:, first] * states[:, second]).astype(float)
 
-    def total_statistics(self, states: States) -> Floats:
+    def total_features(self, theta: Floats, states: States) -> Floats:
         products = np.zeros((self.p, self.p))
         for rows in row_blocks(len(states), self.p):
             block = states[rows].astype(float)
             products += block.T @ block
-        return products[self.pairs]
+        return products[self.couplings.pairs]
 
-    @cached_property
-    def compiled_visits(self) -> UnitUpdates:
+    def faster_visits(self) -> UnitUpdates:
         return UnitUpdates(self.p)
 
     @cached_property
@@ -72,7 +62,7 @@ class Fvbm(PairwiseModel):
 
     @cached_property
     def moment_map(self) -> sparse.csr_array:
-        singles_first = np.argsort(np.not_equal(*self.pairs), kind="stable")
+        singles_first = np.argsort(self.couplings.is_coupling, kind="stable")
         return sparse.csr_array(
             (np.ones(self.dimension), (singles_first, np.arange(self.dimension)))
         )
@@ -81,6 +71,6 @@ class Fvbm(PairwiseModel):
     def sizes_for(cls, columns: int) -> Tables:
         return {"p": columns}
 
-    def names_for(self, columns: list[str]) -> list[str]:
-        pairs = zip(*self.pairs, strict=True)
-        return [columns[j] if j == k else f"{columns[j]}:{columns[k]}" for j, k in pairs]
+    def names_for(self, columns: list[str], between: str = ":") -> list[str]:
+        pairs = zip(*self.couplings.pairs, strict=True)
+        return [columns[j] if j == k else columns[j] + between + columns[k] for j, k in pairs]

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -24,19 +24,10 @@ class GaussianMean(ContinuousModel):
     always_stated = ("rho",)
     independence = INDEPENDENT
     mple_is_mle = True
+    site_count: ClassVar[int] = 2
+    param_names: ClassVar[list[str]] = ["mean1", "mean2"]
+    statistic_bound: ClassVar[float] = math.inf
     rho: Annotated[float, real(above=-1, below=1)] = 0.5
-
-    @property
-    def site_count(self) -> int:
-        return 2
-
-    @property
-    def param_names(self) -> list[str]:
-        return ["mean1", "mean2"]
-
-    @property
-    def statistic_bound(self) -> float:
-        return math.inf
 
     @cached_property
     def covariance(self) -> Floats:

@@ -20,8 +20,7 @@ class Ising(Lattice, PairwiseModel):
     def site_values(self) -> list[tuple[float, ...]]:
         return [(-1, 1)] * (self.rows * self.cols)
 
-    @cached_property
-    def compiled_visits(self) -> SpinUpdates:
+    def faster_visits(self) -> SpinUpdates:
         return SpinUpdates(self.graph)
 
     def statistics(self, states: States) -> Floats:

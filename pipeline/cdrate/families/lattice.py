@@ -18,6 +18,7 @@ class Lattice(DiscreteModel):
     always_stated: ClassVar[tuple[str, ...]] = ("periodic",)
     independence = INDEPENDENT
     layouts = ("rows", "grid")
+    param_names: ClassVar[list[str]] = ["field", "coupling"]
     rows: Annotated[int, whole(1, 256)]
     cols: Annotated[int, whole(1, 256)]
     periodic: Flag = False
@@ -27,10 +28,6 @@ class Lattice(DiscreteModel):
         if self.rows * self.cols < 2:
             raise SettingError("rows", "a single site has no coupling; use a larger lattice")
         return self
-
-    @property
-    def param_names(self) -> list[str]:
-        return ["field", "coupling"]
 
     @cached_property
     def graph(self) -> Graph:

@@ -29,7 +29,7 @@ OFFSET = np.uint64(0x9E3779B97F4A7C15)
 def partition(model: FiniteSites, table: StateTable | None) -> Ints | None:
     """Return each state's class, numbered by their first states. None if there are more than MOST_CLASSES."""
     if table is not None:
-        marks = _first_marks(table.phi, table.log_carrier)
+        marks = row_marks(np.column_stack([table.phi, table.log_carrier]))
     elif _repeats_its_statistics(model):
         marks = _marks_of_all_states(model)
     else:
@@ -82,12 +82,8 @@ def _distinct(marks: Array) -> int:
     return 1 + int(np.count_nonzero(np.diff(np.sort(marks))))
 
 
-def _first_marks(phi: Floats, log_carrier: Floats) -> Array:
-    return row_marks(np.column_stack([phi, log_carrier]))
-
-
 def _marks_of(model: FiniteSites, states: States) -> Array:
-    return _first_marks(model.statistics(states), model.log_carrier(states))
+    return row_marks(np.column_stack([model.statistics(states), model.log_carrier(states)]))
 
 
 def _repeats_its_statistics(model: FiniteSites) -> bool:
@@ -134,7 +130,6 @@ class ClassTable(StateTable):
         log_carrier = model.log_carrier(states)
         return cls(
             levels=model.levels,
-            strides=len(class_of) // np.cumprod(model.levels),
             states=states,
             phi=np.ascontiguousarray(model.statistics(states), dtype=float),
             log_carrier=log_carrier + np.log(sizes),

@@ -1,8 +1,6 @@
 """Data from outside the model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +8,7 @@ import numpy as np
 from cdrate.families.contract import FamilyModel
 from cdrate.families.dataset import Dataset, SamplingMethod
 from cdrate.families.reading import parse_model, parse_truth
-from cdrate.families.sampling import draw_continuous
+from cdrate.families.sampling import Sampler
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import Multinomial
@@ -25,7 +23,7 @@ class OutsideLaw(SamplingMethod):
 
     points: Dataset
     identity: Tables
-    draw_other: Callable[[int, Rng], Dataset] | None = None  # from a continuous family
+    sampler: Sampler | None = None  # of a continuous family
 
     @classmethod
     def read(cls, entries: Tables, model: FamilyModel, folder: Path) -> "OutsideLaw":
@@ -45,18 +43,18 @@ class OutsideLaw(SamplingMethod):
             theta = parse_truth(given, other)
         identity = other.identity() | {"theta": theta.tolist()}
         _check_sites(model, other)
-        points = other.exact.law(theta)
+        points = other.law(theta)
         if points is None:
             raise InputError(
                 "this family has no exact means to find the closest point from; use another"
             )
         if model.finite:
             return cls(_on_the_table(model, points.counts), identity)
-        return cls(points, identity, partial(draw_continuous, other, theta))
+        return cls(points, identity, Sampler(other, theta, None))
 
     def draw(self, n: int, rng: Rng) -> Dataset:
-        if self.draw_other is not None:
-            return self.draw_other(n, rng)
+        if self.sampler is not None:
+            return self.sampler.draw(n, rng)
         return Dataset(self.points.states, Multinomial(self.points.frequencies).draw(n, rng))
 
     @property

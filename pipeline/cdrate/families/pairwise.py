@@ -1,14 +1,12 @@
 """Binary models whose statistics are linear in single sites and in pairs of sites."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from cdrate.families.abilities import BoundingChains, CompiledUpdates, PairEnergies, Updates
+from cdrate.families.abilities import CompiledUpdates, PairEnergies, Updates
 from cdrate.families.discrete import BinaryModel
 from cdrate.families.graph import Graph
 from cdrate.families.updates.lanes import Lanes
@@ -26,18 +24,14 @@ class PairwiseModel(BinaryModel):
     def moment_map(self) -> sparse.csr_array:
         """Takes the moments of the 0/1 levels (each site, then each edge's product) to phi, less a constant."""
 
-    @property
-    def compiled_visits(self) -> CompiledUpdates:
+    def faster_visits(self) -> CompiledUpdates | None:
         """The lanes serve any pairwise model. A family may have a faster random scan."""
-        return self.lanes
+        return None
 
     @cached_property
-    def lanes(self) -> Lanes:
-        return Lanes(self.graph, self.fields, self.moment_map)
-
-    @property
     def updates(self) -> Updates:
-        return Updates(self.redraw, self.lanes, self.compiled_visits)
+        lanes = Lanes(self.graph, self.fields, self.moment_map)
+        return Updates(lanes, self.faster_visits() or lanes, bounding_sweep=self.bounding_sweep)
 
     @cached_property
     def _transposed_map(self) -> sparse.csr_array:
@@ -63,18 +57,6 @@ class PairwiseModel(BinaryModel):
             around = np.take_along_axis(states, self.graph.neighbours[sites], axis=1)
         return bias[sites] + np.einsum("ik,ik->i", weights[sites], around)
 
-    @property
-    def bounding_chains(self) -> BoundingChains:
-        return PairBounds(self.graph.neighbours, self.fields)
-
-
-@dataclass(frozen=True, eq=False)
-class PairBounds(BoundingChains):
-    """The compiled bounding chain of a pairwise model."""
-
-    neighbours: Ints
-    fields: Callable[[Floats], tuple[Floats, Floats]]
-
     def bounding_sweep(self, theta: Floats, low: Array, high: Array, rng: Rng) -> None:
         bias, weights = self.fields(theta)
         down = low.T.copy()
@@ -82,7 +64,7 @@ class PairBounds(BoundingChains):
         for block in row_blocks(len(bias), len(low)):
             sites = np.arange(len(bias))[block]
             thresholds = rng.logistic(size=(len(sites), len(low)))
-            _visit(sites, thresholds, bias, weights, self.neighbours, down, up)
+            _visit(sites, thresholds, bias, weights, self.graph.neighbours, down, up)
         low[:] = down.T
         high[:] = up.T
 

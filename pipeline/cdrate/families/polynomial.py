@@ -1,7 +1,7 @@
 """The exponential of a polynomial, on an interval."""
 
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from numpy.polynomial import Polynomial as Series
@@ -31,6 +31,7 @@ class Polynomial(ContinuousModel):
     always_stated = ("low", "high")
     independence = INDEPENDENT
     mple_is_mle = True  # it has one site
+    site_count: ClassVar[int] = 1
     degree: Annotated[int, whole(1, MAX_DEGREE)]
     low: Annotated[float, real(least=-1e3, most=1e3)] = -1.0
     high: Annotated[float, real(least=-1e3, most=1e3)] = 1.0
@@ -40,10 +41,6 @@ class Polynomial(ContinuousModel):
         if self.low >= self.high:
             raise SettingError("high", f"it must be above low, which is {self.low:g}")
         return self
-
-    @property
-    def site_count(self) -> int:
-        return 1
 
     @property
     def param_names(self) -> list[str]:

@@ -26,7 +26,7 @@ class Potts(Lattice):
     @cached_property
     def updates(self) -> Updates:
         colours = ColourUpdates(self.graph, self.q)
-        return Updates(self.redraw, colours, colours, colours.tilted_sweep)
+        return Updates(colours, colours, colours.tilted_sweep)
 
     def statistics(self, states: States) -> Floats:
         return np.column_stack([(states == 0).sum(axis=1), self.agreements(states)]).astype(float)

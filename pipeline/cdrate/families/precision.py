@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -28,6 +28,7 @@ class GaussianPrecision(ContinuousModel):
     family = "precision"
     independence = INDEPENDENT
     mple_is_mle = True  # the MLE fits every regression of one site on the others
+    statistic_bound: ClassVar[float] = math.inf
     p: Annotated[int, whole(1, MAX_SITES)]
 
     @cached_property
@@ -45,10 +46,6 @@ class GaussianPrecision(ContinuousModel):
     @property
     def param_names(self) -> list[str]:
         return [f"lambda{j + 1}_{k + 1}" for j, k in zip(*self.pairs, strict=True)]
-
-    @property
-    def statistic_bound(self) -> float:
-        return math.inf
 
     @property
     def default_start(self) -> Floats:

@@ -3,16 +3,16 @@
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, ClassVar, cast
 
 import numpy as np
 from scipy.special import expit
 
 from cdrate.boltzmann.backends.contract import Coins
-from cdrate.families.abilities import HiddenUnits, Updates, Walker
+from cdrate.families.abilities import HiddenUnits, Walker
 from cdrate.families.discrete import DiscreteModel
 from cdrate.families.divergences import Divergences, FiniteDivergences
-from cdrate.families.state_tables import StateTables, all_states
+from cdrate.families.state_tables import all_states
 from cdrate.families.table import StandardTable, StateTable
 from cdrate.foundation.arrays import Floats, Ints, Rng, States, row_blocks
 from cdrate.foundation.errors import InputError
@@ -31,12 +31,10 @@ class Rbm(HiddenUnits, DiscreteModel):
 
     family = "rbm"
     layouts = ()
+    usual_kernel: ClassVar[str] = "gibbs-block"
+    statistic_bound: ClassVar[float] = 1.0
     visible: Annotated[int, whole(1, 512)]
     hidden: Annotated[int, whole(1, 256)]
-
-    @property
-    def usual_kernel(self) -> str:
-        return "gibbs-block"
 
     @property
     def site_values(self) -> list[tuple[float, ...]]:
@@ -49,26 +47,18 @@ class Rbm(HiddenUnits, DiscreteModel):
         return [*visible, *hidden, *map("".join, itertools.product(visible, hidden))]
 
     @property
-    def statistic_bound(self) -> float:
-        return 1.0
-
-    @property
     def default_start(self) -> Floats:
         """Small random weights, the same for every run: hidden units that start alike would stay alike."""
         weights = stream("rbm start").normal(0, START_SPREAD, self.visible * self.hidden).round(6)
         return np.r_[np.zeros(self.visible + self.hidden), weights]
 
-    @property
-    def latent(self) -> HiddenUnits:
-        return self
+    def tabulate(self, states: States) -> "VisibleTable":
+        no_phi = np.empty((len(states), 0))
+        return VisibleTable(self.levels, states, no_phi, self.log_carrier(states), self)
 
     @property
-    def updates(self) -> Updates:
-        return Updates()
-
-    @cached_property
-    def tables(self) -> StateTables:
-        return _VisibleTables(self, lumps=False)
+    def divergences(self) -> Divergences | None:
+        return cast(VisibleTable, self.tables.states) if self.tables.enumerable else None
 
     def layers(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
         """Also for many thetas, along the last axis."""
@@ -188,20 +178,3 @@ class VisibleTable(StateTable, FiniteDivergences):
     @cached_property
     def standard(self) -> StandardTable:
         return StandardTable(self, np.ones(self.model.dimension))
-
-
-@dataclass(eq=False)
-class _VisibleTables(StateTables):
-    @cached_property
-    def states(self) -> VisibleTable:
-        model = self.model
-        if not (isinstance(model, Rbm) and self.enumerable):
-            raise TypeError("the states of this model cannot be enumerated")
-        states = all_states(model.levels)
-        strides = len(states) // np.cumprod(model.levels)
-        no_phi = np.empty((len(states), 0))
-        return VisibleTable(model.levels, strides, states, no_phi, np.zeros(len(states)), model)
-
-    @property
-    def divergences(self) -> Divergences | None:
-        return self.states if self.enumerable else None

@@ -4,11 +4,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
-
 from cdrate.families.contract import FamilyModel
 from cdrate.families.dataset import Dataset, SamplingMethod
-from cdrate.families.discrete import BinaryModel, DiscreteModel
+from cdrate.families.discrete import DiscreteModel
 from cdrate.families.samplers.elimination import Elimination
 from cdrate.families.samplers.enumeration import ByClasses, Enumeration
 from cdrate.families.samplers.hidden_first import HiddenFirst
@@ -16,7 +14,6 @@ from cdrate.families.samplers.mixed_chains import MixedChains
 from cdrate.families.samplers.perfect import PerfectSampling
 from cdrate.families.samplers.tempering import POOR_ACCEPTANCE, Tempering
 from cdrate.foundation.arrays import Floats, Rng
-from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import Multinomial, stream
 from cdrate.foundation.waiting import waiting_for
 from cdrate.inputs.settings import SettingError
@@ -58,7 +55,7 @@ class Sampler:
     def law(self) -> Dataset | None:
         """Of the data, as weighted states."""
         outside = self.method.outside if self.method else None
-        return outside or self.model.exact.law(self.theta)
+        return outside or self.model.law(self.theta)
 
     @property
     def in_doubt(self) -> bool:
@@ -84,7 +81,7 @@ class Sampler:
         if self.method is not None:
             return self.method.draw(n, rng)
         if self.model.continuous:
-            return draw_continuous(self.model, self.theta, n, rng)
+            return Dataset.of_rows(self.model.continuous.sample(self.theta, n, rng))
         return Dataset(self.model.tables.states.states, self._on_the_table.draw(n, rng))
 
 
@@ -97,17 +94,6 @@ def check_held(model: FamilyModel, count: int, key: str = "") -> None:
         )
 
 
-def draw_continuous(model: FamilyModel, theta: Floats, n: int, rng: Rng) -> Dataset:
-    """Draw from a continuous family's own sampler, and check the shape of what it returns."""
-    assert model.continuous is not None
-    states = np.array(model.continuous.sample(theta, n, rng), dtype=float)
-    if states.shape != (n, model.site_count):
-        raise InputError(
-            f"the family's sample has shape {states.shape}, not {(n, model.site_count)}"
-        )
-    return Dataset.of_rows(states)
-
-
 def _sampling_method(model: FamilyModel, theta: Floats) -> SamplingMethod | None:
     """Choose the first method that serves: the exact ones, then checked chains, then tempering."""
     if model.tables.enumerable or not isinstance(model, DiscreteModel):
@@ -115,20 +101,18 @@ def _sampling_method(model: FamilyModel, theta: Floats) -> SamplingMethod | None
     if model.tables.classes is not None:
         return ByClasses(model.tables.classes, theta)
     rng = stream("sampler pilot")
-    exact: SamplingMethod | None = None
-    if isinstance(model, BinaryModel):
-        exact = PerfectSampling.prepare(model, theta, rng)
     if model.latent:
-        exact = HiddenFirst.prepare(model.latent, theta)
-        return exact or MixedChains.prepare(model, theta, rng)[0]
+        return HiddenFirst.prepare(model.latent, theta) or MixedChains.prepare(model, theta, rng)[0]
     energies = model.pair_energies(theta)
-    if exact is None and energies is not None:
-        exact = Elimination.prepare(energies)
-    exact = exact or Enumeration.prepare(model, theta)
+    exact = (
+        PerfectSampling.prepare(model, theta, rng)
+        or (None if energies is None else Elimination.prepare(energies))
+        or Enumeration.prepare(model, theta)
+    )
     if exact is not None:
         return exact
     chains, ends = MixedChains.prepare(model, theta, rng)
-    if chains.forgets:
+    if not chains.in_doubt:
         return chains
     tempering = Tempering.prepare(model, theta, ends, rng)
     # Rejection at a poor rate could take for ever, and its data would be in doubt all the same.

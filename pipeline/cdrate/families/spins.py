@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import BeforeValidator, model_validator
@@ -61,6 +61,7 @@ class Spins(PairwiseModel):
 
     family = "spins"
     independence = INDEPENDENT
+    statistic_bound: ClassVar[float] = 1.0
     p: Annotated[int, whole(1, MOST_SPINS)]
     edges: Annotated[Edges | None, BeforeValidator(_as_edges)] = None
 
@@ -94,20 +95,11 @@ class Spins(PairwiseModel):
 
     @property
     def param_names(self) -> list[str]:
-        return self._names([f"s{site}" for site in range(self.p)], "")
+        return self.names_for([f"s{site}" for site in range(self.p)], between="")
 
-    def names_for(self, columns: list[str]) -> list[str]:
-        return self._names(columns, ":")
-
-    def _names(self, spins: list[str], between: str) -> list[str]:
-        return [
-            *spins,
-            *(spins[one] + between + spins[other] for one, other in self.graph.edges.tolist()),
-        ]
-
-    @property
-    def statistic_bound(self) -> float:
-        return 1.0
+    def names_for(self, columns: list[str], between: str = ":") -> list[str]:
+        edges = self.graph.edges.tolist()
+        return [*columns, *(columns[one] + between + columns[other] for one, other in edges)]
 
     @property
     def penalised(self) -> Mask:

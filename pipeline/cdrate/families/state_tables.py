@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from cdrate.families.abilities import FiniteSites
-from cdrate.families.dataset import Dataset
-from cdrate.families.divergences import Classes, Divergences
 from cdrate.families.lumping import ClassTable, partition
 from cdrate.families.table import StateTable
-from cdrate.foundation.arrays import Floats, Ints, States
+from cdrate.foundation.arrays import Ints, States
 
 MAX_STATES = 2**16
 MAX_TABLE_ENTRIES = 2**25
@@ -26,8 +24,8 @@ LEAST_SHRINKING = 3
 class StateTables:
     """Each table is built on first use. A continuous family has none, and gives no `model`."""
 
-    model: FiniteSites | None = None
-    lumps: bool = True
+    model: FiniteSites | None
+    lumps: bool
 
     def __getstate__(self) -> dict[str, Any]:
         # The partition can take seconds to find. The tables are cheaper to rebuild than to send.
@@ -54,10 +52,7 @@ class StateTables:
         """The table of every state, which only an enumerable model has."""
         if self.model is None or not self.enumerable:
             raise TypeError("the states of this model cannot be enumerated")
-        levels = self.model.levels
-        states = all_states(levels)
-        strides = len(states) // np.cumprod(levels)
-        return StateTable(levels, strides, states, *self.model.tabulate(states))
+        return self.model.tabulate(all_states(self.model.levels))
 
     @cached_property
     def partition(self) -> Ints | None:
@@ -99,18 +94,6 @@ class StateTables:
         if self.classes is not None:
             return self.classes
         return self.states if self.enumerable else None
-
-    def law(self, theta: Floats) -> Dataset | None:
-        if not self.enumerable:
-            return None
-        return Dataset(self.states.states, self.states.probabilities(theta))
-
-    def fisher(self, theta: Floats) -> Floats | None:
-        return None if self.smallest is None else self.smallest.fisher(theta)
-
-    @property
-    def divergences(self) -> Divergences | None:
-        return None if self.smallest is None else Classes.of(self.smallest)
 
 
 def all_states(levels: Ints) -> States:

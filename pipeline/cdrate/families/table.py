@@ -41,13 +41,16 @@ class StateTable:
     """Every state in counting order, the first site most significant."""
 
     levels: Ints
-    strides: Ints
     states: States
     phi: Floats
     log_carrier: Floats
 
     def __len__(self) -> int:
         return len(self.states)
+
+    @cached_property
+    def strides(self) -> Ints:
+        return np.prod(self.levels) // np.cumprod(self.levels)
 
     def index(self, states: States) -> Ints:
         return self.rows_at(states @ self.strides)

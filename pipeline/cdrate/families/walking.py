@@ -70,6 +70,6 @@ def fastest_walker(
 
 
 def gibbs_sweep(model: FamilyModel, theta: Floats, states: States, rng: Rng) -> None:
-    assert model.updates.redraw is not None
+    assert model.redraw is not None
     for site in range(model.site_count):
-        model.updates.redraw(theta, states, np.full(len(states), site), rng)
+        model.redraw(theta, states, np.full(len(states), site), rng)

@@ -1,7 +1,5 @@
 """Block Gibbs sampling of a machine with hidden units, as a kernel on its visible states."""
 
-import functools
-
 import numpy as np
 from scipy.special import softmax
 
@@ -55,11 +53,6 @@ class TabledBlockGibbs(BlockGibbs):
         """Return P(h | v) and P(v | h)."""
         assert isinstance(table, VisibleTable)
         visible, hidden, weights = table.model.layers(theta)
-        states, hidden_states = table.states, _states_of(len(hidden))
+        states, hidden_states = table.states, all_states(np.full(len(hidden), 2))
         energy = (states @ visible)[:, None] + (states @ weights + hidden) @ hidden_states.T
         return [softmax(energy, axis=1), softmax(energy, axis=0).T]
-
-
-@functools.lru_cache(maxsize=4)
-def _states_of(units: int) -> States:
-    return all_states(np.full(units, 2))

@@ -1,5 +1,7 @@
 """Gibbs sampling: a visit redraws a site from its conditional."""
 
+from typing import ClassVar
+
 from cdrate.families import FamilyModel, Scan
 from cdrate.families.abilities import LinearLaw
 from cdrate.families.walking import GIBBS_SWEEP, gibbs_sweep
@@ -16,7 +18,7 @@ class Gibbs(MarkovKernel):
     def check(self, model: FamilyModel) -> None:
         if model.latent:
             raise InputError(BY_BLOCKS)
-        if model.updates.redraw is None:
+        if model.redraw is None:
             raise InputError(
                 f"{self.kind} needs conditionals, which this family lacks; name another kernel"
             )
@@ -36,14 +38,11 @@ class GibbsRandom(Gibbs):
     """Each datum visits one site of its own choosing."""
 
     kind = "gibbs-random"
+    scan: ClassVar[Scan] = RANDOM_SCAN
 
     def transition(self, model: FamilyModel, theta: Floats, states: States, rng: Rng) -> None:
-        assert model.updates.redraw is not None
-        model.updates.redraw(theta, states, rng.integers(model.site_count, size=len(states)), rng)
-
-    @property
-    def scan(self) -> Scan:
-        return RANDOM_SCAN
+        assert model.redraw is not None
+        model.redraw(theta, states, rng.integers(model.site_count, size=len(states)), rng)
 
     def contraction(self, law: LinearLaw) -> Floats:
         return law.random_scan
@@ -53,13 +52,10 @@ class GibbsSweep(Gibbs):
     """Each datum visits all sites in order."""
 
     kind = "gibbs-sweep"
+    scan: ClassVar[Scan] = GIBBS_SWEEP
 
     def transition(self, model: FamilyModel, theta: Floats, states: States, rng: Rng) -> None:
         gibbs_sweep(model, theta, states, rng)
-
-    @property
-    def scan(self) -> Scan:
-        return GIBBS_SWEEP
 
     def contraction(self, law: LinearLaw) -> Floats:
         return law.sweep

@@ -1,5 +1,7 @@
 """Metropolis on discrete sites."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from cdrate.families import FamilyModel, Scan
@@ -12,6 +14,7 @@ class Metropolis(MarkovKernel):
     """Each datum picks a site, and proposes one of its other values uniformly."""
 
     kind = "metropolis"
+    scan: ClassVar[Scan] = Scan(sweep=False, metropolis=True)
 
     def check(self, model: FamilyModel) -> None:
         if model.latent:
@@ -31,12 +34,9 @@ class Metropolis(MarkovKernel):
         accepted = rng.random(len(rows)) < np.exp(np.minimum(gain, 0))
         states[rows, sites] = np.where(accepted, proposed, current)
 
-    @property
-    def scan(self) -> Scan:
-        return Scan(sweep=False, metropolis=True)
-
     def gap(self, model: FamilyModel, includes_zero: bool) -> Judgement:
         assert model.finite is not None
-        if includes_zero and model.finite.uniform_at_zero and model.finite.levels.max() == 2:
+        is_uniform_at_zero = type(model).log_carrier is FamilyModel.log_carrier
+        if includes_zero and is_uniform_at_zero and model.finite.levels.max() == 2:
             return False, "Theta holds theta = 0, where Metropolis on binary sites is periodic"
         return None, NOT_ENUMERATED

@@ -58,7 +58,8 @@ class LaneSteps:
         rngs: Sequence[Rng],
     ) -> None:
         # Numba compiles only the gradient of those moves that are not None.
-        self.moves = (moves, None) if isinstance(moves, ClassMoves) else (None, moves)
+        self.by_class = moves if isinstance(moves, ClassMoves) else None
+        self.by_layer = moves if isinstance(moves, LayerMoves) else None
         self.boundary = settings.boundary
         self.taken = 0
         keys = np.array([rng.bit_generator.random_raw(2) for rng in rngs])
@@ -71,14 +72,13 @@ class LaneSteps:
 
     def advance(self, thetas: Floats, etas: Floats, picks: Ints) -> tuple[Floats, Mask]:
         """Take a block of steps in up to WIDTH runs, with a built-in optimizer."""
-        moves, _ = self.moves
-        assert moves is not None and self.step_state is not None
+        assert self.by_class is not None and self.step_state is not None
         runs, dimension = thetas.shape
         one_theta = np.empty(dimension) if self.boundary.projects else None
         iterates = rows_of_lanes(len(etas) * dimension)
         frozen = np.zeros((len(etas), WIDTH), dtype=bool)
         _advance(
-            moves, self.seeds, self.boundary, one_theta, self.step_state, self.taken,
+            self.by_class, self.seeds, self.boundary, one_theta, self.step_state, self.taken,
             in_lanes(thetas), etas, picks, iterates, frozen,
         )  # fmt: skip
         self.taken += len(etas)
@@ -88,9 +88,8 @@ class LaneSteps:
     def gradients(self, thetas: Floats, picks: Ints, step: int) -> Floats:
         """Return one step's gradients in any number of runs, for an optimizer in Python."""
         gradients = np.empty(thetas.shape)
-        _gradients(
-            *self.moves, self.seeds, self.scratch, self.taken, thetas, picks, step, gradients
-        )
+        fixed = (self.by_class, self.by_layer, self.seeds, self.scratch)
+        _gradients(*fixed, self.taken, thetas, picks, step, gradients)
         self.taken += 1
         return gradients
 

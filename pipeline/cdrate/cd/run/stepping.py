@@ -89,9 +89,11 @@ class CompiledSteps:
         self, chains: CountedChains | DiffusingChains, settings: RunSettings, rng: Rng
     ) -> None:
         # Numba compiles only the gradient of those chains that are not None.
-        either = (chains, None) if isinstance(chains, CountedChains) else (None, chains)
+        counted = chains if isinstance(chains, CountedChains) else None
+        diffusing = chains if isinstance(chains, DiffusingChains) else None
+        persistent = settings.method.keeps_chains
         step_state = StepState.of(settings.optimizer.rule, np.empty(settings.model.dimension))
-        self.fixed = (rng, *either, settings.method.keeps_chains, settings.boundary, step_state)
+        self.fixed = (rng, counted, diffusing, persistent, settings.boundary, step_state)
 
     def advance(self, thetas: Floats, etas: Floats, picks: Ints) -> tuple[Floats, Mask]:
         iterates, frozen = _empty_block(thetas, etas)

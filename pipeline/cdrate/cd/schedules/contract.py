@@ -26,9 +26,9 @@ class Schedule(Section):
     def formula(self) -> str: ...
 
     @property
-    @abstractmethod
     def robbins_monro(self) -> bool | None:
         """Whether the steps sum to infinity and their squares do not."""
+        return None
 
     @property
     def meets_a6(self) -> bool | None:

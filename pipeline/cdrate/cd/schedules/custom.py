@@ -37,10 +37,6 @@ class CustomSchedule(Schedule):
     def formula(self) -> str:
         return "a function of the user's"
 
-    @property
-    def robbins_monro(self) -> None:
-        return None
-
     @classmethod
     def of(cls, function: Callable[[int], Any]) -> "CustomSchedule":
         unsigned = cls(function=function)

@@ -25,7 +25,7 @@ class MixedChains(SamplingMethod):
     model: DiscreteModel
     theta: Floats
     sweeps: int
-    forgets: bool
+    in_doubt: bool
 
     @classmethod
     def prepare(cls, model: DiscreteModel, theta: Floats, rng: Rng) -> tuple[Self, States]:
@@ -38,16 +38,12 @@ class MixedChains(SamplingMethod):
             states = walked(model, theta, before, lag, rng)
             memory = max(memory_z(model, theta, earlier, states) for earlier in (starts, before))
             if memory <= PILOT_Z or lag >= MOST_PILOT_SWEEPS:
-                return cls(model, theta, SAFETY_FACTOR * lag, memory <= PILOT_Z), states
+                return cls(model, theta, SAFETY_FACTOR * lag, not memory <= PILOT_Z), states
             lag *= 2
 
     @property
     def sweeps_a_datum(self) -> float:
         return self.sweeps
-
-    @property
-    def in_doubt(self) -> bool:
-        return not self.forgets
 
     def draw(self, n: int, rng: Rng) -> Dataset:
         model, theta = self.model, self.theta

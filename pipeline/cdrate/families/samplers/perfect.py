@@ -1,14 +1,13 @@
 """Exact draws by coupling from the past (Propp & Wilson, 1996), through a bounding chain."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from cdrate.families.dataset import Dataset, SamplingMethod
-from cdrate.families.discrete import BinaryModel
+from cdrate.families.discrete import DiscreteModel
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.streams import stream
 
@@ -21,13 +20,15 @@ BLOCK = 1024
 @dataclass(frozen=True, eq=False)
 class PerfectSampling(SamplingMethod):
     source = "perfect_sampling"
-    model: BinaryModel
+    model: DiscreteModel
     theta: Floats
     sweeps: int
 
     @classmethod
-    def prepare(cls, model: BinaryModel, theta: Floats, rng: Rng) -> Self | None:
+    def prepare(cls, model: DiscreteModel, theta: Floats, rng: Rng) -> Self | None:
         """Return None if a trial run does not coalesce. Giving up on a slow sample later would bias the data."""
+        if model.updates.bounding_sweep is None:
+            return None
         pilot = couple_from_the_past(model, theta, PILOT_DATA, rng, FIRST_SWEEPS, MOST_PILOT_SWEEPS)
         return None if pilot is None else cls(model, theta, pilot[1])
 
@@ -46,28 +47,20 @@ class PerfectSampling(SamplingMethod):
 
 
 def couple_from_the_past(
-    model: BinaryModel, theta: Floats, n: int, rng: Rng, sweeps: int, give_up: float = math.inf
+    model: DiscreteModel, theta: Floats, n: int, rng: Rng, sweeps: int, give_up: float = math.inf
 ) -> tuple[States, int] | None:
     """Return the draws, and the sweeps that they took."""
+    form, bounding_sweep = model.updates.sweeps, model.updates.bounding_sweep
+    assert form is not None and bounding_sweep is not None
     key = int(rng.integers(2**63))
+    empty = np.zeros((1, model.site_count), dtype=np.uint8)
     while sweeps <= give_up:
+        low = np.repeat(form.pack(empty), n, axis=0)
+        high = np.repeat(form.pack(empty + 1), n, axis=0)
         # Each restart from further back must meet the same noise again.
-        noises = (stream(key, age) for age in range(sweeps, 0, -1))
-        low, high = _bounds(model, theta, n, noises)
+        for age in range(sweeps, 0, -1):
+            bounding_sweep(theta, low, high, stream(key, age))
         if np.array_equal(low, high):
-            return np.ascontiguousarray(low), sweeps
+            return form.unpack(low), sweeps
         sweeps *= 2
     return None
-
-
-def _bounds(
-    model: BinaryModel, theta: Floats, n: int, noises: Iterable[Rng]
-) -> tuple[States, States]:
-    """Return the least and greatest states that n chains can be in, after one sweep for each noise."""
-    chains = model.bounding_chains
-    empty = np.zeros((1, model.site_count), dtype=np.uint8)
-    low = np.repeat(chains.pack(empty), n, axis=0)
-    high = np.repeat(chains.pack(empty + 1), n, axis=0)
-    for noise in noises:
-        chains.bounding_sweep(theta, low, high, noise)
-    return chains.unpack(low), chains.unpack(high)

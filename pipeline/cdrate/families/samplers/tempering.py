@@ -48,8 +48,8 @@ class Tempering(SamplingMethod):
     log_caps: Floats
     sweeps: int
     acceptance: float
-    covers_the_modes: bool
     pilot: Moments
+    in_doubt: bool  # whether its references may miss a mode
 
     @classmethod
     def prepare(cls, model: DiscreteModel, theta: Floats, ends: States, rng: Rng) -> Self | None:
@@ -85,12 +85,12 @@ class Tempering(SamplingMethod):
                 log_caps=log_caps,
                 sweeps=sweeps,
                 acceptance=math.exp(logsumexp(log_masses) - logsumexp(log_caps)),
-                covers_the_modes=all_modes_known or finds_other_modes,
+                in_doubt=not (all_modes_known or finds_other_modes),
                 pilot=moments(model, theta, particles.states, softmax(log_masses)),
             )
             has_settled = POOR_ACCEPTANCE * 2 < method.acceptance < LEAST_GAIN * earlier_acceptance
             earlier_acceptance = method.acceptance
-            good = (method.acceptance >= GOOD_ACCEPTANCE or has_settled) and method.covers_the_modes
+            good = (method.acceptance >= GOOD_ACCEPTANCE or has_settled) and not method.in_doubt
             if good or 4 * len(origins) * model.site_count * sweeps > PILOT_UPDATES:
                 return method
             kept = masses > FORGOTTEN_MASS
@@ -102,10 +102,6 @@ class Tempering(SamplingMethod):
     def sweeps_a_datum(self) -> float:
         cost = PLAIN_SWEEP_COST if self.model.updates.tilted_sweep is None else 1
         return cost * self.sweeps / self.acceptance
-
-    @property
-    def in_doubt(self) -> bool:
-        return not self.covers_the_modes
 
     def draw(self, n: int, rng: Rng) -> Dataset:
         model, theta = self.model, self.theta

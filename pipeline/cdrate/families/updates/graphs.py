@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cdrate.families.abilities import STEP_NANOSECONDS, BoundingChains, CompiledUpdates, Scan, Tilts
+from cdrate.families.abilities import STEP_NANOSECONDS, CompiledUpdates, Scan, Tilts
 from cdrate.families.updates.visits import BLOCK, GROUP, draw_below, draw_thresholds
 from cdrate.foundation.arrays import Array, Floats, Ints, Rng, States, i64, u64
 from cdrate.foundation.compiling import compiled, helper, vectorised
@@ -18,7 +18,7 @@ Span = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class GraphUpdates(CompiledUpdates, BoundingChains):
+class GraphUpdates(CompiledUpdates):
     nodes: int
     terms: list[int]  # the model's, as positions among edges, two-stars and triangles
 
