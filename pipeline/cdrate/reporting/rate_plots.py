@@ -185,12 +185,9 @@ def _notes_on(fit: Fit, look: Look) -> tuple[str, str]:
         return "not a power law", "bends"
     if math.isnan(slope.value):
         return "", ""
-    long, short = f"slope {true_minus(slope.text(digits))}", true_minus(f"{slope.value:.{digits}f}")
-    if fit.scale.log_power:
-        long += f" with {log_text(look, fit.scale)}"
-    if not math.isnan(slope.low):
-        short += f" \N{PLUS-MINUS SIGN} {(slope.high - slope.low) / 2:.{digits}f}"
-    return long, short
+    interval = true_minus(slope.text(digits))  # seldom symmetric, so both ends are given
+    factor = f" with {log_text(look, fit.scale)}" if fit.scale.log_power else ""
+    return f"slope {interval}{factor}", interval
 
 
 def _draw_infinite(panel: Panel) -> None:
