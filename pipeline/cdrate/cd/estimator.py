@@ -18,16 +18,16 @@ from cdrate.cd.run.settings import MAX_STEPS, RunSettings
 from cdrate.cd.run.simulation import run_seeds
 from cdrate.cd.run.summary import RunSummary
 from cdrate.cd.schedules.reading import parse_schedule
-from cdrate.cd.theory.limits import stable_root, with_its_caveat
+from cdrate.cd.theory.limits import limit_of, with_its_caveat
 from cdrate.cd.theory.outlook import Dynamics, Horizon, clock_of
 from cdrate.cd.theory.targets import population_limit
 from cdrate.families import Dataset, Estimate, FamilyModel, Sampler
-from cdrate.families.estimates import DIVERGED_RUN, NO_FORMULA, NOT_COMPUTED, OTHER_BASIN
-from cdrate.foundation.arrays import Floats, Rng
+from cdrate.families.estimates import DIVERGED_RUN, OTHER_BASIN
+from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError
 from cdrate.inference.drift import drift_on, exact_table, finds_the_mple
 from cdrate.inference.estimators.contract import Asymptotics, Estimator, Fitter, limit_nanoseconds
-from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
+from cdrate.inference.likelihood import maximum_likelihood
 from cdrate.inference.local import relabelled
 from cdrate.inputs.settings import SettingError, Tables, real, under, whole
 from cdrate.inputs.settings.rules import Rule, at_size
@@ -160,29 +160,6 @@ def _has_a_drift(settings: RunSettings, sampler: Sampler) -> bool:
     )
 
 
-def limit_of(
-    settings: RunSettings, dataset: Dataset, truth: Floats, end: Floats | None = None
-) -> Estimate:
-    """Find CD's limit on a dataset from the pseudo-likelihood estimate, which is CD-1's and costs little.
-
-    Only with hidden units do the truth and the end of a run matter: they say which root is meant.
-    """
-    model = settings.model
-    if not settings.method.has_known_drift:
-        return NO_FORMULA
-    nowhere = np.full(model.dimension, np.nan)
-    if model.latent:
-        mle = maximum_likelihood(model, dataset, truth)
-        return stable_root(settings, dataset, nowhere if end is None else end, mle, NOT_COMPUTED)
-    mple = maximum_pseudo_likelihood(model, dataset, model.default_start)
-    if finds_the_mple(settings.drift_kernel, settings.m):
-        return mple
-    mle = NOT_COMPUTED
-    if mple.theta is None or model.continuous or settings.method.tends_to_mle:
-        mle = maximum_likelihood(model, dataset, model.default_start)
-    return stable_root(settings, dataset, nowhere, mle, mple)
-
-
 def estimate_of(run: RunSummary) -> Estimate:
     return DIVERGED_RUN if run.diverged else Estimate(run.theta_bar)
 
@@ -230,16 +207,20 @@ class RunFitter:
             cost = math.nan
         if isinstance(method, OwnMethod):
             cost = float(method.memory.get("site_updates", math.nan))
-        if run.diverged:
-            return {"unfinished": math.inf, "movement": math.inf, "site_updates": cost}
-        if method.is_one_pass:  # it has no limit, so theory says how much of its start is left
-            left = self.one_pass.remains.bias if self.one_pass else math.nan
-            return {"unfinished": left, "site_updates": cost}
-        root = limit_of(settings, dataset, self.sampler.theta, run.end)
-        limit = with_its_caveat(settings, dataset, run.end, root)
+        unfinished, movement, in_other_basin = math.inf, math.inf, False
+        if method.is_one_pass and not run.diverged:
+            # It has no limit, so theory says how much of its start is left.
+            unfinished = self.one_pass.remains.bias if self.one_pass else math.nan
+            movement = math.nan
+        elif not run.diverged:
+            root = limit_of(settings, dataset, self.sampler.theta, run.end)
+            limit = with_its_caveat(settings, dataset, run.end, root)
+            unfinished = relabelled(settings.model, limit, run.theta_bar).error(run.theta_bar)
+            movement = float(np.linalg.norm(run.moved))
+            in_other_basin = limit.reason == OTHER_BASIN
         return {
-            "unfinished": relabelled(settings.model, limit, run.theta_bar).error(run.theta_bar),
-            "movement": float(np.linalg.norm(run.moved)),
+            "unfinished": unfinished,
+            "movement": movement,
             "site_updates": cost,
-            OTHER_BASIN: limit.reason == OTHER_BASIN,
+            OTHER_BASIN: in_other_basin,
         }

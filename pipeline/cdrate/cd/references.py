@@ -1,6 +1,5 @@
 """A dataset with its MLE and pseudo-likelihood estimate, found once for all the cells that share it."""
 
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -53,19 +52,13 @@ def _roots(
     return plain_roots(model.tables.classes, RANDOM_SCAN, m, datasets, starts)
 
 
-class CacheEntry(NamedTuple):
-    references: References
-    dataset: Dataset | None  # None where it is cheaper to draw again than to hold
-    size: int
-
-
 class ReferenceCache:
-    """What this process has found, by key. The oldest entries make room, and none is sent to workers."""
+    """What this process has found, by law and seed. It is emptied when full, and not sent to workers."""
 
     def __init__(self) -> None:
-        self.entries: dict[Any, CacheEntry] = {}
+        # A large dataset is None, as it is cheaper to draw again than to hold.
+        self.entries: dict[Hashable, tuple[Dataset | None, References]] = {}
         self.size = 0
-        self.lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ReferenceCache, ()
@@ -75,35 +68,28 @@ class ReferenceCache:
         law: Hashable,
         seeds: Sequence[int],
         draw: Callable[[Sequence[int]], list[Dataset]],
-        model: FamilyModel,
-        truth: Floats,
-        with_mple: bool,
-        is_lumped: bool,
+        solve: Callable[[list[Dataset]], list[References]],
+        shares_states: bool,
     ) -> tuple[list[Dataset], list[References]]:
         """Return the seeds' datasets and references. Only what is not kept is drawn or solved."""
-        found = {seed: self.entries.get((law, is_lumped, seed)) for seed in seeds}
-        kept = {seed: entry for seed, entry in found.items() if entry}
-        datasets = {seed: entry.dataset for seed, entry in kept.items() if entry.dataset}
+        kept = {seed: entry for seed in seeds if (entry := self.entries.get((law, seed)))}
+        datasets = {seed: dataset for seed, (dataset, _) in kept.items() if dataset}
         undrawn = [seed for seed in seeds if seed not in datasets]
         datasets.update(zip(undrawn, draw(undrawn), strict=True))
-        references = {seed: entry.references for seed, entry in kept.items()}
+        references = {seed: found for seed, (_, found) in kept.items()}
         if new := [seed for seed in seeds if seed not in kept]:
-            solved = references_of(model, [datasets[seed] for seed in new], truth, with_mple)
-            references.update(zip(new, solved, strict=True))
-        owns_states = not (model.tables.enumerable or is_lumped)
+            references.update(zip(new, solve([datasets[seed] for seed in new]), strict=True))
         for seed in new:
-            self._put((law, is_lumped, seed), references[seed], datasets[seed], owns_states)
+            self._keep((law, seed), datasets[seed], references[seed], shares_states)
         return [datasets[seed] for seed in seeds], [references[seed] for seed in seeds]
 
-    def _put(self, key: Any, references: References, dataset: Dataset, owns_states: bool) -> None:
-        size = ENTRY_BYTES + sum(each.theta.nbytes for each in references if each.theta is not None)
-        data_size = dataset.counts.nbytes + (dataset.states.nbytes if owns_states else 0)
+    def _keep(
+        self, key: Hashable, dataset: Dataset, found: References, shares_states: bool
+    ) -> None:
+        if self.size > MOST_KEPT_BYTES:
+            self.entries, self.size = {}, 0
+        data_size = dataset.counts.nbytes + (0 if shares_states else dataset.states.nbytes)
         is_small = data_size <= LARGEST_KEPT_DATASET
-        if is_small:
-            size += data_size
-        with self.lock:
-            if key not in self.entries:
-                self.entries[key] = CacheEntry(references, dataset if is_small else None, size)
-                self.size += size
-            while self.size > MOST_KEPT_BYTES:
-                self.size -= self.entries.pop(next(iter(self.entries))).size
+        self.entries[key] = (dataset if is_small else None, found)
+        self.size += ENTRY_BYTES + (data_size if is_small else 0)
+        self.size += sum(each.theta.nbytes for each in found if each.theta is not None)

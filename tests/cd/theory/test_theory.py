@@ -247,5 +247,5 @@ def test_the_linear_response_is_the_recursions(weighted, averaged):
         carried = carried + weight * np.eye(2)
         expected += eta**2 * carried @ noise @ carried.T
         carried = carried @ (np.eye(2) - eta * jacobian)
-    response = LinearRun(jacobian).response(run, 3000, averaged)
-    np.testing.assert_allclose(response.of_noise(noise), expected, rtol=0.02)
+    found = LinearRun(jacobian).noise_covariance(run, noise, 3000, averaged)
+    np.testing.assert_allclose(found, expected, rtol=0.02)

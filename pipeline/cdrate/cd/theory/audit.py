@@ -12,7 +12,6 @@ from cdrate.cd.theory.records import Assumption
 from cdrate.families import FamilyModel
 from cdrate.families.contract import INDEPENDENT
 from cdrate.foundation.arrays import Floats
-from cdrate.foundation.errors import InputError
 from cdrate.inference.drift import linear_form
 from cdrate.kernels import Judgement, MarkovKernel
 
@@ -137,7 +136,7 @@ def _gap(constants: Constants) -> Judgement:
 def _annealed(schedule: Schedule) -> Judgement:
     formula = f"eta_t = {schedule.formula()}"
     if schedule.meets_a6 is None:
-        return None, f"a function's limit cannot be checked{_decay(schedule)}"
+        return None, "a function's limit cannot be checked; t^-p with p in (1/2, 1] would do"
     if schedule.meets_a6:
         return True, formula
     if schedule.robbins_monro:
@@ -147,15 +146,6 @@ def _annealed(schedule: Schedule) -> Judgement:
     if later < late or late == 0:
         return False, f"{formula} has a finite sum"
     return False, f"{formula} has an infinite sum of squares"
-
-
-def _decay(schedule: Schedule) -> str:
-    try:
-        with np.errstate(all="ignore"):
-            power = np.log(np.divide(schedule.rate(1e6), schedule.rate(1e9))) / math.log(1e3)
-    except InputError:
-        return ""
-    return f"; it falls like t^-{power:.2f}, and (1/2, 1] would do"
 
 
 def _enough_transitions(model: FamilyModel, m: int, constants: Constants | None) -> Judgement:

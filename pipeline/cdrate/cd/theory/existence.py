@@ -4,14 +4,11 @@ import numpy as np
 
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.budget import Budget
-from cdrate.cd.theory.limits import stable_root
-from cdrate.families import NONEXISTENT, Dataset, Sampler
-from cdrate.families.estimates import NOT_COMPUTED
-from cdrate.foundation.arrays import Floats
+from cdrate.cd.theory.limits import limit_of
+from cdrate.families import NONEXISTENT, Sampler
 from cdrate.foundation.streams import stream
-from cdrate.inference.drift import exact_table, finds_the_mple
+from cdrate.inference.drift import exact_table
 from cdrate.inference.estimators.contract import limit_nanoseconds
-from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
 
 FIRST_DATASETS = 40
 MOST_DATASETS = 200
@@ -49,17 +46,7 @@ def chances_of_no_estimate(
             if draw == FIRST_DATASETS and not any(missing):
                 break
             dataset = sampler.draw_lumped(n, stream("existence", n, draw))
-            missing.append(_has_no_root(settings, dataset, sampler.theta))
+            missing.append(limit_of(settings, dataset, sampler.theta).reason == NONEXISTENT.reason)
         budget.spend(len(missing) * seconds)
         chances[n] = chance = float(np.mean(missing))
     return chances
-
-
-def _has_no_root(settings: RunSettings, dataset: Dataset, truth: Floats) -> bool:
-    model = settings.model
-    if finds_the_mple(settings.drift_kernel, settings.m):
-        root = maximum_pseudo_likelihood(model, dataset, truth)
-    else:
-        mle = maximum_likelihood(model, dataset, truth)
-        root = stable_root(settings, dataset, truth, mle, NOT_COMPUTED)
-    return root.reason == NONEXISTENT.reason

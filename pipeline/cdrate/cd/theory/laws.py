@@ -1,5 +1,6 @@
 """The limit laws of a group's estimates, as the theory records them."""
 
+import functools
 import math
 from typing import Any, cast
 
@@ -9,7 +10,7 @@ from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.outlook import Horizon
 from cdrate.cd.theory.records import AtSize, GroupTheory, LimitLaw, Matrix, ScaledLaw
 from cdrate.cd.theory.targets import CdSandwich
-from cdrate.families import FamilyModel
+from cdrate.families import Sampler
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.normal import QUANTILES, ROOT_N, GaussianNorm, normal_draws
 from cdrate.foundation.wording import counted
@@ -20,27 +21,29 @@ from cdrate.kernels import GibbsRandom
 MAX_COVARIANCE_SIDE = 30
 
 
-def limit_law(sandwich: CdSandwich, one_pass: bool) -> LimitLaw:
-    """Record N(0, J^-1 V J^-T). For one pass with a uniform average, V includes the chains' noise."""
-    dimension = len(sandwich.jacobian)
-    identified = not sandwich.is_degenerate and sandwich.flat_direction is None
-    efficient = math.inf if sandwich.is_degenerate else np.trace(sandwich.mle_covariance)
-    if identified:
-        covariance = sandwich.around(sandwich.step_noise) if one_pass else sandwich.covariance
-        sizes = GaussianNorm(covariance).summary()
-    else:
-        covariance = np.full((dimension, dimension), math.inf)
-        sizes = dict.fromkeys([*QUANTILES, "mean", "rms"], math.inf)
+def limit_law(covariance: Floats, trace_of_the_mle: float) -> LimitLaw:
+    """Record N(0, covariance), which is infinite where theta* is not identified."""
+    identified = bool(np.isfinite(covariance).all())
+    unbounded = dict.fromkeys([*QUANTILES, "mean", "rms"], math.inf)
     return {
         "identified": identified,
         "trace": np.trace(covariance),
-        "trace_inverse_fisher": efficient,
-        "efficiency": efficient / np.trace(covariance),
+        "trace_inverse_fisher": trace_of_the_mle,
+        "efficiency": trace_of_the_mle / np.trace(covariance),
         "covariance": _stored(covariance) if identified else None,
         "variances": covariance.diagonal().tolist(),
-        "drift_rates": sandwich.rates.tolist(),
-        "sqrt_n_delta": sizes,
+        "sqrt_n_delta": GaussianNorm(covariance).summary() if identified else unbounded,
     }
+
+
+@functools.lru_cache(maxsize=16)
+def limit_law_of_cd(sandwich: CdSandwich, one_pass: bool) -> LimitLaw:
+    """Record N(0, J^-1 V J^-T). For one pass with a uniform average, V includes the chains' noise."""
+    covariance = np.full(sandwich.jacobian.shape, math.inf)
+    if not sandwich.is_degenerate and sandwich.flat_direction is None:
+        covariance = sandwich.around(sandwich.step_noise) if one_pass else sandwich.covariance
+    efficient = math.inf if sandwich.is_degenerate else np.trace(sandwich.mle_covariance)
+    return limit_law(covariance, efficient) | {"drift_rates": sandwich.rates.tolist()}
 
 
 def _stored(covariance: Floats) -> Matrix | None:
@@ -69,11 +72,12 @@ def why_unidentified(sandwich: CdSandwich, settings: RunSettings) -> str:
     )
 
 
-def exact_estimate_laws(model: FamilyModel, truth: tuple[float, ...]) -> dict[str, ScaledLaw]:
+@functools.lru_cache(maxsize=4)
+def exact_estimate_laws(sampler: Sampler) -> dict[str, ScaledLaw]:
     """Return the limit laws of the MLE and of the pseudo-likelihood estimate, where they are known."""
-    theta = np.array(truth)
+    model, theta = sampler.model, sampler.theta
     fisher = model.exact.fisher(theta)
-    if fisher is None:
+    if fisher is None or sampler.is_outside:
         return {}
     laws = {"theta_mle": scaled_law(scaled_inverse(fisher))}
     if has_exact_drift(model, GibbsRandom()):  # CD-1's limit is the pseudo-likelihood estimate
@@ -96,23 +100,19 @@ def error_sizes(covariance: Floats, offset: Floats) -> dict[str, float]:
 
 
 def errors_at(
-    law: LimitLaw, sandwich: CdSandwich, offset: Floats, n: int, no_estimate: float | None
+    law: LimitLaw, covariance: Floats, offset: Floats, n: int, no_estimate: float | None = None
 ) -> AtSize:
     """Predict the error's statistics at one n. Each is infinite where too many datasets have no estimate."""
-    errors: dict[str, Any] = {
-        name: size / math.sqrt(n) for name, size in law["sqrt_n_delta"].items()
-    }
-    to_target = dict(errors)
+    to_target = {name: size / math.sqrt(n) for name, size in law["sqrt_n_delta"].items()}
+    errors: dict[str, Any] = dict(to_target)
     if offset.any():
-        errors = error_sizes(sandwich.covariance / n, offset)
-    if no_estimate:
-        for name in errors:
-            if QUANTILES.get(name, 1.0) > 1 - no_estimate:
-                errors[name] = math.inf
-    if offset.any():
+        errors = error_sizes(covariance / n, offset)
         errors |= {"to_target": to_target, "target_error": np.linalg.norm(offset)}
     if no_estimate is not None:
         errors["no_estimate"] = no_estimate
+        errors |= {
+            name: math.inf for name in to_target if QUANTILES.get(name, 1.0) > 1 - no_estimate
+        }
     return cast(AtSize, errors)
 
 

@@ -19,7 +19,7 @@ from cdrate.families import (
     Estimate,
     StateTable,
 )
-from cdrate.families.estimates import OTHER_BASIN
+from cdrate.families.estimates import NOT_COMPUTED, OTHER_BASIN
 from cdrate.foundation.arrays import Floats
 from cdrate.inference.choices import Choices, is_separated
 from cdrate.inference.conditionals import site_choices
@@ -32,6 +32,7 @@ from cdrate.inference.drift import (
     units_of,
 )
 from cdrate.inference.equation import Drift
+from cdrate.inference.likelihood import maximum_likelihood, maximum_pseudo_likelihood
 from cdrate.inference.local import local_root, relabelled
 from cdrate.inference.many_roots import plain_roots
 from cdrate.inference.roots import INFINITE_DATA, find_root, follow_flow
@@ -79,6 +80,29 @@ def run_limit(
     if settings.method.is_one_pass:
         return Estimate(None, "method_has_none")
     return with_its_caveat(settings, dataset, end, stable_root(settings, dataset, end, mle, mple))
+
+
+def limit_of(
+    settings: RunSettings, dataset: Dataset, truth: Floats, end: Floats | None = None
+) -> Estimate:
+    """Find CD's limit on a dataset from the pseudo-likelihood estimate, which is CD-1's and costs little.
+
+    Only with hidden units do the truth and the end of a run matter: they say which root is meant.
+    """
+    model = settings.model
+    if not settings.method.has_known_drift:
+        return NO_FORMULA
+    nowhere = np.full(model.dimension, np.nan)
+    if model.latent:
+        mle = maximum_likelihood(model, dataset, truth)
+        return stable_root(settings, dataset, nowhere if end is None else end, mle, NOT_COMPUTED)
+    mple = maximum_pseudo_likelihood(model, dataset, model.default_start)
+    if finds_the_mple(settings.drift_kernel, settings.m):
+        return mple
+    mle = NOT_COMPUTED
+    if mple.theta is None or model.continuous or settings.method.tends_to_mle:
+        mle = maximum_likelihood(model, dataset, model.default_start)
+    return stable_root(settings, dataset, nowhere, mle, mple)
 
 
 def with_its_caveat(

@@ -28,6 +28,7 @@ NEARLY_UNSTABLE = 0.75  # of the largest stable step, which varies from dataset 
 SAMPLING_MARGIN = 3.0
 SAMPLED_STEP_MARGIN = 1.5
 AIMED_AT = 0.7 * CONVERGED_WITHIN  # by advice and by chosen runs, as the check has its own noise
+AUTOMATIC = "{ auto = true }"
 STIFF = 1e6  # the ratio of the statistics' variances past which their scale is worth naming
 
 
@@ -109,14 +110,17 @@ class Horizon:
             dynamics.drift, self.settings, dynamics.start, dynamics.target, self.by_flow
         )
 
-    def noise_covariance(self, step: int, averaged: bool = True) -> Floats:
-        """Return the covariance that the steps' noise leaves at a step. For a full batch it is times n."""
+    def noise_covariance(self, step: int, averaged: bool = True, share: float = 1.0) -> Floats:
+        """Return the covariance that the steps' noise leaves at a step. For a full batch it is times n.
+
+        `share` is that of the noise from the choice of a batch which does not cancel.
+        """
         settings = self.settings
         sandwich = self.dynamics.sandwich
         variance = sandwich.chain_noise
         if settings.method.reads_batches:
-            variance = sandwich.step_noise / settings.batch
-        return self.dynamics.linear.response(settings, step, averaged).of_noise(variance)
+            variance = (share * sandwich.variance + variance) / settings.batch
+        return self.dynamics.linear.noise_covariance(settings, variance, step, averaged)
 
     @cached_property
     def _final_noise(self) -> float:
@@ -131,11 +135,7 @@ class Horizon:
         share = settings.method.share_of_batch_noise(data_read, n)
         if share == 1 or settings.method.is_one_pass:
             return self._final_noise
-        response = self.dynamics.linear.response(settings, settings.steps)
-        sandwich = self.dynamics.sandwich
-        return _rms(
-            response.of_noise((share * sandwich.variance + sandwich.chain_noise) / settings.batch)
-        )
+        return _rms(self.noise_covariance(settings.steps, share=share))
 
     @cached_property
     def floor(self) -> float:
@@ -245,24 +245,17 @@ class Horizon:
             return self._of_the_noise(n)
         return self._of_the_horizon(n, entry)
 
-    @property
-    def _suggestion(self) -> str:
-        suggested = self.dynamics.suggested
-        if suggested is None:
-            return "{ auto = true }"
-        return f"{{ eta0 = {suggested.eta0:g}, offset = {suggested.offset:g} }}"
-
     def _of_the_step(self) -> str:
         stable = self.dynamics.sandwich.largest_stable_step(self.settings.gain)
         largest = f"the largest stable one is {stable:.2g}"
         if self.step > NEARLY_UNSTABLE * stable:
             return (
                 f"the step is unstable: it is {self.step:.3g} while the average is taken, and {largest}; "
-                f"lower eta0, or use {self._suggestion}"
+                f"lower eta0, or use {AUTOMATIC}"
             )
         return (
             f"the first steps are unstable, and throw the runs far out: they start at "
-            f"{self.settings.schedule.rate(1):.3g}, and {largest}; raise the offset, or use {self._suggestion}"
+            f"{self.settings.schedule.rate(1):.3g}, and {largest}; raise the offset, or use {AUTOMATIC}"
         )
 
     def _of_freezes(self) -> str:
@@ -275,15 +268,12 @@ class Horizon:
     def _of_the_noise(self, n: int) -> str:
         error = _rms(self.dynamics.sandwich.covariance) / math.sqrt(n)
         factor = rounded(max((self.shares(n)[1] / AIMED_AT) ** 2, 1.5))
-        if not self.settings.method.resamples:
-            return (
-                f"the chains' own noise leaves {self.noise(n) / error:.0%} of the sampling error in the "
-                f"average; average over about {factor} times the steps"
-            )
+        source, more = "the chains", "the steps"
+        if self.settings.method.resamples:
+            source, more = f"batches of {self.settings.batch:,}", "the batch or the steps"
         return (
-            f"the noise of batches of {self.settings.batch:,} leaves {self.noise(n):.2g} in the average, "
-            f"against a sampling error of {error:.2g} at n = {n:,}; that n needs about {factor} "
-            "times the batch or the steps"
+            f"the noise of {source} leaves {self.noise(n):.2g} in the average, against a sampling error "
+            f"of {error:.2g} at n = {n:,}; that n needs about {factor} times {more}"
         )
 
     def _of_the_horizon(self, n: int, entry: AtSize) -> str:
@@ -291,9 +281,7 @@ class Horizon:
         if self.dynamics.drift is None:
             return f"at its sampled rates, {causes.REMEDIES[causes.HORIZON]}"
         if settings.method.is_one_pass:
-            other = (
-                "" if self.dynamics.suggested == settings.schedule else f", or {self._suggestion}"
-            )
+            other = "" if self.dynamics.suggested == settings.schedule else f", or {AUTOMATIC}"
             return (
                 f"the horizon of one pass is too short: at n = {n:,} the start still outweighs the noise, or "
                 f"has not been forgotten; use burn_in_fraction or a smaller batch{other}{self._of_the_scales}"
@@ -303,7 +291,7 @@ class Horizon:
             return causes.REMEDIES[causes.HORIZON]
         text = f"the horizon is too short: at n = {n:,} this schedule needs a burn-in of {steps_text(needed)} steps"
         if entry.get("log10_steps_suggested", math.inf) < needed:
-            text += f", and {self._suggestion} needs {steps_text(entry['log10_steps_suggested'])}"
+            text += f", and {AUTOMATIC} needs {steps_text(entry['log10_steps_suggested'])}"
         return text + self._of_the_scales
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.summary import Block, ladder
 from cdrate.cd.theory.constants import Constants, ball_points
-from cdrate.families import Dataset, FamilyModel
+from cdrate.families import Dataset, Estimate, StateTable
 from cdrate.foundation.arrays import Floats
 from cdrate.inference.drift import apply_kernel
 
@@ -31,7 +31,6 @@ SERIES = (
 class Proof:
     """What all seeds of one setting share."""
 
-    model: FamilyModel
     settings: RunSettings
     truth: Floats
     radius: float
@@ -39,29 +38,24 @@ class Proof:
     gamma: float
     beta: float
 
+    @property
+    def table(self) -> StateTable:
+        return self.settings.model.tables.states
+
     def transitions(self, theta: Floats, functions: Floats) -> Floats:
-        return apply_kernel(
-            self.model.tables.states, self.settings.kernel, self.settings.m, theta, functions
-        )
+        return apply_kernel(self.table, self.settings.kernel, self.settings.m, theta, functions)
 
     @cached_property
     def expected_phi(self) -> Floats:
         """K^m phi (point, state, param) at the points of Theta that stand in for the supremum in (13)."""
-        points = ball_points(self.model, self.radius, SUPREMUM_POINTS)
-        return np.array([self.transitions(theta, self.model.tables.states.phi) for theta in points])
-
-    def constraints(self, dataset: Dataset, mle_error: float) -> dict[str, float]:
-        """Return the left sides of (12) and (13) over their right side."""
-        scale = dataset.n ** (0.5 - self.gamma)
-        excess = dataset.frequencies - self.model.tables.states.probabilities(self.truth)
-        deviation = float(np.linalg.norm(excess @ self.expected_phi, axis=1).max())
-        return {"mle_deviation": scale * mle_error, "kernel_deviation": scale * deviation}
+        points = ball_points(self.settings.model, self.radius, SUPREMUM_POINTS)
+        return np.array([self.transitions(theta, self.table.phi) for theta in points])
 
 
 class Observer:
-    """Watches the blocks of one run go by. h is the distance to the MLE."""
+    """Watches the blocks of one run go by. h is the distance to the MLE, without which the series stay NaN."""
 
-    def __init__(self, proof: Proof, dataset: Dataset, mle: Floats) -> None:
+    def __init__(self, proof: Proof, dataset: Dataset, mle: Estimate) -> None:
         self.proof = proof
         self.dataset = dataset
         self.mle = mle
@@ -76,6 +70,15 @@ class Observer:
         self.sums = np.zeros(1 + len(RUNNING_SHARES))
         self.series = {name: np.full(len(self.checkpoints), np.nan) for name in SERIES}
 
+    def constraints(self) -> dict[str, float]:
+        """Return the left sides of (12) and (13) over their right side."""
+        proof = self.proof
+        scale = self.dataset.n ** (0.5 - proof.gamma)
+        excess = self.dataset.frequencies - proof.table.probabilities(proof.truth)
+        deviation = float(np.linalg.norm(excess @ proof.expected_phi, axis=1).max())
+        mle_error = self.mle.error(proof.truth)
+        return {"mle_deviation": scale * mle_error, "kernel_deviation": scale * deviation}
+
     def _increments(self, change: Floats, eta: Floats) -> tuple[Floats, Floats]:
         """Return Y of (16) and Z of (17), from the change in h^2."""
         beta = self.proof.beta
@@ -84,10 +87,10 @@ class Observer:
 
     def observe(self, block: Block) -> None:
         """Add a block's steps to the sums of (18), (19) and (20), and evaluate the bounds at its checkpoints."""
-        if not np.isfinite(block.iterates).all():
+        if self.mle.theta is None or not np.isfinite(block.iterates).all():
             return
         path = np.vstack([block.before, block.iterates])
-        squares = ((path - self.mle) ** 2).sum(axis=1)
+        squares = ((path - self.mle.theta) ** 2).sum(axis=1)
         settled = block.frozen | (squares[:-1] <= self.ball**2)
         y, z = self._increments(np.diff(squares), block.etas)
         terms = np.column_stack([block.etas, y * ~settled, z * settled, block.etas * settled])
@@ -107,13 +110,13 @@ class Observer:
     def _one_step(self, theta: Floats, eta: float, frozen: bool, settled: bool) -> dict[str, float]:
         """Return both sides of (14) and (15), and the conditional means in (22) and (23). All are exact."""
         proof = self.proof
-        table = proof.model.tables.states
+        table = proof.table
         weights = self.dataset.frequencies
         moved = proof.transitions(theta, np.column_stack([table.phi, (table.phi**2).sum(axis=1)]))
         means = moved[:, :-1]
         gradient = weights @ (table.phi - means)
         spread = weights @ (moved[:, -1] - (means**2).sum(axis=1)) / self.dataset.n
-        gap = theta - self.mle
+        gap = theta - self.mle.theta
         h = float(np.linalg.norm(gap))
         change = promised = 0.0
         if not frozen:

@@ -3,7 +3,7 @@
 These are JSON values, so NaN and infinity stand as None. docs/theory.md explains the keys.
 """
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from cdrate.inputs.settings import Tables
 
@@ -49,7 +49,7 @@ class LimitLaw(TypedDict):
     efficiency: float
     covariance: Matrix | None
     variances: list[float]
-    drift_rates: list[float]
+    drift_rates: NotRequired[list[float]]  # in a CD study
     sqrt_n_delta: dict[str, float]  # by statistic
 
 

@@ -13,8 +13,6 @@ The steps are cut into some hundreds of blocks, within which eta and w are taken
 any horizon costs the same.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import expm1, log1p
 
@@ -25,26 +23,15 @@ EDGES = 300  # of blocks, in each stretch where the weights change
 SMALLEST_LOG = -700.0
 
 
-class Response(NamedTuple):
-    """Of the final average, or of the last iterate."""
-
-    vectors: Array  # J's eigenvectors
-    inverse: Array
-    noise_weights: Array  # sum_t eta_t^2 a_t a'_t, for each pair of eigenvalues
-
-    def of_noise(self, step_variance: Floats) -> Floats:
-        """Return the covariance that steps with noise of this variance leave."""
-        split = self.inverse @ step_variance @ self.inverse.conj().T
-        return (self.vectors @ (split * self.noise_weights) @ self.vectors.conj().T).real
-
-
 class LinearRun:
     def __init__(self, jacobian: Floats) -> None:
         self.rates, self.vectors = np.linalg.eig(jacobian)
         self.inverse = np.linalg.inv(self.vectors)
 
-    def response(self, settings: RunSettings, step: int, averaged: bool = True) -> Response:
-        """Return how the average, or the iterate, at a step past the burn-in responds to each step's noise."""
+    def noise_covariance(
+        self, settings: RunSettings, step_variance: Floats, step: int, averaged: bool
+    ) -> Floats:
+        """Return the covariance that the steps' noise leaves in the average, or the iterate, past the burn-in."""
         edges = _edges(settings.first_averaged, step)
         # From here on, rows are blocks and columns are eigenvalues.
         lengths = np.diff(edges)[:, None]
@@ -79,7 +66,11 @@ class LinearRun:
         through_later_blocks = np.exp(after_middle * log_k) * at_edges[1:]
         influence = through_later_blocks + weights * sum_of_powers(after_middle + 1)
         scaled = np.sqrt(lengths) * etas * influence
-        return Response(self.vectors, self.inverse, scaled.T @ scaled.conj())
+        noise_weights = (
+            scaled.T @ scaled.conj()
+        )  # sum_t eta_t^2 a_t a'_t, for each pair of eigenvalues
+        split = self.inverse @ step_variance @ self.inverse.conj().T
+        return (self.vectors @ (split * noise_weights) @ self.vectors.conj().T).real
 
 
 def _edges(first_averaged: int, last: int) -> Floats:

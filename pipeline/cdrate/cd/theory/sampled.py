@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -25,23 +25,16 @@ def sample_size(model: FamilyModel) -> int:
     return max(FEWEST_DATA, DATA_A_PARAMETER * model.dimension)
 
 
-def sampled_changes(
-    model: FamilyModel, kernel: MarkovKernel, m: int, theta: Floats, states: States, rng: Rng
-) -> Floats:
-    """Return phi(x) - phi(y) for each datum x, with y drawn by m transitions: psi(x) plus noise."""
-    walker = kernel.walker(model, rng)
-    moved = walker.arrange(states)
-    result_with(kernel.callbacks, lambda: walker.walk(theta, moved, m))
-    return model.features(theta, states) - model.features(theta, moved)
-
-
 def sampled_jacobian(
     model: FamilyModel, kernel: MarkovKernel, m: int, theta: Floats, states: States, rng: Rng
 ) -> Floats:
-    """Return J's symmetric part, which is half the second moment of those changes."""
+    """Return J's symmetric part, which is half the second moment of phi's change over m transitions."""
     moment = np.zeros((model.dimension,) * 2)
     for part in np.array_split(states, 1 + len(states) // FEWEST_DATA):
-        changes = sampled_changes(model, kernel, m, theta, part, rng)
+        walker = kernel.walker(model, rng)
+        moved = walker.arrange(part)
+        result_with(kernel.callbacks, partial(walker.walk, theta, moved, m))
+        changes = model.features(theta, part) - model.features(theta, moved)
         moment += changes.T @ changes
     return moment / (2 * len(states))
 
@@ -86,6 +79,7 @@ def sampled_seconds(settings: RunSettings, sampler: Sampler) -> float:
     return (size * sampler.nanoseconds_a_datum + walk + algebra) * 1e-9
 
 
+@lru_cache(maxsize=4)
 def is_unidentified(sampler: Sampler) -> bool:
     """Return whether hidden units leave the Fisher information singular at theta*."""
     model = sampler.model

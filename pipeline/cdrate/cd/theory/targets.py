@@ -9,6 +9,7 @@ import numpy as np
 from cdrate.cd.methods import FULL_BATCH, LearningMethod
 from cdrate.families import Dataset, FamilyModel, Sampler
 from cdrate.foundation.arrays import Floats, States
+from cdrate.foundation.streams import digest
 from cdrate.inference.drift import ExactDrift, drift_on, has_exact_drift, population_drift
 from cdrate.inference.equation import FLAT, Drift, Sandwich, drift_jacobian, scaled_inverse
 from cdrate.inference.roots import INFINITE_DATA, find_root
@@ -190,6 +191,9 @@ def target_of(kernel: MarkovKernel, m: int, method: LearningMethod, sampler: Sam
     """Return the estimator's limit as n grows, or NaN where it is not known."""
     if not is_biased(kernel, method, sampler):
         return sampler.theta
-    with np.errstate(all="ignore"):
-        limit = population_limit(kernel, m, method, sampler)
-    return limit.target if isinstance(limit, PopulationLimit) else sampler.theta * np.nan
+    key = digest("target", kernel.identity(), m, method.identity())
+    if key not in sampler.found:  # which travels to the workers
+        with np.errstate(all="ignore"):
+            limit = population_limit(kernel, m, method, sampler)
+        sampler.found[key] = sampler.theta * np.nan if isinstance(limit, str) else limit.target
+    return sampler.found[key]

@@ -2,25 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from cdrate.cd.references import ReferenceCache, References
-from cdrate.cd.run.paths import LANE_PATHS, is_compiled_in_lanes
-from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.run.simulation import run_seeds
-from cdrate.cd.run.summary import Block, RunningAverage, RunSummary, ladder, lengths
+from cdrate.cd.references import ReferenceCache, References, references_of
+from cdrate.cd.run.paths import LANE_PATHS, cheapest_path, is_compiled_in_lanes
+from cdrate.cd.run.simulation import MOST_SEEDS, run_seeds
+from cdrate.cd.run.summary import Block, RunningAverage, RunSummary, lengths
 from cdrate.cd.theory.limits import run_limits
 from cdrate.cd.theory.proof import SERIES, Observer, Proof
 from cdrate.engine.experiment import Outcomes
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.parametric.datasets import DELTA_TARGET
+from cdrate.experiments.parametric.experiment import Row, stacked
 from cdrate.families import Dataset, Estimate
 from cdrate.families.estimates import NOT_COMPUTED
-from cdrate.foundation.arrays import Array, Floats, Rng
+from cdrate.foundation.arrays import BLOCK_ENTRIES, Array, Floats, Rng
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
+from cdrate.foundation.llvm.vectors import WIDTH
 from cdrate.foundation.streams import digest, stream
 from cdrate.inference.drift import exact_table
 from cdrate.inference.local import relabelled
@@ -30,31 +30,37 @@ from cdrate.store.layout import DIVERGED, OK, Point, Values
 REASON_CODES = {reason: code for code, reason in enumerate(REASONS)}
 
 
-@dataclass(frozen=True, eq=False)
-class Row:
-    """The cells of one setting, which differ only in their seeds."""
+class CdRow(Row):
+    record: list[Block] | None = None  # if it is set, it is given the first run's steps
 
-    design: Design
-    point: Point
-    settings: RunSettings
-    path: str
-    checkpoints: int  # the length of the store's axis t
-    cache: ReferenceCache
+    def __init__(
+        self, design: Design, point: Point, checkpoints: int, cache: ReferenceCache
+    ) -> None:
+        self.design = design
+        self.point = point
+        self.checkpoints = checkpoints  # the length of the store's axis t
+        self.cache = cache
+        self.truth = design.truths[point["truth"]]
+        self.settings = design.settings(point)
+        self.callbacks = self.settings.callbacks
+        self.path = cheapest_path(self.settings, point["n"])[0]
+        self.most_together = 1
+        if (
+            self.path in LANE_PATHS
+        ):  # whole groups of lanes, and no more datasets than memory should hold
+            tables = design.model.tables
+            fitting = BLOCK_ENTRIES // (tables.state_count or len(tables.classes or ()))
+            self.most_together = WIDTH * max(1, min(MOST_SEEDS, fitting) // WIDTH)
 
-    @property
-    def truth(self) -> Floats:
-        return self.design.truths[self.point["truth"]]
-
-    def compute(self, seeds: Sequence[int], record: list[Block] | None = None) -> Outcomes:
-        """Compute these seeds' cells. `record` is given the first one's steps."""
-        design = self.design
+    def compute(self, seeds: Sequence[int]) -> Outcomes:
+        design, record = self.design, self.record
         datasets, references = self.datasets(seeds)
         mles = [each.mle for each in references]
         mples = [each.mple for each in references]
-        observers = self._observers(datasets, mles)
+        observers = list(map(partial(Observer, self.proof), datasets, mles)) if self.proof else []
 
         def watch(run: int, block: Block) -> None:
-            if run in observers:
+            if observers:
                 observers[run].observe(block)
             if record is not None and run == 0:
                 record.append(block)
@@ -73,9 +79,11 @@ class Row:
         values = self._of_runs(runs)
         for name, estimates in (("limit", limits), ("mle", mles), ("mple", mples)):
             values |= self._of_estimates(name, estimates)
-        values |= _stacked([design.population.values(dataset) for dataset in datasets])
-        if self.proof:
-            values |= self._of_the_proof(self.proof, datasets, values["delta_mle"], observers)
+        values |= stacked([design.population.values(dataset) for dataset in datasets])
+        if observers:
+            values |= stacked([each.constraints() for each in observers])
+            for name in SERIES:
+                values[name] = self._on_ladder([each.series[name] for each in observers])
         return Outcomes(values, np.where([run.diverged for run in runs], DIVERGED, OK))
 
     @cached_property
@@ -89,16 +97,15 @@ class Row:
 
     def datasets(self, seeds: Sequence[int]) -> tuple[list[Dataset], list[References]]:
         """Return the seeds' datasets, with their exact estimates where the cells need those."""
-        design = self.design
-        law = (self.point["truth"], self.point["n"])
-
-        def draw(seeds: Sequence[int]) -> list[Dataset]:
-            return design.population.draws(*law, seeds, self.is_lumped)
-
+        design, population = self.design, self.design.population
+        truth, n = self.point["truth"], self.point["n"]
+        draw = partial(population.draws, truth, n, lumped=self.is_lumped)
         if not design.cd.limits and self.point["init"] != "mle":
             return draw(seeds), [References()] * len(seeds)
-        how = (design.model, self.truth, design.cd.limits, self.is_lumped)
-        return self.cache.datasets(law, seeds, draw, *how)
+        solve = partial(references_of, design.model, truth=self.truth, with_mple=design.cd.limits)
+        shares_states = design.model.tables.enumerable or self.is_lumped
+        law = (population.key(truth, n), self.is_lumped)
+        return self.cache.datasets(law, seeds, draw, solve, shares_states)
 
     @cached_property
     def chain_key(self) -> str:
@@ -119,6 +126,9 @@ class Row:
         }
         population = self.design.population
         return digest(population.key(point["truth"], point["n"]), population.keyed(chain))
+
+    def global_key(self, seed: int) -> bytes:
+        return cell_keys(["own code", self.chain_key], [seed])[0]
 
     def streams(self, seeds: Sequence[int]) -> list[Rng]:
         if self.path in LANE_PATHS:  # their cells are so short that seeding a generator counts
@@ -168,37 +178,13 @@ class Row:
 
     @cached_property
     def proof(self) -> Proof | None:
-        design = self.design
-        if not design.theory.diagnose:
+        theory = self.design.theory
+        if not theory.diagnose:
             return None
+        constants = self.design.constants(self.point)
         return Proof(
-            model=design.model,
-            settings=self.settings,
-            truth=self.truth,
-            radius=self.point["radius"],
-            constants=design.constants(self.point),
-            gamma=design.theory.gamma,
-            beta=design.theory.beta,
+            self.settings, self.truth, self.point["radius"], constants, theory.gamma, theory.beta
         )
-
-    def _observers(self, datasets: list[Dataset], mles: list[Estimate]) -> dict[int, Observer]:
-        """Return, by run, what checks the proof's steps. The proof needs an MLE."""
-        return {
-            run: Observer(self.proof, datasets[run], mle.theta)
-            for run, mle in enumerate(mles)
-            if self.proof and mle.theta is not None
-        }
-
-    def _of_the_proof(
-        self, proof: Proof, datasets: list[Dataset], errors: Floats, observers: dict[int, Observer]
-    ) -> Values:
-        values = _stacked(list(map(proof.constraints, datasets, errors)))
-        for name in SERIES:
-            series = np.full((len(datasets), len(ladder(self.settings.steps))), np.nan)
-            for run, observer in observers.items():
-                series[run] = observer.series[name]
-            values[name] = self._on_ladder(list(series))
-        return values
 
     def trajectory(self, record: list[Block]) -> dict[str, Array]:
         """Return every step of a recorded run, as columns."""
@@ -221,7 +207,3 @@ class Row:
             for param, column in zip(model.param_names, values.T, strict=True):
                 columns[f"{name}[{param}]"] = column
         return columns
-
-
-def _stacked(cells: Sequence[Values]) -> Values:
-    return {name: np.array([cell[name] for cell in cells]) for name in cells[0]}

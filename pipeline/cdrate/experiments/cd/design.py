@@ -55,9 +55,7 @@ class Design:
         return Algorithm.model_construct(**values)
 
     def settings(self, point: Point) -> RunSettings:
-        algorithm = self.population.settled(self.algorithm(point), point["truth"], point["n"])
-        sampler = None if algorithm.schedule else self.population.sampler(point["truth"])
-        return algorithm.at(self.model, point["n"], sampler)
+        return self.population.run_settings(self.algorithm(point), point["truth"], point["n"])
 
     def start(self, point: Point) -> Floats:
         """Return theta_0 at n = infinity."""
@@ -110,9 +108,5 @@ class Design:
     def target(self, point: Point) -> Floats:
         """Return where the cell's estimator goes as n grows, its other settings held. NaN if that is unknown."""
         algorithm = self.algorithm(point)
-        kernel, m = algorithm.chain(point["n"])
         sampler = self.population.sampler(point["truth"])
-        key = digest("target", kernel.identity(), m, algorithm.method.identity())
-        if key not in sampler.found:
-            sampler.found[key] = target_of(kernel, m, algorithm.method, sampler)
-        return sampler.found[key]
+        return target_of(*algorithm.chain(point["n"]), algorithm.method, sampler)

@@ -1,11 +1,9 @@
 """What theory says of each group of a CD study, before any run.
 
-A group is one combination of settings other than n and the seed. Its record is filled in this order:
-the schedule, the theorem's assumptions and constants, the limit and its law, the error at each n,
-and whether the runs will converge.
+A record is filled in this order: the schedule, the theorem's assumptions and constants, the limit and
+its law, the error at each n, and whether the runs will converge.
 """
 
-import functools
 import itertools
 import math
 
@@ -17,31 +15,23 @@ from cdrate.cd.theory.budget import Budget
 from cdrate.cd.theory.causes import ONLY_A_REFERENCE
 from cdrate.cd.theory.constants import Constants
 from cdrate.cd.theory.existence import chances_of_no_estimate
-from cdrate.cd.theory.forecast import SKIPPED, Forecasts, limit_key, warnings_of_short_runs
+from cdrate.cd.theory.forecast import SKIPPED, Forecasts, limit_key
 from cdrate.cd.theory.laws import (
     add_one_pass,
     errors_at,
     exact_estimate_laws,
-    limit_law,
+    limit_law_of_cd,
     why_unidentified,
 )
-from cdrate.cd.theory.records import GroupTheory, Theory
-from cdrate.cd.theory.sampled import is_unidentified
+from cdrate.cd.theory.records import GroupTheory
 from cdrate.cd.theory.targets import NO_TARGET, is_biased
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.grid import rows_of
-from cdrate.experiments.parametric.theory import (
-    LOCAL_ESTIMATES,
-    MAX_NAMES,
-    UNIDENTIFIED,
-    chosen_text,
-    predicted_sizes,
-)
-from cdrate.families import Sampler
+from cdrate.experiments.parametric.predictions import MAX_NAMES, Prediction, study_theory
 from cdrate.foundation.errors import describe
-from cdrate.foundation.jsonsafe import json_safe
 from cdrate.foundation.streams import digest
 from cdrate.inference.drift import exact_table
+from cdrate.store.attributes import Json
 from cdrate.store.layout import Point
 
 MAX_GROUPS = 256
@@ -56,38 +46,21 @@ CONSTANTS_DRIFTS = 50  # their cost, in evaluations of the drift
 SEARCH_POINTS = 100  # times that, over a ball
 
 
-def predict(design: Design) -> Theory:
-    axes = [axis for axis in design.axes if axis.name not in ("n", "seed")]
-    points = rows_of(axes)
+def predict(design: Design) -> Json:
+    points = rows_of(design.axes, without=("n", "seed"))
     shared = SharedTheory(design)
     groups = [
-        Prediction(shared, point).complete() for point in itertools.islice(points, MAX_GROUPS)
+        CdPrediction(shared, point).complete() for point in itertools.islice(points, MAX_GROUPS)
     ]
-    warnings = _study_warnings(design, math.prod(map(len, axes)))
-    for group in groups:
-        label = " ".join(f"{axis.name}={group['key'][axis.name]}" for axis in axes if axis.shown)
-        warnings += [f"{label}: {text}" for text in group["warnings"]]
-    if any(SKIPPED in note for group in groups for note in group["notes"]):
-        warnings.append(f"some predictions were {SKIPPED}; `cdrate theory` says which")
-    theory = {
-        "gamma": design.theory.gamma,
-        "beta": design.theory.beta,
-        "parameters": design.model.param_names[:MAX_NAMES],
-        "groups": groups,
-        "warnings": warnings,
-    }
-    return json_safe(theory | design.population.for_losses())
-
-
-def _study_warnings(design: Design, groups: int) -> list[str]:
     warnings = [] if design.population.has_long_pilots else design.population.warnings()
     if math.isinf(design.model.statistic_bound):
         warnings.append(
             "this family's phi is unbounded, which breaks (A1): the theorem does not cover it"
         )
-    if groups > MAX_GROUPS:
-        warnings.append(f"theory is computed for the first {MAX_GROUPS} of {groups:,} groups only")
-    return warnings
+    if next(points, None):
+        warnings.append(f"theory is computed for the first {MAX_GROUPS} groups only")
+    theory = study_theory(design.population, design.axes, groups, warnings)
+    return {"gamma": design.theory.gamma, "beta": design.theory.beta} | theory
 
 
 class SharedTheory(Forecasts):
@@ -97,9 +70,6 @@ class SharedTheory(Forecasts):
         super().__init__()
         self.design = design
         self.existence_budget = Budget(EXISTENCE_SECONDS)
-        self.exact_laws = functools.cache(functools.partial(exact_estimate_laws, design.model))
-        self.is_unidentified = functools.cache(is_unidentified)
-        self.limit_law = functools.cache(limit_law)
         self._is_affordable: dict[str, bool] = {}
         self._chances: dict[str, dict[int, float]] = {}
 
@@ -124,37 +94,22 @@ class SharedTheory(Forecasts):
         return self._chances[key]
 
 
-class Prediction:
-    """The record of one group, as it is filled in."""
-
+class CdPrediction(Prediction):
     def __init__(self, shared: SharedTheory, point: Point) -> None:
         self.shared = shared
         self.design = design = shared.design
-        self.point = point
+        self.algorithm = design.algorithm(point)
         self.truth = design.truths[point["truth"]]
         every = design.axis("n").labels
         self.smallest = design.settings(point | {"n": every[0]})
         self.largest = design.settings(point | {"n": every[-1]})
-        follows_n = len({limit_key(each) for each in (self.smallest, self.largest)}) > 1
-        sizes = predicted_sizes(every, follows_n)
-        self.by_size = {n: design.settings(point | {"n": n}) for n in sizes}
-        self.record: GroupTheory = {
-            "key": point,
-            "by_n": [{"n": n, "steps": each.steps} for n, each in self.by_size.items()],
-            "warnings": [],
-            "notes": [],
-        }
-        self.note = self.record["notes"].append
-        self.warn = self.record["warnings"].append
+        follows_n = limit_key(self.smallest) != limit_key(self.largest)
+        super().__init__(design.population, point, every, follows_n)
+        self.by_size = self.add_runs(self.algorithm)
         if follows_n:
-            self.record["follows_n"] = True
             self.note(
                 "m or the kernel follows n: the constants, target and limit law are the largest n's"
             )
-
-    @property
-    def sampler(self) -> Sampler:
-        return self.design.population.sampler(self.point["truth"])
 
     def complete(self) -> GroupTheory:
         self._add_schedule()
@@ -170,27 +125,22 @@ class Prediction:
         schedule, optimizer = self.largest.schedule, self.largest.optimizer
         formula = schedule.formula()
         if schedule != self.smallest.schedule:
-            formula += f" at n = {max(self.by_size):,}"
+            formula += f" at n = {self.sizes[-1]:,}"
         self.record["schedule"] = schedule.identity() | {"formula": formula}
-        is_automatic = self.design.algorithm(self.point).schedule is None
-        if is_automatic:
+        if self.algorithm.schedule is None:
             self.note(f"the automatic schedule is eta_t = {formula}")
         if optimizer.gain is None:
             self.note(f"{ONLY_A_REFERENCE}, and no horizon is predicted")
         elif not optimizer.is_plain:
             self.note(AS_PLAIN_STEPS)
-        if is_automatic and (optimizer.gain is None or not self.largest.method.has_known_drift):
-            self.note("that schedule suits plain CD, and may not suit this algorithm")
-        if self.design.algorithm(self.point).is_open:
-            self.record["chosen"] = chosen_text(self.by_size)
-        if self.point["init"] == "truth":
+        if self.key["init"] == "truth":
             self.note("runs that start at the truth and stop early flatter the error")
 
     def _add_constants(self) -> None:
-        design, settings, radius = self.design, self.largest, self.point["radius"]
+        design, settings, radius = self.design, self.largest, self.key["radius"]
         constants = None
-        if design.has_matrices(self.point["kernel"]):
-            constants = self.shared.constants(self.point | {"n": max(self.by_size)}, settings)
+        if design.has_matrices(self.key["kernel"]):
+            constants = self.shared.constants(self.key | {"n": self.sizes[-1]}, settings)
             if constants is None:
                 self.note(f"the theorem's constants were {SKIPPED}")
         is_misspecified = design.population.outside is not None
@@ -221,28 +171,16 @@ class Prediction:
         if self.design.population.has_long_pilots:
             self.note(f"the choice of a sampler, and so every prediction, was {SKIPPED}")
             return
-        if (settings.model.latent and not self._add_hidden_units()) or not self._add_limit():
-            return
-        if settings.model.latent and self.point["init"] not in ("truth", "mle"):
-            self.note("no horizon is predicted, as it depends on the basin that a run reaches")
-        elif "obstacle" not in self.record and settings.optimizer.gain is not None:
-            self._add_convergence()
-
-    def _add_hidden_units(self) -> bool:
-        """Return whether theta* is identified."""
-        self.note(LOCAL_ESTIMATES)
-        if not self.design.start(self.point)[self.largest.model.site_count :].any():
+        start = self.design.start(self.key)
+        if settings.model.latent and not start[settings.model.site_count :].any():
             self.warn('hidden units that start alike stay alike; use init = "default"')
-        if self.shared.is_unidentified(self.design.population.sampler(self.point["truth"])):
-            self.record["unidentified"] = UNIDENTIFIED
-            self.warn(UNIDENTIFIED)
-        return "unidentified" not in self.record
+        if self.add_hidden_units() and self._add_limit():
+            self._add_horizons()
 
     def _add_limit(self) -> bool:
         """Add where the estimate goes as n grows, and its law. Return whether a horizon can be predicted."""
-        record, settings = self.record, self.largest
-        sampler = self.design.population.sampler(self.point["truth"])
-        limit, why_inexact = self.shared.limit(self.sampler, settings)
+        record, settings, sampler = self.record, self.largest, self.sampler
+        limit, why_inexact = self.shared.limit(sampler, settings)
         is_known = not why_inexact or not is_biased(settings.kernel, settings.method, sampler)
         target = limit.target if limit else self.truth
         record["target"] = target.tolist() if is_known and len(target) <= MAX_NAMES else None
@@ -258,14 +196,12 @@ class Prediction:
                 "from a simulated sample"
             )
             return True
-        record["sandwich"] = self.shared.limit_law(limit.sandwich, settings.method.is_one_pass)
+        record["sandwich"] = limit_law_of_cd(limit.sandwich, settings.method.is_one_pass)
         if not record["sandwich"]["identified"]:
             record["obstacle"] = why_unidentified(limit.sandwich, settings)
             self.warn(record["obstacle"])
             return False
-        record["laws"] = (
-            {} if sampler.is_outside else dict(self.shared.exact_laws(tuple(self.truth)))
-        )
+        record["laws"] = dict(exact_estimate_laws(sampler))
         self._add_errors()
         return True
 
@@ -275,9 +211,9 @@ class Prediction:
         for entry, (n, settings) in zip(self.record["by_n"], self.by_size.items(), strict=True):
             limit, why_inexact = self.shared.limit(self.sampler, settings)
             if limit is not None and not why_inexact:
-                law = self.shared.limit_law(limit.sandwich, settings.method.is_one_pass)
+                law = limit_law_of_cd(limit.sandwich, settings.method.is_one_pass)
                 bias = limit.target - self.truth
-                entry.update(errors_at(law, limit.sandwich, bias, n, chances.get(n)))
+                entry.update(errors_at(law, limit.sandwich.covariance, bias, n, chances.get(n)))
         notable = [
             f"{each:.0%} at n = {n:,}" for n, each in chances.items() if each >= NOTABLE_CHANCE
         ]
@@ -294,35 +230,31 @@ class Prediction:
         has_a_table = exact_table(settings.model, settings.drift_kernel) is not None
         if always_ends or settings.model.latent or not has_a_table:
             return {}
-        chances = self.shared.chances(self.point["truth"], self.by_size)
+        chances = self.shared.chances(self.key["truth"], self.by_size)
         if len(chances) < len(self.by_size):
             self.note(
                 "the chance that no estimate exists is too costly to find from "
-                f"n = {list(self.by_size)[len(chances)]:,} on"
+                f"n = {self.sizes[len(chances)]:,} on"
             )
         return chances
 
-    def _add_convergence(self) -> None:
+    def _add_horizons(self) -> None:
         record, method = self.record, self.largest.method
-        algorithm = self.design.algorithm(self.point)
-        horizons = self.shared.add_to(record, algorithm, self.sampler, self.by_size)
+        is_budgeted = self.design.axis("site_updates").shown
+        horizons = self.add_convergence(self.shared, self.algorithm, self.by_size, is_budgeted)
+        if not horizons:
+            return
         last = horizons[max(horizons)]
         if (suggested := last.dynamics.suggested) is not None:
             record["suggested_schedule"] = suggested.identity() | {"formula": suggested.formula()}
-        is_exact = sum(each.dynamics.drift is not None for each in horizons.values()) == len(
-            self.by_size
-        )
-        if "sandwich" in record and not is_exact:
+        exact = [each for each in horizons.values() if each.dynamics.drift is not None]
+        if len(exact) < len(self.sizes) and "sandwich" in record:
             self.note(f"the exact flow was {SKIPPED}: the horizon is judged roughly")
-        if method.is_one_pass and is_exact:
-            add_one_pass(record, list(horizons.values()))
-        if not self.design.axis("site_updates").shown:  # along a budget, short runs are the subject
-            record["warnings"] += warnings_of_short_runs(record["by_n"], method.is_one_pass)
+        if len(exact) == len(self.sizes) and method.is_one_pass:
+            add_one_pass(record, exact)
         if method.keeps_chains:
             self.note("theory does not cover the lag of persistent chains")
-        if near_the_edge := [
-            entry["n"] for entry in record["by_n"] if entry.get("q90", 0) > last.room
-        ]:
+        if near := [entry["n"] for entry in record["by_n"] if entry.get("q90", 0) > last.room]:
             self.note(
-                f"up to n = {near_the_edge[-1]:,} many limits meet the boundary, which the limit law does not cover"
+                f"up to n = {near[-1]:,} many limits meet the boundary, which the limit law does not cover"
             )

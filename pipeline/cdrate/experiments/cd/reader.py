@@ -25,9 +25,8 @@ from cdrate.experiments.cd.labels import (
 from cdrate.experiments.cd.settings import CdSection, GridSection, TheorySection
 from cdrate.experiments.grid import Sweep, check_size, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
-from cdrate.experiments.parametric.datasets import Population, model_tables
+from cdrate.experiments.parametric.datasets import Population, model_of_cell
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.code.usercode import is_own_code
 from cdrate.inputs.settings import Tables, section_in, under
 from cdrate.inputs.settings.rules import is_rule
 from cdrate.inputs.settings.section import table_in, together
@@ -135,7 +134,7 @@ def _predict(design: Design) -> Json:
 
     CdExperiment(design).settled({})
     with under("schedules"):  # choosing an automatic one is all that can still fail
-        return dict(predict(design))
+        return predict(design)
 
 
 def _swept_axis(
@@ -173,11 +172,8 @@ def _resolved(design: Design) -> Tables:
 
 def tables_of_cell(layout: Layout, point: Point) -> Tables:
     meanings = {axis.name: axis.meaning(point[axis.name]) for axis in layout.axes}
-    if any(map(is_own_code, (layout.fixed["model"], layout.fixed.get("data"), *meanings.values()))):
-        raise InputError(
-            "this cell uses code of its own, which a store never holds; name the study with --study"
-        )
-    truths = {point["truth"]: meanings.pop("truth")}
+    model = model_of_cell(layout, point, meanings.values())
+    del meanings["truth"]
     schedules = {point["schedule"]: meanings.pop("schedule")}
     names = [name for name in ("method", "optimizer", "kernel") if name in meanings]
     parts = {f"{name}s": {point[name]: meanings[name]} for name in names}
@@ -190,7 +186,7 @@ def tables_of_cell(layout: Layout, point: Point) -> Tables:
     if point["batch"] != 1 and not METHODS[meanings["method"]].reads_batches:
         grid["method"] = [point["method"], MiniBatch.name]  # a batch needs a method that reads it
     unswept = {name: value for name, value in given.items() if name not in grid}
-    return model_tables(layout.fixed, truths, layout.axis("truth").shown) | {
+    return model | {
         "grid": grid | {"seeds": seeds},
         "schedules": schedules,
         **parts,

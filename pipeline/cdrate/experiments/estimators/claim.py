@@ -4,26 +4,12 @@ import json
 
 import numpy as np
 
-from cdrate.cd.theory.records import ScaledLaw
 from cdrate.experiments.estimators.variables import OUTCOMES
-from cdrate.experiments.parametric.claim import SETTING_SYMBOLS, ParametricClaim, sandwich_law
+from cdrate.experiments.parametric.claim import SETTING_SYMBOLS, THEOREM_BOUND, ParametricClaim
 from cdrate.experiments.parametric.convergence import Runs, convergence
-from cdrate.experiments.parametric.losses import (
-    TO_TARGET,
-    off_target,
-    predicted_curve,
-    predicted_line,
-)
-from cdrate.experiments.parametric.mixing import group_doubt
-from cdrate.experiments.parametric.theory import (
-    AGAINST_ROOT_N,
-    THEOREM_BOUND,
-    slower_than_root_n,
-    too_early,
-)
-from cdrate.rates.evidence import Convergence, Prediction
+from cdrate.experiments.parametric.losses import TO_TARGET
+from cdrate.rates.evidence import Convergence
 from cdrate.rates.fit import Fit
-from cdrate.rates.verdict import FASTER
 
 # On the coordinate `estimator`, which keeps it in a lone array: the labels that are no runs of CD.
 WITHOUT_RUNS = "cdrate_without_runs"
@@ -53,39 +39,14 @@ class EstimatorsClaim(ParametricClaim):
         has_no_runs = is_known or fit.group.labels.get("estimator") in others
         return super().may_be_of_runs(fit) and not has_no_runs
 
-    def scaled_law(self, fit: Fit) -> ScaledLaw | None:
-        theory = fit.group.theory
-        is_curved = theory.get("follows_n") or (fit.of != TO_TARGET and theory["target_error"])
-        return None if is_curved else sandwich_law(theory)
-
-    def prediction(self, fit: Fit) -> Prediction | None:
-        if (
-            fit.of not in ESTIMATE_OF
-            or "sandwich" not in fit.group.theory
-            or Runs(fit.group).has_steady_noise
-        ):
-            return None
-        if law := self.scaled_law(fit):
-            return predicted_line(fit, law)
-        key = "to_target" if fit.of == TO_TARGET else ""
-        return predicted_curve(fit, lambda entry: entry.get(key, entry))
-
     def objection(self, fit: Fit, verdict: str) -> str:
-        if fit.of == "seconds":
-            return ""
-        if (objection := self.shared_objection(fit, verdict)) or verdict == FASTER:
-            return objection
-        is_about_the_bound = verdict in AGAINST_ROOT_N and fit.of in ESTIMATE_OF
-        return group_doubt(fit.group) or (too_early(fit) if is_about_the_bound else "")
+        return "" if fit.of == "seconds" else super().objection(fit, verdict)
 
     def alerts(self, fit: Fit) -> list[str]:
-        is_slow = fit.of == "delta" and slower_than_root_n(fit)
+        """Only theory can tell that an estimating equation of the user's is wrong."""
         theory = fit.group.theory
-        warnings = [] if "unidentified" in theory else theory.get("warnings")
-        return [
-            *super().alerts(fit),
-            *(warnings or [off_target(theory) if is_slow else ""]),
-        ]
+        is_said = "unidentified" in theory or Runs(fit.group).has_a_forecast
+        return super().alerts(fit) + ([] if is_said else theory.get("warnings", []))
 
     def notes(self, fit: Fit) -> list[str]:
         notes = super().notes(fit) + self.reasons_for_no_estimate(fit, "estimate_status", OUTCOMES)

@@ -1,49 +1,39 @@
 """One cell: draw a dataset, and fit it with one estimator."""
 
 import copy
-import functools
 import itertools
+import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from cdrate.cd.estimator import ContrastiveDivergence, RunFitter, estimate_of
 from cdrate.cd.run.paths import cheapest_path, steps_in_python
 from cdrate.cd.run.simulation import seeds_together
-from cdrate.engine.experiment import Experiment, Outcome
-from cdrate.experiments.estimators.own import OwnEstimator
+from cdrate.engine.experiment import Outcomes
 from cdrate.experiments.estimators.variables import ESTIMATE, OF_RUNS, OUTCOMES
 from cdrate.experiments.grid import rows_of
-from cdrate.experiments.parametric.attempts import (
-    files_to_import,
-    for_several_cells,
-    outcome_of,
-    outcome_with,
-)
 from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE, WARNING, Population
+from cdrate.experiments.parametric.experiment import ParametricExperiment, Row, stacked
 from cdrate.families import Dataset, Estimate, Sampler
 from cdrate.families.estimates import OTHER_BASIN
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
-from cdrate.inference.estimators.contract import FLAT_OBJECTIVE, Asymptotics, Estimator, Fitter
+from cdrate.inference.estimators.contract import FLAT_OBJECTIVE, Asymptotics, Estimator
 from cdrate.inference.estimators.own_equation import OwnEquation
 from cdrate.inference.local import relabelled
-from cdrate.inputs.code.callbacks import isolated, result_with
-from cdrate.inputs.code.isolation import Isolated
+from cdrate.inputs.code.callbacks import result_with
 from cdrate.inputs.settings import under
 from cdrate.inputs.settings.values import show_key
 from cdrate.store.attributes import Json
-from cdrate.store.code import has_own_code
 from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
 
 NUMERICS = 1
 CELL_NANOSECONDS = 1e5
-OWN_NANOSECONDS = 5e6
 NO_LAW = "the model has too many states, or no exact means"
-AnyEstimator = Estimator | OwnEstimator
 # The settings of CD that [grid] may sweep. Other estimators are the same at each of their values.
 SWEPT = {"site_updates": "cost of a run in site updates", "m": "transitions a step"}
 
@@ -52,24 +42,15 @@ def with_settings(estimator: ContrastiveDivergence, point: Point) -> Contrastive
     return estimator.model_copy(update={name: point[name] for name in SWEPT if name in point})
 
 
-class EstimatorsExperiment(Experiment):
+class EstimatorsExperiment(ParametricExperiment):
     def __init__(
-        self,
-        population: Population,
-        estimators: dict[str, AnyEstimator],
-        axes: tuple[Axis, ...],
+        self, population: Population, estimators: dict[str, Estimator], axes: tuple[Axis, ...]
     ) -> None:
         self.population = population
-        self.note = population.note
         self.estimators = estimators
-        code: list[Isolated] = []
-        for each in estimators.values():
-            if isinstance(each, OwnEstimator):
-                code.append(each.function)
-            else:
-                code += [callback.code for callback in each.callbacks]
-        self.runs_alone = bool(code)
-        self.user_files = files_to_import(code)
+        self.warmed_up: set[tuple[int, str]] = (
+            set()
+        )  # each process, with an estimator that it has run
         # Filled on the driver, so that workers do not repeat the work.
         self.limits: dict[tuple[object, ...], Asymptotics | str] = {}
         runs = [each for each in estimators.values() if isinstance(each, ContrastiveDivergence)]
@@ -88,9 +69,10 @@ class EstimatorsExperiment(Experiment):
             variables += tuple(
                 each for each in OF_RUNS if each.name not in (axis.name for axis in axes)
             )
-        if self.runs_alone:
+        callbacks = [callback for each in estimators.values() for callback in each.callbacks]
+        if callbacks:
             variables += (WARNING,)
-        self.layout = Layout(
+        layout = Layout(
             experiment="estimators",
             numerics=NUMERICS,
             fixed=population.fixed,
@@ -99,9 +81,9 @@ class EstimatorsExperiment(Experiment):
             variables=variables,
             spelled_out={"truth": THETA_TRUE},
         )
-        self.may_run_in_driver = not has_own_code(self.layout)
+        super().__init__(population, layout, callbacks)
 
-    def estimator(self, point: Point) -> AnyEstimator:
+    def estimator(self, point: Point) -> Estimator:
         estimator = self.estimators[point["estimator"]]
         if not isinstance(estimator, ContrastiveDivergence):
             return estimator
@@ -123,33 +105,10 @@ class EstimatorsExperiment(Experiment):
         keyed.population = replace(self.population, stream_code=stream_code)
         return keyed
 
-    def debug(self, point: Point) -> Outcome:
-        estimator = self.estimator(point)
-        dataset = self.population.draw(point["truth"], point["n"], point["seed"])
-        (key,) = self._keys(point, [point["seed"]])
-        if not isinstance(estimator, OwnEstimator):
-            fitter = estimator.fitter(self.population.sampler(point["truth"]), point["n"])
-            with isolated(estimator.callbacks, key):
-                return self._fit(fitter, point, dataset, key)
-        result = estimator.function.debug(key, estimator.call(self.population.model, dataset))
-        return Outcome(self._values(point, dataset, *result))
-
-    def _keys(self, row: Point, seeds: Sequence[int]) -> list[bytes]:
-        """By value, so that an estimator's name plays no part in its random numbers. Optimizers share theirs."""
-        identity = dict(self.population.keyed(self.estimator(row).identity()))
-        identity.pop("optimizer", None)
-        return cell_keys([self.population.key(row["truth"], row["n"]), identity], seeds)
-
     def asymptotics(self, point: Point) -> Asymptotics | str:
         estimator = self.estimator(point)
-        if isinstance(estimator, OwnEstimator):
-            return "nothing is known of the limit law of your own estimator"
-        key = (
-            point["truth"],
-            point["estimator"],
-            point.get("m"),
-            estimator.follows_n and point["n"],
-        )
+        size = point["n"] if estimator.follows_n else None
+        key = (point["truth"], point["estimator"], point.get("m"), size)
         if key not in self.limits:
             sampler = self.population.sampler(point["truth"])
             self.limits[key] = result_with(
@@ -158,49 +117,14 @@ class EstimatorsExperiment(Experiment):
         return self.limits[key]
 
     def cost(self, point: Point) -> float:
-        estimator = self.estimator(point)
-        sampler = self.population.sampler(point["truth"])
-        n = point["n"]
+        truth, n = point["truth"], point["n"]
         if self.has_targets:
             self.asymptotics(point)
-        drawing = 0 if sampler.model.tables.enumerable else n * sampler.nanoseconds_a_datum
-        fitting = (
-            OWN_NANOSECONDS
-            if isinstance(estimator, OwnEstimator)
-            else estimator.nanoseconds(sampler, n)
-        )
-        return (CELL_NANOSECONDS + drawing + fitting) * 1e-9
+        fitting = self.estimator(point).nanoseconds(self.population.sampler(truth), n)
+        return (CELL_NANOSECONDS + self.population.drawing_nanoseconds(truth, n) + fitting) * 1e-9
 
-    def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
-        return next(self.compute_seeds(point, [point["seed"]]))
-
-    def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Iterator[Outcome]:
-        estimator = self.estimator(row)
-        truth, n = row["truth"], row["n"]
-        keys = self._keys(row, seeds)
-        if isinstance(estimator, OwnEstimator):
-            for seed, key in zip(seeds, keys, strict=True):
-                yield self._of_own(estimator, row, self.population.draw(truth, n, seed), key)
-            return
-        fitter = estimator.fitter(self.population.sampler(truth), n)
-        callbacks = estimator.callbacks
-        size = self.seeds_at_once(row)
-        for first in range(0, len(seeds), size):
-            own = keys[first : first + size]
-            datasets = self.population.draws(truth, n, seeds[first : first + size], lumped=False)
-            work = partial(self._fits, fitter, row, datasets, own)
-            together = for_several_cells(callbacks, own[0], work) if len(own) > 1 else None
-            if together:
-                yield from together
-                continue
-            for dataset, key in zip(datasets, own, strict=True):
-                fit = partial(self._fit, fitter, row, dataset, key)
-                if callbacks:
-                    fit = partial(outcome_with, callbacks, key, fit)
-                if row["estimator"] not in _warmed_up(self):  # so that no time includes compiling
-                    fit()
-                    _warmed_up(self).add(row["estimator"])
-                yield fit()
+    def row(self, point: Point) -> Row:
+        return EstimatorRow(self, point)
 
     def seeds_at_once(self, row: Point) -> int:
         estimator = self.estimator(row)
@@ -210,48 +134,60 @@ class EstimatorsExperiment(Experiment):
         path = cheapest_path(settings, row["n"], seeds=1)[0]
         return seeds_together(settings, path) if steps_in_python(path, settings) else 1
 
-    def _fit(self, fitter: Fitter, row: Point, dataset: Dataset, key: bytes) -> Outcome:
-        if isinstance(fitter, RunFitter):
-            return self._fits(fitter, row, [dataset], [key])[0]
+
+class EstimatorRow(Row):
+    def __init__(self, experiment: EstimatorsExperiment, point: Point) -> None:
+        self.experiment = experiment
+        self.population = population = experiment.population
+        self.point = point
+        estimator = experiment.estimator(point)
+        self.callbacks = estimator.callbacks
+        self.most_together = experiment.seeds_at_once(point)
+        self.fitter = estimator.fitter(population.sampler(point["truth"]), point["n"])
+        self.limit = experiment.asymptotics(point) if experiment.has_targets else None
+        # By value, so that an estimator's name plays no part in its random numbers. Optimizers share theirs.
+        identity = dict(population.keyed(estimator.identity()))
+        identity.pop("optimizer", None)
+        self.stream_key = [population.key(point["truth"], point["n"]), identity]
+
+    def global_key(self, seed: int) -> bytes:
+        return cell_keys(self.stream_key, [seed])[0]
+
+    def compute(self, seeds: Sequence[int]) -> Outcomes:
+        """Runs that go side by side share their time evenly."""
+        fitter, point = self.fitter, self.point
+        datasets = self.population.draws(point["truth"], point["n"], seeds, lumped=False)
+        rngs = [keyed_stream(key) for key in cell_keys(self.stream_key, seeds)]
+        here = (os.getpid(), point["estimator"])
+        if not self.callbacks and here not in self.experiment.warmed_up:
+            fitter(
+                datasets[0], keyed_stream(self.global_key(seeds[0]))
+            )  # so that no time includes compiling
+            self.experiment.warmed_up.add(here)
         started = time.thread_time()
-        estimate = fitter(dataset, keyed_stream(key))
-        return Outcome(self._values(row, dataset, estimate, time.thread_time() - started))
+        runs = fitter.runs(datasets, rngs) if isinstance(fitter, RunFitter) else []
+        estimates = list(map(estimate_of, runs) if runs else map(fitter, datasets, rngs))
+        seconds = (time.thread_time() - started) / len(seeds)
+        values = stacked(list(map(self._values, datasets, estimates)))
+        values["seconds"] = np.full(len(seeds), seconds)
+        if not isinstance(fitter, RunFitter):
+            return Outcomes(values)
+        values |= stacked(list(map(fitter.progress, datasets, runs)))
+        values["estimate_status"][values.pop(OTHER_BASIN)] = list(OUTCOMES).index(OTHER_BASIN)
+        if "site_updates" in point:  # it is a dimension
+            del values["site_updates"]
+        return Outcomes(values, np.where([run.diverged for run in runs], DIVERGED, OK))
 
-    def _fits(
-        self, fitter: Any, row: Point, datasets: list[Dataset], keys: list[bytes]
-    ) -> list[Outcome]:
-        """Make real runs. Those that run together share their time evenly."""
-        started = time.thread_time()
-        runs = fitter.runs(datasets, [keyed_stream(key) for key in keys])
-        seconds = (time.thread_time() - started) / len(runs)
-        outcomes = []
-        for dataset, run in zip(datasets, runs, strict=True):
-            values = self._values(row, dataset, estimate_of(run), seconds) | fitter.progress(
-                dataset, run
-            )
-            if "site_updates" in row:  # it is a dimension
-                del values["site_updates"]
-            if values.pop(OTHER_BASIN, False):
-                values["estimate_status"] = list(OUTCOMES).index(OTHER_BASIN)
-            outcomes.append(Outcome(values, DIVERGED if run.diverged else OK))
-        return outcomes
-
-    def _of_own(self, estimator: OwnEstimator, row: Point, dataset: Dataset, key: bytes) -> Outcome:
-        attempt = estimator.attempt(self.population.model, dataset, key)
-        return outcome_of(attempt, lambda result: Outcome(self._values(row, dataset, *result)))
-
-    def _values(self, row: Point, dataset: Dataset, estimate: Estimate, seconds: float) -> Values:
-        truth = self.population.truths[row["truth"]]
+    def _values(self, dataset: Dataset, estimate: Estimate) -> Values:
+        truth = self.population.truths[self.point["truth"]]
         estimate = relabelled(self.population.model, estimate, truth)
         values = self.population.values(dataset) | {
             "delta": estimate.error(truth),
-            "theta_hat": estimate.stored(self.population.model.dimension),
-            "seconds": seconds,
+            "theta_hat": estimate.stored(len(truth)),
             "estimate_status": list(OUTCOMES).index(estimate.reason),
         }
-        limit = self.asymptotics(row) if self.has_targets else None
-        if isinstance(limit, Asymptotics):
-            values[DELTA_TARGET.name] = estimate.error(limit.target)
+        if isinstance(self.limit, Asymptotics):
+            values[DELTA_TARGET.name] = estimate.error(self.limit.target)
         return values
 
 
@@ -262,9 +198,3 @@ def _asymptotics(estimator: Estimator, sampler: Sampler, n: int) -> Asymptotics 
             return NO_LAW if law is None else estimator.asymptotics(sampler, law, n)
     except np.linalg.LinAlgError:
         return FLAT_OBJECTIVE
-
-
-@functools.lru_cache(maxsize=8)
-def _warmed_up(experiment: Experiment) -> set[str]:
-    """The estimators that have run in this process."""
-    return set()

@@ -1,45 +1,38 @@
 """A user's own estimator: `fit(sample, rng)` returns theta."""
 
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, ClassVar
+import numpy as np
 
-from cdrate.families import Dataset, Estimate, FamilyModel
+from cdrate.families import Dataset, Estimate, Sampler
 from cdrate.families.reading import as_estimate
 from cdrate.families.sample import as_sample
 from cdrate.foundation.arrays import Rng
-from cdrate.inputs.code.callbacks import check_signature
-from cdrate.inputs.code.isolation import Attempt, Call, Isolated
+from cdrate.inference.estimators.contract import Estimator, Fitter
+from cdrate.inputs.code.callbacks import Callback
 from cdrate.inputs.settings import Tables
 
+OWN_NANOSECONDS = 5e6
 
-@dataclass(frozen=True, eq=False)
-class OwnEstimator:
-    function: Isolated
-    follows_n: ClassVar[bool] = False
 
-    @classmethod
-    def read(cls, given: object, folder: Path) -> "OwnEstimator":
-        function = Isolated.of(given, folder)
-        check_signature(function.copy(), function.name, "fit(sample, rng)")
-        return cls(function)
+class OwnEstimator(Estimator):
+    function: Callback
+
+    @property
+    def callbacks(self) -> list[Callback]:
+        return [self.function]
 
     def identity(self) -> Tables:
-        return {"code": self.function.digest}
+        return {"code": self.function.code.digest}
 
-    def attempt(self, model: FamilyModel, dataset: Dataset, key: bytes) -> Attempt:
-        return self.function.attempts([key], self.call(model, dataset))[0]
+    def fitter(self, sampler: Sampler, n: int) -> Fitter:
+        def fit(dataset: Dataset, rng: Rng) -> Estimate:
+            with np.errstate(all="warn", under="ignore"):
+                returned = self.function(as_sample(sampler.model, dataset), rng)
+            return as_estimate(returned, sampler.model)
 
-    def call(self, model: FamilyModel, dataset: Dataset) -> Call:
-        """Its result is the estimate and the CPU seconds that it took."""
+        return fit
 
-        def call(function: Callable[..., Any], at: int, rng: Rng) -> tuple[Estimate, float]:
-            sample = as_sample(model, dataset)
-            started = time.thread_time()
-            returned = function(sample, rng)
-            seconds = time.thread_time() - started
-            return as_estimate(returned, model), seconds
+    def asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> str:
+        return "nothing is known of the limit law of your own estimator"
 
-        return call
+    def nanoseconds(self, sampler: Sampler, n: int) -> float:
+        return OWN_NANOSECONDS

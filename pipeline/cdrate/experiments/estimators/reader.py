@@ -13,12 +13,7 @@ from cdrate.cd.rivals import parse_estimator
 from cdrate.cd.run.settings import MAX_BUDGET, MAX_M
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.warm import warm_process
-from cdrate.experiments.estimators.experiment import (
-    SWEPT,
-    AnyEstimator,
-    EstimatorsExperiment,
-    with_settings,
-)
+from cdrate.experiments.estimators.experiment import SWEPT, EstimatorsExperiment, with_settings
 from cdrate.experiments.estimators.own import OwnEstimator
 from cdrate.experiments.estimators.predictions import predictions
 from cdrate.experiments.grid import (
@@ -33,12 +28,14 @@ from cdrate.experiments.grid import (
     seeds_json,
 )
 from cdrate.experiments.kind import Reading
-from cdrate.experiments.parametric.datasets import Population, model_tables
+from cdrate.experiments.parametric.datasets import Population, model_of_cell
 from cdrate.families import FamilyModel
 from cdrate.families.dataset import MAX_N
 from cdrate.families.sampling import check_held
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.code.usercode import is_own_code, is_reference
+from cdrate.inference.estimators.contract import Estimator
+from cdrate.inputs.code.callbacks import Callback
+from cdrate.inputs.code.usercode import is_reference
 from cdrate.inputs.settings import Section, SettingError, Tables, section_in, under
 from cdrate.inputs.settings.section import table_in, together
 from cdrate.inputs.settings.values import as_table, in_range, show_key
@@ -98,10 +95,10 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     )
 
 
-def _parse(given: object, model: FamilyModel, folder: Path, swept: Tables) -> AnyEstimator:
+def _parse(given: object, model: FamilyModel, folder: Path, swept: Tables) -> Estimator:
     """An entry of CD is read with the first value of each setting that [grid] sweeps."""
     if is_reference(given) or callable(given):
-        return OwnEstimator.read(given, folder)
+        return OwnEstimator(function=Callback.of(given, folder, "fit(sample, rng)"))
     entries = {"kind": given} if isinstance(given, str) else as_table(given)
     for name, values in swept.items() if entries.get("kind") == ContrastiveDivergence.kind else ():
         if name in entries:
@@ -144,14 +141,8 @@ def _try_own(experiment: EstimatorsExperiment, label: str) -> None:
 
 def tables_of_cell(layout: Layout, point: Point) -> Tables:
     estimator = layout.axis("estimator").meaning(point["estimator"])
-    parts = (layout.fixed["model"], layout.fixed.get("data"), estimator, *estimator.values())
-    if any(map(is_own_code, parts)):
-        raise InputError(
-            "this cell uses code of its own, which a store never holds; name the study with --study"
-        )
-    truths = {point["truth"]: layout.axis("truth").meaning(point["truth"])}
     swept = [name for name in layout.dims if name not in ("truth", "estimator", "seed")]
-    return model_tables(layout.fixed, truths, layout.axis("truth").shown) | {
+    return model_of_cell(layout, point, [estimator, *estimator.values()]) | {
         "grid": {name: [point[name]] for name in swept} | {"seeds": [point["seed"]]},
         "estimators": {point["estimator"]: estimator},
     }

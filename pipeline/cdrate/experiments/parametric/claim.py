@@ -1,5 +1,6 @@
 """What the claims about an estimate of theta have in common."""
 
+import math
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -13,21 +14,26 @@ from cdrate.experiments.parametric.losses import (
     TO_TARGET,
     limit_sample,
     losses_of,
+    predicted_curve,
+    predicted_line,
     read_loss,
 )
 from cdrate.experiments.parametric.mixing import group_doubt
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.normal import ROOT_N
 from cdrate.foundation.wording import counted
-from cdrate.rates.evidence import LimitSample
+from cdrate.rates.evidence import LimitSample, Prediction
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.groups import Group
 from cdrate.rates.loss import Loss
 from cdrate.rates.options import LossArgument
 from cdrate.rates.statistics import Bias
-from cdrate.rates.verdict import FASTER
+from cdrate.rates.verdict import FASTER, MATCHES, SLOWER
 from cdrate.store.attributes import Description, Json
 
+THEOREM_BOUND = -1 / 3
+AGAINST_ROOT_N = (SLOWER, MATCHES)  # verdicts that would be read as evidence about the theorem
+OFF_THE_LINE = 0.05
 OTHER_ESTIMATORS = ("delta_mle", "delta_mple")
 EXACT_ERRORS = ("delta_limit", *OTHER_ESTIMATORS)
 UNCHECKED = (
@@ -87,7 +93,47 @@ class ParametricClaim(Claim):
 
     def scaled_law(self, fit: Fit) -> ScaledLaw | None:
         """Return the limit law of the estimate behind a fit, where no bias stands in its way."""
-        raise NotImplementedError
+        theory = fit.group.theory
+        law = theory.get("laws", {}).get(self.estimates.get(fit.of))
+        if fit.of in OTHER_ESTIMATORS:
+            return law
+        if not self._is_predicted(fit) or _is_biased(fit):
+            return None
+        if Runs(fit.group).method.is_one_pass:
+            return law if law and _lies_on(law, fit) else None
+        if "sandwich" not in theory or "obstacle" in theory:
+            return None
+        sandwich = theory["sandwich"]
+        return {
+            "covariance": sandwich["covariance"],
+            "slope": ROOT_N,
+            "norm": sandwich["sqrt_n_delta"],
+        }
+
+    def _is_predicted(self, fit: Fit) -> bool:
+        """Theory predicts the end of one pass, and not the largest error over its second half."""
+        is_a_maximum = fit.of == "delta" and self.estimates["delta"] == "theta_bar" and not fit.loss
+        return self.has_estimate(fit.of) and not (
+            is_a_maximum and Runs(fit.group).method.is_one_pass
+        )
+
+    def prediction(self, fit: Fit) -> Prediction | None:
+        """Return the limit law's line; or else the curve that a bias, or what is left of the start, makes."""
+        runs = Runs(fit.group)
+        if fit.of not in EXACT_ERRORS and runs.has_steady_noise:
+            return None
+        if law := self.scaled_law(fit):
+            return predicted_line(fit, law)
+        if fit.of in OTHER_ESTIMATORS or not self._is_predicted(fit):
+            return None
+        has_its_pass = runs.method.is_one_pass and self.estimates[fit.of] in fit.group.theory.get(
+            "laws", {}
+        )
+        return (
+            predicted_curve(fit, _predicted_errors(fit))
+            if _is_biased(fit) or has_its_pass
+            else None
+        )
 
     def limit_law(self, fit: Fit) -> LimitSample | None:
         law = self.scaled_law(fit) if fit.prediction else None
@@ -117,7 +163,15 @@ class ParametricClaim(Claim):
         """Whether the values may come from runs of CD, and were taken out of their store's Dataset."""
         return fit.of not in EXACT_ERRORS and not fit.group.has("movement")
 
-    def shared_objection(self, fit: Fit, verdict: str) -> str:
+    def objection(self, fit: Fit, verdict: str) -> str:
+        objection = self._of_the_runs(fit, verdict) or _obstacle(fit)
+        if objection or verdict == FASTER:
+            return objection
+        has_limit_law = self.has_estimate(fit.of) and not Runs(fit.group).method.is_one_pass
+        is_about_the_bound = has_limit_law and verdict in AGAINST_ROOT_N
+        return group_doubt(fit.group) or (_too_early(fit) if is_about_the_bound else "")
+
+    def _of_the_runs(self, fit: Fit, verdict: str) -> str:
         """Return why unseen runs or hidden units stand in the way of a verdict, if they do."""
         if _is_about_lost_parameters(self, fit):
             return fit.group.theory["unidentified"]
@@ -142,7 +196,9 @@ class ParametricClaim(Claim):
         ]
 
     def alerts(self, fit: Fit) -> list[str]:
-        alerts = [group_doubt(fit.group), self._of_other_basins(fit)]
+        alerts = [group_doubt(fit.group), self._of_other_basins(fit), _obstacle(fit)]
+        if slower_than_root_n(fit) and not math.isnan(fit.bound):
+            alerts.append(_off_target(fit))
         if _is_about_lost_parameters(self, fit):
             alerts.append(fit.group.theory["unidentified"])
         if isinstance(fit.statistic, Bias) and self.has_estimate(fit.of):
@@ -160,13 +216,58 @@ def _is_about_lost_parameters(claim: ParametricClaim, fit: Fit) -> bool:
     return is_of_parameters and "unidentified" in fit.group.theory
 
 
-def is_declared_biased(kernel: object) -> bool:
-    """Return whether a kernel, as a store records it, does not leave the model's law invariant."""
-    return isinstance(kernel, dict) and (
-        kernel.get("invariant") is False or kernel.get("kind") == "langevin"
+def _obstacle(fit: Fit) -> str:
+    """Why no run can estimate theta*. The MLE and the pseudo-likelihood estimate need no run."""
+    return "" if fit.of in OTHER_ESTIMATORS else fit.group.theory.get("obstacle", "")
+
+
+def _is_biased(fit: Fit) -> bool:
+    """Whether its errors lie off the limit law's line, as the target is not theta* or moves with n."""
+    theory = fit.group.theory
+    return bool(theory.get("follows_n") or (theory.get("target_error") and fit.of != TO_TARGET))
+
+
+def _predicted_errors(fit: Fit) -> dict[int, Json]:
+    """Return theory's statistics of the fit's error, by n."""
+    by_n = fit.group.theory.get("by_n", [])
+    if fit.of == "delta_last" and Runs(fit.group).method.is_one_pass:
+        return {entry["n"]: entry.get("last", {}) for entry in by_n}
+    if fit.of == TO_TARGET:
+        return {entry["n"]: entry.get("to_target", entry) for entry in by_n}
+    return {entry["n"]: entry for entry in by_n}
+
+
+def _lies_on(law: ScaledLaw, fit: Fit) -> bool:
+    return all(
+        math.isclose(errors["rms"], law["norm"]["rms"] * n ** law["slope"], rel_tol=OFF_THE_LINE)
+        for n, errors in _predicted_errors(fit).items()
+        if errors.get("rms")
     )
 
 
-def sandwich_law(theory: Json) -> ScaledLaw:
-    sandwich = theory["sandwich"]
-    return {"covariance": sandwich["covariance"], "slope": ROOT_N, "norm": sandwich["sqrt_n_delta"]}
+def _off_target(fit: Fit) -> str:
+    """For a reader of an error from theta*, where the estimator does not tend to it."""
+    theory = fit.group.theory
+    if fit.of in (TO_TARGET, "delta_mle") or theory.get("target_error", 0) == 0:
+        return ""
+    if theory["target_error"] is None:
+        return "the estimator's target is not known, and need not be theta*"
+    if theory.get("follows_n"):
+        return "the estimator is biased at every n, which the theorem does not cover"
+    return "the estimator tends to a target of its own, not to theta*, so its error has a floor"
+
+
+def slower_than_root_n(fit: Fit) -> bool:
+    return fit.along == "n" and fit.scale.is_power and fit.slope.side(fit.order * ROOT_N) > 0
+
+
+def _too_early(fit: Fit) -> str:
+    """Where the rate is known to be n^(-1/2), a slower slope says nothing about the theorem's bound."""
+    theory = fit.group.theory
+    is_known = not _off_target(fit) and "sandwich" in theory and not theory.get("follows_n")
+    if is_known and fit.bound == fit.order * THEOREM_BOUND and slower_than_root_n(fit):
+        return (
+            "the limit law has the rate n^(-1/2), so these values of n are too small to show the rate, "
+            "as when a boundary caps the errors; use larger ones"
+        )
+    return ""

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 from cdrate.cd.algorithm import Algorithm
 from cdrate.cd.choosing import choose_run
+from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.schedules import Power
 from cdrate.experiments.grid import named
 from cdrate.experiments.parametric.mixing import DATASET_SOURCE, MIXING_Z
@@ -18,6 +19,7 @@ from cdrate.families.outside import OutsideLaw
 from cdrate.families.reading import MAX_THETA, parse_model, parse_truth, parse_vector
 from cdrate.families.sampling import UPDATE_NANOSECONDS
 from cdrate.foundation.arrays import Floats
+from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import digest, stream
 from cdrate.inference.likelihood import closest_point
 from cdrate.inputs.code.usercode import is_own_code
@@ -27,7 +29,7 @@ from cdrate.inputs.settings.values import in_range
 from cdrate.kernels import MarkovKernel
 from cdrate.kernels.invariance import check_invariance
 from cdrate.store.code import keyed_as_stored
-from cdrate.store.layout import Axis, Values, Variable
+from cdrate.store.layout import Axis, Layout, Point, Values, Variable
 
 MOST_PILOTED_SITES = 1024
 A = TypeVar("A", bound=Algorithm)
@@ -162,15 +164,13 @@ class Population:
             and self.model.site_count > MOST_PILOTED_SITES
         )
 
-    def nanoseconds_a_datum(self, truth: str) -> float:
+    def drawing_nanoseconds(self, truth: str, n: int) -> float:
+        """Return the rough cost of a dataset. Counts of states cost next to nothing."""
+        if self.model.tables.enumerable:
+            return 0.0
         if self.has_long_pilots:
-            return UPDATE_NANOSECONDS * self.model.site_count * USUAL_SWEEPS
-        return self.sampler(truth).nanoseconds_a_datum
-
-    @property
-    def note(self) -> str:
-        """What a run says before it starts."""
-        return f"Cells may be slow: {self.model.slowness}" if self.model.slowness else ""
+            return n * UPDATE_NANOSECONDS * self.model.site_count * USUAL_SWEEPS
+        return n * self.sampler(truth).nanoseconds_a_datum
 
     def warnings(self) -> list[str]:
         """Of the laws that no sampler is known to follow."""
@@ -215,6 +215,10 @@ class Population:
         choice = self.choices[key]
         return algorithm.closed(choice["steps"], algorithm.schedule or Power(**choice["schedule"]))
 
+    def run_settings(self, algorithm: Algorithm, truth: str, n: int) -> RunSettings:
+        settled = self.settled(algorithm, truth, n)
+        return settled.at(self.model, n, None if settled.schedule else self.sampler(truth))
+
     def keyed(self, settings: Any) -> Any:
         """Return settings as they key a stream."""
         return keyed_as_stored(settings, self.stream_code)
@@ -256,3 +260,13 @@ def model_tables(fixed: Tables, truths: Mapping[str, Any], swept: bool) -> Table
         return {"model": model, "truths": dict(truths)}
     (theta,) = truths.values()
     return {"model": model | {"theta": theta}}
+
+
+def model_of_cell(layout: Layout, point: Point, parts: Iterable[object]) -> Tables:
+    """Return those tables for one stored cell. `parts` are the stored forms of its other settings."""
+    if any(map(is_own_code, (layout.fixed["model"], layout.fixed.get("data"), *parts))):
+        raise InputError(
+            "this cell uses code of its own, which a store never holds; name the study with --study"
+        )
+    axis = layout.axis("truth")
+    return model_tables(layout.fixed, {point["truth"]: axis.meaning(point["truth"])}, axis.shown)

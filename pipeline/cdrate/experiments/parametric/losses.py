@@ -201,26 +201,12 @@ def limit_sample(fit: Fit, law: ScaledLaw) -> LimitSample | None:
     return LimitSample(-law["slope"] * loss.order, loss.under_normal(covariance, truth))
 
 
-def predicted_curve(fit: Fit, sizes_of: Callable[[Json], Json]) -> Prediction | None:
+def predicted_curve(fit: Fit, errors: Mapping[int, Json]) -> Prediction | None:
     """Through the theory's own errors at each n, where a bias makes them no straight line."""
     if fit.loss not in (None, EUCLIDEAN, SQUARED):
         return None
-    sizes = {
-        entry["n"]: fit.statistic.of_law(sizes_of(entry), fit.loss is SQUARED)
-        for entry in fit.group.theory.get("by_n", [])
-    }
+    sizes = {n: fit.statistic.of_law(each, fit.loss is SQUARED) for n, each in errors.items()}
     return Prediction.through([(n, size) for n, size in sizes.items() if size])
-
-
-def off_target(theory: Json) -> str:
-    """For a reader of an error from theta*, where the estimator does not tend to it."""
-    if "target_error" not in theory or theory["target_error"] == 0:
-        return ""
-    if theory["target_error"] is None:
-        return "the estimator's target is not known, and need not be theta*"
-    if theory.get("follows_n"):
-        return "the estimator is biased at every n, which the theorem does not cover"
-    return "the estimator tends to a target of its own, not to theta*, so its error has a floor"
 
 
 def scatter(estimates: Floats) -> tuple[Floats, Floats]:
