@@ -60,3 +60,10 @@ def test_a_method_that_reports_no_cost_is_told_how_to(store):
 def test_a_budget_below_one_step_is_refused(store):
     with pytest.raises(cdrate.InputError, match="pays for no step at n = 1,000"):
         run(store, grid=GRID | {"site_updates": [1e4]})
+
+
+@pytest.mark.parametrize("label", ["mle", "cd"])
+def test_every_estimator_replays_where_settings_of_cd_are_swept(store, label):
+    entries = {"mle": "mle", "cd": "cd"}
+    run(store, experiment="estimators", grid=GRID | {"seeds": 1}, estimators=entries)
+    assert cdrate.replay(store, {"estimator": label, "m": 64, "site_updates": 6e5})["matches"]

@@ -106,7 +106,7 @@ def errors_at(
     to_target = {name: size / math.sqrt(n) for name, size in law["sqrt_n_delta"].items()}
     errors: dict[str, Any] = dict(to_target)
     if offset.any():
-        errors = error_sizes(covariance / n, offset)
+        errors |= error_sizes(covariance / n, offset)
         errors |= {"to_target": to_target, "target_error": np.linalg.norm(offset)}
     if no_estimate is not None:
         errors["no_estimate"] = no_estimate

@@ -240,7 +240,7 @@ class Horizon:
         if entry["cause"] == causes.UNSTABLE:
             return self._of_the_step()
         if entry["cause"] == causes.FREEZES:
-            return self._of_freezes()
+            return causes.REMEDIES[causes.FREEZES]
         if entry["cause"] == causes.NOISE:
             return self._of_the_noise(n)
         return self._of_the_horizon(n, entry)
@@ -256,13 +256,6 @@ class Horizon:
         return (
             f"the first steps are unstable, and throw the runs far out: they start at "
             f"{self.settings.schedule.rate(1):.3g}, and {largest}; raise the offset, or use {AUTOMATIC}"
-        )
-
-    def _of_freezes(self) -> str:
-        free = self.room / self.settings.boundary.reach
-        return (
-            f"rule (11) freezes a run at theta*, {self.room:.2g} from the edge of Theta, until the step is "
-            f'below {free:.2g}; raise the radius, run longer on smaller steps, or use boundary = "project"'
         )
 
     def _of_the_noise(self, n: int) -> str:

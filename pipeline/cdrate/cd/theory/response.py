@@ -66,9 +66,8 @@ class LinearRun:
         through_later_blocks = np.exp(after_middle * log_k) * at_edges[1:]
         influence = through_later_blocks + weights * sum_of_powers(after_middle + 1)
         scaled = np.sqrt(lengths) * etas * influence
-        noise_weights = (
-            scaled.T @ scaled.conj()
-        )  # sum_t eta_t^2 a_t a'_t, for each pair of eigenvalues
+        # sum_t eta_t^2 a_t a'_t, for each pair of eigenvalues.
+        noise_weights = scaled.T @ scaled.conj()
         split = self.inverse @ step_variance @ self.inverse.conj().T
         return (self.vectors @ (split * noise_weights) @ self.vectors.conj().T).real
 

@@ -11,8 +11,8 @@ from cdrate.cd.run.paths import LANE_PATHS, cheapest_path, is_compiled_in_lanes
 from cdrate.cd.run.simulation import MOST_SEEDS, run_seeds
 from cdrate.cd.run.summary import Block, RunningAverage, RunSummary, lengths
 from cdrate.cd.theory.limits import run_limits
-from cdrate.cd.theory.proof import SERIES, Observer, Proof
-from cdrate.engine.experiment import Outcomes
+from cdrate.cd.theory.proof import Observer, Proof
+from cdrate.engine.experiment import Outcome, Outcomes
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.parametric.datasets import DELTA_TARGET
 from cdrate.experiments.parametric.experiment import Row, stacked
@@ -25,7 +25,8 @@ from cdrate.foundation.streams import digest, stream
 from cdrate.inference.drift import exact_table
 from cdrate.inference.local import relabelled
 from cdrate.inference.reasons import REASONS
-from cdrate.store.layout import DIVERGED, OK, Point, Values
+from cdrate.store.code import keyed_as_stored
+from cdrate.store.layout import DIVERGED, FAILED, OK, Layout, Point, Values
 
 REASON_CODES = {reason: code for code, reason in enumerate(REASONS)}
 
@@ -33,26 +34,20 @@ REASON_CODES = {reason: code for code, reason in enumerate(REASONS)}
 class CdRow(Row):
     record: list[Block] | None = None  # if it is set, it is given the first run's steps
 
-    def __init__(
-        self, design: Design, point: Point, checkpoints: int, cache: ReferenceCache
-    ) -> None:
+    def __init__(self, layout: Layout, design: Design, point: Point, cache: ReferenceCache) -> None:
+        super().__init__(layout, design.population, point)
         self.design = design
-        self.point = point
-        self.checkpoints = checkpoints  # the length of the store's axis t
         self.cache = cache
-        self.truth = design.truths[point["truth"]]
         self.settings = design.settings(point)
         self.callbacks = self.settings.callbacks
         self.path = cheapest_path(self.settings, point["n"])[0]
-        self.most_together = 1
-        if (
-            self.path in LANE_PATHS
-        ):  # whole groups of lanes, and no more datasets than memory should hold
+        if self.path in LANE_PATHS:
+            # Whole groups of lanes, and no more datasets than memory should hold.
             tables = design.model.tables
             fitting = BLOCK_ENTRIES // (tables.state_count or len(tables.classes or ()))
             self.most_together = WIDTH * max(1, min(MOST_SEEDS, fitting) // WIDTH)
 
-    def compute(self, seeds: Sequence[int]) -> Outcomes:
+    def estimate(self, seeds: Sequence[int]) -> Outcomes:
         design, record = self.design, self.record
         datasets, references = self.datasets(seeds)
         mles = [each.mle for each in references]
@@ -81,9 +76,7 @@ class CdRow(Row):
             values |= self._of_estimates(name, estimates)
         values |= stacked([design.population.values(dataset) for dataset in datasets])
         if observers:
-            values |= stacked([each.constraints() for each in observers])
-            for name in SERIES:
-                values[name] = self._on_ladder([each.series[name] for each in observers])
+            values |= stacked([each.constraints() | each.series for each in observers])
         return Outcomes(values, np.where([run.diverged for run in runs], DIVERGED, OK))
 
     @cached_property
@@ -97,14 +90,13 @@ class CdRow(Row):
 
     def datasets(self, seeds: Sequence[int]) -> tuple[list[Dataset], list[References]]:
         """Return the seeds' datasets, with their exact estimates where the cells need those."""
-        design, population = self.design, self.design.population
-        truth, n = self.point["truth"], self.point["n"]
-        draw = partial(population.draws, truth, n, lumped=self.is_lumped)
+        design = self.design
+        draw = partial(self.draws, lumped=self.is_lumped)
         if not design.cd.limits and self.point["init"] != "mle":
             return draw(seeds), [References()] * len(seeds)
         solve = partial(references_of, design.model, truth=self.truth, with_mple=design.cd.limits)
         shares_states = design.model.tables.enumerable or self.is_lumped
-        law = (population.key(truth, n), self.is_lumped)
+        law = (self.data_key, self.is_lumped)
         return self.cache.datasets(law, seeds, draw, solve, shares_states)
 
     @cached_property
@@ -124,8 +116,7 @@ class CdRow(Row):
             "init": "mle" if point["init"] == "mle" else self.design.start(point).tolist(),
             "boundary": [point["boundary"], point["radius"]] if is_bounded else None,
         }
-        population = self.design.population
-        return digest(population.key(point["truth"], point["n"]), population.keyed(chain))
+        return digest(self.data_key, keyed_as_stored(chain, self.layout.stream_code))
 
     def global_key(self, seed: int) -> bytes:
         return cell_keys(["own code", self.chain_key], [seed])[0]
@@ -136,15 +127,20 @@ class CdRow(Row):
         return [stream("chain", self.chain_key, seed) for seed in seeds]
 
     def _of_runs(self, runs: list[RunSummary]) -> Values:
-        stored = ("delta", "theta_bar", "theta_last", "freezes", "last_freeze")
+        stored = (
+            "delta",
+            "theta_bar",
+            "theta_last",
+            "freezes",
+            "last_freeze",
+            "distance",
+            "iterate_distance",
+        )
         values: Values = {name: np.array([getattr(run, name) for run in runs]) for name in stored}
         values["delta_last"] = self._lengths(values["theta_last"] - self.truth)
         for name in ("theta_bar", "theta_last"):
             values[name][np.isinf(values["delta"])] = np.inf
         values["movement"] = self._lengths(np.array([run.moved for run in runs]))
-        values["distance"] = self._on_ladder([run.distance for run in runs])
-        iterates = self._on_ladder([run.iterate_distance for run in runs])
-        values["iterate_distance"] = iterates.astype(np.float32)
         if self.design.has_targets:
             target = self.design.target(self.point)
             distances = [
@@ -171,11 +167,6 @@ class CdRow(Row):
             f"{name}_status": np.array([REASON_CODES[each.reason] for each in estimates]),
         }
 
-    def _on_ladder(self, series: list[Floats]) -> Floats:
-        padded = np.full((len(series), self.checkpoints), np.nan)
-        padded[:, : len(series[0])] = np.array(series)[:, : self.checkpoints]
-        return padded
-
     @cached_property
     def proof(self) -> Proof | None:
         theory = self.design.theory
@@ -186,8 +177,12 @@ class CdRow(Row):
             self.settings, self.truth, self.point["radius"], constants, theory.gamma, theory.beta
         )
 
-    def trajectory(self, record: list[Block]) -> dict[str, Array]:
-        """Return every step of a recorded run, as columns."""
+    def trajectory(self, seed: int) -> tuple[Outcome, dict[str, Array] | None]:
+        record: list[Block] = []
+        self.record = record
+        outcome = self.attempt(seed)
+        if not record or outcome.status == FAILED:
+            return outcome, None
         model, truth = self.design.model, self.truth
         iterates = np.concatenate([model.relabelled(block.iterates, truth) for block in record])
         average = RunningAverage(self.settings, truth, runs=1)
@@ -206,4 +201,4 @@ class CdRow(Row):
         for name, values in (("theta", iterates), ("theta_bar", truth + errors)):
             for param, column in zip(model.param_names, values.T, strict=True):
                 columns[f"{name}[{param}]"] = column
-        return columns
+        return outcome, columns

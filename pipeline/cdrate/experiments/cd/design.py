@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from cdrate.cd.algorithm import AUTO, Algorithm
@@ -29,8 +29,6 @@ class Design:
     with_rules: list[str]  # the settings that may follow n
     cd: CdSection
     theory: TheorySection
-    # Filled on the driver, so that workers do not repeat the searches.
-    found_constants: dict[str, Constants] = field(default_factory=dict)
 
     @property
     def model(self) -> FamilyModel:
@@ -97,13 +95,13 @@ class Design:
 
     def constants(self, point: Point) -> Constants:
         kernel, _ = self.algorithm(point).chain(point["n"])
-        key = digest(point["truth"], kernel.identity(), point["radius"])
-        if key not in self.found_constants:
-            truth = self.truths[point["truth"]]
-            self.found_constants[key] = theorem_constants(
-                self.model, kernel, truth, point["radius"]
+        sampler = self.population.sampler(point["truth"])
+        key = digest("constants", kernel.identity(), point["radius"])
+        if key not in sampler.found:
+            sampler.found[key] = theorem_constants(
+                self.model, kernel, sampler.theta, point["radius"]
             )
-        return self.found_constants[key]
+        return sampler.found[key]
 
     def target(self, point: Point) -> Floats:
         """Return where the cell's estimator goes as n grows, its other settings held. NaN if that is unknown."""

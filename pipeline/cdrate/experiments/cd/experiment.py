@@ -8,18 +8,16 @@ from typing import Self
 from cdrate.cd.references import ReferenceCache
 from cdrate.cd.run.simulation import seeds_together
 from cdrate.cd.run.summary import ladder
-from cdrate.engine.experiment import Outcome
 from cdrate.experiments.cd import variables
 from cdrate.experiments.cd.cells import CdRow
 from cdrate.experiments.cd.checks import in_its_table
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.cd.pricing import estimated_seconds, measured_seconds
-from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE, WARNING
+from cdrate.experiments.parametric.datasets import DELTA_TARGET, WARNING
 from cdrate.experiments.parametric.experiment import ParametricExperiment
-from cdrate.foundation.arrays import Array
 from cdrate.inputs.code.callbacks import result_with
 from cdrate.store.attributes import Json
-from cdrate.store.layout import FAILED, Axis, Layout, Point
+from cdrate.store.layout import Axis, Layout, Point
 
 NUMERICS = 2
 PILOT_CELLS = 3  # each cut short
@@ -39,15 +37,8 @@ class CdExperiment(ParametricExperiment):
                 design.settings(row)
         return type(self)(design) if design.population.choices else self
 
-    def with_stream_code(self, stream_code: dict[str, str]) -> Self:
-        keyed = super().with_stream_code(stream_code)
-        population = replace(self.design.population, stream_code=stream_code)
-        keyed.design = replace(self.design, population=population)
-        return keyed
-
     def row(self, point: Point) -> CdRow:
-        checkpoints = len(self.layout.axis("t"))
-        return CdRow(self.design, point, checkpoints, self.reference_cache)
+        return CdRow(self.layout, self.design, point, self.reference_cache)
 
     def cost(self, point: Point) -> float:
         # The driver prices every row, so the workers are sent what these two find.
@@ -71,13 +62,6 @@ class CdExperiment(ParametricExperiment):
         shared = self.row(row)
         return seeds_together(shared.settings, shared.path)
 
-    def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array] | None]:
-        row = self.row(point)
-        row.record = []
-        outcome = row.attempt(point["seed"])
-        has_steps = row.record and outcome.status != FAILED
-        return outcome, row.trajectory(row.record) if has_steps else None
-
 
 def _layout_of(design: Design) -> Layout:
     population = design.population
@@ -97,13 +81,6 @@ def _layout_of(design: Design) -> Layout:
     algorithms = ((design.algorithm(point), point["n"]) for point in design.extremes())
     stated = [each.horizon(design.model, n) for each, n in algorithms if not each.is_open]
     longest = max([1, *stated, *(run["steps"] for run in population.choices.values())])
-    return Layout(
-        experiment="cd",
-        numerics=NUMERICS,
-        fixed=fixed,
-        axes=design.axes,
-        inner=(population.parameter_axis, Axis("t", "step", ladder(longest).tolist())),
-        variables=cell_variables,
-        spelled_out={"truth": THETA_TRUE},
-        choices=dict(population.choices),
-    )
+    layout = population.layout("cd", NUMERICS, design.axes, cell_variables)
+    steps = Axis("t", "step", ladder(longest).tolist())
+    return replace(layout, fixed=fixed, inner=(*layout.inner, steps))

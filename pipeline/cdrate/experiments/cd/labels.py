@@ -3,12 +3,13 @@
 import json
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from cdrate.cd.algorithm import as_start
 from cdrate.cd.methods import LearningMethod
 from cdrate.cd.optimizers import Optimizer
-from cdrate.experiments.grid import named
+from cdrate.experiments.grid import Sweep, named
 from cdrate.families import FamilyModel
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import digest
@@ -34,12 +35,11 @@ class PartLabels(Generic[Part]):
         tables: Tables,
         parse: Callable[[Any], Part],
         built_in: Collection[str],
-        swept: bool,
     ) -> None:
+        self.name = name
         self.table = f"{name}s"
         self.parse: Callable[[Any], Part] = parse
         self.built_in = built_in
-        self.swept = swept
         self.used: dict[str, Part] = {}
         self.named: dict[str, Part] = (
             named(tables, self.table, parse) if self.table in tables else {}
@@ -51,7 +51,11 @@ class PartLabels(Generic[Part]):
                     f"{self.table}.{label}", f"that is another {name}'s name; choose a new one"
                 )
 
-    def label(self, given: object) -> str:
+    def axis(self, sweep: Sweep) -> Axis:
+        axis = sweep.axis(self.name, partial(self._label, swept=self.name in sweep.grid))
+        return replace(axis, definitions=self.definitions)
+
+    def _label(self, given: object, swept: bool) -> str:
         if isinstance(given, str) and given in self.named:
             self.used[given] = self.named[given]
             return given
@@ -60,7 +64,7 @@ class PartLabels(Generic[Part]):
         part = self.parse(given)
         label = part.label
         if is_own_code(part.identity()):
-            label = label if self.swept else "custom"
+            label = label if swept else "custom"
             if label in self.built_in:
                 label += " (custom)"
             if label in self.used and self.used[label].identity() != part.identity():
@@ -88,22 +92,21 @@ class PartLabels(Generic[Part]):
         return {self.table: spelled} if spelled else {}
 
 
-class StartLabels:
-    """Reads the setting `init`, and keeps the vector behind each label that has one."""
+def start_axis(sweep: Sweep, model: FamilyModel) -> Axis:
+    """Read the setting `init`. The axis keeps the vector behind each label that has one."""
+    vectors = {}
 
-    def __init__(self, model: FamilyModel) -> None:
-        self.model = model
-        self.definitions: dict[str, list[float]] = {}
-
-    def label(self, given: object) -> str:
-        start = as_start(given, self.model)
+    def label_of(given: object) -> str:
+        start = as_start(given, model)
         if isinstance(start, str):
             return start
         label = json.dumps(start)
         if len(label) > LONGEST_VECTOR_LABEL:
             label = f"{label[:40]}... {digest(label)[:12]}"
-        self.definitions[label] = start
+        vectors[label] = start
         return label
+
+    return replace(sweep.axis("init", label_of, takes_vector=True), definitions=vectors)
 
 
 def has_rules(given: object) -> bool:

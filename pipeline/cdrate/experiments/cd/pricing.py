@@ -27,7 +27,7 @@ def estimated_seconds(row: CdRow, steps: int) -> float:
     if design.cd.limits:
         nanoseconds += limit_nanoseconds(design.model, settings.kernel, settings.m, n)
     if design.theory.diagnose:
-        nanoseconds += row.checkpoints * PROOF_NANOSECONDS
+        nanoseconds += len(row.layout.axis("t")) * PROOF_NANOSECONDS
     sharing = min(WIDTH, len(design.axis("seed"))) if row.path in LANE_PATHS else 1
     step = step_costs(settings, n)[row.path] / sharing
     step += OWN_STEP_NANOSECONDS * len(settings.optimizer.callbacks)

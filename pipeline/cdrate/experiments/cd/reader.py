@@ -1,6 +1,6 @@
 """From the tables of a CD study to its design, and back."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,13 +15,7 @@ from cdrate.cd.schedules.reading import parse_schedule
 from cdrate.experiments.cd.checks import check_design
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.cd.experiment import CdExperiment
-from cdrate.experiments.cd.labels import (
-    PartLabels,
-    StartLabels,
-    count_axis,
-    has_rules,
-    named_counts,
-)
+from cdrate.experiments.cd.labels import PartLabels, count_axis, has_rules, named_counts, start_axis
 from cdrate.experiments.cd.settings import CdSection, GridSection, TheorySection
 from cdrate.experiments.grid import Sweep, check_size, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
@@ -35,12 +29,9 @@ from cdrate.kernels.reading import parse_kernel
 from cdrate.store.attributes import Json
 from cdrate.store.layout import Axis, Layout, Point
 
-OF_THE_MODEL = (
-    "method",
-    "optimizer",
-    "kernel",
-    "init",
-)  # the first settings, whose meaning depends on it
+PARTS = ("method", "optimizer", "kernel")
+# The first settings, whose meaning depends on the model.
+OF_THE_MODEL = (*PARTS, "init")
 
 
 def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
@@ -77,22 +68,19 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     if "kernel" not in grid_table and "kernels" not in tables:
         cd_table.setdefault("kernel", population.model.usual_kernel)
     model = population.model
-    readers: dict[str, tuple[Any, Collection[str]]] = {
-        "method": (partial(parse_method, folder=folder, public_model=public_model), METHODS),
-        "optimizer": (
-            partial(parse_optimizer, dimension=model.dimension, folder=folder),
-            OPTIMIZERS,
-        ),
-        "kernel": (partial(parse_kernel, model=model, folder=folder), KERNELS),
+    read_method = partial(parse_method, folder=folder, public_model=public_model)
+    read_optimizer = partial(parse_optimizer, dimension=model.dimension, folder=folder)
+    read_kernel = partial(parse_kernel, model=model, folder=folder)
+    parts: dict[str, PartLabels[Any]] = {
+        "method": PartLabels("method", tables, read_method, METHODS),
+        "optimizer": PartLabels("optimizer", tables, read_optimizer, OPTIMIZERS),
+        "kernel": PartLabels("kernel", tables, read_kernel, KERNELS),
     }
-    parts: dict[str, PartLabels[Any]] = {}
-    for name, (parse, built_in) in readers.items():
-        if f"{name}s" in tables and not sweep.given(name):
-            sweep = replace(sweep, grid=sweep.grid | {name: list(table_in(tables, f"{name}s"))})
-        parts[name] = PartLabels(name, tables, parse, built_in, swept=name in sweep.grid)
-    starts = StartLabels(model)
-    of_the_model = together(
-        *(partial(_swept_axis, sweep, name, parts, starts) for name in OF_THE_MODEL)
+    for name, part in parts.items():
+        if part.named and not sweep.given(name):
+            sweep = replace(sweep, grid=sweep.grid | {name: list(part.named)})
+    *part_axes, starts = together(
+        *(partial(part.axis, sweep) for part in parts.values()), partial(start_axis, sweep, model)
     )
     if not all(method.is_one_pass for method in parts["method"].used.values()):
         for name, other in (("steps", "site_updates"), ("burn_in", "burn_in_fraction")):
@@ -103,7 +91,8 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     }
     plain_axes = (
         population.axis,
-        *of_the_model,
+        *part_axes,
+        starts,
         *(sweep.axis(name) for name in sweep.names if name not in OF_THE_MODEL),
         Axis("schedule", "learning-rate schedule", list(schedules), definitions=definitions),
         Axis("m", "transitions a step", grid.m),
@@ -118,7 +107,9 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     meanings |= {"schedule": schedules, "init": starts.definitions}
     design = Design(population, axes, meanings, list(counts), cd, theory)
     check_design(design, sweep)
-    resolved = _resolved(design)
+    swept, unswept = _settings_of(axes)
+    resolved = population.resolved | {"grid": swept, "schedules": definitions}
+    resolved |= {"cd": unswept | dict(cd), "theory": dict(theory)}
     for each in parts.values():
         resolved |= each.resolved
     return Reading(
@@ -137,59 +128,34 @@ def _predict(design: Design) -> Json:
         return predict(design)
 
 
-def _swept_axis(
-    sweep: Sweep, name: str, parts: dict[str, PartLabels[Any]], starts: StartLabels
-) -> Axis:
-    if name in parts:
-        axis = sweep.axis(name, parts[name].label)
-        return replace(axis, definitions=parts[name].definitions)
-    axis = sweep.axis(name, starts.label, takes_vector=True)
-    return replace(axis, definitions=starts.definitions)
-
-
-def _resolved(design: Design) -> Tables:
+def _settings_of(axes: Sequence[Axis]) -> tuple[Tables, Tables]:
+    """Return [grid] and [cd], as far as these axes give them."""
     grid: Tables = {}
     cd: Tables = {}
-    for axis in design.axes:
+    for axis in axes:
         if axis.name in ("truth", "schedule", "seed") or axis.labels == [None]:
             continue
-        values = [axis.meaning(label) if axis.name == "init" else label for label in axis.labels]
-        if axis.name in design.with_rules and axis.shown:
-            grid[axis.name] = axis.definitions
-        elif axis.name in design.with_rules:
-            cd[axis.name] = axis.meaning(axis.labels[0])
-        elif axis.shown:
-            grid[axis.name] = values
-        else:
+        values = [label if axis.name in PARTS else axis.meaning(label) for label in axis.labels]
+        if not axis.shown:
             cd[axis.name] = values[0]
-    return design.population.resolved | {
-        "grid": grid | {"seeds": seeds_json(design.axis("seed").labels)},
-        "schedules": design.axis("schedule").definitions,
-        "cd": cd | dict(design.cd),
-        "theory": dict(design.theory),
-    }
+        elif axis.definitions and axis.name not in OF_THE_MODEL:  # numbers and rules, by name
+            grid[axis.name] = dict(zip(axis.labels, values, strict=True))
+        else:
+            grid[axis.name] = values
+    return grid | {"seeds": seeds_json(axes[-1].labels)}, cd
 
 
 def tables_of_cell(layout: Layout, point: Point) -> Tables:
+    grid, cd = _settings_of([replace(axis, labels=[point[axis.name]]) for axis in layout.axes])
     meanings = {axis.name: axis.meaning(point[axis.name]) for axis in layout.axes}
-    model = model_of_cell(layout, point, meanings.values())
-    del meanings["truth"]
-    schedules = {point["schedule"]: meanings.pop("schedule")}
-    names = [name for name in ("method", "optimizer", "kernel") if name in meanings]
-    parts = {f"{name}s": {point[name]: meanings[name]} for name in names}
-    seeds = [meanings.pop("seed")]
-    given = {name: value for name, value in meanings.items() if value is not None}
-    given |= {name: point[name] for name in names}
-    grid: Tables = {name: [value] for name, value in given.items() if name in layout.dims}
-    for name in layout.fixed.get("named", []):
-        grid[name] = {point[name]: meanings[name]}
+    tables = model_of_cell(layout, point, meanings.values())
+    for name in filter(layout.has_axis, (*PARTS, "schedule")):
+        tables[f"{name}s"] = {point[name]: meanings[name]}
     if point["batch"] != 1 and not METHODS[meanings["method"]].reads_batches:
+        cd.pop("method", None)
         grid["method"] = [point["method"], MiniBatch.name]  # a batch needs a method that reads it
-    unswept = {name: value for name, value in given.items() if name not in grid}
-    return model | {
-        "grid": grid | {"seeds": seeds},
-        "schedules": schedules,
-        **parts,
-        "cd": layout.fixed["cd"] | unswept,
+    return tables | {
+        "grid": grid,
+        "cd": layout.fixed["cd"] | cd,
         "theory": layout.fixed.get("theory", {}),
     }

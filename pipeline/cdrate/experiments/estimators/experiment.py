@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from cdrate.cd.run.simulation import seeds_together
 from cdrate.engine.experiment import Outcomes
 from cdrate.experiments.estimators.variables import ESTIMATE, OF_RUNS, OUTCOMES
 from cdrate.experiments.grid import rows_of
-from cdrate.experiments.parametric.datasets import DELTA_TARGET, THETA_TRUE, WARNING, Population
+from cdrate.experiments.parametric.datasets import DELTA_TARGET, WARNING, Population
 from cdrate.experiments.parametric.experiment import ParametricExperiment, Row, stacked
 from cdrate.families import Dataset, Estimate, Sampler
 from cdrate.families.estimates import OTHER_BASIN
@@ -29,7 +29,8 @@ from cdrate.inputs.code.callbacks import result_with
 from cdrate.inputs.settings import under
 from cdrate.inputs.settings.values import show_key
 from cdrate.store.attributes import Json
-from cdrate.store.layout import DIVERGED, OK, Axis, Layout, Point, Values
+from cdrate.store.code import keyed_as_stored
+from cdrate.store.layout import DIVERGED, OK, Axis, Point, Values
 
 NUMERICS = 1
 CELL_NANOSECONDS = 1e5
@@ -48,9 +49,7 @@ class EstimatorsExperiment(ParametricExperiment):
     ) -> None:
         self.population = population
         self.estimators = estimators
-        self.warmed_up: set[tuple[int, str]] = (
-            set()
-        )  # each process, with an estimator that it has run
+        self.warmed_up: set[tuple[int, str]] = set()  # processes, with the labels run there
         # Filled on the driver, so that workers do not repeat the work.
         self.limits: dict[tuple[object, ...], Asymptotics | str] = {}
         runs = [each for each in estimators.values() if isinstance(each, ContrastiveDivergence)]
@@ -66,21 +65,12 @@ class EstimatorsExperiment(ParametricExperiment):
         if self.has_targets:
             variables += (DELTA_TARGET,)
         if any(each.is_a_run for each in runs):
-            variables += tuple(
-                each for each in OF_RUNS if each.name not in (axis.name for axis in axes)
-            )
+            dims = [axis.name for axis in axes]
+            variables += tuple(each for each in OF_RUNS if each.name not in dims)
         callbacks = [callback for each in estimators.values() for callback in each.callbacks]
         if callbacks:
             variables += (WARNING,)
-        layout = Layout(
-            experiment="estimators",
-            numerics=NUMERICS,
-            fixed=population.fixed,
-            axes=axes,
-            inner=(population.parameter_axis,),
-            variables=variables,
-            spelled_out={"truth": THETA_TRUE},
-        )
+        layout = population.layout("estimators", NUMERICS, axes, variables)
         super().__init__(population, layout, callbacks)
 
     def estimator(self, point: Point) -> Estimator:
@@ -99,11 +89,6 @@ class EstimatorsExperiment(ParametricExperiment):
         settled = copy.copy(self)
         settled.layout = replace(self.layout, choices=dict(self.population.choices))
         return settled
-
-    def with_stream_code(self, stream_code: dict[str, str]) -> Self:
-        keyed = super().with_stream_code(stream_code)
-        keyed.population = replace(self.population, stream_code=stream_code)
-        return keyed
 
     def asymptotics(self, point: Point) -> Asymptotics | str:
         estimator = self.estimator(point)
@@ -137,33 +122,33 @@ class EstimatorsExperiment(ParametricExperiment):
 
 class EstimatorRow(Row):
     def __init__(self, experiment: EstimatorsExperiment, point: Point) -> None:
-        self.experiment = experiment
-        self.population = population = experiment.population
-        self.point = point
-        estimator = experiment.estimator(point)
-        self.callbacks = estimator.callbacks
+        super().__init__(experiment.layout, experiment.population, point)
+        self.warmed_up = experiment.warmed_up
+        self.estimator = experiment.estimator(point)
+        self.callbacks = self.estimator.callbacks
         self.most_together = experiment.seeds_at_once(point)
-        self.fitter = estimator.fitter(population.sampler(point["truth"]), point["n"])
+        self.fitter = self.estimator.fitter(self.population.sampler(point["truth"]), point["n"])
         self.limit = experiment.asymptotics(point) if experiment.has_targets else None
-        # By value, so that an estimator's name plays no part in its random numbers. Optimizers share theirs.
-        identity = dict(population.keyed(estimator.identity()))
+
+    @cached_property
+    def stream_key(self) -> list[object]:
+        """By value, so that an estimator's name plays no part in its random numbers. Optimizers share theirs."""
+        identity = dict(keyed_as_stored(self.estimator.identity(), self.layout.stream_code))
         identity.pop("optimizer", None)
-        self.stream_key = [population.key(point["truth"], point["n"]), identity]
+        return [self.data_key, identity]
 
     def global_key(self, seed: int) -> bytes:
         return cell_keys(self.stream_key, [seed])[0]
 
-    def compute(self, seeds: Sequence[int]) -> Outcomes:
+    def estimate(self, seeds: Sequence[int]) -> Outcomes:
         """Runs that go side by side share their time evenly."""
         fitter, point = self.fitter, self.point
-        datasets = self.population.draws(point["truth"], point["n"], seeds, lumped=False)
+        datasets = self.draws(seeds)
         rngs = [keyed_stream(key) for key in cell_keys(self.stream_key, seeds)]
         here = (os.getpid(), point["estimator"])
-        if not self.callbacks and here not in self.experiment.warmed_up:
-            fitter(
-                datasets[0], keyed_stream(self.global_key(seeds[0]))
-            )  # so that no time includes compiling
-            self.experiment.warmed_up.add(here)
+        if not self.callbacks and here not in self.warmed_up:  # so that no time includes compiling
+            fitter(datasets[0], keyed_stream(self.global_key(seeds[0])))
+            self.warmed_up.add(here)
         started = time.thread_time()
         runs = fitter.runs(datasets, rngs) if isinstance(fitter, RunFitter) else []
         estimates = list(map(estimate_of, runs) if runs else map(fitter, datasets, rngs))
@@ -179,11 +164,10 @@ class EstimatorRow(Row):
         return Outcomes(values, np.where([run.diverged for run in runs], DIVERGED, OK))
 
     def _values(self, dataset: Dataset, estimate: Estimate) -> Values:
-        truth = self.population.truths[self.point["truth"]]
-        estimate = relabelled(self.population.model, estimate, truth)
+        estimate = relabelled(self.population.model, estimate, self.truth)
         values = self.population.values(dataset) | {
-            "delta": estimate.error(truth),
-            "theta_hat": estimate.stored(len(truth)),
+            "delta": estimate.error(self.truth),
+            "theta_hat": estimate.stored(len(self.truth)),
             "estimate_status": list(OUTCOMES).index(estimate.reason),
         }
         if isinstance(self.limit, Asymptotics):

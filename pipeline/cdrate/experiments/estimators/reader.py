@@ -140,9 +140,12 @@ def _try_own(experiment: EstimatorsExperiment, label: str) -> None:
 
 
 def tables_of_cell(layout: Layout, point: Point) -> Tables:
-    estimator = layout.axis("estimator").meaning(point["estimator"])
+    stored = layout.axis("estimator").definitions
+    entries = {point["estimator"]: stored[point["estimator"]]}
+    of_cd = [label for label in stored if stored[label].get("kind") == ContrastiveDivergence.kind]
+    if any(map(layout.has_axis, SWEPT)) and point["estimator"] not in of_cd:
+        entries[of_cd[0]] = stored[of_cd[0]]  # those settings need an entry of CD
+    parts = [part for entry in entries.values() for part in (entry, *entry.values())]
     swept = [name for name in layout.dims if name not in ("truth", "estimator", "seed")]
-    return model_of_cell(layout, point, [estimator, *estimator.values()]) | {
-        "grid": {name: [point[name]] for name in swept} | {"seeds": [point["seed"]]},
-        "estimators": {point["estimator"]: estimator},
-    }
+    grid = {name: [point[name]] for name in swept} | {"seeds": [point["seed"]]}
+    return model_of_cell(layout, point, parts) | {"grid": grid, "estimators": entries}

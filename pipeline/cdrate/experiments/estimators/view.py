@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
 from cdrate.experiments.parametric.convergence import Runs
 from cdrate.experiments.parametric.efficiency import (
     compared_sizes,
@@ -18,8 +17,7 @@ from cdrate.experiments.parametric.efficiency import (
     larger_sizes,
     measured_efficiency,
 )
-from cdrate.experiments.parametric.losses import TO_TARGET, TRUTH
-from cdrate.experiments.parametric.model_text import model_text
+from cdrate.experiments.parametric.losses import TO_TARGET
 from cdrate.experiments.parametric.view import ParametricView
 from cdrate.foundation.arrays import Ints
 from cdrate.foundation.wording import counted, either
@@ -101,7 +99,7 @@ class EstimatorsView(ParametricView):
         makers = super().table_makers()
         first = next(iter(makers))
         makers = {first: makers[first], "efficiency": self._efficiency} | makers
-        return makers | {"bias": self._bias, "sandwich": self._sandwich}
+        return makers | {"bias": lambda: self.bias(["delta"]), "sandwich": self._sandwich}
 
     def _efficiency(self) -> Table:
         frame = self.ranking
@@ -121,23 +119,15 @@ class EstimatorsView(ParametricView):
             shown = shown.drop(columns=idle).dropna(axis="columns", how="all")
         return Table("efficiency", "Efficiency", caption, frame, shown)
 
-    def _bias(self) -> Table:
-        has_estimates = "theta_hat" in self.dataset and TRUTH in self.dataset
-        groups = self.groups if has_estimates else []
-        return Table("bias", "Signed bias", BIAS_CAPTION, bias_table(groups, "delta", "theta_hat"))
-
     def _sandwich(self) -> Table:
         dims = list(self.groups[0].index)
         return sandwich_table([group.theory for group in self.groups if group.theory], dims)
 
-    def sheets(self) -> list[Sheet]:
+    def sheets_along_n(self, rates: list[Sheet]) -> list[Sheet]:
         from cdrate.experiments.estimators.plots import COSTS, cost_sheet
 
-        if self.is_about_budgets:
-            return super().sheets()
         fits = [fit for fit in self.filled if fit.of == self.filled[0].of]
         costs = [cost_sheet(fits, cost) for cost in COSTS if self.is_plain and cost in self.dataset]
-        rates = [*super().sheets(), *self.compensated()]
         efficiencies = self._efficiency_sheets()
         return (rates + efficiencies if asks_for_a_rate(fits[0]) else efficiencies + rates) + costs
 
@@ -161,17 +151,13 @@ class EstimatorsView(ParametricView):
         ]
         return efficiency_sheets(found, rows[0]["against"])
 
-    def methods(self) -> str:
-        study = self.about.study
-        names = [
-            name for name in self.dataset["estimator"].values.ravel() if name in study["estimators"]
-        ]
-        estimators = "; ".join(f"{name}: {_in_words(study['estimators'][name])}" for name in names)
-        source = "a law outside " if "data" in study else ""
+    def what_was_fitted(self) -> str:
+        entries = self.about.study["estimators"]
+        names = [name for name in self.dataset["estimator"].values.ravel() if name in entries]
+        estimators = "; ".join(f"{name}: {_in_words(entries[name])}" for name in names)
         return (
-            f"We drew datasets from {source}{model_text(study['model'])}, with {_in_words(study['grid'])}. "
-            f"We fitted each with these estimators. {estimators}. delta is the estimate's distance from theta*. "
-            f"{super().methods()}"
+            f"We fitted each dataset with these estimators. {estimators}. "
+            "delta is the estimate's distance from theta*."
         )
 
 

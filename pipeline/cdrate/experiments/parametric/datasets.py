@@ -18,7 +18,7 @@ from cdrate.families.divergences import Classes
 from cdrate.families.outside import OutsideLaw
 from cdrate.families.reading import MAX_THETA, parse_model, parse_truth, parse_vector
 from cdrate.families.sampling import UPDATE_NANOSECONDS
-from cdrate.foundation.arrays import Floats
+from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import digest, stream
 from cdrate.inference.likelihood import closest_point
@@ -58,8 +58,7 @@ class Population:
     outside: OutsideLaw | None = None  # the data's law, where it is not the model's
     # Filled on the driver, so that workers do not repeat the pilots.
     samplers: dict[str, Sampler] = field(default_factory=dict)
-    stream_code: dict[str, str] = field(default_factory=dict)  # as in a layout
-    choices: Tables = field(default_factory=dict)  # the same
+    choices: Tables = field(default_factory=dict)  # as in a layout
     search_start: Floats | None = None  # for the closest point, where the study gives one
 
     @classmethod
@@ -127,9 +126,14 @@ class Population:
             "truth", "true parameter", list(self.truths), self.swept, definitions, key="model.theta"
         )
 
-    @property
-    def parameter_axis(self) -> Axis:
-        return Axis("param", "parameter", self.model.param_names)
+    def layout(
+        self, kind: str, numerics: int, axes: tuple[Axis, ...], variables: tuple[Variable, ...]
+    ) -> Layout:
+        inner = (Axis("param", "parameter", self.model.param_names),)
+        truths = {"truth": THETA_TRUE}
+        return Layout(
+            kind, numerics, self.fixed, axes, inner, variables, truths, choices=dict(self.choices)
+        )
 
     @property
     def resolved(self) -> Tables:
@@ -219,31 +223,21 @@ class Population:
         settled = self.settled(algorithm, truth, n)
         return settled.at(self.model, n, None if settled.schedule else self.sampler(truth))
 
-    def keyed(self, settings: Any) -> Any:
-        """Return settings as they key a stream."""
-        return keyed_as_stored(settings, self.stream_code)
-
-    def key(self, truth: str, n: int) -> str:
+    def key(self, truth: str, n: int, stream_code: dict[str, str]) -> str:
         """What all seeds of one law and size share. Keys of further streams can build on it."""
         if self.outside:  # models that are fitted to one law share its datasets
-            return digest(self.root_seed, self._outside_key, n)
-        return digest(
-            self.root_seed, self.keyed(self.fixed["model"]), self.truths[truth].tolist(), n
-        )
-
-    @cached_property
-    def _outside_key(self) -> str:
-        return digest(self.keyed(self.fixed["data"]))
-
-    def draws(self, truth: str, n: int, seeds: Iterable[int], lumped: bool) -> list[Dataset]:
-        """With `lumped`, a datum may be shown by another member of its class."""
-        sampler = self.sampler(truth)
-        draw = sampler.draw_lumped if lumped else sampler.draw
-        key = self.key(truth, n)
-        return [draw(n, stream("dataset", key, seed)) for seed in seeds]
+            return digest(
+                self.root_seed, digest(keyed_as_stored(self.fixed["data"], stream_code)), n
+            )
+        model = keyed_as_stored(self.fixed["model"], stream_code)
+        return digest(self.root_seed, model, self.truths[truth].tolist(), n)
 
     def draw(self, truth: str, n: int, seed: int) -> Dataset:
-        return self.draws(truth, n, [seed], lumped=False)[0]
+        return self.sampler(truth).draw(n, dataset_stream(self.key(truth, n, {}), seed))
+
+
+def dataset_stream(key: str, seed: int) -> Rng:
+    return stream("dataset", key, seed)
 
 
 def as_beta(given: object) -> float:

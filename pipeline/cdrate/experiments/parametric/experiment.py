@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from cdrate.engine.experiment import Experiment, Outcome, Outcomes
-from cdrate.experiments.parametric.datasets import WARNING, Population
+from cdrate.experiments.parametric.datasets import THETA_TRUE, WARNING, Population, dataset_stream
+from cdrate.families import Dataset
+from cdrate.foundation.arrays import Array
 from cdrate.inputs.code.callbacks import Callback, attempt_with, isolated
 from cdrate.store.code import has_own_code
 from cdrate.store.layout import FAILED, REASON, SKIPPED, Layout, Point, Values
@@ -17,14 +19,44 @@ class Row(ABC):
     """The cells of one setting, which differ only in their seeds."""
 
     callbacks: Sequence[Callback]  # the user's functions that they call
-    most_together: int  # the seeds that `compute` should be given at once
+    most_together = 1  # the seeds that `compute` should be given at once
+
+    def __init__(self, layout: Layout, population: Population, point: Point) -> None:
+        self.layout = layout
+        self.population = population
+        self.point = point
+        self.truth = population.truths[point["truth"]]
 
     @abstractmethod
-    def compute(self, seeds: Sequence[int]) -> Outcomes: ...
+    def estimate(self, seeds: Sequence[int]) -> Outcomes:
+        """Draw these seeds' datasets, and estimate theta on each."""
 
     @abstractmethod
     def global_key(self, seed: int) -> bytes:
         """Return the key of the global generators, for a user's code that draws from those."""
+
+    @cached_property
+    def data_key(self) -> str:
+        return self.population.key(self.point["truth"], self.point["n"], self.layout.stream_code)
+
+    def draws(self, seeds: Sequence[int], lumped: bool = False) -> list[Dataset]:
+        """With `lumped`, a datum may be shown by another member of its class."""
+        sampler = self.population.sampler(self.point["truth"])
+        draw = sampler.draw_lumped if lumped else sampler.draw
+        return [draw(self.point["n"], dataset_stream(self.data_key, seed)) for seed in seeds]
+
+    def compute(self, seeds: Sequence[int]) -> Outcomes:
+        """Return the estimates in the layout's shapes. Steps and parameters that they lack are NaN."""
+        values, status = self.estimate(seeds)
+        if self.layout.has_variable(THETA_TRUE.name):
+            values[THETA_TRUE.name] = np.tile(self.truth, (len(seeds), 1))
+        for variable in self.layout.variables:
+            if variable.dims and variable.name in values:
+                padded = self.layout.blank(variable, (len(seeds),))
+                own = values[variable.name][:, : padded.shape[1]]
+                padded[:, : own.shape[1]] = own
+                values[variable.name] = padded
+        return Outcomes(values, status)
 
     def cell(self, seed: int) -> Outcome:
         outcomes = self.compute([seed])
@@ -52,10 +84,16 @@ class Row(ABC):
         is_still_pure = all(each.is_pure for each in callbacks)
         return attempt.result if is_still_pure and not attempt.warning else None
 
+    def trajectory(self, seed: int) -> tuple[Outcome, dict[str, Array] | None]:
+        """Compute one cell, and also return its steps as named columns, if it has any."""
+        return self.attempt(seed), None
+
 
 class ParametricExperiment(Experiment):
     def __init__(self, population: Population, layout: Layout, code: Sequence[Callback]) -> None:
         self.layout = layout
+        self.population = population
+        self.callbacks = code
         slowness = population.model.slowness
         self.note = f"Cells may be slow: {slowness}" if slowness else ""
         self.runs_alone = bool(code)
@@ -74,6 +112,9 @@ class ParametricExperiment(Experiment):
         row = self.row(point)
         with isolated(row.callbacks, row.global_key(point["seed"])):
             return row.cell(point["seed"])
+
+    def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array] | None]:
+        return self.row(point).trajectory(point["seed"])
 
     def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Iterator[Outcome] | Outcomes:
         cells = self.row(row)

@@ -3,35 +3,34 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, cast
 
 import numpy as np
 import xarray as xr
 
-from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.experiments.grid import check_size, values_of
 from cdrate.experiments.kind import Reading
 from cdrate.experiments.parametric.datasets import THETA_TRUE, Population, as_beta, model_tables
+from cdrate.experiments.parametric.experiment import ParametricExperiment, Row
 from cdrate.experiments.parametric.losses import PARAMETER
 from cdrate.families import FAMILIES
 from cdrate.families.reading import RandomTheta, size_keys, swept_keys
-from cdrate.foundation.arrays import Array
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import SettingError, Tables, under
-from cdrate.inputs.settings.section import Problem, reworded, table_in
+from cdrate.inputs.settings.section import reworded, table_in
 from cdrate.inputs.settings.values import as_list
 from cdrate.rates.groups import label_text
 from cdrate.store.attributes import Json
-from cdrate.store.layout import NAME_OF, Axis, Point, Values
+from cdrate.store.layout import NAME_OF, Axis, Point
 
 MOST_SIZES = 64
 Reader = Callable[[Tables, int, Path], Reading]
 Sizes = tuple[float, ...]
-Result = TypeVar("Result", Outcome, Outcomes)
 
 
 def read_with_sizes(read: Reader, tables: Tables, root_seed: int, folder: Path) -> Reading:
@@ -54,18 +53,35 @@ def read_with_sizes(read: Reader, tables: Tables, root_seed: int, folder: Path) 
     readings = {}
     for sizes in itertools.product(*(axis.labels for axis in axes)):
         one = model | dict(zip(names, sizes, strict=True))
-        with reworded(partial(_at_sizes, _text(names, sizes))):
+        with _at_sizes(names, sizes):
             readings[sizes] = read(tables | {"model": one, "grid": rest}, root_seed, folder)
     given = table_in(tables, "truths") if "truths" in tables else {"theta": model["theta"]}
     truths = {label: _as_given(theta) for label, theta in given.items()}
-    sweep = SizeSweep(
-        tuple(axes), readings, truths, {"beta": as_beta(model["beta"])} if "beta" in model else {}
-    )
-    return Reading(sweep.build, sweep.resolved, sweep.predict, population=sweep.population)
+    # The model as the store knows it: without its sizes, but with any beta, as those truths do not show it.
+    largest = readings[max(readings)].resolved
+    swept = (*names, *(("rows", "cols") if "side" in names else ()), "theta")
+    shared = {key: value for key, value in largest["model"].items() if key not in swept}
+    if "beta" in model:
+        shared["beta"] = as_beta(model["beta"])
+    resolved = largest | model_tables({"model": shared}, truths, "truths" in tables)
+    resolved["grid"] = {axis.name: list(axis.labels) for axis in axes} | largest["grid"]
+
+    def build() -> SizedExperiment:
+        parts = {
+            sizes: cast(ParametricExperiment, each.build()) for sizes, each in readings.items()
+        }
+        return SizedExperiment(axes, shared, truths, parts)
+
+    def population(labels: Point) -> Population:
+        return build().part(labels).population
+
+    return Reading(build, resolved, partial(_predict, names, readings), population=population)
 
 
-def _at_sizes(sizes: str, key: str, problem: str) -> Problem:
-    return key, f"with {sizes}, {problem}"
+def _at_sizes(names: Sequence[str], sizes: Sizes) -> AbstractContextManager[None]:
+    """Say at which sizes a problem was found."""
+    text = label_text(dict(zip(names, sizes, strict=True)))
+    return reworded(lambda key, problem: (key, f"with {text}, {problem}"))
 
 
 def _size_axis(name: str, model: Tables, given: object) -> Axis:
@@ -89,76 +105,42 @@ def _as_given(theta: Any) -> Any:
     return [float(value) for value in as_list(theta)]
 
 
-def _text(names: Sequence[str], sizes: Sizes) -> str:
-    return label_text(dict(zip(names, sizes, strict=True)))
+def _predict(names: Sequence[str], readings: dict[Sizes, Reading]) -> Json:
+    theory: Json = {}
+    groups = []
+    warnings: dict[str, list[str]] = {}  # with the sizes that each is about
+    for sizes, reading in readings.items():
+        assert reading.predict is not None
+        theory = reading.predict()
+        labels = dict(zip(names, sizes, strict=True))
+        groups += [group | {"key": labels | group["key"]} for group in theory["groups"]]
+        for text in theory["warnings"]:
+            warnings.setdefault(text, []).append(label_text(labels))
+    texts = [
+        text if len(some) == len(readings) else f"{'; '.join(some)}: {text}"
+        for text, some in warnings.items()
+    ]
+    return theory | {"groups": groups, "warnings": texts}
 
 
-@dataclass(frozen=True, eq=False)
-class SizeSweep:
-    axes: tuple[Axis, ...]
-    readings: dict[Sizes, Reading]  # the largest last
-    truths: Tables  # as the study gives them, which is the same at every size
-    scale: Tables  # a beta that is not swept, as the truths above do not show it
-
-    @property
-    def names(self) -> list[str]:
-        return [axis.name for axis in self.axes]
-
-    def without_sizes(self, model: Tables) -> Tables:
-        swept = (*self.names, *(("rows", "cols") if "side" in self.names else ()), "theta")
-        return {key: value for key, value in model.items() if key not in swept} | self.scale
-
-    @property
-    def resolved(self) -> Tables:
-        tables = self.readings[max(self.readings)].resolved
-        fixed = {"model": self.without_sizes(tables["model"])}
-        grid = {axis.name: list(axis.labels) for axis in self.axes} | tables["grid"]
-        return tables | model_tables(fixed, self.truths, "truths" in tables) | {"grid": grid}
-
-    def build(self) -> "SizedExperiment":
-        return SizedExperiment(self, {sizes: each.build() for sizes, each in self.readings.items()})
-
-    def population(self, labels: Point) -> Population:
-        reading = self.readings[tuple(labels[name] for name in self.names)]
-        assert reading.population is not None
-        return reading.population(labels)
-
-    def predict(self) -> Json:
-        theory: Json = {}
-        groups = []
-        warnings: dict[str, list[Sizes]] = {}
-        for sizes, reading in self.readings.items():
-            assert reading.predict is not None
-            theory = reading.predict()
-            labels = dict(zip(self.names, sizes, strict=True))
-            groups += [group | {"key": labels | group["key"]} for group in theory["groups"]]
-            for text in theory["warnings"]:
-                warnings.setdefault(text, []).append(sizes)
-        texts = [
-            text
-            if len(some) == len(self.readings)
-            else f"{'; '.join(_text(self.names, each) for each in some)}: {text}"
-            for text, some in warnings.items()
-        ]
-        return theory | {"groups": groups, "warnings": texts}
-
-
-class SizedExperiment(Experiment):
+class SizedExperiment(ParametricExperiment):
     """Each cell holds its own theta_true. Parameters that its model lacks are NaN."""
 
-    def __init__(self, sweep: SizeSweep, parts: dict[Sizes, Experiment]) -> None:
-        self.sweep = replace(sweep, readings={})  # which need not travel to the workers
-        self.names = sweep.names
+    def __init__(
+        self,
+        sizes: list[Axis],
+        model: Tables,
+        truths: Tables,
+        parts: dict[Sizes, ParametricExperiment],
+    ) -> None:
+        """`truths` are as the study gives them, which is the same at every size. The largest part is last."""
+        self.with_parts = partial(type(self), sizes, model, truths)
+        self.names = [axis.name for axis in sizes]
         self.parts = parts
-        self.runs_alone = any(part.runs_alone for part in self.parts.values())
-        self.may_run_in_driver = all(part.may_run_in_driver for part in self.parts.values())
-        self.user_files = next(iter(self.parts.values())).user_files
-        self.threads = max(part.threads for part in self.parts.values())
-        self.note = "; ".join({part.note: None for part in self.parts.values() if part.note})
         layouts = [part.layout for part in self.parts.values()]
         largest = layouts[-1]
         axes = [
-            replace(axis, definitions=sweep.truths) if axis.name == "truth" else axis
+            replace(axis, definitions=truths) if axis.name == "truth" else axis
             for axis in largest.axes
         ]
         variables = {variable.name: variable for layout in layouts for variable in layout.variables}
@@ -171,86 +153,48 @@ class SizedExperiment(Experiment):
             inner[PARAMETER] = Axis(
                 PARAMETER, "position in theta", list(range(len(inner[PARAMETER])))
             )
-        self.layout = replace(
+        layout = replace(
             largest,
-            fixed=largest.fixed | {"model": sweep.without_sizes(largest.fixed["model"])},
-            axes=(*sweep.axes, *axes),
+            fixed=largest.fixed | {"model": model},
+            axes=(*sizes, *axes),
             inner=tuple(inner.values()),
             variables=(THETA_TRUE, *variables.values()),
             spelled_out={},
             choices={key: run for layout in layouts for key, run in layout.choices.items()},
         )
-        check_size(self.layout.axes)
+        check_size(layout.axes)
+        last = parts[max(parts)]
+        super().__init__(last.population, layout, last.callbacks)
 
     def settled(self, choices: Json) -> Self:
         parts = {}
         for sizes, part in self.parts.items():
-            with reworded(partial(_at_sizes, _text(self.names, sizes))):
+            with _at_sizes(self.names, sizes):
                 parts[sizes] = part.settled(choices)
-        return type(self)(self.sweep, parts)
-
-    def with_stream_code(self, stream_code: dict[str, str]) -> Self:
-        keyed = super().with_stream_code(stream_code)
-        keyed.parts = {
-            sizes: part.with_stream_code(stream_code) for sizes, part in self.parts.items()
-        }
-        return keyed
+        return self.with_parts(parts)
 
     def takes_any_label(self, axis: Axis) -> bool:
         return axis.numeric and axis.name not in self.names
 
-    def debug(self, point: Point) -> Outcome:
-        part, own = self._part(point)
-        return part.debug(own)
+    def part(self, point: Point) -> ParametricExperiment:
+        return self.parts[tuple(point[name] for name in self.names)]
 
-    def _part(self, point: Point) -> tuple[Experiment, Point]:
-        own = {name: label for name, label in point.items() if name not in self.names}
-        return self.parts[tuple(point[name] for name in self.names)], own
+    def row(self, point: Point) -> Row:
+        row = self.part(point).row(point)
+        row.layout = self.layout
+        return row
 
     def cost(self, point: Point) -> float:
-        part, own = self._part(point)
-        return part.cost(own)
+        return self.part(point).cost(point)
 
     def pilot_cost(self, point: Point) -> float:
-        part, own = self._part(point)
-        return part.pilot_cost(own)
+        return self.part(point).pilot_cost(point)
 
     def pilot(self, point: Point) -> float:
-        part, own = self._part(point)
-        return part.pilot(own)
-
-    def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
-        part, own = self._part(point)
-        return self._padded(part, own, part.compute(own, earlier))
+        return self.part(point).pilot(point)
 
     def seeds_at_once(self, row: Point) -> int:
-        part, own = self._part(row)
-        return part.seeds_at_once(own)
-
-    def compute_seeds(self, row: Point, seeds: Sequence[int]) -> Iterator[Outcome] | Outcomes:
-        part, own = self._part(row)
-        outcomes = part.compute_seeds(own, seeds)
-        if isinstance(outcomes, Outcomes):
-            return self._padded(part, own, outcomes, (len(seeds),))
-        return (self._padded(part, own, outcome) for outcome in outcomes)
-
-    def trajectory(self, point: Point) -> tuple[Outcome, dict[str, Array] | None]:
-        part, own = self._part(point)
-        outcome, steps = part.trajectory(own)
-        return self._padded(part, own, outcome), steps
-
-    def _padded(
-        self, part: Experiment, point: Point, outcome: Result, seeds: tuple[int, ...] = ()
-    ) -> Result:
-        """`seeds` is the shape of the leading axis that several seeds' values have."""
-        truth = part.layout.axis("truth").meaning(point["truth"])
-        values = outcome.values | {THETA_TRUE.name: np.broadcast_to(truth, (*seeds, len(truth)))}
-        for variable in self.layout.variables:
-            if variable.dims and variable.name in values:
-                own, padded = values[variable.name], self.layout.blank(variable, seeds)
-                padded[..., : own.shape[-1]] = own
-                values[variable.name] = padded
-        return outcome._replace(values=values)
+        return self.part(row).seeds_at_once(row)
 
 
 def _parameters_follow(model: Tables, names: list[str]) -> bool:

@@ -1,11 +1,19 @@
-"""What the views of both kinds of study share: the runs that cdrate chose, and what a budget buys."""
+"""What the views of both kinds of study share: the tables of theory, the methods, and what a budget buys."""
 
+import json
+from abc import abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
+from cdrate.experiments.parametric.claim import ParametricClaim
+from cdrate.experiments.parametric.losses import TRUTH
 from cdrate.experiments.parametric.theory import chosen_runs
+from cdrate.foundation.wording import counted
 from cdrate.rates.curve import FEWEST_POINTS
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.fitting import fits_of, stated_options
@@ -16,12 +24,16 @@ from cdrate.reporting.look import Look
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table
 from cdrate.reporting.view import Finding, Measured, Sheet, TableMakers
+from cdrate.store.attributes import Json
 
 BUDGET = "site_updates"
 MOST_QUOTED = 6
+MOST_LISTED = 10  # entries of theta
 
 
 class ParametricView(RateView):
+    claim: ParametricClaim
+
     def __init__(self, dataset: xr.Dataset, claim: Claim, options: FitOptions) -> None:
         """A study of budgets with too few sizes for a rate is fitted along the budget."""
         super().__init__(dataset, claim, options)
@@ -32,6 +44,14 @@ class ParametricView(RateView):
             self.options = options.model_copy(
                 update={"along": [BUDGET], "of": options.of or ["delta"]}
             )
+
+    @abstractmethod
+    def sheets_along_n(self, rates: list[Sheet]) -> list[Sheet]:
+        """Return the figures of the rate with the kind's own, in their order."""
+
+    @abstractmethod
+    def what_was_fitted(self) -> str:
+        """Return the part of the methods that follows the data."""
 
     def further_findings(self) -> list[Finding]:
         return [] if self.is_about_budgets and self._best else super().further_findings()
@@ -84,6 +104,16 @@ class ParametricView(RateView):
     def table_makers(self) -> TableMakers:
         return super().table_makers() | ({"budget": self._budget} if self._best else {})
 
+    def bias(self, errors: Iterable[str]) -> Table:
+        """Return the bias of the estimates behind these errors."""
+        frames = [
+            bias_table(self.groups, of, self.claim.estimates[of])
+            for of in dict.fromkeys(errors)
+            if self.claim.estimates.get(of) in self.dataset and TRUTH in self.dataset
+        ]
+        frame = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+        return Table("bias", "Signed bias", BIAS_CAPTION, frame)
+
     def _budget(self) -> Table:
         frame = curve_table(self._best)
         frame = frame[[*frame.loc[:, :"runs"], "value", "low", "high", "best", "tied"]]
@@ -95,10 +125,15 @@ class ParametricView(RateView):
         return Table("budget", "The best m for a budget", caption, frame, shown)
 
     def sheets(self) -> list[Sheet]:
+        if self.is_about_budgets:
+            return self._budget_sheets()
+        return self._budget_sheets() + self.sheets_along_n(super().sheets() + self.compensated())
+
+    def _budget_sheets(self) -> list[Sheet]:
         from cdrate.reporting.setting_plots import setting_sheets
 
         if not self._sweeps_budgets or "delta" not in self.dataset:
-            return super().sheets()
+            return []
         fits = self._along_the_budget()
         found = [
             Measured(fit.group.labels | {BUDGET: budget}, fit.curve.point(at))
@@ -113,14 +148,35 @@ class ParametricView(RateView):
 
         caption = "Each run makes the steps that its budget pays for. Bars are 95% intervals."
         sheets = setting_sheets("error", "Error", caption, found, axis_label, is_log=True)
-        others = [] if self.is_about_budgets else super().sheets()
-        return [each for each in sheets if each.name.endswith(BUDGET)] + others
+        return [each for each in sheets if each.name.endswith(BUDGET)]
 
     def methods(self) -> str:
+        dataset, study = self.dataset, self.about.study
         dims = list(self.groups[0].index)
-        chosen = "; ".join(chosen_runs((group.theory for group in self.groups), dims))
-        lead = f"The runs were chosen beforehand, for each n ({chosen}). " if chosen else ""
-        return lead + super().methods()
+        source = "a law outside " if "data" in study else ""
+        sweeps = [
+            f"{dim} in {{{', '.join(map(str, dataset[dim].values.ravel()))}}}"
+            for dim in (*dims, "n")
+            if dim not in ("schedule", "estimator")
+        ]
+        text = (
+            f"We drew datasets from {source}{_model_text(study['model'])}, with {', '.join(sweeps)} and "
+            f"{counted(dataset['seed'].size, 'seed')}. {self.what_was_fitted()} "
+        )
+        if chosen := chosen_runs((group.theory for group in self.groups), dims):
+            text += f"The runs were chosen beforehand, for each n ({'; '.join(chosen)}). "
+        return text + super().methods()
+
+
+def _model_text(model: Json) -> str:
+    details = [
+        f"{key} = {value}"
+        for key, value in model.items()
+        if key not in ("family", "theta", "values")
+    ]
+    if 0 < len(model.get("theta", [])) <= MOST_LISTED:
+        details.append(f"theta* = {json.dumps(model['theta'])}")
+    return f"the {model['family']} family" + (f" ({', '.join(details)})" if details else "")
 
 
 def _best_text(fit: Fit) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from cdrate.experiments.cd.variables import PROOF
 from cdrate.experiments.parametric.convergence import theory_of_point
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.rates.groups import Group
@@ -14,11 +15,7 @@ from cdrate.rates.statistics import MEDIAN
 
 ROUNDING = 1e-15
 NOT_COVERED = "a_m <= 0: the theorem does not cover this m"
-NEEDED = (
-    *("delta", "last_freeze", "mle_deviation", "kernel_deviation"),
-    *("gradient_bias", "gradient_bias_bound", "drift", "drift_bound"),
-    *("expected_y", "expected_z", "martingale_y", "martingale_z", "ball_time"),
-)
+NEEDED = ("delta", "last_freeze", *(variable.name for variable in PROOF))
 
 
 class Check(NamedTuple):

@@ -11,9 +11,7 @@ from cdrate.experiments.cd.results.claim import ESTIMATES
 from cdrate.experiments.cd.results.inference import exceedance_table, split_table
 from cdrate.experiments.cd.results.slack import slack_table
 from cdrate.experiments.cd.results.theory_tables import theory_tables
-from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
 from cdrate.experiments.parametric.efficiency import efficiency_sheets, measured_efficiency
-from cdrate.experiments.parametric.model_text import model_text
 from cdrate.experiments.parametric.view import ParametricView
 from cdrate.rates.fitting import fits_of
 from cdrate.rates.options import FitOptions
@@ -24,7 +22,8 @@ from cdrate.reporting.view import Measured, Sheet, TableMakers
 class CdView(ParametricView):
     def table_makers(self) -> TableMakers:
         makers = super().table_makers()
-        makers |= {"bias": self._bias, "exceedance": self._exceedance, "split": self._split}
+        makers["bias"] = lambda: self.bias(fit.of for fit in self.filled)
+        makers |= {"exceedance": self._exceedance, "split": self._split}
         if "gradient_bias" in self.dataset:
             makers["proof"] = self._proof
         for name in self._theory_tables:
@@ -39,16 +38,6 @@ class CdView(ParametricView):
         dims = [name for name in self.groups[0].labels if name in records[0]["key"]]
         theory = cast(Theory, self.about.theory | {"groups": records})
         return {table.name: table for table in theory_tables(theory, dims)}
-
-    def _bias(self) -> Table:
-        errors = dict.fromkeys(fit.of for fit in self.filled)
-        frames = [
-            bias_table(self.groups, of, ESTIMATES[of])
-            for of in errors
-            if ESTIMATES.get(of) in self.dataset
-        ]
-        frame = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
-        return Table("bias", "Signed bias", BIAS_CAPTION, frame)
 
     def _exceedance(self) -> Table:
         caption = "Statement (8) with exact 95% intervals. K is exceeded by half of the runs at the smallest n."
@@ -77,19 +66,16 @@ class CdView(ParametricView):
         shown = frame[frame["runs"] > 0] if len(frame) else None
         return Table("proof", "The proof, observed", caption, frame, shown)
 
-    def sheets(self) -> list[Sheet]:
+    def sheets_along_n(self, rates: list[Sheet]) -> list[Sheet]:
         from cdrate.experiments.cd.results import plots
 
-        if self.is_about_budgets:
-            return super().sheets()
         errors = [
             fit
             for fit in self.with_points
             if self.is_plain and fit.loss is None and fit.of in ESTIMATES
         ]
         return [
-            *super().sheets(),
-            *self.compensated(),
+            *rates,
             *efficiency_sheets(self._efficiencies(), "the MLE", "efficiency of the limit"),
             plots.trajectory_sheet(
                 [group for group in self.groups if plots.trajectory_series(group)]
@@ -121,37 +107,23 @@ class CdView(ParametricView):
             if not limit.is_empty
         ]
 
-    def methods(self) -> str:
-        dataset = self.dataset
+    def what_was_fitted(self) -> str:
         formulas = {
             f"{group.labels.get('schedule')}: eta_t = {group.theory['schedule']['formula']}": None
             for group in self.groups
             if group.theory
         }
-        idle = {
-            "limits": self.about.study["cd"]["limits"],
-            "batch": 1,
-            "boundary": "none",
-            "optimizer": "sgd",
-        }
+        idle = {"batch": 1, "boundary": "none", "optimizer": "sgd"}
         settings = [
             f"{name} = {value}"
             for name, value in self.about.study["cd"].items()
-            if value and value not in (idle.get(name), "auto")
+            if name != "limits" and value and value not in (idle.get(name), "auto")
         ]
-        sweeps = [
-            f"{dim} in {{{', '.join(map(str, dataset[dim].values))}}}"
-            for dim in self.groups[0].index
-            if dim != "schedule"
-        ]
-        sizes = self.groups[0].x
         theorem = " The bound of n^(-1/3) on the error is that of Jiang, Wu & Wong (2016)."
-        source = "datasets from a law outside" if "data" in self.about.study else "datasets from"
         return (
-            f"We drew {source} {model_text(self.about.study['model'])} at {len(sizes)} sample sizes from "
-            f"{sizes[0]:,} to {sizes[-1]:,}, with {dataset['seed'].size:,} seeds each, and ran contrastive divergence "
-            f"with {', '.join(sweeps + settings)}. The schedules were {'; '.join(formulas)}. Runs of one seed and size "
-            "share their dataset. delta is the largest distance of the running average from theta* over the second "
-            "half of the averaging period, and delta_limit that of the point to which the run's mean drift leads. "
-            f"{super().methods()}{theorem if self.claim.is_theorem(self.fits[0]) else ''}"
+            f"We ran contrastive divergence with {', '.join(settings) or 'those settings'}. The schedules were "
+            f"{'; '.join(formulas)}. Runs of one seed and size share their dataset. delta is the largest "
+            "distance of the running average from theta* over the second half of the averaging period, and "
+            "delta_limit that of the point to which the run's mean drift leads."
+            f"{theorem if self.claim.is_theorem(self.fits[0]) else ''}"
         )
