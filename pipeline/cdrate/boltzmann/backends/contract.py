@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.special import softmax
@@ -13,19 +13,26 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Factor(Protocol):
+class Factor:
     """A matrix laid out once, for any number of products. It must not change meanwhile."""
+
+    def __init__(self, matrix: Array, xp: Any) -> None:
+        self.matrix = matrix
+        self.xp = xp
 
     def times(self, bits: Array, out: Array | None = None) -> Array:
         """Return bits @ matrix, for an array of 0s and 1s."""
+        return self.xp.matmul(bits, self.matrix, out=out)
 
 
-class Coins(Protocol):
+class Coins(ABC):
+    @abstractmethod
     def toss(self, chances: Array) -> Array:
         """Return a Bernoulli draw for each entry, in the same type."""
 
     def shared_out(self, rows: int) -> "list[tuple[slice, Coins]]":
         """Return runs of rows that can be sampled side by side, each with its own coins."""
+        return [(slice(None), self)]
 
 
 class Backend(ABC):
@@ -53,9 +60,6 @@ class Backend(ABC):
         """Return a constant vector in double precision, made on the device."""
         return np.full(count, value)
 
-    def repeated(self, rows: Array, times: int) -> Array:
-        return np.repeat(rows, times, axis=0)
-
     def softmax(self, rows: Array) -> Array:
         return softmax(rows, axis=1)
 
@@ -63,8 +67,8 @@ class Backend(ABC):
         """Return what its results depend on, beside NumPy and the processor."""
         return {}
 
-    @abstractmethod
-    def factor(self, matrix: Array) -> Factor: ...
+    def factor(self, matrix: Array) -> Factor:
+        return Factor(matrix, self.xp)
 
     def chain_factors(self, matrix: Array, rows: int) -> tuple[Factor, Factor] | None:
         """Return quicker, rounded factors of a matrix and its transpose, if so many rows will repay them."""

@@ -1,22 +1,20 @@
 """The compiled loops of `lookups`, for float32 and int16 alike.
 
-A line is the 64 bytes of a matrix's row that one strip holds. The steps on whole lines are written
-as LLVM vectors, because Numba keeps no array in registers. They suit any processor, and add in the
-same order on each.
+A line is the 64 bytes of a matrix's row that one strip holds. Whole lines are handled as vectors,
+because Numba keeps no array in registers. They suit any processor, and add in the same order on each.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import overload
 
 from cdrate.foundation.arrays import Array
-from cdrate.foundation.compiling import compiled, primitive, vectorised
+from cdrate.foundation.compiling import compiled, helper, vectorised
+from cdrate.foundation.llvm.instructions import instruction, shuffled, spread, vector_at
+from cdrate.foundation.llvm.vectors import LINE_BYTES, line_at, load, store, width_of
 
-LINE_BYTES = 64
 GROUP = 4  # rows that share a table
 ENTRIES = 2**GROUP
 TABLES = 16  # at once: they stay in the first-level cache
@@ -29,168 +27,50 @@ GATHER = 0x01020408 * LINE_BYTES // CODE_BYTES
 PARTIAL_SUMS = 4  # additions that do not wait for each other
 
 
-class _Lines:
-    """Writes the LLVM code that loads, adds and stores lines of an intrinsic's array arguments."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self.builder = builder
-        self.arguments = arguments
-        self.arrays = [
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args, arguments, strict=True)
-            if isinstance(kind, types.Array)
-        ]
-        self.starts = [array.data for array in self.arrays]
-        number = signature.args[0].dtype
-        self.vector = ir.VectorType(context.get_value_type(number), _width_of(number))
-        self.add = builder.fadd if isinstance(number, types.Float) else builder.add
-
-    def _at(self, start: Any, line: int) -> Any:
-        lines = self.builder.bitcast(start, self.vector.as_pointer())
-        return self.builder.gep(lines, [ir.IntType(64)(line)])
-
-    def load(self, start: Any, line: int = 0) -> Any:
-        return self.builder.load(self._at(start, line), align=2)
-
-    def store(self, value: Any, start: Any, line: int = 0) -> None:
-        self.builder.store(value, self._at(start, line), align=2)
-
-
-def _typed(write: Callable[[_Lines, Any], None], *kinds: Any) -> tuple[Any, Any]:
-    """Return a signature and a code generator, as Numba asks of an intrinsic."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        write(_Lines(context, builder, signature, arguments), builder)
-        return context.get_dummy_value()
-
-    return types.void(*kinds), generate
-
-
-def _width_of(number: Any) -> int:
-    return 8 * LINE_BYTES // number.bitwidth
-
-
-def _width(array: Array) -> int:
-    """Return the numbers in a line. In compiled code it is a constant, so loops over a line unroll."""
-    return LINE_BYTES // array.itemsize
-
-
-@overload(_width, inline="always")
-def _constant_width(array: Any) -> Any:
-    width = _width_of(array.dtype)
-
-    def constant(array: Any) -> Any:
-        return width
-
-    return constant
-
-
-@primitive
-def _tabulate(typing_context: Any, table: Any, rows: Any) -> tuple[Any, Any]:
-    """table[i] = the sum of those of GROUP lines that the bits of i select. table[0] is left alone."""
-
-    def write(lines: _Lines, builder: Any) -> None:
-        target, source = lines.starts
-        sums: list[Any] = []
-        for at in range(GROUP):
-            row = lines.load(source, at)
-            sums += [row, *[lines.add(earlier, row) for earlier in sums]]
-        for at, entry in enumerate(sums, start=1):
-            lines.store(entry, target, at)
-
-    return _typed(write, table, rows)
-
-
-@primitive
-def _add_entries(typing_context: Any, total: Any, tables: Any, codes: Any) -> tuple[Any, Any]:
-    """total += the entry of each table that its code names."""
-
-    def write(lines: _Lines, builder: Any) -> None:
-        target, source, places = lines.starts
-        source = builder.bitcast(source, ir.IntType(8 * CODE_BYTES).as_pointer())
-        entries = []
-        for at in range(TABLES):
-            code = builder.load(builder.gep(places, [ir.IntType(64)(at)]))
-            shifted = builder.gep(source, [builder.zext(code, ir.IntType(64))])
-            entries.append(lines.load(shifted, at * ENTRIES))
-        running = lines.load(target)
-        for first in range(PARTIAL_SUMS):
-            part = entries[first]
-            for entry in entries[first + PARTIAL_SUMS :: PARTIAL_SUMS]:
-                part = lines.add(part, entry)
-            running = lines.add(running, part)
-        lines.store(running, target)
-
-    return _typed(write, total, tables, codes)
-
-
-@primitive
-def _copy_line(typing_context: Any, target: Any, source: Any) -> tuple[Any, Any]:
-    def write(lines: _Lines, builder: Any) -> None:
-        lines.store(lines.load(lines.starts[1]), lines.starts[0])
-
-    return _typed(write, target, source)
-
-
-@primitive
-def _write_line(typing_context: Any, source: Any, unit: Any, target: Any) -> tuple[Any, Any]:
-    """Set the start of the float32 `target` to unit * source."""
-
-    def write(lines: _Lines, builder: Any) -> None:
-        floats = ir.VectorType(ir.FloatType(), lines.vector.count)
-        values = lines.load(lines.starts[0])
-        if values.type != floats:
-            values = builder.sitofp(values, floats)
-        single = builder.insert_element(floats(None), lines.arguments[1], ir.IntType(32)(0))
-        everywhere = ir.VectorType(ir.IntType(32), floats.count)(None)
-        values = builder.fmul(values, builder.shuffle_vector(single, single, everywhere))
-        builder.store(values, builder.bitcast(lines.starts[1], floats.as_pointer()), align=4)
-
-    return _typed(write, source, unit, target)
-
-
-@primitive
-def _transpose_square(typing_context: Any, target: Any, source: Any) -> tuple[Any, Any]:
+@instruction(lambda target, source: types.void(target, source))
+def _transpose_square(builder: Any, target: Any, source: Any) -> None:
     """Set the lines of `target` to the first columns of the first rows of `source`, a line long."""
-
-    def write(lines: _Lines, builder: Any) -> None:
-        width = lines.vector.count
-        half = width // 2
-        stride = builder.extract_value(lines.arrays[1].strides, 0)
-        corner = builder.bitcast(lines.starts[1], ir.IntType(8).as_pointer())
+    stride = builder.extract_value(source.strides, 0)
+    line = line_at(builder, target, stride.type(0)).type
+    width = line.pointee.count
+    half = width // 2
+    corner = builder.bitcast(source.data, ir.IntType(8).as_pointer())
+    starts = [builder.gep(corner, [builder.mul(stride, stride.type(at))]) for at in range(width)]
+    rows = [builder.load(builder.bitcast(start, line), align=1) for start in starts]
+    riffles = [[start + at // 2 + width * (at % 2) for at in range(width)] for start in (0, half)]
+    for _ in range(width.bit_length() - 1):  # log2(width) perfect shuffles are a transposition
         rows = [
-            lines.load(builder.gep(corner, [builder.mul(stride, stride.type(at))]))
-            for at in range(width)
+            shuffled(builder, rows[at], rows[at + half], riffle)
+            for at in range(half)
+            for riffle in riffles
         ]
-        riffles = [
-            ir.Constant(
-                ir.VectorType(ir.IntType(32), width),
-                [start + at // 2 + width * (at % 2) for at in range(width)],
-            )
-            for start in (0, half)
-        ]
-        for _ in range(width.bit_length() - 1):  # log2(width) perfect shuffles are a transposition
-            rows = [
-                builder.shuffle_vector(rows[at], rows[at + half], riffle)
-                for at in range(half)
-                for riffle in riffles
-            ]
-        for at, row in enumerate(rows):
-            lines.store(row, lines.starts[0], at)
+    for at, row in enumerate(rows):
+        builder.store(row, line_at(builder, target, stride.type(at)), align=1)
 
-    return _typed(write, target, source)
+
+@instruction(lambda source, unit, target: types.void(source, unit, target))
+def _write_line(builder: Any, source: Any, unit: Any, target: Any) -> None:
+    """Set the start of the float32 `target` to unit * source."""
+    start = ir.IntType(64)(0)
+    values = builder.load(line_at(builder, source, start), align=1)
+    lanes = values.type.count
+    floats = ir.VectorType(ir.FloatType(), lanes)
+    if values.type != floats:
+        values = builder.sitofp(values, floats)
+    values = builder.fmul(values, spread(builder, unit, lanes))
+    builder.store(values, vector_at(builder, target, start, lanes), align=4)
 
 
 @compiled
 def pack(matrix: Array, strips: Array) -> None:
     """Copy the matrix into (strip, row, column)."""
-    width = _width(matrix)
+    width = width_of(strips)
     rows, columns = matrix.shape
     whole = columns // width
     for top in range(0, rows, width):
         for strip in range(whole):
             for row in range(top, min(top + width, rows)):
-                _copy_line(strips[strip, row], matrix[row, strip * width :])
+                store(strips[strip], row, load(matrix[row], strip * width))
     for row in range(rows):
         for column in range(whole * width, columns):
             strips[whole, row, column - whole * width] = matrix[row, column]
@@ -198,13 +78,13 @@ def pack(matrix: Array, strips: Array) -> None:
 
 @compiled
 def pack_transposed(transposed: Array, strips: Array) -> None:
-    width = _width(transposed)
+    width = width_of(strips)
     rows = transposed.shape[1]
     for strip in range(len(strips)):
         source = transposed[strip * width : (strip + 1) * width]
         squared = rows - rows % width if len(source) == width else 0
         for top in range(0, squared, width):
-            _transpose_square(strips[strip, top], source[:, top:])
+            _transpose_square(strips[strip, top:], source[:, top:])
         for column in range(len(source)):
             for row in range(squared, rows):
                 strips[strip, row, column] = source[column, row]
@@ -264,26 +144,58 @@ def encode_transposed(transposed: Array, room: Array, codes: Array) -> None:
             codes[group // TABLES, row, group % TABLES] = room[row]
 
 
+@helper
+def _tabulate(tables: Array, start: int, strip: Array, top: int) -> None:
+    """Set entry i of a table to the sum of those of GROUP rows that the bits of i select.
+
+    The table begins at `start`, and the rows at `top`. Entry 0 is left alone.
+    """
+    for bit in range(GROUP):
+        row = load(strip, top + bit)
+        known = 1 << bit
+        store(tables, start + known, row)
+        for entry in range(1, known):
+            store(tables, start + known + entry, load(tables, start + entry) + row)
+
+
+@helper
+def _entry(tables: Array, table: int, codes: Array) -> Any:
+    """Return the line of a table that its code names."""
+    width = width_of(tables)
+    offset = codes[table] * (width * CODE_BYTES // LINE_BYTES)
+    return load(tables[0], table * ENTRIES * width + offset)
+
+
+@helper
+def _plus_entries(total: Any, tables: Array, codes: Array) -> Any:
+    for first in range(PARTIAL_SUMS):
+        part = _entry(tables, first, codes)
+        for later in range(1, TABLES // PARTIAL_SUMS):
+            part += _entry(tables, first + later * PARTIAL_SUMS, codes)
+        total += part
+    return total
+
+
 @compiled
 def multiply(strips: Array, unit: np.float32, codes: Array, room: Array, out: Array) -> None:
-    width = _width(strips)
+    width = width_of(strips)
     tables, sums = room[: TABLES * ENTRIES], room[TABLES * ENTRIES :]
     for table in range(TABLES):
-        for column in range(width):
-            tables[table * ENTRIES, column] = 0
+        store(tables, table * ENTRIES, 0)
     chunks = -(-len(out) // CHUNK)
     for strip in range(len(strips)):
         for chunk in range(chunks):
             first = chunk * len(out) // chunks
             count = (chunk + 1) * len(out) // chunks - first
             for row in range(count):
-                _copy_line(sums[row], tables[0])
+                store(sums, row, 0)
             for block in range(len(codes)):
                 for table in range(TABLES):
                     top = block * HEIGHT + table * GROUP
-                    _tabulate(tables[table * ENTRIES], strips[strip, top])
+                    _tabulate(tables, table * ENTRIES, strips[strip], top)
                 for row in range(count):
-                    _add_entries(sums[row], tables, codes[block, np.uint64(first + row)])
+                    own = codes[block, np.uint64(first + row)]
+                    store(sums, row, _plus_entries(load(sums, row), tables, own))
             for row in range(count):
                 target = out[np.uint64(first + row), strip * width :]
                 if len(target) >= width:

@@ -9,28 +9,21 @@ import numpy as np
 from cdrate.boltzmann.backends import lookup_kernels as kernels
 from cdrate.boltzmann.backends.contract import Factor
 from cdrate.foundation.arrays import Array, aligned
+from cdrate.foundation.llvm.vectors import LINE_BYTES
 
 FEWEST_UNITS = 64  # BLAS is as quick on a smaller matrix
 LARGEST_SUM = np.iinfo(np.int16).max
 MOST_ROUNDED_UNITS = 4096  # a longer column would leave each of its weights too few digits
 
 
-class BlasFactor:
-    def __init__(self, matrix: Array) -> None:
-        self.matrix = matrix
-
-    def times(self, bits: Array, out: Array | None = None) -> Array:
-        return np.matmul(bits, self.matrix, out=out)
-
-
-class LookupFactor:
+class LookupFactor(Factor):
     """The matrix `unit` * `entries`, whose entries are float32 or int16."""
 
     def __init__(self, entries: Array, unit: float | np.float32 = 1.0) -> None:
         rows, self.columns = entries.shape
         self.unit = np.float32(unit)
         self.blocks = -(-rows // kernels.HEIGHT)
-        width = kernels.LINE_BYTES // entries.itemsize
+        width = LINE_BYTES // entries.itemsize
         shape = (-(-self.columns // width), self.blocks * kernels.HEIGHT, width)
         self.strips = aligned(shape, entries.dtype)
         self.strips[-1] = 0
@@ -58,7 +51,7 @@ def _suits_tables(matrix: Array) -> bool:
 
 
 def factor(matrix: Array) -> Factor:
-    return LookupFactor(matrix) if _suits_tables(matrix) else BlasFactor(matrix)
+    return LookupFactor(matrix) if _suits_tables(matrix) else Factor(matrix, np)
 
 
 def rounded_factors(matrix: Array) -> tuple[Factor, Factor] | None:

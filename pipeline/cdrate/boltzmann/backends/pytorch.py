@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from cdrate.boltzmann.backends.contract import Backend, Coins, Factor
+from cdrate.boltzmann.backends.contract import Backend, Coins
 from cdrate.foundation.arrays import Array, Rng
 from cdrate.foundation.errors import InputError
 
@@ -15,15 +15,7 @@ def gpu_count() -> int:
     return torch.cuda.device_count()
 
 
-class _TorchFactor:
-    def __init__(self, matrix: Any) -> None:
-        self.matrix = matrix
-
-    def times(self, bits: Any, out: Any = None) -> Any:
-        return torch.matmul(bits, self.matrix, out=out)
-
-
-class _TorchCoins:
+class _TorchCoins(Coins):
     def __init__(self, rng: Rng, place: Any) -> None:
         self.generator = torch.Generator(place).manual_seed(int(rng.integers(2**63)))
 
@@ -31,9 +23,6 @@ class _TorchCoins:
         # torch.bernoulli would raise on the NaN of a run that is diverging.
         uniform = torch.empty_like(chances).uniform_(generator=self.generator)
         return (uniform < chances).to(chances.dtype)
-
-    def shared_out(self, rows: int) -> list[tuple[slice, Coins]]:
-        return [(slice(None), self)]
 
 
 class Torch(Backend):
@@ -70,18 +59,12 @@ class Torch(Backend):
     def full(self, count: int, value: float) -> Any:
         return torch.full((count,), value, dtype=torch.float64, device=self.place)
 
-    def repeated(self, rows: Any, times: int) -> Any:
-        return rows[:, None].expand(-1, times, -1).reshape(len(rows) * times, -1)
-
     def softmax(self, rows: Any) -> Any:
         return rows.softmax(dim=1)
 
     def versions(self) -> dict[str, str]:
         card = {"gpu": torch.cuda.get_device_name(self.place)} if self.place.type == "cuda" else {}
         return {"torch": str(torch.__version__)} | card
-
-    def factor(self, matrix: Any) -> Factor:
-        return _TorchFactor(matrix)
 
     def logistic(self, inputs: Any, bias: Any, scale: float = 1.0) -> Any:
         return torch.add(bias, inputs, alpha=scale).sigmoid_()

@@ -45,19 +45,28 @@ def logistic(inputs: Array, bias: Array, scale: float = 1.0) -> Array:
     return inputs
 
 
-class SharedCoins:
-    """Bernoulli draws at vector speed. Each team of chains has its own generators, so threads change no draw."""
+class _TeamCoins(Coins):
+    """Bernoulli draws at vector speed. Each set of generators serves a team of rows; by default, all."""
 
-    def __init__(self, rng: Rng, threads: int) -> None:
-        self.words = lane_generators(rng)
-        self.rng = rng
-        self.threads = threads
-        self.team_words = np.empty((0, len(self.words)), self.words.dtype)
+    def __init__(self, words: Array, team: int | None = None) -> None:
+        self.words = words
+        self.team = team
 
     def toss(self, chances: Array) -> Array:
         drawn = np.empty(chances.shape, dtype=chances.dtype)
-        _draw(np.ascontiguousarray(chances).reshape(-1), self.words, drawn.reshape(-1))
+        entries = self.team * chances.shape[1] if self.team else chances.size
+        _draw_in_teams(chances.ravel(), self.words, drawn.reshape(-1), entries)
         return drawn
+
+
+class SharedCoins(_TeamCoins):
+    """Each team of chains has its own generators, so threads change no draw."""
+
+    def __init__(self, rng: Rng, threads: int) -> None:
+        super().__init__(lane_generators(rng)[None])
+        self.rng = rng
+        self.threads = threads
+        self.team_words = self.words[:0]
 
     def shared_out(self, rows: int) -> list[tuple[slice, Coins]]:
         teams = -(-rows // TEAM)
@@ -66,20 +75,6 @@ class SharedCoins:
         shares = max(1, min(self.threads, teams // FEWEST_TEAMS))
         ends = [teams * share // shares for share in range(shares + 1)]
         return [
-            (slice(first * TEAM, last * TEAM), _TeamCoins(self.team_words[first:last]))
+            (slice(first * TEAM, last * TEAM), _TeamCoins(self.team_words[first:last], TEAM))
             for first, last in itertools.pairwise(ends)
         ]
-
-
-class _TeamCoins:
-    def __init__(self, words: Array) -> None:
-        self.words = words
-
-    def toss(self, chances: Array) -> Array:
-        drawn = np.empty(chances.shape, dtype=chances.dtype)
-        flat = np.ascontiguousarray(chances).reshape(-1)
-        _draw_in_teams(flat, self.words, drawn.reshape(-1), TEAM * chances.shape[1])
-        return drawn
-
-    def shared_out(self, rows: int) -> list[tuple[slice, Coins]]:
-        return [(slice(None), self)]

@@ -1,4 +1,4 @@
-"""Eight numbers that compiled code handles as one, each in a lane of its own.
+"""A cache line of numbers that compiled code handles as one, each in a lane of its own.
 
 Arithmetic, comparisons, `abs`, `math.sqrt` and `np.floor` work lane by lane, and a plain number
 stands for itself in every lane. No operation mixes lanes, so what one lane computes never depends
@@ -13,13 +13,15 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.core.typeconv import Conversion
+from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
 from cdrate.foundation.arrays import Array, aligned
-from cdrate.foundation.compiling import primitive
+from cdrate.foundation.llvm.instructions import instruction, spread, vector_at
 
-WIDTH = 8
-Vector: TypeAlias = Any  # of floats, of 64-bit words, or of flags
+LINE_BYTES = 64
+WIDTH = 8  # lanes of doubles, of 64-bit words, or of flags
+Vector: TypeAlias = Any
 Rows: TypeAlias = Array  # (row, lane), from `rows_of_lanes`
 
 
@@ -47,30 +49,34 @@ def in_lanes(vectors: Array) -> Rows:
 
 
 class VectorType(types.Type):
-    def __init__(self, element: types.Type) -> None:
+    def __init__(self, element: Any) -> None:
         self.element = element
+        self.lanes = WIDTH if element == types.boolean else 8 * LINE_BYTES // element.bitwidth
         super().__init__(f"Vector({element})")
+
+    def can_convert_from(self, typing_context: Any, other: types.Type) -> Conversion | None:
+        return Conversion.safe if isinstance(other, types.Number) else None
 
 
 REALS = VectorType(types.float64)
 WORDS = VectorType(types.uint64)
 FLAGS = VectorType(types.boolean)
+SINGLES = VectorType(types.float32)
+SHORTS = VectorType(types.int16)
+LANES_OF = {"double": 8, "i64": 8, "float": 16, "i16": 32}  # by LLVM's name for the number
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: VectorType) -> None:
         element = manager.lookup(kind.element).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, WIDTH))
+        super().__init__(manager, kind, ir.VectorType(element, kind.lanes))
 
 
-def _spread(context: Any, builder: Any, value: Any, given: Any, kind: VectorType) -> Any:
-    if isinstance(given, VectorType):
-        return value
-    blank = ir.Constant(context.get_value_type(kind), ir.Undefined)
-    number = context.cast(builder, value, given, kind.element)
-    first = builder.insert_element(blank, number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), WIDTH)(None))
+@lower_cast(types.Number, VectorType)
+def _in_every_lane(context: Any, builder: Any, given: Any, kind: VectorType, value: Any) -> Any:
+    """Numba casts a number so wherever a signature asks for a vector."""
+    return spread(builder, context.cast(builder, value, given, kind.element), kind.lanes)
 
 
 def _llvm(builder: Any, name: str, *values: Any) -> Any:
@@ -86,33 +92,27 @@ def _define(
 ) -> None:
     """Extend an operator to vectors. `emit` has its code for each kind; None returns that kind."""
 
-    def kind_among(given: tuple[Any, ...]) -> Any:
+    def signature_for(*given: Any) -> Any:
         kinds = {each for each in given if not isinstance(each, types.Number)}
-        return kinds.pop() if len(kinds) == 1 and kinds <= set(emit) else None
+        if len(kinds) != 1 or not kinds <= set(emit):
+            return None
+        kind = kinds.pop()
+        return (result or kind)(*[kind] * operands)
 
-    def result_type(*given: Any) -> Any:
-        kind = kind_among(given)
-        return kind and (result or kind)
-
+    @lower_builtin(function, *[VectorType] * operands)
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = kind_among(signature.args)
-        pairs = zip(values, signature.args, strict=True)
-        return emit[kind](builder, *(_spread(context, builder, *pair, kind) for pair in pairs))
+        return emit[signature.args[0]](builder, *values)
 
     if operands == 1:
-        type_callable(function)(lambda context: lambda x: result_type(x))
-        lower_builtin(function, VectorType)(lower)
+        type_callable(function)(lambda context: lambda x: signature_for(x))
     else:
-        type_callable(function)(lambda context: lambda x, y: result_type(x, y))
-        lower_builtin(function, VectorType, VectorType)(lower)
-        lower_builtin(function, VectorType, types.Number)(lower)
-        lower_builtin(function, types.Number, VectorType)(lower)
+        type_callable(function)(lambda context: lambda x, y: signature_for(x, y))
 
 
 def _define_operators() -> None:
     code = ir.IRBuilder
     arithmetic = {
-        "add": {REALS: code.fadd, WORDS: code.add},
+        "add": {REALS: code.fadd, WORDS: code.add, SINGLES: code.fadd, SHORTS: code.add},
         "sub": {REALS: code.fsub},
         "mul": {REALS: code.fmul, WORDS: code.mul},
         "truediv": {REALS: code.fdiv},
@@ -137,124 +137,87 @@ def _define_operators() -> None:
 _define_operators()
 
 
-def _row_pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    rows, index = signature.args[:2]
-    data = context.make_array(rows)(context, builder, values[0]).data
-    pointer = builder.bitcast(data, context.get_value_type(VectorType(rows.dtype)).as_pointer())
-    return builder.gep(pointer, [context.cast(builder, values[1], index, types.intp)])
+def _lanes(array: Any) -> int:
+    return LANES_OF[str(array.data.type.pointee)]
 
 
-@primitive
-def load(typing: Any, rows: Any, index: Any) -> Any:
+def line_at(builder: Any, array: Any, index: Any) -> Any:
+    """A pointer to a row of lanes, or to the line that starts at that entry of a flat array."""
+    lanes = _lanes(array)
+    is_flat = array.shape.type.count == 1
+    first = index if is_flat else builder.mul(index, index.type(lanes))
+    return vector_at(builder, array, first, lanes)
+
+
+@instruction(lambda array: types.intp(array))
+def width_of(builder: Any, array: Any) -> Any:
+    """The array's numbers in a line. It is a constant, so that loops over a line unroll."""
+    return ir.IntType(64)(_lanes(array))
+
+
+@instruction(lambda rows, index: VectorType(rows.dtype)(rows, types.intp))
+def load(builder: Any, rows: Any, index: Any) -> Any:
     """rows[index]"""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_row_pointer(context, builder, signature, values), align=8)
-
-    return VectorType(rows.dtype)(rows, index), emit
+    return builder.load(line_at(builder, rows, index), align=1)
 
 
-@primitive
-def store(typing: Any, rows: Any, index: Any, value: Any) -> Any:
+@instruction(lambda rows, index, value: types.void(rows, types.intp, VectorType(rows.dtype)))
+def store(builder: Any, rows: Any, index: Any, value: Any) -> None:
     """rows[index] = value"""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = _spread(context, builder, values[2], value, VectorType(rows.dtype))
-        builder.store(vector, _row_pointer(context, builder, signature, values), align=8)
-        return context.get_dummy_value()
-
-    return types.void(rows, index, value), emit
+    builder.store(value, line_at(builder, rows, index), align=1)
 
 
-@primitive
-def everywhere(typing: Any, number: Any) -> Any:
+@instruction(lambda number: REALS(REALS))
+def everywhere(builder: Any, number: Any) -> Any:
     """The same float in every lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _spread(context, builder, values[0], number, REALS)
-
-    return REALS(number), emit
+    return number
 
 
-@primitive
-def where(typing: Any, flags: Any, chosen: Any, other: Any) -> Any:
+@instruction(lambda flags, chosen, other: REALS(FLAGS, REALS, REALS))
+def where(builder: Any, flags: Any, chosen: Any, other: Any) -> Any:
     """As NumPy's, on floats."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if_set = _spread(context, builder, values[1], chosen, REALS)
-        if_clear = _spread(context, builder, values[2], other, REALS)
-        return builder.select(values[0], if_set, if_clear)
-
-    return REALS(flags, chosen, other), emit
+    return builder.select(flags, chosen, other)
 
 
-@primitive
-def any_of(typing: Any, flags: Any) -> Any:
+@instruction(lambda flags: types.boolean(FLAGS))
+def any_of(builder: Any, flags: Any) -> Any:
     """Whether some lane's flag is set. Use it only to skip work that would change no lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.is_true(builder, builder.bitcast(values[0], ir.IntType(WIDTH)))
-
-    return types.boolean(flags), emit
+    return cgutils.is_true(builder, builder.bitcast(flags, ir.IntType(WIDTH)))
 
 
-@primitive
-def lane_of(typing: Any, vector: Any, lane: Any) -> Any:
+@instruction(lambda vector, lane: vector.element(vector, lane))
+def lane_of(builder: Any, vector: Any, lane: Any) -> Any:
     """vector[lane]"""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.extract_element(*values)
-
-    return vector.element(vector, lane), emit
+    return builder.extract_element(vector, lane)
 
 
-@primitive
-def with_lane(typing: Any, vector: Any, lane: Any, number: Any) -> Any:
+@instruction(lambda vector, lane, number: vector(vector, lane, vector.element))
+def with_lane(builder: Any, vector: Any, lane: Any, number: Any) -> Any:
     """A copy with `number` in that lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.insert_element(values[0], values[2], values[1])
-
-    return vector(vector, lane, vector.element), emit
+    return builder.insert_element(vector, number, lane)
 
 
-@primitive
-def same_bits(typing: Any, vector: Any) -> Any:
+@instruction(lambda vector: WORDS(REALS) if vector == REALS else REALS(WORDS))
+def same_bits(builder: Any, vector: Any) -> Any:
     """Floats read as words, or words as floats."""
-    other = WORDS if vector == REALS else REALS
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], context.get_value_type(other))
-
-    return other(vector), emit
+    other = ir.IntType(64) if vector.type.element == ir.DoubleType() else ir.DoubleType()
+    return builder.bitcast(vector, ir.VectorType(other, WIDTH))
 
 
-@primitive
-def times_plus(typing: Any, x: Any, y: Any, z: Any) -> Any:
+@instruction(lambda x, y, z: REALS(REALS, REALS, REALS))
+def times_plus(builder: Any, x: Any, y: Any, z: Any) -> Any:
     """x y + z, in one instruction where the processor has one."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = zip(values, signature.args, strict=True)
-        return _llvm(
-            builder, "fmuladd", *(_spread(context, builder, *pair, REALS) for pair in pairs)
-        )
-
-    return REALS(x, y, z), emit
+    return _llvm(builder, "fmuladd", x, y, z)
 
 
-@primitive
-def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
+@instruction(lambda x, coefficients: REALS(REALS, types.UniTuple(REALS, len(coefficients))))
+def polynomial(builder: Any, x: Any, coefficients: Any) -> Any:
     """With a tuple of floats, the constant first. Terms are paired off, so few wait for others."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        power = values[0]
-        numbers = cgutils.unpack_tuple(builder, values[1])
-        terms = [_spread(context, builder, number, types.float64, REALS) for number in numbers]
-        while len(terms) > 1:
-            pairs = zip(terms[::2], terms[1::2], strict=False)
-            joined = [_llvm(builder, "fmuladd", high, power, low) for low, high in pairs]
-            terms = joined + terms[2 * len(joined) :]
-            power = builder.fmul(power, power)
-        return terms[0]
-
-    return REALS(x, coefficients), emit
+    power = x
+    terms = cgutils.unpack_tuple(builder, coefficients)
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        joined = [_llvm(builder, "fmuladd", high, power, low) for low, high in pairs]
+        terms = joined + terms[2 * len(joined) :]
+        power = builder.fmul(power, power)
+    return terms[0]
