@@ -5,8 +5,6 @@ That is the same family of machines, with other biases c, so g and h stay convex
 longer shifts each unit's mean input, so the weights need not do the biases' work.
 """
 
-from collections.abc import Sequence
-
 from cdrate.boltzmann.machines.network import Layers
 from cdrate.boltzmann.machines.objective import Objective
 from cdrate.foundation.arrays import Array, Ints, Rng
@@ -17,7 +15,7 @@ OFFSET_ROWS = 512  # data that the hidden layers' offsets are averaged over
 class Centred:
     """Optimisers work on z = `of(x)`, and return to the machine's own coordinates with `back`."""
 
-    def __init__(self, objective: Objective, offsets: Sequence[Array]) -> None:
+    def __init__(self, objective: Objective, offsets: Layers) -> None:
         self.objective = objective
         self.offsets = offsets
 
@@ -67,7 +65,7 @@ class Centred:
         scales = [1 - 2 * offset for offset in self.offsets]
         squares = self._affine(moments, scales, [offset**2 for offset in self.offsets])
         if exact:
-            return squares - self._mean_squares(self.back(z))
+            return squares - sum(self.objective.mean_squares(self.back(z), self.offsets))
         ones = [0 * offset + 1 for offset in self.offsets]
         return squares - self._affine(moments, ones, [-offset for offset in self.offsets]) ** 2
 
@@ -84,16 +82,3 @@ class Centred:
         for bias, shift in zip(result.biases, shifts, strict=True):
             bias += shift
         return result.vector
-
-    def _mean_squares(self, x: Array) -> Array:
-        """Return the data's mean of the square of each datum's mean statistic."""
-        objective = self.objective
-        network = objective.network(x)
-
-        def of_block(block: Array) -> Array:
-            means = network.mean_field(block, objective.mean_field)
-            squares = [(layer - m) ** 2 for layer, m in zip(means, self.offsets, strict=True)]
-            shares = objective.backend.full(len(block), 1 / len(objective.data))
-            return network.statistics(squares, shares, visible_bits=False)
-
-        return sum(objective.terms(of_block), start=0 * x)

@@ -44,7 +44,8 @@ class Objective:
             return means, self.backend.full(len(visible), 1 / len(visible))
         # Self-normalised importance sampling, with the mean field as the proposal.
         xp = self.backend.xp
-        proposal = [self.backend.repeated(layer, self.importance_samples) for layer in means]
+        copies = (1, self.importance_samples)
+        proposal = [xp.tile(layer, copies).reshape(-1, layer.shape[1]) for layer in means]
         draws = [proposal[0], *map(self.coins.toss, proposal[1:])]
         log_weights = network.negative_energy(draws)
         for chances, drawn in zip(proposal[1:], draws[1:], strict=True):
@@ -52,7 +53,7 @@ class Objective:
         by_datum = log_weights.reshape(len(visible), -1)
         return draws, self.backend.softmax(by_datum).ravel() / len(visible)
 
-    def terms(self, term: Callable[[Array], Array]) -> Iterable[Array]:
+    def _terms(self, term: Callable[[Array], Array]) -> Iterable[Array]:
         """Return a term for each block of the data."""
         rows = max(1, self.backend.block_rows // max(1, self.importance_samples))
         blocks = (self.data[at : at + rows] for at in range(0, len(self.data), rows))
@@ -80,7 +81,7 @@ class Objective:
             return network.statistics(layers, shares * len(block) / len(self.data))
 
         total = self.backend.xp.zeros_like(x)
-        for term in self.terms(of_block):
+        for term in self._terms(of_block):
             total += term
         return total
 
@@ -91,16 +92,26 @@ class Objective:
         """
         if not exact:
             return grad_h - grad_h**2
+        diagonal = grad_h
+        for term in self.mean_squares(x):
+            diagonal = diagonal - term
+        return diagonal
+
+    def mean_squares(self, x: Array, offsets: Layers | None = None) -> Iterable[Array]:
+        """Return, in terms, the data's mean of the square of each datum's mean statistic.
+
+        With `offsets`, the statistics are those of the units less these.
+        """
         network = self.network(x)
 
         def of_block(block: Array) -> Array:
-            squares = [means**2 for means in network.mean_field(block, self.mean_field)]
-            return network.statistics(squares, self.backend.full(len(block), 1 / len(self.data)))
+            means = network.mean_field(block, self.mean_field)
+            if offsets:
+                means = [layer - offset for layer, offset in zip(means, offsets, strict=True)]
+            shares = self.backend.full(len(block), 1 / len(self.data))
+            return network.statistics([layer**2 for layer in means], shares, not offsets)
 
-        diagonal = grad_h
-        for term in self.terms(of_block):
-            diagonal = diagonal - term
-        return diagonal
+        return self._terms(of_block)
 
     def batch_gradient(self, x: Array, rows: Ints, persistent: bool) -> Array:
         """Return grad f on a mini-batch, by PCD-k or CD-k. Both phases share one matrix product."""

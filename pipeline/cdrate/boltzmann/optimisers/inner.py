@@ -63,12 +63,25 @@ def is_tensor(array: object) -> bool:
 def _solve(
     problem: Subproblem, eta: float, iterations: int, damping: float, adaptive: bool
 ) -> Array:
-    walk = _TensorWalk if is_tensor(problem.centre) else _ArrayWalk
-    state = walk(problem, eta, damping, adaptive)
+    shape = problem.centre.shape
+    centre = problem.centre.reshape(-1)
+    on_tensors = is_tensor(centre)
+    update = _update_tensors if on_tensors else _update_arrays
+    number = float if on_tensors else centre.dtype.type
+    # Each array is given the centre's size, as the compiled loop checks no bounds.
+    zeros = 0 * problem.centre
+
+    def flat(values: Any) -> Array:
+        return (zeros + values).reshape(len(centre))
+
+    y, squares, moved = flat(problem.centre), flat(damping), flat(0.0)
+    constants = (flat(problem.v), centre, flat(eta * problem.metric), number(eta), number(adaptive))
     averaged = math.ceil(iterations / 2)
     for iterate in range(2, iterations + 1):
-        state.step(share=1 / averaged if iterate > iterations - averaged else 0.0)
-    return state.average()
+        gradient = problem.grad_g(y.reshape(shape)).reshape(len(centre))
+        share = 1 / averaged if iterate > iterations - averaged else 0.0
+        update(y, squares, moved, gradient, *constants, number(share))
+    return (centre + moved).reshape(shape)
 
 
 @helper
@@ -82,40 +95,12 @@ def _recurrence(
     return (scale * (y - centre) - eta * s) / (pull + scale), squares
 
 
-class _ArrayWalk:
-    """The iterates as flat NumPy arrays, which one compiled loop updates in place."""
-
-    def __init__(self, problem: Subproblem, eta: float, damping: float, adaptive: bool) -> None:
-        self.grad_g = problem.grad_g
-        self.shape = np.shape(problem.centre)
-        self.centre = np.ravel(problem.centre)
-        self.number = self.centre.dtype.type
-        pull = self._flat(eta * problem.metric)
-        v = self._flat(problem.v)
-        self.constants = (v, self.centre, pull, self.number(eta), self.number(adaptive))
-        self.y = self.centre.copy()
-        self.squares = np.full_like(self.centre, damping)
-        self.moved = np.zeros_like(self.centre)
-
-    def _flat(self, array: Array) -> Array:
-        """Return a flat array of the centre's size, as the compiled loop checks no bounds."""
-        if np.shape(array) != self.shape:
-            array = np.broadcast_to(array, self.shape)
-        return np.asarray(array, dtype=self.number).ravel()
-
-    def step(self, share: float) -> None:
-        gradient = self._flat(self.grad_g(self.y.reshape(self.shape)))
-        _update(self.y, self.squares, self.moved, gradient, *self.constants, self.number(share))
-
-    def average(self) -> Array:
-        return (self.centre + self.moved).reshape(self.shape)
-
-
 @vectorised
-def _update(
+def _update_arrays(
     y: Array, squares: Array, moved: Array, gradient: Array, v: Array, centre: Array, pull: Array,
     eta: float, adaptive: float, share: float,
 ) -> None:  # fmt: skip
+    """Take one step in place. `moved` gains this share of the new iterate's offset from the centre."""
     for j in range(len(y)):
         s = gradient[j] - v[j]
         offset, squares[j] = _recurrence(
@@ -125,20 +110,10 @@ def _update(
         moved[j] += share * offset
 
 
-class _TensorWalk:
-    def __init__(self, problem: Subproblem, eta: float, damping: float, adaptive: bool) -> None:
-        self.problem = problem
-        sqrt = type(problem.centre).sqrt  # type: ignore[attr-defined]
-        self.constants = (problem.centre, eta * problem.metric, eta, float(adaptive), sqrt)
-        self.y = problem.centre
-        self.squares: Any = damping
-        self.moved: Any = 0.0
-
-    def step(self, share: float) -> None:
-        s = self.problem.grad_g(self.y) - self.problem.v
-        offset, self.squares = _recurrence(self.y, self.squares, s, *self.constants)
-        self.y = self.problem.centre + offset
-        self.moved = self.moved + share * offset
-
-    def average(self) -> Array:
-        return self.problem.centre + self.moved
+def _update_tensors(y: Any, squares: Any, moved: Any, gradient: Any, *constants: Any) -> None:
+    """Take the same step on whole tensors."""
+    v, centre, pull, eta, adaptive, share = constants
+    s = gradient - v
+    offset, squares[:] = _recurrence(y, squares, s, centre, pull, eta, adaptive, type(y).sqrt)
+    y[:] = centre + offset
+    moved += share * offset

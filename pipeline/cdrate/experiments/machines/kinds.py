@@ -83,9 +83,14 @@ class TrainingKind(Kind):
         return reader.read(tables, root_seed, folder)
 
     def tables_of_cell(self, layout: Layout, study: Tables, point: Point) -> Tables:
-        from cdrate.experiments.machines.training import reader
-
-        return reader.tables_of_cell(layout, study, point)
+        settings = {name: label for name, label in point.items() if name not in ("method", "seed")}
+        grid = {name: [label] for name, label in settings.items() if name in layout.dims}
+        training = {name: label for name, label in settings.items() if name not in grid}
+        return {name: study[name] for name in ("data", "model", "evaluation")} | {
+            "grid": grid | {"seeds": [point["seed"]]},
+            "methods": {point["method"]: layout.axis("method").meaning(point["method"])},
+            "training": training | {"epochs": study["training"]["epochs"]},
+        }
 
     def claim(self, about: Description) -> Claim:
         return NO_CLAIM

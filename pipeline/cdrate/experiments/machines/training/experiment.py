@@ -150,7 +150,6 @@ class TrainingExperiment(Experiment):
         return digest(self.root_seed, self.layout.fixed["data"], self.sizes, settings)
 
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
-        deadline = time.monotonic() + self.leg_seconds
         backend = self._backend()
         train = self.data.train
         run = self._run(point, train, earlier)
@@ -162,7 +161,7 @@ class TrainingExperiment(Experiment):
         with np.errstate(all="ignore"):
             # A trial first, so that `seconds` holds no compilation.
             self._trial(point, train[: WARM_UP_BATCHES * point["batch"]], backend)
-            status = self._leg(point, run, train, backend, values, deadline)
+            status = self._leg(point, run, train, backend, values)
         length = len(self.layout.axis("checkpoint_byte"))
         values |= {
             "evaluation": EVALUATIONS.index(self.evaluator.name),
@@ -173,16 +172,9 @@ class TrainingExperiment(Experiment):
         }
         return Outcome(values, status)
 
-    def _leg(
-        self,
-        point: Point,
-        run: Run,
-        train: Array,
-        backend: Backend,
-        values: Values,
-        deadline: float,
-    ) -> int:
-        """Trains to the goal, or to the end of the epoch that passes the deadline. Returns the status."""
+    def _leg(self, point: Point, run: Run, train: Array, backend: Backend, values: Values) -> int:
+        """Train to the goal, or to the end of the epoch in which the leg's time is up. Return the status."""
+        deadline = time.monotonic() + self.leg_seconds
         key = self._key(point)
         if run.state.epoch == 0:
             self._evaluate(values, key, run, train, backend)

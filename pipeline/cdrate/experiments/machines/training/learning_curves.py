@@ -28,11 +28,6 @@ class LearningCurve:
     rows: list[Row]  # one for each evaluated epoch; runs in progress count as far as they have come
 
     @property
-    def setting(self) -> tuple[Any, ...]:
-        """The labels other than the method's."""
-        return tuple(label for name, label in self.group.labels.items() if name != "method")
-
-    @property
     def judged_by(self) -> str:
         """Never the test data, so that test values stay unbiased."""
         return "validation" if self.group.has(COLUMNS["validation"]) else "train"
@@ -100,9 +95,11 @@ def _rows(group: Group) -> Iterator[Row]:
 
 
 def tunings(curves: list[LearningCurve]) -> list[list[LearningCurve]]:
+    """Group the curves that differ only in the tuning of one optimiser."""
     alike: dict[Hashable, list[LearningCurve]] = {}
     for curve in curves:
-        alike.setdefault((curve.setting, curve.optimiser), []).append(curve)
+        setting = tuple(label for name, label in curve.group.labels.items() if name != "method")
+        alike.setdefault((setting, curve.optimiser), []).append(curve)
     return list(alike.values())
 
 

@@ -27,7 +27,7 @@ from cdrate.inputs.settings import (
 )
 from cdrate.inputs.settings.section import parse_tagged, table_in
 from cdrate.inputs.settings.values import Listed, NonNegative, as_list, as_real, as_whole, is_list
-from cdrate.store.layout import Axis, Layout, Point
+from cdrate.store.layout import Axis
 
 MAX_EPOCHS = 10**6
 MAX_LAYERS = 100
@@ -178,14 +178,3 @@ def _check_depth(method: Method, depth: int) -> None:
         raise SettingError("importance_samples", "an RBM's posterior is exact; remove this key")
     if depth == 1 and method.pretrain:
         raise SettingError("pretrain", "an RBM has no stack of layers; remove this key")
-
-
-def tables_of_cell(layout: Layout, study: Tables, point: Point) -> Tables:
-    settings = {name: label for name, label in point.items() if name not in ("method", "seed")}
-    grid = {name: [label] for name, label in settings.items() if name in layout.dims}
-    training = {name: label for name, label in settings.items() if name not in grid}
-    return {name: study[name] for name in ("data", "model", "evaluation")} | {
-        "grid": grid | {"seeds": [point["seed"]]},
-        "methods": {point["method"]: layout.axis("method").meaning(point["method"])},
-        "training": training | {"epochs": study["training"]["epochs"]},
-    }
