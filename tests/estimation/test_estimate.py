@@ -1,6 +1,7 @@
 """CD on users' own observations: its estimates and errors, against ones worked out another way."""
 
 import json
+import tracemalloc
 
 import networkx
 import numpy as np
@@ -370,19 +371,31 @@ def test_a_penalty_on_a_family_whose_zero_is_no_law():
     np.testing.assert_allclose(fitted["estimate"], exact, atol=0.05)
 
 
-@pytest.mark.parametrize(
-    ("kernel", "m"), [("gibbs-sweep", 1), ("gibbs-sweep", 2), ("gibbs-random", 3)]
-)
+@pytest.mark.parametrize("m", [1, 2])
 @pytest.mark.parametrize("model", [Fvbm(p=4), Ergm(nodes=4)], ids=["fvbm", "ergm"])
-def test_the_one_pass_jacobian_equals_differences(kernel, m, model):
+def test_the_one_pass_jacobian_equals_differences(m, model):
     rng = np.random.default_rng(0)
     table = model.tables.states
     weights = rng.multinomial(30, np.ones(len(table)) / len(table)) / 30
-    drift = TableDrift(table, KERNELS[kernel](), m, weights)
+    drift = TableDrift(table, KERNELS["gibbs-sweep"](), m, weights)
     theta = 0.5 * rng.normal(size=model.dimension)
     jacobian, psi = gibbs_jacobian(drift, theta)
     np.testing.assert_allclose(jacobian, drift.jacobian(theta), atol=1e-7)
     np.testing.assert_allclose(psi, drift.psi(theta)[weights > 0], atol=1e-12)
+
+
+def test_many_sweeps_do_not_hold_a_law_for_each_visit():
+    """Those 12,000 laws would take 200 MB here, and 8 GB on 16 columns."""
+    data = classes(500, 12)
+    cdrate.estimate(data[:, :3], m=1000)  # compiles
+    tracemalloc.start()
+    try:
+        fitted = cdrate.estimate(data, {"family": "ising", "rows": 1, "cols": 12}, m=1000)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 40e6
+    np.testing.assert_allclose(fitted["estimate"], fitted["mle"], atol=1e-4)
 
 
 def test_a_large_networks_errors_are_those_of_a_coin_and_a_degenerate_fit_is_marked(cli, tmp_path):

@@ -122,7 +122,6 @@ def estimate(
     result = _table(problem, intake, fitted, found, given.level)
     if found.degeneracy is not None:
         result["degenerate"] = True  # so that no copy of the table loses the mark
-    reading = intake.reading
     result.attrs = {
         "n": intake.dataset.n,
         "steps": fitted.solution.steps,
@@ -138,12 +137,7 @@ def estimate(
         "coding": given.coding or _own_coding(intake.model),
         "l2": given.l2,
         "level": given.level,
-        "read": reading.sentence,
-        "layout": reading.layout,
-        "rows": reading.rows,
-        "columns": reading.columns,
-        "values": reading.coding,
-        "left_out": reading.left_out,
+        **intake.account,
         "order": digest(intake.names),  # lets a picture notice that the rows were sorted
     }
     return result
@@ -216,12 +210,12 @@ def _notes(problem: Problem, intake: Intake, fitted: DataFit, given: Arguments) 
     if fitted.mple.theta is None:
         notes.append(f"no pseudo-likelihood estimate: {REASONS[fitted.mple.reason]}")
     has_couplings = problem.model.couplings is not None
-    if has_couplings and given.coding is None and "-1" in intake.reading.coding:
+    if has_couplings and given.coding is None and "-1" in intake.account["values"]:
         notes.append(
             'the data are -1/1, but the parameters are for units of 0 and 1; coding="spin" '
             "(--coding spin) gives fields and couplings"
         )
-    if intake.reading.coding == "1/2" and _own_coding(problem.model) is not None:
+    if intake.account["values"] == "1/2" and _own_coding(problem.model) is not None:
         notes.append("the data are 1/2, and 2 was taken to mean on; if 1 means yes, recode them")
     if problem.penalised:
         what = "parameters" if problem.model.penalised.all() else "couplings"

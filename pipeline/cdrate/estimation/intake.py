@@ -1,7 +1,7 @@
 """From what the user gave to a family, a dataset, and an account of how the input was read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from cdrate.families.sample import tallied
 from cdrate.foundation.arrays import Mask, States
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.wording import counted
-from cdrate.inference.unit_regressions import unseen_combination
+from cdrate.inference.pair_counts import unseen_combination
 from cdrate.inputs.code.usercode import is_reference
 from cdrate.inputs.data.cleaning import part
 from cdrate.inputs.data.layouts import Arranged, DataRequest, arrange
@@ -25,24 +25,20 @@ ADD_A_PENALTY = "add a penalty, such as l2=0.01 (--l2 0.01)"
 MOST_NAMES_SHOWN = 6
 
 
-@dataclass(frozen=True)
-class InputAccount:
-    layout: str
-    rows: int  # or networks, or grids
-    columns: list[str]
-    coding: str
-    left_out: list[str]
-    sentence: str
-
-    @classmethod
-    def of(cls, arranged: Arranged) -> "InputAccount":
-        table, counts, layout, coding, _ = arranged
-        sentence = f"Read {_what_was_read(arranged)}"
-        if (counts != 1).any():
-            sentence += f", with counts that sum to {counts.sum():,}"
-        sentence += f". Left out: {'; '.join(table.left_out) or 'nothing'}."
-        columns = table.columns if layout == "rows" else []
-        return cls(layout, len(counts), columns, coding, list(table.left_out), sentence)
+def _account(arranged: Arranged) -> dict[str, Any]:
+    """Return the keys of a result's `attrs` that say how the input was read."""
+    table, counts, layout, coding, _ = arranged
+    sentence = f"Read {_what_was_read(arranged)}"
+    if (counts != 1).any():
+        sentence += f", with counts that sum to {counts.sum():,}"
+    return {
+        "read": f"{sentence}. Left out: {'; '.join(table.left_out) or 'nothing'}.",
+        "layout": layout,
+        "rows": len(counts),  # or networks, or grids
+        "columns": table.columns if layout == "rows" else [],
+        "values": coding,
+        "left_out": list(table.left_out),
+    }
 
 
 def _what_was_read(arranged: Arranged) -> str:
@@ -72,7 +68,7 @@ class Intake(NamedTuple):
     model: FamilyModel
     dataset: Dataset
     names: list[str]  # of the parameters
-    reading: InputAccount
+    account: dict[str, Any]
 
 
 def take_in(data: Any, model: Any, request: DataRequest, penalised: bool) -> Intake:
@@ -100,9 +96,7 @@ def take_in(data: Any, model: Any, request: DataRequest, penalised: bool) -> Int
             family = model_for(entries | family.sizes_for(len(table.columns)), table)
         _check_variation(states, table, penalised)
     dataset = tallied(family, states, arranged.counts)
-    return Intake(
-        table.source, family, dataset, names, InputAccount.of(arranged._replace(table=table))
-    )
+    return Intake(table.source, family, dataset, names, _account(arranged._replace(table=table)))
 
 
 def _model_of(entries: dict[str, Any], arranged: Arranged) -> FamilyModel:
@@ -143,7 +137,8 @@ def _check_variation(states: States, table: Observations, penalised: bool) -> No
             f"{table.source}: {table.column_name(int(constant.argmax()))} is constant, "
             f"so no finite estimate exists; {fix}"
         )
-    unseen = None if penalised else unseen_combination(states)
+    edges = np.column_stack(np.triu_indices(states.shape[1], 1))
+    unseen = None if penalised else unseen_combination(states, edges)
     if unseen is not None:
         one, other, *levels = unseen
         first, second = (

@@ -58,8 +58,9 @@ def drift_on(
         return TableDrift(table, kernel, m, table.gather(points).frequencies)
     if linear_form(model, kernel) is not None:
         return LinearDrift(model, kernel, m, points)
-    nodes = _expectations(model, kernel, m, points, of_phi_alone=True)
-    return None if nodes is None else NodeDrift(model, kernel, m, points, nodes)
+    at_the_points = partial(_expectations, model, kernel, m, points)
+    nodes = at_the_points(of_phi_alone=True)
+    return None if nodes is None else NodeDrift(model.statistics, nodes, at_the_points)
 
 
 def population_drift(
@@ -193,25 +194,17 @@ class LinearDrift(ExactDrift):
         return Sandwich(self.slope, self.slope @ self.law.inverse_fisher @ self.slope.T)
 
 
+@dataclass(eq=False)
 class NodeDrift(ExactDrift):
     """The means come from a quadrature. `nodes` stand in for the points, and keep the mean of phi."""
 
-    def __init__(
-        self,
-        model: FamilyModel,
-        kernel: MarkovKernel | None,
-        m: int,
-        points: Dataset,
-        nodes: Expectations,
-    ) -> None:
-        self.statistics = model.statistics
-        self.nodes = nodes
-        self.phi = model.statistics(nodes.points.states)
-        self._expectations = partial(_expectations, model, kernel, m, points)
+    statistics: Callable[[States], Floats]
+    nodes: Expectations
+    at_the_points: Callable[[], Expectations | None]
 
     @cached_property
     def expectations(self) -> Expectations:
-        return self._expectations() or self.nodes
+        return self.at_the_points() or self.nodes
 
     @property
     def weights(self) -> Floats:  # type: ignore[override]
@@ -223,7 +216,8 @@ class NodeDrift(ExactDrift):
 
     def means(self, thetas: Floats) -> Floats:
         points, after = self.nodes
-        return np.array([points.mean(self.phi - after(theta, self.statistics)) for theta in thetas])
+        phi = self.statistics(points.states)
+        return np.array([points.mean(phi - after(theta, self.statistics)) for theta in thetas])
 
 
 def _expectations(
