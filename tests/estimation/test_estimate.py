@@ -255,7 +255,13 @@ def chain(sizes, offsets):
     return cdrate.Family(4, [0, 1], phi, vectorized=True)
 
 
-UNITS = [([1e-6] * 3, 0), ([1e6] * 3, 0), ([1e-6, 1e6, 1], 0), ([1e5, 1, 1e-4], [1e6, 0, -1e5])]
+UNITS = [
+    ([1e-6] * 3, 0),
+    ([1e6] * 3, 0),
+    ([60, 80, 250], 0),
+    ([1e-6, 1e6, 1], 0),
+    ([1e5, 1, 1e-4], [1e6, 0, -1e5]),
+]
 
 
 @pytest.mark.parametrize(
@@ -274,7 +280,7 @@ def test_nothing_depends_on_a_statistics_units(past_enumeration, monkeypatch, op
         monkeypatch.setattr(moments, "JACOBIAN_VISITS", 2**14)
         past_enumeration()
     right = cdrate.estimate(STATES, chain(1, 0), **options or {"steps": 100})
-    for sizes, offsets in UNITS[2:] if options is None else UNITS:
+    for sizes, offsets in UNITS[3:] if options is None else UNITS:
         fitted = cdrate.estimate(STATES, chain(sizes, offsets), **options or {"steps": 100})
         columns = ["estimate", "se", "mle", "mle_se", "mple"]
         rescaled = fitted[columns].mul(sizes, axis=0)

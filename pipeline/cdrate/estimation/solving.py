@@ -15,7 +15,7 @@ from cdrate.inference.penalty import Penalty
 from cdrate.inference.roots import find_root
 
 MAX_NEWTON_STEPS = 100
-DIFFERENCE_WIDTH = 1e-4  # in standard units
+DIFFERENCE_WIDTH = 1e-4  # over a statistic's range
 NEWTON = "Newton's method on the exact drift"
 
 
@@ -35,7 +35,8 @@ class Solution(NamedTuple):
 
 def exact_moments(problem: Problem, equation: Equation, theta: Floats) -> tuple[Floats, Floats]:
     """Return J and V. J takes central differences, with a progress bar, unless one pass gives it."""
-    if isinstance(equation, TableDrift) and has_gibbs_jacobian(equation):
+    assert isinstance(equation, TableDrift)
+    if has_gibbs_jacobian(equation):
         jacobian, psi = gibbs_jacobian(equation, theta)
         return jacobian, Dataset(psi, equation.weights[equation.weights != 0]).covariance(psi)
 
@@ -43,7 +44,8 @@ def exact_moments(problem: Problem, equation: Equation, theta: Floats) -> tuple[
         shown = tracked(thetas, "rates of the drift", problem.progress)
         return np.concatenate([equation.means(each[None]) for each in shown])
 
-    widths = DIFFERENCE_WIDTH / units_of(problem.model)
+    ranges = np.ptp(equation.table.possible_phi, axis=0)
+    widths = DIFFERENCE_WIDTH / np.where(ranges > 0, ranges, 1.0)
     return drift_jacobian(means, theta, widths), equation.variance(theta)
 
 
