@@ -134,7 +134,7 @@ class SizedExperiment(ParametricExperiment):
         parts: dict[Sizes, ParametricExperiment],
     ) -> None:
         """`truths` are as the study gives them, which is the same at every size. The largest part is last."""
-        self.with_parts = partial(type(self), sizes, model, truths)
+        self.sweep = (sizes, model, truths)
         self.names = [axis.name for axis in sizes]
         self.parts = parts
         layouts = [part.layout for part in self.parts.values()]
@@ -171,7 +171,7 @@ class SizedExperiment(ParametricExperiment):
         for sizes, part in self.parts.items():
             with _at_sizes(self.names, sizes):
                 parts[sizes] = part.settled(choices)
-        return self.with_parts(parts)
+        return type(self)(*self.sweep, parts)
 
     def takes_any_label(self, axis: Axis) -> bool:
         return axis.numeric and axis.name not in self.names
