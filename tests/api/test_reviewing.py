@@ -329,7 +329,7 @@ HASH_MISSES = {
         "12",
     ),
     "file": (
-        "import os\nFILE = os.path.abspath('sd')\nwith open(FILE, 'w') as file: file.write('EDIT')\n"
+        "FILE = PATH\nwith open(FILE, 'w') as file: file.write('EDIT')\n"
         "def run(rng, n): return float(open(FILE).read()) * rng.normal()",
         "12",
     ),
@@ -341,6 +341,7 @@ HASH_MISSES = {
 @pytest.mark.slow
 def test_changes_that_the_hash_misses_are_refused(name, on_a_cluster, write, store, client):
     code, (before, after) = HASH_MISSES[name]
+    code = code.replace("PATH", repr(str(store.with_name("sd"))))
     where = {"client": client} if on_a_cluster else {}
     write("mine.py", code.replace("EDIT", before))
     run("mine.py:run", store, {"n": [10], "seeds": 4}, **where)
