@@ -27,6 +27,12 @@ def pytest_runtest_setup(item):
         pytest.skip("it needs Linux")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call():
+    """An environment that changed with each test would start a new warm process for each."""
+    os.environ.pop("PYTEST_CURRENT_TEST", None)
+
+
 @pytest.fixture(scope="session")
 def client():
     """Two real worker processes, shared by the tests that do them no harm."""

@@ -102,10 +102,11 @@ def test_a_cell_that_agrees_to_rounding_matches(run_here, tmp_path, monkeypatch)
 def test_a_cluster_is_started_only_where_it_saves_time():
     study = cdrate.Study(model={"family": "ising", "side": 2, "theta": [0.1, 0.2]}, grid={"n": 100})
     job = Job.of(study._parsed.experiment(), range(100))
-    on_one_core, on_two = (serial.cluster_pays(job, cores) for cores in (1, 2))
-    job.todo.flat[:20] = False
-    assert not on_two(1.0)  # four seconds are left, of which workers would save two
-    assert on_two(3.0) and not on_one_core(3.0)
+    job.accept(np.arange(20), [])
+    # After one second four are left, of which workers would save two.
+    assert not serial.cluster_pays(job, cores=2, seconds=1.0)
+    assert serial.cluster_pays(job, cores=2, seconds=3.0)
+    assert not serial.cluster_pays(job, cores=1, seconds=3.0)
 
 
 def test_too_many_panels_are_refused_with_advice():

@@ -13,6 +13,7 @@ from cdrate.cd.theory.autoschedule import auto_schedule
 from cdrate.engine import batching, hosting, serial
 from cdrate.engine.batch import Computation, Pacing
 from cdrate.engine.committing import StoredJob
+from cdrate.engine.warm import ThisProcess
 from cdrate.experiments.cd import predictions
 from cdrate.families import Fvbm, Sampler
 from cdrate.foundation.streams import stream
@@ -46,12 +47,12 @@ def test_cells_that_prove_slow_go_to_workers(store, client, tmp_path, hosts, mon
 
     def slowly(self, cells, *others):
         computed.extend(cells[:3])
-        monkeypatch.setattr(serial.ThisProcess, "prepared_at", lambda self: 0.0)
+        monkeypatch.setattr(ThisProcess, "prepared_at", lambda self: 0.0)
         time.sleep(0.2)
         return compute(self, cells[:3], *others)
 
-    compute = serial.ThisProcess.compute
-    monkeypatch.setattr(serial.ThisProcess, "compute", slowly)
+    compute = ThisProcess.compute
+    monkeypatch.setattr(ThisProcess, "compute", slowly)
     monkeypatch.setattr(serial, "TRIAL_SECONDS", 0.1)
     monkeypatch.setattr(serial, "CLUSTER_SECONDS", 0.0)
     mixed = cdrate.run(study(), store, progress=False, dashboard=False)
@@ -66,8 +67,8 @@ def test_quick_cells_are_committed_as_they_go(store, monkeypatch):
         done_before.append(cdrate.status(store)["ok"])
         return compute(self, cells[:7], *others)
 
-    compute = serial.ThisProcess.compute
-    monkeypatch.setattr(serial.ThisProcess, "compute", watched)
+    compute = ThisProcess.compute
+    monkeypatch.setattr(ThisProcess, "compute", watched)
     monkeypatch.setattr(StoredJob, "is_due", True)
     cdrate.run(study(), store, progress=False)
     assert done_before == [0, 7]
@@ -171,7 +172,9 @@ def test_the_budget_spares_steps_that_follow_n():
 def test_slow_cells_still_fill_their_lanes(monkeypatch):
     experiment = experiment_of(study(grid__n=[10**4, 10**6], grid__seeds=20))
     todo = np.ones(experiment.layout.shape, dtype=bool)
-    batcher = batching.Batcher(experiment, todo, iter([Piece(np.arange(40))]))
+    batcher = batching.Batcher(
+        experiment, todo, batching.row_costs(experiment, todo), iter([Piece(np.arange(40))])
+    )
     sizes = [len(batcher.take(2).cells)]
     batcher.observe({0: 60.0, 1: 60.0})
     sizes += [len(batch.cells) for batch in iter(lambda: batcher.take(2), None)]

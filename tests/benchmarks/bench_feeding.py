@@ -20,10 +20,10 @@ from timing import report
 
 from builders import REPOSITORY, experiment_of
 from cdrate.engine.batch import blank_results
-from cdrate.engine.batching import MAX_BATCH_CELLS
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.messages import Finished
 from cdrate.foundation.provenance import environment
+from cdrate.store.grid import CHUNK_CELLS
 from cdrate.store.layout import OK, Results
 from cdrate.store.packing import Packed
 from processes import Processes
@@ -56,13 +56,13 @@ def simulate_workers():
 
     def prepare(kept):
         experiment, packer = kept.setup.experiment, kept.setup.packer
-        results = blank_results(experiment.layout, np.arange(MAX_BATCH_CELLS))
+        results = blank_results(experiment.layout, np.arange(CHUNK_CELLS))
         results.values["status"][:] = OK
         rng = np.random.default_rng(0)
         for name, value in experiment.example.items():
             column = results.values[name]
             column[...] = value * rng.random(column.shape) if column.dtype.kind == "f" else value
-        columns = results.values | {"done": np.ones(MAX_BATCH_CELLS, dtype=bool)}
+        columns = results.values | {"done": np.ones(CHUNK_CELLS, dtype=bool)}
         for name, encoding in packer.codec.encodings.items():
             chunk = columns[name].ravel()[: math.prod(encoding.shape)].reshape(encoding.shape)
             frame = encoding.compress(chunk)
@@ -78,7 +78,7 @@ def simulate_workers():
         )
 
     def serve(worker, kept, order):
-        time.sleep(kept.setup.experiment.seconds * len(order.cells))
+        time.sleep(kept.setup.experiment.seconds * len(order.batch.cells))
         with one_at_a_time:
             return answer(worker, kept, order)
 
@@ -86,23 +86,16 @@ def simulate_workers():
         experiment, packer = kept.setup.experiment, kept.setup.packer
         if not hasattr(kept, "results"):
             kept.results = prepare(kept)
-        cells = order.cells
+        cells = order.batch.cells
         seconds = experiment.seconds * len(cells)
-        parts = [packed(packer, cells[start:stop]) for start, stop in order.whole_blocks]
-        is_loose = np.ones(len(cells), dtype=bool)
-        for start, stop in order.whole_blocks:
-            is_loose[start:stop] = False
-        if is_loose.any():
-            parts.append(Results(cells[is_loose], kept.results[: is_loose.sum()].values))
+        loose = Results(cells, kept.results[: len(cells)].values)
         paces = {int(cells[0]) // experiment.layout.shape[-1]: experiment.seconds}
         return Finished(
-            parts=parts,
+            parts=[packed(packer, cells) if order.batch.is_whole else loose],
             cell_count=len(cells),
             seconds=seconds,
             cell_seconds=paces,
             environment=environment(),
-            worker=worker.address,
-            is_restarting=False,
             ran_out_of_memory=False,
             unplaced=[],
             gave_up=False,

@@ -17,8 +17,8 @@ import pytest
 import cdrate
 from builders import write_study
 from cdrate.engine.batch import Computation, Pacing
-from cdrate.engine.batching import Batcher
-from cdrate.engine.messages import LongCall
+from cdrate.engine.batching import Batch, Batcher, row_costs
+from cdrate.engine.messages import LongCall, Order
 from cdrate.engine.roster import Roster, RosterEntry
 from cdrate.engine.sent_batches import SentBatch, SentBatches
 from cdrate.foundation.progress import Reporter
@@ -69,25 +69,45 @@ def test_hung_cells_fail_with_their_reason_and_spoiled_workers_restart(store, tm
     assert_uninterrupted(store, but=[2, 5, 14])
 
 
+@pytest.mark.slow
+def test_a_function_that_runs_out_of_memory_gets_a_second_try(store, tmp_path):
+    def leaks(rng):
+        value = rng.random()
+        if value < 0.05 and not (tmp_path / "leaked").exists():
+            (tmp_path / "leaked").touch()
+            os.environ["LEAKED"] = "yes"
+        if "LEAKED" in os.environ:
+            raise MemoryError
+        return value
+
+    keys = {"grid": {"seeds": 200}, "returns": ["value"], "spot_checks": False}
+    study = cdrate.Study(experiment="function", function=leaks, **keys)
+    found = cdrate.run(study, store, workers=1, progress=False)
+    assert (tmp_path / "leaked").exists() and found.value.notnull().all()
+
+
 def test_a_worker_stops_at_its_budget_however_wrong_the_estimate():
     computation = Computation(Toy(seeds=5000, seconds=0.01), np.arange(5000), None, Pacing(0.1))
     computation.run()
     assert 1 <= computation.finished < 20
 
 
+def batcher_of_blocks(seeds, blocks):
+    toy = Toy(seeds=seeds, estimate=1e-4)
+    todo = np.ones(toy.layout.shape, dtype=bool)
+    pieces = (Piece(cells, is_whole=True) for cells in np.split(np.arange(todo.size), blocks))
+    return Batcher(toy, todo, row_costs(toy, todo), pieces)
+
+
 def test_batches_follow_the_measured_time_of_each_row():
-    todo = np.ones((2, 4000), dtype=bool)
-    pieces = (Piece(cells, is_whole=True) for cells in np.split(np.arange(8000), 8))
-    batcher = Batcher(Toy(seeds=4000, estimate=1e-4), todo, pieces)
+    batcher = batcher_of_blocks(4000, 8)
     assert len(batcher.take(1).cells) == 1
     batcher.observe({0: 0.1})
     assert len(batcher.take(1).cells) in (9, 10)
     batcher.observe({0: 1e-4, 1: 0.25})
-    sizes = []
-    while len(sizes) < 3:
-        batch = batcher.take(1)
-        sizes.append((int(batch.cells[-1]) // 4000, len(batch.cells), len(batch.whole_blocks)))
-    assert sizes[0][2] > 0 and sizes[0][1] > 900 and sizes[-1][0] == 1 and sizes[-1][1] <= 4
+    rest, *blocks, slow = (batcher.take(1) for _ in range(5))
+    assert len(rest.cells) > 900 and all(block.is_whole for block in blocks)
+    assert slow.cells[0] == 4000 and len(slow.cells) <= 4
 
 
 @pytest.mark.parametrize(
@@ -95,15 +115,13 @@ def test_batches_follow_the_measured_time_of_each_row():
     [(1000, 0.03, True), (1000, 0.3, False), (10, 0.03, False)],
 )
 def test_blocks_stay_whole_while_the_driver_could_not_pack_them(threads, cell_seconds, are_whole):
-    todo = np.ones((2, 4_000_000), dtype=bool)
-    pieces = (Piece(cells, is_whole=True) for cells in np.split(np.arange(todo.size), 2000))
-    batcher = Batcher(Toy(seeds=4_000_000, estimate=1e-4), todo, pieces)
+    batcher = batcher_of_blocks(4_000_000, 2000)
     batcher.observe({0: cell_seconds})
-    assert bool(batcher.take(threads).whole_blocks) == are_whole
+    assert batcher.take(threads).is_whole == are_whole
     if are_whole:
         batches = list(iter(lambda: batcher.take(threads), None))
         assert len(batches[-2].cells) < 4000  # so that all workers end together
-        assert sum(len(batch.cells) for batch in batches) == todo.size - 4000
+        assert sum(len(batch.cells) for batch in batches) == 8_000_000 - 4000
 
 
 def test_workers_pack_whole_blocks(store, client, monkeypatch):
@@ -159,20 +177,21 @@ def test_a_long_cell_is_named_and_ctrl_c_stops_it_even_after_ctrl_z(
 
 
 def test_tasks_behind_a_long_cell_go_to_an_idle_worker():
-    keys = iter("abcd")
-    channel = Mock(send=Mock(side_effect=lambda order, preferred: next(keys)), roster=Roster())
-    sent_batches = SentBatches(channel)
+    client = Mock(submit=Mock(side_effect=lambda *task, **options: Mock()))
+    sent_batches = SentBatches(client, "run")
+    batch = Batch(np.arange(1))
     for _ in range(3):
-        sent_batches.submit(SentBatch(None, None))
-    sent_batches.by_key["a"].note(LongCall("a", 0, 1, 5.0, "busy"))
-    workers = {"busy": RosterEntry(1, ["a", "b"]), "quick": RosterEntry(1, ["c"])}
+        sent_batches.submit(SentBatch(batch, Order(batch, None, 1.0, False)))
+    long, behind, quick = sent_batches.by_key
+    queued = sent_batches.by_key[behind].tasks[behind]
+    sent_batches.by_key[long].note(LongCall(long, 0, 1, 5.0, "busy"))
+    workers = {"busy": RosterEntry(1, [long, behind]), "quick": RosterEntry(1, [quick])}
     for more in ({}, {"idle": RosterEntry(1, [])}):
-        channel.roster = Roster(0.0, workers | more)
+        sent_batches.roster = Roster(0.0, workers | more)
         sent_batches.redirect()
-    assert sorted(sent_batches.by_key) == ["a", "c", "d"] and channel.send.call_args[0][1] == [
-        "idle"
-    ]
-    channel.drop.assert_called_once_with("b")
+    moved = client.submit.call_args.kwargs
+    assert list(sent_batches.by_key) == [long, quick, moved["key"]] and moved["workers"] == ["idle"]
+    queued.release.assert_called_once()
 
 
 def test_long_preparation_is_named(monkeypatch, capsys):

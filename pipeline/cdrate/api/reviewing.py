@@ -174,35 +174,20 @@ class Review:
     scope: Scope
     redo: Selection
 
-    @cached_property
-    def refusals(self) -> Refusals:
-        return Refusals(
-            self.study, self.experiment, self.store, self.scope, self.engine.workers, self.redo
+    def __post_init__(self) -> None:
+        store, layout = self.store, self.experiment.layout
+        self.refusals = Refusals(
+            self.study, self.experiment, store, self.scope, self.engine.workers, self.redo
         )
-
-    @cached_property
-    def merged(self) -> Layout:
-        layout = self.experiment.layout
         try:
-            return merge(StudyInStore(self.store, layout).edited, layout, str(self.store.folder))
+            self.merged = merge(StudyInStore(store, layout).edited, layout, str(store.folder))
         except InputError as error:
             raise self.refusals.of_other_settings(error) from None
-
-    @cached_property
-    def reach(self) -> Experiment:
-        """The experiment that can also compute stored cells outside the study's grid."""
-        return self.experiment.reaching(self.merged, self.store.header)
-
-    @cached_property
-    def seen(self) -> StudyInStore:
-        return StudyInStore(self.store, self.reach.layout)
-
-    @cached_property
-    def checks(self) -> SpotChecks:
-        is_same_code = not (self.seen.is_edited or self.redo)
-        return SpotChecks(
-            self.engine, Repeats(set(self.store.header.unrepeatable if is_same_code else ()))
-        )
+        # The experiment that can also compute stored cells outside the study's grid.
+        self.reach = self.experiment.reaching(self.merged, store.header)
+        self.seen = StudyInStore(store, self.reach.layout)
+        unrepeatable = () if self.seen.is_edited or self.redo else store.header.unrepeatable
+        self.checks = SpotChecks(self.engine, Repeats(set(unrepeatable)))
 
     def conclude(self) -> Reviewed:
         """Raises an InputError if the store's cells cannot stand beside the study's."""

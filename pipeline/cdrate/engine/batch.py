@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -96,6 +97,13 @@ class Computation:
             self.pacing.learn(row, self.finished - start, seconds)
             self.row_seconds[row] = self.row_seconds.get(row, 0.0) + seconds
 
+    def cell_seconds(self) -> dict[int, float]:
+        """Return the measured time of a cell, by row."""
+        rows = self.results.cells[: self.finished] // self.experiment.layout.shape[-1]
+        counts = Counter(rows.tolist())
+        timed = counts.keys() & self.row_seconds.keys()
+        return {row: self.row_seconds[row] / counts[row] for row in timed}
+
     def _compute(self, row: int, count: int) -> None:
         """The next seeds of a row, or at least the first of them."""
         experiment = self.experiment
@@ -122,31 +130,28 @@ class Computation:
             self._in_turn(outcomes, len(seeds))
         elif self.check.fit_together(outcomes, len(seeds)):
             self._keep(slice(start, start + len(seeds)), *outcomes)
-            self._advance(len(seeds))
 
     def _in_turn(self, outcomes: Iterator[Outcome], count: int) -> None:
         for _ in range(count):
             self.call = Call(self.finished, self.finished + 1, time.monotonic())
-            self._accept(next(outcomes))
+            self._keep(slice(self.finished, self.finished + 1), *self.check(next(outcomes)))
             if self.must_stop:
                 return
 
-    def _accept(self, outcome: Outcome) -> None:
-        values, status = self.check(outcome)
-        self._keep(self.finished, values, status)
-        if status == FAILED and self.pacing.stops_out_of_memory:
-            # The process may be to blame, for this cell and for all that follow.
-            self.is_out_of_memory = MemoryError.__name__ in values.get(REASON.name, "")
-        self._advance(1)
-
-    def _keep(self, where: int | slice, values: Values, status: object) -> None:
+    def _keep(self, span: slice, values: Values, status: object) -> None:
+        kept = self.results.values
         for name, value in values.items():
-            self.results.values[name][where] = value
-        self.results.values[STATUS.name][where] = status
-
-    def _advance(self, count: int) -> None:
+            kept[name][span] = value
+        kept[STATUS.name][span] = status
         self.call = None
-        self.finished += count
+        self.finished = span.stop
+        if self.pacing.stops_out_of_memory and REASON.name in values:
+            for at in range(span.start, span.stop):
+                if kept[STATUS.name][at] == FAILED and "MemoryError" in kept[REASON.name][at]:
+                    # The process may be to blame, for this cell and for all that follow.
+                    self.is_out_of_memory = True
+                    self.finished = at + 1
+                    break
         if self.is_out_of_memory or time.monotonic() > self.deadline:
             self.must_stop = True
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cdrate.engine.experiment import Experiment
-from cdrate.engine.messages import Span
 from cdrate.foundation.arrays import Floats, Ints, Mask
 from cdrate.store.layout import Layout
 from cdrate.store.writer import Piece
@@ -23,7 +22,6 @@ BATCHES_LEFT_A_THREAD = 3  # toward the end they shrink, so that all threads fin
 STRETCH = 1.5  # of the target, to take in a whole block
 # The driver packs the cells of a cut block. Twice its measured time, as it has other work too.
 PACKING_SECONDS_A_CELL = 8e-5
-MAX_BATCH_CELLS = 8192
 MAX_BATCH_BYTES = 2**24
 SPLIT_WAYS = 64
 PACES_KEPT = 7
@@ -34,19 +32,18 @@ FEWEST_COSTED_LABELS = 3
 @dataclass(frozen=True)
 class Batch:
     cells: Ints
-    whole_blocks: tuple[Span, ...] = ()
+    is_whole: bool = False  # a block of the store, which the worker packs
     crashes: int = 0  # workers that crashed while they held these cells
     losses: int = 0  # workers that were lost with them, through no known fault of theirs
-    ran_out_of_memory: bool = False
-    silent_seconds: float = 0.0  # after which a user's scheduler has ended a worker that held them
+    ran_out_of_memory: bool = False  # once, so that another MemoryError is the cell's own
 
-    def of(self, cells: Ints) -> "Batch":
+    def __getitem__(self, which: slice | Ints) -> "Batch":
         """Some of its cells, with its record."""
-        return replace(self, cells=cells, whole_blocks=())
+        return replace(self, cells=self.cells[which], is_whole=False)
 
     def split(self) -> list["Batch"]:
-        parts = np.array_split(self.cells, min(len(self.cells), SPLIT_WAYS))
-        return [self.of(part) for part in parts]
+        count = len(self.cells)
+        return [self[part] for part in np.array_split(np.arange(count), min(count, SPLIT_WAYS))]
 
 
 def row_costs(experiment: Experiment, todo: Mask) -> Floats:
@@ -83,19 +80,18 @@ class Batcher:
     measurement, a batch is one cell, or as many as are computed at once.
     """
 
-    def __init__(self, experiment: Experiment, todo: Mask, order: Iterator[Piece]) -> None:
+    def __init__(
+        self, experiment: Experiment, todo: Mask, costs: Floats, order: Iterator[Piece]
+    ) -> None:
         layout = experiment.layout
         self.experiment = experiment
         self.order = order
         self.seeds = todo.shape[-1]
-        self.costs = row_costs(experiment, todo)
-        self.total_cost = float(self.costs @ todo.reshape(-1, self.seeds).sum(axis=1))
-        self.unsent_cost = self.total_cost
+        self.costs = costs
+        self.unsent_cost = float(costs @ todo.reshape(-1, self.seeds).sum(axis=1))
         self.unsent_cells = int(todo.sum())
-        fitting = max(1, min(MAX_BATCH_CELLS, MAX_BATCH_BYTES // layout.cell_bytes))
-        self.most_cells = 1 if layout.progress else fitting
-        self.held: deque[Piece] = deque()
-        self.again: deque[Batch] = deque()
+        self.most_cells = 1 if layout.progress else max(1, MAX_BATCH_BYTES // layout.cell_bytes)
+        self.returned: deque[Batch] = deque()  # which go before any new piece
         self.measured = np.full(len(self.costs), np.nan)  # seconds a cell, by row
         self.paces: deque[float] = deque(maxlen=PACES_KEPT)  # measured over estimated
 
@@ -122,64 +118,43 @@ class Batcher:
         share = self.unsent_seconds / (BATCHES_LEFT_A_THREAD * threads)
         return float(np.clip(share, shortest, longest))
 
-    def give_back(self, batch: Batch, start: int) -> None:
-        """Its cells from this one on, which a worker did not get to."""
-        rest = batch.cells[start:]
-        if len(rest) and (batch.crashes or batch.losses or batch.ran_out_of_memory):
-            self.again.append(batch.of(rest))
-        elif len(rest):
-            self.held.appendleft(Piece(rest))
-            self.unsent_cost += self.cost(rest)
-            self.unsent_cells += len(rest)
+    def give_back(self, *batches: Batch) -> None:
+        for batch in reversed(batches):
+            if len(batch.cells):
+                self.returned.appendleft(batch)
+                self.unsent_cost += self.cost(batch.cells)
+                self.unsent_cells += len(batch.cells)
 
     def take(self, threads: int) -> Batch | None:
-        if self.again:
-            return self.again.popleft()
-        room = self.most_cells if self.paces else 1
-        seconds = self.target_seconds(threads)
-        taken: list[Ints] = []
-        whole_blocks: list[Span] = []
-        count = 0
-        while count < room:
-            piece = self.held.popleft() if self.held else next(self.order, None)
-            if piece is None:
-                break
-            running = np.cumsum(self.seconds(piece.cells))
-            size = min(int(np.searchsorted(running, seconds, "right")), room - count)
-            if not taken:
-                whole = len(running) <= room and self._goes_uncut(piece, running[-1], threads)
-                size = len(running) if whole else max(size, 1)
-            if 0 < size < len(running) and not whole_blocks:
-                size = self._filled_up(piece.cells, size)
-            if size < len(running):
-                size = 0 if whole_blocks else size  # the next batch can have this one whole too
-                self.held.appendleft(Piece(piece.cells[size:], piece.is_whole and size == 0))
-                taken.append(piece.cells[:size])
-                break
-            if piece.is_whole:
-                whole_blocks.append((count, count + size))
-            taken.append(piece.cells)
-            count += size
-            seconds -= running[-1]
-        if not taken:
+        """Return the next piece, or as much of it as takes about the target time."""
+        if self.returned:
+            batch = self.returned.popleft()
+        elif piece := next(self.order, None):
+            batch = Batch(*piece)
+        else:
             return None
-        cells = np.concatenate(taken)
-        self.unsent_cost -= self.cost(cells)
-        self.unsent_cells -= len(cells)
-        return Batch(cells, tuple(whole_blocks))
+        running = np.cumsum(self.seconds(batch.cells))
+        size = len(running)
+        if not self._goes_uncut(batch, running[-1], threads):
+            size = max(int(np.searchsorted(running, self.target_seconds(threads), "right")), 1)
+        size = self._filled_up(batch.cells, min(size, self.most_cells if self.paces else 1))
+        self.unsent_cost -= self.cost(batch.cells)
+        self.unsent_cells -= len(batch.cells)
+        self.give_back(batch[size:])
+        return batch if size == len(running) else batch[:size]
 
-    def outruns_driver(self, piece: Piece, threads: int) -> bool:
+    def outruns_driver(self, piece: Piece | Batch, threads: int) -> bool:
         """Whether it is a block whose cells are computed faster than the driver could pack them."""
         seconds = self.seconds(piece.cells).mean() / threads
         return piece.is_whole and bool(self.paces) and seconds < PACKING_SECONDS_A_CELL
 
-    def _goes_uncut(self, piece: Piece, seconds: float, threads: int) -> bool:
+    def _goes_uncut(self, batch: Batch, seconds: float, threads: int) -> bool:
         """It nearly fits; or it is a block that would outrun the driver's packing, far from the end."""
         if seconds <= STRETCH * self.target_seconds(threads):
             return True
         end_if_uncut = self.unsent_seconds / threads + seconds
         is_early = end_if_uncut < self.unsent_cells * PACKING_SECONDS_A_CELL
-        return is_early and self.outruns_driver(piece, threads)
+        return is_early and self.outruns_driver(batch, threads)
 
     def _filled_up(self, cells: Ints, size: int) -> int:
         """With the further seeds that cost next to nothing beside the last of these cells."""

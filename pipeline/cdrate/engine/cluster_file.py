@@ -38,13 +38,12 @@ LISTS = {
     "job_extra_directives": "job_extra",
     "job_directives_skip": "header_skip",
 }
+NETWORK_KEYS = ("interface", "host")
 OWN_SIZES = ("cores", "memory", "walltime")  # which [options] may override
 
 
 def site_setting(system: str, options: Tables, name: str) -> Any:
-    """An argument of dask-jobqueue from [options], or else from the site's configuration."""
-    if name in options:
-        return options[name]
+    """An argument of dask-jobqueue from the site's configuration."""
     return dask.config.get(f"jobqueue.{options.get('config_name', system)}.{name}", None)
 
 
@@ -67,26 +66,15 @@ class ClusterFile(Section):
     def site(self, name: str) -> Any:
         return site_setting(self.kind, self.options, name)
 
-    def site_list(self, name: str) -> list[str]:
+    def option(self, name: str) -> Any:
+        """An argument of dask-jobqueue from [options], or else from the site."""
+        return self.options.get(name, self.site(name))
+
+    def option_list(self, name: str) -> list[str]:
         """Return the site's entries, and then those of [options]."""
-        names = (name, LISTS[name])
-        sites = (site_setting(self.kind, self._config_name, each) for each in names)
-        own = (self.options.get(each) for each in names)
-        return [
-            entry for lists in (sites, own) for entry in _as_texts(next(filter(None, lists), None))
-        ]
-
-    @property
-    def _scheduler_table(self) -> Tables:
-        own = self.options.get("scheduler_options", {})
-        sites = dict(site_setting(self.kind, self._config_name, "scheduler_options") or {})
-        if own.keys() & {"host", "interface"}:
-            sites = {key: value for key, value in sites.items() if key not in ("host", "interface")}
-        return sites | own
-
-    @property
-    def _config_name(self) -> Tables:
-        return {key: value for key, value in self.options.items() if key == "config_name"}
+        sites = self.site(name) or self.site(LISTS[name])
+        own = self.options.get(name) or self.options.get(LISTS[name])
+        return _as_texts(sites) + _as_texts(own)
 
     @property
     def wall_seconds(self) -> int:
@@ -117,15 +105,16 @@ class ClusterFile(Section):
         """Where the scheduler listens: as the file says, or else the site, or else on loopback."""
         if self.interface and self.host:
             raise SettingError("host", "interface is set too; keep one of them")
-        scheduler = self._scheduler_table
-        choices = [
-            ("interface", self.interface),
-            ("host", self.host),
-            ("interface", scheduler.get("interface")),
-            ("host", scheduler.get("host")),
-            ("interface", self.site("interface")),
-        ]
-        return next(({key: value} for key, value in choices if value), {"host": LOOPBACK})
+        for table in (
+            {"interface": self.interface, "host": self.host},
+            self.options.get("scheduler_options", {}),
+            self.site("scheduler_options") or {},
+            {"interface": self.option("interface")},
+        ):
+            for key in NETWORK_KEYS:
+                if table.get(key):
+                    return {key: table[key]}
+        return {"host": LOOPBACK}
 
     @property
     def on_loopback(self) -> bool:
@@ -145,27 +134,22 @@ class ClusterFile(Section):
             "silence_logs": logging.CRITICAL,
             **{key: value for key, value in named.items() if value},
         }
-        python = shlex.quote(self.python) if self.python else self.site("python")
+        python = shlex.quote(self.python) if self.python else self.option("python")
         exports = [
             f"export {name}={shlex.quote(value)}" for name, value in WORKER_ENVIRONMENT.items()
         ]
+        lists = {name: self.option_list(name) for name in LISTS}
+        lists["job_script_prologue"] += [*exports, *self.prologue]
+        lists["worker_extra_args"][:0] = self._worker_arguments()
         combined = {
             "python": python or shlex.quote(sys.executable),
             # Empty, as dask-jobqueue takes None to mean the site's, which would clash with --host.
-            "interface": "" if self.on_loopback else self.interface or self.site("interface"),
-            "job_script_prologue": [
-                *self.site_list("job_script_prologue"),
-                *exports,
-                *self.prologue,
-            ],
-            "worker_extra_args": [*self._worker_arguments(), *self.site_list("worker_extra_args")],
-            "job_extra_directives": self.site_list("job_extra_directives"),
-            "job_directives_skip": self.site_list("job_directives_skip"),
+            "interface": "" if self.on_loopback else self.interface or self.option("interface"),
             "scheduler_options": self._scheduler_options(dashboard),
         }
         replaced = (*LISTS.values(), *OWN_SIZES)
         options = {key: value for key, value in self.options.items() if key not in replaced}
-        return defaults | options | combined | self._resources()
+        return defaults | options | lists | combined | self._resources()
 
     def _walltime(self) -> str:
         minutes, seconds = divmod(self.wall_seconds, 60)
@@ -187,9 +171,8 @@ class ClusterFile(Section):
         return [*arguments, "--host", LOOPBACK] if self.on_loopback else arguments
 
     def _scheduler_options(self, dashboard: bool) -> Tables:
-        given = self._scheduler_table
-        given.pop("host", None)
-        given.pop("interface", None)
+        both = (self.site("scheduler_options") or {}) | self.options.get("scheduler_options", {})
+        given = {key: value for key, value in both.items() if key not in NETWORK_KEYS}
         return {"dashboard": dashboard, "dashboard_address": f"{LOOPBACK}:0"} | given | self.network
 
     def _resources(self) -> Tables:
@@ -197,8 +180,8 @@ class ClusterFile(Section):
         megabytes = math.ceil(self.memory_bytes / self.cores / 2**20)
         if self.kind != "sge":
             return {}
-        resources = _as_texts(self.site("resource_spec"))
-        directives = self.site_list("job_extra_directives")
+        resources = _as_texts(self.option("resource_spec"))
+        directives = self.option_list("job_extra_directives")
         if not re.search(r"mem\w*=|h_(data|rss)=", " ".join(resources + directives)):
             resources.append(f"mem_free={megabytes}M")
         if self.cores > 1 and not any(line.startswith("-pe") for line in directives):

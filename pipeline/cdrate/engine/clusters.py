@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import pickle
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client, Security
+from distributed import Client
 
 from cdrate.engine.fleet import Fleet
-from cdrate.engine.hosting import CLOSING_SECONDS, Host, has_dashboard, started_host
+from cdrate.engine.hosting import CLOSING_SECONDS, Host, started_host
 from cdrate.foundation.errors import InputError, RunError, describe
 from cdrate.inputs.text import decode
 
@@ -36,7 +37,7 @@ class Connection:
     client: Client
     description: str
     expected_threads: int = 0  # on a cluster of our own; it may have fewer as yet
-    dashboard: str | None = None
+    dashboard: str | None = None  # its link, should it be served
     is_local: bool = False  # so that no job can end under a cell
     fleet: Fleet | None = None
 
@@ -47,11 +48,14 @@ def local_cluster(workers: int, dashboard: bool, host: Host | None = None) -> It
     with contextlib.ExitStack() as stack:
         host = host or stack.enter_context(started_host(workers, dashboard))
         assert host.stdout
-        address, link, keys = json.loads(host.stdout.readline() or '[null, "it exited", null]')
-        if address is None:
-            raise RunError(f"the local cluster did not start ({link})")
-        client = stack.enter_context(connected(address, security=Security(**keys)))
-        link = link if dashboard else None
+        try:
+            answer = pickle.load(host.stdout)
+        except EOFError:
+            answer = "it exited"
+        if isinstance(answer, str):
+            raise RunError(f"the local cluster did not start ({answer})")
+        address, link, security = answer
+        client = stack.enter_context(connected(address, security=security))
         yield Connection(client, "the local cluster", workers, link, is_local=True)
 
 
@@ -96,7 +100,6 @@ def of_client(client: Client) -> Connection:
     if not isinstance(client, Client) or client.status != "running":
         raise InputError("client must be a running distributed.Client")
     link = None
-    if has_dashboard():
-        with contextlib.suppress(Exception):
-            link = client.dashboard_link
+    with contextlib.suppress(Exception):
+        link = client.dashboard_link
     return Connection(client, f"the scheduler at {client.scheduler.address}", dashboard=link)

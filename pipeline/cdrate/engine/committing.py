@@ -1,17 +1,22 @@
 """Results on their way to the store, or to a spot check, and the count of them."""
 
+import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from cdrate.engine import interrupts
+from cdrate.engine.batching import row_costs
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.messages import Finished
-from cdrate.foundation.arrays import Ints, Mask
-from cdrate.foundation.progress import Reporter
+from cdrate.engine.passes import in_passes
+from cdrate.foundation.arrays import Floats, Ints, Mask
+from cdrate.foundation.progress import SILENT, Reporter
 from cdrate.store.attributes import Environment
 from cdrate.store.layout import PENDING, STATUS, Results, Values
 from cdrate.store.packing import Packed
@@ -22,7 +27,7 @@ SLOWEST_COMMIT_SECONDS = 30.0
 PAUSE_OVER_WRITING = 30  # so that writing stays a small part of the driver's time on slow storage
 MAX_UNCOMMITTED_BYTES = 2**26
 MOST_UNPLACED_SHARE = 0.25
-PIECES_A_JOB = 200
+PIECES_A_JOB = 50
 SLOW_SECONDS = 1.0
 MANY_CELLS = 4096
 QUICK_SECONDS = 1.0  # a cell
@@ -33,7 +38,8 @@ class Job:
     """Some cells to compute. This one holds their results in memory, and takes them in a given order."""
 
     experiment: Experiment
-    todo: Mask
+    todo: Mask  # they leave it as they finish
+    reporter: Reporter = SILENT
     order: Ints = field(default_factory=lambda: np.array([], dtype=int))
     patience: float = math.inf  # seconds, after which the rest is given up
     piece_cells: int = 1  # those of one piece may be computed in any order
@@ -42,6 +48,11 @@ class Job:
     environments: list[Environment] = field(default_factory=list)  # of those who computed them
     unplaced: list[Any] = field(default_factory=list)  # what the layout had no room for
     seconds: float = 0.0  # of computing
+    added_cells: int = 0
+    added_cost: float = 0.0
+    partly_done: dict[int, float] = field(
+        default_factory=dict
+    )  # the cost so far of continued cells
     is_stored = False
 
     @classmethod
@@ -51,9 +62,32 @@ class Job:
         order = np.array(cells, dtype=int)
         todo = np.zeros(experiment.layout.shape, dtype=bool)
         todo.flat[order] = True
-        return cls(experiment, todo, order, patience, max(len(order) // PIECES_A_JOB, 1))
+        return cls(experiment, todo, SILENT, order, patience, max(len(order) // PIECES_A_JOB, 1))
 
-    def pieces(self) -> Iterator[Piece]:
+    @cached_property
+    def costs(self) -> Floats:
+        return row_costs(self.experiment, self.todo)
+
+    @cached_property
+    def total_cost(self) -> float:
+        return self.added_cost + float(self.costs @ self.todo.reshape(len(self.costs), -1).sum(1))
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[list[int]]:
+        """Show progress, and yield the signals that are held back until finished cells are committed."""
+        with (
+            self.reporter.bar(self.added_cells + int(self.todo.sum())) as self.update_bar,
+            interrupts.deferred() as signals,
+        ):
+            yield signals
+            self.show_progress()
+            self.commit()
+
+    def show_progress(self, cause_of_delay: str = "") -> None:
+        fraction = (self.added_cost + sum(self.partly_done.values())) / self.total_cost
+        self.update_bar(self.added_cells, min(fraction, 1.0), cause_of_delay)
+
+    def pieces(self, stays_whole: Callable[[Piece], bool] | None = None) -> Iterator[Piece]:
         cells = self.order[self.todo.flat[self.order]]
         for start in range(0, len(cells), self.piece_cells):
             yield Piece(np.sort(cells[start : start + self.piece_cells]))
@@ -67,17 +101,22 @@ class Job:
         self.unplaced += answer.unplaced
         self.seconds += answer.seconds
 
-    def add(self, parts: Sequence[Results | Packed]) -> None:
+    def accept(self, cells: Ints, parts: Sequence[Results | Packed]) -> bool:
+        """Keep these cells' results. Return whether they have finished, and not only reached a checkpoint."""
         self.waiting += parts
-
-    def checkpoint_in(self, parts: Sequence[Results | Packed]) -> float | None:
-        """Return the share of its goal that a cell has reached, if it is to be continued."""
+        cost = float(self.costs[cells // self.todo.shape[-1]].sum())
         progress = self.experiment.layout.progress
-        leg = parts[0]
-        if not (progress and self.is_stored and isinstance(leg, Results)):
-            return None
-        is_pending = leg.values[STATUS.name][0] == PENDING
-        return leg.values[progress][0] / self.experiment.goal if is_pending else None
+        if progress and self.is_stored:
+            self.commit()  # a checkpoint is worth minutes, and the next leg starts from it
+            leg = parts[0]
+            if isinstance(leg, Results) and leg.values[STATUS.name][0] == PENDING:
+                self.partly_done[cells[0]] = cost * leg.values[progress][0] / self.experiment.goal
+                return False
+        self.partly_done.pop(cells[0], None)
+        self.todo.flat[cells] = False
+        self.added_cells += len(cells)
+        self.added_cost += cost
+        return True
 
     @property
     def must_end(self) -> bool:
@@ -99,27 +138,24 @@ class StoredJob(Job):
     def __init__(
         self, experiment: Experiment, todo: Mask, writer: StoreWriter, reporter: Reporter
     ) -> None:
-        super().__init__(experiment, todo)
+        super().__init__(experiment, todo, reporter)
         self.writer = writer
-        self.reporter = reporter
         self.most_cells = MAX_UNCOMMITTED_BYTES // experiment.layout.cell_bytes
-        self.waiting_cells = 0
-        self.added_cells = 0
+        self.committed_cells = 0
         self.due_at = time.monotonic() + COMMIT_SECONDS
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self, stays_whole: Callable[[Piece], bool] | None = None) -> Iterator[Piece]:
+        return in_passes(self.experiment, self._blocks(), stays_whole)
+
+    def _blocks(self) -> Iterator[Piece]:
         return self.writer.chunk_order(self.todo)
 
     def earlier(self, cell: int) -> Values | None:
         return self.writer.earlier(cell) if self.experiment.layout.progress else None
 
-    def add(self, parts: Sequence[Results | Packed]) -> None:
-        super().add(parts)
-        for part in parts:
-            self.waiting_cells += part.cell_count
-            self.added_cells += part.cell_count
-        if self.experiment.layout.progress:
-            self.commit()  # a checkpoint is worth minutes, and the next leg starts from it
+    @property
+    def is_full(self) -> bool:
+        return self.added_cells - self.committed_cells > self.most_cells
 
     @property
     def must_end(self) -> bool:
@@ -128,7 +164,7 @@ class StoredJob(Job):
 
     @property
     def is_due(self) -> bool:
-        return time.monotonic() > self.due_at or self.waiting_cells > self.most_cells
+        return time.monotonic() > self.due_at or self.is_full
 
     def commit(self) -> None:
         if not self.waiting:
@@ -136,7 +172,7 @@ class StoredJob(Job):
         started = time.monotonic()
         parts = self.waiting
         self.waiting = []
-        self.waiting_cells = 0
+        self.committed_cells = self.added_cells
         with self.reporter.doing(f"writing to {self.writer.folder}"):
             for environment in self.environments:
                 self.writer.note_environment(environment)
@@ -151,22 +187,16 @@ class HeldJob(StoredJob):
     def __init__(
         self, experiment: Experiment, todo: Mask, writer: StoreWriter, reporter: Reporter
     ) -> None:
-        super().__init__(experiment, todo, writer, reporter)
-        self.finished = np.zeros_like(todo)
+        super().__init__(experiment, todo.copy(), writer, reporter)
+        self.wanted = todo
         self.is_released = False
         self.is_cancelled = False
 
-    def pieces(self) -> Iterator[Piece]:
-        """Yield rows, as the store has no blocks for these cells yet."""
-        by_row = self.todo.reshape(-1, self.todo.shape[-1])
-        for row in np.flatnonzero(by_row.any(axis=1)):
-            yield Piece(row * by_row.shape[1] + np.flatnonzero(by_row[row]))
-
-    def add(self, parts: Sequence[Results | Packed]) -> None:
-        super().add(parts)
-        for part in parts:
-            assert isinstance(part, Results)
-            self.finished.flat[part.cells] = part.values[STATUS.name] != PENDING
+    def _blocks(self) -> Iterator[Piece]:
+        """Yield the cells in order, as the store has no blocks for them yet."""
+        cells = np.flatnonzero(self.todo)
+        for start in range(0, len(cells), MANY_CELLS):
+            yield Piece(cells[start : start + MANY_CELLS])
 
     @property
     def must_end(self) -> bool:
@@ -174,7 +204,7 @@ class HeldJob(StoredJob):
         are_quick = (
             self.added_cells > MANY_CELLS and self.seconds < QUICK_SECONDS * self.added_cells
         )
-        is_full = self.waiting_cells > self.most_cells and not self.is_released
+        is_full = self.is_full and not self.is_released
         return self.is_cancelled or are_quick or is_full or super().must_end
 
     def commit(self) -> None:

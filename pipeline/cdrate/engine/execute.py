@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import copy
+import importlib.util
 import math
 import threading
 from collections.abc import Callable
@@ -18,11 +19,10 @@ from cdrate.engine import hosting, interrupts, serial
 from cdrate.engine.committing import HeldJob, Job, StoredJob
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.messages import RunSetup
-from cdrate.engine.warm import compute_surviving, process_for
 from cdrate.engine.witnesses import Witnesses
 from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import InputError
-from cdrate.foundation.progress import SILENT, Reporter
+from cdrate.foundation.progress import Reporter
 from cdrate.foundation.wording import counted
 from cdrate.inputs.settings import under
 from cdrate.inputs.settings.values import as_whole, in_range
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
     from cdrate.engine.clusters import Connection
 
 LONGEST_TIMEOUT_SECONDS = 1e8
-LONGEST_SERIAL_CHECK_SECONDS = 10.0  # after which a cluster computes the rest
 TICK_SECONDS = 0.1
 
 
@@ -80,13 +79,8 @@ class Workers:
         return self.client is None and self.scheduler is None and self.cluster_file is None
 
     @property
-    def are_optional(self) -> bool:
-        """Nothing was asked for that only a worker can give."""
-        return self.are_local and self.count is None and self.cell_timeout is None
-
-    @property
     def are_like_a_warm_process(self) -> bool:
-        return self.are_local and self.count != 0 and self.cell_timeout is None
+        return self.are_local and self.cell_timeout is None
 
     @property
     def local_cores(self) -> int:
@@ -94,7 +88,7 @@ class Workers:
 
     @property
     def serve_dashboard(self) -> bool:
-        return self.dashboard and hosting.has_dashboard()
+        return self.dashboard and importlib.util.find_spec("bokeh") is not None
 
     def connect(self, cells: int, host: hosting.Host | None) -> AbstractContextManager[Connection]:
         from cdrate.engine import clusters
@@ -140,23 +134,19 @@ class Engine:
     def _needs_no_cluster(self, experiment: Experiment, cells: Mask) -> bool:
         if self.workers.count == 0:
             return True
-        has_workers = self.host is not None or self.connection is not None
+        has_workers = self.workers.count or self.host or self.connection
         can_be_quick = experiment.may_run_in_driver or has_own_code(experiment.layout)
-        is_free = self.workers.are_optional and not has_workers
-        return is_free and can_be_quick and serial.is_quick(experiment, cells, serial.LONG_SECONDS)
+        is_free = self.workers.are_like_a_warm_process and not has_workers
+        return is_free and can_be_quick and serial.is_quick(experiment, cells)
 
     def connect(self, cells: int) -> Connection:
-        from cdrate.engine.remote import check_workers
-
         with self.connecting:
             if self.connection is None:
                 with self.reporter.doing("reaching the cluster"):
                     self.connection = self.stack.enter_context(
                         self.workers.connect(cells, self.host)
                     )
-                    if self.workers.client or self.workers.scheduler:
-                        check_workers(self.connection.client)
-                if self.connection.dashboard and self.workers.dashboard:
+                if self.connection.dashboard and self.workers.serve_dashboard:
                     self.reporter.say(f"Dask dashboard: {self.connection.dashboard}")
         return self.connection
 
@@ -179,40 +169,34 @@ class Engine:
         self.reporter.say(
             f"{self.writer.folder}: {counted(count, 'cell')} to compute, {done:,} already done"
         )
-        self._release_held(todo)
-        unplaced = self._compute_into_store(experiment, todo) if todo.any() else []
+        unplaced = self._release_held(todo)
+        job = StoredJob(experiment, todo, self.writer, self.reporter)
+        if todo.any():
+            self._compute(job, self._needs_no_cluster(experiment, todo), self.witnesses)
+        unplaced += job.unplaced
         if not unplaced:
             self.writer.finish()
         return unplaced
 
-    def _compute_into_store(self, experiment: Experiment, todo: Mask) -> list[Any]:
-        job = StoredJob(experiment, todo, self.writer, self.reporter)
-        if self.workers.count == 0:
-            here = serial.ThisProcess(experiment, self.witnesses)
-            serial.compute_in_turn(job, here, lambda seconds: False, self.reporter)
-        elif self._needs_no_cluster(experiment, todo):
-            with process_for(experiment, self.witnesses) as process:
-                pays = serial.cluster_pays(job, self.workers.local_cores)
-                serial.compute_in_turn(job, process, pays, self.reporter)
-        if job.todo.any() and not job.must_end:
-            self._dispatch(job)
-        return job.unplaced
-
     def compute_apart(self, job: Job) -> None:
         """Compute a check's cells as new ones would be. If it must have them all, new ones may run beside."""
-        experiment = job.experiment
         must_finish = math.isinf(job.patience)
         if must_finish:
             job.when_slow = self._start_held
-        is_short = not must_finish or serial.is_quick(experiment, job.todo)
-        is_local = self.workers.are_like_a_warm_process and is_short
-        if self.workers.count == 0 or (is_local and experiment.may_run_in_driver):
-            here = serial.ThisProcess(experiment)
-            serial.compute_in_turn(job, here, lambda seconds: seconds > job.patience, SILENT)
+        is_short = (
+            self.workers.count == 0 or not must_finish or serial.is_quick(job.experiment, job.todo)
+        )
+        self._compute(job, self.workers.are_like_a_warm_process and is_short)
+
+    def _compute(self, job: Job, begins_alone: bool, witnesses: Witnesses | None = None) -> None:
+        """Compute in one process if it is to begin so, and the rest on a cluster."""
+        is_here = self.workers.count == 0
+        if begins_alone and (is_here or math.isfinite(job.patience)):
+            serial.compute_in_turn(job, is_here, witnesses)
             return
-        if is_local:
-            compute_surviving(job, LONGEST_SERIAL_CHECK_SECONDS if must_finish else job.patience)
-        if job.todo.any() and (must_finish or not is_local):
+        if begins_alone:
+            serial.compute_in_turn(job, is_here, witnesses, self.workers.local_cores)
+        if job.todo.any() and not job.must_end:
             self._dispatch(job)
 
     def hold(self, experiment: Experiment, todo: Mask) -> None:
@@ -233,8 +217,11 @@ class Engine:
             wait([self.held_run])
         self.held = self.held_run = None
 
-    def _release_held(self, todo: Mask) -> None:
-        """Let the job that ran beside the checks commit and finish, and take its cells from `todo`."""
+    def _release_held(self, todo: Mask) -> list[Any]:
+        """Let the job that ran beside the checks commit and finish, and take its cells from `todo`.
+
+        Return what the layout had no room for.
+        """
         held, running = self.held, self.held_run
         if held and running:
             held.is_released = True
@@ -243,8 +230,9 @@ class Engine:
                     held.is_cancelled = bool(signals)
                 running.result()
                 held.commit()
-            todo &= ~held.finished
+            todo[held.wanted & ~held.todo] = False
         self.held = self.held_run = None
+        return held.unplaced if held else []
 
     def _dispatch(self, job: Job) -> None:
         from cdrate.engine.dispatch import Dispatcher

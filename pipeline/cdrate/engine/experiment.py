@@ -41,6 +41,9 @@ class Experiment(ABC):
     runs_alone: bool = False  # its cells use a process's global state, so threads must take turns
     may_run_in_driver: bool = False  # it runs no user's code, so quick cells need no worker
     may_run_by_hand: bool = True  # the driver may compute a few cells of users' code, to compare
+    tried: Sequence[
+        int
+    ] = ()  # the cells that gave results when they were tried, to learn the layout
     user_files: Sequence[UserFiles] = ()  # which a worker imports before its first cell
     worker_number: int = 0  # among those of its machine, so that each can take a device of its own
     may_widen: bool = False  # a cell may stay pending until the layout has room for its result
@@ -112,10 +115,6 @@ class Experiment(ABC):
     def debug(self, point: Point) -> Outcome:
         """Run one cell, and let any exception of users' code through."""
         return self.whole_run(point)
-
-    def trials(self) -> dict[int, Outcome]:
-        """Return the cells that were computed to learn the layout."""
-        return {}
 
     def takes_any_label(self, axis: Axis) -> bool:
         """Whether it can compute a cell whose label on this axis its study does not list."""

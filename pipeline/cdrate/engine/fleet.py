@@ -5,7 +5,6 @@ one idle worker, and never replaces a lost job.
 """
 
 import asyncio
-import itertools
 import math
 import re
 import subprocess
@@ -17,7 +16,7 @@ from typing import Any
 from distributed import Scheduler
 from distributed.scheduler import WorkerState
 
-from cdrate.foundation.errors import RunError, describe
+from cdrate.foundation.errors import describe
 from cdrate.foundation.wording import counted
 
 STEP_SECONDS = 0.5
@@ -57,24 +56,15 @@ class Fleet:
     listing_command: Sequence[str]  # prints a line for each of the user's jobs, its id first
 
     members: dict[str, JobWorker] = field(default_factory=dict)
-    wishes: dict[object, int] = field(default_factory=dict)  # the threads that each asker wants
+    submitted: int = 0
     false_starts: int = 0  # jobs in a row that ended before any worker of theirs joined
     refusal: str = ""
     refused_at: float = -math.inf
     listed_at: float = -math.inf
     needed_at: float = 0.0  # when there was last no job to spare
-    failure: str = ""
+    failure: str = ""  # why no job will ever give a worker
     is_closing: bool = False
     submitting: asyncio.Lock = field(default_factory=asyncio.Lock)
-
-    def __post_init__(self) -> None:
-        self.names = (f"job{number}" for number in itertools.count(1))
-
-    def ask_for(self, asker: object, threads: int) -> None:
-        """Raises if no job will ever give a worker."""
-        self.wishes[asker] = threads
-        if self.failure:
-            raise RunError(self.failure)
 
     def has_ended(self, worker_name: str) -> bool:
         return _job_name(worker_name) not in self.members
@@ -88,11 +78,13 @@ class Fleet:
 
     @property
     def target(self) -> int:
-        threads = max(sum(list(self.wishes.values())), 1)
+        """The jobs that would give each task a thread."""
+        threads = max(len(self.scheduler.tasks), 1)
         return max(self.min_jobs, min(math.ceil(threads / self.cores), self.max_jobs))
 
     async def submit(self) -> None:
-        name = next(self.names)
+        self.submitted += 1
+        name = f"job{self.submitted}"
         job = self.new_job(name)
         async with self.submitting:
             if not self.is_closing:
@@ -164,12 +156,10 @@ class Fleet:
     def _listed_ids(self) -> set[str] | None:
         """None if the batch system does not say."""
         others = {member.job.elsewhere for member in list(self.members.values())} - {""}
+        clusters = [f"--clusters={','.join(sorted(others))}"] if others else []
         try:
             listing = subprocess.run(
-                [
-                    *self.listing_command,
-                    *([f"--clusters={','.join(sorted(others))}"] if others else []),
-                ],
+                [*self.listing_command, *clusters],
                 capture_output=True,
                 check=True,
                 timeout=SLOWEST_LISTING_SECONDS,

@@ -1,7 +1,6 @@
 """Starting and ending the processes that host local workers. Dask is not imported, so they can start early."""
 
 import contextlib
-import importlib.util
 import io
 import os
 import signal
@@ -31,10 +30,6 @@ USUAL_LIBRARIES = (*site.getsitepackages(), site.getusersitepackages())
 Host: TypeAlias = subprocess.Popen[bytes]
 
 
-def has_dashboard() -> bool:
-    return importlib.util.find_spec("bokeh") is not None
-
-
 def usable_cores() -> int:
     from dask.system import CPU_COUNT
 
@@ -43,12 +38,7 @@ def usable_cores() -> int:
 
 def started_host(workers: int, dashboard: bool, *preload: str) -> AbstractContextManager[Host]:
     """It returns at once. Workers import the modules in `preload` as they start."""
-    command = [
-        "cdrate.engine.local_host",
-        str(workers),
-        "dashboard" if dashboard else "-",
-        *preload,
-    ]
+    command = ["cdrate.engine.local_host", str(workers), str(dashboard), *preload]
     return started(command, worker_variables(), CLOSING_SECONDS)
 
 
@@ -82,6 +72,16 @@ def started(command: list[str], variables: dict[str, str], patience: float) -> I
         host.wait()
         host.stdout.close()
         relay.join(CLOSING_SECONDS)
+
+
+def private_streams() -> tuple[IO[bytes], IO[bytes]]:
+    """In a host, take its standard input and output away from all other code, and return them."""
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(STANDARD_ERROR, 1)  # what a user's code prints must not reach the driver as an answer
+    # On Windows, no process can be spawned while a thread is blocked reading standard input.
+    requests = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return requests, answers
 
 
 def worker_variables() -> dict[str, str]:

@@ -64,7 +64,7 @@ def batch_cluster(path: Path, dashboard: bool) -> Iterator[Connection]:
             description += (
                 " (it listens on loopback only: for jobs on other nodes, set `interface`)"
             )
-        link = cluster.scheduler.dashboard_link if dashboard else None
+        link = cluster.scheduler.dashboard_link
         yield Connection(client, description, settings.max_jobs * settings.cores, link, fleet=fleet)
 
 

@@ -4,13 +4,14 @@ Workers spawned from here import this module, not the user's script, so that scr
 The host ends when its standard input closes, which happens however the driver dies.
 """
 
-import json
 import logging
 import os
+import pickle
 import shutil
 import sys
 import tempfile
 
+from cdrate.engine.hosting import private_streams
 from cdrate.foundation.collecting import collect_rarely
 from cdrate.foundation.processes import end_descendants
 
@@ -18,18 +19,14 @@ collect_rarely()  # in the workers too, which import this module first
 
 
 def host(workers: int, dashboard: bool, preload: list[str]) -> None:
-    answer = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # what a user's code prints must not reach the driver as an answer
-    # On Windows, no process can be spawned while a thread is blocked reading standard input.
-    lifeline = os.fdopen(os.dup(0), "rb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    lifeline, answers = private_streams()
     scratch = tempfile.mkdtemp(prefix="cdrate-")
     try:
         import dask
         from distributed import Nanny, Security, SpecCluster
 
         from cdrate.engine.clusters import LOOPBACK, OWN_CLUSTER_SETTINGS
-        from cdrate.engine.security import PrivateScheduler, client_settings, own_security
+        from cdrate.engine.security import PrivateScheduler, own_security
 
         dask.config.set(
             {
@@ -66,17 +63,15 @@ def host(workers: int, dashboard: bool, preload: list[str]) -> None:
         )
         cluster.scale(workers)
         # The keys go through this pipe, which only the driver can read.
-        access = [
-            cluster.scheduler_address,
-            cluster.scheduler.dashboard_link,
-            client_settings(security),
-        ]
-        print(json.dumps(access), file=answer, flush=True)
+        link = cluster.scheduler.dashboard_link
+        pickle.dump((cluster.scheduler_address, link, security), answers)
+        answers.flush()
         lifeline.read()
     except BrokenPipeError:
         pass
     except Exception as error:
-        print(json.dumps([None, repr(error), None]), file=answer, flush=True)
+        pickle.dump(repr(error), answers)
+        answers.flush()
     finally:
         logging.disable()
         end_descendants()  # they hold nothing that is not committed or repeatable
@@ -85,4 +80,4 @@ def host(workers: int, dashboard: bool, preload: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    host(int(sys.argv[1]), sys.argv[2] == "dashboard", sys.argv[3:])
+    host(int(sys.argv[1]), sys.argv[2] == "True", sys.argv[3:])

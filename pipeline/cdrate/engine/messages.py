@@ -4,14 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from cdrate.engine.batching import Batch
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.witnesses import Witnesses
-from cdrate.foundation.arrays import Ints
 from cdrate.store.attributes import Environment
 from cdrate.store.layout import Results, Values
 from cdrate.store.packing import Packed, Packer
-
-Span = tuple[int, int]  # of a batch's cells: where it starts and stops
 
 
 class RunSetup(NamedTuple):
@@ -25,14 +23,10 @@ class RunSetup(NamedTuple):
 
 
 class Order(NamedTuple):
-    """One batch."""
-
-    cells: Ints
-    whole_blocks: tuple[Span, ...]  # which the worker packs
+    batch: Batch
     earlier: Values | None
     budget: float  # seconds, after which the cells not yet begun go back to the driver
     restarts_out_of_memory: bool
-    is_last_try: bool  # a MemoryError is then the cell's own
 
 
 class Finished(NamedTuple):
@@ -45,8 +39,7 @@ class Finished(NamedTuple):
     unplaced: list[Any]  # what the layout had no room for
     # The rest comes only from a cluster's worker.
     cell_seconds: Mapping[int, float] = {}  # measured, by row
-    worker: str = ""
-    is_restarting: bool = False
+    restarting: str = ""  # the worker's address, if it will now restart
     # In the last cell here on a last try, and otherwise in the next.
     ran_out_of_memory: bool = False
     gave_up: bool = False  # the next cell outlasted the patience

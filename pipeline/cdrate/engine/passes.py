@@ -10,7 +10,7 @@ SHARES_OF_SEEDS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1)  # that are done after
 
 
 def in_passes(
-    experiment: Experiment, pieces: Iterable[Piece], stays_whole: Callable[[Piece], bool]
+    experiment: Experiment, pieces: Iterable[Piece], stays_whole: Callable[[Piece], bool] | None
 ) -> Iterator[Piece]:
     """Yield the same cells in a few passes over the grid. No pass parts seeds that share their cost."""
     layout = experiment.layout
@@ -23,7 +23,7 @@ def in_passes(
             is_due = piece.cells % seeds < at_once * math.ceil(share * seeds / at_once)
             if not is_due.any():
                 later.append(piece)
-            elif is_due.all() or stays_whole(piece):
+            elif is_due.all() or (stays_whole and stays_whole(piece)):
                 yield piece
             else:
                 later.append(Piece(piece.cells[~is_due]))

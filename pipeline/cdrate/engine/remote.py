@@ -9,6 +9,7 @@ import asyncio
 import concurrent.futures
 import contextlib
 import functools
+import pickle
 import sys
 import uuid
 from collections.abc import Awaitable, Callable, Iterator
@@ -16,8 +17,7 @@ from typing import Any, TypeVar
 
 from distributed import Client, WorkerPlugin
 
-from cdrate.engine.messages import RunSetup
-from cdrate.foundation.errors import InputError
+from cdrate.engine.messages import Order, RunSetup
 from cdrate.foundation.provenance import source_digest
 from cdrate.foundation.version import __version__
 from cdrate.inputs.code.pickling import pickle_with_code
@@ -26,65 +26,42 @@ T = TypeVar("T")
 PATIENCE_SECONDS = 5.0  # for every worker to answer; a frozen one never does
 
 GATE = """
-def problem():
+def compute():
+    from distributed import get_worker
     from distributed.versions import get_system_info
 
+    worker = get_worker()
     found = ".".join(get_system_info()["python"].split(".")[:2])
     if found != python:
-        return f"runs Python {found}, against {python} here"
+        return f"{worker.address} runs Python {found}, against {python} here"
     try:
         import cdrate.foundation.provenance
 
         found = cdrate.foundation.provenance.source_digest()
     except Exception as error:
-        return f"cannot import cdrate ({type(error).__name__}: {error})"
+        return f"{worker.address} cannot import cdrate ({type(error).__name__}: {error})"
     if found != digest:
-        own = f"{cdrate.__version__} {found}"
-        return f"runs different cdrate code ({own}, against {version} {digest} here)"
-    return ""
+        versions = f"{cdrate.__version__} {found}, against {version} {digest} here"
+        return f"{worker.address} runs different cdrate code ({versions})"
 
+    from cdrate.engine.serving import serve
 
-def compute():
-    from distributed import get_worker
-
-    worker = get_worker()
-    answer = problem()
-    if not answer:
-        from cdrate.engine.serving import serve
-
-        answer = serve(worker, run, message)
-    return f"{worker.address} {answer}" if isinstance(answer, str) else answer
+    return serve(worker, run, message)
 """
 
 
-def _gated(function: str, **names: object) -> Callable[[], Any]:
-    """One of GATE's functions, as a call that any Python can unpickle."""
-    expected = {
+def task(run: str, order: Order) -> Callable[[], Any]:
+    """Return a call of GATE that any Python can unpickle. It gives `Finished`, or what is wrong with the worker."""
+    names = {
+        "gate": GATE,
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
         "version": __version__,
         "digest": source_digest(),
+        "run": run,
+        "message": pickle.dumps(order),
     }
-    return functools.partial(eval, f"exec(gate) or {function}()", {"gate": GATE} | expected | names)
-
-
-def task(run: str, message: bytes) -> Callable[[], Any]:
-    """It returns `Finished`, or else what is wrong with the worker."""
-    return _gated("compute", run=run, message=message)
-
-
-def mismatch(worker_and_problem: str) -> str:
-    return (
-        f"worker {worker_and_problem}; install the driver's Python and cdrate on every worker, "
-        "restart them, and run again"
-    )
-
-
-def check_workers(client: Client) -> None:
-    """For the workers that are there now. Each task checks again, for those that join late."""
-    answers = _briefly(client, lambda: client.run(_gated("problem"), on_error="ignore")) or {}
-    for worker, problem in answers.items():
-        if problem:
-            raise InputError(mismatch(f"{worker} {problem}"))
+    # A built-in travels by name, and `eval` is the one that returns a value.
+    return functools.partial(eval, "exec(gate) or compute()", names)
 
 
 def ended_for_silence(client: Client, worker: str) -> float:

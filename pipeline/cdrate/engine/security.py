@@ -17,12 +17,6 @@ def own_security() -> Security | None:
     return security if all(role["ca_file"] and role["cert"] for role in roles) else None
 
 
-def client_settings(security: Security) -> dict[str, str]:
-    """Return the arguments from which the driver makes its `Security`."""
-    names = ("tls_ca_file", "tls_client_cert", "tls_client_key")
-    return {name: getattr(security, name) for name in names}
-
-
 def worker_variables(security: Security) -> dict[str, str]:
     """Return the environment from which `dask worker` takes its keys. A command line is public."""
     role = security.get_tls_config_for_role("worker")

@@ -10,7 +10,6 @@ import threading
 import time
 from dataclasses import dataclass, field
 
-import numpy as np
 import psutil
 from distributed import Status, Worker
 
@@ -104,7 +103,7 @@ class BatchMonitor:
         self.worker = worker
         self.run = run
         self.key = key
-        self.order = order
+        self.batch = order.batch
         self.kept = kept
         self.experiment, self.packer, self.witnesses, self.timeout, patience = kept.setup
         self.limit = min(self.timeout or math.inf, patience)
@@ -115,11 +114,10 @@ class BatchMonitor:
             stops_out_of_memory=order.restarts_out_of_memory and self.can_restart,
             call_sizes=kept.call_sizes,
         )
-        self.computation = Computation(self.experiment, order.cells, order.earlier, pacing)
+        self.computation = Computation(self.experiment, order.batch.cells, order.earlier, pacing)
         self.thread = kept.take_thread()
         self.started = time.monotonic()
         self.has_announced = False
-        self.is_cancelled = False
 
     def _compute(self) -> None:
         self.computation.run()
@@ -141,14 +139,14 @@ class BatchMonitor:
         is_stuck = not self._stop()
         if self.thread.error:
             raise self.thread.error
-        if computation.is_out_of_memory and not self.order.is_last_try:
+        if computation.is_out_of_memory and not self.batch.ran_out_of_memory:
             count -= 1
         parts = self._parts(count)
         gave_up = overdue is not None and self.limit != self.timeout
         if overdue is not None and not gave_up:
             reason = f"the cell ran past --cell-timeout, of {self.timeout:g} s"
             parts.append(
-                failure(self.experiment.layout, self.order.cells[count : count + 1], reason)
+                failure(self.experiment.layout, self.batch.cells[count : count + 1], reason)
             )
             count += 1
         must_end = is_stuck and not gave_up and self._may_end_a_stuck_cell()
@@ -159,10 +157,9 @@ class BatchMonitor:
             parts=parts,
             cell_count=count,
             seconds=time.monotonic() - self.started,
-            cell_seconds=self._cell_seconds(),
+            cell_seconds=computation.cell_seconds(),
             environment=self.experiment.environment(),
-            worker=self.worker.address,
-            is_restarting=must_restart,
+            restarting=self.worker.address if must_restart else "",
             ran_out_of_memory=computation.is_out_of_memory,
             unplaced=self.experiment.take_unplaced(),
             gave_up=gave_up,
@@ -179,8 +176,7 @@ class BatchMonitor:
         while not self.thread.is_idle.is_set():
             self._reset_hang_timer()
             self.thread.is_idle.wait(TICK_SECONDS)
-            self.is_cancelled = _is_cancelled(self.worker, self.key)
-            if self.is_cancelled or self.worker.status == Status.closing:
+            if _is_cancelled(self.worker, self.key) or self.worker.status == Status.closing:
                 return None
             call = self.computation.call
             now = time.monotonic()
@@ -188,7 +184,7 @@ class BatchMonitor:
                 continue
             if now - call.started > self.limit and now - compiled_at() > self.limit:
                 return call
-            is_last = now - self.started > self.order.budget + TICK_SECONDS
+            is_last = now - self.started > self.computation.pacing.budget + TICK_SECONDS
             if is_last and now - call.started > LONG_CALL_SECONDS and not self.has_announced:
                 self._announce(call, now)
         return None
@@ -209,24 +205,14 @@ class BatchMonitor:
 
     def _may_end_a_stuck_cell(self) -> bool:
         """Ctrl-C must not cost other users of the worker their data."""
-        return self.can_restart and not (self.is_cancelled and _is_shared(self.worker))
+        is_cancelled = _is_cancelled(self.worker, self.key)
+        return self.can_restart and not (is_cancelled and _is_shared(self.worker))
 
     def _parts(self, count: int) -> list[Results | Packed]:
-        results = self.computation.results
-        is_loose = np.arange(len(results.cells)) < count
-        parts: list[Results | Packed] = []
-        for start, stop in self.order.whole_blocks:
-            if self.packer and stop <= count:
-                parts += self.packer.pack(results[start:stop])
-                is_loose[start:stop] = False
-        return [*parts, results[is_loose]] if is_loose.any() else parts
-
-    def _cell_seconds(self) -> dict[int, float]:
-        computation = self.computation
-        rows = self.order.cells[: computation.finished] // self.experiment.layout.shape[-1]
-        counts = dict(zip(*np.unique(rows, return_counts=True), strict=True))
-        timed = list(computation.row_seconds.items())
-        return {row: seconds / counts[row] for row, seconds in timed if row in counts}
+        results = self.computation.results[:count]
+        if self.packer and self.batch.is_whole and count == len(self.batch.cells):
+            return [*self.packer.pack(results)]
+        return [results] if count else []
 
 
 @functools.cache

@@ -14,11 +14,9 @@ from cdrate.engine.execute import Engine
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.repeating import Repeats, contradiction
 from cdrate.engine.sampling import covering_cells, random_cells
-from cdrate.engine.warm import compute_surviving
 from cdrate.engine.witnesses import Witnesses
 from cdrate.foundation.arrays import Ints, Mask
 from cdrate.foundation.errors import InputError
-from cdrate.foundation.progress import SILENT
 from cdrate.foundation.provenance import changes_among, environment
 from cdrate.store.attributes import Environment
 from cdrate.store.comparing import Differences, names_of, numbers_given
@@ -114,27 +112,18 @@ class SpotChecks:
         not depend on the cells before it.
         """
         layout = experiment.layout
-        is_tried = bool(experiment.trials())
-
-        def compute(cells: Cells) -> Results:
-            if not is_tried or self.engine.workers.count == 0:
-                return self._compute(experiment, cells)
-            job = Job.of(experiment, cells)  # where the trials were
-            compute_surviving(job, math.inf)
-            return _results(job)
-
+        compute = partial(self._compute, experiment)
+        # Trial cells are known to give results, and have cost little enough to be computed here.
+        candidates = Job.of(experiment, experiment.tried).todo if experiment.tried else todo
         spent = self.seconds
-        first = (
-            _trials(experiment)
-            if is_tried
-            else compute(covering_cells(experiment, todo, todo, names_only=True))
-        )
+        first = compute(covering_cells(experiment, candidates, candidates, names_only=True))
         first = first[~np.isin(first.values[STATUS.name], (FAILED, SKIPPED))]
         if not first.cell_count:
             return None
-        made_in = [environment()] if is_tried else self.environments
+        made_in = self.environments
         order = _other_order(layout, first.cells.tolist())
-        is_by_hand = experiment.may_run_by_hand and self.seconds - spent < QUICK_SECONDS
+        is_cheap = experiment.tried or self.seconds - spent < QUICK_SECONDS
+        is_by_hand = experiment.may_run_by_hand and is_cheap
         second = _by_hand(experiment, order) if is_by_hand else compute(order)
         second = second[second.values[STATUS.name] != FAILED]
         changes = changes_among(made_in, [environment()] if is_by_hand else made_in)
@@ -144,7 +133,9 @@ class SpotChecks:
             raise contradiction(layout, different, when, changes)
         self.repeats.require_some(layout, first)
         one_a_branch = {names_of(layout, cell): cell for cell in order}
-        return Witnesses(layout, first.of(list(one_a_branch.values())), made_in[-1], self.repeats)
+        return Witnesses(
+            experiment, first.of(list(one_a_branch.values())), made_in[-1], self.repeats
+        )
 
     def prove(self, experiment: Experiment, replaced: Mask, each_row: bool) -> None:
         """Refuse to discard results unless the study gives a good one in their place.
@@ -187,7 +178,7 @@ def _other_order(layout: Layout, cells: list[int]) -> list[int]:
 def _by_hand(experiment: Experiment, cells: Cells) -> Results:
     """Compute cells in the driver. Only those that another process has survived may come here."""
     job = Job.of(experiment, cells)
-    serial.compute_in_turn(job, serial.ThisProcess(experiment), lambda seconds: False, SILENT)
+    serial.compute_in_turn(job, is_here=True)
     return _results(job)
 
 
@@ -197,15 +188,6 @@ def _results(job: Job) -> Results:
     found = Results.joined([none, *(part for part in job.waiting if isinstance(part, Results))])
     found.values[STATUS.name][found.values[STATUS.name] == PENDING] = OK
     return found.of(job.order[np.isin(job.order, found.cells)])
-
-
-def _trials(experiment: Experiment) -> Results:
-    trials = experiment.trials()
-    results = blank_results(experiment.layout, np.array(list(trials)))
-    for at, outcome in enumerate(trials.values()):
-        for name, value in (outcome.values | {STATUS.name: outcome.status}).items():
-            results.values[name][at] = value
-    return results
 
 
 def _are_good(layout: Layout, results: Results) -> Mask:

@@ -1,4 +1,4 @@
-"""Running users' code in another process that starts at once. It gives the same bits as a local worker."""
+"""A process that is ready at once: this one, or a warm one, which gives the same bits as a local worker."""
 
 import atexit
 import contextlib
@@ -9,19 +9,21 @@ import queue
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from cdrate.engine import hosting
-from cdrate.engine.batch import failure
-from cdrate.engine.committing import Job
+from cdrate.engine.batch import Computation, Pacing
+from cdrate.engine.compile_clock import compiled_at
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.messages import Finished
-from cdrate.engine.serial import ThisProcess, compute_in_turn
 from cdrate.engine.witnesses import Witnesses
+from cdrate.engine.worker_setup import libraries
 from cdrate.foundation.arrays import Ints
 from cdrate.foundation.errors import InputError
-from cdrate.foundation.progress import SILENT
 from cdrate.foundation.provenance import source_digest
 from cdrate.inputs.code.pickling import pickle_with_code
 from cdrate.store.code import has_own_code
@@ -30,43 +32,70 @@ from cdrate.store.layout import Values
 FORKS = sys.platform == "linux"
 PREPARING = "preparing"  # a sign that the process is importing or compiling
 TICK_SECONDS = 0.05
+CALL_SECONDS = 0.25
 DASKS_HASH_SEED = "6640"  # which orders sets of text on its workers
-# Variables that Python and the numerical libraries read as they load.
-READ_AT_START = (
-    "PYTHON",
-    "LD_",
-    "DYLD_",
-    "OMP_",
-    "OPENBLAS_",
-    "MKL_",
-    "VECLIB_",
-    "NPY_",
-    "NUMBA_",
-    "LANG",
-    "LC_",
-    "TZ",
-)
 ENDED = "the cell ended its process (an exit or a crash in its code, or out of memory)"
-PRELOADED = "cdrate.experiments.function.trials"
+
+
+class ThisProcess:
+    """It finishes any cell that it has begun."""
+
+    has_died = False
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        witnesses: Witnesses | None = None,
+        stops_out_of_memory: bool = False,
+    ) -> None:
+        self.experiment = experiment
+        self.witnesses = witnesses
+        self.pacing = Pacing(CALL_SECONDS, stops_out_of_memory=stops_out_of_memory)
+
+    def compute(
+        self, cells: Ints, earlier: Values | None, must_stop: Callable[[], bool] = bool
+    ) -> Finished | None:
+        """Return the results of the first of these cells; None if the process can do no more."""
+        computation = Computation(self.experiment, cells, earlier, self.pacing)
+        with (
+            libraries().limit(limits=1),
+            warnings.catch_warnings(action="ignore"),
+            np.errstate(all="ignore"),
+        ):
+            computation.run()
+            if self.witnesses:
+                self.witnesses.check(computation)
+        if computation.is_out_of_memory:
+            return None
+        count = computation.finished
+        seconds = sum(computation.row_seconds.values())
+        environment = self.experiment.environment()
+        unplaced = self.experiment.take_unplaced()
+        return Finished([computation.results[:count]], count, seconds, environment, unplaced)
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Return `function(experiment, *arguments)`, with one BLAS thread as on a worker."""
+        with libraries().limit(limits=1):
+            return function(self.experiment, *arguments)
+
+    def prepared_at(self) -> float:
+        """Return when it was last starting, importing or compiling, by time.monotonic."""
+        return compiled_at()
 
 
 def _variables() -> dict[str, str]:
     return hosting.worker_variables() | {"PYTHONHASHSEED": DASKS_HASH_SEED}
 
 
-def _setting() -> tuple[object, ...]:
-    read = {name: value for name, value in _variables().items() if name.startswith(READ_AT_START)}
-    return os.getpid(), read
-
-
 class WarmProcess:
     """The driver's end of `warm_host`. It serves one run at a time."""
 
     def __init__(self) -> None:
-        self.setting = _setting()
+        self.driver = os.getpid()
+        self.variables = _variables()  # libraries read some as they load
         self.stack = contextlib.ExitStack()
-        command = ["cdrate.engine.warm_host", str(os.getpid()), PRELOADED]
-        self.process = self.stack.enter_context(hosting.started(command, _variables(), 0))
+        command = ["cdrate.engine.warm_host", str(self.driver)]
+        self.process = self.stack.enter_context(hosting.started(command, self.variables, 0))
         self.answers: queue.Queue[Any] = queue.Queue()
         self.heard_at = math.inf  # that it was preparing
         self.is_sound = True  # no answer is outstanding
@@ -106,7 +135,7 @@ class WarmProcess:
         return None
 
     def load(self, content: bytes) -> None:
-        self._ask((source_digest(), os.getcwd(), _variables(), content))
+        self._ask((source_digest(), os.getcwd(), content))
         self.has_died = False  # no cell is to blame so far
         self.heard_at = time.monotonic()
 
@@ -127,10 +156,11 @@ class WarmProcess:
         return self.heard_at
 
     def close(self) -> None:
-        if self.setting[0] == os.getpid():  # a fork of the driver must leave it alone
+        if self.driver == os.getpid():  # a fork of the driver must leave it alone
             self.stack.close()
 
 
+Process = ThisProcess | WarmProcess
 _idle: list[WarmProcess] = []
 
 
@@ -144,7 +174,8 @@ def _idle_or_new() -> WarmProcess:
     with contextlib.suppress(IndexError):
         while True:
             idle = _idle.pop()
-            if idle.setting == _setting() and idle.process.poll() is None:
+            is_current = idle.driver == os.getpid() and idle.variables == _variables()
+            if is_current and idle.process.poll() is None:
                 return idle
             idle.close()
     return WarmProcess()
@@ -168,26 +199,9 @@ def warm_process(
 
 
 def process_for(
-    experiment: Experiment, witnesses: Witnesses | None = None
-) -> contextlib.AbstractContextManager[WarmProcess | ThisProcess]:
-    """Choose the warm process for users' code, and this one for cdrate's own."""
-    if has_own_code(experiment.layout):
+    experiment: Experiment, witnesses: Witnesses | None = None, is_here: bool = False
+) -> contextlib.AbstractContextManager[Process]:
+    """Choose the warm process for users' code, and this one for cdrate's own, or with `is_here`."""
+    if has_own_code(experiment.layout) and not is_here:
         return warm_process(experiment, witnesses)
     return contextlib.nullcontext(ThisProcess(experiment, witnesses))
-
-
-def compute_surviving(job: Job, patience: float) -> None:
-    """Compute a check's cells in turn. One that ends its process fails, and another process goes on."""
-    while job.todo.any():
-        with warm_process(job.experiment) as process:
-            compute_in_turn(job, process, lambda seconds: seconds > patience, SILENT)
-            if not process.has_died:
-                return
-        suspects = next(job.pieces()).cells
-        if job.piece_cells > 1:
-            job.piece_cells = 1
-            continue
-        job.add([failure(job.experiment.layout, suspects, ENDED)])
-        job.todo.flat[suspects] = False
-        if math.isfinite(job.patience):
-            return

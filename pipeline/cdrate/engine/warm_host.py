@@ -16,8 +16,8 @@ from typing import IO, Any
 import psutil
 
 from cdrate.engine.compile_clock import compiled_at
-from cdrate.engine.serial import ThisProcess
-from cdrate.engine.warm import FORKS, PREPARING
+from cdrate.engine.hosting import private_streams
+from cdrate.engine.warm import FORKS, PREPARING, ThisProcess
 from cdrate.engine.worker_setup import prepare_for_users_code, prepare_thread
 from cdrate.foundation.collecting import collect_rarely
 from cdrate.foundation.errors import InputError, describe
@@ -25,18 +25,15 @@ from cdrate.foundation.processes import end_descendants
 from cdrate.foundation.provenance import environment, source_digest
 
 TICK_SECONDS = 0.2
+PRELOADED = "cdrate.experiments.function.trials"
 SERVED = 113  # the exit status after a whole run; a cell that exits may well give 0
 
 
-def host(driver: int, preload: list[str]) -> None:
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # what a user's code prints must not reach the driver as an answer
-    requests = os.fdopen(os.dup(0), "rb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+def host(driver: int) -> None:
+    requests, answers = private_streams()
     threading.Thread(target=_end_with, args=[driver], daemon=True).start()
     collect_rarely()
-    for module in preload:
-        importlib.import_module(module)
+    importlib.import_module(PRELOADED)
     prepare_thread()
     environment()
     source_digest()
@@ -92,12 +89,10 @@ def _serve(requests: IO[bytes], answers: IO[bytes]) -> None:
                 send(PREPARING)
             modules = len(sys.modules)
 
-    digest, folder, variables, content = pickle.load(requests)
+    digest, folder, content = pickle.load(requests)
     if digest != source_digest():
         sys.exit(1)
     os.chdir(folder)
-    os.environ.clear()
-    os.environ.update(variables)
     importlib.invalidate_caches()
     try:
         experiment, witnesses = _load(content)
@@ -120,4 +115,4 @@ def _serve(requests: IO[bytes], answers: IO[bytes]) -> None:
 
 
 if __name__ == "__main__":
-    host(int(sys.argv[1]), sys.argv[2:])
+    host(int(sys.argv[1]))

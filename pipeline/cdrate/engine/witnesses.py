@@ -10,7 +10,7 @@ from cdrate.engine.experiment import Experiment
 from cdrate.engine.repeating import Repeats, contradiction
 from cdrate.foundation.provenance import environment_changes
 from cdrate.store.attributes import Environment
-from cdrate.store.layout import FAILED, PENDING, STATUS, Layout, Results
+from cdrate.store.layout import FAILED, OK, PENDING, STATUS, Results
 
 SHARE_OF_TIME = 0.03
 SECONDS_FOR_NEW_LABELS = 5.0  # in all, as a label's first cell is the likeliest to change a setting
@@ -18,7 +18,7 @@ SECONDS_FOR_NEW_LABELS = 5.0  # in all, as a label's first cell is the likeliest
 
 @dataclass
 class Witnesses:
-    layout: Layout
+    experiment: Experiment  # as it was then: the study may since have gained seeds and labels
     expected: Results
     environment: Environment  # that gave them
     repeats: Repeats
@@ -42,7 +42,7 @@ class Witnesses:
         for _ in range(min(count, int(self.credit / max(seconds_a_cell, 1e-9) + 0.5))):
             started = time.monotonic()
             self.turn = (self.turn + 1) % count
-            self._compare(batch.experiment, self.expected[self.turn : self.turn + 1])
+            self._compare(self.expected[self.turn : self.turn + 1])
             self.credit -= time.monotonic() - started
 
     def _meets_new_labels(self, batch: Computation) -> bool:
@@ -52,28 +52,21 @@ class Witnesses:
             self.labels.update(layout.point(row * layout.shape[-1]).items())
         return len(self.labels) > known
 
-    def _compare(self, experiment: Experiment, expected: Results) -> None:
-        # Since it was computed, the study may have gained seeds, and its arrays labels.
-        cell = np.array([experiment.layout.cell(self.layout.point(int(expected.cells[0])))])
+    def _compute(self, cells: list[int]) -> Results:
+        """Of a cell that needs a wider layout, what fits is compared."""
+        found = compute_batch(self.experiment, np.array(cells)).results
+        found.values[STATUS.name][found.values[STATUS.name] == PENDING] = OK
+        return found
 
-        layout = experiment.layout
-        same = [
-            each.name
-            for each in layout.stored
-            if all(layout.axis(dim) == self.layout.axis(dim) for dim in each.dims)
-        ]
-
-        def compute(_: list[int]) -> Results:
-            values = compute_batch(experiment, cell).results.values
-            return Results(expected.cells, {name: values[name] for name in values if name in same})
-
-        found = compute([])
-        if found.values[STATUS.name][0] in (FAILED, PENDING):
+    def _compare(self, expected: Results) -> None:
+        layout = self.experiment.layout
+        found = self._compute(expected.cells.tolist())
+        if found.values[STATUS.name][0] == FAILED:
             return
-        changes = environment_changes(self.environment, experiment.environment())
+        changes = environment_changes(self.environment, self.experiment.environment())
         different = self.repeats.changed(
-            self.layout, expected, found, bool(changes), compute, found
+            layout, expected, found, bool(changes), self._compute, found
         )
         if different:
-            raise contradiction(self.layout, different, "before the run and during it", changes)
-        self.repeats.require_some(self.layout, found)
+            raise contradiction(layout, different, "before the run and during it", changes)
+        self.repeats.require_some(layout, found)

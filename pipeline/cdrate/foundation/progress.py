@@ -2,11 +2,11 @@
 
 import contextlib
 import importlib.util
+import math
 import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
 from typing import TypeVar
 
 from rich.console import Console
@@ -21,23 +21,6 @@ LOG_SECONDS = 10.0
 FIRST_WORD_SECONDS = 3.0
 NEXT_WORD_SECONDS = 30.0
 T = TypeVar("T")
-
-
-@dataclass
-class Forecast:
-    """The time left, from the pace since the first result: the time before that is start-up."""
-
-    first_at: float = 0.0
-    first_fraction: float = 0.0
-
-    def seconds_left(self, fraction: float) -> float | None:
-        now = time.monotonic()
-        if not self.first_fraction:
-            self.first_at = now
-            self.first_fraction = fraction
-        if fraction <= self.first_fraction:
-            return None
-        return (now - self.first_at) * (1 - fraction) / (fraction - self.first_fraction)
 
 
 class Reporter:
@@ -81,18 +64,18 @@ class Reporter:
         console = Console(stderr=True)
         has_widgets = console.is_jupyter and importlib.util.find_spec("ipywidgets") is not None
         is_live = self.enabled and (console.is_terminal or has_widgets)
-        forecast = Forecast()
         logged_at = time.monotonic()
 
         def update(finished: int, fraction: float, cause_of_delay: str) -> None:
             nonlocal logged_at
             text = f"{finished:,}/{cells:,} {unit}"
-            seconds_left = forecast.seconds_left(fraction)
+            progress.update(task, completed=fraction)
+            seconds_left = progress.tasks[0].time_remaining  # by the pace since the first result
             if seconds_left is not None and finished < cells:
                 text += f", {duration(seconds_left)} remaining"
             if cause_of_delay and finished < cells:
                 text += f"; waiting for {cause_of_delay}"
-            progress.update(task, completed=fraction, description=text)
+            progress.update(task, description=text)
             if not is_live and (time.monotonic() - logged_at > LOG_SECONDS or finished == cells):
                 self.say(f"{fraction:4.0%} {text}")
                 logged_at = time.monotonic()
@@ -105,6 +88,7 @@ class Reporter:
             console=console,
             disable=not is_live,
             refresh_per_second=4,
+            speed_estimate_period=math.inf,
             redirect_stdout=False,
         )
         task = progress.add_task(f"0/{cells:,} {unit}", total=1.0)

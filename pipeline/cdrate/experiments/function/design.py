@@ -7,7 +7,7 @@ from typing import Self
 from cdrate.engine.experiment import Experiment
 from cdrate.experiments.fit_table import numeric_axes
 from cdrate.experiments.function.claim import likely_axis
-from cdrate.experiments.function.experiment import SMALLEST_COST, FunctionExperiment
+from cdrate.experiments.function.experiment import FunctionExperiment
 from cdrate.experiments.function.outputs import (
     Forms,
     forms_in,
@@ -27,7 +27,6 @@ from cdrate.store.layout import Axis, Layout
 from cdrate.store.migrations import may_hold_results_by_position
 
 NUMERICS = 1
-TRIAL_OVERHEAD_SECONDS = 1e-3  # which the seeds of a batch share
 KEEPS_STATE = (
     "The function changes values that it captured, so each cell gets a fresh copy of them. "
     "A functools.cache is kept where nothing else changes."
@@ -120,9 +119,7 @@ class FunctionDesign:
         experiment = FunctionExperiment(
             self.function, self.settings, layout, along, bool(self.declared)
         )
-        experiment.tried = trials.successes
-        if len(trials.successes) > 1:  # the first may have compiled
-            experiment.smallest_cost = max(trials.quickest - TRIAL_OVERHEAD_SECONDS, SMALLEST_COST)
+        experiment.tried = list(trials.successes)
         if trials.keeps_state:
             experiment.note = KEEPS_STATE
         return experiment

@@ -48,7 +48,6 @@ class FunctionExperiment(Experiment):
     ) -> None:
         self.function = function
         self.settings = settings
-        self.root_seed = layout.fixed["root_seed"]
         self.is_paired = layout.fixed["paired"]
         # A label 1.0 finds the value 1, where the user wrote that.
         self.values = {each.name: {value: value for value in each.values} for each in settings}
@@ -59,17 +58,15 @@ class FunctionExperiment(Experiment):
         self.layout = layout
         self.along = along
         self.forms = forms_in(layout)
-        self.smallest_cost = SMALLEST_COST
-        self.tried: dict[int, Attempt] = {}  # by cell
         self.unplaced: list[tuple[str, Labelled]] = []
         self.widenings = 0
 
     def cost(self, point: Point) -> float:
         """All that can be guessed is that it grows with the sample."""
         if self.along not in point or not self.layout.axis(self.along).numeric:
-            return self.smallest_cost
+            return SMALLEST_COST
         rank = bisect.bisect(self.layout.axis(self.along).labels, point[self.along])
-        return self.smallest_cost * rank
+        return SMALLEST_COST * rank
 
     def attempts(self, row: Point, seeds: Sequence[int]) -> list[Attempt]:
         return self.function.attempts(self._keys(row, seeds), self._call(row))
@@ -85,7 +82,7 @@ class FunctionExperiment(Experiment):
             for each in self.settings
             if not self.is_paired[each.name] and row[each.name] != each.default
         }
-        return cell_keys(("function", self.root_seed, labels), seeds)
+        return cell_keys(("function", self.layout.fixed["root_seed"], labels), seeds)
 
     def compute(self, point: Point, earlier: Values | None = None) -> Outcome:
         return self._outcome(self.attempts(point, [point["seed"]])[0])
@@ -114,15 +111,11 @@ class FunctionExperiment(Experiment):
             }
         )
 
-    def trials(self) -> dict[int, Outcome]:
-        return {cell: self._outcome(each) for cell, each in self.tried.items()}
-
     def takes_any_label(self, axis: Axis) -> bool:
         return True
 
     def reaching(self, whole: Layout, stored: Header) -> Self:
         wider = super().reaching(whole, stored)
-        wider.tried = {}
         wider.values = {
             each.name: earlier_values(each, stored) | self.values[each.name]
             for each in self.settings
@@ -188,11 +181,6 @@ class FunctionExperiment(Experiment):
         except InputError:
             wider.widenings = MOST_WIDENINGS
         return wider
-
-    def with_seeds(self, count: int) -> Self:
-        grown = super().with_seeds(count)
-        grown.tried = {}
-        return grown
 
     def pilot(self, point: Point) -> float:
         first = self._seconds_a_cell(point, 1)  # it may compile

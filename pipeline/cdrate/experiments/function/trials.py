@@ -1,15 +1,13 @@
 """Trying a few cells before any cluster starts, to learn the function's variables."""
 
 import contextlib
-import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from cdrate.engine.serial import ThisProcess
-from cdrate.engine.warm import ENDED, WarmProcess, warm_process
+from cdrate.engine.warm import ENDED, Process, process_for
 from cdrate.experiments.function.experiment import FunctionExperiment
 from cdrate.experiments.function.outputs import (
     Forms,
@@ -45,10 +43,10 @@ class Trials(contextlib.ExitStack):
         self.seen_at = dict.fromkeys(known, "in the store")
         self.failures: list[tuple[Point, str]] = []
         self.successes: dict[int, Attempt] = {}  # by cell
-        self.quickest = math.inf  # seconds
         self.seconds = 0.0
         self.keeps_state = False
-        self.process: ThisProcess | WarmProcess | None = ThisProcess(untried) if is_here else None
+        self.is_here = is_here
+        self.process: Process | None = None
 
     @property
     def has_time(self) -> bool:
@@ -68,17 +66,16 @@ class Trials(contextlib.ExitStack):
             self._note(name, value, point)
 
     def _attempt(self, point: Point) -> Attempt:
-        self.process = self.process or self.enter_context(warm_process(self.untried))
+        self.process = self.process or self.enter_context(
+            process_for(self.untried, is_here=self.is_here)
+        )
         started = time.monotonic()
         answer = self.process.call(_try, point)
-        seconds = time.monotonic() - started
-        self.seconds += seconds
+        self.seconds += time.monotonic() - started
         if answer is None:
             self.process = None
             return Attempt(None, ENDED, "")
         attempt, self.keeps_state = answer
-        if not attempt.error:
-            self.quickest = min(self.quickest, seconds)
         return attempt
 
     def parts_that_calls_change(self) -> set[str]:
