@@ -12,14 +12,7 @@ import numpy as np
 
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.keyed_streams import cell_keys, seed_global_generators
-from cdrate.inputs.code.isolation import (
-    Attempt,
-    Isolated,
-    Listener,
-    attempted,
-    own_turn,
-    with_torch_seeded,
-)
+from cdrate.inputs.code.isolation import Attempt, Isolated, attempted, own_turn, with_torch_seeded
 
 
 class Callback:
@@ -100,8 +93,8 @@ def attempt_with(callbacks: Sequence[Callback], key: bytes, work: Callable[[], A
         with isolated(callbacks, key):
             return work()
 
-    with own_turn(), Listener().listening() as listener:
-        return with_torch_seeded(lambda: attempted(in_isolation, listener))
+    with own_turn():
+        return with_torch_seeded(lambda: attempted(in_isolation))
 
 
 def result_with(callbacks: Sequence[Callback], work: Callable[[], Any]) -> Any:

@@ -34,7 +34,7 @@ from cdrate.inputs.code.pickling import (
     python_global_generator,
     sent_to_pools,
 )
-from cdrate.inputs.code.snapshots import PlainState, snapshot
+from cdrate.inputs.code.snapshots import snapshot
 from cdrate.inputs.code.user_files import UserFiles, importing_afresh
 from cdrate.inputs.code.usercode import helper_namespaces, load_function
 
@@ -45,7 +45,9 @@ Result = TypeVar("Result")
 
 MOST_WARNINGS = 3  # distinct ones, of a cell
 LONGEST_MESSAGE = 150
-# A slow check of the captured values is left out after quick cells, once so many have passed it.
+# Every warning is shown, but for those that come when garbage is collected.
+FILTERS = (("ignore", None, ResourceWarning, None, 0), ("always", None, Warning, None, 0))
+# Once so many checks of the captured values have passed, a slow one takes at most half of the time.
 ALWAYS_CHECKED_CALLS = 256
 SLOW_CHECK_SECONDS = 1e-3
 
@@ -59,25 +61,14 @@ class Attempt(NamedTuple):
     is_skipped: bool = False  # `error` then says why
 
 
-class _Copy(NamedTuple):
+class _Copy:
     """The function with all that it reaches, apart from the user's own objects."""
 
-    function: Function
-    imported: dict[str, types.ModuleType]
-    generators: dict[str, list[object]]
-    named_in_text: object
-
-    def generator_states(self) -> dict[str, bytes]:
-        return {name: pickle.dumps(each) for name, each in self.generators.items()}
-
-
-class _SharedCopy:
-    """A copy that serves cell after cell, for as long as none changes it."""
-
-    def __init__(self, copy: _Copy) -> None:
-        self.copy = copy
-        self.state = snapshot(copy)
-        self.plain = PlainState([copy.function, copy.imported, copy.named_in_text])
+    def __init__(self, content: bytes, is_shared: bool = False) -> None:
+        self.held = pickle.loads(content)
+        self.function, self.imported, self.generators, _ = self.held
+        self.first_states = {name: pickle.dumps(each) for name, each in self.generators.items()}
+        self.first_snapshot = snapshot(self.held) if is_shared else None
         self.checks = 0
         self.due_at = 0.0
 
@@ -87,11 +78,21 @@ class _SharedCopy:
 
     def is_unchanged(self) -> bool:
         started = time.perf_counter()
-        is_same = self.plain.is_unchanged() or snapshot(self.copy) == (self.state or b"")
+        is_same = self.first_snapshot is not None and snapshot(self.held) == self.first_snapshot
         seconds = time.perf_counter() - started
         self.checks += 1
         self.due_at = started + 2 * seconds if seconds > SLOW_CHECK_SECONDS else 0.0
         return is_same
+
+    def complaint(self) -> str:
+        """Return what is wrong, if calls have moved a captured generator on."""
+        for name, generators in self.generators.items():
+            if pickle.dumps(generators) != self.first_states[name]:
+                return (
+                    f"it draws from the generator in {name}, which would give every cell the same "
+                    "numbers; draw from the generator that it is given"
+                )
+        return ""
 
 
 @dataclass
@@ -103,7 +104,7 @@ class Isolated:
     content: bytes
     files: UserFiles | None = None  # an experiment sends them apart
     keeps_state: bool = False  # a call has changed what it captured, so each now gets its own copy
-    _spare: _SharedCopy | None = field(default=None, repr=False)
+    _spare: _Copy | None = field(default=None, repr=False)  # that no call has changed
     _changed: _Copy | None = field(default=None, repr=False)  # by the first such call
 
     @classmethod
@@ -149,25 +150,31 @@ class Isolated:
 
     def copy(self) -> Function:
         """For looking at, as for its signature."""
-        return self._fresh().function
+        return _Copy(self.content).function
 
     def attempts(self, keys: Sequence[bytes], call: Call) -> list[Attempt]:
         """One call for each key of `cell_keys`. A call may be repeated, so it should only return."""
         return with_torch_seeded(functools.partial(self._attempts, keys, call))
 
     def _attempts(self, keys: Sequence[bytes], call: Call) -> list[Attempt]:
-        with own_turn(), Listener().listening() as listener:
-            found = [] if self.keeps_state else self._on_one_copy(keys, call, listener)
-            for at in range(len(found), len(keys)):
-                copy = self._fresh()
-                before = copy.generator_states()
-                attempt = _attempt(copy, at, keys[at], call, listener)
-                found.append(_unless_it_drew(attempt, before, copy))
-            return found
+        found: list[Attempt] = []
+        with own_turn():
+            while len(found) < len(keys):
+                copy = self._take_copy()
+                unchecked = []
+                for at in range(len(found), len(keys)):
+                    unchecked.append(_attempt(copy, at, keys[at], call))
+                    if copy.is_due:
+                        break
+                complaint = self._take_back(copy)
+                # Several calls that shared a changed copy are made again, each on its own.
+                if len(unchecked) == 1 or not self.keeps_state:
+                    found += [Attempt(None, complaint, "")] if complaint else unchecked
+        return found
 
     def debug(self, key: bytes, call: Call) -> Any:
         """Make one call, and let its exception and its warnings through."""
-        copy = self._fresh()
+        copy = _Copy(self.content)
         with own_turn(), _importable(copy.imported):
             seed_global_generators(key)
             return call(copy.function, 0, keyed_stream(key))
@@ -175,17 +182,26 @@ class Isolated:
     @contextlib.contextmanager
     def lent(self) -> Iterator[Function]:
         """Lend a copy for any number of calls. It serves again only if they leave it unchanged."""
-        shared = self._spare or _SharedCopy(self._fresh())
-        self._spare = None
-        before = shared.copy.generator_states()
-        with _importable(shared.copy.imported):
-            yield shared.copy.function
-        if shared.is_unchanged():
-            self._spare = shared
-            return
+        copy = self._take_copy()
+        with _importable(copy.imported):
+            yield copy.function
+        if complaint := self._take_back(copy):
+            raise InputError(complaint)
+
+    def _take_copy(self) -> _Copy:
+        """Most functions change nothing, and so their calls can share a copy."""
+        copy = self._spare or _Copy(self.content, is_shared=not self.keeps_state)
+        self._spare = None  # until it is known to be unchanged
+        return copy
+
+    def _take_back(self, copy: _Copy) -> str:
+        """Keep a copy that is unchanged. Return any complaint about the calls that used it."""
+        if copy.is_unchanged():
+            self._spare = copy
+            return ""
         self.keeps_state = True
-        if problem := _unless_it_drew(Attempt(None, "", ""), before, shared.copy).error:
-            raise InputError(problem)
+        self._changed = self._changed or copy
+        return copy.complaint()
 
     def parts_that_calls_change(self) -> set[str]:
         """Return the names in its fingerprint that a call has been seen to change."""
@@ -196,63 +212,54 @@ class Isolated:
             importing_afresh(None),
             _importable(self._changed.imported),
         ):
-            before, after = (
-                Fingerprint(each.function, Path()).parts for each in (self._fresh(), self._changed)
-            )
+            before = Fingerprint(self.copy(), Path()).parts
+            after = Fingerprint(self._changed.function, Path()).parts
             return {name for name in before | after if before.get(name) != after.get(name)}
         return set()
 
-    def _fresh(self) -> _Copy:
-        return _Copy(*pickle.loads(self.content))
 
-    def _on_one_copy(
-        self, keys: Sequence[bytes], call: Call, listener: "Listener"
-    ) -> list[Attempt]:
-        """Most functions change nothing, and so can share a copy. Return the calls until one does."""
-        shared = self._spare or _SharedCopy(self._fresh())
-        self._spare = None  # until it is known to be unchanged
-        before = shared.copy.generator_states()
-        found = []
-        sound = 0  # the calls up to this one began from unchanged values
-        for at, key in enumerate(keys):
-            found.append(_attempt(shared.copy, at, key, call, listener))
-            if not (shared.is_due or at == len(keys) - 1):
-                continue
-            if not shared.is_unchanged():
-                self.keeps_state = True
-                self._changed = shared.copy
-                last = [_unless_it_drew(found[at], before, shared.copy)] if at == sound else []
-                return found[:sound] + last
-            sound = at + 1
-        self._spare = shared
-        return found
-
-
-def _attempt(copy: _Copy, at: int, key: bytes, call: Call, listener: "Listener") -> Attempt:
+def _attempt(copy: _Copy, at: int, key: bytes, call: Call) -> Attempt:
     def work() -> Any:
         importable = _importable(copy.imported) if copy.imported else contextlib.nullcontext()
         with importable, np.errstate(all="warn", under="ignore"):
             return call(copy.function, at, keyed_stream(key))
 
     seed_global_generators(key)
-    return attempted(work, listener)
+    return attempted(work)
 
 
-def attempted(work: Callable[[], Any], listener: "Listener") -> Attempt:
+def attempted(work: Callable[[], Any]) -> Attempt:
     """Return the work's result or its exception, with the warnings that it gave."""
     process = os.getpid()
+    heard: dict[str, None] = {}
     try:
-        try:
-            result = work()
-        finally:
-            if os.getpid() != process:  # a fork of the cell must not go on as a second worker
-                _end_fork(sys.exception())
+        with warnings.catch_warnings():  # any filter that the work sets ends with it
+            _listen(heard)
+            try:
+                result = work()
+            finally:
+                if os.getpid() != process:  # a fork of the cell must not go on as a second worker
+                    _end_fork(sys.exception())
     except Skip as skip:
-        listener.take()
         return Attempt(None, f"skipped: {skip}".removesuffix(": "), "", is_skipped=True)
     except (Exception, SystemExit) as error:
-        return Attempt(None, _explained(error), listener.take())
-    return Attempt(result, "", listener.take())
+        return Attempt(None, _explained(error), "; ".join(heard))
+    return Attempt(result, "", "; ".join(heard))
+
+
+def _listen(heard: dict[str, None]) -> None:
+    """Collect the distinct warnings of this thread, whatever the filters were."""
+    thread = threading.get_ident()
+    show_as_before = warnings.showwarning
+
+    def hear(message: Any, *place: Any, **keywords: Any) -> None:
+        if threading.get_ident() != thread:
+            show_as_before(message, *place, **keywords)
+        elif len(heard) < MOST_WARNINGS:
+            heard[describe(message, LONGEST_MESSAGE)] = None
+
+    warnings.filters = list(FILTERS)
+    warnings.showwarning = hear
 
 
 def _end_fork(error: BaseException | None) -> None:
@@ -268,18 +275,6 @@ def with_torch_seeded(work: Callable[[], Result]) -> Result:
     return work() if "torch" in sys.modules and not had_torch else result
 
 
-def _unless_it_drew(attempt: Attempt, before: dict[str, bytes], copy: _Copy) -> Attempt:
-    """Fail a call that has moved a captured generator on from its state `before`."""
-    used = [name for name, state in copy.generator_states().items() if state != before[name]]
-    if not used:
-        return attempt
-    problem = (
-        f"it draws from the generator in {used[0]}, which would give every cell the same "
-        "numbers; draw from the generator that it is given"
-    )
-    return Attempt(None, problem, "")
-
-
 def _explained(error: BaseException) -> str:
     """With the last line of the user's own code that ran."""
     text = str(error) if isinstance(error, InputError) else describe(error, LONGEST_MESSAGE)
@@ -289,42 +284,6 @@ def _explained(error: BaseException) -> str:
         if not is_library(frame.f_globals.get("__name__"))
     ]
     return text + places[-1] if places else text
-
-
-class Listener:
-    """Collects the warnings of the calling thread, whatever the filters were."""
-
-    def __init__(self) -> None:
-        self.heard: dict[str, None] = {}
-        self.thread = threading.get_ident()
-
-    @contextlib.contextmanager
-    def listening(self) -> Iterator[Self]:
-        with warnings.catch_warnings():
-            self._reset_filters()
-            self.others = warnings.showwarning
-            warnings.showwarning = self._hear
-            yield self
-
-    def _reset_filters(self) -> None:
-        warnings.resetwarnings()
-        warnings.simplefilter("always")
-        warnings.simplefilter("ignore", ResourceWarning)  # it comes when garbage is collected
-        self.filters = list(warnings.filters)
-
-    def _hear(self, message: Any, *place: Any, **keywords: Any) -> None:
-        if threading.get_ident() != self.thread:
-            self.others(message, *place, **keywords)
-        elif len(self.heard) < MOST_WARNINGS:
-            self.heard[describe(message, LONGEST_MESSAGE)] = None
-
-    def take(self) -> str:
-        """Those of the call that has just ended. Any filter that it set ends with it."""
-        text = "; ".join(self.heard)
-        self.heard.clear()
-        if warnings.filters != self.filters:
-            self._reset_filters()
-        return text
 
 
 @functools.lru_cache(maxsize=1)

@@ -2,16 +2,14 @@
 
 import functools
 import hashlib
-import operator
 import sys
 import types
 from collections.abc import Iterable
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
-from cdrate.inputs.code.fingerprint import CLASS_NOTES, PLAIN, is_pythons_own
+from cdrate.inputs.code.fingerprint import CLASS_NOTES, is_pythons_own
 from cdrate.inputs.code.pickling import (
     CachedFunction,
     is_a_dispatcher,
@@ -19,8 +17,6 @@ from cdrate.inputs.code.pickling import (
     numpy_global_generator,
     python_global_generator,
 )
-
-MODULES_OWN = frozenset({"__builtins__", "__spec__", "__loader__"})
 
 
 def snapshot(value: object) -> bytes | None:
@@ -31,60 +27,6 @@ def snapshot(value: object) -> bytes | None:
     except Exception:
         return None
     return total.digest()
-
-
-class PlainState:
-    """The same question in a microsecond or two, for code that holds nothing but containers of constants."""
-
-    def __init__(self, value: object) -> None:
-        self.holders: list[tuple[Any, list[object]]] = []  # each with the objects in it
-        self.is_plain = True
-        seen = set()
-        waiting = [value]
-        while waiting and self.is_plain:
-            each = waiting.pop()
-            if type(each) in PLAIN or id(each) in seen or _is_installed(each):
-                continue
-            seen.add(id(each))
-            members = _members(each)
-            self.is_plain = members is not None
-            self.holders.append((each, members or []))
-            waiting += members or ()
-
-    def is_unchanged(self) -> bool:
-        """False also where it cannot tell."""
-        for holder, before in self.holders if self.is_plain else ():
-            now = _members(holder) or []
-            if len(now) != len(before) or not all(map(operator.is_, now, before)):
-                return False
-        return self.is_plain
-
-
-def _members(value: Any) -> list[object] | None:
-    kind = type(value)
-    if kind is dict:
-        return [*value, *(each for key, each in value.items() if key not in MODULES_OWN)]
-    if kind in (list, tuple):
-        return list(value)
-    if kind is types.FunctionType:
-        return [
-            value.__globals__,
-            vars(value),
-            value.__defaults__,
-            value.__kwdefaults__,
-            value.__closure__,
-        ]
-    if kind is types.CellType:
-        return [] if value == types.CellType() else [value.cell_contents]
-    return [vars(value)] if kind is types.ModuleType else None
-
-
-def _is_installed(value: object) -> bool:
-    if isinstance(value, types.ModuleType):
-        return _is_a_librarys(vars(value))
-    if isinstance(value, types.FunctionType):
-        return _is_a_librarys(value.__globals__) and not is_a_dispatcher(value)
-    return isinstance(value, np.ufunc) or (isinstance(value, type) and is_library(value.__module__))
 
 
 class _Recorder(cloudpickle.Pickler):
@@ -124,7 +66,7 @@ def _contents(value: Any) -> Iterable[object] | None:
 
 def _is_a_librarys(namespace: dict[str, Any]) -> bool:
     name = namespace.get("__name__", "")
-    return is_library(name) and vars(sys.modules[name]) is namespace
+    return getattr(sys.modules.get(name), "__dict__", None) is namespace and is_library(name)
 
 
 def _variables(namespace: dict[str, Any]) -> list[object]:
