@@ -137,6 +137,28 @@ def test_a_copy_with_a_checkpoint_newer_than_its_curves_is_noticed(store, tmp_pa
     assert any(key.startswith("train_log_likelihood/") for key in damaged)
 
 
+@pytest.mark.parametrize("options", [{}, {"redo": {"method": "sgd"}}, {"overwrite": True}])
+def test_a_training_store_is_sound_when_its_cells_move_or_are_discarded(store, options):
+    def train(seeds, **options):
+        study = cdrate.Study(
+            experiment="training",
+            data={"name": "bars-and-stripes", "size": 2, "rows": 10},
+            model={"family": "rbm", "hidden": 2},
+            grid={"seeds": seeds},
+            methods={"sgd": {"optimizer": "sgd", "eta": 0.1}},
+            training={"epochs": 1},
+        )
+        return cdrate.run(study, store, workers=0, progress=False, **options)
+
+    before = train([1, 2]).parameters
+    reader = xr.open_zarr(store, chunks=None)
+    after = train([0, 1, 2], **options)
+    assert after.done.all() and cdrate.status(store)["damaged"] == []
+    xr.testing.assert_equal(after.parameters.sel(seed=[1, 2]), before)
+    with pytest.raises((OSError, RuntimeError, ValueError)):
+        reader.epochs_done.load()
+
+
 @pytest.mark.parametrize("with_its_parent", [False, True])
 def test_a_store_that_is_moved_during_a_run_stops_it_and_stays_whole(tmp_path, with_its_parent):
     store = tmp_path / "results/cells.zarr"

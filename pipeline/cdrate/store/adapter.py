@@ -18,7 +18,7 @@ class FolderStore(Store):
     supports_writes = supports_deletes = False
     supports_listing = True
 
-    def __init__(self, folder: Folder, inspect: Inspector | None = None) -> None:
+    def __init__(self, folder: Folder, inspect: Inspector) -> None:
         super().__init__(read_only=True)
         self.folder = folder
         self.inspect = inspect
@@ -26,14 +26,10 @@ class FolderStore(Store):
     def __eq__(self, other: object) -> bool:
         return self is other
 
-    def _read(self, key: str) -> bytes | None:
-        data = self.folder.read(key)
-        return self.inspect(key, data) if self.inspect else data
-
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
-        data = await asyncio.to_thread(self._read, key)
+        data = await asyncio.to_thread(lambda: self.inspect(key, self.folder.read(key)))
         files = {} if data is None else {key: prototype.buffer.from_bytes(data)}
         # A user's sharded array asks for part of a file, which Zarr's own store can cut out.
         return await MemoryStore(files).get(key, prototype, byte_range)

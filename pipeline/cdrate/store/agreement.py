@@ -10,32 +10,29 @@ import numpy as np
 from cdrate.foundation.arrays import Ints
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.provenance import changes_among
-from cdrate.store.carrying import NOWHERE, CellSource
-from cdrate.store.cells import CellStore
 from cdrate.store.code import code_of_rows
 from cdrate.store.comparing import differences_between, numbers_given, without
 from cdrate.store.layout import Layout
 from cdrate.store.revising import StudyInStore
+from cdrate.store.staging import NOWHERE
 
 MOST_COMPARED = 1000  # of the cells that two parts share
 TRUSTING = "set spot_checks = false in the study, and run each part again to record that"
 
 
-def refuse_disagreement(sources: Sequence[CellSource], layout: Layout) -> None:
+def refuse_disagreement(sources: Sequence[StudyInStore], layout: Layout) -> None:
     """Compare each part's results with those of the first part that holds the same cells."""
     checked = [each for each in sources if each.store.header.study.get("spot_checks", True)]
     has_code = code_of_rows(layout) != ""
     first_holder = np.full(layout.size, NOWHERE, dtype=np.int32)
-    group = np.arange(
-        len(checked)
-    )  # parts that were compared, directly or through others, share one
+    # Parts that were compared, directly or through others, share a group.
+    group = np.arange(len(checked))
     shards = []
     for number, source in enumerate(checked):
-        has_result = StudyInStore(source.store, layout).in_study(source.merit() > 1)
-        cells = np.flatnonzero(has_result & has_code)
+        cells = np.flatnonzero((source.merit() > 1) & has_code)
         holders = first_holder[cells]
         for other in np.unique(holders[holders != NOWHERE]).tolist():
-            _compare(checked[other].store, source.store, layout, cells[holders == other])
+            _compare(checked[other], source, cells[holders == other])
             group[group == group[other]] = group[number]
         first_holder[cells[holders == NOWHERE]] = number
         if source.store.header.shard_overlaps and len(cells):
@@ -49,9 +46,10 @@ def refuse_disagreement(sources: Sequence[CellSource], layout: Layout) -> None:
             )
 
 
-def _compare(first: CellStore, second: CellStore, layout: Layout, shared: Ints) -> None:
+def _compare(earlier: StudyInStore, later: StudyInStore, shared: Ints) -> None:
+    first, second, layout = earlier.store, later.store, later.wanted
     cells = shared[:: len(shared) // MOST_COMPARED + 1]
-    one, two = (StudyInStore(store, layout).results(cells) for store in (first, second))
+    one, two = earlier.results(cells), later.results(cells)
     for store, own, other in ((first, one, two), (second, two, one)):
         for name, is_given in numbers_given(layout, own).items():
             if name in store.header.added and name in other.values:  # its oldest cells lack it

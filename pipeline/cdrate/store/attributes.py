@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cdrate.foundation.errors import InputError
-from cdrate.foundation.streams import digest
 from cdrate.store.chunks import Envelope
 from cdrate.store.comparing import Unrepeatable
 from cdrate.store.grid import ChunkGrid
@@ -17,12 +16,17 @@ from cdrate.store.layout import Axis, Layout, Variable
 
 FORMAT_VERSION = 2
 ROOT = "zarr.json"
-HEADER_KEYS = (
-    *("cdrate_format", "name", "state", "experiment", "numerics", "generation"),
-    *("study", "versions", "theory", "layout", "history"),
-)
 # Releases that know only slashes refuse a store without "chunks". Else they would take its chunks for lost.
 CHUNKS_KEYS = {"/": "chunks", ".": "dotted_chunks"}
+FIELDS: dict[type, tuple[str, ...]] = {
+    Layout: (
+        *("experiment", "numerics", "fixed", "axes", "inner"),
+        *("variables", "spelled_out", "progress"),
+    ),
+    Axis: ("name", "long_name", "labels", "shown", "definitions", "indexed"),
+    Variable: ("name", "long_name", "dims", "dtype", "flags", "repeatable"),
+}
+LATER_FIELDS = ("stream_code", "choices", "coordinate")  # written only where they are set
 CODE_NAMES = "code_names"  # in the theory: the names of the user's functions, by their keys
 Json = dict[str, Any]
 Environment = dict[str, str]
@@ -66,32 +70,22 @@ class Header:
 
     def attributes(self) -> Json:
         """Nested values are JSON text, which xarray can carry into any other format."""
-        layout = layout_json(self.layout) | {CHUNKS_KEYS[self.separator]: self.chunks}
+        layout = _as_json(self.layout) | {CHUNKS_KEYS[self.separator]: self.chunks}
         if self.earlier_chunk_cells:
             layout["earlier_chunk_cells"] = self.earlier_chunk_cells
         if self.format > 1:
             layout |= {"checksums": self.checksums, "text_width": self.text_width}
         history: Json = {"corrections": self.corrections, "added": self.added}
-        if self.shard:
-            history["shard"] = self.shard
-            history["shard_grid"] = [_axis_json(axis) for axis in self.shard_grid]
-        if self.defaults:
-            history["defaults"] = self.defaults
-        if self.redo:
-            history["redo"] = self.redo
-        if self.is_overwriting:
-            history["overwrite"] = True
-        if self.shard_overlaps:
-            history["shard_overlaps"] = True
-        if self.unrepeatable:
-            history["unrepeatable"] = sorted(self.unrepeatable)
-        nested = {
-            "study": self.study,
-            "versions": self.versions,
-            "theory": self.theory,
-            "layout": layout,
-            "history": history,
+        optional = {
+            "shard": self.shard,
+            "shard_grid": self.shard_grid,
+            "shard_overlaps": self.shard_overlaps,
+            "defaults": self.defaults,
+            "redo": self.redo,
+            "overwrite": self.is_overwriting,
+            "unrepeatable": sorted(self.unrepeatable),
         }
+        history |= {key: value for key, value in optional.items() if value}
         return {
             "cdrate_format": self.format,
             "name": self.study["name"],
@@ -99,7 +93,11 @@ class Header:
             "experiment": self.layout.experiment,
             "numerics": self.layout.numerics,
             "generation": self.generation,
-            **{key: json.dumps(value, sort_keys=True) for key, value in nested.items()},
+            "study": json_text(self.study),
+            "versions": json_text(self.versions),
+            "theory": json_text(self.theory),
+            "layout": json_text(layout),
+            "history": json_text(history),
         }
 
     @classmethod
@@ -146,11 +144,6 @@ def check_format(attributes: Json, where: object) -> None:
         )
 
 
-def generation_of(layout: Layout, chunks: tuple[int, ...], checksums: int) -> str:
-    """It changes whenever a chunk's name could come to mean other cells."""
-    return digest(layout_json(layout), chunks, checksums)
-
-
 @dataclass(frozen=True)
 class Description:
     """What a Dataset's attributes say of its origin. xarray may have dropped any of them."""
@@ -195,76 +188,41 @@ class Description:
         return next((axis.labels[0] for axis in axes if axis.name == name and not axis.shown), None)
 
 
-def layout_json(layout: Layout) -> Json:
-    optional = {"stream_code": layout.stream_code, "choices": layout.choices}
-    return {
-        "experiment": layout.experiment,
-        "numerics": layout.numerics,
-        "fixed": layout.fixed,
-        "axes": [_axis_json(axis) for axis in layout.axes],
-        "inner": [_axis_json(axis) for axis in layout.inner],
-        "variables": [_variable_json(variable) for variable in layout.variables],
-        "spelled_out": {name: _variable_json(each) for name, each in layout.spelled_out.items()},
-        "progress": layout.progress,
-    } | {key: value for key, value in optional.items() if value}
+def json_text(value: object) -> str:
+    """Return a value as the attributes hold it. It may contain a layout, or parts of one."""
+    return json.dumps(value, sort_keys=True, default=_as_json)
+
+
+def _as_json(record: Any) -> Json:
+    if isinstance(record, range):  # of labels
+        return {"count": len(record)}
+    later = [key for key in LATER_FIELDS if getattr(record, key, None)]
+    return {key: getattr(record, key) for key in (*FIELDS[type(record)], *later)}
+
+
+def _from_json(kind: type, data: Json, **converted: object) -> Any:
+    """Pass over any key that a newer release has added."""
+    later = [key for key in LATER_FIELDS if key in data]
+    return kind(**{key: data[key] for key in (*FIELDS[kind], *later)} | converted)
 
 
 def _read_layout(data: Json) -> Layout:
-    return Layout(
-        experiment=data["experiment"],
-        numerics=data["numerics"],
-        fixed=data["fixed"],
-        axes=tuple(_read_axis(entry) for entry in data["axes"]),
-        inner=tuple(_read_axis(entry) for entry in data["inner"]),
-        variables=tuple(_read_variable(entry) for entry in data["variables"]),
+    return _from_json(
+        Layout,
+        data,
+        axes=tuple(map(_read_axis, data["axes"])),
+        inner=tuple(map(_read_axis, data["inner"])),
+        variables=tuple(map(_read_variable, data["variables"])),
         spelled_out={name: _read_variable(entry) for name, entry in data["spelled_out"].items()},
-        progress=data["progress"],
-        stream_code=data.get("stream_code", {}),
-        choices=data.get("choices", {}),
     )
-
-
-def _axis_json(axis: Axis) -> Json:
-    return {
-        "name": axis.name,
-        "long_name": axis.long_name,
-        "labels": {"count": len(axis)} if isinstance(axis.labels, range) else list(axis.labels),
-        "shown": axis.shown,
-        "definitions": axis.definitions,
-        "indexed": axis.indexed,
-    } | ({"coordinate": axis.coordinate} if axis.coordinate else {})
 
 
 def _read_axis(data: Json) -> Axis:
     labels = data["labels"]
-    return Axis(
-        name=data["name"],
-        long_name=data["long_name"],
-        labels=range(labels["count"]) if isinstance(labels, dict) else labels,
-        shown=data["shown"],
-        definitions=data["definitions"],
-        indexed=data["indexed"],
-        coordinate=data.get("coordinate", ""),
+    return _from_json(
+        Axis, data, labels=range(labels["count"]) if isinstance(labels, dict) else labels
     )
-
-
-def _variable_json(variable: Variable) -> Json:
-    return {
-        "name": variable.name,
-        "long_name": variable.long_name,
-        "dims": variable.dims,
-        "dtype": variable.dtype,
-        "flags": variable.flags,
-        "repeatable": variable.repeatable,
-    }
 
 
 def _read_variable(data: Json) -> Variable:
-    return Variable(
-        name=data["name"],
-        long_name=data["long_name"],
-        dims=tuple(data["dims"]),
-        dtype=data["dtype"],
-        flags=tuple(data["flags"]),
-        repeatable=data["repeatable"],
-    )
+    return _from_json(Variable, data, dims=tuple(data["dims"]), flags=tuple(data["flags"]))

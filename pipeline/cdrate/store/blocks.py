@@ -1,20 +1,12 @@
 """From a block's values to its files and back, without touching the store."""
 
-from typing import NamedTuple
-
-import numpy as np
-
 from cdrate.foundation.arrays import Array, Mask
 from cdrate.store.attributes import Header
 from cdrate.store.chunks import Chunk, Stamp, place_of
 from cdrate.store.format import encoding_of
 from cdrate.store.grid import Block
 from cdrate.store.layout import Variable
-
-
-class File(NamedTuple):
-    key: str
-    content: bytes
+from cdrate.store.location import File
 
 
 class BlockCodec:
@@ -33,7 +25,7 @@ class BlockCodec:
         key = self.grid.chunk_key(variable, block)
         stamp = Stamp.of(place_of(self.generation, key), revision, held)
         frame = self.encodings[variable.name].compress(values)
-        return File(key, self.envelope.sealed(Chunk(frame, stamp)))
+        return key, self.envelope.sealed(Chunk(frame, stamp))
 
     def opened(self, key: str, data: bytes | None) -> Chunk | None:
         """None if it is missing or corrupt, or was written for another place or generation."""
@@ -47,24 +39,3 @@ class BlockCodec:
         if chunk is None:
             return self.layout.blank(variable, cells)
         return self.encodings[variable.name].expand(chunk.frame)[tuple(map(slice, cells))]
-
-
-class Promise(NamedTuple):
-    """What a block's `done` says of its other chunks, which were written before it."""
-
-    done: Mask
-    revision: int
-    in_use: bool  # it has a committed cell, or a checkpoint
-    # Zarr itself has rewritten the block for a user, and leaves out chunks that hold only fill.
-    is_rewritten: bool
-
-    def broken_by(self, chunk: Chunk | None) -> bool:
-        """A copy taken during a run can pair a newer `done` with older values."""
-        if not self.in_use:
-            return False
-        if chunk is None:
-            return not self.is_rewritten
-        if chunk.stamp is None:
-            return False
-        lacks_cells = np.any(self.done & ~chunk.stamp.held(self.done.shape))
-        return chunk.stamp.revision < self.revision or bool(lacks_cells)

@@ -4,7 +4,6 @@ The store may come from an older release. A setting that it lacks had its defaul
 lacks is missing for its cells.
 """
 
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ import numpy as np
 
 from cdrate.foundation.arrays import Array, Ints
 from cdrate.foundation.errors import InputError
-from cdrate.store.attributes import Json, layout_json
+from cdrate.store.attributes import Json, json_text
 from cdrate.store.layout import MAX_CELLS, Axis, Layout, NoDefault, Variable
 
 ABSENT = object()
@@ -59,10 +58,6 @@ def merge(stored: Layout, wanted: Layout, where: str) -> Layout:
             f"{where} would grow past {MAX_CELLS:,} cells; choose another store with --store"
         )
     return merged
-
-
-def same_layout(first: Layout, second: Layout) -> bool:
-    return _text(layout_json(first)) == _text(layout_json(second))
 
 
 def changed_dims(old: Layout, new: Layout) -> set[str]:
@@ -201,7 +196,7 @@ def _compare(key: str, old: Any, new: Any) -> Iterator[Change]:
 
 
 def _text(value: Any) -> str:
-    return "not set" if value is ABSENT or value is None else json.dumps(value, sort_keys=True)
+    return "not set" if value is ABSENT or value is None else json_text(value)
 
 
 def listed(changes: list[Change]) -> str:

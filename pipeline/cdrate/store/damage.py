@@ -2,16 +2,15 @@
 
 import contextlib
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from cdrate.foundation.errors import DamagedStoreError
+from cdrate.foundation.arrays import Mask
 from cdrate.foundation.folders import PARTIAL
 from cdrate.store.attributes import ROOT
-from cdrate.store.blocks import Promise
 from cdrate.store.cells import CellStore, revision_of
-from cdrate.store.chunks import Envelope
+from cdrate.store.chunks import Chunk, Envelope
 from cdrate.store.format import (
     Constant,
     arrays_metadata,
@@ -23,7 +22,6 @@ from cdrate.store.format import (
 )
 from cdrate.store.grid import Block
 from cdrate.store.layout import DONE, PENDING, STATUS
-from cdrate.store.location import Folder
 from cdrate.store.root import Additions, group_metadata
 
 MOST_KEYS_SHOWN = 3
@@ -85,27 +83,43 @@ def holds(constant: Constant, data: bytes | None, envelope: Envelope) -> bool:
         return False
 
 
-def promise_of(store: CellStore, block: Block) -> Promise:
-    """Raises if `done` is damaged."""
-    chunk = store.chunk(DONE, block)
-    done = store.codec.values(DONE, block, chunk)
-    revision = revision_of(chunk)
-    is_rewritten = store.codec.is_stamped and chunk is not None and chunk.stamp is None
-    return Promise(done, revision, bool(done.any()), is_rewritten)
+class Promise(NamedTuple):
+    """What a block's `done` says of its other chunks, which were written before it."""
+
+    done: Mask
+    revision: int
+    in_use: bool  # it has a committed cell, or a checkpoint
+    # Zarr itself has rewritten the block for a user, and leaves out chunks that hold only fill.
+    is_rewritten: bool
+
+    @classmethod
+    def of(cls, store: CellStore, block: Block, chunk: Chunk | None) -> Self:
+        done = store.codec.values(DONE, block, chunk)
+        is_rewritten = store.codec.is_stamped and chunk is not None and chunk.stamp is None
+        return cls(done, revision_of(chunk), bool(done.any()), is_rewritten)
+
+    def broken_by(self, chunk: Chunk | None) -> bool:
+        """A copy taken during a run can pair a newer `done` with older values."""
+        if not self.in_use:
+            return False
+        if chunk is None:
+            return not self.is_rewritten
+        if chunk.stamp is None:
+            return False
+        lacks_cells = np.any(self.done & ~chunk.stamp.held(self.done.shape))
+        return chunk.stamp.revision < self.revision or bool(lacks_cells)
 
 
 def bad_chunks(store: CellStore, block: Block, needs_stamps: bool = False) -> list[str]:
     """They are read in the reverse of the order of writing, so a driver at work is never ahead."""
     layout = store.layout
-    try:
-        promise = promise_of(store, block)
-    except DamagedStoreError:
-        return [store.grid.chunk_key(DONE, block)]
     bad = []
     for variable in reversed(layout.in_writing_order):
         key = store.grid.chunk_key(variable, block)
         data = store.folder.read(key)
         chunk = store.codec.opened(key, data)
+        if variable == DONE:  # the first
+            promise = Promise.of(store, block, chunk)
         must_open = data is not None or (variable in (DONE, STATUS) and not promise.is_rewritten)
         is_foreign = needs_stamps and chunk is not None and chunk.stamp is None
         if (chunk is None and must_open) or is_foreign or promise.broken_by(chunk):
@@ -124,16 +138,11 @@ def repair(store: CellStore, damage: Damage) -> None:
         withdraw(store, block)
     for key, content in damage.metadata.items():
         store.folder.write(key, content)
-    for name in arrays_metadata(store.header):
-        array = store.folder.child(name)
-        _delete_partial(array, array.keys())
-    _delete_partial(store.folder, store.folder.entries())
-
-
-def _delete_partial(folder: Folder, keys: list[str]) -> None:
-    for key in keys:
+    arrays = arrays_metadata(store.header)
+    keys = [f"{name}/{key}" for name in arrays for key in store.folder.child(name).keys()]  # noqa: SIM118
+    for key in (*keys, *store.folder.entries()):
         if key.endswith(PARTIAL):
-            folder.delete(key)
+            store.folder.delete(key)
 
 
 def withdraw(store: CellStore, block: Block) -> None:

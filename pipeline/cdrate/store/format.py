@@ -15,13 +15,8 @@ from cdrate.store.layout import Layout, Variable
 
 # Second names for dimensions that `Dataset.sel` would take for its own keyword.
 ALIASES = {"method": "algorithm"}
-STRUCTURE = (
-    "shape",
-    "data_type",
-    "chunk_grid",
-    "chunk_key_encoding",
-    "codecs",
-)  # the metadata that decoding rests on
+# The metadata that decoding rests on.
+STRUCTURE = ("shape", "data_type", "chunk_grid", "chunk_key_encoding", "codecs")
 
 
 class Constant(NamedTuple):
@@ -56,13 +51,14 @@ def constants(header: Header) -> Iterator[Constant]:
             yield Constant(replace(variable, dims=(name, *variable.dims)), values)
         else:
             yield Constant(variable, values[0])
+    yield from _further_labels(header)
+
+
+def _further_labels(header: Header) -> Iterator[Constant]:
+    """Yield the coordinates that are no dimension's own: aliases, and labels of positions within a cell."""
+    layout = header.layout
     if header.format > 1:
         yield from aliases(layout)
-    yield from inner_labels(layout)
-
-
-def inner_labels(layout: Layout) -> Iterator[Constant]:
-    """Yield the further coordinates that label positions within a cell."""
     for axis in layout.inner:
         if axis.coordinate not in ("", axis.name):
             labels = np.array(axis.labels)
@@ -100,7 +96,7 @@ def arrays_metadata(header: Header) -> dict[str, Json]:
     """Each array's zarr.json, by the array's name."""
     layout = header.layout
     grid = header.grid
-    further = [*(aliases(layout) if header.format > 1 else ()), *inner_labels(layout)]
+    further = list(_further_labels(header))
     arrays = {}
     for variable in layout.stored:
         inner = layout.inner_shape(variable)

@@ -17,13 +17,14 @@ from cdrate.store.attributes import ROOT
 WRITING_THREADS = 32  # a write is mostly a wait for the disk or the network
 FILES_AT_ONCE = 256
 BYTES_AT_ONCE = 2**27
+File = tuple[str, bytes]  # a key, and its content
 
 
 class Writable:
     def write(self, key: str, data: bytes) -> None:
         raise NotImplementedError
 
-    def write_all(self, files: Iterable[tuple[str, bytes]]) -> None:
+    def write_all(self, files: Iterable[File]) -> None:
         """In no order. All of them are durable when it returns."""
         with ThreadPoolExecutor(WRITING_THREADS) as pool:
             writes: deque[tuple[Future[None], int]] = deque()

@@ -9,16 +9,15 @@ from cdrate.foundation.errors import DamagedStoreError, InputError, warn
 from cdrate.store import staging
 from cdrate.store.agreement import refuse_disagreement
 from cdrate.store.attributes import Environment, Header, Json
-from cdrate.store.carrying import CellSource, longest_text
 from cdrate.store.cells import CellStore
 from cdrate.store.code import has_own_code, with_code_of
-from cdrate.store.compatibility import differences, listed, merge, relaid, with_variable
+from cdrate.store.compatibility import differences, listed, merge, with_variable
 from cdrate.store.damage import find_damage
-from cdrate.store.generations import first_generation, next_generation
-from cdrate.store.layout import DONE, NOT_REQUESTED, STATUS, Layout
+from cdrate.store.generations import next_generation
+from cdrate.store.layout import DONE, FAULT, NOT_REQUESTED, STATUS, Layout
 from cdrate.store.migrations import corrections_of, fault_names, fault_variable, faults_in
 from cdrate.store.request import cells_of
-from cdrate.store.revising import selected
+from cdrate.store.revising import StudyInStore, selected
 from cdrate.store.writer import StoreWriter
 
 EDITED = (
@@ -38,22 +37,19 @@ def merge_into(
     layout = joint_layout(stores)
     if old:
         writer.mend(old)
-    sources = [_source(store) for store in stores]
+    sources = [_source(store, layout) for store in stores]
     if has_own_code(layout):
         refuse_disagreement(sources, layout)
-    if any(source.faults is not None for source in sources):
+    if any(FAULT in source.revised for source in sources):
         layout = with_variable(layout, fault_variable(layout))
-    wanted = _joint_header(stores, layout, merged_theory)
-    width = max(map(longest_text, sources))
-    header = first_generation(wanted, None, width)
-    if old:
-        header = next_generation(wanted, old.header, width)
+        sources = [replace(source, wanted=layout) for source in sources]
+    wanted = _joint_header(sources, layout, merged_theory)
+    header = next_generation(wanted, old.header if old else None, keeps_cells=True)
     requested = np.zeros(layout.shape, dtype=bool)
     for source in sources:
-        requested |= relaid(_named(source), source.store.layout, layout)
+        requested |= source.in_study(_named(source))
     writer.replace_with(staging.StagingPlan(header, requested, sources, old))
-    store = writer.store
-    if not (requested & ~store.whole(DONE)).any():
+    if not (requested & ~writer.store.whole(DONE)).any():
         writer.finish()
 
 
@@ -111,7 +107,7 @@ def _defaults(stores: Sequence[CellStore]) -> Json:
     return {name: value for store in stores for name, value in store.header.defaults.items()}
 
 
-def _source(store: CellStore) -> CellSource:
+def _source(store: CellStore, layout: Layout) -> StudyInStore:
     damage = find_damage(store)
     is_checked = set(fault_names(store.layout)) <= set(store.header.corrections)
     if damage.keys and not is_checked:
@@ -120,10 +116,11 @@ def _source(store: CellStore) -> CellSource:
         )
     if damage.blocks:
         warn(f"{store.folder}: {damage.summary()}; the cells in those chunks are left out")
-    return CellSource(store, faults_in(store, damage.blocks), damage.blocks)
+    faults = faults_in(store, damage.blocks)
+    return StudyInStore(store, layout, damage.blocks, {} if faults is None else {FAULT: faults})
 
 
-def _named(source: CellSource) -> np.ndarray:
+def _named(source: StudyInStore) -> np.ndarray:
     """A shard answers for its study's whole grid, so that one which is missing shows as pending."""
     store = source.store
     if store.header.shard:
@@ -134,19 +131,14 @@ def _named(source: CellSource) -> np.ndarray:
 
 
 def _joint_header(
-    stores: Sequence[CellStore], layout: Layout, merged_theory: TheoryMerger
+    sources: Sequence[StudyInStore], layout: Layout, merged_theory: TheoryMerger
 ) -> Header:
+    stores = [source.store for source in sources]
     theory: Json = {}
     versions: list[Environment] = []
-    added: list[str] = []
     for store in stores:
-        header = store.header
-        theory = merged_theory(theory, header.theory, layout)
-        versions += [version for version in header.versions if version not in versions]
-        added += header.added
-        added += [
-            each.name for each in layout.variables if not store.layout.has_variable(each.name)
-        ]
+        theory = merged_theory(theory, store.header.theory, layout)
+        versions += [version for version in store.header.versions if version not in versions]
     return Header(
         layout,
         stores[-1].header.study,
@@ -155,5 +147,5 @@ def _joint_header(
         corrections=corrections_of(layout),
         defaults=_defaults(stores),
         unrepeatable=frozenset().union(*(store.header.unrepeatable for store in stores)),
-        added=tuple(dict.fromkeys(added)),
+        added=tuple(dict.fromkeys(name for source in sources for name in source.added)),
     )

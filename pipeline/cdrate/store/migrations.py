@@ -232,13 +232,6 @@ def _with_infinite_estimates(dataset: xr.Dataset, layout: Layout) -> xr.Dataset:
     return dataset
 
 
-def lacks_infinite_estimates(store: CellStore) -> bool:
-    """Return whether an older release may have left NaN where +inf belongs."""
-    errors = map(store.layout.variable, errors_behind(store.layout).values())
-    is_old = CORRECTION not in store.header.corrections
-    return is_old and any(np.isinf(store.whole(error)).any() for error in errors)
-
-
 def corrections_of(layout: Layout) -> tuple[str, ...]:
     """Return what a store records once its cells have been checked and migrated."""
     return fault_names(layout) + ((CORRECTION,) if errors_behind(layout) else ())

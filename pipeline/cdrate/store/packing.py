@@ -7,7 +7,7 @@ import numpy as np
 
 from cdrate.foundation.arrays import Array, Ints
 from cdrate.store.attributes import Header
-from cdrate.store.blocks import BlockCodec, File
+from cdrate.store.blocks import BlockCodec
 from cdrate.store.cells import inner_positions, positions_in, revision_of
 from cdrate.store.chunks import Chunk
 from cdrate.store.grid import Block, Places, Share
@@ -22,6 +22,7 @@ from cdrate.store.layout import (
     Results,
     Variable,
 )
+from cdrate.store.location import File
 
 
 class Packed(NamedTuple):

@@ -14,9 +14,8 @@ from cdrate.foundation.errors import DamagedStoreError, InputError, RunError, wa
 from cdrate.foundation.folders import PathLike, as_input
 from cdrate.store.adapter import FolderStore
 from cdrate.store.attributes import ROOT
-from cdrate.store.blocks import Promise
 from cdrate.store.cells import CellStore, damage_message
-from cdrate.store.damage import holds, promise_of
+from cdrate.store.damage import Promise, holds
 from cdrate.store.format import aliases, array_attributes, constants, json_bytes, json_in
 from cdrate.store.grid import Block
 from cdrate.store.layout import (
@@ -135,18 +134,15 @@ class Guard:
         store = self.store
         done = store.layout.blank(DONE, store.layout.shape)
         for block in store.grid.blocks():
-            try:
-                promise = promise_of(store, block)
-            except DamagedStoreError:
-                self.check_generation()
-                raise
             key = store.grid.chunk_key(DONE, block)
-            if not promise.in_use and store.folder.read(key) is None:
+            data = store.folder.read(key)
+            chunk = store.codec.opened(key, data)
+            if chunk is None:
                 self.check_generation()
-                raise DamagedStoreError(damage_message(store.folder, key, "missing"))
-            region = store.grid.region(block)
-            done[region] = promise.done
-            self.promises[block] = promise._replace(done=done[region].copy())
+                problem = "missing" if data is None else "damaged"
+                raise DamagedStoreError(damage_message(store.folder, key, problem))
+            self.promises[block] = Promise.of(store, block, chunk)
+            done[store.grid.region(block)] = self.promises[block].done
         return done
 
 

@@ -7,7 +7,7 @@ import contextlib
 from dataclasses import dataclass, field
 
 from cdrate.foundation.errors import InputError
-from cdrate.store.attributes import HEADER_KEYS, ROOT, Header, Json, check_format
+from cdrate.store.attributes import ROOT, Header, Json, check_format
 from cdrate.store.format import arrays_metadata, json_bytes, json_in, metadata_key, same_structure
 from cdrate.store.layout import DONE
 from cdrate.store.location import Folder
@@ -81,7 +81,7 @@ class Additions:
     def of(cls, folder: Folder, header: Header) -> "Additions":
         group = json_in(folder.read(ROOT)) or {}
         ours = arrays_metadata(header)
-        found = cls(_without(group.get("attributes", {}), HEADER_KEYS))
+        found = cls(_without(group.get("attributes", {}), header.attributes()))
         for name, stored in _consolidated(group).items():
             if name in ours:
                 found.notes[name] = _without(stored.get("attributes", {}), ours[name]["attributes"])

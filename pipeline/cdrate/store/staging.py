@@ -9,20 +9,24 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cdrate.foundation.arrays import Mask
+import numpy as np
+
+from cdrate.foundation.arrays import Ints, Mask
 from cdrate.foundation.errors import InputError
 from cdrate.store import additions
 from cdrate.store.attributes import ROOT, Header, Selection
-from cdrate.store.blocks import File
-from cdrate.store.carrying import Carrier, CellSource
-from cdrate.store.cells import CellStore
+from cdrate.store.blocks import BlockCodec
+from cdrate.store.cells import CellStore, settled_status
 from cdrate.store.format import arrays_metadata, constants, json_bytes, metadata_key
 from cdrate.store.generations import retired_chunks
-from cdrate.store.location import Folder
+from cdrate.store.layout import DONE, STATUS
+from cdrate.store.location import File, Folder
+from cdrate.store.revising import StudyInStore, selected
 from cdrate.store.root import SECOND_COPY, Additions, SavedCopyError, group_metadata
 
 MARKER = "complete.json"
 STAGED = "next"
+NOWHERE = -1
 
 
 def work_folder(folder: Folder) -> Folder:
@@ -62,15 +66,11 @@ class StagingPlan:
 
     header: Header
     requested: Mask  # the cells that are pending unless they are carried over
-    sources: Sequence[CellSource] = ()
+    sources: Sequence[StudyInStore] = ()  # as the header's layout sees them
     old: CellStore | None = None  # the store as it stands
     discarded: Selection = field(default_factory=dict)  # cells that are not carried over
     # The labels, in their order, with which a user's addition has overwritten some coordinates.
     overwritten: dict[str, list[Any]] = field(default_factory=dict)
-
-    @property
-    def keeps_old(self) -> bool:
-        return any(source.store is self.old for source in self.sources)
 
 
 def build(folder: Folder, plan: StagingPlan, check_lock: Callable[[], None]) -> CellStore:
@@ -109,23 +109,56 @@ def _members(folder: Folder, old: CellStore | None) -> set[str]:
 def _additions(plan: StagingPlan, staged: Folder) -> Additions:
     if plan.old is None:
         return Additions()
-    if plan.keeps_old:
+    if any(source.store is plan.old for source in plan.sources):
         return additions.carry(plan.old, plan.header, staged, plan.overwritten)
     return additions.discard(plan.old, plan.header)
 
 
 def _metadata_files(header: Header, members: dict[str, dict]) -> Iterator[File]:
     for name in arrays_metadata(header):
-        yield File(metadata_key(name), json_bytes(members[name]))
+        yield metadata_key(name), json_bytes(members[name])
     for constant in constants(header):
-        yield File(constant.key, constant.content(header))
-    yield File(SECOND_COPY, json_bytes(header.attributes()))
+        yield constant.key, constant.content(header)
+    yield SECOND_COPY, json_bytes(header.attributes())
+
+
+def _best_sources(plan: StagingPlan) -> Ints:
+    """Return, for each cell, the first source that has the best of it."""
+    layout = plan.header.layout
+    chosen = np.full(layout.shape, NOWHERE, dtype=np.int32)
+    best = np.zeros(layout.shape, dtype=np.int64)
+    for number, source in enumerate(plan.sources):
+        merit = source.merit()
+        chosen[merit > best] = number
+        np.maximum(best, merit, out=best)
+    chosen[selected(layout, plan.discarded)] = NOWHERE
+    return chosen
 
 
 def _cell_files(plan: StagingPlan) -> Iterator[File]:
-    carrier = Carrier(plan.header, plan.sources, plan.discarded)
-    for block in plan.header.grid.blocks():
-        yield from carrier.files(block, plan.requested)
+    """A block that gets no cell has only its flags; and its whole numbers, if an old reader may look there."""
+    codec = BlockCodec(plan.header)
+    layout = codec.layout
+    variables = layout.in_writing_order[::-1]  # `done` comes before the status that it settles
+    whole_numbers = [each for each in variables if each.memory_dtype.kind in "biu"]
+    of_empty_blocks = whole_numbers if plan.old else (DONE, STATUS)
+    best_sources = _best_sources(plan)
+    for block in codec.grid.blocks():
+        region = codec.grid.region(block)
+        chosen = best_sources[region]
+        held = chosen != NOWHERE
+        for variable in variables if held.any() else of_empty_blocks:
+            values = layout.blank(variable, chosen.shape)
+            for number in np.unique(chosen[held]):
+                within = np.nonzero(chosen == number)
+                places = tuple(span.start + at for span, at in zip(region, within, strict=True))
+                if plan.sources[number].holds(variable.name):
+                    values[within] = plan.sources[number].take(variable.name, places)
+            if variable == DONE:
+                done = values
+            elif variable == STATUS:
+                values = settled_status(values, done, plan.requested[region])
+            yield codec.file(variable, block, values, int(held.any()), held)
 
 
 def finish_swap(folder: Folder, check_lock: Callable[[], None]) -> None:

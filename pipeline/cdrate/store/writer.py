@@ -12,14 +12,13 @@ from cdrate.foundation.arrays import Ints, Mask
 from cdrate.foundation.errors import InputError, RunError, warn
 from cdrate.foundation.provenance import changes_among, environment
 from cdrate.store import additions, staging
-from cdrate.store.attributes import Environment, Header, Json
-from cdrate.store.carrying import CellSource, longest_text
-from cdrate.store.cells import CellStore, inner_positions, revision_of, settled_status
+from cdrate.store.attributes import Environment, Header, Json, json_text
+from cdrate.store.cells import CellStore, revision_of, settled_status
 from cdrate.store.code import EARLIER_CODE
-from cdrate.store.compatibility import same_layout, with_variable
+from cdrate.store.compatibility import with_variable
 from cdrate.store.damage import find_damage, repair, withdraw
-from cdrate.store.generations import first_generation, next_generation
-from cdrate.store.layout import DONE, NOT_REQUESTED, OK, STATUS, NoDefault, Results, Values
+from cdrate.store.generations import next_generation
+from cdrate.store.layout import DONE, FAULT, NOT_REQUESTED, OK, STATUS, NoDefault, Results, Values
 from cdrate.store.location import Folder, storage_errors
 from cdrate.store.lock import StoreLock
 from cdrate.store.migrations import (
@@ -29,12 +28,12 @@ from cdrate.store.migrations import (
     faults_in,
     faults_of,
     is_retired,
-    lacks_infinite_estimates,
 )
 from cdrate.store.packing import Packed, Packer
 from cdrate.store.request import Request, is_finished, joined, standing
 from cdrate.store.revising import StudyInStore
 from cdrate.store.root import SECOND_COPY
+from cdrate.store.staging import StagingPlan
 
 
 class Piece(NamedTuple):
@@ -89,71 +88,60 @@ class StoreWriter:
             old = self.existing()
         checked = corrections_of(request.layout)
         wanted = Header(request.layout, request.study, [environment()], theory, corrections=checked)
-        header = first_generation(
-            replace(wanted, is_overwriting=overwrite), old.header if old else None
-        )
-        self.replace_with(staging.StagingPlan(header, request.cells(), old=old))
+        wanted = replace(wanted, is_overwriting=overwrite)
+        header = next_generation(wanted, old.header if old else None, keeps_cells=False)
+        self.replace_with(StagingPlan(header, request.cells(), old=old))
 
-    def replace_with(self, plan: staging.StagingPlan) -> None:
+    def replace_with(self, plan: StagingPlan) -> None:
         self.store = staging.build(self.folder, plan, self.lock.check)
 
-    def mend(self, old: CellStore) -> None:
+    def mend(self, store: CellStore) -> None:
         """Repair the store, once in a hold."""
-        if not self.is_mended:
-            with self._writing():
-                self._mend(old)
+        if self.is_mended:
+            return
+        with self._writing():
+            damage = find_damage(store)
+            if damage.keys:
+                cure = "restored from the store's attributes"
+                if damage.blocks:
+                    cure = "the cells in those chunks are computed again when a study asks"
+                warn(f"{store.folder}: {damage.summary()}; {cure}")
+            if additions.over(store, damage.overwritten):
+                # In one step with the labels, which are the only record of those variables' order.
+                requested = store.whole(STATUS, damage.blocks) != NOT_REQUESTED
+                sources = [StudyInStore(store, store.layout, damage.blocks)]
+                plan = StagingPlan(store.header, requested, sources, store, {}, damage.overwritten)
+                self.replace_with(plan)
+            else:
+                repair(store, damage)
         self.is_mended = True
-
-    def _mend(self, store: CellStore) -> None:
-        damage = find_damage(store)
-        if damage.blocks:
-            warn(
-                f"{store.folder}: {damage.summary()}; "
-                "the cells in those chunks are computed again when a study asks"
-            )
-        elif damage.metadata:
-            warn(f"{store.folder}: {damage.summary()}; restored from the store's attributes")
-        if additions.over(store, damage.overwritten):
-            # In one step with the labels, which are the only record of those variables' order.
-            requested = store.whole(STATUS, damage.blocks) != NOT_REQUESTED
-            source = CellSource(store, damaged=damage.blocks)
-            self.replace_with(
-                staging.StagingPlan(
-                    store.header, requested, [source], store, {}, damage.overwritten
-                )
-            )
-        else:
-            repair(store, damage)
 
     def _adapt(self, old: CellStore, request: Request, theory: Json) -> bool:
         """Returns False if the store is left as an older release wrote it, as there is no work."""
-        seen = StudyInStore(old, request.layout)
-        if is_retired(old.layout):
-            self.mend(old)
-            joined(old, old.layout, request)
-            self.store = old
-            return False
-        layout = joined(old, seen.edited, request)
         self.mend(old)
-        checked = tuple(dict.fromkeys([*old.header.corrections, *corrections_of(layout)]))
+        self.store = old
+        if is_retired(old.layout):
+            joined(old, old.layout, request)
+            return False
+        seen = StudyInStore(old, request.layout)
+        layout = joined(old, seen.edited, request)
+        revised = {}
         faults = faults_in(old)
         if request.has_misplaced_labels:
             faults = (old.whole(STATUS) == OK) * (faults_of(layout).index(BY_POSITION) + 1)
         if faults is not None:
             layout = with_variable(layout, fault_variable(layout))
-        marks = seen.revised_marks()
-        if marks is not None:
+            revised[FAULT] = faults
+        if seen.is_edited:
             layout = with_variable(layout, EARLIER_CODE)
-        has_new_flags = faults is not None and checked != old.header.corrections
-        is_current = old.codec.is_stamped and same_layout(old.layout, layout)
-        is_revised = (
-            has_new_flags or marks is not None or request.redo or lacks_infinite_estimates(old)
-        )
+            revised[EARLIER_CODE.name] = seen.revised_marks()
+        checked = tuple(dict.fromkeys([*old.header.corrections, *corrections_of(layout)]))
+        is_revised = seen.is_edited or request.redo or checked != old.header.corrections
+        is_current = old.codec.is_stamped and json_text(old.layout) == json_text(layout)
         if not is_revised and (is_current or is_finished(old, layout, request)):
-            old.update(study=request.study, theory=theory, corrections=checked)
-            self.store = old
+            old.update(study=request.study, theory=theory)
             return is_current
-        added = [each.name for each in layout.variables if not old.layout.has_variable(each.name)]
+        source = StudyInStore(old, layout, revised=revised)
         wanted = replace(
             old.header,
             layout=layout,
@@ -161,16 +149,14 @@ class StoreWriter:
             theory=theory,
             corrections=checked,
             complete=False,
-            added=(*old.header.added, *added),
+            added=tuple(source.added),
             redo=request.redo or old.header.redo,
         )
-        source = CellSource(old, faults, earlier_code=marks)
-        width = longest_text(source)
         # A reader from before must not take a cell that is computed again for its old self.
-        build = first_generation if request.redo else next_generation
-        header = build(wanted, old.header, width)
-        plan = staging.StagingPlan(header, request.cells_in(layout), [source], old, request.redo)
-        self.replace_with(plan)
+        header = next_generation(wanted, old.header, keeps_cells=not request.redo)
+        self.replace_with(
+            StagingPlan(header, request.cells_in(layout), [source], old, request.redo)
+        )
         return True
 
     def _mark(self, request: Request) -> Mask:
@@ -203,14 +189,12 @@ class StoreWriter:
         return todo
 
     def finish(self) -> None:
-        with self._writing():
-            self._update(complete=True)
+        self._update(complete=True)
 
     def conclude(self) -> None:
         """After a run's last round. From now on, the same --redo or --overwrite starts afresh."""
         if self.store.header.redo or self.store.header.is_overwriting:
-            with self._writing():
-                self._update(redo=None, is_overwriting=False)
+            self._update(redo=None, is_overwriting=False)
 
     def note_environment(self, current: Environment) -> None:
         known = self.store.header.versions
@@ -223,12 +207,12 @@ class StoreWriter:
                 f"the store's cells come from more than one environment ({', '.join(of_others)}); "
                 "they have the same law, but need not repeat bit for bit"
             )
-        with self._writing():
-            self._update(versions=[*known, current])
+        self._update(versions=[*known, current])
 
     def _update(self, **changes: object) -> None:
-        self.store.update(**changes)
-        self.header_copy = self.folder.read(SECOND_COPY)
+        with self._writing():
+            self.store.update(**changes)
+            self.header_copy = self.folder.read(SECOND_COPY)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -271,20 +255,15 @@ class StoreWriter:
 
     def earlier(self, cell: int) -> Values | None:
         """The stored values of a cell that can be continued, if it has begun."""
-        layout = self.store.layout
         part = self.packer.part
-        if not layout.progress:
+        if not part.progress:
             return None
-        places = self.packer.places(np.array([cell]))
+        seen = StudyInStore(self.store, part)
+        places = np.unravel_index([cell], part.shape)
         with storage_errors(self.folder):
-            if not self.store.take(layout.variable(layout.progress), places).any():
+            if not seen.take(part.progress, places).any():
                 return None
-            return {
-                each.name: self.store.take(layout.variable(each.name), places)[0][
-                    inner_positions(layout, part, each)
-                ]
-                for each in part.variables
-            }
+            return {each.name: seen.take(each.name, places)[0] for each in part.variables}
 
     def commit(self, batches: Sequence[Results | Packed]) -> None:
         """Values first and `done` last, each on the disk before the next: a kill leaves no false `done`."""
