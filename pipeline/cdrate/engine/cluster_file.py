@@ -113,7 +113,7 @@ class ClusterFile(Section):
         ):
             for key in NETWORK_KEYS:
                 if table.get(key):
-                    return {key: table[key]}
+                    return {key: str(table[key])}
         return {"host": LOOPBACK}
 
     @property

@@ -50,9 +50,7 @@ class Job:
     seconds: float = 0.0  # of computing
     added_cells: int = 0
     added_cost: float = 0.0
-    partly_done: dict[int, float] = field(
-        default_factory=dict
-    )  # the cost so far of continued cells
+    partly_done: dict[int, float] = field(default_factory=dict)  # costs up to checkpoints
     is_stored = False
 
     @classmethod
@@ -66,11 +64,13 @@ class Job:
 
     @cached_property
     def costs(self) -> Floats:
+        """Of one cell in each row."""
         return row_costs(self.experiment, self.todo)
 
     @cached_property
     def total_cost(self) -> float:
-        return self.added_cost + float(self.costs @ self.todo.reshape(len(self.costs), -1).sum(1))
+        counts = self.todo.reshape(len(self.costs), -1).sum(axis=1)
+        return self.added_cost + float(self.costs @ counts)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[list[int]]:

@@ -183,15 +183,13 @@ class Engine:
         must_finish = math.isinf(job.patience)
         if must_finish:
             job.when_slow = self._start_held
-        is_short = (
-            self.workers.count == 0 or not must_finish or serial.is_quick(job.experiment, job.todo)
-        )
+        is_short = not must_finish or serial.is_quick(job.experiment, job.todo)
         self._compute(job, self.workers.are_like_a_warm_process and is_short)
 
     def _compute(self, job: Job, begins_alone: bool, witnesses: Witnesses | None = None) -> None:
         """Compute in one process if it is to begin so, and the rest on a cluster."""
         is_here = self.workers.count == 0
-        if begins_alone and (is_here or math.isfinite(job.patience)):
+        if is_here or (begins_alone and math.isfinite(job.patience)):
             serial.compute_in_turn(job, is_here, witnesses)
             return
         if begins_alone:

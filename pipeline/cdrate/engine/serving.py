@@ -77,7 +77,7 @@ def serve(worker: Worker, run: str, message: bytes) -> Finished | str:
             try:
                 vars(plugin)["kept"] = WorkerRun(pickle.loads(vars(plugin)["payload"]))
             except Exception as error:
-                return f"cannot load the study ({error!r})"
+                return f"{worker.address} cannot load the study ({error!r})"
             vars(plugin)["teardown"] = vars(plugin)["kept"].close
     kept = vars(plugin)["kept"]
     number = str(worker.name).rpartition("-")[2]  # as in 0, or job3-0

@@ -71,7 +71,6 @@ class FunctionDesign:
             if not self.declared:
                 trials.explore()
                 trials.require_results()
-                with_variables(self.outline, trials.forms)
         return self._experiment(trials)
 
     def in_the_order_of(self, stored: Layout) -> Self:
