@@ -22,7 +22,7 @@ from cdrate.store.format import (
     json_in,
     metadata_key,
 )
-from cdrate.store.layout import Axis, Layout
+from cdrate.store.layout import Layout
 from cdrate.store.location import Folder
 from cdrate.store.root import Additions
 
@@ -30,25 +30,11 @@ RENAMED_SUFFIX = "_own"
 UNKNOWN_ORDER_SUFFIX = "_unknown_order"
 
 
-def _dims(metadata: Json) -> set[str]:
-    return set(metadata.get("dimension_names") or ())
-
-
-def _root_arrays(additions: Additions) -> dict[str, Json]:
-    return {
-        name: metadata
-        for name, metadata in additions.members.items()
-        if metadata["node_type"] == "array" and "/" not in name
-    }
-
-
 def discard(old: CellStore, header: Header) -> Additions:
     """For --overwrite: a variable over the store's dimensions goes with the results that it came from."""
     additions = Additions.of(old.folder, old.header)
     taken = {*arrays_metadata(old.header), *arrays_metadata(header)}
-    doomed = [
-        name for name, each in _root_arrays(additions).items() if ({name} | _dims(each)) & taken
-    ]
+    doomed = [name for name, dims in additions.variables.items() if {name, *dims} & taken]
     if doomed:
         warn(f"{old.folder}: your own {', '.join(doomed)} went with the discarded results")
     kept = {name: each for name, each in additions.members.items() if name not in doomed}
@@ -57,8 +43,8 @@ def discard(old: CellStore, header: Header) -> Additions:
 
 def over(store: CellStore, dims: Collection[str]) -> list[str]:
     """Return the users' variables that run over any of these dimensions."""
-    arrays = _root_arrays(Additions.of(store.folder, store.header))
-    return [name for name, metadata in arrays.items() if _dims(metadata) & set(dims)]
+    variables = Additions.of(store.folder, store.header).variables
+    return [name for name, own in variables.items() if own & set(dims)]
 
 
 def carry(
@@ -68,13 +54,12 @@ def carry(
     additions = Additions.of(old.folder, old.header)
     ours = arrays_metadata(header)
     changed = changed_dims(old.layout, header.layout) | set(overwritten)
-    for name, metadata in _root_arrays(additions).items():
-        dims = _dims(metadata)
+    for name, dims in additions.variables.items():
         gains_dims = bool(dims & set(old.layout.dims)) and old.layout.dims != header.layout.dims
         if not (name in ours or gains_dims or dims & changed):
             continue
+        metadata = additions.members.pop(name)
         if name in ours and name in ALIASES.values():  # it was written back from cdrate.open
-            del additions.members[name]
             continue
         new_name = name
         while new_name in ours or (new_name != name and new_name in additions.members):
@@ -82,11 +67,11 @@ def carry(
         if new_name != name:
             warn(f"{old.folder}: cdrate now has a variable {name}, so yours is kept as {new_name}")
         variable = _read(old.folder, name, metadata)
+        chunks = variable.encoding.get("preferred_chunks", {})
         for dim in dims & set(overwritten):
             variable = _reordered(variable, name, old, dim, overwritten[dim])
         variable = _aligned(variable, old.layout, header.layout)
-        del additions.members[name]
-        additions.members[new_name] = _write(variable, new_name, header, staged)
+        additions.members[new_name] = _write(variable, chunks, new_name, header, staged)
     return additions
 
 
@@ -116,23 +101,15 @@ def _read(folder: Folder, name: str, metadata: Json) -> xr.Variable:
 
 def _aligned(variable: xr.Variable, old: Layout, new: Layout) -> xr.Variable:
     """A setting that has become a dimension had one value, to which the variable then belongs."""
-    encoding = variable.encoding
-    found = origins(new, old)
+    sources = {name: at for name, at in origins(new, old).items() if name in new.dims}
+    for axis in old.inner:
+        sources[axis.name] = axis.positions(new.axis(axis.name))
     if set(variable.dims) & set(old.dims):
         gained = [dim for dim in new.dims if dim not in old.dims]
         variable = variable.set_dims([*gained, *variable.dims])
-    for dim in variable.dims:
-        if dim in found and (dim in old.dims or dim in new.dims):
-            variable = _reindexed(variable, str(dim), found[dim])
-        elif _is_inner(old, dim) and _is_inner(new, dim):
-            axis: Axis = new.axis(str(dim))
-            variable = _reindexed(variable, axis.name, old.axis(axis.name).positions(axis))
-    variable.encoding = encoding
+    for dim in sources.keys() & variable.dims:
+        variable = _reindexed(variable, dim, sources[dim])
     return variable
-
-
-def _is_inner(layout: Layout, dim: object) -> bool:
-    return any(axis.name == dim for axis in layout.inner)
 
 
 def _reindexed(variable: xr.Variable, dim: str, sources: np.ndarray) -> xr.Variable:
@@ -149,12 +126,10 @@ def _reindexed(variable: xr.Variable, dim: str, sources: np.ndarray) -> xr.Varia
     return result
 
 
-def _write(variable: xr.Variable, name: str, header: Header, staged: Folder) -> Json:
+def _write(variable: xr.Variable, chunks: dict, name: str, header: Header, staged: Folder) -> Json:
     """With the old chunks, and the store's checksums and keys, so that it too is never misread."""
-    preferred = variable.encoding.get("preferred_chunks", {})
-    chunks = tuple(preferred.get(dim, 1) for dim in variable.dims)
     variable.encoding = {
-        "chunks": chunks,
+        "chunks": tuple(chunks.get(dim, 1) for dim in variable.dims),
         "compressors": compressors(header.envelope),
         "chunk_key_encoding": {"name": "default", "separator": header.separator},
         "write_empty_chunks": True,  # or their old keys would be retired

@@ -1,6 +1,6 @@
 """Cells in a store, a block at a time. Arrays here have every axis of the layout, shown or not."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -61,16 +61,13 @@ class CellStore:
             values[share.rows] = self.read(variable, share.block)[share.within]
         return values
 
-    def whole(self, variable: Variable, skip: Iterable[Block] = ()) -> Array:
+    def whole(self, variable: Variable, skip: Collection[Block] = ()) -> Array:
         """A one-value-a-cell variable, with its fill value in the blocks to skip."""
         values = self.layout.blank(variable, self.layout.shape)
-        for block in self.blocks_but(skip):
-            values[self.grid.region(block)] = self.read(variable, block)
+        for block in self.grid.blocks():
+            if block not in skip:
+                values[self.grid.region(block)] = self.read(variable, block)
         return values
-
-    def blocks_but(self, skip: Iterable[Block]) -> Iterator[Block]:
-        skipped = set(skip)
-        return (block for block in self.grid.blocks() if block not in skipped)
 
     def write_flags(self, block: Block, status: Array, done: Mask) -> None:
         """For withdrawing cells: `done` goes first, so that it never vouches for a changed status."""

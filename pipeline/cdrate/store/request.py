@@ -2,11 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from cdrate.foundation.arrays import Array, Mask
+from cdrate.foundation.arrays import Mask
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings.rules import Rule
 from cdrate.store.attributes import Json, Selection
@@ -53,27 +52,17 @@ def cells_of(study: Json, layout: Layout) -> Mask:
     return cells
 
 
-class Standing(NamedTuple):
-    """One entry for each cell of the store."""
-
-    unfinished: Mask  # the request would have it computed, if it names the cell
-    flagged: Mask  # it is to be computed afresh, as a fault touched it
-    status: Array
-    done: Mask
-
-
-def standing(store: CellStore, request: Request, damaged: Collection[Block] = ()) -> Standing:
-    done = store.whole(DONE, damaged)
+def unfinished_cells(store: CellStore, request: Request, damaged: Collection[Block] = ()) -> Mask:
+    """Return the store's cells that the request would have computed, if it names them."""
     status = store.whole(STATUS, damaged)
-    unfinished = ~done
+    unfinished = ~store.whole(DONE, damaged)
     if request.retry_failed:
         unfinished |= status == FAILED
     if store.layout.progress:
         progress = store.whole(store.layout.variable(store.layout.progress), damaged)
         unfinished |= (status == OK) & (progress < request.goal)
     faults = None if is_retired(store.layout) else faults_in(store, damaged)
-    flagged = np.zeros_like(done) if faults is None else faults > 0
-    return Standing(unfinished | flagged, flagged, status, done)
+    return unfinished if faults is None else unfinished | (faults > 0)
 
 
 def cells_to_do(
@@ -82,7 +71,7 @@ def cells_to_do(
     """In the study's own layout, for a store that has yet to be repaired and grown into `merged`."""
     if damaged is None:
         damaged = find_damage(store).blocks
-    finished = relaid(~standing(store, request, damaged).unfinished, store.layout, merged)
+    finished = relaid(~unfinished_cells(store, request, damaged), store.layout, merged)
     return request.cells() & ~finished[np.ix_(*positions_in(merged, request.layout))]
 
 

@@ -36,16 +36,18 @@ def restored(data: AnyData) -> AnyData:
     if not isinstance(data, xr.Dataset) or DONE.name not in data or STATUS.name not in data:
         return data
     layout = Description.of(data.attrs).layout
-    dataset = _without_spread(data, layout) if layout else data
     declared = {each.name: each for each in (layout.stored if layout else BOOKKEEPING)}
+    surplus = _surplus_dims(layout) if layout else {}
     changes = {}
-    for name, array in dataset.data_vars.items():
-        if layout and name not in declared and name != FAULT:
-            continue  # the user's own
-        mended = _mended(array.variable, str(name), declared.get(str(name)))
-        if mended is not None:
-            changes[name] = mended
-    dataset = dataset.assign(changes) if changes else dataset
+    for name in map(str, data.data_vars):
+        variable = data.variables[name]
+        if spread := [dim for dim in variable.dims if dim in surplus.get(name, ())]:
+            variable = _collapsed(variable.compute(), spread)
+        if layout is None or name in declared or name == FAULT:  # or else it is the user's own
+            variable = _mended(variable, name, declared.get(name))
+        if variable is not data.variables[name]:
+            changes[name] = variable
+    dataset = data.assign(changes) if changes else data
     done = dataset[DONE.name]
     is_skipped = done & (dataset[STATUS.name] == SKIPPED)
     if is_skipped.any():
@@ -66,47 +68,41 @@ def is_joined(dataset: xr.Dataset, layout: Layout) -> bool:
     return bool({*cells, *selected} - own - set(ALIASES.values()))
 
 
-def _without_spread(dataset: xr.Dataset, layout: Layout) -> xr.Dataset:
+def _surplus_dims(layout: Layout) -> dict[str, set[str]]:
     """A condition on an inner dimension gives it to every variable, and one on cells to constants."""
     inner = {axis.name for axis in layout.inner}
     surplus = {each.name: inner - set(each.dims) for each in layout.stored}
     for axis, each in layout.spelled_out.items():
         surplus[each.name] = (inner | set(layout.dims)) - {axis, *each.dims}
-    changes = {}
-    for name, array in dataset.data_vars.items():
-        dims = [dim for dim in array.dims if dim in surplus.get(str(name), ())]
-        collapsed = _collapsed(array.variable, dims) if dims else None
-        if collapsed is not None:
-            changes[name] = collapsed
-    return dataset.assign(changes) if changes else dataset
+    return surplus
 
 
-def _collapsed(variable: xr.Variable, dims: list) -> xr.Variable | None:
-    """The one value that it has along these dimensions, gaps aside. None if it has several."""
-    variable = variable.compute()
+def _collapsed(variable: xr.Variable, dims: list) -> xr.Variable:
+    """The one value that it has along these dimensions, gaps aside. If it has several, it stays."""
     if variable.dtype.kind not in NUMBERS:
         return _as_text(variable).max(dims, skipna=False, keep_attrs=True)
     axes = variable.get_axis_num(dims)
     largest = np.fmax.reduce(variable.values, axis=axes)
     smallest = np.fmin.reduce(variable.values, axis=axes)
     if not np.array_equal(largest, smallest, equal_nan=True):
-        return None
+        return variable
     return xr.Variable([dim for dim in variable.dims if dim not in dims], largest, variable.attrs)
 
 
-def _mended(variable: xr.Variable, name: str, declared: Variable | None) -> xr.Variable | None:
-    """None if there is nothing to mend."""
+def _mended(variable: xr.Variable, name: str, declared: Variable | None) -> xr.Variable:
+    """Return the variable itself if there is nothing to mend."""
     if name == REASON.name:
-        return _as_text(variable) if _has_gaps(variable) else None
+        has_gaps = variable.dtype == object and variable.isnull().any()
+        return _as_text(variable) if has_gaps else variable
     if name == DONE.name:
-        return None if variable.dtype == bool else variable.copy(data=_numbers(variable) >= 1)
+        return variable if variable.dtype == bool else variable.copy(data=_numbers(variable) >= 1)
     if declared and declared.memory_dtype.kind == "f":
-        return None
+        return variable
     attributes = (array_attributes(declared) if declared else {}) | variable.attrs
     if "flag_meanings" not in attributes and name != FAULT:
-        return None
+        return variable
     if variable.dtype.kind in "iu" and attributes.keys() == variable.attrs.keys():
-        return None
+        return variable
     codes = _numbers(variable)
     codes[codes != np.round(codes)] = NOT_REQUESTED if name == STATUS.name else 0
     return xr.Variable(variable.dims, codes.astype(np.int8), attributes)
@@ -114,10 +110,6 @@ def _mended(variable: xr.Variable, name: str, declared: Variable | None) -> xr.V
 
 def _numbers(variable: xr.Variable) -> np.ndarray:
     return np.array(variable.values, dtype=float)
-
-
-def _has_gaps(variable: xr.Variable) -> bool:
-    return variable.dtype == object and bool(variable.isnull().any())
 
 
 def _as_text(variable: xr.Variable) -> xr.Variable:

@@ -77,6 +77,15 @@ class Additions:
     members: dict[str, Json] = field(default_factory=dict)  # the metadata of arrays and groups
     notes: dict[str, Json] = field(default_factory=dict)  # attributes of our own arrays
 
+    @property
+    def variables(self) -> dict[str, set[str]]:
+        """The dimensions of each array in the root."""
+        return {
+            name: set(metadata.get("dimension_names") or ())
+            for name, metadata in self.members.items()
+            if metadata["node_type"] == "array" and "/" not in name
+        }
+
     @classmethod
     def of(cls, folder: Folder, header: Header) -> "Additions":
         group = json_in(folder.read(ROOT)) or {}

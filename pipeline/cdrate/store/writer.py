@@ -30,7 +30,7 @@ from cdrate.store.migrations import (
     is_retired,
 )
 from cdrate.store.packing import Packed, Packer
-from cdrate.store.request import Request, is_finished, joined, standing
+from cdrate.store.request import Request, is_finished, joined, unfinished_cells
 from cdrate.store.revising import StudyInStore
 from cdrate.store.root import SECOND_COPY
 from cdrate.store.staging import StagingPlan
@@ -162,8 +162,7 @@ class StoreWriter:
     def _mark(self, request: Request) -> Mask:
         store = self.store
         requested = request.cells_in(store.layout)
-        unfinished, flagged, status, done = standing(store, request)
-        todo = unfinished & requested
+        todo = unfinished_cells(store, request) & requested
         axes = request.layout.axes
         self._update(
             complete=store.header.complete and not todo.any(),
@@ -174,13 +173,14 @@ class StoreWriter:
             defaults=store.header.defaults
             | {axis.name: axis.default for axis in axes if axis.default is not NoDefault.REQUIRED},
         )
+        status, done = store.whole(STATUS), store.whole(DONE)
         new_done = done & ~todo
         new_status = settled_status(status, new_done, requested)
         changed = (new_status != status) | (new_done != done)
-        restarted = flagged & todo
+        faults = faults_in(store) if store.layout.progress else None
         for block in store.grid.blocks():
             region = store.grid.region(block)
-            if store.layout.progress and restarted[region].any():
+            if faults is not None and faults[region][todo[region]].any():
                 withdraw(store, block)  # its checkpoint is touched too
             elif changed[region].any():
                 store.write_flags(block, new_status[region], new_done[region])
