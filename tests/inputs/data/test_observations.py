@@ -11,7 +11,8 @@ from scipy import sparse
 from scipy.io import savemat
 
 import cdrate
-from cdrate.inputs.data.files import pick, read_file
+from cdrate.inputs.data.files import array_rows
+from cdrate.inputs.data.formats import load
 from cdrate.inputs.data.layouts import DataRequest, arrange
 from cdrate.inputs.data.observations import read_observations
 from cdrate.inputs.text import decode
@@ -116,7 +117,7 @@ def test_files_of_arrays(tmp_path):
         assert read_observations(tmp_path / name, sheet=sheet).binary().tolist() == ROWS
     with pytest.raises(cdrate.InputError, match="one of its arrays as `sheet`: x, y"):
         read_observations(tmp_path / "data.mat")
-    assert pick(read_file(tmp_path / "data.npy", exclude=["1"]), None).shape == (3, 2)
+    assert array_rows(load(tmp_path / "data.npy"), None, exclude=["1"]).values.shape == (3, 2)
 
 
 def test_workbooks(tmp_path):

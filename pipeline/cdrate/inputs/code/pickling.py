@@ -143,22 +143,15 @@ class _Pickler(cloudpickle.Pickler):
         if isinstance(value, types.ModuleType) and _travels_by_value(value):
             names = {key: each for key, each in vars(value).items() if key != "__builtins__"}
             return _itself, (self._home(vars(value)),), names
-        if isinstance(
-            value, types.CodeType
-        ):  # cloudpickle drops its file, which tracebacks and debuggers need
+        if isinstance(value, types.CodeType):
+            # cloudpickle drops its file, which tracebacks and debuggers need.
             return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, Globals):
             names = {name: value.namespace[name] for name in value.names}
             return _itself, (self._home(value.namespace),), names
         if is_a_dispatcher(value) and not is_library(value.__module__):
-            return (
-                functools.singledispatch,
-                (value.__wrapped__,),
-                dict(value.registry),
-                None,
-                None,
-                _register,
-            )
+            registry = dict(value.registry)
+            return functools.singledispatch, (value.__wrapped__,), registry, None, None, _register
         if _is_compiled_by_numba(value):
             # With its old id, it would load as whatever a process has compiled before, or has cached.
             states = value._reduce_states() | {"uuid": uuid.uuid4().hex}  # noqa: SLF001

@@ -2,9 +2,10 @@
 
 import hashlib
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BeforeValidator, model_validator
@@ -14,7 +15,8 @@ from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
 from cdrate.inputs.data.binarising import BINARISATIONS, binarise, one_past_a_square
 from cdrate.inputs.data.downloads import PUBLIC, fetch
-from cdrate.inputs.data.files import DataFile, pick, read_file
+from cdrate.inputs.data.files import Names, Rows, array_rows, table_rows
+from cdrate.inputs.data.formats import Contents, load
 from cdrate.inputs.settings import Flag, Section, Seed, SettingError, one_of, under, whole
 from cdrate.inputs.settings.values import (
     Listed,
@@ -98,11 +100,6 @@ class Bits:
         return identity
 
 
-class _Part(NamedTuple):
-    values: Array
-    columns: list[str] | None = None  # how messages name them, if not by position
-
-
 class DataSection(Section):
     name: Annotated[str, one_of(*PUBLIC, GENERATED)] | None = None
     path: Text | None = None
@@ -177,7 +174,7 @@ class DataSection(Section):
                         "its rows differ in width from the training data's; name matching data"
                     )
                 rng = stream("binarise", split, self.seed)
-                bits[split] = binarise(part.values, self.binarize, rng, brightest, part.columns)
+                bits[split] = binarise(part.values, self.binarize, rng, brightest, part.places)
         if self._held_out:
             bits["train"], bits["validation"] = self._divided(bits["train"])
         if one_past_a_square(width) and not self.columns and self.exclude is None:
@@ -206,47 +203,50 @@ class DataSection(Section):
         held_out = stream("validation", self.seed).permutation(len(bits)) < count
         return bits[~held_out], bits[held_out]
 
-    def _named(self) -> dict[str, _Part]:
+    def _named(self) -> dict[str, Rows]:
         splits = ("train", "test")
         if self.name == GENERATED:
-            return {s: _Part(bars_and_stripes(self.size, self.rows, s, self.seed)) for s in splits}
+            return {s: Rows(bars_and_stripes(self.size, self.rows, s, self.seed)) for s in splits}
         with under("name"):
             return {
-                split: _Part(pick(read_file(fetch(download)), download.arrays))
+                split: array_rows(load(fetch(download)), download.arrays)
                 for split, download in zip(splits, PUBLIC[self.name or ""], strict=True)
             }
 
-    def _from_files(self, folder: Path) -> dict[str, _Part]:
-        with under("path"):
-            first = self._read(folder / Path(self.path or "").expanduser())
-        parts = {}
+    def _from_files(self, folder: Path) -> dict[str, Rows]:
+        files = {}
+        parts: dict[str, Rows] = {}
         for split in SPLITS:
-            file, own = first, self._own_file(split)
-            if not (own or self._arrays(split)):
-                continue
-            if own and split != "train":
-                with under(f"{split}_path"):
-                    file = self._read(folder / Path(own).expanduser(), first.columns)
-            with under(split if len(file.arrays) > 1 else self._key(split)):
-                values = pick(file, self._arrays(split))
-            parts[split] = _Part(values, self._column_names(file, values.shape[1]))
+            if own := self._own_file(split):
+                path = folder / Path(own).expanduser()
+                with under("path" if split == "train" else f"{split}_path"):
+                    if not os.path.exists(path):
+                        raise InputError(
+                            f"cannot read {path}, as there is no such file; paths start at the study file"
+                        )
+                    files[split] = load(path)
+            if own or self._arrays(split):
+                file = files.get(split, files["train"])
+                has_arrays = len(file.parts) > 1 and not file.is_table
+                with under(split if has_arrays else self._key(split)):
+                    header = parts["train"].header if parts else None
+                    parts[split] = self._rows(file, self._arrays(split), header)
         return parts
 
-    def _read(self, path: Path, names: list[str] | None = None) -> DataFile:
+    def _rows(self, file: Contents, arrays: Names, first_header: Names) -> Rows:
         """Where two files have headers, the later one's columns are matched by name."""
-        file = read_file(path, self.columns, self.header, self.exclude)
-        if names and file.columns and file.columns != names:
-            return read_file(path, names, header=True)
-        return file
-
-    def _column_names(self, file: DataFile, width: int) -> list[str] | None:
-        """Once some are left out, a column's position is no longer its place in the file."""
-        if file.columns and (self.columns or self.exclude):
-            return [repr(name) for name in file.columns]
-        if self.exclude:
-            positions = map(str, range(1, width + len(self.exclude) + 1))
-            return [at for at in positions if at not in self.exclude]
-        return list(self.columns) if self.columns else None
+        if not file.is_table:
+            if self.header:
+                raise InputError(
+                    f"{file.source} is not a table of text, so it has no header; remove header"
+                )
+            return array_rows(file, arrays, self.columns, self.exclude)
+        if arrays:
+            raise InputError(f"{file.source} holds one table, and no arrays; remove this key")
+        rows = table_rows(file, self.columns, self.exclude, self.header)
+        if first_header and rows.header and rows.header != first_header:
+            return table_rows(file, first_header, None, header=True)
+        return rows
 
 
 def bars_and_stripes(size: int, rows: int, *key: object) -> Array:

@@ -7,17 +7,15 @@ import pandas as pd
 
 from cdrate.foundation.errors import InputError
 
+CONVERSIONS = ("toarray", "to_pandas", "to_frame")  # SciPy; xarray, Arrow and Polars; a Series
+
 
 def as_frame(data: Any) -> pd.DataFrame:
     """Labels, masks and sparsity survive, where np.asarray would lose them. Arrays count from 1."""
     if hasattr(type(data), "has_edge"):
         raise InputError("it holds a network, which only the family ergm can fit")
     try:
-        for method in (
-            "toarray",
-            "to_pandas",
-            "to_frame",
-        ):  # SciPy; xarray, Arrow, Polars; a Series
+        for method in CONVERSIONS:
             if hasattr(type(data), method) and getattr(data, "ndim", 0) <= 2:
                 data = getattr(data, method)()
         if isinstance(data, pd.DataFrame | dict):

@@ -71,9 +71,7 @@ def from_matrix(table: Observations, nodes: int | None) -> Networks:
         np.ix_(*([each.index(name) for name in shared] for each in (rows, columns)))
     ]
     if len(rows) != len(columns) and among_shared.any() and is_symmetric(among_shared[None]):
-        return from_adjacency(
-            table
-        )  # which refuses it: an adjacency matrix has lost rows or columns
+        return from_adjacency(table)  # which refuses it, as it has lost rows or columns
     # A table of ties, as a crosstab of an edge list is: a zero there only says that a pair is not listed.
     table.refuse(~np.isin(table.values, (0, 1)), WEIGHTED)
     edges = [(rows[one], columns[other]) for one, other in np.argwhere(table.values)]

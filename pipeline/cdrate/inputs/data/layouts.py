@@ -81,11 +81,8 @@ def arrange(data: Any, request: DataRequest, possible: tuple[str, ...], model: T
         return _as_grids(data, request, (model.get("rows"), model.get("cols")))
     table = request.read(data)
     rows, width = table.values.shape
-    if (
-        layout is None
-        and rows == width > FEWEST_NODES
-        and networks.is_symmetric(table.values[None])
-    ):
+    is_square = rows == width > FEWEST_NODES
+    if layout is None and is_square and networks.is_symmetric(table.values[None]):
         warn(f"{table.source}: it looks like an adjacency matrix, which the family ergm would fit")
     return _as_rows(table, request)
 
@@ -112,9 +109,15 @@ def _one_row(table: Observations) -> Observations:
     return read_observations(table.cells.T) if len(table.shape) == 1 else table
 
 
-def _whole_observations(table: Observations, request: DataRequest) -> tuple[Observations, Ints]:
+def _whole_observations(
+    source: str, values: Array, left_out: tuple[str, ...], request: DataRequest
+) -> tuple[Observations, Ints]:
+    """Count networks or grids, each of which is one row of `values`."""
     if names_a_column(request.weights):
         raise InputError('weights: a column of counts goes with layout="rows"; give a list instead')
+    columns = [str(at + 1) for at in range(values.shape[1])]
+    rows = range(1, len(values) + 1)
+    table = Observations(source, values.astype(float), values, rows, columns, False, left_out)
     return counted_rows(table, request.weights, "refuse")
 
 
@@ -152,15 +155,9 @@ def _as_networks(data: Any, request: DataRequest, nodes: Any) -> Arranged:
         )
     pairs = np.concatenate([each.pairs for each in found])
     left_out = tuple(dict.fromkeys(note for each in found for note in each.left_out))
-    table, counts = _whole_observations(_plain(source, pairs, left_out), request)
+    table, counts = _whole_observations(source, pairs, left_out, request)
     layout = "edges" if found[0].coding == "edges" else "adjacency"
     return Arranged(table, counts, layout, found[0].coding, {"nodes": sizes[0]})
-
-
-def _plain(source: str, values: Array, left_out: tuple[str, ...]) -> Observations:
-    columns = [str(at + 1) for at in range(values.shape[1])]
-    rows = range(1, len(values) + 1)
-    return Observations(source, values.astype(float), values, rows, columns, False, left_out)
 
 
 def _network_layout(table: Observations, request: DataRequest, nodes: int | None) -> str:
@@ -216,10 +213,10 @@ def _as_grids(data: Any, request: DataRequest, size: tuple[Any, Any]) -> Arrange
             "and cols; correct or remove them"
         )
     table.refuse(np.isnan(table.values), "is not a number")
-    flat = _plain(table.source, table.values.reshape(-1, math.prod(shape)), table.left_out)
-    counted, counts = _whole_observations(flat, request)
-    if len(counted.values) == len(flat.values):
-        counted = Regrouped(**vars(flat), original=table)
+    flat = table.values.reshape(-1, math.prod(shape))
+    counted, counts = _whole_observations(table.source, flat, table.left_out, request)
+    if len(counted.values) == len(flat):
+        counted = Regrouped(**vars(counted), original=table)
     return Arranged(counted, counts, "grid", coding_of(table), {"rows": shape[0], "cols": shape[1]})
 
 

@@ -149,9 +149,8 @@ def opens_with_labels(frame: pd.DataFrame) -> bool:
     name = clean(frame.columns[0])
     own, header = (set(map(label_key, each)) for each in (labels, frame.columns[1:]))
     shared_names = [label for label in own & header if isinstance(label, str)]
-    by_chance = (
-        1 if len(header) <= 2 else 0
-    )  # an edge list's first edge may be taken for its header
+    # An edge list's first edge may be taken for its header.
+    by_chance = 1 if len(header) <= 2 else 0
     if own == header or len(own & header) > max(len(own) / 2, 2) or len(shared_names) > by_chance:
         return True
     are_values = labels.str.fullmatch(r"-?\d*\.\d+").any() or (name and len(first) <= 2)
