@@ -12,13 +12,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import show
 
 DEFAULT_KIND = CdKind()
-EVERY_KIND = (
-    DEFAULT_KIND,
-    EstimatorsKind(),
-    FunctionKind(),
-    TrainingKind(),
-    SpdRateKind(),
-)
+EVERY_KIND = (DEFAULT_KIND, EstimatorsKind(), FunctionKind(), TrainingKind(), SpdRateKind())
 TABLES = TableKind()  # no study can name it
 KINDS: dict[str, Kind] = {kind.name: kind for kind in EVERY_KIND}
 

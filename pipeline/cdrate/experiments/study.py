@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Never, Self
@@ -124,46 +125,34 @@ class ParsedStudy:
                 source, top.name, kind, reading, top.numerics, None, resolved, code_names(tables)
             )
             if "fit" in tables:
-                study = study._with_fit(fit)
+                with under("fit"):
+                    fit = kind.completed_fit(fit, study.outline)
+                    study._check_fit(fit, study._layout_with(fit.along or ()))
             if "figures" in tables:
-                study = study._with_figures(figures)
+                layout = study._layout_with(set(figures.places.values()) - {BY_VARIABLE})
+                axes = [axis.name for axis in (*layout.axes, *layout.inner) if axis.name != "seed"]
+                with under("figures"):
+                    figures.check_places(axes)
+            for key, options in (("fit", fit), ("figures", figures)):
+                if options.given:
+                    resolved[key] = options.given
             if "precision" not in tables:
                 return study
             with under("precision"):
-                fit = FitOptions.parse(study.resolved.get("fit", {}))
                 variables = list(dict.fromkeys([*(fit.of or ()), *kind.precision_of]))
                 precision = Precision.checked(
                     tables["precision"], variables, study.outline, fit.along or [study.claim.along]
                 )
-            return replace(
-                study, precision=precision, resolved=study.resolved | {"precision": dict(precision)}
-            )
+            resolved["precision"] = dict(precision)
+            return replace(study, precision=precision)
 
-    def _with_fit(self, given: FitOptions) -> Self:
-        with under("fit"):
-            fit = self.kind.completed_fit(given, self.outline)
-            layout = self.outline
-            is_within_cells = not all(map(layout.has_axis, fit.along or ()))
-            if is_within_cells and self.reading.outline:  # only a trial shows the labels there
-                layout = self.reading.build().layout
-            check_fit(fit, layout, self.claim, "returns" in self.resolved)
-        return replace(self, resolved=self.resolved | {"fit": fit.given}) if fit.given else self
+    def _layout_with(self, axes: Iterable[str]) -> Layout:
+        """Return the outline if it has these axes. Only a trial shows those within cells."""
+        outline = self.outline
+        return outline if all(map(outline.has_axis, axes)) else self.reading.build().layout
 
-    def _with_figures(self, given: FigureOptions) -> Self:
-        layout = self.outline
-        if self.reading.outline and not all(
-            map(layout.has_axis, set(given.places.values()) - {BY_VARIABLE})
-        ):
-            layout = self.reading.build().layout  # a trial shows the dimensions within cells
-        with under("figures"):
-            given.check_places(
-                [axis.name for axis in (*layout.axes, *layout.inner) if axis.name != "seed"]
-            )
-        return (
-            replace(self, resolved=self.resolved | {"figures": given.given})
-            if given.given
-            else self
-        )
+    def _check_fit(self, fit: FitOptions, layout: Layout) -> None:
+        check_fit(fit, layout, self.claim, "returns" in self.resolved)
 
     @classmethod
     def of_cell(cls, header: Header, point: Point) -> Self:
@@ -201,8 +190,7 @@ class ParsedStudy:
             check_numerics(self.numerics, experiment.layout, stored.layout if stored else None)
             if self.reading.outline and "fit" in self.resolved:  # its variables are known only now
                 with under("fit"):
-                    fit = FitOptions.parse(self.resolved["fit"])
-                    check_fit(fit, experiment.layout, self.claim, "returns" in self.resolved)
+                    self._check_fit(FitOptions.parse(self.resolved["fit"]), experiment.layout)
         if stored is None:
             return experiment
         return experiment.with_stream_code(stream_code(stored.layout, experiment.layout, {}))
