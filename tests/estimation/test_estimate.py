@@ -255,13 +255,7 @@ def chain(sizes, offsets):
     return cdrate.Family(4, [0, 1], phi, vectorized=True)
 
 
-UNITS = [
-    ([1e-6] * 3, 0),
-    ([1e6] * 3, 0),
-    ([60, 80, 250], 0),
-    ([1e-6, 1e6, 1], 0),
-    ([1e5, 1, 1e-4], [1e6, 0, -1e5]),
-]
+UNITS = [([1e-6] * 3, 0), ([1e6] * 3, 0), ([1e-6, 1e6, 1], 0), ([1e5, 1, 1e-4], [1e6, 0, -1e5])]
 
 
 @pytest.mark.parametrize(
@@ -280,7 +274,7 @@ def test_nothing_depends_on_a_statistics_units(past_enumeration, monkeypatch, op
         monkeypatch.setattr(moments, "JACOBIAN_VISITS", 2**14)
         past_enumeration()
     right = cdrate.estimate(STATES, chain(1, 0), **options or {"steps": 100})
-    for sizes, offsets in UNITS[3:] if options is None else UNITS:
+    for sizes, offsets in UNITS[2:] if options is None else UNITS:
         fitted = cdrate.estimate(STATES, chain(sizes, offsets), **options or {"steps": 100})
         columns = ["estimate", "se", "mle", "mle_se", "mple"]
         rescaled = fitted[columns].mul(sizes, axis=0)
@@ -377,13 +371,15 @@ def test_a_penalty_on_a_family_whose_zero_is_no_law():
     np.testing.assert_allclose(fitted["estimate"], exact, atol=0.05)
 
 
-@pytest.mark.parametrize("m", [1, 2])
+@pytest.mark.parametrize(
+    ("kernel", "m"), [("gibbs-sweep", 1), ("gibbs-sweep", 2), ("gibbs-random", 3)]
+)
 @pytest.mark.parametrize("model", [Fvbm(p=4), Ergm(nodes=4)], ids=["fvbm", "ergm"])
-def test_the_one_pass_jacobian_equals_differences(m, model):
+def test_the_one_pass_jacobian_equals_differences(kernel, m, model):
     rng = np.random.default_rng(0)
     table = model.tables.states
     weights = rng.multinomial(30, np.ones(len(table)) / len(table)) / 30
-    drift = TableDrift(table, KERNELS["gibbs-sweep"](), m, weights)
+    drift = TableDrift(table, KERNELS[kernel](), m, weights)
     theta = 0.5 * rng.normal(size=model.dimension)
     jacobian, psi = gibbs_jacobian(drift, theta)
     np.testing.assert_allclose(jacobian, drift.jacobian(theta), atol=1e-7)

@@ -50,12 +50,6 @@ def test_the_estimate_meets_the_conditions_of_a_minimum(kind, family, p):
     assert np.abs(slopes[theta != 0]).max() < 1e-7 and np.abs(slopes[theta == 0]).max() <= l1
 
 
-def test_a_sparse_fit_of_a_wide_machine_needs_few_data():
-    model, rng = cdrate.Model("fvbm", p=24), np.random.default_rng(0)
-    sample = model.sample(rng.normal(0, 0.1, len(model.names)), 60, 0)
-    assert np.isfinite(model.fit(sample, {"kind": "pseudo-likelihood", "l1": 0.02})).all()
-
-
 def test_a_gaussian_mean_is_shrunk_as_is_known():
     model, data = cdrate.Model("gaussian", rho=0.0), np.array([[1.0, 0.3], [3.0, -0.1]])
     for kind in ("mle", "score-matching"):

@@ -4,17 +4,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
 
 from cdrate.estimation.intake import ADD_A_PENALTY
 from cdrate.estimation.problem import Problem
-from cdrate.estimation.solving import Solution, exact_root, linear_root
+from cdrate.estimation.solving import Solution, exact_root, linear_root, pseudo_likelihood_estimate
 from cdrate.estimation.stepping import PreconditionedRun
 from cdrate.families import Dataset, Estimate
-from cdrate.foundation.arrays import Floats, Rng
+from cdrate.foundation.arrays import Rng
 from cdrate.foundation.errors import InputError
-from cdrate.foundation.progress import Reporter
-from cdrate.inference.likelihood import has_mle, maximum_likelihood, maximum_pseudo_likelihood
+from cdrate.inference.likelihood import has_mle, maximum_likelihood
 from cdrate.inference.penalty import Penalty
 
 FIRST_STEPS = 100
@@ -43,12 +41,13 @@ def fit(
 ) -> DataFit:
     """Find CD's estimate, in `steps` if the user gave them. A fit to data `like` these speeds the search."""
     model = problem.model
-    penalty = Penalty(problem.penalty)
-    guess = _first_guess(problem, dataset) if like is None else like.theta
-    with Reporter(problem.progress).doing("maximising the pseudo-likelihood"):
-        mple = maximum_pseudo_likelihood(model, dataset, guess, penalty)
+    first_guess = (
+        model.default_start if has_mle(model) or model.continuous else np.zeros(model.dimension)
+    )
+    guess = first_guess if like is None else like.theta
+    mple = pseudo_likelihood_estimate(problem, dataset, guess)
     near = guess if like or mple.theta is None else mple.theta
-    mle = maximum_likelihood(model, dataset, near, penalty)
+    mle = maximum_likelihood(model, dataset, near, Penalty(problem.penalty))
     _require_a_start(problem, dataset, mle, mple)
     start = next(theta for theta in (mle.theta, mple.theta, guess) if theta is not None)
     if problem.is_pseudo_likelihood and mple.theta is not None:
@@ -60,9 +59,9 @@ def fit(
         )
     if problem.has_exact_drift:
         known = None if like is None else like.jacobian
-        solution = exact_root(problem, dataset, start, steps, known)
+        solution = exact_root(problem, dataset, start, steps, rng, known)
         if solution is None and mle.theta is not None and mple.theta is not None:
-            solution = exact_root(problem, dataset, mple.theta, steps)
+            solution = exact_root(problem, dataset, mple.theta, steps, rng)
         if solution is None:
             raise _no_root(problem, mle)
         return DataFit(mle, mple, solution)
@@ -73,13 +72,6 @@ def fit(
     if not np.isfinite(solution.theta).all():
         raise _no_root(problem, mle)
     return DataFit(mle, mple, solution, run)
-
-
-def _first_guess(problem: Problem, dataset: Dataset) -> Floats:
-    model = problem.model
-    if model.couplings is not None:  # independent units
-        return np.diag(logit(dataset.mean(dataset.states)))[model.couplings.pairs]
-    return model.default_start if has_mle(model) or model.continuous else np.zeros(model.dimension)
 
 
 def run_on(

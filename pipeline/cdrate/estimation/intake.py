@@ -13,7 +13,7 @@ from cdrate.families.sample import tallied
 from cdrate.foundation.arrays import Mask, States
 from cdrate.foundation.errors import InputError, warn
 from cdrate.foundation.wording import counted
-from cdrate.inference.pair_counts import unseen_combination
+from cdrate.inference.unit_regressions import unseen_combination
 from cdrate.inputs.code.usercode import is_reference
 from cdrate.inputs.data.cleaning import part
 from cdrate.inputs.data.layouts import Arranged, DataRequest, arrange
@@ -137,8 +137,7 @@ def _check_variation(states: States, table: Observations, penalised: bool) -> No
             f"{table.source}: {table.column_name(int(constant.argmax()))} is constant, "
             f"so no finite estimate exists; {fix}"
         )
-    edges = np.column_stack(np.triu_indices(states.shape[1], 1))
-    unseen = None if penalised else unseen_combination(states, edges)
+    unseen = None if penalised else unseen_combination(states)
     if unseen is not None:
         one, other, *levels = unseen
         first, second = (

@@ -1,7 +1,8 @@
 """J and V of a machine with a coupling for each pair, which has too many for finite differences."""
 
 import math
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,8 +11,7 @@ from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Ints, Rng, row_blocks
 from cdrate.foundation.progress import tracked
 from cdrate.inference.fvbm_curvature import Curvature
-from cdrate.inference.pair_counts import combinations
-from cdrate.inference.site_moves import UnitFlips, logistic_loss
+from cdrate.inference.unit_regressions import UnitEquation, combinations
 
 MOST_SCORED_UNITS = 50
 MOST_PIECES = 20_000  # a row with more than one part in this many of the data is walked in pieces
@@ -67,6 +67,7 @@ def scored_moments(
     return jacobian / (2 * walks), (product + product.T) / 2 - np.outer(mean, mean)
 
 
+@dataclass(frozen=True, eq=False)
 class PseudoLikelihoodDrift:
     """The pseudo-likelihood's gradient, times `strength`.
 
@@ -75,54 +76,30 @@ class PseudoLikelihoodDrift:
     conditionals.
     """
 
-    def __init__(self, problem: Problem, dataset: Dataset, theta: Floats) -> None:
-        assert problem.model.couplings is not None
-        self.problem = problem
-        self.fold = problem.model.couplings.fold
-        self.strength = problem.reached(2) / 2
-        self.flips = UnitFlips(dataset)
-        self.weights = self.flips.weights[0]
-        slopes = logistic_loss(self.flips.gains(theta))
-        # Both are (unit, row). A residual is the unit less its conditional mean.
-        self.residuals = -self.flips.turns * slopes.first
-        self.variances = self.weights * slopes.second
+    problem: Problem
+    dataset: Dataset
+    theta: Floats
+
+    @property
+    def strength(self) -> float:
+        return self.problem.reached(2) / 2
+
+    @cached_property
+    def equation(self) -> UnitEquation:
+        return UnitEquation(self.dataset)
 
     @cached_property
     def curvature(self) -> Curvature:
-        l2 = self.problem.pull.max() / self.strength
-        return Curvature(self.flips.values, self.variances, l2)
+        regressions = self.equation.regressions
+        variances = regressions.variances(regressions.log_odds(self.theta))
+        return Curvature(regressions, variances, self.problem.pull.max() / self.strength)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """Return J and V as dense matrices."""
+        track = partial(tracked, unit="standard errors", shown=self.problem.progress)
+        variance = self.equation.variance(self.theta, track)
+        return self.strength * self.equation.jacobian(self.theta), self.strength**2 * variance
 
     def solve(self, drifts: Floats, tolerance: float) -> Floats:
         """Return (J + pull)^-1 drifts."""
         return self.curvature.solve(drifts, tolerance) / self.strength
-
-    def moments(self) -> tuple[Floats, Floats]:
-        """Return J and V as dense matrices."""
-        dimension = self.problem.model.dimension
-        jacobian = self.flips.information(self.variances, np.ones(dimension, dtype=bool))
-        product = np.zeros((dimension, dimension))
-        mean = np.zeros(dimension)
-        blocks = list(row_blocks(len(self.weights), dimension))
-        for rows in tracked(blocks, "standard errors", self.problem.progress):
-            roots = np.sqrt(self.weights[rows])
-            residuals = self.residuals[:, rows] * roots
-            scores = self._scores(residuals[:, None, :] * self.flips.values[:, rows], residuals)
-            product += scores @ scores.T
-            mean += scores @ roots
-        return self.strength * jacobian, self.strength**2 * (product - np.outer(mean, mean))
-
-    def drawn_means(self, count: int, rng: Rng) -> Floats:
-        """Draw (parameter, draw) with covariance V: the rows' scores, summed with random signs."""
-        weights = self.weights[:, None]
-        multipliers = np.sqrt(weights) * rng.choice([-1.0, 1.0], (len(weights), count))
-        multipliers -= weights * multipliers.sum(axis=0)  # which centres the scores
-        residuals = np.ascontiguousarray(self.residuals.T)
-        rows_on = map(np.flatnonzero, self.flips.values)
-        products = np.stack([residuals[on].T @ multipliers[on] for on in rows_on], axis=1)
-        return self.strength * self._scores(products, residuals.T @ multipliers)
-
-    def _scores(self, products: Floats, residuals: Floats) -> Floats:
-        """Return (parameter, ...), from the residuals and their products as (unit, regressor, ...)."""
-        units = np.arange(len(residuals))
-        products[units, units] = residuals
-        return self.fold(products)

@@ -11,7 +11,7 @@ from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.progress import tracked
 from cdrate.foundation.streams import stream
-from cdrate.inference.conditionals import conditionals, weighted_squares
+from cdrate.inference.conditionals import conditionals
 
 SIMULATED_WIDTH = 0.3
 JACOBIAN_VISITS = 2**17  # of sites, in each walk behind a simulated J
@@ -47,7 +47,8 @@ class Scales:
         information = np.zeros((len(theta),) * 2)
         for part in conditionals(model, theta, states) if model.finite else ():
             units = np.maximum(units, np.ptp(part.centred, axis=1).max(axis=0))
-            information += weighted_squares(part.centred, part.law) / len(states)
+            weighted = (part.centred * np.sqrt(part.law)[..., None]).reshape(-1, len(theta))
+            information += weighted.T @ weighted / len(states)
         missed = units == 0  # by every probe, as a rare statistic or a continuous one is
         if missed.any():
             phi = problem.statistics(dataset.states)

@@ -13,7 +13,7 @@ from cdrate.estimation import machine_moments, moments
 from cdrate.estimation.machine_moments import PseudoLikelihoodDrift
 from cdrate.estimation.moments import Scales
 from cdrate.estimation.problem import Problem
-from cdrate.estimation.solving import exact_moments
+from cdrate.estimation.solving import exact_jacobian, quick_moments, statistic_units
 from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.progress import tracked
@@ -70,7 +70,9 @@ class DrawnSandwich:
         for _ in tracked(range(MULTIPLIER_BLOCKS), "standard errors", problem.progress):
             drifts = bias * self.rng.choice([-1.0, 1.0], (len(bias), MULTIPLIERS_A_BLOCK))
             if sampling:
-                drifts += self.drift.drawn_means(MULTIPLIERS_A_BLOCK, self.rng)
+                drifts += self.drift.strength * self.drift.equation.drawn_means(
+                    self.drift.theta, MULTIPLIERS_A_BLOCK, self.rng
+                )
             squares.append(np.mean((problem.report @ self.to_root(drifts)) ** 2, axis=1))
         return np.mean(squares, axis=0)
 
@@ -98,7 +100,13 @@ def sandwich_over(problem: Problem, rows: Dataset, theta: Floats, rng: Rng) -> E
         sites = model.site_count  # a transition visits one of them
         return DenseSandwich(problem, found.jacobian / sites, found.variance / sites**2)
     if problem.has_exact_drift:
-        return DenseSandwich(problem, *exact_moments(problem, problem.equation(rows), theta))
+        equation = problem.equation(rows)
+        if quick := quick_moments(equation, theta):
+            return DenseSandwich(problem, *quick)
+        jacobian = exact_jacobian(
+            problem, equation, theta, statistic_units(problem, rows, theta, rng)
+        )
+        return DenseSandwich(problem, jacobian, equation.variance(theta))
     scales = Scales.at(problem, rows, theta, rng)
     slopes = moments.simulated_jacobian(problem, rows, theta, scales, rng)
     spread = moments.simulated_variance(problem, rows, theta, rng)

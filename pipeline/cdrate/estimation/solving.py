@@ -1,22 +1,29 @@
-"""What needs no simulation: CD's root and its moments, where the drift is exact."""
+"""The estimates that need no simulation: CD's exact root, and the pseudo-likelihood's maximum."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
+from cdrate.estimation.moments import Scales
 from cdrate.estimation.problem import Problem
 from cdrate.families import Dataset, Estimate
-from cdrate.foundation.arrays import Floats
-from cdrate.foundation.progress import tracked
-from cdrate.inference.drift import TableDrift, units_of
+from cdrate.foundation.arrays import Floats, Rng
+from cdrate.foundation.progress import Reporter, tracked
+from cdrate.inference.drift import TableDrift
 from cdrate.inference.equation import Equation, drift_jacobian, scaled_inverse
+from cdrate.inference.fvbm_curvature import Curvature
 from cdrate.inference.gibbs_jacobian import gibbs_jacobian, has_gibbs_jacobian
+from cdrate.inference.likelihood import maximum_pseudo_likelihood
 from cdrate.inference.penalty import Penalty
 from cdrate.inference.roots import find_root
+from cdrate.inference.unit_regressions import UnitRegressions, needs_unit_regressions
 
 MAX_NEWTON_STEPS = 100
-DIFFERENCE_WIDTH = 1e-4  # over a statistic's range
+FEWEST_SLOW_STATES = 2**12
+DIFFERENCE_WIDTH = 1e-4  # in log-odds
 NEWTON = "Newton's method on the exact drift"
+NEWTON_TOLERANCE = 1e-2
 
 
 class Solution(NamedTuple):
@@ -33,20 +40,33 @@ class Solution(NamedTuple):
         return cls(theta, steps, NEWTON, np.zeros(len(theta)))
 
 
-def exact_moments(problem: Problem, equation: Equation, theta: Floats) -> tuple[Floats, Floats]:
-    """Return J and V. J takes central differences, with a progress bar, unless one pass gives it."""
-    assert isinstance(equation, TableDrift)
-    if has_gibbs_jacobian(equation):
-        jacobian, psi = gibbs_jacobian(equation, theta)
-        return jacobian, Dataset(psi, equation.weights[equation.weights != 0]).covariance(psi)
+def quick_moments(equation: Equation, theta: Floats) -> tuple[Floats, Floats] | None:
+    """Return J and V, on a table that is large enough for differences to be slow."""
+    if not isinstance(equation, TableDrift) or len(equation.table) < FEWEST_SLOW_STATES:
+        return None
+    if not has_gibbs_jacobian(equation):
+        return None
+    jacobian, psi = gibbs_jacobian(equation, theta)
+    return jacobian, Dataset(psi, equation.weights[equation.weights != 0]).covariance(psi)
+
+
+def statistic_units(problem: Problem, dataset: Dataset, theta: Floats, rng: Rng) -> Floats:
+    model = problem.model
+    if model.couplings is not None and 2**model.site_count >= FEWEST_SLOW_STATES:
+        return np.ones(len(theta))  # products of bits
+    return Scales.at(problem, dataset, theta, rng).units
+
+
+def exact_jacobian(problem: Problem, equation: Equation, theta: Floats, units: Floats) -> Floats:
+    """Return J, by central differences with a progress bar unless there is a quicker form."""
+    if quick := quick_moments(equation, theta):
+        return quick[0]
 
     def means(thetas: Floats) -> Floats:
         shown = tracked(thetas, "rates of the drift", problem.progress)
         return np.concatenate([equation.means(each[None]) for each in shown])
 
-    ranges = np.ptp(equation.table.possible_phi, axis=0)
-    widths = DIFFERENCE_WIDTH / np.where(ranges > 0, ranges, 1.0)
-    return drift_jacobian(means, theta, widths), equation.variance(theta)
+    return drift_jacobian(means, theta, DIFFERENCE_WIDTH / units)
 
 
 def linear_root(problem: Problem, dataset: Dataset, mle: Floats) -> Floats:
@@ -60,15 +80,17 @@ def exact_root(
     dataset: Dataset,
     start: Floats,
     steps: int | None,
+    rng: Rng,
     jacobian: Floats | None = None,
 ) -> Solution | None:
     """Find the drift's stable root, or return None. With `steps`, the search may stop short of it."""
     equation = problem.equation(dataset)
+    units = statistic_units(problem, dataset, start, rng)
     if jacobian is None:
-        jacobian = exact_moments(problem, equation, start)[0] + np.diag(problem.pull)
+        jacobian = exact_jacobian(problem, equation, start, units) + np.diag(problem.pull)
     most_steps = min(steps or MAX_NEWTON_STEPS, MAX_NEWTON_STEPS)
     search = find_root(
-        equation.means, start, units_of(problem.model), dataset.n,
+        equation.means, start, units, dataset.n,
         penalty=Penalty(problem.pull), jacobian=jacobian, most_steps=most_steps,
     )  # fmt: skip
     if search.estimate.theta is not None:
@@ -79,6 +101,26 @@ def exact_root(
         return None
     drift = equation.means(search.theta[None])[0] - problem.pull * search.theta
     return Solution(search.theta, most_steps, NEWTON, drift, striding=search.is_in_full_stride)
+
+
+def pseudo_likelihood_estimate(problem: Problem, dataset: Dataset, start: Floats) -> Estimate:
+    """Maximise the pseudo-likelihood, with a preconditioner for a wide machine."""
+    model = problem.model
+    penalty = Penalty(problem.penalty)
+    if model.couplings is None or not needs_unit_regressions(model):
+        return maximum_pseudo_likelihood(model, dataset, start, penalty)
+    regressions = UnitRegressions.of(dataset)
+    if not start.any():
+        start = start.copy()
+        start[~model.couplings.is_coupling] = logit(regressions.weights[:, 0] @ regressions.x)
+
+    def newton_step(variances: Floats, gradient: Floats) -> Floats:
+        curvature = Curvature(regressions, variances, problem.penalty.max())
+        return curvature.solve(gradient, NEWTON_TOLERANCE)
+
+    activity = Reporter(problem.progress).doing("maximising the pseudo-likelihood")
+    with activity, np.errstate(all="ignore"):
+        return regressions.fit(start, penalty, newton_step)
 
 
 def likelihood_variances(problem: Problem, mle: Estimate, n: int) -> Floats:

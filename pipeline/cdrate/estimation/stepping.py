@@ -19,7 +19,7 @@ from cdrate.estimation.solving import Solution
 from cdrate.families import Dataset
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.progress import tracked
-from cdrate.inference.site_moves import UnitFlips
+from cdrate.inference.unit_regressions import UnitRegressions
 
 LONGEST_STRIDE = 2.0  # the most that one step may change a site's log-odds
 SLOWEST_SIMULATED_RATE = 0.01  # as a share of the information
@@ -114,13 +114,13 @@ class PreconditionedRun:
         theta = self.theta
         stand_in = PseudoLikelihoodDrift(problem, self.dataset, theta)
         probed = self.rng.choice(self.dataset.states, PROBED_ROWS)
-        probes = UnitFlips(Dataset.of_rows(probed))
+        probes = UnitRegressions(probed, np.ones(PROBED_ROWS))
 
         def precondition(gradient: Floats) -> Floats:
             return stand_in.solve(gradient, STEP_TOLERANCE)
 
         def stride(step: Floats) -> float:
-            return max(np.abs(step).max(), np.abs(probes.changes(step)).max())
+            return max(np.abs(step).max(), np.abs(probes.log_odds(step)).max())
 
         push = moments.simulated_drift(problem, self.chains, theta, self.rng) - problem.pull * theta
         fastest = 1.0

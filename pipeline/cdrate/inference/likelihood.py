@@ -24,14 +24,8 @@ from cdrate.inference.lasso import quadratic_maximum
 from cdrate.inference.local import FlipEquation, local_root
 from cdrate.inference.maximiser import Expansion, StepLimits, maximise
 from cdrate.inference.penalty import NO_PENALTY, Penalty
-from cdrate.inference.site_moves import (
-    CONVEX_LIMITS,
-    UNIT_LIMITS,
-    has_many_spins,
-    has_many_units,
-    least_loss,
-    logistic_loss,
-)
+from cdrate.inference.site_moves import CONVEX_LIMITS, has_many_spins, least_loss, logistic_loss
+from cdrate.inference.unit_regressions import UnitRegressions, needs_unit_regressions
 
 DIGITS = 11  # of the closest point, so that every machine stores the same one
 NODE_LIMITS = StepLimits(most_steps=100, final_reach=1e-11)
@@ -83,8 +77,8 @@ def maximum_pseudo_likelihood(
         return local_root(FlipEquation(model.tables.states, dataset, expit), start, dataset.n)
     if has_many_spins(model):
         return least_loss(model, dataset, logistic_loss, start, penalty, CONVEX_LIMITS)
-    if has_many_units(model):
-        return least_loss(model, dataset, logistic_loss, start, penalty, UNIT_LIMITS)
+    if needs_unit_regressions(model):
+        return UnitRegressions.of(dataset).fit(start, penalty)
     choices = site_choices(model, dataset)
     if choices is None:
         return TOO_LARGE

@@ -1,5 +1,6 @@
 """The moves of one site that a dataset allows, and the minimum of a loss of their gains in log p."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
@@ -10,28 +11,31 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.linalg import LinearOperator, cg
 
 from cdrate.families import NONEXISTENT, TOO_LARGE, Dataset, Estimate, FamilyModel
-from cdrate.foundation.arrays import Floats, Ints, Mask
+from cdrate.families.graph import Graph
+from cdrate.foundation.arrays import Floats, Mask
 from cdrate.inference.choices import Choices
 from cdrate.inference.conditionals import site_choices
-from cdrate.inference.fvbm_curvature import Curvature
 from cdrate.inference.maximiser import Expansion, StepLimits, maximise
-from cdrate.inference.pair_counts import unseen_combination
 from cdrate.inference.penalty import Penalty
+from cdrate.inference.unit_regressions import (
+    MOST_UNITS_WITH_A_DESIGN,
+    UnitRegressions,
+    lacks_a_maximum,
+    needs_unit_regressions,
+)
 
 # A reach is the largest change in any gain. Short steps stay in the basin where the search starts.
 LIMITS = StepLimits(most_steps=300, final_reach=1e-7, longest_reach=2.0)
 # A convex loss has one basin. Its steps never shrink where it has no minimum, and each reads all the data.
 CONVEX_LIMITS = StepLimits(most_steps=40, final_reach=1e-4, longest_reach=10.0)
-UNIT_LIMITS = StepLimits(most_steps=25, final_reach=1e-6)  # of a wide machine's pseudo-likelihood
 LARGEST_GAIN = 600.0  # keeps exp finite
-MOST_UNITS_WITH_A_DESIGN = 12
-MOST_FACTORED = 2048  # parameters of spins, past which a Newton step takes conjugate gradients
-CURVATURE_TOLERANCE = 1e-4
+MOST_FACTORED = 2048  # parameters of spins
 
 
 class SiteMoves(ABC):
     weights: Floats  # the share of the data that can make each move
     sites_averaged = 1  # the weights make a mean over so many sites, where a loss is their sum
+    most_factored: float  # parameters, past which a Newton step takes conjugate gradients
 
     @abstractmethod
     def changes(self, step: Floats) -> Floats:
@@ -48,20 +52,27 @@ class SiteMoves(ABC):
     def gains(self, theta: Floats) -> Floats:
         return self.changes(theta)
 
-    def proves_no_minimum(self, gains: Floats) -> bool:
-        return False
-
     def solve(self, curvatures: Floats, gradient: Floats, ridge: Floats) -> Floats | None:
         """Solve with that Hessian plus the ridge, or return None if it is not positive definite."""
-        matrix = self.information(curvatures, np.ones(len(gradient), dtype=bool))
-        try:
-            return cho_solve(cho_factor(matrix + np.diag(ridge)), gradient)
-        except (np.linalg.LinAlgError, ValueError):
-            return None
+        if len(gradient) <= self.most_factored:
+            matrix = self.information(curvatures, np.ones(len(gradient), dtype=bool))
+            try:
+                return cho_solve(cho_factor(matrix + np.diag(ridge)), gradient)
+            except (np.linalg.LinAlgError, ValueError):
+                return None
+
+        def times_hessian(step: Floats) -> Floats:
+            return self.pull_back(curvatures * self.changes(step)) + ridge * step
+
+        hessian = LinearOperator((len(gradient),) * 2, times_hessian, dtype=float)
+        step, failed = cg(hessian, gradient, rtol=1e-5, maxiter=2000)
+        return None if failed else step
 
 
 class DistinctMoves(SiteMoves):
     """One row for each distinct move, so their number is free of n on a small model."""
+
+    most_factored = math.inf
 
     def __init__(self, choices: Choices, sites: int) -> None:
         phi, log_carrier, counts = choices
@@ -87,94 +98,76 @@ class DistinctMoves(SiteMoves):
         return (design.T * curvatures) @ design
 
 
-class PairFlips(SiteMoves):
-    """Of binary sites with biases and couplings, as (site, datum). It never forms the design.
+class UnitFlips(SiteMoves):
+    """Of a machine with a coupling for each pair of units, whose design would not fit in memory."""
 
-    A flip that adds t to x_i gains t (b_i + sum_j J_ij x_j). `ends` has the two sites of each
-    parameter, and a bias joins a site to itself.
-    """
+    most_factored = 0
 
-    def __init__(self, dataset: Dataset, ends: Ints, low: float, high: float) -> None:
-        seen = dataset.occupied()
-        self.first, self.second = ends.T
-        self.span = high - low
-        self.values = np.ascontiguousarray(low + self.span * seen.states.T)
-        self.turns = low + high - 2 * self.values
-        self.weights = np.ascontiguousarray(np.broadcast_to(seen.frequencies, self.values.shape))
+    def __init__(self, regressions: UnitRegressions) -> None:
+        self.regressions = regressions
+        self.directions = 1 - 2 * regressions.x
+        self.weights = np.repeat(regressions.weights, regressions.p, axis=1)
 
     def changes(self, step: Floats) -> Floats:
-        matrix = np.zeros((len(self.values),) * 2)
-        matrix[self.first, self.second] = matrix[self.second, self.first] = step
-        biases = matrix.diagonal().copy()
-        np.fill_diagonal(matrix, 0)
-        gains = matrix @ self.values
-        gains += biases[:, None]
-        gains *= self.turns
+        return self.directions * self.regressions.log_odds(step)
+
+    def pull_back(self, by_move: Floats) -> Floats:
+        return self.regressions.pull_back(by_move * self.directions)
+
+    def information(self, curvatures: Floats, chosen: Mask) -> Floats:
+        return self.regressions.information(curvatures, chosen)
+
+
+class SpinFlips(SiteMoves):
+    """Of spins on a graph, as (site, datum). A flip gains -2 s_i (h_i + sum_j J_ij s_j)."""
+
+    def __init__(self, graph: Graph, dataset: Dataset) -> None:
+        seen = dataset.occupied()
+        self.graph = graph
+        self.most_factored = MOST_FACTORED
+        self.spins = np.ascontiguousarray(2.0 * seen.states.T - 1)
+        self.weights = np.ascontiguousarray(np.broadcast_to(seen.frequencies, self.spins.shape))
+
+    def changes(self, step: Floats) -> Floats:
+        sites = len(self.spins)
+        first, second = self.graph.edges.T
+        matrix = np.zeros((sites, sites))
+        matrix[first, second] = matrix[second, first] = -2 * step[sites:]
+        gains = matrix @ self.spins
+        gains -= 2 * step[:sites, None]
+        gains *= self.spins
         return gains
 
     def pull_back(self, by_move: Floats) -> Floats:
-        signed = by_move * self.turns
-        products = signed @ self.values.T
-        matrix = products + products.T
-        np.fill_diagonal(matrix, signed.sum(axis=1))
-        return matrix[self.first, self.second]
+        signed = by_move * self.spins
+        products = signed @ self.spins.T
+        first, second = self.graph.edges.T
+        return -2 * np.concatenate(
+            [signed.sum(axis=1), products[first, second] + products[second, first]]
+        )
 
     def information(self, curvatures: Floats, chosen: Mask) -> Floats:
-        """Each site adds a block for its own bias and couplings."""
-        first, second = self.first[chosen], self.second[chosen]
-        total = np.zeros((len(first),) * 2)
-        values = self.values.astype(curvatures.dtype, copy=False)
-        for site, own_curvatures in enumerate(curvatures):
-            own = np.flatnonzero((first == site) | (second == site))
-            others = first[own] + second[own] - site
-            regressors = values[others]
-            regressors[others == site] = 1
-            total[np.ix_(own, own)] += self.span**2 * ((regressors * own_curvatures) @ regressors.T)
+        """Each site adds a block for its own field and couplings."""
+        sites = len(self.spins)
+        places = np.cumsum(chosen) - 1
+        total = np.zeros((chosen.sum(),) * 2)
+        spins = self.spins.astype(curvatures.dtype, copy=False)
+        is_chosen = np.append(chosen, False)  # padding points past the last edge
+        for site, (others, edges) in enumerate(
+            zip(self.graph.neighbours, self.graph.edge_of, strict=True)
+        ):
+            own = np.append(site, sites + edges)
+            kept = is_chosen[own]
+            regressors = spins[np.append(site, others)[kept]]
+            regressors[: int(kept[0])] = 1
+            at = places[own[kept]]
+            total[np.ix_(at, at)] += 4 * ((regressors * curvatures[site]) @ regressors.T)
         return total
-
-    def solve(self, curvatures: Floats, gradient: Floats, ridge: Floats) -> Floats | None:
-        if len(gradient) <= MOST_FACTORED:
-            return super().solve(curvatures, gradient, ridge)
-
-        def times_hessian(step: Floats) -> Floats:
-            return self.pull_back(curvatures * self.changes(step)) + ridge * step
-
-        hessian = LinearOperator((len(gradient),) * 2, times_hessian, dtype=float)
-        step, failed = cg(hessian, gradient, rtol=1e-5, maxiter=2000)
-        return None if failed else step
-
-
-class UnitFlips(PairFlips):
-    """Of a machine with a coupling for each pair of 0/1 units."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        ends = np.column_stack(np.triu_indices(dataset.states.shape[1]))
-        super().__init__(dataset, ends, 0.0, 1.0)
-
-    def proves_no_minimum(self, gains: Floats) -> bool:
-        """Where theta predicts every datum, a larger multiple of it does better."""
-        return bool((gains < 0).all())
-
-    def information(self, curvatures: Floats, chosen: Mask) -> Floats:
-        """Always in double precision, as units that are not centred are nearly collinear."""
-        return super().information(curvatures.astype(float), chosen)
-
-    def solve(self, curvatures: Floats, gradient: Floats, ridge: Floats) -> Floats | None:
-        if (curvatures < 0).any():
-            return super().solve(curvatures, gradient, ridge)
-        with np.errstate(all="ignore"):  # where there is no minimum, curvatures vanish
-            curvature = Curvature(self.values, curvatures, ridge.max())
-            return curvature.solve(gradient, CURVATURE_TOLERANCE)
 
 
 def has_many_spins(model: FamilyModel) -> bool:
     """Return whether the model is of spins on a graph, too many for a design matrix."""
     return model.spin_graph is not None and model.site_count > MOST_UNITS_WITH_A_DESIGN
-
-
-def has_many_units(model: FamilyModel) -> bool:
-    """Return the same for a machine with a coupling for each pair of units."""
-    return model.couplings is not None and model.site_count > MOST_UNITS_WITH_A_DESIGN
 
 
 class Slopes(NamedTuple):
@@ -208,36 +201,22 @@ def least_loss(
     limits: StepLimits = LIMITS,
 ) -> Estimate:
     """Minimise the data's mean of the sum over sites of the loss, plus the penalty."""
-    moves = _moves(model, dataset)
-    if moves is None:
-        return TOO_LARGE
-    if isinstance(moves, PairFlips) and _lacks_a_minimum(moves, penalty):
-        return NONEXISTENT
+    moves: SiteMoves
+    if has_many_spins(model):
+        assert model.spin_graph is not None
+        if lacks_a_maximum(dataset.occupied().states, model.spin_graph.edges, penalty):
+            return NONEXISTENT
+        moves = SpinFlips(model.spin_graph, dataset)
+    elif needs_unit_regressions(model):
+        moves = UnitFlips(UnitRegressions.of(dataset))
+    else:
+        choices = site_choices(model, dataset)
+        if choices is None:
+            return TOO_LARGE
+        moves = DistinctMoves(choices, model.site_count)
     return maximise(
         partial(_LessLoss, moves, loss), start, limits, penalty.times(1 / moves.sites_averaged)
     )
-
-
-def _moves(model: FamilyModel, dataset: Dataset) -> SiteMoves | None:
-    if has_many_units(model):
-        return UnitFlips(dataset)
-    if model.spin_graph is not None and has_many_spins(model):
-        fields = np.repeat(np.arange(model.site_count)[:, None], 2, axis=1)
-        return PairFlips(dataset, np.vstack([fields, model.spin_graph.edges]), -1.0, 1.0)
-    choices = site_choices(model, dataset)
-    return None if choices is None else DistinctMoves(choices, model.site_count)
-
-
-def _lacks_a_minimum(flips: PairFlips, penalty: Penalty) -> bool:
-    """Try two proofs: a constant site; and, with no penalty, two levels that an edge's ends never hold.
-
-    The linear programme of `choices` is out of reach.
-    """
-    states = flips.values.T > 0
-    if (states == states[0]).all(axis=0).any():
-        return True
-    edges = np.column_stack([flips.first, flips.second])[flips.first != flips.second]
-    return not penalty and unseen_combination(states, edges) is not None
 
 
 class _LessLoss(Expansion):
@@ -245,9 +224,7 @@ class _LessLoss(Expansion):
 
     def __init__(self, moves: SiteMoves, loss: GainFunction, theta: Floats) -> None:
         self.moves = moves
-        gains = moves.gains(theta)
-        self.slopes = loss(gains)
-        self.proves_no_maximum = moves.proves_no_minimum(gains)
+        self.slopes = loss(moves.gains(theta))
         self.value = -float(np.vdot(moves.weights, self.slopes.value))
 
     def gradient(self) -> Floats:

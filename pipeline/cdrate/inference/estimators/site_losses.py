@@ -32,6 +32,7 @@ from cdrate.inference.site_moves import (
     least_loss,
     logistic_loss,
 )
+from cdrate.inference.unit_regressions import UnitEquation
 
 
 class SiteLoss(PenalisedEstimator):
@@ -73,6 +74,11 @@ class PseudoLikelihood(SiteLoss):
         return maximum_pseudo_likelihood(
             model, dataset, model.default_start, self.penalty(model, dataset.n)
         )
+
+    def equation(self, model: FamilyModel, points: Dataset) -> Equation:
+        if model.couplings is not None:
+            return UnitEquation(points)
+        return super().equation(model, points)
 
 
 class GainLoss(SiteLoss):
