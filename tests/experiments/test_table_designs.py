@@ -257,3 +257,13 @@ def test_a_stray_label_is_refused(label, words):
     frame.loc[39, "method"] = label
     with pytest.raises(cdrate.InputError, match=f"row 39, column 'method'.*{words}"):
         read(frame)
+
+
+def test_a_name_that_stands_twice_can_be_excluded(tmp_path):
+    file = tmp_path / "orders.csv"
+    rows = [f"1/{2**k},{4.0**-k},2,{2.0**-k},1" for k in range(1, 5)]
+    file.write_text("\n".join(["h,L2,rate,H1,rate", *rows]))
+    with pytest.raises(cdrate.InputError, match="'rate' stands twice; exclude it"):
+        cdrate.from_table(file, values=["L2", "H1"])
+    fits = cdrate.fit_rate(cdrate.from_table(file, values=["L2", "H1"], exclude="rate"))
+    assert list(fits["slope"]) == pytest.approx([2, 1])

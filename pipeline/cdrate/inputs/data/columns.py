@@ -21,20 +21,25 @@ def listed(noun: str, items: list[Any]) -> str:
     return f"{noun}{'s' if len(items) > 1 else ''} {show(items)[1:-1]}"
 
 
-def position(name: str, labels: list[str]) -> int:
-    """An exact match, or else one in any letter case."""
+def _positions(name: str, labels: list[str]) -> list[int]:
+    """Return the exact matches, or else those in any letter case."""
     found = [at for at, label in enumerate(labels) if label == name]
     found = found or [at for at, label in enumerate(labels) if clean(label) == clean(name)]
     if not found:
         raise InputError(f"there is no column {show(name)}; {suggestion(name, labels[:50])}")
-    if len(found) > 1:
+    return found
+
+
+def position(name: str, labels: list[str]) -> int:
+    first, *others = _positions(name, labels)
+    if others:
         raise InputError(f"column {show(name)} stands twice; name each once")
-    return found[0]
+    return first
 
 
 def choose_columns(labels: list[str], columns: Any, exclude: Any) -> list[int]:
     wanted = [position(name, labels) for name in as_names(columns)]
     if len(set(wanted)) < len(wanted):
         raise InputError("a column stands twice in `columns`; name each once")
-    unwanted = [position(name, labels) for name in as_names(exclude)]
+    unwanted = [at for name in as_names(exclude) for at in _positions(name, labels)]
     return [at for at in (range(len(labels)) if columns is None else wanted) if at not in unwanted]

@@ -108,10 +108,12 @@ def _chosen(frame: pd.DataFrame, exclude: Sequence[str]) -> pd.DataFrame:
     if 0 in chosen and clean(labels[0]) in LABEL_NAMES and opens_with_labels(frame):
         chosen.remove(0)
     for at in chosen:
-        if not labels[at] or labels[at] in labels[:at]:
+        if labels[at] and labels[at] in labels[:at]:
+            raise InputError(f"column {show(labels[at])} stands twice; exclude it, or rename one")
+        if not labels[at]:
             raise InputError(
-                f"column {at + 1} has no name of its own, or the rows have more values than the header "
-                "has names; name every column"
+                f"column {at + 1} has no name, or the rows have more values than the header has names; "
+                "name every column"
             )
     return frame.iloc[:, chosen].set_axis([labels[at] for at in chosen], axis="columns")
 
