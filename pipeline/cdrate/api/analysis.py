@@ -26,7 +26,6 @@ from cdrate.rates.options import Bound, FitOptions, LossArgument, Names, Window
 from cdrate.rates.performance import PerformanceOptions, performance_table
 from cdrate.rates.sample_size import SampleSize, size_table
 from cdrate.rates.statistics import StatisticArgument
-from cdrate.rates.uncrossed import further_settings
 from cdrate.store.attributes import Description
 
 
@@ -249,15 +248,11 @@ def compare_rates(
         `constant_ratio`, which is the ratio of the statistics in the limit.
     """
     across = as_named(across, dataset)
-    if across not in (*dataset.dims, *further_settings(dataset)) or across == "seed":
-        raise InputError(f"there is no dimension {across!r} to compare across")
-    if dataset[across].size < 2:
-        raise InputError(f"{across} has only one value; add another to the study")
     fits = fitted(dataset, of, statistic=statistic, loss=loss, **options)
     if any(across not in fit.group.labels for fit in fits):
-        raise InputError(
-            f"there is no dimension {across!r} to compare across, beside those of the fit"
-        )
+        raise InputError(f"there is no dimension {across!r} to compare across in these fits")
+    if fits and dataset[across].size < 2:
+        raise InputError(f"{across} has only one value; add another to the study")
     if reference is None:
         with contextlib.suppress(NoReferenceError):  # that of [fit] may be another dimension's
             return comparison_table(fits, across, stated_options(dataset).reference)

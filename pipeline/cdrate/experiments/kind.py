@@ -92,5 +92,9 @@ class Kind(ABC):
         return None
 
     def past_the_goal(self, reached: int, goal: int) -> str:
-        """The warning for cells that an earlier study continued further than this one asks."""
-        return f"the store holds runs continued to {reached:,}, past this study's {goal:,}"
+        """The warning for cells that an earlier study trained further than this one asks."""
+        return (
+            f"the store holds runs trained to epoch {reached:,}, past this study's {goal:,}: they "
+            "keep their later weights, and only the evaluations made on the way; to stop earlier, "
+            "use another --store"
+        )

@@ -1,6 +1,8 @@
-"""What a kind of experiment knows of a curve beside its values: its convergence, and its prediction."""
+"""What a kind of experiment knows of a curve beside its values: its convergence, prediction and losses."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,9 @@ import numpy as np
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.normal import CONVERGED_WITHIN
 from cdrate.rates.groups import Group
+
+# From estimates (one a row) and the truth to one loss each.
+Measure = Callable[[Floats, Floats], Floats]
 
 
 class Convergence(NamedTuple):
@@ -37,6 +42,8 @@ class Prediction(NamedTuple):
     constant: float
     slope: float
     points: tuple[tuple[float, float], ...] = ()
+    # It draws from the law that the fitted variable tends to, once its rate is divided out.
+    limit_draws: Callable[[], Floats] | None = None
 
     @classmethod
     def through(cls, points: list[tuple[float, float]]) -> "Prediction | None":
@@ -53,8 +60,10 @@ class Prediction(NamedTuple):
         return np.exp(np.interp(np.log(x), log_x, log_y, left=np.nan, right=np.nan))
 
 
-class LimitSample(NamedTuple):
-    """Draws from the law that x^exponent times the fitted variable tends to."""
+@dataclass(frozen=True)
+class Loss:
+    """Another measure of the estimate behind an error."""
 
-    exponent: float
-    draws: Floats
+    name: str
+    measure: Measure
+    order: float  # near the truth it grows like this power of the error; NaN if like none

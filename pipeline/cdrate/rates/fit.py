@@ -19,9 +19,8 @@ from cdrate.rates.bends import Shape
 from cdrate.rates.bootstrap import Replicates
 from cdrate.rates.curve import SEEDS, Curve, Interval
 from cdrate.rates.doubts import if_the_worst_were_lost, tail_index, wrong_statistic
-from cdrate.rates.evidence import Convergence, LimitSample, Prediction
+from cdrate.rates.evidence import Convergence, Loss, Prediction
 from cdrate.rates.groups import Group
-from cdrate.rates.loss import Loss
 from cdrate.rates.options import LossArgument
 from cdrate.rates.scale import Scale
 from cdrate.rates.statistics import MEAN, Statistic, is_a_share
@@ -314,12 +313,12 @@ class Claim:
     along: str
     statistic: str | float
     bound: float  # NaN for none
-    captions: Mapping[str, str] = field(default_factory=dict)  # what a variable means, for findings
     symbols: Mapping[str, str] = field(default_factory=dict)  # what figures call a name
     # Where it has no variables.
-    refusal: str = "this kind of study claims no rate; name the variable to fit"
+    refusal: str = "this study has no [fit] table; name the variable to fit"
     is_proven: bool = False  # whether the bound is a theorem's
     loss_names: ClassVar[tuple[str, ...]] = ()
+    estimates: ClassVar[Mapping[str, str]] = {}  # the variable behind each error
 
     def loss_symbol(self, of: str, loss: Loss) -> str | None:
         """Return the formula of a loss of the estimate behind a variable, if it has one."""
@@ -335,7 +334,7 @@ class Claim:
 
     def has_estimate(self, of: str) -> bool:
         """Whether a variable is the error of an estimate, to which a loss applies."""
-        return False
+        return of in self.estimates
 
     def loss(self, given: LossArgument, dataset: xr.Dataset) -> Loss:
         raise InputError("loss: this kind of study has no estimate to apply a loss to")
@@ -360,9 +359,6 @@ class Claim:
         return Convergence.unchecked(fit.group)
 
     def prediction(self, fit: Fit) -> Prediction | None:
-        return None
-
-    def limit_law(self, fit: Fit) -> LimitSample | None:
         return None
 
     def objection(self, fit: Fit, verdict: str) -> str:

@@ -16,6 +16,7 @@ from cdrate.rates.bootstrap import FEWEST_SEEDS
 from cdrate.rates.bounds import bound_of, check_bounds
 from cdrate.rates.combined import BestFit, JointFit
 from cdrate.rates.curve import FEWEST_POINTS
+from cdrate.rates.evidence import Loss
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.groups import (
     WHOLE_READ_BYTES,
@@ -29,7 +30,6 @@ from cdrate.rates.groups import (
     labels_apart_from,
     with_numbers,
 )
-from cdrate.rates.loss import Loss
 from cdrate.rates.options import NONE, USUAL_LEVEL, FitOptions
 from cdrate.rates.scale import Scale
 from cdrate.rates.statistics import Statistic, has_two_values, parse_statistic

@@ -1,7 +1,7 @@
 """Fits as the DataFrames that users get."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -39,6 +39,12 @@ def rate_table(fits: list[Fit]) -> pd.DataFrame:
     if len(frame) and list(frame).index("note") >= SHOWN_COLUMNS:
         return frame[[*(name for name in frame if name not in ANSWER), *ANSWER]]
     return frame
+
+
+def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Return the rows of all these frames, of which there may be none."""
+    filled = [frame for frame in frames if len(frame)]
+    return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame()
 
 
 def beside(labels: dict[str, Any], columns: dict[str, Any]) -> dict[str, Any]:

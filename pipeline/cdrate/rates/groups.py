@@ -33,6 +33,15 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Any, list[
     return found
 
 
+def grouped_across(items: Iterable[T], dim: str, labels: Callable[[T], Json]) -> dict[Any, list[T]]:
+    """Return the items that differ only in one dimension, by the pairs of their other labels."""
+
+    def others(item: T) -> Hashable:
+        return tuple((name, label) for name, label in labels(item).items() if name != dim)
+
+    return grouped(items, others)
+
+
 class Source:
     """Reads a small variable once and whole, and a large one a group at a time."""
 
@@ -162,16 +171,13 @@ class Group:
 
     def flagged(self, name: str, meaning: str) -> Mask:
         """Return which runs have this meaning in a variable of flags."""
-        meanings = self._meanings(name)
+        meanings = self.meanings(name)
         if meaning not in meanings:
             return np.zeros(self._shape, dtype=bool)
         return self.values(name) == meanings.index(meaning)
 
-    def flag_counts(self, name: str) -> dict[str, int]:
-        counts = {each: int(self.flagged(name, each).sum()) for each in self._meanings(name)}
-        return {meaning: count for meaning, count in counts.items() if count}
-
-    def _meanings(self, name: str) -> list[str]:
+    def meanings(self, name: str) -> list[str]:
+        """Return what the values of a variable of flags stand for."""
         attributes = self.source.dataset[name].attrs if self.has(name) else {}
         return attributes.get("flag_meanings", "").split()
 

@@ -1,7 +1,7 @@
 """The performance measures of a simulation study, as Morris, White & Crowther (2019) define them."""
 
 import warnings
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import xarray as xr
 from pydantic import BeforeValidator, Field, model_validator
 from scipy.special import stdtrit
 
-from cdrate.foundation.arrays import Floats
+from cdrate.foundation.arrays import Array, Floats
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.data.labels import as_number
 from cdrate.inputs.settings import SettingError, real
@@ -18,9 +18,32 @@ from cdrate.inputs.settings.values import Text, as_real
 from cdrate.rates.fitting import in_their_case
 from cdrate.rates.frames import beside
 from cdrate.rates.groups import Group, check_variable, groups_of
+from cdrate.rates.options import USUAL_LEVEL
 
 NO_AXIS = "__no_axis__"  # groups run along an axis, and here every setting makes a group
 PERFORMANCE = "cdrate_performance"  # the attribute in which a caller's options reach a view
+
+
+class Mean(NamedTuple):
+    """Over the last axis, without the NaNs."""
+
+    runs: Array
+    mean: Floats
+    se: Floats
+    low: Floats
+    high: Floats
+    sd: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> "Mean":
+        """With Student's interval."""
+        runs = (~np.isnan(values)).sum(axis=-1)
+        with warnings.catch_warnings(action="ignore"):  # of empty rows, which give NaN
+            mean = np.nanmean(values, axis=-1)
+            sd = np.nanstd(values, axis=-1, ddof=1)
+            se = sd / np.sqrt(runs)
+        reach = stdtrit(runs - 1, (1 + USUAL_LEVEL) / 2) * se
+        return cls(runs, mean, se, mean - reach, mean + reach, sd)
 
 
 def _as_name_or_number(given: object) -> str | float:

@@ -1,10 +1,10 @@
 """Which dimension gives a figure its colours, and which its rows and columns of panels."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from cdrate.rates.groups import grouped_across
 from cdrate.reporting.figure_options import BY_VARIABLE
 from cdrate.reporting.look import COLOURS, VARIABLE, Look, is_number
 from cdrate.reporting.view import Series, Sheet
@@ -58,10 +58,8 @@ def hue_among(look: Look, series: Sequence[Series], has_panels: bool = True) -> 
         return len(dims[dim]) > 1, len(labels) > 1, not all(map(is_number, labels)), len(labels)
 
     def fits(dim: str) -> bool:
-        panels = Counter(
-            tuple(label for key, label in each.labels.items() if key != dim) for each in series
-        )
-        has_colours = max(panels.values()) <= len(COLOURS) or all(map(is_number, dims[dim]))
+        panels = grouped_across(series, dim, lambda each: each.labels).values()
+        has_colours = max(map(len, panels)) <= len(COLOURS) or all(map(is_number, dims[dim]))
         return not has_panels or (has_colours and dim not in places.values())
 
     return max((dim for dim in dims if dim != VARIABLE and fits(dim)), key=rank, default=None)

@@ -13,6 +13,7 @@ from matplotlib.transforms import ScaledTranslation
 
 from cdrate.foundation.errors import InputError
 from cdrate.rates.completeness import cell_counts, has_bookkeeping
+from cdrate.reporting import style
 from cdrate.reporting.arrangement import (
     Arrangement,
     arrange,
@@ -23,7 +24,6 @@ from cdrate.reporting.arrangement import (
 from cdrate.reporting.figure_options import WIDTHS
 from cdrate.reporting.look import COLOURS, MARKERS, VARIABLE, Look, is_number
 from cdrate.reporting.panel import Panel, Pen
-from cdrate.reporting.style import GUIDE, SETTINGS, SMALL_TYPE, PaperFigure, house_style, wrapped
 from cdrate.reporting.view import Series, Sheet
 
 # In inches.
@@ -103,6 +103,9 @@ def _pens(
 def _fill(sheet: Sheet, panels: list[Panel]) -> None:
     for panel in panels:
         sheet.draw(panel)
+    for panel in panels:
+        style.enough_ticks(panel.ax.xaxis)
+        style.enough_ticks(panel.ax.yaxis)
     for finish in [each for panel in panels for each in panel.later]:
         finish()
 
@@ -121,12 +124,12 @@ def draw_on(ax: Axes | None, sheet: Sheet, look: Look) -> Axes:
         pen.colour, pen.marker = COLOURS[at % len(COLOURS)], MARKERS[at % len(MARKERS)]
     earlier.append(panel)
     _fill(sheet, [panel])
-    ax.set_title(wrapped(look.label_list(shared_labels(sheet.series)), 56))
+    ax.set_title(style.wrapped(look.label_list(shared_labels(sheet.series)), 56))
     entries: dict[str, Any] = {}
     for each in earlier:
         for text, key in _entries([each], letters=64, is_ordered=False).items():
             # An earlier call's series may have that text.
-            while text in entries and key.get_color() != GUIDE:
+            while text in entries and key.get_color() != style.GUIDE:
                 text += " "
             entries[text] = key
     if entries:
@@ -144,8 +147,10 @@ def draw(sheet: Sheet, look: Look, page: Arrangement) -> Figure:
     rows, columns = len(page.rows), max(map(len, page.rows))
     width = _width(look, WIDTHS["full"] if columns > 1 else LONE_WIDTH)
     letters = _letters(width / columns - AXIS_LABELS)  # across one panel
-    with house_style():
-        figure = PaperFigure((width, width), SETTINGS["savefig.dpi"], layout="constrained")
+    with style.house_style():
+        figure = style.PaperFigure(
+            (width, width), style.SETTINGS["savefig.dpi"], layout="constrained"
+        )
         grid = figure.add_gridspec(rows, columns, wspace=0.05)
         panels: dict[tuple[int, int], Panel] = {}
         first: dict[tuple[str, Hashable], Axes] = {}
@@ -157,12 +162,12 @@ def draw(sheet: Sheet, look: Look, page: Arrangement) -> Figure:
                 first = {key: ax for key in scales.items() if key[1] is not None} | first
                 panels[row, column] = Panel(ax, look, _pens(ax, series, sheet, look, page.hue))
                 titled = {dim: series[0].labels.get(dim) for dim in page.titled if dim != VARIABLE}
-                ax.set_title(wrapped(look.label_list(titled), letters))
+                ax.set_title(style.wrapped(look.label_list(titled), letters))
         _fill(sheet, list(panels.values()))
         height = float(np.clip(min(ASPECT * width / columns, PAGE_HEIGHT / rows), *PANEL_HEIGHTS))
         for panel in panels.values():
-            panel.ax.set_xlabel(wrapped(panel.ax.get_xlabel(), letters))
-            panel.ax.set_ylabel(wrapped(panel.ax.get_ylabel(), _letters(height)))
+            panel.ax.set_xlabel(style.wrapped(panel.ax.get_xlabel(), letters))
+            panel.ax.set_ylabel(style.wrapped(panel.ax.get_ylabel(), _letters(height)))
         _drop_repeated_labels({place: panel.ax for place, panel in panels.items()})
         hues = labels_by_dimension(sheet.series).get(page.hue or "", [""])
         entries = _entries(list(panels.values()), _letters(width) - 4, is_number(hues[0]))
@@ -218,7 +223,7 @@ def _entries(panels: list[Panel], letters: int, is_ordered: bool) -> dict[str, A
         entries |= {text: key for text, key in panel.keys.items() if text not in notes}
     # Matplotlib leaves out an entry that starts with an underscore.
     return {
-        wrapped(text, letters).replace("_", "\u200b_", text[0] == "_"): key
+        style.wrapped(text, letters).replace("_", "\u200b_", text[0] == "_"): key
         for text, key in entries.items()
     }
 
@@ -245,8 +250,8 @@ def _write_notes(panel: Panel, heading: str, inches: float) -> None:
     ]
     ends.sort(key=lambda end: -round(end[0], 2))
     if ends and heading:
-        ends.insert(0, (ends[0][0], heading, GUIDE))
-    gap = 1.1 * SMALL_TYPE / 72 / inches
+        ends.insert(0, (ends[0][0], heading, style.GUIDE))
+    gap = 1.1 * style.SMALL_TYPE / 72 / inches
     if not ends or gap * len(ends) > 1.1:
         return
     steps = gap * np.arange(len(ends))
@@ -255,5 +260,5 @@ def _write_notes(panel: Panel, heading: str, inches: float) -> None:
     for height, (_, text, colour) in zip(heights, ends, strict=True):
         ax.annotate(
             text, (1, height), (3, 0), "axes fraction", "offset points",
-            va="center", color=colour, fontsize=SMALL_TYPE, annotation_clip=False,
+            va="center", color=colour, fontsize=style.SMALL_TYPE, annotation_clip=False,
         )  # fmt: skip

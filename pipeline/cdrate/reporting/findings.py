@@ -24,22 +24,23 @@ from cdrate.rates.verdict import (
 from cdrate.reporting.agreement import Agreement, range_text, telling_labels
 from cdrate.reporting.view import Finding
 
+MOST_QUOTED = 3  # findings in a headline
 MOST_REMARKS = 3
 NOT_TIGHT = ", which holds and is not tight"
 
 
-def quoted(agreed: list[Agreement], most: int) -> list[Agreement]:
-    """Return what a headline of so many sentences states: the main variable's findings, then the next one's."""
+def quoted(agreed: list[Agreement]) -> list[Agreement]:
+    """Return what a headline states: the main variable's findings, then the next one's."""
     if not agreed:
         return []
     main = [each for each in agreed if each.first.of == agreed[0].first.of]
-    most = max(most, len(agreed[0].first.curve.scales))
+    most = max(MOST_QUOTED, len(agreed[0].first.curve.scales))
     return agreed[: min(most, len(main) + 1)] if len(main) <= most else main[: most - 1]
 
 
-def headline(agreed: list[Agreement], most: int = 3) -> list[str]:
-    """State at most so many findings, each with its caveats, and count the main variable's other verdicts."""
-    shown = quoted(agreed, most)
+def headline(agreed: list[Agreement]) -> list[str]:
+    """State the first findings, each with its caveats, and count the main variable's other verdicts."""
+    shown = quoted(agreed)
     sentences = [text for at, each in enumerate(shown) for text in _sentences(each, shown[:at])]
     rest = [each for each in agreed[len(shown) :] if each.first.of == agreed[0].first.of]
     tally = Counter(fit.verdict for each in rest for fit in each.fits)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from cdrate.foundation.arrays import Floats, Ints
+from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.rates.fit import Fit
 from cdrate.rates.notes import bend, note
@@ -26,7 +26,7 @@ from cdrate.reporting.rate_plots import (
     true_minus,
 )
 from cdrate.reporting.setting_plots import setting_sheets
-from cdrate.reporting.style import GUIDE, PREDICTION, log_axes, log_x, log_y, wrapped
+from cdrate.reporting.style import GUIDE, PREDICTION, wrapped
 from cdrate.reporting.view import Measured, Sheet
 
 LAW_DASHES = ("-", "--", ":", "-.")
@@ -69,8 +69,7 @@ def _draw_collapse(panel: Panel) -> None:
     pairs = zip(curve.scales, slopes, strict=True)
     factors = [formula_text(look, scale, float(f"{slope:.2g}")) for scale, slope in pairs]
     ax.set_xlabel("each group's fitted product of powers" if fitted[1:] else " ".join(factors))
-    ax.set_ylabel(quantity_label(panel))
-    panel.later.append(partial(log_axes, ax, may_be_linear=False))
+    ax.set(ylabel=quantity_label(panel), xscale="log", yscale="log")
 
 
 def best_sheet(fits: Sequence[Fit]) -> Sheet:
@@ -97,7 +96,7 @@ def _draw_best(panel: Panel) -> None:
             pen.note = f"slope {pen.short_note}"
         panel.ax.set_ylabel(f"best {panel.look.text(tuning.name)}")
         if np.isfinite(tuning.logs[0]).all():
-            panel.later.append(partial(log_y, panel.ax))
+            panel.ax.set_yscale("log")
     _label_the_axis(panel)
 
 
@@ -105,7 +104,7 @@ def _label_the_axis(panel: Panel) -> None:
     fit = panel.items[0]
     panel.ax.set_xlabel(panel.look.text(fit.along))
     if fit.scale.is_power and (fit.curve.x > 0).any():
-        panel.later.append(partial(log_x, panel.ax))
+        panel.ax.set_xscale("log")
 
 
 def size_sheets(sizes: Sequence[SampleSize]) -> list[Sheet]:
@@ -149,16 +148,15 @@ def _draw_sizes(sizes: dict[Fit, SampleSize], is_log: bool, panel: Panel) -> Non
     panel.key("the target", ls="--", lw=0.8)
     panel.key("interval of the crossing", lw=5, alpha=0.45, solid_capstyle="butt")
     if is_log:
-        panel.later.append(partial(log_y, panel.ax))
+        panel.ax.set_yscale("log")
     _label_the_axis(panel)
     panel.ax.set_ylabel(quantity_label(panel))
 
 
 def usual_exponent(fit: Fit) -> float:
     """Return the power of the axis that levels a curve: theory's, or a bound that it matches, or its own."""
-    law = fit.claim.limit_law(fit)
-    if law:
-        return law.exponent
+    if fit.prediction and fit.prediction.limit_draws:
+        return -fit.prediction.slope / fit.statistic.power
     slope = fit.bound if fit.verdict == MATCHES else round(fit.slope.value, 2)
     return -slope / np.nan_to_num(fit.statistic.power, nan=1)
 
@@ -175,11 +173,6 @@ def limit_law_sheet(fits: Sequence[Fit], exponent: float | None = None) -> Sheet
     return Sheet("limit-law", "Limit law", caption, series, draw, has_hue=False)
 
 
-def spread_over(points: Ints, most: int) -> Ints:
-    """Return at most so many of these points, evenly spread, with the first and the last."""
-    return points[np.unique(np.linspace(0, len(points) - 1, most).round().astype(int))]
-
-
 def _draw_limit_law(exponent: float | None, panel: Panel) -> None:
     """Draw the distribution function of the scaled values at each size, and theory's limit of it."""
     ax, look, first = panel.ax, panel.look, panel.items[0]
@@ -192,24 +185,21 @@ def _draw_limit_law(exponent: float | None, panel: Panel) -> None:
     if math.isnan(exponent):
         raise InputError("exponent: these runs have no slope to take it from; give one")
     has_runs = np.any([fit.curve.has_runs for fit in panel.items], axis=0)
-    shown = np.flatnonzero(has_runs & first.curve.is_on_scale)
-    if not len(shown):
+    shown = has_runs & first.curve.is_on_scale
+    if not shown.any():
         panel.say_empty()
         return
     x = first.curve.x
-    styles = look.styles(first.along, x.tolist())
     ends: list[float] = []
     for (fit, pen), dashes in zip(panel, LAW_DASHES, strict=False):
         pen.colour, pen.marker, pen.dashes = GUIDE, "", dashes
         scaled = fit.values / fit.scale.factor(x, -exponent)[:, None]
-        for order, at in enumerate(spread_over(shown, MOST_LAW_SIZES)):
-            style = styles[x[at].item()]
+        for order, (at, style) in enumerate(panel.by_size(first.along, x, shown, MOST_LAW_SIZES)):
             marks = (order * LAW_MARKS // MOST_LAW_SIZES, LAW_MARKS)
             ends += _draw_law(ax, scaled[at], ls=dashes, markevery=marks, **style)
-            panel.key(look.label(first.along, x[at].item()), **style)
-        law = fit.claim.limit_law(fit)
-        if law and math.isclose(law.exponent, exponent) and not fit.scale.log_power:
-            _draw_law(ax, law.draws, color=GUIDE, **PREDICTION)
+        draws = fit.prediction and fit.prediction.limit_draws
+        if draws and math.isclose(usual_exponent(fit), exponent) and not fit.scale.log_power:
+            _draw_law(ax, draws(), color=GUIDE, **PREDICTION)
             panel.key("predicted by theory", **PREDICTION)
     if ends and min(ends) < max(ends):
         ax.set_xlim(min(ends) - 0.03 * np.ptp(ends), max(ends))

@@ -22,16 +22,6 @@ from cdrate.store.code import code_versions_of
 
 MOST_ROWS = 500
 MOST_SAVED_ROWS = 10_000
-OPEN_TABLES = (
-    "rates",
-    "sample-size",
-    "performance",
-    "efficiency",
-    "summary",
-    "audit",
-    "counts",
-    "compare-m",
-)
 
 
 def _data_address(content: bytes | str, kind: str = "text/plain;charset=utf-8") -> str:
@@ -78,7 +68,6 @@ def render(view: View, cautions: list[str], methods: str, study_file: str) -> st
         tables=tables,
         look=look,
         formats=FORMATS,
-        open_tables=OPEN_TABLES,
         most_rows=MOST_ROWS,
         most_saved_rows=MOST_SAVED_ROWS,
         methods=methods,

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
 
+from cdrate.foundation.arrays import Array, Mask
 from cdrate.reporting.look import Look
 from cdrate.reporting.style import GUIDE
 
@@ -91,6 +92,15 @@ class Panel:
         """Explain a line or a marker in the legend."""
         style.setdefault("color", GUIDE)
         self.keys.setdefault(text, Line2D([], [], **style))
+
+    def by_size(self, along: str, x: Array, shown: Mask, most: int) -> Iterator[tuple[int, dict]]:
+        """Yield the places and styles of at most so many sizes, evenly spread, and list them in the legend."""
+        points = np.flatnonzero(shown)
+        styles = self.look.styles(along, x.tolist())
+        for at in points[np.unique(np.linspace(0, len(points) - 1, most).round().astype(int))]:
+            size = x[at].item()
+            self.key(self.look.label(along, size), **styles[size])
+            yield at, styles[size]
 
     def reference(self, y: float) -> None:
         """Draw a level line to compare with, unless guides are turned off."""

@@ -18,7 +18,7 @@ from cdrate.rates.scale import Scale
 from cdrate.rates.verdict import NOT_A_POWER_LAW, NOT_CONVERGED, SLOWER
 from cdrate.reporting.look import VARIABLE, Look, plain
 from cdrate.reporting.panel import Panel, Pen
-from cdrate.reporting.style import GUIDE, PREDICTION, log_axes, log_y, wrapped
+from cdrate.reporting.style import GUIDE, PREDICTION, linear_if_narrow, wrapped
 from cdrate.reporting.view import Series, Sheet
 
 BOUND: dict[str, Any] = {"ls": "-.", "lw": 0.9}
@@ -122,11 +122,8 @@ def draw_rate(panel: Panel, power: float = 0.0) -> None:
     if panel.look.has_guides and not power:
         _draw_bounds(panel)
     panel.later.append(partial(_draw_infinite, panel))
-    may_be_linear = power != 0 or len(x) == 1
-    panel.later.append(
-        partial(log_axes, ax, may_be_linear) if first.scale.is_power else partial(log_y, ax)
-    )
-
+    if first.scale.is_power and (power or len(x) == 1):
+        panel.later.append(partial(linear_if_narrow, ax))
     if len(x) == 1 and len(panel.look.labels_of(first.along)) == 1:
         panel.later.append(partial(ax.set_xticks, x))
 

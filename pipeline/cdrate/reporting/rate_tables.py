@@ -9,8 +9,7 @@ import pandas as pd
 from cdrate.rates.fit import Fit, RunCounts
 from cdrate.rates.frames import comparison_table, curve_table, fit_labels, rate_table
 from cdrate.rates.sample_size import SampleSize, size_table
-from cdrate.reporting.agreement import Agreement
-from cdrate.reporting.tables import Table, cell_text, with_interval
+from cdrate.reporting.tables import Table, for_people, with_interval
 
 CHECKS = [
     *("slope", "slope_se", "overall_slope", "slope_without_smallest", "lack_of_fit_p"),
@@ -84,7 +83,7 @@ class RateTables:
 
     def curve(self) -> Table:
         frame = curve_table(self.fits)
-        shown = _for_people(frame.drop(columns=["low", "high"], errors="ignore"), local_slope=2)
+        shown = for_people(frame.drop(columns=["low", "high"], errors="ignore"), local_slope=2)
         caption = (
             "The statistic with its Monte Carlo standard error, the slope to the next point, and the "
             "slope onward. `weight` is the share of the averaged fits that use the point."
@@ -92,37 +91,9 @@ class RateTables:
         return Table("curve", "Points and local slopes", caption, frame, shown)
 
 
-def _for_people(frame: pd.DataFrame, **decimals: int) -> pd.DataFrame:
-    """Join the named columns with the ends of their intervals, and leave out those that are empty."""
-    for name in decimals.keys() & set(frame.columns):
-        joined = with_interval(frame, name, decimals[name])
-        frame = frame.drop(columns=[f"{name}_low", f"{name}_high"]).assign(**{name: joined})
-    return frame.loc[:, [name for name in frame if any(map(cell_text, frame[name]))]]
-
-
-def joined_table(agreed: list[Agreement]) -> Table:
-    rows = [
-        {
-            "of": each.first.name,
-            **({"along": each.first.along} if each.first.curve.is_joint else {}),
-            "count": len(each.fits),
-            "slopes": each.slopes(with_intervals=False),
-            "verdict": each.first.verdict,
-            "cause": each.first.convergence.cause,
-            "groups": each.groups,
-        }
-        for each in agreed
-    ]
-    frame = pd.DataFrame(rows)
-    if not any(frame["cause"]):
-        frame = frame.drop(columns="cause")
-    caption = "Groups share a row if they have the same verdict for the same reasons."
-    return Table("verdicts", "Verdicts", caption, frame)
-
-
 def effect_table(fits: list[Fit], dim: str, reference: object) -> Table:
     frame = comparison_table(fits, dim, reference)
-    shown = _for_people(frame, slope_difference=3, constant_ratio=3)
+    shown = for_people(frame, slope_difference=3, constant_ratio=3)
     caption = (
         f"Paired by seed, with {fits[0].level:.0%} intervals. "
         f"If {dim} changes only the constant, the slope difference is zero."

@@ -17,11 +17,10 @@ from cdrate.rates.statistics import Bias
 from cdrate.rates.uncrossed import further_settings
 from cdrate.reporting.agreement import Agreement, agreements, has_rate
 from cdrate.reporting.findings import asks_for_a_rate, finding, headline, quoted, size_finding
-from cdrate.reporting.rate_tables import RateTables, effect_table, joined_table, sample_size_table
+from cdrate.reporting.rate_tables import RateTables, effect_table, sample_size_table
 from cdrate.reporting.tables import Table
 from cdrate.reporting.view import Finding, Sheet, TableMakers, View
 
-MOST_LISTED = 16  # fits in a terminal
 MOST_SIZES_QUOTED = 3
 
 
@@ -61,40 +60,25 @@ class RateView(View):
         is_asked = not self.sizes or not math.isnan(self.fits[0].bound)
         return agreements(self.filled) if is_asked else []
 
-    @cached_property
-    def rate_tables(self) -> RateTables:
-        return RateTables(self.fits)
-
-    @property
-    def most_quoted(self) -> int:
-        """The number of sentences on rates in the headline."""
-        return 3
-
     def headline(self) -> list[str]:
         sentences = [size_finding(size).sentence for size in self.sizes[:MOST_SIZES_QUOTED]]
         if others := self.sizes[MOST_SIZES_QUOTED:]:
             sentences.append(f"The table has {counted(len(others), 'more size')}.")
-        return sentences + headline(self.agreed, self.most_quoted)
+        return sentences + headline(self.agreed)
 
     def findings(self) -> list[Finding]:
         def marked(found: Iterable[Finding], count: int) -> list[Finding]:
             return [each._replace(is_in_headline=at < count) for at, each in enumerate(found)]
 
         of_sizes = marked(map(size_finding, self.sizes), MOST_SIZES_QUOTED)
-        stated = quoted(self.agreed, self.most_quoted)
+        stated = quoted(self.agreed)
         return of_sizes + marked(map(finding, self.agreed), len(stated))
 
     def overview(self) -> Table:
-        if self.sizes:
-            return self.table()
-        if not asks_for_a_rate(self.fits[0]):
-            return self.rate_tables.curve()
-        if len(self.filled) > MOST_LISTED:
-            return joined_table(self.agreed)
-        return self.rate_tables.rates()
+        return self.table(None if self.sizes or asks_for_a_rate(self.fits[0]) else "curve")
 
     def table_makers(self) -> TableMakers:
-        tables = self.rate_tables
+        tables = RateTables(self.fits)
         sizes = {"sample-size": partial(sample_size_table, self.sizes)} if self.sizes else {}
         crossed = [dim for dim, size in self.dataset.sizes.items() if size >= self.fewest_compared]
         compared = {*crossed, *further_settings(self.dataset)}
@@ -140,18 +124,6 @@ class RateView(View):
             rated = [fit for fit in self.filled if fit.of in names and has_rate(fit)]
             sheets.append(form_plots.limit_law_sheet(rated))
         return sheets
-
-    @cached_property
-    def with_points(self) -> list[Fit]:
-        return [fit for fit in self.filled if len(fit.curve.usable)]
-
-    def compensated(self) -> list[Sheet]:
-        """Return the figure of the points over the usual rate of an estimator, if the loss has one."""
-        from cdrate.reporting.rate_plots import compensated_sheet
-
-        if not self.is_plain or math.isnan(self.fits[0].order):
-            return []
-        return [compensated_sheet(self.with_points, self.fits[0].order / 2)]
 
     def methods(self) -> str:
         first = self.fits[0]

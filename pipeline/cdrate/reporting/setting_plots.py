@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from cdrate.rates.groups import grouped_across
 from cdrate.reporting.look import Look, is_number
 from cdrate.reporting.panel import Panel
-from cdrate.reporting.style import log_y, setting_axis
+from cdrate.reporting.style import setting_axis
 from cdrate.reporting.view import Measured, Series, Sheet
 
 
@@ -33,10 +33,8 @@ def setting_sheets(
     axes = [dim for dim in varying if all(map(is_number, values[dim]))]
     sheets = []
     for axis in sorted(axes, key=lambda dim: -len(values[dim])):
-        curves: dict[tuple[Any, ...], list[Measured]] = {}
-        for each in sorted(found, key=lambda each: each.labels[axis]):
-            others = tuple(item for item in each.labels.items() if item[0] != axis)
-            curves.setdefault(others, []).append(each)
+        ordered = sorted(found, key=lambda each: each.labels[axis])
+        curves = grouped_across(ordered, axis, lambda each: each.labels)
         series = [Series(dict(labels), points) for labels, points in curves.items()]
         draw = partial(_draw, axis, axis_label, is_log)
         sheets.append(Sheet(f"{name}-{axis}", f"{title} against {axis}", caption, series, draw))
@@ -60,9 +58,9 @@ def _draw(axis: str, axis_label: Callable[[Look], str], is_log: bool, panel: Pan
         panel.key("predicted by theory")
         panel.key("measured", ls="", marker="o")
     if is_log:
-        panel.later.append(partial(log_y, panel.ax))
+        panel.ax.set_yscale("log")
     else:
         panel.reference(1)
         panel.ax.update_datalim([(x[0], 0.9), (x[0], 1)])
-    panel.later.append(partial(setting_axis, panel.ax, np.array(panel.look.labels_of(axis))))
+    setting_axis(panel.ax, np.array(panel.look.labels_of(axis)))
     panel.ax.set(xlabel=panel.look.text(axis), ylabel=axis_label(panel.look))

@@ -154,15 +154,11 @@ def wrapped(text: str, letters: int) -> str:
     return re.sub("\0", lambda _: formulas.pop(0), restored)
 
 
-def log_axes(ax: Axes, may_be_linear: bool = True) -> None:
-    """Put both axes on log scales. Within a decade or so, a linear scale of y has better ticks."""
-    ax.set(xscale="log", yscale="log")
+def linear_if_narrow(ax: Axes) -> None:
+    """Within a decade or so, a linear scale of y has better ticks than a log scale."""
     low, high = ax.get_ylim()
-    if may_be_linear and high < 2 * NARROW * low:
+    if high < 2 * NARROW * low:
         ax.set_yscale("linear")
-    else:
-        enough_ticks(ax.yaxis)
-    enough_ticks(ax.xaxis)
 
 
 def spans_decades(values: Array) -> bool:
@@ -170,26 +166,18 @@ def spans_decades(values: Array) -> bool:
     return bool(len(values) and values.min() > 0 and values.max() / LOG_RATIO > values.min())
 
 
-def log_x(ax: Axes) -> None:
-    ax.set_xscale("log")
-    enough_ticks(ax.xaxis)
-
-
 def setting_axis(ax: Axes, values: Array) -> None:
     """Scale the horizontal axis for the values of a setting."""
     if spans_decades(values):
-        log_x(ax)
+        ax.set_xscale("log")
     elif values.dtype.kind in "iu":
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
 
 
-def log_y(ax: Axes) -> None:
-    ax.set_yscale("log")
-    enough_ticks(ax.yaxis)
-
-
 def enough_ticks(axis: PlotAxis) -> None:
-    """Give three ticks or more to an axis on a log scale whose limits are final."""
+    """Give three ticks or more to an axis whose limits are final, if it has a log scale."""
+    if axis.get_scale() != "log":
+        return
     low, high = axis.get_view_interval()
     axis.set_minor_locator(NullLocator())  # at print size they only blur the axis
     if high >= WIDE * low:

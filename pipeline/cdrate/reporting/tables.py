@@ -137,6 +137,14 @@ def with_interval(frame: pd.DataFrame, name: str, digits: int = 3) -> list[str]:
     return [Interval(*row).text(digits) for row in rows]
 
 
+def for_people(frame: pd.DataFrame, **decimals: int) -> pd.DataFrame:
+    """Join the named columns with the ends of their intervals, and leave out those that are empty."""
+    for name in decimals.keys() & set(frame.columns):
+        joined = with_interval(frame, name, decimals[name])
+        frame = frame.drop(columns=[f"{name}_low", f"{name}_high"]).assign(**{name: joined})
+    return frame.loc[:, [name for name in frame if any(map(cell_text, frame[name]))]]
+
+
 def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
     """A leading apostrophe marks the text that a spreadsheet would otherwise interpret."""
 

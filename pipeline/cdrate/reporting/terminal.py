@@ -23,7 +23,6 @@ class Findings:
     def __init__(self, view: View) -> None:
         self._overview = view.overview()
         self._main_table = next(iter(view.table_makers()))
-        self._is_whole = self._overview.name in view.table_makers()
         self.sentences = view.headline()
         self.table = self._overview.display
         # After a headline and the table, only what they leave unsaid is worth the space.
@@ -45,7 +44,7 @@ class Findings:
         lines += [""] if lines else []
         header, *rows = table.text().splitlines()
         lines += [*wrapped(f"{table.title}. {table.caption}"), "", header, *rows[:MOST_ROWS], ""]
-        is_whole = self._is_whole and len(rows) <= MOST_ROWS
+        is_whole = len(rows) <= MOST_ROWS
         for subject, texts in self._further.items():
             paragraph = wrapped(f"{subject}:")
             paragraph += [line for text in texts for line in wrapped(text, "  ")]

@@ -67,8 +67,8 @@ class View(ABC):
         self.symbols: Mapping[str, str] = {}
 
     def headline(self) -> list[str]:
-        """A few sentences that an author could quote; none where the findings are that."""
-        return []
+        """A few sentences that an author could quote."""
+        return [finding.sentence for finding in self.findings() if finding.is_in_headline]
 
     @abstractmethod
     def findings(self) -> list[Finding]: ...

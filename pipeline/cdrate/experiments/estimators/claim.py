@@ -5,7 +5,12 @@ import json
 import numpy as np
 
 from cdrate.experiments.estimators.variables import OUTCOMES
-from cdrate.experiments.parametric.claim import SETTING_SYMBOLS, THEOREM_BOUND, ParametricClaim
+from cdrate.experiments.parametric.claim import (
+    SETTING_SYMBOLS,
+    THEOREM_BOUND,
+    ParametricClaim,
+    reasons_for_no_estimate,
+)
 from cdrate.experiments.parametric.convergence import Runs, convergence
 from cdrate.experiments.parametric.losses import TO_TARGET
 from cdrate.rates.evidence import Convergence
@@ -49,7 +54,7 @@ class EstimatorsClaim(ParametricClaim):
         return super().alerts(fit) + ([] if is_said else theory.get("warnings", []))
 
     def notes(self, fit: Fit) -> list[str]:
-        notes = super().notes(fit) + self.reasons_for_no_estimate(fit, "estimate_status", OUTCOMES)
+        notes = super().notes(fit) + reasons_for_no_estimate(fit, "estimate_status", OUTCOMES)
         runs = Runs(fit.group)
         is_penalised = runs.setting("l1") or runs.setting("l2")
         return notes + (runs.group.theory.get("notes", []) if is_penalised else [])
@@ -60,10 +65,6 @@ ESTIMATORS_CLAIM = EstimatorsClaim(
     along="n",
     statistic="median",
     bound=THEOREM_BOUND,
-    captions={
-        "delta": "delta: the estimate's distance from theta*",
-        TO_TARGET: "delta_target: its distance from the estimator's own target",
-    },
     symbols=SETTING_SYMBOLS
     | {
         "delta": r"error $\Vert\hat\theta_n - \theta^*\Vert$",

@@ -10,7 +10,6 @@ from cdrate.rates.statistics import MEDIAN
 from cdrate.rates.verdict import NOT_CONVERGED
 from cdrate.reporting.panel import Panel
 from cdrate.reporting.rate_plots import quantity_label, series_of
-from cdrate.reporting.style import log_axes
 from cdrate.reporting.view import Sheet
 
 # By the variable that holds a cost: its figure's name, and its words.
@@ -39,4 +38,4 @@ def _draw_cost(cost: str, panel: Panel) -> None:
         panel.say_empty()
         return
     panel.ax.set(xlabel=f"median {COSTS[cost][1]} of one fit", ylabel=quantity_label(panel))
-    panel.later.append(partial(log_axes, panel.ax, may_be_linear=False))
+    panel.ax.set(xscale="log", yscale="log")

@@ -8,29 +8,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from cdrate.experiments.parametric.convergence import Runs
-from cdrate.experiments.parametric.efficiency import (
-    compared_sizes,
-    efficiency_sheets,
-    larger_sizes,
-    measured_efficiency,
-)
+from cdrate.experiments.parametric.efficiency import efficiency, efficiency_sheets
 from cdrate.experiments.parametric.losses import TO_TARGET
 from cdrate.experiments.parametric.view import ParametricView
 from cdrate.foundation.arrays import Ints
 from cdrate.foundation.wording import counted, either
 from cdrate.inputs.code.usercode import is_own_code
 from cdrate.rates.curve import Interval
-from cdrate.rates.fit import Claim, Fit
-from cdrate.rates.fitting import fits_of
+from cdrate.rates.fit import Fit
 from cdrate.rates.frames import NoReferenceError, reference_of, with_convergence
-from cdrate.rates.groups import label_text
-from cdrate.rates.options import FitOptions
+from cdrate.rates.groups import grouped_across, label_text
 from cdrate.rates.statistics import MEDIAN
 from cdrate.reporting.findings import asks_for_a_rate
-from cdrate.reporting.tables import Table, with_interval
+from cdrate.reporting.tables import Table, for_people, with_interval
 from cdrate.reporting.view import Measured, Sheet, TableMakers
 from cdrate.store.attributes import Json
 
@@ -40,14 +32,25 @@ MOST_RANKED = 7
 class EstimatorsView(ParametricView):
     @cached_property
     def ranking(self) -> pd.DataFrame:
-        return efficiency_table(self.dataset, self.claim, self.reference)
+        """Each estimator's efficiency. The yardstick is the reference, the MLE or the first.
+
+        Under a wrong model each error is taken from the estimator's own target.
+        """
+        if "estimator" not in self.dataset.dims:
+            return pd.DataFrame()
+        every = self.rms(TO_TARGET if TO_TARGET in self.dataset else "delta")
+        rows = []
+        for fits in grouped_across(every, "estimator", lambda fit: fit.group.labels).values():
+            usual = sorted(fits, key=lambda fit: Runs(fit.group).definition != {"kind": "mle"})
+            by_label = {fit.group.labels["estimator"]: fit for fit in usual}
+            yardstick = usual[0]
+            with contextlib.suppress(NoReferenceError):  # it is a label of another dimension
+                yardstick = by_label[reference_of(self.reference, "estimator", list(by_label))]
+            rows += sorted((_row(fit, yardstick) for fit in fits), key=_rank)
+        return with_convergence(pd.DataFrame(rows))
 
     def headline(self) -> list[str]:
         return self._ranking_sentences + super().headline()
-
-    @property
-    def most_quoted(self) -> int:
-        return 2 if self._ranking_sentences else 3
 
     @cached_property
     def _ranking_sentences(self) -> list[str]:
@@ -89,17 +92,17 @@ class EstimatorsView(ParametricView):
         return self.is_plain and not self.sizes and not self._best
 
     def overview(self) -> Table:
-        return (
-            self._efficiency()
-            if len(self.ranking) > 1 and self.options.loss is None and self._ranks_first
-            else super().overview()
-        )
+        is_a_ranking = len(self.ranking) > 1 and self.options.loss is None and self._ranks_first
+        return self._efficiency() if is_a_ranking else super().overview()
 
     def table_makers(self) -> TableMakers:
         makers = super().table_makers()
         first = next(iter(makers))
         makers = {first: makers[first], "efficiency": self._efficiency} | makers
         return makers | {"bias": lambda: self.bias(["delta"]), "sandwich": self._sandwich}
+
+    def _sandwich(self) -> Table:
+        return sandwich_table([group.theory for group in self.groups], list(self.groups[0].index))
 
     def _efficiency(self) -> Table:
         frame = self.ranking
@@ -111,17 +114,10 @@ class EstimatorsView(ParametricView):
         )
         shown = None
         if len(frame):
-            shown = frame.drop(columns=["efficiency_low", "efficiency_high", "against"])
-            shown = shown.assign(efficiency=with_interval(frame, "efficiency"))
-            idle = [] if frame["target_error"].any() else ["target_error"]
+            idle = ["against"] if frame["target_error"].any() else ["against", "target_error"]
             idle += ["converged"] if frame["converged"].fillna(False).all() else []
-            idle += [] if any(frame["note"]) else ["note"]
-            shown = shown.drop(columns=idle).dropna(axis="columns", how="all")
+            shown = for_people(frame.drop(columns=idle), efficiency=3)
         return Table("efficiency", "Efficiency", caption, frame, shown)
-
-    def _sandwich(self) -> Table:
-        dims = list(self.groups[0].index)
-        return sandwich_table([group.theory for group in self.groups if group.theory], dims)
 
     def sheets_along_n(self, rates: list[Sheet]) -> list[Sheet]:
         from cdrate.experiments.estimators.plots import COSTS, cost_sheet
@@ -135,10 +131,7 @@ class EstimatorsView(ParametricView):
         if self.ranking.empty:
             return []
         dims = self.groups[0].labels
-        order = self.dataset["estimator"].values.tolist()
-        rows = sorted(
-            self.ranking.to_dict("records"), key=lambda row: order.index(row["estimator"])
-        )
+        rows = self.ranking.to_dict("records")
         found = [
             Measured(
                 {dim: row[dim] for dim in dims},
@@ -199,29 +192,6 @@ def sandwich_table(groups: list[Json], dims: list[str]) -> Table:
     return Table("sandwich", "Limit laws", caption, pd.DataFrame(rows))
 
 
-def efficiency_table(dataset: xr.Dataset, claim: Claim, reference: object) -> pd.DataFrame:
-    """Pooled over the larger half of the sizes. The yardstick is the reference, the MLE or the first.
-
-    Under a wrong model each error is taken from the estimator's own target.
-    """
-    if "estimator" not in dataset.dims:
-        return pd.DataFrame()
-    of = TO_TARGET if TO_TARGET in dataset else "delta"
-    together: dict[tuple[Any, ...], list[Fit]] = {}
-    for fit in fits_of(dataset, claim, FitOptions(of=[of], statistic="rms"), stated=FitOptions()):
-        others = tuple(label for name, label in fit.group.labels.items() if name != "estimator")
-        together.setdefault(others, []).append(fit)
-    rows = []
-    for fits in together.values():
-        usual = sorted(fits, key=lambda fit: Runs(fit.group).definition != {"kind": "mle"})
-        by_label = {fit.group.labels["estimator"]: fit for fit in usual}
-        yardstick = usual[0]
-        with contextlib.suppress(NoReferenceError):  # it is a label of another dimension
-            yardstick = by_label[reference_of(reference, "estimator", list(by_label))]
-        rows += sorted((_row(fit, yardstick) for fit in fits), key=_rank)
-    return with_convergence(pd.DataFrame(rows))
-
-
 def _rank(row: dict[str, Any]) -> tuple[bool, float]:
     """An estimator that was not checked comes last, whatever its efficiency."""
     return row["converged"] is None, -np.nan_to_num(row["efficiency"], nan=-1)
@@ -242,14 +212,9 @@ def _why_no_efficiency(fit: Fit, reference: Fit, points: Ints) -> str:
     return "the two have no size in common"
 
 
-def _cost(fit: Fit, name: str, last: Ints) -> float:
-    costs = MEDIAN.of(fit.group.values(name)[last]) if fit.group.has(name) else ()
-    return next(iter(costs), math.nan)
-
-
 def _row(fit: Fit, reference: Fit) -> dict[str, Any]:
     x = fit.curve.x
-    larger, points = larger_sizes(reference), compared_sizes(fit, reference)
+    ratio, larger, points = efficiency(fit, reference)
     own, its = (
         each.group.theory.get("sandwich", {}).get("trace") or math.nan for each in (fit, reference)
     )
@@ -259,20 +224,18 @@ def _row(fit: Fit, reference: Fit) -> dict[str, Any]:
         for each in (fit, reference)
     )
     last = points[-1:] if len(points) else larger[-1:]
+    costs = {"seconds": math.nan}
+    for name in filter(fit.group.has, ("seconds", "site_updates")):
+        costs[name] = next(iter(MEDIAN.of(fit.group.values(name)[last])), math.nan)
     return {
         **fit.group.labels,
         "against": reference.group.labels["estimator"],
-        **measured_efficiency(fit, reference).columns("efficiency"),
+        **ratio.columns("efficiency"),
         "predicted": math.nan if is_off_its_law else its / own,
         "n_mse": np.mean(x[points] * fit.curve.points[points] ** 2) if len(points) else math.nan,
         "trace": own,
         "target_error": fit.group.theory.get("target_error", math.nan),
-        "seconds": _cost(fit, "seconds", last),
-        **(
-            {"site_updates": _cost(fit, "site_updates", last)}
-            if fit.group.has("site_updates")
-            else {}
-        ),
+        **costs,
         "converged": fit.converged,
         "note": "" if len(points) else _why_no_efficiency(fit, reference, larger),
     }

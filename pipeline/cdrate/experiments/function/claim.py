@@ -13,8 +13,6 @@ from cdrate.rates.options import FitOptions
 from cdrate.store.attributes import Description
 from cdrate.store.layout import Axis
 
-NO_FIT = "this study has no [fit] table; name the variable to fit"
-
 
 def likely_axis(choices: Sequence[str]) -> str:
     return choices[0] if choices and SAMPLE_SIZE not in choices else SAMPLE_SIZE
@@ -37,4 +35,4 @@ def claim_of(about: Description) -> Claim:
     """There is no bound, and a lone variable is the one to fit."""
     names = tuple(forms_in(about.layout)) if about.layout else ()
     along = likely_axis(numeric_axes(about.layout.axes) if about.layout else ())
-    return Claim(names if len(names) == 1 else (), along, "median", math.nan, refusal=NO_FIT)
+    return Claim(names if len(names) == 1 else (), along, "median", math.nan)

@@ -12,7 +12,7 @@ from cdrate.foundation.arrays import Array
 from cdrate.rates.uncrossed import RESTATES, STACK
 from cdrate.reporting.look import VARIABLE
 from cdrate.reporting.panel import Panel
-from cdrate.reporting.style import log_y, setting_axis, spans_decades, wrapped
+from cdrate.reporting.style import setting_axis, spans_decades, wrapped
 from cdrate.reporting.view import Series, Sheet
 
 USUAL_COVERAGE = 0.95
@@ -24,37 +24,22 @@ BINS = 30
 def summary_sheet(summary: Summary, along: str) -> Sheet:
     """Draw against `along` if the results have it, and else against their first dimension."""
     if not summary.dims:
-        entries = [
-            Series({VARIABLE: name}, (name, values), None, None)
-            for name, values in summary.entries()
-        ]
-        return Sheet(
-            "summary",
-            "Distributions",
-            "Each variable over the seeds.",
-            entries,
-            _draw_histogram,
-            False,
-        )
-    along = (
-        along if along in summary.settings else summary.settings[-1 if STACK in summary.dims else 0]
-    )
+        entries = [Series({VARIABLE: each[0]}, each, None, None) for each in summary.entries()]
+        caption = "Each variable over the seeds."
+        return Sheet("summary", "Distributions", caption, entries, _draw_histogram, has_hue=False)
+    if along not in summary.settings:
+        along = summary.settings[-1 if STACK in summary.dims else 0]
     restating = [name for name in summary.settings if RESTATES in summary.dataset[name].attrs]
     replaced = [along, *np.atleast_1d(summary.dataset[along].attrs.get(RESTATES, []))[:1]]
     others = [name for name in summary.settings if name not in (*restating, *replaced)]
     known = summary.frame[np.isfinite(summary.frame["mean"].astype(float))]
-    series = [
-        Series(
-            dict(zip([VARIABLE, *others], map(_as_python, key), strict=True)), rows, y_scale=key[0]
-        )
-        for key, rows in known.groupby(["variable", *map(column_for, others)], sort=False)
-    ]
+    columns = {VARIABLE: "variable"} | {name: column_for(name) for name in others}
+    series = []
+    for key, rows in known.groupby(list(columns.values()), sort=False):
+        labels = {dim: rows[column].tolist()[0] for dim, column in columns.items()}
+        series.append(Series(labels, rows, y_scale=key[0]))
     draw = partial(_draw_means, along, pd.unique(summary.dataset[along].values.ravel()), known)
     return Sheet("summary", "Means", "Means over seeds, with 95% intervals.", series, draw)
-
-
-def _as_python(label: Any) -> Any:
-    return label.item() if isinstance(label, np.generic) else label
 
 
 def _usual_reference(name: str, rows: pd.DataFrame) -> float | None:
@@ -81,16 +66,15 @@ def _draw_means(along: str, labels: Array, every_row: pd.DataFrame, panel: Panel
     names = list(dict.fromkeys(rows["variable"].iloc[0] for rows in panel.items))
     drawn = every_row[every_row["variable"].isin(names)]
     stated = look.options.references or {}
-    levels = [
+    references = [
         stated.get(name, stated.get(name.partition("[")[0], _usual_reference(name, drawn)))
         for name in names
     ]
-    for level in dict.fromkeys(level for level in levels if level is not None):
+    levels = [level for level in dict.fromkeys(references) if level is not None]
+    for level in levels:
         panel.reference(level)
-    if spans_decades(
-        np.append(drawn["mean"].to_numpy(float), [level for level in levels if level is not None])
-    ):
-        panel.later.append(partial(log_y, ax))
+    if spans_decades(np.append(drawn["mean"].to_numpy(float), levels)):
+        ax.set_yscale("log")
     if not is_numeric:
         texts = [look.label(along, label, alone=True) for label in labels.tolist()]
         slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
@@ -100,7 +84,7 @@ def _draw_means(along: str, labels: Array, every_row: pd.DataFrame, panel: Panel
         )
         ax.set_xlim(-0.5, len(labels) - 0.5)
     else:
-        panel.later.append(partial(setting_axis, ax, labels))
+        setting_axis(ax, labels)
     quantities = (
         look.text(name) if look.is_named(name) else f"mean of {look.text(name)}" for name in names
     )

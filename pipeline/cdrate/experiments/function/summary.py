@@ -4,27 +4,25 @@ import math
 import warnings
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import stdtrit
 
 from cdrate.experiments.function.names import RESERVED, WARNING, is_a_timing
-from cdrate.foundation.arrays import Array, Floats, Mask
+from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.wording import counted
 from cdrate.inputs.settings.values import suggestion
 from cdrate.rates.bootstrap import share_interval
-from cdrate.rates.frames import reference_of
+from cdrate.rates.frames import reference_of, stacked
 from cdrate.rates.groups import entry_names
-from cdrate.rates.options import Names
+from cdrate.rates.performance import Mean
 from cdrate.rates.statistics import is_a_share
 from cdrate.rates.uncrossed import STACK, further_settings
 from cdrate.store.layout import DONE, FAILED, STATUS
 
-LEVEL = 0.95
 MOST_ENTRIES = 64  # of an array that is summarised entry by entry
 SEEDS_COMPARED = 20
 FEWEST_COMPARED = 5
@@ -36,38 +34,12 @@ COLUMNS = (
 )
 
 
-class Mean(NamedTuple):
-    """Over the last axis, without the NaNs."""
-
-    runs: Array
-    mean: Floats
-    se: Floats
-    low: Floats
-    high: Floats
-    sd: Floats
-
-    @classmethod
-    def of(cls, values: Floats) -> "Mean":
-        """With Student's interval."""
-        runs = (~np.isnan(values)).sum(axis=-1)
-        with warnings.catch_warnings(action="ignore"):  # of empty rows, which give NaN
-            mean = np.nanmean(values, axis=-1)
-            sd = np.nanstd(values, axis=-1, ddof=1)
-            se = sd / np.sqrt(runs)
-        reach = stdtrit(runs - 1, (1 + LEVEL) / 2) * se
-        return cls(runs, mean, se, mean - reach, mean + reach, sd)
-
-    def as_share(self) -> "Mean":
-        low, high = share_interval(np.round(self.mean * self.runs), self.runs, LEVEL)
-        return self._replace(low=low, high=high)
-
-
 def column_for(dimension: str) -> str:
     return f"{dimension}_" if dimension in COLUMNS else dimension
 
 
 class Summary:
-    def __init__(self, dataset: xr.Dataset, of: Names = None) -> None:
+    def __init__(self, dataset: xr.Dataset, of: list[str] | None = None) -> None:
         if "seed" not in dataset.dims and "seed" in dataset.coords:
             dataset = dataset.expand_dims("seed")
         self.dataset = dataset
@@ -76,14 +48,10 @@ class Summary:
             for name, array in dataset.items()
             if name not in RESERVED and "seed" in array.dims and array.dtype.kind in "biuf"
         ]
-        if of:
-            asked = [of] if isinstance(of, str) else list(of)
-            for name in asked:
-                if name not in self.names:
-                    raise InputError(
-                        f"there is no variable {name!r}; {suggestion(name, self.names)}"
-                    )
-            self.names = asked
+        for name in of or ():
+            if name not in self.names:
+                raise InputError(f"there is no variable {name!r}; {suggestion(name, self.names)}")
+        self.names = of or self.names
 
     @cached_property
     def dims(self) -> list[str]:
@@ -146,7 +114,8 @@ class Summary:
             mean = Mean.of(values)
             counts_hits = is_a_share(values)
             if counts_hits:
-                mean = mean.as_share()
+                low, high = share_interval(np.nansum(values, axis=1), mean.runs)
+                mean = mean._replace(low=low, high=high)
             with warnings.catch_warnings(action="ignore"):
                 spread = {
                     "median": np.nanmedian(values, axis=1),
@@ -162,9 +131,7 @@ class Summary:
             }
             columns = {"variable": label} | self._labels() | mean._asdict()
             frames.append(pd.DataFrame(columns | spread | counts)[has_result.any(axis=1)])
-        if not frames:
-            return pd.DataFrame(columns=COLUMNS)
-        return pd.concat(frames, ignore_index=True)
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=COLUMNS)
 
     def differences(self, dim: str, reference: object = None) -> pd.DataFrame:
         """Each label of a dimension less one of them, by default the first, seed by seed."""
@@ -180,7 +147,7 @@ class Summary:
             columns |= {"difference": mean.mean, "se": mean.se, "low": mean.low, "high": mean.high}
             is_a_pair = (labels[column_for(dim)] != first) & (mean.runs > 0)
             frames.append(pd.DataFrame(columns)[is_a_pair])
-        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+        return stacked(frames)
 
     @cached_property
     def warnings(self) -> pd.DataFrame:

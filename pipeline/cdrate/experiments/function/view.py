@@ -1,6 +1,5 @@
 """The findings, tables and figures of a function study."""
 
-import itertools
 from functools import cached_property, partial
 
 import pandas as pd
@@ -11,7 +10,6 @@ from cdrate.experiments.function.summary import MOST_ENTRIES, Summary, column_fo
 from cdrate.foundation.wording import counted
 from cdrate.rates.fitting import stated_options
 from cdrate.rates.groups import label_text, numeric_dimensions
-from cdrate.rates.options import Names
 from cdrate.rates.performance import PERFORMANCE, PerformanceOptions, performance_table
 from cdrate.rates.uncrossed import STACK
 from cdrate.reporting.rate_view import RateView
@@ -31,7 +29,9 @@ def _listed(names: list[str]) -> str:
 class SummaryView(View):
     """Of a study that claims no rate."""
 
-    def __init__(self, dataset: xr.Dataset, of: Names = None, reference: object = None) -> None:
+    def __init__(
+        self, dataset: xr.Dataset, of: list[str] | None = None, reference: object = None
+    ) -> None:
         super().__init__(dataset)
         self.summary = Summary(dataset, of)
         self.reference = reference
@@ -45,10 +45,6 @@ class SummaryView(View):
             for dim in self.summary.dims
             if pairings.get(dim) or not (self.about.study or dim == STACK)
         ]
-
-    def headline(self) -> list[str]:
-        entries = itertools.islice(self.summary.frame.groupby("variable", sort=False), MOST_QUOTED)
-        return [self._means(f"The mean of {name}", rows) for name, rows in entries]
 
     def findings(self) -> list[Finding]:
         summary = self.summary
@@ -78,7 +74,7 @@ class SummaryView(View):
                 f"In {counted(heavy, 'group')}, one run holds over half of the variance, so the "
                 "standard error may be far too small; the median is safer."
             )
-        return Finding("", name, self._means("Its mean", rows), tuple(details))
+        return Finding("", name, self._means(f"The mean of {name}", rows), tuple(details))
 
     def _means(self, subject: str, rows: pd.DataFrame) -> str:
         known = rows[rows["mean"].notna()].sort_values("mean", kind="stable").to_dict("records")
@@ -152,7 +148,6 @@ class SummaryView(View):
 class FittedView(RateView):
     """The rate, and then the summary of every variable."""
 
-    rate_caption = ""
     fewest_compared = 1
 
     @cached_property

@@ -47,20 +47,17 @@ class SpdView(RateView):
     )
 
     def methods(self) -> str:
-        general = "" if self.is_plain else f" {super().methods()}"
         hidden = self.about.study["model"]["hidden"][0]
         return (
             f"We ran SPD (Nitanda & Suzuki, 2017) on an RBM with {hidden} hidden units and "
             f"{data_text(self.about)}, from {self.dataset['seed'].size} random starts, with exact "
             f"gradients plus Gaussian noise. The settings were {methods_text(self.about)}. We "
             "averaged |grad f|^2 over the first M iterates, which is its expectation at the random "
-            f"iterate{'.' + general if general else ', and regressed its log on log M.'}"
+            f"iterate. {super().methods()}"
         )
 
 
 class TrainingRateView(RateView):
-    rate_caption = ""
-
     def table_makers(self) -> TableMakers:
         return super().table_makers() | TrainingView(self.dataset).table_makers()
 
@@ -113,13 +110,6 @@ class TrainingKind(Kind):
                 "a training study claims no rate of its own; give both `of` and `along`"
             )
         return given
-
-    def past_the_goal(self, reached: int, goal: int) -> str:
-        return (
-            f"the store holds runs trained to epoch {reached:,}, past this study's {goal:,}: they "
-            "keep their later weights, and only the evaluations made on the way; to stop earlier, "
-            "use another --store"
-        )
 
 
 class SpdRateKind(Kind):

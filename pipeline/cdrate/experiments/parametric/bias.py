@@ -2,11 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from cdrate.experiments.parametric.losses import PARAMETER, TRUTH, estimates_in, truths_in
 from cdrate.rates.bootstrap import FEWEST_SEEDS
+from cdrate.rates.frames import stacked
 from cdrate.rates.groups import Group
+from cdrate.rates.performance import Mean
 from cdrate.store.layout import NAME_OF
 
 NAMES = PARAMETER + NAME_OF
@@ -18,21 +19,16 @@ BIAS_CAPTION = (
 
 def bias_table(groups: list[Group], of: str, estimate: str) -> pd.DataFrame:
     """Over the runs that have an estimate. `missing` counts those that have none."""
-    frames = [_of_group(group, of, estimate) for group in groups]
-    frames = [frame for frame in frames if len(frame)]
-    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+    return stacked(_of_group(group, of, estimate) for group in groups)
 
 
 def _of_group(group: Group, of: str, estimate: str) -> pd.DataFrame:
     errors = estimates_in(group, estimate) - truths_in(group)
     found = np.isfinite(errors).all(axis=2, keepdims=True)
-    runs = found.sum(axis=1)
+    mean = Mean.of(np.where(found, errors, np.nan).swapaxes(1, 2))
+    runs, bias = mean.runs, mean.mean
     with np.errstate(all="ignore"):
-        bias = np.sum(errors, axis=1, where=found) / runs
-        squares = np.sum((errors - bias[:, None]) ** 2, axis=1, where=found)
-        se = np.sqrt(squares / (runs * (runs - 1)))
-        reach = np.where(runs >= FEWEST_SEEDS, stdtrit(runs - 1, 0.975) * se, np.nan)
-        z = bias / se
+        z = bias / mean.se
     columns = {
         group.source.along: group.x[:, None],
         PARAMETER: group.source.dataset[PARAMETER].values.astype(object),
@@ -40,9 +36,9 @@ def _of_group(group: Group, of: str, estimate: str) -> pd.DataFrame:
         "runs": runs,
         "missing": (group.done & ~group.failed).sum(axis=1, keepdims=True) - runs,
         "bias": bias,
-        "se": se,
-        "low": bias - reach,
-        "high": bias + reach,
+        "se": mean.se,
+        "low": np.where(runs >= FEWEST_SEEDS, mean.low, np.nan),
+        "high": np.where(runs >= FEWEST_SEEDS, mean.high, np.nan),
         "z": z,
     }
     flat = {name: np.broadcast_to(column, bias.shape).ravel() for name, column in columns.items()}

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from typing import ClassVar
 
 import xarray as xr
 
@@ -12,7 +11,6 @@ from cdrate.experiments.parametric.losses import (
     BETWEEN_LAWS,
     OF_PARAMETERS,
     TO_TARGET,
-    limit_sample,
     losses_of,
     predicted_curve,
     predicted_line,
@@ -22,10 +20,9 @@ from cdrate.experiments.parametric.mixing import group_doubt
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.normal import ROOT_N
 from cdrate.foundation.wording import counted
-from cdrate.rates.evidence import LimitSample, Prediction
+from cdrate.rates.evidence import Loss, Prediction
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.groups import Group
-from cdrate.rates.loss import Loss
 from cdrate.rates.options import LossArgument
 from cdrate.rates.statistics import Bias
 from cdrate.rates.verdict import FASTER, MATCHES, SLOWER
@@ -64,11 +61,7 @@ LOSS_SYMBOLS = {
 
 
 class ParametricClaim(Claim):
-    estimates: ClassVar[Mapping[str, str]]  # the variable behind each error
     loss_names = (*OF_PARAMETERS, *BETWEEN_LAWS)
-
-    def has_estimate(self, of: str) -> bool:
-        return of in self.estimates
 
     def has_bound(self, of: str, dataset: xr.Dataset) -> bool:
         """It is one on errors. A user's own variable within a store's Dataset is taken for one."""
@@ -91,53 +84,23 @@ class ParametricClaim(Claim):
             "truth": truth,
         }
 
-    def scaled_law(self, fit: Fit) -> ScaledLaw | None:
-        """Return the limit law of the estimate behind a fit, where no bias stands in its way."""
-        theory = fit.group.theory
-        law = theory.get("laws", {}).get(self.estimates.get(fit.of))
-        if fit.of in OTHER_ESTIMATORS:
-            return law
-        if not self._is_predicted(fit) or _is_biased(fit):
-            return None
-        if Runs(fit.group).method.is_one_pass:
-            return law if law and _lies_on(law, fit) else None
-        if "sandwich" not in theory or "obstacle" in theory:
-            return None
-        sandwich = theory["sandwich"]
-        return {
-            "covariance": sandwich["covariance"],
-            "slope": ROOT_N,
-            "norm": sandwich["sqrt_n_delta"],
-        }
-
-    def _is_predicted(self, fit: Fit) -> bool:
-        """Theory predicts the end of one pass, and not the largest error over its second half."""
-        is_a_maximum = fit.of == "delta" and self.estimates["delta"] == "theta_bar" and not fit.loss
-        return self.has_estimate(fit.of) and not (
-            is_a_maximum and Runs(fit.group).method.is_one_pass
-        )
-
     def prediction(self, fit: Fit) -> Prediction | None:
         """Return the limit law's line; or else the curve that a bias, or what is left of the start, makes."""
-        runs = Runs(fit.group)
-        if fit.of not in EXACT_ERRORS and runs.has_steady_noise:
+        runs, theory = Runs(fit.group), fit.group.theory
+        if not self.has_estimate(fit.of) or (fit.of not in EXACT_ERRORS and runs.has_steady_noise):
             return None
-        if law := self.scaled_law(fit):
-            return predicted_line(fit, law)
-        if fit.of in OTHER_ESTIMATORS or not self._is_predicted(fit):
+        law = theory.get("laws", {}).get(self.estimates[fit.of])
+        if fit.of in OTHER_ESTIMATORS:
+            return predicted_line(fit, law) if law else None
+        # Theory predicts the end of one pass, and not the largest error over its second half.
+        is_a_maximum = fit.of == "delta" and self.estimates["delta"] == "theta_bar" and not fit.loss
+        if is_a_maximum and runs.method.is_one_pass:
             return None
-        has_its_pass = runs.method.is_one_pass and self.estimates[fit.of] in fit.group.theory.get(
-            "laws", {}
-        )
-        return (
-            predicted_curve(fit, _predicted_errors(fit))
-            if _is_biased(fit) or has_its_pass
-            else None
-        )
-
-    def limit_law(self, fit: Fit) -> LimitSample | None:
-        law = self.scaled_law(fit) if fit.prediction else None
-        return limit_sample(fit, law) if law else None
+        if _is_biased(fit) or (runs.method.is_one_pass and law and not _lies_on(law, fit)):
+            return predicted_curve(fit, _predicted_errors(fit))
+        if not runs.method.is_one_pass:
+            law = _sandwich_law(theory)
+        return predicted_line(fit, law) if law else None
 
     def _of_other_basins(self, fit: Fit) -> str:
         count = int(Runs(fit.group).in_other_basins.sum())
@@ -148,23 +111,12 @@ class ParametricClaim(Claim):
             "theta*, which more steps would not change; try another start, or larger early steps"
         )
 
-    def reasons_for_no_estimate(
-        self, fit: Fit, status: str, reasons: Mapping[str, str]
-    ) -> list[str]:
-        counts = fit.group.cell.flag_counts(status)
-        unremarkable = ("found", "other_basin")  # the second has an alert
-        return [
-            f"{reasons[key]} ({counted(count, 'run')})"
-            for key, count in counts.items()
-            if key not in unremarkable
-        ]
-
     def may_be_of_runs(self, fit: Fit) -> bool:
         """Whether the values may come from runs of CD, and were taken out of their store's Dataset."""
         return fit.of not in EXACT_ERRORS and not fit.group.has("movement")
 
     def objection(self, fit: Fit, verdict: str) -> str:
-        objection = self._of_the_runs(fit, verdict) or _obstacle(fit)
+        objection = _unidentified(fit) or self._of_the_runs(fit, verdict) or _obstacle(fit)
         if objection or verdict == FASTER:
             return objection
         has_limit_law = self.has_estimate(fit.of) and not Runs(fit.group).method.is_one_pass
@@ -173,8 +125,6 @@ class ParametricClaim(Claim):
 
     def _of_the_runs(self, fit: Fit, verdict: str) -> str:
         """Return why unseen runs or hidden units stand in the way of a verdict, if they do."""
-        if _is_about_lost_parameters(self, fit):
-            return fit.group.theory["unidentified"]
         if fit.convergence.check == "none" and self.may_be_of_runs(fit):
             return UNCHECKED
         runs = Runs(fit.group)
@@ -199,8 +149,7 @@ class ParametricClaim(Claim):
         alerts = [group_doubt(fit.group), self._of_other_basins(fit), _obstacle(fit)]
         if slower_than_root_n(fit) and not math.isnan(fit.bound):
             alerts.append(_off_target(fit))
-        if _is_about_lost_parameters(self, fit):
-            alerts.append(fit.group.theory["unidentified"])
+        alerts.append(_unidentified(fit))
         if isinstance(fit.statistic, Bias) and self.has_estimate(fit.of):
             alerts.append(
                 f"`{fit.of}` is a distance, so this is its mean and not the estimator's bias, "
@@ -209,16 +158,31 @@ class ParametricClaim(Claim):
         return alerts
 
 
-def _is_about_lost_parameters(claim: ParametricClaim, fit: Fit) -> bool:
-    is_of_parameters = claim.has_estimate(fit.of) and (
-        fit.loss is None or fit.loss.name in OF_PARAMETERS
-    )
-    return is_of_parameters and "unidentified" in fit.group.theory
+def reasons_for_no_estimate(fit: Fit, status: str, reasons: Mapping[str, str]) -> list[str]:
+    """Count the runs by the flag `status`. Those in another basin have an alert instead."""
+    group = fit.group.cell
+    keys = [key for key in group.meanings(status) if key not in ("found", "other_basin")]
+    counts = {key: int(group.flagged(status, key).sum()) for key in keys}
+    return [f"{reasons[key]} ({counted(count, 'run')})" for key, count in counts.items() if count]
+
+
+def _unidentified(fit: Fit) -> str:
+    """Why an error in the parameters says nothing, where they are not identified."""
+    if not fit.claim.has_estimate(fit.of) or (fit.loss and fit.loss.name not in OF_PARAMETERS):
+        return ""
+    return fit.group.theory.get("unidentified", "")
 
 
 def _obstacle(fit: Fit) -> str:
     """Why no run can estimate theta*. The MLE and the pseudo-likelihood estimate need no run."""
     return "" if fit.of in OTHER_ESTIMATORS else fit.group.theory.get("obstacle", "")
+
+
+def _sandwich_law(theory: Json) -> ScaledLaw | None:
+    if "sandwich" not in theory or "obstacle" in theory:
+        return None
+    sandwich = theory["sandwich"]
+    return {"covariance": sandwich["covariance"], "slope": ROOT_N, "norm": sandwich["sqrt_n_delta"]}
 
 
 def _is_biased(fit: Fit) -> bool:

@@ -106,7 +106,13 @@ class Runs:
 
     @cached_property
     def expected(self) -> list[AtSize]:
-        return [theory_of_point(self.group, at) for at in range(len(self.group.x))]
+        """What theory says at each point."""
+        group, found = self.group, []
+        for at, x in enumerate(group.x):
+            n = x if group.source.along == "n" else group.labels.get("n")
+            by_n = group.theory_at(at).get("by_n", [])
+            found.append(next((entry for entry in by_n if entry["n"] == n), AtSize()))
+        return found
 
     @property
     def has_a_forecast(self) -> bool:
@@ -167,12 +173,6 @@ class Runs:
                 gaps = np.linalg.norm(away / units, axis=2)
             gaps[np.isinf(group.values("delta")) | np.isinf(group.values("delta_limit"))] = np.inf
         return np.where(self.in_other_basins, np.nan, gaps)
-
-
-def theory_of_point(group: Group, at: int) -> AtSize:
-    n = group.x[at] if group.source.along == "n" else group.labels.get("n")
-    by_n = group.theory_at(at).get("by_n", [])
-    return next((entry for entry in by_n if entry["n"] == n), AtSize())
 
 
 def _by_limit(fit: Fit, runs: Runs) -> Convergence:

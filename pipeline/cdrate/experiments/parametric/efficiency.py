@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,28 +15,24 @@ from cdrate.reporting.look import Look
 from cdrate.reporting.view import Measured, Sheet
 
 
-def larger_sizes(reference: Fit) -> Ints:
-    points = np.flatnonzero(reference.curve.runs)
-    return points[len(points) // 2 :]
+class Efficiency(NamedTuple):
+    ratio: Interval
+    larger: Ints  # the larger half of the reference's sizes
+    points: Ints  # those of them at which both fits have a value
 
 
-def compared_sizes(fit: Fit, reference: Fit) -> Ints:
-    """Return the larger half of the sizes, without those at which either fit has no value."""
-    points = np.intersect1d(
-        np.intersect1d(fit.curve.usable, reference.curve.usable), larger_sizes(reference)
-    )
-    return points[:0] if "unidentified" in fit.group.theory else points
-
-
-def measured_efficiency(fit: Fit, reference: Fit) -> Interval:
+def efficiency(fit: Fit, reference: Fit) -> Efficiency:
     """Return the reference's mean squared error over the fit's, paired by seed. Both are fits of an RMS."""
-    points = compared_sizes(fit, reference)
-    if not len(points):
-        return Interval(math.nan, math.nan, math.nan)
+    sizes = np.flatnonzero(reference.curve.runs)
+    larger = sizes[len(sizes) // 2 :]
+    points = np.intersect1d(np.intersect1d(fit.curve.usable, reference.curve.usable), larger)
+    if not len(points) or "unidentified" in fit.group.theory:
+        return Efficiency(Interval(math.nan), larger, points[:0])
     with np.errstate(all="ignore"):  # with few seeds, a replicate may have no finite log
         ratios = np.exp(2 * (reference.curve.logs - fit.curve.logs)[:, points].mean(axis=1))
     has_enough = min(each.curve.runs[points].min() for each in (fit, reference)) >= FEWEST_SEEDS
-    return Interval(ratios[0], *(interval(ratios[1:]) if has_enough else (math.nan, math.nan)))
+    ends = interval(ratios[1:]) if has_enough else ()
+    return Efficiency(Interval(ratios[0], *ends), larger, points)
 
 
 def efficiency_sheets(

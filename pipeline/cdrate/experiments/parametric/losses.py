@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,12 +12,12 @@ import xarray as xr
 from cdrate.cd.theory.records import ScaledLaw
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.foundation.errors import InputError, describe
+from cdrate.foundation.normal import normal_draws, normal_points
 from cdrate.inputs.code.usercode import is_own_code, without_code
 from cdrate.inputs.settings import under, word
-from cdrate.rates.evidence import LimitSample, Prediction
+from cdrate.rates.evidence import Loss, Measure, Prediction
 from cdrate.rates.fit import Fit
 from cdrate.rates.groups import Group
-from cdrate.rates.loss import Loss, measured_order
 from cdrate.rates.options import LossArgument
 from cdrate.rates.statistics import MEDIAN
 from cdrate.store.attributes import Description, Json
@@ -29,6 +30,10 @@ if TYPE_CHECKING:
 TRUTH = "theta_true"
 PARAMETER = "param"
 TO_TARGET = "delta_target"
+NEAR = 1e-4  # as a share of the limit law's spread
+ORDER_SCALES = (1e-2, 1e-3, 1e-4)
+ORDER_DRAWS = 16
+ORDER_TOLERANCE = 0.03
 
 
 def _euclidean(estimates: Floats, truth: Floats) -> Floats:
@@ -65,7 +70,7 @@ def read_loss(given: LossArgument, dataset: xr.Dataset) -> Loss:
 
 
 def losses_of(group: Group, of: str, loss: Loss, estimates: Mapping[str, str]) -> Floats:
-    """`estimates` names the variable behind each error."""
+    """`estimates` names the variable behind each error. A run without one keeps its infinite or unknown error."""
     if of not in estimates or not group.has(estimates[of]):
         errors = ", ".join(error for error, estimate in estimates.items() if group.has(estimate))
         raise InputError(f"loss: there is no estimate behind {of!r} here; use one of: {errors}")
@@ -77,7 +82,13 @@ def losses_of(group: Group, of: str, loss: Loss, estimates: Mapping[str, str]) -
         reference = np.broadcast_to(
             np.pad(target, (0, reference.shape[2] - len(target))), reference.shape
         )
-    return loss.of_runs(estimates_in(group, estimates[of]), group.values(of), reference)
+    values, errors = estimates_in(group, estimates[of]), group.values(of)
+    losses = np.where(np.isinf(errors), np.inf, np.nan)
+    found = np.isfinite(errors) & np.isfinite(values + reference).all(axis=2)
+    for point in np.flatnonzero(found.any(axis=1)):
+        seeds = found[point]
+        losses[point, seeds] = loss.measure(values[point, seeds], reference[point, seeds.argmax()])
+    return losses
 
 
 def _lacking(group: Group) -> Mask:
@@ -127,6 +138,18 @@ def _own(function: Callable[[Floats, Floats], float], dataset: xr.Dataset) -> Lo
     return Loss(getattr(function, "__name__", "own").strip("<>"), measure, order)
 
 
+def measured_order(measure: Measure, truth: Floats, spreads: Floats) -> float:
+    """How a loss grows near the truth, to two decimals. NaN unless it vanishes there like a power."""
+    errors = normal_points(len(truth))[:ORDER_DRAWS] * spreads
+    with np.errstate(all="ignore"):
+        sizes = [np.median(measure(truth + scale * errors, truth)) for scale in ORDER_SCALES]
+        outer, inner = np.diff(np.log(sizes)) / np.diff(np.log(ORDER_SCALES))
+    is_a_power = abs(outer - inner) < ORDER_TOLERANCE and inner > ORDER_TOLERANCE
+    if not is_a_power:
+        return math.nan
+    return float(round(inner) if abs(inner - round(inner)) < ORDER_TOLERANCE else round(inner, 2))
+
+
 def _has_other_labels(dataset: xr.Dataset, layout: Layout) -> bool:
     """Return whether some run has a setting that the store in the attributes never had."""
     dims = {*layout.dims} & {*dataset.coords} - {"seed"} if DONE.name in dataset else ()
@@ -169,36 +192,29 @@ def _divergences(dataset: xr.Dataset) -> "Divergences":
 def predicted_line(fit: Fit, law: ScaledLaw) -> Prediction | None:
     """The fit's statistic of its loss, for an estimate with this limit law."""
     loss = fit.loss or EUCLIDEAN
-    statistic = fit.statistic
-    if math.isnan(loss.order) or (fit.loss and not _is_whole(fit)):
-        return None
-    stored = statistic.of_law(law["norm"], loss is SQUARED)
-    if loss in (EUCLIDEAN, SQUARED) and stored is not None:
-        constant = stored
-    elif sample := limit_sample(fit, law):
-        constant = float(statistic.of(sample.draws[None])[0])
-    else:
-        return None
-    return Prediction(constant, law["slope"] * fit.order)
-
-
-def _is_whole(fit: Fit) -> bool:
     dataset = fit.group.source.dataset
-    return PARAMETER not in dataset.coords or has_all_parameters(dataset)
-
-
-def limit_sample(fit: Fit, law: ScaledLaw) -> LimitSample | None:
-    """Draw from the limit law of the fit's loss, for an estimate with this limit law."""
-    loss = fit.loss or EUCLIDEAN
-    is_known = law["covariance"] is not None and not math.isnan(loss.order)
-    if not (is_known and _is_whole(fit) and fit.group.has(TRUTH)):
+    is_whole = PARAMETER not in dataset.coords or has_all_parameters(dataset)
+    if math.isnan(loss.order) or (fit.loss and not is_whole):
         return None
-    covariance = np.array(law["covariance"])
+    constant, draws = None, None
+    if law["covariance"] is not None and is_whole and fit.group.has(TRUTH):
+        draws = partial(_limit_draws, fit, loss, np.array(law["covariance"]))
+    if loss in (EUCLIDEAN, SQUARED):
+        constant = fit.statistic.of_law(law["norm"], loss is SQUARED)
+    if constant is None and draws:
+        constant = float(fit.statistic.of(draws()[None])[0])
+    if constant is None:
+        return None
+    return Prediction(constant, law["slope"] * fit.order, limit_draws=draws)
+
+
+def _limit_draws(fit: Fit, loss: Loss, covariance: Floats) -> Floats:
+    """Draw from the limit law of loss / scale^order, for errors that are scale times this normal."""
     truths = fit.group.raw(TRUTH)[..., : len(covariance)]
     truth = truths[np.isfinite(truths).all(axis=2)][0]
     if fit.of == TO_TARGET:
         truth = np.array(fit.group.theory["target"])
-    return LimitSample(-law["slope"] * loss.order, loss.under_normal(covariance, truth))
+    return loss.measure(truth + NEAR * normal_draws(covariance), truth) / NEAR**loss.order
 
 
 def predicted_curve(fit: Fit, errors: Mapping[int, Json]) -> Prediction | None:

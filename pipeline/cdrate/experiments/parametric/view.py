@@ -1,23 +1,22 @@
 """What the views of both kinds of study share: the tables of theory, the methods, and what a budget buys."""
 
 import json
+import math
 from abc import abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from cdrate.experiments.parametric.bias import BIAS_CAPTION, bias_table
-from cdrate.experiments.parametric.claim import ParametricClaim
 from cdrate.experiments.parametric.losses import TRUTH
 from cdrate.experiments.parametric.theory import chosen_runs
 from cdrate.foundation.wording import counted
 from cdrate.rates.curve import FEWEST_POINTS
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.fitting import fits_of, stated_options
-from cdrate.rates.frames import curve_table
+from cdrate.rates.frames import curve_table, stacked
 from cdrate.rates.groups import Group, groups_of, label_text
 from cdrate.rates.options import FitOptions
 from cdrate.reporting.look import Look
@@ -32,8 +31,6 @@ MOST_LISTED = 10  # entries of theta
 
 
 class ParametricView(RateView):
-    claim: ParametricClaim
-
     def __init__(self, dataset: xr.Dataset, claim: Claim, options: FitOptions) -> None:
         """A study of budgets with too few sizes for a rate is fitted along the budget."""
         super().__init__(dataset, claim, options)
@@ -59,6 +56,11 @@ class ParametricView(RateView):
     @cached_property
     def groups(self) -> list[Group]:
         return groups_of(self.dataset, "delta", "n")
+
+    def rms(self, of: str) -> list[Fit]:
+        """Return the fits of an error's RMS along n, whatever the options."""
+        options = FitOptions(of=[of], statistic="rms")
+        return fits_of(self.dataset, self.claim, options, stated=FitOptions())
 
     @property
     def _sweeps_budgets(self) -> bool:
@@ -106,12 +108,11 @@ class ParametricView(RateView):
 
     def bias(self, errors: Iterable[str]) -> Table:
         """Return the bias of the estimates behind these errors."""
-        frames = [
+        frame = stacked(
             bias_table(self.groups, of, self.claim.estimates[of])
             for of in dict.fromkeys(errors)
             if self.claim.estimates.get(of) in self.dataset and TRUTH in self.dataset
-        ]
-        frame = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+        )
         return Table("bias", "Signed bias", BIAS_CAPTION, frame)
 
     def _budget(self) -> Table:
@@ -125,9 +126,18 @@ class ParametricView(RateView):
         return Table("budget", "The best m for a budget", caption, frame, shown)
 
     def sheets(self) -> list[Sheet]:
+        from cdrate.reporting.rate_plots import compensated_sheet
+
         if self.is_about_budgets:
             return self._budget_sheets()
-        return self._budget_sheets() + self.sheets_along_n(super().sheets() + self.compensated())
+        rates, order = super().sheets(), self.fits[0].order
+        if self.is_plain and not math.isnan(order):
+            rates.append(compensated_sheet(self.with_points, order / 2))
+        return self._budget_sheets() + self.sheets_along_n(rates)
+
+    @property
+    def with_points(self) -> list[Fit]:
+        return [fit for fit in self.filled if len(fit.curve.usable)]
 
     def _budget_sheets(self) -> list[Sheet]:
         from cdrate.reporting.setting_plots import setting_sheets

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import xarray as xr
 
-from cdrate.experiments.function.claim import likely_axis
 from cdrate.experiments.function.kind import FunctionKind
 from cdrate.experiments.function.names import RESERVED
 from cdrate.experiments.function.settings import SAMPLE_SIZE
@@ -21,7 +20,7 @@ class TableClaim(Claim):
         axes = numeric_dimensions(dataset)
         along = as_named(SAMPLE_SIZE, dataset)
         is_clear = len(axes) == 1 and along not in dataset.coords
-        return replace(self, variables=names, along=likely_axis(axes) if is_clear else along)
+        return replace(self, variables=names, along=axes[0] if is_clear else along)
 
 
 class TableKind(FunctionKind):

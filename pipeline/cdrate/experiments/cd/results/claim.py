@@ -7,6 +7,7 @@ from cdrate.experiments.parametric.claim import (
     SETTING_SYMBOLS,
     THEOREM_BOUND,
     ParametricClaim,
+    reasons_for_no_estimate,
     slower_than_root_n,
 )
 from cdrate.experiments.parametric.convergence import Runs, convergence
@@ -77,7 +78,7 @@ class CdClaim(ParametricClaim):
                 'loss = "euclidean" gives the error at its end'
             )
         status = f"{fit.of.removeprefix('delta_')}_status"
-        return notes + self.reasons_for_no_estimate(fit, status, REASONS)
+        return notes + reasons_for_no_estimate(fit, status, REASONS)
 
 
 def _is_plain_cd(runs: Runs) -> bool:
@@ -95,12 +96,6 @@ CD_CLAIM = CdClaim(
     statistic="median",
     bound=THEOREM_BOUND,
     is_proven=True,
-    captions={
-        "delta": "delta: the error at the run's horizon",
-        "delta_last": "delta_last: the error of the last iterate",
-        TO_TARGET: "delta_target: the final average's distance from its own target",
-        "delta_limit": "delta_limit: the error after infinitely many steps",
-    },
     symbols=SETTING_SYMBOLS
     | {
         "t": "step $t$",

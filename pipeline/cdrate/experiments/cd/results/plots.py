@@ -11,11 +11,10 @@ from cdrate.experiments.cd.results.slack import least_ball_time
 from cdrate.foundation.arrays import Floats, Mask
 from cdrate.rates.groups import Group
 from cdrate.rates.statistics import MEDIAN, parse_statistic
-from cdrate.reporting.form_plots import spread_over
 from cdrate.reporting.look import VARIABLE
 from cdrate.reporting.panel import Panel
 from cdrate.reporting.rate_plots import joined
-from cdrate.reporting.style import GUIDE, log_axes, log_x, log_y
+from cdrate.reporting.style import GUIDE, linear_if_narrow
 from cdrate.reporting.view import Series, Sheet
 
 TRAJECTORY_SEEDS = 256
@@ -60,10 +59,8 @@ def _draw_trajectories(panel: Panel) -> None:
         return
     t = group.source.dataset["t"].values
     has_any = np.any([_drawable(values) for values in series.values()], axis=0)
-    styles = panel.look.styles("n")
-    for at in spread_over(np.flatnonzero(has_any), MOST_TRAJECTORIES):
-        n = group.x[at].item()
-        colour = styles[n]["color"]
+    for at, style in panel.by_size("n", group.x, has_any, MOST_TRAJECTORIES):
+        colour = style["color"]
         for rank, (name, values) in enumerate(series.items()):
             low, middle, high = (
                 parse_statistic(level).of(values[at].T) for level in (0.25, 0.5, 0.75)
@@ -74,9 +71,9 @@ def _draw_trajectories(panel: Panel) -> None:
             if name == "iterate_distance":
                 ax.plot(t[known], middle[known], color=colour, lw=ITERATE_WIDTH)
             elif known.any():
-                ax.plot(t[known], middle[known], lw=AVERAGE_WIDTH, markevery=[0, -1], **styles[n])
-        panel.key(panel.look.label("n", n), **styles[n])
-    panel.later.append(partial(log_axes, ax))
+                ax.plot(t[known], middle[known], lw=AVERAGE_WIDTH, markevery=[0, -1], **style)
+    ax.set(xscale="log", yscale="log")
+    panel.later.append(partial(linear_if_narrow, ax))
     if "iterate_distance" in series:
         panel.key("iterate", lw=ITERATE_WIDTH)
     panel.key("average", lw=AVERAGE_WIDTH)
@@ -89,14 +86,8 @@ def exceedance_sheet(
     """Each error is a group and a variable."""
     caption = "The theorem says that this probability tends to zero. Bands are exact 95% intervals."
     series = [Series(group.labels | {VARIABLE: of}, (group, of)) for group, of in errors]
-    return Sheet(
-        "exceedance",
-        "Exceedance",
-        caption,
-        series,
-        partial(_draw_exceedance, gamma, K),
-        notes="K",
-    )
+    draw = partial(_draw_exceedance, gamma, K)
+    return Sheet("exceedance", "Exceedance", caption, series, draw, notes="K")
 
 
 def _draw_exceedance(gamma: float | None, K: float | None, panel: Panel) -> None:
@@ -115,8 +106,7 @@ def _draw_exceedance(gamma: float | None, K: float | None, panel: Panel) -> None
         return
     errors = ", ".join(dict.fromkeys(panel.look.symbol(of) for _, of in panel.items))
     label = joined("$P($", errors, rf"$\,\geq K\,n^{{-{exponent:.3g}}})$")
-    panel.ax.set(ylim=(-0.03, 1.03), xlabel=panel.look.text("n"), ylabel=label)
-    panel.later.append(partial(log_x, panel.ax))
+    panel.ax.set(ylim=(-0.03, 1.03), xlabel=panel.look.text("n"), ylabel=label, xscale="log")
 
 
 def proof_sheet(groups: Sequence[Group]) -> Sheet:
@@ -135,18 +125,15 @@ def _draw_proof(panel: Panel) -> None:
     ax, ((group, observed),) = panel.ax, panel.items
     t = group.source.dataset["t"].values
     values = group.values(observed, slice(TRAJECTORY_SEEDS))
-    styles = panel.look.styles("n")
-    for at in spread_over(np.flatnonzero(np.isfinite(values).any(axis=(1, 2))), MOST_PROOF_SIZES):
-        n = group.x[at].item()
-        ax.plot(t, MEDIAN.of(values[at].T), markevery=12, **styles[n])
-        panel.key(panel.look.label("n", n), **styles[n])
+    has_values = np.isfinite(values).any(axis=(1, 2))
+    for at, style in panel.by_size("n", group.x, has_values, MOST_PROOF_SIZES):
+        ax.plot(t, MEDIAN.of(values[at].T), markevery=12, **style)
         if observed == "gradient_bias":
             bounds = group.values("gradient_bias_bound", slice(TRAJECTORY_SEEDS))
-            ax.plot(t, MEDIAN.of(bounds[at].T), color=styles[n]["color"], ls="--")
+            ax.plot(t, MEDIAN.of(bounds[at].T), color=style["color"], ls="--")
     if observed == "ball_time":
         ax.axhline(least_ball_time(group.source.about.theory["beta"]), color=GUIDE, ls="--")
     else:
-        panel.later.append(partial(log_y, ax))
-    panel.later.append(partial(log_x, ax))
-    ax.set(xlabel=panel.look.text("t"), ylabel=PROOF_LABELS[observed])
+        ax.set_yscale("log")
+    ax.set(xlabel=panel.look.text("t"), ylabel=PROOF_LABELS[observed], xscale="log")
     panel.key("bound", ls="--")

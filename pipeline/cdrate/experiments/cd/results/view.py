@@ -4,18 +4,14 @@ import math
 from functools import cached_property, partial
 from typing import cast
 
-import pandas as pd
-
 from cdrate.cd.theory.records import Theory
 from cdrate.experiments.cd.results.claim import ESTIMATES
 from cdrate.experiments.cd.results.inference import exceedance_table, split_table
 from cdrate.experiments.cd.results.slack import slack_table
 from cdrate.experiments.cd.results.theory_tables import theory_tables
-from cdrate.experiments.parametric.efficiency import efficiency_sheets, measured_efficiency
+from cdrate.experiments.parametric.efficiency import efficiency, efficiency_sheets
 from cdrate.experiments.parametric.view import ParametricView
-from cdrate.rates.fitting import fits_of
-from cdrate.rates.options import FitOptions
-from cdrate.reporting.tables import Table
+from cdrate.reporting.tables import Table, for_people
 from cdrate.reporting.view import Measured, Sheet, TableMakers
 
 
@@ -43,19 +39,13 @@ class CdView(ParametricView):
         caption = "Statement (8) with exact 95% intervals. K is exceeded by half of the runs at the smallest n."
         of = self.fits[0].of
         frame = exceedance_table(self.groups, of if of in ESTIMATES else "delta")
-        shown = frame.dropna(axis="columns", how="all")
-        return Table("exceedance", "Exceedance", caption, frame, shown)
+        return Table("exceedance", "Exceedance", caption, frame, for_people(frame))
 
     def _split(self) -> Table:
         caption = "Median distances: MLE to truth, limit to MLE, and average to limit."
         needed = ("theta_bar", "theta_limit", "theta_mle", "delta_limit", "delta_mle")
-        frame = (
-            split_table(self.groups)
-            if all(name in self.dataset for name in needed)
-            else pd.DataFrame()
-        )
-        shown = frame.dropna(axis="columns", how="all")
-        return Table("split", "Where the error comes from", caption, frame, shown)
+        frame = split_table(self.groups if set(needed) <= set(self.dataset) else [])
+        return Table("split", "Where the error comes from", caption, frame, for_people(frame))
 
     def _proof(self) -> Table:
         caption = (
@@ -69,43 +59,28 @@ class CdView(ParametricView):
     def sheets_along_n(self, rates: list[Sheet]) -> list[Sheet]:
         from cdrate.experiments.cd.results import plots
 
-        errors = [
-            fit
-            for fit in self.with_points
-            if self.is_plain and fit.loss is None and fit.of in ESTIMATES
-        ]
+        fits = [fit for fit in self.with_points if self.is_plain and fit.loss is None]
+        errors = [(fit.group, fit.of) for fit in fits if fit.of in ESTIMATES]
+        traced = [group for group in self.groups if plots.trajectory_series(group)]
         return [
             *rates,
-            *efficiency_sheets(self._efficiencies(), "the MLE", "efficiency of the limit"),
-            plots.trajectory_sheet(
-                [group for group in self.groups if plots.trajectory_series(group)]
-            ),
-            plots.exceedance_sheet([(fit.group, fit.of) for fit in errors]),
+            *self._efficiency_sheets(),
+            plots.trajectory_sheet(traced),
+            plots.exceedance_sheet(errors),
             plots.proof_sheet(self.groups),
         ]
 
-    def _efficiencies(self) -> list[Measured]:
-        """Return the efficiency of each group's exact limit. Under a wrong model, errors are mostly bias."""
-        names = ["delta_limit", "delta_mle"]
-        if (
-            not self.is_plain
-            or "data" in self.about.study
-            or not all(name in self.dataset for name in names)
-        ):
+    def _efficiency_sheets(self) -> list[Sheet]:
+        """Draw the efficiency of each group's exact limit. Under a wrong model, errors are mostly bias."""
+        has_both = "delta_limit" in self.dataset and "delta_mle" in self.dataset
+        if not (self.is_plain and has_both) or "data" in self.about.study:
             return []
-        options = FitOptions(of=names, statistic="rms")
-        fits = fits_of(self.dataset, self.claim, options, stated=FitOptions())
-        pairs = zip(*([fit for fit in fits if fit.of == name] for name in names), strict=True)
-        return [
-            Measured(
-                limit.group.labels,
-                measured_efficiency(limit, mle),
-                limit.group.theory.get("sandwich", {}).get("efficiency") or math.nan,
-                None,
-            )
-            for limit, mle in pairs
-            if not limit.is_empty
-        ]
+        found = []
+        for limit, mle in zip(self.rms("delta_limit"), self.rms("delta_mle"), strict=True):
+            predicted = limit.group.theory.get("sandwich", {}).get("efficiency") or math.nan
+            if not limit.is_empty:
+                found.append(Measured(limit.group.labels, efficiency(limit, mle).ratio, predicted))
+        return efficiency_sheets(found, "the MLE", "efficiency of the limit")
 
     def what_was_fitted(self) -> str:
         formulas = {

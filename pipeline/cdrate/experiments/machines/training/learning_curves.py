@@ -1,15 +1,14 @@
 """The learning curves of a training study, and the best-tuned one of each optimiser."""
 
 import math
-from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from cdrate.foundation.arrays import Floats
-from cdrate.rates.groups import Group, groups_of
+from cdrate.rates.groups import Group, grouped_across, groups_of
 from cdrate.rates.statistics import MEDIAN
 from cdrate.store.attributes import Description
 
@@ -24,7 +23,7 @@ COLUMNS = {split: f"{split}_log_likelihood" for split in SPLITS} | {
 @dataclass(frozen=True, eq=False)
 class LearningCurve:
     group: Group
-    optimiser: str  # with its sampler: methods that share it differ only in tuning
+    labels: dict[str, Any]  # the group's, and an optimiser with its sampler that its tunings share
     rows: list[Row]  # one for each evaluated epoch; runs in progress count as far as they have come
 
     @property
@@ -64,43 +63,31 @@ class LearningCurve:
 def learning_curves(dataset: xr.Dataset) -> list[LearningCurve]:
     layout = Description.of(dataset.attrs).layout
     methods = layout.axis("method").definitions if layout else {}
-    names = {
-        label: f"{method['optimizer']} {method.get('sampler', '')}"
-        for label, method in methods.items()
-    }
-    return [
-        LearningCurve(group, names.get(group.labels.get("method", ""), ""), list(_rows(group)))
-        for group in groups_of(dataset, COLUMNS["train"], "epoch")
-    ]
+    curves = []
+    for group in groups_of(dataset, COLUMNS["train"], "epoch"):
+        method = methods.get(group.labels.get("method", ""), {})
+        optimiser = f"{method.get('optimizer', '')} {method.get('sampler', '')}".strip()
+        curves.append(LearningCurve(group, group.labels | {"optimiser": optimiser}, _rows(group)))
+    return curves
 
 
-def _rows(group: Group) -> Iterator[Row]:
+def _rows(group: Group) -> list[Row]:
     reached = group.raw("epochs_done") >= np.maximum(group.x[:, None], 1)
-    values: dict[str, Floats] = {
-        column: np.where(reached, group.raw(name), np.nan)
-        for column, name in COLUMNS.items()
-        if group.has(name)
-    }
-    for at, epoch in enumerate(group.x):
-        seeds = int(np.isfinite(values["train"][at]).sum())
-        if not seeds:
-            continue
-        row = group.labels | {"epoch": epoch, "seeds": seeds}
-        for column, table in values.items():
-            row[column] = MEDIAN.of(table[at][None])[0]
+    frame = pd.DataFrame(group.labels | {"epoch": group.x})
+    frame["seeds"] = (reached & np.isfinite(group.raw(COLUMNS["train"]))).sum(axis=1)
+    for column, name in COLUMNS.items():
+        if group.has(name):
+            values = np.where(reached, group.raw(name), np.nan)
+            frame[column] = MEDIAN.of(values)
             if column in SPLITS:
-                row[f"{column}_min"] = np.fmin.reduce(table[at])
-                row[f"{column}_max"] = np.fmax.reduce(table[at])
-        yield row
+                frame[f"{column}_min"] = np.fmin.reduce(values, axis=1)
+                frame[f"{column}_max"] = np.fmax.reduce(values, axis=1)
+    return frame[frame["seeds"] > 0].to_dict("records")
 
 
 def tunings(curves: list[LearningCurve]) -> list[list[LearningCurve]]:
     """Group the curves that differ only in the tuning of one optimiser."""
-    alike: dict[Hashable, list[LearningCurve]] = {}
-    for curve in curves:
-        setting = tuple(label for name, label in curve.group.labels.items() if name != "method")
-        alike.setdefault((setting, curve.optimiser), []).append(curve)
-    return list(alike.values())
+    return list(grouped_across(curves, "method", lambda curve: curve.labels).values())
 
 
 def best_tuned(curves: list[LearningCurve]) -> list[LearningCurve]:

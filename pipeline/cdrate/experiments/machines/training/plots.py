@@ -1,6 +1,8 @@
 """The plots of a training study."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,9 @@ from matplotlib.ticker import ScalarFormatter
 from cdrate.boltzmann.trained import Machine
 from cdrate.experiments.machines.loading import stored_machine
 from cdrate.foundation.arrays import Array
+from cdrate.rates.groups import Group
 from cdrate.reporting.panel import Panel
+from cdrate.reporting.view import Series, Sheet
 from cdrate.store.layout import DIVERGED
 
 PICTURES = 24
@@ -72,13 +76,24 @@ def _show_range(ax: Axes, low: float, high: float) -> None:
         ax.set_ylim(min(ends), max(ends))
 
 
-def _first_machine(panel: Panel) -> Machine | None:
+def picture_sheets(groups: list[Group]) -> list[Sheet]:
+    series = [Series(group.labels, group, None, None) for group in groups]
+    filters = "The first layer's largest weight vectors, for the first seed that was trained."
+    chains = f"Independent Gibbs chains of that machine, after {SAMPLE_SWEEPS} sweeps."
+    return [
+        Sheet("filters", "Filters", filters, series, partial(_draw, _filters), has_hue=False),
+        Sheet("samples", "Samples", chains, series, partial(_draw, _samples), has_hue=False),
+    ]
+
+
+def _draw(picture: Callable[[Axes, Machine], None], panel: Panel) -> None:
     (group,) = panel.items
     trained = np.flatnonzero((group.raw("epochs_done")[0] > 0) & ~group.with_status(DIVERGED)[0])
     if not len(trained):
         panel.say_empty("no trained machine")
-        return None
-    return stored_machine(group.source.dataset.isel({**group.index, "seed": trained[0]}), {})
+        return
+    cell = group.source.dataset.isel({**group.index, "seed": trained[0]})
+    picture(panel.ax, stored_machine(cell, {}))
 
 
 def _tiled(images: Array) -> Array:
@@ -100,17 +115,13 @@ def _mosaic(ax: Axes, rows: Array, **style: Any) -> None:
     ax.set_axis_off()
 
 
-def draw_filters(panel: Panel) -> None:
-    machine = _first_machine(panel)
-    if machine:
-        filters = machine.weights[0].T
-        filters = filters[np.argsort(-np.linalg.norm(filters, axis=1))[:PICTURES]]
-        largest = np.abs(filters).max(axis=1, keepdims=True).clip(min=np.finfo(np.float32).tiny)
-        _mosaic(panel.ax, filters / largest, cmap="RdBu_r", vmin=-1, vmax=1)
+def _filters(ax: Axes, machine: Machine) -> None:
+    filters = machine.weights[0].T
+    filters = filters[np.argsort(-np.linalg.norm(filters, axis=1))[:PICTURES]]
+    largest = np.abs(filters).max(axis=1, keepdims=True).clip(min=np.finfo(np.float32).tiny)
+    _mosaic(ax, filters / largest, cmap="RdBu_r", vmin=-1, vmax=1)
 
 
-def draw_samples(panel: Panel) -> None:
-    machine = _first_machine(panel)
-    if machine:
-        samples = machine.sample(PICTURES, sweeps=SAMPLE_SWEEPS).astype(float)
-        _mosaic(panel.ax, samples, cmap="Greys", vmin=-0.25, vmax=1)
+def _samples(ax: Axes, machine: Machine) -> None:
+    samples = machine.sample(PICTURES, sweeps=SAMPLE_SWEEPS).astype(float)
+    _mosaic(ax, samples, cmap="Greys", vmin=-0.25, vmax=1)

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import pandas as pd
+import xarray as xr
 
 from cdrate.experiments.machines.training.learning_curves import (
     SPLITS,
@@ -62,18 +63,12 @@ def _standing(best: LearningCurve, rivals: list[LearningCurve]) -> str:
 
 
 class TrainingView(View):
-    @property
-    def means(self) -> str:
-        return self.about.fixed["evaluation"]["by"]
-
-    @property
-    def quantity(self) -> str:
-        return "log-likelihood bound" if "bound" in self.means else "log-likelihood"
-
-    @property
-    def published(self) -> dict[int, float]:
-        """Test values from elsewhere, by epoch."""
-        return dict(self.about.study.get("evaluation", {}).get("published", ()))
+    def __init__(self, dataset: xr.Dataset) -> None:
+        super().__init__(dataset)
+        self.means = self.about.fixed["evaluation"]["by"]
+        self.quantity = "log-likelihood bound" if "bound" in self.means else "log-likelihood"
+        # Test values from elsewhere, by epoch.
+        self.published = dict(self.about.study.get("evaluation", {}).get("published", ()))
 
     @cached_property
     def curves(self) -> list[LearningCurve]:
@@ -145,9 +140,6 @@ class TrainingView(View):
         }
 
     def sheets(self) -> list[Sheet]:
-        return self._curve_sheets() + self._picture_sheets()
-
-    def _curve_sheets(self) -> list[Sheet]:
         from cdrate.experiments.machines.training import plots
 
         draw = partial(plots.draw_curves, self.quantity, self.published)
@@ -159,42 +151,17 @@ class TrainingView(View):
             for curve in self.featured
             for split in splits
         ]
+        by_epoch = partial(draw, "epoch")
         sheets = [
-            Sheet("learning", "Learning curves", caption, series, partial(draw, "epoch")),
+            Sheet("learning", "Learning curves", caption, series, by_epoch),
             Sheet("time", "Against time", caption, series, partial(draw, "seconds")),
         ]
         if abridged:
-            every = [
-                Series(
-                    curve.group.labels | {"optimiser": curve.optimiser.strip()},
-                    (curve, curve.judged_by),
-                )
-                for curve in self.curves
-            ]
-            sheets.append(
-                Sheet(
-                    "tuning",
-                    "Every setting of each optimiser",
-                    BANDS,
-                    every,
-                    partial(draw, "epoch"),
-                )
-            )
-        return sheets
-
-    def _picture_sheets(self) -> list[Sheet]:
-        from cdrate.experiments.machines.training import plots
-
+            every = [Series(curve.labels, (curve, curve.judged_by)) for curve in self.curves]
+            title = "Every setting of each optimiser"
+            sheets.append(Sheet("tuning", title, BANDS, every, by_epoch))
         ranked = sorted(self.featured, key=lambda curve: curve.merit, reverse=True)
-        series = [
-            Series(curve.group.labels, curve.group, None, None) for curve in ranked[:MOST_PICTURED]
-        ]
-        filters = "The first layer's largest weight vectors, for the first seed that was trained."
-        chains = f"Independent Gibbs chains of that machine, after {plots.SAMPLE_SWEEPS} sweeps."
-        return [
-            Sheet("filters", "Filters", filters, series, plots.draw_filters, has_hue=False),
-            Sheet("samples", "Samples", chains, series, plots.draw_samples, has_hue=False),
-        ]
+        return sheets + plots.picture_sheets([curve.group for curve in ranked[:MOST_PICTURED]])
 
     def methods(self) -> str:
         model = self.about.study["model"]
