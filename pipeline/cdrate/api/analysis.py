@@ -194,7 +194,7 @@ def bias(dataset: xr.Dataset, of: str = "delta") -> pd.DataFrame:
     groups = groups_along_n(dataset, of)
     if estimate not in dataset or TRUTH not in dataset:
         raise InputError(f"the bias needs {estimate} and {TRUTH}; pass a store's whole Dataset")
-    return bias_table(groups, of, estimate)
+    return bias_table(groups, {of: estimate})
 
 
 class ExceedanceArguments(Section):

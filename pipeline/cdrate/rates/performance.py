@@ -103,11 +103,11 @@ def _row(group: Group, options: PerformanceOptions) -> dict[str, Any]:
     estimates, truths = of_runs(options.estimate), of_runs(options.truth)
     used = ~np.isnan(estimates - truths)
     errors = (estimates - truths)[used]
-    spread = errors.std(ddof=1)
+    bias, mse = Mean.of(errors), Mean.of(errors**2)
     measures = {  # each with its Monte Carlo standard error
-        "bias": _mean(errors),
-        "empirical_se": (spread, spread / np.sqrt(2 * (len(errors) - 1))),
-        "mse": _mean(errors**2),
+        "bias": (bias.mean, bias.se),
+        "empirical_se": (bias.sd, bias.sd / np.sqrt(2 * (len(errors) - 1))),
+        "mse": (mse.mean, mse.se),
     }
     counts = {"used": int(used.sum()), "lost": int((group.done & ~used).sum())}
     ends = [of_runs(end) for end in (options.lower, options.upper) if end]
@@ -129,7 +129,7 @@ def _row(group: Group, options: PerformanceOptions) -> dict[str, Any]:
             raise InputError(
                 f"{options.lower!r} is above {options.upper!r} in some runs; swap them"
             )
-        centres = truths + errors.mean()
+        centres = truths + bias.mean
         measures |= {
             "coverage": _share((low <= truths) & (truths <= high)),
             "debiased_coverage": _share((low <= centres) & (centres <= high)),
@@ -142,18 +142,14 @@ def _row(group: Group, options: PerformanceOptions) -> dict[str, Any]:
     return row | counts
 
 
-def _mean(values: Floats) -> tuple[float, float]:
-    return values.mean(), values.std(ddof=1) / np.sqrt(len(values))
-
-
-def _share(hits: Floats) -> tuple[float, float]:
+def _share(hits: Floats) -> tuple[Any, Any]:
     return hits.mean(), np.sqrt(hits.mean() * (1 - hits.mean()) / len(hits))
 
 
-def _of_standard_errors(ses: Floats, errors: Floats) -> dict[str, tuple[float, float]]:
-    variance, variance_error = _mean(ses**2)
-    model_se = np.sqrt(variance)
-    share_of_error = variance_error / (2 * variance)
+def _of_standard_errors(ses: Floats, errors: Floats) -> dict[str, tuple[Any, Any]]:
+    variance = Mean.of(ses**2)
+    model_se = np.sqrt(variance.mean)
+    share_of_error = variance.se / (2 * variance.mean)
     ratio = model_se / errors.std(ddof=1)
     ratio_error = ratio * np.sqrt(share_of_error**2 + np.divide(1, 2 * (len(errors) - 1)))
     return {

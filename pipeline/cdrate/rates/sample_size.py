@@ -16,7 +16,6 @@ from cdrate.rates.frames import beside, fit_labels
 from cdrate.rates.notes import loss_of_runs
 
 STEPS = 32  # into which the smooth curve between two sizes is cut
-NO_SIZE = Interval(math.nan)
 
 
 class SampleSize:
@@ -66,7 +65,7 @@ class SampleSize:
         from scipy.interpolate import PchipInterpolator
 
         if not len(self._crossings):
-            return NO_SIZE
+            return Interval(math.nan)
         curve, scale = self.fit.curve, self.fit.scale
         x = scale.direction * curve.positions[self.points, 0]
         fine = np.interp(np.arange(STEPS * (len(x) - 1) + 1) / STEPS, np.arange(len(x)), x)

@@ -22,9 +22,8 @@ from cdrate.rates.verdict import (
     has_enough,
 )
 from cdrate.reporting.agreement import Agreement, range_text, telling_labels
-from cdrate.reporting.view import Finding
+from cdrate.reporting.view import MOST_QUOTED, Finding
 
-MOST_QUOTED = 3  # findings in a headline
 MOST_REMARKS = 3
 NOT_TIGHT = ", which holds and is not tight"
 

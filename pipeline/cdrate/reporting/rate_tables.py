@@ -3,7 +3,6 @@
 import math
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from cdrate.rates.fit import Fit, RunCounts
@@ -20,8 +19,9 @@ CHECKS = [
 class RateTables:
     """For programs they hold every fit. People are not shown those that have no value at all."""
 
-    def __init__(self, fits: list[Fit]) -> None:
+    def __init__(self, fits: list[Fit], filled: set[Fit]) -> None:
         self.fits = fits
+        self.is_shown = [fit in filled for fit in fits]
         self.labels = max((list(fit_labels(fit)) for fit in fits), key=len)
         self.percent = f"{fits[0].level:.0%}"
 
@@ -29,13 +29,8 @@ class RateTables:
     def frame(self) -> pd.DataFrame:
         return rate_table(self.fits)
 
-    @cached_property
-    def filled(self) -> pd.DataFrame:
-        has_values = np.array([not fit.is_empty for fit in self.fits])
-        return self.frame[has_values] if has_values.any() else self.frame
-
     def rates(self) -> Table:
-        frame = self.filled
+        frame = self.frame[self.is_shown]
         runs = zip(frame["used"], frame["attempted"], strict=True)
         shown = frame[self.labels].assign(
             slope=with_interval(frame, "slope", max(fit.digits for fit in self.fits)),
@@ -74,7 +69,7 @@ class RateTables:
             f"The log model is a {along}^-b (log {along})^c."
         )
         columns = self.labels + CHECKS
-        shown = self.filled[columns].dropna(how="all", subset=CHECKS).dropna(axis=1, how="all")
+        shown = for_people(self.frame.loc[self.is_shown, columns].dropna(how="all", subset=CHECKS))
         return Table("checks", "Checks on the line", caption, self.frame[columns], shown)
 
     def notes(self) -> Table:

@@ -19,9 +19,7 @@ from cdrate.reporting.agreement import Agreement, agreements, has_rate
 from cdrate.reporting.findings import asks_for_a_rate, finding, headline, quoted, size_finding
 from cdrate.reporting.rate_tables import RateTables, effect_table, sample_size_table
 from cdrate.reporting.tables import Table
-from cdrate.reporting.view import Finding, Sheet, TableMakers, View
-
-MOST_SIZES_QUOTED = 3
+from cdrate.reporting.view import MOST_QUOTED, Finding, Sheet, TableMakers, View
 
 
 class RateView(View):
@@ -61,8 +59,8 @@ class RateView(View):
         return agreements(self.filled) if is_asked else []
 
     def headline(self) -> list[str]:
-        sentences = [size_finding(size).sentence for size in self.sizes[:MOST_SIZES_QUOTED]]
-        if others := self.sizes[MOST_SIZES_QUOTED:]:
+        sentences = [size_finding(size).sentence for size in self.sizes[:MOST_QUOTED]]
+        if others := self.sizes[MOST_QUOTED:]:
             sentences.append(f"The table has {counted(len(others), 'more size')}.")
         return sentences + headline(self.agreed)
 
@@ -70,7 +68,7 @@ class RateView(View):
         def marked(found: Iterable[Finding], count: int) -> list[Finding]:
             return [each._replace(is_in_headline=at < count) for at, each in enumerate(found)]
 
-        of_sizes = marked(map(size_finding, self.sizes), MOST_SIZES_QUOTED)
+        of_sizes = marked(map(size_finding, self.sizes), MOST_QUOTED)
         stated = quoted(self.agreed)
         return of_sizes + marked(map(finding, self.agreed), len(stated))
 
@@ -78,7 +76,7 @@ class RateView(View):
         return self.table(None if self.sizes or asks_for_a_rate(self.fits[0]) else "curve")
 
     def table_makers(self) -> TableMakers:
-        tables = RateTables(self.fits)
+        tables = RateTables(self.fits, set(self.filled))
         sizes = {"sample-size": partial(sample_size_table, self.sizes)} if self.sizes else {}
         crossed = [dim for dim, size in self.dataset.sizes.items() if size >= self.fewest_compared]
         compared = {*crossed, *further_settings(self.dataset)}

@@ -17,6 +17,7 @@ from cdrate.reporting.look import Look
 from cdrate.reporting.tables import Table
 from cdrate.store.attributes import Description
 
+MOST_QUOTED = 3  # findings of one sort in a headline
 TableMakers = dict[str, Callable[[], Table]]
 
 

@@ -14,11 +14,9 @@ from cdrate.rates.performance import PERFORMANCE, PerformanceOptions, performanc
 from cdrate.rates.uncrossed import STACK
 from cdrate.reporting.rate_view import RateView
 from cdrate.reporting.tables import Table, cell_text
-from cdrate.reporting.view import Finding, Sheet, TableMakers, View
-from cdrate.store.attributes import Json
+from cdrate.reporting.view import MOST_QUOTED, Finding, Sheet, TableMakers, View
 from cdrate.store.layout import STATUS
 
-MOST_QUOTED = 3  # variables in the headline
 INTERVALS = "Student's, or Clopper and Pearson's for a variable that is only ever 0 or 1"
 
 
@@ -35,6 +33,8 @@ class SummaryView(View):
         super().__init__(dataset)
         self.summary = Summary(dataset, of)
         self.reference = reference
+        # The caller's options for that table, or else the study's.
+        self.performance = dataset.attrs.get(PERFORMANCE) or self.about.study.get("performance")
 
     @property
     def paired(self) -> list[str]:
@@ -93,11 +93,6 @@ class SummaryView(View):
         differences = {f"difference-{dim}": partial(self._differences, dim) for dim in self.paired}
         measures = {"performance": self._performance} if self.performance else {}
         return {**measures, "summary": self._summary, **differences, "warnings": self._warnings}
-
-    @property
-    def performance(self) -> Json:
-        """The caller's options for that table, or else the study's."""
-        return self.dataset.attrs.get(PERFORMANCE) or self.about.study.get("performance", {})
 
     def _performance(self) -> Table:
         frame = performance_table(self.dataset, PerformanceOptions.parse(self.performance))

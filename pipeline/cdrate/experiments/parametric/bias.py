@@ -17,9 +17,9 @@ BIAS_CAPTION = (
 )
 
 
-def bias_table(groups: list[Group], of: str, estimate: str) -> pd.DataFrame:
-    """Over the runs that have an estimate. `missing` counts those that have none."""
-    return stacked(_of_group(group, of, estimate) for group in groups)
+def bias_table(groups: list[Group], estimates: dict[str, str]) -> pd.DataFrame:
+    """`estimates` are by their errors. `missing` counts the runs that have none, which are left out."""
+    return stacked(_of_group(group, of, estimates[of]) for of in estimates for group in groups)
 
 
 def _of_group(group: Group, of: str, estimate: str) -> pd.DataFrame:

@@ -72,8 +72,8 @@ def read_loss(given: LossArgument, dataset: xr.Dataset) -> Loss:
 def losses_of(group: Group, of: str, loss: Loss, estimates: Mapping[str, str]) -> Floats:
     """`estimates` names the variable behind each error. A run without one keeps its infinite or unknown error."""
     if of not in estimates or not group.has(estimates[of]):
-        errors = ", ".join(error for error, estimate in estimates.items() if group.has(estimate))
-        raise InputError(f"loss: there is no estimate behind {of!r} here; use one of: {errors}")
+        usable = ", ".join(error for error, estimate in estimates.items() if group.has(estimate))
+        raise InputError(f"loss: there is no estimate behind {of!r} here; use one of: {usable}")
     reference = truths_in(group)
     if of == TO_TARGET:
         if group.theory.get("target") is None or group.theory.get("follows_n"):

@@ -16,7 +16,7 @@ from cdrate.foundation.wording import counted
 from cdrate.rates.curve import FEWEST_POINTS
 from cdrate.rates.fit import Claim, Fit
 from cdrate.rates.fitting import fits_of, stated_options
-from cdrate.rates.frames import curve_table, stacked
+from cdrate.rates.frames import curve_table
 from cdrate.rates.groups import Group, groups_of, label_text
 from cdrate.rates.options import FitOptions
 from cdrate.reporting.look import Look
@@ -36,6 +36,7 @@ class ParametricView(RateView):
         super().__init__(dataset, claim, options)
         self.has_own_axis = bool(options.along or stated_options(dataset).along)
         has_a_rate = self.has_own_axis or dataset.sizes.get("n", 1) >= FEWEST_POINTS
+        self._sweeps_budgets = BUDGET in dataset.dims and dataset[BUDGET].dtype.kind in "iuf"
         self.is_about_budgets = self._sweeps_budgets and not has_a_rate
         if self.is_about_budgets:
             self.options = options.model_copy(
@@ -61,10 +62,6 @@ class ParametricView(RateView):
         """Return the fits of an error's RMS along n, whatever the options."""
         options = FitOptions(of=[of], statistic="rms")
         return fits_of(self.dataset, self.claim, options, stated=FitOptions())
-
-    @property
-    def _sweeps_budgets(self) -> bool:
-        return BUDGET in self.dataset.dims and self.dataset[BUDGET].dtype.kind in "iuf"
 
     def _along_the_budget(self, best_over: list[str] | None = None) -> list[Fit]:
         """Return the error at each budget. One that is fixed, or follows n, is shown along n."""
@@ -108,12 +105,9 @@ class ParametricView(RateView):
 
     def bias(self, errors: Iterable[str]) -> Table:
         """Return the bias of the estimates behind these errors."""
-        frame = stacked(
-            bias_table(self.groups, of, self.claim.estimates[of])
-            for of in dict.fromkeys(errors)
-            if self.claim.estimates.get(of) in self.dataset and TRUTH in self.dataset
-        )
-        return Table("bias", "Signed bias", BIAS_CAPTION, frame)
+        estimates = {of: self.claim.estimates.get(of, "") for of in errors}
+        stored = {of: name for of, name in estimates.items() if {name, TRUTH} <= set(self.dataset)}
+        return Table("bias", "Signed bias", BIAS_CAPTION, bias_table(self.groups, stored))
 
     def _budget(self) -> Table:
         frame = curve_table(self._best)
