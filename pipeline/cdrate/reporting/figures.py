@@ -29,6 +29,7 @@ from cdrate.reporting.view import Series, Sheet
 # In inches.
 LONE_WIDTH = 4.5
 NARROWEST_PANEL = 1.55
+NARROWEST_WITH_INTERVALS = 2.5  # in its margin, where they would leave a narrower panel no room
 PANEL_HEIGHTS = (1.35, 2.7)
 PAGE_HEIGHT = 7.0  # of the panels alone
 AXIS_LABELS = 0.3
@@ -178,7 +179,7 @@ def draw(sheet: Sheet, look: Look, page: Arrangement) -> Figure:
             figure.suptitle("partial data", x=0.995, ha="right", color=COLOURS[1], weight="bold")
         if not _has_one_series_a_name(list(panels.values())):
             for panel in panels.values():
-                _write_notes(panel, look.symbol(sheet.notes), height - AXIS_LABELS)
+                _write_notes(panel, look.symbol(sheet.notes), width / columns, height - AXIS_LABELS)
     return figure
 
 
@@ -239,7 +240,7 @@ def _legend(figure: Figure, entries: dict[str, Any]) -> Legend:
     return legend
 
 
-def _write_notes(panel: Panel, heading: str, inches: float) -> None:
+def _write_notes(panel: Panel, heading: str, width: float, inches: float) -> None:
     """Write each series' short note in the right margin, in the order in which the series end."""
     ax = panel.ax
     to_share = ax.transScale + ax.transLimits
@@ -257,7 +258,8 @@ def _write_notes(panel: Panel, heading: str, inches: float) -> None:
     steps = gap * np.arange(len(ends))
     wanted = np.minimum([end[0] for end in ends], 1) + gap * bool(heading) * (steps == 0)
     heights = np.maximum(np.minimum.accumulate(wanted + steps) - steps, steps[::-1] + gap / 2)
-    for height, (_, text, colour) in zip(heights, ends, strict=True):
+    for height, (_, note, colour) in zip(heights, ends, strict=True):
+        text = note if width >= NARROWEST_WITH_INTERVALS else note.partition(" [")[0]
         ax.annotate(
             text, (1, height), (3, 0), "axes fraction", "offset points",
             va="center", color=colour, fontsize=style.SMALL_TYPE, annotation_clip=False,
