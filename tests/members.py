@@ -71,7 +71,7 @@ def kernels_for(model):
         required = [key for key, field in kernel.model_fields.items() if field.is_required()]
         made = kernel.parse(dict.fromkeys(required, 0.3))
         with contextlib.suppress(InputError):
-            made.check(model)
+            made.for_model(model)
             accepted[name] = made
     return accepted
 

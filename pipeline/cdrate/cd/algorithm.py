@@ -14,7 +14,7 @@ from cdrate.cd.run.settings import MAX_BATCH, MAX_BUDGET, MAX_M, MAX_STEPS, RunS
 from cdrate.cd.schedules import Power
 from cdrate.cd.schedules.contract import Schedule
 from cdrate.cd.schedules.reading import check_steps
-from cdrate.cd.theory.autoschedule import auto_schedule, for_optimizer
+from cdrate.cd.theory.autoschedule import auto_schedule
 from cdrate.cd.theory.sampled import MAX_SAMPLED_PARAMETERS
 from cdrate.families import Estimate, FamilyModel, Sampler
 from cdrate.families.reading import parse_vector
@@ -158,7 +158,9 @@ class Algorithm(Options):
         key = digest("schedule", kernel.identity(), m, self.method.identity(), self.init)
         if key not in sampler.found:
             sampler.found[key] = auto_schedule(kernel, m, self.method, sampler, start)
-        return for_optimizer(sampler.found[key], self.optimizer)
+        plain = sampler.found[key]
+        eta0 = plain.eta0 / (self.optimizer.gain or 1)  # as the optimizer lengthens plain steps
+        return plain.model_copy(update={"eta0": float(f"{eta0:.6g}")})
 
     def at(self, model: FamilyModel, n: int, sampler: Sampler | None = None) -> RunSettings:
         """Return the settings of a run on n data. An automatic schedule is chosen only with a sampler."""
@@ -171,7 +173,7 @@ class Algorithm(Options):
             model=model,
             kernel=kernel,
             m=m,
-            schedule=schedule.resolved(n, kernel.step_size),
+            schedule=schedule.resolved(n, kernel.proposal.step if kernel.proposal else None),
             steps=steps,
             burn_in=self.first_averaged(steps),
             boundary=Boundary.of(model, self.boundary, self.radius),
@@ -256,7 +258,7 @@ class Algorithm(Options):
 
     def _check_model(self, model: FamilyModel, n: int) -> None:
         needs_the_law = not self.method.uses_kernel and model.tables.smallest is None
-        if needs_the_law and model.exact.law(model.default_start) is None:
+        if needs_the_law and model.law(model.default_start) is None:
             fix = "use a smaller one" if model.finite else "use another method"
             raise SettingError(
                 "method", f"exact gradients need a model that can be enumerated; {fix}"

@@ -69,6 +69,7 @@ class Model:
     """
 
     __module__ = "cdrate"  # so that pickles and hashes hold its public name
+    _kernel: MarkovKernel | None = None  # the study's, in the model that a user's method is given
 
     def __init__(self, family: Any, **keys: Any) -> None:
         if "theta" in keys:
@@ -76,7 +77,6 @@ class Model:
         with under("family"):
             own = load_reference(family, Path()) if is_reference(family) else family
         self._entries = {"family": own, **keys}
-        self._kernel: MarkovKernel | None = None
         if isinstance(own, str):
             self._entries = parse_model(self._entries, Path()).identity()
         self._family  # noqa: B018 - so that a mistake shows here
@@ -93,7 +93,6 @@ class Model:
 
     def __setstate__(self, entries: Tables) -> None:
         self._entries = entries
-        self._kernel = None
 
     def __repr__(self) -> str:
         keys = ", ".join(f"{key}={show(value)}" for key, value in self._family.identity().items())
@@ -332,14 +331,10 @@ class Model:
         try:
             text = json.dumps(given)
         except TypeError:  # it holds a function, whose captured values may have changed
-            return parse_estimator(given, family, Path(), public_model)
+            return parse_estimator(given, family, Path())
         return self._once(
-            ("estimator", text),
-            lambda: parse_estimator(json.loads(text), family, Path(), public_model),
+            ("estimator", text), lambda: parse_estimator(json.loads(text), family, Path())
         )
-
-
-public_model = Model._of_a_study  # noqa: SLF001
 
 
 @dataclass(frozen=True)
@@ -366,8 +361,8 @@ def _fitted(
         near = start if near is None or family.latent else near
         if isinstance(estimator, ContrastiveDivergence):
             estimator = estimator.model_copy(update={"init": start.tolist()})
-    data = OutsideLaw(dataset, {})
-    sampler = Sampler(family, family.default_start if near is None else near, data)
+    theta = family.default_start if near is None else near
+    sampler = Sampler(family, theta, OutsideLaw({}, dataset))
     with isolated(estimator.callbacks, rng.bytes(64) if estimator.callbacks else b""):
         return estimator.fitter(sampler, dataset.n)(dataset, rng)
 

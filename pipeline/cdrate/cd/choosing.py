@@ -21,7 +21,7 @@ from cdrate.cd.run.summary import ladder
 from cdrate.cd.theory import causes
 from cdrate.cd.theory.forecast import FLOW_DRIFTS, PATH_SECONDS
 from cdrate.cd.theory.laws import why_unidentified
-from cdrate.cd.theory.outlook import AIMED_AT, Dynamics, Horizon, clock_of, drift_seconds
+from cdrate.cd.theory.outlook import AIMED_AT, Dynamics, Horizon, drift_seconds
 from cdrate.cd.theory.sampled import MAX_SAMPLED_PARAMETERS, sampled_sandwich
 from cdrate.cd.theory.targets import NO_TARGET, PopulationLimit, population_limit
 from cdrate.families import Sampler
@@ -89,12 +89,8 @@ def _enough_steps(algorithm: Algorithm, sampler: Sampler, n: int) -> int:
     def run_of(each: Algorithm, steps: int) -> RunSettings:
         return each.closed(steps, each.schedule).at(model, n, sampler)
 
-    def outlook(steps: int) -> Horizon:
-        settings = run_of(covered, steps)
-        return Horizon(settings, dynamics, clock_of(settings.schedule, settings.gain), False)
-
     def suffices(steps: int) -> bool:
-        horizon = outlook(steps)
+        horizon = Horizon(run_of(covered, steps), dynamics)
         left, noise = horizon.shares(n)
         is_close = math.hypot(START_WEIGHT * left, noise) <= AIMED_AT
         return is_close and horizon.at(n)["cause"] in (causes.HORIZON, causes.NOISE)
@@ -102,7 +98,8 @@ def _enough_steps(algorithm: Algorithm, sampler: Sampler, n: int) -> int:
     step_seconds = cheapest_path(run_of(algorithm, least), n)[1] * 1e-9
     steps: float = [*horizons, math.inf][bisect.bisect_left(horizons, True, key=suffices)]
     if math.isinf(steps):
-        remedy = outlook(MAX_STEPS).at(n).get("remedy", causes.REMEDIES[causes.HORIZON])
+        longest = Horizon(run_of(covered, MAX_STEPS), dynamics)
+        remedy = longest.at(n).get("remedy", causes.REMEDIES[causes.HORIZON])
         raise InputError(
             f"no run converges at n = {n:,}, not even in {duration(MAX_STEPS * step_seconds)} of CPU, as {remedy}"
         )
@@ -149,7 +146,7 @@ def _limit(settings: RunSettings, sampler: Sampler) -> PopulationLimit:
 def _dynamics(
     limit: PopulationLimit, sampler: Sampler, start: tuple[float, ...], from_mle: bool
 ) -> Dynamics:
-    return Dynamics.of(limit, sampler.theta, np.array(start), from_mle, benefit_of_doubt=1)
+    return Dynamics(limit, sampler.theta, np.array(start), from_mle, benefit_of_doubt=1)
 
 
 def _pilot(settings: RunSettings, sampler: Sampler, n: int, start: Floats, median: float) -> float:

@@ -8,18 +8,18 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
-from cdrate.cd.algorithm import AUTO, Algorithm, as_start, check_given
+from cdrate.cd.algorithm import AUTO, Algorithm, Options, as_start, check_given
 from cdrate.cd.choosing import choose_run
 from cdrate.cd.methods import FULL_BATCH
 from cdrate.cd.optimizers import parse_optimizer
 from cdrate.cd.own_method import OwnMethod
 from cdrate.cd.run.paths import cheapest_path
-from cdrate.cd.run.settings import MAX_STEPS, RunSettings
+from cdrate.cd.run.settings import MAX_STEPS
 from cdrate.cd.run.simulation import run_seeds
 from cdrate.cd.run.summary import RunSummary
 from cdrate.cd.schedules.reading import parse_schedule
 from cdrate.cd.theory.limits import limit_of, with_its_caveat
-from cdrate.cd.theory.outlook import Dynamics, Horizon, clock_of
+from cdrate.cd.theory.outlook import Dynamics, Horizon
 from cdrate.cd.theory.targets import population_limit
 from cdrate.families import Dataset, Estimate, FamilyModel, Sampler
 from cdrate.families.estimates import DIVERGED_RUN, OTHER_BASIN
@@ -34,19 +34,6 @@ from cdrate.inputs.settings.rules import Rule, at_size
 from cdrate.kernels.reading import parse_kernel
 
 AUTOMATIC = {"auto": True}
-# A run's definition leaves out the settings that have these values.
-USUAL: Tables = {
-    "method": "cd",
-    "optimizer": "sgd",
-    "steps": None,
-    "site_updates": None,
-    "batch": 1,
-    "averaging": "weighted",
-    "init": "default",
-    "steps_power": 0,
-    "boundary": "none",
-    "radius": None,
-}
 
 
 class ContrastiveDivergence(Algorithm, Estimator):
@@ -105,15 +92,19 @@ class ContrastiveDivergence(Algorithm, Estimator):
         if not self.is_a_run:
             return identity
         identity["schedule"] = described["schedule"] or AUTOMATIC
-        identity |= {key: described[key] for key in USUAL}
+        # A run's definition leaves out the settings that have their defaults, but for the burn-in.
+        usual = {key: field.default for key, field in type(self).model_fields.items()}
+        usual |= {"method": FULL_BATCH.name, "batch": None if self.method.resamples else 1}
+        for key in Options.model_fields:
+            if described[key] != usual[key] and key not in ("burn_in", "burn_in_fraction"):
+                identity[key] = described[key]
         if self.burn_in is not None and not self.burn_in_fraction:
             identity["burn_in"] = self.burn_in
         elif self.steps not in (None, AUTO) and not self.steps_power:
             identity["burn_in"] = self.first_averaged(self.steps)
         else:
             identity["burn_in_fraction"] = self.burn_in_fraction
-        usual = USUAL | ({"batch": None} if self.method.resamples else {})
-        return {key: value for key, value in identity.items() if value != usual.get(key)}
+        return identity
 
     def fitter(self, sampler: Sampler, n: int) -> Fitter:
         model = sampler.model
@@ -123,11 +114,13 @@ class ContrastiveDivergence(Algorithm, Estimator):
             with under("schedule"):
                 return RunFitter(run, sampler, n)
         settings = self.at(model, n)
-        is_known = finds_the_mple(settings.drift_kernel, settings.m)
-        if not (is_known or _has_a_drift(settings, sampler)):
-            raise InputError(
-                'the limit cannot be computed for this model and kernel; add steps = "auto"'
-            )
+        kernel, m = settings.kernel, settings.m
+        if not finds_the_mple(kernel, m) and exact_table(model, kernel) is None:
+            law = sampler.law
+            if law is None or drift_on(model, kernel, m, law) is None:
+                raise InputError(
+                    'the limit cannot be computed for this model and kernel; add steps = "auto"'
+                )
         return lambda dataset, rng: limit_of(settings, dataset, sampler.theta)
 
     def asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> Asymptotics | str:
@@ -149,15 +142,6 @@ class ContrastiveDivergence(Algorithm, Estimator):
         rough = self.at(sampler.model, n)
         limit = limit_nanoseconds(sampler.model, rough.kernel, rough.m, n)
         return limit + self.is_a_run * rough.steps * cheapest_path(rough, n, seeds=1)[1]
-
-
-def _has_a_drift(settings: RunSettings, sampler: Sampler) -> bool:
-    if exact_table(settings.model, settings.kernel) is not None:
-        return True
-    law = sampler.law
-    return (
-        law is not None and drift_on(settings.model, settings.kernel, settings.m, law) is not None
-    )
 
 
 def estimate_of(run: RunSummary) -> Estimate:
@@ -195,8 +179,7 @@ class RunFitter:
         gain = settings.optimizer.gain
         if gain is None or isinstance(limit, str) or limit.sandwich.flat_direction is not None:
             return None
-        dynamics = Dynamics.of(limit, self.sampler.theta, self.start, from_mle=False)
-        return Horizon(settings, dynamics, clock_of(settings.schedule, gain), may_recur=False)
+        return Horizon(settings, Dynamics(limit, self.sampler.theta, self.start, from_mle=False))
 
     def progress(self, dataset: Dataset, run: RunSummary) -> dict[str, float]:
         """Return the run's cost, and what a fit needs to tell whether it had converged."""

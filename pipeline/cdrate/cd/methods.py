@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cdrate.foundation.arrays import Floats, Ints, Rng
+from cdrate.foundation.arrays import Ints, Rng
 
 if TYPE_CHECKING:  # results are read with these classes, and that must not load Numba
-    from cdrate.families import Dataset, FamilyModel
+    from cdrate.families import Dataset
     from cdrate.inputs.code.callbacks import Callback
     from cdrate.kernels import MarkovKernel
 
@@ -49,7 +49,7 @@ class LearningMethod:
     )
     is_one_pass = False  # whether the run ends with the data, and so has no limit in t
     is_in_the_theorem = False
-    has_known_drift = True  # false where `own_gradient` replaces CD's
+    has_known_drift = True  # false where a user's gradient replaces CD's
     callbacks: Sequence["Callback"] = ()
     most_data = math.inf  # that `batches` can draw from
 
@@ -57,20 +57,13 @@ class LearningMethod:
         """Return the source of each step's row numbers, for one run."""
         return whole_dataset
 
-    def horizon(self, steps: float | None, steps_power: float, batch: int, n: int) -> int:
+    def horizon(self, steps: float, steps_power: float, batch: int, n: int) -> int:
         """Return the number of steps of a run, T = steps n^steps_power."""
-        assert steps is not None
         return max(math.ceil(round(steps * n**steps_power, 6)), 1)
 
     def share_of_batch_noise(self, data_read: float, n: int) -> float:
         """Return the variance that the choice of so many data leaves in their mean, over that of independent draws."""
         return 1.0
-
-    def own_gradient(
-        self, model: "FamilyModel", kernel: "MarkovKernel", m: int, dataset: "Dataset", rng: Rng
-    ) -> Callable[[Floats], Floats]:
-        """Return the function from theta to g, for one run."""
-        raise NotImplementedError
 
     def identity(self) -> str | dict[str, str]:
         return self.name
@@ -165,7 +158,7 @@ class OnePass(Epochs):
     name = "online"
     is_one_pass = True
 
-    def horizon(self, steps: float | None, steps_power: float, batch: int, n: int) -> int:
+    def horizon(self, steps: float, steps_power: float, batch: int, n: int) -> int:
         return n // batch
 
 

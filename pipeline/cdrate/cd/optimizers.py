@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from cdrate.cd.run.step_rules import ADAGRAD, ADAM, MOMENTUM, PLAIN, StepRule, StepState, take_step
+from cdrate.cd.run.step_rules import KINDS, StepState, take_step
 from cdrate.cd.schedules import Power
 from cdrate.cd.schedules.contract import Schedule
 from cdrate.foundation.arrays import Floats
@@ -30,10 +30,12 @@ TRIAL_STEPS = 3
 class Optimizer(Tagged):
     """The contract of a step rule, whose fields are its parameters."""
 
+    is_plain: ClassVar[bool] = False
+
     @property
-    def rule(self) -> StepRule | None:
-        """What `take_step` needs. With None, the compiled paths supply only the gradient."""
-        return None
+    def is_compiled(self) -> bool:
+        """Whether `take_step` knows it. If not, the compiled paths supply only the gradient."""
+        return self.kind in KINDS
 
     @property
     def gain(self) -> float | None:
@@ -47,17 +49,18 @@ class Optimizer(Tagged):
     def callbacks(self) -> list[Callback]:
         return []
 
-    @property
-    def is_plain(self) -> bool:
-        return self.kind == PlainStep.kind
-
     def reaches_the_root(self, schedule: Schedule) -> bool:
         """Return whether a run that converges is known to end at a root of the drift."""
         return self.gain is not None and bool(schedule.robbins_monro)
 
+    def step_state(self, gradient: Floats) -> StepState:
+        """Return what `take_step` needs, around this room for the gradient."""
+        first, second = np.zeros(gradient.shape), np.zeros(gradient.shape)
+        return StepState(KINDS.index(self.kind), np.zeros(1), gradient, first, second, **dict(self))
+
     def stepper(self, runs: int, dimension: int) -> Step:
         """Return the step of so many runs at once. It holds their memory."""
-        state = StepState.of(self.rule, np.empty((runs, dimension)))
+        state = self.step_state(np.empty((runs, dimension)))
 
         def step(thetas: Floats, gradients: Floats, eta: float) -> Floats:
             state.gradient[:] = gradients
@@ -71,7 +74,7 @@ class PlainStep(Optimizer):
     """Equation (2): theta = theta + eta g."""
 
     kind = "sgd"
-    rule: ClassVar[StepRule] = StepRule(PLAIN)
+    is_plain = True
     gain: ClassVar[float] = 1.0
 
 
@@ -80,10 +83,6 @@ class Momentum(Optimizer):
 
     kind = "momentum"
     decay: Decay = 0.9
-
-    @property
-    def rule(self) -> StepRule:
-        return StepRule(MOMENTUM, self.decay)
 
     @property
     def gain(self) -> float:
@@ -95,10 +94,6 @@ class AdaGradStep(Optimizer):
 
     kind = "adagrad"
     epsilon: Positive = 1e-8
-
-    @property
-    def rule(self) -> StepRule:
-        return StepRule(ADAGRAD, epsilon=self.epsilon)
 
     def reaches_the_root(self, schedule: Schedule) -> bool:
         """Its divisor grows like sqrt(t), which adds 1/2 to the schedule's power."""
@@ -116,10 +111,6 @@ class AdamStep(Optimizer):
     decay: Decay = 0.9
     square_decay: Decay = 0.999
     epsilon: Positive = 1e-8
-
-    @property
-    def rule(self) -> StepRule:
-        return StepRule(ADAM, self.decay, self.square_decay, self.epsilon)
 
 
 class OwnOptimizer(Optimizer):

@@ -15,10 +15,10 @@ from cdrate.kernels.lane_moves import MIXED
 
 MOST_KEPT_BYTES = 2**25
 ENTRY_BYTES = 1000  # of Python's own objects
-LARGEST_KEPT_DATASET = 2**15  # bytes
 
 
 class References(NamedTuple):
+    dataset: Dataset
     mle: Estimate = NOT_COMPUTED
     mple: Estimate = NOT_COMPUTED
 
@@ -33,7 +33,7 @@ def references_of(
         for dataset, root in zip(datasets, _roots(model, MIXED, datasets, starts), strict=True)
     ]
     if not with_mple:
-        return [References(mle) for mle in mles]
+        return list(map(References, datasets, mles))
     starts = np.array([truth if mle.theta is None else mle.theta for mle in mles])
     mples = [
         maximum_pseudo_likelihood(model, dataset, start) if root is None else Estimate(root)
@@ -41,7 +41,7 @@ def references_of(
             datasets, starts, _roots(model, 1, datasets, starts), strict=True
         )
     ]
-    return list(map(References, mles, mples))
+    return list(map(References, datasets, mles, mples))
 
 
 def _roots(
@@ -56,40 +56,23 @@ class ReferenceCache:
     """What this process has found, by law and seed. It is emptied when full, and not sent to workers."""
 
     def __init__(self) -> None:
-        # A large dataset is None, as it is cheaper to draw again than to hold.
-        self.entries: dict[Hashable, tuple[Dataset | None, References]] = {}
+        self.entries: dict[Hashable, References] = {}
         self.size = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ReferenceCache, ()
 
-    def datasets(
-        self,
-        law: Hashable,
-        seeds: Sequence[int],
-        draw: Callable[[Sequence[int]], list[Dataset]],
-        solve: Callable[[list[Dataset]], list[References]],
-        shares_states: bool,
-    ) -> tuple[list[Dataset], list[References]]:
-        """Return the seeds' datasets and references. Only what is not kept is drawn or solved."""
-        kept = {seed: entry for seed in seeds if (entry := self.entries.get((law, seed)))}
-        datasets = {seed: dataset for seed, (dataset, _) in kept.items() if dataset}
-        undrawn = [seed for seed in seeds if seed not in datasets]
-        datasets.update(zip(undrawn, draw(undrawn), strict=True))
-        references = {seed: found for seed, (_, found) in kept.items()}
-        if new := [seed for seed in seeds if seed not in kept]:
-            references.update(zip(new, solve([datasets[seed] for seed in new]), strict=True))
-        for seed in new:
-            self._keep((law, seed), datasets[seed], references[seed], shares_states)
-        return [datasets[seed] for seed in seeds], [references[seed] for seed in seeds]
-
-    def _keep(
-        self, key: Hashable, dataset: Dataset, found: References, shares_states: bool
-    ) -> None:
+    def get(
+        self, law: Hashable, seeds: Sequence[int], find: Callable[[list[int]], list[References]]
+    ) -> list[References]:
+        """Return each seed's entry. `find` is given the seeds that have none yet."""
+        entries = self.entries
+        if new := [seed for seed in seeds if (law, seed) not in entries]:
+            for seed, found in zip(new, find(new), strict=True):
+                entries[law, seed] = found
+                dataset, mle, mple = found
+                arrays = (dataset.states, dataset.counts, mle.theta, mple.theta)
+                self.size += ENTRY_BYTES + sum(each.nbytes for each in arrays if each is not None)
         if self.size > MOST_KEPT_BYTES:
             self.entries, self.size = {}, 0
-        data_size = dataset.counts.nbytes + (0 if shares_states else dataset.states.nbytes)
-        is_small = data_size <= LARGEST_KEPT_DATASET
-        self.entries[key] = (dataset if is_small else None, found)
-        self.size += ENTRY_BYTES + (data_size if is_small else 0)
-        self.size += sum(each.theta.nbytes for each in found if each.theta is not None)
+        return [entries[law, seed] for seed in seeds]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from cdrate.families.abilities import ContinuousSites, FiniteSites, HiddenUnits, Redraw, Updates
+from cdrate.families.abilities import Redraw, Updates
 from cdrate.families.dataset import Dataset
 from cdrate.families.divergences import Classes, Divergences
 from cdrate.families.fvbm_couplings import Couplings
@@ -16,6 +16,9 @@ from cdrate.foundation.arrays import Floats, Mask, States, row_blocks
 from cdrate.inputs.settings import Section, Tables
 
 if TYPE_CHECKING:
+    from cdrate.families.continuous import ContinuousModel
+    from cdrate.families.discrete import DiscreteModel
+    from cdrate.families.rbm import Rbm
     from cdrate.inputs.data.observations import Observations
 
 INDEPENDENT = "the statistics are linearly independent"
@@ -26,12 +29,12 @@ class FamilyModel(Section):
     """A family without its parameter. Its fields are the keys of a study's [model] table.
 
     Derive from ContinuousModel or DiscreteModel. Its abilities are the properties from `finite` to
-    `latent`, and abilities.py says what each group holds.
+    `latent`, and abilities.py has the forms that they take.
     """
 
     family: ClassVar[str]
-    # What is known of (A3), for the audit.
-    independence: ClassVar[str | None] = None
+    # (A3), for the audit. A family that cannot vouch for it gives None.
+    independence: ClassVar[str | None] = INDEPENDENT
     # How users may lay out their data: one row an observation, or also as graphs or grids.
     layouts: ClassVar[tuple[str, ...]] = ("rows",)
 
@@ -141,8 +144,8 @@ class FamilyModel(Section):
 
     @classmethod
     def sizes_for(cls, columns: int) -> Tables:
-        """Return the keys that follow from the width of a user's table."""
-        return {}
+        """Return the keys that follow from the width of a user's table. A key p counts the sites."""
+        return {"p": columns} if "p" in cls.model_fields else {}
 
     @classmethod
     def keys_for(cls, entries: Tables, columns: list[str]) -> Tables:
@@ -154,12 +157,12 @@ class FamilyModel(Section):
         return self.param_names
 
     @property
-    def finite(self) -> FiniteSites | None:
-        return self if isinstance(self, FiniteSites) else None
+    def finite(self) -> "DiscreteModel | None":
+        return None
 
     @property
-    def continuous(self) -> ContinuousSites | None:
-        return self if isinstance(self, ContinuousSites) else None
+    def continuous(self) -> "ContinuousModel | None":
+        return None
 
     @cached_property
     def tables(self) -> StateTables:
@@ -206,5 +209,6 @@ class FamilyModel(Section):
         return None
 
     @property
-    def latent(self) -> HiddenUnits | None:
-        return self if isinstance(self, HiddenUnits) else None
+    def latent(self) -> "Rbm | None":
+        """The family itself, where it has a layer of hidden units that is summed out."""
+        return None

@@ -54,6 +54,7 @@ class ContinuousFamily:
 
 class CustomContinuousModel(ContinuousModel):
     family = "custom"
+    independence = None
     statistic_bound: ClassVar[float] = math.nan
     definition: Any
     labels: tuple[str, ...] = ()

@@ -64,6 +64,8 @@ class SamplingMethod(ABC):
     source: ClassVar[str] = "exact"
     # Whether its preparation already failed to show that the data follow the law.
     in_doubt: bool = False
+    points: Dataset | None = None  # the data's law as weighted states, where it is not the model's
+    sweeps: int = 1  # of each of its chains
 
     @abstractmethod
     def draw(self, n: int, rng: Rng) -> Dataset: ...
@@ -71,9 +73,4 @@ class SamplingMethod(ABC):
     @property
     def sweeps_a_datum(self) -> float:
         """Its rough cost."""
-        return 1
-
-    @property
-    def outside(self) -> Dataset | None:
-        """The data's law as weighted states, where it is not the model's."""
-        return None
+        return self.sweeps

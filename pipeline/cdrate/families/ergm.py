@@ -8,7 +8,6 @@ import numpy as np
 from pydantic import AfterValidator
 
 from cdrate.families.abilities import Updates
-from cdrate.families.contract import INDEPENDENT
 from cdrate.families.discrete import BinaryModel
 from cdrate.families.updates.graphs import GraphUpdates
 from cdrate.foundation.arrays import Floats, Ints, States
@@ -24,7 +23,6 @@ class Ergm(BinaryModel):
 
     family = "ergm"
     always_stated = ("terms",)
-    independence = INDEPENDENT
     layouts = ("rows", "adjacency", "edges")
     nodes: Annotated[int, whole(3, 256)]
     terms: Terms = ("edges", "triangles")

@@ -6,13 +6,12 @@ from typing import Annotated, ClassVar
 import numpy as np
 from scipy import sparse
 
-from cdrate.families.contract import INDEPENDENT
 from cdrate.families.fvbm_couplings import Couplings
 from cdrate.families.graph import Graph
 from cdrate.families.pairwise import PairwiseModel
 from cdrate.families.updates.units import UnitUpdates
 from cdrate.foundation.arrays import Floats, States, row_blocks
-from cdrate.inputs.settings import Tables, whole
+from cdrate.inputs.settings import whole
 
 MAX_UNITS = 512
 
@@ -21,7 +20,6 @@ class Fvbm(PairwiseModel):
     """phi = x_j x_k for j <= k in row order, x in {0, 1}^p."""
 
     family = "fvbm"
-    independence = INDEPENDENT
     statistic_bound: ClassVar[float] = 1.0
     p: Annotated[int, whole(1, MAX_UNITS)]
 
@@ -58,7 +56,7 @@ class Fvbm(PairwiseModel):
 
     @cached_property
     def graph(self) -> Graph:
-        return Graph.of(self.p, np.column_stack(np.triu_indices(self.p, 1)))
+        return Graph(self.p, np.column_stack(np.triu_indices(self.p, 1)))
 
     @cached_property
     def moment_map(self) -> sparse.csr_array:
@@ -66,10 +64,6 @@ class Fvbm(PairwiseModel):
         return sparse.csr_array(
             (np.ones(self.dimension), (singles_first, np.arange(self.dimension)))
         )
-
-    @classmethod
-    def sizes_for(cls, columns: int) -> Tables:
-        return {"p": columns}
 
     def names_for(self, columns: list[str], between: str = ":") -> list[str]:
         pairs = zip(*self.couplings.pairs, strict=True)

@@ -1,6 +1,5 @@
 """What a fit to users' data can use when every pair of units has a coupling of its own."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,26 +10,17 @@ from cdrate.families.abilities import Scan
 from cdrate.foundation.arrays import Array, Floats, Ints, Mask, Rng, States
 
 
-@dataclass(frozen=True, eq=False)
 class Couplings:
     """theta is the upper triangle of a symmetric matrix over 0/1 units, with biases on its diagonal."""
 
-    p: int
-
-    @cached_property
-    def pairs(self) -> tuple[Ints, ...]:
-        return np.triu_indices(self.p)
-
-    @cached_property
-    def is_coupling(self) -> Mask:
-        return np.not_equal(*self.pairs)
-
-    @cached_property
-    def positions(self) -> Ints:
-        """(unit, unit): where each entry of the matrix stands in theta."""
-        upper = np.zeros((self.p, self.p), dtype=int)
+    def __init__(self, p: int) -> None:
+        self.p = p
+        self.pairs: tuple[Ints, ...] = np.triu_indices(p)
+        self.is_coupling: Mask = np.not_equal(*self.pairs)
+        upper = np.zeros((p, p), dtype=int)
         upper[self.pairs] = np.arange(len(self.is_coupling))
-        return np.maximum(upper, upper.T)
+        # (unit, unit): where each entry of the matrix stands in theta.
+        self.positions: Ints = np.maximum(upper, upper.T)
 
     @cached_property
     def to_spins(self) -> sparse.csr_array:

@@ -8,7 +8,6 @@ import numpy as np
 
 from cdrate.families.abilities import LinearLaw
 from cdrate.families.continuous import ContinuousModel
-from cdrate.families.contract import INDEPENDENT
 from cdrate.families.dataset import Dataset
 from cdrate.families.densities import LOCATION, Density
 from cdrate.families.estimates import Estimate
@@ -22,7 +21,6 @@ class GaussianMean(ContinuousModel):
 
     family = "gaussian"
     always_stated = ("rho",)
-    independence = INDEPENDENT
     mple_is_mle = True
     site_count: ClassVar[int] = 2
     param_names: ClassVar[list[str]] = ["mean1", "mean2"]

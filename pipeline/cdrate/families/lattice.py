@@ -6,7 +6,6 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from pydantic import model_validator
 
-from cdrate.families.contract import INDEPENDENT
 from cdrate.families.discrete import DiscreteModel
 from cdrate.families.graph import Graph
 from cdrate.inputs.settings import Flag, SettingError, whole
@@ -16,7 +15,6 @@ class Lattice(DiscreteModel):
     """Sites in row order. A periodic side of one or two sites gains no edge: it has none to add."""
 
     always_stated: ClassVar[tuple[str, ...]] = ("periodic",)
-    independence = INDEPENDENT
     layouts = ("rows", "grid")
     param_names: ClassVar[list[str]] = ["field", "coupling"]
     rows: Annotated[int, whole(1, 256)]
@@ -37,7 +35,7 @@ class Lattice(DiscreteModel):
             edges.append(np.column_stack([lines[:, :-1].ravel(), lines[:, 1:].ravel()]))
             if self.periodic and lines.shape[1] > 2:
                 edges.append(lines[:, [0, -1]])
-        return Graph.of(grid.size, np.concatenate(edges))
+        return Graph(grid.size, np.concatenate(edges))
 
     @property
     def statistic_bound(self) -> float:

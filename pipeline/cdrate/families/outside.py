@@ -21,8 +21,8 @@ from cdrate.inputs.settings.values import as_list, in_range
 class OutsideLaw(SamplingMethod):
     """The law of a study's [data] table, on the sites of the model that is fitted."""
 
-    points: Dataset
     identity: Tables
+    points: Dataset
     sampler: Sampler | None = None  # of a continuous family
 
     @classmethod
@@ -36,7 +36,7 @@ class OutsideLaw(SamplingMethod):
             check_keys(entries, ["probabilities"])
             with under("probabilities"):
                 weights = _weights(given, model)
-            return cls(_on_the_table(model, weights), {"probabilities": weights.tolist()})
+            return cls({"probabilities": weights.tolist()}, _on_the_table(model, weights))
         other = parse_model(entries, folder)
         given = take(dict(entries), "theta", f"theta = [...] with {other.dimension} values")
         with under("theta"):
@@ -49,17 +49,13 @@ class OutsideLaw(SamplingMethod):
                 "this family has no exact means to find the closest point from; use another"
             )
         if model.finite:
-            return cls(_on_the_table(model, points.counts), identity)
-        return cls(points, identity, Sampler(other, theta, None))
+            return cls(identity, _on_the_table(model, points.counts))
+        return cls(identity, points, Sampler(other, theta, None))
 
     def draw(self, n: int, rng: Rng) -> Dataset:
         if self.sampler is not None:
             return self.sampler.draw(n, rng)
         return Dataset(self.points.states, Multinomial(self.points.frequencies).draw(n, rng))
-
-    @property
-    def outside(self) -> Dataset:
-        return self.points
 
 
 def _weights(given: object, model: FamilyModel) -> Floats:

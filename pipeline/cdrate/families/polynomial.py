@@ -9,7 +9,6 @@ from pydantic import model_validator
 from scipy.special import softmax
 
 from cdrate.families.continuous import ContinuousModel
-from cdrate.families.contract import INDEPENDENT
 from cdrate.families.dataset import Dataset
 from cdrate.families.densities import POLYNOMIAL, Density
 from cdrate.families.divergences import Classes
@@ -29,7 +28,6 @@ class Polynomial(ContinuousModel):
 
     family = "polynomial"
     always_stated = ("low", "high")
-    independence = INDEPENDENT
     mple_is_mle = True  # it has one site
     site_count: ClassVar[int] = 1
     degree: Annotated[int, whole(1, MAX_DEGREE)]

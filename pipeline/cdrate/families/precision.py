@@ -8,7 +8,6 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from cdrate.families.continuous import ContinuousModel
-from cdrate.families.contract import INDEPENDENT
 from cdrate.families.dataset import Dataset
 from cdrate.families.densities import PRECISION, Density
 from cdrate.families.divergences import Divergences, GaussianScale, symmetric
@@ -16,7 +15,7 @@ from cdrate.families.estimates import NONEXISTENT, Estimate
 from cdrate.families.quadrature import normal_rule
 from cdrate.foundation.arrays import Floats, Ints, Rng, States
 from cdrate.foundation.errors import InputError
-from cdrate.inputs.settings import Tables, whole
+from cdrate.inputs.settings import whole
 
 MAX_SITES = 64
 SINGULAR = 1e-13  # the least eigenvalue of a correlation matrix
@@ -26,7 +25,6 @@ class GaussianPrecision(ContinuousModel):
     """x ~ N(0, Lambda^-1). theta is Lambda's upper triangle in row order: phi = -x_j^2/2 and -x_j x_k."""
 
     family = "precision"
-    independence = INDEPENDENT
     mple_is_mle = True  # the MLE fits every regression of one site on the others
     statistic_bound: ClassVar[float] = math.inf
     p: Annotated[int, whole(1, MAX_SITES)]
@@ -58,10 +56,6 @@ class GaussianPrecision(ContinuousModel):
     @property
     def divergences(self) -> Divergences:
         return GaussianScale(self.p)
-
-    @classmethod
-    def sizes_for(cls, columns: int) -> Tables:
-        return {"p": columns}
 
     def matrix(self, theta: Floats) -> Floats:
         return symmetric(theta, self.p)

@@ -49,12 +49,12 @@ class Sampler:
     @property
     def is_outside(self) -> bool:
         """Whether the data come from outside the model, and theta is only its closest point."""
-        return self.method is not None and self.method.outside is not None
+        return self.method is not None and self.method.points is not None
 
     @property
     def law(self) -> Dataset | None:
         """Of the data, as weighted states."""
-        outside = self.method.outside if self.method else None
+        outside = self.method.points if self.method else None
         return outside or self.model.law(self.theta)
 
     @property

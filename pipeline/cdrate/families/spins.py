@@ -9,7 +9,6 @@ import numpy as np
 from pydantic import BeforeValidator, model_validator
 from scipy import sparse
 
-from cdrate.families.contract import INDEPENDENT
 from cdrate.families.graph import Graph
 from cdrate.families.pairwise import PairwiseModel
 from cdrate.foundation.arrays import Floats, Mask, States
@@ -60,7 +59,6 @@ class Spins(PairwiseModel):
     """phi = (each s_i, then s_i s_j for each edge), s = +-1. By default all pairs are edges, in row order."""
 
     family = "spins"
-    independence = INDEPENDENT
     statistic_bound: ClassVar[float] = 1.0
     p: Annotated[int, whole(1, MOST_SPINS)]
     edges: Annotated[Edges | None, BeforeValidator(_as_edges)] = None
@@ -83,7 +81,7 @@ class Spins(PairwiseModel):
     @cached_property
     def graph(self) -> Graph:
         edges = np.column_stack(np.triu_indices(self.p, 1)) if self.edges is None else self.edges
-        return Graph.of(self.p, np.array(edges, dtype=np.int64).reshape(-1, 2))
+        return Graph(self.p, np.array(edges, dtype=np.int64).reshape(-1, 2))
 
     @property
     def spin_graph(self) -> Graph:
@@ -123,7 +121,7 @@ class Spins(PairwiseModel):
     @classmethod
     def keys_for(cls, entries: Tables, columns: list[str]) -> Tables:
         """Edges may name the columns that they join."""
-        keys = {"p": len(columns)} | entries
+        keys = super().keys_for(entries, columns)
         given = entries.get("edges")
         with under("edges"):
             pairs = [] if given is None else _pairs(given.edges() if _is_a_graph(given) else given)

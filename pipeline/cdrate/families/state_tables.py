@@ -3,14 +3,16 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cdrate.families.abilities import FiniteSites
 from cdrate.families.lumping import ClassTable, partition
 from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Ints, States
+
+if TYPE_CHECKING:
+    from cdrate.families.discrete import DiscreteModel
 
 MAX_STATES = 2**16
 MAX_TABLE_ENTRIES = 2**25
@@ -24,7 +26,7 @@ LEAST_SHRINKING = 3
 class StateTables:
     """Each table is built on first use. A continuous family has none, and gives no `model`."""
 
-    model: FiniteSites | None
+    model: "DiscreteModel | None"
     lumps: bool
 
     def __getstate__(self) -> dict[str, Any]:
@@ -62,7 +64,7 @@ class StateTables:
         states = math.prod(self.model.levels.tolist())
         if states > self.model.most_lumped_states:
             return None
-        class_of = partition(self.model, self.states if self.enumerable else None)
+        class_of = partition(self.model, self.enumerable)
         if class_of is None:
             return None
         count = int(class_of.max()) + 1
@@ -101,6 +103,6 @@ def all_states(levels: Ints) -> States:
     return np.indices(levels.tolist(), dtype=np.uint8).reshape(len(levels), -1).T.copy()
 
 
-def _has_room(model: FiniteSites, classes: int) -> bool:
+def _has_room(model: "DiscreteModel", classes: int) -> bool:
     moves = classes * model.site_count * int(model.levels.max() - 1)
     return moves <= MAX_CLASS_MOVES and classes * model.dimension <= MAX_TABLE_ENTRIES

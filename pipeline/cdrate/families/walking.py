@@ -44,7 +44,7 @@ class CompiledWalker:
 
     def arrange(self, states: States) -> States:
         held = self.updates.pack(states) if self.keeps_packed else np.asarray(states, np.uint8)
-        return held.copy(order=self.updates.memory_order(self.scan))
+        return held.copy(order=self.updates.sweep_order if self.scan.sweep else "C")
 
     def walk(self, theta: Floats, states: States, m: int) -> Floats:
         if self.keeps_packed:

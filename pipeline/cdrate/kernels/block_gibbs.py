@@ -19,13 +19,9 @@ class BlockGibbs(MarkovKernel):
 
     kind = "gibbs-block"
 
-    def check(self, model: FamilyModel) -> None:
+    def for_model(self, model: FamilyModel) -> MarkovKernel:
         if model.latent is None:
             raise InputError('gibbs-block needs hidden units; use "gibbs-random" or "gibbs-sweep"')
-
-    def for_model(self, model: FamilyModel) -> MarkovKernel:
-        self.check(model)
-        assert model.latent is not None
         is_small = (
             model.tables.enumerable
             and 2 ** (model.latent.visible + model.latent.hidden) <= MOST_JOINT_STATES

@@ -62,12 +62,8 @@ class MarkovKernel(Tagged):
     def transition(self, model: FamilyModel, theta: Floats, states: States, rng: Rng) -> None:
         """Move every datum once, in place."""
 
-    def check(self, model: FamilyModel) -> None:
-        """Raise an InputError if the family lacks an ability that the transition needs."""
-
     def for_model(self, model: FamilyModel) -> "MarkovKernel":
-        """Return the kernel, checked and in the form that suits this family."""
-        self.check(model)
+        """Return the kernel in the form that suits this family, or raise an InputError."""
         return self
 
     # Optional abilities.
@@ -114,10 +110,6 @@ class MarkovKernel(Tagged):
         return 1 if self.scan is not None and not self.scan.sweep else model.site_count
 
     # What follows from the above.
-
-    @property
-    def step_size(self) -> float | None:
-        return self.proposal.step if self.proposal else None
 
     def walker(self, model: FamilyModel, rng: Rng, keeps_packed: bool = False) -> Walker:
         """A caller that never reads the states may leave them packed, in the compiled code's form."""

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cdrate.families import Dataset, FamilyModel
+from cdrate.families import Dataset
+from cdrate.families.continuous import ContinuousModel
 from cdrate.families.quadrature import (
     fifth_degree_rule,
     interval_rule,
@@ -22,7 +23,7 @@ MOST_FOLDS = 4  # reflections of one proposal that are counted
 
 
 def gaussian_chain(
-    model: FamilyModel, step: float, points: Dataset, m: int, of_phi_alone: bool
+    model: ContinuousModel, step: float, points: Dataset, m: int, of_phi_alone: bool
 ) -> Expectations:
     """Return the means after m unadjusted steps under an affine score, which take each point to a Gaussian."""
     if of_phi_alone:
@@ -31,7 +32,7 @@ def gaussian_chain(
     rule = fifth_degree_rule(sites)
 
     def after(theta: Floats, function: Callable[[States], Floats]) -> Floats:
-        score = model.continuous.affine_score(theta) if model.continuous else None
+        score = model.affine_score(theta)
         assert score is not None
         if not np.isfinite(theta).all():
             return function(points.states) * np.nan
@@ -48,12 +49,11 @@ def gaussian_chain(
 
 
 def by_quadrature(
-    model: FamilyModel, proposal: Proposal, points: Dataset, m: int
+    model: ContinuousModel, proposal: Proposal, points: Dataset, m: int
 ) -> Expectations | None:
     """Return the kernel as a matrix over the nodes. None past one site, or for steps too short for them."""
-    assert model.continuous is not None
-    low, high = model.continuous.bounds
-    if model.site_count > 1 or model.continuous.density is None:
+    low, high = model.bounds
+    if model.site_count > 1 or model.density is None:
         return None
     if math.isinf(high - low):
         high = REACH * math.sqrt(points.mean(points.states**2)[0])
@@ -73,14 +73,13 @@ def by_quadrature(
     return Expectations(on_nodes(inside, rule.states), after)
 
 
-def _matrix(model: FamilyModel, proposal: Proposal, rule: Dataset, theta: Floats) -> Floats:
+def _matrix(model: ContinuousModel, proposal: Proposal, rule: Dataset, theta: Floats) -> Floats:
     """Return one transition as a matrix over the nodes, with rejections or reflections at the bounds."""
-    assert model.continuous is not None
     x = rule.states[:, 0]
     means = rule.states
     if proposal.follows_gradient:
-        assert model.continuous.gradient_in_x is not None
-        means = means + proposal.step * model.continuous.gradient_in_x(theta, rule.states)
+        assert model.gradient_in_x is not None
+        means = means + proposal.step * model.gradient_in_x(theta, rule.states)
 
     def log_proposal(ends: Floats) -> Floats:
         return (
@@ -91,7 +90,7 @@ def _matrix(model: FamilyModel, proposal: Proposal, rule: Dataset, theta: Floats
         flows = model.energy(theta, rule.states)[:, None] + log_proposal(x)
         moves = np.exp(log_proposal(x) + np.minimum(flows.T - flows, 0)) * rule.counts
         return moves + np.diag(1 - moves.sum(axis=1))
-    low, high = model.continuous.bounds
+    low, high = model.bounds
     reach = np.abs(means - rule.states).max() + 6 * math.sqrt(2 * proposal.step)
     folds = (
         min(math.floor(reach / (2 * (high - low)) + 0.5), MOST_FOLDS) if np.isfinite(reach) else 0

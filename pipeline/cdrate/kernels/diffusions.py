@@ -20,7 +20,7 @@ class Diffusion(MarkovKernel):
     follows_gradient: ClassVar[bool] = True
     step: Scalable = Field(examples=["step = 0.1"])
 
-    def check(self, model: FamilyModel) -> None:
+    def for_model(self, model: FamilyModel) -> MarkovKernel:
         if model.continuous is None:
             raise InputError(
                 f'{self.kind} needs continuous sites; use "gibbs-random" or "metropolis"'
@@ -29,6 +29,7 @@ class Diffusion(MarkovKernel):
             raise InputError(
                 f'{self.kind} needs a gradient, which this family lacks; use "random-walk"'
             )
+        return self
 
     def _mean(self, model: FamilyModel, theta: Floats, states: States) -> States:
         if not self.follows_gradient:
@@ -62,8 +63,8 @@ class Diffusion(MarkovKernel):
         family = model.continuous
         assert family is not None
         if not self.keeps_the_law and family.affine_score(model.default_start) is not None:
-            return gaussian_chain(model, self.step, points, m, of_phi_alone)
-        return by_quadrature(model, self.proposal, points, m)
+            return gaussian_chain(family, self.step, points, m, of_phi_alone)
+        return by_quadrature(family, self.proposal, points, m)
 
     def gap(self, model: FamilyModel, includes_zero: bool) -> Judgement:
         assert model.continuous is not None

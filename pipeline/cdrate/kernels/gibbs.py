@@ -15,13 +15,14 @@ RANDOM_SCAN = Scan(sweep=False, metropolis=False)
 class Gibbs(MarkovKernel):
     """What the two orders of visits share."""
 
-    def check(self, model: FamilyModel) -> None:
+    def for_model(self, model: FamilyModel) -> MarkovKernel:
         if model.latent:
             raise InputError(BY_BLOCKS)
         if model.redraw is None:
             raise InputError(
                 f"{self.kind} needs conditionals, which this family lacks; name another kernel"
             )
+        return self
 
     def gap(self, model: FamilyModel, includes_zero: bool) -> Judgement:
         if model.continuous and model.continuous.linear:

@@ -32,8 +32,6 @@ PATIENCE_SECONDS = 1.0  # a slow kernel is tested on fewer data
 
 def check_invariance(kernel: MarkovKernel, sampler: Sampler) -> None:
     """Try a user's transition at the sampler's theta, and halfway to where runs start."""
-    if not kernel.callbacks:
-        return
     model, theta = sampler.model, sampler.theta
     for at in (theta, (theta + model.default_start) / 2):
         exact = (

@@ -16,11 +16,12 @@ class Metropolis(MarkovKernel):
     kind = "metropolis"
     scan: ClassVar[Scan] = Scan(sweep=False, metropolis=True)
 
-    def check(self, model: FamilyModel) -> None:
+    def for_model(self, model: FamilyModel) -> MarkovKernel:
         if model.latent:
             raise InputError(BY_BLOCKS)
         if model.finite is None:
             raise InputError('metropolis needs discrete sites; use "gibbs-random" or "gibbs-sweep"')
+        return self
 
     def transition(self, model: FamilyModel, theta: Floats, states: States, rng: Rng) -> None:
         assert model.finite is not None

@@ -125,7 +125,7 @@ def test_runs_side_by_side_have_the_summaries_that_they_have_alone(changes):
 def test_estimates_found_together_equal_those_of_the_unlumped_solvers(model, theta, n):
     theta, twin = np.array(theta), unlumped(model)
     datasets = [Sampler.choose(model, theta).draw(n, stream(seed)) for seed in range(10)]
-    mles, mples = zip(*references_of(model, datasets, theta, with_mple=True), strict=True)
+    _, mles, mples = zip(*references_of(model, datasets, theta, with_mple=True), strict=True)
     limits = run_limits(settings(model, m=3), datasets, np.tile(theta, (10, 1)), mles, mples)
     for dataset, *found in zip(datasets, mles, mples, limits, strict=True):
         mle = maximum_likelihood(twin, dataset, theta)

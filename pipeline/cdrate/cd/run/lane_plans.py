@@ -33,13 +33,8 @@ class LanePlan(NamedTuple):
     moves: Moves
     repeats: int
     # For K^m, the operations that build it; and the column that each class counts toward.
-    recipe: Ints
-    columns: Ints
-
-
-def stepwise_plan(chain: Chain, m: int) -> LanePlan:
-    nothing = np.empty(0, dtype=np.int64)
-    return LanePlan(chain.moves, m, nothing, nothing)
+    recipe: Ints = np.empty(0, dtype=np.int64)
+    columns: Ints = np.empty(0, dtype=np.int64)
 
 
 @functools.lru_cache(maxsize=256)
@@ -76,14 +71,11 @@ def _recipe(m: int, squarings: int) -> Ints:
     return np.array(operations, dtype=np.int64)
 
 
-def chances_nanoseconds(chain: Chain) -> float:
-    """Return the cost of all that a step does besides moving the data."""
+def step_nanoseconds(chain: Chain, plan: LanePlan, chains: float) -> float:
     options = OPTION_NANOSECONDS * chain.choices.size
     sums = 2 * TERM_NANOSECONDS * chain.phi.size
-    return STEP_NANOSECONDS + sums + options + MOVE_NANOSECONDS * len(chain.shares)
+    chances = STEP_NANOSECONDS + sums + options + MOVE_NANOSECONDS * len(chain.shares)
 
-
-def step_nanoseconds(chain: Chain, plan: LanePlan, chains: float) -> float:
     classes = len(chain.phi)
     draws = len(plan.moves.turns)
     stages = (len(plan.moves.starts) - 1) // classes
@@ -94,4 +86,4 @@ def step_nanoseconds(chain: Chain, plan: LanePlan, chains: float) -> float:
     entries = len(chain.shares) + 2 * len(chain.moves.starts)
     terms = (len(plan.recipe) - squarings) * entries + squarings * classes**2
     columns = len(plan.moves.targets) / classes
-    return float(chances_nanoseconds(chain) + drawing + TERM_NANOSECONDS * terms * columns)
+    return float(chances + drawing + TERM_NANOSECONDS * terms * columns)

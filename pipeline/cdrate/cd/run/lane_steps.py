@@ -67,8 +67,8 @@ class LaneSteps:
         counts, persistent = rows_of_lanes(data.shape[1]), settings.method.keeps_chains
         self.seeds = LaneSeeds(in_lanes(keys), in_lanes(data), in_lanes(data), counts, persistent)
         self.scratch = rows_of_lanes(settings.model.dimension)
-        rule = settings.optimizer.rule
-        self.step_state = rule and StepState.of(rule, self.scratch)
+        optimizer = settings.optimizer
+        self.step_state = optimizer.step_state(self.scratch) if optimizer.is_compiled else None
 
     def advance(self, thetas: Floats, etas: Floats, picks: Ints) -> tuple[Floats, Mask]:
         """Take a block of steps in up to WIDTH runs, with a built-in optimizer."""

@@ -9,24 +9,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cdrate.cd.optimizers import PLAIN_STEP
+from cdrate.cd.own_method import OwnMethod
 from cdrate.cd.run.boundary import Boundary
 from cdrate.cd.run.counts import EXPECTATION, JUMP, STEPWISE, CountedChains
 from cdrate.cd.run.diffusing import DATUM_NANOSECONDS, DiffusingChains
 from cdrate.cd.run.gradients import Gradient, exact_gradient, matrix_gradient, walking_gradient
 from cdrate.cd.run.hidden_lanes import LayerMoves, hidden_nanoseconds
-from cdrate.cd.run.lane_plans import (
-    MOST_JUMPING_CLASSES,
-    LanePlan,
-    jump_plan,
-    step_nanoseconds,
-    stepwise_plan,
-)
+from cdrate.cd.run.lane_plans import MOST_JUMPING_CLASSES, LanePlan, jump_plan, step_nanoseconds
 from cdrate.cd.run.lane_steps import LaneSteps
 from cdrate.cd.run.lane_transitions import ClassMoves
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.stepping import CompiledSteps, PythonSteps, Steps
 from cdrate.families import Dataset, FamilyModel, Scan, StateTable
-from cdrate.families.abilities import HiddenUnits
+from cdrate.families.rbm import Rbm
 from cdrate.families.walking import PlainWalker
 from cdrate.foundation.arrays import Rng
 from cdrate.kernels import RANDOM_SCAN
@@ -71,7 +66,7 @@ def step_costs(settings: RunSettings, n: int) -> dict[str, float]:
     return costs
 
 
-def _hidden_costs(settings: RunSettings, machine: HiddenUnits, chains: int) -> dict[str, float]:
+def _hidden_costs(settings: RunSettings, machine: Rbm, chains: int) -> dict[str, float]:
     units = machine.visible + machine.hidden
     datum = (2 + settings.m) * (8 * units + machine.visible * machine.hidden / 10)
     costs = {"numpy": 100_000 + chains * datum}
@@ -136,7 +131,7 @@ def cheapest_path(settings: RunSettings, n: int, seeds: int = USUAL_SEEDS) -> tu
 
 def steps_in_python(path: str, settings: RunSettings) -> bool:
     """Return whether a lane path supplies only the gradients, for many groups of lanes in one call."""
-    return path == "seeds_hidden" or (path in LANE_PATHS and settings.optimizer.rule is None)
+    return path == "seeds_hidden" or (path in LANE_PATHS and not settings.optimizer.is_compiled)
 
 
 def is_compiled_in_lanes(path: str, settings: RunSettings) -> bool:
@@ -162,7 +157,7 @@ def _lane_plan(name: str, settings: RunSettings) -> tuple[Chain, LanePlan]:
     chain = chain_of(scan, table)
     if name == "seeds_jump":
         return chain, jump_plan(scan, table, settings.m, settings.method.keeps_chains)
-    return chain, stepwise_plan(chain, MIXED if name == "seeds_expectation" else settings.m)
+    return chain, LanePlan(chain.moves, MIXED if name == "seeds_expectation" else settings.m)
 
 
 def open_steps(
@@ -182,23 +177,26 @@ def open_steps(
 
 def _steps_of_one_run(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> Steps:
     model, scan = settings.model, _scan_of(settings)
-    chains: CountedChains | DiffusingChains
+    chains: CountedChains | DiffusingChains | None = None
     if name == "diffusion":
         chains = DiffusingChains.of(settings, dataset)
     elif name in COUNTING_MODES and scan and model.tables.enumerable and not model.latent:
         mode = COUNTING_MODES[name]
         chains = CountedChains.of(model.tables.states, scan, mode, settings.m, dataset.counts)
-    else:
-        return PythonSteps.of_one_run(_gradient(name, settings, dataset, rng), settings)
-    if settings.optimizer.rule is not None:
+
+    if chains is None:
+        g = _gradient(name, settings, dataset, rng)
+    elif settings.optimizer.is_compiled:
         return CompiledSteps(chains, settings, rng)
-    plain = replace(settings, optimizer=PLAIN_STEP, boundary=Boundary.of(model, "none", None))
-    return PythonSteps.of_one_run(CompiledSteps(chains, plain, rng).gradient, settings)
+    else:
+        plain = replace(settings, optimizer=PLAIN_STEP, boundary=Boundary.of(model, "none", None))
+        g = CompiledSteps(chains, plain, rng).gradient
+    return PythonSteps(lambda thetas, picks, step: g(thetas[0], picks[0, step])[None], settings, 1)
 
 
 def _gradient(name: str, settings: RunSettings, dataset: Dataset, rng: Rng) -> Gradient:
     model, kernel = settings.model, settings.kernel
-    if name == "own":
+    if isinstance(settings.method, OwnMethod):
         own = settings.method.own_gradient(model, kernel, settings.m, dataset, rng)
         return lambda theta, rows: own(theta)
     if name == "expectation":

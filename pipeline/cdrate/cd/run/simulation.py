@@ -18,8 +18,8 @@ LONGEST_BLOCK = 4096
 MOST_BLOCK_ENTRIES = 2**19
 MOST_SEEDS = 256
 MOST_ENTRIES = 2**22  # in the blocks of the seeds that run together
-# It is given a run's place among the datasets, and each of that run's blocks.
-Watcher = Callable[[int, Block], None]
+# A run's place among the datasets, and what is given each of that run's blocks.
+Watcher = tuple[int, Callable[[Block], None]]
 
 
 def run_seeds(
@@ -29,7 +29,7 @@ def run_seeds(
     datasets: Sequence[Dataset],
     starts: Floats,
     rngs: Sequence[Rng],
-    watcher: Watcher | None = None,
+    watchers: Sequence[Watcher] = (),
 ) -> list[RunSummary]:
     """Run CD on each dataset. Runs go side by side where the path allows, which changes no result."""
     summaries = []
@@ -37,18 +37,17 @@ def run_seeds(
     for first in range(0, len(datasets), size):
         group = slice(first, first + size)
         run = simulate(settings, path, datasets[group], starts[group], rngs[group])
-        if watcher:
-            run = _watched(run, watcher, first)
-        summaries += summarise(
-            settings, truth, run, len(datasets[group]), is_compiled_in_lanes(path, settings)
-        )
+        watched = _watched(run, watchers, first)
+        is_in_lanes = is_compiled_in_lanes(path, settings)
+        summaries += summarise(settings, truth, watched, len(datasets[group]), is_in_lanes)
     return summaries
 
 
-def _watched(run: Iterable[Block], watcher: Watcher, first: int) -> Iterator[Block]:
+def _watched(run: Iterable[Block], watchers: Sequence[Watcher], first: int) -> Iterator[Block]:
     for block in run:
-        for at in range(len(block.before)):
-            watcher(first + at, block.of_run(at))
+        for place, watch in watchers:
+            if first <= place < first + len(block.before):
+                watch(block.of_run(place - first))
         yield block
 
 

@@ -3,43 +3,30 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.compiling import compiled
 
-PLAIN, MOMENTUM, ADAGRAD, ADAM = range(4)
+KINDS = ("sgd", "momentum", "adagrad", "adam")
+PLAIN, MOMENTUM, ADAGRAD, ADAM = range(len(KINDS))
 
 
-class StepRule(NamedTuple):
+class StepState(NamedTuple):
+    """An optimizer's memory and parameters. The sums have g's shape, which may hold several runs."""
+
     kind: int
+    taken: Floats  # the number of steps so far, in an array so that compiled code can raise it
+    gradient: Floats  # g, which the caller fills in before each step
+    first: Floats  # the running sum or mean of g
+    second: Floats  # and of its square
     decay: float = 0.0
     square_decay: float = 0.0
     epsilon: float = 0.0
 
 
-class StepState(NamedTuple):
-    """A rule and its memory. The last three have theta's shape, which may hold several runs."""
-
-    kind: int
-    decay: float
-    square_decay: float
-    epsilon: float
-    taken: Floats  # the number of steps so far, in an array so that compiled code can raise it
-    gradient: Floats  # g, which the caller fills in before each step
-    first: Floats  # the running sum or mean of g
-    second: Floats  # and of its square
-
-    @classmethod
-    def of(cls, rule: StepRule | None, gradient: Floats) -> "StepState":
-        assert rule is not None
-        return cls(*rule, np.zeros(1), gradient, np.zeros(gradient.shape), np.zeros(gradient.shape))
-
-
 @compiled
 def take_step(
-    theta: Floats, eta: float, kind: int, decay: float, square_decay: float, epsilon: float,
-    taken: Floats, gradient: Floats, first: Floats, second: Floats,
+    theta: Floats, eta: float, kind: int, taken: Floats, gradient: Floats, first: Floats,
+    second: Floats, decay: float, square_decay: float, epsilon: float,
 ) -> None:  # fmt: skip
     """Move theta in place, by a StepState. The docstrings in cd/optimizers.py give each recurrence."""
     taken[0] += 1

@@ -9,7 +9,6 @@ import numpy as np
 from cdrate.cd.run.boundary import Boundary, freezes, project
 from cdrate.cd.run.counts import CountedChains, counted_gradient
 from cdrate.cd.run.diffusing import DiffusingChains, diffusion_gradient
-from cdrate.cd.run.gradients import Gradient
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.step_rules import StepState, take_step
 from cdrate.foundation.arrays import Floats, Ints, Mask, Rng
@@ -40,12 +39,6 @@ class PythonSteps:
         self.gradients = gradients
         self.boundary = settings.boundary
         self.take_step = settings.optimizer.stepper(runs, settings.model.dimension)
-
-    @classmethod
-    def of_one_run(cls, gradient: Gradient, settings: RunSettings) -> "PythonSteps":
-        return cls(
-            lambda thetas, picks, step: gradient(thetas[0], picks[0, step])[None], settings, 1
-        )
 
     def advance(self, thetas: Floats, etas: Floats, picks: Ints) -> tuple[Floats, Mask]:
         iterates, frozen = _empty_block(thetas, etas)
@@ -92,7 +85,7 @@ class CompiledSteps:
         counted = chains if isinstance(chains, CountedChains) else None
         diffusing = chains if isinstance(chains, DiffusingChains) else None
         persistent = settings.method.keeps_chains
-        step_state = StepState.of(settings.optimizer.rule, np.empty(settings.model.dimension))
+        step_state = settings.optimizer.step_state(np.empty(settings.model.dimension))
         self.fixed = (rng, counted, diffusing, persistent, settings.boundary, step_state)
 
     def advance(self, thetas: Floats, etas: Floats, picks: Ints) -> tuple[Floats, Mask]:

@@ -31,7 +31,7 @@ def audit(
     findings = {
         "A1": _bounded(model),
         "A2": _compact(model, truth, radius),
-        "A3": _independent(model, truth, constants),
+        "A3": _independent(model, constants),
         "A4": _lipschitz(model, settings.kernel, constants),
         "A5": _gap(constants) if constants else settings.kernel.gap(model, radius is not None),
         "A6": _annealed(settings.schedule),
@@ -91,17 +91,12 @@ def _compact(model: FamilyModel, truth: Floats, radius: float | None) -> Judgeme
     )
 
 
-def _independent(model: FamilyModel, truth: Floats, constants: Constants | None) -> Judgement:
+def _independent(model: FamilyModel, constants: Constants | None) -> Judgement:
     if model.independence is None:
-        fisher = model.exact.fisher(truth)
-        if fisher is None:
-            return None, "the family does not say whether its statistics are linearly independent"
-        spreads = np.sqrt(np.maximum(fisher.diagonal(), 1e-300))
-        if np.linalg.matrix_rank(fisher / np.outer(spreads, spreads)) < model.dimension:
-            return False, "the covariance of phi is singular at theta*"
+        return None, "the family does not say whether its statistics are linearly independent"
     if constants:
         return True, f"{INDEPENDENT}; lambda = {constants.curvature:.4g}"
-    return True, model.independence or INDEPENDENT
+    return True, model.independence
 
 
 def _lipschitz(model: FamilyModel, kernel: MarkovKernel, constants: Constants | None) -> Judgement:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from cdrate.cd.methods import FULL_BATCH, LearningMethod
-from cdrate.cd.optimizers import Optimizer
 from cdrate.cd.schedules import Power
 from cdrate.cd.theory.sampled import (
     MAX_SAMPLED_PARAMETERS,
@@ -39,13 +38,6 @@ def schedule_for_rates(slowest: float, fastest: float) -> Power:
         )
     eta0 = float(f"{FORGETTING_POWER / slowest:.2g}")
     return Power(eta0=eta0, offset=float(f"{eta0 * fastest:.2g}"))
-
-
-def for_optimizer(schedule: Power, optimizer: Optimizer) -> Power:
-    """Return an automatic schedule of plain steps, shortened by as much as the optimizer lengthens them."""
-    return schedule.model_copy(
-        update={"eta0": float(f"{schedule.eta0 / (optimizer.gain or 1):.6g}")}
-    )
 
 
 def _fastest_rate(model: FamilyModel, drift: Drift, theta: Floats) -> float:

@@ -4,7 +4,6 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -21,16 +20,8 @@ from cdrate.kernels.moves import move_table
 DENSE_STATES = 64
 MAX_DERIVATIVE_ENTRIES = 2**16
 HUGE = 1e300  # stands for an infinite or undefined value in a search
-
-
-class Effort(NamedTuple):
-    largest_table: float  # entries of phi, times sites
-    points: int
-    restarts: int
-    evaluations: int
-
-
-EFFORTS = (Effort(2**11, 96, 3, 150), Effort(2**17, 48, 1, 60), Effort(math.inf, 12, 1, 12))
+# A search's points, restarts and evaluations, for tables of up to so many entries of phi times sites.
+EFFORTS = {2**11: (96, 3, 150), 2**17: (48, 1, 60), math.inf: (12, 1, 12)}
 
 
 @dataclass(frozen=True)
@@ -114,7 +105,7 @@ def search_ball(
 ) -> float:
     """Maximise a function over Theta, from a spread of points and by Nelder-Mead. Large models get fewer tries."""
     size = model.tables.states.phi.size * model.site_count
-    _, count, restarts, polish = next(effort for effort in EFFORTS if size <= effort.largest_table)
+    count, restarts, polish = next(EFFORTS[most] for most in EFFORTS if size <= most)
     scale = radius / np.sqrt(model.norm_weights)
 
     def objective(point: Floats) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.theory.budget import Budget
+from cdrate.cd.theory.forecast import Budget
 from cdrate.cd.theory.limits import limit_of
 from cdrate.families import NONEXISTENT, Sampler
 from cdrate.foundation.streams import stream
@@ -47,6 +47,6 @@ def chances_of_no_estimate(
                 break
             dataset = sampler.draw_lumped(n, stream("existence", n, draw))
             missing.append(limit_of(settings, dataset, sampler.theta).reason == NONEXISTENT.reason)
-        budget.spend(len(missing) * seconds)
+        budget.left -= len(missing) * seconds
         chances[n] = chance = float(np.mean(missing))
     return chances

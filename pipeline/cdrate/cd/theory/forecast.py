@@ -2,19 +2,18 @@
 
 import contextlib
 import math
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from cdrate.cd.algorithm import Algorithm
 from cdrate.cd.run.settings import RunSettings
-from cdrate.cd.theory.budget import Budget
 from cdrate.cd.theory.causes import noise_keeps_pace
 from cdrate.cd.theory.outlook import (
     MAX_RECURSION_SECONDS,
     MOST_RECURSIONS,
     Dynamics,
     Horizon,
-    clock_of,
     drift_seconds,
     recursion_seconds,
 )
@@ -28,17 +27,28 @@ from cdrate.foundation.streams import digest
 SAMPLED_SECONDS = 8.0
 EXACT_SECONDS = 6.0  # for constants and limit laws
 PATH_SECONDS = 6.0  # for following runs at n = infinity
+EXISTENCE_SECONDS = 4.0  # for the chance that a dataset has no estimate
 # What each part costs, in evaluations of the drift.
 LIMIT_DRIFTS_A_PARAMETER = 0.25
 FLOW_DRIFTS = 400
 SKIPPED = "skipped, to keep theory to its time budget"
+T = TypeVar("T")
+# Where CD goes with infinitely many data and steps; and why that is only sampled or missing, if it is.
+Limit = tuple[PopulationLimit | None, str]
 
 
-class Limit(NamedTuple):
-    """Where CD goes with infinitely many data and steps, and its limit law there."""
+@dataclass
+class Budget:
+    """In estimated seconds, never measured ones: a study's theory is the same on every machine."""
 
-    found: PopulationLimit | None
-    why_inexact: str = ""  # if there is a reason, the limit is from a simulated sample, or missing
+    left: float
+
+    def affords(self, seconds: float) -> bool:
+        """Spend the seconds if that many are left, and return whether they were."""
+        if seconds > self.left:
+            return False
+        self.left -= seconds
+        return True
 
 
 def limit_key(settings: RunSettings) -> str:
@@ -51,14 +61,18 @@ class Forecasts:
         self.sampled_budget = Budget(SAMPLED_SECONDS)
         self.exact_budget = Budget(EXACT_SECONDS)
         self.path_budget = Budget(PATH_SECONDS)
-        self._limits: dict[tuple[Sampler, str], Limit] = {}
-        self._dynamics: dict[tuple[PopulationLimit, str], Dynamics] = {}
+        self.existence_budget = Budget(EXISTENCE_SECONDS)
+        self._found: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, find: Callable[[], T]) -> T:
+        """Return what `find` gives, so that only the first group with this key pays for it."""
+        if key not in self._found:
+            self._found[key] = find()
+        return self._found[key]
 
     def limit(self, sampler: Sampler, settings: RunSettings) -> Limit:
-        key = (sampler, limit_key(settings))
-        if key not in self._limits:
-            self._limits[key] = self._find_limit(sampler, settings)
-        return self._limits[key]
+        key = ("limit", sampler, limit_key(settings))
+        return self.once(key, lambda: self._find_limit(sampler, settings))
 
     def _find_limit(self, sampler: Sampler, settings: RunSettings) -> Limit:
         how = (settings.kernel, settings.m, settings.method, sampler)
@@ -67,23 +81,23 @@ class Forecasts:
         if self.exact_budget.affords(drifts * drift_seconds(settings)):
             exact = population_limit(*how)
         if isinstance(exact, PopulationLimit):
-            return Limit(exact)
+            return exact, ""
         is_unbiased = not is_biased(settings.kernel, settings.method, sampler)
         if is_unbiased and self.sampled_budget.affords(sampled_seconds(settings, sampler)):
             sandwich = sampled_sandwich(*how)
             if not sandwich.is_degenerate and sandwich.flat_direction is None:
-                return Limit(PopulationLimit(sampler.theta, sandwich, None), exact)
-        return Limit(None, exact)
+                return PopulationLimit(sampler.theta, sandwich, None), exact
+        return None, exact
 
     def _dynamics_of(
         self, algorithm: Algorithm, sampler: Sampler, n: int, settings: RunSettings
     ) -> Dynamics | None:
         """Return how a run at n = infinity approaches its limit, where it has one."""
-        limit = self.limit(sampler, settings).found
+        limit, _ = self.limit(sampler, settings)
         if limit is None or limit.sandwich.flat_direction is not None:
             return None
-        key = (limit, digest(algorithm.init, settings.gain))
-        if key not in self._dynamics:
+        key = ("dynamics", limit, digest(algorithm.init, settings.gain))
+        if key not in self._found:
             seconds = FLOW_DRIFTS * drift_seconds(settings)
             if settings.model.finite and not self.path_budget.affords(seconds):
                 limit = replace(limit, drift=None)
@@ -94,8 +108,8 @@ class Forecasts:
             # One pass has no limit near the MLE: it must forget that start like any other.
             from_mle = algorithm.init == "mle" and not settings.method.is_one_pass
             start = algorithm.start(settings.model, sampler.theta)
-            self._dynamics[key] = Dynamics.of(limit, sampler.theta, start, from_mle, suggested)
-        return self._dynamics[key]
+            self._found[key] = Dynamics(limit, sampler.theta, start, from_mle, suggested)
+        return self._found[key]
 
     def add_to(
         self,
@@ -105,14 +119,11 @@ class Forecasts:
         by_size: dict[int, RunSettings],
     ) -> dict[int, Horizon]:
         """Add whether the run at each n will have converged; and if not, why. Returns those that were judged."""
+        dynamics = {
+            n: self._dynamics_of(algorithm, sampler, n, each) for n, each in by_size.items()
+        }
         runs = {
-            n: (
-                each.steps,
-                each.batch,
-                each.schedule,
-                self._dynamics_of(algorithm, sampler, n, each),
-            )
-            for n, each in by_size.items()
+            n: (each.steps, each.batch, each.schedule, dynamics[n]) for n, each in by_size.items()
         }
         distinct = {run: by_size[n] for n, run in runs.items()}  # a horizon is costly
         costs = [recursion_seconds(settings) for settings in distinct.values()]
@@ -124,7 +135,7 @@ class Forecasts:
                 f"following the run step by step, which sees overshoots, was {SKIPPED}"
             )
         shared = {
-            run: Horizon(settings, run[-1], clock_of(settings.schedule, settings.gain), may_recur)
+            run: Horizon(settings, run[-1], may_recur)
             for run, settings in distinct.items()
             if run[-1] is not None
         }

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import math
 import warnings
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -96,19 +95,17 @@ class Remains(NamedTuple):
         return float(np.linalg.norm(self.average))
 
 
-@dataclass(frozen=True, eq=False)
 class Flow:
     """What the start leaves at each tau: a bias that no n removes, and a share of the sampling error."""
 
-    tau: Floats
-    errors: Floats  # theta(tau) - theta* at n = infinity
-    # The RMS distance still to go from start to theta_limit, over that of theta_limit.
-    unfinished: Floats
-
-    @classmethod
-    def integrate(
-        cls, drift: Drift | None, sandwich: CdSandwich, start: Floats, truth: Floats, from_mle: bool
-    ) -> "Flow":
+    def __init__(
+        self,
+        drift: Drift | None,
+        sandwich: CdSandwich,
+        start: Floats,
+        truth: Floats,
+        from_mle: bool,
+    ) -> None:
         """Integrate dtheta/dtau = h(theta) toward `truth`. A missing or too stiff drift is taken as linear."""
         slowest = sandwich.rates[0]
         fastest = sandwich.rates[-1]
@@ -127,7 +124,10 @@ class Flow:
         decays = np.exp(-np.outer(coarse, rates))
         left = ((decays @ pairs) * decays.conj()).sum(axis=1).real
         shares = np.sqrt(np.maximum(left / np.trace(sandwich.covariance), 1e-30))
-        return cls(tau, errors, np.exp(np.interp(tau, coarse, np.log(shares))))
+        self.tau = tau
+        self.errors = errors  # theta(tau) - theta* at n = infinity
+        # The RMS distance still to go from start to theta_limit, over that of theta_limit.
+        self.unfinished = np.exp(np.interp(tau, coarse, np.log(shares)))
 
     def time_needed(self, sampling_error: float) -> float:
         """Return the tau after which the start leaves less than a quarter of the sampling error."""

@@ -41,7 +41,8 @@ def limit_law_of_cd(sandwich: CdSandwich, one_pass: bool) -> LimitLaw:
     """Record N(0, J^-1 V J^-T). For one pass with a uniform average, V includes the chains' noise."""
     covariance = np.full(sandwich.jacobian.shape, math.inf)
     if not sandwich.is_degenerate and sandwich.flat_direction is None:
-        covariance = sandwich.around(sandwich.step_noise) if one_pass else sandwich.covariance
+        of_a_fresh_datum = sandwich.variance + sandwich.chain_noise
+        covariance = sandwich.around(of_a_fresh_datum) if one_pass else sandwich.covariance
     efficient = math.inf if sandwich.is_degenerate else np.trace(sandwich.mle_covariance)
     return limit_law(covariance, efficient) | {"drift_rates": sandwich.rates.tolist()}
 
@@ -76,7 +77,7 @@ def why_unidentified(sandwich: CdSandwich, settings: RunSettings) -> str:
 def exact_estimate_laws(sampler: Sampler) -> dict[str, ScaledLaw]:
     """Return the limit laws of the MLE and of the pseudo-likelihood estimate, where they are known."""
     model, theta = sampler.model, sampler.theta
-    fisher = model.exact.fisher(theta)
+    fisher = model.fisher(theta)
     if fisher is None or sampler.is_outside:
         return {}
     laws = {"theta_mle": scaled_law(scaled_inverse(fisher))}

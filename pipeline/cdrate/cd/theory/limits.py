@@ -222,27 +222,18 @@ def _leaves_its_face(settings: RunSettings, table: StateTable, dataset: Dataset)
 
 
 def _on_the_boundary(settings: RunSettings, dataset: Dataset, end: Floats) -> Estimate:
-    drift = _dataset_drift(settings, dataset)
-    if drift is None:
-        return TOO_LARGE
-    theta = projected_limit(drift, settings.boundary, end, units_of(settings.model))
-    return UNDETERMINED if theta is None else Estimate(theta, "on_boundary")
-
-
-def _dataset_drift(settings: RunSettings, dataset: Dataset) -> Drift | None:
-    """Return the drift on a dataset up to a positive factor, if it can be computed."""
+    """The search needs the dataset's drift only up to a positive factor."""
     model = settings.model
-    drift = drift_of(settings.method, model, settings.kernel, settings.m, dataset)
-    if drift is not None:
-        return drift.means
-    choices = (
-        site_choices(model, dataset)
-        if model.finite and finds_the_mple(settings.drift_kernel, settings.m)
-        else None
-    )
-    if choices is None:
-        return None
-    return lambda thetas: np.array([choices.gradient(theta) for theta in thetas])
+    is_cd_1 = model.finite and finds_the_mple(settings.drift_kernel, settings.m)
+    drift: Drift
+    if exact := drift_of(settings.method, model, settings.kernel, settings.m, dataset):
+        drift = exact.means
+    elif is_cd_1 and (choices := site_choices(model, dataset)) is not None:
+        drift = functools.partial(np.apply_along_axis, choices.gradient, 1)
+    else:
+        return TOO_LARGE
+    theta = projected_limit(drift, settings.boundary, end, units_of(model))
+    return UNDETERMINED if theta is None else Estimate(theta, "on_boundary")
 
 
 class _NoRootError(Exception):

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,12 +12,11 @@ from cdrate.cd.theory import causes
 from cdrate.cd.theory.horizon import Clock, Flow, Remains, by_recursion
 from cdrate.cd.theory.records import AtSize
 from cdrate.cd.theory.response import LinearRun
-from cdrate.cd.theory.targets import CdSandwich, PopulationLimit
+from cdrate.cd.theory.targets import PopulationLimit
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.normal import CONVERGED_WITHIN, GaussianNorm
 from cdrate.foundation.wording import rounded, steps_text
 from cdrate.inference.drift import exact_table
-from cdrate.inference.equation import Drift
 
 MAX_RECURSION_SECONDS = 0.5
 QUADRATURE_SECONDS = 2e-3  # for one drift
@@ -48,57 +46,44 @@ def recursion_seconds(settings: RunSettings) -> float:
     return settings.steps * drift_seconds(settings)
 
 
-@dataclass(frozen=True, eq=False)
 class Dynamics:
     """What groups that differ only in their schedule and its horizon share."""
 
-    sandwich: CdSandwich
-    drift: Drift | None  # None where the sandwich is sampled, or the drift too costly to follow
-    flow: Flow
-    linear: LinearRun
-    median: float  # of sqrt(n) delta_limit
-    start: Floats
-    target: Floats
-    offset: Floats  # the target less theta*
-    suggested: Power | None
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         limit: PopulationLimit,
         truth: Floats,
         start: Floats,
         from_mle: bool,
         suggested: Power | None = None,
         benefit_of_doubt: float = SAMPLING_MARGIN,
-    ) -> "Dynamics":
-        sandwich = limit.sandwich
+    ) -> None:
+        self.sandwich = sandwich = limit.sandwich
+        self.drift = limit.drift  # None where the sandwich is sampled, or the drift too costly
+        self.start = start
+        self.target = limit.target
+        self.offset = limit.target - truth
+        self.suggested = suggested
+        self.median = GaussianNorm(sandwich.covariance).quantile(0.5)  # of sqrt(n) delta_limit
+        self.linear = LinearRun(sandwich.jacobian)
         hopeful = sandwich if limit.drift else sandwich.faster(benefit_of_doubt)
-        return cls(
-            sandwich=sandwich,
-            drift=limit.drift,
-            flow=Flow.integrate(limit.drift, hopeful, start, limit.target, from_mle),
-            linear=LinearRun(sandwich.jacobian),
-            median=GaussianNorm(sandwich.covariance).quantile(0.5),
-            start=start,
-            target=limit.target,
-            offset=limit.target - truth,
-            suggested=suggested,
-        )
+        self.flow = Flow(limit.drift, hopeful, start, limit.target, from_mle)
 
 
-@dataclass(frozen=True, eq=False)
 class Horizon:
-    """One run length of one group."""
+    """One run length of one group. Only with `may_recur` is the run followed step by step."""
 
-    settings: RunSettings
-    dynamics: Dynamics
-    clock: Clock
-    may_recur: bool
-
-    @cached_property
-    def by_flow(self) -> Remains:
-        return self.dynamics.flow.at_horizon(self.settings, self.clock)
+    def __init__(self, settings: RunSettings, dynamics: Dynamics, may_recur: bool = False) -> None:
+        boundary = settings.boundary
+        self.settings = settings
+        self.dynamics = dynamics
+        self.may_recur = may_recur
+        self.clock = clock_of(settings.schedule, settings.gain)
+        self.by_flow = dynamics.flow.at_horizon(settings, self.clock)
+        # The step size from which on the average must be good.
+        self.step = settings.schedule.rate(settings.burn_in or settings.tail_start)
+        # From theta* to the edge of Theta.
+        self.room = boundary.radius - math.sqrt(boundary.weights @ dynamics.target**2)
 
     @cached_property
     def remains(self) -> Remains:
@@ -145,18 +130,6 @@ class Horizon:
             return floor
         return math.hypot(floor, _rms(self.noise_covariance(self.settings.tail_start)))
 
-    @cached_property
-    def step(self) -> float:
-        """The step size from which on the average must be good."""
-        settings = self.settings
-        return settings.schedule.rate(settings.burn_in or settings.tail_start)
-
-    @cached_property
-    def room(self) -> float:
-        """From theta* to the edge of Theta."""
-        boundary = self.settings.boundary
-        return boundary.radius - math.sqrt(boundary.weights @ self.dynamics.target**2)
-
     def at(self, n: int, tolerates_noise: bool = False) -> AtSize:
         """Predict whether the run converges at this n, and if not, why."""
         dynamics = self.dynamics
@@ -169,9 +142,8 @@ class Horizon:
             "log10_steps_needed": self.clock.log10_steps(tau),
         }
         if dynamics.suggested is not None:
-            entry["log10_steps_suggested"] = clock_of(
-                dynamics.suggested, self.settings.gain
-            ).log10_steps(tau)
+            its_clock = clock_of(dynamics.suggested, self.settings.gain)
+            entry["log10_steps_suggested"] = its_clock.log10_steps(tau)
         entry["converges"], entry["cause"] = self._judge(n, error, tolerates_noise)
         if tolerates_noise and self.shares(n)[1] > CONVERGED_WITHIN:
             entry["noisy"] = True
@@ -208,8 +180,10 @@ class Horizon:
             # A pass has no limit. Its error is the noise, unless the start outweighs that.
             yardstick = math.hypot(self.noise(n), *self.dynamics.offset) / CONVERGED_WITHIN
             # A start at the truth leaves no bias, but flatters a pass that never forgets it.
-            left = max(self.remains.bias / yardstick, self._unfinished_at_the_end)
-            left_by_flow = max(self.by_flow.bias / yardstick, self._unfinished_at_the_end)
+            flow, end = self.dynamics.flow, self.clock.time(np.array([self.settings.steps], float))
+            unfinished = float(np.interp(end, flow.tau, flow.unfinished)[0])
+            left = max(self.remains.bias / yardstick, unfinished)
+            left_by_flow = max(self.by_flow.bias / yardstick, unfinished)
             noise = 0.0
         else:
             left, noise = self.shares(n)
@@ -229,12 +203,6 @@ class Horizon:
             if self.settings.schedule.rate(1) > stable:
                 return converges, causes.UNSTABLE
         return converges, causes.HORIZON
-
-    @cached_property
-    def _unfinished_at_the_end(self) -> float:
-        flow = self.dynamics.flow
-        tau = self.clock.time(np.array([float(self.settings.steps)]))
-        return float(np.interp(tau, flow.tau, flow.unfinished)[0])
 
     def _remedy(self, n: int, entry: AtSize) -> str:
         if entry["cause"] == causes.UNSTABLE:

@@ -32,15 +32,12 @@ class Proof:
     """What all seeds of one setting share."""
 
     settings: RunSettings
+    table: StateTable
     truth: Floats
     radius: float
     constants: Constants
     gamma: float
     beta: float
-
-    @property
-    def table(self) -> StateTable:
-        return self.settings.model.tables.states
 
     def transitions(self, theta: Floats, functions: Floats) -> Floats:
         return apply_kernel(self.table, self.settings.kernel, self.settings.m, theta, functions)

@@ -85,7 +85,7 @@ def is_unidentified(sampler: Sampler) -> bool:
     model = sampler.model
     if not model.latent or model.dimension > MAX_SAMPLED_PARAMETERS:
         return False
-    fisher = model.exact.fisher(sampler.theta)
+    fisher = model.fisher(sampler.theta)
     if fisher is None:
         states = sampler.draw(sample_size(model), stream("sampled theory")).expanded()
         fisher = sampled_fisher(model, sampler.theta, states)

@@ -8,7 +8,7 @@ import numpy as np
 
 from cdrate.cd.methods import FULL_BATCH, LearningMethod
 from cdrate.families import Dataset, FamilyModel, Sampler
-from cdrate.foundation.arrays import Floats, States
+from cdrate.foundation.arrays import Array, Floats, States
 from cdrate.foundation.streams import digest
 from cdrate.inference.drift import ExactDrift, drift_on, has_exact_drift, population_drift
 from cdrate.inference.equation import FLAT, Drift, Sandwich, drift_jacobian, scaled_inverse
@@ -25,8 +25,7 @@ LOST_IN_ROUNDING = 1e-10
 class CdSandwich(Sandwich):
     fisher: Floats
     chain_noise: Floats  # the variance of phi after m transitions from a given datum, on average
-    data_variance: Floats | None = None  # of phi, where the data's law may not be the model's
-    curvature: Floats | None = None  # of the likelihood, where that is not `fisher`
+    likelihood: Sandwich | None = None  # the MLE's, where the data's law may not be the model's
 
     def faster(self, factor: float) -> Self:
         """Return the sandwich of the same estimator with a drift that many times as strong."""
@@ -51,23 +50,18 @@ class CdSandwich(Sandwich):
         correlations = self.fisher / np.outer(self.spreads, self.spreads)
         return bool(self.fisher.diagonal().min() <= 0 or np.linalg.eigvalsh(correlations)[0] < FLAT)
 
-    @property
-    def step_noise(self) -> Floats:
-        """The variance of a step on one fresh datum."""
-        return self.variance + self.chain_noise
-
     @cached_property
     def mle_covariance(self) -> Floats:
-        if self.data_variance is None:
-            return scaled_inverse(self.fisher)
-        return Sandwich(
-            self.fisher if self.curvature is None else self.curvature, self.data_variance
-        ).covariance
+        return self.likelihood.covariance if self.likelihood else scaled_inverse(self.fisher)
+
+    @cached_property
+    def eigenvalues(self) -> Array:
+        return np.linalg.eigvals(self.jacobian)
 
     @cached_property
     def rates(self) -> Floats:
         """The real parts of J's eigenvalues, slowest first."""
-        rates = np.sort(np.linalg.eigvals(self.jacobian).real)
+        rates = np.sort(self.eigenvalues.real)
         if rates[0] > LOST_IN_ROUNDING * rates[-1] or self.flat_direction is not None:
             return rates
         times = np.linalg.eigvals(self.inverse_jacobian)
@@ -79,13 +73,9 @@ class CdSandwich(Sandwich):
 
         Momentum, whose gain is 1 / (1 - decay), multiplies that by 1 + decay.
         """
-        return (2 - 1 / gain) * self._largest_plain_step
-
-    @cached_property
-    def _largest_plain_step(self) -> float:
-        values = np.linalg.eigvals(self.jacobian)
+        values = self.eigenvalues
         fast = values[np.abs(values) > LOST_IN_ROUNDING * np.abs(values).max()]
-        return float(np.min(2 * fast.real / np.abs(fast) ** 2))
+        return (2 - 1 / gain) * float(np.min(2 * fast.real / np.abs(fast) ** 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +131,7 @@ def _find_limit(
     drift = drift_of(method, model, kernel, m, law)
     if drift is None or (exact := drift.expectations) is None:
         return "the kernel offers no matrix or closed form here"
-    fisher = model.exact.fisher(truth)
+    fisher = model.fisher(truth)
     assert fisher is not None
     units = np.sqrt(fisher.diagonal())
     target = find_root(drift.means, truth, units, INFINITE_DATA).estimate.theta if biased else truth
@@ -149,13 +139,14 @@ def _find_limit(
         return NO_TARGET
     # With hidden units and a wrong model, the likelihood's curvature is not the Fisher information.
     likelihood = drift_on(model, None, 1, law) if model.latent else None
+    curvature = fisher if likelihood is None else likelihood.jacobian(truth)
+    features = model.features(truth, exact.points.states)
     sandwich = CdSandwich(
         jacobian=drift_jacobian(drift.means, target, DIFFERENCE_WIDTH / units),
         variance=drift.variance(target),
         fisher=fisher,
         chain_noise=_chain_noise(model, exact, target) if method.uses_kernel else 0 * fisher,
-        data_variance=exact.points.covariance(model.features(truth, exact.points.states)),
-        curvature=None if likelihood is None else likelihood.jacobian(truth),
+        likelihood=Sandwich(curvature, exact.points.covariance(features)),
     )
     return PopulationLimit(target, sandwich, drift.means)
 
@@ -166,7 +157,7 @@ def _at_the_truth(
     drift = population_drift(model, method.drift_kernel(kernel), m, truth)
     moments = drift.at_the_truth(truth)
     jacobian = moments.jacobian
-    fisher = model.exact.fisher(truth)
+    fisher = model.fisher(truth)
     assert fisher is not None
     # A stationary chain's change in phi has the second moment J + J', of which psi explains V.
     chain_noise = jacobian + jacobian.T - moments.variance if method.uses_kernel else 0 * fisher

@@ -8,7 +8,7 @@ import numpy as np
 
 from cdrate.cd.references import ReferenceCache, References, references_of
 from cdrate.cd.run.paths import LANE_PATHS, cheapest_path, is_compiled_in_lanes
-from cdrate.cd.run.simulation import MOST_SEEDS, run_seeds
+from cdrate.cd.run.simulation import MOST_SEEDS, Watcher, run_seeds
 from cdrate.cd.run.summary import Block, RunningAverage, RunSummary, lengths
 from cdrate.cd.theory.limits import run_limits
 from cdrate.cd.theory.proof import Observer, Proof
@@ -16,7 +16,7 @@ from cdrate.engine.experiment import Outcome, Outcomes
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.parametric.datasets import DELTA_TARGET
 from cdrate.experiments.parametric.experiment import Row, stacked
-from cdrate.families import Dataset, Estimate
+from cdrate.families import Estimate
 from cdrate.families.estimates import NOT_COMPUTED
 from cdrate.foundation.arrays import BLOCK_ENTRIES, Array, Floats, Rng
 from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
@@ -38,6 +38,7 @@ class CdRow(Row):
         super().__init__(layout, design.population, point)
         self.design = design
         self.cache = cache
+        self.algorithm = design.algorithm(point)
         self.settings = design.settings(point)
         self.callbacks = self.settings.callbacks
         self.path = cheapest_path(self.settings, point["n"])[0]
@@ -48,23 +49,15 @@ class CdRow(Row):
             self.most_together = WIDTH * max(1, min(MOST_SEEDS, fitting) // WIDTH)
 
     def estimate(self, seeds: Sequence[int]) -> Outcomes:
-        design, record = self.design, self.record
-        datasets, references = self.datasets(seeds)
-        mles = [each.mle for each in references]
-        mples = [each.mple for each in references]
+        design = self.design
+        datasets, mles, mples = zip(*self.references(seeds), strict=True)
         observers = list(map(partial(Observer, self.proof), datasets, mles)) if self.proof else []
-
-        def watch(run: int, block: Block) -> None:
-            if observers:
-                observers[run].observe(block)
-            if record is not None and run == 0:
-                record.append(block)
-
-        algorithm = design.algorithm(self.point)
-        starts = np.array([algorithm.start(design.model, self.truth, mle) for mle in mles])
-        watcher = watch if observers or record is not None else None
+        watchers: list[Watcher] = [(run, each.observe) for run, each in enumerate(observers)]
+        if self.record is not None:
+            watchers.append((0, self.record.append))
+        starts = np.array([self.algorithm.start(design.model, self.truth, mle) for mle in mles])
         streams = self.streams(seeds)
-        runs = run_seeds(self.settings, self.path, self.truth, datasets, starts, streams, watcher)
+        runs = run_seeds(self.settings, self.path, self.truth, datasets, starts, streams, watchers)
 
         limits = [NOT_COMPUTED] * len(seeds)
         if design.cd.limits:
@@ -88,16 +81,16 @@ class CdRow(Row):
         kernel = self.settings.kernel if method.uses_kernel else None
         return exact_table(model, kernel) is model.tables.classes
 
-    def datasets(self, seeds: Sequence[int]) -> tuple[list[Dataset], list[References]]:
+    def references(self, seeds: Sequence[int]) -> list[References]:
         """Return the seeds' datasets, with their exact estimates where the cells need those."""
-        design = self.design
+        model, limits = self.design.model, self.design.cd.limits
         draw = partial(self.draws, lumped=self.is_lumped)
-        if not design.cd.limits and self.point["init"] != "mle":
-            return draw(seeds), [References()] * len(seeds)
-        solve = partial(references_of, design.model, truth=self.truth, with_mple=design.cd.limits)
-        shares_states = design.model.tables.enumerable or self.is_lumped
+        if not limits and self.point["init"] != "mle":
+            return [References(dataset) for dataset in draw(seeds)]
         law = (self.data_key, self.is_lumped)
-        return self.cache.datasets(law, seeds, draw, solve, shares_states)
+        return self.cache.get(
+            law, seeds, lambda new: references_of(model, draw(new), self.truth, limits)
+        )
 
     @cached_property
     def chain_key(self) -> str:
@@ -107,13 +100,14 @@ class CdRow(Row):
         """
         point, settings = self.point, self.settings
         is_bounded = point["boundary"] != "none"
+        start = self.algorithm.start(settings.model, self.truth)
         chain = {
             "m": settings.m,
             "kernel": settings.kernel.identity(),
             "method": settings.method.identity(),
             "batch": settings.batch if settings.method.reads_batches else None,
             "schedule": settings.schedule.identity(),
-            "init": "mle" if point["init"] == "mle" else self.design.start(point).tolist(),
+            "init": "mle" if point["init"] == "mle" else start.tolist(),
             "boundary": [point["boundary"], point["radius"]] if is_bounded else None,
         }
         return digest(self.data_key, keyed_as_stored(chain, self.layout.stream_code))
@@ -127,20 +121,12 @@ class CdRow(Row):
         return [stream("chain", self.chain_key, seed) for seed in seeds]
 
     def _of_runs(self, runs: list[RunSummary]) -> Values:
-        stored = (
-            "delta",
-            "theta_bar",
-            "theta_last",
-            "freezes",
-            "last_freeze",
-            "distance",
-            "iterate_distance",
-        )
-        values: Values = {name: np.array([getattr(run, name) for run in runs]) for name in stored}
+        values = stacked([run._asdict() for run in runs])
+        del values["end"]
         values["delta_last"] = self._lengths(values["theta_last"] - self.truth)
         for name in ("theta_bar", "theta_last"):
             values[name][np.isinf(values["delta"])] = np.inf
-        values["movement"] = self._lengths(np.array([run.moved for run in runs]))
+        values["movement"] = self._lengths(values.pop("moved"))
         if self.design.has_targets:
             target = self.design.target(self.point)
             distances = [
@@ -172,10 +158,9 @@ class CdRow(Row):
         theory = self.design.theory
         if not theory.diagnose:
             return None
-        constants = self.design.constants(self.point)
-        return Proof(
-            self.settings, self.truth, self.point["radius"], constants, theory.gamma, theory.beta
-        )
+        table, constants = self.design.model.tables.states, self.design.constants(self.point)
+        radius = self.point["radius"]
+        return Proof(self.settings, table, self.truth, radius, constants, theory.gamma, theory.beta)
 
     def trajectory(self, seed: int) -> tuple[Outcome, dict[str, Array] | None]:
         record: list[Block] = []

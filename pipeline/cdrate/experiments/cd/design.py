@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cdrate.cd.algorithm import AUTO, Algorithm
+from cdrate.cd.algorithm import Algorithm
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.constants import Constants, theorem_constants
 from cdrate.cd.theory.targets import target_of
 from cdrate.experiments.cd.settings import CdSection, TheorySection
-from cdrate.experiments.grid import rows_of
 from cdrate.experiments.parametric.datasets import Population
 from cdrate.families import FamilyModel
 from cdrate.foundation.arrays import Floats
@@ -54,16 +53,6 @@ class Design:
 
     def settings(self, point: Point) -> RunSettings:
         return self.population.run_settings(self.algorithm(point), point["truth"], point["n"])
-
-    def start(self, point: Point) -> Floats:
-        """Return theta_0 at n = infinity."""
-        return self.algorithm(point).start(self.model, self.truths[point["truth"]])
-
-    def open_rows(self) -> Iterator[Point]:
-        """Return the settings whose runs have to be chosen."""
-        has_own_method = any(method.callbacks for method in self.meanings["method"].values())
-        if self.axis("steps").labels == [AUTO] or has_own_method:
-            yield from (row for row in rows_of(self.axes) if self.algorithm(row).is_open)
 
     def extremes(self) -> Iterator[Point]:
         """Return every combination of names with the ends of each numeric axis.

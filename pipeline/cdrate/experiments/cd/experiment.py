@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Self
 
+from cdrate.cd.algorithm import AUTO
 from cdrate.cd.references import ReferenceCache
 from cdrate.cd.run.simulation import seeds_together
 from cdrate.cd.run.summary import ladder
@@ -13,6 +14,7 @@ from cdrate.experiments.cd.cells import CdRow
 from cdrate.experiments.cd.checks import in_its_table
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.cd.pricing import estimated_seconds, measured_seconds
+from cdrate.experiments.grid import rows_of
 from cdrate.experiments.parametric.datasets import DELTA_TARGET, WARNING
 from cdrate.experiments.parametric.experiment import ParametricExperiment
 from cdrate.inputs.code.callbacks import result_with
@@ -32,9 +34,12 @@ class CdExperiment(ParametricExperiment):
     def settled(self, choices: Json) -> Self:
         design = self.design
         design.population.choices.update(choices)
-        for row in design.open_rows():
-            with in_its_table(design, row):
-                design.settings(row)
+        # Only these two leave a run open.
+        has_own_method = any(method.callbacks for method in design.meanings["method"].values())
+        if design.axis("steps").labels == [AUTO] or has_own_method:
+            for row in rows_of(design.axes):
+                with in_its_table(design, row):
+                    design.population.settled(design.algorithm(row), row["truth"], row["n"])
         return type(self)(design) if design.population.choices else self
 
     def row(self, point: Point) -> CdRow:

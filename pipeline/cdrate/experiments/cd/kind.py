@@ -12,7 +12,7 @@ from cdrate.experiments.cd.results.theory_tables import theory_tables
 from cdrate.experiments.cd.results.view import CdView
 from cdrate.experiments.cd.variables import RUN
 from cdrate.experiments.parametric.claim import EXACT_ERRORS
-from cdrate.experiments.parametric.kind import ParametricKind
+from cdrate.experiments.parametric.kind import DATA_TABLES, ParametricKind
 from cdrate.reporting.tables import Table
 from cdrate.store.attributes import Json
 from cdrate.store.layout import Layout
@@ -28,18 +28,7 @@ class CdKind(ParametricKind):
     reader = "cdrate.experiments.cd.reader"
     usual_claim = CD_CLAIM
     view_class = CdView
-    tables = (
-        "model",
-        "truths",
-        "data",
-        "grid",
-        "schedules",
-        "methods",
-        "optimizers",
-        "kernels",
-        "cd",
-        "theory",
-    )
+    tables = (*DATA_TABLES, "schedules", "methods", "optimizers", "kernels", "cd", "theory")
     precision_of = ("delta", *EXACT_ERRORS, "delta_last", "delta_target")
 
     def recognises(self, dataset: xr.Dataset) -> bool:

@@ -109,11 +109,6 @@ def start_axis(sweep: Sweep, model: FamilyModel) -> Axis:
     return replace(sweep.axis("init", label_of, takes_vector=True), definitions=vectors)
 
 
-def has_rules(given: object) -> bool:
-    entries = given if isinstance(given, list | tuple) else [given]
-    return any(isinstance(entry, Mapping) for entry in entries)
-
-
 def named_counts(given: object, parse: Callable[[Any], float | Rule]) -> Tables:
     """From one rule, or from a table that names numbers and rules."""
     if not isinstance(given, Mapping):

@@ -9,11 +9,8 @@ import math
 
 import numpy as np
 
-from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.theory.audit import audit
-from cdrate.cd.theory.budget import Budget
 from cdrate.cd.theory.causes import ONLY_A_REFERENCE
-from cdrate.cd.theory.constants import Constants
 from cdrate.cd.theory.existence import chances_of_no_estimate
 from cdrate.cd.theory.forecast import SKIPPED, Forecasts, limit_key
 from cdrate.cd.theory.laws import (
@@ -41,17 +38,15 @@ AS_PLAIN_STEPS = (
     "oscillation only where it follows the run step by step"
 )
 NOTABLE_CHANCE = 0.05
-EXISTENCE_SECONDS = 4.0
 CONSTANTS_DRIFTS = 50  # their cost, in evaluations of the drift
 SEARCH_POINTS = 100  # times that, over a ball
 
 
 def predict(design: Design) -> Json:
     points = rows_of(design.axes, without=("n", "seed"))
-    shared = SharedTheory(design)
-    groups = [
-        CdPrediction(shared, point).complete() for point in itertools.islice(points, MAX_GROUPS)
-    ]
+    shared = Forecasts()
+    first_points = itertools.islice(points, MAX_GROUPS)
+    groups = [CdPrediction(design, shared, point).complete() for point in first_points]
     warnings = [] if design.population.has_long_pilots else design.population.warnings()
     if math.isinf(design.model.statistic_bound):
         warnings.append(
@@ -63,41 +58,10 @@ def predict(design: Design) -> Json:
     return {"gamma": design.theory.gamma, "beta": design.theory.beta} | theory
 
 
-class SharedTheory(Forecasts):
-    """The further parts that a CD study's groups share."""
-
-    def __init__(self, design: Design) -> None:
-        super().__init__()
-        self.design = design
-        self.existence_budget = Budget(EXISTENCE_SECONDS)
-        self._is_affordable: dict[str, bool] = {}
-        self._chances: dict[str, dict[int, float]] = {}
-
-    def constants(self, point: Point, settings: RunSettings) -> Constants | None:
-        """Return the theorem's constants, unless they cost too much."""
-        key = digest(point["truth"], settings.kernel.identity(), point["radius"])
-        if key not in self._is_affordable:
-            model = settings.model
-            entries = len(model.tables.states) * (4 * model.site_count + model.dimension)
-            points = 1 if point["radius"] is None else SEARCH_POINTS
-            seconds = points * CONSTANTS_DRIFTS * 2e-9 * entries
-            is_needed = self.design.theory.diagnose
-            self._is_affordable[key] = is_needed or self.exact_budget.affords(seconds)
-        return self.design.constants(point) if self._is_affordable[key] else None
-
-    def chances(self, truth: str, by_size: dict[int, RunSettings]) -> dict[int, float]:
-        """Return the chance that a dataset has no estimate, for as many of the first sizes as time allows."""
-        key = digest(truth, [limit_key(each) for each in by_size.values()])
-        if key not in self._chances:
-            sampler = self.design.population.sampler(truth)
-            self._chances[key] = chances_of_no_estimate(by_size, sampler, self.existence_budget)
-        return self._chances[key]
-
-
 class CdPrediction(Prediction):
-    def __init__(self, shared: SharedTheory, point: Point) -> None:
+    def __init__(self, design: Design, shared: Forecasts, point: Point) -> None:
         self.shared = shared
-        self.design = design = shared.design
+        self.design = design
         self.algorithm = design.algorithm(point)
         self.truth = design.truths[point["truth"]]
         every = design.axis("n").labels
@@ -136,12 +100,20 @@ class CdPrediction(Prediction):
         if self.key["init"] == "truth":
             self.note("runs that start at the truth and stop early flatter the error")
 
+    def _affords_constants(self) -> bool:
+        model = self.design.model
+        entries = len(model.tables.states) * (4 * model.site_count + model.dimension)
+        points = 1 if self.key["radius"] is None else SEARCH_POINTS
+        return self.shared.exact_budget.affords(points * CONSTANTS_DRIFTS * 2e-9 * entries)
+
     def _add_constants(self) -> None:
         design, settings, radius = self.design, self.largest, self.key["radius"]
         constants = None
         if design.has_matrices(self.key["kernel"]):
-            constants = self.shared.constants(self.key | {"n": self.sizes[-1]}, settings)
-            if constants is None:
+            key = digest("constants", self.key["truth"], settings.kernel.identity(), radius)
+            if design.theory.diagnose or self.shared.once(key, self._affords_constants):
+                constants = design.constants(self.key | {"n": self.sizes[-1]})
+            else:
                 self.note(f"the theorem's constants were {SKIPPED}")
         is_misspecified = design.population.outside is not None
         self.record["assumptions"] = audit(settings, self.truth, radius, constants, is_misspecified)
@@ -171,7 +143,7 @@ class CdPrediction(Prediction):
         if self.design.population.has_long_pilots:
             self.note(f"the choice of a sampler, and so every prediction, was {SKIPPED}")
             return
-        start = self.design.start(self.key)
+        start = self.algorithm.start(settings.model, self.truth)
         if settings.model.latent and not start[settings.model.site_count :].any():
             self.warn('hidden units that start alike stay alike; use init = "default"')
         if self.add_hidden_units() and self._add_limit():
@@ -230,7 +202,11 @@ class CdPrediction(Prediction):
         has_a_table = exact_table(settings.model, settings.drift_kernel) is not None
         if always_ends or settings.model.latent or not has_a_table:
             return {}
-        chances = self.shared.chances(self.key["truth"], self.by_size)
+        key = digest("existence", self.key["truth"], list(map(limit_key, self.by_size.values())))
+        budget = self.shared.existence_budget
+        chances = self.shared.once(
+            key, lambda: chances_of_no_estimate(self.by_size, self.sampler, budget)
+        )
         if len(chances) < len(self.by_size):
             self.note(
                 "the chance that no estimate exists is too costly to find from "

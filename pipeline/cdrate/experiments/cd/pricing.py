@@ -53,7 +53,7 @@ def measured_seconds(row: CdRow) -> float:
     row.compute(seeds)
     seconds = time.process_time() - started
     if steps < settings.steps:
-        datasets, _ = row.datasets(seeds)
+        datasets = [each.dataset for each in row.references(seeds)]
         starts = np.tile(row.truth, (len(seeds), 1))
         started = time.process_time()
         run_seeds(row.settings, row.path, row.truth, datasets, starts, row.streams(seeds))

@@ -1,13 +1,12 @@
 """From the tables of a CD study to its design, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cdrate.cd.algorithm import AUTO, Algorithm, Options
-from cdrate.cd.building_blocks import public_model
 from cdrate.cd.methods import METHODS, MiniBatch
 from cdrate.cd.optimizers import OPTIMIZERS, parse_optimizer
 from cdrate.cd.own_method import parse_method
@@ -15,7 +14,7 @@ from cdrate.cd.schedules.reading import parse_schedule
 from cdrate.experiments.cd.checks import check_design
 from cdrate.experiments.cd.design import Design
 from cdrate.experiments.cd.experiment import CdExperiment
-from cdrate.experiments.cd.labels import PartLabels, count_axis, has_rules, named_counts, start_axis
+from cdrate.experiments.cd.labels import PartLabels, count_axis, named_counts, start_axis
 from cdrate.experiments.cd.settings import CdSection, GridSection, TheorySection
 from cdrate.experiments.grid import Sweep, check_size, named, seed_axis, seeds_json
 from cdrate.experiments.kind import Reading
@@ -45,10 +44,12 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
         (cd_table, "cd", "batch"),
         (cd_table, "cd", "site_updates"),
     ):
-        if has_rules(table.get(name)):
+        given = table.get(name)
+        entries = given if isinstance(given, list | tuple) else [given]
+        if any(isinstance(entry, Mapping) for entry in entries):
             with under(f"{key}.{name}"):
-                counts[name] = named_counts(table[name], partial(Algorithm.parse_value, name))
-                if key == "cd" and not is_rule(table[name]):
+                counts[name] = named_counts(given, partial(Algorithm.parse_value, name))
+                if key == "cd" and not is_rule(given):
                     raise InputError(
                         "it takes one value or rule here; move it to [grid] to sweep several"
                     )
@@ -68,7 +69,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     if "kernel" not in grid_table and "kernels" not in tables:
         cd_table.setdefault("kernel", population.model.usual_kernel)
     model = population.model
-    read_method = partial(parse_method, folder=folder, public_model=public_model)
+    read_method = partial(parse_method, folder=folder)
     read_optimizer = partial(parse_optimizer, dimension=model.dimension, folder=folder)
     read_kernel = partial(parse_kernel, model=model, folder=folder)
     parts: dict[str, PartLabels[Any]] = {

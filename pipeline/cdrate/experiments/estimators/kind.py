@@ -6,7 +6,7 @@ import xarray as xr
 
 from cdrate.experiments.estimators.claim import ESTIMATORS_CLAIM, WITHOUT_RUNS
 from cdrate.experiments.estimators.view import EstimatorsView, sandwich_table
-from cdrate.experiments.parametric.kind import ParametricKind
+from cdrate.experiments.parametric.kind import DATA_TABLES, ParametricKind
 from cdrate.experiments.parametric.losses import TO_TARGET
 from cdrate.reporting.tables import Table
 from cdrate.store.attributes import Description, Json
@@ -18,7 +18,7 @@ class EstimatorsKind(ParametricKind):
     reader = "cdrate.experiments.estimators.reader"
     usual_claim = ESTIMATORS_CLAIM
     view_class = EstimatorsView
-    tables = ("model", "truths", "data", "grid", "estimators")
+    tables = (*DATA_TABLES, "estimators")
     precision_of = ("delta", TO_TARGET)
 
     def theory_tables(self, theory: Json, layout: Layout) -> list[Table]:

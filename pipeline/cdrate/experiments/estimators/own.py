@@ -10,8 +10,6 @@ from cdrate.inference.estimators.contract import Estimator, Fitter
 from cdrate.inputs.code.callbacks import Callback
 from cdrate.inputs.settings import Tables
 
-OWN_NANOSECONDS = 5e6
-
 
 class OwnEstimator(Estimator):
     function: Callback
@@ -33,6 +31,3 @@ class OwnEstimator(Estimator):
 
     def asymptotics(self, sampler: Sampler, law: Dataset, n: int) -> str:
         return "nothing is known of the limit law of your own estimator"
-
-    def nanoseconds(self, sampler: Sampler, n: int) -> float:
-        return OWN_NANOSECONDS

@@ -17,6 +17,8 @@ from cdrate.rates.fit import Claim
 from cdrate.store.attributes import Description, Json
 from cdrate.store.layout import Layout, Point
 
+DATA_TABLES = ("model", "truths", "data", "grid")  # which say what datasets are drawn
+
 
 class ParametricKind(Kind):
     reader: ClassVar[str]  # the module whose `read` and `tables_of_cell` serve a study of one size

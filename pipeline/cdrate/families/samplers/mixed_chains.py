@@ -41,10 +41,6 @@ class MixedChains(SamplingMethod):
                 return cls(model, theta, SAFETY_FACTOR * lag, not memory <= PILOT_Z), states
             lag *= 2
 
-    @property
-    def sweeps_a_datum(self) -> float:
-        return self.sweeps
-
     def draw(self, n: int, rng: Rng) -> Dataset:
         model, theta = self.model, self.theta
         starts = scattered_starts(model, n, rng)

@@ -32,10 +32,6 @@ class PerfectSampling(SamplingMethod):
         pilot = couple_from_the_past(model, theta, PILOT_DATA, rng, FIRST_SWEEPS, MOST_PILOT_SWEEPS)
         return None if pilot is None else cls(model, theta, pilot[1])
 
-    @property
-    def sweeps_a_datum(self) -> float:
-        return self.sweeps
-
     def draw(self, n: int, rng: Rng) -> Dataset:
         blocks = []
         for first in range(0, n, BLOCK):

@@ -46,9 +46,9 @@ class Tempering(SamplingMethod):
     theta: Floats
     references: Floats  # (reference, site, level)
     log_caps: Floats
-    sweeps: int
     acceptance: float
     pilot: Moments
+    sweeps: int
     in_doubt: bool  # whether its references may miss a mode
 
     @classmethod

@@ -1,8 +1,6 @@
 """Site updates of the Potts model. A site's four neighbours are compared with a colour all at once."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -20,18 +18,14 @@ NO_COLOUR = 64  # marks the slots that hold no neighbour
 LARGEST_ENERGY = 600  # past this, weights need scaling site by site to stay in range
 
 
-@dataclass(frozen=True, eq=False)
 class ColourUpdates(CompiledUpdates):
-    graph: Graph
-    q: int
-
-    @cached_property
-    def _lattice(self) -> tuple[Ints, Ints, tuple[int, ...]]:
-        """The neighbours, the marks of absent ones, and the colours: a tuple, whose length is compiled in."""
-        absent = self.graph.edge_of == len(self.graph.edges)
-        marks = (NO_COLOUR * absent) @ (256 ** np.arange(SLOTS))
-        neighbours = self.graph.neighbours.astype(np.uint16)
-        return neighbours, marks.astype(np.uint32), tuple(range(self.q))
+    def __init__(self, graph: Graph, q: int) -> None:
+        self.graph = graph
+        self.q = q
+        absent = graph.edge_of == len(graph.edges)
+        marks = ((NO_COLOUR * absent) @ (256 ** np.arange(SLOTS))).astype(np.uint32)
+        # The neighbours, the marks of absent ones, and the colours: a tuple, whose length is compiled in.
+        self._lattice = (graph.neighbours.astype(np.uint16), marks, tuple(range(q)))
 
     def walk(self, theta: Floats, packed: Array, scan: Scan, m: int, words: Array) -> Floats:
         field, coupling = map(float, theta)

@@ -1,8 +1,6 @@
 """Graphs as one bit set of neighbours for each node: a toggle's statistics are population counts."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -17,19 +15,12 @@ from cdrate.foundation.llvm.float32 import lane_generators
 Span = tuple[int, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class GraphUpdates(CompiledUpdates):
-    nodes: int
-    terms: list[int]  # the model's, as positions among edges, two-stars and triangles
-
-    @cached_property
-    def _ends(self) -> Ints:
-        """(site, end)."""
-        return np.column_stack(np.triu_indices(self.nodes, 1)).astype(np.uint8)
-
-    @cached_property
-    def _span(self) -> Span:
-        return tuple(range(words_for(self.nodes)))
+    def __init__(self, nodes: int, terms: list[int]) -> None:
+        self.nodes = nodes
+        self.terms = terms  # the model's, as positions among edges, two-stars and triangles
+        self._ends = np.column_stack(np.triu_indices(nodes, 1)).astype(np.uint8)  # (site, end)
+        self._span: Span = tuple(range(words_for(nodes)))
 
     def _of_all_terms(self, theta: Floats) -> Floats:
         full = np.zeros(3)

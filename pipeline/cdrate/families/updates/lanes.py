@@ -5,7 +5,6 @@ Its random scan serves any pairwise model; the other files here have faster ones
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -22,12 +21,11 @@ from cdrate.foundation.llvm.float32 import LANES, f32, fast_exp, next_bits, next
 class Lanes(CompiledUpdates):
     """A pairwise model's compiled site updates."""
 
+    sweep_order = "F"
+
     graph: Graph
     fields: Callable[[Floats], tuple[Floats, Floats]]
     moment_map: sparse.csr_array
-
-    def memory_order(self, scan: Scan) -> Literal["C", "F"]:
-        return "F" if scan.sweep else "C"
 
     def pack(self, states: States) -> Array:
         return np.asarray(states, np.uint8)

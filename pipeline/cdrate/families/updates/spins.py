@@ -1,8 +1,6 @@
 """Single visits to Ising spins. A spin and its neighbours make one of a few cases, whose chances are tabled."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -28,16 +26,12 @@ def _flip_changes() -> Floats:
 FLIP_CHANGES = _flip_changes()
 
 
-@dataclass(frozen=True, eq=False)
 class SpinUpdates(CompiledUpdates):
-    graph: Graph
-
-    @cached_property
-    def _lattice(self) -> tuple[Ints, Ints]:
-        """Each site's neighbours, and its first case."""
-        empty = (self.graph.edge_of == len(self.graph.edges)).sum(axis=1)
-        first_cases = empty * CASES[1] * CASES[2]
-        return self.graph.neighbours.astype(np.uint16), first_cases.astype(np.uint8)
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        empty = (graph.edge_of == len(graph.edges)).sum(axis=1)
+        first_cases = empty * CASES[1] * CASES[2]  # of each site
+        self._lattice = (graph.neighbours.astype(np.uint16), first_cases.astype(np.uint8))
 
     def walk(self, theta: Floats, packed: Array, scan: Scan, m: int, words: Array) -> Floats:
         gains = FLIP_CHANGES @ theta

@@ -1,8 +1,5 @@
 """Single visits to a fully visible Boltzmann machine. A state is a bit set, and a field a masked sum."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
 from cdrate.families.abilities import STEP_NANOSECONDS, CompiledUpdates, Scan
@@ -15,17 +12,14 @@ from cdrate.foundation.llvm.float32 import f32
 CACHE_LINE = 64  # bytes
 
 
-@dataclass(frozen=True, eq=False)
 class UnitUpdates(CompiledUpdates):
-    p: int
-
-    @cached_property
-    def _parameter_of(self) -> Ints:
-        """(unit, unit), flat, with rows of whole words. Padding points past the last parameter."""
-        first, second = np.triu_indices(self.p)
-        table = np.full((self.p, WORD * words_for(self.p)), len(first))
+    def __init__(self, p: int) -> None:
+        self.p = p
+        # (unit, unit), flat, with rows of whole words. Padding points past the last parameter.
+        first, second = np.triu_indices(p)
+        table = np.full((p, WORD * words_for(p)), len(first))
         table[first, second] = table[second, first] = np.arange(len(first))
-        return table.ravel()
+        self._parameter_of = table.ravel()
 
     def pack(self, states: States) -> Array:
         """Return the units as bits, in (datum, word)."""
