@@ -158,7 +158,7 @@ def test_compiled_bounds_give_the_plain_ones_dataset(monkeypatch):
             low[:, site] = bias[site] + pulls.min(axis=0).sum(axis=1) > thresholds
             high[:, site] = bias[site] + pulls.max(axis=0).sum(axis=1) > thresholds
 
-    monkeypatch.setattr("cdrate.families.pairwise.PairBounds.bounding_sweep", plain_sweep)
+    monkeypatch.setattr("cdrate.families.pairwise.PairwiseModel.bounding_sweep", plain_sweep)
     plain = Sampler.choose(Fvbm(p=24), theta).draw(50, stream())
     assert compiled.source == "perfect_sampling"
     np.testing.assert_array_equal(compiled.states, plain.states)
