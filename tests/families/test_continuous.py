@@ -23,7 +23,7 @@ def test_a_polynomials_quadrature_sampler_and_mle():
         integrate.quad(lambda x, k=k: x**k * np.exp(theta @ x ** np.arange(1, 5)), -3, 3)[0]
         for k in range(5)
     ]
-    law = model.exact.law(theta)
+    law = model.law(theta)
     np.testing.assert_allclose(
         law.mean(model.statistics(law.states)), np.divide(moments[1:], moments[0])
     )

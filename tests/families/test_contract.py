@@ -39,7 +39,7 @@ def test_a_familys_abilities_agree_with_its_sampler(family):
         and not np.abs(phi).max() > model.statistic_bound
     )
     np.testing.assert_allclose(model.total_features(theta, dataset.expanded()), phi.sum(axis=0))
-    centred, fisher = phi - phi.mean(axis=0), model.exact.fisher(theta)
+    centred, fisher = phi - phi.mean(axis=0), model.fisher(theta)
     if fisher is None:
         assert maximum_likelihood(model, dataset, theta).reason == "no_formula"
     else:

@@ -201,7 +201,7 @@ def test_a_truth_that_is_not_identified_is_pointed_to_the_divergence(run_here):
 def test_past_enumeration_data_are_exact_and_runs_use_the_training_library(run_here):
     family = Rbm(visible=6, hidden=2)
     drawn = HiddenFirst.prepare(family, THETA).draw(20_000, stream()).states
-    law = family.exact.law(THETA)
+    law = family.law(THETA)
     within_errors(family.features(THETA, drawn), law.mean(family.features(THETA, law.states)))
     weights = np.tile([[1.0], [-1.0]], (10, 1))
     theta = np.r_[-weights.sum(axis=1) / 2, -weights.sum(axis=0) / 2, weights.ravel()]

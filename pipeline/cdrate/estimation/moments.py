@@ -55,7 +55,7 @@ class Scales:
             spread = dataset.frequencies @ (phi - dataset.frequencies @ phi) ** 2
             units = np.where(missed, np.ptp(phi, axis=0), units)
             information += np.diag(missed * spread)
-        fisher = model.exact.fisher(theta)
+        fisher = model.fisher(theta)
         information = (information if fisher is None else fisher) + np.diag(problem.penalty)
         size = np.sqrt(information.diagonal())
         size[size == 0] = 1  # the statistic never varies, so nothing tells its units

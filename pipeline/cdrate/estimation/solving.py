@@ -125,7 +125,7 @@ def pseudo_likelihood_estimate(problem: Problem, dataset: Dataset, start: Floats
 
 def likelihood_variances(problem: Problem, mle: Estimate, n: int) -> Floats:
     """Return the reported parameters' variances from the inverse of the information, the penalty's included."""
-    fisher = None if mle.theta is None else problem.model.exact.fisher(mle.theta)
+    fisher = None if mle.theta is None else problem.model.fisher(mle.theta)
     if fisher is None:
         return np.full(problem.model.dimension, np.nan)
     covariance = scaled_inverse(fisher + np.diag(problem.penalty)) / n

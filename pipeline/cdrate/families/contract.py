@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -168,10 +168,7 @@ class FamilyModel(Section):
     def tables(self) -> StateTables:
         return StateTables(self.finite, lumps=self.latent is None)
 
-    @property
-    def exact(self) -> Self:
-        """`law`, `fisher` and `divergences` need no simulation. Each is None where it cannot be had."""
-        return self
+    # `law`, `fisher` and `divergences` need no simulation. Each is None where it cannot be had.
 
     def law(self, theta: Floats) -> Dataset | None:
         """Return weighted states whose means are the law's: all states, or a quadrature's nodes."""

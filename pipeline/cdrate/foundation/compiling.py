@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 
 from cdrate.foundation.compile_cache import CodeCache
 
@@ -46,11 +46,3 @@ def inlined(function: F) -> F:
 def vectorised(function: F) -> F:
     """Lets LLVM reorder sums and fuse products. NaN and infinity keep their meaning."""
     return _compile(function, fastmath={"contract", "reassoc", "nsz"})
-
-
-def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """For steps in LLVM's own instructions, which compiled code calls without the first argument.
-
-    A definition gets its arguments' types, and returns its signature and what writes its code.
-    """
-    return intrinsic(definition)

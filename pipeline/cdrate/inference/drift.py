@@ -230,11 +230,11 @@ def _expectations(
     """Return the means where chains on continuous sites end, if the kernel or the family knows them."""
     if kernel is not None:
         return kernel.expectations(model, points, m, of_phi_alone)
-    if model.exact.law(model.default_start) is None:
+    if model.law(model.default_start) is None:
         return None
 
     def in_the_model(theta: Floats, function: Callable[[States], Floats]) -> Floats:
-        law = model.exact.law(theta)
+        law = model.law(theta)
         if law is None:
             return function(points.states) * np.nan
         return np.tile(law.mean(function(law.states)), (len(points.states), 1))

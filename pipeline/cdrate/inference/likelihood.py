@@ -127,7 +127,7 @@ def _on_nodes(model: FamilyModel, dataset: Dataset) -> Estimate:
     """Find the MLE by quadrature. The statistics are whitened, as powers of x are nearly collinear."""
     zeros = np.zeros(model.dimension)
     nodes = model.continuous.nodes if model.continuous else None
-    flat = model.exact.law(zeros)
+    flat = model.law(zeros)
     assert nodes is not None and flat is not None
     weighted = (nodes.phi - flat.mean(nodes.phi)) * np.sqrt(flat.counts)[:, None]
     whiten = np.linalg.inv(np.linalg.qr(weighted, "r"))

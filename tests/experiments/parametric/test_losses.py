@@ -88,11 +88,11 @@ def test_losses_between_laws_need_only_the_store_of_a_users_family(store, client
 
 def test_divergences_keep_their_digits_near_the_truth_and_stay_finite_far_away():
     model, step = Fvbm(p=2), np.array([[1e-7, -2e-7, 1e-7]])
-    near = model.exact.divergences.kullback_leibler(PAPER_THETA + step, PAPER_THETA)
+    near = model.divergences.kullback_leibler(PAPER_THETA + step, PAPER_THETA)
     assert near == pytest.approx(
-        (step @ model.exact.fisher(PAPER_THETA) @ step.T)[0] / 2, rel=1e-5, abs=0
+        (step @ model.fisher(PAPER_THETA) @ step.T)[0] / 2, rel=1e-5, abs=0
     )
-    assert 0.9 < model.exact.divergences.total_variation(np.full((1, 3), -1e4), PAPER_THETA) < 1
+    assert 0.9 < model.divergences.total_variation(np.full((1, 3), -1e4), PAPER_THETA) < 1
     shifted = GaussianMean(rho=0.0).divergences.total_variation(np.array([[1.0, 0]]), np.zeros(2))
     assert shifted == pytest.approx(2 * stats.norm.cdf(0.5) - 1)
 

@@ -183,7 +183,7 @@ def _divergences(dataset: xr.Dataset) -> "Divergences":
             "the store lacks this family's table; running the study again adds a small one, "
             "and in Python you can pass a function(estimate, truth)"
         )
-    divergences = parse_model(without_code(model), Path()).exact.divergences
+    divergences = parse_model(without_code(model), Path()).divergences
     if divergences is None:
         raise InputError("a loss between laws needs a model that can be enumerated; use another")
     return divergences

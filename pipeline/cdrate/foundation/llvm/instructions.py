@@ -6,8 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-
-from cdrate.foundation.compiling import primitive
+from numba.extending import intrinsic
 
 Writer = Callable[..., Any]  # from LLVM's builder and the operands to the result
 
@@ -32,7 +31,7 @@ def instruction(signature_for: Callable[..., Any]) -> Callable[[Writer], Callabl
         def definition(typing_context: Any, *kinds: Any) -> tuple[Any, Any]:
             return signature_for(*kinds), generate
 
-        return primitive(definition)
+        return intrinsic(definition)
 
     return decorate
 

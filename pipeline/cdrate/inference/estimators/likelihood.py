@@ -51,6 +51,6 @@ class _Score(Equation):
         return self.phi - mean_statistics(self.model, theta)
 
     def jacobian(self, theta: Floats) -> Floats:
-        fisher = self.model.exact.fisher(theta)
+        fisher = self.model.fisher(theta)
         assert fisher is not None
         return fisher

@@ -62,7 +62,7 @@ class NoiseContrastive(PenalisedEstimator):
     def _noise_law(self, model: FamilyModel) -> Dataset | None:
         theta = self._noise_theta(model)
         if theta is not None:
-            return model.exact.law(theta)
+            return model.law(theta)
         return Dataset.of_rows(model.tables.states.states) if model.tables.enumerable else None
 
     def fitter(self, sampler: Sampler, n: int) -> Fitter:
