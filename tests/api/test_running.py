@@ -12,7 +12,7 @@ from cdrate.cd.theory import forecast
 from cdrate.cd.theory.autoschedule import auto_schedule
 from cdrate.engine import batching, hosting, serial
 from cdrate.engine.batch import Computation, Pacing
-from cdrate.engine.committing import StoredJob
+from cdrate.engine.committing import Job
 from cdrate.engine.warm import ThisProcess
 from cdrate.experiments.cd import predictions
 from cdrate.families import Fvbm, Sampler
@@ -69,7 +69,7 @@ def test_quick_cells_are_committed_as_they_go(store, monkeypatch):
 
     compute = ThisProcess.compute
     monkeypatch.setattr(ThisProcess, "compute", watched)
-    monkeypatch.setattr(StoredJob, "is_due", True)
+    monkeypatch.setattr(Job, "is_due", True)
     cdrate.run(study(), store, progress=False)
     assert done_before == [0, 7]
 

@@ -40,7 +40,7 @@ class Simulated(Experiment):
         real = experiment_of(REPOSITORY / "studies/rate.toml")
         self.example = real.compute(real.layout.point(real.layout.size - 1)).values
         rows = real.layout.size // real.layout.shape[-1]
-        self.layout = real.with_seeds(cells // rows).layout
+        self.layout = real.layout.with_labels("seed", range(cells // rows))
         self.seconds = seconds
 
     def cost(self, point):
@@ -72,7 +72,7 @@ def simulate_workers():
     def packed(packer, cells):
         codec = packer.codec
         (share,) = codec.grid.shares(packer.places(cells[:1]))
-        variables = codec.layout.in_writing_order
+        variables = codec.layout.stored
         return Packed(
             [codec.file(each, share.block, None, 1, np.True_) for each in variables], len(cells)
         )

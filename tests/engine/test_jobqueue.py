@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import dask
 import pytest
@@ -58,7 +59,7 @@ def running(toy, store, cluster_file):
 def test_a_computing_job_is_left_alone_and_a_lost_one_is_replaced(
     queue, store, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("cdrate.engine.jobqueue.LONGEST_IDLE_SECONDS", 0.2)
+    monkeypatch.setattr("cdrate.engine.fleet.LONGEST_IDLE_SECONDS", 0.2)
     monkeypatch.setattr("cdrate.engine.dispatch.CRASHES_TO_FAIL", 1)  # any blame would show
     (tmp_path / "cluster.toml").write_text(CLUSTER.replace("max_jobs = 1", "max_jobs = 2"))
     log = tmp_path / "log"
@@ -205,10 +206,13 @@ def test_jobs_on_another_cluster_are_looked_for_there_and_old_ones_are_ended(
         ("scancel", 'echo "$1"', '[[ "$1" == --clusters=far ]] || exit 1; shift; echo "$1"'),
     ):
         (folder / name).write_text((folder / name).read_text().replace(old, new))
-    # Its workers keep their long lifetime, as one that was restarted does.
-    monkeypatch.setattr(
-        "cdrate.engine.jobqueue.Fleet", lambda **given: Fleet(**given | {"working_seconds": 4})
-    )
+
+    def short_lived(scheduler, new_job, settings):
+        """Its workers keep their long lifetime, as one that was restarted does."""
+        times = {"wall_seconds": settings.wall_seconds, "working_seconds": 4}
+        return Fleet(scheduler, new_job, SimpleNamespace(**dict(settings), **times))
+
+    monkeypatch.setattr("cdrate.engine.jobqueue.Fleet", short_lived)
     (tmp_path / "cluster.toml").write_text(CLUSTER.replace("cores = 2", "cores = 1"))
     toy = Toy(n=[10], seeds=1, faults={0: "wait"}, log=str(tmp_path / "log"))
     with running(toy, store, tmp_path / "cluster.toml") as run:

@@ -95,7 +95,6 @@ def _status(store: CellStore) -> Status:
     flagged = {} if faults is None else flagged_cells(faults, layout)
     if faults is not None and not is_retired(layout):
         done &= faults == 0
-    counts = count_cells(codes, done)
     skipped = done & (codes == SKIPPED)
     has_marks = layout.has_variable(EARLIER_CODE.name)
     marks = store.whole(EARLIER_CODE, damage.blocks) if has_marks else None
@@ -105,13 +104,7 @@ def _status(store: CellStore) -> Status:
         experiment=layout.experiment,
         numerics=layout.numerics,
         dimensions={name: len(layout.axis(name)) for name in layout.dims},
-        total=counts.total,
-        done=counts.done,
-        pending=counts.pending,
-        ok=counts.ok,
-        diverged=counts.diverged,
-        failed=counts.failed,
-        not_requested=counts.not_requested,
+        **count_cells(codes, done)._asdict(),  # type: ignore[typeddict-item]
         skipped=int(skipped.sum()),
         code=[MadeBy(code=code, cells=cells, is_present=now) for code, cells, now in versions],
         failures=_failures(store, done & (codes == FAILED)),

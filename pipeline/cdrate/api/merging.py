@@ -31,10 +31,6 @@ def merge(out: PathLike, parts: Iterable[PathLike]) -> xr.Dataset:
     Raises:
         InputError: If the parts hold results of different settings.
     """
-    return load_if_small(checked(merged(out, parts)))
-
-
-def merged(out: PathLike, parts: Iterable[PathLike]) -> xr.Dataset:
     folder = locate(out)
     addresses = [parts] if isinstance(parts, str | os.PathLike) else list(parts)
     if not addresses:
@@ -46,4 +42,5 @@ def merged(out: PathLike, parts: Iterable[PathLike]) -> xr.Dataset:
     others = [store for store in stores if str(store.folder) != str(folder)]
     with hold(folder, lambda message: None) as writer, storage_errors(folder):
         merge_into(writer, others, kind.merged_theory)
-        return read_dataset(writer.store, load=False)
+        dataset = read_dataset(writer.store)
+    return load_if_small(checked(dataset))

@@ -9,12 +9,12 @@ from cdrate.engine.batching import row_costs
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.warm import ENDED, process_for
 from cdrate.experiments.parametric.theory import chosen_runs
-from cdrate.experiments.study import ParsedStudy, Study, parsed
+from cdrate.experiments.study import Study, parsed
 from cdrate.foundation.errors import InputError, describe, in_callers_words
 from cdrate.foundation.folders import PathLike
 from cdrate.foundation.jsonsafe import json_safe
-from cdrate.store.attributes import Json
 from cdrate.store.cells import CellStore
+from cdrate.store.damage import find_damage
 from cdrate.store.layout import Point
 from cdrate.store.location import locate, storage_errors
 from cdrate.store.request import Request, cells_of, cells_to_do, joined
@@ -54,16 +54,13 @@ def theory(study: Study | PathLike) -> Theory:
         JSON values. Each entry of "groups" has the audit of the theorem's "assumptions", its "constants", the
         limit law ("sandwich"), and the predicted error and horizon "by_n".
     """
-    return cast(Theory, theory_of(parsed(study)))
-
-
-def theory_of(study: ParsedStudy) -> Json:
-    if study.reading.predict is None:
+    read = parsed(study)
+    if read.reading.predict is None:
         raise InputError(
-            f"{study.source}: experiment: theory is for CD studies and rival estimators; "
+            f"{read.source}: experiment: theory is for CD studies and rival estimators; "
             "`cdrate plan` serves every kind"
         )
-    return study.theory()
+    return cast(Theory, read.theory())
 
 
 def plan(study: Study | PathLike, store: PathLike | None = None) -> Plan:
@@ -92,7 +89,7 @@ def plan(study: Study | PathLike, store: PathLike | None = None) -> Plan:
             seen = StudyInStore(existing, layout)
             request = Request(layout, read.resolved, experiment.goal)
             grown = joined(existing, seen.edited, request)
-            todo = cells_to_do(existing, grown, request)
+            todo = cells_to_do(existing, request, find_damage(existing).blocks)
     predicted = read.theory_for(layout, existing.header.theory if existing else {})
     warnings = list(predicted["warnings"])
     if existing and seen.is_edited:

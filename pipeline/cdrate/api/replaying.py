@@ -18,7 +18,7 @@ from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.foundation.arrays import Array
 from cdrate.foundation.errors import DamagedStoreError, InputError, Skip, describe
 from cdrate.foundation.folders import PathLike
-from cdrate.foundation.provenance import PACKAGE, environment_changes
+from cdrate.foundation.provenance import PACKAGE, changes_among
 from cdrate.inputs.settings import show
 from cdrate.store.attributes import Environment
 from cdrate.store.cells import CellStore, damage_message, inner_positions
@@ -101,10 +101,8 @@ def replay(
         answer = process.call(_attempt, own, trajectory)
     outcome, columns = answer or (Outcome.failure(ENDED), None)
     comparable = done and FAILED not in (outcome.status, stored_status)
-    changes = [
-        environment_changes(old, experiment.environment()) for old in _makers(cells.header.versions)
-    ]
-    reasons = min(changes, key=len)
+    here = [experiment.environment()]
+    reasons = min((changes_among([old], here) for old in _makers(cells.header.versions)), key=len)
     pairs = _pairs(cells, stored, experiment.layout, outcome.values) if comparable else {}
     different = [
         name

@@ -22,7 +22,7 @@ from cdrate.inputs.settings import under
 from cdrate.store.attributes import Header, Selection
 from cdrate.store.cells import CellStore
 from cdrate.store.code import code_of_rows, has_own_code, stream_code
-from cdrate.store.compatibility import differences, merge, relaid
+from cdrate.store.compatibility import differences, merge, new_names, relaid
 from cdrate.store.layout import DIVERGED, DONE, FAILED, OK, STATUS, Layout
 from cdrate.store.migrations import faults_in, is_retired
 from cdrate.store.request import Request, cells_to_do
@@ -52,12 +52,13 @@ def reviewed(study: ParsedStudy, engine: Engine, scope: Scope) -> Reviewed:
         store = None
     if store and not scope.overwrite:
         return _adding(study, engine, scope, store)
-    if store and (resumed := _resuming_overwrite(study, engine, scope, store)):
+    is_unfinished = store and store.header.is_overwriting
+    if store and is_unfinished and (resumed := _resuming_overwrite(study, engine, scope, store)):
         return resumed
     experiment = _experiment(study, engine, None)
     _selection(experiment.layout, scope)
     request = _request(study, experiment, scope)
-    checks = SpotChecks(engine, Repeats())
+    checks = SpotChecks(engine)
     engine.hold(experiment, request.cells())
     with engine.reporter.doing(CHECKING):
         if study.has_spot_checks and has_own_code(experiment.layout):
@@ -66,16 +67,13 @@ def reviewed(study: ParsedStudy, engine: Engine, scope: Scope) -> Reviewed:
             )
         if store:
             _prove(checks, experiment, request.cells(), store.layout, _good_cells(store))
-    return Reviewed(
-        experiment, replace(request, unrepeatable=frozenset(checks.repeats.unrepeatable)), None
-    )
+    unrepeatable = frozenset(checks.repeats.unrepeatable)
+    return Reviewed(experiment, replace(request, unrepeatable=unrepeatable), None)
 
 
 def _resuming_overwrite(
     study: ParsedStudy, engine: Engine, scope: Scope, store: CellStore
 ) -> Reviewed | None:
-    if not store.header.is_overwriting:
-        return None
     try:
         experiment = _experiment(study, engine, store.header)
     except InputError:
@@ -180,11 +178,11 @@ class Review:
             self.study, self.experiment, store, self.scope, self.engine.workers, self.redo
         )
         try:
-            self.merged = merge(StudyInStore(store, layout).edited, layout, str(store.folder))
+            merged = merge(StudyInStore(store, layout).edited, layout, str(store.folder))
         except InputError as error:
             raise self.refusals.of_other_settings(error) from None
         # The experiment that can also compute stored cells outside the study's grid.
-        self.reach = self.experiment.reaching(self.merged, store.header)
+        self.reach = self.experiment.reaching(merged, store.header)
         self.seen = StudyInStore(store, self.reach.layout)
         unrepeatable = () if self.seen.is_edited or self.redo else store.header.unrepeatable
         self.checks = SpotChecks(self.engine, Repeats(set(unrepeatable)))
@@ -197,7 +195,7 @@ class Review:
         if not (is_own or self.redo):
             return Reviewed(experiment, request, self.store.header)
         self.engine.writer.mend(self.store)
-        todo = cells_to_do(self.store, self.merged, request, damaged=())
+        todo = cells_to_do(self.store, request)
         todo |= selected(experiment.layout, self.redo) & request.cells()
         with self.engine.reporter.doing(CHECKING):
             self._refuse_an_unasked_edit()
@@ -269,14 +267,16 @@ class Review:
         else:
             return  # no job is queued only to confirm a finished store
         if found.changed:
-            raise self.refusals.of_other_results(self._clearer(found))
+            raise self.refusals.of_other_results(found)
         if found.no_longer_made and self._claimed.any():
             warn(
                 f"the code no longer gives {', '.join(found.no_longer_made)}, which only kept cells have"
             )
         if self.experiment.doubt:
             self.engine.reporter.say(f"The stored cells stand, though {self.experiment.doubt}.")
-        is_new_code = self.redo or self.seen.is_edited or self._has_new_names
+        is_new_code = (
+            self.redo or self.seen.is_edited or new_names(self.store.layout, self.experiment.layout)
+        )
         if todo.any() and (is_new_code or self.checks.seconds < QUICK_SECONDS):
             self.engine.witnesses = self.checks.probe(self.experiment, todo)
 
@@ -297,23 +297,6 @@ class Review:
                 "--store, or set spot_checks = false to add to them unchecked"
             )
         return found
-
-    def _clearer(self, found: Comparison) -> Comparison:
-        """A finished store's check is too small to tell which labels have changed."""
-        is_large = len(found.checked) >= min(self._a_label(MANY_A_LABEL), self._kept.sum())
-        if is_large or self.checks.seconds:
-            return found
-        wider = self._quick_look(self._kept, np.ones_like(self._kept), MANY_A_LABEL)
-        return wider if len(wider.changed) >= len(found.changed) else found
-
-    @property
-    def _has_new_names(self) -> bool:
-        stored = self.store.layout
-        for axis in self.experiment.layout.axes:
-            known = stored.axis(axis.name).labels if stored.has_axis(axis.name) else ()
-            if isinstance(axis.labels[0], str | bool) and not set(axis.labels) <= set(known):
-                return True
-        return False
 
     def _tell_what_is_kept(self) -> None:
         if not self.seen.is_edited:

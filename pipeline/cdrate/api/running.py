@@ -78,10 +78,10 @@ def run(
     cluster_file = Path(cluster) if cluster else None
     where = Workers(client, workers, address or None, cluster_file, dashboard, cell_timeout)
     scope = Scope(store, overwrite, retry_failed, None, keep, redo).checked(shard)
-    return load_if_small(checked(complete(parsed(study), where, Reporter(progress), scope)))
+    return load_if_small(checked(_complete(parsed(study), where, Reporter(progress), scope)))
 
 
-def complete(study: ParsedStudy, workers: Workers, reporter: Reporter, scope: Scope) -> xr.Dataset:
+def _complete(study: ParsedStudy, workers: Workers, reporter: Reporter, scope: Scope) -> xr.Dataset:
     default = study.default_store
     if scope.shard:
         if study.precision:
@@ -144,7 +144,7 @@ def _run_rounds(study: ParsedStudy, engine: Engine, scope: Scope) -> xr.Dataset:
             seeds = study.precision.next_round(dataset, study.claim, reporter.say)
         if seeds is None:
             return dataset
-        experiment = experiment.with_seeds(seeds)
+        experiment = experiment.with_layout(layout.with_labels("seed", range(seeds)))
 
 
 def _warn_of_the_design(warnings: list[str]) -> None:
@@ -155,7 +155,7 @@ def _warn_of_the_design(warnings: list[str]) -> None:
 
 
 def own_grid(store: CellStore, layout: Layout) -> xr.Dataset:
-    dataset = read_dataset(store, load=False)
+    dataset = read_dataset(store)
     picks = {}
     for axis in (*layout.axes, *layout.inner):
         if axis.name not in dataset.indexes or not store.layout.has_axis(axis.name):

@@ -13,7 +13,7 @@ import typer
 
 from cdrate.cli import data, results, streams, studies
 from cdrate.foundation.collecting import collect_rarely
-from cdrate.foundation.errors import CdrateError, CdrateWarning, as_a_command
+from cdrate.foundation.errors import CdrateError, CdrateWarning, is_a_command
 from cdrate.foundation.processes import may_fork
 from cdrate.foundation.signals import ending_signals
 from cdrate.foundation.version import __version__
@@ -33,12 +33,15 @@ def _wrapped(command: Callable[..., None]) -> Callable[..., None]:
 
         INPUTS.clear()
         output = streams.only_the_answer if arguments.get("json") else contextlib.nullcontext
+        token = is_a_command.set(True)
         try:
-            with as_a_command(), output():
+            with output():
                 command(**arguments)
         except KeyboardInterrupt as interrupt:
             print(": ".join(["stopped", *map(str, interrupt.args)]), file=sys.stderr, flush=True)
             raise
+        finally:
+            is_a_command.reset(token)
 
     return wrapped
 

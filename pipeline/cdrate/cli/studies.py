@@ -41,13 +41,13 @@ def init(path: NewFile = NEW_STUDY, *, kind: str) -> None:
 @with_flags(JSON)
 def theory(study: StudyFile, json: bool) -> None:
     """Check the theorem's assumptions, and predict the result."""
-    from cdrate.api.planning import theory_of
     from cdrate.experiments.study import parsed
 
-    read = parsed(study)
-    predicted = theory_of(read)
+    given = cdrate.Study.from_file(study)
+    predicted = dict[str, Any](cdrate.theory(given))
     if json:
         return print_json(predicted)
+    read = parsed(given)
     for table in read.kind.theory_tables(predicted, read.experiment().layout):
         print_table(table)
     notes = (note for group in predicted.get("groups", []) for note in group.get("notes", []))
@@ -114,38 +114,23 @@ def plan(study: StudyFile, store: str | None, json: bool) -> None:
     QUIET,
 )
 def run(
-    study: StudyFile,
-    store: str | None,
-    workers: int | None,
-    scheduler: str | None,
-    cluster: Path | None,
-    shard: str | None,
-    cell_timeout: float | None,
-    redo: list[str] | None,
-    dashboard: bool,
-    quiet: bool,
-    **flags: Any,
+    study: StudyFile, shard: str | None, redo: list[str] | None, quiet: bool, **flags: Any
 ) -> None:
     """Compute the study's missing cells, and print its results."""
-    from cdrate.experiments.study import parsed
     from cdrate.foundation.progress import Reporter
 
     reporter = Reporter(not quiet)
     with reporter.doing(f"reading {study}"):
-        read = parsed(study)  # first, so that a mistake is reported before Dask loads
-
-    from cdrate.api.running import complete
-    from cdrate.api.scope import Scope
-    from cdrate.engine.execute import Workers
+        read = cdrate.Study.from_file(
+            study
+        )  # first, so that a mistake is reported before Dask loads
 
     _quieten_dask()
-    where = Workers(None, workers, scheduler, cluster, dashboard, cell_timeout)
-    scope = Scope(store, redo=_labels(redo or []), **flags).checked(shard)
-    dataset = complete(read, where, reporter, scope)
-    if scope.shard:
-        print(f"Shard {scope.shard} is finished. When all are: cdrate merge STORE PART...")
+    dataset = cdrate.run(read, shard=shard, redo=_labels(redo or []), progress=not quiet, **flags)
+    if shard:
+        print(f"Shard {shard} is finished. When all are: cdrate merge STORE PART...")
     with reporter.doing("fitting the results"):
-        _conclude(dataset, with_summary=not scope.shard)
+        _conclude(dataset, with_summary=not shard)
 
 
 def _labels(given: list[str]) -> dict[str, str | list[str]]:
@@ -165,11 +150,10 @@ def merge(
     ],
 ) -> None:
     """Join the stores of a study's shards, and print its results."""
-    from cdrate.api.merging import merged
     from cdrate.foundation.progress import Reporter
 
     with Reporter().doing(f"merging into {out}"):
-        dataset = merged(out, parts)
+        dataset = cdrate.merge(out, parts)
     _conclude(dataset, with_summary=True)
 
 
@@ -187,12 +171,11 @@ def _quieten_dask() -> None:
 
 
 def _conclude(dataset: "xr.Dataset", with_summary: bool) -> None:
-    from cdrate.api.cautions import checked
     from cdrate.api.outputs import view_of
     from cdrate.rates.completeness import cell_counts
 
     if with_summary:
         print_summary(view_of(dataset))
-    counts = cell_counts(checked(dataset))
+    counts = cell_counts(dataset)
     if counts.failed or counts.pending:
         raise typer.Exit(1)

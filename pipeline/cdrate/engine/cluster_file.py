@@ -13,8 +13,7 @@ from unittest import mock
 import dask
 from pydantic import BeforeValidator
 
-from cdrate.engine.clusters import LOOPBACK
-from cdrate.engine.hosting import ONE_THREAD
+from cdrate.engine.hosting import LOOPBACK, ONE_THREAD
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings import Section, SettingError, Tables, one_of, under, whole
 from cdrate.inputs.settings.section import check_keys, from_source

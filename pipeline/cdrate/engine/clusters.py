@@ -17,7 +17,6 @@ from cdrate.engine.hosting import CLOSING_SECONDS, Host, started_host
 from cdrate.foundation.errors import InputError, RunError, describe
 from cdrate.inputs.text import decode
 
-LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 10
 DASKS_CONNECT_TIMEOUT = "30s"
 OWN_CLUSTER_SETTINGS: dict[str, Any] = {

@@ -4,6 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from cdrate.engine.batching import row_costs
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.messages import Finished
 from cdrate.engine.passes import in_passes
+from cdrate.engine.witnesses import Witnesses
 from cdrate.foundation.arrays import Floats, Ints, Mask
 from cdrate.foundation.progress import SILENT, Reporter
 from cdrate.store.attributes import Environment
@@ -35,11 +37,16 @@ QUICK_SECONDS = 1.0  # a cell
 
 @dataclass
 class Job:
-    """Some cells to compute. This one holds their results in memory, and takes them in a given order."""
+    """Some cells to compute. Their results go to a store every few seconds.
+
+    A check's job has no store. It takes its cells in a given order, and holds their results in memory.
+    """
 
     experiment: Experiment
     todo: Mask  # they leave it as they finish
+    writer: StoreWriter | None = None
     reporter: Reporter = SILENT
+    witnesses: Witnesses | None = None
     order: Ints = field(default_factory=lambda: np.array([], dtype=int))
     patience: float = math.inf  # seconds, after which the rest is given up
     piece_cells: int = 1  # those of one piece may be computed in any order
@@ -51,7 +58,8 @@ class Job:
     added_cells: int = 0
     added_cost: float = 0.0
     partly_done: dict[int, float] = field(default_factory=dict)  # costs up to checkpoints
-    is_stored = False
+    committed_cells: int = 0
+    due_at: float = field(default_factory=lambda: time.monotonic() + COMMIT_SECONDS)
 
     @classmethod
     def of(
@@ -60,7 +68,8 @@ class Job:
         order = np.array(cells, dtype=int)
         todo = np.zeros(experiment.layout.shape, dtype=bool)
         todo.flat[order] = True
-        return cls(experiment, todo, SILENT, order, patience, max(len(order) // PIECES_A_JOB, 1))
+        piece_cells = max(len(order) // PIECES_A_JOB, 1)
+        return cls(experiment, todo, order=order, patience=patience, piece_cells=piece_cells)
 
     @cached_property
     def costs(self) -> Floats:
@@ -88,12 +97,14 @@ class Job:
         self.update_bar(self.added_cells, min(fraction, 1.0), cause_of_delay)
 
     def pieces(self, stays_whole: Callable[[Piece], bool] | None = None) -> Iterator[Piece]:
-        cells = self.order[self.todo.flat[self.order]]
-        for start in range(0, len(cells), self.piece_cells):
-            yield Piece(np.sort(cells[start : start + self.piece_cells]))
+        if self.writer:
+            return in_passes(self.experiment, self.writer.chunk_order(self.todo), stays_whole)
+        return _cut(self.order[self.todo.flat[self.order]], self.piece_cells)
 
     def earlier(self, cell: int) -> Values | None:
-        return None
+        return (
+            self.writer.earlier(cell) if self.writer and self.experiment.layout.progress else None
+        )
 
     def note(self, answer: Finished) -> None:
         if answer.environment not in self.environments:
@@ -106,7 +117,7 @@ class Job:
         self.waiting += parts
         cost = float(self.costs[cells // self.todo.shape[-1]].sum())
         progress = self.experiment.layout.progress
-        if progress and self.is_stored:
+        if progress and self.writer:
             self.commit()  # a checkpoint is worth minutes, and the next leg starts from it
             leg = parts[0]
             if isinstance(leg, Results) and leg.values[STATUS.name][0] == PENDING:
@@ -119,55 +130,21 @@ class Job:
         return True
 
     @property
-    def must_end(self) -> bool:
-        return False
-
-    @property
-    def is_due(self) -> bool:
-        return False
-
-    def commit(self) -> None:
-        """Put the results in their final place."""
-
-
-class StoredJob(Job):
-    """Its results go to the store every few seconds."""
-
-    is_stored = True
-
-    def __init__(
-        self, experiment: Experiment, todo: Mask, writer: StoreWriter, reporter: Reporter
-    ) -> None:
-        super().__init__(experiment, todo, reporter)
-        self.writer = writer
-        self.most_cells = MAX_UNCOMMITTED_BYTES // experiment.layout.cell_bytes
-        self.committed_cells = 0
-        self.due_at = time.monotonic() + COMMIT_SECONDS
-
-    def pieces(self, stays_whole: Callable[[Piece], bool] | None = None) -> Iterator[Piece]:
-        return in_passes(self.experiment, self._blocks(), stays_whole)
-
-    def _blocks(self) -> Iterator[Piece]:
-        return self.writer.chunk_order(self.todo)
-
-    def earlier(self, cell: int) -> Values | None:
-        return self.writer.earlier(cell) if self.experiment.layout.progress else None
-
-    @property
     def is_full(self) -> bool:
-        return self.added_cells - self.committed_cells > self.most_cells
+        uncommitted = self.added_cells - self.committed_cells
+        return uncommitted > MAX_UNCOMMITTED_BYTES // self.experiment.layout.cell_bytes
 
     @property
     def must_end(self) -> bool:
-        """Whether too many cells would have to be computed twice, as the layout has no room for them."""
-        return len(self.unplaced) > MOST_UNPLACED_SHARE * self.added_cells
+        """Whether too many cells would have to be computed twice, as the store has no room for them."""
+        return bool(self.writer) and len(self.unplaced) > MOST_UNPLACED_SHARE * self.added_cells
 
     @property
     def is_due(self) -> bool:
         return time.monotonic() > self.due_at or self.is_full
 
     def commit(self) -> None:
-        if not self.waiting:
+        if not (self.writer and self.waiting):
             return
         started = time.monotonic()
         parts = self.waiting
@@ -181,22 +158,21 @@ class StoredJob(Job):
         self.due_at = time.monotonic() + np.clip(pause, COMMIT_SECONDS, SLOWEST_COMMIT_SECONDS)
 
 
-class HeldJob(StoredJob):
+def _cut(cells: Ints, size: int) -> Iterator[Piece]:
+    return (Piece(np.sort(cells[start : start + size])) for start in range(0, len(cells), size))
+
+
+class HeldJob(Job):
     """New cells that are computed beside costly checks. None is committed until it is released."""
 
-    def __init__(
-        self, experiment: Experiment, todo: Mask, writer: StoreWriter, reporter: Reporter
-    ) -> None:
-        super().__init__(experiment, todo.copy(), writer, reporter)
-        self.wanted = todo
-        self.is_released = False
-        self.is_cancelled = False
+    wanted: Mask  # all of its cells
+    is_released = False
+    is_cancelled = False
+    run: Future[None] | None = None  # once the checks have turned out to be costly
 
-    def _blocks(self) -> Iterator[Piece]:
-        """Yield the cells in order, as the store has no blocks for them yet."""
-        cells = np.flatnonzero(self.todo)
-        for start in range(0, len(cells), MANY_CELLS):
-            yield Piece(cells[start : start + MANY_CELLS])
+    def pieces(self, stays_whole: Callable[[Piece], bool] | None = None) -> Iterator[Piece]:
+        """Take the cells in order, as the store has no blocks for them yet."""
+        return in_passes(self.experiment, _cut(np.flatnonzero(self.todo), MANY_CELLS), stays_whole)
 
     @property
     def must_end(self) -> bool:

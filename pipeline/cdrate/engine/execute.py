@@ -9,14 +9,14 @@ import importlib.util
 import math
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cdrate.engine import hosting, interrupts, serial
-from cdrate.engine.committing import HeldJob, Job, StoredJob
+from cdrate.engine.committing import HeldJob, Job
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.messages import RunSetup
 from cdrate.engine.witnesses import Witnesses
@@ -115,13 +115,12 @@ class Engine:
     host: hosting.Host | None = None
     witnesses: Witnesses | None = None
     held: HeldJob | None = None  # the new cells, should the checks turn out to be costly
-    held_run: Future[None] | None = None
     connecting: threading.Lock = field(default_factory=threading.Lock)
 
     def start_early(self, experiment: Experiment, cells: Mask) -> None:
         """For cells that are sure to be computed: local workers start while the driver prepares."""
         workers = self.workers
-        is_starting = self.held_run or self.connection or self.host
+        is_starting = (self.held and self.held.run) or self.connection or self.host
         if is_starting or not cells.any():
             return
         if workers.are_local and not self._needs_no_cluster(experiment, cells):
@@ -170,9 +169,9 @@ class Engine:
             f"{self.writer.folder}: {counted(count, 'cell')} to compute, {done:,} already done"
         )
         unplaced = self._release_held(todo)
-        job = StoredJob(experiment, todo, self.writer, self.reporter)
+        job = Job(experiment, todo, self.writer, self.reporter, self.witnesses)
         if todo.any():
-            self._compute(job, self._needs_no_cluster(experiment, todo), self.witnesses)
+            self._compute(job, self._needs_no_cluster(experiment, todo))
         unplaced += job.unplaced
         if not unplaced:
             self.writer.finish()
@@ -186,14 +185,14 @@ class Engine:
         is_short = not must_finish or serial.is_quick(job.experiment, job.todo)
         self._compute(job, self.workers.are_like_a_warm_process and is_short)
 
-    def _compute(self, job: Job, begins_alone: bool, witnesses: Witnesses | None = None) -> None:
+    def _compute(self, job: Job, begins_alone: bool) -> None:
         """Compute in one process if it is to begin so, and the rest on a cluster."""
         is_here = self.workers.count == 0
         if is_here or (begins_alone and math.isfinite(job.patience)):
-            serial.compute_in_turn(job, is_here, witnesses)
+            serial.compute_in_turn(job, is_here)
             return
         if begins_alone:
-            serial.compute_in_turn(job, is_here, witnesses, self.workers.local_cores)
+            serial.compute_in_turn(job, is_here, self.workers.local_cores)
         if job.todo.any() and not job.must_end:
             self._dispatch(job)
 
@@ -201,35 +200,37 @@ class Engine:
         """Name the cells that may be computed beside the checks. `complete` then commits them."""
         self.cancel_held()
         if todo.any() and self.workers.count != 0 and not experiment.layout.progress:
-            self.held = HeldJob(experiment, todo, self.writer, self.reporter)
+            self.held = HeldJob(experiment, todo.copy(), self.writer, self.reporter)
+            self.held.wanted = todo
 
     def _start_held(self) -> None:
-        if self.held and not self.held_run:
+        if self.held and not self.held.run:
+            self.held.witnesses = self.witnesses
             pool = ThreadPoolExecutor(1)
-            self.held_run = pool.submit(contextvars.copy_context().run, self._dispatch, self.held)
+            self.held.run = pool.submit(contextvars.copy_context().run, self._dispatch, self.held)
             pool.shutdown(wait=False)
 
     def cancel_held(self) -> None:
-        if self.held and self.held_run:
+        if self.held and self.held.run:
             self.held.is_cancelled = True
-            wait([self.held_run])
-        self.held = self.held_run = None
+            wait([self.held.run])
+        self.held = None
 
     def _release_held(self, todo: Mask) -> list[Any]:
         """Let the job that ran beside the checks commit and finish, and take its cells from `todo`.
 
         Return what the layout had no room for.
         """
-        held, running = self.held, self.held_run
-        if held and running:
+        held = self.held
+        if held and held.run:
             held.is_released = True
             with interrupts.deferred() as signals:
-                while not wait([running], TICK_SECONDS).done:
+                while not wait([held.run], TICK_SECONDS).done:
                     held.is_cancelled = bool(signals)
-                running.result()
+                held.run.result()
                 held.commit()
             todo[held.wanted & ~held.todo] = False
-        self.held = self.held_run = None
+        self.held = None
         return held.unplaced if held else []
 
     def _dispatch(self, job: Job) -> None:
@@ -237,17 +238,18 @@ class Engine:
 
         count = int(job.todo.sum())
         # A check's few cells must not decide the size of a cluster that the run goes on to use.
-        is_all_work = job.is_stored and job is not self.held
+        is_all_work = job.writer and job is not self.held
         connection = self.connect(count if is_all_work else job.todo.size)
         experiment = job.experiment
         if connection.is_local and count < self.workers.local_cores:
             experiment = copy.copy(experiment)
             experiment.threads = self.workers.local_cores // count
         timeout = self.workers.cell_timeout
-        witnesses = self.witnesses if job.is_stored else None
         # Only the run's own job finds the store ready, and so has blocks for workers to pack.
         packer = self.writer.packer if is_all_work else None
-        setup = RunSetup(experiment, packer, witnesses, timeout and float(timeout), job.patience)
+        setup = RunSetup(
+            experiment, packer, job.witnesses, timeout and float(timeout), job.patience
+        )
         with self.reporter.doing("estimating the cells' costs"):
             dispatcher = Dispatcher(connection, setup, job, self.reporter)
         dispatcher.run()

@@ -127,9 +127,7 @@ class Experiment(ABC):
         """
         pairs = zip(self.layout.axes, whole.axes, strict=True)
         axes = tuple(both if self.takes_any_label(own) else own for own, both in pairs)
-        wider = copy.copy(self)
-        wider.layout = replace(self.layout, axes=axes)
-        return wider
+        return self.with_layout(replace(self.layout, axes=axes))
 
     def take_unplaced(self) -> list[Any]:
         """Return, and forget, what the layout has had no room for."""
@@ -145,14 +143,12 @@ class Experiment(ABC):
 
     def with_stream_code(self, stream_code: dict[str, str]) -> Self:
         """Return the experiment in which users' edited code keeps the streams of these earlier hashes."""
-        keyed = copy.copy(self)
-        keyed.layout = replace(self.layout, stream_code=stream_code)
-        return keyed
+        return self.with_layout(replace(self.layout, stream_code=stream_code))
 
-    def with_seeds(self, count: int) -> Self:
-        grown = copy.copy(self)
-        grown.layout = self.layout.with_labels("seed", range(count))
-        return grown
+    def with_layout(self, layout: Layout) -> Self:
+        changed = copy.copy(self)
+        changed.layout = layout
+        return changed
 
     @property
     def goal(self) -> int:

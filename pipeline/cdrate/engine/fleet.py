@@ -5,17 +5,19 @@ one idle worker, and never replaces a lost job.
 """
 
 import asyncio
+import getpass
 import math
 import re
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from distributed import Scheduler
 from distributed.scheduler import WorkerState
 
+from cdrate.engine.cluster_file import ClusterFile
 from cdrate.foundation.errors import describe
 from cdrate.foundation.wording import counted
 
@@ -28,6 +30,15 @@ QUICKEST_LISTING_SECONDS = 2.0
 SLOWEST_LISTING_SECONDS = 60.0
 LISTINGS_A_WAIT = 10  # the longer a job has had no worker, the less often the queue is asked
 SPARE_FALSE_STARTS = 2
+LONGEST_IDLE_SECONDS = 60.0
+IDLE_SHARE_OF_WALL_TIME = 1 / 6
+# Given a user's name, each prints a line for each of that user's jobs, its id first.
+LISTING_COMMANDS = {
+    "slurm": ("squeue", "--all", "--noheader", "--format=%i", "--user"),
+    "pbs": ("qstat", "-u"),
+    "sge": ("qstat", "-u"),
+    "lsf": ("bjobs", "-u"),
+}
 
 
 @dataclass
@@ -48,12 +59,7 @@ class Fleet:
 
     scheduler: Scheduler
     new_job: Callable[[str], Any]  # from the name that its workers' names start with
-    cores: int
-    min_jobs: int
-    max_jobs: int
-    idle_seconds: float
-    working_seconds: float  # after which a job's workers should all have retired
-    listing_command: Sequence[str]  # prints a line for each of the user's jobs, its id first
+    settings: ClusterFile
 
     members: dict[str, JobWorker] = field(default_factory=dict)
     submitted: int = 0
@@ -79,8 +85,8 @@ class Fleet:
     @property
     def target(self) -> int:
         """The jobs that would give each task a thread."""
-        threads = max(len(self.scheduler.tasks), 1)
-        return max(self.min_jobs, min(math.ceil(threads / self.cores), self.max_jobs))
+        wanted = math.ceil(max(len(self.scheduler.tasks), 1) / self.settings.cores)
+        return max(self.settings.min_jobs, min(wanted, self.settings.max_jobs))
 
     async def submit(self) -> None:
         self.submitted += 1
@@ -159,7 +165,7 @@ class Fleet:
         clusters = [f"--clusters={','.join(sorted(others))}"] if others else []
         try:
             listing = subprocess.run(
-                [*self.listing_command, *clusters],
+                [*LISTING_COMMANDS[self.settings.kind], getpass.getuser(), *clusters],
                 capture_output=True,
                 check=True,
                 timeout=SLOWEST_LISTING_SECONDS,
@@ -174,18 +180,19 @@ class Fleet:
         now = time.monotonic()
         if len(self.members) <= self.target:
             self.needed_at = now
-        if now - self.needed_at < self.idle_seconds:
+        patience = min(LONGEST_IDLE_SECONDS, IDLE_SHARE_OF_WALL_TIME * self.settings.wall_seconds)
+        if now - self.needed_at < patience:
             return
         for name in sorted(self.members, key=lambda name: self.members[name].has_joined):
             workers = self._workers_of(name)
-            is_idle = now - self.members[name].busy_at > self.idle_seconds
+            is_idle = now - self.members[name].busy_at > patience
             if len(self.members) > self.target and is_idle and not any(map(_is_busy, workers)):
                 await self._dismiss(name)
 
     async def _end_the_old(self) -> None:
         """A worker that its nanny restarts gets a fresh lifetime, and would run into the wall time."""
         for name, member in list(self.members.items()):
-            if time.monotonic() - member.joined_at > self.working_seconds:
+            if time.monotonic() - member.joined_at > self.settings.working_seconds:
                 await self._dismiss(name)
 
     async def _dismiss(self, name: str) -> None:

@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, TypeAlias
 
+LOOPBACK = "127.0.0.1"
 CLOSING_SECONDS = 3
 STANDARD_ERROR = 2
 MAX_LOCAL_WORKERS = 1024

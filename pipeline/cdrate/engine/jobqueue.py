@@ -1,7 +1,6 @@
 """Workers from a batch system. dask-jobqueue writes, submits and cancels the jobs."""
 
 import contextlib
-import getpass
 import os
 import re
 import shlex
@@ -22,15 +21,6 @@ from cdrate.engine.remote import in_background
 from cdrate.engine.security import PrivateScheduler, own_security, worker_variables
 from cdrate.foundation.errors import InputError, describe
 from cdrate.inputs.settings import Tables
-
-LONGEST_IDLE_SECONDS = 60.0
-IDLE_SHARE_OF_WALL_TIME = 1 / 6
-LISTING_COMMANDS = {
-    "slurm": ("squeue", "--all", "--noheader", "--format=%i", "--user"),
-    "pbs": ("qstat", "-u"),
-    "sge": ("qstat", "-u"),
-    "lsf": ("bjobs", "-u"),
-}
 
 
 @contextlib.contextmanager
@@ -121,16 +111,7 @@ def _fleet(settings: ClusterFile, cluster: Any, keys: dict[str, str]) -> Fleet:
                 self.cancel_command = f"{self.cancel_command} --clusters={shlex.quote(named[1])}"
             return super()._job_id_from_submit_output(out)
 
-    return Fleet(
-        scheduler=cluster.scheduler,
-        new_job=new_job,
-        cores=settings.cores,
-        min_jobs=settings.min_jobs,
-        max_jobs=settings.max_jobs,
-        idle_seconds=min(LONGEST_IDLE_SECONDS, IDLE_SHARE_OF_WALL_TIME * settings.wall_seconds),
-        working_seconds=settings.working_seconds,
-        listing_command=[*LISTING_COMMANDS[settings.kind], getpass.getuser()],
-    )
+    return Fleet(cluster.scheduler, new_job, settings)
 
 
 def _exports(keys: dict[str, str]) -> str:

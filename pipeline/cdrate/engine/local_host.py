@@ -11,7 +11,7 @@ import shutil
 import sys
 import tempfile
 
-from cdrate.engine.hosting import private_streams
+from cdrate.engine.hosting import LOOPBACK, private_streams
 from cdrate.foundation.collecting import collect_rarely
 from cdrate.foundation.processes import end_descendants
 
@@ -25,7 +25,7 @@ def host(workers: int, dashboard: bool, preload: list[str]) -> None:
         import dask
         from distributed import Nanny, Security, SpecCluster
 
-        from cdrate.engine.clusters import LOOPBACK, OWN_CLUSTER_SETTINGS
+        from cdrate.engine.clusters import OWN_CLUSTER_SETTINGS
         from cdrate.engine.security import PrivateScheduler, own_security
 
         dask.config.set(

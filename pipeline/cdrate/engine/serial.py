@@ -1,6 +1,5 @@
 """Computing cells in one process, without Dask: as the user asks, or as workers would take longer to start."""
 
-import itertools
 import math
 import time
 
@@ -10,7 +9,6 @@ from cdrate.engine.batch import failure
 from cdrate.engine.committing import SLOW_SECONDS, Job
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.warm import CALL_SECONDS, ENDED, Process, process_for
-from cdrate.engine.witnesses import Witnesses
 from cdrate.foundation.arrays import Mask
 
 LONG_SECONDS = 30.0  # estimated: work that surely pays for a cluster
@@ -19,14 +17,7 @@ TRIAL_SECONDS = 0.5  # of computing, before its pace is trusted
 
 
 def is_quick(experiment: Experiment, todo: Mask) -> bool:
-    """It stops costing rows as soon as they are too many."""
-    if experiment.layout.progress:
-        return False
-    seeds = todo.shape[-1]
-    counts = todo.reshape(-1, seeds).sum(axis=1)
-    rows = np.flatnonzero(counts).tolist()
-    costs = (counts[row] * experiment.cost(experiment.layout.point(row * seeds)) for row in rows)
-    return all(total < LONG_SECONDS for total in itertools.accumulate(costs))
+    return not experiment.layout.progress and Job(experiment, todo).total_cost < LONG_SECONDS
 
 
 def cluster_pays(job: Job, cores: int, seconds: float) -> bool:
@@ -39,17 +30,15 @@ def cluster_pays(job: Job, cores: int, seconds: float) -> bool:
     return pace * (job.total_cost - job.added_cost) * (1 - 1 / workers) > CLUSTER_SECONDS
 
 
-def compute_in_turn(
-    job: Job, is_here: bool, witnesses: Witnesses | None = None, cores: int = 1
-) -> None:
+def compute_in_turn(job: Job, is_here: bool, cores: int = 1) -> None:
     """Compute until the job runs out of patience, or workers on so many cores would pay.
 
     If the process dies, a store's cells are left to a cluster. A check's cell fails, and another process goes on.
     """
     while job.todo.any():
-        with process_for(job.experiment, witnesses, is_here) as process:
+        with process_for(job.experiment, job.witnesses, is_here) as process:
             _compute_in(process, job, cores)
-            if job.is_stored or not process.has_died:
+            if job.writer or not process.has_died:
                 return
         if job.piece_cells > 1:
             job.piece_cells = 1
@@ -65,7 +54,7 @@ def _compute_in(process: Process, job: Job, cores: int) -> None:
 
     def must_stop(grace: float = 2 * CALL_SECONDS) -> bool:
         """A call that is about to end is waited for, as a process that is stopped must start anew."""
-        seconds = time.monotonic() - max(started, process.prepared_at())
+        seconds = time.monotonic() - max(started, process.prepared_at)
         if seconds > SLOW_SECONDS:
             job.when_slow()
         is_enough = seconds - grace > job.patience or cluster_pays(job, cores, seconds - grace)

@@ -46,7 +46,7 @@ class Comparison:
 @dataclass
 class SpotChecks:
     engine: Engine
-    repeats: Repeats
+    repeats: Repeats = field(default_factory=Repeats)
     seconds: float = 0.0  # that the cells which it had to compute have taken
     environments: list[Environment] = field(default_factory=list)  # that computed them
 

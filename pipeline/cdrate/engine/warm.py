@@ -78,8 +78,9 @@ class ThisProcess:
         with libraries().limit(limits=1):
             return function(self.experiment, *arguments)
 
+    @property
     def prepared_at(self) -> float:
-        """Return when it was last starting, importing or compiling, by time.monotonic."""
+        """When it was last starting, importing or compiling, by time.monotonic."""
         return compiled_at()
 
 
@@ -97,7 +98,7 @@ class WarmProcess:
         command = ["cdrate.engine.warm_host", str(self.driver)]
         self.process = self.stack.enter_context(hosting.started(command, self.variables, 0))
         self.answers: queue.Queue[Any] = queue.Queue()
-        self.heard_at = math.inf  # that it was preparing
+        self.prepared_at = math.inf  # when it last said that it was preparing
         self.is_sound = True  # no answer is outstanding
         self.has_died = False  # after it had loaded its experiment
         threading.Thread(target=self._listen, daemon=True).start()
@@ -113,7 +114,7 @@ class WarmProcess:
                 self.answers.put(pickle.load(answers))
         self.answers.put(None)
 
-    def _ask(self, request: object, must_stop: Callable[[], bool] = bool) -> Any:
+    def ask(self, request: object, must_stop: Callable[[], bool] = bool) -> Any:
         """Return the answer; None if the process has died, or is no longer waited for."""
         if not self.is_sound:
             return None
@@ -131,29 +132,22 @@ class WarmProcess:
                     self.has_died = answer is None
                     self.is_sound = not self.has_died
                     return answer
-                self.heard_at = time.monotonic()
+                self.prepared_at = time.monotonic()
         return None
 
     def load(self, content: bytes) -> None:
-        self._ask((source_digest(), os.getcwd(), content))
+        self.ask((source_digest(), os.getcwd(), content))
         self.has_died = False  # no cell is to blame so far
-        self.heard_at = time.monotonic()
-
-    def unload(self) -> bool:
-        """Return whether it can serve another run. The answer shows that it reads no further."""
-        return bool(self._ask(None))
+        self.prepared_at = time.monotonic()
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Return `function(experiment, *arguments)` from there; None if the process has died."""
-        return self._ask((ThisProcess.call, (function, *arguments)))
+        return self.ask((ThisProcess.call, (function, *arguments)))
 
     def compute(
         self, cells: Ints, earlier: Values | None, must_stop: Callable[[], bool]
     ) -> Finished | None:
-        return self._ask((ThisProcess.compute, (cells, earlier)), must_stop)
-
-    def prepared_at(self) -> float:
-        return self.heard_at
+        return self.ask((ThisProcess.compute, (cells, earlier)), must_stop)
 
     def close(self) -> None:
         if self.driver == os.getpid():  # a fork of the driver must leave it alone
@@ -192,7 +186,7 @@ def warm_process(
         process.load(content)
         yield process
     finally:
-        if FORKS and process.unload():
+        if FORKS and process.ask(None):  # its answer shows that it can serve another run
             _idle.append(process)
         else:
             process.close()

@@ -8,7 +8,7 @@ import numpy as np
 from cdrate.engine.batch import Computation, compute_batch
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.repeating import Repeats, contradiction
-from cdrate.foundation.provenance import environment_changes
+from cdrate.foundation.provenance import changes_among
 from cdrate.store.attributes import Environment
 from cdrate.store.layout import FAILED, OK, PENDING, STATUS, Results
 
@@ -63,7 +63,7 @@ class Witnesses:
         found = self._compute(expected.cells.tolist())
         if found.values[STATUS.name][0] == FAILED:
             return
-        changes = environment_changes(self.environment, self.experiment.environment())
+        changes = changes_among([self.environment], [self.experiment.environment()])
         different = self.repeats.changed(
             layout, expected, found, bool(changes), self._compute, found
         )

@@ -51,14 +51,14 @@ def counts_up_to(most: int) -> BeforeValidator:
     return list_of(partial(as_whole, low=1, high=most))
 
 
-def _as_seeds(given: object) -> Sequence[int]:
+def as_seeds(given: object) -> Sequence[int]:
     """A count stands for the seeds 0, 1, ..., and a list for itself."""
     if is_list(given):
         return ascending(distinct([as_seed(seed) for seed in as_list(given)]))
     return range(as_whole(given, 1, MAX_SEEDS))
 
 
-Seeds = Annotated[Any, BeforeValidator(_as_seeds)]
+Seeds = Annotated[Any, BeforeValidator(as_seeds)]
 
 
 def seed_axis(seeds: Sequence[int]) -> Axis:

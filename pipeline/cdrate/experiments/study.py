@@ -127,7 +127,8 @@ class ParsedStudy:
             if "fit" in tables:
                 with under("fit"):
                     fit = kind.completed_fit(fit, study.outline)
-                    study._check_fit(fit, study._layout_with(fit.along or ()))
+                    layout = study._layout_with(fit.along or ())
+                    check_fit(fit, layout, study.claim, "returns" in resolved)
             if "figures" in tables:
                 layout = study._layout_with(set(figures.places.values()) - {BY_VARIABLE})
                 axes = [axis.name for axis in (*layout.axes, *layout.inner) if axis.name != "seed"]
@@ -150,9 +151,6 @@ class ParsedStudy:
         """Return the outline if it has these axes. Only a trial shows those within cells."""
         outline = self.outline
         return outline if all(map(outline.has_axis, axes)) else self.reading.build().layout
-
-    def _check_fit(self, fit: FitOptions, layout: Layout) -> None:
-        check_fit(fit, layout, self.claim, "returns" in self.resolved)
 
     @classmethod
     def of_cell(cls, header: Header, point: Point) -> Self:
@@ -190,7 +188,8 @@ class ParsedStudy:
             check_numerics(self.numerics, experiment.layout, stored.layout if stored else None)
             if self.reading.outline and "fit" in self.resolved:  # its variables are known only now
                 with under("fit"):
-                    self._check_fit(FitOptions.parse(self.resolved["fit"]), experiment.layout)
+                    fit = FitOptions.parse(self.resolved["fit"])
+                    check_fit(fit, experiment.layout, self.claim, "returns" in self.resolved)
         if stored is None:
             return experiment
         return experiment.with_stream_code(stream_code(stored.layout, experiment.layout, {}))

@@ -1,9 +1,7 @@
 """The errors and the warning that users see. Each message names the cause and the way forward."""
 
-import contextlib
 import re
 import warnings
-from collections.abc import Iterator
 from contextvars import ContextVar
 
 # Messages are written for the command line. A caller in Python reads its own names for these.
@@ -12,17 +10,7 @@ OPTIONS = "redo|store|study|shard|scheduler|cluster|cell-timeout|of|statistic|al
 FLAG = re.compile(rf"(?:(?<=\s)|^)--(?:({SWITCHES})|({OPTIONS}))(?=[\s,.;:)]|$)")
 COMMAND = re.compile(r"`cdrate (status|plan|theory|run|report|merge|replay)(?: [A-Z]+)?`")
 
-is_a_command = ContextVar("is_a_command", default=False)
-
-
-@contextlib.contextmanager
-def as_a_command() -> Iterator[None]:
-    """Let messages name the command line's flags."""
-    token = is_a_command.set(True)
-    try:
-        yield
-    finally:
-        is_a_command.reset(token)
+is_a_command = ContextVar("is_a_command", default=False)  # messages then name flags
 
 
 def in_callers_words(message: str) -> str:

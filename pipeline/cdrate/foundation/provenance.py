@@ -6,7 +6,6 @@ import importlib.metadata
 import itertools
 import os
 import platform
-import threading
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -15,17 +14,11 @@ from cdrate.foundation.version import __version__
 PACKAGE = Path(__file__).parents[1]
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "numba", "llvmlite")
 NUMBA_FEATURES = ("NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX")
-_reading = threading.Lock()
-
-
-def source_digest() -> str:
-    """A hash of the package's source files, whatever their line ends."""
-    with _reading:  # every thread of a worker asks at once
-        return _source_digest()
 
 
 @functools.cache
-def _source_digest() -> str:
+def source_digest() -> str:
+    """A hash of the package's source files, whatever their line ends."""
     total = hashlib.sha256()
     for path in sorted(PACKAGE.rglob("*.py"), key=Path.as_posix):
         total.update(path.read_text(encoding="utf-8").encode())
@@ -52,16 +45,15 @@ def _numba_target(host: str) -> str:
     return " ".join([os.environ.get("NUMBA_CPU_NAME", host), *changes])
 
 
-def environment_changes(old: dict[str, str], new: dict[str, str]) -> list[str]:
-    """What only one of the two records is no change."""
-    return [
-        f"{key} {old[key]} against {value}"
-        for key, value in new.items()
-        if old.get(key, value) != value
-    ]
-
-
 def changes_among(old: Iterable[dict[str, str]], new: Iterable[dict[str, str]]) -> list[str]:
-    """Return every difference between one of some environments and one of some others."""
-    pairs = itertools.product(old, new)
-    return list(dict.fromkeys(change for pair in pairs for change in environment_changes(*pair)))
+    """Return every difference between one of some environments and one of some others.
+
+    What only one of the two records is no change.
+    """
+    changes = (
+        f"{key} {before[key]} against {value}"
+        for before, now in itertools.product(old, new)
+        for key, value in now.items()
+        if before.get(key, value) != value
+    )
+    return list(dict.fromkeys(changes))

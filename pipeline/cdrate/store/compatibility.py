@@ -13,7 +13,7 @@ import numpy as np
 from cdrate.foundation.arrays import Array, Ints
 from cdrate.foundation.errors import InputError
 from cdrate.store.attributes import Json, json_text
-from cdrate.store.layout import MAX_CELLS, Axis, Layout, NoDefault, Variable
+from cdrate.store.layout import MAX_CELLS, Axis, Layout, NoDefault, Point, Variable
 
 ABSENT = object()
 MOST_CHANGES = 5
@@ -64,6 +64,18 @@ def changed_dims(old: Layout, new: Layout) -> set[str]:
     """Return the axes that both have, with other labels or another order."""
     shared = (axis for axis in (*new.axes, *new.inner) if old.has_axis(axis.name))
     return {axis.name for axis in shared if axis.labels != old.axis(axis.name).labels}
+
+
+def new_names(stored: Layout, wanted: Layout) -> list[Point]:
+    """Return each name or switch that the store lacks, under its setting. It may pick new code."""
+    named = [axis for axis in wanted.axes if isinstance(axis.labels[0], str | bool)]
+    known = {axis.name: set(_as_stored(stored, axis).labels) for axis in named}
+    return [
+        {axis.name: label}
+        for axis in named
+        for label in axis.labels
+        if label not in known[axis.name]
+    ]
 
 
 def with_variable(layout: Layout, new: Variable) -> Layout:

@@ -114,7 +114,7 @@ def bad_chunks(store: CellStore, block: Block, needs_stamps: bool = False) -> li
     """They are read in the reverse of the order of writing, so a driver at work is never ahead."""
     layout = store.layout
     bad = []
-    for variable in reversed(layout.in_writing_order):
+    for variable in reversed(layout.stored):
         key = store.grid.chunk_key(variable, block)
         data = store.folder.read(key)
         chunk = store.codec.opened(key, data)
@@ -148,7 +148,7 @@ def repair(store: CellStore, damage: Damage) -> None:
 def withdraw(store: CellStore, block: Block) -> None:
     """Make a block's cells pending again, and forget their checkpoints."""
     layout = store.layout
-    for variable in reversed(layout.in_writing_order):
+    for variable in reversed(layout.stored):
         store.folder.delete(store.grid.chunk_key(variable, block))
     cells = store.grid.shape(block)
     store.write_flags(block, layout.blank(STATUS, cells) + PENDING, layout.blank(DONE, cells))

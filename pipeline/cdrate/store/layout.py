@@ -162,11 +162,8 @@ class Layout:
 
     @property
     def stored(self) -> tuple[Variable, ...]:
-        return (*self.variables, *BOOKKEEPING)
-
-    @property
-    def in_writing_order(self) -> tuple[Variable, ...]:
-        """A progress variable, the last of its layout, vouches for all before it as `done` does."""
+        """In the order of writing. A progress variable comes last among the layout's own, and vouches for
+        all before it as `done` does."""
         return (REASON, *self.variables, STATUS, DONE)
 
     def axis(self, name: str) -> Axis:
@@ -188,7 +185,7 @@ class Layout:
         shape = cells + self.inner_shape(variable)
         return np.full(shape, variable.fill, dtype=variable.memory_dtype)
 
-    @property
+    @cached_property
     def cell_bytes(self) -> int:
         return sum(math.prod(self.inner_shape(v)) * v.memory_dtype.itemsize for v in self.stored)
 

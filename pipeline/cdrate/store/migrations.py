@@ -15,7 +15,7 @@ from cdrate.foundation.arrays import Array
 from cdrate.foundation.errors import DamagedStoreError, InputError
 from cdrate.foundation.wording import counted
 from cdrate.inputs.code.usercode import is_own_code
-from cdrate.store.attributes import Description, Header, Json
+from cdrate.store.attributes import Description, Json
 from cdrate.store.cells import CellStore
 from cdrate.store.format import array_attributes
 from cdrate.store.grid import Block
@@ -189,10 +189,6 @@ def fault_names(layout: Layout) -> tuple[str, ...]:
     return tuple(fault.name for fault in faults_of(layout))
 
 
-def may_hold_results_by_position(header: Header) -> bool:
-    return BY_POSITION.name not in header.corrections
-
-
 def fault_variable(layout: Layout) -> Variable:
     """Only stores that hold such cells have it."""
     meanings = ("none", *fault_names(layout))
@@ -270,7 +266,7 @@ def faults_in(store: CellStore, damaged: Collection[Block] = ()) -> Array | None
         if set(fault_names(layout)) <= set(store.header.corrections):
             has_flags = layout.has_variable(FAULT)
             return store.whole(layout.variable(FAULT), damaged) if has_flags else None
-        dataset = _with_flags(read_dataset(store, load=False), layout)
+        dataset = _with_flags(read_dataset(store), layout)
         if FAULT not in dataset:
             return None
         return dataset[FAULT].transpose(*layout.dims).values.reshape(layout.shape)

@@ -67,7 +67,7 @@ class Packer:
         was_done = codec.values(DONE, share.block, chunks[DONE.name])
         revision = 1 + max(map(revision_of, chunks.values()))
         files = []
-        for variable in layout.in_writing_order:
+        for variable in layout.stored:
             chunk = chunks[variable.name]
             values = np.ascontiguousarray(codec.values(variable, share.block, chunk))
             by_cell = values.reshape(fresh.size, *values.shape[len(shape) :])  # a view

@@ -42,7 +42,7 @@ LIVE_SWAP_PATIENCE_SECONDS = 120.0
 def open_dataset(address: PathLike, load: bool) -> xr.Dataset:
     """A store, or a copy of its results that xarray saved."""
     try:
-        return read_dataset(open_cells(address), load)
+        dataset = read_dataset(open_cells(address))
     except SavedCopyError:
         dataset = _read_copy(locate(address))
     return load_if_small(dataset) if load else dataset
@@ -146,7 +146,7 @@ class Guard:
         return done
 
 
-def read_dataset(store: CellStore, load: bool) -> xr.Dataset:
+def read_dataset(store: CellStore) -> xr.Dataset:
     with storage_errors(store.folder, InputError):
         guard = Guard(store)
         done = guard.read_done()
@@ -166,8 +166,7 @@ def read_dataset(store: CellStore, load: bool) -> xr.Dataset:
     for variable, labels in aliases(store.layout):
         if variable.name not in dataset.data_vars:  # format 1 lacks it
             dataset.coords[variable.name] = (variable.dims, labels, array_attributes(variable))
-    dataset = _with_plain_text(dataset.drop_encoding())
-    return load_if_small(dataset) if load else dataset
+    return _with_plain_text(dataset.drop_encoding())
 
 
 def _read_text(guard: Guard, dataset: xr.Dataset, variable: Variable, wanted: Mask) -> None:

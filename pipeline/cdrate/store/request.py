@@ -11,11 +11,11 @@ from cdrate.inputs.settings.rules import Rule
 from cdrate.store.attributes import Json, Selection
 from cdrate.store.cells import CellStore, positions_in
 from cdrate.store.comparing import Unrepeatable
-from cdrate.store.compatibility import changed_dims, merge, relaid
-from cdrate.store.damage import find_damage
+from cdrate.store.compatibility import changed_dims, merge
 from cdrate.store.grid import Block
 from cdrate.store.layout import DONE, FAILED, OK, STATUS, Layout
 from cdrate.store.migrations import UPGRADE_STEP, faults_in, is_retired
+from cdrate.store.revising import StudyInStore
 from cdrate.store.shards import Shard
 
 
@@ -65,20 +65,16 @@ def unfinished_cells(store: CellStore, request: Request, damaged: Collection[Blo
     return unfinished if faults is None else unfinished | (faults > 0)
 
 
-def cells_to_do(
-    store: CellStore, merged: Layout, request: Request, damaged: Collection[Block] | None = None
-) -> Mask:
-    """In the study's own layout, for a store that has yet to be repaired and grown into `merged`."""
-    if damaged is None:
-        damaged = find_damage(store).blocks
-    finished = relaid(~unfinished_cells(store, request, damaged), store.layout, merged)
-    return request.cells() & ~finished[np.ix_(*positions_in(merged, request.layout))]
+def cells_to_do(store: CellStore, request: Request, damaged: Collection[Block] = ()) -> Mask:
+    """In the study's own layout, for a store that has yet to be repaired and grown."""
+    finished = ~unfinished_cells(store, request, damaged)
+    return request.cells() & ~StudyInStore(store, request.layout).in_study(finished)
 
 
 def is_finished(store: CellStore, merged: Layout, request: Request) -> bool:
     if store.layout.dims != merged.dims or changed_dims(store.layout, merged):
         return False
-    return not cells_to_do(store, merged, request, damaged=()).any()
+    return not cells_to_do(store, request).any()
 
 
 def joined(store: CellStore, kept: Layout, request: Request) -> Layout:

@@ -139,7 +139,7 @@ def _cell_files(plan: StagingPlan) -> Iterator[File]:
     """A block that gets no cell has only its flags; and its whole numbers, if an old reader may look there."""
     codec = BlockCodec(plan.header)
     layout = codec.layout
-    variables = layout.in_writing_order[::-1]  # `done` comes before the status that it settles
+    variables = layout.stored[::-1]  # `done` comes before the status that it settles
     whole_numbers = [each for each in variables if each.memory_dtype.kind in "biu"]
     of_empty_blocks = whole_numbers if plan.old else (DONE, STATUS)
     best_sources = _best_sources(plan)

@@ -256,8 +256,7 @@ class StoreWriter:
     def earlier(self, cell: int) -> Values | None:
         """The stored values of a cell that can be continued, if it has begun."""
         part = self.packer.part
-        if not part.progress:
-            return None
+        assert part.progress
         seen = StudyInStore(self.store, part)
         places = np.unravel_index([cell], part.shape)
         with storage_errors(self.folder):

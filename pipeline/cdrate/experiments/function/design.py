@@ -24,7 +24,7 @@ from cdrate.store.attributes import Header
 from cdrate.store.code import with_code_of
 from cdrate.store.compatibility import differences
 from cdrate.store.layout import Axis, Layout
-from cdrate.store.migrations import may_hold_results_by_position
+from cdrate.store.migrations import BY_POSITION
 
 NUMERICS = 1
 KEEPS_STATE = (
@@ -51,11 +51,6 @@ class FunctionDesign:
         paired = {"paired": {each.name: each.name in self.paired for each in self.settings}}
         fixed = {"root_seed": self.root_seed, "code": self.function.fingerprint} | paired
         return Layout("function", NUMERICS, fixed, axes, (), (), fixed_defaults=paired)
-
-    @cached_property
-    def tried(self) -> Experiment:
-        """For its layout. A run tries cells anew, as a file that they read may have changed since."""
-        return self.experiment(None, is_here=False)
 
     @property
     def untried(self) -> FunctionExperiment:
@@ -90,7 +85,7 @@ class FunctionDesign:
                 raise SettingError(f"returns.{name}", problem)
         before, now = stored.fixed["code"], self.function.fingerprint
         edited = {name for name in before | now if before.get(name) != now.get(name)}
-        is_unexamined = may_hold_results_by_position(header)
+        is_unexamined = BY_POSITION.name not in header.corrections
         arrays = [name for name, form in forms_in(stored).items() if form and is_unexamined]
         with Trials(self.untried, known, is_here) as trials, under("function"):
             if arrays or (edited and not self.declared):
@@ -118,7 +113,7 @@ class FunctionDesign:
         experiment = FunctionExperiment(
             self.function, self.settings, layout, along, bool(self.declared)
         )
-        experiment.tried = list(trials.successes)
+        experiment.tried = trials.successes
         if trials.keeps_state:
             experiment.note = KEEPS_STATE
         return experiment

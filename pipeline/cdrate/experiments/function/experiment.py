@@ -21,8 +21,9 @@ from cdrate.experiments.function.outputs import (
 from cdrate.experiments.function.returned import Labelled, Value, as_numbers, is_missing
 from cdrate.experiments.function.settings import Setting, earlier_values, whole_if_possible
 from cdrate.foundation.errors import InputError
-from cdrate.foundation.keyed_streams import cell_keys
-from cdrate.inputs.code.isolation import Attempt, Call, Isolated
+from cdrate.foundation.keyed_streams import cell_keys, keyed_stream
+from cdrate.inputs.code.callbacks import Callback, isolated
+from cdrate.inputs.code.isolation import Attempt, Call, Isolated, with_torch_seeded
 from cdrate.inputs.settings import show
 from cdrate.store.attributes import Header
 from cdrate.store.layout import FAILED, OK, PENDING, REASON, SKIPPED, Axis, Layout, Point, Values
@@ -69,11 +70,12 @@ class FunctionExperiment(Experiment):
         return SMALLEST_COST * rank
 
     def attempts(self, row: Point, seeds: Sequence[int]) -> list[Attempt]:
-        return self.function.attempts(self._keys(row, seeds), self._call(row))
+        keys = self._keys(row, seeds)
+        return with_torch_seeded(lambda: self.function.attempts(keys, self._call(row)))
 
     def _call(self, row: Point) -> Call:
         arguments = {name: values[row[name]] for name, values in self.values.items()}
-        return lambda function, at, rng: as_numbers(function(rng, **arguments), arguments)
+        return lambda function, rng: as_numbers(function(rng, **arguments), arguments)
 
     def _keys(self, row: Point, seeds: Sequence[int]) -> list[bytes]:
         """A setting at the function's default is left out, so that listing it changes no cell."""
@@ -103,7 +105,9 @@ class FunctionExperiment(Experiment):
 
     def debug(self, point: Point) -> Outcome:
         (key,) = self._keys(point, [point["seed"]])
-        numbers = self.function.debug(key, self._call(point))
+        function = Callback(self.function)
+        with isolated([function], key):
+            numbers = self._call(point)(function, keyed_stream(key))
         return Outcome(
             {
                 name: each.values if isinstance(each, Labelled) else each

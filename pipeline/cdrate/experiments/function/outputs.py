@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cdrate.experiments.function.names import WARNING, checked_name, is_a_timing
-from cdrate.experiments.function.returned import Labelled, Labels, Value
+from cdrate.experiments.function.returned import Labelled, Value
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.store.layout import NAME_OF, Axis, Layout, Variable
@@ -77,18 +77,13 @@ def placed(value: Value, form: Form) -> float | Floats | None:
     if not is_labelled(form) or len(form) != len(value.labels):
         return None
     numbers, labels = _oriented(value, form)
-    try:
-        places = [_places(axis, own) for axis, own in zip(form, labels, strict=True)]
-    except KeyError:
+    pairs = zip(form, labels, strict=True)
+    places = [axis.positions(replace(axis, labels=own.values)) for axis, own in pairs]
+    if any(each.min() < 0 for each in places):
         return None
     result = np.full(shape_of(form), np.nan)
     result[np.ix_(*places)] = numbers
     return result
-
-
-def _places(axis: Axis, own: Labels) -> list[int]:
-    position = {label: at for at, label in enumerate(axis.labels)}
-    return [position[label] for label in own.values]
 
 
 def _oriented(value: Labelled, form: Form) -> Labelled:

@@ -1,9 +1,8 @@
 """The keys of a function study: `function`, `paired`, `returns` and [grid]."""
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
-
-from pydantic import Field
 
 from cdrate.experiments.function.design import FunctionDesign
 from cdrate.experiments.function.outputs import (
@@ -19,18 +18,14 @@ from cdrate.experiments.function.settings import (
     parameters_of,
     read_settings,
 )
-from cdrate.experiments.grid import Seeds, check_size, seed_axis, seeds_json, values_of
+from cdrate.experiments.grid import as_seeds, check_size, seed_axis, seeds_json, values_of
 from cdrate.experiments.kind import Reading
 from cdrate.inputs.code.isolation import Isolated
-from cdrate.inputs.settings import Section, SettingError, Tables, section_in, show, under
+from cdrate.inputs.settings import SettingError, Tables, section_in, show, under
 from cdrate.inputs.settings.section import table_in, take
 from cdrate.inputs.settings.values import as_label, as_list, as_whole, is_list, show_key, suggestion
 from cdrate.rates.options import FitOptions
 from cdrate.rates.performance import PerformanceOptions
-
-
-class SeedsSection(Section):
-    seeds: Seeds = Field(examples=["seeds = 100"])
 
 
 def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
@@ -43,23 +38,26 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     parameters = parameters_of(example)
     with under("grid"):
         _refuse_misplaced(grid, parameters)
-        seeds = SeedsSection.parse({"seeds": take(grid, "seeds", "seeds = 100")}).seeds
+        listed = take(grid, "seeds", "seeds = 100")
+        with under("seeds"):
+            seeds = seed_axis(as_seeds(listed))
         settings = read_settings(grid, parameters)
         axes = [setting.axis for setting in settings]
     check_call(example, list(grid))
-    check_size([*axes, seed_axis(seeds)])
+    check_size([*axes, seeds])
     with under("paired"):
         paired = _read_paired(tables.get("paired", []), list(grid))
     along = next(iter(section_in(tables, "fit", FitOptions, required=False).along or ()), None)
     with under("returns"):
         declared = _read_returns(tables["returns"]) if "returns" in tables else {}
         design = FunctionDesign(
-            function, parameters, root_seed, settings, seed_axis(seeds), paired, declared, along
+            function, parameters, root_seed, settings, seeds, paired, declared, along
         )
         if "returns" in tables:
             with_variables(design.outline, declared)
     return Reading(
-        lambda: design.tried,
+        # For its layout. A run tries cells anew, as a file that they read may have changed since.
+        functools.cache(lambda: design.experiment(None, is_here=False)),
         _resolved(design) | _read_performance(tables),
         outline=design.outline,
         for_a_run=design.experiment,

@@ -6,13 +6,13 @@ Every number is stored as a float, so that NaN can mark a value that is missing.
 import dataclasses
 import decimal
 import numbers
-import sys
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
@@ -84,7 +84,7 @@ def is_missing(value: object) -> bool:
 def _value(value: Any, subject: str) -> Value:
     if isinstance(value, pd.Series | pd.DataFrame):
         labels = [_labels(index, index.name, "") for index in value.axes]
-    elif _is_a_data_array(value):
+    elif isinstance(value, xr.DataArray):
         labels = [
             _labels(value.get_index(dim), dim if dim in value.coords else None, str(dim))
             for dim in value.dims
@@ -95,11 +95,6 @@ def _value(value: Any, subject: str) -> Value:
         return np.nan
     floats = _floats(value, subject)
     return Labelled(floats, tuple(labels)) if isinstance(floats, np.ndarray) and labels else floats
-
-
-def _is_a_data_array(value: object) -> bool:
-    """Workers need not load xarray for a function that does not."""
-    return isinstance(value, getattr(sys.modules.get("xarray"), "DataArray", ()))
 
 
 def _labels(index: pd.Index, name: object, dimension: str) -> Labels:

@@ -23,6 +23,7 @@ from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
 from cdrate.foundation.wording import counted
 from cdrate.inputs.code.isolation import Attempt
+from cdrate.store.compatibility import new_names
 from cdrate.store.layout import Axis, Layout, Point
 
 TRIAL_SECONDS = 10.0  # once one cell has worked, no further one starts after this
@@ -42,7 +43,8 @@ class Trials(contextlib.ExitStack):
         self.forms = dict(known)
         self.seen_at = dict.fromkeys(known, "in the store")
         self.failures: list[tuple[Point, str]] = []
-        self.successes: dict[int, Attempt] = {}  # by cell
+        self.successes: list[int] = []  # their cells
+        self.has_results = False
         self.seconds = 0.0
         self.keeps_state = False
         self.is_here = is_here
@@ -52,18 +54,16 @@ class Trials(contextlib.ExitStack):
     def has_time(self) -> bool:
         return self.seconds <= TRIAL_SECONDS
 
-    @property
-    def has_results(self) -> bool:
-        return any(attempt.result for attempt in self.successes.values())
-
     def run(self, point: Point) -> None:
         attempt = self._attempt(point)
         if attempt.error:
             self.failures += [] if attempt.is_skipped else [(point, attempt.error)]
             return
-        self.successes[self.outline.cell(point)] = attempt
+        cell = self.outline.cell(point)
+        self.successes.append(cell)
+        self.has_results |= bool(attempt.result)
         for name, value in attempt.result.items():
-            self._note(name, value, point)
+            self._note(name, value, f"at {self.outline.describe(cell)}")
 
     def _attempt(self, point: Point) -> Attempt:
         self.process = self.process or self.enter_context(
@@ -82,19 +82,19 @@ class Trials(contextlib.ExitStack):
         """Return the names in the function's fingerprint that the trials have changed."""
         return (self.process and self.process.call(_parts_that_calls_change)) or set()
 
-    def _note(self, name: str, value: Value, point: Point) -> None:
+    def _note(self, name: str, value: Value, where: str) -> None:
         if is_missing(value):  # it may stand for an array
             self.forms.setdefault(name, ())
         elif name not in self.seen_at:
             self.forms[name] = form_of(name, value)
-            self.seen_at[name] = f"at {_cell_text(point)}"
+            self.seen_at[name] = where
         elif (form := with_room_for(value, name, self.forms[name])) is not None:
             self.forms[name] = form
         else:
             is_stored = self.seen_at[name] == "in the store"
             raise InputError(
                 f"its {name!r} is {shape_text(shape_of(self.forms[name]))} {self.seen_at[name]}, and "
-                f"{shape_text(np.shape(value))} at {_cell_text(point)}; pad it with NaN to one shape"
+                f"{shape_text(np.shape(value))} {where}; pad it with NaN to one shape"
                 + (", give it a new name, or start afresh with --overwrite" if is_stored else "")
             )
 
@@ -118,7 +118,7 @@ class Trials(contextlib.ExitStack):
                 f"{what} in every trial cell; {EXPECTED}, or list them under `returns`"
             )
         point, error = self.failures[0]
-        text = f"at {_cell_text(point)}, {error}"
+        text = f"at {self.outline.describe(self.outline.cell(point))}, {error}"
         if len(self.failures) > 1:
             text += f"; {counted(len(self.failures) - 1, 'other trial cell')} failed too"
         has_whole_floats = any(isinstance(v, float) and v.is_integer() for v in point.values())
@@ -128,14 +128,9 @@ class Trials(contextlib.ExitStack):
 
     def try_new_names(self, stored: Layout) -> None:
         """A store knows its variables, but a new name or switch in the grid may bring more."""
-        first = self.outline.point(0)
-        for axis in self.outline.axes:
-            if sort_of(axis.labels[0]) == "numbers":
-                continue
-            old = stored.axis(axis.name).labels if stored.has_axis(axis.name) else [axis.default]
-            for label in axis.labels:
-                if label not in old and self.has_time:
-                    self.run(first | {axis.name: label})
+        for new in new_names(stored, self.outline):
+            if self.has_time:
+                self.run(self.outline.point(0) | new)
 
     def order_may_vary(self, names: Iterable[str], seeds: Axis) -> bool:
         """Return whether these outputs' labels may come in another order for some of these seeds."""
@@ -182,7 +177,3 @@ def _first_and_neighbours(outline: Layout) -> Iterator[Point]:
         others = axis.labels[1:2] if axis.numeric else axis.labels[1:]
         for label in others:
             yield first | {axis.name: label}
-
-
-def _cell_text(point: Point) -> str:
-    return " ".join(f"{name}={point[name]}" for name in sorted(point, key="seed".__eq__))

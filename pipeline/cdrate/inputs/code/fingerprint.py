@@ -321,16 +321,14 @@ def _steady_form(value: Any) -> tuple[object, ...]:
 def _pickled_form(value: Any) -> list[object]:
     reducer = cloudpickle.Pickler.dispatch_table.get(type(value))
     if any(kind.__module__ == "cdrate" for kind in type(value).__mro__):
-        reducer = _default_reduction  # as the release pickled an RBM, and so hashed it
-    reduced = reducer(value) if reducer else value.__reduce_ex__(PICKLE_PROTOCOL)
+        # As the release pickled an RBM, and so hashed it.
+        reduced = object.__reduce_ex__(value, PICKLE_PROTOCOL)
+    else:
+        reduced = reducer(value) if reducer else value.__reduce_ex__(PICKLE_PROTOCOL)
     if isinstance(reduced, str):
         return [_public_name(getattr(value, "__module__", None), reduced)]
     # After the constructor, its arguments and the state come iterators over any items.
     return [*reduced[:3], *(list(items or ()) for items in reduced[3:5])]
-
-
-def _default_reduction(value: object) -> Any:
-    return object.__reduce_ex__(value, PICKLE_PROTOCOL)
 
 
 def _digest(content: bytes) -> str:

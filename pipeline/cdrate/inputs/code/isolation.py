@@ -39,8 +39,8 @@ from cdrate.inputs.code.user_files import UserFiles, importing_afresh
 from cdrate.inputs.code.usercode import helper_namespaces, load_function
 
 Function = Callable[..., Any]
-# From the function, the cell's place among the keys and its generator, to what is kept of the call.
-Call = Callable[[Function, int, Rng], Any]
+# From the function and the cell's generator, to what is kept of the call.
+Call = Callable[[Function, Rng], Any]
 Result = TypeVar("Result")
 
 MOST_WARNINGS = 3  # distinct ones, of a cell
@@ -154,16 +154,13 @@ class Isolated:
 
     def attempts(self, keys: Sequence[bytes], call: Call) -> list[Attempt]:
         """One call for each key of `cell_keys`. A call may be repeated, so it should only return."""
-        return with_torch_seeded(functools.partial(self._attempts, keys, call))
-
-    def _attempts(self, keys: Sequence[bytes], call: Call) -> list[Attempt]:
         found: list[Attempt] = []
         with own_turn():
             while len(found) < len(keys):
                 copy = self._take_copy()
                 unchecked = []
                 for at in range(len(found), len(keys)):
-                    unchecked.append(_attempt(copy, at, keys[at], call))
+                    unchecked.append(_attempt(copy, keys[at], call))
                     if copy.is_due:
                         break
                 complaint = self._take_back(copy)
@@ -171,13 +168,6 @@ class Isolated:
                 if len(unchecked) == 1 or not self.keeps_state:
                     found += [Attempt(None, complaint, "")] if complaint else unchecked
         return found
-
-    def debug(self, key: bytes, call: Call) -> Any:
-        """Make one call, and let its exception and its warnings through."""
-        copy = _Copy(self.content)
-        with own_turn(), _importable(copy.imported):
-            seed_global_generators(key)
-            return call(copy.function, 0, keyed_stream(key))
 
     @contextlib.contextmanager
     def lent(self) -> Iterator[Function]:
@@ -218,11 +208,11 @@ class Isolated:
         return set()
 
 
-def _attempt(copy: _Copy, at: int, key: bytes, call: Call) -> Attempt:
+def _attempt(copy: _Copy, key: bytes, call: Call) -> Attempt:
     def work() -> Any:
         importable = _importable(copy.imported) if copy.imported else contextlib.nullcontext()
         with importable, np.errstate(all="warn", under="ignore"):
-            return call(copy.function, at, keyed_stream(key))
+            return call(copy.function, keyed_stream(key))
 
     seed_global_generators(key)
     return attempted(work)
