@@ -16,7 +16,6 @@ from cdrate.store.cells import CellStore
 from cdrate.store.compatibility import differences, listed
 from cdrate.store.layout import FAILED, STATUS
 
-ANOTHER_STUDY = "If this is another study, give it a name, as in Study(name=...)"
 WAYS_ON = (
     "Restore what changed, choose another store with --store, or compute cells again: some labels with "
     "--redo, or all with --overwrite. If you know that only the random numbers changed, set "
@@ -43,16 +42,18 @@ class Refusals:
     workers: Workers
     redo: Selection
 
-    @property
-    def _is_unnamed(self) -> bool:
-        return (self.study.source, self.study.name, self.scope.store) == ("Study", UNNAMED, None)
-
-    def _of_another_study(self) -> InputError | None:
+    def of_another_study(self) -> InputError | None:
+        """Studies without a name share a store, where another function or kind is no edit."""
+        is_unnamed = (self.study.source, self.study.name, self.scope.store) == (
+            "Study",
+            UNNAMED,
+            None,
+        )
         old, new = (
             each.get("function", {}).get("name") or f"the kind {each['experiment']}"
             for each in (self.store.header.study, self.study.resolved)
         )
-        if old == new or not self._is_unnamed or self.scope.keep or self.scope.redo:
+        if old == new or not is_unnamed or self.scope.keep or self.scope.redo:
             return None
         return InputError(
             f"{self.store.folder} holds another study that had no name (of {old}; this one is of {new}). "
@@ -60,14 +61,9 @@ class Refusals:
             "or discard these results with --overwrite"
         )
 
-    def of_other_settings(self, error: InputError) -> InputError:
-        return self._of_another_study() or InputError(
-            f"{error}. {ANOTHER_STUDY}" if self._is_unnamed else str(error)
-        )
-
     def of_other_results(self, found: Comparison | None) -> InputError:
         changes = differences(self.store.layout, self.experiment.layout)
-        if changes and (error := self._of_another_study()):
+        if changes and (error := self.of_another_study()):
             return error
         text = f"{self.store.folder} holds results of other code: {listed(changes)}"
         if not changes:
@@ -85,8 +81,6 @@ class Refusals:
         environment = found.environment_changes if found and found.changed else []
         if environment:
             text += f". The environment differs too: {', '.join(environment)} now"
-        if self._is_unnamed:
-            text += f". {ANOTHER_STUDY}"
         is_resumed = self.scope.overwrite or (self.scope.redo and not self.redo)
         error = StaleError(f"{text}. {UNFINISHED if is_resumed else self._ways_on(found)}")
         error.is_elsewhere = bool(environment)

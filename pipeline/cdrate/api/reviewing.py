@@ -180,7 +180,7 @@ class Review:
         try:
             merged = merge(StudyInStore(store, layout).edited, layout, str(store.folder))
         except InputError as error:
-            raise self.refusals.of_other_settings(error) from None
+            raise self.refusals.of_another_study() or error from None
         # The experiment that can also compute stored cells outside the study's grid.
         self.reach = self.experiment.reaching(merged, store.header)
         self.seen = StudyInStore(store, self.reach.layout)
