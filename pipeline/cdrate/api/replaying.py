@@ -25,18 +25,7 @@ from cdrate.store.cells import CellStore, damage_message, inner_positions
 from cdrate.store.comparing import agree
 from cdrate.store.compatibility import differences, listed, merge
 from cdrate.store.damage import bad_chunks
-from cdrate.store.layout import (
-    DONE,
-    FAILED,
-    PENDING,
-    REASON,
-    SKIPPED,
-    STATUS,
-    STATUSES,
-    Layout,
-    Point,
-    Values,
-)
+from cdrate.store.layout import DONE, FAILED, PENDING, STATUS, STATUSES, Layout, Point, Values
 from cdrate.store.location import locate
 from cdrate.store.migrations import is_retired
 from cdrate.store.reader import open_cells
@@ -145,7 +134,7 @@ def _debugged(store: PathLike, cell: Mapping[str, Any], study: Study | PathLike 
         with threadpool_limits(1):
             outcome = experiment.debug(point)
     except Skip as skip:
-        outcome = Outcome({REASON.name: f"skipped: {skip}"}, SKIPPED)
+        outcome = Outcome.skipped(f"skipped: {skip}")
     except Exception as error:
         raise _as_the_user_raised_it(error)  # noqa: B904
     return Replay(

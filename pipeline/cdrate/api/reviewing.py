@@ -217,10 +217,8 @@ class Review:
         """The store's cells that hold a sound result of users' code, in its own layout."""
         store = self.store
         found = store.whole(DONE) & (store.whole(STATUS) != FAILED) & _has_code(store.layout)
-        faults = faults_in(store)
+        faults = faults_in(store, has_misplaced_labels=self.experiment.has_misplaced_labels)
         is_sound = True if faults is None else faults == 0
-        if self.experiment.has_misplaced_labels:
-            is_sound = False
         return found & is_sound & ~selected(store.layout, self.redo)
 
     @cached_property

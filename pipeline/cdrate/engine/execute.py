@@ -244,12 +244,10 @@ class Engine:
         if connection.is_local and count < self.workers.local_cores:
             experiment = copy.copy(experiment)
             experiment.threads = self.workers.local_cores // count
-        timeout = self.workers.cell_timeout
+        timeout = self.workers.cell_timeout and float(self.workers.cell_timeout)
         # Only the run's own job finds the store ready, and so has blocks for workers to pack.
         packer = self.writer.packer if is_all_work else None
-        setup = RunSetup(
-            experiment, packer, job.witnesses, timeout and float(timeout), job.patience
-        )
+        setup = RunSetup(experiment, packer, job.witnesses, timeout, job.patience)
         with self.reporter.doing("estimating the cells' costs"):
             dispatcher = Dispatcher(connection, setup, job, self.reporter)
         dispatcher.run()

@@ -12,7 +12,7 @@ from cdrate.foundation.errors import describe
 from cdrate.foundation.provenance import environment
 from cdrate.inputs.code.user_files import UserFiles
 from cdrate.store.attributes import Header, Json
-from cdrate.store.layout import FAILED, OK, PENDING, REASON, Axis, Layout, Point, Values
+from cdrate.store.layout import FAILED, OK, PENDING, REASON, SKIPPED, Axis, Layout, Point, Values
 
 
 class Outcome(NamedTuple):
@@ -24,6 +24,10 @@ class Outcome(NamedTuple):
     @classmethod
     def failure(cls, reason: str) -> "Outcome":
         return cls({REASON.name: reason}, FAILED)
+
+    @classmethod
+    def skipped(cls, reason: str) -> "Outcome":
+        return cls({REASON.name: reason}, SKIPPED)
 
 
 class Outcomes(NamedTuple):

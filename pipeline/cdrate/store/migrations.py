@@ -259,9 +259,13 @@ def migrated(dataset: xr.Dataset) -> xr.Dataset:
     return dataset.assign({DONE.name: done, STATUS.name: status})
 
 
-def faults_in(store: CellStore, damaged: Collection[Block] = ()) -> Array | None:
+def faults_in(
+    store: CellStore, damaged: Collection[Block] = (), has_misplaced_labels: bool = False
+) -> Array | None:
     """Return every cell's flag, in the store's own layout; None where it has none, or damage hides them."""
     layout = store.layout
+    if has_misplaced_labels:
+        return (store.whole(STATUS) == OK) * (faults_of(layout).index(BY_POSITION) + 1)
     try:
         if set(fault_names(layout)) <= set(store.header.corrections):
             has_flags = layout.has_variable(FAULT)

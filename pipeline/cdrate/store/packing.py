@@ -1,6 +1,5 @@
 """Turning results into a block's files. Workers do it for whole blocks, and the driver for the rest."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +7,8 @@ import numpy as np
 from cdrate.foundation.arrays import Ints
 from cdrate.store.attributes import Header
 from cdrate.store.blocks import BlockCodec
-from cdrate.store.cells import inner_positions, positions_in, revision_of
-from cdrate.store.chunks import Chunk
-from cdrate.store.grid import Block, Places, Share
+from cdrate.store.cells import CellStore, inner_positions, positions_in, revision_of
+from cdrate.store.grid import Places, Share
 from cdrate.store.layout import (
     BOOKKEEPING,
     DONE,
@@ -20,11 +18,8 @@ from cdrate.store.layout import (
     STATUS,
     Layout,
     Results,
-    Variable,
 )
 from cdrate.store.location import File
-
-Reader = Callable[[Variable, Block], Chunk | None]
 
 
 class Packed(NamedTuple):
@@ -47,16 +42,16 @@ class Packer:
         own = np.unravel_index(cells, self.part.shape)
         return tuple(positions[at] for positions, at in zip(self.positions, own, strict=True))
 
-    def pack(self, results: Results, read: Reader | None = None) -> list[Packed]:
-        """`read` gives the chunks so far. Without it, the results must be all that their blocks get."""
+    def pack(self, results: Results, store: CellStore | None = None) -> list[Packed]:
+        """`store` has the chunks so far. Without it, the results must be all that their blocks get."""
         shares = self.codec.grid.shares(self.places(results.cells))
-        return [self._block(share, results, read) for share in shares]
+        return [self._block(share, results, store) for share in shares]
 
-    def _block(self, share: Share, results: Results, read: Reader | None) -> Packed:
+    def _block(self, share: Share, results: Results, store: CellStore | None) -> Packed:
         codec = self.codec
         layout = codec.layout
         shape = codec.grid.shape(share.block)
-        chunks = {each.name: read(each, share.block) if read else None for each in layout.stored}
+        chunks = {each.name: store and store.chunk(each, share.block) for each in layout.stored}
         news = results[share.rows].values
         news[DONE.name] = news[STATUS.name] != PENDING
         if layout.progress and news[STATUS.name][0] == FAILED:  # it keeps its checkpoint

@@ -14,20 +14,11 @@ from cdrate.foundation.errors import DamagedStoreError, InputError, RunError, wa
 from cdrate.foundation.folders import PathLike, as_input
 from cdrate.store.adapter import FolderStore
 from cdrate.store.attributes import ROOT
-from cdrate.store.cells import CellStore, damage_message
+from cdrate.store.cells import CellStore, damage_message, settled_status
 from cdrate.store.damage import Promise, holds
 from cdrate.store.format import aliases, array_attributes, constants, json_bytes, json_in
 from cdrate.store.grid import Block
-from cdrate.store.layout import (
-    DONE,
-    FAILED,
-    NOT_REQUESTED,
-    PENDING,
-    REASON,
-    SKIPPED,
-    STATUS,
-    Variable,
-)
+from cdrate.store.layout import DONE, FAILED, NOT_REQUESTED, REASON, SKIPPED, STATUS, Variable
 from cdrate.store.location import Folder, LocalFolder, locate, storage_errors
 from cdrate.store.lock import holder
 from cdrate.store.restoring import restored
@@ -154,7 +145,7 @@ def read_dataset(store: CellStore) -> xr.Dataset:
         dataset = xr.open_zarr(source, chunks=None, consolidated=True, zarr_format=3)
         done = done.reshape(dataset[DONE.name].shape)
         status = dataset[STATUS.name].values
-        status[~done & (status != NOT_REQUESTED)] = PENDING
+        status = settled_status(status, done, status != NOT_REQUESTED)
         dataset[DONE.name] = dataset[DONE.name].variable.copy(data=done)
         dataset[STATUS.name] = dataset[STATUS.name].variable.copy(data=status)
         has_reason = done & np.isin(status, (FAILED, SKIPPED))

@@ -18,17 +18,10 @@ from cdrate.store.code import EARLIER_CODE
 from cdrate.store.compatibility import with_variable
 from cdrate.store.damage import find_damage, repair, withdraw
 from cdrate.store.generations import next_generation
-from cdrate.store.layout import DONE, FAULT, NOT_REQUESTED, OK, STATUS, NoDefault, Results, Values
+from cdrate.store.layout import DONE, FAULT, NOT_REQUESTED, STATUS, NoDefault, Results, Values
 from cdrate.store.location import Folder, storage_errors
 from cdrate.store.lock import StoreLock
-from cdrate.store.migrations import (
-    BY_POSITION,
-    corrections_of,
-    fault_variable,
-    faults_in,
-    faults_of,
-    is_retired,
-)
+from cdrate.store.migrations import corrections_of, fault_variable, faults_in, is_retired
 from cdrate.store.packing import Packed, Packer
 from cdrate.store.request import Request, is_finished, joined, unfinished_cells
 from cdrate.store.revising import StudyInStore
@@ -126,9 +119,7 @@ class StoreWriter:
         seen = StudyInStore(old, request.layout)
         layout = joined(old, seen.edited, request)
         revised = {}
-        faults = faults_in(old)
-        if request.has_misplaced_labels:
-            faults = (old.whole(STATUS) == OK) * (faults_of(layout).index(BY_POSITION) + 1)
+        faults = faults_in(old, has_misplaced_labels=request.has_misplaced_labels)
         if faults is not None:
             layout = with_variable(layout, fault_variable(layout))
             revised[FAULT] = faults
@@ -256,13 +247,10 @@ class StoreWriter:
     def earlier(self, cell: int) -> Values | None:
         """The stored values of a cell that can be continued, if it has begun."""
         part = self.packer.part
-        assert part.progress
-        seen = StudyInStore(self.store, part)
-        places = np.unravel_index([cell], part.shape)
         with storage_errors(self.folder):
-            if not seen.take(part.progress, places).any():
-                return None
-            return {each.name: seen.take(each.name, places)[0] for each in part.variables}
+            stored = StudyInStore(self.store, part).results(np.array([cell])).values
+        has_begun = part.progress and stored[part.progress].any()
+        return {each.name: stored[each.name][0] for each in part.variables} if has_begun else None
 
     def commit(self, batches: Sequence[Results | Packed]) -> None:
         """Values first and `done` last, each on the disk before the next: a kill leaves no false `done`."""
@@ -271,7 +259,7 @@ class StoreWriter:
         with self._writing():
             if loose:
                 loose.sort(key=lambda batch: batch.cells[0])
-                blocks += self.packer.pack(Results.joined(loose), self.store.chunk)
+                blocks += self.packer.pack(Results.joined(loose), self.store)
             values = [file for block in blocks for file in block.files[:-1]]
             if self.store.layout.progress:  # each variable vouches for those before it
                 for file in values:

@@ -107,12 +107,9 @@ class FunctionExperiment(Experiment):
         (key,) = self._keys(point, [point["seed"]])
         function = Callback(self.function)
         with isolated([function], key):
-            numbers = self._call(point)(function, keyed_stream(key))
+            found = self._call(point)(function, keyed_stream(key)).items()
         return Outcome(
-            {
-                name: each.values if isinstance(each, Labelled) else each
-                for name, each in numbers.items()
-            }
+            {name: each.values if isinstance(each, Labelled) else each for name, each in found}
         )
 
     def takes_any_label(self, axis: Axis) -> bool:
