@@ -163,10 +163,9 @@ def _cut(cells: Ints, size: int) -> Iterator[Piece]:
 
 
 class HeldJob(Job):
-    """New cells that are computed beside costly checks. None is committed until it is released."""
+    """New cells that are computed beside costly checks. It gets its store once they have passed."""
 
     wanted: Mask  # all of its cells
-    is_released = False
     is_cancelled = False
     run: Future[None] | None = None  # once the checks have turned out to be costly
 
@@ -180,9 +179,5 @@ class HeldJob(Job):
         are_quick = (
             self.added_cells > MANY_CELLS and self.seconds < QUICK_SECONDS * self.added_cells
         )
-        is_full = self.is_full and not self.is_released
+        is_full = self.is_full and not self.writer
         return self.is_cancelled or are_quick or is_full or super().must_end
-
-    def commit(self) -> None:
-        if self.is_released:
-            super().commit()

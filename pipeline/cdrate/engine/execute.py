@@ -200,12 +200,11 @@ class Engine:
         """Name the cells that may be computed beside the checks. `complete` then commits them."""
         self.cancel_held()
         if todo.any() and self.workers.count != 0 and not experiment.layout.progress:
-            self.held = HeldJob(experiment, todo.copy(), self.writer, self.reporter)
+            self.held = HeldJob(experiment, todo.copy(), None, self.reporter, self.witnesses)
             self.held.wanted = todo
 
     def _start_held(self) -> None:
         if self.held and not self.held.run:
-            self.held.witnesses = self.witnesses
             pool = ThreadPoolExecutor(1)
             self.held.run = pool.submit(contextvars.copy_context().run, self._dispatch, self.held)
             pool.shutdown(wait=False)
@@ -223,7 +222,7 @@ class Engine:
         """
         held = self.held
         if held and held.run:
-            held.is_released = True
+            held.writer = self.writer
             with interrupts.deferred() as signals:
                 while not wait([held.run], TICK_SECONDS).done:
                     held.is_cancelled = bool(signals)

@@ -51,7 +51,8 @@ class Packer:
         codec = self.codec
         layout = codec.layout
         shape = codec.grid.shape(share.block)
-        chunks = {each.name: store and store.chunk(each, share.block) for each in layout.stored}
+        block = share.block
+        chunks = {each.name: store.chunk(each, block) if store else None for each in layout.stored}
         news = results[share.rows].values
         news[DONE.name] = news[STATUS.name] != PENDING
         if layout.progress and news[STATUS.name][0] == FAILED:  # it keeps its checkpoint
@@ -59,12 +60,12 @@ class Packer:
         fresh = np.zeros(shape, dtype=bool)
         fresh[share.within] = True
         spots = np.ravel_multi_index(share.within, shape)
-        was_done = codec.values(DONE, share.block, chunks[DONE.name])
+        was_done = codec.values(DONE, block, chunks[DONE.name])
         revision = 1 + max(map(revision_of, chunks.values()))
         files = []
         for variable in layout.stored:
             chunk = chunks[variable.name]
-            values = np.ascontiguousarray(codec.values(variable, share.block, chunk))
+            values = np.ascontiguousarray(codec.values(variable, block, chunk))
             by_cell = values.reshape(fresh.size, *values.shape[len(shape) :])  # a view
             if variable == STATUS and chunk is None:
                 by_cell[:] = NOT_REQUESTED
@@ -75,5 +76,5 @@ class Packer:
             elif not layout.progress:  # a continued cell keeps its flag until it starts afresh
                 by_cell[spots] = variable.fill
             held = chunk.stamp.held(shape) if chunk and chunk.stamp else was_done
-            files.append(codec.file(variable, share.block, values, revision, held | fresh))
+            files.append(codec.file(variable, block, values, revision, held | fresh))
         return Packed(files, len(share.rows))

@@ -12,12 +12,7 @@ from cdrate.experiments.function.outputs import (
     shape_of,
     with_variables,
 )
-from cdrate.experiments.function.settings import (
-    Parameters,
-    check_call,
-    parameters_of,
-    read_settings,
-)
+from cdrate.experiments.function.settings import check_call, parameters_of, read_settings
 from cdrate.experiments.grid import as_seeds, check_size, seed_axis, seeds_json, values_of
 from cdrate.experiments.kind import Reading
 from cdrate.inputs.code.isolation import Isolated
@@ -37,7 +32,6 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     example = function.copy()
     parameters = parameters_of(example)
     with under("grid"):
-        _refuse_misplaced(grid, parameters)
         listed = take(grid, "seeds", "seeds = 100")
         with under("seeds"):
             seeds = seed_axis(as_seeds(listed))
@@ -63,13 +57,6 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
         for_a_run=design.experiment,
         untried=design.untried,
     )
-
-
-def _refuse_misplaced(grid: Tables, parameters: Parameters) -> None:
-    """In TOML, a key below a table's heading belongs to that table."""
-    for key in ("paired", "returns", "root_seed"):
-        if key in grid and key not in parameters:
-            raise SettingError(key, "it is not a setting; move it above the first [table]")
 
 
 def _read_performance(tables: Tables) -> Tables:

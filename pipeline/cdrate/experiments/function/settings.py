@@ -126,6 +126,9 @@ def read_settings(grid: Tables, parameters: Parameters) -> list[Setting]:
         with under(show_key(name)):
             if name == "seed":
                 raise InputError("unknown key; did you mean 'seeds'?")
+            # In TOML, a key below a table's heading belongs to that table.
+            if name in ("paired", "returns", "root_seed") and name not in parameters:
+                raise InputError("it is not a setting; move it above the first [table]")
             checked_name(name, [setting.name for setting in settings])
             settings.append(Setting.read(name, given, parameters.get(name)))
     return settings
