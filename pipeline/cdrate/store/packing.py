@@ -50,8 +50,8 @@ class Packer:
     def _block(self, share: Share, results: Results, store: CellStore | None) -> Packed:
         codec = self.codec
         layout = codec.layout
-        shape = codec.grid.shape(share.block)
         block = share.block
+        shape = codec.grid.shape(block)
         chunks = {each.name: store.chunk(each, block) if store else None for each in layout.stored}
         news = results[share.rows].values
         news[DONE.name] = news[STATUS.name] != PENDING

@@ -105,9 +105,9 @@ class FunctionExperiment(Experiment):
 
     def debug(self, point: Point) -> Outcome:
         (key,) = self._keys(point, [point["seed"]])
-        function = Callback(self.function)
-        with isolated([function], key):
-            found = self._call(point)(function, keyed_stream(key)).items()
+        callback = Callback(self.function)
+        with isolated([callback], key):
+            found = self._call(point)(callback.function, keyed_stream(key)).items()
         return Outcome(
             {name: each.values if isinstance(each, Labelled) else each for name, each in found}
         )
