@@ -247,10 +247,14 @@ class StoreWriter:
     def earlier(self, cell: int) -> Values | None:
         """The stored values of a cell that can be continued, if it has begun."""
         part = self.packer.part
+        if not part.progress:
+            return None
+        seen = StudyInStore(self.store, part)
+        places = np.unravel_index([cell], part.shape)
         with storage_errors(self.folder):
-            stored = StudyInStore(self.store, part).results(np.array([cell])).values
-        has_begun = part.progress and stored[part.progress].any()
-        return {each.name: stored[each.name][0] for each in part.variables} if has_begun else None
+            if not seen.take(part.progress, places).any():
+                return None
+            return {each.name: seen.take(each.name, places)[0] for each in part.variables}
 
     def commit(self, batches: Sequence[Results | Packed]) -> None:
         """Values first and `done` last, each on the disk before the next: a kill leaves no false `done`."""
