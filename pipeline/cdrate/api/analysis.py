@@ -26,14 +26,13 @@ from cdrate.rates.options import Bound, FitOptions, LossArgument, Names, Window
 from cdrate.rates.performance import PerformanceOptions, performance_table
 from cdrate.rates.sample_size import SampleSize, size_table
 from cdrate.rates.statistics import StatisticArgument
-from cdrate.store.attributes import Description
 
 
 def fitted(data: Data, of: Names = None, **options: Any) -> list[Fit]:
     """Fit under the claim of the kind of experiment that the data come from."""
     given = FitOptions.of_arguments(of=of, **options)
     dataset = as_dataset(data)
-    claim = kind_of(dataset).claim(Description.of(dataset.attrs))
+    claim = kind_of(dataset).claim_about(dataset)
     return fits_of(data if isinstance(data, xr.DataArray) else checked(dataset), claim, given)
 
 

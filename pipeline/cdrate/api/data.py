@@ -1,10 +1,12 @@
 """`dataset`: the data behind a cell."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from cdrate.experiments.parametric.datasets import Population, model_tables
+from cdrate.experiments.parametric.experiment import ParametricExperiment
 from cdrate.experiments.parametric.kind import ParametricKind
+from cdrate.experiments.parametric.sizes import SizedExperiment
 from cdrate.experiments.registry import stored_kind
 from cdrate.experiments.study import ParsedStudy, Study, parsed
 from cdrate.families.dataset import MAX_N
@@ -49,11 +51,13 @@ def dataset(source: Study | PathLike, *, n: int, seed: int, **labels: Any) -> Sa
 
 
 def _of_study(study: ParsedStudy, labels: Point) -> tuple[Population, str]:
-    if study.reading.population is None:
+    if not isinstance(study.kind, ParametricKind):
         raise InputError(f"{study.source}: {NO_DATASETS}")
-    layout = study.experiment().layout
-    point = _deciding_labels(layout, labels)
-    return study.reading.population(point), point["truth"]
+    experiment = cast(ParametricExperiment, study.experiment())
+    point = _deciding_labels(experiment.layout, labels)
+    if isinstance(experiment, SizedExperiment):
+        experiment = experiment.part(point)
+    return experiment.population, point["truth"]
 
 
 def _of_store(store: Any, labels: Point) -> tuple[Population, str]:

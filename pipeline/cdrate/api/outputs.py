@@ -62,7 +62,11 @@ def view_of(dataset: xr.Dataset, of: Names = None, **options: Any) -> View:
     dataset = as_read(dataset)
     # xarray drops the attributes that joined stores disagree on.
     is_whole = has_bookkeeping(dataset) and (about.study or kind is TABLES)
-    view = kind.view(dataset, given) if is_whole else RateView(dataset, kind.claim(about), given)
+    view = (
+        kind.view(dataset, given)
+        if is_whole
+        else RateView(dataset, kind.claim_about(dataset), given)
+    )
     if given.reference is not None:
         _check_reference(given.reference, dataset)
     return view

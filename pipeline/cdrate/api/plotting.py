@@ -51,7 +51,7 @@ def _exponent(given: float | str | None) -> float | None:
 def _plot(ax: Axes | None, sheet: Sheet, group: Group, **options: Any) -> Axes:
     dataset = group.source.dataset
     given = FigureOptions.parse({key: options.get(key) for key in OF_A_PLOT})
-    look = Look(dataset, kind_of(dataset).claim(group.source.about).symbols, given)
+    look = Look(dataset, kind_of(dataset).claim_about(dataset).symbols, given)
     _check_against(sheet, look, given)
     return draw_on(ax, sheet, look)
 

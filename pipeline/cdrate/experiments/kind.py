@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import xarray as xr
 
@@ -16,9 +16,6 @@ from cdrate.reporting.tables import Table
 from cdrate.reporting.view import View
 from cdrate.store.attributes import Description, Header, Json
 from cdrate.store.layout import Layout, Point
-
-if TYPE_CHECKING:
-    from cdrate.experiments.parametric.datasets import Population
 
 
 class Reading(NamedTuple):
@@ -33,8 +30,6 @@ class Reading(NamedTuple):
     # its experiment, from any store of its kind and from whether to try cells in this process;
     for_a_run: Callable[[Header | None, bool], Experiment] | None = None
     untried: Experiment | None = None  # and one that can debug a cell without trying others
-    # For a kind that draws datasets: from a cell's labels to their laws.
-    population: "Callable[[Point], Population] | None" = None
 
 
 class Kind(ABC):
@@ -61,12 +56,15 @@ class Kind(ABC):
     @abstractmethod
     def claim(self, about: Description) -> Claim: ...
 
+    def claim_about(self, dataset: xr.Dataset) -> Claim:
+        return self.claim(Description.of(dataset.attrs))
+
     def completed_fit(self, given: FitOptions, outline: Layout) -> FitOptions:
         """Return a study's [fit] table with any defaults that depend on its grid."""
         return given
 
     def view(self, dataset: xr.Dataset, options: FitOptions) -> View:
-        return self.view_class(dataset, self.claim(Description.of(dataset.attrs)), options)
+        return self.view_class(dataset, self.claim_about(dataset), options)
 
     def with_names(self, dataset: xr.Dataset) -> xr.Dataset:
         """Return the results with any coordinates that their attributes imply."""

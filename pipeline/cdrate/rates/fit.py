@@ -324,10 +324,6 @@ class Claim:
         """Return the formula of a loss of the estimate behind a variable, if it has one."""
         return None
 
-    def about(self, dataset: xr.Dataset) -> "Claim":
-        """Return the claim with any defaults that only the results themselves can give."""
-        return self
-
     def has_bound(self, of: str, dataset: xr.Dataset) -> bool:
         """Whether its bound is the default for a variable."""
         return True

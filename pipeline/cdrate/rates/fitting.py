@@ -81,7 +81,7 @@ def fits_of(
     """
     dataset = as_dataset(data)
     stated = stated or stated_options(dataset)
-    claim, given = claim.about(dataset), in_their_case(given, dataset)
+    given = in_their_case(given, dataset)
     names = [array_name(data)] if isinstance(data, xr.DataArray) else given.of
     if not (names or stated.of or claim.variables):
         raise InputError(claim.refusal)

@@ -113,12 +113,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     resolved |= {"cd": unswept | dict(cd), "theory": dict(theory)}
     for each in parts.values():
         resolved |= each.resolved
-    return Reading(
-        partial(CdExperiment, design),
-        resolved,
-        partial(_predict, design),
-        population=lambda labels: population,
-    )
+    return Reading(partial(CdExperiment, design), resolved, partial(_predict, design))
 
 
 def _predict(design: Design) -> Json:

@@ -86,12 +86,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
         "grid": swept | {"n": grid.n, "seeds": seeds_json(grid.seeds)},
         "estimators": definitions,
     }
-    return Reading(
-        lambda: experiment,
-        resolved,
-        lambda: predictions(experiment.settled({})),
-        population=lambda labels: population,
-    )
+    return Reading(lambda: experiment, resolved, lambda: predictions(experiment.settled({})))
 
 
 def _parse(given: object, model: FamilyModel, folder: Path, swept: Tables) -> Estimator:

@@ -43,7 +43,7 @@ class FunctionKind(Kind):
 
     def view(self, dataset: xr.Dataset, options: FitOptions) -> View:
         """It shows a rate where [fit] or an option asks for one, and otherwise a summary."""
-        claim = self.claim(Description.of(dataset.attrs)).about(dataset)
+        claim = self.claim_about(dataset)
         stated = stated_options(dataset)
         axes = {*dataset.dims, *(name for name, each in dataset.coords.items() if each.ndim)}
         has_axis = bool(axes & set(stated.along or [claim.along]))

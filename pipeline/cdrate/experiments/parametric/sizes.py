@@ -15,7 +15,7 @@ import xarray as xr
 
 from cdrate.experiments.grid import check_size, values_of
 from cdrate.experiments.kind import Reading
-from cdrate.experiments.parametric.datasets import THETA_TRUE, Population, as_beta, model_tables
+from cdrate.experiments.parametric.datasets import THETA_TRUE, as_beta, model_tables
 from cdrate.experiments.parametric.experiment import ParametricExperiment, Row
 from cdrate.experiments.parametric.losses import PARAMETER
 from cdrate.families import FAMILIES
@@ -72,10 +72,7 @@ def read_with_sizes(read: Reader, tables: Tables, root_seed: int, folder: Path) 
         }
         return SizedExperiment(axes, shared, truths, parts)
 
-    def population(labels: Point) -> Population:
-        return build().part(labels).population
-
-    return Reading(build, resolved, partial(_predict, names, readings), population=population)
+    return Reading(build, resolved, partial(_predict, names, readings))
 
 
 def _at_sizes(names: Sequence[str], sizes: Sizes) -> AbstractContextManager[None]:

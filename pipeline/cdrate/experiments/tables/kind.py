@@ -1,7 +1,6 @@
 """What is claimed of results that were made elsewhere."""
 
 import math
-from dataclasses import replace
 
 import xarray as xr
 
@@ -11,16 +10,6 @@ from cdrate.experiments.function.settings import SAMPLE_SIZE
 from cdrate.rates.fit import Claim
 from cdrate.rates.groups import as_named, numeric_dimensions
 from cdrate.rates.uncrossed import SOURCE
-from cdrate.store.attributes import Description
-
-
-class TableClaim(Claim):
-    def about(self, dataset: xr.Dataset) -> Claim:
-        names = tuple(str(name) for name in dataset if name not in RESERVED)
-        axes = numeric_dimensions(dataset)
-        along = as_named(SAMPLE_SIZE, dataset)
-        is_clear = len(axes) == 1 and along not in dataset.coords
-        return replace(self, variables=names, along=axes[0] if is_clear else along)
 
 
 class TableKind(FunctionKind):
@@ -28,8 +17,12 @@ class TableKind(FunctionKind):
 
     fits_unasked = True
 
-    def claim(self, about: Description) -> Claim:
-        return TableClaim((), SAMPLE_SIZE, "median", math.nan)
+    def claim_about(self, dataset: xr.Dataset) -> Claim:
+        names = tuple(str(name) for name in dataset if name not in RESERVED)
+        axes = numeric_dimensions(dataset)
+        along = as_named(SAMPLE_SIZE, dataset)
+        is_clear = len(axes) == 1 and along not in dataset.coords
+        return Claim(names, axes[0] if is_clear else along, "median", math.nan)
 
     def recognises(self, dataset: xr.Dataset) -> bool:
         return "seed" in dataset.coords and dataset["seed"].attrs.get(SOURCE) == "table"

@@ -11,7 +11,6 @@ import pickle
 import random
 import sys
 import threading
-import time
 import traceback
 import types
 import warnings
@@ -47,9 +46,6 @@ MOST_WARNINGS = 3  # distinct ones, of a cell
 LONGEST_MESSAGE = 150
 # Every warning is shown, but for those that come when garbage is collected.
 FILTERS = (("ignore", None, ResourceWarning, None, 0), ("always", None, Warning, None, 0))
-# Once so many checks of the captured values have passed, a slow one takes at most half of the time.
-ALWAYS_CHECKED_CALLS = 256
-SLOW_CHECK_SECONDS = 1e-3
 
 _turn = threading.RLock()  # the global generators and the warning filters belong to the process
 
@@ -69,20 +65,9 @@ class _Copy:
         self.function, self.imported, self.generators, _ = self.held
         self.first_states = {name: pickle.dumps(each) for name, each in self.generators.items()}
         self.first_snapshot = snapshot(self.held) if is_shared else None
-        self.checks = 0
-        self.due_at = 0.0
-
-    @property
-    def is_due(self) -> bool:
-        return self.checks < ALWAYS_CHECKED_CALLS or time.perf_counter() > self.due_at
 
     def is_unchanged(self) -> bool:
-        started = time.perf_counter()
-        is_same = self.first_snapshot is not None and snapshot(self.held) == self.first_snapshot
-        seconds = time.perf_counter() - started
-        self.checks += 1
-        self.due_at = started + 2 * seconds if seconds > SLOW_CHECK_SECONDS else 0.0
-        return is_same
+        return self.first_snapshot is not None and snapshot(self.held) == self.first_snapshot
 
     def complaint(self) -> str:
         """Return what is wrong, if calls have moved a captured generator on."""
@@ -153,20 +138,14 @@ class Isolated:
         return _Copy(self.content).function
 
     def attempts(self, keys: Sequence[bytes], call: Call) -> list[Attempt]:
-        """One call for each key of `cell_keys`. A call may be repeated, so it should only return."""
-        found: list[Attempt] = []
+        """Make one call for each key of `cell_keys`."""
+        found = []
         with own_turn():
-            while len(found) < len(keys):
+            for key in keys:
                 copy = self._take_copy()
-                unchecked = []
-                for at in range(len(found), len(keys)):
-                    unchecked.append(_attempt(copy, keys[at], call))
-                    if copy.is_due:
-                        break
+                attempt = _attempt(copy, key, call)
                 complaint = self._take_back(copy)
-                # Several calls that shared a changed copy are made again, each on its own.
-                if len(unchecked) == 1 or not self.keeps_state:
-                    found += [Attempt(None, complaint, "")] if complaint else unchecked
+                found.append(Attempt(None, complaint, "") if complaint else attempt)
         return found
 
     @contextlib.contextmanager
