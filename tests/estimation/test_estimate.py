@@ -41,7 +41,7 @@ def past_enumeration(monkeypatch):
 
     def shrink():
         monkeypatch.setattr("cdrate.families.state_tables.MAX_STATES", 4)
-        monkeypatch.setattr("cdrate.families.discrete.MAX_LUMPED_STATES", 4)
+        monkeypatch.setattr("cdrate.families.abilities.MAX_LUMPED_STATES", 4)
         monkeypatch.setattr("cdrate.families.custom.MOST_CALLS", 4)
 
     return shrink

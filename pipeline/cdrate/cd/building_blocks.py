@@ -331,10 +331,14 @@ class Model:
         try:
             text = json.dumps(given)
         except TypeError:  # it holds a function, whose captured values may have changed
-            return parse_estimator(given, family, Path())
+            return parse_estimator(given, family, Path(), public_model)
         return self._once(
-            ("estimator", text), lambda: parse_estimator(json.loads(text), family, Path())
+            ("estimator", text),
+            lambda: parse_estimator(json.loads(text), family, Path(), public_model),
         )
+
+
+public_model = Model._of_a_study  # noqa: SLF001
 
 
 @dataclass(frozen=True)

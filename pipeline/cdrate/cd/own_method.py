@@ -13,19 +13,23 @@ from cdrate.inputs.code.usercode import is_reference
 from cdrate.inputs.settings.values import as_shaped, choose
 from cdrate.kernels import MarkovKernel
 
+# From a family and a study's kernel to the `cdrate.Model` that a user's method is given.
+PublicModel = Callable[[FamilyModel, MarkovKernel], Any]
+
 
 class OwnMethod(LearningMethod):
     """`gradient(theta, sample, model, m, rng, memory)` returns g."""
 
     has_known_drift = False
 
-    def __init__(self, function: Callback) -> None:
+    def __init__(self, function: Callback, public_model: PublicModel) -> None:
         self.name = function.__name__
         self.callbacks = [function]
+        self.public_model = public_model
         self.memory: dict[str, Any] = {}  # of the latest run
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return OwnMethod, (self.callbacks[0],)
+        return OwnMethod, (self.callbacks[0], self.public_model)
 
     def identity(self) -> dict[str, str]:
         return {"code": self.callbacks[0].code.digest}
@@ -33,13 +37,10 @@ class OwnMethod(LearningMethod):
     def own_gradient(
         self, model: FamilyModel, kernel: MarkovKernel, m: int, dataset: Dataset, rng: Rng
     ) -> Callable[[Floats], Floats]:
-        """Return the function from theta to g, for one run."""
-        from cdrate.cd.building_blocks import Model  # which itself runs methods
-
         sample = as_sample(model, dataset)
         # Every step gets the same sample, so a change to it must fail and not pass unseen.
         sample.states.flags.writeable = sample.counts.flags.writeable = False
-        public = Model._of_a_study(model, kernel)  # noqa: SLF001
+        public = self.public_model(model, kernel)
         memory = self.memory = {}
 
         def gradient(theta: Floats) -> Floats:
@@ -49,8 +50,8 @@ class OwnMethod(LearningMethod):
         return gradient
 
 
-def parse_method(given: object, folder: Path) -> LearningMethod:
+def parse_method(given: object, folder: Path, public_model: PublicModel) -> LearningMethod:
     if is_reference(given) or callable(given):
         signature = "gradient(theta, sample, model, m, rng, memory)"
-        return OwnMethod(Callback.of(given, folder, signature))
+        return OwnMethod(Callback.of(given, folder, signature), public_model)
     return choose(given, METHODS)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cdrate.cd.estimator import ContrastiveDivergence
-from cdrate.cd.own_method import parse_method
+from cdrate.cd.own_method import PublicModel, parse_method
 from cdrate.families import FamilyModel
 from cdrate.inference.estimators.contract import Estimator
 from cdrate.inference.estimators.likelihood import MaximumLikelihood
@@ -29,14 +29,16 @@ ESTIMATORS: dict[str, type[Estimator]] = {
 }
 
 
-def parse_estimator(given: object, model: FamilyModel, folder: Path) -> Estimator:
+def parse_estimator(
+    given: object, model: FamilyModel, folder: Path, public_model: PublicModel
+) -> Estimator:
     """Read a kind's name or table."""
     entries: Tables = {"kind": given} if isinstance(given, str) else as_table(given)
     if entries.get("kind") == OwnEquation.kind:
         return OwnEquation.read(entries, model, folder)
     if entries.get("kind") == ContrastiveDivergence.kind and "method" in entries:
         with under("method"):
-            entries["method"] = parse_method(entries["method"], folder)
+            entries["method"] = parse_method(entries["method"], folder, public_model)
     return parse_tagged(
         entries, "kind", ESTIMATORS | {OwnEquation.kind: OwnEquation}, 'kind = "mle"'
     ).checked(model, folder)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from cdrate.families.abilities import Redraw, Updates
+from cdrate.families.abilities import ContinuousSites, FiniteSites, HiddenUnits, Redraw, Updates
 from cdrate.families.dataset import Dataset
 from cdrate.families.divergences import Classes, Divergences
 from cdrate.families.fvbm_couplings import Couplings
@@ -16,9 +16,6 @@ from cdrate.foundation.arrays import Floats, Mask, States, row_blocks
 from cdrate.inputs.settings import Section, Tables
 
 if TYPE_CHECKING:
-    from cdrate.families.continuous import ContinuousModel
-    from cdrate.families.discrete import DiscreteModel
-    from cdrate.families.rbm import Rbm
     from cdrate.inputs.data.observations import Observations
 
 INDEPENDENT = "the statistics are linearly independent"
@@ -29,7 +26,7 @@ class FamilyModel(Section):
     """A family without its parameter. Its fields are the keys of a study's [model] table.
 
     Derive from ContinuousModel or DiscreteModel. Its abilities are the properties from `finite` to
-    `latent`, and abilities.py has the forms that they take.
+    `latent`, and abilities.py says what each group holds.
     """
 
     family: ClassVar[str]
@@ -157,12 +154,12 @@ class FamilyModel(Section):
         return self.param_names
 
     @property
-    def finite(self) -> "DiscreteModel | None":
-        return None
+    def finite(self) -> FiniteSites | None:
+        return self if isinstance(self, FiniteSites) else None
 
     @property
-    def continuous(self) -> "ContinuousModel | None":
-        return None
+    def continuous(self) -> ContinuousSites | None:
+        return self if isinstance(self, ContinuousSites) else None
 
     @cached_property
     def tables(self) -> StateTables:
@@ -206,6 +203,5 @@ class FamilyModel(Section):
         return None
 
     @property
-    def latent(self) -> "Rbm | None":
-        """The family itself, where it has a layer of hidden units that is summed out."""
-        return None
+    def latent(self) -> HiddenUnits | None:
+        return self if isinstance(self, HiddenUnits) else None

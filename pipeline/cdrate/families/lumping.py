@@ -8,17 +8,15 @@ at every theta. Multisets are compared by sums of 64-bit hashes.
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
+from cdrate.families.abilities import FiniteSites
 from cdrate.families.dataset import Dataset
 from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Array, Floats, Ints, States, row_blocks
 from cdrate.foundation.streams import stream
-
-if TYPE_CHECKING:
-    from cdrate.families.discrete import DiscreteModel
 
 MOST_CLASSES = 2**14
 PROBES = 2048
@@ -28,7 +26,7 @@ MIXERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))
 OFFSET = np.uint64(0x9E3779B97F4A7C15)
 
 
-def partition(model: "DiscreteModel", enumerable: bool) -> Ints | None:
+def partition(model: FiniteSites, enumerable: bool) -> Ints | None:
     """Return each state's class, numbered by their first states. None if there are more than MOST_CLASSES."""
     if not (enumerable or _repeats_its_statistics(model)):
         return None
@@ -81,17 +79,17 @@ def _distinct(marks: Array) -> int:
     return 1 + int(np.count_nonzero(np.diff(np.sort(marks))))
 
 
-def _marks_of(model: "DiscreteModel", states: States) -> Array:
+def _marks_of(model: FiniteSites, states: States) -> Array:
     return row_marks(np.column_stack([model.statistics(states), model.log_carrier(states)]))
 
 
-def _repeats_its_statistics(model: "DiscreteModel") -> bool:
+def _repeats_its_statistics(model: FiniteSites) -> bool:
     """Return whether phi repeats on random states. If not, no visit to every state is worth making."""
     probes = stream("lumping").integers(model.levels, size=(PROBES, model.site_count))
     return PROBES - _distinct(_marks_of(model, probes.astype(np.uint8))) >= FEWEST_REPEATS
 
 
-def _marks_of_all_states(model: "DiscreteModel") -> Array:
+def _marks_of_all_states(model: FiniteSites) -> Array:
     numbers = np.arange(math.prod(model.levels.tolist()))
     blocks = row_blocks(len(numbers), model.site_count**2 + model.dimension)
     return np.concatenate(
@@ -123,7 +121,7 @@ class ClassTable(StateTable):
     member_log_carrier: Floats
 
     @classmethod
-    def of(cls, model: "DiscreteModel", class_of: Ints) -> Self:
+    def of(cls, model: FiniteSites, class_of: Ints) -> Self:
         _, firsts, sizes = np.unique(class_of, return_index=True, return_counts=True)
         states = states_at(model.levels, firsts)
         log_carrier = model.log_carrier(states)

@@ -3,13 +3,13 @@
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, ClassVar, Self, cast
+from typing import Annotated, ClassVar, cast
 
 import numpy as np
 from scipy.special import expit
 
 from cdrate.boltzmann.backends.contract import Coins
-from cdrate.families.abilities import Walker
+from cdrate.families.abilities import HiddenUnits, Walker
 from cdrate.families.discrete import DiscreteModel
 from cdrate.families.divergences import Divergences, FiniteDivergences
 from cdrate.families.state_tables import all_states
@@ -23,7 +23,7 @@ START_SPREAD = 0.1  # of the weights
 MOST_UNITS_FLIPPED = 8  # up to this many hidden units, every set of flips is tried
 
 
-class Rbm(DiscreteModel):
+class Rbm(HiddenUnits, DiscreteModel):
     """p(v) is proportional to exp(b . v) times the product over j of 1 + exp(c_j + v . W_j).
 
     theta is b, c, and then W in row order, visible by hidden.
@@ -35,10 +35,6 @@ class Rbm(DiscreteModel):
     statistic_bound: ClassVar[float] = 1.0
     visible: Annotated[int, whole(1, 512)]
     hidden: Annotated[int, whole(1, 256)]
-
-    @property
-    def latent(self) -> Self:
-        return self
 
     @property
     def site_values(self) -> list[tuple[float, ...]]:
@@ -65,7 +61,7 @@ class Rbm(DiscreteModel):
         return cast(VisibleTable, self.tables.states) if self.tables.enumerable else None
 
     def layers(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return b, c and W as (visible, hidden). Also for many thetas, along the last axis."""
+        """Also for many thetas, along the last axis."""
         biases = self.visible + self.hidden
         weights = theta[..., biases:].reshape(*theta.shape[:-1], self.visible, self.hidden)
         return theta[..., : self.visible], theta[..., self.visible : biases], weights
@@ -136,7 +132,6 @@ class Rbm(DiscreteModel):
         return min(candidates, key=lambda each: each[0])[1:]
 
     def block_walker(self, rng: Rng) -> Walker:
-        """Return a walker whose transition redraws the hidden units, and then the visible ones."""
         from cdrate.boltzmann.backends.cpu import CPU
 
         return _BlockWalker(self, CPU.coins(rng))

@@ -15,7 +15,6 @@ from cdrate.families.samplers.perfect import PerfectSampling
 from cdrate.families.samplers.tempering import POOR_ACCEPTANCE, Tempering
 from cdrate.foundation.arrays import Floats, Rng
 from cdrate.foundation.streams import Multinomial, stream
-from cdrate.foundation.waiting import waiting_for
 from cdrate.inputs.settings import SettingError
 
 UPDATE_NANOSECONDS = 30  # of one site of one datum, for forecasts
@@ -37,10 +36,7 @@ class Sampler:
         The trial has its own random numbers, so every dataset of one model at one theta uses the
         same sampler.
         """
-        with waiting_for(
-            "; ".join(filter(None, ["the trial chains that choose a sampler", model.slowness]))
-        ):
-            return cls(model, theta, _sampling_method(model, theta))
+        return cls(model, theta, _sampling_method(model, theta))
 
     @property
     def source(self) -> str:

@@ -3,16 +3,14 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from cdrate.families.abilities import FiniteSites
 from cdrate.families.lumping import ClassTable, partition
 from cdrate.families.table import StateTable
 from cdrate.foundation.arrays import Ints, States
-
-if TYPE_CHECKING:
-    from cdrate.families.discrete import DiscreteModel
 
 MAX_STATES = 2**16
 MAX_TABLE_ENTRIES = 2**25
@@ -26,7 +24,7 @@ LEAST_SHRINKING = 3
 class StateTables:
     """Each table is built on first use. A continuous family has none, and gives no `model`."""
 
-    model: "DiscreteModel | None"
+    model: FiniteSites | None
     lumps: bool
 
     def __getstate__(self) -> dict[str, Any]:
@@ -103,6 +101,6 @@ def all_states(levels: Ints) -> States:
     return np.indices(levels.tolist(), dtype=np.uint8).reshape(len(levels), -1).T.copy()
 
 
-def _has_room(model: "DiscreteModel", classes: int) -> bool:
+def _has_room(model: FiniteSites, classes: int) -> bool:
     moves = classes * model.site_count * int(model.levels.max() - 1)
     return moves <= MAX_CLASS_MOVES and classes * model.dimension <= MAX_TABLE_ENTRIES

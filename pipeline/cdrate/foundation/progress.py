@@ -14,7 +14,6 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
 from cdrate.foundation.errors import in_callers_words
-from cdrate.foundation.waiting import CAUSES
 from cdrate.foundation.wording import duration
 
 LOG_SECONDS = 10.0
@@ -47,8 +46,7 @@ class Reporter:
         def remark() -> None:
             pause = FIRST_WORD_SECONDS
             while not is_over.wait(pause):
-                cause = "".join(f"; waiting for {each}" for each in CAUSES[-1:])
-                self.say(f"Still {activity}, after {duration(time.monotonic() - started)}{cause}")
+                self.say(f"Still {activity}, after {duration(time.monotonic() - started)}")
                 pause = NEXT_WORD_SECONDS
 
         if self.enabled:

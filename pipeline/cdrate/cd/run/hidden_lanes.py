@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cdrate.cd.run.lane_draws import binomials
 from cdrate.cd.run.lane_plans import DRAW_NANOSECONDS
 from cdrate.cd.run.settings import RunSettings
-from cdrate.families.rbm import Rbm
+from cdrate.families.abilities import HiddenUnits
 from cdrate.foundation.compiling import helper, subroutine
 from cdrate.foundation.llvm.vector_math import exp_of_negative, random_words, uniforms
 from cdrate.foundation.llvm.vectors import (
@@ -27,7 +27,7 @@ from cdrate.foundation.llvm.vectors import (
 CALL_NANOSECONDS = 10_000  # of Python, around one step
 
 
-def hidden_nanoseconds(machine: Rbm, m: int, chains: int) -> float:
+def hidden_nanoseconds(machine: HiddenUnits, m: int, chains: int) -> float:
     """Return the rough cost of a step, for all lanes together."""
     draws = 2 ** (machine.visible + machine.hidden + 1)
     busy = min(draws, WIDTH * chains * (machine.visible + machine.hidden))

@@ -21,7 +21,7 @@ from cdrate.cd.run.lane_transitions import ClassMoves
 from cdrate.cd.run.settings import RunSettings
 from cdrate.cd.run.stepping import CompiledSteps, PythonSteps, Steps
 from cdrate.families import Dataset, FamilyModel, Scan, StateTable
-from cdrate.families.rbm import Rbm
+from cdrate.families.abilities import HiddenUnits
 from cdrate.families.walking import PlainWalker
 from cdrate.foundation.arrays import Rng
 from cdrate.kernels import RANDOM_SCAN
@@ -66,7 +66,7 @@ def step_costs(settings: RunSettings, n: int) -> dict[str, float]:
     return costs
 
 
-def _hidden_costs(settings: RunSettings, machine: Rbm, chains: int) -> dict[str, float]:
+def _hidden_costs(settings: RunSettings, machine: HiddenUnits, chains: int) -> dict[str, float]:
     units = machine.visible + machine.hidden
     datum = (2 + settings.m) * (8 * units + machine.visible * machine.hidden / 10)
     costs = {"numpy": 100_000 + chains * datum}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cdrate.cd.algorithm import AUTO, Algorithm, Options
+from cdrate.cd.building_blocks import public_model
 from cdrate.cd.methods import METHODS, MiniBatch
 from cdrate.cd.optimizers import OPTIMIZERS, parse_optimizer
 from cdrate.cd.own_method import parse_method
@@ -69,7 +70,7 @@ def read(tables: Tables, root_seed: int, folder: Path) -> Reading:
     if "kernel" not in grid_table and "kernels" not in tables:
         cd_table.setdefault("kernel", population.model.usual_kernel)
     model = population.model
-    read_method = partial(parse_method, folder=folder)
+    read_method = partial(parse_method, folder=folder, public_model=public_model)
     read_optimizer = partial(parse_optimizer, dimension=model.dimension, folder=folder)
     read_kernel = partial(parse_kernel, model=model, folder=folder)
     parts: dict[str, PartLabels[Any]] = {

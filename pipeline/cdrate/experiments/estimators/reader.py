@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from cdrate.cd.building_blocks import public_model
 from cdrate.cd.estimator import ContrastiveDivergence
 from cdrate.cd.rivals import parse_estimator
 from cdrate.cd.run.settings import MAX_BUDGET, MAX_M
@@ -98,7 +99,7 @@ def _parse(given: object, model: FamilyModel, folder: Path, swept: Tables) -> Es
         if name in entries:
             raise SettingError(name, "it is set under [grid] too; keep one of the two")
         entries[name] = values[0]
-    return parse_estimator(entries, model, folder)
+    return parse_estimator(entries, model, folder, public_model)
 
 
 def _try(experiment: EstimatorsExperiment, label: str) -> None:

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, softmax
 
+from cdrate.families.abilities import HiddenUnits
 from cdrate.families.dataset import Dataset, SamplingMethod
-from cdrate.families.rbm import Rbm
 from cdrate.families.state_tables import all_states
 from cdrate.foundation.arrays import Floats, Rng, row_blocks
 
@@ -21,7 +21,7 @@ class HiddenFirst(SamplingMethod):
     law: Floats  # of the hidden states, in counting order
 
     @classmethod
-    def prepare(cls, machine: Rbm, theta: Floats) -> Self | None:
+    def prepare(cls, machine: HiddenUnits, theta: Floats) -> Self | None:
         """Return None if the hidden states are too many to list."""
         if 2**machine.hidden * max(machine.visible, machine.hidden) > MOST_ENTRIES:
             return None
