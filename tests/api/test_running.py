@@ -47,7 +47,7 @@ def test_cells_that_prove_slow_go_to_workers(store, client, tmp_path, hosts, mon
 
     def slowly(self, cells, *others):
         computed.extend(cells[:3])
-        monkeypatch.setattr(ThisProcess, "prepared_at", lambda self: 0.0)
+        monkeypatch.setattr(ThisProcess, "prepared_at", 0.0)
         time.sleep(0.2)
         return compute(self, cells[:3], *others)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cdrate.families import Dataset
-from cdrate.families.abilities import ContinuousSites
+from cdrate.families.continuous import ContinuousModel
 from cdrate.families.quadrature import (
     fifth_degree_rule,
     interval_rule,
@@ -23,7 +23,7 @@ MOST_FOLDS = 4  # reflections of one proposal that are counted
 
 
 def gaussian_chain(
-    model: ContinuousSites, step: float, points: Dataset, m: int, of_phi_alone: bool
+    model: ContinuousModel, step: float, points: Dataset, m: int, of_phi_alone: bool
 ) -> Expectations:
     """Return the means after m unadjusted steps under an affine score, which take each point to a Gaussian."""
     if of_phi_alone:
@@ -49,7 +49,7 @@ def gaussian_chain(
 
 
 def by_quadrature(
-    model: ContinuousSites, proposal: Proposal, points: Dataset, m: int
+    model: ContinuousModel, proposal: Proposal, points: Dataset, m: int
 ) -> Expectations | None:
     """Return the kernel as a matrix over the nodes. None past one site, or for steps too short for them."""
     low, high = model.bounds
@@ -73,7 +73,7 @@ def by_quadrature(
     return Expectations(on_nodes(inside, rule.states), after)
 
 
-def _matrix(model: ContinuousSites, proposal: Proposal, rule: Dataset, theta: Floats) -> Floats:
+def _matrix(model: ContinuousModel, proposal: Proposal, rule: Dataset, theta: Floats) -> Floats:
     """Return one transition as a matrix over the nodes, with rejections or reflections at the bounds."""
     x = rule.states[:, 0]
     means = rule.states

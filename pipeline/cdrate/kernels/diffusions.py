@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from cdrate.families import Dataset, FamilyModel
+from cdrate.families.continuous import ContinuousModel
 from cdrate.foundation.arrays import Floats, Rng, States
 from cdrate.foundation.errors import InputError
 from cdrate.inputs.settings.rules import Scalable
@@ -60,11 +61,10 @@ class Diffusion(MarkovKernel):
     def expectations(
         self, model: FamilyModel, points: Dataset, m: int, of_phi_alone: bool = False
     ) -> Expectations | None:
-        family = model.continuous
-        assert family is not None
-        if not self.keeps_the_law and family.affine_score(model.default_start) is not None:
-            return gaussian_chain(family, self.step, points, m, of_phi_alone)
-        return by_quadrature(family, self.proposal, points, m)
+        assert isinstance(model, ContinuousModel)
+        if not self.keeps_the_law and model.affine_score(model.default_start) is not None:
+            return gaussian_chain(model, self.step, points, m, of_phi_alone)
+        return by_quadrature(model, self.proposal, points, m)
 
     def gap(self, model: FamilyModel, includes_zero: bool) -> Judgement:
         assert model.continuous is not None
