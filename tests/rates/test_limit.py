@@ -74,6 +74,7 @@ def test_a_deterministic_scheme_gets_its_order_and_no_interval(count):
     assert found["verdict"] == "matches-bound" and found["slope"] == pytest.approx(4, abs=0.03)
     assert np.isnan(found["slope_low"]) and found["errors_from"] == "deterministic"
     assert ("rounding errors" in found["note"]) == (count == 14)
+    assert found["envelope"] < 2 * found["constant"]
     assert [fit(data, bound=each)["verdict"] for each in (3, 5)] == [
         "faster-than-bound",
         "slower-than-bound",

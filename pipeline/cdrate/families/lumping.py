@@ -26,11 +26,14 @@ MIXERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))
 OFFSET = np.uint64(0x9E3779B97F4A7C15)
 
 
-def partition(model: FiniteSites, enumerable: bool) -> Ints | None:
+def partition(model: FiniteSites, table: StateTable | None) -> Ints | None:
     """Return each state's class, numbered by their first states. None if there are more than MOST_CLASSES."""
-    if not (enumerable or _repeats_its_statistics(model)):
+    if table is not None:
+        marks = row_marks(np.column_stack([table.phi, table.log_carrier]))
+    elif _repeats_its_statistics(model):
+        marks = _marks_of_all_states(model)
+    else:
         return None
-    marks = _marks_of_all_states(model)
     count = 0
     while count < _distinct(marks):
         count = _distinct(marks)

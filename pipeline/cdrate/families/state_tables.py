@@ -62,7 +62,7 @@ class StateTables:
         states = math.prod(self.model.levels.tolist())
         if states > self.model.most_lumped_states:
             return None
-        class_of = partition(self.model, self.enumerable)
+        class_of = partition(self.model, self.states if self.enumerable else None)
         if class_of is None:
             return None
         count = int(class_of.max()) + 1

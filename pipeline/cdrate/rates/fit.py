@@ -207,9 +207,11 @@ class Fit:
     def envelope(self, values: Floats) -> float:
         """Return the least K for which K times the bound's line covers all finite values (point, any)."""
         curve = self.curve
+        is_covered = curve.is_on_scale & curve.is_in_window
+        is_covered[np.setdiff1d(curve.sound, curve.usable)] = False  # a floor of rounding errors
         with np.errstate(all="ignore"):
             line = np.prod([each.factor(x, each.bound) for each, x in curve.axes.items()], axis=0)
-            scaled = (values / line[:, None])[curve.is_on_scale & curve.is_in_window]
+            scaled = (values / line[:, None])[is_covered]
         finite = scaled[np.isfinite(scaled)]
         return float(finite.max()) if len(finite) else math.nan
 
