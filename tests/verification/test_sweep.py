@@ -110,13 +110,13 @@ def exact_limits(design, tables, ds):
 
 
 def left_to_do(ds, limits, truth):
-    """The median gap to the limit over the limit's median error, at the worst n that has limits."""
+    """The median gap to the limit over the limit's median error, at each n that has limits."""
     gaps = np.nan_to_num(
         np.linalg.norm(ds.theta_bar.values - limits, axis=2), nan=np.inf, posinf=np.inf
     )
     errors = np.nan_to_num(np.linalg.norm(limits - truth, axis=2), nan=np.inf)
     scale = np.median(errors, axis=1)
-    return np.max(np.median(gaps, axis=1)[np.isfinite(scale)] / scale[np.isfinite(scale)])
+    return np.median(gaps, axis=1)[np.isfinite(scale)] / scale[np.isfinite(scale)]
 
 
 def left_of_one_pass(ds, truth):
@@ -133,13 +133,18 @@ def faults_of(tables, ds, tally):
     tally[found["verdict"]] += 1
     one_pass = tables["cd"]["method"] == "online"
     margin = 1 if tables["cd"]["limits"] and not one_pass else WEAK_MARGIN
+    is_steady = False
     if one_pass:
         run = design.settings({axis.name: axis.labels[-1] for axis in design.axes})
         etas = run.schedule.rates(np.arange(1.0, run.steps + 1))
         ratio = max(left_of_one_pass(ds, truth), oracle_of(design, tables).remembered(truth, etas))
     else:
         limits, oracle = exact_limits(design, tables, ds)
-        ratio = left_to_do(ds, limits, truth)
+        shares = left_to_do(ds, limits, truth)
+        ratio = shares.max()
+        # Noise that falls like the sampling error keeps its share, and leaves the rate. The share of
+        # anything that does not fall grows thirteenfold from one n to the next.
+        is_steady = ratio < 1 and ratio < 4 * shares.min()
         exists = np.isfinite(limits).all(axis=2)
         tally["infinite limits"] += int(np.isinf(ds.delta_limit).sum())
         tally["undetermined limits"] += int((ds.limit_status == 3).sum())
@@ -148,7 +153,7 @@ def faults_of(tables, ds, tally):
         off = np.abs(ds.theta_limit.values - limits) * oracle.units
         if (off > 1e-5).any():
             yield "wrong limit"
-    if found["verdict"] in RATES and ratio > 0.25 * margin:
+    if found["verdict"] in RATES and ratio > 0.25 * margin and not is_steady:
         yield "false all-clear"
     # A run that starts at its limit and never takes a step is stuck, however small its gap.
     never_moved = (ds.freezes.median("seed") == tables["cd"]["steps"]).all()
