@@ -213,3 +213,11 @@ def test_comments_in_a_table_are_no_rows_and_numpys_header_still_names(tmp_path)
         2,
         ("comment lines 1, 4",),
     )
+
+
+def test_a_node_in_a_spreadsheets_scientific_format_is_that_number(tmp_path):
+    ties = [(1, 2), (1, 3), (2, 3), (3, 4), (4, 5)]
+    file = tmp_path / "ties.csv"
+    file.write_text("\n".join(["from,to", *(f"{one:.0E},{other}" for one, other in ties)]))
+    fitted = cdrate.estimate(file, {"family": "ergm", "terms": ["edges"]}, progress=False)
+    assert fitted["mle"].item() == pytest.approx(0, abs=1e-6)  # five of the ten pairs

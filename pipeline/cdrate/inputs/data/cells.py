@@ -15,7 +15,7 @@ from cdrate.foundation.arrays import Array, Mask
 WORDS = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
 MISSING = {"", "na", "n/a", "nan", "nat", "null", "none", "?", ".", "-", "#n/a", "<na>"}
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
-WHOLE = re.compile(r"-?(0|[1-9]\d{0,999})([.,]0*)?|-?\d[.,]\d+e\+\d\d")
+WHOLE = re.compile(r"-?(0|[1-9]\d{0,999})([.,]0*)?|-?\d([.,]\d+)?e\+\d\d")
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 
 
@@ -50,7 +50,7 @@ def ambiguous_numbers(cells: Array) -> Mask:
 
 
 def whole_number(cell: Any) -> int | None:
-    """Return the number that 2, 2.0 or 2.000e+00 stands for, exactly. 02, 2.5 and 2e3 are other names."""
+    """Return the number that 2, 2.0 or 2E+00 stands for, exactly. 02, 2.5 and 2e3 are other names."""
     text = clean(cell)
     if not WHOLE.fullmatch(text):
         return None
