@@ -24,6 +24,7 @@ Gradient = Callable[[Floats, Ints], Floats]
 def walking_gradient(settings: RunSettings, dataset: Dataset, walker: Walker) -> Gradient:
     """Return g of equation (5): the data's mean of phi, less its mean after m transitions."""
 
+    # A walk moves the chains, and returns the change in their sum of phi.
     def batched(theta: Floats, rows: Ints) -> Floats:
         return -walker.walk(theta, walker.arrange(dataset.states[rows]), settings.m) / len(rows)
 

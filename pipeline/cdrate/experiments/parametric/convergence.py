@@ -2,7 +2,7 @@
 
 Runs have converged at a point if their median distance from their own limits is at most
 CONVERGED_WITHIN of the median error of those limits. Where no limit is known, the distance that
-they still move stands in for it.
+they still move stands in for it. `Runs.allowance` adds room for the noise that theory predicts.
 """
 
 import math
