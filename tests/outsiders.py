@@ -64,8 +64,6 @@ class StandStill(GibbsSweep):
 
 
 class LazyGibbs(GibbsRandom):
-    """The manual's example."""
-
     kind = "lazy-gibbs"
     rest: Annotated[float, real(least=0, below=1)] = 0.5
 

@@ -17,10 +17,11 @@ from cdrate.families import FAMILIES
 from cdrate.families.discrete import DiscreteModel
 from cdrate.foundation.streams import stream
 from cdrate.inference.estimators.contract import Estimator
-from cdrate.inputs.settings import Section, real, section_in, whole
-from cdrate.kernels import KERNELS, GibbsRandom
+from cdrate.inputs.settings import Section, section_in, whole
+from cdrate.kernels import KERNELS
 from cdrate.rates.fit import Claim
 from cdrate.store.layout import Axis, Layout, Variable
+from outsiders import LazyGibbs
 
 
 class Coins(DiscreteModel):
@@ -41,17 +42,6 @@ class Coins(DiscreteModel):
 
     def statistics(self, states):
         return states.sum(axis=1, keepdims=True, dtype=float)
-
-
-class LazyGibbs(GibbsRandom):
-    kind = "lazy-gibbs"
-    rest: Annotated[float, real(least=0, below=1)] = 0.5
-
-    def transition(self, model, theta, states, rng):
-        moved = states.copy()
-        super().transition(model, theta, moved, rng)
-        moving = rng.random(len(states)) >= self.rest
-        states[moving] = moved[moving]
 
 
 class Cyclic(LearningMethod):
