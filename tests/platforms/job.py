@@ -1,5 +1,6 @@
 """What each platform does, in an empty folder: studies of every kind, a kill and a resume, a figure and a report."""
 
+import contextlib
 import subprocess
 import sys
 import time
@@ -72,7 +73,8 @@ def kill_and_resume():
         time.sleep(1)
     # On Windows, a venv's python.exe only starts the real one.
     for process in [*driver.children()[: sys.platform == "win32"], driver]:
-        process.kill()
+        with contextlib.suppress(psutil.NoSuchProcess):  # that one ends with its child
+            process.kill()
     driver.wait()
     assert cells_done("results/function.zarr") < 24
     Path("wait").unlink()
