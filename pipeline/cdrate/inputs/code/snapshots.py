@@ -1,13 +1,13 @@
 """Whether anything that a copy of a user's code holds has changed, within one process."""
 
 import functools
-import hashlib
 import sys
 import types
 from collections.abc import Iterable
 from typing import Any
 
 import cloudpickle
+import xxhash
 
 from cdrate.inputs.code.fingerprint import CLASS_NOTES, is_pythons_own
 from cdrate.inputs.code.pickling import (
@@ -21,7 +21,7 @@ from cdrate.inputs.code.pickling import (
 
 def snapshot(value: object) -> bytes | None:
     """A hash that is quick enough to take after every cell. None if it holds, say, an open file."""
-    total = hashlib.sha256()
+    total = xxhash.xxh3_128()
     try:
         _Recorder(types.SimpleNamespace(write=total.update)).dump(value)
     except Exception:
