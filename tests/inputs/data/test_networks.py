@@ -186,6 +186,15 @@ def test_labels_of_a_matrix_are_matched_or_named():
         assert degrees(pd.DataFrame(matrix, names, [*names[:4], "Edd"])) == DEGREES
     with pytest.raises(cdrate.InputError, match="name different things"):
         degrees(pd.DataFrame(np.triu(matrix), names, list("vwxyz")), layout="adjacency")
+    with pytest.raises(cdrate.InputError, match="name different things"):
+        degrees(pd.DataFrame(matrix + np.eye(5), names, list("vwxyz")))
+
+
+def test_a_network_is_not_fitted_as_rows_of_observations():
+    matrix = networkx.to_numpy_array(networkx.Graph(EDGES))
+    with pytest.raises(cdrate.InputError, match="use the family ergm"):
+        cdrate.estimate(matrix)
+    assert arrange(matrix, DataRequest("rows"), ("rows",), {}).counts.sum() == 5
 
 
 @pytest.mark.parametrize("names", [["row", "col", "sick"], ["Y", "X", "sick"], None])

@@ -51,7 +51,7 @@ def from_matrix(table: Observations, nodes: int | None) -> Networks:
     fits_by_position = (
         len(rows) == len(columns)
         and is_symmetric(values[None])
-        and not (shared and values.diagonal().any())
+        and not values.diagonal().any()
         and all(rows.index(each) == columns.index(each) for each in shared if are_names)
     )
     if fits_by_position and are_names:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cdrate.foundation.arrays import Array, Ints, Mask
-from cdrate.foundation.errors import InputError, warn
+from cdrate.foundation.errors import InputError
 from cdrate.inputs.data import networks
 from cdrate.inputs.data.cleaning import coding_of, counted_rows, names_a_column, split_bit_strings
 from cdrate.inputs.data.columns import as_names
@@ -83,7 +83,10 @@ def arrange(data: Any, request: DataRequest, possible: tuple[str, ...], model: T
     rows, width = table.values.shape
     is_square = rows == width > FEWEST_NODES
     if layout is None and is_square and networks.is_symmetric(table.values[None]):
-        warn(f"{table.source}: it looks like an adjacency matrix, which the family ergm would fit")
+        raise InputError(
+            f"{table.source}: it is square and symmetric, like a network's adjacency matrix; use "
+            'the family ergm, or pass layout="rows" (--layout rows) if each row is an observation'
+        )
     return _as_rows(table, request)
 
 
