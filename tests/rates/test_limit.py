@@ -225,6 +225,16 @@ def test_plan_warns_of_a_grid_that_cannot_show_a_rate(n, seeds, warning):
     assert warning in cdrate.plan(study)["warnings"][0]
 
 
+def test_an_exponential_rate_needs_no_wide_grid():
+    study = cdrate.Study(
+        experiment="function",
+        function=lambda rng, n: 2.0**-n,
+        grid={"n": [1, 2, 3, 4], "seeds": 50},
+        fit={"of": "value", "form": "exponential"},
+    )
+    assert not cdrate.plan(study)["warnings"]
+
+
 def test_a_notebook_shows_the_answer():
     for count in (0, 3, 8):
         data = errors(SIZES**-0.5, 20).expand_dims({f"s{at}": [0] for at in range(count)})

@@ -161,16 +161,17 @@ def check_size(axes: Iterable[Axis]) -> None:
         )
 
 
-def grid_warnings(layout: Layout, axes: Sequence[str]) -> list[str]:
+def grid_warnings(layout: Layout, axes: Sequence[str], form: str | None = None) -> list[str]:
     """Say why a grid cannot show a rate along these axes, if it cannot."""
     warnings = []
     for name in filter(layout.has_axis, axes):
         sizes = layout.axis(name).array()
+        is_logarithmic = sizes.dtype.kind in "iuf" and form != "exponential"
         if len(sizes) < FEWEST_POINTS:
             warnings.append(
                 f"no rate will be fitted along {name}, as a rate needs at least three values of {name}"
             )
-        elif sizes.dtype.kind in "iuf" and 0 < sizes.max() / LEAST_SPAN < sizes.min():
+        elif is_logarithmic and 0 < sizes.max() / LEAST_SPAN < sizes.min():
             warnings.append(
                 f"{name} spans less than a factor of {LEAST_SPAN}, so a rate along it will be rough"
             )

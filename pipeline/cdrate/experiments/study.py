@@ -203,7 +203,7 @@ class ParsedStudy:
         asks_of_budgets = self.reading.predict and "site_updates" in self.outline.dims
         if (fit.of or self.reading.predict) and fit.target is None and not asks_of_budgets:
             along = fit.along or [self.claim.along]
-            theory["warnings"] = grid_warnings(self.outline, along) + theory["warnings"]
+            theory["warnings"] = grid_warnings(self.outline, along, fit.form) + theory["warnings"]
         return theory
 
     def theory_for(self, layout: Layout, stored: Json) -> Json:

@@ -121,7 +121,7 @@ def check_columns(settings: pd.DataFrame, distinct: pd.DataFrame, seeds: pd.Seri
             f"column {name!r} has {distinct[name].nunique():,} values" for name in fine
         )
         raise InputError(
-            f"{counts}, which splits the runs apart; list what is no setting among the values, or exclude it"
+            f"{counts}, which splits the runs apart; list it among the values, exclude it, or correct its stray text"
         )
     numeric = [name for name in distinct if not _is_text(distinct[name])]
     for name in numeric if seeds is None and len(distinct) == len(settings) and numeric[1:] else ():
