@@ -74,7 +74,8 @@ def test_memory_grows_with_neither_n_nor_steps():
         return most
 
     peak(100, 10)
-    assert peak(10**12, 400_000) < 1.2 * peak(100, 20_000)
+    # A third of a byte a step would show. Python's free lists alone move a peak by up to a quarter.
+    assert peak(10**12, 2_000_000) < 2 * peak(100, 20_000)
 
 
 @pytest.mark.parametrize("path", ["counts_jump", "seeds_jump", "numpy"])
