@@ -22,10 +22,10 @@ COMPARED = {
 }
 
 
-def do_the_job(python, folder, **variables):
+def output_of(python, script, *words, folder=None, **variables):
     """Under Wine, the standard streams must be pipes."""
     environment = {name: value for name, value in os.environ.items() if "PYTHON" not in name}
-    command = [python, Path(__file__).with_name("job.py")]
+    command = [python, Path(__file__).with_name(script), *words]
     done = subprocess.run(
         command,
         cwd=folder,
@@ -35,6 +35,11 @@ def do_the_job(python, folder, **variables):
         check=False,
     )
     assert done.returncode == 0, done.stderr.decode(errors="replace")
+    return done.stdout.decode()
+
+
+def do_the_job(python, folder, **variables):
+    output_of(python, "job.py", folder=folder, **variables)
     return folder
 
 
@@ -74,6 +79,13 @@ def test_a_study_has_this_machines_numbers(here, there, kind):
 def test_a_cell_from_there_replays_here(there):
     found = cdrate.replay(there / "results/cd.zarr", {"n": 1000, "seed": 3})
     assert found["matches"] and found["environment_changes"]
+
+
+@pytest.mark.parametrize("module", ["cdrate.engine.clusters", "cdrate.engine.serving"])
+def test_a_broken_connection_leaves_the_others_alone(there, request, module):
+    """Both platforms have conda's OpenSSL, with which it does not unless we see to it."""
+    python = BUILT / request.node.callspec.params["there"] / "python"
+    assert output_of(python, "broken_tls.py", module).strip() == "still here"
 
 
 def test_the_figure_and_the_report_are_made(there):

@@ -14,6 +14,7 @@ from distributed import Client
 
 from cdrate.engine.fleet import Fleet
 from cdrate.engine.hosting import CLOSING_SECONDS, Host, started_host
+from cdrate.engine.security import isolate_tls_failures
 from cdrate.foundation.errors import InputError, RunError, describe
 from cdrate.inputs.text import decode
 
@@ -29,6 +30,7 @@ OWN_CLUSTER_SETTINGS: dict[str, Any] = {
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.tick.interval": "500ms",
 }
+isolate_tls_failures()
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,29 @@
 """Keeping everyone but its owner out of a cluster that cdrate starts."""
 
 import secrets
+import ssl
 from typing import Any
 
 from distributed import Scheduler, Security
 from tornado.httputil import HTTPServerRequest
+from tornado.iostream import IOStream, SSLIOStream
 from tornado.web import Application
 
 ROLES = ("scheduler", "worker", "client")
+
+
+def isolate_tls_failures() -> None:
+    """Python leaves a broken connection's error in OpenSSL's queue, where it breaks the thread's others.
+
+    This is CPython's issue 148594. It shows with recent versions of OpenSSL, such as conda's.
+    """
+
+    def close_and_clear(stream: SSLIOStream) -> None:
+        IOStream.close_fd(stream)
+        # Making a TLS object empties the queue, for which Python has no call.
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), True)
+
+    SSLIOStream.close_fd = close_and_clear  # type: ignore[method-assign, assignment]
 
 
 def own_security() -> Security | None:

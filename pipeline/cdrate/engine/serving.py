@@ -17,6 +17,7 @@ from cdrate.engine.batch import Call, Computation, Pacing, failure
 from cdrate.engine.cell_thread import CellThread
 from cdrate.engine.compile_clock import compiled_at
 from cdrate.engine.messages import Finished, LongCall, Order, RunSetup
+from cdrate.engine.security import isolate_tls_failures
 from cdrate.engine.worker_setup import prepare_thread
 from cdrate.foundation.processes import descendants, end_descendants
 from cdrate.foundation.provenance import environment
@@ -32,6 +33,7 @@ HANDOVER_SECONDS = 60.0  # for the driver to fetch a last result
 _loading = threading.Lock()
 _taking_turns = threading.Lock()
 _is_restarting = threading.Event()
+isolate_tls_failures()
 
 
 @dataclass
