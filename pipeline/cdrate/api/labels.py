@@ -1,17 +1,16 @@
 """Labels of a study's settings, as users type them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from cdrate.foundation.errors import InputError
+from cdrate.foundation.wording import some_of
 from cdrate.inputs.settings import show
 from cdrate.inputs.settings.values import is_list, suggestion
 from cdrate.store.attributes import Selection
 from cdrate.store.format import aliases
 from cdrate.store.layout import Axis, Layout, Point
-
-MOST_LABELS_SHOWN = 8
 
 
 def point_of(layout: Layout, given: Mapping[str, Any], owner: str) -> Point:
@@ -61,8 +60,3 @@ def _label(axis: Axis, given: Any, owner: str) -> Any:
         raise InputError(
             f"the {owner} has no {axis.name} = {show(given)}; use one of {some_of(axis.labels)}"
         ) from None
-
-
-def some_of(labels: Sequence[Any]) -> str:
-    more = ", ..." if len(labels) > MOST_LABELS_SHOWN else ""
-    return ", ".join(map(str, labels[:MOST_LABELS_SHOWN])) + more

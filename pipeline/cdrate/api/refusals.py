@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cdrate.api.labels import some_of
 from cdrate.api.scope import Scope, run_text
 from cdrate.engine.execute import Workers
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.spot_checks import Comparison
 from cdrate.experiments.study import UNNAMED, ParsedStudy
 from cdrate.foundation.errors import InputError
-from cdrate.foundation.wording import counted
+from cdrate.foundation.wording import counted, some_of
 from cdrate.store.attributes import Selection
 from cdrate.store.cells import CellStore
 from cdrate.store.compatibility import differences, listed

@@ -23,7 +23,6 @@ from cdrate.foundation.arrays import Floats
 from cdrate.foundation.streams import digest
 from cdrate.inference.drift import exact_table, has_exact_drift
 from cdrate.inference.likelihood import has_mle
-from cdrate.inputs.code.callbacks import Callback
 from cdrate.inputs.settings import Section, SettingError, Tables, one_of, real, under, word
 from cdrate.inputs.settings.rules import Rule, as_count, at_size, count_at
 from cdrate.inputs.settings.values import as_whole, in_range
@@ -89,11 +88,6 @@ class Algorithm(Options):
 
     m: Annotated[Any, BeforeValidator(partial(as_count, most=MAX_M))] = 1
     schedule: Any = None  # None is the automatic one
-
-    @property
-    def callbacks(self) -> list[Callback]:
-        """The user's functions that a run calls."""
-        return [*self.kernel.callbacks, *self.optimizer.callbacks, *self.method.callbacks]
 
     def chain(self, n: int) -> tuple[MarkovKernel, int]:
         """Return the kernel and m, either of which may follow n."""

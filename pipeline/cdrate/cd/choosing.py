@@ -60,7 +60,8 @@ def _paid_for(algorithm: Algorithm, sampler: Sampler, n: int) -> int:
     assert isinstance(method, OwnMethod)
     rng = stream("priced steps")
     gradient = method.own_gradient(sampler.model, *algorithm.chain(n), sampler.draw(n, rng), rng)
-    result_with(algorithm.callbacks, lambda: [gradient(sampler.theta) for _ in range(PRICED_STEPS)])
+    callbacks = [*algorithm.kernel.callbacks, *method.callbacks]
+    result_with(callbacks, lambda: [gradient(sampler.theta) for _ in range(PRICED_STEPS)])
     cost = float(method.memory.get("site_updates", 0)) / PRICED_STEPS
     if not cost > 0:
         raise SettingError(

@@ -47,7 +47,7 @@ class Optimizer(Tagged):
 
     @property
     def callbacks(self) -> list[Callback]:
-        return []
+        return [value for _, value in self if isinstance(value, Callback)]
 
     def reaches_the_root(self, schedule: Schedule) -> bool:
         """Return whether a run that converges is known to end at a root of the drift."""
@@ -119,10 +119,6 @@ class OwnOptimizer(Optimizer):
     kind = "own"
     function: Callback
     vectorized: bool
-
-    @property
-    def callbacks(self) -> list[Callback]:
-        return [self.function]
 
     @property
     def label(self) -> str:

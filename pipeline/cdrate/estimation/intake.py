@@ -12,7 +12,7 @@ from cdrate.families.reading import model_for
 from cdrate.families.sample import tallied
 from cdrate.foundation.arrays import Mask, States
 from cdrate.foundation.errors import InputError, warn
-from cdrate.foundation.wording import counted
+from cdrate.foundation.wording import counted, some_of
 from cdrate.inference.unit_regressions import unseen_combination
 from cdrate.inputs.code.usercode import is_reference
 from cdrate.inputs.data.cleaning import part
@@ -22,7 +22,6 @@ from cdrate.inputs.settings import show, under
 from cdrate.inputs.settings.values import choose
 
 ADD_A_PENALTY = "add a penalty, such as l2=0.01 (--l2 0.01)"
-MOST_NAMES_SHOWN = 6
 
 
 def _account(arranged: Arranged) -> dict[str, Any]:
@@ -55,10 +54,7 @@ def _what_was_read(arranged: Arranged) -> str:
         return (
             f"{counted(len(counts), 'network')} of {sizes['nodes']} nodes and {edges}, from {form}"
         )
-    names = table.columns[:MOST_NAMES_SHOWN]
-    if len(table.columns) > MOST_NAMES_SHOWN:
-        names.append("...")
-    header = f"({', '.join(names)})" if table.named else "with no header"
+    header = f"({some_of(table.columns)})" if table.named else "with no header"
     size = f"{counted(len(counts), 'row')} of {counted(len(table.columns), 'column')}"
     return f"{size} {header}, coded {coding}"
 

@@ -13,7 +13,7 @@ from cdrate.families.estimates import NONEXISTENT, UNDETERMINED
 from cdrate.foundation.arrays import Floats
 from cdrate.foundation.errors import InputError
 from cdrate.foundation.streams import stream
-from cdrate.foundation.wording import counted
+from cdrate.foundation.wording import counted, some_of
 from cdrate.inputs.code.usercode import is_reference, load_reference
 from cdrate.inputs.settings import Positive, Section, Seed, Tables, show, under
 from cdrate.inputs.settings.section import check_keys, from_source, take
@@ -88,7 +88,7 @@ def in_parameter_order(given: Any, model: FamilyModel) -> Any:
 
 
 def parameters_text(model: FamilyModel) -> str:
-    return f"({', '.join(model.param_names[:6])}{', ...' if model.dimension > 6 else ''})"
+    return f"({some_of(model.param_names)})"
 
 
 def parse_vector(given: object, model: FamilyModel) -> Floats:

@@ -8,18 +8,15 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 MOST_DIGITS = 7
+MOST_LISTED = 8
 LARGEST_DENOMINATOR = 6
 
 
 def duration(seconds: float) -> str:
     for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
-            return f"{_two_figures(seconds / size)} {unit}"
-    return f"{_two_figures(seconds)} s"
-
-
-def _two_figures(number: float) -> str:
-    return f"{number:.1f}" if number < 10 else f"{number:,.0f}"
+            return f"{rounded(seconds / size)} {unit}"
+    return f"{rounded(seconds)} s"
 
 
 def byte_size(count: float) -> str:
@@ -39,8 +36,7 @@ def steps_text(log10_steps: float | None) -> str:
         return "over 10^300"
     if log10_steps >= MOST_DIGITS:
         return f"10^{log10_steps:,.0f}"
-    rounded = float(f"{10**log10_steps:.2g}")
-    return f"{rounded:,.0f}"
+    return rounded(round(10**log10_steps))
 
 
 def rounded(number: float) -> str:
@@ -54,9 +50,16 @@ def slope_text(slope: float) -> str:
     return str(fraction) if abs(fraction - slope) < 1e-12 else f"{slope:.3g}"
 
 
-def either(labels: Sequence[object]) -> str:
-    *others, last = map(str, labels)
-    return f"{', '.join(others)} or {last}" if others else last
+def in_a_row(items: Sequence[object], word: str) -> str:
+    """As in "a, b or c", where the word is "or"."""
+    *others, last = map(str, items)
+    return f"{', '.join(others)} {word} {last}" if others else last
+
+
+def some_of(items: Sequence[object], most: int = MOST_LISTED, separator: str = ", ") -> str:
+    """List the first items, and count the rest."""
+    rest = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return separator.join([*map(str, items[:most]), *rest])
 
 
 def command_line(*words: str) -> str:

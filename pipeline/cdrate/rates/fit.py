@@ -15,6 +15,7 @@ import xarray as xr
 
 from cdrate.foundation.arrays import Array, Floats, Ints, Mask
 from cdrate.foundation.errors import InputError
+from cdrate.foundation.wording import some_of
 from cdrate.rates.bends import Shape
 from cdrate.rates.bootstrap import Replicates
 from cdrate.rates.curve import SEEDS, Curve, Interval
@@ -35,7 +36,6 @@ from cdrate.rates.verdict import (
 
 MOST_LOST = 0.25  # runs without a value may be the worst ones, so too many of them spoil a point
 FEWEST_EVENTS = 5
-MOST_NAMED_POINTS = 8
 NO_LIMIT = "runs there have no finite limit, so their error only reflects the horizon"
 TOO_MANY_LOST = "over a quarter of the runs failed or are undetermined"
 
@@ -298,10 +298,7 @@ class Fit:
         names = ", ".join(scale.name for scale in curve.scales)
         if curve.is_joint:
             names, texts = f"({names})", [f"({text})" for text in texts]
-        text = f"{names} = {', '.join(texts[:MOST_NAMED_POINTS])}"
-        if others := texts[MOST_NAMED_POINTS:]:
-            text += f" and {len(others)} more"
-        return text
+        return f"{names} = {some_of(texts)}"
 
 
 @dataclass(frozen=True)

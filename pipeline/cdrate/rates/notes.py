@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cdrate.foundation.arrays import Mask
-from cdrate.foundation.wording import counted, either, rounded, slope_text
+from cdrate.foundation.wording import counted, in_a_row, rounded, slope_text
 from cdrate.rates.bootstrap import DEFINED_SHARE
 from cdrate.rates.curve import FEWEST_POINTS, NO_NOISE, RESIDUALS, SEEDS
 from cdrate.rates.fit import Fit
@@ -95,7 +95,7 @@ def why_inconclusive(fit: Fit) -> str:
         fix = f"about {rounded(seeds)} seeds would settle it"
     elif not fit.heavy_tail and curve.errors_from != NO_NOISE:
         fix = f"add seeds, or {fix}"
-    return f"the slope cannot tell {slope_text(fit.bound)} from {either(rivals)}; {fix}"
+    return f"the slope cannot tell {slope_text(fit.bound)} from {in_a_row(rivals, 'or')}; {fix}"
 
 
 def seeds_to_settle(fit: Fit) -> float | None:

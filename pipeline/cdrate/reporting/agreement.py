@@ -8,7 +8,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from cdrate.foundation.wording import either
+from cdrate.foundation.wording import in_a_row
 from cdrate.rates import notes
 from cdrate.rates.curve import Interval
 from cdrate.rates.fit import Fit
@@ -41,7 +41,7 @@ class Agreement:
         most = max(map(len, telling.values()), default=0)
         if len(picked) > len(self.fits) or most > MOST_NAMED_LABELS:
             return None
-        return " and ".join(f"{name} = {either(labels)}" for name, labels in telling.items())
+        return " and ".join(f"{name} = {in_a_row(own, 'or')}" for name, own in telling.items())
 
     @property
     def groups(self) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 
 from cdrate.foundation.arrays import Array, Ints
 from cdrate.foundation.errors import InputError
+from cdrate.foundation.wording import some_of
 from cdrate.store.attributes import Json, json_text
 from cdrate.store.layout import MAX_CELLS, Axis, Layout, NoDefault, Point, Variable
 
@@ -212,9 +213,7 @@ def _text(value: Any) -> str:
 
 
 def listed(changes: list[Change]) -> str:
-    text = "; ".join(change.text for change in changes[:MOST_CHANGES])
-    others = len(changes) - MOST_CHANGES
-    return f"{text}; and {others} more" if others > 0 else text
+    return some_of([change.text for change in changes], MOST_CHANGES, "; ")
 
 
 def _refusal(changes: list[Change], where: str) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from cdrate.foundation.arrays import Mask
 from cdrate.foundation.folders import PARTIAL
+from cdrate.foundation.wording import some_of
 from cdrate.store.attributes import ROOT
 from cdrate.store.cells import CellStore, revision_of
 from cdrate.store.chunks import Chunk, Envelope
@@ -39,9 +40,7 @@ class Damage:
         return [*self.metadata, *(key for keys in self.blocks.values() for key in keys)]
 
     def summary(self) -> str:
-        others = len(self.keys) - MOST_KEYS_SHOWN
-        more = f" and {others} more" if others > 0 else ""
-        return f"damaged, stale or missing: {', '.join(self.keys[:MOST_KEYS_SHOWN])}{more}"
+        return f"damaged, stale or missing: {some_of(self.keys, MOST_KEYS_SHOWN)}"
 
 
 def find_damage(store: CellStore) -> Damage:

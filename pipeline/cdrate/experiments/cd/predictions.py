@@ -27,6 +27,7 @@ from cdrate.experiments.grid import rows_of
 from cdrate.experiments.parametric.predictions import MAX_NAMES, Prediction, study_theory
 from cdrate.foundation.errors import describe
 from cdrate.foundation.streams import digest
+from cdrate.foundation.wording import some_of
 from cdrate.inference.drift import exact_table
 from cdrate.store.attributes import Json
 from cdrate.store.layout import Point
@@ -190,10 +191,9 @@ class CdPrediction(Prediction):
             f"{each:.0%} at n = {n:,}" for n, each in chances.items() if each >= NOTABLE_CHANCE
         ]
         if notable:
-            listed = ", ".join([*notable[:4], "and so on"] if notable[4:] else notable)
             self.warn(
-                f"the chance that no estimate exists is about {listed}: `delta_limit` is then "
-                "infinite; use larger n"
+                f"the chance that no estimate exists is about {some_of(notable, 4)}: `delta_limit` "
+                "is then infinite; use larger n"
             )
 
     def _chances_of_no_estimate(self) -> dict[int, float]:

@@ -14,10 +14,6 @@ from cdrate.inputs.settings import Tables
 class OwnEstimator(Estimator):
     function: Callback
 
-    @property
-    def callbacks(self) -> list[Callback]:
-        return [self.function]
-
     def identity(self) -> Tables:
         return {"code": self.function.code.digest}
 

@@ -14,7 +14,7 @@ from cdrate.experiments.parametric.efficiency import efficiency, efficiency_shee
 from cdrate.experiments.parametric.losses import TO_TARGET
 from cdrate.experiments.parametric.view import ParametricView
 from cdrate.foundation.arrays import Ints
-from cdrate.foundation.wording import counted, either
+from cdrate.foundation.wording import counted, in_a_row
 from cdrate.inputs.code.usercode import is_own_code
 from cdrate.rates.curve import Interval
 from cdrate.rates.fit import Fit
@@ -83,7 +83,7 @@ class EstimatorsView(ParametricView):
             lead = f"Not checked for convergence, and so not ranked, with efficiencies against {against}"
             sentences.append(f"{lead}: {_efficiencies(known[unchecked])}.")
         for note, rows in rivals[rivals["efficiency"].isna()].groupby("note", sort=False):
-            names = either(rows["estimator"].tolist())
+            names = in_a_row(rows["estimator"].tolist(), "or")
             sentences.append(f"There is no efficiency for {names}, as {note}.")
         return sentences
 

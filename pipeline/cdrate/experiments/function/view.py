@@ -7,7 +7,7 @@ import xarray as xr
 
 from cdrate.experiments.function.claim import likely_axis
 from cdrate.experiments.function.summary import MOST_ENTRIES, Summary, column_for
-from cdrate.foundation.wording import counted
+from cdrate.foundation.wording import counted, in_a_row
 from cdrate.rates.fitting import stated_options
 from cdrate.rates.groups import label_text, numeric_dimensions
 from cdrate.rates.performance import PERFORMANCE, PerformanceOptions, performance_table
@@ -18,10 +18,6 @@ from cdrate.reporting.view import MOST_QUOTED, Finding, Sheet, TableMakers, View
 from cdrate.store.layout import STATUS
 
 INTERVALS = "Student's, or Clopper and Pearson's for a variable that is only ever 0 or 1"
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 class SummaryView(View):
@@ -128,9 +124,9 @@ class SummaryView(View):
         if not self.about.study:
             text = f"The results hold up to {counted(seeds, 'replicate')}"
         if self.summary.settings:
-            text += f" for each value of {_listed(self.summary.settings)}"
+            text += f" for each value of {in_a_row(self.summary.settings, 'and')}"
         if self.paired and self.about.study:
-            text += f", with common random numbers across {_listed(self.paired)}"
+            text += f", with common random numbers across {in_a_row(self.paired, 'and')}"
         return f"{text}."
 
     def methods(self) -> str:

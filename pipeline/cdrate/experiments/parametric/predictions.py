@@ -16,7 +16,7 @@ from cdrate.cd.theory.sampled import is_unidentified
 from cdrate.experiments.parametric.datasets import Population
 from cdrate.families import Sampler
 from cdrate.foundation.jsonsafe import json_safe
-from cdrate.foundation.wording import either
+from cdrate.foundation.wording import in_a_row
 from cdrate.store.attributes import Json
 from cdrate.store.layout import Axis, Point
 
@@ -101,7 +101,7 @@ def _in_words(runs: dict[int, RunSettings]) -> str:
     sizes: dict[str, list[str]] = {}
     for n, run in runs.items():
         sizes.setdefault(f"{run.steps:,} steps (burn-in {run.burn_in:,})", []).append(f"{n:,}")
-    lengths = ", ".join(f"{run} at n = {either(where)}" for run, where in sizes.items())
+    lengths = ", ".join(f"{run} at n = {in_a_row(where, 'or')}" for run, where in sizes.items())
     formulas = dict.fromkeys(run.schedule.formula() for run in runs.values())
     return f"eta_t = {', then '.join(formulas)}; {lengths}"
 

@@ -53,7 +53,7 @@ class Estimator(Section):
     @property
     def callbacks(self) -> list[Callback]:
         """The user's functions that a fit calls."""
-        return []
+        return [value for _, value in self if isinstance(value, Callback)]
 
     @property
     def follows_n(self) -> bool:

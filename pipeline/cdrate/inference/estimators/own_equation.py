@@ -49,10 +49,6 @@ class OwnEquation(Estimator):
             start = parse_vector(entries["start"], model).tolist() if "start" in entries else None
         return cls(function=function, start=start)
 
-    @property
-    def callbacks(self) -> list[Callback]:
-        return [self.function]
-
     def identity(self) -> Tables:
         start = {} if self.start is None else {"start": self.start}
         return {"kind": self.kind, "code": self.function.code.digest, **start}

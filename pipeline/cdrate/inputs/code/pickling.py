@@ -140,8 +140,7 @@ class _Pickler(cloudpickle.Pickler):
         for find in (numpy_global_generator, python_global_generator):
             if value is find():
                 return find, ()
-        is_a_module = isinstance(value, types.ModuleType)
-        if is_a_module and (is_users(value) or value.__name__ not in sys.modules):
+        if isinstance(value, types.ModuleType) and _travels_by_value(value):
             names = {key: each for key, each in vars(value).items() if key != "__builtins__"}
             return _itself, (self._home(vars(value)),), names
         if isinstance(value, types.CodeType):
@@ -178,6 +177,10 @@ class _Pickler(cloudpickle.Pickler):
 def _is_compiled_by_numba(value: object) -> bool:
     dispatcher = getattr(sys.modules.get("numba.core.dispatcher"), "Dispatcher", ())
     return isinstance(value, dispatcher) and not is_library(vars(value)["py_func"].__module__)
+
+
+def _travels_by_value(module: types.ModuleType) -> bool:
+    return is_users(module) or module.__name__ not in sys.modules
 
 
 def _cached(function: Callable[..., Any], most: int | None, typed: bool) -> Callable[..., Any]:

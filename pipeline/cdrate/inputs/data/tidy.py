@@ -71,8 +71,7 @@ def read_tidy(
         if seed and {"status", "done"} <= set(records):
             others = _settings_of_an_export(others, seed)
         results = frame[asked].where(pd.Series(outcomes == GOOD, frame.index), axis=0)
-        have_points = (each.dtype.kind == "f" or _holds(each, ".") for _, each in results.items())
-        has_commas = not any(have_points)
+        has_commas = not any(_has_decimal_points(column) for _, column in results.items())
         _refuse_ambiguous(pd.concat([results, others], axis=1) if has_commas else results)
         numbers = dict(zip(values, (_results(each) for _, each in results.items()), strict=True))
         labels = {name: as_setting(column, has_commas) for name, column in others.items()}
@@ -161,6 +160,10 @@ def _holds(column: pd.Series, text: str) -> bool:
     return column.dtype.kind not in "biuf" and text in "".join(
         map(str, pd.unique(column.to_numpy()))
     )
+
+
+def _has_decimal_points(column: pd.Series) -> bool:
+    return column.dtype.kind == "f" or _holds(column, ".")
 
 
 def _refuse_ambiguous(frame: pd.DataFrame) -> None:

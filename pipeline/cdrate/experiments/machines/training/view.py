@@ -15,6 +15,7 @@ from cdrate.experiments.machines.training.learning_curves import (
     learning_curves,
     tunings,
 )
+from cdrate.foundation.wording import in_a_row
 from cdrate.rates.groups import label_text
 from cdrate.reporting.look import VARIABLE
 from cdrate.reporting.tables import Table
@@ -104,8 +105,7 @@ class TrainingView(View):
             for split in SPLITS
             if not math.isnan(last.get(split, math.nan))
         ]
-        listed = " and ".join(filter(None, [", ".join(values[:-1]), values[-1]]))
-        return f"Median {self.quantity} at epoch {last['epoch']:,}: {listed}."
+        return f"Median {self.quantity} at epoch {last['epoch']:,}: {in_a_row(values, 'and')}."
 
     def _table(self, name: str, title: str, rows: list[Row], note: str = "") -> Table:
         frame = pd.DataFrame(rows)
