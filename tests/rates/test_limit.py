@@ -60,6 +60,18 @@ def test_a_floor_is_found_with_few_seeds(sizes, seeds):
     )
 
 
+def test_a_curve_that_levels_off_is_given_no_slope():
+    n = np.geomspace(10, 1e7, 12)
+    curves = [errors(n**-0.5 + floor, 50, noise=0.05, sizes=n) for floor in (0, 0.01)]
+    both = xr.concat(curves, "floor").assign_coords(floor=["none", "some"])
+    falling, level = (row for _, row in cdrate.fit_rate(both).iterrows())
+    line = ["slope", "slope_low", "slope_high", "slope_se", "constant", "constant_high"]
+    assert falling[line].notna().all() and level[line].isna().all()
+    assert level["overall_slope"] < 0 and level["floor_b"] == pytest.approx(0.5, abs=0.05)
+    compared = cdrate.compare_rates(both, across="floor").iloc[0]
+    assert np.isnan(compared["slope_difference"]) and compared["constant_ratio"] > 20
+
+
 @pytest.mark.parametrize("noise", [0.01, 0])
 def test_a_floor_is_found_at_any_order(noise):
     found = fit(errors(STEPS[:11] ** 4 + 1e-9, 30, noise, STEPS[:11]), bound=4)

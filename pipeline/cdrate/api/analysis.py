@@ -222,7 +222,7 @@ def exceedance(
 
 
 def compare_rates(
-    dataset: xr.Dataset,
+    dataset: Data,
     of: Names = None,
     *,
     across: str = "m",
@@ -234,7 +234,7 @@ def compare_rates(
     """Compare the fit at each value of a setting with that at one reference value, paired by seed.
 
     Args:
-        dataset: A store's Dataset.
+        dataset: As `data` in `fit_rate`.
         of: As in `fit_rate`.
         across: The dimension to compare across.
         statistic: As in `fit_rate`.
@@ -246,7 +246,7 @@ def compare_rates(
         A row for each variable and group but the reference, with intervals: the `slope_difference`, and the
         `constant_ratio`, which is the ratio of the statistics in the limit.
     """
-    across = as_named(across, dataset)
+    across = as_named(across, as_dataset(dataset))
     fits = fitted(dataset, of, statistic=statistic, loss=loss, **options)
     if any(across not in fit.group.labels for fit in fits):
         raise InputError(f"there is no dimension {across!r} to compare across in these fits")

@@ -44,7 +44,7 @@ WORDS = ("statistic", "bound", "towards", "form", "window", "loss", "reference",
 
 def stated_options(data: Data) -> FitOptions:
     """Return the [fit] table of the study behind some results."""
-    return FitOptions.parse(Description.of(data.attrs).study.get("fit", {}))
+    return FitOptions.parse(Description.of(getattr(data, "attrs", {})).study.get("fit", {}))
 
 
 def target_of(given: FitOptions, stated: FitOptions) -> float | None:

@@ -17,6 +17,7 @@ from cdrate.rates.bootstrap import Replicates
 from cdrate.rates.curve import SEEDS, Interval
 from cdrate.rates.fit import Fit, RunCounts
 from cdrate.rates.groups import grouped, labels_apart_from
+from cdrate.rates.verdict import NOT_A_POWER_LAW
 
 # The columns that released tables of fits have, but for those that begin like the families below.
 # Never add one: see `beside`.
@@ -77,15 +78,18 @@ def _group_labels(fit: Fit) -> dict[str, Any]:
 def _rate_row(fit: Fit) -> dict[str, Any]:
     curve = fit.curve
     floor, log_factor = fit.shape.floor, fit.shape.log_factor
+    # At a floor the average of fits may even rise. A plain line that was asked for stays.
+    has_a_rate = not (fit.verdict == NOT_A_POWER_LAW and curve.is_averaged)
+    slope, constant = (fit.slope, curve.constant) if has_a_rate else [Interval(math.nan)] * 2
     later = curve.usable[curve.x[curve.usable] != curve.x[curve.usable[:1]]]
     row = {
         **fit_labels(fit),
-        **fit.slope.columns("slope"),
+        **slope.columns("slope"),
         "verdict": fit.verdict,
         "note": notes.note(fit),
         "statistic": fit.statistic.name,
-        **curve.constant.columns("constant"),
-        "slope_se": curve.slope_error,
+        **constant.columns("constant"),
+        "slope_se": curve.slope_error if has_a_rate else math.nan,
         "convergence_checked": fit.convergence.check != "none",
         "convergence_check": fit.convergence.check,
         "predicted_constant": fit.predicted_constant,
@@ -208,6 +212,8 @@ def _comparison(fit: Fit, base: Fit, across: str) -> dict[str, Any]:
         else:  # nothing shows how the two curves' errors go together
             slope_difference = Interval(curve.slope.value - other.slope.value)
             constant_ratio = Interval((curve.points / other.points)[curve.sound[-1]])
+    if NOT_A_POWER_LAW in (fit.verdict, base.verdict) and curve.is_averaged:
+        slope_difference = Interval(math.nan)
     checks = (fit.converged, base.converged)
     is_predicted = not (fit.convergence.has_a_remainder or base.convergence.has_a_remainder)
     predicted = fit.predicted_constant / base.predicted_constant if is_predicted else math.nan
