@@ -26,7 +26,7 @@ from cdrate.reporting.rate_plots import (
     true_minus,
 )
 from cdrate.reporting.setting_plots import setting_sheets
-from cdrate.reporting.style import GUIDE, PREDICTION, wrapped
+from cdrate.reporting.style import GUIDE, PREDICTION, set_scales, wrapped
 from cdrate.reporting.view import Measured, Sheet
 
 LAW_DASHES = ("-", "--", ":", "-.")
@@ -69,7 +69,8 @@ def _draw_collapse(panel: Panel) -> None:
     pairs = zip(curve.scales, slopes, strict=True)
     factors = [formula_text(look, scale, float(f"{slope:.2g}")) for scale, slope in pairs]
     ax.set_xlabel("each group's fitted product of powers" if fitted[1:] else " ".join(factors))
-    ax.set(ylabel=quantity_label(panel), xscale="log", yscale="log")
+    ax.set(ylabel=quantity_label(panel))
+    set_scales(ax, xscale="log", yscale="log")
 
 
 def best_sheet(fits: Sequence[Fit]) -> Sheet:
@@ -96,7 +97,7 @@ def _draw_best(panel: Panel) -> None:
             pen.note = f"slope {pen.short_note}"
         panel.ax.set_ylabel(f"best {panel.look.text(tuning.name)}")
         if np.isfinite(tuning.logs[0]).all():
-            panel.ax.set_yscale("log")
+            set_scales(panel.ax, yscale="log")
     _label_the_axis(panel)
 
 
@@ -104,7 +105,7 @@ def _label_the_axis(panel: Panel) -> None:
     fit = panel.items[0]
     panel.ax.set_xlabel(panel.look.text(fit.along))
     if fit.scale.is_power and (fit.curve.x > 0).any():
-        panel.ax.set_xscale("log")
+        set_scales(panel.ax, xscale="log")
 
 
 def size_sheets(sizes: Sequence[SampleSize]) -> list[Sheet]:
@@ -148,7 +149,7 @@ def _draw_sizes(sizes: dict[Fit, SampleSize], is_log: bool, panel: Panel) -> Non
     panel.key("the target", ls="--", lw=0.8)
     panel.key("interval of the crossing", lw=5, alpha=0.45, solid_capstyle="butt")
     if is_log:
-        panel.ax.set_yscale("log")
+        set_scales(panel.ax, yscale="log")
     _label_the_axis(panel)
     panel.ax.set_ylabel(quantity_label(panel))
 

@@ -18,7 +18,7 @@ from cdrate.rates.scale import Scale
 from cdrate.rates.verdict import NOT_A_POWER_LAW, NOT_CONVERGED, SLOWER
 from cdrate.reporting.look import VARIABLE, Look, plain
 from cdrate.reporting.panel import Panel, Pen
-from cdrate.reporting.style import GUIDE, PREDICTION, PaperFigure, linear_if_narrow, wrapped
+from cdrate.reporting.style import GUIDE, PREDICTION, linear_if_narrow, set_scales, wrapped
 from cdrate.reporting.view import Series, Sheet
 
 BOUND: dict[str, Any] = {"ls": "-.", "lw": 0.9}
@@ -111,10 +111,7 @@ def draw_rate(panel: Panel, power: float = 0.0) -> None:
     if not any(((fit.curve.points > 0) & _is_placed(fit)).any() for fit in panel.items):
         panel.say_empty(wrapped(plain(note(first) or "no finite values"), 40))
         return
-    scales = ("log" if first.scale.is_power else "linear", "log")
-    # Setting a scale visits every panel that shares it. A user's Axes need it, to reset their ticks.
-    if scales != (ax.get_xscale(), ax.get_yscale()) or not isinstance(ax.figure, PaperFigure):
-        ax.set(xscale=scales[0], yscale=scales[1])
+    set_scales(ax, xscale="log" if first.scale.is_power else "linear", yscale="log")
     for fit, pen in panel:
         _draw_fit(panel, fit, pen, power)
     sizes = np.concatenate([fit.curve.x[_is_placed(fit)] for fit in panel.items])

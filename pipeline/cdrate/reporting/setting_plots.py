@@ -9,7 +9,7 @@ import numpy as np
 from cdrate.rates.groups import grouped_across
 from cdrate.reporting.look import Look, is_number
 from cdrate.reporting.panel import Panel
-from cdrate.reporting.style import setting_axis
+from cdrate.reporting.style import set_scales, setting_axis
 from cdrate.reporting.view import Measured, Series, Sheet
 
 
@@ -58,7 +58,7 @@ def _draw(axis: str, axis_label: Callable[[Look], str], is_log: bool, panel: Pan
         panel.key("predicted by theory")
         panel.key("measured", ls="", marker="o")
     if is_log:
-        panel.ax.set_yscale("log")
+        set_scales(panel.ax, yscale="log")
     else:
         panel.reference(1)
         panel.ax.update_datalim([(x[0], 0.9), (x[0], 1)])

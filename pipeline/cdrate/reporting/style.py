@@ -154,11 +154,18 @@ def wrapped(text: str, letters: int) -> str:
     return re.sub("\0", lambda _: formulas.pop(0), restored)
 
 
+def set_scales(ax: Axes, **scales: str) -> None:
+    """Setting a scale visits every panel that shares it. A user's Axes need it, to reset their ticks."""
+    is_set = all(mpl.artist.getp(ax, name) == scale for name, scale in scales.items())
+    if not (is_set and isinstance(ax.figure, PaperFigure)):
+        ax.set(**scales)
+
+
 def linear_if_narrow(ax: Axes) -> None:
     """Within a decade or so, a linear scale of y has better ticks than a log scale."""
     low, high = ax.get_ylim()
     if high < 2 * NARROW * low:
-        ax.set_yscale("linear")
+        set_scales(ax, yscale="linear")
 
 
 def spans_decades(values: Array) -> bool:
@@ -169,7 +176,7 @@ def spans_decades(values: Array) -> bool:
 def setting_axis(ax: Axes, values: Array) -> None:
     """Scale the horizontal axis for the values of a setting."""
     if spans_decades(values):
-        ax.set_xscale("log")
+        set_scales(ax, xscale="log")
     elif values.dtype.kind in "iu":
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
 

@@ -10,6 +10,7 @@ from cdrate.rates.statistics import MEDIAN
 from cdrate.rates.verdict import NOT_CONVERGED
 from cdrate.reporting.panel import Panel
 from cdrate.reporting.rate_plots import quantity_label, series_of
+from cdrate.reporting.style import set_scales
 from cdrate.reporting.view import Sheet
 
 # By the variable that holds a cost: its figure's name, and its words.
@@ -38,4 +39,4 @@ def _draw_cost(cost: str, panel: Panel) -> None:
         panel.say_empty()
         return
     panel.ax.set(xlabel=f"median {COSTS[cost][1]} of one fit", ylabel=quantity_label(panel))
-    panel.ax.set(xscale="log", yscale="log")
+    set_scales(panel.ax, xscale="log", yscale="log")

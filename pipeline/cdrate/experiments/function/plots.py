@@ -12,7 +12,7 @@ from cdrate.foundation.arrays import Array
 from cdrate.rates.uncrossed import RESTATES, STACK
 from cdrate.reporting.look import VARIABLE
 from cdrate.reporting.panel import Panel
-from cdrate.reporting.style import setting_axis, spans_decades, wrapped
+from cdrate.reporting.style import set_scales, setting_axis, spans_decades, wrapped
 from cdrate.reporting.view import Series, Sheet
 
 USUAL_COVERAGE = 0.95
@@ -74,7 +74,7 @@ def _draw_means(along: str, labels: Array, every_row: pd.DataFrame, panel: Panel
     for level in levels:
         panel.reference(level)
     if spans_decades(np.append(drawn["mean"].to_numpy(float), levels)):
-        ax.set_yscale("log")
+        set_scales(ax, yscale="log")
     if not is_numeric:
         texts = [look.label(along, label, alone=True) for label in labels.tolist()]
         slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}

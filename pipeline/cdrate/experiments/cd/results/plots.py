@@ -14,7 +14,7 @@ from cdrate.rates.statistics import MEDIAN, parse_statistic
 from cdrate.reporting.look import VARIABLE
 from cdrate.reporting.panel import Panel
 from cdrate.reporting.rate_plots import joined
-from cdrate.reporting.style import GUIDE, linear_if_narrow
+from cdrate.reporting.style import GUIDE, linear_if_narrow, set_scales
 from cdrate.reporting.view import Series, Sheet
 
 TRAJECTORY_SEEDS = 256
@@ -72,7 +72,7 @@ def _draw_trajectories(panel: Panel) -> None:
                 ax.plot(t[known], middle[known], color=colour, lw=ITERATE_WIDTH)
             elif known.any():
                 ax.plot(t[known], middle[known], lw=AVERAGE_WIDTH, markevery=[0, -1], **style)
-    ax.set(xscale="log", yscale="log")
+    set_scales(ax, xscale="log", yscale="log")
     panel.later.append(partial(linear_if_narrow, ax))
     if "iterate_distance" in series:
         panel.key("iterate", lw=ITERATE_WIDTH)
@@ -106,7 +106,8 @@ def _draw_exceedance(gamma: float | None, K: float | None, panel: Panel) -> None
         return
     errors = ", ".join(dict.fromkeys(panel.look.symbol(of) for _, of in panel.items))
     label = joined("$P($", errors, rf"$\,\geq K\,n^{{-{exponent:.3g}}})$")
-    panel.ax.set(ylim=(-0.03, 1.03), xlabel=panel.look.text("n"), ylabel=label, xscale="log")
+    panel.ax.set(ylim=(-0.03, 1.03), xlabel=panel.look.text("n"), ylabel=label)
+    set_scales(panel.ax, xscale="log")
 
 
 def proof_sheet(groups: Sequence[Group]) -> Sheet:
@@ -134,6 +135,7 @@ def _draw_proof(panel: Panel) -> None:
     if observed == "ball_time":
         ax.axhline(least_ball_time(group.source.about.theory["beta"]), color=GUIDE, ls="--")
     else:
-        ax.set_yscale("log")
-    ax.set(xlabel=panel.look.text("t"), ylabel=PROOF_LABELS[observed], xscale="log")
+        set_scales(ax, yscale="log")
+    ax.set(xlabel=panel.look.text("t"), ylabel=PROOF_LABELS[observed])
+    set_scales(ax, xscale="log")
     panel.key("bound", ls="--")
