@@ -21,7 +21,7 @@ import xarray as xr
 
 import cdrate
 from cdrate.engine import committing
-from cdrate.engine.batch import compute_batch
+from cdrate.engine.batch import Computation, Pacing
 from cdrate.engine.execute import Engine, Workers
 from cdrate.engine.experiment import Experiment, Outcome
 from cdrate.foundation.progress import Reporter
@@ -193,3 +193,9 @@ if __name__ == "__main__":
     if "kill_at_change" in options:
         die_at_change(options.pop("kill_at_change"), options.pop("counting_from", None))
     run_experiment(Toy(**options.pop("toy", {})), sys.argv[1], progress=True, **options)
+
+
+def compute_batch(experiment, cells, earlier=None):
+    computation = Computation(experiment, cells, earlier, Pacing())
+    computation.run()
+    return computation

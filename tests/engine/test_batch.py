@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 import cdrate
-from cdrate.engine.batch import compute_batch
 from cdrate.engine.experiment import Experiment, Outcome, Outcomes
 from cdrate.store.layout import FAILED, OK, PENDING, Axis, Layout, Variable
-from toy import Toy, cheap, run_experiment
+from toy import Toy, cheap, compute_batch, run_experiment
 
 
 class Answers(Experiment):

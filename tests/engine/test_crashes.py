@@ -18,14 +18,20 @@ import xarray as xr
 
 import cdrate
 from builders import experiment_of, same_cells
-from cdrate.engine.batch import compute_batch
 from cdrate.store.location import locate
 from cdrate.store.lock import StoreLock
 from cdrate.store.request import Request
 from cdrate.store.writer import hold
 from processes import cells_done, is_alive, listening_hosts, wait_until
 from sleepy import write_sleepy_study
-from toy import Toy, assert_uninterrupted, before_each_change, run_experiment, without_dask
+from toy import (
+    Toy,
+    assert_uninterrupted,
+    before_each_change,
+    compute_batch,
+    run_experiment,
+    without_dask,
+)
 
 
 def committed(store):

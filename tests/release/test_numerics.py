@@ -7,8 +7,8 @@ import pytest
 
 import cdrate
 from builders import REPOSITORY, experiment_of
-from cdrate.engine.batch import compute_batch
 from pinned import STUDIES, spread
+from toy import compute_batch
 
 # Another processor or library rounds differently. Another stream or path moves the second digit.
 ELSEWHERE = {"rtol": 1e-4, "atol": 1e-5}

@@ -12,11 +12,10 @@ import zarrs  # noqa: F401
 
 import cdrate
 from builders import experiment_of, study
-from cdrate.engine.batch import compute_batch
 from cdrate.store.location import LocalFolder, locate
 from cdrate.store.request import Request
 from cdrate.store.writer import hold
-from toy import Toy, assert_uninterrupted, cheap, without_dask
+from toy import Toy, assert_uninterrupted, cheap, compute_batch, without_dask
 
 
 def commit(writer, experiment, cells):

@@ -154,12 +154,3 @@ class Computation:
                     break
         if self.is_out_of_memory or time.monotonic() > self.deadline:
             self.must_stop = True
-
-
-def compute_batch(
-    experiment: Experiment, cells: Ints, earlier: Values | None = None
-) -> Computation:
-    """All of it, here and now."""
-    computation = Computation(experiment, cells, earlier, Pacing())
-    computation.run()
-    return computation

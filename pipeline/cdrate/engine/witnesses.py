@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cdrate.engine.batch import Computation, compute_batch
+from cdrate.engine.batch import Computation, Pacing
 from cdrate.engine.experiment import Experiment
 from cdrate.engine.repeating import Repeats, contradiction
 from cdrate.foundation.provenance import changes_among
@@ -54,7 +54,9 @@ class Witnesses:
 
     def _compute(self, cells: list[int]) -> Results:
         """Of a cell that needs a wider layout, what fits is compared."""
-        found = compute_batch(self.experiment, np.array(cells)).results
+        computation = Computation(self.experiment, np.array(cells), None, Pacing())
+        computation.run()
+        found = computation.results
         found.values[STATUS.name][found.values[STATUS.name] == PENDING] = OK
         return found
 

@@ -21,8 +21,8 @@ from scipy.stats import norm
 
 import cdrate
 from builders import experiment_of, within_errors
-from cdrate.engine.batch import compute_batch
 from cdrate.store.layout import FAILED, OK
+from toy import compute_batch
 
 LAW = stats.norm(0, 1)
 PINNED = [-0.620093764829878, -0.2078043948010742, -0.6936951205485272, 0.8321418487941953]
