@@ -317,7 +317,8 @@ def test_spds_rate_and_its_floor(store, client, cli):
     )
     exported = pd.read_csv(cli("export", store).stdout.strip())
     np.testing.assert_allclose(exported.squared_gradient, ds.squared_gradient.values.ravel())
-    assert exact == pytest.approx(-1, abs=0.02) and noisy > -0.8
+    assert exact == pytest.approx(-1, abs=0.02) and np.isnan(noisy)
+    assert fitted["overall_slope"][1] > -0.8 and fitted["verdict"][1] == "not-a-power-law"
     assert " ".join(cli("fit", store).stdout.split()).count("plus a floor of") == 1
     assert cdrate.replay(store, {"method": "noisy", "seed": 2})["matches"]
     assert "plus a floor of" in cdrate.report(store).read_text()
